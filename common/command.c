@@ -1,0 +1,120 @@
+#include "common/command.h"
+
+#include "common/log.h"
+#include "common/text.h"
+
+#include <errno.h>
+#include <string.h>
+
+/* These three last as long as the program. */
+static const struct program *this_program;
+static const struct command *this_command;
+static void *volatile this_settings;
+
+static void print_overview(FILE *out)
+{
+    fprintf(out, "%s: %s\n\nUsage: %s COMMAND [OPTIONS]\n\nCommands:\n", this_program->name,
+            this_program->summary, this_program->name);
+    for (const struct command *const *command = this_program->commands; *command; command++)
+        fprintf(out, "  %-9s %s\n", (*command)->name, (*command)->summary);
+    fprintf(out,
+            "\n'%s COMMAND --help' gives its options and examples; '%s --version', the version.\n",
+            this_program->name, this_program->name);
+}
+
+static void print_help(const struct command *command)
+{
+    printf("Usage: %s %s %s\n\n%s\n", this_program->name, command->name, command->usage,
+           command->description);
+    options_print(command->groups, stdout);
+    printf("\nExamples:\n");
+    for (const char *line = command->examples; *line;) {
+        int size = (int)strcspn(line, "\n");
+
+        if (text_starts_with(line, "$ "))
+            printf("  %s%.*s\n", this_program->name, size - 1, line + 1);
+        else
+            printf("  %.*s\n", size, line);
+        line += size + (line[size] == '\n');
+    }
+}
+
+int command_fail(const struct error *error)
+{
+    struct error shown = *error;
+
+    if (shown.is_usage && !*shown.remedy && this_program)
+        error_remedy(&shown, "see '%s %s%s--help'", this_program->name,
+                     this_command ? this_command->name : "", this_command ? " " : "");
+    log_error(&shown);
+    return shown.is_usage ? EXIT_USAGE : EXIT_FAILED;
+}
+
+static const struct command *find_command(const char *name, struct error *error)
+{
+    error_usage(error, "unknown command '%s'", name);
+    for (const struct command *const *command = this_program->commands; *command; command++) {
+        if (text_equal((*command)->name, name))
+            return *command;
+        if (!*error->remedy && text_distance((*command)->name, name) <= 2)
+            error_remedy(error, "did you mean '%s %s'?", this_program->name, (*command)->name);
+    }
+    return NULL;
+}
+
+static int run_command(const char *name, char **words, bool wants_help)
+{
+    struct arguments arguments = {.typed = words, .wants_help = wants_help};
+    struct error error;
+    int status = EXIT_DONE;
+
+    this_command = find_command(name, &error);
+    if (!this_command)
+        return command_fail(&error);
+    this_settings = allocate(1, this_command->settings_size);
+
+    if (!options_parse(this_command->groups, this_command->operands, this_settings, &arguments,
+                       &error))
+        status = command_fail(&error);
+    else if (arguments.wants_help)
+        print_help(this_command);
+    else
+        status = this_command->run(this_settings, &arguments);
+    free(arguments.operands);
+    return status;
+}
+
+static int dispatch(char **words)
+{
+    if (!words[0]) {
+        print_overview(stderr);
+        return EXIT_USAGE;
+    }
+    if (text_equal(words[0], "--version") || text_equal(words[0], "-V")) {
+        printf("%s %s\n", this_program->name, VIRTPROF_VERSION);
+        return EXIT_DONE;
+    }
+    if (!text_equal(words[0], "help") && !text_equal(words[0], "--help") &&
+        !text_equal(words[0], "-h"))
+        return run_command(words[0], words + 1, false);
+    if (words[1])
+        return run_command(words[1], words + 2, true);
+    print_overview(stdout);
+    return EXIT_DONE;
+}
+
+int program_main(const struct program *program, char **argv)
+{
+    struct error error;
+
+    this_program = program;
+
+    int status = dispatch(argv[0] ? argv + 1 : argv);
+
+    /* A reader that has seen enough, such as head, is no failure. A full disk is. */
+    if ((fflush(stdout) != 0 || ferror(stdout)) && errno != EPIPE && status == EXIT_DONE) {
+        error_system(&error, errno, "cannot write to standard output");
+        return command_fail(&error);
+    }
+    return status;
+}

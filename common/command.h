@@ -1,0 +1,37 @@
+/* A program is a table of commands. This parses, prints help, and runs the one that was named. */
+#pragma once
+
+#include "common/options.h"
+
+#define VIRTPROF_VERSION "0.1.0"
+
+enum exit_status {
+    EXIT_DONE = 0,
+    EXIT_FAILED = 1,
+    EXIT_USAGE = 2,
+    EXIT_NOT_MET = 3,
+};
+
+struct command {
+    const char *name;
+    const char *summary;     /* one line, for the list of commands */
+    const char *usage;       /* what follows the name */
+    const char *description; /* lines of up to 80 columns */
+    const char *examples;    /* lines; in one that starts with "$ ", that stands for the program */
+    const struct option_group *groups;
+    enum operands operands;
+    size_t settings_size;
+    /* Returns the exit status. */
+    int (*run)(void *settings, const struct arguments *arguments);
+};
+
+struct program {
+    const char *name;
+    const char *summary;
+    const struct command *const *commands; /* ends with NULL */
+};
+
+int program_main(const struct program *program, char **argv);
+
+/* Prints the error and returns the exit status that goes with it. */
+int command_fail(const struct error *error);

@@ -1,0 +1,20 @@
+/*
+ * Progress and warnings, on standard error. Safe from any thread. Everything passes through
+ * text_escape(), so a name from outside cannot drive the terminal.
+ */
+#pragma once
+
+#include "common/error.h"
+
+void log_note(const char *format, ...) PRINTF_LIKE(1, 2);
+void log_warning(const char *format, ...) PRINTF_LIKE(1, 2);
+/* Shown only when VIRTPROF_DEBUG is set. */
+void log_debug(const char *format, ...) PRINTF_LIKE(1, 2);
+
+/* A failure that ends the command, and one that it carries on from. Both show the remedy. */
+void log_error(const struct error *error);
+void log_setback(const struct error *error);
+
+/* A line that is rewritten in place, on a terminal only. Any other message replaces it. */
+void log_status(const char *format, ...) PRINTF_LIKE(1, 2);
+void log_status_clear(void);

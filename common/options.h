@@ -1,0 +1,57 @@
+/*
+ * Options as tables. Each row parses its value into a field of the command's settings, which
+ * start as all zeros and live as long as the program. Help is printed from the same rows.
+ */
+#pragma once
+
+#include "common/array.h"
+#include "common/error.h"
+
+#include <stdio.h>
+
+/* `text` is NULL for an option that takes no value. */
+typedef bool option_parser(void *field, const char *text, struct error *error);
+
+/* A table of these ends with a row of zeros. */
+struct option_spec {
+    const char *name;  /* without the dashes */
+    char letter;       /* or 0 */
+    const char *value; /* its name in the help, such as "FILE"; NULL if there is none */
+    option_parser *parse;
+    size_t offset; /* of the field, in the group's struct */
+    const char *help;
+    /* If set, the words after the value that it accepts are further values: -p $(pidof x). */
+    bool (*continues_with)(const char *word);
+};
+
+/* Options that fill one struct, so that commands can share them. A table ends with zeros. */
+struct option_group {
+    const char *title;
+    const struct option_spec *options;
+    size_t offset; /* of that struct, in the command's settings */
+};
+
+enum operands {
+    OPERANDS_NONE,
+    OPERANDS_ANYWHERE, /* files or names, mixed with the options */
+    OPERANDS_COMMAND,  /* a program to run: the first operand ends the options */
+};
+
+struct arguments {
+    char **typed;    /* all that followed the command's name; ends with NULL */
+    char **operands; /* ends with NULL */
+    size_t operand_count;
+    bool wants_help;
+};
+
+/* Parses `arguments->typed`. The caller frees `arguments->operands`, also after a failure. */
+bool options_parse(const struct option_group *groups, enum operands operands, void *settings,
+                   struct arguments *arguments, struct error *error);
+void options_print(const struct option_group *groups, FILE *out);
+
+option_parser option_flag;     /* bool */
+option_parser option_text;     /* const char * */
+option_parser option_texts;    /* string_list, for a repeatable option */
+option_parser option_duration; /* int64_t */
+option_parser option_pids;     /* pid_list */
+bool option_looks_like_pids(const char *word);
