@@ -1,0 +1,76 @@
+/*
+ * The reading side of a segment: its dictionaries so far. A batch is checked here once, so that
+ * whoever reads it afterwards can use every number in it as an index.
+ */
+#pragma once
+
+#include "common/array.h"
+#include "common/buffer.h"
+#include "common/error.h"
+#include "proto/virtprof.pb-c.h"
+
+/* Bytes of dictionary that a reader will hold, as segment_memory() counts them. */
+#define SEGMENT_MEMORY_LIMIT (32 * MIB)
+#define STACK_DEPTH_LIMIT 8192
+#define STRING_SIZE_LIMIT 4096 /* for names, and for every other text in a batch */
+#define BUILD_ID_LIMIT 64
+#define LABEL_LIMIT 32
+#define NOTE_LIMIT 64 /* in one batch */
+
+enum {
+    STACK_WHOLE,
+    STACK_TRUNCATED,
+    STACK_FIRST
+};
+
+struct segment_module {
+    Virtprof__ModuleKind kind;
+    uint32_t path;
+    uint32_t build_id_size;
+    uint8_t build_id[BUILD_ID_LIMIT];
+};
+
+struct segment_thread {
+    uint32_t pid, tid, process_name, thread_name;
+    uint64_t process_start;
+};
+
+struct segment_frame {
+    uint32_t module, name;
+    uint64_t address, depth;
+};
+
+struct segment_stack {
+    uint32_t frame, caller;
+    uint32_t depth; /* 0 for STACK_WHOLE and STACK_TRUNCATED, which have no frame or caller */
+};
+
+/* Starts as all zeros. A local one can be declared AUTO(segment). */
+struct segment {
+    uint64_t start, next_batch;
+    Virtprof__Machine *machine;
+    ARRAY(uint32_t) string_offsets;
+    struct buffer string_bytes;
+    ARRAY(struct segment_module) modules;
+    ARRAY(struct segment_thread) threads;
+    ARRAY(struct segment_frame) frames;
+    ARRAY(struct segment_stack) stacks;
+};
+
+/* Whether the batch starts a segment, or is the next one of this segment. */
+bool segment_can_take(const struct segment *segment, const Virtprof__Batch *batch);
+/* Checks the batch and adds its dictionary. A failure leaves the segment empty. */
+bool segment_take(struct segment *segment, const Virtprof__Batch *batch, struct error *error);
+/* Valid until the next segment_take(). */
+const char *segment_string(const struct segment *segment, uint32_t number);
+size_t segment_memory(const struct segment *segment);
+void segment_release(struct segment *segment);
+#define segment_auto segment_release
+
+static inline uint64_t track_weight(const Virtprof__Batch *batch, const Virtprof__Track *track,
+                                    size_t sample)
+{
+    return track->n_weights ? track->weights[sample] : batch->sampling->period;
+}
+
+uint64_t batch_sample_count(const Virtprof__Batch *batch);
