@@ -1,0 +1,88 @@
+# make               both programs, in build/
+# make setup GOALS   first installs the packages that those goals need
+# make demo          profiles real processes through agent, collector and report
+# make test          unit and end-to-end tests; test-lab boots real guests
+# make lint, format, bench, install, clean
+
+MAKEFLAGS += --no-builtin-rules --no-print-directory
+.DELETE_ON_ERROR:
+.SECONDARY:
+.DEFAULT_GOAL := all
+
+BUILD ?= build
+PREFIX ?= /usr/local
+CFLAGS ?= -O2 -g
+CLANG ?= clang
+PKG_CONFIG ?= pkg-config
+
+WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla $(WERROR)
+ALL_CPPFLAGS = -D_GNU_SOURCE -I. -I$(BUILD)/generated $(CPPFLAGS)
+ALL_CFLAGS = -std=gnu11 -pthread -ffunction-sections -fdata-sections $(WARNINGS) $(CFLAGS)
+ALL_LDFLAGS = -pthread -Wl,--gc-sections $(CFLAGS) $(LDFLAGS)
+
+# A sanitized build goes in a folder of its own: make BUILD=build/asan SANITIZE=address,undefined
+ifdef SANITIZE
+override CFLAGS += -fsanitize=$(SANITIZE) -fno-sanitize-recover=all -fno-omit-frame-pointer
+endif
+AGENT_LINKING := $(if $(SANITIZE),,-static)
+
+AGENT_PACKAGES := libdw libelf libbpf libprotobuf-c libzstd zlib liblzma jansson openssl
+AGENT_LIBS = $(shell $(PKG_CONFIG) --static --libs $(AGENT_PACKAGES)) -liberty -lpfm -lm
+HOST_PACKAGES := $(AGENT_PACKAGES) libevent libevent_pthreads libevent_openssl sqlite3 libvirt
+HOST_LIBS = $(shell $(PKG_CONFIG) --libs $(HOST_PACKAGES)) -liberty -lpfm -lm
+
+sources_in = $(sort $(filter-out %/main.c %.bpf.c,$(wildcard $(1:=/*.c) $(1:=/*/*.c))))
+objects_of = $(patsubst %.c,$(BUILD)/objects/%.o,$(1))
+
+PROTOS := $(wildcard proto/*.proto host/*/*.proto)
+PROTO_SOURCES := $(PROTOS:%.proto=$(BUILD)/generated/%.pb-c.c)
+BPF_OBJECTS := $(patsubst %.c,$(BUILD)/generated/%.o,$(wildcard agent/*/*.bpf.c))
+GENERATED := $(PROTO_SOURCES) $(BPF_OBJECTS)
+
+AGENT_OBJECTS := $(call objects_of,$(call sources_in,common probe proto report agent) \
+                                   $(filter $(BUILD)/generated/proto/%,$(PROTO_SOURCES)))
+HOST_OBJECTS := $(call objects_of,$(call sources_in,host) \
+                                  $(filter $(BUILD)/generated/host/%,$(PROTO_SOURCES)))
+
+# V=1 shows whole command lines.
+say = $(if $(V),,@printf '  %-6s %s\n' $(1) $@;) mkdir -p $(@D);
+
+.PHONY: all install uninstall clean
+all: $(BUILD)/virtprof $(BUILD)/virtprof-agent
+
+$(BUILD)/virtprof-agent: $(call objects_of,agent/commands/main.c) $(BUILD)/agent.a
+	$(call say,LINK) $(CC) $(ALL_LDFLAGS) $(AGENT_LINKING) -o $@ $^ $(AGENT_LIBS)
+
+$(BUILD)/virtprof: $(call objects_of,host/commands/main.c) $(BUILD)/host.a $(BUILD)/agent.a
+	$(call say,LINK) $(CC) $(ALL_LDFLAGS) -o $@ $^ $(HOST_LIBS)
+
+$(BUILD)/agent.a: $(AGENT_OBJECTS)
+$(BUILD)/host.a: $(HOST_OBJECTS)
+$(BUILD)/%.a:
+	$(call say,AR) $(RM) $@; $(AR) qcs $@ $^
+
+# The assembler's search path is for files that are embedded with .incbin.
+$(BUILD)/objects/%.o: %.c | $(GENERATED)
+	$(call say,CC) $(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) -Wa,-I$(BUILD)/generated -MMD -MP -c -o $@ $<
+
+$(BUILD)/generated/%.pb-c.c $(BUILD)/generated/%.pb-c.h: %.proto
+	$(call say,PROTO) protoc-c --c_out=$(BUILD)/generated $<
+
+# name.bpf.c is embedded by name.c, beside it.
+BPF_FLAGS = -target bpf -O2 -g -Wall $(WERROR) -I. -idirafter /usr/include/$(shell uname -m)-linux-gnu
+$(BUILD)/generated/%.bpf.o: %.bpf.c
+	$(call say,BPF) $(CLANG) $(BPF_FLAGS) -MMD -MP -c -o $@ $<
+$(foreach object,$(BPF_OBJECTS),$(eval $(object:$(BUILD)/generated/%.bpf.o=$(BUILD)/objects/%.o): $(object)))
+
+install: all
+	install -D -t $(DESTDIR)$(PREFIX)/bin $(BUILD)/virtprof $(BUILD)/virtprof-agent
+
+uninstall:
+	$(RM) $(DESTDIR)$(PREFIX)/bin/virtprof $(DESTDIR)$(PREFIX)/bin/virtprof-agent
+
+clean:
+	$(RM) -r $(BUILD)
+
+include tests/tests.mk $(wildcard tests/*/*.mk packaging/*.mk)
+
+-include $(shell find $(BUILD)/objects $(BUILD)/generated -name '*.d' 2>/dev/null)

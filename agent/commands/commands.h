@@ -1,0 +1,10 @@
+/* The commands that both programs have. */
+#pragma once
+
+#include "common/command.h"
+
+extern const struct command probe_command;
+extern const struct command record_command;
+extern const struct command report_command;
+extern const struct command stat_command;
+extern const struct command stream_command;

@@ -1,0 +1,15 @@
+#include "agent/commands/commands.h"
+
+int main(UNUSED int argc, char **argv)
+{
+    static const struct command *const commands[] = {
+        &probe_command, &record_command, &stat_command, &stream_command, &report_command, NULL,
+    };
+    static const struct program program = {
+        .name = "virtprof-agent",
+        .summary = "the guest's half of virtprof, a profiler for Linux virtual machines",
+        .commands = commands,
+    };
+
+    return program_main(&program, argv);
+}

@@ -1,0 +1,15 @@
+/* Options that several commands have. */
+#pragma once
+
+#include "agent/agent.h"
+#include "common/options.h"
+
+extern const struct option_spec target_options[];   /* struct selection */
+extern const struct option_spec sampling_options[]; /* struct sampling_options */
+
+/* Takes the operands as the command to profile. With `required`, there must be some target. */
+bool targets_finish(struct selection *targets, const struct arguments *arguments, bool required,
+                    struct error *error);
+
+/* From now on SIGINT, SIGTERM and SIGHUP stop this agent; with NULL, they end the program again. */
+void stop_on_signals(struct agent *agent);

@@ -1,0 +1,12 @@
+/* How the user asked for samples to be taken. All zeros leaves every choice to the agent. */
+#pragma once
+
+#include "common/base.h"
+
+struct sampling_options {
+    const char *sampler; /* "hardware", "timer" or "ptrace"; NULL for auto */
+    const char *event;
+    uint32_t frequency;
+    uint64_t period;
+    bool off_cpu;
+};

@@ -1,0 +1,28 @@
+/* Which module lies at each address of one process. */
+#pragma once
+
+#include "agent/symbols/module.h"
+
+/* An executable mapping, as /proc/PID/maps and the kernel's MMAP2 records give it. */
+struct mapping {
+    uint64_t start, end, offset;
+    dev_t device;
+    uint64_t inode; /* 0 for anonymous memory, and where the kernel is too old to say */
+    const char *path;
+};
+
+struct address_space;
+
+/* An empty one, as after exec. */
+struct address_space *address_space_new(struct module_cache *cache, pid_t pid);
+struct address_space *address_space_fork(const struct address_space *parent, pid_t pid);
+void address_space_free(struct address_space *space);
+DEFINE_AUTO(address_space)
+
+/* Adds what /proc says is mapped now. On failure the cause is in errno. */
+bool address_space_load(struct address_space *space);
+/* Replaces whatever it overlaps. The process may be gone already. */
+void address_space_map(struct address_space *space, const struct mapping *mapping);
+
+/* An address that nothing is mapped at gives a frame in a module of unknown kind. */
+struct frame address_space_find(struct address_space *space, uint64_t address);

@@ -1,0 +1,41 @@
+/* Code from one source, such as an ELF file or the kernel, shared by all who run it. */
+#pragma once
+
+#include "common/memory.h"
+#include "proto/virtprof.pb-c.h"
+
+struct module;
+
+/* A place in the code. Equal bytes mean the same place, for as long as the module lives. */
+struct frame {
+    struct module *module; /* never NULL, and not a reference of its own */
+    uint64_t address;
+};
+
+/* A frame as the stream carries it. The pointers last until the next call into its cache. */
+struct frame_description {
+    Virtprof__ModuleKind kind;
+    const char *path;
+    const uint8_t *build_id;
+    size_t build_id_size;
+    uint64_t address;
+    const char *name; /* raw; NULL if it has none */
+    uint64_t depth;   /* without a name: how far into its function it lies, or 0 */
+};
+
+/* The modules of one agent. It belongs to one thread, and must outlive every reference. */
+struct module_cache;
+
+struct module_cache *module_cache_new(void);
+void module_cache_free(struct module_cache *cache);
+DEFINE_AUTO(module_cache)
+
+struct module *module_retain(struct module *module);
+void module_release(struct module *module);
+
+struct frame frame_in_kernel(struct module_cache *cache, uint64_t address);
+
+/* Call before describing a batch's frames: names that have appeared since will then be found. */
+void module_cache_refresh(struct module_cache *cache);
+/* Loads the module's symbols the first time. Works also after the process has gone. */
+struct frame_description frame_describe(struct frame frame);

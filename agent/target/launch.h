@@ -1,0 +1,23 @@
+/* A command to profile: forked, and held before exec until the events on it are open. */
+#pragma once
+
+#include "common/error.h"
+#include "common/memory.h"
+
+struct launch;
+
+struct launch *launch_new(char *const *command, struct error *error);
+/* Ends the command if it has not been waited for. */
+void launch_free(struct launch *launch);
+DEFINE_AUTO(launch)
+
+pid_t launch_pid(const struct launch *launch);
+/* Lets it exec, and returns once it has. */
+bool launch_release(struct launch *launch, struct error *error);
+/* Does not wait, and does not reap: a tracer may have a stop of the same process to collect. */
+bool launch_has_ended(struct launch *launch);
+/*
+ * Sends `signal` if it still runs, waits for it, and gives its exit status as a shell would.
+ * One that outlasts the signal by ten seconds is killed.
+ */
+int launch_finish(struct launch *launch, int signal);

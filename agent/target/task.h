@@ -1,0 +1,26 @@
+/* What /proc says of a process or thread. */
+#pragma once
+
+#include "common/array.h"
+
+#define TASK_NAME_SIZE 16
+
+struct task_status {
+    char name[TASK_NAME_SIZE];
+    char state; /* 'R' running or runnable, 'S' and 'D' waiting, 'Z' and 'X' ended, ... */
+    bool is_kernel_thread;
+    pid_t parent;
+    uint32_t thread_count;
+    uint32_t cpu;   /* where it last ran */
+    uint64_t start; /* in 10 ms since boot */
+};
+
+/* False if there is no such thread. */
+bool task_read_status(pid_t pid, pid_t tid, struct task_status *status);
+bool task_has_ended(const struct task_status *status);
+/* The process that a thread belongs to, or 0 if it has gone. */
+pid_t task_process_of(pid_t tid);
+
+/* These append. */
+void task_list_processes(pid_list *pids);
+void task_list_threads(pid_t pid, pid_list *tids);

@@ -1,0 +1,8 @@
+/* The commands that only virtprof has, or has more of than the agent. */
+#pragma once
+
+#include "common/command.h"
+
+extern const struct command collect_command;
+extern const struct command host_report_command;
+extern const struct command import_command;

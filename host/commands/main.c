@@ -1,0 +1,17 @@
+#include "agent/commands/commands.h"
+#include "host/commands/commands.h"
+
+int main(UNUSED int argc, char **argv)
+{
+    static const struct command *const commands[] = {
+        &probe_command,   &record_command, &stat_command,        &stream_command,
+        &collect_command, &import_command, &host_report_command, NULL,
+    };
+    static const struct program program = {
+        .name = "virtprof",
+        .summary = "a profiler for Linux programs in virtual machines",
+        .commands = commands,
+    };
+
+    return program_main(&program, argv);
+}

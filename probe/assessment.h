@@ -1,0 +1,44 @@
+/* What the agent needs from the probe: where it is, and which samplers work there. */
+#pragma once
+
+#include "common/error.h"
+
+/* From the best down. */
+enum sampler_kind {
+    SAMPLER_HARDWARE,
+    SAMPLER_TIMER,
+    SAMPLER_PTRACE,
+    SAMPLER_NONE
+};
+
+const char *sampler_name(enum sampler_kind kind);
+/* SAMPLER_NONE for a name that is none of the three. */
+enum sampler_kind sampler_named(const char *name);
+
+struct assessment {
+    char platform[192];     /* "Nitro guest (c5.large), Intel, 2 vCPUs, Linux 6.1" */
+    const char *hypervisor; /* as in `probe --json` */
+    char instance_type[64]; /* empty if unknown */
+    bool is_guest;
+    bool has_steal_clock; /* the steal column of /proc/stat means something */
+
+    enum sampler_kind sampler; /* the one that auto takes */
+    char reason[320];          /* reads on from "timer, because " */
+    struct {
+        bool works;
+        struct error obstacle; /* if it does not: why, and the remedy */
+    } samplers[SAMPLER_NONE];
+
+    /* Measured by the trial, if hardware works. */
+    uint64_t cycles_per_second;
+    int64_t hardware_sample_cost; /* to the interrupted thread */
+};
+
+/* Gathers the evidence and runs the trials that the choice needs, on the calling thread. */
+void assess_machine(struct assessment *assessment);
+
+/*
+ * Words the kernel's refusal, with the errno `code`, to let a sampler attach to a process: names
+ * the process, its owner, the cause and the remedy. Returns false.
+ */
+bool explain_refusal(pid_t pid, enum sampler_kind sampler, int code, struct error *error);

@@ -1,0 +1,26 @@
+/* Events by name. */
+#pragma once
+
+#include "common/error.h"
+
+#include <linux/perf_event.h>
+
+struct event {
+    char name[128];
+    struct perf_event_attr attr; /* type, config and what the name's modifiers exclude */
+    bool is_hardware;
+    bool is_clock;  /* counts nanoseconds: cpu-clock or task-clock */
+    bool is_cycles; /* counts the core's cycles */
+};
+
+/* Takes perf's common names, and whatever libpfm4 knows. A wrong name gets suggestions. */
+bool event_parse(const char *name, struct event *event, struct error *error);
+
+/*
+ * Gives the attributes that select the event on one CPU, since a hybrid processor has a PMU for
+ * each kind of core. False if that CPU has no such event.
+ */
+bool event_on_cpu(const struct event *event, int cpu, struct perf_event_attr *attr);
+
+/* Tries it on a known workload, so that an event that opens but is dead is refused too. */
+bool event_can_sample(const struct event *event, struct error *error);

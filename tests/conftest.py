@@ -1,0 +1,37 @@
+import os
+import pathlib
+import shutil
+import tempfile
+
+import pytest
+
+from support.programs import Background
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("root") and os.geteuid() != 0:
+        pytest.skip("needs root")
+
+
+@pytest.fixture
+def scratch(monkeypatch):
+    """An empty current folder that any user can write, with a path short enough for sockets."""
+    folder = pathlib.Path(tempfile.mkdtemp(prefix="virtprof-"))
+    folder.chmod(0o777)
+    monkeypatch.chdir(folder)
+    yield folder
+    shutil.rmtree(folder)
+
+
+@pytest.fixture
+def start(tmp_path):
+    """Starts commands in the background, and ends them after the test."""
+    started = []
+
+    def start_one(*command, **options):
+        started.append(Background(command, tmp_path / f"process-{len(started)}", **options))
+        return started[-1]
+
+    yield start_one
+    for background in reversed(started):
+        background.kill()

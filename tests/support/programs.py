@@ -1,0 +1,93 @@
+"""The programs under test, and waiting on what they do."""
+
+import os
+import pathlib
+import subprocess
+import time
+
+ROOT = pathlib.Path(__file__).resolve().parents[2]
+BUILD = pathlib.Path(os.environ.get("VIRTPROF_BUILD", ROOT / "build"))
+VIRTPROF = BUILD / "virtprof"
+AGENT = BUILD / "virtprof-agent"
+
+# Only a hang should reach this, however busy the machine is.
+PATIENCE = 120
+
+NOBODY = 65534
+AS_NOBODY = {"user": NOBODY, "group": NOBODY, "extra_groups": []}
+
+
+def run(*command, status=0, **options):
+    """Runs a command to its end and checks its exit status, unless `status` is None."""
+    options.setdefault("timeout", PATIENCE)
+    if "input" not in options:
+        options.setdefault("stdin", subprocess.DEVNULL)
+    done = subprocess.run([str(word) for word in command], capture_output=True, text=True,
+                          errors="surrogateescape", **options)
+    assert status is None or done.returncode == status, (
+        f"{done.args} exited with {done.returncode}:\n{done.stderr}")
+    return done
+
+
+def virtprof(*arguments, **options):
+    return run(VIRTPROF, *arguments, **options)
+
+
+def wait_until(condition, what, patience=PATIENCE):
+    """Returns the first true value of `condition()`."""
+    deadline = time.monotonic() + patience
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"gave up waiting until {what}"
+        time.sleep(0.02)
+    return value
+
+
+def cpu_seconds(pid):
+    """User and system time of a whole process, from the scheduler's own accounting."""
+    return time.clock_gettime((~pid << 3) | 2)  # what clock_getcpuclockid() computes
+
+
+class Background:
+    """A running process whose output is kept in files."""
+
+    def __init__(self, command, log_stem, **options):
+        self.stdout_path = log_stem.with_suffix(".out")
+        self.stderr_path = log_stem.with_suffix(".err")
+        options.setdefault("stdin", subprocess.DEVNULL)
+        with open(self.stdout_path, "wb") as out, open(self.stderr_path, "wb") as err:
+            self.process = subprocess.Popen([str(word) for word in command], stdout=out,
+                                            stderr=err, start_new_session=True, **options)
+        self.pid = self.process.pid
+
+    @property
+    def stdout(self):
+        return self.stdout_path.read_text(errors="replace")
+
+    @property
+    def stderr(self):
+        return self.stderr_path.read_text(errors="replace")
+
+    def wait_to_say(self, text):
+        def said():
+            ended = self.process.poll() is not None
+            found = text in self.stderr or text in self.stdout
+            assert found or not ended, f"ended without saying {text!r}:\n{self.stderr}"
+            return found
+
+        wait_until(said, f"{self.process.args[0]} says {text!r}")
+
+    def finish(self, signal=None, status=0):
+        """Waits for the end, after sending `signal` if there is one."""
+        if signal:
+            self.process.send_signal(signal)
+        ended_with = self.process.wait(PATIENCE)
+        assert status is None or ended_with == status, f"exited with {ended_with}:\n{self.stderr}"
+        return self
+
+    def kill(self):
+        """Ends it, and what it started."""
+        try:
+            os.killpg(self.pid, 9)
+        except ProcessLookupError:
+            pass
+        self.process.wait()
