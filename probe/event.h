@@ -1,6 +1,7 @@
 /* Events by name. */
 #pragma once
 
+#include "common/array.h"
 #include "common/error.h"
 
 #include <linux/perf_event.h>
@@ -9,9 +10,14 @@ struct event {
     char name[128];
     struct perf_event_attr attr; /* type, config and what the name's modifiers exclude */
     bool is_hardware;
-    bool is_clock;  /* counts nanoseconds: cpu-clock or task-clock */
-    bool is_cycles; /* counts the core's cycles */
+    bool is_clock;       /* counts nanoseconds: cpu-clock or task-clock */
+    bool is_cycles;      /* counts the core's cycles */
+    bool is_kernel_only; /* never happens in user mode, so excluding the kernel leaves zero */
+    bool is_rare;        /* a sound counter may stay at zero during a trial */
+    bool is_of_one_pmu;  /* its encoding means something else on another kind of core */
 };
+
+typedef ARRAY(struct event) event_list;
 
 /* Takes perf's common names, and whatever libpfm4 knows. A wrong name gets suggestions. */
 bool event_parse(const char *name, struct event *event, struct error *error);
@@ -24,3 +30,6 @@ bool event_on_cpu(const struct event *event, int cpu, struct perf_event_attr *at
 
 /* Tries it on a known workload, so that an event that opens but is dead is refused too. */
 bool event_can_sample(const struct event *event, struct error *error);
+
+/* Appends those of perf's common events that count here, by trial. */
+void event_list_working(event_list *working);
