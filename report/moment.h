@@ -1,0 +1,24 @@
+/* Points in time, as people write them. They count nanoseconds since 1970. */
+#pragma once
+
+#include "common/clock.h"
+#include "common/error.h"
+
+/*
+ * Reads "now", "10m" (that long ago), "14:30", or an ISO 8601 date with or without a time and a
+ * zone. Without a zone it is local. A time of day is the first one later than `after`, or if that
+ * is 0, the last one that has passed.
+ */
+bool moment_parse(const char *text, int64_t now, int64_t after, int64_t *moment,
+                  struct error *error);
+
+struct moment_text {
+    char text[96];
+};
+
+/* Local: "2025-03-01 14:30:00". */
+struct moment_text moment_text(int64_t moment);
+/* Local: "2025-03-01 14:30:00 to 14:30:10 CET". */
+struct moment_text moment_span_text(int64_t start, int64_t end);
+/* "2025-03-01T13:30:00.000Z". */
+struct moment_text moment_iso_text(int64_t moment);

@@ -1,0 +1,377 @@
+#include "report/profile.h"
+
+#include "common/intern.h"
+#include "common/text.h"
+#include "report/demangle.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#define NOTES_KEPT 1000
+
+/* Each table numbers the entries of the profile's array of the same name. */
+enum table {
+    TEXTS,
+    GUESTS,
+    SAMPLINGS,
+    PROCESSES,
+    THREADS,
+    MODULES,
+    FUNCTIONS,
+    FRAMES,
+    STACKS,
+    SAMPLES,
+    NOTES,
+    TABLES
+};
+
+struct profile_index {
+    struct intern tables[TABLES];
+    ARRAY(void *) texts;
+    struct demangler demangler;
+};
+
+/* Sets `number` for a key made of the other arguments, and says whether the key is new. */
+#define IS_NEW(profile, table, number, ...) \
+    is_new(profile, table, number, (uint64_t[]){__VA_ARGS__}, sizeof((uint64_t[]){__VA_ARGS__}))
+
+static bool is_new(struct profile *profile, enum table table, uint32_t *number, const void *key,
+                   size_t size)
+{
+    bool was_added;
+
+    *number = intern_add(&profile->index->tables[table], key, size, &was_added);
+    return was_added;
+}
+
+/* The profile's one copy of these bytes, with a NUL after it. */
+static const void *keep(struct profile *profile, const void *bytes, size_t size)
+{
+    uint32_t number;
+
+    if (!size)
+        bytes = "";
+    if (is_new(profile, TEXTS, &number, bytes, size))
+        ARRAY_PUSH(&profile->index->texts, duplicate(bytes, size));
+    return profile->index->texts.items[number];
+}
+
+const char *profile_text(struct profile *profile, const char *text)
+{
+    return keep(profile, text, text ? strlen(text) : 0);
+}
+
+/* Swaps a text for the profile's copy, and returns that as part of a key. */
+static uintptr_t adopt(struct profile *profile, const char **text)
+{
+    *text = profile_text(profile, *text);
+    return (uintptr_t)*text;
+}
+
+struct profile *profile_new(const struct filter *filter, int64_t time_step)
+{
+    static const struct filter everything;
+    struct profile *profile = NEW(struct profile);
+
+    profile->filter = filter = filter ? filter : &everything;
+    profile->time_step = time_step;
+    profile->index = NEW(struct profile_index);
+    for (uint32_t root = 0, number; root < STACK_FIRST; root++) {
+        struct profile_stack stack = {
+            .is_cut = root == STACK_TRUNCATED,
+            .rejection = filter->modules.count     ? REJECTED_MODULE
+                         : filter->functions.count ? REJECTED_FUNCTION
+                                                   : REJECTED_NOT,
+        };
+
+        is_new(profile, STACKS, &number, &root, sizeof(root));
+        ARRAY_PUSH(&profile->stacks, stack);
+    }
+    return profile;
+}
+
+void profile_free(struct profile *profile)
+{
+    if (!profile)
+        return;
+    TABLE_EACH (table, profile->index->tables)
+        intern_release(table);
+    ARRAY_EACH (text, &profile->index->texts)
+        free(*text);
+    free(profile->index->texts.items);
+    free(profile->index);
+    free(profile->guests.items);
+    free(profile->samplings.items);
+    free(profile->processes.items);
+    free(profile->threads.items);
+    free(profile->modules.items);
+    free(profile->functions.items);
+    free(profile->frames.items);
+    free(profile->stacks.items);
+    free(profile->samples.items);
+    free(profile->coverage.items);
+    free(profile->notes.items);
+    free(profile);
+}
+
+uint32_t profile_add_guest(struct profile *profile, struct profile_guest guest)
+{
+    AUTO_FREE struct label *labels = allocate(guest.label_count, sizeof(*labels));
+    uint32_t number;
+
+    for (size_t i = 0; i < guest.label_count; i++)
+        labels[i] = (struct label){profile_text(profile, guest.labels[i].key),
+                                   profile_text(profile, guest.labels[i].value)};
+    guest.labels = keep(profile, labels, guest.label_count * sizeof(*labels));
+    if (!IS_NEW(profile, GUESTS, &number, adopt(profile, &guest.name),
+                adopt(profile, &guest.platform), adopt(profile, &guest.architecture),
+                adopt(profile, &guest.instance_type), (uintptr_t)guest.labels))
+        return number;
+
+    guest.rejection = REJECTED_NOT;
+    if (!filter_matches(&profile->filter->guests, guest.name))
+        guest.rejection = REJECTED_GUEST;
+    else if (!filter_takes_labels(profile->filter, guest.labels, guest.label_count))
+        guest.rejection = REJECTED_LABEL;
+    ARRAY_PUSH(&profile->guests, guest);
+    return number;
+}
+
+const char *profile_label(const struct profile_guest *guest, const char *key)
+{
+    for (size_t i = 0; i < guest->label_count; i++)
+        if (text_equal(guest->labels[i].key, key))
+            return guest->labels[i].value;
+    return NULL;
+}
+
+uint32_t profile_add_sampling(struct profile *profile, struct profile_sampling sampling)
+{
+    uint32_t number;
+
+    sampling.period = MAX(sampling.period, 1);
+    if (!IS_NEW(profile, SAMPLINGS, &number, adopt(profile, &sampling.sampler),
+                adopt(profile, &sampling.reason), adopt(profile, &sampling.event), sampling.period,
+                sampling.counts_events, sampling.user_only, sampling.sees_stolen))
+        return number;
+
+    sampling.rejection =
+        filter_matches(&profile->filter->events, sampling.event) ? REJECTED_NOT : REJECTED_EVENT;
+    sampling.is_left_out = sampling.has_coverage = false;
+    sampling.sample_count = 0;
+    ARRAY_PUSH(&profile->samplings, sampling);
+    return number;
+}
+
+uint32_t profile_add_process(struct profile *profile, struct profile_process process)
+{
+    uint32_t number;
+
+    if (!IS_NEW(profile, PROCESSES, &number, process.guest, process.pid, process.start,
+                adopt(profile, &process.name)))
+        return number;
+
+    process.rejection = profile->guests.items[process.guest].rejection;
+    if (!process.rejection && !filter_takes_pid(profile->filter, process.pid))
+        process.rejection = REJECTED_PID;
+    if (!process.rejection && !filter_matches(&profile->filter->names, process.name))
+        process.rejection = REJECTED_NAME;
+    ARRAY_PUSH(&profile->processes, process);
+    return number;
+}
+
+uint32_t profile_add_thread(struct profile *profile, struct profile_thread thread)
+{
+    uint32_t number;
+
+    if (IS_NEW(profile, THREADS, &number, thread.process, thread.tid, adopt(profile, &thread.name)))
+        ARRAY_PUSH(&profile->threads, thread);
+    return number;
+}
+
+uint32_t profile_add_module(struct profile *profile, struct profile_module module)
+{
+    uint32_t number;
+
+    module.build_id = keep(profile, module.build_id, module.build_id_size);
+    if (!IS_NEW(profile, MODULES, &number, module.kind, adopt(profile, &module.path),
+                (uintptr_t)module.build_id))
+        return number;
+
+    const char *name = *module.path == '[' ? module.path : text_basename(module.path);
+
+    module.name = profile_text(profile, *name ? name : "[unknown]");
+    module.rejection = filter_takes_module(profile->filter, *name ? module.path : module.name)
+                           ? REJECTED_NOT
+                           : REJECTED_MODULE;
+    ARRAY_PUSH(&profile->modules, module);
+    return number;
+}
+
+const char *profile_function_name(struct profile *profile, uint32_t function)
+{
+    struct profile_function *named = &profile->functions.items[function];
+
+    if (!named->name) {
+        AUTO_FREE char *name = *named->raw_name
+                                   ? demangle(&profile->index->demangler, named->raw_name)
+                                   : text_format("%s+0x%" PRIx64, named->module_name, named->start);
+
+        named->name = name ? profile_text(profile, name) : named->raw_name;
+    }
+    return named->name;
+}
+
+static uint32_t add_function(struct profile *profile, struct profile_function function)
+{
+    uint32_t number;
+
+    if (!IS_NEW(profile, FUNCTIONS, &number, (uintptr_t)function.module_name,
+                adopt(profile, &function.raw_name), function.start, function.is_kernel))
+        return number;
+
+    ARRAY_PUSH(&profile->functions, function);
+    profile->functions.items[number].is_wanted =
+        profile->filter->functions.count &&
+        filter_takes_function(profile->filter, profile_function_name(profile, number),
+                              function.raw_name);
+    return number;
+}
+
+uint32_t profile_add_frame(struct profile *profile, uint32_t module, uint64_t address,
+                           const char *raw_name, uint64_t depth)
+{
+    struct profile_function function = {
+        .module_name = profile->modules.items[module].name,
+        .raw_name = raw_name,
+        .start = raw_name && *raw_name ? 0 : address - depth,
+        .is_kernel =
+            profile->modules.items[module].kind == VIRTPROF__MODULE_KIND__MODULE_KIND_KERNEL,
+    };
+    struct profile_frame frame = {module, add_function(profile, function), address};
+    uint32_t number;
+
+    if (is_new(profile, FRAMES, &number, &frame, sizeof(frame)))
+        ARRAY_PUSH(&profile->frames, frame);
+    return number;
+}
+
+uint32_t profile_add_stack(struct profile *profile, uint32_t frame, uint32_t caller)
+{
+    uint32_t number;
+
+    if (!IS_NEW(profile, STACKS, &number, (uint64_t)frame << 32 | caller))
+        return number;
+
+    const struct profile_frame *innermost = &profile->frames.items[frame];
+    struct profile_stack stack = profile->stacks.items[caller];
+
+    stack.frame = frame;
+    stack.caller = caller;
+    stack.has_wanted_function |= profile->functions.items[innermost->function].is_wanted;
+    stack.rejection = profile->modules.items[innermost->module].rejection;
+    if (!stack.rejection && profile->filter->functions.count && !stack.has_wanted_function)
+        stack.rejection = REJECTED_FUNCTION;
+    ARRAY_PUSH(&profile->stacks, stack);
+    return number;
+}
+
+static enum rejection judge(const struct profile *profile, const struct profile_sample *sample)
+{
+    uint32_t process = profile->threads.items[sample->thread].process;
+    enum rejection verdicts[] = {
+        profile->processes.items[process].rejection,
+        filter_takes_time(profile->filter, sample->time) ? REJECTED_NOT : REJECTED_TIME,
+        profile->samplings.items[sample->sampling].rejection,
+        profile->stacks.items[sample->stack].rejection,
+    };
+    enum rejection first = REJECTED_NOT;
+
+    TABLE_EACH (verdict, verdicts)
+        if (*verdict && (!first || *verdict < first))
+            first = *verdict;
+    return first;
+}
+
+void profile_add_sample(struct profile *profile, struct profile_sample sample)
+{
+    enum rejection rejection = judge(profile, &sample);
+    int64_t step = profile->time_step;
+    uint32_t number;
+
+    if (sample.kind >= SAMPLE_KINDS)
+        return;
+    if (rejection) {
+        profile->rejected[rejection] += sample.count;
+        return;
+    }
+    if (sample.kind == SAMPLE_USED)
+        profile->samplings.items[sample.sampling].sample_count += sample.count;
+    if (step != TIME_STEP_EXACT) {
+        sample.time = step ? sample.time - sample.time % step : 0;
+        sample.cpu = 0;
+        if (!IS_NEW(profile, SAMPLES, &number, sample.time,
+                    (uint64_t)sample.thread << 32 | sample.stack,
+                    (uint64_t)sample.sampling << 32 | sample.kind)) {
+            profile->samples.items[number].weight += sample.weight;
+            profile->samples.items[number].count += sample.count;
+            return;
+        }
+    }
+    ARRAY_PUSH(&profile->samples, sample);
+}
+
+bool profile_add_coverage(struct profile *profile, uint32_t guest, uint32_t sampling, int64_t start,
+                          int64_t end)
+{
+    const struct filter *filter = profile->filter;
+
+    if (profile->guests.items[guest].rejection)
+        return false;
+    profile->offered_start = profile->offered_end ? MIN(profile->offered_start, start) : start;
+    profile->offered_end = MAX(profile->offered_end, end);
+    if (!filter_takes_span(filter, start, end) || profile->samplings.items[sampling].rejection)
+        return false;
+
+    struct profile_span span = {profile->guests.items[guest].name, MAX(start, filter->since),
+                                filter->until ? MIN(end, filter->until) : end};
+
+    profile->samplings.items[sampling].has_coverage = true;
+    ARRAY_PUSH(&profile->coverage, span);
+    return true;
+}
+
+void profile_add_loss(struct profile *profile, unsigned cause, uint64_t count)
+{
+    profile->losses[cause < LOSS_CAUSES ? cause : LOSS_OTHER] += count;
+}
+
+void profile_add_note(struct profile *profile, const char *guest_name, int64_t time,
+                      const char *text)
+{
+    struct profile_note note = {guest_name, time, text, 0};
+    uint32_t number;
+
+    /* Notes about the source are few, and guests must not be able to crowd them out. */
+    if (profile->notes.count >= NOTES_KEPT && guest_name && *guest_name)
+        profile->notes_turned_away++;
+    else if (IS_NEW(profile, NOTES, &number, adopt(profile, &note.guest_name),
+                    adopt(profile, &note.text)))
+        ARRAY_PUSH(&profile->notes, note);
+    else
+        profile->notes.items[number].repeats++;
+}
+
+bool profile_check_size(const struct profile *profile, struct error *error)
+{
+    size_t size = profile->samples.capacity * sizeof(struct profile_sample) +
+                  profile->coverage.capacity * sizeof(struct profile_span);
+
+    /* An array, or the copies of the texts, is no larger than the table that numbers it. */
+    TABLE_EACH (table, profile->index->tables)
+        size += 2 * intern_memory(table);
+    if (size <= PROFILE_MEMORY_LIMIT)
+        return true;
+    error_set(error, "the profile needs more than %zu MiB of memory", PROFILE_MEMORY_LIMIT / MIB);
+    return error_remedy(error, "ask for less of it, with --since, --until or --guest");
+}
