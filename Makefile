@@ -15,6 +15,10 @@ CFLAGS ?= -O2 -g
 CLANG ?= clang
 PKG_CONFIG ?= pkg-config
 
+# What to build for. packaging/cross.mk sets these for the other architecture.
+SYSROOT :=
+TRIPLET := $(shell uname -m)-linux-gnu
+
 WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla $(WERROR)
 ALL_CPPFLAGS = -D_GNU_SOURCE -I. -I$(BUILD)/generated $(CPPFLAGS)
 ALL_CFLAGS = -std=gnu11 -pthread -ffunction-sections -fdata-sections $(WARNINGS) $(CFLAGS)
@@ -69,7 +73,7 @@ $(BUILD)/generated/%.pb-c.c $(BUILD)/generated/%.pb-c.h: %.proto
 	$(call say,PROTO) protoc-c --c_out=$(BUILD)/generated $<
 
 # name.bpf.c is embedded by name.c, beside it.
-BPF_FLAGS = -target bpf -O2 -g -Wall $(WERROR) -I. -idirafter /usr/include/$(shell uname -m)-linux-gnu
+BPF_FLAGS = -target bpf -O2 -g -Wall $(WERROR) -I. -idirafter $(SYSROOT)/usr/include/$(TRIPLET)
 $(BUILD)/generated/%.bpf.o: %.bpf.c
 	$(call say,BPF) $(CLANG) $(BPF_FLAGS) -MMD -MP -c -o $@ $<
 $(foreach object,$(BPF_OBJECTS),$(eval $(object:$(BUILD)/generated/%.bpf.o=$(BUILD)/objects/%.o): $(object)))
