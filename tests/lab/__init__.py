@@ -1,0 +1,1 @@
+"""Real guests under QEMU, and the tests that need them."""

@@ -1,0 +1,52 @@
+"""Guests that boot when a test first asks, and serve the rest of the run: leave them as found."""
+
+import pytest
+
+from .guest import Guest
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport():
+    report = (yield).get_result()
+    if report.failed:
+        report.sections += [(f"console of the {guest.arch} guest", guest.console[-2000:])
+                            for guest in Guest.running]
+
+
+@pytest.fixture(scope="session")
+def x86_guest():
+    with Guest("x86_64", vcpus=2) as guest:
+        yield guest
+
+
+@pytest.fixture(scope="session")
+def arm_guest():
+    """No PMU."""
+    with Guest("arm64", vcpus=2) as guest:
+        yield guest
+
+
+@pytest.fixture(scope="session")
+def arm_pmu_guest():
+    with Guest("arm64", pmu=True) as guest:
+        yield guest
+
+
+@pytest.fixture(params=["x86_guest", "arm_guest"])
+def each_guest(request):
+    """Runs a test once on each architecture."""
+    return request.getfixturevalue(request.param)
+
+
+@pytest.fixture
+def boot():
+    """Boots guests, with Guest's arguments, for one test."""
+    booted = []
+
+    def boot_one(*arguments, **options):
+        booted.append(Guest(*arguments, **options))
+        return booted[-1]
+
+    yield boot_one
+    for guest in booted:
+        guest.close()
