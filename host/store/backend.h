@@ -1,0 +1,22 @@
+/* What a kind of store provides. store.h says what each operation does. */
+#pragma once
+
+#include "host/store/store.h"
+
+/* The first member of each kind's own struct. */
+struct store {
+    const struct store_backend *backend;
+};
+
+struct store_backend {
+    const char *scheme; /* what comes before "://" in its locations; empty for a folder */
+    struct store *(*open)(const char *location, enum store_access access, struct error *error);
+    void (*close)(struct store *store);
+    bool (*append)(struct store *store, struct row *const *rows, size_t count, struct error *error);
+    bool (*highest_batch)(struct store *store, const char *guest, const uint8_t *run_id,
+                          uint64_t *number, struct error *error);
+    bool (*prune)(struct store *store, const struct store_limits *limits,
+                  struct store_pruning *pruning, struct error *error);
+};
+
+extern const struct store_backend sqlite_backend;

@@ -1,0 +1,246 @@
+#include "host/store/row.h"
+
+#include "common/clock.h"
+#include "common/intern.h"
+#include "common/text.h"
+#include "host/store/row.pb-c.h"
+
+#include <inttypes.h>
+#include <openssl/evp.h>
+#include <string.h>
+
+/* Leaves room to add a duration. */
+#define START_LIMIT (INT64_MAX / 2)
+
+struct builder {
+    const struct segment *segment;
+    struct row *row;
+    EVP_MD_CTX *digest;
+    uint32_t *stack_numbers; /* the row's, by the segment's; 0 if the row does not have it */
+    /* These number the row's symbols, threads and sums by the segment's numbers for their parts. */
+    struct intern symbols, threads, sums;
+};
+
+static void builder_auto(struct builder *builder)
+{
+    row_free(builder->row);
+    EVP_MD_CTX_free(builder->digest);
+    free(builder->stack_numbers);
+    intern_release(&builder->symbols);
+    intern_release(&builder->threads);
+    intern_release(&builder->sums);
+}
+
+static struct content_key key_of(struct builder *builder, const void *content, size_t size)
+{
+    uint8_t digest[EVP_MAX_MD_SIZE];
+    struct content_key key;
+
+    /* With the algorithm already chosen, only an allocation can fail. */
+    if (!EVP_DigestInit_ex(builder->digest, NULL, NULL) ||
+        !EVP_DigestUpdate(builder->digest, content, size) ||
+        !EVP_DigestFinal_ex(builder->digest, digest, NULL))
+        must_have(NULL);
+    memcpy(key.bytes, digest, sizeof(key.bytes));
+    return key;
+}
+
+static uint32_t append_bytes(struct row *row, const void *bytes, size_t size)
+{
+    buffer_append(&row->text, bytes, size);
+    return row->text.size - size;
+}
+
+static uint32_t append_string(struct builder *builder, uint32_t number)
+{
+    const char *text = segment_string(builder->segment, number);
+
+    return append_bytes(builder->row, text, strlen(text) + 1);
+}
+
+static uint32_t add_symbol(struct builder *builder, const struct segment_frame *frame)
+{
+    const struct segment_module *module = &builder->segment->modules.items[frame->module];
+    struct row *row = builder->row;
+    uint32_t parts[] = {frame->module, frame->name}, kind = module->kind;
+    bool is_new;
+    uint32_t number = intern_add(&builder->symbols, parts, sizeof(parts), &is_new);
+
+    if (!is_new)
+        return number;
+
+    struct row_symbol symbol = {.module_kind = kind, .build_id_size = module->build_id_size};
+    uint32_t first = append_bytes(row, &kind, sizeof(kind));
+
+    symbol.path = append_string(builder, module->path);
+    symbol.name = append_string(builder, frame->name);
+    symbol.build_id = append_bytes(row, module->build_id, module->build_id_size);
+    symbol.key = key_of(builder, row_text(row, first), row->text.size - first);
+    ARRAY_PUSH(&row->symbols, symbol);
+    return number;
+}
+
+static void add_stack(struct builder *builder, uint32_t in_segment)
+{
+    const struct segment_stack *sent = &builder->segment->stacks.items[in_segment];
+    const struct segment_frame *frame = &builder->segment->frames.items[sent->frame];
+    struct row *row = builder->row;
+    uint32_t symbol = add_symbol(builder, frame), caller = builder->stack_numbers[sent->caller];
+    struct {
+        struct content_key caller, symbol;
+        uint64_t address, depth;
+    } content = {row->stacks.items[caller].key, row->symbols.items[symbol].key, frame->address,
+                 frame->depth};
+
+    builder->stack_numbers[in_segment] = row->stacks.count;
+    ARRAY_PUSH(&row->stacks, (struct row_stack){key_of(builder, &content, sizeof(content)), symbol,
+                                                caller, frame->address, frame->depth});
+}
+
+/* Adds whichever of a stack and its callers the row lacks, outermost first. */
+static bool add_stack_with_callers(struct builder *builder, uint32_t stack)
+{
+    uint32_t missing[STACK_DEPTH_LIMIT];
+    size_t count = 0;
+
+    for (; stack >= STACK_FIRST && !builder->stack_numbers[stack];
+         stack = builder->segment->stacks.items[stack].caller)
+        missing[count++] = stack;
+    while (count && row_memory(builder->row) <= ROW_MEMORY_LIMIT)
+        add_stack(builder, missing[--count]);
+    return row_memory(builder->row) <= ROW_MEMORY_LIMIT;
+}
+
+static bool add_track(struct builder *builder, const Virtprof__Batch *batch,
+                      const Virtprof__Track *track)
+{
+    struct row *row = builder->row;
+
+    for (size_t i = 0; i < track->n_stacks; i++) {
+        uint32_t thread = track->threads[i], stack = track->stacks[i];
+        uint32_t parts[] = {thread, stack, track->kind};
+        bool is_new;
+        uint32_t number = intern_add(&builder->sums, parts, sizeof(parts), &is_new);
+
+        if (is_new) {
+            if (!add_stack_with_callers(builder, stack))
+                return false;
+            thread = intern_add(&builder->threads, &thread, sizeof(thread), NULL);
+            ARRAY_PUSH(&row->sums,
+                       (struct row_sum){thread, builder->stack_numbers[stack], track->kind, 0, 0});
+        }
+        row->sums.items[number].count++;
+        row->sums.items[number].weight += track_weight(batch, track, i);
+    }
+    return true;
+}
+
+static void append_details(struct row *row, const Virtprof__RowDetails *details)
+{
+    uint8_t *room = buffer_reserve(&row->details, virtprof__row_details__get_packed_size(details));
+
+    row->details.size += virtprof__row_details__pack(details, room);
+}
+
+static bool add_header(struct builder *builder, const Virtprof__Batch *batch)
+{
+    Virtprof__RowDetails details = VIRTPROF__ROW_DETAILS__INIT;
+    Virtprof__Batch header = *batch;
+
+    header.machine = builder->segment->machine;
+    header.dictionary = NULL;
+    header.n_tracks = 0;
+    details.batch = &header;
+    append_details(builder->row, &details);
+    return builder->row->details.size <= ROW_HEADER_LIMIT;
+}
+
+/* Packed messages merge when they are joined, so the threads can be appended one by one. */
+static bool add_threads(struct builder *builder)
+{
+    const struct segment *segment = builder->segment;
+
+    for (uint32_t i = 0; i < builder->threads.count; i++) {
+        const uint32_t *number = intern_key(&builder->threads, i);
+        const struct segment_thread *sent = &segment->threads.items[*number];
+        Virtprof__RowDetails details = VIRTPROF__ROW_DETAILS__INIT;
+        Virtprof__RowThread thread = VIRTPROF__ROW_THREAD__INIT, *list = &thread;
+
+        thread.pid = sent->pid;
+        thread.tid = sent->tid;
+        thread.process_name = (char *)segment_string(segment, sent->process_name);
+        thread.thread_name = (char *)segment_string(segment, sent->thread_name);
+        thread.process_start = sent->process_start;
+        details.threads = &list;
+        details.n_threads = 1;
+        append_details(builder->row, &details);
+        if (row_memory(builder->row) > ROW_MEMORY_LIMIT)
+            return false;
+    }
+    return true;
+}
+
+static struct row *start_row(const Virtprof__Batch *batch, const struct row_origin *origin)
+{
+    struct row *row = NEW(struct row);
+
+    row->guest = text_copy(origin->guest);
+    memcpy(row->run_id, origin->run_id, RUN_ID_SIZE);
+    row->number = batch->number;
+    row->start = origin->host_time > 0 ? MIN(origin->host_time, START_LIMIT) : batch->start_wall_ns;
+    row->duration = batch->duration_ns;
+    row->clock_offset = row->start - batch->start_wall_ns;
+    row->period = batch->sampling->period;
+    row->sample_count = batch_sample_count(batch);
+    ARRAY_PUSH(&row->stacks, (struct row_stack){.key.bytes = {STACK_WHOLE}});
+    ARRAY_PUSH(&row->stacks, (struct row_stack){.key.bytes = {STACK_TRUNCATED}});
+    return row;
+}
+
+struct row *row_new(const struct segment *segment, const Virtprof__Batch *batch,
+                    const struct row_origin *origin, struct error *error)
+{
+    AUTO(builder) struct builder builder = {.segment = segment, .row = start_row(batch, origin)};
+
+    builder.stack_numbers = allocate(segment->stacks.count, sizeof(uint32_t));
+    builder.stack_numbers[STACK_TRUNCATED] = STACK_TRUNCATED;
+    builder.digest = must_have(EVP_MD_CTX_new());
+    if (!EVP_DigestInit_ex(builder.digest, EVP_sha256(), NULL)) {
+        error_set(error, "cannot store batch %" PRIu64 ": OpenSSL offers no SHA-256",
+                  batch->number);
+        error_remedy(error, "check the providers in openssl.cnf");
+        return NULL;
+    }
+
+    bool fits = add_header(&builder, batch);
+
+    for (size_t i = 0; fits && i < batch->n_tracks; i++)
+        fits = add_track(&builder, batch, batch->tracks[i]);
+    if (!fits || !add_threads(&builder)) {
+        error_set(error, "batch %" PRIu64 " is too large to store", batch->number);
+        error_remedy(error, "sample at a lower rate, or stream with a shorter --interval");
+        return NULL;
+    }
+    return TAKE(builder.row);
+}
+
+void row_free(struct row *row)
+{
+    if (!row)
+        return;
+    free(row->guest);
+    buffer_release(&row->details);
+    buffer_release(&row->text);
+    ARRAY_RELEASE(&row->symbols);
+    ARRAY_RELEASE(&row->stacks);
+    ARRAY_RELEASE(&row->sums);
+    free(row);
+}
+
+size_t row_memory(const struct row *row)
+{
+    return sizeof(*row) + row->details.capacity + row->text.capacity +
+           row->symbols.capacity * sizeof(struct row_symbol) +
+           row->stacks.capacity * sizeof(struct row_stack) +
+           row->sums.capacity * sizeof(struct row_sum);
+}

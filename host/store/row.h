@@ -1,0 +1,82 @@
+/*
+ * A batch made ready for a store. A row carries every stack that its samples need, so it can be
+ * stored whatever became of the batches before it, and can be handed to another thread.
+ */
+#pragma once
+
+#include "proto/frame.h"
+#include "proto/segment.h"
+
+/* A small batch can name all of a large dictionary, so its row has caps of its own. */
+#define ROW_MEMORY_LIMIT (64 * MIB)
+#define ROW_HEADER_LIMIT (512 * KIB) /* all of a batch but its dictionary and tracks */
+
+/* The first half of a SHA-256 of the content, so that no guest can forge another's. */
+struct content_key {
+    uint8_t bytes[16];
+};
+
+/* A name in a module. */
+struct row_symbol {
+    struct content_key key;
+    Virtprof__ModuleKind module_kind;
+    uint32_t path, name, build_id; /* offsets in the row's `text` */
+    uint32_t build_id_size;
+};
+
+/* An innermost frame and its caller, which comes earlier in the row. */
+struct row_stack {
+    struct content_key key;
+    uint32_t symbol, caller;
+    uint64_t address, depth;
+};
+
+/* The samples of one thread, stack and kind. */
+struct row_sum {
+    uint32_t thread, stack, kind;
+    uint32_t count;
+    uint64_t weight;
+};
+
+enum row_outcome {
+    ROW_STORED,
+    ROW_REPEATED, /* the store has it */
+    ROW_PRUNED,   /* the store had it, or later batches of its run, and let them go */
+};
+
+struct row {
+    char *guest;
+    uint8_t run_id[RUN_ID_SIZE];
+    uint64_t number;
+    int64_t start, duration; /* by the host's clock */
+    int64_t clock_offset;    /* the host's clock less the guest's */
+    uint64_t period, sample_count;
+
+    struct buffer details; /* a packed RowDetails */
+    struct buffer text;
+    ARRAY(struct row_symbol) symbols;
+    ARRAY(struct row_stack) stacks; /* begins with STACK_WHOLE and STACK_TRUNCATED */
+    ARRAY(struct row_sum) sums;
+
+    enum row_outcome outcome; /* set by store_append() */
+};
+
+struct row_origin {
+    const char *guest;
+    const uint8_t *run_id; /* RUN_ID_SIZE bytes */
+    int64_t host_time;     /* of the batch's start; 0 to go by the guest's wall clock */
+};
+
+/* `batch` is the one that `segment` took last. Fails only if the row is over a limit. */
+struct row *row_new(const struct segment *segment, const Virtprof__Batch *batch,
+                    const struct row_origin *origin, struct error *error);
+void row_free(struct row *row);
+DEFINE_AUTO(row)
+
+/* Bytes held, for queues that keep to a cap. Also a fair measure of the work that it took. */
+size_t row_memory(const struct row *row);
+
+static inline const char *row_text(const struct row *row, uint32_t offset)
+{
+    return (const char *)row->text.bytes + offset;
+}

@@ -1,0 +1,188 @@
+/* Opening and making a store in a folder. */
+#include "host/store/sqlite.h"
+
+#include "common/text.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <sys/stat.h>
+
+#define FILE_NAME "samples.db"
+#define SCHEMA_VERSION 1
+#define APPLICATION_ID 0x76707266 /* "vprf" */
+
+/* Times are nanoseconds since 1970 by the host's clock. docs/store.md explains the rest. */
+static const char schema[] =
+    "CREATE TABLE guests ("
+    "  id INTEGER PRIMARY KEY, name TEXT NOT NULL UNIQUE,"
+    "  size INTEGER NOT NULL DEFAULT 0, longest_batch INTEGER NOT NULL DEFAULT 0,"
+    "  pruned_since INTEGER, pruned_until INTEGER);"
+    "CREATE TABLE runs ("
+    "  id INTEGER PRIMARY KEY, run_id BLOB NOT NULL, guest INTEGER NOT NULL,"
+    "  clock_offset INTEGER NOT NULL DEFAULT 0, highest_batch INTEGER NOT NULL DEFAULT 0,"
+    "  highest_pruned INTEGER NOT NULL DEFAULT 0, UNIQUE (run_id, guest));"
+    "CREATE TABLE batches ("
+    "  id INTEGER PRIMARY KEY, guest INTEGER NOT NULL, run INTEGER NOT NULL,"
+    "  number INTEGER NOT NULL, start INTEGER NOT NULL, duration INTEGER NOT NULL,"
+    "  size INTEGER NOT NULL, details BLOB NOT NULL, sums BLOB NOT NULL, UNIQUE (run, number));"
+    "CREATE INDEX batches_by_time ON batches (guest, start);"
+    "CREATE TABLE symbols ("
+    "  id INTEGER PRIMARY KEY, key BLOB NOT NULL UNIQUE, module_kind INTEGER NOT NULL,"
+    "  path TEXT NOT NULL, build_id BLOB NOT NULL, name TEXT NOT NULL);"
+    "CREATE TABLE stacks ("
+    "  id INTEGER PRIMARY KEY, key BLOB NOT NULL UNIQUE, caller INTEGER NOT NULL,"
+    "  symbol INTEGER NOT NULL, address INTEGER NOT NULL, depth INTEGER NOT NULL);"
+    "INSERT INTO stacks VALUES (0, x'00', 0, 0, 0, 0), (1, x'01', 0, 0, 0, 0);"
+    "CREATE TABLE upkeep (sweeps INTEGER NOT NULL, pruned_since_sweep INTEGER NOT NULL);"
+    "INSERT INTO upkeep VALUES (0, 0);";
+
+/* The first two take effect only in an empty file. */
+static const char writer_settings[] = "PRAGMA page_size = 8192;"
+                                      "PRAGMA auto_vacuum = INCREMENTAL;"
+                                      "PRAGMA journal_mode = WAL;"
+                                      "PRAGMA synchronous = FULL;"
+                                      "PRAGMA journal_size_limit = 16777216;"
+                                      "PRAGMA secure_delete = OFF;"
+                                      "PRAGMA temp_store = MEMORY;"
+                                      "PRAGMA cache_size = -32768;";
+
+static bool make_folder(const char *folder)
+{
+    AUTO_FREE char *path = text_copy(folder);
+
+    for (char *at = path + 1; *at; at++) {
+        if (*at != '/' || at[1] == '/' || !at[1])
+            continue;
+        *at = '\0';
+        mkdir(path, 0777); /* a failure that matters will show below */
+        *at = '/';
+    }
+    return mkdir(folder, 0700) == 0 || errno == EEXIST;
+}
+
+static bool explain_failure(const char *verb, const char *folder, struct error *error)
+{
+    struct stat status;
+    int cause = errno;
+
+    if (cause == ENOTDIR && stat(folder, &status) == 0) {
+        error_set(error, "%s is a file, and a store is a folder", folder);
+        return error_remedy(error, "if it is a recording: virtprof report %s", folder);
+    }
+    if (cause == ENOENT && stat(folder, &status) == 0)
+        error_set(error, "%s is not a virtprof store: it has no " FILE_NAME, folder);
+    else
+        error_system(error, cause, "cannot %s the store in %s", verb, folder);
+    if (cause == EACCES)
+        return error_remedy(error, "run as its owner or with sudo, or name another with --store");
+    return error_remedy(error, "give --store the folder that 'virtprof collect' or 'import' uses");
+}
+
+/*
+ * SQLite would let everyone read a new file, but gives the log the mode of one that exists.
+ * Closing a descriptor drops the locks of every thread on that file, so none is opened here.
+ */
+static bool prepare_file(const char *folder, const char *path, enum store_access access,
+                         struct error *error)
+{
+    struct stat status;
+
+    if (access == STORE_READ)
+        return stat(path, &status) == 0 || explain_failure("open", folder, error);
+    if (make_folder(folder) && (mknod(path, S_IFREG | 0600, 0) == 0 || errno == EEXIST))
+        return true;
+    return explain_failure("make", folder, error);
+}
+
+static bool is_blank(struct database *database)
+{
+    return !database_number(database, SQL("SELECT count(*) FROM sqlite_master"));
+}
+
+/* Changes nothing, so that a file that is refused stays as it was. */
+static bool check_version(struct database *database, enum store_access access, struct error *error)
+{
+    database_begin_reading(database);
+
+    bool blank = is_blank(database);
+    int64_t application = database_number(database, SQL("PRAGMA application_id"));
+    int64_t version = database_number(database, SQL("PRAGMA user_version"));
+
+    if (!database_end(database, error))
+        return false;
+    if (blank && access == STORE_WRITE)
+        return true;
+    if (application != APPLICATION_ID) {
+        error_set(error, "%s is not a virtprof store: its " FILE_NAME " is %s", database->name,
+                  blank ? "empty" : "another program's");
+        return error_remedy(error, "give --store another folder");
+    }
+    if (version > SCHEMA_VERSION) {
+        error_set(error,
+                  "the store in %s is from a newer virtprof: its version is %" PRId64
+                  ", and this one knows up to %d",
+                  database->name, version, SCHEMA_VERSION);
+        return error_remedy(error, "upgrade virtprof");
+    }
+    return true;
+}
+
+static bool prepare_to_write(struct database *database, struct error *error)
+{
+    AUTO_FREE char *stamp = text_format("PRAGMA application_id = %d; PRAGMA user_version = %d",
+                                        APPLICATION_ID, SCHEMA_VERSION);
+
+    database->is_writing = true;
+    database_script(database, writer_settings);
+    database_begin_writing(database);
+    if (is_blank(database)) {
+        database_script(database, schema);
+        database_script(database, stamp);
+    }
+    return database_end(database, error);
+}
+
+static struct store *sqlite_open(const char *folder, enum store_access access, struct error *error)
+{
+    struct sqlite_store *sqlite = NEW(struct sqlite_store);
+    AUTO(store) struct store *store = &sqlite->base;
+    struct database *database = &sqlite->database;
+    /* SQLite would take a path that starts with "file:" for a URI. */
+    AUTO_FREE char *path = text_format("%s%s/" FILE_NAME, *folder == '/' ? "" : "./", folder);
+
+    store->backend = &sqlite_backend;
+    if (!prepare_file(folder, path, access, error) ||
+        !database_open(database, path, folder, access == STORE_WRITE, error) ||
+        !check_version(database, access, error) ||
+        (access == STORE_WRITE && !prepare_to_write(database, error)))
+        return NULL;
+    return TAKE(store);
+}
+
+static void sqlite_close(struct store *store)
+{
+    database_release(&sqlite_of(store)->database);
+    free(sqlite_of(store)->known_stacks);
+    free(store);
+}
+
+static bool sqlite_highest_batch(struct store *store, const char *guest, const uint8_t *run_id,
+                                 uint64_t *number, struct error *error)
+{
+    struct database *database = &sqlite_of(store)->database;
+
+    database_begin_reading(database);
+    *number = database_number(database, SQL("SELECT highest_batch FROM runs, guests"
+                                            " WHERE run_id = ? AND guest = guests.id AND name = ?",
+                                            SQL_BLOB(run_id, RUN_ID_SIZE), SQL_TEXT(guest)));
+    return database_end(database, error);
+}
+
+const struct store_backend sqlite_backend = {
+    .scheme = "",
+    .open = sqlite_open,
+    .close = sqlite_close,
+    .append = sqlite_append,
+    .highest_batch = sqlite_highest_batch,
+    .prune = sqlite_prune,
+};

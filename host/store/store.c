@@ -1,0 +1,59 @@
+#include "common/text.h"
+#include "host/store/backend.h"
+
+#include <string.h>
+
+static const struct store_backend *const backends[] = {&sqlite_backend};
+
+const char *store_location(const char *given)
+{
+    const char *preset = getenv("VIRTPROF_STORE");
+
+    if (given)
+        return given;
+    return preset && *preset ? preset : STORE_DEFAULT_LOCATION;
+}
+
+struct store *store_open(const char *location, enum store_access access, struct error *error)
+{
+    const char *separator = strstr(location, "://");
+    AUTO_FREE char *scheme = duplicate(location, separator ? separator - location : 0);
+
+    if (!*location) {
+        error_usage(error, "the store's name is empty");
+        error_remedy(error, "give --store a folder");
+        return NULL;
+    }
+    TABLE_EACH (backend, backends)
+        if (text_equal(scheme, (*backend)->scheme))
+            return (*backend)->open(location, access, error);
+
+    /* The rest is not quoted, as it may hold a password. */
+    error_usage(error, "'%s://' is not a kind of store that this virtprof knows", scheme);
+    error_remedy(error, "give --store a folder");
+    return NULL;
+}
+
+void store_free(struct store *store)
+{
+    if (store)
+        store->backend->close(store);
+}
+
+bool store_append(struct store *store, struct row *const *rows, size_t count, struct error *error)
+{
+    return store->backend->append(store, rows, count, error);
+}
+
+bool store_highest_batch(struct store *store, const char *guest, const uint8_t *run_id,
+                         uint64_t *number, struct error *error)
+{
+    return store->backend->highest_batch(store, guest, run_id, number, error);
+}
+
+bool store_prune(struct store *store, const struct store_limits *limits,
+                 struct store_pruning *pruning, struct error *error)
+{
+    *pruning = (struct store_pruning){0};
+    return store->backend->prune(store, limits, pruning, error);
+}

@@ -1,0 +1,54 @@
+/*
+ * Where batches are kept: one immutable row for each guest, run and batch.
+ *
+ * Every call blocks. A store is for one thread at a time; other threads and processes open their
+ * own, and may read and write meanwhile. A full disk is a failure whose `code` is ENOSPC: nothing
+ * of that call was stored, and it can be made again.
+ *
+ * To write, keep one `struct segment` for each connection:
+ *
+ *     segment_take(&segment, batch, error)       every batch, also one that is already stored
+ *     row_new(&segment, batch, &origin, error)   may be left out for one that is
+ *     store_append(store, rows, count, error)    on any thread
+ */
+#pragma once
+
+#include "host/store/row.h"
+
+#define STORE_DEFAULT_LOCATION "/var/lib/virtprof"
+
+struct store;
+
+enum store_access {
+    STORE_READ,
+    STORE_WRITE, /* makes the store if there is none */
+};
+
+/* `given` if it is not NULL, else $VIRTPROF_STORE, else the packaged collector's. */
+const char *store_location(const char *given);
+
+struct store *store_open(const char *location, enum store_access access, struct error *error);
+void store_free(struct store *store);
+DEFINE_AUTO(store)
+
+/* One durable commit, of all the rows or none. Sets the outcome of each; any can be acknowledged.
+ */
+bool store_append(struct store *store, struct row *const *rows, size_t count, struct error *error);
+
+/* The highest batch that this guest ever stored of a run, even if it is pruned; 0 if none. */
+bool store_highest_batch(struct store *store, const char *guest, const uint8_t *run_id,
+                         uint64_t *number, struct error *error);
+
+struct store_limits {
+    int64_t keep_since; /* batches that ended before this time go; 0 keeps all */
+    uint64_t size;      /* in bytes; 0 for no cap */
+};
+
+struct store_pruning {
+    uint64_t batches; /* that went */
+    uint64_t size;    /* of the store afterwards */
+};
+
+/* Cheap when there is nothing to do, so it can be called every few seconds. */
+bool store_prune(struct store *store, const struct store_limits *limits,
+                 struct store_pruning *pruning, struct error *error);

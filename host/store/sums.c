@@ -1,0 +1,70 @@
+#include "host/store/sums.h"
+
+#include "common/array.h"
+
+#define VARINT_SIZE_LIMIT 10
+
+static void write_varint(struct buffer *out, uint64_t number)
+{
+    buffer_reserve(out, VARINT_SIZE_LIMIT);
+    for (; number >= 0x80; number >>= 7)
+        out->bytes[out->size++] = (uint8_t)(number | 0x80);
+    out->bytes[out->size++] = (uint8_t)number;
+}
+
+static int compare_groups(const struct stored_sum *one, const struct stored_sum *other)
+{
+    return COMPARE(one->thread, other->thread) ?: COMPARE(one->kind, other->kind);
+}
+
+static int compare_sums(const void *first, const void *second)
+{
+    const struct stored_sum *one = first, *other = second;
+
+    return compare_groups(one, other) ?: COMPARE(one->stack, other->stack);
+}
+
+static enum sum_form form_of(const struct stored_sum *sum, uint64_t period)
+{
+    if (sum->weight != sum->count * period)
+        return SUM_WEIGHED;
+    return sum->count == 1 ? SUM_SINGLE : SUM_COUNTED;
+}
+
+static void write_group(const struct stored_sum *sums, size_t count, uint64_t period,
+                        struct buffer *out)
+{
+    write_varint(out, sums->thread);
+    write_varint(out, sums->kind);
+    write_varint(out, count);
+    for (size_t i = 0; i < count; i++) {
+        enum sum_form form = form_of(&sums[i], period);
+
+        write_varint(out, (sums[i].stack - (i ? sums[i - 1].stack : 0)) * SUM_FORMS + form);
+        if (form != SUM_SINGLE)
+            write_varint(out, sums[i].count);
+        if (form == SUM_WEIGHED)
+            write_varint(out, sums[i].weight);
+    }
+}
+
+void sums_write(struct stored_sum *sums, size_t count, uint64_t period, struct buffer *out)
+{
+    array_sort(sums, count, sizeof(*sums), compare_sums);
+    for (size_t first = 0, end = 0; first < count; first = end) {
+        while (end < count && compare_groups(&sums[first], &sums[end]) == 0)
+            end++;
+        write_group(sums + first, end - first, period, out);
+    }
+}
+
+bool sums_next_group(struct sum_reader *reader)
+{
+    if (!cursor_left(&reader->cursor))
+        return false;
+    reader->sum.thread = cursor_uleb(&reader->cursor);
+    reader->sum.kind = cursor_uleb(&reader->cursor);
+    reader->sum.stack = 0;
+    reader->left_in_group = cursor_uleb(&reader->cursor);
+    return !reader->cursor.failed;
+}
