@@ -13,8 +13,10 @@ struct store_backend {
     struct store *(*open)(const char *location, enum store_access access, struct error *error);
     void (*close)(struct store *store);
     bool (*append)(struct store *store, struct row *const *rows, size_t count, struct error *error);
-    bool (*highest_batch)(struct store *store, const char *guest, const uint8_t *run_id,
-                          uint64_t *number, struct error *error);
+    bool (*find_run)(struct store *store, const char *guest, const uint8_t *run_id, uint64_t first,
+                     uint64_t last, struct store_run *run, struct error *error);
+    bool (*find_guests)(struct store *store, const uint8_t *run_id, struct intern *names,
+                        struct error *error);
     bool (*prune)(struct store *store, const struct store_limits *limits,
                   struct store_pruning *pruning, struct error *error);
 };

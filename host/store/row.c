@@ -187,6 +187,7 @@ static struct row *start_row(const Virtprof__Batch *batch, const struct row_orig
     row->guest = text_copy(origin->guest);
     memcpy(row->run_id, origin->run_id, RUN_ID_SIZE);
     row->number = batch->number;
+    row->fingerprint = origin->fingerprint;
     row->start = origin->host_time > 0 ? MIN(origin->host_time, START_LIMIT) : batch->start_wall_ns;
     row->duration = batch->duration_ns;
     row->clock_offset = row->start - batch->start_wall_ns;

@@ -41,13 +41,14 @@ struct row_sum {
 enum row_outcome {
     ROW_STORED,
     ROW_REPEATED, /* the store has it */
+    ROW_CLASHED,  /* the store has a batch of that number with another fingerprint, and keeps it */
     ROW_PRUNED,   /* the store had it, or later batches of its run, and let them go */
 };
 
 struct row {
     char *guest;
     uint8_t run_id[RUN_ID_SIZE];
-    uint64_t number;
+    uint64_t number, fingerprint;
     int64_t start, duration; /* by the host's clock */
     int64_t clock_offset;    /* the host's clock less the guest's */
     uint64_t period, sample_count;
@@ -65,6 +66,7 @@ struct row_origin {
     const char *guest;
     const uint8_t *run_id; /* RUN_ID_SIZE bytes */
     int64_t host_time;     /* of the batch's start; 0 to go by the guest's wall clock */
+    uint64_t fingerprint;  /* the agent's, to tell this batch from a clone's; or 0 */
 };
 
 /* `batch` is the one that `segment` took last. Fails only if the row is over a limit. */

@@ -24,7 +24,8 @@ static const char schema[] =
     "CREATE TABLE batches ("
     "  id INTEGER PRIMARY KEY, guest INTEGER NOT NULL, run INTEGER NOT NULL,"
     "  number INTEGER NOT NULL, start INTEGER NOT NULL, duration INTEGER NOT NULL,"
-    "  size INTEGER NOT NULL, details BLOB NOT NULL, sums BLOB NOT NULL, UNIQUE (run, number));"
+    "  fingerprint INTEGER NOT NULL, size INTEGER NOT NULL,"
+    "  details BLOB NOT NULL, sums BLOB NOT NULL, UNIQUE (run, number));"
     "CREATE INDEX batches_by_time ON batches (guest, start);"
     "CREATE TABLE symbols ("
     "  id INTEGER PRIMARY KEY, key BLOB NOT NULL UNIQUE, module_kind INTEGER NOT NULL,"
@@ -166,15 +167,54 @@ static void sqlite_close(struct store *store)
     free(store);
 }
 
-static bool sqlite_highest_batch(struct store *store, const char *guest, const uint8_t *run_id,
-                                 uint64_t *number, struct error *error)
+static void find_receipts(struct database *database, int64_t id, uint64_t first, uint64_t last,
+                          struct store_run *run)
+{
+    sqlite3_stmt *batches =
+        database_select(database, SQL("SELECT number, fingerprint FROM batches"
+                                      " WHERE run = ? AND number BETWEEN ? AND ? ORDER BY number",
+                                      SQL_NUMBER(id), SQL_NUMBER(MIN(first, INT64_MAX)),
+                                      SQL_NUMBER(MIN(last, INT64_MAX))));
+
+    while (database_next(database, batches))
+        ARRAY_PUSH(&run->receipts, (struct store_receipt){sqlite3_column_int64(batches, 0),
+                                                          sqlite3_column_int64(batches, 1)});
+}
+
+static bool sqlite_find_run(struct store *store, const char *guest, const uint8_t *run_id,
+                            uint64_t first, uint64_t last, struct store_run *run,
+                            struct error *error)
 {
     struct database *database = &sqlite_of(store)->database;
 
     database_begin_reading(database);
-    *number = database_number(database, SQL("SELECT highest_batch FROM runs, guests"
-                                            " WHERE run_id = ? AND guest = guests.id AND name = ?",
-                                            SQL_BLOB(run_id, RUN_ID_SIZE), SQL_TEXT(guest)));
+
+    sqlite3_stmt *runs = database_select(
+        database, SQL("SELECT runs.id, highest_batch, clock_offset FROM runs, guests"
+                      " WHERE run_id = ? AND guest = guests.id AND name = ?",
+                      SQL_BLOB(run_id, RUN_ID_SIZE), SQL_TEXT(guest)));
+
+    if (database_next(database, runs)) {
+        run->highest_batch = sqlite3_column_int64(runs, 1);
+        run->clock_offset = sqlite3_column_int64(runs, 2);
+        find_receipts(database, sqlite3_column_int64(runs, 0), first, last, run);
+    }
+    return database_end(database, error);
+}
+
+static bool sqlite_find_guests(struct store *store, const uint8_t *run_id, struct intern *names,
+                               struct error *error)
+{
+    struct database *database = &sqlite_of(store)->database;
+
+    database_begin_reading(database);
+
+    sqlite3_stmt *guests = database_select(
+        database, SQL("SELECT name FROM runs, guests WHERE run_id = ? AND guest = guests.id",
+                      SQL_BLOB(run_id, RUN_ID_SIZE)));
+
+    while (database_next(database, guests))
+        intern_add_text(names, database_text(guests, 0));
     return database_end(database, error);
 }
 
@@ -183,6 +223,7 @@ const struct store_backend sqlite_backend = {
     .open = sqlite_open,
     .close = sqlite_close,
     .append = sqlite_append,
-    .highest_batch = sqlite_highest_batch,
+    .find_run = sqlite_find_run,
+    .find_guests = sqlite_find_guests,
     .prune = sqlite_prune,
 };

@@ -138,15 +138,23 @@ static int64_t store_run(struct database *database, const uint8_t *run_id, int64
                                                 SQL_BLOB(run_id, RUN_ID_SIZE), SQL_NUMBER(guest)));
 }
 
+static bool can_be_same(uint64_t fingerprint, uint64_t other)
+{
+    return !fingerprint || !other || fingerprint == other;
+}
+
 static enum row_outcome append_row(struct sqlite_store *store, const struct row *row)
 {
     struct database *database = &store->database;
     int64_t guest = store_guest(database, row->guest);
     int64_t run = store_run(database, row->run_id, guest);
+    sqlite3_stmt *stored = database_select(
+        database, SQL("SELECT fingerprint FROM batches WHERE run = ? AND number = ?",
+                      SQL_NUMBER(run), SQL_NUMBER(row->number)));
 
-    if (database_number(database, SQL("SELECT 1 FROM batches WHERE run = ? AND number = ?",
-                                      SQL_NUMBER(run), SQL_NUMBER(row->number))))
-        return ROW_REPEATED;
+    if (database_next(database, stored))
+        return can_be_same(sqlite3_column_int64(stored, 0), row->fingerprint) ? ROW_REPEATED
+                                                                              : ROW_CLASHED;
     if (database_number(database, SQL("SELECT 1 FROM runs WHERE id = ? AND highest_pruned >= ?",
                                       SQL_NUMBER(run), SQL_NUMBER(row->number))))
         return ROW_PRUNED;
@@ -155,10 +163,11 @@ static enum row_outcome append_row(struct sqlite_store *store, const struct row 
     int64_t size = store_samples(store, row, &sums);
 
     size += BATCH_OVERHEAD + row->details.size + sums.size;
-    database_insert(database, SQL("INSERT INTO batches VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)",
+    database_insert(database, SQL("INSERT INTO batches VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
                                   SQL_NUMBER(guest), SQL_NUMBER(run), SQL_NUMBER(row->number),
                                   SQL_NUMBER(row->start), SQL_NUMBER(row->duration),
-                                  SQL_NUMBER(size), SQL_BLOB(row->details.bytes, row->details.size),
+                                  SQL_NUMBER(row->fingerprint), SQL_NUMBER(size),
+                                  SQL_BLOB(row->details.bytes, row->details.size),
                                   SQL_BLOB(sums.bytes, sums.size)));
     database_change(database,
                     SQL("UPDATE runs SET highest_batch = ?1, clock_offset = ?2"

@@ -45,10 +45,16 @@ bool store_append(struct store *store, struct row *const *rows, size_t count, st
     return store->backend->append(store, rows, count, error);
 }
 
-bool store_highest_batch(struct store *store, const char *guest, const uint8_t *run_id,
-                         uint64_t *number, struct error *error)
+bool store_find_run(struct store *store, const char *guest, const uint8_t *run_id, uint64_t first,
+                    uint64_t last, struct store_run *run, struct error *error)
 {
-    return store->backend->highest_batch(store, guest, run_id, number, error);
+    return store->backend->find_run(store, guest, run_id, first, last, run, error);
+}
+
+bool store_find_guests(struct store *store, const uint8_t *run_id, struct intern *names,
+                       struct error *error)
+{
+    return store->backend->find_guests(store, run_id, names, error);
 }
 
 bool store_prune(struct store *store, const struct store_limits *limits,

@@ -13,6 +13,7 @@
  */
 #pragma once
 
+#include "common/intern.h"
 #include "host/store/row.h"
 
 #define STORE_DEFAULT_LOCATION "/var/lib/virtprof"
@@ -35,9 +36,24 @@ DEFINE_AUTO(store)
  */
 bool store_append(struct store *store, struct row *const *rows, size_t count, struct error *error);
 
-/* The highest batch that this guest ever stored of a run, even if it is pruned; 0 if none. */
-bool store_highest_batch(struct store *store, const char *guest, const uint8_t *run_id,
-                         uint64_t *number, struct error *error);
+struct store_receipt {
+    uint64_t number, fingerprint;
+};
+
+/* What a store has of one guest's run. Starts as all zeros; the caller releases the receipts. */
+struct store_run {
+    uint64_t highest_batch; /* ever stored, even if it has been pruned since; 0 if there is none */
+    int64_t clock_offset;   /* that batch's: the host's clock less the guest's */
+    ARRAY(struct store_receipt) receipts;
+};
+
+/* Gives receipts, in order, for the batches from `first` to `last` that the store has. */
+bool store_find_run(struct store *store, const char *guest, const uint8_t *run_id, uint64_t first,
+                    uint64_t last, struct store_run *run, struct error *error);
+
+/* Adds the name of each guest that has stored a run under this id. */
+bool store_find_guests(struct store *store, const uint8_t *run_id, struct intern *names,
+                       struct error *error);
 
 struct store_limits {
     int64_t keep_since; /* batches that ended before this time go; 0 keeps all */
