@@ -1,6 +1,6 @@
 #!/bin/sh
-# unpack.sh KIND ARCH [PACKAGE...]: prints the path of a folder in which Debian packages for ARCH
-# (x86_64 or arm64) lie unpacked. Nothing is installed, and no privilege is needed.
+# unpack.sh KIND ARCH [--release NAME] [PACKAGE...]: prints the path of a folder in which Debian
+# packages for ARCH (x86_64 or arm64) lie unpacked. It installs nothing, and needs no privilege.
 #
 #   sysroot   the libraries that the agent and the workloads link with
 #   kernel    one kernel package: the distribution's default, unless one is named
@@ -53,17 +53,28 @@ versioned() {
     apt-cache -c "$work/apt.conf" depends "$1" | sed -n "s/^ *Depends: \($2[0-9].*\)/\1/p" | head -n 1
 }
 
+# Another Debian release, from the same mirror.
+switch_release() {
+    # shellcheck disable=SC2016 # apt expands this
+    mirror=$(apt-get -c "$work/apt.conf" indextargets --format '$(REPO_URI)' 'Label: Debian' | head -n 1)
+    sources=$work/release.list
+    echo "deb $mirror $release main" >"$sources"
+    write_apt_settings >"$work/apt.conf"
+    apt_get update
+}
+
 # shellcheck disable=SC2086 # $packages is a list
 download() {
     apt_get update || true # a source without this architecture need not matter
+    [ -z "$release" ] || switch_release || return
     case $kind in
     sysroot)
         gcc=$(versioned gcc gcc-)
         apt_get install --download-only "libstdc++-${gcc#gcc-}-dev" $packages
         ;;
     kernel)
-        image=${packages:-$(versioned "linux-image-$debian_arch" linux-image-)}
-        (cd "$work/archives" && apt_get download "${image:-linux-image-$debian_arch}")
+        image=$(versioned "${packages:=linux-image-$debian_arch}" linux-image-)
+        (cd "$work/archives" && apt_get download "${image:-$packages}")
         ;;
     root)
         apt_get install --download-only $packages
@@ -87,10 +98,14 @@ unpack() {
     done
 }
 
-usage="usage: unpack.sh sysroot|kernel|root x86_64|arm64 [PACKAGE...]"
+usage="usage: unpack.sh sysroot|kernel|root x86_64|arm64 [--release NAME] [PACKAGE...]"
 [ $# -ge 2 ] || fail "too few arguments" "$usage"
-kind=$1 arch=$2
+kind=$1 arch=$2 release=
 shift 2
+if [ "${1-}" = --release ]; then
+    release=${2:?$usage}
+    shift 2
+fi
 case $kind in
 sysroot) packages="$SYSROOT_PACKAGES $*" ;;
 kernel | root) packages=$* ;;
@@ -104,7 +119,7 @@ esac
 
 cache=$(realpath -m "${VIRTPROF_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/virtprof}")
 sources=${VIRTPROF_APT_SOURCES:+$(realpath -e "$VIRTPROF_APT_SOURCES")}
-recipe=$({ echo "$packages" && cat "${sources:-/dev/null}"; } | sha256sum | cut -c 1-10)
+recipe=$({ echo "$release$packages" && cat "${sources:-/dev/null}"; } | sha256sum | cut -c 1-10)
 result=$cache/$kind-$arch-$recipe
 state=$cache/apt-$arch
 work=$state/work

@@ -3,6 +3,8 @@
 import pytest
 
 from .guest import Guest
+from .parts import Kernel
+from .server import Server
 
 
 @pytest.hookimpl(hookwrapper=True)
@@ -29,6 +31,24 @@ def arm_guest():
 @pytest.fixture(scope="session")
 def arm_pmu_guest():
     with Guest("arm64", pmu=True) as guest:
+        yield guest
+
+
+@pytest.fixture(scope="session")
+def old_guest():
+    """Debian 11's Linux 5.10."""
+    try:
+        kernel = Kernel("x86_64", release="bullseye")
+    except AssertionError as failure:
+        pytest.skip(f"mirrors drop a release some time after its end of life: {failure}")
+    with Guest("x86_64", vcpus=2, kernel=kernel) as guest:
+        yield guest
+
+
+@pytest.fixture(scope="session")
+def server():
+    """Debian with systemd and sshd."""
+    with Server() as guest:
         yield guest
 
 

@@ -8,7 +8,6 @@ import itertools
 import pathlib
 import shlex
 import shutil
-import signal as signals
 import subprocess
 import tempfile
 
@@ -95,7 +94,7 @@ class Job:
 
     def kill(self):
         """Ends it, and what it started."""
-        self.guest.run(f"kill -{int(signals.SIGKILL)} -{self.pid}", status=None)
+        self.guest.run(f"kill -9 -{self.pid}", status=None)
         self.finish(status=None)
 
     def __enter__(self):
@@ -201,8 +200,9 @@ class Guest:
         """Builds a program of tests/workloads, puts it in the guest, and returns its path there."""
         program = parts.workload(self.arch, source, *flags)
         path = f"/workloads/{program.parent.name}/{program.name}"
-        return path if self.run(f"test -e {path}", status=None).returncode == 0 else self.put(
-            program, path)
+        if self.run(f"test -e {path}", status=None).returncode != 0:
+            self.put(program, path)
+        return path
 
     def close(self):
         if self.process:

@@ -47,10 +47,11 @@ def runtime_libraries(arch):
 
 
 class Kernel:
-    """A Debian kernel package; by default, the distribution's usual one."""
+    """Debian's usual kernel, of this machine's release or of another; or one named package."""
 
-    def __init__(self, arch, *package):
-        self.folder = unpacked("kernel", arch, *package)
+    def __init__(self, arch, *package, release=None):
+        choice = ("--release", release, *package) if release else package
+        self.folder = unpacked("kernel", arch, *choice)
         self.image = next(self.folder.glob("boot/vmlinuz-*"))
 
     def modules(self, names):
@@ -68,7 +69,8 @@ class Kernel:
             contents = files[name].read_bytes()
             if files[name].suffix == ".xz":
                 contents = lzma.decompress(contents)
-            for needed in re.findall(r"[\w-]+", re.search(rb"depends=(.*?)\0", contents)[1].decode()):
+            depends = re.search(rb"depends=(.*?)\0", contents)[1].decode()
+            for needed in filter(None, depends.split(",")):
                 add(needed)
             found[name] = contents
 

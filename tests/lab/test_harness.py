@@ -51,6 +51,10 @@ def test_guest_shows_the_vendor_firmware_and_modules_it_was_given(boot):
     assert "overlay" in guest.run("cat /proc/filesystems").stdout
 
 
+def test_old_guest_runs_an_old_kernel(old_guest):
+    assert old_guest.run("uname -r").stdout.startswith("5.10.")
+
+
 def test_pointer_authentication_can_be_turned_on(boot):
     assert " paca" in boot("arm64", pauth=True).run("cat /proc/cpuinfo").stdout
 
@@ -62,3 +66,16 @@ def test_bare_initramfs_runs_its_script_and_powers_off(tmp_path):
                "-initrd", tmp_path / "initramfs", "-append", kernel_command_line(NATIVE),
                timeout=PATIENCE)
     assert "hello" in done.stdout
+
+
+def test_server_runs_a_service_under_an_account_of_its_own(server):
+    server.run("systemd-run --unit=napper --uid=user --service-type=exec sleep 1000")
+    pid = server.run("systemctl show -P MainPID napper").stdout.strip()
+    assert server.run(f"cat /proc/{pid}/cgroup").stdout == "0::/system.slice/napper.service\n"
+    assert server.run(f"stat -c %U /proc/{pid}").stdout == "user\n"
+    server.run("systemctl stop napper")
+
+
+def test_server_answers_ssh_for_root_and_for_a_user(server):
+    assert run("ssh", "lab", "id -un", env=server.ssh_environment).stdout == "root\n"
+    assert run("ssh", "user@lab", "id -un", env=server.ssh_environment).stdout == "user\n"
