@@ -2,12 +2,21 @@
 # make setup GOALS   first installs the packages that those goals need
 # make demo          profiles real processes through agent, collector and report
 # make test          unit and end-to-end tests; test-lab boots real guests
+# make agent         the static agent alone, for ARCH=x86_64 or arm64
 # make lint, format, bench, install, clean
 
 MAKEFLAGS += --no-builtin-rules --no-print-directory
 .DELETE_ON_ERROR:
 .SECONDARY:
 .DEFAULT_GOAL := all
+
+# Use every core, unless the command line says otherwise or `clean` must come first.
+ifeq ($(MAKELEVEL),0)
+MAKEFLAGS += -j$(shell nproc 2>/dev/null || echo 1)
+endif
+ifneq ($(filter clean,$(MAKECMDGOALS)),)
+.NOTPARALLEL:
+endif
 
 BUILD ?= build
 PREFIX ?= /usr/local
@@ -89,4 +98,4 @@ clean:
 
 include tests/tests.mk $(wildcard tests/*/*.mk packaging/*.mk)
 
--include $(shell find $(BUILD)/objects $(BUILD)/generated -name '*.d' 2>/dev/null)
+-include $(shell find $(BUILD)/objects $(BUILD)/generated $(BUILD)/tidy -name '*.d' 2>/dev/null)

@@ -73,7 +73,8 @@ download() {
         apt_get install --download-only "libstdc++-${gcc#gcc-}-dev" $packages
         ;;
     kernel)
-        image=$(versioned "${packages:=linux-image-$debian_arch}" linux-image-)
+        packages=${packages:-linux-image-$debian_arch}
+        image=$(versioned "$packages" linux-image-)
         (cd "$work/archives" && apt_get download "${image:-$packages}")
         ;;
     root)

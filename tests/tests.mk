@@ -7,7 +7,7 @@ PYTEST = VIRTPROF_BUILD=$(abspath $(BUILD)) $(PYTHON) -m pytest $(PYTEST_FLAGS)
 UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/test_*.c))
 UNIT_SUPPORT := $(call objects_of,$(filter-out tests/unit/test_%,$(wildcard tests/unit/*.c)))
 
-.PHONY: test unit-tests lint format
+.PHONY: test unit-tests sanitized-unit-tests lint format
 
 unit-tests: $(UNIT_TESTS)
 
@@ -15,8 +15,10 @@ $(BUILD)/tests/support.a: $(UNIT_SUPPORT)
 $(BUILD)/tests/unit/%: $(BUILD)/objects/tests/unit/%.o $(BUILD)/tests/support.a $(BUILD)/host.a $(BUILD)/agent.a
 	$(call say,LINK) $(CC) $(ALL_LDFLAGS) -o $@ $^ $(HOST_LIBS) -lcmocka
 
-test: all unit-tests
+sanitized-unit-tests:
 	@$(MAKE) BUILD=$(BUILD)/asan SANITIZE=address,undefined unit-tests
+
+test: all unit-tests sanitized-unit-tests
 	$(PYTEST) tests/unit tests/e2e
 
 in_tree = $(shell find common probe proto report agent host tests packaging -name '$(1)' 2>/dev/null)
@@ -24,11 +26,27 @@ in_tree = $(shell find common probe proto report agent host tests packaging -nam
 format:
 	@clang-format -i $(call in_tree,*.[ch])
 
-# `make build/tidy/common/map.c` checks one file.
-$(BUILD)/tidy/%: % .clang-tidy | $(GENERATED)
-	$(call say,TIDY) clang-tidy --quiet $< -- $(ALL_CPPFLAGS) -std=gnu11 >$@ 2>&1 || { cat $@; false; }
+# `make build/tidy/common/map.c` checks one file. clang-tidy writes no list of headers itself.
+TIDY_FLAGS = $(ALL_CPPFLAGS) -std=gnu11
+$(BUILD)/tidy/%.bpf.c: TIDY_FLAGS = $(BPF_FLAGS)
+$(BUILD)/tidy/%.c: %.c .clang-tidy | $(GENERATED)
+	@mkdir -p $(@D) && $(CLANG) $(TIDY_FLAGS) -MM -MP -MT $@ -MF $@.d $<
+	$(call say,TIDY) clang-tidy --quiet $< -- $(TIDY_FLAGS) >$@ 2>&1 || { cat $@; false; }
 
-lint: $(addprefix $(BUILD)/tidy/,$(filter-out %.bpf.c,$(call in_tree,*.c)))
+LINTERS := lint-layout lint-warnings lint-tidy lint-python lint-shell
+.PHONY: $(LINTERS)
+lint: $(LINTERS)
+
+lint-layout:
 	@clang-format --dry-run --Werror $(call in_tree,*.[ch])
+
+lint-warnings:
 	@$(MAKE) BUILD=$(BUILD)/strict WERROR=-Werror all unit-tests
-	$(PYTHON) -m flake8 tests
+
+lint-tidy: $(addprefix $(BUILD)/tidy/,$(call in_tree,*.c))
+
+lint-python:
+	@$(PYTHON) -m flake8 tests
+
+lint-shell:
+	@shellcheck .ci/run $(call in_tree,*.sh)
