@@ -1,0 +1,46 @@
+/* Who the caller is, and who a process belongs to. */
+#pragma once
+
+#include "common/base.h"
+
+/* What a seccomp filter does with a system call. */
+enum gate {
+    GATE_OPEN,
+    GATE_SHUT,
+    GATE_FATAL, /* ends the caller, as systemd's filters do by default */
+};
+
+struct identity {
+    uid_t uid;
+    char name[40]; /* the number, if /etc/passwd has no name for it */
+};
+
+struct access {
+    struct identity user;
+    gid_t gid;
+    uint64_t capabilities;  /* effective: a bit for each CAP_ */
+    bool in_user_namespace; /* where they count for nothing with perf */
+    bool has_seccomp;
+    enum gate perf_gate, ptrace_gate, bpf_gate;
+    uint64_t lock_limit; /* RLIMIT_MEMLOCK; UINT64_MAX for none */
+    uint64_t descriptor_limit, descriptor_hard_limit;
+};
+
+void access_gather(struct access *access);
+/* Whether a capability holds for the whole machine. */
+bool access_has(const struct access *access, unsigned capability);
+
+struct subject {
+    pid_t pid;
+    bool exists;
+    char name[64]; /* safe to print */
+    struct identity owner;
+    bool has_mixed_ids; /* real, effective and saved differ, as after set-user-ID */
+    gid_t gid;
+    bool is_zombie, is_kernel_thread, is_dumpable;
+    uint64_t capabilities; /* permitted */
+    pid_t tracer;
+    char tracer_name[64];
+};
+
+void subject_gather(pid_t pid, struct subject *subject);

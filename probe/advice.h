@@ -1,0 +1,15 @@
+/* What would get more out of this machine. A remedy is a sentence, then any lines to paste. */
+#pragma once
+
+#include "probe/survey.h"
+
+/* How to get a PMU on this platform, or that there is no way. */
+void advise_on_pmu(const struct survey *survey, struct buffer *remedy);
+
+struct remedies {
+    char items[8][768];
+    size_t count;
+};
+
+/* All that apply, the most pressing first. Needs a thorough survey, or that of a capture. */
+void advise(const struct survey *survey, struct remedies *remedies);

@@ -1,0 +1,287 @@
+#include "probe/refusal.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <inttypes.h>
+#include <linux/capability.h>
+#include <string.h>
+
+/* How to let each sampler's system call through a container's filter. */
+static const struct {
+    const char *perf, *ptrace;
+} container_remedies[] = {
+    [CONTAINER_DOCKER] = {"start the container with: docker run --cap-add PERFMON",
+                          "start the container with: docker run --cap-add SYS_PTRACE"},
+    [CONTAINER_PODMAN] = {"start the container with: podman run --cap-add PERFMON,SYS_ADMIN",
+                          "start the container with: podman run --cap-add SYS_PTRACE"},
+    [CONTAINER_KUBERNETES] =
+        {"give the container: securityContext: {capabilities: {add: [PERFMON]}}",
+         "give the container: securityContext: {capabilities: {add: [SYS_PTRACE]}}"},
+    [CONTAINER_LXC] = {"allow perf_event_open in the file that lxc.seccomp.profile names",
+                       "allow ptrace in the file that lxc.seccomp.profile names"},
+    [CONTAINER_OTHER] = {"give the container CAP_PERFMON, and let it call perf_event_open",
+                         "give the container CAP_SYS_PTRACE, and let it call ptrace"},
+};
+
+const char *errno_name(int code)
+{
+    const char *name = strerrorname_np(code);
+
+    return name ? name : "an unknown error";
+}
+
+static bool is_denial(int code)
+{
+    return code == EACCES || code == EPERM;
+}
+
+static const char *system_call_of(enum sampler_kind sampler)
+{
+    return sampler == SAMPLER_PTRACE ? "ptrace" : "perf_event_open";
+}
+
+static const char *container_remedy(const struct survey *survey, enum sampler_kind sampler)
+{
+    enum container container = survey->platform.container;
+
+    return sampler == SAMPLER_PTRACE ? container_remedies[container].ptrace
+                                     : container_remedies[container].perf;
+}
+
+/* Each blame_ function returns whether it found the cause, and then has filled the error. */
+
+static bool blame_descriptors(const struct access *access, int code, struct error *error)
+{
+    if (code == ENFILE) {
+        error_set(error, "the machine has as many open files as fs.file-max allows");
+        error_remedy(error, "raise it: sudo sysctl fs.file-max=10000000");
+    } else if (code == EMFILE) {
+        error_set(error, "the limit of %" PRIu64 " open files (RLIMIT_NOFILE) is used up",
+                  access->descriptor_limit);
+        if (access->descriptor_limit < access->descriptor_hard_limit)
+            error_remedy(error, "raise it: ulimit -n %" PRIu64, access->descriptor_hard_limit);
+        else
+            error_remedy(error, "raise it for this shell: sudo prlimit --pid $$ --nofile=%" PRIu64,
+                         MAX(2 * access->descriptor_limit, 65536));
+    }
+    return code == ENFILE || code == EMFILE;
+}
+
+static bool blame_kernel(const struct survey *survey, enum sampler_kind sampler, int code,
+                         struct error *error)
+{
+    enum kernel kernel = survey->platform.kernel;
+
+    if (kernel == KERNEL_GVISOR) {
+        error_set(error, "gVisor does not offer %s", system_call_of(sampler));
+        error_remedy(error, "run the container without gVisor: docker run --runtime runc");
+    } else if (kernel == KERNEL_WSL1) {
+        error_set(error, "WSL1 does not offer %s", system_call_of(sampler));
+        error_remedy(error, "convert it, in Windows: wsl --set-version DISTRIBUTION 2");
+    } else if (code == ENOSYS && sampler != SAMPLER_PTRACE &&
+               !survey->evidence.files[FILE_PARANOID]) {
+        error_set(error, "this kernel was built without perf events");
+        error_remedy(error, "boot a kernel that has CONFIG_PERF_EVENTS=y");
+    } else {
+        return false;
+    }
+    return true;
+}
+
+static bool blame_seccomp(const struct survey *survey, enum sampler_kind sampler,
+                          struct error *error)
+{
+    const struct access *access = &survey->access;
+    const char *call = system_call_of(sampler), *remedy = container_remedy(survey, sampler);
+
+    if ((sampler == SAMPLER_PTRACE ? access->ptrace_gate : access->perf_gate) == GATE_OPEN)
+        return false;
+    error_set(error, "a seccomp filter refuses %s", call);
+    if (remedy)
+        error_remedy(error, "%s", remedy);
+    else
+        error_remedy(error,
+                     "allow the call where the filter is set\n"
+                     "in a systemd unit: SystemCallFilter=%s\n"
+                     "for a container: docker run --cap-add %s",
+                     call, sampler == SAMPLER_PTRACE ? "SYS_PTRACE" : "PERFMON");
+    return true;
+}
+
+/* Debian's 3 and Ubuntu's 4 shut out all but CAP_SYS_ADMIN. Other kernels take them for 2. */
+static bool blame_paranoia(const struct survey *survey, struct error *error)
+{
+    int64_t level = evidence_number(&survey->evidence, FILE_PARANOID);
+    const struct access *access = &survey->access;
+
+    if (level < 3 || access_has(access, CAP_SYS_ADMIN))
+        return false;
+    error_set(
+        error, "kernel.perf_event_paranoid is %" PRId64 ", which keeps perf_event_open from %s",
+        level,
+        access_has(access, CAP_PERFMON) || access->user.uid == 0 ? "all who lack CAP_SYS_ADMIN"
+                                                                 : "ordinary users");
+    error_remedy(error, "%s: sudo sysctl kernel.perf_event_paranoid=2",
+                 survey->platform.container
+                     ? "on the container's host, let users profile their "
+                       "own programs"
+                     : "run as root, or let users profile their own programs");
+    return true;
+}
+
+/* Scope 1 lets a process trace its descendants, so it is no obstacle for the caller's own child. */
+static bool blame_yama(const struct survey *survey, bool is_child, struct error *error)
+{
+    int64_t scope = evidence_number(&survey->evidence, FILE_PTRACE_SCOPE);
+
+    if (scope >= 3) {
+        error_set(error, "kernel.yama.ptrace_scope is 3, which forbids ptrace to everyone");
+        error_remedy(error, "only a reboot lowers it: first take the setting out of /etc/sysctl.d");
+        return true;
+    }
+    if (scope < (is_child ? 2 : 1) || has_bit(survey->access.capabilities, CAP_SYS_PTRACE))
+        return false;
+    error_set(error, "kernel.yama.ptrace_scope is %" PRId64 ", which %s", scope,
+              scope == 1 ? "allows ptrace only on a program that virtprof starts"
+                         : "keeps ptrace from all who lack CAP_SYS_PTRACE");
+    error_remedy(error, "%s",
+                 "run as root, or lift the rule: sudo sysctl kernel.yama.ptrace_scope=0");
+    if (scope == 1)
+        error_remedy(error,
+                     "start it under the profiler: %s record -- COMMAND\n"
+                     "or run as root, or lift the rule: sudo sysctl kernel.yama.ptrace_scope=0",
+                     program_invocation_short_name);
+    return true;
+}
+
+static bool blame_state(const struct subject *subject, enum sampler_kind sampler,
+                        struct error *error)
+{
+    if (subject->is_zombie) {
+        error_set(error, "it has exited");
+    } else if (sampler == SAMPLER_PTRACE && subject->is_kernel_thread) {
+        error_set(error, "it is a kernel thread, which ptrace cannot stop");
+    } else if (sampler == SAMPLER_PTRACE && subject->tracer) {
+        error_set(error, "%d (%s) is tracing it, and a process can have only one tracer",
+                  subject->tracer, subject->tracer_name);
+        error_remedy(error, "detach %s first", subject->tracer_name);
+    } else {
+        return false;
+    }
+    return true;
+}
+
+static void advise_privilege(const struct survey *survey, const struct subject *subject,
+                             struct error *error)
+{
+    const char *remedy = container_remedy(survey, SAMPLER_PTRACE);
+
+    if (survey->access.user.uid != 0)
+        error_remedy(error, "run as root: sudo %s record -p %d", program_invocation_short_name,
+                     subject->pid);
+    else
+        error_remedy(error, "%s", remedy ? remedy : "run with the capability CAP_SYS_PTRACE");
+}
+
+/* The checks of ptrace_may_access(), which guards perf and /proc/PID/maps as well. */
+static bool blame_owner(const struct survey *survey, const struct subject *subject,
+                        struct error *error)
+{
+    const struct access *access = &survey->access;
+    const struct identity *owner = &subject->owner;
+    bool is_plain = subject->is_dumpable && !subject->has_mixed_ids && !subject->capabilities;
+
+    if (access_has(access, CAP_SYS_PTRACE))
+        return false;
+    if (owner->uid != access->user.uid)
+        error_set(error, "it belongs to user %s, and you are %s%s", owner->name, access->user.name,
+                  access->user.uid == 0 ? " without CAP_SYS_PTRACE" : "");
+    else if (subject->has_mixed_ids)
+        error_set(error, "it runs set-user-ID or set-group-ID");
+    else if (subject->gid != access->gid)
+        error_set(error, "it runs in group %u, and you in group %u", subject->gid, access->gid);
+    else if (subject->capabilities & ~access->capabilities)
+        error_set(error, "it has capabilities that you lack");
+    else if (!subject->is_dumpable)
+        error_set(error, "it is not dumpable: it changed its user, or asked not to be inspected");
+    else
+        return false;
+
+    if (owner->uid != access->user.uid && owner->uid != 0 && access->user.uid != 0 && is_plain)
+        error_remedy(error, "run as root, or as %s: sudo -u %s%s %s record -p %d", owner->name,
+                     isdigit((unsigned char)*owner->name) ? "\\#" : "", owner->name,
+                     program_invocation_short_name, subject->pid);
+    else
+        advise_privilege(survey, subject, error);
+    return true;
+}
+
+static void blame_the_rest(enum sampler_kind sampler, int code, struct error *error)
+{
+    error_system(error, code, "%s gave %s", system_call_of(sampler), errno_name(code));
+    if (is_denial(code))
+        error_remedy(error, "a security module such as SELinux or AppArmor may forbid it; "
+                            "look for a denial: sudo dmesg | grep -i denied");
+    else if (code == EBUSY)
+        error_remedy(error, "another profiler holds the PMU: end it, or use --sampler timer");
+}
+
+/* What stands in the way whatever the target. */
+static bool blame_machine(const struct survey *survey, enum sampler_kind sampler, int code,
+                          struct error *error)
+{
+    return blame_descriptors(&survey->access, code, error) ||
+           blame_kernel(survey, sampler, code, error) || blame_seccomp(survey, sampler, error);
+}
+
+bool refusal_of_sampler(const struct survey *survey, enum sampler_kind sampler, int code,
+                        struct error *error)
+{
+    bool is_known =
+        blame_machine(survey, sampler, code, error) ||
+        (is_denial(code) && (sampler == SAMPLER_PTRACE ? blame_yama(survey, true, error)
+                                                       : blame_paranoia(survey, error)));
+
+    if (!is_known)
+        blame_the_rest(sampler, code, error);
+    error->code = code;
+    return false;
+}
+
+bool refusal_of_ring(const struct survey *survey, int code, struct error *error)
+{
+    if (code != EPERM)
+        return error_system(error, code, "the kernel gave perf no ring buffer");
+    error_set(error,
+              "the locked memory for perf's buffers is used up (kernel.perf_event_mlock_kb is "
+              "%" PRId64 ", RLIMIT_MEMLOCK %" PRIu64 " KiB)",
+              MAX(evidence_number(&survey->evidence, FILE_MLOCK_KB), 0),
+              survey->access.lock_limit / KIB);
+    error->code = code;
+    return error_remedy(error, "end your other profilers, or allow more: "
+                               "sudo sysctl kernel.perf_event_mlock_kb=8192");
+}
+
+static bool blame_rules(const struct survey *survey, const struct subject *subject,
+                        enum sampler_kind sampler, struct error *error)
+{
+    /* The owner comes first: no sysctl opens another user's process. */
+    return blame_owner(survey, subject, error) ||
+           (sampler == SAMPLER_PTRACE ? blame_yama(survey, false, error)
+                                      : blame_paranoia(survey, error));
+}
+
+bool refusal_of_process(const struct survey *survey, const struct subject *subject,
+                        enum sampler_kind sampler, int code, struct error *error)
+{
+    if (!subject->exists && (code == ESRCH || code == ENOENT))
+        error_set(error, "there is no such process");
+    else if (!blame_machine(survey, sampler, code, error) &&
+             !blame_state(subject, sampler, error) &&
+             !(is_denial(code) && subject->exists && blame_rules(survey, subject, sampler, error)))
+        refusal_of_sampler(survey, sampler, code, error);
+    error->code = code;
+    if (!*subject->name)
+        return error_prefix(error, "cannot profile %d", subject->pid);
+    return error_prefix(error, "cannot profile %d (%s)", subject->pid, subject->name);
+}
