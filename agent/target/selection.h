@@ -1,6 +1,7 @@
 /* Which processes the user asked for. Their threads and descendants come with them. */
 #pragma once
 
+#include "agent/target/cgroup.h"
 #include "common/array.h"
 #include "common/error.h"
 
@@ -8,7 +9,7 @@ struct selection {
     pid_list pids;
     string_list names; /* shell patterns */
     string_list units;
-    string_list cgroups;
+    ARRAY(struct cgroup) cgroups;
     bool all;
     char **command; /* to run and profile; ends with NULL. Or NULL. */
 };
@@ -16,18 +17,24 @@ struct selection {
 bool selection_is_empty(const struct selection *selection);
 /* Whether it can come to match processes that do not exist yet. */
 bool selection_is_live(const struct selection *selection);
+void selection_add_cgroup(struct selection *selection, const char *typed);
 
-/* Refuses a unit or cgroup that cannot be meant. */
-bool selection_check(const struct selection *selection, struct error *error);
 /* Whether a running process is named by `names`, `units`, `cgroups` or `all`. */
 bool selection_matches(const struct selection *selection, pid_t pid);
 /* The same by the kernel's short name alone, for a process that may be gone already. */
 bool selection_matches_name(const struct selection *selection, const char *name);
 
 /*
- * Appends the running processes that are selected, with their descendants, but never this one
- * unless it is asked for by PID or by `all`. A thread's id stands for its process.
+ * Appends the running processes that match, or that descend from one that matches or is in
+ * `found` already. `pids` play no part, as they may have been reused. This process is left out,
+ * unless `all` is set.
  */
 void selection_find(const struct selection *selection, pid_list *found);
-/* The first selection_find() of a run: warns of PIDs that have gone, and fails if none is left. */
+
+/*
+ * Starts a run's list, from `pids` too; a thread's id stands for its process. Warns of each PID
+ * that has gone. Finding nothing fails, unless there is a command or the selection is live.
+ */
 bool selection_find_first(const struct selection *selection, pid_list *found, struct error *error);
+/* Words the failure of a live selection to match anything. Returns false. */
+bool selection_explain_no_match(const struct selection *selection, struct error *error);

@@ -18,6 +18,8 @@ struct task_status {
 /* False if there is no such thread. */
 bool task_read_status(pid_t pid, pid_t tid, struct task_status *status);
 bool task_has_ended(const struct task_status *status);
+/* The status of its main thread; false unless some thread of the process still lives. */
+bool task_read_live_process(pid_t pid, struct task_status *status);
 /* The process that a thread belongs to, or 0 if it has gone. */
 pid_t task_process_of(pid_t tid);
 

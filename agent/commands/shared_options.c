@@ -1,0 +1,81 @@
+#include "agent/commands/shared_options.h"
+
+#include "common/parse.h"
+#include "common/text.h"
+#include "probe/assessment.h"
+
+#include <signal.h>
+
+#define HIGHEST_FREQUENCY 100000 /* the kernel's timer fires at most every 10 us */
+#define LONGEST_PERIOD (UINT64_C(1) << 40)
+
+static bool option_cgroup(void *targets, const char *text, struct error *error)
+{
+    if (!option_text(&text, text, error))
+        return false;
+    selection_add_cgroup(targets, text);
+    return true;
+}
+
+const struct option_spec target_options[] = {
+    {"pid", 'p', "PID[,PID...]", option_pids, offsetof(struct selection, pids),
+     "these processes, with their threads and children", option_looks_like_pids},
+    {"name", 0, "PATTERN", option_texts, offsetof(struct selection, names),
+     "processes whose name or program fits this shell pattern, also those that start later", NULL},
+    {"unit", 0, "UNIT", option_texts, offsetof(struct selection, units),
+     "a systemd unit's processes, across restarts", NULL},
+    {"cgroup", 0, "PATH", option_cgroup, 0,
+     "the processes in and below a cgroup, such as a container's", NULL},
+    {"all", 'a', NULL, option_flag, offsetof(struct selection, all),
+     "every process, and the kernel's threads", NULL},
+    {0},
+};
+
+static bool option_frequency(void *field, const char *text, struct error *error)
+{
+    uint64_t frequency;
+
+    if (!parse_number(text, 1, HIGHEST_FREQUENCY, &frequency, error))
+        return false;
+    *(uint32_t *)field = frequency;
+    return true;
+}
+
+static bool option_period(void *field, const char *text, struct error *error)
+{
+    return parse_number(text, 1, LONGEST_PERIOD, field, error);
+}
+
+static bool option_sampler(void *field, const char *text, struct error *error)
+{
+    bool is_auto = text_equal(text, "auto");
+
+    *(const char **)field = is_auto ? NULL : text;
+    return is_auto || sampler_named(text) != SAMPLER_NONE ||
+           error_usage(error, "'%s' is none of auto, hardware, timer and ptrace", text);
+}
+
+const struct option_spec sampling_options[] = {
+    {"frequency", 'F', "HZ", option_frequency, offsetof(struct sampling_options, frequency),
+     "samples for each second that a thread runs", NULL},
+    {"event", 'e', "EVENT", option_text, offsetof(struct sampling_options, event),
+     "sample this event, such as cycles or page-faults; 'probe --events' lists those that work",
+     NULL},
+    {"period", 'c', "PERIOD", option_period, offsetof(struct sampling_options, period),
+     "one sample every PERIOD events, in place of -F", NULL},
+    {"sampler", 0, "SAMPLER", option_sampler, offsetof(struct sampling_options, sampler),
+     "auto (the default), hardware, timer or ptrace; one that is named never falls back", NULL},
+    {0},
+};
+
+bool targets_finish(struct selection *targets, const struct arguments *arguments, bool required,
+                    struct error *error)
+{
+    if (arguments->operand_count)
+        targets->command = arguments->operands;
+    if (!required || !selection_is_empty(targets))
+        return true;
+    error_usage(error, "no target was given");
+    return error_remedy(error, "give -p PID, --name PATTERN, --unit UNIT, --cgroup PATH or --all, "
+                               "or a command after --");
+}

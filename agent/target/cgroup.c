@@ -1,0 +1,124 @@
+#include "agent/target/cgroup.h"
+
+#include "common/text.h"
+
+#include <fnmatch.h>
+#include <string.h>
+
+/* The part of `path` from `folder` down, or NULL if it lies elsewhere. */
+static const char *below(const char *folder, const char *path)
+{
+    size_t size = strlen(folder);
+
+    return text_starts_with(path, folder) && (path[size] == '/' || !path[size]) ? path + size
+                                                                                : NULL;
+}
+
+static bool has_word(const char *list, const char *word)
+{
+    AUTO_FREE char *wrapped_list = text_format(",%s,", list);
+    AUTO_FREE char *wrapped_word = text_format(",%s,", word);
+
+    return strstr(wrapped_list, wrapped_word);
+}
+
+/* A version 1 mount's options name its controllers among other things. */
+static char *controller_among(char *options)
+{
+    static const char *const others[] = {"rw", "ro", "xattr", "seclabel", "noprefix"};
+
+    for (const char *option; (option = strsep(&options, ","));) {
+        bool is_other = strchr(option, '=') && !text_starts_with(option, "name=");
+
+        TABLE_EACH (other, others)
+            is_other |= text_equal(option, *other);
+        if (!is_other)
+            return text_copy(option);
+    }
+    return NULL;
+}
+
+/* A line is: ID PARENT DEVICE ROOT MOUNT_POINT OPTIONS... - TYPE SOURCE SUPER_OPTIONS */
+static void try_mount(char *line, const char *path, struct cgroup *group)
+{
+    char *head[5], *tail = strstr(line, " - ");
+
+    if (!tail)
+        return;
+    tail += strlen(" - ");
+    TABLE_EACH (field, head)
+        *field = strsep(&line, " ");
+
+    const char *type = strsep(&tail, " "), *rest = head[4] ? below(head[4], path) : NULL;
+
+    strsep(&tail, " ");
+    if (!rest || !tail || !text_starts_with(type, "cgroup"))
+        return;
+    cgroup_release(group);
+    group->controller = text_equal(type, "cgroup2") ? text_copy("") : controller_among(tail);
+    group->path = text_format("%s%s", text_equal(head[3], "/") ? "" : head[3], rest);
+}
+
+struct cgroup cgroup_parse(const char *typed, const char *mounts)
+{
+    AUTO_FREE char *lines = text_copy(mounts);
+    AUTO_FREE char *path = text_format("%s%s", *typed == '/' ? "" : "/", typed);
+
+    while (text_ends_with(path, "/"))
+        path[strlen(path) - 1] = '\0';
+
+    /* /sys/fs/cgroup/cpu is often a link to cpu,cpuacct. */
+    AUTO_FREE char *real = realpath(typed, NULL);
+    struct cgroup group = {.path = text_copy(path)};
+
+    for (char *rest = lines, *line; (line = strsep(&rest, "\n"));)
+        try_mount(line, real ? real : path, &group);
+    return group;
+}
+
+void cgroup_release(struct cgroup *group)
+{
+    free(group->controller);
+    free(group->path);
+    *group = (struct cgroup){0};
+}
+
+/* Takes the next line of a membership, ID:CONTROLLERS:PATH, and returns its path. */
+static char *next_path(char **lines, const char **controllers)
+{
+    for (char *line; (line = strsep(lines, "\n"));) {
+        strsep(&line, ":");
+        *controllers = strsep(&line, ":");
+        if (line)
+            return line;
+    }
+    return NULL;
+}
+
+bool cgroup_holds(const struct cgroup *group, const char *membership)
+{
+    AUTO_FREE char *copy = text_copy(membership);
+    char *lines = copy;
+
+    for (const char *controllers, *path; (path = next_path(&lines, &controllers));)
+        if ((!group->controller || has_word(controllers, group->controller)) &&
+            below(group->path, path))
+            return true;
+    return false;
+}
+
+bool unit_holds(const char *unit, const char *membership)
+{
+    AUTO_FREE char *service = text_format("%s.service", unit);
+    AUTO_FREE char *copy = text_copy(membership);
+    const char *controllers;
+    char *lines = copy;
+
+    /* Unit names hold backslashes, as in system-getty\x2dstatic.slice. */
+    for (char *path; (path = next_path(&lines, &controllers));)
+        for (const char *name; (name = strsep(&path, "/"));)
+            if (fnmatch(service, name, FNM_NOESCAPE) == 0 ||
+                (strchr(unit, '.') && fnmatch(unit, name, FNM_NOESCAPE) == 0))
+                return true;
+    return false;
+}

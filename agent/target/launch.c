@@ -1,0 +1,114 @@
+#include "agent/target/launch.h"
+
+#include "common/clock.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#define PATIENCE (10 * SECOND)
+
+struct launch {
+    const char *program;
+    pid_t pid; /* 0 once it has been waited for */
+    /* Carries a byte to release the child, then an errno back, unless exec closes it first. */
+    int line;
+    int status;
+};
+
+/* The parent may have threads, so this keeps to what is safe between fork and exec. */
+static _Noreturn void wait_then_exec(int line, char *const *command)
+{
+    char go;
+
+    signal(SIGPIPE, SIG_DFL);
+    signal(SIGXFSZ, SIG_DFL);
+    if (TEMP_FAILURE_RETRY(read(line, &go, 1)) == 1) {
+        execvp(command[0], command);
+        send(line, &errno, sizeof(errno), MSG_NOSIGNAL);
+    }
+    _exit(127);
+}
+
+struct launch *launch_new(char *const *command, struct error *error)
+{
+    int ends[2] = {-1, -1};
+    pid_t pid = socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) == 0 ? fork() : -1;
+    AUTO_CLOSE int ours = ends[0], theirs = ends[1];
+
+    if (pid < 0) {
+        error_system(error, errno, "cannot start %s", command[0]);
+        error_remedy(error, "check the limits on processes and open files: ulimit -u -n");
+        return NULL;
+    }
+    if (pid == 0) {
+        close(ours);
+        wait_then_exec(theirs, command);
+    }
+
+    struct launch *launch = NEW(struct launch);
+
+    *launch = (struct launch){.program = command[0], .pid = pid, .line = take_descriptor(&ours)};
+    return launch;
+}
+
+void launch_free(struct launch *launch)
+{
+    if (!launch)
+        return;
+    descriptor_auto(&launch->line);
+    launch_finish(launch, SIGTERM);
+    free(launch);
+}
+
+pid_t launch_pid(const struct launch *launch)
+{
+    return launch->pid;
+}
+
+bool launch_release(struct launch *launch, struct error *error)
+{
+    AUTO_CLOSE int line = take_descriptor(&launch->line);
+    int code;
+
+    send(line, "", 1, MSG_NOSIGNAL);
+    if (TEMP_FAILURE_RETRY(read(line, &code, sizeof(code))) != sizeof(code))
+        return true;
+    error_system(error, code, "cannot run %s", launch->program);
+    if (code == ENOENT)
+        return error_remedy(error, "check the name and PATH; to attach to a process, use -p PID");
+    return error_remedy(error, "check that it is a program, and that you may execute it");
+}
+
+bool launch_has_ended(struct launch *launch)
+{
+    siginfo_t child = {0};
+
+    if (!launch->pid || waitid(P_PID, launch->pid, &child, WEXITED | WNOHANG | WNOWAIT) != 0)
+        return true;
+    /* A tracer is told of stops too, whatever it asks for. */
+    return child.si_pid && child.si_code != CLD_TRAPPED && child.si_code != CLD_STOPPED;
+}
+
+int launch_finish(struct launch *launch, int signal)
+{
+    struct timespec pause = clock_timespec(5 * MILLISECOND);
+    int64_t deadline = clock_monotonic() + PATIENCE;
+    int status = 0;
+
+    if (!launch->pid)
+        return launch->status;
+    if (!launch_has_ended(launch))
+        kill(launch->pid, signal);
+    while (!launch_has_ended(launch)) {
+        if (clock_monotonic() > deadline)
+            kill(launch->pid, SIGKILL);
+        nanosleep(&pause, NULL);
+    }
+    TEMP_FAILURE_RETRY(waitpid(launch->pid, &status, 0));
+    launch->pid = 0;
+    launch->status = WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
+    return launch->status;
+}

@@ -1,0 +1,91 @@
+#include "agent/target/task.h"
+
+#include "common/file.h"
+#include "common/text.h"
+
+#include <dirent.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#define KERNEL_THREAD_FLAG 0x00200000 /* PF_KTHREAD */
+
+/* The columns of /proc/PID/stat, numbered as in proc(5). */
+enum {
+    STATE = 3,
+    PARENT = 4,
+    FLAGS = 9,
+    THREAD_COUNT = 20,
+    START = 22,
+    CPU = 39
+};
+
+bool task_read_status(pid_t pid, pid_t tid, struct task_status *status)
+{
+    AUTO_FREE char *text = file_read_text(4 * KIB, "/proc/%d/task/%d/stat", pid, tid);
+    /* The name may itself hold spaces and brackets. */
+    char *name = text ? strchr(text, '(') : NULL, *at = text ? strrchr(text, ')') : NULL;
+    uint64_t columns[CPU + 1] = {0};
+
+    if (!name || !at || strlen(at) < strlen(") R "))
+        return false;
+    *status = (struct task_status){.state = at[2]};
+    snprintf(status->name, sizeof(status->name), "%.*s", (int)(at - name - 1), name + 1);
+
+    at += strlen(") R");
+    for (size_t column = STATE + 1; column <= CPU; column++)
+        columns[column] = strtoull(at, &at, 10);
+    status->is_kernel_thread = columns[FLAGS] & KERNEL_THREAD_FLAG;
+    status->parent = (pid_t)columns[PARENT];
+    status->thread_count = columns[THREAD_COUNT];
+    status->cpu = columns[CPU];
+    status->start = columns[START] * 100 / sysconf(_SC_CLK_TCK);
+    return true;
+}
+
+bool task_has_ended(const struct task_status *status)
+{
+    return status->state == 'Z' || status->state == 'X';
+}
+
+bool task_read_live_process(pid_t pid, struct task_status *status)
+{
+    /* A main thread that has exited stays as a zombie while the others run on. */
+    return task_read_status(pid, pid, status) &&
+           (!task_has_ended(status) || status->thread_count > 1);
+}
+
+pid_t task_process_of(pid_t tid)
+{
+    AUTO_FREE char *text = file_read_text(MIB, "/proc/%d/status", tid);
+    const char *line = text ? strstr(text, "\nTgid:") : NULL;
+
+    return line ? (pid_t)strtol(line + strlen("\nTgid:"), NULL, 10) : 0;
+}
+
+static void list_numbers(const char *path, pid_list *numbers)
+{
+    DIR *folder = opendir(path);
+
+    if (!folder)
+        return;
+    for (const struct dirent *entry; (entry = readdir(folder));) {
+        pid_t number = (pid_t)strtol(entry->d_name, NULL, 10);
+
+        if (number > 0)
+            ARRAY_PUSH(numbers, number);
+    }
+    closedir(folder);
+}
+
+void task_list_processes(pid_list *pids)
+{
+    list_numbers("/proc", pids);
+}
+
+void task_list_threads(pid_t pid, pid_list *tids)
+{
+    AUTO_FREE char *path = text_format("/proc/%d/task", pid);
+
+    list_numbers(path, tids);
+}
