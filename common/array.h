@@ -23,8 +23,8 @@
     } while (0)
 
 /* Points `item` at each element in turn. The array must not grow meanwhile. */
-#define ARRAY_EACH(item, array)                             \
-    for (__typeof__((array)->items)(item) = (array)->items; \
+#define ARRAY_EACH(item, array)                                \
+    for (__typeof__ (&*(array)->items)(item) = (array)->items; \
          (item) && (item) < (array)->items + (array)->count; (item)++)
 
 #define ARRAY_SORT(array, compare) \
