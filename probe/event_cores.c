@@ -57,8 +57,8 @@ const struct core_kinds *core_kinds_here(void)
     return &here;
 }
 
-static bool aim_at(const struct core_kind *kind, const struct event *event,
-                   struct perf_event_attr *attr)
+bool core_kind_select(const struct core_kind *kind, const struct event *event,
+                      struct perf_event_attr *attr)
 {
     *attr = event->attr;
     if (event->is_of_one_pmu)
@@ -92,20 +92,8 @@ bool core_kinds_select(const struct core_kinds *cores, const struct event *event
     for (size_t i = 0; i < cores->count; i++)
         for (size_t member = 0; member < cores->kinds[i].cpus.count; member++)
             if (cores->kinds[i].cpus.items[member] == cpu)
-                return aim_at(&cores->kinds[i], event, attr);
+                return core_kind_select(&cores->kinds[i], event, attr);
     return false;
-}
-
-size_t core_kinds_spread(const struct core_kinds *cores, const struct event *event,
-                         struct perf_event_attr attrs[CORE_KIND_LIMIT])
-{
-    size_t count = 0;
-
-    for (size_t i = 0; event->is_hardware && i < cores->count; i++)
-        count += aim_at(&cores->kinds[i], event, &attrs[count]);
-    if (count == 0)
-        attrs[count++] = event->attr;
-    return count;
 }
 
 bool event_on_cpu(const struct event *event, int cpu, struct perf_event_attr *attr)

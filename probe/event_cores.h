@@ -27,6 +27,6 @@ const struct core_kinds *core_kinds_here(void);
 bool core_kinds_select(const struct core_kinds *cores, const struct event *event, int cpu,
                        struct perf_event_attr *attr);
 
-/* The counters that together follow a thread across all kinds of core. Returns how many. */
-size_t core_kinds_spread(const struct core_kinds *cores, const struct event *event,
-                         struct perf_event_attr attrs[CORE_KIND_LIMIT]);
+/* For a counter that follows a thread, and counts while it is on one kind of core. */
+bool core_kind_select(const struct core_kind *kind, const struct event *event,
+                      struct perf_event_attr *attr);
