@@ -17,3 +17,4 @@ endif
 $(BUILD)/has-%-packages: packaging/setup.sh
 	@$(SETUP) --check $*
 	@mkdir -p $(@D) && touch $@
+$(BUILD)/has-host-packages: | $(BUILD)/has-build-packages

@@ -141,6 +141,7 @@ hold_services() {
 
 release_services() {
     [ -z "$own_policy" ] || as_root rm -f $POLICY
+    has_command systemctl || return 0
     for service in $(enabled_services | grep -vxF "$enabled_before"); do
         echo "Leaving $service disabled: the tests start their own."
         as_root systemctl --quiet disable "$service" || true
