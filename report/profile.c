@@ -301,12 +301,15 @@ void profile_add_sample(struct profile *profile, struct profile_sample sample)
 
     if (sample.kind >= SAMPLE_KINDS)
         return;
+    profile->was_offered_waits |= sample.kind >= SAMPLE_BLOCKED;
     if (rejection) {
         profile->rejected[rejection] += sample.count;
         return;
     }
     if (sample.kind == SAMPLE_USED)
         profile->samplings.items[sample.sampling].sample_count += sample.count;
+    if (sample.kind == SAMPLE_STOLEN)
+        profile->samplings.items[sample.sampling].sees_stolen = true;
     if (step != TIME_STEP_EXACT) {
         sample.time = step ? sample.time - sample.time % step : 0;
         sample.cpu = 0;

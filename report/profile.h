@@ -170,6 +170,7 @@ struct profile {
 
     /* To say why a profile is empty. */
     uint64_t rejected[REJECTIONS];
+    bool was_offered_waits;
     int64_t offered_start, offered_end; /* the wanted guests' coverage, before it was cut to fit */
     const char *why_empty; /* a loader that knows better sets this, through profile_text() */
 

@@ -3,6 +3,5 @@
 
 __attribute__((weak)) const struct command probe_command = {.name = "probe", .summary = ""};
 __attribute__((weak)) const struct command record_command = {.name = "record", .summary = ""};
-__attribute__((weak)) const struct command report_command = {.name = "report", .summary = ""};
 __attribute__((weak)) const struct command stat_command = {.name = "stat", .summary = ""};
 __attribute__((weak)) const struct command stream_command = {.name = "stream", .summary = ""};

@@ -1,0 +1,19 @@
+/* Numbers for people to read. */
+#pragma once
+
+#include "common/base.h"
+
+struct figure {
+    char text[48];
+};
+
+/* "1,234,567" */
+struct figure figure_count(uint64_t count);
+/* "850 us", "12.5 ms", "3.60 s", "25.0 min", "1.50 h" */
+struct figure figure_duration(uint64_t nanoseconds);
+/* "12.3%". Only none is "0.0%", and only all is "100.0%". */
+struct figure figure_share(double share);
+/* Blocks that fill that share of `BAR_WIDTH` columns, in UTF-8. */
+struct figure figure_bar(double share);
+
+#define BAR_WIDTH 10

@@ -1,0 +1,228 @@
+#include "report/header.h"
+
+#include "common/text.h"
+#include "report/figure.h"
+#include "report/moment.h"
+
+#include <string.h>
+
+#define GUESTS_SHOWN 20
+#define METHODS_SHOWN 5
+#define NOTES_SHOWN 10
+
+/* How many of `count` things to list, unless every row was asked for. */
+static size_t shown(const struct view *view, size_t count, size_t usual)
+{
+    return view->row_limit == ALL_ROWS ? count : MIN(count, usual);
+}
+
+static void print_rest(const struct page *page, size_t count, const char *what)
+{
+    if (count)
+        page_paragraph(page, "", STYLE_FAINT, "and %s more %s; --limit all shows them",
+                       figure_count(count).text, what);
+}
+
+static void print_guest(const struct page *page, const struct profile_guest *guest)
+{
+    AUTO(buffer) struct buffer labels = {0};
+
+    for (size_t i = 0; i < guest->label_count; i++)
+        buffer_printf(&labels, "%s%s=%s", i ? ", " : " (", guest->labels[i].key,
+                      guest->labels[i].value);
+    page_paragraph(page, "Guest", STYLE_PLAIN, "%s%s%s", guest->name, buffer_text(&labels),
+                   labels.size ? ")" : "");
+    page_paragraph(page, "Platform", STYLE_PLAIN, "%s", guest->platform);
+}
+
+static struct figure rate_of(const struct profile_sampling *sampling, uint64_t period)
+{
+    return figure_count(sampling->counts_events ? period : MAX((SECOND + period / 2) / period, 1));
+}
+
+static void print_method(const struct page *page, const char *title,
+                         const struct overview_method *method)
+{
+    const struct profile_sampling *sampling = method->sampling;
+    bool counts = sampling->counts_events;
+    struct figure least =
+        rate_of(sampling, counts ? method->shortest_period : method->longest_period);
+    struct figure most =
+        rate_of(sampling, counts ? method->longest_period : method->shortest_period);
+    AUTO_FREE char *rate = text_equal(least.text, most.text)
+                               ? text_copy(least.text)
+                               : text_format("%s to %s", least.text, most.text);
+
+    page_paragraph(page, title, STYLE_PLAIN, "%s%s%s (%s%s%s%s)", sampling->sampler,
+                   *sampling->reason ? ", because " : "", sampling->reason, sampling->event,
+                   counts ? ", one in " : " at ", rate, counts ? "" : " Hz");
+}
+
+static void print_samples(const struct page *page, const struct view *view,
+                          const struct overview *overview)
+{
+    const struct profile *profile = view->profile;
+    const struct profile_total *totals = profile->totals;
+    AUTO(buffer) struct buffer text = {0};
+
+    buffer_printf(&text, "%s%s: ", figure_count(overview->sample_count).text,
+                  overview->lost ? "" : ", none lost");
+    if (view->off_cpu)
+        buffer_printf(&text, "%s blocked, and %s runnable without a CPU",
+                      figure_duration(totals[SAMPLE_BLOCKED].weight).text,
+                      figure_duration(totals[SAMPLE_RUNNABLE].weight).text);
+    else if (profile->counted_event)
+        buffer_printf(&text, "%s %s", figure_count(totals[SAMPLE_USED].weight).text,
+                      profile->counted_event);
+    else
+        buffer_printf(&text, "%s of CPU time", figure_duration(totals[SAMPLE_USED].weight).text);
+    if (!view->off_cpu && totals[SAMPLE_BLOCKED].count + totals[SAMPLE_RUNNABLE].count)
+        buffer_printf(&text, "; 'report --off-cpu' shows the waits");
+    page_paragraph(page, "Samples", STYLE_PLAIN, "%s", buffer_text(&text));
+}
+
+static void print_stolen(const struct page *page, const struct profile *profile, double share)
+{
+    struct figure stolen = figure_duration(profile->totals[SAMPLE_STOLEN].weight);
+
+    if (share > 0)
+        page_paragraph(page, "Stolen", share < 0.01 ? STYLE_PLAIN : STYLE_WARNING,
+                       "%s: the hypervisor took %s of the time that these threads had a vCPU",
+                       stolen.text, figure_share(share).text);
+    else if (profile->totals[SAMPLE_STOLEN].weight)
+        page_paragraph(page, "Stolen", STYLE_WARNING, "%s", stolen.text);
+    else if (share == 0)
+        page_paragraph(page, "Stolen", STYLE_PLAIN, "none");
+}
+
+static void print_stacks(const struct page *page, const struct overview *overview)
+{
+    const char *scope =
+        overview->user_only ? "; user space only, so time in the kernel is not counted" : "";
+
+    if (overview->cut_share > 0)
+        page_paragraph(page, "Stacks", overview->cut_share < 0.01 ? STYLE_PLAIN : STYLE_WARNING,
+                       "%s cut short%s", figure_share(overview->cut_share).text, scope);
+    else
+        page_paragraph(page, "Stacks", STYLE_PLAIN, "all whole%s", scope);
+}
+
+static void print_losses(const struct page *page, const struct profile *profile)
+{
+    const char *title = "Lost";
+
+    for (int cause = 0; cause < LOSS_CAUSES; cause++) {
+        uint64_t count = profile->losses[cause];
+
+        if (!count)
+            continue;
+        page_paragraph(page, title, STYLE_WARNING, "%s sample%s, %s", figure_count(count).text,
+                       count == 1 ? "" : "s", loss_names[cause].phrase);
+        title = "";
+    }
+}
+
+static void print_note(const struct page *page, const struct profile_note *note, bool names_guest)
+{
+    AUTO(buffer) struct buffer text = {0};
+
+    if (note->time)
+        buffer_printf(&text, "%s%s%s: ", moment_text(note->time).text, names_guest ? " on " : "",
+                      names_guest ? note->guest_name : "");
+    buffer_printf(&text, "%s", note->text);
+    if (note->repeats)
+        buffer_printf(&text, " (%s times)", figure_count(note->repeats + 1).text);
+    page_paragraph(page, "Note", STYLE_PLAIN, "%s", buffer_text(&text));
+}
+
+static void print_notes(const struct page *page, const struct view *view, bool names_guests)
+{
+    size_t count = 0, limit = shown(view, SIZE_MAX, NOTES_SHOWN);
+
+    ARRAY_EACH (note, &view->profile->notes)
+        if (!*note->guest_name)
+            page_paragraph(page, "Warning", STYLE_WARNING, "%s", note->text);
+    ARRAY_EACH (note, &view->profile->notes)
+        if (*note->guest_name && count++ < limit)
+            print_note(page, note, names_guests);
+    print_rest(page, count - MIN(count, limit), "notes");
+    if (view->profile->notes_turned_away)
+        page_paragraph(page, "", STYLE_FAINT, "%s further notes were not kept",
+                       figure_count(view->profile->notes_turned_away).text);
+}
+
+static int by_coverage(const void *one, const void *other)
+{
+    const struct overview_guest *a = one, *b = other;
+
+    return COMPARE(a->covered, b->covered) ?: strcmp(a->described->name, b->described->name);
+}
+
+static void print_coverage(const struct page *page, const struct view *view,
+                           struct overview *overview)
+{
+    double duration = (double)MAX(view->profile->end - view->profile->start, 1);
+    size_t count = shown(view, overview->guests.count, GUESTS_SHOWN);
+    AUTO(grid) struct grid grid = {0};
+
+    /* If some must go, those that were silent are the ones to show. */
+    if (count < overview->guests.count)
+        ARRAY_SORT(&overview->guests, by_coverage);
+    grid_add_column(&grid, "Guest", COLUMN_FUNCTION, 0);
+    grid_add_column(&grid, "Coverage", COLUMN_NUMBER, 0);
+    grid_add_column(&grid, "Sampled for", COLUMN_NUMBER, 0);
+    grid_add_column(&grid, "Samples", COLUMN_NUMBER, 0);
+    grid_add_column(&grid, "Platform", COLUMN_NAME, 0);
+    for (size_t i = 0; i < count; i++) {
+        const struct overview_guest *guest = &overview->guests.items[i];
+        double share = (double)guest->covered / duration;
+
+        grid_add_cell(&grid, STYLE_PLAIN, guest->described->name);
+        grid_add_cell(&grid, share < 0.9 ? STYLE_WARNING : STYLE_PLAIN, figure_share(share).text);
+        grid_add_cell(&grid, STYLE_PLAIN, figure_duration(guest->covered).text);
+        grid_add_cell(&grid, STYLE_PLAIN, figure_count(guest->sample_count).text);
+        grid_add_cell(&grid, STYLE_FAINT, guest->described->platform);
+    }
+    putc('\n', page->out);
+    grid_print(&grid, page);
+    print_rest(page, overview->guests.count - count, "guests");
+}
+
+static void print_setting(const struct page *page, const struct view *view,
+                          const struct overview *overview)
+{
+    const struct profile *profile = view->profile;
+    const struct overview_guest *only = overview->guests.count == 1 ? overview->guests.items : NULL;
+    size_t methods = shown(view, overview->methods.count, METHODS_SHOWN);
+
+    if (only)
+        print_guest(page, only->described);
+    for (size_t i = 0; i < methods; i++)
+        print_method(page, i ? "" : "Sampler", &overview->methods.items[i]);
+    print_rest(page, overview->methods.count - methods, "samplers");
+    if (profile->coverage.count)
+        page_paragraph(page, "Duration", STYLE_PLAIN, "%s, from %s",
+                       figure_duration(profile->end - profile->start).text,
+                       moment_span_text(profile->start, profile->end).text);
+    if (only && only->span_count > 1)
+        page_paragraph(page, "Coverage", STYLE_WARNING, "sampled for %s of that, in %zu stretches",
+                       figure_duration(only->covered).text, only->span_count);
+}
+
+void header_print(const struct page *page, const struct view *view, struct overview *overview)
+{
+    if (!view->is_brief)
+        print_setting(page, view, overview);
+    if (overview->why_empty) {
+        page_paragraph(page, "Samples", STYLE_WARNING, "none: %s", overview->why_empty);
+    } else {
+        print_samples(page, view, overview);
+        if (!view->off_cpu)
+            print_stolen(page, view->profile, overview->stolen_share);
+        print_stacks(page, overview);
+    }
+    print_losses(page, view->profile);
+    print_notes(page, view, overview->guests.count > 1);
+    if (overview->guests.count > 1)
+        print_coverage(page, view, overview);
+}

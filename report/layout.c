@@ -1,0 +1,222 @@
+#include "report/layout.h"
+
+#include "common/buffer.h"
+#include "common/text.h"
+
+#include <stdarg.h>
+#include <string.h>
+
+#define GAP 2
+#define ELLIPSIS "..."
+#define NARROWEST_NAME 4
+/* Where nothing is cut, a longer name pushes its own row out, and not every row. */
+#define WIDEST_PADDING 60
+#define DEEPEST_NESTING 3
+
+static void put_styled(const struct page *page, enum style style, const char *text, size_t size)
+{
+    static const char *const codes[] = {
+        [STYLE_STRONG] = "1",  [STYLE_FAINT] = "2",    [STYLE_BAR] = "36",
+        [STYLE_KERNEL] = "35", [STYLE_WARNING] = "33",
+    };
+
+    if (page->has_color && style != STYLE_PLAIN && size)
+        fprintf(page->out, "\033[%sm%.*s\033[0m", codes[style], (int)size, text);
+    else
+        fwrite(text, 1, size, page->out);
+}
+
+/*
+ * Columns, from one byte of valid UTF-8. wcwidth() needs a locale, which a static program may not
+ * find, so the East Asian blocks and emoji are told by their first byte.
+ */
+static size_t byte_width(char byte)
+{
+    uint8_t value = (uint8_t)byte;
+
+    return (value & 0xc0) == 0x80 ? 0 : value >= 0xe3 ? 2 : 1;
+}
+
+static size_t width_of(const char *text)
+{
+    size_t width = 0;
+
+    while (*text)
+        width += byte_width(*text++);
+    return width;
+}
+
+/* The bytes at the start of `text` that fit in `width` columns. */
+static size_t size_within(const char *text, size_t width)
+{
+    size_t size = 0;
+
+    for (; text[size] && byte_width(text[size]) <= width; size++)
+        width -= byte_width(text[size]);
+    return size;
+}
+
+void page_paragraph(const struct page *page, const char *title, enum style style,
+                    const char *format, ...)
+{
+    int indent = title ? PARAGRAPH_INDENT : 0;
+    size_t room = MAX(page->width, (size_t)indent + NARROWEST_NAME) - indent;
+    AUTO_FREE char *raw = NULL;
+    va_list arguments;
+
+    va_start(arguments, format);
+    if (vasprintf(&raw, format, arguments) < 0)
+        raw = NULL;
+    va_end(arguments);
+
+    AUTO_FREE char *text = text_printable(must_have(raw));
+    const char *at = text;
+
+    do {
+        size_t size = size_within(at, room);
+        const char *space = at[size] ? memrchr(at, ' ', size + 1) : NULL;
+        const char *lead = title && at == text ? title : "";
+
+        size = space && space > at ? (size_t)(space - at) : size;
+        put_styled(page, STYLE_FAINT, lead, strlen(lead));
+        fprintf(page->out, "%*s", indent - (int)strlen(lead), "");
+        put_styled(page, style, at, size);
+        putc('\n', page->out);
+        at += size + strspn(at + size, " ");
+    } while (*at);
+}
+
+/* Whether the character at `at` is part of a name like "operator<<", or of "->". */
+static bool is_operator(const char *name, const char *at)
+{
+    static const char word[] = "operator";
+    size_t size = strlen(word);
+
+    if (at > name && at[-1] == '-')
+        return true;
+    if (at > name && at[-1] == *at)
+        at--;
+    return (size_t)(at - name) >= size && strncmp(at - size, word, size) == 0;
+}
+
+/* Empties the brackets that are nested deeper than `kept`: "map<int, list<...>>::at(int)". */
+static void elide(const char *name, int kept, struct buffer *into)
+{
+    size_t opened_at = 0;
+    int depth = 0;
+
+    into->size = 0;
+    for (const char *at = name; *at; at++) {
+        /* A Rust name may start with its type in brackets, which is not an argument. */
+        bool is_bracket =
+            at > name && strchr("<>()", *at) && (strchr("()", *at) || !is_operator(name, at));
+
+        if (is_bracket && strchr(">)", *at) && depth && --depth == kept &&
+            into->size - opened_at > strlen(ELLIPSIS)) {
+            into->size = opened_at;
+            buffer_append(into, ELLIPSIS, strlen(ELLIPSIS));
+        }
+        buffer_append(into, at, 1);
+        if (is_bracket && strchr("<(", *at) && depth++ == kept)
+            opened_at = into->size;
+    }
+}
+
+static const char *shorten(const char *text, const struct grid_column *column, struct buffer *into)
+{
+    const char *fitted = text;
+
+    for (int kept = DEEPEST_NESTING;
+         kept >= 0 && column->kind == COLUMN_FUNCTION && width_of(fitted) > column->width; kept--) {
+        elide(text, kept, into);
+        fitted = buffer_text(into);
+    }
+    if (width_of(fitted) <= column->width)
+        return fitted;
+    if (fitted == text)
+        buffer_append(into, text, strlen(text));
+    into->size = size_within(fitted, column->width - strlen(ELLIPSIS));
+    buffer_append(into, ELLIPSIS, strlen(ELLIPSIS));
+    return buffer_text(into);
+}
+
+void grid_add_cell(struct grid *grid, enum style style, const char *text)
+{
+    struct grid_column *column = &grid->columns.items[grid->cells.count % grid->columns.count];
+    struct grid_cell cell = {text_printable(text), style};
+
+    column->width = MAX(column->width, width_of(cell.text));
+    ARRAY_PUSH(&grid->cells, cell);
+}
+
+void grid_add_column(struct grid *grid, const char *title, enum column_kind kind,
+                     size_t least_width)
+{
+    ARRAY_PUSH(&grid->columns, (struct grid_column){kind, least_width});
+    grid_add_cell(grid, STYLE_FAINT, title);
+}
+
+/* A function's name may stay twice as wide as any other. */
+static size_t slack(const struct grid_column *column)
+{
+    if (column->kind < COLUMN_NAME || column->width <= NARROWEST_NAME)
+        return 0;
+    return column->kind == COLUMN_FUNCTION ? column->width : 2 * column->width;
+}
+
+static void fit_columns(struct grid *grid, size_t room)
+{
+    size_t needed = 0;
+
+    ARRAY_EACH (column, &grid->columns) {
+        column->width = MIN(column->width, room == SIZE_MAX ? WIDEST_PADDING : MAX(room, 32));
+        needed += GAP + column->width;
+    }
+    for (; needed > room; needed--) {
+        struct grid_column *widest = grid->columns.items;
+
+        ARRAY_EACH (column, &grid->columns)
+            widest = slack(column) > slack(widest) ? column : widest;
+        if (!slack(widest))
+            return;
+        widest->width--;
+    }
+}
+
+static void print_row(const struct grid *grid, const struct grid_cell *cells,
+                      const struct page *page)
+{
+    size_t spaces = 0; /* held back, so that no line ends in them */
+
+    for (size_t i = 0; i < grid->columns.count; i++) {
+        const struct grid_column *column = &grid->columns.items[i];
+        AUTO(buffer) struct buffer shorter = {0};
+        const char *text =
+            page->width == SIZE_MAX ? cells[i].text : shorten(cells[i].text, column, &shorter);
+        size_t padding = column->width - MIN(width_of(text), column->width);
+
+        spaces += GAP + (column->kind == COLUMN_NUMBER ? padding : 0);
+        if (*text) {
+            fprintf(page->out, "%*s", (int)spaces, "");
+            put_styled(page, cells[i].style, text, strlen(text));
+            spaces = 0;
+        }
+        spaces += column->kind == COLUMN_NUMBER ? 0 : padding;
+    }
+    putc('\n', page->out);
+}
+
+void grid_print(struct grid *grid, const struct page *page)
+{
+    fit_columns(grid, page->width);
+    for (size_t at = 0; at < grid->cells.count && !ferror(page->out); at += grid->columns.count)
+        print_row(grid, &grid->cells.items[at], page);
+}
+
+void grid_release(struct grid *grid)
+{
+    ARRAY_EACH (cell, &grid->cells)
+        free(cell->text);
+    ARRAY_RELEASE(&grid->cells);
+    ARRAY_RELEASE(&grid->columns);
+}

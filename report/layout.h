@@ -1,0 +1,57 @@
+/* Text that fits a terminal. Everything that is printed through here is escaped. */
+#pragma once
+
+#include "common/array.h"
+
+#include <stdio.h>
+
+struct page {
+    FILE *out;
+    size_t width; /* SIZE_MAX if nothing should be cut to fit */
+    bool has_color;
+};
+
+enum style {
+    STYLE_PLAIN,
+    STYLE_STRONG,
+    STYLE_FAINT,
+    STYLE_BAR,
+    STYLE_KERNEL,
+    STYLE_WARNING,
+};
+
+#define PARAGRAPH_INDENT 10
+
+/* Wrapped text. With a title, which may be empty, it hangs at PARAGRAPH_INDENT. */
+void page_paragraph(const struct page *page, const char *title, enum style style,
+                    const char *format, ...) PRINTF_LIKE(4, 5);
+
+enum column_kind {
+    COLUMN_NUMBER, /* to the right, and never cut */
+    COLUMN_FIXED,
+    COLUMN_NAME,     /* cut at its end when there is no room */
+    COLUMN_FUNCTION, /* loses its nested arguments first */
+};
+
+struct grid_column {
+    enum column_kind kind;
+    size_t width;
+};
+
+struct grid_cell {
+    char *text;
+    enum style style;
+};
+
+/* Starts as all zeros: add the columns, then cells row by row. Can be declared AUTO(grid). */
+struct grid {
+    ARRAY(struct grid_column) columns;
+    ARRAY(struct grid_cell) cells;
+};
+
+void grid_add_column(struct grid *grid, const char *title, enum column_kind kind,
+                     size_t least_width);
+void grid_add_cell(struct grid *grid, enum style style, const char *text);
+void grid_print(struct grid *grid, const struct page *page);
+void grid_release(struct grid *grid);
+#define grid_auto grid_release

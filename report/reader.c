@@ -1,0 +1,227 @@
+#include "report/reader.h"
+
+#include "common/intern.h"
+#include "common/text.h"
+#include "proto/recording.h"
+#include "report/translation.h"
+
+#include <inttypes.h>
+#include <stdarg.h>
+
+#define RUN_LIMIT 100000
+#define BATCH_LIMIT 20000000
+#define OPEN_SEGMENTS_LIMIT (1024 * MIB)
+#define REMARK_LIMIT 100
+#define NO_GUEST UINT32_MAX
+
+struct run {
+    const char *path; /* where it was last seen */
+    uint32_t guest;
+    struct segment segment;
+    struct translation translation;
+    uint64_t last_batch; /* that anything has spoken of */
+    uint64_t batches_read;
+    uint64_t unreadable_samples; /* in batches that are there, without their dictionaries */
+    bool has_ended;
+};
+
+/* Clones of a guest go on with the same run and numbers, and only the fingerprints differ. */
+struct batch_key {
+    uint64_t run, number, fingerprint;
+};
+
+struct batch_state {
+    uint64_t unreadable_samples;
+    bool is_read;
+};
+
+struct reader {
+    struct profile *profile;
+    const char *path;
+    struct intern run_ids, batch_keys;
+    ARRAY(struct run) runs;
+    ARRAY(struct batch_state) batches;
+    size_t segment_memory;
+    uint64_t remarks;
+};
+
+static void reader_auto(struct reader *reader)
+{
+    ARRAY_EACH (run, &reader->runs) {
+        segment_release(&run->segment);
+        translation_release(&run->translation);
+    }
+    intern_release(&reader->run_ids);
+    intern_release(&reader->batch_keys);
+    ARRAY_RELEASE(&reader->runs);
+    ARRAY_RELEASE(&reader->batches);
+}
+
+PRINTF_LIKE(2, 3) static void remark(struct reader *reader, const char *format, ...)
+{
+    char text[STRING_SIZE_LIMIT];
+    va_list arguments;
+
+    if (++reader->remarks > REMARK_LIMIT) {
+        reader->profile->notes_turned_away++;
+        return;
+    }
+    va_start(arguments, format);
+    vsnprintf(text, sizeof(text), format, arguments);
+    va_end(arguments);
+    profile_add_note(reader->profile, "", 0, text);
+}
+
+static struct run *run_of(struct reader *reader, const Virtprof__Message *message)
+{
+    bool is_new;
+    uint32_t number = intern_add(&reader->run_ids, message->run_id.data, RUN_ID_SIZE, &is_new);
+
+    if (is_new)
+        ARRAY_PUSH(&reader->runs, (struct run){.guest = NO_GUEST});
+    reader->runs.items[number].path = reader->path;
+    return &reader->runs.items[number];
+}
+
+static struct batch_state *state_of(struct reader *reader, const struct run *run,
+                                    const Virtprof__Message *message)
+{
+    struct batch_key key = {run - reader->runs.items, message->batch->number, message->fingerprint};
+    bool is_new;
+    uint32_t number = intern_add(&reader->batch_keys, &key, sizeof(key), &is_new);
+
+    if (is_new)
+        ARRAY_PUSH(&reader->batches, (struct batch_state){0});
+    return &reader->batches.items[number];
+}
+
+/* Even a batch that was counted before is taken: the next one may be new, and need its names. */
+static bool take_dictionary(struct reader *reader, struct run *run, const Virtprof__Batch *batch)
+{
+    struct error problem;
+
+    if (!segment_can_take(&run->segment, batch))
+        return false;
+    if (!segment_take(&run->segment, batch, &problem)) {
+        remark(reader, "%s: %s", reader->path, problem.message);
+        return false;
+    }
+    if (batch->number == batch->segment_start) {
+        translation_release(&run->translation);
+        run->guest = translate_machine(reader->profile, run->segment.machine);
+    }
+    return true;
+}
+
+static int64_t start_of(const Virtprof__Message *message)
+{
+    bool has_host_time = message->host_start_ns > 0 && message->host_start_ns <= INT64_MAX / 2;
+
+    return has_host_time ? message->host_start_ns : message->batch->start_wall_ns;
+}
+
+static void take_batch(struct reader *reader, struct run *run, const Virtprof__Message *message)
+{
+    const Virtprof__Batch *batch = message->batch;
+    struct batch_state *state = state_of(reader, run, message);
+    bool is_readable = take_dictionary(reader, run, batch);
+
+    run->last_batch = MAX(run->last_batch, batch->number);
+    if (state->is_read || message->dictionary_only)
+        return;
+
+    run->unreadable_samples -= state->unreadable_samples;
+    *state = (struct batch_state){.is_read = is_readable};
+    if (is_readable) {
+        run->batches_read++;
+        translate_batch(&run->translation, reader->profile, run->guest, &run->segment, batch,
+                        start_of(message));
+    } else if (filter_takes_time(reader->profile->filter, start_of(message))) {
+        state->unreadable_samples = batch_sample_count(batch);
+        run->unreadable_samples += state->unreadable_samples;
+    }
+}
+
+static void take_end(struct run *run, const Virtprof__End *end)
+{
+    run->has_ended = true;
+    run->last_batch = MAX(run->last_batch, end->last_batch);
+    segment_release(&run->segment);
+    translation_release(&run->translation);
+}
+
+static bool check_size(const struct reader *reader, struct error *error)
+{
+    if (reader->runs.count <= RUN_LIMIT && reader->batches.count <= BATCH_LIMIT &&
+        reader->segment_memory <= OPEN_SEGMENTS_LIMIT)
+        return profile_check_size(reader->profile, error);
+    error_set(error, "cannot read %s: that makes over %d runs, %d batches or %zu MiB of names",
+              reader->path, RUN_LIMIT, BATCH_LIMIT, OPEN_SEGMENTS_LIMIT / MIB);
+    return error_remedy(error, "report on fewer recordings, or import them into a store");
+}
+
+static bool take_message(void *context, Virtprof__Message *message, struct error *error)
+{
+    struct reader *reader = context;
+    bool is_batch = message->body_case == VIRTPROF__MESSAGE__BODY_BATCH;
+
+    if (!is_batch && message->body_case != VIRTPROF__MESSAGE__BODY_END)
+        return true;
+
+    struct run *run = run_of(reader, message);
+
+    reader->segment_memory -= segment_memory(&run->segment);
+    if (is_batch)
+        take_batch(reader, run, message);
+    else
+        take_end(run, message->end);
+    reader->segment_memory += segment_memory(&run->segment);
+    return check_size(reader, error);
+}
+
+static bool read_file(struct reader *reader, const char *path, struct error *error)
+{
+    struct recording_damage damage;
+
+    reader->path = text_equal(path, "-") ? "standard input" : path;
+    if (!recording_read(path, take_message, reader, &damage, error))
+        return false;
+    if (damage.noise_bytes)
+        remark(reader, "%s is damaged: %" PRIu64 " bytes could not be read", reader->path,
+               damage.noise_bytes);
+    if (damage.is_cut)
+        remark(reader, "%s is cut short; its whole batches were read", reader->path);
+    return true;
+}
+
+static void judge_run(struct reader *reader, const struct run *run)
+{
+    const struct profile_guest *guest =
+        run->guest == NO_GUEST ? NULL : &reader->profile->guests.items[run->guest];
+    AUTO_FREE char *name = guest ? text_format("the run on %s", guest->name) : text_copy("a run");
+
+    if (guest && guest->rejection)
+        return;
+    profile_add_loss(reader->profile, LOSS_OTHER, run->unreadable_samples);
+    if (run->batches_read < run->last_batch)
+        remark(reader, "%s: %s is missing %" PRIu64 " of its %" PRIu64 " batches", run->path, name,
+               run->last_batch - run->batches_read, run->last_batch);
+    if (!run->has_ended)
+        remark(reader, "%s: %s has no end mark: it was cut short, or is still being written",
+               run->path, name);
+}
+
+bool profile_read_recordings(struct profile *profile, const char *const *paths, size_t count,
+                             struct error *error)
+{
+    AUTO(reader) struct reader reader = {.profile = profile};
+
+    for (size_t i = 0; i < count; i++)
+        if (!read_file(&reader, paths[i], error))
+            return false;
+    ARRAY_EACH (run, &reader.runs)
+        judge_run(&reader, run);
+    if (!reader.runs.count && !reader.remarks)
+        remark(&reader, "%s is cut short before its first batch", reader.path);
+    return true;
+}

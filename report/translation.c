@@ -1,0 +1,134 @@
+#include "report/translation.h"
+
+#include "common/clock.h"
+
+void translation_release(struct translation *translation)
+{
+    ARRAY_RELEASE(&translation->modules);
+    ARRAY_RELEASE(&translation->threads);
+    ARRAY_RELEASE(&translation->frames);
+    ARRAY_RELEASE(&translation->stacks);
+}
+
+uint32_t translate_machine(struct profile *profile, const Virtprof__Machine *machine)
+{
+    struct label labels[LABEL_LIMIT];
+    struct profile_guest guest = {
+        .name = machine->hostname,
+        .platform = machine->platform,
+        .architecture = machine->architecture,
+        .instance_type = machine->instance_type,
+        .labels = labels,
+        .label_count = machine->n_labels,
+    };
+
+    for (size_t i = 0; i < machine->n_labels; i++)
+        labels[i] = (struct label){machine->labels[i]->key, machine->labels[i]->value};
+    return profile_add_guest(profile, guest);
+}
+
+static uint32_t translate_sampling(struct profile *profile, const Virtprof__Sampling *sent)
+{
+    struct profile_sampling sampling = {
+        .sampler = sent->sampler,
+        .reason = sent->reason,
+        .event = sent->event,
+        .period = sent->period,
+        .counts_events = sent->unit != VIRTPROF__UNIT__UNIT_NANOSECONDS,
+        .user_only = sent->user_only,
+        .sees_stolen = sent->sees_stolen,
+    };
+
+    return profile_add_sampling(profile, sampling);
+}
+
+static void translate_threads(struct translation *translation, struct profile *profile,
+                              uint32_t guest, const struct segment *segment)
+{
+    for (size_t i = translation->threads.count; i < segment->threads.count; i++) {
+        const struct segment_thread *sent = &segment->threads.items[i];
+        struct profile_process process = {
+            .guest = guest,
+            .pid = sent->pid,
+            .start = sent->process_start,
+            .name = segment_string(segment, sent->process_name),
+        };
+        struct profile_thread thread = {profile_add_process(profile, process), sent->tid,
+                                        segment_string(segment, sent->thread_name)};
+
+        ARRAY_PUSH(&translation->threads, profile_add_thread(profile, thread));
+    }
+}
+
+static void translate_code(struct translation *translation, struct profile *profile,
+                           const struct segment *segment)
+{
+    for (size_t i = translation->modules.count; i < segment->modules.count; i++) {
+        const struct segment_module *sent = &segment->modules.items[i];
+        struct profile_module module = {
+            .kind = sent->kind,
+            .path = segment_string(segment, sent->path),
+            .build_id = sent->build_id,
+            .build_id_size = sent->build_id_size,
+        };
+
+        ARRAY_PUSH(&translation->modules, profile_add_module(profile, module));
+    }
+    for (size_t i = translation->frames.count; i < segment->frames.count; i++) {
+        const struct segment_frame *sent = &segment->frames.items[i];
+        uint32_t module = translation->modules.items[sent->module];
+
+        ARRAY_PUSH(&translation->frames,
+                   profile_add_frame(profile, module, sent->address,
+                                     segment_string(segment, sent->name), sent->depth));
+    }
+    for (size_t i = translation->stacks.count; i < segment->stacks.count; i++) {
+        const struct segment_stack *sent = &segment->stacks.items[i];
+        uint32_t stack = i;
+
+        if (i >= STACK_FIRST)
+            stack = profile_add_stack(profile, translation->frames.items[sent->frame],
+                                      translation->stacks.items[sent->caller]);
+        ARRAY_PUSH(&translation->stacks, stack);
+    }
+}
+
+/* `sample` comes with the batch's start and sampling. */
+static void translate_track(const struct translation *translation, struct profile *profile,
+                            const Virtprof__Batch *batch, const Virtprof__Track *track,
+                            struct profile_sample sample)
+{
+    sample.kind = MIN((unsigned)track->kind, SAMPLE_KINDS);
+    sample.cpu = MIN(track->cpu, UINT16_MAX);
+    for (size_t i = 0; i < track->n_stacks; i++) {
+        sample.time += (int64_t)track->time_steps_us[i] * MICROSECOND;
+        sample.thread = translation->threads.items[track->threads[i]];
+        sample.stack = translation->stacks.items[track->stacks[i]];
+        sample.weight = track_weight(batch, track, i);
+        profile_add_sample(profile, sample);
+    }
+}
+
+void translate_batch(struct translation *translation, struct profile *profile, uint32_t guest,
+                     const struct segment *segment, const Virtprof__Batch *batch, int64_t start)
+{
+    struct profile_sample first = {
+        .time = start,
+        .count = 1,
+        .sampling = translate_sampling(profile, batch->sampling),
+    };
+
+    if (!profile_add_coverage(profile, guest, first.sampling, start,
+                              start + (int64_t)batch->duration_ns))
+        return;
+    translate_threads(translation, profile, guest, segment);
+    translate_code(translation, profile, segment);
+    for (size_t i = 0; i < batch->n_tracks; i++)
+        translate_track(translation, profile, batch, batch->tracks[i], first);
+    for (size_t i = 0; i < batch->n_losses; i++)
+        profile_add_loss(profile, batch->losses[i]->cause, batch->losses[i]->count);
+    for (size_t i = 0; i < batch->n_notes; i++)
+        profile_add_note(profile, profile->guests.items[guest].name,
+                         start + (int64_t)batch->notes[i]->time_us * MICROSECOND,
+                         batch->notes[i]->text);
+}

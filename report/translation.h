@@ -1,0 +1,16 @@
+/* Batches into a profile: from the numbers that a segment gives things to the profile's. */
+#pragma once
+
+#include "report/profile.h"
+
+/* Starts as all zeros, and must be released whenever its segment starts again. */
+struct translation {
+    ARRAY(uint32_t) modules, threads, frames, stacks;
+};
+
+void translation_release(struct translation *translation);
+
+uint32_t translate_machine(struct profile *profile, const Virtprof__Machine *machine);
+/* Adds the batch that `segment` took last, as one that began at `start`. */
+void translate_batch(struct translation *translation, struct profile *profile, uint32_t guest,
+                     const struct segment *segment, const Virtprof__Batch *batch, int64_t start);
