@@ -3,5 +3,4 @@
 
 __attribute__((weak)) const struct command probe_command = {.name = "probe", .summary = ""};
 __attribute__((weak)) const struct command record_command = {.name = "record", .summary = ""};
-__attribute__((weak)) const struct command stat_command = {.name = "stat", .summary = ""};
 __attribute__((weak)) const struct command stream_command = {.name = "stream", .summary = ""};

@@ -1,0 +1,261 @@
+#include "agent/commands/stat.h"
+
+#include "agent/commands/commands.h"
+#include "agent/commands/shared_options.h"
+#include "agent/commands/stat_print.h"
+#include "agent/counter/counter.h"
+#include "agent/target/launch.h"
+#include "common/clock.h"
+#include "common/log.h"
+
+#include <errno.h>
+#include <signal.h>
+
+#define SHORTEST_INTERVAL (10 * MILLISECOND)
+#define REFRESH_PERIOD (100 * MILLISECOND)
+#define REFRESH_REST 50 /* times as long as a refresh took, which keeps them to 2% of a CPU */
+
+struct run {
+    const struct stat_settings *settings;
+    const struct stat_format *format;
+    struct stat_printer printer;
+    struct plan *plan;
+    struct launch *launch; /* or NULL */
+    struct counter *counter;
+    sigset_t signals;
+    struct tally first, previous, latest;
+};
+
+static void run_auto(struct run *run)
+{
+    counter_free(run->counter);
+    launch_free(run->launch);
+    plan_free(run->plan);
+    tally_release(&run->first);
+    tally_release(&run->previous);
+    tally_release(&run->latest);
+    buffer_release(&run->printer.last_header);
+    if (run->printer.out && run->printer.out != stdout)
+        fclose(run->printer.out);
+}
+
+/* They are blocked and waited for. Under nohup, a hang-up stays ignored. */
+static void catch_signals(sigset_t *signals)
+{
+    struct sigaction hang_up;
+
+    sigemptyset(signals);
+    sigaddset(signals, SIGINT);
+    sigaddset(signals, SIGTERM);
+    sigaddset(signals, SIGCHLD);
+    if (sigaction(SIGHUP, NULL, &hang_up) == 0 && hang_up.sa_handler != SIG_IGN)
+        sigaddset(signals, SIGHUP);
+    sigprocmask(SIG_BLOCK, signals, NULL);
+}
+
+static bool open_output(struct run *run, struct error *error)
+{
+    const char *path = run->settings->output;
+
+    run->printer.out = path ? fopen(path, "we") : stdout;
+    return run->printer.out || error_system(error, errno, "cannot write %s", path);
+}
+
+/* The command is forked early, so that it gets neither our signal mask nor our descriptor limit. */
+static bool begin(struct run *run, struct error *error)
+{
+    const struct stat_settings *settings = run->settings;
+
+    run->plan = plan_new(&settings->events, settings->topdown, error);
+    if (!run->plan)
+        return false;
+    if (settings->targets.command) {
+        run->launch = launch_new(settings->targets.command, error);
+        if (!run->launch)
+            return false;
+    }
+    run->counter = counter_new(run->plan, &settings->targets,
+                               run->launch ? launch_pid(run->launch) : 0, error);
+    if (!run->counter || !open_output(run, error))
+        return false;
+    catch_signals(&run->signals);
+    counter_read(run->counter, &run->first);
+    if (run->launch)
+        return launch_release(run->launch, error);
+
+    size_t count = run->first.rows.count;
+
+    log_note("counting %zu process%s%s", count, count == 1 ? "" : "es",
+             settings->duration ? "" : "; press Ctrl-C to stop");
+    return true;
+}
+
+/* Prints the interval that ends with the latest tally. */
+static void print_interval(struct run *run)
+{
+    AUTO(sheet) struct sheet sheet;
+
+    sheet_make(run->plan, run->previous.time ? &run->previous : &run->first, &run->latest, &sheet);
+    run->format->interval(&run->printer, &sheet, run->latest.time - run->first.time);
+    fflush(run->printer.out);
+}
+
+static void end_interval(struct run *run)
+{
+    counter_read(run->counter, &run->latest);
+    print_interval(run);
+
+    struct tally spare = run->previous;
+
+    run->previous = run->latest;
+    run->latest = spare;
+}
+
+/* Leaves `si_signo` at 0 unless a signal came that should end the run. */
+static void sleep_until(const struct run *run, int64_t deadline, siginfo_t *stop)
+{
+    struct timespec timeout = clock_timespec(MAX(deadline - clock_monotonic(), 0));
+    int caught = sigtimedwait(&run->signals, stop, &timeout);
+
+    stop->si_signo = caught < 0 || caught == SIGCHLD ? 0 : caught;
+}
+
+static bool targets_have_ended(struct run *run)
+{
+    return run->launch ? launch_has_ended(run->launch) : counter_is_finished(run->counter);
+}
+
+static void count_until_stopped(struct run *run, siginfo_t *stop)
+{
+    int64_t start = run->first.time, interval = run->settings->interval;
+    int64_t end = run->settings->duration ? start + run->settings->duration : INT64_MAX;
+    int64_t next_interval = interval ? start + interval : INT64_MAX;
+    int64_t next_refresh = start + REFRESH_PERIOD;
+
+    while (!ferror(run->printer.out)) {
+        sleep_until(run, MIN(end, MIN(next_interval, next_refresh)), stop);
+
+        int64_t now = clock_monotonic();
+
+        if (stop->si_signo || now >= end || targets_have_ended(run))
+            return;
+        if (now >= next_interval) {
+            end_interval(run);
+            next_interval += ((now - next_interval) / interval + 1) * interval;
+        }
+        if (now >= next_refresh) {
+            int64_t used = clock_read(CLOCK_THREAD_CPUTIME_ID);
+
+            counter_refresh(run->counter);
+            used = clock_read(CLOCK_THREAD_CPUTIME_ID) - used;
+            next_refresh = now + MAX(REFRESH_PERIOD, REFRESH_REST * used);
+        }
+    }
+}
+
+/* Returns the exit status to pass on. Being ended because the time is up is no failure. */
+static int finish_command(struct run *run, const siginfo_t *stop)
+{
+    if (launch_has_ended(run->launch)) {
+        int status = launch_finish(run->launch, 0);
+
+        counter_settle(run->counter, &run->latest);
+        return status;
+    }
+    /* A signal from the terminal has reached the command as well. */
+    if (stop->si_signo)
+        return launch_finish(run->launch, stop->si_code == SI_KERNEL ? 0 : stop->si_signo);
+
+    int status = launch_finish(run->launch, SIGTERM);
+
+    return status == 128 + SIGTERM ? EXIT_DONE : status;
+}
+
+static bool print_results(struct run *run, struct error *error)
+{
+    const char *path = run->settings->output;
+    AUTO(sheet) struct sheet sheet = {0};
+
+    if (run->latest.rows.count == 0)
+        return selection_explain_no_match(&run->settings->targets, error);
+    if (run->settings->interval)
+        print_interval(run);
+    sheet_make(run->plan, &run->first, &run->latest, &sheet);
+    run->format->summary(&run->printer, &sheet);
+    if (fflush(run->printer.out) != 0 || ferror(run->printer.out))
+        return error_system(error, errno, "cannot write %s", path ? path : "the results");
+    return true;
+}
+
+static bool check_settings(struct stat_settings *settings, const struct arguments *arguments,
+                           struct error *error)
+{
+    if (settings->interval && settings->interval < SHORTEST_INTERVAL)
+        return error_usage(error, "an interval must be 10ms or longer");
+    return targets_finish(&settings->targets, arguments, true, error);
+}
+
+int stat_run(struct stat_settings *settings, const struct arguments *arguments)
+{
+    AUTO(run)
+    struct run run = {
+        .settings = settings,
+        .format = settings->json ? &stat_as_json : &stat_as_text,
+    };
+    siginfo_t stop = {0};
+    struct error error;
+
+    if (!check_settings(settings, arguments, &error) || !begin(&run, &error))
+        return command_fail(&error);
+    count_until_stopped(&run, &stop);
+    counter_read(run.counter, &run.latest);
+
+    int status = run.launch ? finish_command(&run, &stop) : EXIT_DONE;
+
+    return print_results(&run, &error) ? status : command_fail(&error);
+}
+
+static int run_here(void *settings, const struct arguments *arguments)
+{
+    return stat_run(settings, arguments);
+}
+
+const struct option_spec stat_options[] = {
+    {"event", 'e', "EVENT[,EVENT...]", option_texts, offsetof(struct stat_settings, events),
+     "count these in place of the usual ones; 'probe --events' lists those that work", NULL},
+    {"topdown", 0, NULL, option_flag, offsetof(struct stat_settings, topdown),
+     "show what became of the pipeline's slots: retiring, bad speculation, frontend or backend "
+     "bound",
+     NULL},
+    {"interval", 'I', "TIME", option_duration, offsetof(struct stat_settings, interval),
+     "also print the counts of each interval", NULL},
+    {"duration", 'd', "TIME", option_duration, offsetof(struct stat_settings, duration),
+     "stop after this long", NULL},
+    {"json", 0, NULL, option_flag, offsetof(struct stat_settings, json),
+     "print JSON; with -I, one object on each line", NULL},
+    {"output", 'o', "FILE", option_text, offsetof(struct stat_settings, output),
+     "write the results here, apart from a command's own output", NULL},
+    {0},
+};
+
+const struct command stat_command = {
+    .name = "stat",
+    .summary = "count cycles, instructions, faults and more, for each process",
+    .usage = "TARGETS [-e EVENTS] [--topdown] [-I TIME] [-d TIME] [--json]",
+    .description = "Counts events for each process, with its threads and children, until the\n"
+                   "targets end, the time is up or you press Ctrl-C. Without a PMU it gives the\n"
+                   "software counters. An event that does not count is shown as unavailable.\n",
+    .examples = "$ stat -- make -j8\n"
+                "$ stat --name 'postgres*' -d 10\n"
+                "$ stat -p 812,813 -I 1s -e cycles:u,instructions:u\n"
+                "$ stat --unit nginx --topdown --json -d 30\n",
+    .groups =
+        (const struct option_group[]){
+            {"Targets", target_options, offsetof(struct stat_settings, targets)},
+            {"Counting", stat_options, 0},
+            {0},
+        },
+    .operands = OPERANDS_COMMAND,
+    .settings_size = sizeof(struct stat_settings),
+    .run = run_here,
+};
