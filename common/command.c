@@ -11,12 +11,65 @@ static const struct program *this_program;
 static const struct command *this_command;
 static void *volatile this_settings;
 
+static char *join(const char *first, const char *between, const char *second)
+{
+    return text_format("%s%s%s", first ? first : "", first && second ? between : "",
+                       second ? second : "");
+}
+
+static size_t base_settings_offset(const struct command *command)
+{
+    return roundup(command->settings_size, _Alignof(max_align_t));
+}
+
+struct command *command_whole(const struct command *command)
+{
+    const struct command *base = command->base ? command->base : &(struct command){0};
+    struct command *whole = duplicate(command, sizeof(*command));
+    ARRAY(struct option_group) groups = {0};
+    const struct option_group *group;
+
+    for (group = base->groups; group && group->options; group++) {
+        ARRAY_PUSH(&groups, *group);
+        groups.items[groups.count - 1].offset += base_settings_offset(command);
+    }
+    for (group = command->groups; group && group->options; group++)
+        ARRAY_PUSH(&groups, *group);
+    ARRAY_PUSH(&groups, (struct option_group){0});
+
+    whole->groups = groups.items;
+    whole->usage = join(base->usage, " ", command->usage);
+    whole->description = join(base->description, "\n", command->description);
+    whole->examples = join(base->examples, "", command->examples);
+    if (command->base) {
+        whole->summary = base->summary;
+        whole->operands = base->operands;
+        whole->settings_size = base_settings_offset(command) + base->settings_size;
+    }
+    return whole;
+}
+
+void command_free(struct command *whole)
+{
+    if (!whole)
+        return;
+    free((void *)whole->groups);
+    free((void *)whole->usage);
+    free((void *)whole->description);
+    free((void *)whole->examples);
+    free(whole);
+}
+
 static void print_overview(FILE *out)
 {
     fprintf(out, "%s: %s\n\nUsage: %s COMMAND [OPTIONS]\n\nCommands:\n", this_program->name,
             this_program->summary, this_program->name);
-    for (const struct command *const *command = this_program->commands; *command; command++)
-        fprintf(out, "  %-9s %s\n", (*command)->name, (*command)->summary);
+    for (const struct command *const *command = this_program->commands; *command; command++) {
+        AUTO(command) struct command *whole = command_whole(*command);
+
+        if (whole->summary)
+            fprintf(out, "  %-9s %s\n", whole->name, whole->summary);
+    }
     fprintf(out,
             "\n'%s COMMAND --help' gives its options and examples; '%s --version', the version.\n",
             this_program->name, this_program->name);
@@ -71,16 +124,20 @@ static int run_command(const char *name, char **words, bool wants_help)
     this_command = find_command(name, &error);
     if (!this_command)
         return command_fail(&error);
-    this_settings = allocate(1, this_command->settings_size);
 
-    if (!options_parse(this_command->groups, this_command->operands, this_settings, &arguments,
-                       &error))
+    AUTO(command) struct command *whole = command_whole(this_command);
+
+    this_settings = allocate(1, whole->settings_size);
+    if (whole->base)
+        arguments.base_settings = (char *)this_settings + base_settings_offset(this_command);
+    if (!options_parse(whole->groups, whole->operands, this_settings, &arguments, &error))
         status = command_fail(&error);
     else if (arguments.wants_help)
-        print_help(this_command);
+        print_help(whole);
     else
         status = this_command->run(this_settings, &arguments);
     free(arguments.operands);
+    ARRAY_RELEASE(&arguments.given);
     return status;
 }
 

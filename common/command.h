@@ -14,7 +14,7 @@ enum exit_status {
 
 struct command {
     const char *name;
-    const char *summary;     /* one line, for the list of commands */
+    const char *summary;     /* one line, for the list of commands; NULL keeps it off that list */
     const char *usage;       /* what follows the name */
     const char *description; /* lines of up to 80 columns */
     const char *examples;    /* lines; in one that starts with "$ ", that stands for the program */
@@ -23,7 +23,18 @@ struct command {
     size_t settings_size;
     /* Returns the exit status. */
     int (*run)(void *settings, const struct arguments *arguments);
+
+    /*
+     * If set, this command adds to another: its usage, description, examples and groups follow the
+     * base's, whose summary and operands it has. The base's options fill `base_settings`.
+     */
+    const struct command *base;
 };
+
+/* A command joined to its base, if it has one. The base's settings follow its own. */
+struct command *command_whole(const struct command *command);
+void command_free(struct command *whole);
+DEFINE_AUTO(command)
 
 struct program {
     const char *name;

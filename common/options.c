@@ -11,6 +11,7 @@
 struct parser {
     const struct option_group *groups;
     char *settings;
+    struct arguments *arguments;
     char **next;
     struct error *error;
 };
@@ -73,6 +74,7 @@ static bool parse_option(struct parser *parser, const char *word)
         value = *parser->next++;
     }
     while (spec->parse(match.field, value, parser->error)) {
+        ARRAY_PUSH(&parser->arguments->given, (struct given_option){spec, value});
         if (!spec->continues_with || !*parser->next || !spec->continues_with(*parser->next))
             return true;
         value = *parser->next++;
@@ -84,7 +86,7 @@ static bool parse_option(struct parser *parser, const char *word)
 bool options_parse(const struct option_group *groups, enum operands operands, void *settings,
                    struct arguments *arguments, struct error *error)
 {
-    struct parser parser = {groups, settings, arguments->typed, error};
+    struct parser parser = {groups, settings, arguments, arguments->typed, error};
     bool options_ended = false;
     size_t count = 0;
 

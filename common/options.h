@@ -37,14 +37,21 @@ enum operands {
     OPERANDS_COMMAND,  /* a program to run: the first operand ends the options */
 };
 
+struct given_option {
+    const struct option_spec *spec;
+    const char *value; /* or NULL */
+};
+
 struct arguments {
     char **typed;    /* all that followed the command's name; ends with NULL */
     char **operands; /* ends with NULL */
     size_t operand_count;
+    ARRAY(struct given_option) given; /* in the order typed, for passing on to another program */
     bool wants_help;
+    void *base_settings; /* of a command that has a base */
 };
 
-/* Parses `arguments->typed`. The caller frees `arguments->operands`, also after a failure. */
+/* Parses `arguments->typed`. The caller frees `operands` and `given`, also after a failure. */
 bool options_parse(const struct option_group *groups, enum operands operands, void *settings,
                    struct arguments *arguments, struct error *error);
 void options_print(const struct option_group *groups, FILE *out);
