@@ -1,5 +1,3 @@
-#include "agent/commands/stat.h"
-
 #include "agent/commands/commands.h"
 #include "agent/commands/shared_options.h"
 #include "agent/commands/stat_print.h"
@@ -7,17 +5,26 @@
 #include "agent/target/launch.h"
 #include "common/clock.h"
 #include "common/log.h"
+#include "report/output.h"
 
-#include <errno.h>
 #include <signal.h>
 
 #define SHORTEST_INTERVAL (10 * MILLISECOND)
 #define REFRESH_PERIOD (100 * MILLISECOND)
 #define REFRESH_REST 50 /* times as long as a refresh took, which keeps them to 2% of a CPU */
 
+struct stat_settings {
+    struct selection targets;
+    string_list events;
+    int64_t interval, duration; /* 0 if not given */
+    const char *output;
+    bool topdown, json;
+};
+
 struct run {
     const struct stat_settings *settings;
     const struct stat_format *format;
+    struct output *output;
     struct stat_printer printer;
     struct plan *plan;
     struct launch *launch; /* or NULL */
@@ -35,8 +42,7 @@ static void run_auto(struct run *run)
     tally_release(&run->previous);
     tally_release(&run->latest);
     buffer_release(&run->printer.last_header);
-    if (run->printer.out && run->printer.out != stdout)
-        fclose(run->printer.out);
+    output_free(run->output);
 }
 
 /* They are blocked and waited for. Under nohup, a hang-up stays ignored. */
@@ -55,10 +61,10 @@ static void catch_signals(sigset_t *signals)
 
 static bool open_output(struct run *run, struct error *error)
 {
-    const char *path = run->settings->output;
-
-    run->printer.out = path ? fopen(path, "we") : stdout;
-    return run->printer.out || error_system(error, errno, "cannot write %s", path);
+    run->output = output_new(run->settings->output, error);
+    if (run->output)
+        run->printer.out = output_stream(run->output);
+    return run->output;
 }
 
 /* The command is forked early, so that it gets neither our signal mask nor our descriptor limit. */
@@ -78,6 +84,8 @@ static bool begin(struct run *run, struct error *error)
                                run->launch ? launch_pid(run->launch) : 0, error);
     if (!run->counter || !open_output(run, error))
         return false;
+    if (!plan_uses(run->plan, SOURCE_PERF) && !plan_uses(run->plan, SOURCE_PROC))
+        log_warning("none of these events counts here: %s", run->plan->events[0].reason);
     catch_signals(&run->signals);
     counter_read(run->counter, &run->first);
     if (run->launch)
@@ -173,7 +181,6 @@ static int finish_command(struct run *run, const siginfo_t *stop)
 
 static bool print_results(struct run *run, struct error *error)
 {
-    const char *path = run->settings->output;
     AUTO(sheet) struct sheet sheet = {0};
 
     if (run->latest.rows.count == 0)
@@ -182,9 +189,7 @@ static bool print_results(struct run *run, struct error *error)
         print_interval(run);
     sheet_make(run->plan, &run->first, &run->latest, &sheet);
     run->format->summary(&run->printer, &sheet);
-    if (fflush(run->printer.out) != 0 || ferror(run->printer.out))
-        return error_system(error, errno, "cannot write %s", path ? path : "the results");
-    return true;
+    return output_commit(run->output, error);
 }
 
 static bool check_settings(struct stat_settings *settings, const struct arguments *arguments,
@@ -195,8 +200,9 @@ static bool check_settings(struct stat_settings *settings, const struct argument
     return targets_finish(&settings->targets, arguments, true, error);
 }
 
-int stat_run(struct stat_settings *settings, const struct arguments *arguments)
+static int run_stat(void *parsed, const struct arguments *arguments)
 {
+    struct stat_settings *settings = parsed;
     AUTO(run)
     struct run run = {
         .settings = settings,
@@ -215,12 +221,7 @@ int stat_run(struct stat_settings *settings, const struct arguments *arguments)
     return print_results(&run, &error) ? status : command_fail(&error);
 }
 
-static int run_here(void *settings, const struct arguments *arguments)
-{
-    return stat_run(settings, arguments);
-}
-
-const struct option_spec stat_options[] = {
+static const struct option_spec stat_options[] = {
     {"event", 'e', "EVENT[,EVENT...]", option_texts, offsetof(struct stat_settings, events),
      "count these in place of the usual ones; 'probe --events' lists those that work", NULL},
     {"topdown", 0, NULL, option_flag, offsetof(struct stat_settings, topdown),
@@ -257,5 +258,5 @@ const struct command stat_command = {
         },
     .operands = OPERANDS_COMMAND,
     .settings_size = sizeof(struct stat_settings),
-    .run = run_here,
+    .run = run_stat,
 };
