@@ -5,6 +5,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/capability.h>
 #include <pwd.h>
 #include <stdio.h>
 #include <string.h>
@@ -18,6 +19,15 @@
 
 #define STATUS_LIMIT MIB /* a process may be in 65,536 groups */
 #define PF_KTHREAD 0x00200000U
+
+const struct capability access_capabilities[] = {
+    {"CAP_SYS_ADMIN", CAP_SYS_ADMIN},
+    {"CAP_PERFMON", CAP_PERFMON},
+    {"CAP_BPF", CAP_BPF},
+    {"CAP_SYS_PTRACE", CAP_SYS_PTRACE},
+    {"CAP_SYSLOG", CAP_SYSLOG},
+    {"CAP_IPC_LOCK", CAP_IPC_LOCK},
+};
 
 /* getpwuid() would load NSS modules, which a static program cannot. */
 static struct identity identify(uid_t uid)

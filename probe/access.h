@@ -26,6 +26,12 @@ struct access {
     uint64_t descriptor_limit, descriptor_hard_limit;
 };
 
+/* Those that bear on profiling. */
+extern const struct capability {
+    const char *name;
+    unsigned number;
+} access_capabilities[6];
+
 void access_gather(struct access *access);
 /* Whether a capability holds for the whole machine. */
 bool access_has(const struct access *access, unsigned capability);

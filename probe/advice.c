@@ -59,8 +59,9 @@ static const char *const hypervisor_remedies[] = {
                          "operator for a virtual PMU.",
 };
 
-static void advise_on_ec2(const struct platform *platform, struct buffer *remedy)
+static void advise_on_ec2(const struct survey *survey, struct buffer *remedy)
 {
+    const struct platform *platform = &survey->platform;
     const char *type = platform->instance_type, *size = type + strcspn(type, ".");
     AUTO_FREE char *family = duplicate(type, size - type);
     const struct ec2_family *row = ec2_families;
@@ -94,8 +95,8 @@ static void advise_on_ec2(const struct platform *platform, struct buffer *remedy
         buffer_printf(remedy, ", which needs the ENA and NVMe drivers");
     buffer_printf(remedy,
                   ". With the instance stopped:" PASTE "aws ec2 modify-instance-attribute "
-                  "--instance-id INSTANCE_ID --instance-type Value=%s",
-                  target);
+                  "--instance-id %s --instance-type Value=%s",
+                  *survey->instance_id ? survey->instance_id : "INSTANCE_ID", target);
 }
 
 static void advise_on_kvm(const struct platform *platform, struct buffer *remedy)
@@ -143,7 +144,7 @@ void advise_on_pmu(const struct survey *survey, struct buffer *remedy)
     if (platform->hypervisor == HYPERVISOR_NONE)
         buffer_printf(remedy, "%s", hypervisor_remedies[HYPERVISOR_NONE]);
     else if (platform->cloud == CLOUD_AWS)
-        advise_on_ec2(platform, remedy);
+        advise_on_ec2(survey, remedy);
     else if (fixed_remedy(platform))
         buffer_printf(remedy, "%s", fixed_remedy(platform));
     else
@@ -194,7 +195,7 @@ static void advise_on_access(const struct survey *survey, struct remedies *remed
 
 void advise(const struct survey *survey, struct remedies *remedies)
 {
-    __typeof__(&survey->assessment.samplers[0]) samplers = survey->assessment.samplers;
+    const struct sampler_verdict *samplers = survey->assessment.samplers;
     bool is_denied = survey->vpmu == VPMU_DENIED, has_timer = samplers[SAMPLER_TIMER].works;
     bool lacks_pmu = is_denied || !has_timer ? survey->advertised.promise == PROMISE_NO_PMU
                                              : !samplers[SAMPLER_HARDWARE].works;

@@ -15,6 +15,16 @@ const char *sampler_name(enum sampler_kind kind);
 /* SAMPLER_NONE for a name that is none of the three. */
 enum sampler_kind sampler_named(const char *name);
 
+/* To be said whenever that sampler is chosen. */
+#define PTRACE_CAVEAT                                                                           \
+    "ptrace briefly stops running threads, which they can notice: a large write may come back " \
+    "short, and no debugger can attach meanwhile. It sees no kernel stacks"
+
+struct sampler_verdict {
+    bool works;
+    struct error obstacle; /* if it does not: why, and the remedy */
+};
+
 struct assessment {
     char platform[192];     /* "Nitro guest (c5.large), Intel, 2 vCPUs, Linux 6.1" */
     const char *hypervisor; /* as in `probe --json` */
@@ -24,10 +34,7 @@ struct assessment {
 
     enum sampler_kind sampler; /* the one that auto takes */
     char reason[320];          /* reads on from "timer, because " */
-    struct {
-        bool works;
-        struct error obstacle; /* if it does not: why, and the remedy */
-    } samplers[SAMPLER_NONE];
+    struct sampler_verdict samplers[SAMPLER_NONE];
 
     /* Measured by the trial, if hardware works. */
     uint64_t cycles_per_second;

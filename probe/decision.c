@@ -187,7 +187,7 @@ static void decide_by_trials(struct survey *survey)
 {
     const struct pmu_results *pmu = judge_pmus(survey);
     struct assessment *result = &survey->assessment;
-    __typeof__(&result->samplers[0]) samplers = result->samplers;
+    struct sampler_verdict *samplers = result->samplers;
     int ptrace_code = survey->experiments.ptrace_code;
 
     samplers[SAMPLER_HARDWARE].works =
@@ -211,7 +211,7 @@ static void forecast(struct survey *survey)
 {
     const struct platform *platform = &survey->platform;
     struct assessment *result = &survey->assessment;
-    __typeof__(&result->samplers[0]) samplers = result->samplers;
+    struct sampler_verdict *samplers = result->samplers;
     enum promise promise = survey->advertised.promise;
     bool has_perf = platform->kernel != KERNEL_GVISOR && platform->kernel != KERNEL_WSL1;
     bool has_pmu = promise == PROMISE_PMU || (!promise && platform->hypervisor == HYPERVISOR_NONE);

@@ -93,6 +93,9 @@ static const struct {
     [FILE_NMI_WATCHDOG] = {SYSCTL "nmi_watchdog", NULL},
 };
 
+const enum evidence_file access_settings[] = {FILE_PARANOID, FILE_PTRACE_SCOPE, FILE_KPTR_RESTRICT,
+                                              FILE_MLOCK_KB};
+
 /* Besides the cores' PMUs. Every kernel with perf has the first. */
 static const char *const notable_sources[] = {"software", "ibs_op", "arm_spe", "intel_pt"};
 

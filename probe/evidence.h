@@ -38,6 +38,9 @@ enum evidence_file {
     FILE_COUNT
 };
 
+/* The sysctls that say who may profile what. */
+extern const enum evidence_file access_settings[4];
+
 /* An entry of /sys/bus/event_source/devices. */
 struct event_source {
     char name[32];

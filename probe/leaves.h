@@ -1,12 +1,11 @@
-/* The CPUID leaves that the probe judges by, from this CPU or from the `cpuid` tool's raw output.
- */
+/* The CPUID leaves that the probe judges by: this CPU's, or the `cpuid` tool's raw output. */
 #pragma once
 
 #include "common/buffer.h"
 
 #define LEAF_HYPERVISOR 0x40000000U
-#define LEAF_HYPERVISOR_STEP 0x100U /* one that poses as another puts its own name a step further \
-                                     */
+/* One that poses as another puts its own name a step further. */
+#define LEAF_HYPERVISOR_STEP 0x100U
 #define LEAF_HYPERVISOR_END (LEAF_HYPERVISOR + 8 * LEAF_HYPERVISOR_STEP)
 #define LEAF_EXTENDED 0x80000000U
 

@@ -144,8 +144,7 @@ static bool blame_yama(const struct survey *survey, bool is_child, struct error 
     error_set(error, "kernel.yama.ptrace_scope is %" PRId64 ", which %s", scope,
               scope == 1 ? "allows ptrace only on a program that virtprof starts"
                          : "keeps ptrace from all who lack CAP_SYS_PTRACE");
-    error_remedy(error, "%s",
-                 "run as root, or lift the rule: sudo sysctl kernel.yama.ptrace_scope=0");
+    error_remedy(error, "run as root, or lift the rule: sudo sysctl kernel.yama.ptrace_scope=0");
     if (scope == 1)
         error_remedy(error,
                      "start it under the profiler: %s record -- COMMAND\n"
@@ -276,8 +275,8 @@ bool refusal_of_process(const struct survey *survey, const struct subject *subje
 {
     if (!subject->exists && (code == ESRCH || code == ENOENT))
         error_set(error, "there is no such process");
-    else if (!blame_machine(survey, sampler, code, error) &&
-             !blame_state(subject, sampler, error) &&
+    else if (!blame_state(subject, sampler, error) &&
+             !blame_machine(survey, sampler, code, error) &&
              !(is_denial(code) && subject->exists && blame_rules(survey, subject, sampler, error)))
         refusal_of_sampler(survey, sampler, code, error);
     error->code = code;

@@ -23,6 +23,7 @@ void survey_this_machine(struct survey *survey, bool thorough)
 {
     evidence_gather(&survey->evidence);
     access_gather(&survey->access);
+    read_instance_id(survey->instance_id);
     experiments_run(&survey->evidence, &survey->access, thorough, &survey->experiments);
     survey_decide(survey);
 }

@@ -19,6 +19,7 @@ struct survey {
     struct evidence evidence;
     struct access access; /* all zeros for a capture, like the experiments */
     struct experiments experiments;
+    char instance_id[32]; /* for a remedy to paste; empty if unknown */
 
     struct platform platform;
     struct advertised advertised;

@@ -1,0 +1,164 @@
+#include "agent/commands/commands.h"
+#include "agent/commands/probe_findings.h"
+#include "agent/target/task.h"
+#include "common/log.h"
+#include "common/terminal.h"
+#include "common/text.h"
+
+#include <unistd.h>
+
+struct probe_settings {
+    bool json, events;
+    const char *required;
+    pid_list pids;
+    const char *capture, *from;
+};
+
+static bool option_required(void *field, const char *text, struct error *error)
+{
+    *(const char **)field = text;
+    return text_equal(text, "auto") || sampler_named(text) != SAMPLER_NONE ||
+           error_usage(error, "'%s' is none of auto, hardware, timer and ptrace", text);
+}
+
+static const struct option_spec probe_options[] = {
+    {"json", 0, NULL, option_flag, offsetof(struct probe_settings, json), "print one JSON object",
+     NULL},
+    {"require", 0, "SAMPLER", option_required, offsetof(struct probe_settings, required),
+     "exit with 3 unless hardware, timer or ptrace works (with -p, on every one of those "
+     "processes); auto asks for any",
+     NULL},
+    {"pid", 'p', "PID[,PID...]", option_pids, offsetof(struct probe_settings, pids),
+     "say whether these processes can be profiled, and how good their names will be",
+     option_looks_like_pids},
+    {"events", 0, NULL, option_flag, offsetof(struct probe_settings, events),
+     "list those of the common events that really count here", NULL},
+    {"capture", 0, "DIR", option_text, offsetof(struct probe_settings, capture),
+     "also save the evidence in a new folder, without serial numbers or UUIDs", NULL},
+    {"from", 0, "DIR", option_text, offsetof(struct probe_settings, from),
+     "judge a capture, and read nothing of this machine", NULL},
+    {0},
+};
+
+static bool check_settings(const struct probe_settings *settings, struct error *error)
+{
+    const char *live = settings->capture      ? "--capture"
+                       : settings->pids.count ? "-p"
+                       : settings->events     ? "--events"
+                                              : NULL;
+
+    if (!settings->from || !live)
+        return true;
+    error_usage(error, "%s looks at this machine, and --from at a capture", live);
+    return error_remedy(error, "give one of them");
+}
+
+static void findings_auto(struct findings *findings)
+{
+    survey_release(&findings->survey);
+    ARRAY_RELEASE(&findings->processes);
+    ARRAY_RELEASE(&findings->events);
+}
+
+static void examine_process(struct findings *findings, pid_t pid)
+{
+    struct process_findings process = {0};
+
+    prospect_try(&findings->survey, task_process_of(pid) ?: pid, &process.prospect);
+    ARRAY_PUSH(&findings->processes, process);
+}
+
+static bool examine_machine(const struct probe_settings *settings, struct findings *findings,
+                            struct error *error)
+{
+    survey_this_machine(&findings->survey, true);
+    if (settings->capture) {
+        if (!evidence_save(&findings->survey.evidence, settings->capture, error))
+            return false;
+        log_note("saved the evidence in %s; 'probe --from' judges it on any machine",
+                 settings->capture);
+    }
+    ARRAY_EACH (pid, &settings->pids)
+        examine_process(findings, *pid);
+    findings->has_events = settings->events;
+    if (settings->events && findings->survey.access.perf_gate != GATE_FATAL)
+        event_list_working(&findings->events);
+    return true;
+}
+
+const struct error *findings_obstacle(const struct findings *findings,
+                                      const struct prospect *prospect)
+{
+    enum sampler_kind first = findings->survey.assessment.sampler;
+
+    return &prospect->samplers[first == SAMPLER_NONE ? SAMPLER_TIMER : first].obstacle;
+}
+
+/* Of SAMPLER_NONE: any sampler. */
+static const struct error *obstacle_to(const struct findings *findings, enum sampler_kind kind)
+{
+    const struct assessment *machine = &findings->survey.assessment;
+
+    if (kind == SAMPLER_NONE && machine->sampler == SAMPLER_NONE)
+        kind = SAMPLER_TIMER;
+    if (kind != SAMPLER_NONE && !machine->samplers[kind].works)
+        return &machine->samplers[kind].obstacle;
+    ARRAY_EACH (process, &findings->processes) {
+        const struct prospect *prospect = &process->prospect;
+
+        if (kind == SAMPLER_NONE && prospect->sampler == SAMPLER_NONE)
+            return findings_obstacle(findings, prospect);
+        if (kind != SAMPLER_NONE && !prospect->samplers[kind].works)
+            return &prospect->samplers[kind].obstacle;
+    }
+    return NULL;
+}
+
+static int check_requirement(const struct findings *findings, const char *required)
+{
+    const struct error *obstacle = obstacle_to(findings, sampler_named(required));
+    struct error error;
+
+    if (!obstacle)
+        return EXIT_DONE;
+    error_set(&error, "--require %s is not met: %s", required, obstacle->message);
+    fflush(stdout);
+    log_error(&error);
+    return EXIT_NOT_MET;
+}
+
+static int run_probe(void *context, UNUSED const struct arguments *arguments)
+{
+    const struct probe_settings *settings = context;
+    AUTO(findings) struct findings findings = {0};
+    struct error error;
+
+    if (!check_settings(settings, &error) ||
+        !(settings->from ? survey_capture(&findings.survey, settings->from, &error)
+                         : examine_machine(settings, &findings, &error)))
+        return command_fail(&error);
+    advise(&findings.survey, &findings.remedies);
+    if (settings->json)
+        findings_print_json(&findings, stdout);
+    else
+        findings_print_text(&findings, terminal_width(STDOUT_FILENO), stdout);
+    return settings->required ? check_requirement(&findings, settings->required) : EXIT_DONE;
+}
+
+const struct command probe_command = {
+    .name = "probe",
+    .summary = "find out what this machine can measure, and how to get more",
+    .usage = "[--json] [--require SAMPLER] [-p PIDS] [--events] [--capture DIR | --from DIR]",
+    .description = "Names the platform, tries its PMU on a known workload, and says which sampler\n"
+                   "'record' will take, why, and what would allow a better one. It changes\n"
+                   "nothing, and uses no network.",
+    .examples = "$ probe\n"
+                "$ probe -p $(pidof postgres)\n"
+                "$ probe --require hardware >/dev/null && ./benchmark.sh\n"
+                "$ probe --json | jq -r .vpmu\n"
+                "$ probe --capture evidence\n"
+                "$ probe --from evidence",
+    .groups = (const struct option_group[]){{"Options", probe_options, 0}, {0}},
+    .settings_size = sizeof(struct probe_settings),
+    .run = run_probe,
+};

@@ -1,0 +1,28 @@
+/* All that `probe` has found out, and the two ways of printing it. */
+#pragma once
+
+#include "probe/advice.h"
+#include "probe/event.h"
+#include "probe/prospect.h"
+
+#include <stdio.h>
+
+struct process_findings {
+    struct prospect prospect;
+};
+
+struct findings {
+    struct survey survey;
+    struct remedies remedies;
+    ARRAY(struct process_findings) processes;
+    bool has_events; /* they were asked for */
+    event_list events;
+};
+
+/* Why auto could not profile a process. */
+const struct error *findings_obstacle(const struct findings *findings,
+                                      const struct prospect *prospect);
+
+/* Lines longer than `width` are wrapped, except those that are meant to be pasted. */
+void findings_print_text(const struct findings *findings, size_t width, FILE *out);
+void findings_print_json(const struct findings *findings, FILE *out);

@@ -1,0 +1,188 @@
+/* The probe's findings for scripts. What is unknown, or was not tried, is null. */
+#include "agent/commands/probe_findings.h"
+#include "common/text.h"
+
+#include <jansson.h>
+
+/* It is safe to print already, but may have been cut inside a character. */
+static json_t *text_json(const char *text)
+{
+    if (!text || !*text)
+        return json_null();
+
+    AUTO_FREE char *mended = text_printable(text);
+
+    return json_string(text) ?: json_string(mended);
+}
+
+static json_t *number_json(bool is_known, json_int_t number)
+{
+    return is_known ? json_integer(number) : json_null();
+}
+
+static json_t *flag_json(bool is_known, bool flag)
+{
+    return is_known ? json_boolean(flag) : json_null();
+}
+
+static json_t *platform_json(const struct survey *survey)
+{
+    const struct platform *platform = &survey->platform;
+    json_t *evidence = json_array();
+
+    for (size_t at = 0; at < platform->finding_count; at++)
+        json_array_append_new(evidence, text_json(platform->findings[at]));
+    /* clang-format off */
+    return json_pack(
+        "{so ss ss? so ss? so ss? ss so so so}",
+        "platform", text_json(survey->assessment.platform),
+        "hypervisor", hypervisor_key(platform->hypervisor),
+        "poses_as", platform->poses_as ? hypervisor_key(platform->poses_as) : NULL,
+        "guest", flag_json(platform->hypervisor != HYPERVISOR_UNKNOWN, platform_is_guest(platform)),
+        "cloud", cloud_key(platform->cloud),
+        "instance_type", text_json(platform->instance_type),
+        "container", container_key(platform),
+        "cpu_vendor", cpu_vendor_key(platform->vendor),
+        "cpus", number_json(platform->cpus, platform->cpus),
+        "kernel", text_json(platform->release),
+        "evidence", evidence);
+    /* clang-format on */
+}
+
+static json_t *pmu_json(const struct survey *survey, const struct pmu_results *pmu)
+{
+    uint64_t rate = plausible_cycle_rate(&pmu->cycles);
+
+    /* clang-format off */
+    return json_pack(
+        "{so ss si so so so sb sb}",
+        "name", text_json(pmu->name),
+        "state", vpmu_key(pmu_judge(survey, pmu)),
+        "counters", pmu->counters,
+        "cycles_per_second", number_json(rate, (json_int_t)rate),
+        "instructions_counted", number_json(pmu->instructions.ran, (json_int_t)pmu->instructions.count),
+        "sample_cost_ns", number_json(pmu->overflows.cost, pmu->overflows.cost),
+        "precise_events", pmu->precise_events,
+        "branch_records", pmu->branch_records);
+    /* clang-format on */
+}
+
+static json_t *pmus_json(const struct survey *survey)
+{
+    json_t *pmus = json_array();
+
+    for (size_t at = 0; at < survey->experiments.pmu_count; at++) {
+        if (!survey->experiments.pmus[at].cycles.code)
+            json_array_append_new(pmus, pmu_json(survey, &survey->experiments.pmus[at]));
+    }
+    return pmus;
+}
+
+static json_t *settings_json(const struct evidence *evidence)
+{
+    json_t *settings = json_object();
+
+    TABLE_EACH (file, access_settings) {
+        int64_t value = evidence_number(evidence, *file);
+
+        json_object_set_new(settings, text_basename(evidence_path(*file)),
+                            number_json(value != EVIDENCE_UNKNOWN, value));
+    }
+    return settings;
+}
+
+static json_t *access_json(const struct survey *survey)
+{
+    const struct experiments *experiments = &survey->experiments;
+    const struct access *access = &survey->access;
+
+    if (!experiments->were_run)
+        return json_null();
+
+    json_t *capabilities = json_array();
+
+    TABLE_EACH (capability, access_capabilities) {
+        if (access_has(access, capability->number))
+            json_array_append_new(capabilities, json_string(capability->name));
+    }
+    /* clang-format off */
+    return json_pack(
+        "{so so sb so sb sb sb sb}",
+        "user", text_json(access->user.name),
+        "capabilities", capabilities,
+        "seccomp", access->has_seccomp,
+        "memlock_limit", number_json(access->lock_limit != UINT64_MAX, (json_int_t)access->lock_limit),
+        "kernel_stacks", experiments->kernel_stacks,
+        "kernel_names", experiments->kernel_names,
+        "per_cpu_events", experiments->per_cpu_events,
+        "bpf", experiments->bpf);
+    /* clang-format on */
+}
+
+static json_t *samplers_json(const struct sampler_verdict verdicts[SAMPLER_NONE])
+{
+    json_t *samplers = json_object();
+
+    for (enum sampler_kind kind = 0; kind < SAMPLER_NONE; kind++)
+        json_object_set_new(samplers, sampler_name(kind),
+                            json_pack("{sb so so}", "works", verdicts[kind].works, "obstacle",
+                                      text_json(verdicts[kind].obstacle.message), "remedy",
+                                      text_json(verdicts[kind].obstacle.remedy)));
+    return samplers;
+}
+
+static json_t *verdict_json(const struct findings *findings)
+{
+    const struct survey *survey = &findings->survey;
+    json_t *remedies = json_array();
+
+    for (size_t at = 0; at < findings->remedies.count; at++)
+        json_array_append_new(remedies, text_json(findings->remedies.items[at]));
+    /* clang-format off */
+    return json_pack(
+        "{so ss so so sb so so ss so so so}",
+        "advertised_counters", number_json(survey->advertised.counters >= 0, survey->advertised.counters),
+        "vpmu", vpmu_key(survey->vpmu),
+        "vpmu_evidence", text_json(survey->vpmu_evidence),
+        "pmus", pmus_json(survey),
+        "steal_clock", survey->platform.has_steal_clock,
+        "settings", settings_json(&survey->evidence),
+        "access", access_json(survey),
+        "sampler", sampler_name(survey->assessment.sampler),
+        "reason", text_json(survey->assessment.reason),
+        "samplers", samplers_json(survey->assessment.samplers),
+        "remedies", remedies);
+    /* clang-format on */
+}
+
+static json_t *process_json(const struct process_findings *process)
+{
+    const struct prospect *prospect = &process->prospect;
+
+    /* clang-format off */
+    return json_pack(
+        "{si so ss so}",
+        "pid", prospect->subject.pid,
+        "name", text_json(prospect->subject.name),
+        "sampler", sampler_name(prospect->sampler),
+        "samplers", samplers_json(prospect->samplers));
+    /* clang-format on */
+}
+
+void findings_print_json(const struct findings *findings, FILE *out)
+{
+    json_auto_t *object = must_have(platform_json(&findings->survey));
+    json_auto_t *processes = json_array(), *events = json_array();
+
+    json_object_update_new(object, verdict_json(findings));
+    ARRAY_EACH (process, &findings->processes)
+        json_array_append_new(processes, process_json(process));
+    ARRAY_EACH (event, &findings->events)
+        json_array_append_new(events, json_string(event->name));
+    if (findings->processes.count)
+        json_object_set(object, "processes", processes);
+    if (findings->has_events)
+        json_object_set(object, "events", events);
+    json_dumpf(object, out, JSON_INDENT(2));
+    fputc('\n', out);
+}

@@ -1,0 +1,272 @@
+/* The probe's findings for people: a label and a verdict on each row, and then the remedies. */
+#include "agent/commands/probe_findings.h"
+#include "common/clock.h"
+#include "common/text.h"
+
+#include <inttypes.h>
+#include <linux/capability.h>
+#include <stdarg.h>
+#include <string.h>
+
+#define LABEL_WIDTH 10
+#define NARROWEST 40
+
+struct page {
+    FILE *out;
+    size_t width;
+};
+
+/* Prints one line of text, on as many as it takes. Those after the first start at `indent`. */
+static void print_wrapped(const struct page *page, const char *text, size_t column, size_t indent)
+{
+    while (strlen(text) > page->width - column) {
+        const char *gap = memrchr(text, ' ', page->width - column + 1) ?: strchr(text, ' ');
+
+        if (!gap)
+            break;
+        fprintf(page->out, "%.*s\n%*s", (int)(gap - text), text, (int)indent, "");
+        text = gap + 1;
+        column = indent;
+    }
+    fprintf(page->out, "%s\n", text);
+}
+
+/* With an empty label, it goes on from the row above. */
+PRINTF_LIKE(3, 4)
+static void row(const struct page *page, const char *label, const char *format, ...)
+{
+    char text[2048];
+    va_list arguments;
+
+    va_start(arguments, format);
+    vsnprintf(text, sizeof(text), format, arguments);
+    va_end(arguments);
+    fprintf(page->out, "%-*s", LABEL_WIDTH, label);
+    print_wrapped(page, text, LABEL_WIDTH, LABEL_WIDTH + 2);
+}
+
+static void print_platform(const struct page *page, const struct survey *survey)
+{
+    row(page, "Platform", "%s", survey->assessment.platform);
+    for (size_t at = 0; at < survey->platform.finding_count; at++)
+        row(page, "", "- %s", survey->platform.findings[at]);
+}
+
+static const char *extra_word(bool works, bool is_advertised)
+{
+    return works ? "work" : is_advertised ? "are advertised, but the trial got none" : "are absent";
+}
+
+static void print_counters(const struct page *page, const struct survey *survey,
+                           const struct pmu_results *pmu)
+{
+    AUTO_FREE char *which =
+        survey->experiments.pmu_count > 1 ? text_format("on %s, ", pmu->name) : text_copy("");
+
+    row(page, "", "- %s%u counter%s at once", which, pmu->counters,
+        pmu->counters == 1 ? " runs" : "s run");
+    if (pmu->instructions.ran)
+        row(page, "", "- %sa loop of %d instructions counted %" PRIu64, which,
+            TRIAL_LOOP_INSTRUCTIONS, pmu->instructions.count);
+    else
+        row(page, "", "- %sinstructions are not counted", which);
+    if (pmu_judge(survey, pmu) != VPMU_WORKING)
+        return;
+    if (pmu->overflows.cost)
+        row(page, "", "- %sa sample costs %.1f us", which,
+            (double)pmu->overflows.cost / MICROSECOND);
+    row(page, "", "- %sprecise events %s; branch records %s", which,
+        extra_word(pmu->precise_events, survey->advertised.precise_events),
+        extra_word(pmu->branch_records, survey->advertised.branch_records));
+}
+
+static void print_pmu(const struct page *page, const struct survey *survey)
+{
+    static const char *const words[] = {
+        [VPMU_WORKING] = "working", [VPMU_COUNTING_ONLY] = "counting only",
+        [VPMU_BROKEN] = "broken",   [VPMU_ABSENT] = "none",
+        [VPMU_DENIED] = "denied",   [VPMU_UNTESTED] = "untested",
+    };
+    const struct experiments *experiments = &survey->experiments;
+
+    row(page, survey->platform.hypervisor == HYPERVISOR_NONE ? "PMU" : "vPMU", "%s: %s",
+        words[survey->vpmu], survey->vpmu_evidence);
+    for (size_t at = 0; at < experiments->pmu_count; at++) {
+        if (pmu_judge(survey, &experiments->pmus[at]) <= VPMU_COUNTING_ONLY)
+            print_counters(page, survey, &experiments->pmus[at]);
+    }
+}
+
+/* Adds an item to a list that is parted by commas. */
+PRINTF_LIKE(2, 3) static void list(struct buffer *items, const char *format, ...)
+{
+    char item[256];
+    va_list arguments;
+
+    va_start(arguments, format);
+    vsnprintf(item, sizeof(item), format, arguments);
+    va_end(arguments);
+    buffer_printf(items, "%s%s", items->size ? ", " : "", item);
+}
+
+static void print_settings(const struct page *page, const char *label, const struct survey *survey)
+{
+    AUTO(buffer) struct buffer items = {0};
+
+    TABLE_EACH (file, access_settings) {
+        int64_t value = evidence_number(&survey->evidence, *file);
+
+        if (value != EVIDENCE_UNKNOWN)
+            list(&items, "%s=%" PRId64, text_basename(evidence_path(*file)), value);
+    }
+    if (items.size)
+        row(page, label, "%s%s", *label ? "" : "- ", buffer_text(&items));
+}
+
+static void print_capabilities(const struct page *page, const struct access *access)
+{
+    AUTO(buffer) struct buffer held = {0};
+
+    TABLE_EACH (capability, access_capabilities) {
+        if (has_bit(access->capabilities, capability->number))
+            list(&held, "%s", capability->name);
+    }
+    if (!held.size)
+        row(page, "", "- no capabilities that bear on profiling");
+    else
+        row(page, "", "- %s%s", buffer_text(&held),
+            access->in_user_namespace ? ", but only inside a user namespace" : "");
+}
+
+static void print_seccomp(const struct page *page, const struct access *access)
+{
+    AUTO(buffer) struct buffer refused = {0};
+
+    if (access->perf_gate != GATE_OPEN)
+        list(&refused, "perf_event_open");
+    if (access->ptrace_gate != GATE_OPEN)
+        list(&refused, "ptrace");
+    if (refused.size)
+        row(page, "", "- a seccomp filter refuses %s", buffer_text(&refused));
+    else if (access->has_seccomp)
+        row(page, "", "- a seccomp filter lets perf_event_open and ptrace through");
+}
+
+static void print_events_access(const struct page *page, const struct survey *survey)
+{
+    const struct experiments *experiments = &survey->experiments;
+    const struct access *access = &survey->access;
+
+    row(page, "", "- %s",
+        !experiments->per_cpu_events ? "events per thread only, which slows context switches"
+        : experiments->bpf           ? "one event per CPU, filtered by BPF"
+                                     : "one event per CPU, unfiltered, because BPF is refused");
+    if (!access_has(access, CAP_IPC_LOCK) && access->lock_limit != UINT64_MAX &&
+        evidence_number(&survey->evidence, FILE_PARANOID) >= 0)
+        row(page, "",
+            "- locked memory for buffers: perf_event_mlock_kb for each CPU, and %" PRIu64
+            " KiB more (ulimit -l)",
+            access->lock_limit / KIB);
+}
+
+static void print_access(const struct page *page, const struct survey *survey)
+{
+    const struct experiments *experiments = &survey->experiments;
+    bool has_perf = survey->assessment.samplers[SAMPLER_TIMER].works;
+
+    row(page, "Access", "%s; %s", survey->access.user.name,
+        !has_perf                     ? "perf events refused"
+        : !experiments->kernel_stacks ? "user stacks only"
+        : experiments->kernel_names   ? "kernel stacks allowed"
+                                      : "kernel stacks allowed, but not their names");
+    print_settings(page, "", survey);
+    print_capabilities(page, &survey->access);
+    print_seccomp(page, &survey->access);
+    if (has_perf)
+        print_events_access(page, survey);
+}
+
+static void print_sampler(const struct page *page, const struct survey *survey)
+{
+    const struct assessment *machine = &survey->assessment;
+
+    row(page, "Sampler", "%s, because %s", sampler_name(machine->sampler), machine->reason);
+    if (machine->sampler == SAMPLER_PTRACE)
+        row(page, "", "- " PTRACE_CAVEAT);
+    if (!survey->experiments.were_run)
+        return;
+    for (enum sampler_kind kind = machine->sampler + 1; kind < SAMPLER_NONE; kind++) {
+        if (machine->samplers[kind].works)
+            row(page, "", "- %s works too", sampler_name(kind));
+        else
+            row(page, "", "- %s does not work: %s", sampler_name(kind),
+                machine->samplers[kind].obstacle.message);
+    }
+}
+
+static void print_events(const struct page *page, const event_list *events)
+{
+    const char *label = "Events";
+
+    if (!events->count)
+        row(page, label, "none");
+    ARRAY_EACH (event, events) {
+        row(page, label, "%-26s %s", event->name, event->is_hardware ? "hardware" : "software");
+        label = "";
+    }
+}
+
+static void print_obstacle(const struct page *page, const struct error *obstacle)
+{
+    AUTO_FREE char *lines = text_copy(obstacle->remedy);
+
+    row(page, "Process", "%s", obstacle->message);
+    for (char *rest = lines, *line; (line = strsep(&rest, "\n")) && *line;)
+        fprintf(page->out, "%*s%s\n", LABEL_WIDTH + 2, "", line);
+}
+
+static void print_process(const struct page *page, const struct findings *findings,
+                          const struct process_findings *process)
+{
+    const struct prospect *prospect = &process->prospect;
+
+    if (prospect->sampler == SAMPLER_NONE) {
+        print_obstacle(page, findings_obstacle(findings, prospect));
+        return;
+    }
+    row(page, "Process", "%d (%s) can be profiled, by the %s sampler", prospect->subject.pid,
+        prospect->subject.name, sampler_name(prospect->sampler));
+}
+
+static void print_remedy(const struct page *page, const char *remedy)
+{
+    AUTO_FREE char *lines = text_copy(remedy);
+
+    fputc('\n', page->out);
+    for (char *rest = lines, *line; (line = strsep(&rest, "\n"));) {
+        if (*line == ' ')
+            fprintf(page->out, "%s\n", line);
+        else
+            print_wrapped(page, line, 0, 0);
+    }
+}
+
+void findings_print_text(const struct findings *findings, size_t width, FILE *out)
+{
+    const struct survey *survey = &findings->survey;
+    struct page page = {out, MAX(width, NARROWEST)};
+
+    print_platform(&page, survey);
+    print_pmu(&page, survey);
+    if (survey->experiments.were_run)
+        print_access(&page, survey);
+    else
+        print_settings(&page, "Access", survey);
+    print_sampler(&page, survey);
+    if (findings->has_events)
+        print_events(&page, &findings->events);
+    ARRAY_EACH (process, &findings->processes)
+        print_process(&page, findings, process);
+    for (size_t at = 0; at < findings->remedies.count; at++)
+        print_remedy(&page, findings->remedies.items[at]);
+}
