@@ -74,3 +74,7 @@ static inline uint64_t track_weight(const Virtprof__Batch *batch, const Virtprof
 }
 
 uint64_t batch_sample_count(const Virtprof__Batch *batch);
+
+/* For writers: makes a repeated field of a message point at the items of an ARRAY. */
+#define SET_REPEATED(message, field, array) \
+    ((message)->field = (array)->items, (message)->n_##field = (array)->count)

@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <signal.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -15,6 +16,7 @@ struct launch {
     pid_t pid; /* 0 once it has been waited for */
     /* Carries a byte to release the child, then an errno back, unless exec closes it first. */
     int line;
+    int pidfd;
     int status;
 };
 
@@ -51,6 +53,7 @@ struct launch *launch_new(char *const *command, struct error *error)
     struct launch *launch = NEW(struct launch);
 
     *launch = (struct launch){.program = command[0], .pid = pid, .line = take_descriptor(&ours)};
+    launch->pidfd = (int)syscall(SYS_pidfd_open, pid, 0);
     return launch;
 }
 
@@ -60,12 +63,18 @@ void launch_free(struct launch *launch)
         return;
     descriptor_auto(&launch->line);
     launch_finish(launch, SIGTERM);
+    descriptor_auto(&launch->pidfd);
     free(launch);
 }
 
 pid_t launch_pid(const struct launch *launch)
 {
     return launch->pid;
+}
+
+int launch_fd(const struct launch *launch)
+{
+    return launch->pidfd;
 }
 
 bool launch_release(struct launch *launch, struct error *error)

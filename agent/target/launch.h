@@ -12,6 +12,8 @@ void launch_free(struct launch *launch);
 DEFINE_AUTO(launch)
 
 pid_t launch_pid(const struct launch *launch);
+/* Readable once it has ended; -1 where the kernel has no such descriptors. */
+int launch_fd(const struct launch *launch);
 /* Lets it exec, and returns once it has. */
 bool launch_release(struct launch *launch, struct error *error);
 /* Does not wait, and does not reap: a tracer may have a stop of the same process to collect. */

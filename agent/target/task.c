@@ -1,5 +1,6 @@
 #include "agent/target/task.h"
 
+#include "common/clock.h"
 #include "common/file.h"
 #include "common/text.h"
 
@@ -61,6 +62,17 @@ pid_t task_process_of(pid_t tid)
     const char *line = text ? strstr(text, "\nTgid:") : NULL;
 
     return line ? (pid_t)strtol(line + strlen("\nTgid:"), NULL, 10) : 0;
+}
+
+int64_t task_cpu_time(pid_t pid, bool is_user_only)
+{
+    /* The kernel's encoding of a process's clocks. The C library offers only the second. */
+    enum {
+        USER_TIME = 1,
+        ALL_TIME = 2
+    };
+
+    return clock_read((clockid_t)(~(unsigned)pid << 3 | (is_user_only ? USER_TIME : ALL_TIME)));
 }
 
 static void list_numbers(const char *path, pid_list *numbers)

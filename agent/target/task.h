@@ -22,6 +22,8 @@ bool task_has_ended(const struct task_status *status);
 bool task_read_live_process(pid_t pid, struct task_status *status);
 /* The process that a thread belongs to, or 0 if it has gone. */
 pid_t task_process_of(pid_t tid);
+/* A whole process's, in nanoseconds; 0 if it has gone. */
+int64_t task_cpu_time(pid_t pid, bool is_user_only);
 
 /* These append. */
 void task_list_processes(pid_list *pids);

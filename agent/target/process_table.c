@@ -1,0 +1,392 @@
+#include "agent/target/process_table.h"
+
+#include "common/clock.h"
+#include "common/log.h"
+#include "probe/assessment.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <unistd.h>
+
+/* A process goes on running in the kernel after its exit is told, to free its memory. */
+#define AFTERLIFE (2 * SECOND)
+#define START_UNIT (10 * MILLISECOND)
+#define REFUSALS_TOLD 5
+#define REFUSALS_KEPT 65536
+
+static void set_name(char name[static TASK_NAME_SIZE], const char *text)
+{
+    snprintf(name, TASK_NAME_SIZE, "%s", text);
+}
+
+static void thread_free(struct thread *thread)
+{
+    free(thread->attached);
+    free(thread);
+}
+
+static void process_free(struct process *process)
+{
+    MAP_EACH (entry, &process->threads)
+        thread_free(entry->value);
+    map_release(&process->threads);
+    address_space_free(process->space);
+    free(process);
+}
+
+void process_table_release(struct process_table *table)
+{
+    MAP_EACH (entry, &table->processes)
+        process_free(entry->value);
+    map_release(&table->processes);
+    map_release(&table->refused);
+}
+
+void process_table_list_live(const struct process_table *table, pid_list *pids)
+{
+    MAP_EACH (entry, &table->processes)
+        if (!((struct process *)entry->value)->ended)
+            ARRAY_PUSH(pids, (pid_t)entry->key);
+}
+
+struct process *process_table_find(const struct process_table *table, pid_t pid)
+{
+    return map_get(&table->processes, pid);
+}
+
+/* Adds a thread or revives it; a process lives as long as any of its threads does. */
+static struct thread *start_thread(struct process_table *table, struct process *process, pid_t tid,
+                                   const char *name)
+{
+    struct thread *thread = map_get(&process->threads, tid);
+    bool was_live = thread && !thread->ended;
+
+    if (!thread) {
+        thread = NEW(struct thread);
+        map_put(&process->threads, tid, thread);
+    }
+    if (!was_live) {
+        free(thread->attached);
+        *thread = (struct thread){.process = process, .tid = tid};
+        table->live_count += process->live_threads++ == 0;
+        process->ended = 0;
+    }
+    set_name(thread->name, name);
+    return thread;
+}
+
+static void end_thread(struct process_table *table, struct thread *thread, int64_t time)
+{
+    struct process *process = thread->process;
+
+    if (thread->ended)
+        return;
+    thread->ended = time;
+    if (--process->live_threads == 0) {
+        process->ended = time;
+        table->live_count--;
+    }
+}
+
+static void end_threads(struct process_table *table, struct process *process, int64_t time)
+{
+    MAP_EACH (entry, &process->threads)
+        end_thread(table, entry->value, time);
+}
+
+static void forget(struct process_table *table, struct process *process)
+{
+    end_threads(table, process, clock_monotonic());
+    table->watcher.detach(table->watcher.context, process->pid);
+    map_remove(&table->processes, process->pid);
+    process_free(process);
+}
+
+/* Takes `space`. The process counts as ended until it is given a thread. */
+static struct process *add_process(struct process_table *table, pid_t pid, const char *name,
+                                   struct address_space *space, int64_t time)
+{
+    struct process *process = NEW(struct process);
+
+    *process = (struct process){.pid = pid, .known_since = time, .ended = time, .space = space};
+    process->start = (time + clock_read(CLOCK_BOOTTIME) - clock_monotonic()) / START_UNIT;
+    set_name(process->name, name);
+    map_put(&table->processes, pid, process);
+    table->total_count++;
+    return process;
+}
+
+static void load_threads(struct process_table *table, struct process *process)
+{
+    AUTO(array) pid_list tids = {0};
+    AUTO(map) struct map running = {0};
+    int64_t now = clock_monotonic();
+
+    task_list_threads(process->pid, &tids);
+    ARRAY_EACH (tid, &tids) {
+        struct task_status status;
+
+        if (task_read_status(process->pid, *tid, &status) && !task_has_ended(&status))
+            map_put(&running, *tid, start_thread(table, process, *tid, status.name));
+    }
+    MAP_EACH (entry, &process->threads)
+        if (!map_get(&running, entry->key))
+            end_thread(table, entry->value, now);
+}
+
+struct process *process_table_adopt(struct process_table *table, pid_t pid, struct error *error)
+{
+    AUTO(address_space) struct address_space *space = address_space_new(table->modules, pid);
+    struct process *earlier = process_table_find(table, pid);
+    struct task_status status;
+
+    if (earlier)
+        forget(table, earlier);
+    if (!task_read_live_process(pid, &status)) {
+        error_system(error, ESRCH, "cannot profile %d", pid);
+        return NULL;
+    }
+    /* Events first and /proc second, so that whatever changes in between is told by a record. */
+    if (!table->watcher.attach(table->watcher.context, pid, false, error))
+        return NULL;
+    if (!status.is_kernel_thread && !address_space_load(space)) {
+        explain_refusal(pid, SAMPLER_TIMER, errno == ENOENT ? ESRCH : errno, error);
+        table->watcher.detach(table->watcher.context, pid);
+        return NULL;
+    }
+
+    struct process *process = add_process(table, pid, status.name, TAKE(space), clock_monotonic());
+
+    process->start = status.start;
+    load_threads(table, process);
+    return process;
+}
+
+/* The map holds pointers, and none may be NULL. */
+static void *refusal_mark(pid_t pid)
+{
+    struct task_status status = {0};
+
+    task_read_status(pid, pid, &status);
+    return (void *)(uintptr_t)(status.start + 1);
+}
+
+void process_table_refuse(struct process_table *table, pid_t pid, const struct error *why)
+{
+    if (table->refused.count >= REFUSALS_KEPT)
+        map_release(&table->refused);
+    map_put(&table->refused, pid, refusal_mark(pid));
+    if (++table->refusal_count <= REFUSALS_TOLD)
+        log_setback(why);
+    else if (table->refusal_count == REFUSALS_TOLD + 1)
+        log_warning("more processes cannot be profiled; the report will give their number");
+}
+
+static struct process *try_adopting(struct process_table *table, pid_t pid)
+{
+    void *refusal = map_get(&table->refused, pid);
+    struct error error;
+
+    if (refusal && refusal == refusal_mark(pid))
+        return NULL;
+
+    struct process *process = process_table_adopt(table, pid, &error);
+
+    if (!process && error.code != ESRCH)
+        process_table_refuse(table, pid, &error);
+    return process;
+}
+
+void process_table_search(struct process_table *table)
+{
+    AUTO(array) pid_list found = {0};
+
+    process_table_list_live(table, &found);
+
+    size_t known = found.count;
+
+    selection_find(table->selection, &found);
+    for (size_t i = known; i < found.count; i++) {
+        const struct process *earlier = process_table_find(table, found.items[i]);
+
+        /* One that has just ended is in /proc for a moment longer. */
+        if (!earlier || earlier->start + 1 < (uintptr_t)refusal_mark(earlier->pid))
+            try_adopting(table, found.items[i]);
+    }
+}
+
+void process_table_reload(struct process_table *table, struct process *process)
+{
+    struct task_status status;
+
+    /* A start time taken from a record is a little late, never early. */
+    if (!task_read_live_process(process->pid, &status) || status.start > process->start) {
+        end_threads(table, process, clock_monotonic());
+        return;
+    }
+    set_name(process->name, status.name);
+    load_threads(table, process);
+    if (!status.is_kernel_thread)
+        address_space_load(process->space);
+}
+
+void process_table_reload_all(struct process_table *table)
+{
+    MAP_EACH (entry, &table->processes) {
+        struct process *process = entry->value;
+
+        process->is_held = false;
+        if (!process->ended)
+            process_table_reload(table, process);
+    }
+    process_table_search(table);
+}
+
+void process_table_sweep(struct process_table *table, int64_t now)
+{
+    AUTO(array) ARRAY(struct process *) processes = {0};
+    AUTO(array) ARRAY(struct thread *) threads = {0};
+
+    MAP_EACH (entry, &table->processes) {
+        struct process *process = entry->value;
+
+        if (process->ended && process->ended < now - AFTERLIFE)
+            ARRAY_PUSH(&processes, process);
+        if (process->ended || process->threads.count == process->live_threads)
+            continue;
+        MAP_EACH (member, &process->threads) {
+            struct thread *thread = member->value;
+
+            if (thread->ended && thread->ended < now - AFTERLIFE)
+                ARRAY_PUSH(&threads, thread);
+        }
+    }
+    ARRAY_EACH (thread, &threads)
+        thread_free(map_remove(&(*thread)->process->threads, (*thread)->tid));
+    ARRAY_EACH (process, &processes)
+        forget(table, *process);
+}
+
+struct thread *process_table_thread(struct process_table *table, pid_t pid, pid_t tid)
+{
+    struct process *process = process_table_find(table, pid);
+
+    if (!process || process->is_held || tid <= 0)
+        return NULL;
+
+    struct thread *thread = map_get(&process->threads, tid);
+    struct task_status status;
+
+    if (thread)
+        return thread;
+    /* It was born before the events were open and was gone before /proc was read, or a record
+     * was lost. */
+    if (!process->ended && task_read_status(pid, tid, &status) && !task_has_ended(&status))
+        return start_thread(table, process, tid, status.name);
+
+    int64_t ended = process->ended ? process->ended : clock_monotonic();
+
+    thread = start_thread(table, process, tid, process->name);
+    end_thread(table, thread, ended);
+    return thread;
+}
+
+/* For a process that is known from a record alone, and may be gone already. Takes `space`. */
+static struct process *add_told_of(struct process_table *table, pid_t pid, const char *name,
+                                   struct address_space *space, bool is_born, int64_t time)
+{
+    struct process *process = add_process(table, pid, name, space, time);
+    struct error error;
+
+    start_thread(table, process, pid, name);
+    if (!table->watcher.attach(table->watcher.context, pid, is_born, &error) && error.code != ESRCH)
+        process_table_refuse(table, pid, &error);
+    return process;
+}
+
+void process_table_forked(struct process_table *table, struct task_id parent, struct task_id child,
+                          int64_t time)
+{
+    struct process *earlier = process_table_find(table, child.pid);
+    bool is_thread = child.pid != child.tid;
+
+    if (earlier && !is_thread) {
+        if (time <= earlier->known_since)
+            return;
+        forget(table, earlier); /* its PID has been given to another */
+    }
+
+    struct thread *forker = process_table_thread(table, parent.pid, parent.tid);
+
+    if (child.pid <= 0)
+        return; /* outside our PID namespace */
+    if (forker && is_thread)
+        start_thread(table, forker->process, child.tid, forker->name);
+    else if (forker && parent.pid != getpid())
+        add_told_of(table, child.pid, forker->name,
+                    address_space_fork(forker->process->space, child.pid), true, time);
+    else if (!is_thread && table->selection->all)
+        try_adopting(table, child.pid);
+}
+
+/* A process that is no target may become one by its new name, or have entered a cgroup since. */
+static void consider_stranger(struct process_table *table, pid_t pid, const char *name,
+                              bool by_exec, int64_t time)
+{
+    struct task_status status;
+
+    if (pid <= 0 || pid == getpid() ||
+        !(selection_matches_name(table->selection, name) ||
+          selection_matches(table->selection, pid)))
+        return;
+    if (!by_exec) {
+        try_adopting(table, pid);
+        return;
+    }
+
+    /* Records of all its mappings follow, so nothing is needed from /proc. */
+    struct process *process =
+        add_told_of(table, pid, name, address_space_new(table->modules, pid), false, time);
+
+    process->is_in_exec = true;
+    if (task_read_status(pid, pid, &status))
+        process->start = MIN(process->start, status.start);
+}
+
+void process_table_named(struct process_table *table, struct task_id task, const char *name,
+                         bool by_exec, int64_t time)
+{
+    struct process *process = process_table_find(table, task.pid);
+    bool is_main = task.tid == task.pid;
+
+    if (!process) {
+        if (is_main)
+            consider_stranger(table, task.pid, name, by_exec, time);
+        return;
+    }
+    process->is_held = false;
+    if (is_main)
+        set_name(process->name, name);
+    if (!by_exec) {
+        struct thread *thread = process_table_thread(table, task.pid, task.tid);
+
+        if (thread)
+            set_name(thread->name, name);
+        return;
+    }
+    /* Whichever thread called exec is now the main one, and the only one. */
+    end_threads(table, process, time);
+    start_thread(table, process, task.pid, name);
+    address_space_free(process->space);
+    process->space = address_space_new(table->modules, task.pid);
+    process->is_in_exec = true;
+}
+
+void process_table_exited(struct process_table *table, struct task_id task, int64_t time)
+{
+    struct process *process = process_table_find(table, task.pid);
+    struct thread *thread = process ? map_get(&process->threads, task.tid) : NULL;
+
+    if (thread)
+        end_thread(table, thread, time);
+}

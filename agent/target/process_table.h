@@ -1,0 +1,84 @@
+/*
+ * The processes that are being profiled. This has the last word on what is a target: samplers may
+ * see more, and ask here. It is filled from /proc, and kept current by the kernel's records.
+ */
+#pragma once
+
+#include "agent/symbols/address_space.h"
+#include "agent/target/selection.h"
+#include "agent/target/task.h"
+#include "common/map.h"
+
+struct process;
+
+struct thread {
+    struct process *process;
+    pid_t tid;
+    char name[TASK_NAME_SIZE];
+    int64_t ended;  /* or 0 */
+    void *attached; /* the sampler's; freed with the thread */
+};
+
+struct process {
+    pid_t pid;
+    char name[TASK_NAME_SIZE];
+    uint64_t start;      /* in 10 ms since boot */
+    int64_t known_since; /* an older record of this PID's birth is no news */
+    int64_t ended;       /* or 0 */
+    bool is_held;        /* the command to profile, while it is still a copy of this program */
+    bool is_in_exec;     /* its registers may still be the old program's */
+    struct address_space *space;
+    struct map threads; /* by tid */
+    size_t live_threads;
+};
+
+/* How the table keeps the samplers in step. */
+struct process_watcher {
+    /* `is_born`: a target has just forked it, so it has inherited whatever was attached. */
+    bool (*attach)(void *context, pid_t pid, bool is_born, struct error *error);
+    void (*detach)(void *context, pid_t pid);
+    void *context;
+};
+
+struct process_table {
+    struct map processes; /* by PID. Those that have ended stay a moment, for their last samples. */
+    size_t live_count;
+    uint64_t total_count;
+    const struct selection *selection;
+    struct module_cache *modules;
+    struct process_watcher watcher;
+    struct map refused; /* PID to start time: what is not worth trying again */
+    uint64_t refusal_count;
+};
+
+void process_table_release(struct process_table *table);
+
+/* Attaches to a running process. One that has gone fails with the code ESRCH. */
+struct process *process_table_adopt(struct process_table *table, pid_t pid, struct error *error);
+/* Warns that a process is being left out, and remembers not to try it again. */
+void process_table_refuse(struct process_table *table, pid_t pid, const struct error *why);
+/* Adopts what the selection has come to match, and descendants that no record has told of. */
+void process_table_search(struct process_table *table);
+/* Reads a process's threads, name and mappings again, when records were lost or there are none. */
+void process_table_reload(struct process_table *table, struct process *process);
+void process_table_reload_all(struct process_table *table);
+/* Forgets the threads and processes that ended a while before `now`. */
+void process_table_sweep(struct process_table *table, int64_t now);
+
+/* Appends the PIDs of those that have not ended. */
+void process_table_list_live(const struct process_table *table, pid_list *pids);
+/* NULL if it is no target. */
+struct process *process_table_find(const struct process_table *table, pid_t pid);
+/* The thread that a sample belongs to, or NULL if it is not wanted. */
+struct thread *process_table_thread(struct process_table *table, pid_t pid, pid_t tid);
+
+/* What the kernel tells, of any process. Times are on the monotonic clock. */
+struct task_id {
+    pid_t pid, tid;
+};
+
+void process_table_forked(struct process_table *table, struct task_id parent, struct task_id child,
+                          int64_t time);
+void process_table_named(struct process_table *table, struct task_id task, const char *name,
+                         bool by_exec, int64_t time);
+void process_table_exited(struct process_table *table, struct task_id task, int64_t time);
