@@ -1,0 +1,40 @@
+/* Gathers samples, losses and notes, and closes them into numbered batches and segments. */
+#pragma once
+
+#include "agent/batch/stack.h"
+#include "agent/target/process_table.h"
+
+struct sample {
+    Virtprof__Kind kind;
+    uint32_t cpu;
+    int64_t time; /* on the monotonic clock */
+    uint64_t weight;
+    const struct thread *thread;
+    struct stack stack;
+};
+
+struct batcher;
+
+/* `machine` must outlive it. */
+struct batcher *batcher_new(struct module_cache *modules, Virtprof__Machine *machine);
+void batcher_free(struct batcher *batcher);
+
+/* Opens the first batch. Samples from before `time` are not wanted. */
+void batcher_begin(struct batcher *batcher, int64_t time);
+void batcher_add(struct batcher *batcher, const struct sample *sample);
+void batcher_lose(struct batcher *batcher, Virtprof__Cause cause, uint64_t count);
+void batcher_note(struct batcher *batcher, const char *format, ...) PRINTF_LIKE(2, 3);
+
+/* A sampler stops draining at this, and the batch is closed early. */
+bool batcher_is_full(const struct batcher *batcher);
+/* Where to close it then: the time of its latest sample. */
+int64_t batcher_latest_time(const struct batcher *batcher);
+
+/* Closes the batch at `time`. It lasts until batcher_next(), which must follow. */
+Virtprof__Batch *batcher_close(struct batcher *batcher, Virtprof__Sampling *sampling, int64_t time);
+void batcher_next(struct batcher *batcher);
+
+/* Since the first batch began. */
+uint64_t batcher_sample_count(const struct batcher *batcher);
+uint64_t batcher_used_count(const struct batcher *batcher);
+uint64_t batcher_loss_count(const struct batcher *batcher);

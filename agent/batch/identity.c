@@ -1,0 +1,58 @@
+#include "agent/batch/identity.h"
+
+#include "common/command.h"
+#include "common/text.h"
+#include "proto/segment.h"
+
+#include <string.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+#if defined(__aarch64__)
+#define ARCHITECTURE "arm64"
+#else
+#define ARCHITECTURE "x86_64"
+#endif
+
+static Virtprof__Label *label_new(const char *text)
+{
+    Virtprof__Label *label = NEW(Virtprof__Label);
+
+    virtprof__label__init(label);
+    label->key = text_printable(text); /* one allocation holds both halves */
+    label->value = strchrnul(label->key, '=');
+    if (*label->value)
+        *label->value++ = '\0';
+    return label;
+}
+
+void identity_fill(struct identity *identity, struct assessment *machine, const string_list *labels)
+{
+    Virtprof__Machine *message = &identity->message;
+    struct utsname names = {0};
+
+    identity_release(identity);
+    uname(&names);
+    ARRAY_EACH (text, labels)
+        ARRAY_PUSH(&identity->labels, label_new(*text));
+
+    virtprof__machine__init(message);
+    message->hostname = text_printable(names.nodename);
+    message->platform = machine->platform;
+    message->hypervisor = (char *)machine->hypervisor;
+    message->architecture = ARCHITECTURE;
+    message->instance_type = machine->instance_type;
+    message->cpu_count = sysconf(_SC_NPROCESSORS_ONLN);
+    message->agent_version = VIRTPROF_VERSION;
+    SET_REPEATED(message, labels, &identity->labels);
+}
+
+void identity_release(struct identity *identity)
+{
+    ARRAY_EACH (label, &identity->labels) {
+        free((*label)->key);
+        free(*label);
+    }
+    ARRAY_RELEASE(&identity->labels);
+    free(TAKE(identity->message.hostname));
+}

@@ -1,0 +1,25 @@
+/* A whole stack: the kernel's part, from its call chain, on top of the unwound user part. */
+#pragma once
+
+#include "agent/unwind/unwind.h"
+
+struct stack {
+    const struct frame *frames; /* innermost first */
+    size_t count;
+    bool is_whole;
+};
+
+/* Return addresses in the kernel, innermost first, after the address that was interrupted. */
+struct kernel_chain {
+    const uint64_t *addresses;
+    size_t length;
+};
+
+struct stack_walker;
+
+struct stack_walker *stack_walker_new(struct module_cache *modules);
+void stack_walker_free(struct stack_walker *walker);
+
+/* `user` is NULL for a thread that has no user part. The frames last until the next walk. */
+struct stack stack_walk(struct stack_walker *walker, struct kernel_chain kernel,
+                        struct address_space *space, const struct snapshot *user);
