@@ -1,0 +1,17 @@
+/* What to ask of the kernel for a sampling event. Features are tried, never assumed. */
+#pragma once
+
+#include "agent/sampler/plan.h"
+
+/* As much of the stack as fits in a record beside the rest of a sample. */
+#define LARGEST_STACK_COPY 65528
+/* PERF_FORMAT_LOST, which headers before Linux 6.0 lack. */
+#define FORMAT_LOST (1U << 4)
+
+/* The richest attributes that the kernel accepts from this user, found by trials on this thread. */
+bool attributes_negotiate(const struct plan *plan, struct perf_event_attr *attr,
+                          struct error *error);
+
+/* The same, selecting the plan's event on one CPU. False if that CPU has no such event. */
+bool attributes_on_cpu(const struct plan *plan, const struct perf_event_attr *attr, int cpu,
+                       struct perf_event_attr *on_cpu);

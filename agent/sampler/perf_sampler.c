@@ -1,0 +1,255 @@
+#include "agent/sampler/perf_sampler.h"
+
+#include "agent/sampler/attributes.h"
+#include "common/clock.h"
+
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#define DRAIN_INTERVAL (100 * MILLISECOND)
+#define ALL_RINGS_LIMIT (128 * MIB)
+#define FEWEST_SAMPLES_IN_A_RING 16
+
+/* A sample takes 64 KiB of ring however little stack it copies, and half a ring wakes the agent. */
+static size_t wanted_ring_size(const struct plan *plan)
+{
+    uint64_t rate = plan_rate(plan);
+    size_t size = !rate || rate > 5000 ? 16 * MIB : rate > 250 ? 4 * MIB : 2 * MIB;
+
+    while (size > MIB && size * sysconf(_SC_NPROCESSORS_ONLN) > ALL_RINGS_LIMIT)
+        size /= 2;
+    return size;
+}
+
+bool perf_sampler_start(struct perf_sampler *perf, const struct sampler_operations *operations,
+                        const struct sampler_setting *setting, struct error *error)
+{
+    perf->setting = *setting;
+    if (!attributes_negotiate(setting->plan, &perf->attr, error))
+        return false;
+    perf->rings = ring_set_new(&perf->attr, wanted_ring_size(setting->plan), error);
+    if (!perf->rings)
+        return false;
+
+    size_t room = ring_set_ring_size(perf->rings) / FEWEST_SAMPLES_IN_A_RING;
+
+    if (room < perf->attr.sample_stack_user) {
+        perf->attr.sample_stack_user = room;
+        batcher_note(setting->batcher,
+                     "locked memory is short (ulimit -l), so only %zu KiB of each stack is copied",
+                     room / KIB);
+    }
+    perf->throttled_since = allocate(ring_set_cpus(perf->rings)->count, sizeof(int64_t));
+    perf->sampler = (struct sampler){
+        .operations = operations,
+        .fd = ring_set_fd(perf->rings),
+        .drain_every = DRAIN_INTERVAL,
+        .is_user_only = perf->attr.exclude_kernel,
+    };
+    return true;
+}
+
+void perf_sampler_release(struct perf_sampler *perf)
+{
+    ARRAY_EACH (event, &perf->events)
+        close(*event);
+    ARRAY_RELEASE(&perf->events);
+    ring_set_free(perf->rings);
+    free(perf->throttled_since);
+}
+
+bool perf_sampler_add_event(struct perf_sampler *perf, pid_t tid, size_t place, int filter)
+{
+    int cpu = ring_set_cpus(perf->rings)->items[place];
+    struct perf_event_attr attr;
+
+    if (!attributes_on_cpu(perf->setting.plan, &perf->attr, cpu, &attr))
+        return true;
+
+    AUTO_CLOSE int event = perf_open(&attr, tid, cpu, -1);
+
+    if (event < 0 || !ring_set_connect(perf->rings, place, event) ||
+        (filter >= 0 && ioctl(event, PERF_EVENT_IOC_SET_BPF, filter) != 0) ||
+        ioctl(event, PERF_EVENT_IOC_ENABLE, 0) != 0)
+        return false;
+    ARRAY_PUSH(&perf->events, take_descriptor(&event));
+    return true;
+}
+
+static uint64_t losses_of(const struct perf_sampler *perf, int event)
+{
+    uint64_t values[3] = {0}; /* the count, perhaps the time enabled, and the losses */
+
+    if (!(perf->attr.read_format & FORMAT_LOST))
+        return 0;
+
+    ssize_t size = read(event, values, sizeof(values));
+
+    return size > 0 ? values[size / sizeof(*values) - 1] : 0;
+}
+
+void perf_sampler_close_event(struct perf_sampler *perf, size_t index)
+{
+    perf->losses_of_closed_events += losses_of(perf, perf->events.items[index]);
+    close(perf->events.items[index]);
+    perf->events.items[index] = perf->events.items[--perf->events.count];
+}
+
+/* The first event to sample a thread on a CPU is the one that counts there. */
+static bool is_double(const struct perf_sampler *perf, struct thread *thread, size_t place,
+                      uint64_t event_id)
+{
+    if (!thread->attached)
+        thread->attached = allocate(ring_set_cpus(perf->rings)->count, sizeof(event_id));
+
+    uint64_t *counted = (uint64_t *)thread->attached + place;
+
+    if (!*counted)
+        *counted = event_id;
+    return *counted != event_id;
+}
+
+/* While the kernel tears down or replaces a program, there is no user stack to be missing. */
+static const struct snapshot *user_part(const struct record *record, struct thread *thread)
+{
+    const struct snapshot *user = &record->sample.user;
+
+    if (user->stack_size)
+        thread->process->is_in_exec = false;
+    else if (record->sample.kernel.length && (thread->ended || thread->process->is_in_exec))
+        return NULL;
+    return record->sample.has_user ? user : NULL;
+}
+
+static void take_sample(struct perf_sampler *perf, size_t place, const struct record *record,
+                        int64_t time)
+{
+    const struct sampler_setting *setting = &perf->setting;
+    struct thread *thread =
+        process_table_thread(setting->processes, record->task.pid, record->task.tid);
+
+    if (!thread || (perf->may_see_double && is_double(perf, thread, place, record->event_id)))
+        return;
+
+    struct sample sample = {
+        .kind = VIRTPROF__KIND__KIND_USED,
+        .cpu = ring_set_cpus(perf->rings)->items[place],
+        .time = time,
+        .weight = record->sample.period ? record->sample.period : setting->plan->weight,
+        .thread = thread,
+        .stack = stack_walk(setting->walker, record->sample.kernel, thread->process->space,
+                            user_part(record, thread)),
+    };
+
+    batcher_add(setting->batcher, &sample);
+}
+
+static void take_mapping(struct perf_sampler *perf, const struct record *record)
+{
+    struct process *process = process_table_find(perf->setting.processes, record->task.pid);
+
+    if (process)
+        address_space_map(process->space, &record->mapping);
+}
+
+static void take_unthrottle(struct perf_sampler *perf, size_t place, int64_t time)
+{
+    int64_t since = perf->throttled_since[place];
+    double missed = (double)(time - since) / SECOND * (double)plan_rate(perf->setting.plan);
+
+    if (since && time > since)
+        batcher_lose(perf->setting.batcher, VIRTPROF__CAUSE__CAUSE_THROTTLED, (uint64_t)missed);
+    perf->throttled_since[place] = 0;
+}
+
+static bool take_record(void *context, size_t place, const struct record *record)
+{
+    struct perf_sampler *perf = context;
+    struct process_table *processes = perf->setting.processes;
+    /* A kernel that has no choice of clock uses one that we cannot read. */
+    int64_t time = perf->attr.use_clockid ? record->time : perf->drain_time;
+
+    switch (record->type) {
+    case PERF_RECORD_SAMPLE:
+        take_sample(perf, place, record, time);
+        break;
+    case PERF_RECORD_MMAP2:
+        take_mapping(perf, record);
+        break;
+    case PERF_RECORD_COMM:
+        process_table_named(processes, record->task, record->name.text, record->name.by_exec, time);
+        break;
+    case PERF_RECORD_FORK:
+        process_table_forked(processes, record->parent, record->task, time);
+        break;
+    case PERF_RECORD_EXIT:
+        process_table_exited(processes, record->task, time);
+        break;
+    case PERF_RECORD_LOST:
+        batcher_lose(perf->setting.batcher, VIRTPROF__CAUSE__CAUSE_RING_FULL, record->lost);
+        perf->losses_told += record->lost;
+        perf->has_lost_records = true;
+        break;
+    case PERF_RECORD_THROTTLE:
+        perf->throttled_since[place] = record->time;
+        break;
+    case PERF_RECORD_UNTHROTTLE:
+        take_unthrottle(perf, place, record->time);
+        break;
+    default:
+        break;
+    }
+    return !batcher_is_full(perf->setting.batcher);
+}
+
+void perf_sampler_drain(struct sampler *sampler, int64_t time)
+{
+    struct perf_sampler *perf = (struct perf_sampler *)sampler;
+
+    perf->drain_time = time;
+    ring_set_drain(perf->rings, perf->attr.use_clockid ? time : INT64_MAX, take_record, perf);
+}
+
+void perf_sampler_set_unattended(struct sampler *sampler, bool is_unattended)
+{
+    ring_set_unattended(((struct perf_sampler *)sampler)->rings, is_unattended);
+}
+
+static bool covers_every_cpu(const struct perf_sampler *perf)
+{
+    const cpu_list *covered = ring_set_cpus(perf->rings);
+    AUTO(array) cpu_list online = {0};
+    size_t at = 0;
+
+    cpu_list_online(&online);
+    ARRAY_EACH (cpu, &online) { /* both lists are in order */
+        while (at < covered->count && covered->items[at] < *cpu)
+            at++;
+        if (at == covered->count || covered->items[at] != *cpu)
+            return false;
+    }
+    return true;
+}
+
+bool perf_sampler_tend(struct sampler *sampler)
+{
+    struct perf_sampler *perf = (struct perf_sampler *)sampler;
+
+    /* What was lost may have told of a mapping, a birth or an exit. */
+    if (perf->has_lost_records)
+        process_table_reload_all(perf->setting.processes);
+    perf->has_lost_records = false;
+    return covers_every_cpu(perf);
+}
+
+/* A ring tells of a loss only with its next record, and after the last there is none. */
+void perf_sampler_finish(struct sampler *sampler)
+{
+    struct perf_sampler *perf = (struct perf_sampler *)sampler;
+
+    while (perf->events.count)
+        perf_sampler_close_event(perf, 0);
+    if (perf->losses_of_closed_events > perf->losses_told)
+        batcher_lose(perf->setting.batcher, VIRTPROF__CAUSE__CAUSE_RING_FULL,
+                     perf->losses_of_closed_events - perf->losses_told);
+}

@@ -1,0 +1,40 @@
+/* What the per-CPU and per-thread samplers share: rings, events, and what their records mean. */
+#pragma once
+
+#include "agent/sampler/ring_set.h"
+#include "agent/sampler/sampler.h"
+
+struct perf_sampler {
+    struct sampler sampler;
+    struct sampler_setting setting;
+    struct perf_event_attr attr;
+    struct ring_set *rings;
+    ARRAY(int) events;
+
+    /* A thread can be under two events, its own and an inherited one. Only one may count. */
+    bool may_see_double;
+
+    int64_t drain_time;
+    int64_t *throttled_since; /* for each ring; 0 while it is not */
+    uint64_t losses_told, losses_of_closed_events;
+    bool has_lost_records; /* since the process table was last loaded */
+};
+
+/* The sampler starts as all zeros, and is released also if this fails. */
+bool perf_sampler_start(struct perf_sampler *perf, const struct sampler_operations *operations,
+                        const struct sampler_setting *setting, struct error *error);
+void perf_sampler_release(struct perf_sampler *perf);
+
+/*
+ * Opens an event for a thread, or for all with -1, on the CPU at `place`, behind a BPF program
+ * unless `filter` is -1. Succeeds without one on a CPU that lacks the event. Sets errno.
+ */
+bool perf_sampler_add_event(struct perf_sampler *perf, pid_t tid, size_t place, int filter);
+/* The last event takes its place in the list. */
+void perf_sampler_close_event(struct perf_sampler *perf, size_t index);
+
+/* These are operations of struct sampler_operations. */
+void perf_sampler_drain(struct sampler *sampler, int64_t time);
+void perf_sampler_set_unattended(struct sampler *sampler, bool is_unattended);
+bool perf_sampler_tend(struct sampler *sampler);
+void perf_sampler_finish(struct sampler *sampler);

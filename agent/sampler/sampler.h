@@ -1,0 +1,49 @@
+/* A source of samples. Each way of sampling is one table of these operations. */
+#pragma once
+
+#include "agent/batch/batcher.h"
+#include "agent/sampler/plan.h"
+
+/* What a sampler works with. All of it outlives the sampler. */
+struct sampler_setting {
+    const struct plan *plan;
+    const struct assessment *machine;
+    const pid_list *first_targets; /* about to be attached */
+    struct process_table *processes;
+    struct stack_walker *walker;
+    struct batcher *batcher;
+};
+
+/* The head of each sampler's own struct. */
+struct sampler {
+    const struct sampler_operations *operations;
+    int fd;              /* readable when a drain is urgent */
+    int64_t drain_every; /* and otherwise, how often one is due */
+    bool is_user_only;
+    bool sees_stolen;
+    bool is_told_of_every_exec; /* so new targets need not be looked for */
+};
+
+struct sampler_operations {
+    struct sampler *(*open)(const struct sampler_setting *setting, struct error *error);
+    void (*free)(struct sampler *sampler);
+
+    /* As in struct process_watcher. A process that has gone fails with the code ESRCH. */
+    bool (*attach)(struct sampler *sampler, pid_t pid, bool is_born, struct error *error);
+    void (*detach)(struct sampler *sampler, pid_t pid);
+
+    /* Hands the batcher what was sampled up to `time`, or until it is full. */
+    void (*drain)(struct sampler *sampler, int64_t time);
+
+    /* The rest may be NULL. */
+
+    /* Brackets work during which there can be no drain, such as naming a batch's frames. */
+    void (*set_unattended)(struct sampler *sampler, bool is_unattended);
+    /* Called about once a second. False asks to be opened afresh, as when a CPU has appeared. */
+    bool (*tend)(struct sampler *sampler);
+    /* Called after the last drain, to account for what is left. */
+    void (*finish)(struct sampler *sampler);
+};
+
+extern const struct sampler_operations per_cpu_sampler;
+extern const struct sampler_operations per_thread_sampler;
