@@ -33,6 +33,7 @@ struct agent_progress {
     int64_t elapsed;
     uint64_t samples, lost;
     size_t processes; /* now being profiled */
+    uint64_t processes_ever;
 };
 
 struct agent;

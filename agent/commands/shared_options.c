@@ -79,3 +79,25 @@ bool targets_finish(struct selection *targets, const struct arguments *arguments
     return error_remedy(error, "give -p PID, --name PATTERN, --unit UNIT, --cgroup PATH or --all, "
                                "or a command after --");
 }
+
+static struct agent *_Atomic signalled_agent;
+
+static void stop_agent(UNUSED int signal)
+{
+    struct agent *agent = signalled_agent;
+
+    if (agent)
+        agent_stop(agent);
+}
+
+void stop_on_signals(struct agent *agent)
+{
+    struct sigaction action = {.sa_handler = agent ? stop_agent : SIG_DFL, .sa_flags = SA_RESTART};
+    struct sigaction on_hangup;
+
+    signalled_agent = agent;
+    sigaction(SIGINT, &action, NULL);
+    sigaction(SIGTERM, &action, NULL);
+    if (sigaction(SIGHUP, NULL, &on_hangup) == 0 && on_hangup.sa_handler != SIG_IGN) /* nohup */
+        sigaction(SIGHUP, &action, NULL);
+}

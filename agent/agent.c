@@ -1,0 +1,184 @@
+/* Setting an agent up and taking it down. run.c has what happens in between. */
+#include "agent/run.h"
+
+#include "common/clock.h"
+#include "common/log.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <sys/eventfd.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+/* A ring fills in tens of milliseconds, so the agent cannot wait its turn behind its targets. */
+#define NICENESS (-15)
+
+/* Both are best efforts, and come after the fork so that a command inherits neither. */
+static void take_what_limits_allow(void)
+{
+    struct rlimit files;
+
+    if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
+        files.rlim_cur = files.rlim_max;
+        setrlimit(RLIMIT_NOFILE, &files);
+    }
+    setpriority(PRIO_PROCESS, gettid(), NICENESS);
+}
+
+static void build_parts(struct agent *agent)
+{
+    const struct agent_options *options = agent->options;
+
+    assess_machine(&agent->machine);
+    identity_fill(&agent->identity, &agent->machine, &options->labels);
+    agent->modules = module_cache_new();
+    agent->walker = stack_walker_new(agent->modules);
+    agent->batcher = batcher_new(agent->modules, &agent->identity.message);
+    agent->processes = (struct process_table){
+        .selection = &options->targets,
+        .modules = agent->modules,
+        .watcher = rig_watcher(&agent->rig),
+    };
+    agent->rig.request = (struct plan_request){
+        .options = options->sampling,
+        .default_frequency = options->default_frequency,
+        .is_continuous = options->is_continuous,
+    };
+    agent->rig.setting = (struct sampler_setting){
+        .machine = &agent->machine,
+        .processes = &agent->processes,
+        .walker = agent->walker,
+        .batcher = agent->batcher,
+    };
+}
+
+static bool adopt_command(struct agent *agent, struct error *error)
+{
+    struct process *process =
+        process_table_adopt(&agent->processes, launch_pid(agent->launch), error);
+
+    if (process)
+        process->is_held = true;
+    return process;
+}
+
+/* Refusals are warnings while some target is left. Otherwise the last of them is the error. */
+static bool adopt_running(struct agent *agent, const pid_list *found, struct error *error)
+{
+    struct process_table *table = &agent->processes;
+    struct error attempt;
+    pid_t refused = 0;
+
+    error_set(error, "the targets ended before they could be profiled");
+    ARRAY_EACH (pid, found) {
+        if (process_table_adopt(table, *pid, &attempt) || attempt.code == ESRCH)
+            continue;
+        if (refused)
+            process_table_refuse(table, refused, error);
+        refused = *pid;
+        *error = attempt;
+    }
+    if (!table->total_count && (refused || !selection_is_live(table->selection)))
+        return false;
+    if (refused)
+        process_table_refuse(table, refused, error);
+    /* A child that was forked meanwhile has inherited nothing, and no record told of it. */
+    if (found->count)
+        process_table_search(table);
+    return true;
+}
+
+/* A service that is down may be about to start, so a run with an end of its own waits for it. */
+static bool check_for_match(const struct agent_options *options, const pid_list *found,
+                            struct error *error)
+{
+    if (found->count || options->targets.command)
+        return true;
+    selection_explain_no_match(&options->targets, error);
+    if (!options->duration && !options->is_continuous)
+        return false;
+    log_warning("%s; waiting for one", error->message);
+    return true;
+}
+
+static bool set_up(struct agent *agent, struct error *error)
+{
+    const struct agent_options *options = agent->options;
+    AUTO(array) pid_list found = {0};
+
+    if (agent->stop_request < 0)
+        return error_system(error, errno, "cannot start the agent");
+    if (!plan_check(&options->sampling, error) ||
+        !selection_find_first(&options->targets, &found, error) ||
+        !check_for_match(options, &found, error))
+        return false;
+    if (options->targets.command && !(agent->launch = launch_new(options->targets.command, error)))
+        return false;
+    take_what_limits_allow();
+    build_parts(agent);
+    if (!rig_plan(&agent->rig, error) || !rig_open(&agent->rig, &found, error))
+        return false;
+    rig_set_unattended(&agent->rig, true);
+    return (!agent->launch || adopt_command(agent, error)) && adopt_running(agent, &found, error);
+}
+
+struct agent *agent_new(const struct agent_options *options, struct error *error)
+{
+    AUTO(agent) struct agent *agent = NEW(struct agent);
+
+    agent->options = options;
+    agent->stop_request = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    return set_up(agent, error) ? TAKE(agent) : NULL;
+}
+
+void agent_free(struct agent *agent)
+{
+    if (!agent)
+        return;
+    rig_close(&agent->rig);
+    launch_free(agent->launch);
+    batcher_free(agent->batcher);
+    stack_walker_free(agent->walker);
+    process_table_release(&agent->processes);
+    module_cache_free(agent->modules);
+    identity_release(&agent->identity);
+    descriptor_auto(&agent->stop_request);
+    free(agent);
+}
+
+void agent_stop(struct agent *agent)
+{
+    int interrupted_errno = errno;
+
+    eventfd_write(agent->stop_request, 1);
+    errno = interrupted_errno;
+}
+
+struct agent_progress agent_progress(const struct agent *agent)
+{
+    return (struct agent_progress){
+        .elapsed = (agent->ended ? agent->ended : clock_monotonic()) - agent->began,
+        .samples = batcher_sample_count(agent->batcher),
+        .lost = batcher_loss_count(agent->batcher),
+        .processes = agent->processes.live_count,
+        .processes_ever = agent->processes.total_count,
+    };
+}
+
+const Virtprof__Machine *agent_machine(const struct agent *agent)
+{
+    return &agent->identity.message;
+}
+
+int agent_command_status(struct agent *agent)
+{
+    if (!agent->launch)
+        return 0;
+
+    int64_t duration = agent->options->duration;
+    bool is_out_of_time =
+        duration && agent->ended - agent->began >= duration && !launch_has_ended(agent->launch);
+    int status = launch_finish(agent->launch, SIGTERM);
+
+    return is_out_of_time ? 0 : status;
+}
