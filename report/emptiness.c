@@ -30,6 +30,16 @@ static char *explain_guest(struct profile *profile)
     return offer("no guest matches --guest", "; the guests are ", &choices);
 }
 
+static char *explain_host(struct profile *profile)
+{
+    AUTO(intern) struct intern choices = {0};
+
+    ARRAY_EACH (guest, &profile->guests)
+        if (*guest->host)
+            intern_add_text(&choices, guest->host);
+    return offer("no guest was on a host that matches --host", "; the hosts are ", &choices);
+}
+
 static char *explain_label(struct profile *profile)
 {
     AUTO(intern) struct intern choices = {0};
@@ -124,6 +134,8 @@ char *explain_emptiness(const struct view *view)
     switch (profile->coverage.count ? judge_samples(profile) : judge_coverage(profile)) {
     case REJECTED_GUEST:
         return explain_guest(profile);
+    case REJECTED_HOST:
+        return explain_host(profile);
     case REJECTED_LABEL:
         return explain_label(profile);
     case REJECTED_TIME:

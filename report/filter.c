@@ -17,6 +17,8 @@ static bool option_label(void *field, const char *text, struct error *error)
 
 const struct option_spec filter_options[] = {
     {"guest", 0, "PATTERN", option_texts, FIELD(guests), "guests with this name", NULL},
+    {"host", 0, "PATTERN", option_texts, FIELD(hosts), "guests while on this host, in a store",
+     NULL},
     {"label", 0, "KEY=PATTERN", option_label, FIELD(labels), "guests with this label", NULL},
     {"pid", 'p', "PID[,PID...]", option_pids, FIELD(pids), "these processes",
      option_looks_like_pids},

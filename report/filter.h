@@ -8,7 +8,7 @@
 
 struct filter {
     /* Shell patterns. */
-    string_list guests;
+    string_list guests, hosts;
     string_list labels;    /* KEY=PATTERN, or KEY; different keys must all match */
     string_list names;     /* of processes */
     string_list modules;   /* of the innermost frame, by path or file name */

@@ -144,8 +144,12 @@ static void print_owners(const struct printing *printing, const struct tally *ta
         grid_add_column(&grid, "PID", COLUMN_NUMBER, 0);
         grid_add_column(&grid, "Process", COLUMN_NAME, 0);
     }
-    if (printing->fields & (FIELD_GUEST | FIELD_LABEL))
-        grid_add_column(&grid, view->key.label ?: "Guest", COLUMN_NAME, 0);
+    if (printing->fields & (FIELD_GUEST | FIELD_HOST | FIELD_LABEL))
+        grid_add_column(&grid,
+                        view->key.label
+                            ?: printing->fields & FIELD_HOST ? "Host"
+                                                             : "Guest",
+                        COLUMN_NAME, 0);
     for (size_t i = 0; i < count; i++) {
         const struct group *group = &tally->groups.items[i];
 
@@ -154,7 +158,7 @@ static void print_owners(const struct printing *printing, const struct tally *ta
             add_task_cells(&grid, group->owner.tid, group->owner.thread);
         if (printing->fields & FIELD_PROCESS)
             add_task_cells(&grid, group->owner.pid, group->owner.process);
-        if (printing->fields & (FIELD_GUEST | FIELD_LABEL))
+        if (printing->fields & (FIELD_GUEST | FIELD_HOST | FIELD_LABEL))
             grid_add_cell(&grid, STYLE_PLAIN, group->owner.guest ?: group->owner.label ?: "(none)");
         take_away(&rest, group->amount);
     }

@@ -125,12 +125,15 @@ uint32_t profile_add_guest(struct profile *profile, struct profile_guest guest)
     guest.labels = keep(profile, labels, guest.label_count * sizeof(*labels));
     if (!IS_NEW(profile, GUESTS, &number, adopt(profile, &guest.name),
                 adopt(profile, &guest.platform), adopt(profile, &guest.architecture),
-                adopt(profile, &guest.instance_type), (uintptr_t)guest.labels))
+                adopt(profile, &guest.instance_type), adopt(profile, &guest.host),
+                (uintptr_t)guest.labels))
         return number;
 
     guest.rejection = REJECTED_NOT;
     if (!filter_matches(&profile->filter->guests, guest.name))
         guest.rejection = REJECTED_GUEST;
+    else if (!filter_matches(&profile->filter->hosts, guest.host))
+        guest.rejection = REJECTED_HOST;
     else if (!filter_takes_labels(profile->filter, guest.labels, guest.label_count))
         guest.rejection = REJECTED_LABEL;
     ARRAY_PUSH(&profile->guests, guest);

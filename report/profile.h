@@ -41,6 +41,7 @@ enum loss_cause {
 enum rejection {
     REJECTED_NOT,
     REJECTED_GUEST,
+    REJECTED_HOST,
     REJECTED_LABEL,
     REJECTED_TIME,
     REJECTED_EVENT,
@@ -56,6 +57,7 @@ enum rejection {
 /* A guest under one description. With other labels or another kernel, it gets another entry. */
 struct profile_guest {
     const char *name, *platform, *architecture, *instance_type;
+    const char *host; /* whose collector stored its samples; empty if none did */
     const struct label *labels;
     size_t label_count;
 
@@ -151,6 +153,11 @@ struct profile_total {
 struct profile {
     const struct filter *filter;
     int64_t time_step;
+    /*
+     * Set by a caller that will not ask which thread had which stack. A loader may then pair them
+     * as it likes, as long as each keeps its own total.
+     */
+    bool pools_stacks;
 
     /* These may hold entries that no sample refers to. */
     ARRAY(struct profile_guest) guests;

@@ -108,7 +108,7 @@ static bool take_dictionary(struct reader *reader, struct run *run, const Virtpr
     }
     if (batch->number == batch->segment_start) {
         translation_release(&run->translation);
-        run->guest = translate_machine(reader->profile, run->segment.machine);
+        run->guest = translate_machine(reader->profile, run->segment.machine, NULL, NULL);
     }
     return true;
 }

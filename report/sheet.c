@@ -43,6 +43,8 @@ static void set_owner(json_t *object, struct key key, const struct owner *owner)
 {
     if (key.fields & FIELD_LABEL)
         json_object_set_new(object, "label", sheet_text(owner->label));
+    if (key.fields & FIELD_HOST)
+        json_object_set_new(object, "host", sheet_text(owner->label));
     if (key.fields & FIELD_GUEST)
         json_object_set_new(object, "guest", sheet_text(owner->guest));
     if (key.fields & FIELD_PROCESS) {

@@ -64,6 +64,8 @@ static struct owner owner_of(const struct view *view, const struct profile_threa
 
     if (view->key.fields & FIELD_LABEL)
         owner.label = profile_label(guest, view->key.label);
+    if (view->key.fields & FIELD_HOST && *guest->host)
+        owner.label = guest->host;
     if (view->key.fields & FIELD_GUEST)
         owner.guest = guest->name;
     if (view->key.fields & FIELD_PROCESS) {

@@ -10,11 +10,13 @@ void translation_release(struct translation *translation)
     ARRAY_RELEASE(&translation->stacks);
 }
 
-uint32_t translate_machine(struct profile *profile, const Virtprof__Machine *machine)
+uint32_t translate_machine(struct profile *profile, const Virtprof__Machine *machine,
+                           const char *name, const char *host)
 {
     struct label labels[LABEL_LIMIT];
     struct profile_guest guest = {
-        .name = machine->hostname,
+        .name = name ?: machine->hostname,
+        .host = host,
         .platform = machine->platform,
         .architecture = machine->architecture,
         .instance_type = machine->instance_type,
@@ -109,26 +111,31 @@ static void translate_track(const struct translation *translation, struct profil
     }
 }
 
-void translate_batch(struct translation *translation, struct profile *profile, uint32_t guest,
-                     const struct segment *segment, const Virtprof__Batch *batch, int64_t start)
+bool translate_header(struct profile *profile, uint32_t guest, const Virtprof__Batch *batch,
+                      int64_t start, uint32_t *sampling)
 {
-    struct profile_sample first = {
-        .time = start,
-        .count = 1,
-        .sampling = translate_sampling(profile, batch->sampling),
-    };
-
-    if (!profile_add_coverage(profile, guest, first.sampling, start,
+    *sampling = translate_sampling(profile, batch->sampling);
+    if (!profile_add_coverage(profile, guest, *sampling, start,
                               start + (int64_t)batch->duration_ns))
-        return;
-    translate_threads(translation, profile, guest, segment);
-    translate_code(translation, profile, segment);
-    for (size_t i = 0; i < batch->n_tracks; i++)
-        translate_track(translation, profile, batch, batch->tracks[i], first);
+        return false;
     for (size_t i = 0; i < batch->n_losses; i++)
         profile_add_loss(profile, batch->losses[i]->cause, batch->losses[i]->count);
     for (size_t i = 0; i < batch->n_notes; i++)
         profile_add_note(profile, profile->guests.items[guest].name,
                          start + (int64_t)batch->notes[i]->time_us * MICROSECOND,
                          batch->notes[i]->text);
+    return true;
+}
+
+void translate_batch(struct translation *translation, struct profile *profile, uint32_t guest,
+                     const struct segment *segment, const Virtprof__Batch *batch, int64_t start)
+{
+    struct profile_sample first = {.time = start, .count = 1};
+
+    if (!translate_header(profile, guest, batch, start, &first.sampling))
+        return;
+    translate_threads(translation, profile, guest, segment);
+    translate_code(translation, profile, segment);
+    for (size_t i = 0; i < batch->n_tracks; i++)
+        translate_track(translation, profile, batch, batch->tracks[i], first);
 }

@@ -10,7 +10,12 @@ struct translation {
 
 void translation_release(struct translation *translation);
 
-uint32_t translate_machine(struct profile *profile, const Virtprof__Machine *machine);
+/* A store knows the guest's real name, and its host. With NULL, it goes by its hostname. */
+uint32_t translate_machine(struct profile *profile, const Virtprof__Machine *machine,
+                           const char *name, const char *host);
+/* Adds all of a batch but its samples, and returns whether any of those may be wanted. */
+bool translate_header(struct profile *profile, uint32_t guest, const Virtprof__Batch *batch,
+                      int64_t start, uint32_t *sampling);
 /* Adds the batch that `segment` took last, as one that began at `start`. */
 void translate_batch(struct translation *translation, struct profile *profile, uint32_t guest,
                      const struct segment *segment, const Virtprof__Batch *batch, int64_t start);

@@ -22,6 +22,7 @@ static const struct {
     {"process", FIELD_GUEST | FIELD_PROCESS},
     {"thread", FIELD_GUEST | FIELD_PROCESS | FIELD_THREAD},
     {"guest", FIELD_GUEST},
+    {"host", FIELD_HOST},
 };
 
 const struct format *format_find(const char *name, struct error *error)

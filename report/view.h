@@ -5,7 +5,7 @@
 
 #include <stdio.h>
 
-/* What tells rows apart. The first four come from a sample's thread, the rest from its frames. */
+/* What tells rows apart. CODE_FIELDS come from a sample's frames, the rest from its thread. */
 enum field {
     FIELD_LABEL = 1 << 0,
     FIELD_GUEST = 1 << 1,
@@ -13,6 +13,7 @@ enum field {
     FIELD_THREAD = 1 << 3,
     FIELD_FUNCTION = 1 << 4,
     FIELD_MODULE = 1 << 5,
+    FIELD_HOST = 1 << 6, /* shown in the place of a label */
     CODE_FIELDS = FIELD_FUNCTION | FIELD_MODULE,
 };
 

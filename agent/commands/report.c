@@ -26,8 +26,8 @@ static bool option_limit(void *field, const char *text, struct error *error)
 #define FIELD(name) offsetof(struct report_settings, name)
 
 const struct option_spec report_options[] = {
-    {"by", 0, "KEY", option_text, FIELD(by), "function, module, process, thread, guest or label:K",
-     NULL},
+    {"by", 0, "KEY", option_text, FIELD(by),
+     "function, module, process, thread, guest, host or label:K", NULL},
     {"off-cpu", 0, NULL, option_flag, FIELD(off_cpu), "show where threads waited", NULL},
     {"limit", 'n', "ROWS", option_limit, FIELD(row_limit), "rows in each table, or 'all'", NULL},
     {"format", 0, "FORMAT", option_text, FIELD(format), "text (the default), json, csv or folded",
@@ -63,11 +63,16 @@ static const struct format *plan(const struct report_settings *settings, struct 
 
 struct profile *report_begin(struct report_settings *settings, struct error *error)
 {
-    const struct format *format = plan(settings, &(struct view){0}, error);
+    struct view view = {0};
+    const struct format *format = plan(settings, &view, error);
 
     if (!format || !filter_resolve(&settings->filter, clock_wall(), error))
         return NULL;
-    return profile_new(&settings->filter, format->time_step);
+
+    struct profile *profile = profile_new(&settings->filter, format->time_step);
+
+    profile->pools_stacks = !(view.key.fields & CODE_FIELDS) || !(view.key.fields & ~CODE_FIELDS);
+    return profile;
 }
 
 static bool locale_is_utf8(void)
