@@ -1,6 +1,7 @@
 /* What a kind of store provides. store.h says what each operation does. */
 #pragma once
 
+#include "common/cursor.h"
 #include "host/store/store.h"
 
 /* The first member of each kind's own struct. */
@@ -17,8 +18,14 @@ struct store_backend {
                      uint64_t last, struct store_run *run, struct error *error);
     bool (*find_guests)(struct store *store, const uint8_t *run_id, struct intern *names,
                         struct error *error);
+    bool (*query)(struct store *store, struct profile *profile, struct error *error);
+    bool (*list_guests)(struct store *store, struct store_guests *guests, struct error *error);
     bool (*prune)(struct store *store, const struct store_limits *limits,
                   struct store_pruning *pruning, struct error *error);
 };
+
+/* For list_guests(). False if the last batch's packed RowDetails are damaged. */
+bool store_guests_add(struct store_guests *guests, const char *name, int64_t start, int64_t end,
+                      struct cursor last_details);
 
 extern const struct store_backend sqlite_backend;

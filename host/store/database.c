@@ -1,5 +1,6 @@
 #include "host/store/database.h"
 
+#include "common/clock.h"
 #include "common/text.h"
 
 #include <errno.h>
@@ -93,6 +94,19 @@ void database_script(struct database *database, const char *sql)
 {
     if (!database->failed)
         check(database, sqlite3_exec(database->connection, sql, NULL, NULL, NULL));
+}
+
+/* SQLite does not wait by itself when two processes turn on the log at once. */
+void database_configure(struct database *database, const char *sql)
+{
+    int64_t deadline = clock_monotonic() + PATIENCE_MS * MILLISECOND;
+    int result;
+
+    database->is_writing = true;
+    while ((result = sqlite3_exec(database->connection, sql, NULL, NULL, NULL)) == SQLITE_BUSY &&
+           clock_monotonic() < deadline)
+        sqlite3_sleep(10);
+    check(database, result);
 }
 
 void database_begin_reading(struct database *database)

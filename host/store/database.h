@@ -65,6 +65,8 @@ int64_t database_change(struct database *database, const char *sql, const struct
 int64_t database_insert(struct database *database, const char *sql, const struct sql_value *values);
 /* Several statements that take no values. */
 void database_script(struct database *database, const char *sql);
+/* The same for settings, which cannot be changed in a transaction. */
+void database_configure(struct database *database, const char *sql);
 
 /* Moves to a selection's next row. */
 bool database_next(struct database *database, sqlite3_stmt *selection);

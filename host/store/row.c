@@ -9,9 +9,6 @@
 #include <openssl/evp.h>
 #include <string.h>
 
-/* Leaves room to add a duration. */
-#define START_LIMIT (INT64_MAX / 2)
-
 struct builder {
     const struct segment *segment;
     struct row *row;
@@ -142,7 +139,7 @@ static void append_details(struct row *row, const Virtprof__RowDetails *details)
     row->details.size += virtprof__row_details__pack(details, room);
 }
 
-static bool add_header(struct builder *builder, const Virtprof__Batch *batch)
+static bool add_header(struct builder *builder, const Virtprof__Batch *batch, const char *host)
 {
     Virtprof__RowDetails details = VIRTPROF__ROW_DETAILS__INIT;
     Virtprof__Batch header = *batch;
@@ -151,6 +148,7 @@ static bool add_header(struct builder *builder, const Virtprof__Batch *batch)
     header.dictionary = NULL;
     header.n_tracks = 0;
     details.batch = &header;
+    details.host = (char *)(host ?: "");
     append_details(builder->row, &details);
     return builder->row->details.size <= ROW_HEADER_LIMIT;
 }
@@ -180,6 +178,23 @@ static bool add_threads(struct builder *builder)
     return true;
 }
 
+static uint64_t digest_samples(struct builder *builder)
+{
+    const struct row *row = builder->row;
+    AUTO(buffer) struct buffer content = {0};
+
+    ARRAY_EACH (sum, &builder->row->sums) {
+        buffer_append(&content, sum, sizeof(*sum));
+        buffer_append(&content, &row->stacks.items[sum->stack].key, sizeof(struct content_key));
+    }
+
+    struct content_key key = key_of(builder, content.bytes, content.size);
+    uint64_t digest;
+
+    memcpy(&digest, key.bytes, sizeof(digest));
+    return digest;
+}
+
 static struct row *start_row(const Virtprof__Batch *batch, const struct row_origin *origin)
 {
     struct row *row = NEW(struct row);
@@ -188,11 +203,13 @@ static struct row *start_row(const Virtprof__Batch *batch, const struct row_orig
     memcpy(row->run_id, origin->run_id, RUN_ID_SIZE);
     row->number = batch->number;
     row->fingerprint = origin->fingerprint;
-    row->start = origin->host_time > 0 ? MIN(origin->host_time, START_LIMIT) : batch->start_wall_ns;
+    row->start =
+        origin->host_time > 0 ? MIN(origin->host_time, ROW_START_LIMIT) : batch->start_wall_ns;
     row->duration = batch->duration_ns;
     row->clock_offset = row->start - batch->start_wall_ns;
     row->period = batch->sampling->period;
     row->sample_count = batch_sample_count(batch);
+    row->is_sampled = !text_equal(batch->sampling->sampler, "host");
     ARRAY_PUSH(&row->stacks, (struct row_stack){.key.bytes = {STACK_WHOLE}});
     ARRAY_PUSH(&row->stacks, (struct row_stack){.key.bytes = {STACK_TRUNCATED}});
     return row;
@@ -213,7 +230,7 @@ struct row *row_new(const struct segment *segment, const Virtprof__Batch *batch,
         return NULL;
     }
 
-    bool fits = add_header(&builder, batch);
+    bool fits = add_header(&builder, batch, origin->host);
 
     for (size_t i = 0; fits && i < batch->n_tracks; i++)
         fits = add_track(&builder, batch, batch->tracks[i]);
@@ -222,6 +239,7 @@ struct row *row_new(const struct segment *segment, const Virtprof__Batch *batch,
         error_remedy(error, "sample at a lower rate, or stream with a shorter --interval");
         return NULL;
     }
+    builder.row->digest = digest_samples(&builder);
     return TAKE(builder.row);
 }
 

@@ -11,6 +11,8 @@
 #define ROW_MEMORY_LIMIT (64 * MIB)
 #define ROW_HEADER_LIMIT (512 * KIB) /* all of a batch but its dictionary and tracks */
 
+#define ROW_START_LIMIT (INT64_MAX / 2) /* leaves room to add a duration */
+
 /* The first half of a SHA-256 of the content, so that no guest can forge another's. */
 struct content_key {
     uint8_t bytes[16];
@@ -41,17 +43,20 @@ struct row_sum {
 enum row_outcome {
     ROW_STORED,
     ROW_REPEATED, /* the store has it */
-    ROW_CLASHED,  /* the store has a batch of that number with another fingerprint, and keeps it */
+    ROW_CLASHED,  /* the store has other samples under that number, and keeps those */
     ROW_PRUNED,   /* the store had it, or later batches of its run, and let them go */
 };
+#define ROW_OUTCOMES (ROW_PRUNED + 1)
 
 struct row {
     char *guest;
     uint8_t run_id[RUN_ID_SIZE];
     uint64_t number, fingerprint;
+    uint64_t digest; /* of the samples, to tell a repeat from another batch of the same number */
     int64_t start, duration; /* by the host's clock */
     int64_t clock_offset;    /* the host's clock less the guest's */
     uint64_t period, sample_count;
+    bool is_sampled; /* not just what the host saw of the guest */
 
     struct buffer details; /* a packed RowDetails */
     struct buffer text;
@@ -67,6 +72,7 @@ struct row_origin {
     const uint8_t *run_id; /* RUN_ID_SIZE bytes */
     int64_t host_time;     /* of the batch's start; 0 to go by the guest's wall clock */
     uint64_t fingerprint;  /* the agent's, to tell this batch from a clone's; or 0 */
+    const char *host;      /* the collector's name, or NULL */
 };
 
 /* `batch` is the one that `segment` took last. Fails only if the row is over a limit. */

@@ -1,13 +1,14 @@
 /* Opening and making a store in a folder. */
 #include "host/store/sqlite.h"
 
+#include "common/log.h"
 #include "common/text.h"
 
 #include <errno.h>
 #include <inttypes.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
-#define FILE_NAME "samples.db"
 #define SCHEMA_VERSION 1
 #define APPLICATION_ID 0x76707266 /* "vprf" */
 
@@ -24,9 +25,11 @@ static const char schema[] =
     "CREATE TABLE batches ("
     "  id INTEGER PRIMARY KEY, guest INTEGER NOT NULL, run INTEGER NOT NULL,"
     "  number INTEGER NOT NULL, start INTEGER NOT NULL, duration INTEGER NOT NULL,"
-    "  fingerprint INTEGER NOT NULL, size INTEGER NOT NULL,"
-    "  details BLOB NOT NULL, sums BLOB NOT NULL, UNIQUE (run, number));"
+    "  fingerprint INTEGER NOT NULL, digest INTEGER NOT NULL, size INTEGER NOT NULL,"
+    "  is_sampled INTEGER NOT NULL, details BLOB NOT NULL, sums BLOB NOT NULL,"
+    "  UNIQUE (run, number));"
     "CREATE INDEX batches_by_time ON batches (guest, start);"
+    "CREATE INDEX sampled_batches ON batches (guest, start) WHERE is_sampled;"
     "CREATE TABLE symbols ("
     "  id INTEGER PRIMARY KEY, key BLOB NOT NULL UNIQUE, module_kind INTEGER NOT NULL,"
     "  path TEXT NOT NULL, build_id BLOB NOT NULL, name TEXT NOT NULL);"
@@ -61,6 +64,12 @@ static bool make_folder(const char *folder)
     return mkdir(folder, 0700) == 0 || errno == EEXIST;
 }
 
+static bool refuse_other(const char *folder, const char *what, struct error *error)
+{
+    error_set(error, "%s is not a virtprof store: its " STORE_FILE_NAME " is %s", folder, what);
+    return error_remedy(error, "give --store another folder");
+}
+
 static bool explain_failure(const char *verb, const char *folder, struct error *error)
 {
     struct stat status;
@@ -71,7 +80,7 @@ static bool explain_failure(const char *verb, const char *folder, struct error *
         return error_remedy(error, "if it is a recording: virtprof report %s", folder);
     }
     if (cause == ENOENT && stat(folder, &status) == 0)
-        error_set(error, "%s is not a virtprof store: it has no " FILE_NAME, folder);
+        error_set(error, "%s is not a virtprof store: it has no " STORE_FILE_NAME, folder);
     else
         error_system(error, cause, "cannot %s the store in %s", verb, folder);
     if (cause == EACCES)
@@ -80,19 +89,32 @@ static bool explain_failure(const char *verb, const char *folder, struct error *
 }
 
 /*
- * SQLite would let everyone read a new file, but gives the log the mode of one that exists.
- * Closing a descriptor drops the locks of every thread on that file, so none is opened here.
+ * SQLite would let everyone read a new file, but gives the log the mode and owner of one that
+ * exists. Closing a descriptor drops the locks of every thread on that file, so none is opened.
  */
+static bool make_file(const char *folder, const char *path)
+{
+    struct stat status;
+
+    if (mknod(path, S_IFREG | 0600, 0) != 0)
+        return errno == EEXIST;
+    /* An import under sudo must not lock the collector out of its own folder. */
+    if (geteuid() == 0 && stat(folder, &status) == 0 &&
+        lchown(path, status.st_uid, status.st_gid) != 0)
+        log_debug("%s stays root's", path);
+    return true;
+}
+
 static bool prepare_file(const char *folder, const char *path, enum store_access access,
                          struct error *error)
 {
     struct stat status;
 
-    if (access == STORE_READ)
-        return stat(path, &status) == 0 || explain_failure("open", folder, error);
-    if (make_folder(folder) && (mknod(path, S_IFREG | 0600, 0) == 0 || errno == EEXIST))
-        return true;
-    return explain_failure("make", folder, error);
+    if (access == STORE_WRITE && !(make_folder(folder) && make_file(folder, path)))
+        return explain_failure("make", folder, error);
+    if (stat(path, &status) != 0)
+        return explain_failure("open", folder, error);
+    return S_ISREG(status.st_mode) || refuse_other(folder, "not a file", error);
 }
 
 static bool is_blank(struct database *database)
@@ -113,11 +135,8 @@ static bool check_version(struct database *database, enum store_access access, s
         return false;
     if (blank && access == STORE_WRITE)
         return true;
-    if (application != APPLICATION_ID) {
-        error_set(error, "%s is not a virtprof store: its " FILE_NAME " is %s", database->name,
-                  blank ? "empty" : "another program's");
-        return error_remedy(error, "give --store another folder");
-    }
+    if (application != APPLICATION_ID)
+        return refuse_other(database->name, blank ? "empty" : "another program's", error);
     if (version > SCHEMA_VERSION) {
         error_set(error,
                   "the store in %s is from a newer virtprof: its version is %" PRId64
@@ -133,8 +152,7 @@ static bool prepare_to_write(struct database *database, struct error *error)
     AUTO_FREE char *stamp = text_format("PRAGMA application_id = %d; PRAGMA user_version = %d",
                                         APPLICATION_ID, SCHEMA_VERSION);
 
-    database->is_writing = true;
-    database_script(database, writer_settings);
+    database_configure(database, writer_settings);
     database_begin_writing(database);
     if (is_blank(database)) {
         database_script(database, schema);
@@ -149,7 +167,7 @@ static struct store *sqlite_open(const char *folder, enum store_access access, s
     AUTO(store) struct store *store = &sqlite->base;
     struct database *database = &sqlite->database;
     /* SQLite would take a path that starts with "file:" for a URI. */
-    AUTO_FREE char *path = text_format("%s%s/" FILE_NAME, *folder == '/' ? "" : "./", folder);
+    AUTO_FREE char *path = text_format("%s%s/" STORE_FILE_NAME, *folder == '/' ? "" : "./", folder);
 
     store->backend = &sqlite_backend;
     if (!prepare_file(folder, path, access, error) ||
@@ -165,6 +183,17 @@ static void sqlite_close(struct store *store)
     database_release(&sqlite_of(store)->database);
     free(sqlite_of(store)->known_stacks);
     free(store);
+}
+
+struct id_counts sqlite_count_ids(struct database *database)
+{
+    uint64_t stack = database_number(database, SQL("SELECT max(id) FROM stacks"));
+    uint64_t symbol = database_number(database, SQL("SELECT max(id) FROM symbols"));
+
+    if (stack < UINT32_MAX && symbol < UINT32_MAX)
+        return (struct id_counts){MAX(stack + 1, STACK_FIRST), symbol + 1};
+    database_damaged(database, "an id is out of range");
+    return (struct id_counts){STACK_FIRST, 1};
 }
 
 static void find_receipts(struct database *database, int64_t id, uint64_t first, uint64_t last,
@@ -218,6 +247,27 @@ static bool sqlite_find_guests(struct store *store, const uint8_t *run_id, struc
     return database_end(database, error);
 }
 
+static bool sqlite_list_guests(struct store *store, struct store_guests *guests,
+                               struct error *error)
+{
+    struct database *database = &sqlite_of(store)->database;
+
+    database_begin_reading(database);
+
+    sqlite3_stmt *all = database_select(
+        database, SQL("SELECT name,"
+                      " (SELECT min(start) FROM batches WHERE guest = guests.id AND is_sampled),"
+                      " start + duration, details FROM guests CROSS JOIN batches last ON last.id ="
+                      " (SELECT id FROM batches WHERE guest = guests.id AND is_sampled"
+                      "  ORDER BY start DESC) ORDER BY name"));
+
+    while (database_next(database, all))
+        if (!store_guests_add(guests, database_text(all, 0), sqlite3_column_int64(all, 1),
+                              sqlite3_column_int64(all, 2), database_blob(all, 3)))
+            database_damaged(database, "a batch cannot be read");
+    return database_end(database, error);
+}
+
 const struct store_backend sqlite_backend = {
     .scheme = "",
     .open = sqlite_open,
@@ -225,5 +275,7 @@ const struct store_backend sqlite_backend = {
     .append = sqlite_append,
     .find_run = sqlite_find_run,
     .find_guests = sqlite_find_guests,
+    .query = sqlite_query,
+    .list_guests = sqlite_list_guests,
     .prune = sqlite_prune,
 };

@@ -19,6 +19,14 @@ static inline struct sqlite_store *sqlite_of(struct store *store)
     return (struct sqlite_store *)store;
 }
 
+/* One more than the highest id of each, for arrays that have an entry for every id. */
+struct id_counts {
+    uint64_t stacks, symbols;
+};
+
+struct id_counts sqlite_count_ids(struct database *database);
+
 bool sqlite_append(struct store *base, struct row *const *rows, size_t count, struct error *error);
+bool sqlite_query(struct store *store, struct profile *profile, struct error *error);
 bool sqlite_prune(struct store *store, const struct store_limits *limits,
                   struct store_pruning *pruning, struct error *error);

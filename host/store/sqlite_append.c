@@ -8,7 +8,7 @@
 #define KNOWN_STACK_SLOTS (1 << 20)
 
 /* About what each takes on disk besides its text and blobs, with its indexes. */
-#define BATCH_OVERHEAD 100
+#define BATCH_OVERHEAD 120
 #define SYMBOL_OVERHEAD 60
 #define STACK_OVERHEAD 64
 
@@ -122,7 +122,7 @@ static int64_t store_samples(struct sqlite_store *store, const struct row *row, 
     return appending.size;
 }
 
-static int64_t store_guest(struct database *database, const char *name)
+static int64_t add_guest(struct database *database, const char *name)
 {
     return database_number(database, SQL("SELECT id FROM guests WHERE name = ?", SQL_TEXT(name)))
                ?: database_insert(database,
@@ -130,7 +130,7 @@ static int64_t store_guest(struct database *database, const char *name)
 }
 
 /* A run belongs to a guest, so one that claims another's id gets a run of its own. */
-static int64_t store_run(struct database *database, const uint8_t *run_id, int64_t guest)
+static int64_t add_run(struct database *database, const uint8_t *run_id, int64_t guest)
 {
     return database_number(database, SQL("SELECT id FROM runs WHERE run_id = ? AND guest = ?",
                                          SQL_BLOB(run_id, RUN_ID_SIZE), SQL_NUMBER(guest)))
@@ -138,23 +138,18 @@ static int64_t store_run(struct database *database, const uint8_t *run_id, int64
                                                 SQL_BLOB(run_id, RUN_ID_SIZE), SQL_NUMBER(guest)));
 }
 
-static bool can_be_same(uint64_t fingerprint, uint64_t other)
-{
-    return !fingerprint || !other || fingerprint == other;
-}
-
 static enum row_outcome append_row(struct sqlite_store *store, const struct row *row)
 {
     struct database *database = &store->database;
-    int64_t guest = store_guest(database, row->guest);
-    int64_t run = store_run(database, row->run_id, guest);
-    sqlite3_stmt *stored = database_select(
-        database, SQL("SELECT fingerprint FROM batches WHERE run = ? AND number = ?",
-                      SQL_NUMBER(run), SQL_NUMBER(row->number)));
+    int64_t guest = add_guest(database, row->guest);
+    int64_t run = add_run(database, row->run_id, guest);
+    sqlite3_stmt *stored =
+        database_select(database, SQL("SELECT digest FROM batches WHERE run = ? AND number = ?",
+                                      SQL_NUMBER(run), SQL_NUMBER(row->number)));
 
     if (database_next(database, stored))
-        return can_be_same(sqlite3_column_int64(stored, 0), row->fingerprint) ? ROW_REPEATED
-                                                                              : ROW_CLASHED;
+        return (uint64_t)sqlite3_column_int64(stored, 0) == row->digest ? ROW_REPEATED
+                                                                        : ROW_CLASHED;
     if (database_number(database, SQL("SELECT 1 FROM runs WHERE id = ? AND highest_pruned >= ?",
                                       SQL_NUMBER(run), SQL_NUMBER(row->number))))
         return ROW_PRUNED;
@@ -163,10 +158,12 @@ static enum row_outcome append_row(struct sqlite_store *store, const struct row 
     int64_t size = store_samples(store, row, &sums);
 
     size += BATCH_OVERHEAD + row->details.size + sums.size;
-    database_insert(database, SQL("INSERT INTO batches VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+    database_insert(database, SQL("INSERT INTO batches"
+                                  " VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
                                   SQL_NUMBER(guest), SQL_NUMBER(run), SQL_NUMBER(row->number),
                                   SQL_NUMBER(row->start), SQL_NUMBER(row->duration),
-                                  SQL_NUMBER(row->fingerprint), SQL_NUMBER(size),
+                                  SQL_NUMBER(row->fingerprint), SQL_NUMBER(row->digest),
+                                  SQL_NUMBER(size), SQL_NUMBER(row->is_sampled),
                                   SQL_BLOB(row->details.bytes, row->details.size),
                                   SQL_BLOB(sums.bytes, sums.size)));
     database_change(database,

@@ -12,8 +12,6 @@
 #define HEADROOM_DIVISOR 8
 /* Runs with no batch left that are remembered, so that they are not stored again. */
 #define EMPTY_RUN_LIMIT 10000
-/* Far more than a real store reaches; a higher id is damage, and would ask for too much memory. */
-#define STACK_ID_LIMIT (INT64_C(1) << 34)
 
 struct pruner {
     struct database *database;
@@ -112,13 +110,9 @@ struct marks {
     uint64_t count;
 };
 
-static struct marks marks_up_to(struct database *database, int64_t highest)
+static struct marks marks_for(uint64_t count)
 {
-    if (highest < 0 || highest > STACK_ID_LIMIT) {
-        database_damaged(database, "an id is out of range");
-        highest = 0;
-    }
-    return (struct marks){allocate(highest / 8 + 1, 1), highest + 1};
+    return (struct marks){allocate(count / 8 + 1, 1), count};
 }
 
 static void mark(struct marks *marks, uint64_t id)
@@ -137,12 +131,13 @@ static void mark_sampled_stacks(struct database *database, struct marks *stacks)
     sqlite3_stmt *batches = database_select(database, SQL("SELECT sums FROM batches"));
 
     while (database_next(database, batches)) {
-        struct sum_reader reader = {.cursor = database_blob(batches, 0)};
+        struct cursor row = database_blob(batches, 0);
+        struct sum_group group = {0};
 
-        while (sums_next_group(&reader))
-            while (sums_next(&reader))
-                mark(stacks, reader.sum.stack);
-        if (reader.cursor.failed)
+        while (!group.sums.failed && sums_next_group(&row, &group))
+            for (struct stored_sum sum = {0}; sums_next(&group.sums, 0, &sum);)
+                mark(stacks, sum.stack);
+        if (row.failed || group.sums.failed)
             database_damaged(database, "a batch's samples cannot be read");
     }
 }
@@ -201,10 +196,8 @@ static bool sweep(struct pruner *pruner, bool is_urgent)
     if (!pruned || (!is_urgent && pruned < kept / SWEEP_DIVISOR))
         return database_end(database, pruner->error);
 
-    struct marks stacks =
-        marks_up_to(database, database_number(database, SQL("SELECT max(id) FROM stacks")));
-    struct marks symbols =
-        marks_up_to(database, database_number(database, SQL("SELECT max(id) FROM symbols")));
+    struct id_counts ids = sqlite_count_ids(database);
+    struct marks stacks = marks_for(ids.stacks), symbols = marks_for(ids.symbols);
 
     mark_sampled_stacks(database, &stacks);
     sweep_stacks(database, &stacks, &symbols);

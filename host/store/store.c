@@ -1,5 +1,6 @@
 #include "common/text.h"
 #include "host/store/backend.h"
+#include "host/store/details.h"
 
 #include <string.h>
 
@@ -55,6 +56,39 @@ bool store_find_guests(struct store *store, const uint8_t *run_id, struct intern
                        struct error *error)
 {
     return store->backend->find_guests(store, run_id, names, error);
+}
+
+bool store_query(struct store *store, struct profile *profile, struct error *error)
+{
+    return store->backend->query(store, profile, error);
+}
+
+bool store_list_guests(struct store *store, struct store_guests *guests, struct error *error)
+{
+    return store->backend->list_guests(store, guests, error);
+}
+
+bool store_guests_add(struct store_guests *guests, const char *name, int64_t start, int64_t end,
+                      struct cursor last_details)
+{
+    AUTO(details) Virtprof__RowDetails *last = details_unpack(last_details, start);
+
+    if (!last)
+        return false;
+    ARRAY_PUSH(&guests->list,
+               (struct store_guest){text_copy(name), text_copy(last->host),
+                                    text_copy(last->batch->sampling->sampler), start, end});
+    return true;
+}
+
+void store_guests_release(struct store_guests *guests)
+{
+    ARRAY_EACH (guest, &guests->list) {
+        free(guest->name);
+        free(guest->host);
+        free(guest->sampler);
+    }
+    ARRAY_RELEASE(&guests->list);
 }
 
 bool store_prune(struct store *store, const struct store_limits *limits,

@@ -17,7 +17,9 @@
 #include "host/store/row.h"
 
 #define STORE_DEFAULT_LOCATION "/var/lib/virtprof"
+#define STORE_FILE_NAME "samples.db" /* in a store that is a folder */
 
+struct profile;
 struct store;
 
 enum store_access {
@@ -32,8 +34,7 @@ struct store *store_open(const char *location, enum store_access access, struct 
 void store_free(struct store *store);
 DEFINE_AUTO(store)
 
-/* One durable commit, of all the rows or none. Sets the outcome of each; any can be acknowledged.
- */
+/* Commits the rows and sets the outcome of each. Whatever that is, it can be acknowledged. */
 bool store_append(struct store *store, struct row *const *rows, size_t count, struct error *error);
 
 struct store_receipt {
@@ -54,6 +55,29 @@ bool store_find_run(struct store *store, const char *guest, const uint8_t *run_i
 /* Adds the name of each guest that has stored a run under this id. */
 bool store_find_guests(struct store *store, const uint8_t *run_id, struct intern *names,
                        struct error *error);
+
+/*
+ * Adds what the profile's filter wants, at the profile's time step, and says why if that is
+ * nothing. A batch's samples all count as taken at its middle.
+ */
+bool store_query(struct store *store, struct profile *profile, struct error *error);
+
+/* A guest that was sampled, from the start of its first batch to the end of its last. */
+struct store_guest {
+    char *name;
+    char *host, *sampler; /* of the last batch */
+    int64_t start, end;
+};
+
+/* Starts as all zeros. A local one can be declared AUTO(store_guests). */
+struct store_guests {
+    ARRAY(struct store_guest) list; /* by name */
+};
+
+/* Reads no samples, so it is cheap enough for every refresh of a page. */
+bool store_list_guests(struct store *store, struct store_guests *guests, struct error *error);
+void store_guests_release(struct store_guests *guests);
+#define store_guests_auto store_guests_release
 
 struct store_limits {
     int64_t keep_since; /* batches that ended before this time go; 0 keeps all */

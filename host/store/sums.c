@@ -34,18 +34,21 @@ static enum sum_form form_of(const struct stored_sum *sum, uint64_t period)
 static void write_group(const struct stored_sum *sums, size_t count, uint64_t period,
                         struct buffer *out)
 {
-    write_varint(out, sums->thread);
-    write_varint(out, sums->kind);
-    write_varint(out, count);
+    AUTO(buffer) struct buffer body = {0};
+
     for (size_t i = 0; i < count; i++) {
         enum sum_form form = form_of(&sums[i], period);
 
-        write_varint(out, (sums[i].stack - (i ? sums[i - 1].stack : 0)) * SUM_FORMS + form);
+        write_varint(&body, (sums[i].stack - (i ? sums[i - 1].stack : 0)) * SUM_FORMS + form);
         if (form != SUM_SINGLE)
-            write_varint(out, sums[i].count);
+            write_varint(&body, sums[i].count);
         if (form == SUM_WEIGHED)
-            write_varint(out, sums[i].weight);
+            write_varint(&body, sums[i].weight);
     }
+    write_varint(out, sums->thread);
+    write_varint(out, sums->kind);
+    write_varint(out, body.size);
+    buffer_append(out, body.bytes, body.size);
 }
 
 void sums_write(struct stored_sum *sums, size_t count, uint64_t period, struct buffer *out)
@@ -58,13 +61,12 @@ void sums_write(struct stored_sum *sums, size_t count, uint64_t period, struct b
     }
 }
 
-bool sums_next_group(struct sum_reader *reader)
+bool sums_next_group(struct cursor *row, struct sum_group *group)
 {
-    if (!cursor_left(&reader->cursor))
+    if (!cursor_left(row))
         return false;
-    reader->sum.thread = cursor_uleb(&reader->cursor);
-    reader->sum.kind = cursor_uleb(&reader->cursor);
-    reader->sum.stack = 0;
-    reader->left_in_group = cursor_uleb(&reader->cursor);
-    return !reader->cursor.failed;
+    group->thread = cursor_uleb(row);
+    group->kind = cursor_uleb(row);
+    group->sums = cursor_slice(row, cursor_uleb(row));
+    return !row->failed;
 }

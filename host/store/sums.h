@@ -1,7 +1,7 @@
 /*
  * A row's samples as SQLite holds them: unsigned varints, in groups of one thread and kind.
  *
- *     group   thread, kind, number of sums
+ *     group   thread, kind, size in bytes of the sums that follow
  *     sum     (its stack's id less that of the sum before) * 4 + form, then by form:
  *               0  nothing: one sample of one period
  *               1  the count: so many samples of one period
@@ -29,28 +29,24 @@ enum sum_form {
 /* Sorts the sums, and appends them. */
 void sums_write(struct stored_sum *sums, size_t count, uint64_t period, struct buffer *out);
 
-/* Damage shows as a failed cursor. */
-struct sum_reader {
-    struct cursor cursor;
-    uint64_t period, left_in_group;
-    struct stored_sum sum;
+struct sum_group {
+    uint32_t thread, kind;
+    struct cursor sums;
 };
 
-/* Sets the thread and kind of `sum`. The group before must have been read to its end. */
-bool sums_next_group(struct sum_reader *reader);
+/* These two return false at the end, and at damage, which fails the cursor. */
+bool sums_next_group(struct cursor *row, struct sum_group *group);
 
-/* Sets the rest of `sum`. */
-static inline bool sums_next(struct sum_reader *reader)
+/* `sum` holds the one before it in the group, or zeros. Its thread and kind are left alone. */
+static inline bool sums_next(struct cursor *sums, uint64_t period, struct stored_sum *sum)
 {
-    if (!reader->left_in_group || reader->cursor.failed)
+    if (!cursor_left(sums))
         return false;
 
-    struct stored_sum *sum = &reader->sum;
-    uint64_t head = cursor_uleb(&reader->cursor), form = head % SUM_FORMS;
+    uint64_t head = cursor_uleb(sums), form = head % SUM_FORMS;
 
     sum->stack += head / SUM_FORMS;
-    sum->count = form == SUM_SINGLE ? 1 : cursor_uleb(&reader->cursor);
-    sum->weight = form == SUM_WEIGHED ? cursor_uleb(&reader->cursor) : sum->count * reader->period;
-    reader->left_in_group--;
-    return !reader->cursor.failed;
+    sum->count = form == SUM_SINGLE ? 1 : cursor_uleb(sums);
+    sum->weight = form == SUM_WEIGHED ? cursor_uleb(sums) : sum->count * period;
+    return !sums->failed;
 }

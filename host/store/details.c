@@ -1,0 +1,52 @@
+#include "host/store/details.h"
+
+#include "common/clock.h"
+#include "host/store/row.h"
+#include "report/translation.h"
+
+#define DURATION_LIMIT (INT64_MAX / 4)
+
+static bool is_sound(const Virtprof__Batch *batch, int64_t start)
+{
+    if (!batch || !batch->machine || !batch->sampling)
+        return false;
+    for (size_t i = 0; i < batch->n_notes; i++)
+        if (batch->notes[i]->time_us > DURATION_LIMIT / MICROSECOND)
+            return false;
+    return batch->machine->n_labels <= LABEL_LIMIT && batch->duration_ns <= DURATION_LIMIT &&
+           start >= 0 && start <= ROW_START_LIMIT;
+}
+
+Virtprof__RowDetails *details_unpack(struct cursor packed, int64_t start)
+{
+    AUTO(details)
+    Virtprof__RowDetails *details = virtprof__row_details__unpack(NULL, packed.size, packed.bytes);
+
+    return details && is_sound(details->batch, start) ? TAKE(details) : NULL;
+}
+
+void details_free(Virtprof__RowDetails *details)
+{
+    virtprof__row_details__free_unpacked(details, NULL);
+}
+
+uint32_t details_add_guest(struct profile *profile, const char *name,
+                           const Virtprof__RowDetails *details)
+{
+    return translate_machine(profile, details->batch->machine, name, details->host);
+}
+
+uint32_t details_add_thread(struct profile *profile, uint32_t guest,
+                            const Virtprof__RowThread *thread)
+{
+    struct profile_process process = {
+        .guest = guest,
+        .pid = thread->pid,
+        .start = thread->process_start,
+        .name = thread->process_name,
+    };
+    struct profile_thread added = {profile_add_process(profile, process), thread->tid,
+                                   thread->thread_name};
+
+    return profile_add_thread(profile, added);
+}

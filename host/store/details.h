@@ -1,0 +1,21 @@
+/* A stored row's details, read back. The store may be damaged, so they are checked again. */
+#pragma once
+
+#include "common/cursor.h"
+#include "host/store/row.pb-c.h"
+#include "report/profile.h"
+
+/* NULL if they, or the row's start, make no sense. */
+Virtprof__RowDetails *details_unpack(struct cursor packed, int64_t start);
+void details_free(Virtprof__RowDetails *details);
+
+static inline void details_auto(Virtprof__RowDetails **holder)
+{
+    details_free(*holder);
+}
+
+/* These two add to the profile, and return its number for what they added. */
+uint32_t details_add_guest(struct profile *profile, const char *name,
+                           const Virtprof__RowDetails *details);
+uint32_t details_add_thread(struct profile *profile, uint32_t guest,
+                            const Virtprof__RowThread *thread);
