@@ -4,8 +4,8 @@
 int main(UNUSED int argc, char **argv)
 {
     static const struct command *const commands[] = {
-        &probe_command,   &record_command, &stat_command,   &stream_command,
-        &collect_command, &import_command, &report_command, NULL,
+        &probe_command,   &record_command, &stat_command,        &stream_command,
+        &collect_command, &import_command, &host_report_command, NULL,
     };
     static const struct program program = {
         .name = "virtprof",

@@ -1,0 +1,74 @@
+/* The agent's `report`, which can also read a store. */
+#include "agent/commands/report.h"
+#include "agent/commands/commands.h"
+#include "common/text.h"
+#include "host/commands/commands.h"
+#include "host/store/store.h"
+#include "proto/recording.h"
+#include "report/output.h"
+
+#include <unistd.h>
+
+static const struct option_spec source_options[] = {
+    {"store", 0, "STORE", option_text, 0, "read a store: a folder, or a clickhouse:// address",
+     NULL},
+    {0},
+};
+
+/* With no source named and no recording at hand, an operator means the host's own store. */
+static const char *implied_store(void)
+{
+    const char *preset = store_location(NULL);
+
+    if (access(RECORDING_DEFAULT_PATH, F_OK) == 0 ||
+        (text_equal(preset, STORE_DEFAULT_LOCATION) && access(preset, F_OK) != 0))
+        return NULL;
+    return preset;
+}
+
+static bool report_store(struct report_settings *settings, const char *location,
+                         struct error *error)
+{
+    AUTO_FREE char *file = text_format("%s/" STORE_FILE_NAME, location);
+    AUTO(profile) struct profile *profile = report_begin(settings, error);
+
+    if (!profile || !output_check_apart(settings->output, file, error))
+        return false;
+
+    AUTO(store) struct store *store = store_open(location, STORE_READ, error);
+
+    return store && store_query(store, profile, error) && report_write(settings, profile, error);
+}
+
+static int run_report(void *settings, const struct arguments *arguments)
+{
+    const char *given = *(const char **)settings;
+    struct error error = {0};
+
+    if (given && arguments->operand_count) {
+        error_usage(&error, "cannot read both a store and %s", arguments->operands[0]);
+        error_remedy(&error, "name one or the other, or first add the file with 'virtprof import'");
+        return command_fail(&error);
+    }
+
+    const char *store = given ?: arguments->operand_count ? NULL : implied_store();
+
+    if (!store)
+        return report_recordings(arguments->base_settings, arguments);
+    return report_store(arguments->base_settings, store, &error) ? EXIT_DONE : command_fail(&error);
+}
+
+const struct command host_report_command = {
+    .base = &report_command,
+    .name = "report",
+    .usage = "[--store STORE]",
+    .description =
+        "With --store, it reads all that a store has, unless filters ask for less. With\n"
+        "no source and no recording at hand, it reads $VIRTPROF_STORE, or else the\n"
+        "packaged collector's store.",
+    .examples = "$ report --store ./store --guest web-1 --since 10m\n"
+                "$ report --store ./store --label role=db --since 14:00 --until 14:30 --by guest",
+    .groups = (const struct option_group[]){{"Source", source_options, 0}, {0}},
+    .settings_size = sizeof(const char *),
+    .run = run_report,
+};

@@ -1,0 +1,163 @@
+#include "host/store/import.h"
+
+#include "common/text.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+/* Rows are committed once they hold this much, so that a collector never waits long. */
+#define GROUP_MEMORY (8 * MIB)
+
+struct import {
+    struct import_target *target;
+    const char *path;
+    struct import_result *result;
+
+    /* The run that is being read. */
+    uint8_t run_id[RUN_ID_SIZE];
+    struct segment segment;
+    char *guest; /* NULL until it is chosen */
+    int64_t clock_offset;
+
+    ARRAY(struct row *) rows;
+    size_t rows_memory;
+};
+
+static void import_auto(struct import *import)
+{
+    segment_release(&import->segment);
+    free(import->guest);
+    ARRAY_RELEASE(&import->rows);
+}
+
+void import_result_release(struct import_result *result)
+{
+    intern_release(&result->guests);
+    intern_release(&result->other_guests);
+}
+
+/* Leaves no rows, even if it fails. */
+static bool commit_rows(struct import *import, struct error *error)
+{
+    bool done = !import->rows.count ||
+                store_append(import->target->store, import->rows.items, import->rows.count, error);
+
+    ARRAY_EACH (row, &import->rows) {
+        if (done) {
+            import->result->batches[(*row)->outcome]++;
+            if ((*row)->outcome == ROW_STORED)
+                import->result->samples_stored += (*row)->sample_count;
+        }
+        row_free(*row);
+    }
+    import->rows.count = import->rows_memory = 0;
+    import->target->is_unusable |= !done;
+    return done;
+}
+
+/* `known` are the guests that have the run. NULL if that leaves it in doubt. */
+static const char *choose_guest(const char *given, const char *hostname, const struct intern *known)
+{
+    if (given)
+        return given;
+    if (!known->count || intern_find(known, hostname, strlen(hostname)) != INTERN_NONE)
+        return hostname;
+    return known->count == 1 ? intern_key(known, 0) : NULL;
+}
+
+static bool open_store(struct import_target *target, struct error *error)
+{
+    if (!target->store)
+        target->store = store_open(target->location, STORE_WRITE, error);
+    target->is_unusable = !target->store;
+    return target->store != NULL;
+}
+
+static bool start_run(struct import *import, struct error *error)
+{
+    AUTO(intern) struct intern known = {0};
+    const char *hostname = import->segment.machine->hostname;
+    struct store_run run = {0};
+
+    if (!open_store(import->target, error) ||
+        !store_find_guests(import->target->store, import->run_id, &known, error))
+        return false;
+
+    const char *guest =
+        choose_guest(import->target->guest, *hostname ? hostname : "unknown", &known);
+
+    if (!guest) {
+        error_set(error, "cannot import %s: both %s and %s have its run in the store", import->path,
+                  (const char *)intern_key(&known, 0), (const char *)intern_key(&known, 1));
+        return error_remedy(error, "say whose it is with --guest");
+    }
+    import->guest = text_copy(guest);
+    intern_add_text(&import->result->guests, guest);
+    for (uint32_t i = 0; i < known.count; i++)
+        if (!text_equal(intern_key(&known, i), guest))
+            intern_add_text(&import->result->other_guests, intern_key(&known, i));
+
+    /* No batch has the number 0, so there are no receipts to release. */
+    if (!store_find_run(import->target->store, guest, import->run_id, 0, 0, &run, error))
+        return false;
+    import->clock_offset = run.clock_offset;
+    return true;
+}
+
+static bool add_row(struct import *import, const Virtprof__Message *message, struct error *error)
+{
+    struct row_origin origin = {
+        .guest = import->guest,
+        .run_id = import->run_id,
+        .host_time = message->host_start_ns ?: message->batch->start_wall_ns + import->clock_offset,
+        .fingerprint = message->fingerprint,
+        .host = import->target->host,
+    };
+    struct row *row = row_new(&import->segment, message->batch, &origin, error);
+
+    if (!row)
+        return error_prefix(error, "cannot import %s", import->path);
+    ARRAY_PUSH(&import->rows, row);
+    import->rows_memory += row_memory(row);
+    return import->rows_memory < GROUP_MEMORY || commit_rows(import, error);
+}
+
+static bool take_message(void *context, Virtprof__Message *message, struct error *error)
+{
+    struct import *import = context;
+
+    if (message->body_case != VIRTPROF__MESSAGE__BODY_BATCH)
+        return true;
+    if (memcmp(message->run_id.data, import->run_id, RUN_ID_SIZE) != 0) {
+        memcpy(import->run_id, message->run_id.data, RUN_ID_SIZE);
+        segment_release(&import->segment);
+        free(TAKE(import->guest));
+    }
+    if (!segment_can_take(&import->segment, message->batch)) {
+        import->result->batches_unreadable++;
+        return true;
+    }
+    if (!segment_take(&import->segment, message->batch, error))
+        return error_prefix(error, "cannot import %s", import->path);
+    if (message->dictionary_only)
+        return true;
+    return (import->guest || start_run(import, error)) && add_row(import, message, error);
+}
+
+bool import_recording(struct import_target *target, const char *path, struct import_result *result,
+                      struct error *error)
+{
+    AUTO(import) struct import import = {.target = target, .path = path, .result = result};
+    bool was_read = recording_read(path, take_message, &import, &result->damage, error);
+
+    if (!commit_rows(&import, error) || !was_read || !open_store(target, error))
+        return false;
+    if (!result->batches[ROW_CLASHED])
+        return true;
+    error_set(error,
+              "cannot import %" PRIu64 " batches of %s: the store has other samples for the"
+              " same guest, run and numbers",
+              result->batches[ROW_CLASHED], path);
+    return error_remedy(error,
+                        "if it is from a clone, or another guest, give it a name with --guest");
+}
