@@ -1,0 +1,143 @@
+"""Measures the store: writing, reports and disk. docs/store.md explains the method."""
+
+import argparse
+import contextlib
+import os
+import pathlib
+import sqlite3
+import subprocess
+import sys
+import tempfile
+import time
+
+sys.path.insert(0, str(pathlib.Path(__file__).resolve().parents[1]))
+
+from support import streams  # noqa: E402
+from support.programs import VIRTPROF, virtprof  # noqa: E402
+
+HERTZ, VCPUS, BATCH_SECONDS = 99, 2, 10
+BATCHES_A_MINUTE = 60 // BATCH_SECONDS
+BATCH_SAMPLES = HERTZ * VCPUS * BATCH_SECONDS
+MINUTE_SAMPLES = BATCH_SAMPLES * BATCHES_A_MINUTE
+RECORDING_HERTZ = 9999
+
+# Real programs with many different stacks. Each runs until it is ended.
+WORKLOADS = [
+    [sys.executable, "-c", "import ast, json, re\n"
+     "text = open(ast.__file__).read()\n"
+     "while True: json.loads(json.dumps(re.findall(r'\\w+', ast.unparse(ast.parse(text)))))"],
+    [sys.executable, "-c", "import sqlite3\n"
+     "while True: sqlite3.connect('').executescript('''create table t(a, b); with recursive n(i) as"
+     " (select 1 union all select i + 1 from n limit 50000) insert into t select random(),"
+     " hex(randomblob(40)) from n; create index i on t(b);"
+     " select count(*), max(b) from t group by a % 100''')"],
+]
+
+
+def record(path, samples):
+    with contextlib.ExitStack() as stack:
+        workloads = [stack.enter_context(subprocess.Popen(command)) for command in WORKLOADS]
+        for workload in workloads:
+            stack.callback(workload.kill)
+        virtprof("record", "-p", ",".join(str(workload.pid) for workload in workloads), "-o", path,
+                 "-F", RECORDING_HERTZ, "-d", f"{samples / RECORDING_HERTZ / len(workloads):.1f}",
+                 timeout=None)
+    return path
+
+
+def cut_into_minutes(samples):
+    """The samples as an agent would send them at the default rate: a list of batches a minute."""
+    made = streams.Run(interval=BATCH_SECONDS * streams.SECOND, period=streams.SECOND // HERTZ)
+    samples.sort(key=lambda sample: sample.time)
+    for i, sample in enumerate(samples[:len(samples) - len(samples) % MINUTE_SAMPLES]):
+        if i % MINUTE_SAMPLES == 0:
+            made.start_segment()
+        made.add(["[truncated]"] * sample.is_cut + list(sample.frames), process=sample.process,
+                 pid=sample.pid, tid=sample.tid, thread=sample.thread, cpu=i % VCPUS)
+        if (i + 1) % BATCH_SAMPLES == 0:
+            for track in made.tracks.values():
+                track.time_steps_us[:] = [10**6 // HERTZ] * len(track.stacks)
+            made.close_batch()
+    return [made.messages[i:i + BATCHES_A_MINUTE]
+            for i in range(0, len(made.messages), BATCHES_A_MINUTE)]
+
+
+def fleet_stream(minutes, guests, minute_count):
+    """Every guest's first minute, then every guest's second. Each starts at another place."""
+    yield streams.preamble()
+    for minute in range(minute_count):
+        for guest in range(guests):
+            for i, message in enumerate(minutes[(minute + guest) % len(minutes)]):
+                batch, first = message.batch, minute * BATCHES_A_MINUTE
+                message.run_id = (guest + 1).to_bytes(16, "little")
+                batch.number, batch.segment_start = first + i + 1, first + 1
+                batch.start_wall_ns = streams.START + (first + i) * batch.duration_ns
+                if i == 0:
+                    batch.machine.hostname = f"guest-{guest}"
+                yield streams.frame(message)
+
+
+def measure(*arguments, feed=()):
+    """Runs virtprof, and returns its CPU seconds and its seconds by the clock."""
+    began = time.monotonic()
+    process = subprocess.Popen([VIRTPROF, *arguments], stdin=subprocess.PIPE,
+                               stdout=subprocess.DEVNULL)
+    with process.stdin:
+        process.stdin.writelines(feed)
+    _, status, usage = os.wait4(process.pid, 0)
+    process.returncode = os.waitstatus_to_exitcode(status)
+    assert process.returncode == 0
+    return usage.ru_utime + usage.ru_stime, time.monotonic() - began
+
+
+def show(what, figure):
+    print(f"{what:<46} {figure}", flush=True)
+
+
+def measure_writing(store, minutes, guests, minute_count):
+    cpu, _ = measure("import", "-", "--store", store,
+                     feed=fleet_stream(minutes, guests, minute_count))
+    show(f"writing {minute_count} minutes of {guests:,} guests",
+         f"{guests * minute_count * MINUTE_SAMPLES / cpu:,.0f} samples a CPU second")
+
+
+def measure_report(what, store, *filters):
+    cpu, clock = sorted(measure("report", "--store", store, *filters) for _ in range(5))[2]
+    show(f"report on {what}", f"{cpu * 1000:,.0f} ms of CPU, {clock * 1000:,.0f} ms in all")
+
+
+def measure_disk(store, guests):
+    with contextlib.closing(sqlite3.connect(store / "samples.db")) as database:
+        sizes = dict(database.execute("SELECT name, sum(pgsize) FROM dbstat GROUP BY name"))
+        (stacks,), = database.execute("SELECT count(*) FROM stacks")
+    shared = sum(size for name, size in sizes.items() if "stacks" in name or "symbols" in name)
+    show("disk for a guest's day, without stacks",
+         f"{(sum(sizes.values()) - shared) * 24 / guests / 1e6:.1f} MB")
+    show(f"disk for {stacks:,} stacks and their names", f"{shared / 1e6:.1f} MB")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--recording", help="take the samples from this, and record none")
+    parser.add_argument("--minutes", type=int, default=60,
+                        help="record enough for so many different minutes (default: 60)")
+    parser.add_argument("--keep", type=pathlib.Path, help="leave the stores in this new folder")
+    options = parser.parse_args()
+
+    with tempfile.TemporaryDirectory(prefix="virtprof-bench-") as temporary:
+        folder = options.keep or pathlib.Path(temporary)
+        folder.mkdir(exist_ok=not options.keep)
+        recording = options.recording or record(folder / "source.vprof",
+                                                options.minutes * MINUTE_SAMPLES)
+        minutes = cut_into_minutes(streams.read_samples(recording))
+        assert minutes, f"a minute takes {MINUTE_SAMPLES} samples, and the recording has fewer"
+        show("different minutes of real samples", len(minutes))
+        measure_writing(folder / "wide", minutes, 1000, 2)
+        measure_writing(folder / "long", minutes, 100, 60)
+        measure_report("one guest's hour", folder / "long", "--guest", "guest-7")
+        measure_report("100 guests' hour", folder / "long")
+        measure_disk(folder / "long", 100)
+
+
+if __name__ == "__main__":
+    main()
