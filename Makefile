@@ -81,6 +81,8 @@ $(BUILD)/objects/%.o: %.c | $(GENERATED)
 $(BUILD)/generated/%.pb-c.c $(BUILD)/generated/%.pb-c.h: %.proto
 	$(call say,PROTO) protoc-c --c_out=$(BUILD)/generated $<
 
+$(BUILD)/objects/host/remote/login.o: host/remote/login.sh
+
 # name.bpf.c is embedded by name.c, beside it.
 BPF_FLAGS = -target bpf -O2 -g -Wall $(WERROR) -I. -idirafter $(SYSROOT)/usr/include/$(TRIPLET)
 $(BUILD)/generated/%.bpf.o: %.bpf.c

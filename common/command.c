@@ -13,8 +13,10 @@ static void *volatile this_settings;
 
 static char *join(const char *first, const char *between, const char *second)
 {
-    return text_format("%s%s%s", first ? first : "", first && second ? between : "",
-                       second ? second : "");
+    if (!first || !second)
+        return text_copy(first ?: second ?: "");
+    return text_format("%.*s%s%s", (int)strlen(first) - text_ends_with(first, "\n"), first, between,
+                       second);
 }
 
 static size_t base_settings_offset(const struct command *command)
@@ -39,8 +41,8 @@ struct command *command_whole(const struct command *command)
 
     whole->groups = groups.items;
     whole->usage = join(base->usage, " ", command->usage);
-    whole->description = join(base->description, "\n", command->description);
-    whole->examples = join(base->examples, "", command->examples);
+    whole->description = join(base->description, "\n\n", command->description);
+    whole->examples = join(base->examples, "\n", command->examples);
     if (command->base) {
         whole->summary = base->summary;
         whole->operands = base->operands;

@@ -241,7 +241,7 @@ bool evidence_load(struct evidence *evidence, const char *folder, struct error *
     return error_remedy(error, "make one on the machine in question: virtprof probe --capture DIR");
 }
 
-static bool save_file(const char *folder, const char *name, const char *text, struct error *error)
+bool capture_save_file(const char *folder, const char *name, const char *text, struct error *error)
 {
     AUTO_FREE char *path = text_format("%s/%s", folder, name);
 
@@ -264,12 +264,12 @@ static bool save_source(const char *folder, const struct event_source *source, s
     AUTO_FREE char *path = text_format("%s/" SOURCES_PATH "/%s", folder, source->name);
     AUTO_FREE char *type = text_format("%d", source->type);
 
-    return save_file(path, "type", type, error) &&
-           (!*source->cpus || save_file(path, "cpus", source->cpus, error));
+    return capture_save_file(path, "type", type, error) &&
+           (!*source->cpus || capture_save_file(path, "cpus", source->cpus, error));
 }
 
 /* Files left from another machine would be judged along with this one's. */
-static bool check_unused(const char *folder, struct error *error)
+bool capture_check_unused(const char *folder, struct error *error)
 {
     DIR *listing = opendir(folder);
     int entries = 0;
@@ -290,15 +290,15 @@ bool evidence_save(const struct evidence *evidence, const char *folder, struct e
 {
     AUTO(buffer) struct buffer cpuid = {0};
 
-    if (!check_unused(folder, error))
+    if (!capture_check_unused(folder, error))
         return false;
     leaves_format(&evidence->cpuid, &cpuid);
     if (evidence->cpuid.count &&
-        !save_file(folder, CPUID_PATH, text_trim(buffer_text(&cpuid)), error))
+        !capture_save_file(folder, CPUID_PATH, text_trim(buffer_text(&cpuid)), error))
         return false;
     for (int file = 0; file < FILE_COUNT; file++) {
         if (evidence->files[file] &&
-            !save_file(folder, files[file].path, evidence->files[file], error))
+            !capture_save_file(folder, files[file].path, evidence->files[file], error))
             return false;
     }
     for (size_t at = 0; at < evidence->source_count; at++) {

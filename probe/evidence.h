@@ -60,6 +60,9 @@ void evidence_gather(struct evidence *evidence);
 bool evidence_load(struct evidence *evidence, const char *folder, struct error *error);
 /* `folder` must be new or empty. */
 bool evidence_save(const struct evidence *evidence, const char *folder, struct error *error);
+/* Its two steps, for a capture that arrives from another machine. */
+bool capture_check_unused(const char *folder, struct error *error);
+bool capture_save_file(const char *folder, const char *name, const char *text, struct error *error);
 /* A local one can be declared AUTO(evidence). */
 void evidence_release(struct evidence *evidence);
 #define evidence_auto evidence_release

@@ -8,3 +8,6 @@ extern const struct command record_command;
 extern const struct command report_command;
 extern const struct command stat_command;
 extern const struct command stream_command;
+
+/* The agent alone. */
+extern const struct command relay_command;

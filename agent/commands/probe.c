@@ -75,8 +75,7 @@ static bool examine_machine(const struct probe_settings *settings, struct findin
     if (settings->capture) {
         if (!evidence_save(&findings->survey.evidence, settings->capture, error))
             return false;
-        log_note("saved the evidence in %s; 'probe --from' judges it on any machine",
-                 settings->capture);
+        log_note("saved the evidence; 'probe --from DIR' judges it on any machine");
     }
     ARRAY_EACH (pid, &settings->pids)
         examine_process(findings, *pid);

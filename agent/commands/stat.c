@@ -245,7 +245,7 @@ const struct command stat_command = {
     .usage = "TARGETS [-e EVENTS] [--topdown] [-I TIME] [-d TIME] [--json]",
     .description = "Counts events for each process, with its threads and children, until the\n"
                    "targets end, the time is up or you press Ctrl-C. Without a PMU it gives the\n"
-                   "software counters. An event that does not count is shown as unavailable.\n",
+                   "software counters. An event that does not count is shown as unavailable.",
     .examples = "$ stat -- make -j8\n"
                 "$ stat --name 'postgres*' -d 10\n"
                 "$ stat -p 812,813 -I 1s -e cycles:u,instructions:u\n"

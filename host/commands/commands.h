@@ -4,5 +4,8 @@
 #include "common/command.h"
 
 extern const struct command collect_command;
+extern const struct command host_probe_command;
+extern const struct command host_record_command;
 extern const struct command host_report_command;
+extern const struct command host_stat_command;
 extern const struct command import_command;

@@ -1,0 +1,86 @@
+#include "agent/commands/commands.h"
+#include "agent/commands/report.h"
+#include "common/log.h"
+#include "common/text.h"
+#include "host/commands/commands.h"
+#include "host/remote/remote.h"
+#include "proto/recording.h"
+
+#include <sys/stat.h>
+
+struct host_record_settings {
+    struct remote_settings remote;
+};
+
+struct download {
+    struct recording_writer *writer;
+    size_t preamble_left; /* the writer makes its own */
+};
+
+static bool take_recording(void *context, const void *bytes, size_t size, struct error *error)
+{
+    struct download *download = context;
+    size_t skipped = MIN(size, download->preamble_left);
+
+    download->preamble_left -= skipped;
+    return size == skipped ||
+           recording_write_frames(download->writer, (const char *)bytes + skipped, size - skipped,
+                                  error);
+}
+
+static bool is_regular_file(const char *path)
+{
+    struct stat status;
+
+    return !text_equal(path, "-") && stat(path, &status) == 0 && S_ISREG(status.st_mode);
+}
+
+static int record_over_ssh(const struct remote_settings *remote, const struct arguments *arguments)
+{
+    const char *named = remote_option_value(arguments, "output");
+    const char *path = named ? named : RECORDING_DEFAULT_PATH;
+    struct error error;
+    AUTO(recording_writer)
+    struct recording_writer *writer = recording_writer_new(path, !named, &error);
+    struct download download = {writer, PREAMBLE_SIZE};
+    struct remote_job job = {record_command.name, arguments, "output", .take = take_recording,
+                             .context = &download};
+    int status;
+
+    if (!writer)
+        return command_fail(&error);
+    if (!remote_run(remote, &job, &status, &error)) {
+        if (recording_size(writer) > 0 && !*error.remedy)
+            error_remedy(&error, "what was recorded until then is in %s", path);
+        return command_fail(&error);
+    }
+    if (recording_size(writer) > 0 && is_regular_file(path) && !report_summarize(path, &error))
+        return command_fail(&error);
+    return status;
+}
+
+static int run_record(void *parsed, const struct arguments *arguments)
+{
+    const struct host_record_settings *settings = parsed;
+    struct error error;
+
+    if (!remote_check(&settings->remote, &error))
+        return command_fail(&error);
+    if (settings->remote.destination)
+        return record_over_ssh(&settings->remote, arguments);
+    return record_command.run(arguments->base_settings, arguments);
+}
+
+const struct command host_record_command = {
+    .name = "record",
+    .base = &record_command,
+    .usage = "[--ssh DEST]",
+    .examples = "$ record --ssh admin@db1 --sudo --name 'postgres*' -d 30\n",
+    .groups =
+        (const struct option_group[]){
+            {"Elsewhere", remote_options, offsetof(struct host_record_settings, remote)},
+            {0},
+        },
+    .settings_size = sizeof(struct host_record_settings),
+    .run = run_record,
+};

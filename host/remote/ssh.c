@@ -1,0 +1,167 @@
+#include "host/remote/ssh.h"
+
+#include "common/clock.h"
+#include "common/log.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <sys/prctl.h>
+#include <sys/signalfd.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#define READ_SIZE (256 * KIB)
+#define LEAVE_TAKING (2 * SECOND)
+#define NOT_FOUND 127
+/* Ends ssh, which is deaf to the usual ones; at a password prompt it restores the terminal first.
+ */
+#define END_SIGNAL SIGALRM
+
+/*
+ * ssh stays in our process group, so that it can ask at the terminal; but it must outlive a Ctrl-C
+ * to bring back the result. The signals are ignored for a ProxyCommand's sake, and also blocked,
+ * because a client of a ControlMaster sets handlers regardless.
+ */
+static _Noreturn void become_ssh(const char *destination, int line)
+{
+    sigset_t blocked;
+
+    sigemptyset(&blocked);
+    sigaddset(&blocked, SIGINT);
+    sigaddset(&blocked, SIGTERM);
+    sigprocmask(SIG_SETMASK, &blocked, NULL);
+    signal(SIGINT, SIG_IGN);
+    signal(SIGTERM, SIG_IGN);
+    signal(SIGPIPE, SIG_DFL);
+    prctl(PR_SET_PDEATHSIG, END_SIGNAL);
+    dup2(line, STDIN_FILENO);
+    dup2(line, STDOUT_FILENO);
+    /* One plain word is a command in every login shell. */
+    execlp("ssh", "ssh", "-T", "-x", "-oRemoteCommand=none", "-oClearAllForwardings=yes", "--",
+           destination, "/bin/sh", NULL);
+
+    struct error error;
+
+    error_system(&error, errno, "cannot run ssh");
+    error_remedy(&error, "install OpenSSH's client (openssh-client), or put it on the PATH");
+    log_error(&error);
+    _exit(NOT_FOUND);
+}
+
+/* Under nohup, a hang-up stays ignored. */
+static int catch_signals(sigset_t *earlier)
+{
+    struct sigaction hang_up;
+    sigset_t signals;
+
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGINT);
+    sigaddset(&signals, SIGTERM);
+    if (sigaction(SIGHUP, NULL, &hang_up) == 0 && hang_up.sa_handler != SIG_IGN)
+        sigaddset(&signals, SIGHUP);
+    sigprocmask(SIG_BLOCK, &signals, earlier);
+    return signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);
+}
+
+struct ssh *ssh_new(const char *destination, struct error *error)
+{
+    AUTO(ssh) struct ssh *ssh = NEW(struct ssh);
+    int ends[2] = {-1, -1};
+
+    ssh->destination = destination;
+    ssh->signals = catch_signals(&ssh->earlier_mask);
+
+    bool can_fork =
+        ssh->signals >= 0 && socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) == 0;
+    AUTO_CLOSE int theirs = ends[1];
+
+    ssh->fd = ends[0];
+    ssh->pid = can_fork ? fork() : -1;
+    if (ssh->pid == 0)
+        become_ssh(destination, theirs);
+    if (ssh->pid < 0) {
+        error_system(error, errno, "cannot start ssh");
+        return NULL;
+    }
+    return TAKE(ssh);
+}
+
+static bool take_signal(struct ssh *ssh)
+{
+    struct signalfd_siginfo news;
+
+    if (read(ssh->signals, &news, sizeof(news)) != sizeof(news))
+        return false;
+    ssh->signal = (int)news.ssi_signo;
+    return true;
+}
+
+void ssh_free(struct ssh *ssh)
+{
+    if (!ssh)
+        return;
+    if (ssh->pid > 0) {
+        kill(ssh->pid, END_SIGNAL);
+        waitpid(ssh->pid, NULL, 0);
+    }
+    while (take_signal(ssh))
+        continue;
+    sigprocmask(SIG_SETMASK, &ssh->earlier_mask, NULL);
+    descriptor_auto(&ssh->signals);
+    descriptor_auto(&ssh->fd);
+    buffer_release(&ssh->incoming);
+    buffer_release(&ssh->outgoing);
+    free(ssh);
+}
+
+/* If the far side has stopped reading, what it says last tells why. */
+static void send_some(struct ssh *ssh)
+{
+    struct buffer *out = &ssh->outgoing;
+    ssize_t size = send(ssh->fd, out->bytes, out->size, MSG_DONTWAIT | MSG_NOSIGNAL);
+
+    if (size >= 0 || errno != EAGAIN)
+        buffer_consume(out, size < 0 ? out->size : (size_t)size);
+}
+
+static enum ssh_news receive_some(struct ssh *ssh)
+{
+    ssize_t size =
+        recv(ssh->fd, buffer_reserve(&ssh->incoming, READ_SIZE), READ_SIZE, MSG_DONTWAIT);
+
+    ssh->incoming.size += MAX(size, 0);
+    return size > 0 || (size < 0 && errno == EAGAIN) ? SSH_MOVED : SSH_CLOSED;
+}
+
+enum ssh_news ssh_wait(struct ssh *ssh, int other)
+{
+    struct pollfd waits[] = {
+        {ssh->fd, POLLIN | (ssh->outgoing.size ? POLLOUT : 0), 0},
+        {other, POLLIN, 0},
+        {ssh->signals, POLLIN, 0},
+    };
+
+    poll(waits, LENGTH(waits), -1);
+    if (take_signal(ssh))
+        return SSH_SIGNALLED;
+    if (waits[0].revents & POLLOUT)
+        send_some(ssh);
+    return waits[1].revents ? SSH_OTHER_IS_READABLE : receive_some(ssh);
+}
+
+int ssh_close(struct ssh *ssh)
+{
+    struct timespec pause = clock_timespec(2 * MILLISECOND);
+    int64_t deadline = clock_monotonic() + LEAVE_TAKING;
+    int status = 0;
+
+    shutdown(ssh->fd, SHUT_WR);
+    while (waitpid(ssh->pid, &status, WNOHANG) == 0) {
+        if (clock_monotonic() > deadline)
+            kill(ssh->pid, SIGKILL);
+        nanosleep(&pause, NULL);
+    }
+    ssh->pid = 0;
+    return WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
+}
