@@ -130,6 +130,8 @@ char *explain_emptiness(const struct view *view)
     if (profile->samples.count)
         return text_copy(view->off_cpu ? "the processes asked for ran, but never waited"
                                        : "the processes only waited; see where with --off-cpu");
+    if (profile->readings.count && !profile->coverage.count && !profile->filter->events.count)
+        return text_copy("no agent was sampling; '--by guest' shows what the host measured");
 
     switch (profile->coverage.count ? judge_samples(profile) : judge_coverage(profile)) {
     case REJECTED_GUEST:

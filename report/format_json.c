@@ -38,6 +38,8 @@ static json_t *guest_of(const struct overview_guest *guest)
     json_object_set_new(object, "samples", sheet_number(guest->sample_count));
     json_object_set_new(object, "covered_ns", json_integer(guest->covered));
     json_object_set_new(object, "coverage", spans);
+    json_object_set_new(object, "stolen_share", sheet_share(overview_stolen_share(guest)));
+    sheet_set_clocks(object, &guest->clocks);
     return object;
 }
 
@@ -64,6 +66,44 @@ static json_t *note_of(const struct profile_note *note)
     return object;
 }
 
+static json_t *culprit_json(struct culprit culprit)
+{
+    static const char *const kinds[] = {
+        [CULPRIT_QUOTA] = "quota", [CULPRIT_DOMAIN] = "domain", [CULPRIT_PROCESS] = "process"};
+
+    if (culprit.kind == CULPRIT_UNKNOWN)
+        return json_null();
+
+    json_t *cpus = json_array();
+
+    for (size_t i = 0; culprit.rival && i < culprit.rival->cpu_count; i++)
+        json_array_append_new(cpus, json_integer(culprit.rival->cpus[i]));
+    return json_pack("{ss so so}", "kind", kinds[culprit.kind], "name",
+                     sheet_text(culprit.rival ? culprit.rival->name : NULL), "cpus", cpus);
+}
+
+static json_t *finding_of(const struct finding *finding)
+{
+    const struct testimony *by = finding->clocks.by;
+    AUTO_FREE char *loss = finding_loss_text(finding);
+    AUTO_FREE char *details = finding_details_text(finding);
+    AUTO_FREE char *text = text_format("%s%s%s", loss, *details ? " " : "", details);
+    json_t *object = json_object();
+
+    json_object_set_new(object, "text", sheet_text(text));
+    json_object_set_new(object, "guest", sheet_text(finding->guest_name));
+    json_object_set_new(object, "start", time_of(finding->start));
+    json_object_set_new(object, "end", time_of(finding->end));
+    json_object_set_new(object, "share", sheet_share(testimony_share(by[finding->witness])));
+    json_object_set_new(object, "source", json_string(witness_names[finding->witness]));
+    json_object_set_new(object, "host_delay_share", sheet_share(testimony_share(by[WITNESS_HOST])));
+    json_object_set_new(object, "likely_cause", culprit_json(finding->culprit));
+    json_object_set_new(object, "function", sheet_text(finding->function));
+    json_object_set_new(object, "function_share",
+                        sheet_share(finding->function ? finding->function_share : SHARE_UNKNOWN));
+    return object;
+}
+
 static void set_figures(json_t *report, const struct view *view, const struct overview *overview)
 {
     const struct profile *profile = view->profile;
@@ -80,9 +120,10 @@ static void set_figures(json_t *report, const struct view *view, const struct ov
         json_object_set_new(
             report, sheet_weight_key(view, side),
             sheet_weight(view, overview, side, profile->totals[view_kind(view, side)].weight));
-    json_object_set_new(report, "stolen_share",
-                        overview->stolen_share < 0 ? json_null()
-                                                   : json_real(overview->stolen_share));
+    json_object_set_new(report, "stolen_share", sheet_share(overview->stolen_share));
+    json_object_set_new(report, "stolen_source",
+                        sheet_text(witness_names[overview->stolen_witness]));
+    sheet_set_clocks(report, &overview->clocks);
     json_object_set_new(report, "truncated_share", json_real(overview->cut_share));
     json_object_set_new(report, "user_only", json_boolean(overview->user_only));
     json_object_set_new(report, "start", time_of(profile->start));
@@ -96,7 +137,10 @@ void write_json(const struct view *view, FILE *out)
     AUTO(overview) struct overview overview = overview_of(view);
     json_auto_t *report = must_have(json_object());
     json_t *guests = json_array(), *methods = json_array(), *notes = json_array();
+    json_t *findings = json_array();
 
+    for (size_t i = 0; i < overview.finding_count; i++)
+        json_array_append_new(findings, finding_of(&overview.findings[i]));
     ARRAY_EACH (guest, &overview.guests)
         json_array_append_new(guests, guest_of(guest));
     ARRAY_EACH (method, &overview.methods)
@@ -105,6 +149,7 @@ void write_json(const struct view *view, FILE *out)
         json_array_append_new(notes, note_of(note));
 
     set_figures(report, view, &overview);
+    json_object_set_new(report, "findings", findings);
     json_object_set_new(report, "guests", guests);
     json_object_set_new(report, "samplings", methods);
     json_object_set_new(report, "notes", notes);

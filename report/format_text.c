@@ -13,9 +13,11 @@
 
 struct printing {
     const struct view *view;
+    const struct overview *overview;
     struct page page;
     unsigned fields; /* that are worth a column */
     bool has_bars, has_other_side;
+    bool has_theft, has_host; /* among guests */
 };
 
 static bool counts_events(const struct view *view, enum side side)
@@ -128,6 +130,34 @@ static void add_task_cells(struct grid *grid, uint32_t id, const char *name)
     grid_add_cell(grid, STYLE_PLAIN, name);
 }
 
+static void add_clock_columns(struct grid *grid, const struct printing *printing)
+{
+    if (printing->has_theft)
+        grid_add_column(grid, "Lost", COLUMN_NUMBER, SHARE_WIDTH);
+    if (!printing->has_host)
+        return;
+    grid_add_column(grid, "Host ran", COLUMN_NUMBER, 0);
+    grid_add_column(grid, "Delayed", COLUMN_NUMBER, 0);
+    grid_add_column(grid, "Likely cause", COLUMN_NAME, 0);
+}
+
+static void add_clock_cells(struct grid *grid, const struct printing *printing, const char *name)
+{
+    const struct overview_guest *guest = overview_guest(printing->overview, name);
+    struct testimony host = guest->clocks.by[WITNESS_HOST];
+    double stolen = overview_stolen_share(guest), delayed = testimony_share(host);
+    AUTO_FREE char *culprit =
+        culprit_text(guest->finding ? guest->finding->culprit : (struct culprit){0});
+
+    if (printing->has_theft)
+        grid_add_cell(grid, STYLE_PLAIN, stolen < 0 ? "unknown" : figure_share(stolen).text);
+    if (!printing->has_host)
+        return;
+    grid_add_cell(grid, STYLE_PLAIN, delayed < 0 ? "-" : figure_duration(host.ran).text);
+    grid_add_cell(grid, STYLE_PLAIN, delayed < 0 ? "-" : figure_share(delayed).text);
+    grid_add_cell(grid, STYLE_WARNING, culprit);
+}
+
 static void print_owners(const struct printing *printing, const struct tally *tally)
 {
     const struct view *view = printing->view;
@@ -144,12 +174,11 @@ static void print_owners(const struct printing *printing, const struct tally *ta
         grid_add_column(&grid, "PID", COLUMN_NUMBER, 0);
         grid_add_column(&grid, "Process", COLUMN_NAME, 0);
     }
-    if (printing->fields & (FIELD_GUEST | FIELD_HOST | FIELD_LABEL))
-        grid_add_column(&grid,
-                        view->key.label
-                            ?: printing->fields & FIELD_HOST ? "Host"
-                                                             : "Guest",
-                        COLUMN_NAME, 0);
+    if (printing->fields & (FIELD_GUEST | FIELD_HOST))
+        grid_add_column(&grid, printing->fields & FIELD_HOST ? "Host" : "Guest", COLUMN_NAME, 0);
+    if (printing->fields & FIELD_LABEL)
+        grid_add_column(&grid, view->key.label, COLUMN_NAME, 0);
+    add_clock_columns(&grid, printing);
     for (size_t i = 0; i < count; i++) {
         const struct group *group = &tally->groups.items[i];
 
@@ -160,6 +189,8 @@ static void print_owners(const struct printing *printing, const struct tally *ta
             add_task_cells(&grid, group->owner.pid, group->owner.process);
         if (printing->fields & (FIELD_GUEST | FIELD_HOST | FIELD_LABEL))
             grid_add_cell(&grid, STYLE_PLAIN, group->owner.guest ?: group->owner.label ?: "(none)");
+        if (view->key.fields == FIELD_GUEST)
+            add_clock_cells(&grid, printing, group->owner.guest);
         take_away(&rest, group->amount);
     }
     grid_print(&grid, &printing->page);
@@ -212,10 +243,14 @@ void write_text(const struct view *view, FILE *out)
     AUTO(tally) struct tally tally = tally_of(view);
     struct printing printing = {
         .view = view,
+        .overview = &overview,
         .page = {out, view->width, view->has_color},
         .fields = view->key.fields,
         .has_bars = view->has_unicode && view->width >= WIDTH_FOR_BARS,
-        .has_other_side = view->off_cpu || tally.amount.weights[SIDE_OTHER],
+        .has_other_side = view->off_cpu || overview.has_stolen_column,
+        .has_theft = view->key.fields == FIELD_GUEST && overview.stolen_share >= 0,
+        .has_host = view->key.fields == FIELD_GUEST &&
+                    testimony_share(overview.clocks.by[WITNESS_HOST]) >= 0,
     };
 
     if (overview.guests.count == 1 && view->key.fields != FIELD_GUEST)

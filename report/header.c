@@ -9,6 +9,7 @@
 #define GUESTS_SHOWN 20
 #define METHODS_SHOWN 5
 #define NOTES_SHOWN 10
+#define NOTABLE_THEFT 0.05
 
 /* How many of `count` things to list, unless every row was asked for. */
 static size_t shown(const struct view *view, size_t count, size_t usual)
@@ -32,7 +33,8 @@ static void print_guest(const struct page *page, const struct profile_guest *gue
                       guest->labels[i].value);
     page_paragraph(page, "Guest", STYLE_PLAIN, "%s%s%s", guest->name, buffer_text(&labels),
                    labels.size ? ")" : "");
-    page_paragraph(page, "Platform", STYLE_PLAIN, "%s", guest->platform);
+    if (*guest->platform)
+        page_paragraph(page, "Platform", STYLE_PLAIN, "%s", guest->platform);
 }
 
 static struct figure rate_of(const struct profile_sampling *sampling, uint64_t period)
@@ -81,18 +83,68 @@ static void print_samples(const struct page *page, const struct view *view,
     page_paragraph(page, "Samples", STYLE_PLAIN, "%s", buffer_text(&text));
 }
 
-static void print_stolen(const struct page *page, const struct profile *profile, double share)
+static void print_findings(const struct page *page, const struct view *view,
+                           const struct overview *overview)
+{
+    size_t count = shown(view, overview->finding_count, 1);
+
+    for (size_t i = 0; i < count; i++) {
+        AUTO_FREE char *loss = finding_loss_text(&overview->findings[i]);
+        AUTO_FREE char *details = finding_details_text(&overview->findings[i]);
+
+        page_paragraph(page, NULL, STYLE_WARNING, "%s", loss);
+        if (*details)
+            page_paragraph(page, NULL, STYLE_WARNING, "%s", details);
+        if (count < overview->finding_count)
+            page_paragraph(page, NULL, STYLE_FAINT, "So did %s more; --limit all shows them.",
+                           figure_count(overview->finding_count - count).text);
+        putc('\n', page->out);
+    }
+}
+
+static void print_stolen(const struct page *page, const struct profile *profile,
+                         const struct overview *overview)
 {
     struct figure stolen = figure_duration(profile->totals[SAMPLE_STOLEN].weight);
+    struct figure share = figure_share(overview->stolen_share);
+    enum style style = overview->stolen_share < NOTABLE_THEFT ? STYLE_PLAIN : STYLE_WARNING;
 
-    if (share > 0)
-        page_paragraph(page, "Stolen", share < 0.01 ? STYLE_PLAIN : STYLE_WARNING,
-                       "%s: the hypervisor took %s of the time that these threads had a vCPU",
-                       stolen.text, figure_share(share).text);
-    else if (profile->totals[SAMPLE_STOLEN].weight)
-        page_paragraph(page, "Stolen", STYLE_WARNING, "%s", stolen.text);
-    else if (share == 0)
-        page_paragraph(page, "Stolen", STYLE_PLAIN, "none");
+    if (overview->stolen_share == 0)
+        page_paragraph(page, "Stolen", style, "none");
+    else if (overview->stolen_witness == WITNESS_TICKS)
+        page_paragraph(page, "Stolen", style, "%s, or %s of the time that these threads had a vCPU",
+                       stolen.text, share.text);
+    else if (overview->stolen_witness == WITNESS_STEAL_CLOCK)
+        page_paragraph(page, "Stolen", style,
+                       "%s by the steal clock, which cannot tell from which functions", share.text);
+    else if (overview->has_stolen_column)
+        page_paragraph(page, "Stolen", style, "%s",
+                       profile->totals[SAMPLE_STOLEN].weight ? stolen.text : "none");
+    else
+        page_paragraph(page, "Stolen", style,
+                       "unknown: ticks were not checked, and there is no steal clock");
+}
+
+static void print_clocks(const struct page *page, const struct clocks *clocks)
+{
+    struct testimony host = clocks->by[WITNESS_HOST];
+
+    if (host.ran || host.lost)
+        page_paragraph(page, "Host", STYLE_PLAIN,
+                       "vCPUs ran for %s, and were kept waiting for %s (%s)",
+                       figure_duration(host.ran).text, figure_duration(host.lost).text,
+                       figure_share(testimony_share(host)).text);
+    if (clocks->over_quota)
+        page_paragraph(page, "", STYLE_PLAIN, "%s of that by the domain's own CPU quota",
+                       figure_duration(clocks->over_quota).text);
+    if (clocks->waiting)
+        page_paragraph(page, "Waiting", STYLE_PLAIN,
+                       "%s for a CPU inside the guest, over all targets",
+                       figure_duration(clocks->waiting).text);
+    if (clocks->throttled)
+        page_paragraph(page, "Throttled", STYLE_WARNING,
+                       "%s by a cgroup's CPU quota inside the guest",
+                       figure_duration(clocks->throttled).text);
 }
 
 static void print_stacks(const struct page *page, const struct overview *overview)
@@ -159,22 +211,24 @@ static int by_coverage(const void *one, const void *other)
 }
 
 static void print_coverage(const struct page *page, const struct view *view,
-                           struct overview *overview)
+                           const struct overview *overview)
 {
+    size_t size = overview->guests.count * sizeof(struct overview_guest);
+    AUTO_FREE struct overview_guest *guests = duplicate(overview->guests.items, size);
     double duration = (double)MAX(view->profile->end - view->profile->start, 1);
     size_t count = shown(view, overview->guests.count, GUESTS_SHOWN);
     AUTO(grid) struct grid grid = {0};
 
     /* If some must go, those that were silent are the ones to show. */
     if (count < overview->guests.count)
-        ARRAY_SORT(&overview->guests, by_coverage);
-    grid_add_column(&grid, "Guest", COLUMN_FUNCTION, 0);
+        array_sort(guests, overview->guests.count, sizeof(*guests), by_coverage);
+    grid_add_column(&grid, "Guest", COLUMN_NAME, 0);
     grid_add_column(&grid, "Coverage", COLUMN_NUMBER, 0);
     grid_add_column(&grid, "Sampled for", COLUMN_NUMBER, 0);
     grid_add_column(&grid, "Samples", COLUMN_NUMBER, 0);
     grid_add_column(&grid, "Platform", COLUMN_NAME, 0);
     for (size_t i = 0; i < count; i++) {
-        const struct overview_guest *guest = &overview->guests.items[i];
+        const struct overview_guest *guest = &guests[i];
         double share = (double)guest->covered / duration;
 
         grid_add_cell(&grid, STYLE_PLAIN, guest->described->name);
@@ -200,7 +254,7 @@ static void print_setting(const struct page *page, const struct view *view,
     for (size_t i = 0; i < methods; i++)
         print_method(page, i ? "" : "Sampler", &overview->methods.items[i]);
     print_rest(page, overview->methods.count - methods, "samplers");
-    if (profile->coverage.count)
+    if (profile->end)
         page_paragraph(page, "Duration", STYLE_PLAIN, "%s, from %s",
                        figure_duration(profile->end - profile->start).text,
                        moment_span_text(profile->start, profile->end).text);
@@ -209,18 +263,20 @@ static void print_setting(const struct page *page, const struct view *view,
                        figure_duration(only->covered).text, only->span_count);
 }
 
-void header_print(const struct page *page, const struct view *view, struct overview *overview)
+void header_print(const struct page *page, const struct view *view, const struct overview *overview)
 {
+    print_findings(page, view, overview);
     if (!view->is_brief)
         print_setting(page, view, overview);
     if (overview->why_empty) {
         page_paragraph(page, "Samples", STYLE_WARNING, "none: %s", overview->why_empty);
     } else {
         print_samples(page, view, overview);
-        if (!view->off_cpu)
-            print_stolen(page, view->profile, overview->stolen_share);
         print_stacks(page, overview);
+        if (!view->off_cpu)
+            print_stolen(page, view->profile, overview);
     }
+    print_clocks(page, &overview->clocks);
     print_losses(page, view->profile);
     print_notes(page, view, overview->guests.count > 1);
     if (overview->guests.count > 1)

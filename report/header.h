@@ -4,4 +4,5 @@
 #include "report/layout.h"
 #include "report/overview.h"
 
-void header_print(const struct page *page, const struct view *view, struct overview *overview);
+void header_print(const struct page *page, const struct view *view,
+                  const struct overview *overview);

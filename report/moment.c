@@ -177,13 +177,27 @@ struct moment_text moment_text(int64_t moment)
     return local_text(moment, "%F %T");
 }
 
+static bool is_one_day(int64_t start, int64_t end)
+{
+    return text_equal(local_text(start, "%F").text, local_text(end, "%F").text);
+}
+
 struct moment_text moment_span_text(int64_t start, int64_t end)
 {
-    bool is_one_day = text_equal(local_text(start, "%F").text, local_text(end, "%F").text);
     struct moment_text out;
 
     snprintf(out.text, sizeof(out.text), "%.32s to %.48s", moment_text(start).text,
-             local_text(end, is_one_day ? "%T %Z" : "%F %T %Z").text);
+             local_text(end, is_one_day(start, end) ? "%T %Z" : "%F %T %Z").text);
+    return out;
+}
+
+struct moment_text moment_between_text(int64_t start, int64_t end)
+{
+    const char *format = is_one_day(start, end) ? "%T" : "%F %T";
+    struct moment_text out;
+
+    snprintf(out.text, sizeof(out.text), "between %.32s and %.32s", local_text(start, format).text,
+             local_text(end, format).text);
     return out;
 }
 

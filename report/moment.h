@@ -20,5 +20,7 @@ struct moment_text {
 struct moment_text moment_text(int64_t moment);
 /* Local: "2025-03-01 14:30:00 to 14:30:10 CET". */
 struct moment_text moment_span_text(int64_t start, int64_t end);
+/* Local: "between 14:30:00 and 14:30:10", with the dates if they differ. */
+struct moment_text moment_between_text(int64_t start, int64_t end);
 /* "2025-03-01T13:30:00.000Z". */
 struct moment_text moment_iso_text(int64_t moment);

@@ -1,7 +1,6 @@
 #include "report/overview.h"
 
 #include "common/intern.h"
-#include "common/map.h"
 #include "common/text.h"
 #include "report/emptiness.h"
 
@@ -13,6 +12,8 @@ const struct loss_name loss_names[LOSS_CAUSES] = {
     [LOSS_THROTTLED] = {"throttled", "because the kernel throttled the rate"},
     [LOSS_BACKLOG_FULL] = {"backlog_full", "because the collector was away too long"},
 };
+
+const char *const witness_names[WITNESSES + 1] = {"ticks", "steal_clock", "host"};
 
 static int by_name(const void *one, const void *other)
 {
@@ -27,37 +28,36 @@ static void list_guests(struct overview *overview, struct profile *profile)
     AUTO(map) struct map latest = {0};
 
     ARRAY_EACH (guest, &profile->guests)
-        if (!guest->rejection)
+        if (!guest->rejection &&
+            (*guest->architecture || !map_get(&latest, (uintptr_t)guest->name)))
             map_put(&latest, (uintptr_t)guest->name, guest);
     MAP_EACH (entry, &latest)
         ARRAY_PUSH(&overview->guests, (struct overview_guest){.described = entry->value});
     ARRAY_SORT(&overview->guests, by_name);
+    ARRAY_EACH (guest, &overview->guests)
+        map_put(&overview->guests_by_name, (uintptr_t)guest->described->name, guest);
 }
 
-static void measure_guests(struct overview *overview, const struct view *view)
+struct overview_guest *overview_guest(const struct overview *overview, const char *name)
 {
-    struct profile *profile = view->profile;
-    AUTO_FREE uint64_t *counts = allocate(profile->guests.count, sizeof(*counts));
-    AUTO(map) struct map named = {0};
+    return map_get(&overview->guests_by_name, (uintptr_t)name);
+}
 
-    ARRAY_EACH (guest, &overview->guests)
-        map_put(&named, (uintptr_t)guest->described->name, guest);
+static void measure_guests(struct overview *overview, const struct profile *profile)
+{
     ARRAY_EACH (span, &profile->coverage) {
-        struct overview_guest *guest = map_get(&named, (uintptr_t)span->guest_name);
+        struct overview_guest *guest = overview_guest(overview, span->guest_name);
 
         guest->spans = guest->spans ?: span;
         guest->span_count++;
         guest->covered += span->end - span->start;
     }
-    ARRAY_EACH (sample, &profile->samples)
-        if (view_side(view, sample) < SIDES)
-            counts[profile->processes.items[profile->threads.items[sample->thread].process]
-                       .guest] += sample->count;
-    for (size_t i = 0; i < profile->guests.count; i++) {
-        struct overview_guest *guest = map_get(&named, (uintptr_t)profile->guests.items[i].name);
+    ARRAY_EACH (guest, &overview->guests) {
+        size_t count;
+        const struct reading *readings = profile_readings(profile, guest->described->name, &count);
 
-        if (guest)
-            guest->sample_count += counts[i];
+        guest->clocks = readings_sum(readings, count, 0, INT64_MAX);
+        guest->clocks.by[WITNESS_TICKS] = (struct testimony){0};
     }
 }
 
@@ -104,22 +104,52 @@ static void list_methods(struct overview *overview, struct profile *profile)
 static void measure_samples(struct overview *overview, const struct view *view)
 {
     struct profile *profile = view->profile;
-    uint64_t cut = 0, stolen = 0, watched = 0;
+    uint64_t cut = 0;
 
     ARRAY_EACH (sample, &profile->samples) {
         const struct profile_sampling *sampling = &profile->samplings.items[sample->sampling];
+        struct overview_guest *guest =
+            overview_guest(overview, profile_guest_of(profile, sample)->name);
+        struct testimony *ticks = &guest->clocks.by[WITNESS_TICKS];
 
         if (view_side(view, sample) < SIDES) {
+            guest->sample_count += sample->count;
             overview->sample_count += sample->count;
             cut += profile->stacks.items[sample->stack].is_cut ? sample->count : 0;
         }
-        if (sample->kind <= SAMPLE_STOLEN && sampling->sees_stolen && !sampling->counts_events) {
-            watched += sample->weight;
-            stolen += sample->kind == SAMPLE_STOLEN ? sample->weight : 0;
-        }
+        if (sample->kind > SAMPLE_STOLEN || !sampling->sees_stolen)
+            continue;
+        overview->has_stolen_column = true;
+        if (!sampling->counts_events)
+            *(sample->kind == SAMPLE_USED ? &ticks->ran : &ticks->lost) += sample->weight;
     }
     overview->cut_share = cut ? (double)cut / (double)MAX(overview->sample_count, cut) : 0;
-    overview->stolen_share = watched ? (double)stolen / (double)watched : SHARE_UNKNOWN;
+}
+
+double overview_stolen_share(const struct overview_guest *guest)
+{
+    enum witness witness = clocks_inside_witness(&guest->clocks);
+
+    return witness < WITNESSES ? testimony_share(guest->clocks.by[witness]) : SHARE_UNKNOWN;
+}
+
+static void measure_theft(struct overview *overview)
+{
+    struct testimony best = {0};
+
+    ARRAY_EACH (guest, &overview->guests) {
+        enum witness witness = clocks_inside_witness(&guest->clocks);
+
+        clocks_add(&overview->clocks, &guest->clocks, 1);
+        if (witness == WITNESSES)
+            continue;
+        best.ran += guest->clocks.by[witness].ran;
+        best.lost += guest->clocks.by[witness].lost;
+        overview->stolen_witness = MAX(overview->stolen_witness, witness);
+    }
+    overview->stolen_share = testimony_share(best);
+    if (overview->stolen_share < 0)
+        overview->stolen_witness = WITNESSES;
 }
 
 struct overview overview_of(const struct view *view)
@@ -128,9 +158,13 @@ struct overview overview_of(const struct view *view)
     struct overview overview = {0};
 
     list_guests(&overview, profile);
-    measure_guests(&overview, view);
+    measure_guests(&overview, profile);
     list_methods(&overview, profile);
     measure_samples(&overview, view);
+    measure_theft(&overview);
+    overview.findings = findings_in_profile(profile, &overview.finding_count);
+    for (size_t i = 0; i < overview.finding_count; i++)
+        overview_guest(&overview, overview.findings[i].guest_name)->finding = &overview.findings[i];
     TABLE_EACH (count, profile->losses)
         overview.lost += *count;
     if (!overview.sample_count)
@@ -141,6 +175,8 @@ struct overview overview_of(const struct view *view)
 void overview_release(struct overview *overview)
 {
     ARRAY_RELEASE(&overview->guests);
+    map_release(&overview->guests_by_name);
     ARRAY_RELEASE(&overview->methods);
+    free(TAKE(overview->findings));
     free(TAKE(overview->why_empty));
 }

@@ -1,16 +1,19 @@
 /* What a reader should know of a view before its rows: how far it can be trusted. */
 #pragma once
 
+#include "common/map.h"
+#include "report/finding.h"
 #include "report/view.h"
 
-#define SHARE_UNKNOWN (-1.0)
-
 struct overview_guest {
-    const struct profile_guest *described; /* the last description that was read */
+    const struct profile_guest *described; /* the last that its agent gave, or else the host's */
     const struct profile_span *spans;
     size_t span_count;
     int64_t covered;
     uint64_t sample_count;
+
+    const struct finding *finding; /* or NULL */
+    struct clocks clocks;          /* the ticks are those of the samples that passed the filter */
 };
 
 /* Samplings that differ only in their period. */
@@ -22,13 +25,20 @@ struct overview_method {
 /* A local one can be declared AUTO(overview). */
 struct overview {
     ARRAY(struct overview_guest) guests; /* by name */
+    struct map guests_by_name;
     ARRAY(struct overview_method) methods;
     const char *sampler, *event; /* "mixed" if there are several; empty if there is none */
     bool user_only;              /* for some samples, at least */
     uint64_t sample_count, lost;
     double cut_share;
-    double stolen_share; /* of used and stolen time where that can be told, or SHARE_UNKNOWN */
-    char *why_empty;     /* NULL if there are samples */
+    struct clocks clocks; /* of all the guests */
+    /* By each guest's best witness inside it, or SHARE_UNKNOWN; and the least direct of those. */
+    double stolen_share;
+    enum witness stolen_witness;
+    bool has_stolen_column; /* samples tell stolen time from used time */
+    struct finding *findings;
+    size_t finding_count;
+    char *why_empty; /* NULL if there are samples */
 };
 
 struct loss_name {
@@ -37,6 +47,12 @@ struct loss_name {
 
 extern const struct loss_name loss_names[LOSS_CAUSES];
 
+extern const char *const witness_names[WITNESSES + 1]; /* the last is NULL */
+
 struct overview overview_of(const struct view *view);
 void overview_release(struct overview *overview);
 #define overview_auto overview_release
+
+/* `name` is a text of the profile's, and one of its wanted guests. */
+struct overview_guest *overview_guest(const struct overview *overview, const char *name);
+double overview_stolen_share(const struct overview_guest *guest);

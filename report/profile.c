@@ -110,6 +110,7 @@ void profile_free(struct profile *profile)
     free(profile->stacks.items);
     free(profile->samples.items);
     free(profile->coverage.items);
+    free(profile->readings.items);
     free(profile->notes.items);
     free(profile);
 }
@@ -155,7 +156,7 @@ uint32_t profile_add_sampling(struct profile *profile, struct profile_sampling s
     sampling.period = MAX(sampling.period, 1);
     if (!IS_NEW(profile, SAMPLINGS, &number, adopt(profile, &sampling.sampler),
                 adopt(profile, &sampling.reason), adopt(profile, &sampling.event), sampling.period,
-                sampling.counts_events, sampling.user_only, sampling.sees_stolen))
+                sampling.counts_events, sampling.user_only, sampling.sees_stolen, sampling.off_cpu))
         return number;
 
     sampling.rejection =
@@ -327,6 +328,12 @@ void profile_add_sample(struct profile *profile, struct profile_sample sample)
     ARRAY_PUSH(&profile->samples, sample);
 }
 
+static void offer_time(struct profile *profile, int64_t start, int64_t end)
+{
+    profile->offered_start = profile->offered_end ? MIN(profile->offered_start, start) : start;
+    profile->offered_end = MAX(profile->offered_end, end);
+}
+
 bool profile_add_coverage(struct profile *profile, uint32_t guest, uint32_t sampling, int64_t start,
                           int64_t end)
 {
@@ -334,8 +341,8 @@ bool profile_add_coverage(struct profile *profile, uint32_t guest, uint32_t samp
 
     if (profile->guests.items[guest].rejection)
         return false;
-    profile->offered_start = profile->offered_end ? MIN(profile->offered_start, start) : start;
-    profile->offered_end = MAX(profile->offered_end, end);
+    offer_time(profile, start, end);
+    profile->was_offered_waits |= profile->samplings.items[sampling].off_cpu;
     if (!filter_takes_span(filter, start, end) || profile->samplings.items[sampling].rejection)
         return false;
 
@@ -345,6 +352,36 @@ bool profile_add_coverage(struct profile *profile, uint32_t guest, uint32_t samp
     profile->samplings.items[sampling].has_coverage = true;
     ARRAY_PUSH(&profile->coverage, span);
     return true;
+}
+
+void profile_add_reading(struct profile *profile, uint32_t guest, struct reading reading)
+{
+    const struct filter *filter = profile->filter;
+    enum rejection rejection = profile->guests.items[guest].rejection;
+
+    if (!rejection)
+        offer_time(profile, reading.start, reading.end);
+    /* The host may not know the labels that a domain's agent has, so those are judged later. */
+    if ((rejection && rejection != REJECTED_LABEL) ||
+        !filter_takes_span(filter, reading.start, reading.end))
+        return;
+
+    AUTO_FREE struct rival *rivals = allocate(reading.rival_count, sizeof(*rivals));
+    struct reading kept = {
+        .guest_name = profile->guests.items[guest].name,
+        .start = MAX(reading.start, filter->since),
+        .end = MIN(reading.end, filter->until ?: INT64_MAX),
+        .rival_count = reading.rival_count,
+    };
+
+    for (size_t i = 0; i < reading.rival_count; i++) {
+        rivals[i] = reading.rivals[i];
+        adopt(profile, &rivals[i].name);
+        rivals[i].cpus = keep(profile, rivals[i].cpus, rivals[i].cpu_count * sizeof(uint32_t));
+    }
+    kept.rivals = keep(profile, rivals, reading.rival_count * sizeof(*rivals));
+    clocks_add(&kept.clocks, &reading.clocks, reading_overlap(&reading, kept.start, kept.end));
+    ARRAY_PUSH(&profile->readings, kept);
 }
 
 void profile_add_loss(struct profile *profile, unsigned cause, uint64_t count)
@@ -371,7 +408,8 @@ void profile_add_note(struct profile *profile, const char *guest_name, int64_t t
 bool profile_check_size(const struct profile *profile, struct error *error)
 {
     size_t size = profile->samples.capacity * sizeof(struct profile_sample) +
-                  profile->coverage.capacity * sizeof(struct profile_span);
+                  profile->coverage.capacity * sizeof(struct profile_span) +
+                  profile->readings.capacity * sizeof(struct reading);
 
     /* An array, or the copies of the texts, is no larger than the table that numbers it. */
     TABLE_EACH (table, profile->index->tables)

@@ -12,6 +12,7 @@
 #pragma once
 
 #include "proto/segment.h"
+#include "report/clocks.h"
 #include "report/filter.h"
 
 #define PROFILE_MEMORY_LIMIT (4096 * MIB)
@@ -70,6 +71,7 @@ struct profile_sampling {
     bool counts_events; /* the weights of used samples are events, not nanoseconds */
     bool user_only;
     bool sees_stolen; /* so that no stolen samples means no stolen time */
+    bool off_cpu;     /* waits were sampled too */
 
     enum rejection rejection;
     bool is_left_out;      /* its event is unlike the profile's */
@@ -155,7 +157,8 @@ struct profile {
     int64_t time_step;
     /*
      * Set by a caller that will not ask which thread had which stack. A loader may then pair them
-     * as it likes, as long as each keeps its own total.
+     * as it likes, as long as each keeps its own total. Stolen samples must stay with their guest,
+     * since a finding names the function that it lost most in.
      */
     bool pools_stacks;
 
@@ -171,6 +174,7 @@ struct profile {
 
     ARRAY(struct profile_sample) samples; /* once finished, in order of time */
     ARRAY(struct profile_span) coverage;  /* once finished, by guest and time, without overlaps */
+    ARRAY(struct reading) readings;       /* once finished, by guest and time */
     ARRAY(struct profile_note) notes;
     uint64_t notes_turned_away;
     uint64_t losses[LOSS_CAUSES];
@@ -216,6 +220,12 @@ void profile_add_sample(struct profile *profile, struct profile_sample sample);
  */
 bool profile_add_coverage(struct profile *profile, uint32_t guest, uint32_t sampling, int64_t start,
                           int64_t end);
+/*
+ * What the clocks said during a batch, or run of batches. They speak of the guest as a whole, so
+ * only the filters on guests and time apply. It needs no coverage: the host also measures domains
+ * that have no agent. The reading's guest_name is filled in.
+ */
+void profile_add_reading(struct profile *profile, uint32_t guest, struct reading reading);
 /* A cause that this version does not know counts as LOSS_OTHER. */
 void profile_add_loss(struct profile *profile, unsigned cause, uint64_t count);
 void profile_add_note(struct profile *profile, const char *guest_name, int64_t time,
@@ -234,3 +244,21 @@ void profile_finish(struct profile *profile);
 const char *profile_function_name(struct profile *profile, uint32_t function);
 /* The value of a guest's label, or NULL. */
 const char *profile_label(const struct profile_guest *guest, const char *key);
+/* One guest's readings in a finished profile, in order of time. */
+const struct reading *profile_readings(const struct profile *profile, const char *guest_name,
+                                       size_t *count);
+
+static inline const struct profile_guest *profile_guest_of(const struct profile *profile,
+                                                           const struct profile_sample *sample)
+{
+    uint32_t process = profile->threads.items[sample->thread].process;
+
+    return &profile->guests.items[profile->processes.items[process].guest];
+}
+
+/* The innermost frame of a stack from STACK_FIRST on. */
+static inline const struct profile_frame *profile_frame_of(const struct profile *profile,
+                                                           uint32_t stack)
+{
+    return &profile->frames.items[profile->stacks.items[stack].frame];
+}

@@ -119,9 +119,59 @@ static void settle_coverage(struct profile *profile)
     profile->coverage.count = last ? last + 1 - profile->coverage.items : 0;
 }
 
+static int by_reading_order(const void *one, const void *other)
+{
+    const struct reading *a = one, *b = other;
+
+    return strcmp(a->guest_name, b->guest_name) ?: COMPARE(a->start, b->start);
+}
+
+static void settle_readings(struct profile *profile)
+{
+    AUTO(map) struct map wanted = {0};
+    size_t kept = 0;
+
+    ARRAY_EACH (guest, &profile->guests)
+        if (!guest->rejection)
+            map_put(&wanted, (uintptr_t)guest->name, guest);
+    ARRAY_EACH (reading, &profile->readings) {
+        if (!map_get(&wanted, (uintptr_t)reading->guest_name))
+            continue;
+        profile->readings.items[kept++] = *reading;
+        if (!profile->coverage.count) {
+            profile->start = kept > 1 ? MIN(profile->start, reading->start) : reading->start;
+            profile->end = MAX(profile->end, reading->end);
+        }
+    }
+    profile->readings.count = kept;
+    ARRAY_SORT(&profile->readings, by_reading_order);
+}
+
+const struct reading *profile_readings(const struct profile *profile, const char *guest_name,
+                                       size_t *count)
+{
+    const struct reading *readings = profile->readings.items;
+    size_t first = 0;
+
+    for (size_t end = profile->readings.count; first < end;) {
+        size_t middle = first + (end - first) / 2;
+
+        if (strcmp(readings[middle].guest_name, guest_name) < 0)
+            first = middle + 1;
+        else
+            end = middle;
+    }
+    *count = 0;
+    while (first + *count < profile->readings.count &&
+           text_equal(readings[first + *count].guest_name, guest_name))
+        ++*count;
+    return *count ? &readings[first] : NULL;
+}
+
 void profile_finish(struct profile *profile)
 {
     choose_measure(profile);
     settle_samples(profile);
     settle_coverage(profile);
+    settle_readings(profile);
 }

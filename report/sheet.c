@@ -21,6 +21,32 @@ json_t *sheet_number(uint64_t number)
     return json_integer((json_int_t)MIN(number, INT64_MAX));
 }
 
+json_t *sheet_share(double share)
+{
+    return share < 0 ? json_null() : json_real(share);
+}
+
+static json_t *number_if(bool is_known, uint64_t number)
+{
+    return is_known ? sheet_number(number) : json_null();
+}
+
+void sheet_set_clocks(json_t *object, const struct clocks *clocks)
+{
+    struct testimony steal = clocks->by[WITNESS_STEAL_CLOCK], host = clocks->by[WITNESS_HOST];
+    bool knows_host = testimony_share(host) >= 0;
+
+    json_object_set_new(object, "steal_clock_ns",
+                        number_if(testimony_share(steal) >= 0, steal.lost));
+    json_object_set_new(object, "waiting_ns", number_if(clocks->knows_waiting, clocks->waiting));
+    json_object_set_new(object, "throttled_ns",
+                        number_if(clocks->knows_waiting || clocks->throttled, clocks->throttled));
+    json_object_set_new(object, "host_run_ns", number_if(knows_host, host.ran));
+    json_object_set_new(object, "host_delay_ns", number_if(knows_host, host.lost));
+    json_object_set_new(object, "host_throttled_ns", number_if(knows_host, clocks->over_quota));
+    json_object_set_new(object, "host_delay_share", sheet_share(testimony_share(host)));
+}
+
 const char *sheet_weight_key(const struct view *view, enum side side)
 {
     static const char *const keys[SAMPLE_KINDS] = {"used_ns", "stolen_ns", "blocked_ns",
@@ -33,8 +59,7 @@ const char *sheet_weight_key(const struct view *view, enum side side)
 json_t *sheet_weight(const struct view *view, const struct overview *overview, enum side side,
                      uint64_t weight)
 {
-    bool is_unknown = view_kind(view, side) == SAMPLE_STOLEN && overview->stolen_share < 0 &&
-                      !view->profile->totals[SAMPLE_STOLEN].count;
+    bool is_unknown = view_kind(view, side) == SAMPLE_STOLEN && !overview->has_stolen_column;
 
     return is_unknown ? json_null() : sheet_number(weight);
 }
@@ -76,6 +101,21 @@ static json_t *share(const struct sheet *sheet, struct amount part, struct amoun
     return json_real(amount_share(sheet->view, part, whole));
 }
 
+static void set_guest(json_t *object, const struct sheet *sheet, const char *name)
+{
+    static const struct overview_guest blank;
+    const struct overview_guest *guest = name ? overview_guest(sheet->overview, name) : &blank;
+    AUTO_FREE char *culprit = guest->finding ? culprit_text(guest->finding->culprit) : NULL;
+
+    if (!sheet->view->off_cpu && clocks_inside_witness(&guest->clocks) != WITNESS_TICKS &&
+        !sheet->view->profile->counted_event)
+        json_object_set_new(object, sheet_weight_key(sheet->view, SIDE_OTHER), json_null());
+    json_object_set_new(object, "covered_ns", json_integer(guest->covered));
+    json_object_set_new(object, "stolen_share", sheet_share(overview_stolen_share(guest)));
+    sheet_set_clocks(object, &guest->clocks);
+    json_object_set_new(object, "likely_cause", sheet_text(culprit && *culprit ? culprit : NULL));
+}
+
 static json_t *group_object(const struct sheet *sheet, const struct group *group)
 {
     json_t *object = must_have(json_object());
@@ -83,6 +123,8 @@ static json_t *group_object(const struct sheet *sheet, const struct group *group
     set_owner(object, sheet->view->key, &group->owner);
     json_object_set_new(object, "share", share(sheet, group->amount, sheet->whole));
     set_amount(object, sheet, "", group->amount);
+    if (sheet->view->key.fields == FIELD_GUEST)
+        set_guest(object, sheet, group->owner.guest);
     return object;
 }
 

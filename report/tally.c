@@ -5,6 +5,7 @@
 #include "report/tally.h"
 
 #include "common/intern.h"
+#include "common/map.h"
 
 #include <string.h>
 
@@ -314,6 +315,21 @@ static void fill_rows(const struct view *view, struct tally *tally, const struct
     intern_release(&tallying.code_numbers);
 }
 
+/* Among guests, one that was silent or has no agent still has a row. */
+static void add_silent_guests(const struct profile *profile, struct tally *tally)
+{
+    AUTO(map) struct map listed = {0};
+
+    ARRAY_EACH (group, &tally->groups)
+        map_put(&listed, (uintptr_t)group->owner.guest, tally);
+    ARRAY_EACH (guest, &profile->guests) {
+        if (guest->rejection || map_get(&listed, (uintptr_t)guest->name))
+            continue;
+        map_put(&listed, (uintptr_t)guest->name, tally);
+        ARRAY_PUSH(&tally->groups, (struct group){.owner.guest = guest->name});
+    }
+}
+
 struct tally tally_of(const struct view *view)
 {
     struct tally tally = {0};
@@ -321,6 +337,8 @@ struct tally tally_of(const struct view *view)
 
     if (view->key.fields & CODE_FIELDS)
         fill_rows(view, &tally, &chains);
+    if (view->key.fields == FIELD_GUEST)
+        add_silent_guests(view->profile, &tally);
     if (tally.groups.count)
         qsort_r(tally.groups.items, tally.groups.count, sizeof(struct group), compare_groups,
                 (void *)view);

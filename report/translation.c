@@ -1,6 +1,11 @@
 #include "report/translation.h"
 
 #include "common/clock.h"
+#include "common/text.h"
+
+#define HOST_SAMPLER "host"
+#define RIVAL_LIMIT 16
+#define RIVAL_CPU_LIMIT 4096
 
 void translation_release(struct translation *translation)
 {
@@ -21,10 +26,10 @@ uint32_t translate_machine(struct profile *profile, const Virtprof__Machine *mac
         .architecture = machine->architecture,
         .instance_type = machine->instance_type,
         .labels = labels,
-        .label_count = machine->n_labels,
+        .label_count = MIN(machine->n_labels, LABEL_LIMIT),
     };
 
-    for (size_t i = 0; i < machine->n_labels; i++)
+    for (size_t i = 0; i < guest.label_count; i++)
         labels[i] = (struct label){machine->labels[i]->key, machine->labels[i]->value};
     return profile_add_guest(profile, guest);
 }
@@ -39,9 +44,93 @@ static uint32_t translate_sampling(struct profile *profile, const Virtprof__Samp
         .counts_events = sent->unit != VIRTPROF__UNIT__UNIT_NANOSECONDS,
         .user_only = sent->user_only,
         .sees_stolen = sent->sees_stolen,
+        .off_cpu = sent->off_cpu,
     };
 
     return profile_add_sampling(profile, sampling);
+}
+
+struct ticks ticks_in(const Virtprof__Batch *batch)
+{
+    struct ticks ticks = {0};
+
+    for (size_t i = 0; i < batch->n_tracks; i++) {
+        const Virtprof__Track *track = batch->tracks[i];
+        uint64_t weight = track->n_weights ? 0 : track->n_stacks * batch->sampling->period;
+
+        for (size_t at = 0; at < track->n_weights; at++)
+            weight += track->weights[at];
+        if (track->kind == VIRTPROF__KIND__KIND_USED)
+            ticks.used += weight;
+        if (track->kind == VIRTPROF__KIND__KIND_STOLEN) {
+            ticks.stolen += weight;
+            ticks.stolen_samples += track->n_stacks;
+        }
+    }
+    return ticks;
+}
+
+static void take_guest_clocks(struct clocks *clocks, const Virtprof__GuestClocks *sent)
+{
+    for (size_t cpu = 0; cpu < MIN(sent->n_busy_ns, sent->n_steal_ns); cpu++) {
+        clocks->by[WITNESS_STEAL_CLOCK].ran += sent->busy_ns[cpu];
+        clocks->by[WITNESS_STEAL_CLOCK].lost += sent->steal_ns[cpu];
+    }
+    clocks->knows_waiting = sent->knows_waiting;
+    clocks->waiting = sent->knows_waiting ? sent->waiting_ns : 0;
+    clocks->throttled = sent->throttled_ns;
+}
+
+static void translate_clocks(struct profile *profile, uint32_t guest, const Virtprof__Batch *batch,
+                             int64_t start, struct ticks ticks)
+{
+    const Virtprof__HostClocks *host = batch->host_clocks;
+    struct rival rivals[RIVAL_LIMIT] = {0};
+    struct reading reading = {
+        .start = start,
+        .end = start + (int64_t)batch->duration_ns,
+        .rivals = rivals,
+        .rival_count = host ? MIN(host->n_rivals, RIVAL_LIMIT) : 0,
+    };
+
+    if ((batch->sampling->sees_stolen || ticks.stolen) &&
+        batch->sampling->unit == VIRTPROF__UNIT__UNIT_NANOSECONDS) {
+        reading.clocks.by[WITNESS_TICKS] = (struct testimony){ticks.used, ticks.stolen};
+        reading.clocks.stolen_samples = ticks.stolen_samples;
+    }
+    if (batch->guest_clocks)
+        take_guest_clocks(&reading.clocks, batch->guest_clocks);
+    if (host) {
+        /* A throttled thread stays on its run queue, so the delay normally includes the quota. */
+        reading.clocks.by[WITNESS_HOST] =
+            (struct testimony){host->run_ns, MAX(host->delay_ns, host->throttled_ns)};
+        reading.clocks.over_quota = host->throttled_ns;
+    }
+    for (size_t i = 0; i < reading.rival_count; i++) {
+        const Virtprof__Rival *sent = host->rivals[i];
+
+        rivals[i] = (struct rival){sent->name, sent->is_domain, sent->run_ns, sent->cpus,
+                                   MIN(sent->n_cpus, RIVAL_CPU_LIMIT)};
+    }
+    profile_add_reading(profile, guest, reading);
+}
+
+bool translate_header(struct profile *profile, uint32_t guest, const Virtprof__Batch *batch,
+                      int64_t start, struct ticks ticks, uint32_t *sampling)
+{
+    *sampling = translate_sampling(profile, batch->sampling);
+    translate_clocks(profile, guest, batch, start, ticks);
+    if (text_equal(batch->sampling->sampler, HOST_SAMPLER) ||
+        !profile_add_coverage(profile, guest, *sampling, start,
+                              start + (int64_t)batch->duration_ns))
+        return false;
+    for (size_t i = 0; i < batch->n_losses; i++)
+        profile_add_loss(profile, batch->losses[i]->cause, batch->losses[i]->count);
+    for (size_t i = 0; i < batch->n_notes; i++)
+        profile_add_note(profile, profile->guests.items[guest].name,
+                         start + (int64_t)batch->notes[i]->time_us * MICROSECOND,
+                         batch->notes[i]->text);
+    return true;
 }
 
 static void translate_threads(struct translation *translation, struct profile *profile,
@@ -111,28 +200,12 @@ static void translate_track(const struct translation *translation, struct profil
     }
 }
 
-bool translate_header(struct profile *profile, uint32_t guest, const Virtprof__Batch *batch,
-                      int64_t start, uint32_t *sampling)
-{
-    *sampling = translate_sampling(profile, batch->sampling);
-    if (!profile_add_coverage(profile, guest, *sampling, start,
-                              start + (int64_t)batch->duration_ns))
-        return false;
-    for (size_t i = 0; i < batch->n_losses; i++)
-        profile_add_loss(profile, batch->losses[i]->cause, batch->losses[i]->count);
-    for (size_t i = 0; i < batch->n_notes; i++)
-        profile_add_note(profile, profile->guests.items[guest].name,
-                         start + (int64_t)batch->notes[i]->time_us * MICROSECOND,
-                         batch->notes[i]->text);
-    return true;
-}
-
 void translate_batch(struct translation *translation, struct profile *profile, uint32_t guest,
                      const struct segment *segment, const Virtprof__Batch *batch, int64_t start)
 {
     struct profile_sample first = {.time = start, .count = 1};
 
-    if (!translate_header(profile, guest, batch, start, &first.sampling))
+    if (!translate_header(profile, guest, batch, start, ticks_in(batch), &first.sampling))
         return;
     translate_threads(translation, profile, guest, segment);
     translate_code(translation, profile, segment);

@@ -4,6 +4,7 @@
 #include "common/intern.h"
 #include "common/text.h"
 #include "host/store/row.pb-c.h"
+#include "report/translation.h"
 
 #include <inttypes.h>
 #include <openssl/evp.h>
@@ -143,12 +144,16 @@ static bool add_header(struct builder *builder, const Virtprof__Batch *batch, co
 {
     Virtprof__RowDetails details = VIRTPROF__ROW_DETAILS__INIT;
     Virtprof__Batch header = *batch;
+    struct ticks ticks = ticks_in(batch);
 
     header.machine = builder->segment->machine;
     header.dictionary = NULL;
     header.n_tracks = 0;
     details.batch = &header;
     details.host = (char *)(host ?: "");
+    details.used_weight = ticks.used;
+    details.stolen_weight = ticks.stolen;
+    details.stolen_samples = ticks.stolen_samples;
     append_details(builder->row, &details);
     return builder->row->details.size <= ROW_HEADER_LIMIT;
 }
