@@ -1,0 +1,220 @@
+#include "agent/symbols/address_space.h"
+
+#include "agent/symbols/module_parts.h"
+#include "common/file.h"
+#include "common/log.h"
+#include "common/text.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <sys/sysmacros.h>
+
+#define MAX_REGIONS (64 * KIB) /* the kernel's usual limit for mappings of all kinds */
+
+struct region {
+    struct range range;
+    struct module *module; /* a reference; NULL for code made at run time */
+    /* Added to an address, this gives the offset in the file; once placed, the file's address. */
+    uint64_t shift;
+    bool is_placed;
+};
+
+struct address_space {
+    ARRAY(struct region) regions; /* in order, and apart */
+    struct region *last_found;
+    struct module_cache *cache;
+    struct viewpoint viewpoint;
+    struct module *jit, *parents_jit;
+    size_t turned_away;
+};
+
+struct address_space *address_space_new(struct module_cache *cache, pid_t pid)
+{
+    struct address_space *space = NEW(struct address_space);
+
+    space->cache = cache;
+    space->viewpoint = viewpoint_like(&(struct viewpoint){.views = module_cache_views(cache)}, pid);
+    return space;
+}
+
+struct address_space *address_space_fork(const struct address_space *parent, pid_t pid)
+{
+    struct address_space *space = NEW(struct address_space);
+
+    space->cache = parent->cache;
+    space->viewpoint = viewpoint_like(&parent->viewpoint, pid);
+    space->parents_jit = module_retain(parent->jit ?: parent->parents_jit);
+    ARRAY_RESERVE(&space->regions, parent->regions.count);
+    ARRAY_EACH (region, &parent->regions) {
+        ARRAY_PUSH(&space->regions, *region);
+        module_retain(region->module);
+    }
+    return space;
+}
+
+void address_space_free(struct address_space *space)
+{
+    if (!space)
+        return;
+    ARRAY_EACH (region, &space->regions)
+        module_release(region->module);
+    ARRAY_RELEASE(&space->regions);
+    if (space->jit)
+        jit_map_outlive_process(space->jit->jit_map);
+    module_release(space->jit);
+    module_release(space->parents_jit);
+    viewpoint_release(&space->viewpoint);
+    free(space);
+}
+
+/* Made at the first need: most children of a JIT only call exec. */
+static struct module *jit_of(struct address_space *space)
+{
+    if (!space->jit)
+        space->jit = module_of_jit(space->cache, &space->viewpoint, space->parents_jit);
+    return space->jit;
+}
+
+static struct region part_of(const struct region *region, uint64_t start, uint64_t end)
+{
+    struct region part = *region;
+
+    part.range = (struct range){start, end};
+    module_retain(part.module);
+    return part;
+}
+
+/* The kernel does not tell of munmap(), so what a new mapping overlaps is what has gone. */
+static void insert(struct address_space *space, struct region added)
+{
+    size_t end = COUNT_STARTED_BY(&space->regions, added.range.end - 1), first = end, count = 0;
+    struct region *regions = ARRAY_RESERVE(&space->regions, 2), parts[3];
+
+    while (first > 0 && regions[first - 1].range.end > added.range.start)
+        first--;
+    if (first < end && regions[first].range.start < added.range.start)
+        parts[count++] = part_of(&regions[first], regions[first].range.start, added.range.start);
+    parts[count++] = added;
+    if (first < end && regions[end - 1].range.end > added.range.end)
+        parts[count++] = part_of(&regions[end - 1], added.range.end, regions[end - 1].range.end);
+
+    for (size_t i = first; i < end; i++)
+        module_release(regions[i].module);
+    memmove(regions + first + count, regions + end,
+            (space->regions.count - end) * sizeof(*regions));
+    memcpy(regions + first, parts, count * sizeof(*regions));
+    space->regions.count += count - (end - first);
+    space->last_found = NULL;
+}
+
+/* Starts afresh from /proc, which lists only what is still there. */
+static void shed_stale_regions(struct address_space *space)
+{
+    if (space->turned_away++ == 0)
+        log_warning("process %d has had more than %zu mappings of code: some may get no names",
+                    space->viewpoint.pid, MAX_REGIONS);
+    ARRAY_EACH (region, &space->regions)
+        module_release(region->module);
+    space->regions.count = 0;
+    space->last_found = NULL;
+    address_space_load(space);
+}
+
+static void add(struct address_space *space, const struct mapping *mapping)
+{
+    struct module *module = module_of_mapping(space->cache, &space->viewpoint, mapping);
+    /* What kernels give as the offset of the vDSO and its like is not one. */
+    uint64_t offset = mapping->path[0] == '/' ? mapping->offset : 0;
+
+    if (!module)
+        jit_of(space); /* while the process is there to be looked at */
+    insert(space, (struct region){.range = {mapping->start, mapping->end},
+                                  .module = module,
+                                  .shift = offset - mapping->start});
+}
+
+void address_space_map(struct address_space *space, const struct mapping *mapping)
+{
+    if (space->regions.count >= MAX_REGIONS)
+        shed_stale_regions(space);
+    if (mapping->start < mapping->end)
+        add(space, mapping);
+}
+
+/* "55d0c4a00000-55d0c4a21000 r-xp 00002000 fe:00 1234   /usr/bin/xz" */
+static void add_line(struct address_space *space, char *line)
+{
+    struct mapping mapping;
+    unsigned major, minor;
+    int path_at = 0;
+
+    if (!text_starts_with(strchrnul(line, ' ') + strnlen(strchrnul(line, ' '), 3), "x"))
+        return;
+    *strchrnul(line, '\n') = '\0';
+    /* NOLINTNEXTLINE(cert-err34-c): the kernel wrote these numbers */
+    if (sscanf(line, "%" SCNx64 "-%" SCNx64 " %*s %" SCNx64 " %x:%x %" SCNu64 " %n", &mapping.start,
+               &mapping.end, &mapping.offset, &major, &minor, &mapping.inode, &path_at) != 6)
+        return;
+
+    /* A newline is written as \012, and so is \012. The link has the path's true bytes. */
+    AUTO_FREE char *true_path =
+        strstr(line, "\\012") ? file_read_link("/proc/%d/map_files/%" PRIx64 "-%" PRIx64,
+                                               space->viewpoint.tid, mapping.start, mapping.end)
+                              : NULL;
+
+    mapping.device = makedev(major, minor);
+    mapping.path = true_path ?: line + path_at;
+    add(space, &mapping);
+}
+
+bool address_space_load(struct address_space *space)
+{
+    viewpoint_look(&space->viewpoint);
+
+    AUTO_FREE char *path = text_format("/proc/%d/maps", space->viewpoint.tid);
+    AUTO_FREE char *line = NULL;
+    FILE *file = fopen(path, "re");
+    size_t capacity = 0;
+
+    if (!file)
+        return false;
+    while (space->regions.count < MAX_REGIONS * 3 / 4 && getline(&line, &capacity, file) > 0)
+        add_line(space, line);
+
+    int code = ferror(file) ? errno : 0;
+
+    fclose(file);
+    errno = code;
+    return code == 0;
+}
+
+/* Reads the file's headers, so it waits until the region's code is seen to run. */
+static void place(struct region *region)
+{
+    const struct elf_file *file =
+        region->module->binary ? binary_elf(region->module->binary) : NULL;
+
+    if (file)
+        region->shift += elf_file_bias(file, region->range.start + region->shift,
+                                       region->range.end - region->range.start);
+    region->is_placed = true;
+}
+
+struct frame address_space_find(struct address_space *space, uint64_t address)
+{
+    struct region *region = space->last_found;
+
+    if (!region || !range_holds(region->range, address)) {
+        size_t started = COUNT_STARTED_BY(&space->regions, address);
+
+        if (started == 0 || address >= space->regions.items[started - 1].range.end)
+            return frame_in_nothing(space->cache, address);
+        region = space->last_found = &space->regions.items[started - 1];
+    }
+    if (!region->module)
+        return frame_in_jit(jit_of(space), address);
+    if (!region->is_placed)
+        place(region);
+    return (struct frame){region->module, address + region->shift};
+}

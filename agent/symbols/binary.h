@@ -1,0 +1,22 @@
+/* A program or library: all that is known of its functions, from whichever table has it. */
+#pragma once
+
+#include "agent/symbols/file_view.h"
+#include "agent/symbols/frame_table.h"
+#include "agent/symbols/go_table.h"
+
+struct binary;
+
+/* Takes the image, and reads nothing yet. Debug files are looked for in `view`, if there is one. */
+struct binary *binary_new(struct image *image, const char *path, struct file_view *view);
+void binary_free(struct binary *binary);
+DEFINE_AUTO(binary)
+
+/* NULL if the file is damaged. */
+struct elf_file *binary_elf(struct binary *binary);
+
+/* Addresses are those of the file, as objdump shows them. */
+bool binary_find_frame_entry(struct binary *binary, uint64_t address, struct frame_entry *entry);
+bool binary_find_go_function(struct binary *binary, uint64_t address, struct go_function *function);
+/* NULL if the function has no name. The name lasts until the next call. */
+const char *binary_name(struct binary *binary, uint64_t address);

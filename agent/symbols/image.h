@@ -1,0 +1,30 @@
+/*
+ * The bytes of an untrusted file, for as long as they are wanted: after it is deleted, and
+ * without holding a descriptor.
+ *
+ * Parsers never see the file itself, which could shrink or change under them. They see a private
+ * copy of the same size that starts as zeros, takes no memory, and is filled where it is asked for.
+ */
+#pragma once
+
+#include "common/cursor.h"
+#include "common/memory.h"
+
+struct image;
+
+/* NULL unless `fd` is an ELF file that can be mapped. The caller still owns `fd`. */
+struct image *image_of_file(int fd);
+struct image *image_of_bytes(const void *bytes, size_t size);
+void image_free(struct image *image);
+DEFINE_AUTO(image)
+
+uint64_t image_size(const struct image *image);
+
+/* Fills a part of the copy. The cursor has failed if the file no longer has those bytes. */
+struct cursor image_load(struct image *image, uint64_t offset, uint64_t size);
+/* The string at `offset`, if it ends within `limit` bytes; otherwise NULL. */
+const char *image_string(struct image *image, uint64_t offset, uint64_t limit);
+/* Gives back the memory of a part that was needed only once. */
+void image_forget(struct image *image, uint64_t offset, uint64_t size);
+/* Reads without keeping anything. */
+bool image_read(struct image *image, uint64_t offset, void *into, size_t size);

@@ -1,0 +1,102 @@
+#include "agent/symbols/kernel_names.h"
+
+#include "agent/symbols/kallsyms.h"
+#include "common/clock.h"
+#include "common/embed.h"
+#include "common/log.h"
+
+#include <bpf/bpf.h>
+#include <bpf/libbpf.h>
+#include <string.h>
+
+#define ANSWER_SIZE 1024 /* as in the program */
+
+EMBED(namer_object, "agent/symbols/kernel_names.bpf.o");
+
+struct kernel_names {
+    bool tried_bpf;
+    struct bpf_object *object; /* NULL where BPF is not to be had */
+    int program, answers;
+    char answer[ANSWER_SIZE];
+
+    struct kallsyms *table;
+    int64_t next_reading, reading_interval;
+};
+
+struct kernel_names *kernel_names_new(void)
+{
+    struct kernel_names *names = NEW(struct kernel_names);
+
+    names->reading_interval = SECOND;
+    return names;
+}
+
+void kernel_names_free(struct kernel_names *names)
+{
+    if (!names)
+        return;
+    bpf_object__close(names->object);
+    kallsyms_free(names->table);
+    free(names);
+}
+
+static bool ask_kernel(struct kernel_names *names, uint64_t address)
+{
+    LIBBPF_OPTS(bpf_test_run_opts, run, .ctx_in = &address, .ctx_size_in = sizeof(address));
+
+    return bpf_prog_test_run_opts(names->program, &run) == 0 && (int)run.retval > 0 &&
+           bpf_map_lookup_elem(names->answers, &(uint32_t){0}, names->answer) == 0;
+}
+
+static bool load_program(struct kernel_names *names)
+{
+    libbpf_set_print(NULL);
+    names->object = bpf_object__open_mem(namer_object, EMBEDDED_SIZE(namer_object), NULL);
+    if (!names->object || bpf_object__load(names->object) != 0)
+        return false;
+    names->program = bpf_program__fd(bpf_object__next_program(names->object, NULL));
+    names->answers = bpf_object__find_map_fd_by_name(names->object, ".bss");
+    return ask_kernel(names, 0);
+}
+
+/* "ext4_iget+0x1a/0x2c0 [ext4]", or the bare address if it has no name. */
+static bool parse_answer(char *answer, struct kernel_symbol *symbol)
+{
+    char *plus = strchr(answer, '+');
+
+    if (!plus)
+        return false;
+    *plus = '\0';
+    *symbol = (struct kernel_symbol){
+        .name = answer, .module = strchr(plus + 1, '['), .depth = strtoull(plus + 1, NULL, 16)};
+    return true;
+}
+
+/* A miss may be a module that was loaded since; or code that never has a name, so ever rarer. */
+static bool search_table(struct kernel_names *names, uint64_t address, struct kernel_symbol *symbol)
+{
+    if (names->table && kallsyms_find(names->table, address, symbol))
+        return true;
+    if (clock_monotonic() < names->next_reading)
+        return false;
+    kallsyms_free(names->table);
+    names->table = kallsyms_new("/proc/kallsyms");
+    if (!names->table && !names->next_reading)
+        log_warning("kernel functions get no names: /proc/kallsyms hides their addresses "
+                    "(kernel.kptr_restrict)");
+    names->next_reading = clock_monotonic() + names->reading_interval;
+    names->reading_interval = MIN(4 * names->reading_interval, 10 * MINUTE);
+    return names->table && kallsyms_find(names->table, address, symbol);
+}
+
+bool kernel_names_find(struct kernel_names *names, uint64_t address, struct kernel_symbol *symbol)
+{
+    if (!names->tried_bpf && !load_program(names)) {
+        log_debug("BPF cannot name kernel addresses here, so /proc/kallsyms will");
+        bpf_object__close(TAKE(names->object));
+    }
+    names->tried_bpf = true;
+    if (!names->object)
+        return search_table(names, address, symbol);
+    return ask_kernel(names, address) && parse_answer(names->answer, symbol);
+}

@@ -1,0 +1,337 @@
+#include "agent/symbols/module_parts.h"
+
+#include "agent/symbols/kernel_names.h"
+#include "common/clock.h"
+#include "common/hash.h"
+#include "common/log.h"
+#include "common/map.h"
+#include "common/text.h"
+
+#include <sys/auxv.h>
+
+/* Each open file takes two of the 65,530 mappings that a process may have. */
+#define MAX_FILES 16384
+/* Files that nothing maps any more are kept a while, since the next process is likely to. */
+#define MAX_IDLE_FILES 64
+#define MAX_IDLE_TIME (30 * SECOND)
+/* A JIT's frames carry the edition of its names above their address. */
+#define EDITION_SHIFT 56
+#define DELETED " (deleted)"
+
+struct module_cache {
+    struct file_views views;
+    struct map files; /* by key */
+    TAILQ_HEAD(, module) idle;
+    size_t idle_count, files_turned_away;
+    uint32_t last_serial;
+    uint64_t refresh_count;
+
+    struct module *nothing, *kernel, *vdso;
+    struct kernel_names *kernel_names;
+};
+
+static struct module *module_new(struct module_cache *cache, Virtprof__ModuleKind kind,
+                                 const char *path)
+{
+    struct module *module = NEW(struct module);
+    size_t size = strlen(path) - (text_ends_with(path, DELETED) ? strlen(DELETED) : 0);
+
+    module->serial = ++cache->last_serial;
+    module->kind = kind;
+    module->cache = cache;
+    module->references = 1;
+    module->path = duplicate(path, size);
+    return module;
+}
+
+static bool is_listed(const struct module *module)
+{
+    return map_get(&module->cache->files, module->key) == module;
+}
+
+static void module_free(struct module *module)
+{
+    if (is_listed(module))
+        map_remove(&module->cache->files, module->key);
+    binary_free(module->binary);
+    jit_map_free(module->jit_map);
+    file_view_release(module->view);
+    module_release(module->forked_from);
+    free(module->path);
+    free(module);
+}
+
+static void end_idleness(struct module *module)
+{
+    TAILQ_REMOVE(&module->cache->idle, module, idle_link);
+    module->cache->idle_count--;
+}
+
+static void free_idle(struct module_cache *cache, size_t most, int64_t idle_before)
+{
+    struct module *oldest;
+
+    while ((oldest = TAILQ_FIRST(&cache->idle)) &&
+           (cache->idle_count > most || oldest->idle_since < idle_before)) {
+        end_idleness(oldest);
+        module_free(oldest);
+    }
+}
+
+struct module *module_retain(struct module *module)
+{
+    if (module && module->references++ == 0)
+        end_idleness(module);
+    return module;
+}
+
+void module_release(struct module *module)
+{
+    if (!module || --module->references > 0)
+        return;
+    if (!is_listed(module)) {
+        module_free(module);
+        return;
+    }
+    module->idle_since = clock_monotonic();
+    TAILQ_INSERT_TAIL(&module->cache->idle, module, idle_link);
+    module->cache->idle_count++;
+    free_idle(module->cache, MAX_IDLE_FILES, 0);
+}
+
+/* Every 64-bit process has the same one as we do. Its section headers come last. */
+static struct module *open_vdso(struct module_cache *cache)
+{
+    struct module *module = module_new(cache, VIRTPROF__MODULE_KIND__MODULE_KIND_FILE, "[vdso]");
+    const Elf64_Ehdr *header = (const Elf64_Ehdr *)getauxval(AT_SYSINFO_EHDR);
+
+    if (header)
+        module->binary = binary_new(
+            image_of_bytes(header, header->e_shoff + header->e_shnum * sizeof(Elf64_Shdr)),
+            module->path, NULL);
+    return module;
+}
+
+struct module_cache *module_cache_new(void)
+{
+    struct module_cache *cache = NEW(struct module_cache);
+
+    TAILQ_INIT(&cache->idle);
+    cache->refresh_count = 1;
+    cache->nothing = module_new(cache, VIRTPROF__MODULE_KIND__MODULE_KIND_UNKNOWN, "[unknown]");
+    cache->kernel = module_new(cache, VIRTPROF__MODULE_KIND__MODULE_KIND_KERNEL, "[kernel]");
+    cache->vdso = open_vdso(cache);
+    cache->kernel_names = kernel_names_new();
+    return cache;
+}
+
+void module_cache_free(struct module_cache *cache)
+{
+    if (!cache)
+        return;
+    free_idle(cache, 0, 0);
+    module_release(cache->nothing);
+    module_release(cache->kernel);
+    module_release(cache->vdso);
+    kernel_names_free(cache->kernel_names);
+    map_release(&cache->files);
+    free(cache);
+}
+
+void module_cache_refresh(struct module_cache *cache)
+{
+    cache->refresh_count++;
+    free_idle(cache, MAX_IDLE_FILES, clock_monotonic() - MAX_IDLE_TIME);
+}
+
+struct file_views *module_cache_views(struct module_cache *cache)
+{
+    return &cache->views;
+}
+
+static uint64_t key_of(const char *path, dev_t device, uint64_t inode)
+{
+    return hash_bytes((uint64_t[]){hash_bytes(path, strlen(path)), device, inode}, 24);
+}
+
+static bool is_rewritten(const struct stat *then, const struct stat *now)
+{
+    return now->st_ino == then->st_ino &&
+           (now->st_size != then->st_size || now->st_mtim.tv_sec != then->st_mtim.tv_sec ||
+            now->st_mtim.tv_nsec != then->st_mtim.tv_nsec);
+}
+
+/* No other file can get its inode while we have it mapped, but cp writes a new one into it. */
+static bool is_current(const struct module *module)
+{
+    struct stat now;
+
+    return module && module->binary && file_view_peek(module->view, module->path, &now) &&
+           now.st_ino == module->status.st_ino && !is_rewritten(&module->status, &now);
+}
+
+static struct image *open_image(struct module_cache *cache, const struct found_file *found)
+{
+    if (cache->files.count >= MAX_FILES) {
+        if (cache->files_turned_away++ == 0)
+            log_warning("more than %d files are mapped: the rest get no names", MAX_FILES);
+        return NULL;
+    }
+
+    AUTO_CLOSE int fd = found_file_open(found);
+
+    return fd < 0 ? NULL : image_of_file(fd);
+}
+
+static struct module *module_of_file(struct module_cache *cache, struct viewpoint *viewpoint,
+                                     const struct mapping *mapping)
+{
+    uint64_t key = key_of(mapping->path, mapping->device, mapping->inode);
+    struct module *known = map_get(&cache->files, key);
+
+    if (mapping->inode && is_current(known))
+        return module_retain(known);
+
+    AUTO(found_file) struct found_file found = viewpoint_find_mapped(viewpoint, mapping);
+
+    if (!mapping->inode) {
+        key = key_of(mapping->path, found.status.st_dev, found.status.st_ino);
+        known = map_get(&cache->files, key);
+    }
+    if (known &&
+        (found.handle < 0 || (known->binary && !is_rewritten(&known->status, &found.status))))
+        return module_retain(known);
+
+    struct image *image = open_image(cache, &found);
+
+    if (!image && known && !known->binary)
+        return module_retain(known);
+
+    struct module *module =
+        module_new(cache, VIRTPROF__MODULE_KIND__MODULE_KIND_FILE, mapping->path);
+
+    module->key = key;
+    module->status = found.status;
+    module->view = file_view_retain(viewpoint->view) ?: file_view_of_anyone(&cache->views);
+    module->binary = image ? binary_new(image, module->path, module->view) : NULL;
+    if (known || cache->files.count < MAX_FILES)
+        map_put(&cache->files, key, module);
+    return module;
+}
+
+static bool is_anonymous(const char *path)
+{
+    static const char *const prefixes[] = {"//anon", "/anon_hugepage", "/dev/zero", "/SYSV",
+                                           "[anon",  "[heap]",         "[stack"};
+
+    TABLE_EACH (prefix, prefixes)
+        if (text_starts_with(path, *prefix))
+            return true;
+    return !path[0];
+}
+
+struct module *module_of_mapping(struct module_cache *cache, struct viewpoint *viewpoint,
+                                 const struct mapping *mapping)
+{
+    if (is_anonymous(mapping->path))
+        return NULL;
+    if (text_equal(mapping->path, "[vdso]") && mapping->start > UINT32_MAX)
+        return module_retain(cache->vdso);
+    if (mapping->path[0] != '/')
+        return module_new(cache, VIRTPROF__MODULE_KIND__MODULE_KIND_FILE, mapping->path);
+
+    struct module *module = module_of_file(cache, viewpoint, mapping);
+
+    /* Some JITs map a memfd twice, to write in one place and run in another. */
+    if (!module->binary && text_starts_with(mapping->path, "/memfd:"))
+        module_release(TAKE(module));
+    return module;
+}
+
+struct module *module_of_jit(struct module_cache *cache, const struct viewpoint *viewpoint,
+                             struct module *forked_from)
+{
+    struct module *module = module_new(cache, VIRTPROF__MODULE_KIND__MODULE_KIND_JIT, "[jit]");
+
+    module->jit_map = jit_map_new(viewpoint);
+    /* Only the first ancestor, so that no chain of the dead builds up. */
+    module->forked_from =
+        module_retain(forked_from ? forked_from->forked_from ?: forked_from : NULL);
+    return module;
+}
+
+/* A frame is described only once, so a name that has come or changed needs a new frame. */
+static void update_jit(struct module *module)
+{
+    if (module->refresh_seen == module->cache->refresh_count)
+        return;
+    module->refresh_seen = module->cache->refresh_count;
+    module->edition += jit_map_update(module->jit_map);
+    if (module->forked_from)
+        update_jit(module->forked_from);
+}
+
+struct frame frame_in_jit(struct module *module, uint64_t address)
+{
+    update_jit(module);
+    return (struct frame){module, address | (uint64_t)module->edition << EDITION_SHIFT};
+}
+
+struct frame frame_in_kernel(struct module_cache *cache, uint64_t address)
+{
+    return (struct frame){cache->kernel, address};
+}
+
+struct frame frame_in_nothing(struct module_cache *cache, uint64_t address)
+{
+    return (struct frame){cache->nothing, address};
+}
+
+/* The address itself stays in the guest: it would give away where the kernel lies. */
+static void describe_kernel(struct kernel_names *names, struct frame_description *frame)
+{
+    struct kernel_symbol symbol = {0};
+
+    kernel_names_find(names, frame->address, &symbol);
+    frame->path = symbol.module ?: frame->path;
+    frame->name = symbol.name;
+    frame->address = symbol.depth;
+}
+
+static void describe_jit(struct module *module, struct frame_description *frame)
+{
+    update_jit(module);
+    frame->address &= (UINT64_C(1) << EDITION_SHIFT) - 1;
+    frame->name = jit_map_find(module->jit_map, frame->address);
+    if (!frame->name && module->forked_from)
+        frame->name = jit_map_find(module->forked_from->jit_map, frame->address);
+}
+
+static void describe_file(struct binary *binary, struct frame_description *frame)
+{
+    const struct elf_file *file = binary_elf(binary);
+    struct frame_entry entry;
+
+    if (!file)
+        return;
+    frame->build_id = file->build_id.bytes;
+    frame->build_id_size = file->build_id.size;
+    frame->name = binary_name(binary, frame->address);
+    if (!frame->name && binary_find_frame_entry(binary, frame->address, &entry))
+        frame->depth = frame->address - entry.code.start;
+}
+
+struct frame_description frame_describe(struct frame frame)
+{
+    struct module *module = frame.module;
+    struct frame_description description = {
+        .kind = module->kind, .path = module->path, .address = frame.address};
+
+    if (module->binary)
+        describe_file(module->binary, &description);
+    else if (module->jit_map)
+        describe_jit(module, &description);
+    else if (module == module->cache->kernel)
+        describe_kernel(module->cache->kernel_names, &description);
+    return description;
+}

@@ -1,0 +1,148 @@
+#include "agent/symbols/symbol_table.h"
+
+#include "agent/symbols/range.h"
+#include "common/text.h"
+
+#define MAX_SYMBOLS (2 * MIB)
+#define MAX_FUNCTION_SIZE ((1U << 31) - 1)
+#define MAX_OVERLAPPING 64 /* aliases of one function, and labels inside it */
+
+struct symbol {
+    uint64_t start;
+    uint32_t name;
+    uint32_t size : 31;
+    uint32_t is_local : 1;
+};
+
+struct symbol_table {
+    struct elf_file *file;
+    const struct elf_section *strings;
+    ARRAY(struct symbol) symbols;
+};
+
+static bool is_code(const struct elf_file *file, const GElf_Sym *symbol)
+{
+    int type = GELF_ST_TYPE(symbol->st_info);
+
+    if (symbol->st_shndx >= file->sections.count || symbol->st_size > MAX_FUNCTION_SIZE ||
+        (type != STT_FUNC && type != STT_GNU_IFUNC && type != STT_NOTYPE))
+        return false;
+
+    const GElf_Shdr *section = &file->sections.items[symbol->st_shndx].header;
+
+    return (section->sh_flags & SHF_EXECINSTR) &&
+           symbol->st_value - section->sh_addr < section->sh_size;
+}
+
+/* A radix sort: qsort() would take most of the time that a large program's names cost. */
+static void sort_symbols(struct symbol_table *table)
+{
+    size_t count = table->symbols.count;
+    AUTO_FREE struct symbol *spare = allocate(count, sizeof(*spare));
+    uint64_t varying = 0;
+
+    ARRAY_EACH (symbol, &table->symbols)
+        varying |= symbol->start ^ table->symbols.items[0].start;
+    for (int shift = 0; shift < 64 && varying >> shift; shift += 8) {
+        struct symbol *unsorted = table->symbols.items;
+        size_t places[256 + 1] = {0};
+
+        for (size_t i = 0; i < count; i++)
+            places[(uint8_t)(unsorted[i].start >> shift) + 1]++;
+        for (size_t digit = 1; digit < 256; digit++)
+            places[digit] += places[digit - 1];
+        for (size_t i = 0; i < count; i++)
+            spare[places[(uint8_t)(unsorted[i].start >> shift)]++] = unsorted[i];
+        table->symbols.items = spare;
+        table->symbols.capacity = count;
+        spare = unsorted;
+    }
+}
+
+struct symbol_table *symbol_table_new(struct elf_file *file, uint32_t type)
+{
+    const struct elf_section *section = elf_file_section_of_type(file, type);
+    Elf_Data *data = elf_file_data(file, section);
+    GElf_Sym symbol;
+
+    if (!data)
+        return NULL;
+
+    struct symbol_table *table = NEW(struct symbol_table);
+
+    table->file = file;
+    table->strings = elf_file_section_number(file, section->header.sh_link);
+    for (int i = 0; table->symbols.count < MAX_SYMBOLS && gelf_getsym(data, i, &symbol); i++)
+        if (is_code(file, &symbol))
+            ARRAY_PUSH(&table->symbols,
+                       (struct symbol){symbol.st_value, symbol.st_name, symbol.st_size,
+                                       GELF_ST_BIND(symbol.st_info) == STB_LOCAL});
+    image_forget(file->image, section->header.sh_offset, section->header.sh_size);
+    sort_symbols(table);
+    return table;
+}
+
+void symbol_table_free(struct symbol_table *table)
+{
+    if (table)
+        ARRAY_RELEASE(&table->symbols);
+    free(table);
+}
+
+/* NULL for the assembler's own marks, such as arm64's $x. */
+static const char *name_of(struct symbol_table *table, const struct symbol *symbol)
+{
+    const char *name = elf_file_string(table->file, table->strings, symbol->name);
+
+    if (!name || !name[0] || (!symbol->size && (name[0] == '$' || text_starts_with(name, ".L"))))
+        return NULL;
+    return name;
+}
+
+/* Of a function's aliases, the one with the lowest rank is what a programmer would have typed. */
+static size_t rank(const struct symbol *symbol, const char *name)
+{
+    return (size_t)symbol->is_local << 32 | strspn(name, "_") << 16 | strcspn(name, "@");
+}
+
+struct choice {
+    const struct symbol *symbol;
+    const char *name;
+};
+
+/* The best name of the nearest symbols before `address`; only of those that hold it, if asked. */
+static struct choice choose(struct symbol_table *table, uint64_t address, bool must_hold)
+{
+    size_t end = table ? COUNT_STARTED_BY(&table->symbols, address) : 0;
+    struct choice best = {0};
+
+    for (size_t back = 1; back <= MIN(end, MAX_OVERLAPPING); back++) {
+        const struct symbol *symbol = &table->symbols.items[end - back];
+
+        if (best.symbol && symbol->start != best.symbol->start)
+            break;
+        if (must_hold && address - symbol->start >= symbol->size)
+            continue;
+
+        const char *name = name_of(table, symbol);
+
+        if (!must_hold && symbol->size) /* what follows a whole function is not part of it */
+            return (struct choice){0};
+        if (name && (!best.symbol || rank(symbol, name) <= rank(best.symbol, best.name)))
+            best = (struct choice){symbol, name};
+    }
+    return best;
+}
+
+const char *symbol_table_function(struct symbol_table *table, uint64_t address)
+{
+    return choose(table, address, true).name;
+}
+
+const char *symbol_table_label(struct symbol_table *table, uint64_t address, uint64_t *start)
+{
+    struct choice label = choose(table, address, false);
+
+    *start = label.symbol ? label.symbol->start : 0;
+    return label.name;
+}
