@@ -1,0 +1,83 @@
+/* What a walk knows at one frame: the registers, and the copy of the stack. */
+#pragma once
+
+#include "agent/unwind/registers.h"
+
+#include <string.h>
+
+#define REGISTER_BIT(number) (UINT64_C(1) << (number))
+#define NO_REGISTER REGISTER_COUNT
+
+#if defined(__x86_64__)
+
+#define REGISTER_RETURN REGISTER_IP /* the tables' column for the return address */
+
+static inline uint8_t register_from_dwarf(uint64_t number)
+{
+    static const uint8_t first[] = {PERF_REG_X86_AX, PERF_REG_X86_DX, PERF_REG_X86_CX,
+                                    PERF_REG_X86_BX, PERF_REG_X86_SI, PERF_REG_X86_DI,
+                                    PERF_REG_X86_BP, PERF_REG_X86_SP};
+
+    if (number < LENGTH(first))
+        return first[number];
+    if (number < 16)
+        return PERF_REG_X86_R8 + (number - 8);
+    return number == 16 ? REGISTER_IP : NO_REGISTER;
+}
+
+static inline uint64_t without_signature(uint64_t address)
+{
+    return address;
+}
+
+#else
+
+#define REGISTER_RETURN PERF_REG_ARM64_LR
+
+static inline uint8_t register_from_dwarf(uint64_t number)
+{
+    return MIN(number, NO_REGISTER);
+}
+
+/* Pointer authentication signs return addresses in their high bits. Our CPU knows which. */
+static inline uint64_t without_signature(uint64_t address)
+{
+    register uint64_t link __asm__("x30") = address;
+
+    __asm__("hint #7" : "+r"(link)); /* xpaclri, which older CPUs pass over */
+    return link;
+}
+
+#endif
+
+struct machine {
+    struct registers registers;
+    const uint8_t *stack;
+    uint64_t stack_start, stack_size;
+    bool lacked_register; /* one was asked for that is not known */
+};
+
+static inline bool machine_knows(const struct machine *machine, uint8_t number)
+{
+    return machine->registers.known & REGISTER_BIT(number);
+}
+
+static inline bool machine_register(struct machine *machine, uint8_t number, uint64_t *value)
+{
+    if (!machine_knows(machine, number)) {
+        machine->lacked_register = true;
+        return false;
+    }
+    *value = machine->registers.values[number];
+    return true;
+}
+
+static inline bool machine_word(const struct machine *machine, uint64_t address, uint64_t *value)
+{
+    uint64_t offset = address - machine->stack_start;
+
+    if (offset >= machine->stack_size || machine->stack_size - offset < sizeof(*value))
+        return false;
+    memcpy(value, machine->stack + offset, sizeof(*value));
+    return true;
+}

@@ -1,0 +1,27 @@
+/* How to get from one address to its caller, in few enough bytes to cache. */
+#pragma once
+
+#include "agent/symbols/module.h"
+#include "agent/unwind/row.h"
+
+enum rule_kind {
+    RULE_NONE,          /* nothing is known of this code */
+    RULE_OFFSETS,       /* the fields say it all */
+    RULE_ROW,           /* it takes the table's whole row */
+    RULE_FRAME_POINTER, /* the function changes stacks, and only its frame pointer leads back */
+    RULE_SIGNAL,
+    RULE_OUTERMOST,
+};
+
+struct rule {
+    uint8_t kind;          /* enum rule_kind */
+    uint8_t base;          /* the register that the CFA is an offset from */
+    bool has_frame_record; /* the frame pointer points to the caller's, and the return address */
+    int32_t cfa_offset;
+    int32_t return_offset; /* from the CFA; 0 if it is still in the link register */
+    int32_t fp_offset;     /* from the CFA; 0 if the frame pointer is still the caller's */
+};
+
+struct rule rule_for(struct frame frame);
+/* False if no DWARF table covers the frame. */
+bool rule_find_row(struct frame frame, struct row *row, bool *is_signal_frame);
