@@ -1,0 +1,144 @@
+#include "agent/commands/record.h"
+
+#include "agent/commands/commands.h"
+#include "agent/commands/report.h"
+#include "agent/commands/shared_options.h"
+#include "common/clock.h"
+#include "common/log.h"
+#include "common/text.h"
+#include "proto/recording.h"
+
+#include <inttypes.h>
+#include <sys/stat.h>
+
+#define DEFAULT_FREQUENCY 999
+
+struct session {
+    struct agent *agent;
+    struct recording_writer *writer;
+};
+
+static const char *output_path(const struct record_settings *settings)
+{
+    return settings->output ? settings->output : RECORDING_DEFAULT_PATH;
+}
+
+struct recording_writer *record_open_output(const struct record_settings *settings,
+                                            struct error *error)
+{
+    const char *path = output_path(settings);
+
+    return recording_writer_new(path, text_equal(path, RECORDING_DEFAULT_PATH), error);
+}
+
+bool record_show_result(const struct record_settings *settings, struct error *error)
+{
+    const char *path = output_path(settings);
+    struct stat file;
+
+    if (text_equal(path, "-") || stat(path, &file) != 0 || !S_ISREG(file.st_mode))
+        return true;
+    log_note("wrote %s (%jd KiB); 'virtprof report%s%s' shows more", path,
+             (intmax_t)howmany(file.st_size, KIB), settings->output ? " " : "",
+             settings->output ? path : "");
+    return report_summarize(path, error);
+}
+
+static void show_progress(const struct session *session)
+{
+    struct agent_progress progress = agent_progress(session->agent);
+
+    log_status("%" PRId64 " s, %zu %s, %" PRIu64 " samples, %" PRIu64 " lost, %" PRIu64
+               " KiB; Ctrl-C to finish",
+               progress.elapsed / SECOND, progress.processes,
+               progress.processes == 1 ? "process" : "processes", progress.samples, progress.lost,
+               howmany(recording_size(session->writer), KIB));
+}
+
+/*
+ * Until a target has turned up, batches are empty. They are left out, so that a run that finds
+ * none leaves an earlier recording as it was.
+ */
+static bool take_batch(void *context, Virtprof__Batch *batch, struct error *error)
+{
+    const struct session *session = context;
+
+    if (agent_progress(session->agent).processes_ever &&
+        !recording_write_batch(session->writer, batch, error))
+        return false;
+    show_progress(session);
+    return true;
+}
+
+static bool record(struct session *session, const struct selection *targets, struct error *error)
+{
+    bool is_done = agent_run(session->agent, &(struct agent_sink){take_batch, session}, error);
+
+    log_status_clear();
+    if (is_done && !agent_progress(session->agent).processes_ever)
+        return selection_explain_no_match(targets, error);
+    return is_done && recording_write_end(session->writer, error);
+}
+
+int record_here(struct record_settings *settings, const struct arguments *arguments)
+{
+    struct agent_options *options = &settings->agent;
+    struct error error;
+
+    options->interval = SECOND;
+    options->default_frequency = DEFAULT_FREQUENCY;
+    if (!targets_finish(&options->targets, arguments, true, &error))
+        return command_fail(&error);
+
+    AUTO(recording_writer) struct recording_writer *writer = record_open_output(settings, &error);
+    AUTO(agent) struct agent *agent = writer ? agent_new(options, &error) : NULL;
+
+    if (!agent)
+        return command_fail(&error);
+    stop_on_signals(agent);
+
+    bool is_done = record(&(struct session){agent, writer}, &options->targets, &error);
+    int status = is_done ? agent_command_status(agent) : 0;
+
+    stop_on_signals(NULL);
+    return is_done && record_show_result(settings, &error) ? status : command_fail(&error);
+}
+
+static int run(void *settings, const struct arguments *arguments)
+{
+    return record_here(settings, arguments);
+}
+
+const struct option_spec record_options[] = {
+    {"duration", 'd', "TIME", option_duration, offsetof(struct record_settings, agent.duration),
+     "stop after this long, such as 30s or 5m", NULL},
+    {"output", 'o', "FILE", option_text, offsetof(struct record_settings, output),
+     "the recording; by default " RECORDING_DEFAULT_PATH ", with an earlier one kept as .old",
+     NULL},
+    {0},
+};
+
+const char record_description[] =
+    "Samples processes into a recording, 999 times a second unless told otherwise,\n"
+    "and then shows the hotspots of each. It runs until the time is up, the command\n"
+    "or all the targets have ended, or Ctrl-C.\n";
+
+const struct command record_command = {
+    .name = "record",
+    .summary = "profile processes into a recording",
+    .usage = "TARGETS [OPTIONS] [-- COMMAND...]",
+    .description = record_description,
+    .examples = "$ record -p 812,813,977 -d 10\n"
+                "$ record --unit postgresql --off-cpu -d 30s -o slow.vprof\n"
+                "$ record -- make -j4\n",
+    .groups =
+        (const struct option_group[]){
+            {"Targets", target_options, offsetof(struct record_settings, agent.targets)},
+            {"Sampling", sampling_options, offsetof(struct record_settings, agent.sampling)},
+            {"Recording", record_options, 0},
+            {0},
+        },
+    .operands = OPERANDS_COMMAND,
+    .settings_size = sizeof(struct record_settings),
+    .run = run,
+};

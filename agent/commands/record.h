@@ -1,0 +1,23 @@
+/* The parts of `record` that the host's version, which can also record elsewhere, builds on. */
+#pragma once
+
+#include "agent/agent.h"
+#include "common/command.h"
+
+struct record_settings {
+    struct agent_options agent;
+    const char *output; /* NULL for the default */
+};
+
+/* A group at the offset of the whole struct, beside target_options and sampling_options. */
+extern const struct option_spec record_options[];
+extern const char record_description[];
+
+/* The whole command, on this machine. */
+int record_here(struct record_settings *settings, const struct arguments *arguments);
+
+/* Opens the output that the settings name. */
+struct recording_writer *record_open_output(const struct record_settings *settings,
+                                            struct error *error);
+/* Shows the hotspots of the finished recording, unless it went down a pipe. */
+bool record_show_result(const struct record_settings *settings, struct error *error);
