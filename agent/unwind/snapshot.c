@@ -1,0 +1,67 @@
+#include "agent/unwind/snapshot.h"
+
+#include <string.h>
+#include <sys/uio.h>
+
+#define SMALLEST_PAGE (4 * KIB)
+
+#if defined(__x86_64__)
+
+#define CODE_SEGMENT_32 0x23
+
+void snapshot_set_registers(struct snapshot *snapshot, const struct user_regs_struct *saved)
+{
+    snapshot->is_32_bit = saved->cs == CODE_SEGMENT_32;
+    snapshot->registers = (struct registers){
+        REGISTERS_SAMPLED,
+        {
+            [PERF_REG_X86_AX] = saved->rax,
+            [PERF_REG_X86_BX] = saved->rbx,
+            [PERF_REG_X86_CX] = saved->rcx,
+            [PERF_REG_X86_DX] = saved->rdx,
+            [PERF_REG_X86_SI] = saved->rsi,
+            [PERF_REG_X86_DI] = saved->rdi,
+            [PERF_REG_X86_BP] = saved->rbp,
+            [PERF_REG_X86_SP] = saved->rsp,
+            [PERF_REG_X86_IP] = saved->rip,
+            [PERF_REG_X86_R8] = saved->r8,
+            [PERF_REG_X86_R9] = saved->r9,
+            [PERF_REG_X86_R10] = saved->r10,
+            [PERF_REG_X86_R11] = saved->r11,
+            [PERF_REG_X86_R12] = saved->r12,
+            [PERF_REG_X86_R13] = saved->r13,
+            [PERF_REG_X86_R14] = saved->r14,
+            [PERF_REG_X86_R15] = saved->r15,
+        },
+    };
+}
+
+#else
+
+/* The two orders are the same: x0 to x30, sp, pc. */
+void snapshot_set_registers(struct snapshot *snapshot, const struct user_regs_struct *saved)
+{
+    snapshot->registers.known = REGISTERS_SAMPLED;
+    memcpy(snapshot->registers.values, saved, sizeof(snapshot->registers.values));
+}
+
+#endif
+
+void snapshot_copy_stack(struct snapshot *snapshot, pid_t tid,
+                         uint8_t room[static SNAPSHOT_STACK_LIMIT])
+{
+    /* A read may be cut only between pieces, so each page is one: the stack may end at any. */
+    struct iovec pieces[SNAPSHOT_STACK_LIMIT / SMALLEST_PAGE];
+    uint64_t at = snapshot->registers.values[REGISTER_SP];
+
+    TABLE_EACH (piece, pieces) {
+        *piece = (struct iovec){(void *)(uintptr_t)at, SMALLEST_PAGE - at % SMALLEST_PAGE};
+        at += piece->iov_len;
+    }
+
+    ssize_t size = process_vm_readv(tid, &(struct iovec){room, SNAPSHOT_STACK_LIMIT}, 1, pieces,
+                                    LENGTH(pieces), 0);
+
+    snapshot->stack = room;
+    snapshot->stack_size = MAX(size, 0);
+}
