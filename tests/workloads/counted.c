@@ -3,12 +3,14 @@
  *
  *     faults=N, naps=N, instructions=N   cause that many page faults, switches or instructions
  *     say=WORD, until=FILE               print a line; wait until a file exists
+ *     pause=1                            stop until SIGCONT
  *     threads=N, children=N              leave the remaining steps to N of these, and wait
  *     orphan=FILE                        leave them to a grandchild whose parent ends at once,
  *                                        and wait until the file exists
  */
 #include <err.h>
 #include <pthread.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -105,6 +107,8 @@ static void *follow(void *steps)
             dprintf(STDOUT_FILENO, "%s\n", value);
         else if (strcmp(name, "until") == 0)
             wait_for_file(value);
+        else if (strcmp(name, "pause") == 0)
+            raise(SIGSTOP);
         else if (strcmp(name, "threads") == 0)
             return in_threads(count, step + 1);
         else if (strcmp(name, "children") == 0)
