@@ -81,6 +81,7 @@ $(BUILD)/objects/%.o: %.c | $(GENERATED)
 $(BUILD)/generated/%.pb-c.c $(BUILD)/generated/%.pb-c.h: %.proto
 	$(call say,PROTO) protoc-c --c_out=$(BUILD)/generated $<
 
+$(BUILD)/objects/common/manual.o: $(wildcard common/manual_*)
 $(BUILD)/objects/host/remote/login.o: host/remote/login.sh
 
 # name.bpf.c is embedded by name.c, beside it.

@@ -1,6 +1,7 @@
 #include "common/command.h"
 
 #include "common/log.h"
+#include "common/manual.h"
 #include "common/text.h"
 
 #include <errno.h>
@@ -156,9 +157,14 @@ static int dispatch(char **words)
     if (!text_equal(words[0], "help") && !text_equal(words[0], "--help") &&
         !text_equal(words[0], "-h"))
         return run_command(words[0], words + 1, false);
-    if (words[1])
+    if (!words[1])
+        print_overview(stdout);
+    else if (text_equal(words[1], "--manual"))
+        manual_print_page(this_program, stdout);
+    else if (text_equal(words[1], "--completion"))
+        manual_print_completion(this_program, stdout);
+    else
         return run_command(words[1], words + 2, true);
-    print_overview(stdout);
     return EXIT_DONE;
 }
 
