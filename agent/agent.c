@@ -43,6 +43,7 @@ static void build_parts(struct agent *agent)
         .options = options->sampling,
         .default_frequency = options->default_frequency,
         .is_continuous = options->is_continuous,
+        .slowdown = 1,
     };
     agent->rig.setting = (struct sampler_setting){
         .machine = &agent->machine,
@@ -50,6 +51,8 @@ static void build_parts(struct agent *agent)
         .walker = agent->walker,
         .batcher = agent->batcher,
     };
+    if (options->sampling.off_cpu)
+        agent->rig.setting.waits = waits_new(&agent->processes, agent->walker, agent->batcher);
 }
 
 static bool adopt_command(struct agent *agent, struct error *error)
@@ -137,6 +140,8 @@ void agent_free(struct agent *agent)
         return;
     rig_close(&agent->rig);
     launch_free(agent->launch);
+    clocks_free(agent->clocks);
+    waits_free(agent->rig.setting.waits);
     batcher_free(agent->batcher);
     stack_walker_free(agent->walker);
     process_table_release(&agent->processes);

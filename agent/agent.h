@@ -10,8 +10,9 @@
 struct agent_options {
     struct selection targets;
     struct sampling_options sampling;
-    int64_t duration;   /* 0: until stopped, or until no target is left */
-    string_list labels; /* each is "KEY=VALUE" */
+    int64_t duration;    /* 0: until stopped, or until no target is left */
+    string_list labels;  /* each is "KEY=VALUE" */
+    double max_overhead; /* in percent of one core; 0 for no limit */
 
     /* Set by the command, not by the user. */
     int64_t interval;           /* the length of a batch; required */

@@ -1,4 +1,4 @@
-/* A run: drain the sampler, close a batch at each interval, and see that sampling still works. */
+/* A run: drain the sampler, close a batch at each interval, and do the chores that fall due. */
 #include "agent/run.h"
 
 #include "common/clock.h"
@@ -10,7 +10,7 @@
 #define TENDING_INTERVAL SECOND
 #define SEARCH_INTERVAL (500 * MILLISECOND)
 
-static void announce(const struct agent *agent)
+void run_announce(const struct agent *agent)
 {
     const Virtprof__Sampling *sampling = &agent->rig.description;
     uint64_t rate = plan_rate(rig_current_plan(&agent->rig));
@@ -36,6 +36,12 @@ static bool deliver(struct agent *agent, int64_t time, struct error *error)
     rig_set_unattended(&agent->rig, true);
 
     Virtprof__Batch *batch = batcher_close(agent->batcher, &agent->rig.description, time);
+    struct clock_leads leads = clock_leads_read();
+
+    batch->guest_clocks = clocks_read(agent->clocks, agent->machine.has_steal_clock);
+    agent->jump = MAX(agent->jump, clock_leads_jump(agent->leads, leads));
+    agent->leads = leads;
+
     bool is_taken = agent->sink->take(agent->sink->context, batch, error);
 
     batcher_next(agent->batcher);
@@ -56,55 +62,24 @@ static bool drain(struct agent *agent, int64_t time, struct error *error)
     }
 }
 
-/* A batch has one way of sampling, so it ends with its sampler. */
-static bool close_sampler(struct agent *agent, int64_t time, struct error *error)
-{
-    if (!drain(agent, time, error))
-        return false;
-    rig_finish(&agent->rig);
-    rig_close(&agent->rig);
-    return deliver(agent, time, error);
-}
-
-static bool reopen(struct agent *agent, struct error *error)
-{
-    return close_sampler(agent, clock_monotonic(), error) && rig_open(&agent->rig, NULL, error);
-}
-
-static bool answer_silence(struct agent *agent, struct error *error)
-{
-    static const char failure[] = "stopped delivering samples";
-
-    if (!rig_has_lower_rung(&agent->rig)) {
-        if (!agent->has_told_of_silence) {
-            log_warning("the hardware sampler %s; --sampler auto would move to the timer", failure);
-            batcher_note(agent->batcher, "the hardware sampler %s", failure);
-        }
-        agent->has_told_of_silence = true;
-        return true;
-    }
-    if (!close_sampler(agent, clock_monotonic(), error))
-        return false;
-    rig_step_down(&agent->rig, failure);
-    if (!rig_open(&agent->rig, NULL, error))
-        return false;
-    batcher_note(agent->batcher, "moved to the %s sampler, because %s",
-                 agent->rig.description.sampler, agent->rig.description.reason);
-    announce(agent);
-    return true;
-}
-
-static bool tend(struct agent *agent, int64_t now, struct error *error)
+static void look_at_waits(struct agent *agent)
 {
     struct rig *rig = &agent->rig;
 
-    process_table_sweep(&agent->processes, now);
-    if (!rig_tend(rig))
-        return reopen(agent, error);
-    if (silence_is_failure(&agent->silence, rig_current_plan(rig), rig->sampler->is_user_only,
-                           &agent->processes, batcher_used_count(agent->batcher)))
-        return answer_silence(agent, error);
-    return true;
+    rig_set_unattended(rig, true);
+    waits_look(rig->setting.waits, rig->sampler->reports_waits);
+    rig_set_unattended(rig, false);
+}
+
+bool run_close_sampler(struct agent *agent, int64_t time, struct error *error)
+{
+    if (!drain(agent, time, error))
+        return false;
+    if (agent->rig.setting.waits)
+        look_at_waits(agent);
+    rig_finish(&agent->rig);
+    rig_close(&agent->rig);
+    return deliver(agent, time, error);
 }
 
 /* 0 where records tell of every new target. None tells of a process that is moved to a cgroup. */
@@ -128,8 +103,15 @@ static bool is_due(int64_t *next, int64_t interval, int64_t now)
     return true;
 }
 
+static int64_t next_look(const struct agent *agent)
+{
+    return agent->rig.setting.waits ? waits_next_look(agent->rig.setting.waits) : INT64_MAX;
+}
+
 static bool do_chores(struct agent *agent, int64_t now, struct error *error)
 {
+    if (now >= next_look(agent))
+        look_at_waits(agent);
     if (is_due(&agent->next_batch, agent->options->interval, now) && !deliver(agent, now, error))
         return false;
     if (is_due(&agent->next_search, search_interval(agent), now)) {
@@ -137,7 +119,7 @@ static bool do_chores(struct agent *agent, int64_t now, struct error *error)
         process_table_search(&agent->processes);
         rig_set_unattended(&agent->rig, false);
     }
-    return !is_due(&agent->next_tending, TENDING_INTERVAL, now) || tend(agent, now, error);
+    return !is_due(&agent->next_tending, TENDING_INTERVAL, now) || run_tend(agent, now, error);
 }
 
 static int64_t deadline_of(const struct agent *agent)
@@ -150,7 +132,8 @@ static bool wait_for_work(const struct agent *agent)
 {
     const struct sampler *sampler = agent->rig.sampler;
     int64_t now = clock_monotonic();
-    int64_t until = MIN(MIN(now + sampler->drain_every, agent->next_batch), deadline_of(agent));
+    int64_t until = MIN(MIN(now + sampler->drain_every, next_look(agent)),
+                        MIN(agent->next_batch, deadline_of(agent)));
     struct timespec timeout = clock_timespec(MAX(until - now, 0));
     struct pollfd watched[] = {
         {.fd = agent->stop_request, .events = POLLIN},
@@ -192,12 +175,16 @@ bool agent_run(struct agent *agent, const struct agent_sink *sink, struct error 
     agent->next_batch = agent->began + agent->options->interval;
     agent->next_tending = agent->began + TENDING_INTERVAL;
     batcher_begin(agent->batcher, agent->began);
-    announce(agent);
+    agent->clocks = clocks_new(&agent->processes);
+    agent->leads = clock_leads_read();
+    if (agent->rig.setting.waits)
+        waits_begin(agent->rig.setting.waits, agent->began);
+    run_announce(agent);
     if (agent->launch && !launch_release(agent->launch, error))
         return false;
     rig_set_unattended(&agent->rig, false);
     if (!sample_until_the_end(agent, error))
         return false;
     agent->ended = MIN(clock_monotonic(), deadline_of(agent));
-    return close_sampler(agent, agent->ended, error);
+    return run_close_sampler(agent, agent->ended, error);
 }

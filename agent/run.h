@@ -1,10 +1,13 @@
-/* What agent.c sets up and run.c keeps going. Nothing outside those two includes this. */
+/* Private to agent.c, which sets an agent up, and to run.c and tend.c, which keep it going. */
 #pragma once
 
 #include "agent/agent.h"
 #include "agent/batch/identity.h"
 #include "agent/sampler/rig.h"
 #include "agent/target/launch.h"
+#include "agent/watch/clocks.h"
+#include "agent/watch/governor.h"
+#include "agent/watch/pause.h"
 #include "agent/watch/silence.h"
 
 struct agent {
@@ -24,6 +27,17 @@ struct agent {
     int64_t began, ended;
     int64_t next_batch, next_tending, next_search;
     uint64_t refusals_noted;
+
+    struct clocks *clocks;
+    struct clock_leads leads;
+    int64_t jump; /* of the guest's time, that has not been answered yet */
+    struct governor governor;
     struct silence silence;
     bool has_told_of_silence;
 };
+
+/* Says how samples are being taken, and why. */
+void run_announce(const struct agent *agent);
+/* Delivers all that was sampled up to `time`: a batch has one way of sampling, so it ends too. */
+bool run_close_sampler(struct agent *agent, int64_t time, struct error *error);
+bool run_tend(struct agent *agent, int64_t now, struct error *error);

@@ -130,6 +130,7 @@ void batcher_add(struct batcher *batcher, const struct sample *sample)
                (struct entry){sample->time, sample->weight,
                               dictionary_thread(batcher->dictionary, sample->thread),
                               dictionary_stack(batcher->dictionary, &sample->stack)});
+    sample->thread->account.was_sampled = true;
     batcher->entry_count++;
     batcher->sample_count++;
     batcher->used_count += sample->kind == VIRTPROF__KIND__KIND_USED;
@@ -235,6 +236,14 @@ Virtprof__Batch *batcher_close(struct batcher *batcher, Virtprof__Sampling *samp
     return &batcher->closed;
 }
 
+void batcher_start_segment(struct batcher *batcher)
+{
+    dictionary_free(batcher->dictionary);
+    batcher->dictionary = dictionary_new();
+    batcher->segment_began = batcher->batch.start_monotonic_ns;
+    batcher->batch.segment_start = batcher->batch.number;
+}
+
 void batcher_next(struct batcher *batcher)
 {
     Virtprof__Batch *batch = &batcher->batch;
@@ -243,14 +252,10 @@ void batcher_next(struct batcher *batcher)
     batch->number++;
     batch->start_monotonic_ns += (int64_t)batch->duration_ns;
     /* A sink may leave out the empty batches that a run begins with, so each is a segment. */
-    if (batcher->sample_count &&
-        batch->start_monotonic_ns - batcher->segment_began < SEGMENT_LENGTH &&
-        !dictionary_is_full(batcher->dictionary))
-        return;
-    dictionary_free(batcher->dictionary);
-    batcher->dictionary = dictionary_new();
-    batcher->segment_began = batch->start_monotonic_ns;
-    batch->segment_start = batch->number;
+    if (!batcher->sample_count ||
+        batch->start_monotonic_ns - batcher->segment_began >= SEGMENT_LENGTH ||
+        dictionary_is_full(batcher->dictionary))
+        batcher_start_segment(batcher);
 }
 
 uint64_t batcher_sample_count(const struct batcher *batcher)

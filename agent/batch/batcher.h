@@ -9,7 +9,7 @@ struct sample {
     uint32_t cpu;
     int64_t time; /* on the monotonic clock */
     uint64_t weight;
-    const struct thread *thread;
+    struct thread *thread;
     struct stack stack;
 };
 
@@ -33,6 +33,8 @@ int64_t batcher_latest_time(const struct batcher *batcher);
 /* Closes the batch at `time`. It lasts until batcher_next(), which must follow. */
 Virtprof__Batch *batcher_close(struct batcher *batcher, Virtprof__Sampling *sampling, int64_t time);
 void batcher_next(struct batcher *batcher);
+/* Has the open batch, which must be empty, start a segment: the machine has changed. */
+void batcher_start_segment(struct batcher *batcher);
 
 /* Since the first batch began. */
 uint64_t batcher_sample_count(const struct batcher *batcher);

@@ -65,6 +65,8 @@ const struct option_spec sampling_options[] = {
      "one sample every PERIOD events, in place of -F", NULL},
     {"sampler", 0, "SAMPLER", option_sampler, offsetof(struct sampling_options, sampler),
      "auto (the default), hardware, timer or ptrace; one that is named never falls back", NULL},
+    {"off-cpu", 0, NULL, option_flag, offsetof(struct sampling_options, off_cpu),
+     "also record where threads wait, and for how long", NULL},
     {0},
 };
 

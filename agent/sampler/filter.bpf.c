@@ -1,76 +1,81 @@
 /*
- * Drops the ticks of processes that are no targets, before the kernel copies their stacks.
- *
- * The agent lists the targets by PID, but learns of a new one only at its next drain. To bridge
- * that gap, a task also passes if a target forked it, or if its name looks like one that is asked
- * for. Tasks are known here by their addresses alone, so no kernel structure is read.
+ * Sees every tick before the kernel copies a stack for it. Drops those of processes that are no
+ * targets, and marks those that came late: they fell due while the vCPU stood still.
  */
-#include "agent/sampler/filter_settings.h"
+#include "agent/sampler/filter.bpf.h"
 
-#include <linux/bpf.h>
-
-#include <bpf/bpf_helpers.h>
-
-const volatile struct filter_settings settings;
+/* Interrupts alone delay a tick by up to 240 us, in a process that unmaps much memory. */
+#define LOWEST_THRESHOLD 250000
+#define THRESHOLD_IN_MEDIANS 5
+/* A tick that is later than this says nothing of how late they ordinarily are. */
+#define ORDINARY_LIMIT 1000000
 
 struct {
-    __uint(type, BPF_MAP_TYPE_HASH);
-    __uint(max_entries, FILTER_TARGET_LIMIT);
+    __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+    __uint(max_entries, 1);
     __uint(key_size, sizeof(__u32));
-    __uint(value_size, 1);
-} targets SEC(".maps");
+    __uint(value_size, sizeof(__u64));
+} median_lateness SEC(".maps");
 
-struct {
-    __uint(type, BPF_MAP_TYPE_LRU_HASH);
-    __uint(max_entries, 8192);
-    __uint(key_size, sizeof(__u64));
-    __uint(value_size, 1);
-} newborn SEC(".maps");
-
-/* As the agent sees it; 0 for a task in another namespace. */
-static __always_inline __u32 current_pid(void)
+/* The timer has not been moved on yet, so this counts from the first tick that was missed. */
+static __always_inline __u64 lateness(const char *context)
 {
-    struct bpf_pidns_info ids = {0};
+    const char *event = 0;
+    __u64 due = 0, now = bpf_ktime_get_ns();
 
-    if (!settings.namespace_inode)
-        return bpf_get_current_pid_tgid() >> 32;
-    bpf_get_ns_current_pid_tgid(settings.namespace_device, settings.namespace_inode, &ids,
-                                sizeof(ids));
-    return ids.tgid;
+    bpf_probe_read_kernel(&event, sizeof(event), context + settings.timer.event);
+    bpf_probe_read_kernel(&due, sizeof(due), event + settings.timer.due);
+    return due && due < now ? now - due : 0;
 }
 
-static __always_inline int has_wanted_name(void)
+/* The lateness of a tick that is later than this machine's ticks ordinarily are, or else 0. */
+static __always_inline __u64 unusual_lateness(void *context)
 {
-    __u64 name[2] = {0};
+    __u64 *median = bpf_map_lookup_elem(&median_lateness, &(__u32){0});
 
-    if (!settings.name_count)
+    if (!settings.timer.due || !median)
         return 0;
-    bpf_get_current_comm(name, sizeof(name));
-#pragma unroll
-    for (unsigned i = 0; i < FILTER_NAME_LIMIT; i++) {
-        const volatile struct filter_name *wanted = &settings.names[i];
 
-        if (i < settings.name_count && (name[0] & wanted->mask[0]) == wanted->bytes[0] &&
-            (name[1] & wanted->mask[1]) == wanted->bytes[1])
-            return 1;
-    }
-    return 0;
+    __u64 late = lateness(context);
+
+    /* Stepping towards each value, it settles where as many are above as below. */
+    if (late > *median && late < ORDINARY_LIMIT)
+        *median += *median / 16 + 1000;
+    else if (late < *median)
+        *median -= *median < 2000 ? *median : *median / 16 + 1000;
+    return late > LOWEST_THRESHOLD && late > THRESHOLD_IN_MEDIANS * *median ? late : 0;
 }
 
-static __always_inline int is_wanted(void)
+/* Returns whether the tick is a target's, and was on time. */
+static __always_inline int judge_tick(void *context)
 {
-    __u64 task = bpf_get_current_task();
-    __u32 pid = current_pid();
+    __u64 late = unusual_lateness(context);
 
-    if (bpf_map_lookup_elem(&targets, &pid) || bpf_map_lookup_elem(&newborn, &task))
-        return 1;
-    return has_wanted_name();
+    if (!is_wanted())
+        return 0;
+    if (late)
+        write_sample(context, (struct delays){.late = late});
+    return !late;
 }
 
 SEC("perf_event")
-int filter_tick(__attribute__((unused)) void *context)
+int filter_event(__attribute__((unused)) void *context)
 {
     return is_wanted();
+}
+
+SEC("perf_event")
+int filter_tick(void *context)
+{
+    return judge_tick(context);
+}
+
+/* For the timer that runs beside a PMU, whose own samples are the used time. */
+SEC("perf_event")
+int filter_late_tick(void *context)
+{
+    judge_tick(context);
+    return 0;
 }
 
 /* Every task passes through here, so an address that is used again never keeps an old verdict. */
@@ -86,7 +91,3 @@ int follow_fork(struct bpf_raw_tracepoint_args *context)
         bpf_map_delete_elem(&newborn, &child);
     return 0;
 }
-
-/* The kernel offers bpf_get_current_task() only to programs under a licence compatible with its
- * own. */
-const char licence[] SEC("license") = "Dual BSD/GPL";

@@ -1,12 +1,11 @@
 #include "agent/sampler/filter.h"
 
-#include "agent/sampler/filter_settings.h"
+#include "agent/sampler/timer_layout.h"
 #include "agent/target/task.h"
 #include "common/embed.h"
 #include "common/text.h"
 
 #include <bpf/bpf.h>
-#include <bpf/libbpf.h>
 #include <errno.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -18,9 +17,14 @@ EMBED(filter_object, "agent/sampler/filter.bpf.o");
 
 struct filter {
     struct filter_settings settings;
-    struct bpf_object *object;
-    struct bpf_link *fork_link;
+    struct programs programs;
     int targets;
+};
+
+static const char *const program_names[FILTER_PROGRAMS] = {
+    [FILTER_EVENT] = "filter_event",
+    [FILTER_TICK] = "filter_tick",
+    [FILTER_LATE_TICK] = "filter_late_tick",
 };
 
 static bool read_namespace(const char *pid, struct stat *status)
@@ -45,9 +49,12 @@ static void add_name(struct filter_settings *settings, const char *pattern)
     memset(wanted->mask, 0xff, size + !name[literal]);
 }
 
-static struct filter_settings settings_for(const struct selection *selection)
+static struct filter_settings settings_for(const struct filter_request *request)
 {
-    struct filter_settings settings = {0};
+    struct filter_settings settings = {
+        .wants_all = request->selection->all,
+        .wait_period = request->wait_period,
+    };
     struct stat namespace;
 
     if (read_namespace("self", &namespace) && namespace.st_ino != FIRST_PID_NAMESPACE) {
@@ -55,33 +62,46 @@ static struct filter_settings settings_for(const struct selection *selection)
         settings.namespace_device = major(namespace.st_dev) << 20 | minor(namespace.st_dev);
         settings.namespace_inode = namespace.st_ino;
     }
-    ARRAY_EACH (pattern, &selection->names)
+    ARRAY_EACH (pattern, &request->selection->names)
         add_name(&settings, *pattern);
+    if (request->wanted[FILTER_TICK] || request->wanted[FILTER_LATE_TICK])
+        settings.timer = timer_layout_find();
     return settings;
 }
 
-static bool load(struct filter *filter)
+static int map_fd(const struct filter *filter, const char *name)
 {
-    filter->object = bpf_object__open_mem(filter_object, EMBEDDED_SIZE(filter_object), NULL);
-    if (!filter->object ||
-        bpf_map__set_initial_value(bpf_object__find_map_by_name(filter->object, ".rodata"),
-                                   &filter->settings, sizeof(filter->settings)) != 0 ||
-        bpf_object__load(filter->object) != 0)
-        return false;
-    filter->targets = bpf_object__find_map_fd_by_name(filter->object, "targets");
-    filter->fork_link =
-        bpf_program__attach(bpf_object__find_program_by_name(filter->object, "follow_fork"));
-    return filter->fork_link;
+    return bpf_object__find_map_fd_by_name(filter->programs.object, name);
 }
 
-struct filter *filter_new(const struct selection *selection, struct error *error)
+static bool load(struct filter *filter, const struct filter_request *request)
+{
+    struct programs *programs = &filter->programs;
+
+    if (!programs_open(programs, filter_object, EMBEDDED_SIZE(filter_object)))
+        return false;
+    for (size_t i = 0; i < FILTER_PROGRAMS; i++)
+        bpf_program__set_autoload(programs_find(programs, program_names[i]), request->wanted[i]);
+    if (!programs_load(programs, &filter->settings, sizeof(filter->settings)))
+        return false;
+    filter->targets = map_fd(filter, "targets");
+    return filter->settings.wants_all || programs_attach(programs, "follow_fork", NULL);
+}
+
+struct filter *filter_new(const struct filter_request *request, struct error *error)
 {
     AUTO(filter) struct filter *filter = NEW(struct filter);
 
-    libbpf_set_print(NULL);
-    filter->settings = settings_for(selection);
-    if (load(filter))
+    filter->settings = settings_for(request);
+    if (load(filter, request))
         return TAKE(filter);
+    /* A kernel in lockdown lets no program read its memory. */
+    if (filter_checks_ticks(filter)) {
+        programs_release(&filter->programs);
+        filter->settings.timer = (struct timer_layout){0};
+        if (load(filter, request))
+            return TAKE(filter);
+    }
     error_system(error, errno, "cannot load the BPF filter");
     return NULL;
 }
@@ -90,14 +110,34 @@ void filter_free(struct filter *filter)
 {
     if (!filter)
         return;
-    bpf_link__destroy(filter->fork_link);
-    bpf_object__close(filter->object);
+    programs_release(&filter->programs);
     free(filter);
 }
 
-int filter_program(const struct filter *filter)
+int filter_program(const struct filter *filter, enum filter_program program)
 {
-    return bpf_program__fd(bpf_object__find_program_by_name(filter->object, "filter_tick"));
+    return bpf_program__fd(programs_find(&filter->programs, program_names[program]));
+}
+
+bool filter_checks_ticks(const struct filter *filter)
+{
+    return filter->settings.timer.due;
+}
+
+bool filter_set_output(struct filter *filter, int cpu, int event)
+{
+    return bpf_map_update_elem(map_fd(filter, "outputs"), &cpu, &event, BPF_ANY) == 0;
+}
+
+bool filter_load_beside(const struct filter *filter, struct programs *others)
+{
+    static const char *const shared[] = {"targets", "newborn", "outputs"};
+
+    TABLE_EACH (name, shared)
+        if (bpf_map__reuse_fd(bpf_object__find_map_by_name(others->object, *name),
+                              map_fd(filter, *name)) != 0)
+            return false;
+    return programs_load(others, &filter->settings, sizeof(filter->settings));
 }
 
 bool filter_can_see(const struct filter *filter, pid_t pid)
@@ -105,13 +145,15 @@ bool filter_can_see(const struct filter *filter, pid_t pid)
     AUTO_FREE char *name = text_format("%d", pid);
     struct stat namespace;
 
-    return !filter->settings.namespace_inode || !read_namespace(name, &namespace) ||
+    return filter->settings.wants_all || !filter->settings.namespace_inode ||
+           !read_namespace(name, &namespace) ||
            namespace.st_ino == filter->settings.namespace_inode;
 }
 
 bool filter_add(struct filter *filter, pid_t pid, struct error *error)
 {
-    if (bpf_map_update_elem(filter->targets, &pid, &(uint8_t){1}, BPF_ANY) == 0)
+    if (filter->settings.wants_all ||
+        bpf_map_update_elem(filter->targets, &pid, &(uint8_t){1}, BPF_ANY) == 0)
         return true;
     error_system(error, errno, "cannot add process %d to the filter, which holds %d", pid,
                  FILTER_TARGET_LIMIT);

@@ -1,19 +1,39 @@
-/* The BPF program that keeps other processes' ticks out of the rings. It only saves work. */
+/* The BPF programs that keep other processes' ticks out of the rings, and mark late ones. */
 #pragma once
 
+#include "agent/sampler/programs.h"
 #include "agent/target/selection.h"
 
 struct filter;
 
-/* It starts with no targets. Nothing of it stays in the kernel once its descriptors close. */
-struct filter *filter_new(const struct selection *selection, struct error *error);
+enum filter_program {
+    FILTER_EVENT,     /* passes the targets' samples */
+    FILTER_TICK,      /* for a timer: the same, but writes late ones to the output instead */
+    FILTER_LATE_TICK, /* for a timer: passes nothing, and writes late ones to the output */
+    FILTER_PROGRAMS
+};
+
+struct filter_request {
+    const struct selection *selection;
+    bool wanted[FILTER_PROGRAMS];
+    uint64_t wait_period;
+};
+
+/* It starts with no targets. */
+struct filter *filter_new(const struct filter_request *request, struct error *error);
 void filter_free(struct filter *filter);
 DEFINE_AUTO(filter)
 
 /* For PERF_EVENT_IOC_SET_BPF. */
-int filter_program(const struct filter *filter);
+int filter_program(const struct filter *filter, enum filter_program program);
+/* Without a description of the kernel's types, no tick is ever found late. */
+bool filter_checks_ticks(const struct filter *filter);
+/* Gives the programs a PERF_COUNT_SW_BPF_OUTPUT event to write to. Sets errno. */
+bool filter_set_output(struct filter *filter, int cpu, int event);
+/* Loads other programs that include filter.bpf.h, to share its targets and outputs. Sets errno. */
+bool filter_load_beside(const struct filter *filter, struct programs *others);
 
-/* From within a container, the program cannot tell the PIDs of a container nested in it. */
+/* From within a container, the programs cannot tell the PIDs of a container nested in it. */
 bool filter_can_see(const struct filter *filter, pid_t pid);
 bool filter_add(struct filter *filter, pid_t pid, struct error *error);
 void filter_remove(struct filter *filter, pid_t pid);

@@ -1,4 +1,4 @@
-/* What filter.c tells filter.bpf.c before loading it. */
+/* What the agent and its BPF programs tell each other. */
 #pragma once
 
 #include <linux/types.h>
@@ -11,9 +11,26 @@ struct filter_name {
     __u64 bytes[2], mask[2];
 };
 
+/* Where the kernel keeps the time at which a tick was due. */
+struct timer_layout {
+    __u32 event; /* in a program's context */
+    __u32 due;   /* in that event; 0 if it is not known */
+};
+
+/* Fixed before the programs are loaded, so the verifier drops what they do not call for. */
 struct filter_settings {
+    __u64 wants_all;
     /* The agent's PID namespace; the inode is 0 for the first one. */
     __u64 namespace_device, namespace_inode;
     __u64 name_count;
     struct filter_name names[FILTER_NAME_LIMIT];
+    struct timer_layout timer;
+    __u64 wait_period; /* waits that are shorter are sampled, not all reported */
+};
+
+/* Comes with a sample that a program has written itself. Times are in nanoseconds. */
+struct delays {
+    __u64 late;              /* a tick's */
+    __u64 blocked, runnable; /* a wait's, which has just ended */
+    __u64 own_frames;        /* at the top of the kernel's stack, that only ran the program */
 };

@@ -4,14 +4,19 @@
  */
 #include "agent/sampler/filter.h"
 #include "agent/sampler/perf_sampler.h"
+#include "agent/waits/switches.h"
+#include "common/clock.h"
 #include "common/log.h"
 
 #include <errno.h>
 #include <unistd.h>
 
+#define SLOW_TIMER_PERIOD (SECOND / 97)
+
 struct per_cpu {
     struct perf_sampler perf;
-    struct filter *filter; /* NULL where every tick is wanted, or BPF is not to be had */
+    struct filter *filter; /* NULL where BPF is not to be had */
+    struct programs switches;
     uint64_t *times_enabled;
 };
 
@@ -19,6 +24,7 @@ static void per_cpu_free(struct sampler *sampler)
 {
     struct per_cpu *self = (struct per_cpu *)sampler;
 
+    programs_release(&self->switches);
     perf_sampler_release(&self->perf);
     filter_free(self->filter);
     free(self->times_enabled);
@@ -44,13 +50,29 @@ static bool may_watch_cpus(struct error *error)
     return event >= 0 || refuse(errno, error);
 }
 
-static bool load_filter(struct per_cpu *self, struct error *error)
+/* Ticks show stolen time only where the weights are CPU time, for it to stand beside. */
+static bool wants_slow_timer(const struct sampler_setting *setting)
 {
-    const struct sampler_setting *setting = &self->perf.setting;
+    return setting->plan->kind == SAMPLER_HARDWARE && setting->plan->weighs_time &&
+           setting->machine->is_guest;
+}
 
-    if (setting->processes->selection->all)
-        return true;
-    self->filter = filter_new(setting->processes->selection, error);
+static enum filter_program main_program(const struct plan *plan)
+{
+    return plan->event.is_clock ? FILTER_TICK : FILTER_EVENT;
+}
+
+static bool load_filter(struct per_cpu *self, const struct sampler_setting *setting,
+                        struct error *error)
+{
+    struct filter_request request = {
+        .selection = setting->processes->selection,
+        .wanted[FILTER_LATE_TICK] = wants_slow_timer(setting),
+        .wait_period = setting->plan->weighs_time ? setting->plan->weight : MILLISECOND,
+    };
+
+    request.wanted[main_program(setting->plan)] = true;
+    self->filter = filter_new(&request, error);
     if (!self->filter) {
         log_debug("sampling without a filter: %s", error->message);
         return true;
@@ -61,21 +83,74 @@ static bool load_filter(struct per_cpu *self, struct error *error)
     return true;
 }
 
+/* An event that writes samples of the same form as the main one, and no other records. */
+static struct perf_event_attr companion(const struct perf_sampler *perf, uint64_t config,
+                                        uint64_t period)
+{
+    struct perf_event_attr attr = perf->attr;
+
+    attr.type = PERF_TYPE_SOFTWARE;
+    attr.config = config;
+    attr.config1 = attr.config2 = attr.precise_ip = attr.freq = 0;
+    attr.sample_period = period;
+    attr.mmap = attr.mmap2 = attr.comm = attr.comm_exec = attr.task = 0;
+    attr.exclude_idle = 1;
+    return attr;
+}
+
+static bool open_on_cpu(struct per_cpu *self, size_t place)
+{
+    struct perf_sampler *perf = &self->perf;
+    struct filter *filter = self->filter;
+
+    if (!filter)
+        return perf_sampler_add_planned(perf, -1, place, -1);
+
+    struct perf_event_attr output = companion(perf, PERF_COUNT_SW_BPF_OUTPUT, 1);
+    struct perf_event_attr timer = companion(perf, PERF_COUNT_SW_CPU_CLOCK, SLOW_TIMER_PERIOD);
+    int written_to = perf_sampler_add_event(perf, &output, -1, place, -1);
+
+    return written_to >= 0 &&
+           filter_set_output(filter, ring_set_cpus(perf->rings)->items[place], written_to) &&
+           perf_sampler_add_planned(perf, -1, place,
+                                    filter_program(filter, main_program(perf->setting.plan))) &&
+           (!wants_slow_timer(&perf->setting) ||
+            perf_sampler_add_event(perf, &timer, -1, place,
+                                   filter_program(filter, FILTER_LATE_TICK)) >= 0);
+}
+
 static bool open_events(struct per_cpu *self, struct error *error)
 {
     struct perf_sampler *perf = &self->perf;
-    int program = self->filter ? filter_program(self->filter) : -1;
+    const struct plan *plan = perf->setting.plan;
 
     /* An idle CPU has no scheduler tick to reset the kernel's count of interrupts, so the timer
      * would be throttled there. A PMU needs no such help, and Arm's refuses it. */
-    perf->attr.exclude_idle = perf->setting.plan->event.is_clock;
+    perf->attr.exclude_idle = plan->event.is_clock;
     perf->attr.read_format |= PERF_FORMAT_TOTAL_TIME_ENABLED;
+    perf->tick_period = plan->event.is_clock ? (int64_t)plan->period : SLOW_TIMER_PERIOD;
     for (size_t place = 0; place < ring_set_cpus(perf->rings)->count; place++)
-        if (!perf_sampler_add_event(perf, -1, place, program))
+        if (!open_on_cpu(self, place))
             return refuse(errno, error);
     self->times_enabled = allocate(perf->events.count, sizeof(*self->times_enabled));
     perf->sampler.is_told_of_every_exec = true;
+    perf->sampler.sees_stolen = (self->filter && filter_checks_ticks(self->filter)) ||
+                                (plan->weighs_time && !perf->setting.machine->is_guest);
     return true;
+}
+
+/* Without this, waits are found by looking alone. */
+static void follow_switches(struct per_cpu *self)
+{
+    struct error error;
+
+    if (!self->filter || !self->perf.setting.waits)
+        return;
+    self->perf.sampler.reports_waits = switches_follow(&self->switches, self->filter, &error);
+    if (self->perf.sampler.reports_waits)
+        return;
+    log_debug("%s", error.message);
+    programs_release(&self->switches);
 }
 
 static struct sampler *per_cpu_open(const struct sampler_setting *setting, struct error *error)
@@ -85,11 +160,15 @@ static struct sampler *per_cpu_open(const struct sampler_setting *setting, struc
 
     struct per_cpu *self = NEW(struct per_cpu);
 
-    if (perf_sampler_start(&self->perf, &per_cpu_sampler, setting, error) &&
-        load_filter(self, error) && open_events(self, error))
-        return &self->perf.sampler;
-    per_cpu_free(&self->perf.sampler);
-    return NULL;
+    /* The filter comes first: the kernel's types, which it reads, are as large as the rings. */
+    if (!load_filter(self, setting, error) ||
+        !perf_sampler_start(&self->perf, &per_cpu_sampler, setting, self->filter, error) ||
+        !open_events(self, error)) {
+        per_cpu_free(&self->perf.sampler);
+        return NULL;
+    }
+    follow_switches(self);
+    return &self->perf.sampler;
 }
 
 static bool per_cpu_attach(struct sampler *sampler, pid_t pid, UNUSED bool is_born,

@@ -20,7 +20,7 @@ static struct sampler *per_thread_open(const struct sampler_setting *setting, st
 {
     struct perf_sampler *perf = NEW(struct perf_sampler);
 
-    if (!perf_sampler_start(perf, &per_thread_sampler, setting, error)) {
+    if (!perf_sampler_start(perf, &per_thread_sampler, setting, false, error)) {
         per_thread_free(&perf->sampler);
         return NULL;
     }
@@ -40,7 +40,7 @@ static int attach_new_threads(struct perf_sampler *perf, pid_t pid, struct map *
             continue;
         map_put(attached, *tid, perf);
         for (size_t place = 0; place < ring_set_cpus(perf->rings)->count; place++)
-            if (!perf_sampler_add_event(perf, *tid, place, -1) && errno != ESRCH)
+            if (!perf_sampler_add_planned(perf, *tid, place, -1) && errno != ESRCH)
                 return errno;
     }
     return 0;

@@ -1,7 +1,7 @@
 #include "agent/sampler/perf_sampler.h"
 
 #include "agent/sampler/attributes.h"
-#include "common/clock.h"
+#include "agent/watch/pause.h"
 
 #include <sys/ioctl.h>
 #include <unistd.h>
@@ -11,9 +11,10 @@
 #define FEWEST_SAMPLES_IN_A_RING 16
 
 /* A sample takes 64 KiB of ring however little stack it copies, and half a ring wakes the agent. */
-static size_t wanted_ring_size(const struct plan *plan)
+static size_t wanted_ring_size(const struct sampler_setting *setting)
 {
-    uint64_t rate = plan_rate(plan);
+    /* Waits end in bursts, whatever the rate. */
+    uint64_t rate = setting->waits ? 0 : plan_rate(setting->plan);
     size_t size = !rate || rate > 5000 ? 16 * MIB : rate > 250 ? 4 * MIB : 2 * MIB;
 
     while (size > MIB && size * sysconf(_SC_NPROCESSORS_ONLN) > ALL_RINGS_LIMIT)
@@ -22,12 +23,14 @@ static size_t wanted_ring_size(const struct plan *plan)
 }
 
 bool perf_sampler_start(struct perf_sampler *perf, const struct sampler_operations *operations,
-                        const struct sampler_setting *setting, struct error *error)
+                        const struct sampler_setting *setting, bool has_delays, struct error *error)
 {
     perf->setting = *setting;
     if (!attributes_negotiate(setting->plan, &perf->attr, error))
         return false;
-    perf->rings = ring_set_new(&perf->attr, wanted_ring_size(setting->plan), error);
+    if (has_delays)
+        perf->attr.sample_type |= PERF_SAMPLE_RAW;
+    perf->rings = ring_set_new(&perf->attr, wanted_ring_size(setting), error);
     if (!perf->rings)
         return false;
 
@@ -58,22 +61,26 @@ void perf_sampler_release(struct perf_sampler *perf)
     free(perf->throttled_since);
 }
 
-bool perf_sampler_add_event(struct perf_sampler *perf, pid_t tid, size_t place, int filter)
+int perf_sampler_add_event(struct perf_sampler *perf, const struct perf_event_attr *attr, pid_t tid,
+                           size_t place, int filter)
 {
-    int cpu = ring_set_cpus(perf->rings)->items[place];
-    struct perf_event_attr attr;
-
-    if (!attributes_on_cpu(perf->setting.plan, &perf->attr, cpu, &attr))
-        return true;
-
-    AUTO_CLOSE int event = perf_open(&attr, tid, cpu, -1);
+    AUTO_CLOSE int event = perf_open(attr, tid, ring_set_cpus(perf->rings)->items[place], -1);
 
     if (event < 0 || !ring_set_connect(perf->rings, place, event) ||
         (filter >= 0 && ioctl(event, PERF_EVENT_IOC_SET_BPF, filter) != 0) ||
         ioctl(event, PERF_EVENT_IOC_ENABLE, 0) != 0)
-        return false;
-    ARRAY_PUSH(&perf->events, take_descriptor(&event));
-    return true;
+        return -1;
+    ARRAY_PUSH(&perf->events, event);
+    return take_descriptor(&event);
+}
+
+bool perf_sampler_add_planned(struct perf_sampler *perf, pid_t tid, size_t place, int filter)
+{
+    int cpu = ring_set_cpus(perf->rings)->items[place];
+    struct perf_event_attr attr;
+
+    return !attributes_on_cpu(perf->setting.plan, &perf->attr, cpu, &attr) ||
+           perf_sampler_add_event(perf, &attr, tid, place, filter) >= 0;
 }
 
 static uint64_t losses_of(const struct perf_sampler *perf, int event)
@@ -121,6 +128,18 @@ static const struct snapshot *user_part(const struct record *record, struct thre
     return record->sample.has_user ? user : NULL;
 }
 
+/* Every tick that fell due while the vCPU stood still is stolen, also those that never came. */
+static void take_late_tick(struct perf_sampler *perf, struct sample sample, int64_t late)
+{
+    if (late >= SHORTEST_PAUSE) {
+        perf->sampler.standstill = MAX(perf->sampler.standstill, late);
+        return;
+    }
+    sample.kind = VIRTPROF__KIND__KIND_STOLEN;
+    sample.weight = (late / perf->tick_period + 1) * perf->tick_period;
+    batcher_add(perf->setting.batcher, &sample);
+}
+
 static void take_sample(struct perf_sampler *perf, size_t place, const struct record *record,
                         int64_t time)
 {
@@ -141,7 +160,14 @@ static void take_sample(struct perf_sampler *perf, size_t place, const struct re
                             user_part(record, thread)),
     };
 
-    batcher_add(setting->batcher, &sample);
+    const struct delays *delays = &record->sample.delays;
+
+    if (delays->late)
+        take_late_tick(perf, sample, (int64_t)delays->late);
+    else if (delays->blocked || delays->runnable)
+        waits_add_report(setting->waits, sample, delays);
+    else
+        batcher_add(setting->batcher, &sample);
 }
 
 static void take_mapping(struct perf_sampler *perf, const struct record *record)

@@ -66,22 +66,24 @@ static void set_rate(struct plan *plan, const struct plan_request *request,
 {
     const struct sampling_options *options = &request->options;
     uint32_t frequency = options->frequency;
+    uint64_t period = (uint64_t)((double)options->period * request->slowdown);
     uint64_t per_second = plan->event.is_clock    ? SECOND
                           : plan->event.is_cycles ? machine->cycles_per_second
                                                   : 0;
 
     if (!frequency)
         frequency = MIN(request->default_frequency, request->highest_frequency);
+    frequency = MAX((uint32_t)(frequency / request->slowdown), 1);
     plan->weighs_time = per_second != 0;
     if (!plan->weighs_time) {
-        plan->period = options->period;
-        plan->frequency = options->period ? 0 : frequency;
-        plan->weight = MAX(options->period, 1);
+        plan->period = period;
+        plan->frequency = period ? 0 : frequency;
+        plan->weight = MAX(period, 1);
         return;
     }
-    plan->period = options->period ? options->period : MAX(per_second / frequency, 1);
-    plan->weight = options->period ? (uint64_t)((double)plan->period * SECOND / per_second)
-                                   : (uint64_t)SECOND / frequency;
+    plan->period = period ? period : MAX(per_second / frequency, 1);
+    plan->weight = period ? (uint64_t)((double)plan->period * SECOND / per_second)
+                          : (uint64_t)SECOND / frequency;
     plan->weight = MAX(plan->weight, 1);
 }
 

@@ -30,6 +30,7 @@ struct plan_request {
     uint32_t default_frequency;
     uint32_t highest_frequency; /* that the kernel allows */
     bool is_continuous;
+    double slowdown; /* 1, or what the period is multiplied by to keep to a limit on overhead */
 };
 
 /* Refuses options that contradict each other or name no event. Looks at no machine. */

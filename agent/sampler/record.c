@@ -47,6 +47,21 @@ static void read_chain(struct cursor *cursor, struct record *record)
     user->chain = chain_part(chain, length, PERF_CONTEXT_USER, &user->chain_length);
 }
 
+static void read_delays(struct cursor *cursor, struct record *record)
+{
+    struct delays *delays = &record->sample.delays;
+    struct kernel_chain *kernel = &record->sample.kernel;
+    struct cursor raw = cursor_slice(cursor, cursor_u32(cursor));
+    const void *bytes = cursor_take(&raw, sizeof(*delays));
+
+    if (bytes)
+        memcpy(delays, bytes, sizeof(*delays));
+    if (delays->own_frames < kernel->length) {
+        kernel->addresses += delays->own_frames;
+        kernel->length -= delays->own_frames;
+    }
+}
+
 /* Returns whether there were any: a kernel thread has none. */
 static bool read_registers(struct cursor *cursor, struct snapshot *user)
 {
@@ -83,6 +98,8 @@ static void read_sample(struct cursor *cursor, uint64_t sample_type, struct reco
     if (sample_type & PERF_SAMPLE_PERIOD)
         record->sample.period = cursor_u64(cursor);
     read_chain(cursor, record);
+    if (sample_type & PERF_SAMPLE_RAW)
+        read_delays(cursor, record);
     if (sample_type & PERF_SAMPLE_REGS_USER) {
         record->sample.has_user = read_registers(cursor, user);
         read_stack(cursor, user);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "agent/batch/stack.h"
+#include "agent/sampler/filter_settings.h"
 #include "agent/target/process_table.h"
 #include "common/buffer.h"
 
@@ -22,6 +23,7 @@ struct record {
         struct {
             uint64_t period; /* or 0 if it was not asked for */
             struct kernel_chain kernel;
+            struct delays delays; /* all zeros, unless a BPF program wrote the sample */
             bool has_user;
             struct snapshot user;
         } sample;

@@ -3,6 +3,7 @@
 
 #include "agent/batch/batcher.h"
 #include "agent/sampler/plan.h"
+#include "agent/waits/waits.h"
 
 /* What a sampler works with. All of it outlives the sampler. */
 struct sampler_setting {
@@ -12,6 +13,7 @@ struct sampler_setting {
     struct process_table *processes;
     struct stack_walker *walker;
     struct batcher *batcher;
+    struct waits *waits; /* NULL unless off-CPU time is wanted */
 };
 
 /* The head of each sampler's own struct. */
@@ -21,7 +23,9 @@ struct sampler {
     int64_t drain_every; /* and otherwise, how often one is due */
     bool is_user_only;
     bool sees_stolen;
+    bool reports_waits;
     bool is_told_of_every_exec; /* so new targets need not be looked for */
+    int64_t standstill; /* set once it has seen the guest stand still for too long to be theft */
 };
 
 struct sampler_operations {

@@ -38,25 +38,34 @@ static char *controller_among(char *options)
     return NULL;
 }
 
-/* A line is: ID PARENT DEVICE ROOT MOUNT_POINT OPTIONS... - TYPE SOURCE SUPER_OPTIONS */
-static void try_mount(char *line, const char *path, struct cgroup *group)
+struct mount {
+    const char *root; /* the group at the mount point, with no slash at the end */
+    const char *point;
+    char *controllers; /* among other options; NULL for version 2 */
+};
+
+/* Takes lines up to a cgroup's: ID PARENT DEVICE ROOT POINT OPTIONS... - TYPE SOURCE OPTIONS */
+static bool next_mount(char **lines, struct mount *mount)
 {
-    char *head[5], *tail = strstr(line, " - ");
+    for (char *line; (line = strsep(lines, "\n"));) {
+        char *head[5], *tail = strstr(line, " - cgroup");
 
-    if (!tail)
-        return;
-    tail += strlen(" - ");
-    TABLE_EACH (field, head)
-        *field = strsep(&line, " ");
+        if (!tail)
+            continue;
+        tail += strlen(" - ");
+        TABLE_EACH (field, head)
+            *field = strsep(&line, " ");
 
-    const char *type = strsep(&tail, " "), *rest = head[4] ? below(head[4], path) : NULL;
+        bool is_version_2 = text_equal(strsep(&tail, " "), "cgroup2");
 
-    strsep(&tail, " ");
-    if (!rest || !tail || !text_starts_with(type, "cgroup"))
-        return;
-    cgroup_release(group);
-    group->controller = text_equal(type, "cgroup2") ? text_copy("") : controller_among(tail);
-    group->path = text_format("%s%s", text_equal(head[3], "/") ? "" : head[3], rest);
+        strsep(&tail, " ");
+        if (!head[4] || !tail)
+            continue;
+        *mount = (struct mount){text_equal(head[3], "/") ? "" : head[3], head[4],
+                                is_version_2 ? NULL : tail};
+        return true;
+    }
+    return false;
 }
 
 struct cgroup cgroup_parse(const char *typed, const char *mounts)
@@ -70,9 +79,17 @@ struct cgroup cgroup_parse(const char *typed, const char *mounts)
     /* /sys/fs/cgroup/cpu is often a link to cpu,cpuacct. */
     AUTO_FREE char *real = realpath(typed, NULL);
     struct cgroup group = {.path = text_copy(path)};
+    struct mount mount;
 
-    for (char *rest = lines, *line; (line = strsep(&rest, "\n"));)
-        try_mount(line, real ? real : path, &group);
+    for (char *rest = lines; next_mount(&rest, &mount);) {
+        const char *inside = below(mount.point, real ? real : path);
+
+        if (!inside)
+            continue;
+        cgroup_release(&group);
+        group.controller = mount.controllers ? controller_among(mount.controllers) : text_copy("");
+        group.path = text_format("%s%s", mount.root, inside);
+    }
     return group;
 }
 
@@ -105,6 +122,38 @@ bool cgroup_holds(const struct cgroup *group, const char *membership)
             below(group->path, path))
             return true;
     return false;
+}
+
+/* `controller` is NULL for version 2. */
+static char *folder_of(const char *controller, const char *path, const char *mounts)
+{
+    AUTO_FREE char *lines = text_copy(mounts);
+    struct mount mount;
+
+    for (char *rest = lines; next_mount(&rest, &mount);) {
+        const char *inside = below(mount.root, text_equal(path, "/") ? "" : path);
+
+        if (inside && (controller ? mount.controllers && has_word(mount.controllers, controller)
+                                  : !mount.controllers))
+            return text_format("%s%s", mount.point, inside);
+    }
+    return NULL;
+}
+
+char *cgroup_folder(const char *controller, const char *membership, const char *mounts)
+{
+    AUTO_FREE char *copy = text_copy(membership);
+    const char *controllers, *unified = NULL;
+    char *lines = copy;
+
+    /* A controller that no version 1 hierarchy has taken belongs to version 2. */
+    for (const char *path; (path = next_path(&lines, &controllers));) {
+        if (has_word(controllers, controller))
+            return folder_of(controller, path, mounts);
+        if (!*controllers)
+            unified = path;
+    }
+    return unified ? folder_of(NULL, unified, mounts) : NULL;
 }
 
 bool unit_holds(const char *unit, const char *membership)

@@ -20,5 +20,7 @@ void cgroup_release(struct cgroup *group);
 
 /* `membership` is the text of /proc/PID/cgroup. */
 bool cgroup_holds(const struct cgroup *group, const char *membership);
+/* The folder of the group that holds a process under `controller`; NULL if none is mounted. */
+char *cgroup_folder(const char *controller, const char *membership, const char *mounts);
 /* `unit` may be a shell pattern, and ".service" may be left off. */
 bool unit_holds(const char *unit, const char *membership);

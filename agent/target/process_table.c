@@ -292,16 +292,16 @@ struct thread *process_table_thread(struct process_table *table, pid_t pid, pid_
 }
 
 /* For a process that is known from a record alone, and may be gone already. Takes `space`. */
-static struct process *add_told_of(struct process_table *table, pid_t pid, const char *name,
-                                   struct address_space *space, bool is_born, int64_t time)
+static struct thread *add_told_of(struct process_table *table, pid_t pid, const char *name,
+                                  struct address_space *space, bool is_born, int64_t time)
 {
     struct process *process = add_process(table, pid, name, space, time);
+    struct thread *thread = start_thread(table, process, pid, name);
     struct error error;
 
-    start_thread(table, process, pid, name);
     if (!table->watcher.attach(table->watcher.context, pid, is_born, &error) && error.code != ESRCH)
         process_table_refuse(table, pid, &error);
-    return process;
+    return thread;
 }
 
 void process_table_forked(struct process_table *table, struct task_id parent, struct task_id child,
@@ -320,13 +320,18 @@ void process_table_forked(struct process_table *table, struct task_id parent, st
 
     if (child.pid <= 0)
         return; /* outside our PID namespace */
+
+    struct thread *born = NULL;
+
     if (forker && is_thread)
-        start_thread(table, forker->process, child.tid, forker->name);
+        born = start_thread(table, forker->process, child.tid, forker->name);
     else if (forker && parent.pid != getpid())
-        add_told_of(table, child.pid, forker->name,
-                    address_space_fork(forker->process->space, child.pid), true, time);
+        born = add_told_of(table, child.pid, forker->name,
+                           address_space_fork(forker->process->space, child.pid), true, time);
     else if (!is_thread && table->selection->all)
         try_adopting(table, child.pid);
+    if (born && !born->account.since) /* its clocks start at zero */
+        born->account = (struct thread_account){.knows_delay = true, .since = time};
 }
 
 /* A process that is no target may become one by its new name, or have entered a cgroup since. */
@@ -346,7 +351,7 @@ static void consider_stranger(struct process_table *table, pid_t pid, const char
 
     /* Records of all its mappings follow, so nothing is needed from /proc. */
     struct process *process =
-        add_told_of(table, pid, name, address_space_new(table->modules, pid), false, time);
+        add_told_of(table, pid, name, address_space_new(table->modules, pid), false, time)->process;
 
     process->is_in_exec = true;
     if (task_read_status(pid, pid, &status))
@@ -375,7 +380,9 @@ void process_table_named(struct process_table *table, struct task_id task, const
         return;
     }
     /* Whichever thread called exec is now the main one, and the only one. */
-    end_threads(table, process, time);
+    MAP_EACH (entry, &process->threads)
+        if (entry->key != (uint64_t)task.pid)
+            end_thread(table, entry->value, time);
     start_thread(table, process, task.pid, name);
     address_space_free(process->space);
     process->space = address_space_new(table->modules, task.pid);

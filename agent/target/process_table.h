@@ -11,12 +11,27 @@
 
 struct process;
 
+/* How much of a thread's time has been told so far. */
+struct thread_account {
+    /* For the guest's clocks. */
+    bool was_sampled, knows_delay;
+    int64_t delay;
+
+    /* For off-CPU time. */
+    int64_t since;                /* 0 until the account is opened */
+    struct task_schedule settled; /* its clocks then */
+    int64_t blocked, runnable;
+    int64_t last_look, looked_at; /* when it was last found asleep, and that wait's length then */
+    uint64_t turns_at_look;
+};
+
 struct thread {
     struct process *process;
     pid_t tid;
     char name[TASK_NAME_SIZE];
     int64_t ended;  /* or 0 */
     void *attached; /* the sampler's; freed with the thread */
+    struct thread_account account;
 };
 
 struct process {
@@ -50,6 +65,12 @@ struct process_table {
     struct map refused; /* PID to start time: what is not worth trying again */
     uint64_t refusal_count;
 };
+
+/* Points `item` at each thread of each process in turn. `break` acts as `continue`. */
+#define THREAD_EACH(item, table)                                          \
+    MAP_EACH (process_, &(table)->processes)                              \
+        MAP_EACH (thread_, &((struct process *)process_->value)->threads) \
+            for (struct thread * (item) = thread_->value; (item); (item) = NULL)
 
 void process_table_release(struct process_table *table);
 

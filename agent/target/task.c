@@ -64,6 +64,19 @@ pid_t task_process_of(pid_t tid)
     return line ? (pid_t)strtol(line + strlen("\nTgid:"), NULL, 10) : 0;
 }
 
+bool task_read_schedule(pid_t pid, pid_t tid, struct task_schedule *schedule)
+{
+    AUTO_FREE char *text = file_read_text(KIB, "/proc/%d/task/%d/schedstat", pid, tid);
+    char *at = text;
+
+    if (!text)
+        return false;
+    schedule->run = strtoll(at, &at, 10);
+    schedule->delay = strtoll(at, &at, 10);
+    schedule->turns = strtoull(at, &at, 10);
+    return true;
+}
+
 int64_t task_cpu_time(pid_t pid, bool is_user_only)
 {
     /* The kernel's encoding of a process's clocks. The C library offers only the second. */

@@ -22,6 +22,13 @@ bool task_has_ended(const struct task_status *status);
 bool task_read_live_process(pid_t pid, struct task_status *status);
 /* The process that a thread belongs to, or 0 if it has gone. */
 pid_t task_process_of(pid_t tid);
+/* The scheduler's clocks of a thread, in nanoseconds. They lag while it runs or is runnable. */
+struct task_schedule {
+    int64_t run, delay;
+    uint64_t turns; /* how often it has been given a CPU */
+};
+
+bool task_read_schedule(pid_t pid, pid_t tid, struct task_schedule *schedule);
 /* A whole process's, in nanoseconds; 0 if it has gone. */
 int64_t task_cpu_time(pid_t pid, bool is_user_only);
 

@@ -29,7 +29,7 @@ def machine_arguments(arch, cpu, pmu, pauth):
     # The architected algorithm for pointer authentication is very slow to emulate.
     cpu = cpu or ("max,pauth-impdef=on,sve=off" if pauth else "neoverse-n1")
     # Instructions are counted only when each takes a fixed time.
-    counting = ["-icount", "shift=2"] if pmu else []
+    counting = ["-icount", "shift=2", "-rtc", "clock=vm"] if pmu else []
     return ["qemu-system-aarch64", "-M", "virt", "-cpu", f"{cpu},pmu={'on' if pmu else 'off'}",
             *counting]
 
