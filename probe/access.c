@@ -30,7 +30,7 @@ const struct capability access_capabilities[] = {
 };
 
 /* getpwuid() would load NSS modules, which a static program cannot. */
-static struct identity identify(uid_t uid)
+struct identity access_identify(uid_t uid)
 {
     struct identity identity = {.uid = uid};
     FILE *users = fopen("/etc/passwd", "re");
@@ -111,7 +111,7 @@ void access_gather(struct access *access)
     getrlimit(RLIMIT_MEMLOCK, &locked);
     getrlimit(RLIMIT_NOFILE, &descriptors);
     *access = (struct access){
-        .user = identify(geteuid()),
+        .user = access_identify(geteuid()),
         .gid = getegid(),
         .capabilities = strtoull(field(status, "CapEff"), NULL, 16),
         .in_user_namespace = uid_map && !strstr(uid_map, " 4294967295"),
@@ -171,7 +171,7 @@ void subject_gather(pid_t pid, struct subject *subject)
     if (!status)
         return;
     read_name(pid, subject->name, sizeof(subject->name));
-    subject->owner = identify(read_ids(field(status, "Uid"), &subject->has_mixed_ids));
+    subject->owner = access_identify(read_ids(field(status, "Uid"), &subject->has_mixed_ids));
     subject->gid = read_ids(field(status, "Gid"), &subject->has_mixed_ids);
     /* A process whose first thread has left shows as a zombie while the others run. */
     subject->is_zombie =

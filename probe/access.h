@@ -32,6 +32,7 @@ extern const struct capability {
     unsigned number;
 } access_capabilities[6];
 
+struct identity access_identify(uid_t uid);
 void access_gather(struct access *access);
 /* Whether a capability holds for the whole machine. */
 bool access_has(const struct access *access, unsigned capability);

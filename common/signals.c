@@ -1,0 +1,36 @@
+#include "common/signals.h"
+
+#include "common/base.h"
+
+#include <signal.h>
+#include <sys/signalfd.h>
+
+static sigset_t hold_back(void)
+{
+    struct sigaction on_hangup;
+    sigset_t stops;
+
+    sigemptyset(&stops);
+    sigaddset(&stops, SIGINT);
+    sigaddset(&stops, SIGTERM);
+    if (sigaction(SIGHUP, NULL, &on_hangup) == 0 && on_hangup.sa_handler != SIG_IGN)
+        sigaddset(&stops, SIGHUP);
+    pthread_sigmask(SIG_BLOCK, &stops, NULL);
+    return stops;
+}
+
+int signals_catch(void)
+{
+    sigset_t stops = hold_back();
+
+    return signalfd(-1, &stops, SFD_CLOEXEC | SFD_NONBLOCK);
+}
+
+int signals_catch_interrupt(void)
+{
+    sigset_t stops = hold_back();
+
+    sigdelset(&stops, SIGTERM);
+    sigdelset(&stops, SIGHUP);
+    return signalfd(-1, &stops, SFD_CLOEXEC | SFD_NONBLOCK);
+}

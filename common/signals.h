@@ -1,0 +1,10 @@
+/* The signals that ask a command to stop. */
+#pragma once
+
+/*
+ * Holds back SIGINT, SIGTERM and SIGHUP, in this thread and those that it starts. Returns a
+ * descriptor that is readable once one has come, or -1. Under nohup, SIGHUP stays ignored.
+ */
+int signals_catch(void);
+/* The same, but the descriptor tells only of SIGINT. */
+int signals_catch_interrupt(void);
