@@ -63,8 +63,12 @@ say = $(if $(V),,@printf '  %-6s %s\n' $(1) $@;) mkdir -p $(@D);
 .PHONY: all install uninstall clean
 all: $(BUILD)/virtprof $(BUILD)/virtprof-agent
 
+# glibc warns that dlopen() and getaddrinfo() can load libraries. The agent sees to it that they
+# never do (proto/tls.c, proto/transport.c), so those warnings are left out.
 $(BUILD)/virtprof-agent: $(call objects_of,agent/commands/main.c) $(BUILD)/agent.a
-	$(call say,LINK) $(CC) $(ALL_LDFLAGS) $(AGENT_LINKING) -o $@ $^ $(AGENT_LIBS)
+	$(call say,LINK) $(CC) $(ALL_LDFLAGS) $(AGENT_LINKING) -o $@ $^ $(AGENT_LIBS) 2>$@.log \
+	    || { cat $@.log >&2; exit 1; }
+	@sed '/: in function /N; /in statically linked applications/d' $@.log >&2; $(RM) $@.log
 
 $(BUILD)/virtprof: $(call objects_of,host/commands/main.c) $(BUILD)/host.a $(BUILD)/agent.a
 	$(call say,LINK) $(CC) $(ALL_LDFLAGS) -o $@ $^ $(HOST_LIBS)

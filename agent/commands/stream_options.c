@@ -1,0 +1,157 @@
+#include "agent/commands/stream_options.h"
+
+#include "agent/commands/shared_options.h"
+#include "common/clock.h"
+#include "common/file.h"
+#include "common/parse.h"
+#include "common/size.h"
+#include "common/text.h"
+#include "proto/token.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <unistd.h>
+
+#define DEFAULT_FREQUENCY 99
+#define DEFAULT_INTERVAL (10 * SECOND)
+#define SHORTEST_INTERVAL (10 * MILLISECOND)
+#define LONGEST_INTERVAL (10 * MINUTE)
+#define DEFAULT_BACKLOG (64 * MIB)
+#define OWN_LABEL_LIMIT 24 /* leaves room for a collector's */
+#define LABEL_SIZE_LIMIT 128
+#define TOKEN_VARIABLE "VIRTPROF_TOKEN"
+
+static bool option_address(void *field, const char *text, struct error *error)
+{
+    return address_parse(text, field, error);
+}
+
+static bool option_interval(void *field, const char *text, struct error *error)
+{
+    int64_t *interval = field;
+
+    return parse_duration(text, interval, error) &&
+           ((*interval >= SHORTEST_INTERVAL && *interval <= LONGEST_INTERVAL) ||
+            error_usage(error, "'%s' is not between 10ms and 10m", text));
+}
+
+static bool option_label(void *field, const char *text, struct error *error)
+{
+    string_list *labels = field;
+    int key_size = (int)strcspn(text, "=");
+
+    if (!key_size || !text[key_size])
+        return error_usage(error, "'%s' is not of the form KEY=VALUE", text);
+    if (strlen(text) > LABEL_SIZE_LIMIT || labels->count == OWN_LABEL_LIMIT)
+        return error_usage(error, "there can be %d labels, of up to %d bytes each", OWN_LABEL_LIMIT,
+                           LABEL_SIZE_LIMIT);
+    ARRAY_EACH (earlier, labels)
+        if (strncmp(*earlier, text, key_size + 1) == 0)
+            return error_usage(error, "'%.*s' already has a value", key_size, text);
+    ARRAY_PUSH(labels, text);
+    return true;
+}
+
+static bool option_percent(void *field, const char *text, struct error *error)
+{
+    char *end;
+    double percent = strtod(text, &end);
+
+    if ((*end && !text_equal(end, "%")) || !(percent > 0 && percent <= 100))
+        return error_usage(error, "'%s' is not a percentage above 0 and up to 100", text);
+    *(double *)field = percent;
+    return true;
+}
+
+#define FIELD(name) offsetof(struct stream_settings, name)
+
+static const struct option_spec stream_options[] = {
+    {"to", 0, "ADDRESS", option_address, FIELD(address),
+     "the collector: serial[:NAME], vsock:[CID:]PORT, tls:HOST:PORT or unix:PATH", NULL},
+    {"token-file", 0, "FILE", option_text, FIELD(token_path),
+     "holds the token that TLS needs (default: the token in $" TOKEN_VARIABLE ")", NULL},
+    {"duration", 'd', "TIME", option_duration, FIELD(agent.duration), "stop after this long", NULL},
+    {"interval", 0, "TIME", option_interval, FIELD(agent.interval),
+     "send a batch this often (default: 10s)", NULL},
+    {"label", 0, "KEY=VALUE", option_label, FIELD(agent.labels),
+     "for reports to filter and group by; can be repeated", NULL},
+    {"allow-control", 0, NULL, option_flag, FIELD(allows_control),
+     "let the collector's host list processes and record them", NULL},
+    {"max-overhead", 0, "PERCENT", option_percent, FIELD(agent.max_overhead),
+     "of one CPU; past it, the rate is lowered (default: no limit)", NULL},
+    {"backlog", 0, "SIZE", option_size, FIELD(backlog_limit),
+     "memory for samples that are not yet acknowledged (default: 64M)", NULL},
+    {"save", 0, "DIR", option_text, FIELD(save_folder),
+     "where to save those at the end (default: the current folder)", NULL},
+    {0},
+};
+
+const struct option_group stream_groups[] = {
+    {"Targets", target_options, FIELD(agent.targets)},
+    {"Sampling", sampling_options, FIELD(agent.sampling)},
+    {"Streaming", stream_options, 0},
+    {0},
+};
+
+bool stream_settings_finish(struct stream_settings *settings, const struct arguments *arguments,
+                            struct error *error)
+{
+    struct agent_options *agent = &settings->agent;
+
+    if (!*settings->address.text) {
+        error_usage(error, "no collector was given");
+        return error_remedy(error, "add --to serial, --to vsock:PORT, --to tls:HOST:PORT or "
+                                   "--to unix:PATH");
+    }
+    if (!targets_finish(&agent->targets, arguments, !settings->allows_control, error)) {
+        AUTO_FREE char *usual = text_copy(error->remedy);
+
+        return error_remedy(error, "%s;\nor --allow-control, to wait until the host asks", usual);
+    }
+    if (settings->save_folder && access(settings->save_folder, W_OK | X_OK) != 0)
+        return error_system(error, errno, "cannot save in %s", settings->save_folder);
+    agent->interval = agent->interval ?: DEFAULT_INTERVAL;
+    agent->default_frequency = DEFAULT_FREQUENCY;
+    agent->is_continuous = true;
+    settings->backlog_limit = settings->backlog_limit ?: DEFAULT_BACKLOG;
+    return true;
+}
+
+/* The file may be a pipe, as from a program that keeps secrets. */
+static bool find_token(const char *path, struct buffer *text, struct error *error)
+{
+    const char *preset = getenv(TOKEN_VARIABLE);
+
+    if (path) {
+        AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
+
+        return (fd >= 0 && file_read_all(fd, 4 * KIB, text)) ||
+               error_system(error, errno, "cannot read a token from %s", path);
+    }
+    if (preset && *preset) {
+        buffer_printf(text, "%s", preset);
+        return true;
+    }
+    error_usage(error, "TLS needs a token");
+    return error_remedy(error, "run 'virtprof token NAME' where the collector runs, and give the "
+                               "result with --token-file or in $" TOKEN_VARIABLE);
+}
+
+char *stream_read_token(const struct stream_settings *settings, struct error *error)
+{
+    bool is_needed = settings->address.transport == TRANSPORT_TLS;
+    AUTO(buffer) struct buffer text = {0};
+    struct token token;
+
+    if (is_needed && !find_token(settings->token_path, &text, error))
+        return NULL;
+    unsetenv(TOKEN_VARIABLE); /* a profiled command has no use for it */
+
+    char *trimmed = text_trim(buffer_text(&text));
+
+    if (!is_needed || token_parse(trimmed, &token, error))
+        return text_copy(trimmed);
+    error_prefix(error, "cannot use %s", settings->token_path ?: "$" TOKEN_VARIABLE);
+    return NULL;
+}

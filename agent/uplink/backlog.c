@@ -1,0 +1,333 @@
+#include "agent/uplink/backlog.h"
+
+#include "common/file.h"
+#include "common/hash.h"
+#include "proto/segment.h"
+
+#include <errno.h>
+#include <string.h>
+
+#define CAUSE_LIMIT 8
+
+struct entry {
+    uint64_t number, segment_start, fingerprint, samples;
+    uint64_t losses[CAUSE_LIMIT];
+    int64_t monotonic_start;
+    int64_t host_start; /* 0 until it is settled */
+    /* NULL if it was dropped after being sent. Only the collector knows whether that is a loss. */
+    uint8_t *frame;
+    size_t frame_size;
+};
+
+struct backlog {
+    uint8_t run_id[RUN_ID_SIZE];
+    struct codec *codec;
+    ARRAY(struct entry) entries; /* in order of number */
+    size_t size, size_limit;
+
+    uint64_t last, acknowledged;
+    uint64_t sent;        /* the last batch given out since backlog_resume() */
+    uint64_t clock_owed;  /* the first batch that may lack its host time */
+    int64_t clock_offset; /* from the monotonic clock to the collector's */
+    int64_t clock_read_at;
+
+    uint64_t untold_losses[CAUSE_LIMIT]; /* go with the next batch that is sent */
+    uint64_t waiting, delivered, dropped;
+
+    /* What backlog_next()'s message points to. */
+    Virtprof__Loss losses[CAUSE_LIMIT], *loss_list[CAUSE_LIMIT];
+};
+
+struct backlog *backlog_new(size_t size_limit, struct error *error)
+{
+    AUTO(backlog) struct backlog *backlog = NEW(struct backlog);
+
+    backlog->size_limit = size_limit;
+    backlog->codec = codec_new();
+    if (file_read_random(backlog->run_id, RUN_ID_SIZE))
+        return TAKE(backlog);
+    error_system(error, errno, "cannot get random bytes for the run's id");
+    return NULL;
+}
+
+void backlog_free(struct backlog *backlog)
+{
+    if (!backlog)
+        return;
+    ARRAY_EACH (entry, &backlog->entries)
+        free(entry->frame);
+    ARRAY_RELEASE(&backlog->entries);
+    codec_free(backlog->codec);
+    free(backlog);
+}
+
+/* The index of the first entry whose number is at least `number`. */
+static size_t index_of(const struct backlog *backlog, uint64_t number)
+{
+    size_t low = 0, high = backlog->entries.count;
+
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+
+        if (backlog->entries.items[middle].number < number)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+static void release_frame(struct backlog *backlog, struct entry *entry)
+{
+    if (entry->frame)
+        backlog->size -= sizeof(*entry) + entry->frame_size;
+    free(TAKE(entry->frame));
+}
+
+/* Removes entries, of which those that are not acknowledged count as lost. */
+static void remove_entries(struct backlog *backlog, size_t from, size_t to)
+{
+    struct entry *entries = backlog->entries.items;
+
+    if (from >= to)
+        return;
+    for (struct entry *entry = entries + from; entry < entries + to; entry++) {
+        release_frame(backlog, entry);
+        if (entry->number <= backlog->acknowledged)
+            continue;
+        for (size_t cause = 0; cause < CAUSE_LIMIT; cause++)
+            backlog->untold_losses[cause] += entry->losses[cause];
+        backlog->untold_losses[VIRTPROF__CAUSE__CAUSE_BACKLOG_FULL] += entry->samples;
+        backlog->waiting -= entry->samples;
+        backlog->dropped += entry->samples;
+    }
+    memmove(entries + from, entries + to, (backlog->entries.count - to) * sizeof(*entries));
+    backlog->entries.count -= to - from;
+}
+
+/* Dropped entries are always at the front. */
+static size_t count_dropped(const struct backlog *backlog)
+{
+    size_t count = 0;
+
+    while (count < backlog->entries.count && !backlog->entries.items[count].frame)
+        count++;
+    return count;
+}
+
+/* The last segment stays even when it is acknowledged, for batches that are yet to be made. */
+static void forget_delivered_segments(struct backlog *backlog)
+{
+    if (!backlog->entries.count)
+        return;
+
+    size_t needed = MIN(index_of(backlog, backlog->acknowledged + 1), backlog->entries.count - 1);
+    const struct entry *entry = &backlog->entries.items[needed];
+
+    remove_entries(backlog, 0, entry->frame ? index_of(backlog, entry->segment_start) : needed);
+}
+
+static bool drop_oldest_segment(struct backlog *backlog)
+{
+    struct entry *entries = backlog->entries.items;
+    size_t from = count_dropped(backlog), to = from;
+
+    while (to < backlog->entries.count && entries[to].segment_start == entries[from].segment_start)
+        to++;
+    if (to == backlog->entries.count)
+        return false;
+    while (from < to && entries[from].number <= backlog->sent)
+        release_frame(backlog, &entries[from++]);
+    remove_entries(backlog, from, to);
+    return true;
+}
+
+/*
+ * A paused or restored VM's monotonic clock stands still, which moves the offset. So a batch takes
+ * its host time from a reading made after it began, which cannot be from before the pause.
+ */
+static void settle_host_times(struct backlog *backlog)
+{
+    for (size_t i = index_of(backlog, backlog->clock_owed); i < backlog->entries.count; i++) {
+        struct entry *entry = &backlog->entries.items[i];
+
+        if (!backlog->clock_read_at || entry->monotonic_start > backlog->clock_read_at)
+            return;
+        entry->host_start = entry->monotonic_start + backlog->clock_offset;
+        backlog->clock_owed = entry->number + 1;
+    }
+}
+
+void backlog_set_clock(struct backlog *backlog, int64_t host_time, int64_t monotonic)
+{
+    backlog->clock_offset = host_time - monotonic;
+    backlog->clock_read_at = monotonic;
+    settle_host_times(backlog);
+}
+
+bool backlog_add(struct backlog *backlog, Virtprof__Batch *batch, struct error *error)
+{
+    Virtprof__Message message = VIRTPROF__MESSAGE__INIT;
+    AUTO(buffer) struct buffer frame = {0};
+
+    message.run_id = backlog_run_id(backlog);
+    message.body_case = VIRTPROF__MESSAGE__BODY_BATCH;
+    message.batch = batch;
+    if (!frame_write(backlog->codec, &message, &frame, error))
+        return false;
+
+    struct entry entry = {
+        .number = batch->number,
+        .segment_start = batch->segment_start,
+        .fingerprint = hash_bytes(frame.bytes, frame.size),
+        .samples = batch_sample_count(batch),
+        .monotonic_start = batch->start_monotonic_ns,
+        .frame = duplicate(frame.bytes, frame.size),
+        .frame_size = frame.size,
+    };
+
+    for (size_t i = 0; i < batch->n_losses; i++) {
+        size_t cause = batch->losses[i]->cause;
+
+        entry.losses[cause < CAUSE_LIMIT ? cause : VIRTPROF__CAUSE__CAUSE_OTHER] +=
+            batch->losses[i]->count;
+    }
+    ARRAY_PUSH(&backlog->entries, entry);
+    backlog->last = entry.number;
+    backlog->size += sizeof(entry) + entry.frame_size;
+    backlog->waiting += entry.samples;
+
+    settle_host_times(backlog);
+    forget_delivered_segments(backlog);
+    while (backlog->size > backlog->size_limit && drop_oldest_segment(backlog))
+        continue;
+    return true;
+}
+
+static void mark_delivered(struct backlog *backlog, uint64_t through_batch)
+{
+    if (through_batch <= backlog->acknowledged)
+        return;
+    for (size_t i = index_of(backlog, backlog->acknowledged + 1);
+         i < backlog->entries.count && backlog->entries.items[i].number <= through_batch; i++) {
+        backlog->waiting -= backlog->entries.items[i].samples;
+        backlog->delivered += backlog->entries.items[i].samples;
+    }
+    backlog->acknowledged = through_batch;
+    forget_delivered_segments(backlog);
+}
+
+void backlog_acknowledge(struct backlog *backlog, uint64_t through_batch)
+{
+    mark_delivered(backlog, MIN(through_batch, backlog->sent));
+}
+
+/* The last batch up to which the collector's history of the run is this agent's. */
+static uint64_t last_shared_batch(const struct backlog *backlog, const Virtprof__Greeting *greeting)
+{
+    uint64_t shared = backlog->acknowledged;
+
+    for (size_t i = 0; i < MIN(greeting->n_stored_batches, greeting->n_stored_fingerprints); i++) {
+        size_t index = index_of(backlog, greeting->stored_batches[i]);
+
+        if (index == backlog->entries.count)
+            break;
+
+        const struct entry *entry = &backlog->entries.items[index];
+
+        if (entry->number != greeting->stored_batches[i])
+            continue;
+        if (entry->fingerprint != greeting->stored_fingerprints[i])
+            break;
+        shared = MAX(shared, entry->number);
+    }
+    return shared;
+}
+
+/* Clones can have the same random numbers to come, but were not greeted in the same nanosecond. */
+static void begin_new_run(struct backlog *backlog)
+{
+    uint64_t id[RUN_ID_SIZE / sizeof(uint64_t)];
+
+    memcpy(id, backlog->run_id, sizeof(id));
+    file_read_random(id, sizeof(id));
+    id[0] ^= hash_number(backlog->clock_offset);
+    memcpy(backlog->run_id, id, sizeof(id));
+}
+
+bool backlog_resume(struct backlog *backlog, const Virtprof__Greeting *greeting)
+{
+    mark_delivered(backlog, last_shared_batch(backlog, greeting));
+    remove_entries(backlog, 0, count_dropped(backlog));
+    backlog->sent = 0;
+    if (greeting->highest_batch <= backlog->acknowledged)
+        return false;
+    begin_new_run(backlog);
+    return true;
+}
+
+static void tell_losses(struct backlog *backlog, struct entry *entry, Virtprof__Batch *batch)
+{
+    batch->losses = backlog->loss_list;
+    batch->n_losses = 0;
+    for (size_t cause = 0; cause < CAUSE_LIMIT; cause++) {
+        Virtprof__Loss *loss = &backlog->losses[cause];
+
+        entry->losses[cause] += backlog->untold_losses[cause];
+        backlog->untold_losses[cause] = 0;
+        virtprof__loss__init(loss);
+        loss->cause = cause;
+        loss->count = entry->losses[cause];
+        if (loss->count)
+            batch->losses[batch->n_losses++] = loss;
+    }
+}
+
+Virtprof__Message *backlog_next(struct backlog *backlog)
+{
+    struct error error;
+
+    if (backlog_is_all_sent(backlog))
+        return NULL;
+
+    struct entry *entry = &backlog->entries.items[index_of(backlog, backlog->sent + 1)];
+    Virtprof__Message *message =
+        must_have(frame_read(backlog->codec, entry->frame, entry->frame_size, &error).message);
+    Virtprof__Batch *batch = message->batch;
+
+    backlog->sent = entry->number;
+    message->run_id = backlog_run_id(backlog);
+    message->fingerprint = entry->fingerprint;
+    message->host_start_ns = entry->host_start;
+    if (!entry->host_start && backlog->clock_read_at)
+        message->host_start_ns = entry->monotonic_start + backlog->clock_offset;
+
+    message->dictionary_only = entry->number <= backlog->acknowledged;
+    if (message->dictionary_only)
+        batch->n_tracks = batch->n_losses = batch->n_notes = batch->duration_ns = 0;
+    else
+        tell_losses(backlog, entry, batch);
+    return message;
+}
+
+size_t backlog_in_flight(const struct backlog *backlog)
+{
+    return index_of(backlog, MAX(backlog->sent, backlog->acknowledged) + 1) -
+           index_of(backlog, backlog->acknowledged + 1);
+}
+
+bool backlog_is_all_sent(const struct backlog *backlog)
+{
+    return backlog->sent == backlog->last;
+}
+
+ProtobufCBinaryData backlog_run_id(struct backlog *backlog)
+{
+    return (ProtobufCBinaryData){RUN_ID_SIZE, backlog->run_id};
+}
+
+struct backlog_totals backlog_totals(const struct backlog *backlog)
+{
+    return (struct backlog_totals){backlog->acknowledged + 1, backlog->last, backlog->waiting,
+                                   backlog->delivered, backlog->dropped};
+}

@@ -1,0 +1,414 @@
+#include "agent/uplink/uplink.h"
+
+#include "agent/uplink/conversation.h"
+#include "common/clock.h"
+#include "common/file.h"
+#include "common/hash.h"
+#include "common/log.h"
+#include "common/text.h"
+#include "proto/transport.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <pthread.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/eventfd.h>
+
+#define FIRST_DELAY (50 * MILLISECOND)
+#define LONGEST_DELAY (10 * SECOND)
+#define LONGEST_FINAL_DELAY (500 * MILLISECOND) /* once the run is over */
+#define LEAST_PATIENCE SECOND
+#define USUAL_PATIENCE_LIMIT (20 * SECOND)
+#define FINAL_PATIENCE (2 * SECOND)
+#define PATIENCE_DOUBLINGS 2
+#define REPEAT_WARNING_AFTER (10 * MINUTE)
+#define ASSET_TAG_PATH "/sys/class/dmi/id/board_asset_tag"
+
+enum stage {
+    STAGE_SAMPLING,
+    STAGE_ENDING,
+    STAGE_STOPPING,
+};
+
+struct uplink {
+    struct uplink_options options;
+    struct token token;
+    SSL_CTX *tls;
+    Virtprof__Hello hello;
+    char *asset_tag;
+    struct errands *errands; /* NULL unless control is allowed */
+
+    pthread_t thread;
+    bool has_thread;
+    int has_more_to_send, stage_changed, thread_ended; /* eventfds */
+
+    /* The thread holds the lock except while it waits. */
+    pthread_mutex_t lock;
+    struct backlog *backlog;
+    enum stage stage;
+    bool has_warned_of_drops;
+
+    /* The thread's, until it is joined. */
+    enum stage stage_seen;
+    unsigned failures, silences; /* in a row */
+    char *guest;
+    struct error trouble;
+    int64_t warned_at; /* of `trouble`; 0 while all is well */
+    bool is_refused;
+};
+
+static void clear_event(int fd)
+{
+    eventfd_t count;
+
+    eventfd_read(fd, &count);
+}
+
+/* When the run ends, what went wrong before is forgotten, so that the next try comes at once. */
+static bool notice_stage(struct uplink *uplink)
+{
+    if (uplink->stage_seen == uplink->stage)
+        return false;
+    clear_event(uplink->stage_changed);
+    uplink->stage_seen = uplink->stage;
+    uplink->failures = uplink->silences = 0;
+    return true;
+}
+
+static void wait_for(struct uplink *uplink, int fd, short events, int64_t deadline)
+{
+    struct pollfd waits[] = {
+        {fd, events, 0},
+        {uplink->has_more_to_send, POLLIN, 0},
+        {uplink->stage_changed, POLLIN, 0},
+    };
+
+    pthread_mutex_unlock(&uplink->lock);
+    poll(waits, LENGTH(waits), clock_timeout_until(deadline));
+    pthread_mutex_lock(&uplink->lock);
+    if (waits[1].revents)
+        clear_event(uplink->has_more_to_send);
+}
+
+/* It grows with each silence, or a collector that is merely slow would never be heard. */
+static int64_t patience(const struct uplink *uplink)
+{
+    int64_t most = uplink->stage == STAGE_SAMPLING ? USUAL_PATIENCE_LIMIT : FINAL_PATIENCE;
+    /* A little over the interval, so that acknowledgements alone keep a link alive. */
+    int64_t usual = MAX(uplink->options.interval / 2 * 3, LEAST_PATIENCE);
+
+    return MIN(usual, most) << MIN(uplink->silences, PATIENCE_DOUBLINGS);
+}
+
+static void announce(struct uplink *uplink, const char *guest)
+{
+    if (!uplink->guest || uplink->warned_at)
+        log_note("%s to %s as %s", uplink->guest ? "back, streaming" : "connected",
+                 uplink->options.address.text, guest);
+    free(uplink->guest);
+    uplink->guest = text_copy(guest);
+    uplink->silences = 0;
+    uplink->warned_at = 0;
+}
+
+static int connect_unlocked(struct uplink *uplink, struct error *error)
+{
+    int64_t time_allowed = patience(uplink);
+
+    pthread_mutex_unlock(&uplink->lock);
+
+    int fd =
+        transport_connect(&uplink->options.address, time_allowed, uplink->stage_changed, error);
+
+    pthread_mutex_lock(&uplink->lock);
+    return fd;
+}
+
+static bool has_batches_waiting(const struct uplink *uplink)
+{
+    struct backlog_totals totals = backlog_totals(uplink->backlog);
+
+    return totals.first_batch <= totals.last_batch;
+}
+
+/* True once there is nothing more to do. */
+static bool converse(struct uplink *uplink, struct error *error)
+{
+    int fd = connect_unlocked(uplink, error);
+
+    if (fd < 0)
+        return false;
+
+    AUTO(conversation)
+    struct conversation *conversation =
+        conversation_new(wire_new(fd, uplink->tls), uplink->backlog, uplink->errands,
+                         &uplink->hello, patience(uplink));
+    uint64_t first_waiting = backlog_totals(uplink->backlog).first_batch;
+    bool is_announced = false;
+
+    for (; uplink->stage != STAGE_STOPPING; notice_stage(uplink)) {
+        if (uplink->stage == STAGE_ENDING)
+            conversation_end_run(conversation, patience(uplink));
+        if (!conversation_advance(conversation, error))
+            return false;
+
+        const char *guest = conversation_guest(conversation);
+        /* A collector with a full disk still greets, so a greeting alone proves little. */
+        bool is_working = guest && (backlog_totals(uplink->backlog).first_batch > first_waiting ||
+                                    !has_batches_waiting(uplink));
+
+        if (!is_announced && (is_working || (guest && !uplink->guest))) {
+            announce(uplink, guest);
+            is_announced = true;
+        }
+        if (is_working)
+            uplink->failures = 0;
+        if (conversation_is_done(conversation))
+            break;
+        wait_for(uplink, fd, conversation_events(conversation),
+                 conversation_deadline(conversation));
+    }
+    return true;
+}
+
+static void warn(struct uplink *uplink, const struct error *error)
+{
+    int64_t now = clock_monotonic();
+    struct error shown = *error;
+
+    if (uplink->warned_at && text_equal(error->message, uplink->trouble.message) &&
+        now - uplink->warned_at < REPEAT_WARNING_AFTER)
+        return;
+    uplink->trouble = *error;
+    uplink->warned_at = now;
+    error_prefix(&shown, "%s is out of reach, so samples are kept for later",
+                 uplink->options.address.text);
+    log_setback(&shown);
+}
+
+/* The jitter keeps a restarted collector from meeting all of its agents at once. */
+static void back_off(struct uplink *uplink)
+{
+    int64_t longest = uplink->stage == STAGE_SAMPLING ? LONGEST_DELAY : LONGEST_FINAL_DELAY;
+    int64_t delay = MIN(FIRST_DELAY << MIN(uplink->failures, 16), longest);
+    int64_t now = clock_monotonic();
+    int64_t deadline = now + delay - (int64_t)(hash_number(now) % (delay / 2));
+
+    uplink->failures++;
+    while (!notice_stage(uplink) && clock_monotonic() < deadline)
+        wait_for(uplink, -1, 0, deadline);
+}
+
+/* Anyone can show a wrong certificate, so that ends only a stream that has never got through. */
+static bool is_for_good(const struct uplink *uplink, const struct error *error)
+{
+    return error->code == EKEYREJECTED || (error->code == ENOKEY && !uplink->guest);
+}
+
+static void *deliver(void *context)
+{
+    struct uplink *uplink = context;
+    struct error error;
+
+    pthread_mutex_lock(&uplink->lock);
+    while (uplink->stage != STAGE_STOPPING && !converse(uplink, &error)) {
+        if (is_for_good(uplink, &error)) {
+            uplink->is_refused = true;
+            uplink->trouble = error;
+            uplink->warned_at = clock_monotonic();
+            if (uplink->options.on_refusal)
+                uplink->options.on_refusal(uplink->options.context);
+            break;
+        }
+        if (uplink->stage == STAGE_ENDING && !has_batches_waiting(uplink))
+            break;
+        uplink->silences += error.code == ETIMEDOUT;
+        if (uplink->stage != STAGE_STOPPING)
+            warn(uplink, &error);
+        back_off(uplink);
+    }
+    pthread_mutex_unlock(&uplink->lock);
+    eventfd_write(uplink->thread_ended, 1);
+    return NULL;
+}
+
+/* On EC2 the firmware has the instance's id. Elsewhere the tag is not known to be unique. */
+static void write_hello(struct uplink *uplink)
+{
+    const Virtprof__Machine *machine = uplink->options.machine;
+    Virtprof__Hello *hello = &uplink->hello;
+
+    virtprof__hello__init(hello);
+    hello->hostname = machine->hostname;
+    hello->instance_type = machine->instance_type;
+    hello->platform = machine->platform;
+    hello->agent_version = machine->agent_version;
+    hello->allows_control = uplink->options.allows_control;
+    if (uplink->tls)
+        hello->token = (char *)uplink->options.token;
+    uplink->asset_tag = file_read_text(KIB, ASSET_TAG_PATH);
+    if (uplink->asset_tag && text_starts_with(uplink->asset_tag, "i-"))
+        hello->instance_id = text_trim(uplink->asset_tag);
+}
+
+static bool start_thread(struct uplink *uplink, struct error *error)
+{
+    sigset_t all, before;
+
+    if (uplink->has_more_to_send < 0 || uplink->stage_changed < 0 || uplink->thread_ended < 0)
+        return error_system(error, errno, "cannot make an eventfd");
+
+    /* Signals are for the command's thread, and SIGPIPE is for nobody. */
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+
+    int code = pthread_create(&uplink->thread, NULL, deliver, uplink);
+
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    uplink->has_thread = code == 0;
+    return uplink->has_thread || error_system(error, code, "cannot start a thread");
+}
+
+struct uplink *uplink_new(const struct uplink_options *options, struct error *error)
+{
+    AUTO(uplink) struct uplink *uplink = NEW(struct uplink);
+
+    uplink->options = *options;
+    pthread_mutex_init(&uplink->lock, NULL);
+    uplink->has_more_to_send = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    uplink->stage_changed = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    uplink->thread_ended = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+
+    if (options->address.transport == TRANSPORT_TLS) {
+        if (!token_parse(options->token, &uplink->token, error))
+            return NULL;
+        uplink->tls = tls_client_context(uplink->token.pin, error);
+        if (!uplink->tls)
+            return NULL;
+    }
+    if (options->allows_control)
+        uplink->errands = errands_new(options->labels, uplink->has_more_to_send);
+    write_hello(uplink);
+    uplink->backlog = backlog_new(options->backlog_limit, error);
+    return uplink->backlog && start_thread(uplink, error) ? TAKE(uplink) : NULL;
+}
+
+static void enter_stage(struct uplink *uplink, enum stage stage)
+{
+    pthread_mutex_lock(&uplink->lock);
+    uplink->stage = stage;
+    eventfd_write(uplink->stage_changed, 1);
+    pthread_mutex_unlock(&uplink->lock);
+}
+
+static void join_thread(struct uplink *uplink)
+{
+    if (!uplink->has_thread)
+        return;
+    enter_stage(uplink, STAGE_STOPPING);
+    pthread_join(uplink->thread, NULL);
+    uplink->has_thread = false;
+}
+
+void uplink_free(struct uplink *uplink)
+{
+    if (!uplink)
+        return;
+    join_thread(uplink);
+    errands_free(uplink->errands);
+    backlog_free(uplink->backlog);
+    SSL_CTX_free(uplink->tls);
+    descriptor_auto(&uplink->has_more_to_send);
+    descriptor_auto(&uplink->stage_changed);
+    descriptor_auto(&uplink->thread_ended);
+    pthread_mutex_destroy(&uplink->lock);
+    free(uplink->asset_tag);
+    free(uplink->guest);
+    free(uplink);
+}
+
+bool uplink_add(struct uplink *uplink, Virtprof__Batch *batch, struct error *error)
+{
+    pthread_mutex_lock(&uplink->lock);
+
+    bool is_added = backlog_add(uplink->backlog, batch, error);
+    bool is_first_drop = backlog_totals(uplink->backlog).dropped && !uplink->has_warned_of_drops;
+
+    uplink->has_warned_of_drops |= is_first_drop;
+    pthread_mutex_unlock(&uplink->lock);
+    eventfd_write(uplink->has_more_to_send, 1);
+    if (is_first_drop)
+        log_warning("the backlog is full, so the oldest samples are being dropped and counted");
+    return is_added;
+}
+
+struct backlog_totals uplink_totals(struct uplink *uplink)
+{
+    pthread_mutex_lock(&uplink->lock);
+
+    struct backlog_totals totals = backlog_totals(uplink->backlog);
+
+    pthread_mutex_unlock(&uplink->lock);
+    return totals;
+}
+
+void uplink_end_run(struct uplink *uplink)
+{
+    enter_stage(uplink, STAGE_ENDING);
+}
+
+void uplink_wait(struct uplink *uplink, int64_t deadline, int cancel_fd)
+{
+    struct pollfd waits[] = {{uplink->thread_ended, POLLIN, 0}, {cancel_fd, POLLIN, 0}};
+
+    while (poll(waits, LENGTH(waits), clock_timeout_until(deadline)) <= 0 &&
+           clock_monotonic() < deadline)
+        continue;
+}
+
+bool uplink_stop(struct uplink *uplink, struct error *error)
+{
+    join_thread(uplink);
+    if (!has_batches_waiting(uplink) && !uplink->is_refused)
+        return true;
+    if (uplink->warned_at)
+        *error = uplink->trouble;
+    else
+        error_set(error, "the collector did not acknowledge in time");
+    error->code = uplink->is_refused ? EKEYREJECTED : 0;
+    return error_prefix(error, "cannot deliver to %s", uplink->options.address.text);
+}
+
+static bool save_message(struct codec *codec, const Virtprof__Message *message,
+                         struct recording_writer *writer, struct error *error)
+{
+    AUTO(buffer) struct buffer frame = {0};
+
+    return frame_write(codec, message, &frame, error) &&
+           recording_write_frames(writer, frame.bytes, frame.size, error);
+}
+
+bool uplink_save(struct uplink *uplink, struct recording_writer *writer, struct error *error)
+{
+    AUTO(codec) struct codec *codec = codec_new();
+    Virtprof__Greeting nothing_stored = VIRTPROF__GREETING__INIT;
+    Virtprof__Message last = VIRTPROF__MESSAGE__INIT;
+    Virtprof__End end = VIRTPROF__END__INIT;
+
+    backlog_resume(uplink->backlog, &nothing_stored);
+    for (Virtprof__Message *message; (message = backlog_next(uplink->backlog));)
+        if (!save_message(codec, message, writer, error))
+            return false;
+
+    end.last_batch = backlog_totals(uplink->backlog).last_batch;
+    last.run_id = backlog_run_id(uplink->backlog);
+    last.body_case = VIRTPROF__MESSAGE__BODY_END;
+    last.end = &end;
+    return save_message(codec, &last, writer, error);
+}
+
+const char *uplink_guest(const struct uplink *uplink)
+{
+    return uplink->guest;
+}
