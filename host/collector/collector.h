@@ -9,10 +9,12 @@
 /* What these point to must outlive the collector. */
 struct collector_options {
     const char *store, *state;
+    const char *host; /* this machine, as the store knows it */
     string_list listen;
     const char *certificate, *key; /* the operator's, or NULL */
     int64_t retain;                /* 0 keeps all */
     uint64_t size_cap;             /* 0 for none */
+    bool needs_cid_names;          /* a vsock peer waits until collector_name_cid() has named it */
 };
 
 struct collector;

@@ -8,10 +8,8 @@
  */
 #pragma once
 
+#include "host/collector/state.h"
 #include "proto/frame.h"
-
-/* `state` if it is not NULL, else the store's folder. `store` is as for store_location(). */
-const char *state_location(const char *state, const char *store);
 
 /* The caller owns the reply, which can be declared AUTO(reply). */
 Virtprof__Reply *control_status(const char *state, struct error *error);

@@ -9,3 +9,4 @@ extern const struct command host_record_command;
 extern const struct command host_report_command;
 extern const struct command host_stat_command;
 extern const struct command import_command;
+extern const struct command token_command;

@@ -1,0 +1,234 @@
+#include "host/collector/collector.h"
+
+#include "common/clock.h"
+#include "common/log.h"
+#include "common/signals.h"
+#include "host/collector/listener.h"
+#include "host/collector/roster.h"
+#include "host/collector/state.h"
+#include "host/collector/switchboard.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/eventfd.h>
+
+#define TICK_SECONDS 1
+
+struct adoption {
+    int fd;
+    struct arrival arrival;
+};
+
+struct collector {
+    struct hub hub;
+    int state_claim, store_claim, signal_fd;
+    struct listener *control;
+    ARRAY(struct listener *) listeners;
+    ARRAY(struct event *) events;
+
+    pthread_mutex_t lock;
+    ARRAY(struct adoption) adoptions;
+    int adoption_fd;
+};
+
+static void on_signal(UNUSED int fd, UNUSED short what, void *context)
+{
+    struct collector *collector = context;
+
+    event_base_loopbreak(collector->hub.events);
+}
+
+static void on_results(UNUSED int fd, UNUSED short what, void *context)
+{
+    struct collector *collector = context;
+
+    roster_take_results(&collector->hub);
+}
+
+static void on_adoptions(int fd, UNUSED short what, void *context)
+{
+    struct collector *collector = context;
+    eventfd_t count;
+
+    eventfd_read(fd, &count);
+    pthread_mutex_lock(&collector->lock);
+    ARRAY_EACH (adoption, &collector->adoptions)
+        connection_new(&collector->hub, adoption->fd, NULL, &adoption->arrival);
+    ARRAY_RELEASE(&collector->adoptions);
+    pthread_mutex_unlock(&collector->lock);
+}
+
+static void on_tick(UNUSED int fd, UNUSED short what, void *context)
+{
+    struct collector *collector = context;
+
+    roster_apply_revocations(&collector->hub);
+    listener_resume(collector->control);
+    ARRAY_EACH (listener, &collector->listeners)
+        listener_resume(*listener);
+}
+
+/* With a descriptor of -1, at every tick. */
+static void watch(struct collector *collector, int fd, event_callback_fn callback)
+{
+    struct event *event = must_have(event_new(
+        collector->hub.events, fd, EV_PERSIST | (fd < 0 ? 0 : EV_READ), callback, collector));
+
+    event_add(event, fd < 0 ? &(struct timeval){TICK_SECONDS, 0} : NULL);
+    ARRAY_PUSH(&collector->events, event);
+}
+
+static bool start_loop(struct collector *collector, struct error *error)
+{
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN); /* a limit on file size is a full disk like any other */
+
+    collector->signal_fd = signals_catch();
+    collector->adoption_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    collector->hub.events = event_base_new();
+    if (collector->signal_fd < 0 || collector->adoption_fd < 0 || !collector->hub.events)
+        return error_system(error, errno, "cannot start the event loop");
+    watch(collector, collector->signal_fd, on_signal);
+    watch(collector, collector->adoption_fd, on_adoptions);
+    watch(collector, -1, on_tick);
+    return true;
+}
+
+static bool start_committer(struct collector *collector, const struct collector_options *options,
+                            struct error *error)
+{
+    AUTO(store) struct store *store = store_open(options->store, STORE_WRITE, error);
+
+    if (!store)
+        return false;
+    collector->state_claim = state_claim(options->state, error);
+    if (collector->state_claim < 0)
+        return false;
+    if (!state_covers_store(options->state, options->store)) {
+        collector->store_claim = state_claim_store(options->store, error);
+        if (collector->store_claim < 0)
+            return false;
+    }
+    collector->hub.committer = committer_new(TAKE(store), options, error);
+    if (!collector->hub.committer)
+        return false;
+    watch(collector, committer_results_fd(collector->hub.committer), on_results);
+    return true;
+}
+
+static bool start_listeners(struct collector *collector, const struct collector_options *options,
+                            struct error *error)
+{
+    collector->control = listener_for_control(&collector->hub, options->state, error);
+    if (!collector->control)
+        return false;
+    ARRAY_EACH (address, &options->listen) {
+        struct listener *listener = listener_for_agents(&collector->hub, *address, error);
+
+        if (!listener)
+            return false;
+        ARRAY_PUSH(&collector->listeners, listener);
+    }
+    return true;
+}
+
+struct collector *collector_new(const struct collector_options *options, struct error *error)
+{
+    AUTO(collector) struct collector *collector = NEW(struct collector);
+    struct hub *hub = &collector->hub;
+
+    collector->state_claim = collector->store_claim = -1;
+    pthread_mutex_init(&collector->lock, NULL);
+    TAILQ_INIT(&hub->connections);
+    virtprof__health__init(&hub->health);
+    hub->health.started_ns = clock_wall();
+    hub->options = options;
+    hub->codec = codec_new();
+    hub->gate = gate_new(options);
+    hub->switchboard = switchboard_new(hub);
+
+    if (!start_loop(collector, error) || !start_committer(collector, options, error) ||
+        !start_listeners(collector, options, error))
+        return NULL;
+    return TAKE(collector);
+}
+
+/* What was read is committed and acknowledged first, so that no agent has to send it again. */
+static void hub_release(struct hub *hub)
+{
+    if (hub->committer) {
+        committer_finish(hub->committer);
+        roster_take_results(hub);
+    }
+    while (!TAILQ_EMPTY(&hub->connections))
+        connection_free(TAILQ_FIRST(&hub->connections));
+    map_release(&hub->connections_by_number);
+    switchboard_free(hub->switchboard);
+    committer_free(hub->committer);
+    gate_free(hub->gate);
+    codec_free(hub->codec);
+    if (hub->events)
+        event_base_free(hub->events);
+}
+
+void collector_free(struct collector *collector)
+{
+    if (!collector)
+        return;
+    ARRAY_EACH (listener, &collector->listeners)
+        listener_free(*listener);
+    ARRAY_RELEASE(&collector->listeners);
+    listener_free(collector->control);
+    ARRAY_EACH (event, &collector->events)
+        event_free(*event);
+    ARRAY_RELEASE(&collector->events);
+    hub_release(&collector->hub);
+
+    ARRAY_EACH (adoption, &collector->adoptions)
+        descriptor_auto(&adoption->fd);
+    ARRAY_RELEASE(&collector->adoptions);
+    pthread_mutex_destroy(&collector->lock);
+    descriptor_auto(&collector->adoption_fd);
+    descriptor_auto(&collector->signal_fd);
+    descriptor_auto(&collector->store_claim);
+    descriptor_auto(&collector->state_claim);
+    free(collector);
+}
+
+bool collector_run(struct collector *collector, struct error *error)
+{
+    ARRAY_EACH (listener, &collector->listeners)
+        log_note("listening on %s", listener_address(*listener));
+    return event_base_dispatch(collector->hub.events) == 0 ||
+           error_system(error, errno, "the event loop failed");
+}
+
+void collector_adopt(struct collector *collector, int fd, const char *guest)
+{
+    struct adoption adoption = {fd, {.transport = TRANSPORT_SERIAL}};
+
+    snprintf(adoption.arrival.source, sizeof(adoption.arrival.source), "%s", guest);
+    evutil_make_socket_nonblocking(fd);
+    pthread_mutex_lock(&collector->lock);
+    ARRAY_PUSH(&collector->adoptions, adoption);
+    pthread_mutex_unlock(&collector->lock);
+    eventfd_write(collector->adoption_fd, 1);
+}
+
+void collector_name_cid(struct collector *collector, uint32_t cid, const char *guest)
+{
+    gate_name_cid(collector->hub.gate, cid, guest);
+}
+
+bool collector_append(struct collector *collector, struct row *row)
+{
+    bool has_room = committer_has_room(collector->hub.committer);
+
+    if (has_room)
+        committer_submit(collector->hub.committer, &(struct job){.row = row});
+    else
+        row_free(row);
+    return has_room;
+}

@@ -1,0 +1,334 @@
+#include "host/collector/committer.h"
+
+#include "common/clock.h"
+#include "common/log.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <sys/eventfd.h>
+
+/* A commit costs much the same for one row as for a hundred, so rows are left to gather. */
+#define GATHER_TIME (25 * MILLISECOND)
+#define PRUNE_INTERVAL (2 * SECOND)
+
+struct committer {
+    struct store *store;
+    const struct collector_options *options;
+    pthread_t thread;
+    bool has_thread;
+    int results_fd;
+
+    /* The thread's own. */
+    uint64_t epoch;
+    bool has_failed_to_prune;
+
+    pthread_mutex_t lock;
+    pthread_cond_t has_work;
+    job_list waiting, results;
+    size_t queue_size; /* of the rows that wait or are being committed */
+    int64_t next_commit, next_pruning;
+    bool is_finishing, has_trouble;
+    struct error trouble;
+    Virtprof__Health health;
+};
+
+static void job_release(struct job *job)
+{
+    row_free(job->row);
+    free(job->guest);
+    ARRAY_RELEASE(&job->run.receipts);
+}
+
+void jobs_release(job_list *jobs)
+{
+    ARRAY_EACH (job, jobs)
+        job_release(job);
+    ARRAY_RELEASE(jobs);
+}
+
+/* `error` is NULL if all went well. Only a change is logged. */
+static void note_trouble(struct committer *committer, const struct error *error)
+{
+    if (error && !committer->has_trouble) {
+        struct error shown = *error;
+
+        error_prefix(&shown, "nothing is being acknowledged, so agents keep their samples");
+        log_setback(&shown);
+    } else if (!error && committer->has_trouble) {
+        log_note("the store takes batches again");
+    }
+    pthread_mutex_lock(&committer->lock);
+    committer->has_trouble = error != NULL;
+    if (error)
+        committer->trouble = *error;
+    pthread_mutex_unlock(&committer->lock);
+}
+
+static void count_commit(struct committer *committer, struct row *const *rows, size_t count,
+                         bool is_stored, int64_t time)
+{
+    Virtprof__Health *health = &committer->health;
+
+    pthread_mutex_lock(&committer->lock);
+    health->commits += is_stored;
+    health->failed_commits += !is_stored;
+    health->commit_ns += time;
+    for (size_t i = 0; is_stored && i < count; i++) {
+        bool is_new = rows[i]->outcome == ROW_STORED;
+
+        health->stored_batches += is_new;
+        health->stored_samples += is_new ? rows[i]->sample_count : 0;
+        health->repeated_batches += !is_new;
+    }
+    pthread_mutex_unlock(&committer->lock);
+}
+
+static void commit(struct committer *committer, job_list *jobs)
+{
+    AUTO(array) ARRAY(struct row *) rows = {0};
+    int64_t start = clock_monotonic();
+    struct error error;
+
+    ARRAY_EACH (job, jobs) {
+        job->has_failed = job->row && job->ticket && job->epoch != committer->epoch;
+        if (job->row && !job->has_failed)
+            ARRAY_PUSH(&rows, job->row);
+    }
+    if (!rows.count)
+        return;
+
+    bool is_stored = store_append(committer->store, rows.items, rows.count, &error);
+
+    count_commit(committer, rows.items, rows.count, is_stored, clock_monotonic() - start);
+    note_trouble(committer, is_stored ? NULL : &error);
+    if (is_stored)
+        return;
+    committer->epoch++;
+    ARRAY_EACH (job, jobs)
+        job->has_failed = job->row != NULL;
+}
+
+static void answer(struct committer *committer, struct job *job)
+{
+    struct error error;
+
+    job->epoch = committer->epoch;
+    job->has_failed = !store_find_run(committer->store, job->guest, job->run_id, job->first,
+                                      job->last, &job->run, &error);
+    if (job->has_failed)
+        note_trouble(committer, &error);
+}
+
+/* Questions come last, so that each answer covers every row that was submitted before it. */
+static void do_jobs(struct committer *committer, job_list *jobs)
+{
+    size_t size = 0;
+
+    commit(committer, jobs);
+    ARRAY_EACH (job, jobs) {
+        if (!job->row) {
+            answer(committer, job);
+            continue;
+        }
+        size += row_memory(job->row);
+        job->number = job->row->number;
+        job->outcome = job->row->outcome;
+        row_free(TAKE(job->row));
+    }
+
+    pthread_mutex_lock(&committer->lock);
+    committer->queue_size -= size;
+    ARRAY_EACH (job, jobs)
+        if (job->ticket)
+            ARRAY_PUSH(&committer->results, *job);
+    pthread_mutex_unlock(&committer->lock);
+    eventfd_write(committer->results_fd, 1);
+}
+
+static void prune(struct committer *committer)
+{
+    const struct collector_options *options = committer->options;
+    struct store_limits limits = {options->retain ? MAX(clock_wall() - options->retain, 0) : 0,
+                                  options->size_cap};
+    struct store_pruning pruning;
+    struct error error;
+    bool is_pruned = store_prune(committer->store, &limits, &pruning, &error);
+
+    if (!is_pruned && !committer->has_failed_to_prune) {
+        error_prefix(&error, "old batches stay for now");
+        log_setback(&error);
+    }
+    committer->has_failed_to_prune = !is_pruned;
+
+    pthread_mutex_lock(&committer->lock);
+    committer->next_pruning = clock_monotonic() + PRUNE_INTERVAL;
+    committer->health.pruned_batches += pruning.batches;
+    if (is_pruned)
+        committer->health.store_bytes = pruning.size;
+    pthread_mutex_unlock(&committer->lock);
+}
+
+static int64_t next_duty(const struct committer *committer)
+{
+    if (committer->is_finishing || committer->queue_size >= QUEUE_LIMIT / 2)
+        return 0;
+    return committer->waiting.count ? MIN(committer->next_commit, committer->next_pruning)
+                                    : committer->next_pruning;
+}
+
+/* Returns false with the last jobs that there will be. */
+static bool wait_for_jobs(struct committer *committer, job_list *jobs)
+{
+    pthread_mutex_lock(&committer->lock);
+    for (int64_t due; (due = next_duty(committer)) > clock_monotonic();) {
+        struct timespec until = clock_timespec(due);
+
+        pthread_cond_clockwait(&committer->has_work, &committer->lock, CLOCK_MONOTONIC, &until);
+    }
+    *jobs = committer->waiting;
+    committer->waiting = (job_list){0};
+    committer->next_commit = clock_monotonic() + GATHER_TIME;
+
+    bool goes_on = !committer->is_finishing;
+
+    pthread_mutex_unlock(&committer->lock);
+    return goes_on;
+}
+
+static void *work(void *context)
+{
+    struct committer *committer = context;
+
+    for (bool goes_on = true; goes_on;) {
+        AUTO(array) job_list jobs;
+
+        goes_on = wait_for_jobs(committer, &jobs);
+        if (jobs.count)
+            do_jobs(committer, &jobs);
+        if (!goes_on || clock_monotonic() >= committer->next_pruning)
+            prune(committer);
+    }
+    return NULL;
+}
+
+struct committer *committer_new(struct store *store, const struct collector_options *options,
+                                struct error *error)
+{
+    struct committer *committer = NEW(struct committer);
+
+    committer->store = store;
+    committer->options = options;
+    pthread_mutex_init(&committer->lock, NULL);
+    pthread_cond_init(&committer->has_work, NULL);
+    committer->results_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+
+    int code = committer->results_fd < 0
+                   ? errno
+                   : pthread_create(&committer->thread, NULL, work, committer);
+
+    committer->has_thread = code == 0;
+    if (committer->has_thread)
+        return committer;
+    committer_free(committer);
+    error_system(error, code, "cannot start the store's thread");
+    return NULL;
+}
+
+void committer_finish(struct committer *committer)
+{
+    if (!committer->has_thread)
+        return;
+    pthread_mutex_lock(&committer->lock);
+    committer->is_finishing = true;
+    pthread_cond_signal(&committer->has_work);
+    pthread_mutex_unlock(&committer->lock);
+    pthread_join(committer->thread, NULL);
+    committer->has_thread = false;
+}
+
+void committer_free(struct committer *committer)
+{
+    if (!committer)
+        return;
+    committer_finish(committer);
+    jobs_release(&committer->waiting);
+    jobs_release(&committer->results);
+    store_free(committer->store);
+    descriptor_auto(&committer->results_fd);
+    pthread_cond_destroy(&committer->has_work);
+    pthread_mutex_destroy(&committer->lock);
+    free(committer);
+}
+
+bool committer_has_room(struct committer *committer)
+{
+    pthread_mutex_lock(&committer->lock);
+
+    bool has_room = committer->queue_size < QUEUE_LIMIT;
+
+    pthread_mutex_unlock(&committer->lock);
+    return has_room;
+}
+
+void committer_submit(struct committer *committer, const struct job *job)
+{
+    pthread_mutex_lock(&committer->lock);
+
+    int64_t due = next_duty(committer);
+
+    ARRAY_PUSH(&committer->waiting, *job);
+    committer->queue_size += job->row ? row_memory(job->row) : 0;
+    if (next_duty(committer) < due)
+        pthread_cond_signal(&committer->has_work);
+    pthread_mutex_unlock(&committer->lock);
+}
+
+struct error committer_trouble(struct committer *committer)
+{
+    pthread_mutex_lock(&committer->lock);
+
+    struct error trouble = committer->trouble;
+
+    pthread_mutex_unlock(&committer->lock);
+    return trouble;
+}
+
+bool committer_describe(struct committer *committer, Virtprof__Health *health)
+{
+    const Virtprof__Health *own = &committer->health;
+
+    pthread_mutex_lock(&committer->lock);
+    health->stored_batches = own->stored_batches;
+    health->stored_samples = own->stored_samples;
+    health->repeated_batches = own->repeated_batches;
+    health->commits = own->commits;
+    health->commit_ns = own->commit_ns;
+    health->failed_commits = own->failed_commits;
+    health->pruned_batches = own->pruned_batches;
+    health->store_bytes = own->store_bytes;
+    health->queue_bytes = committer->queue_size;
+
+    bool has_trouble = committer->has_trouble;
+
+    pthread_mutex_unlock(&committer->lock);
+    return has_trouble;
+}
+
+int committer_results_fd(const struct committer *committer)
+{
+    return committer->results_fd;
+}
+
+job_list committer_take_results(struct committer *committer)
+{
+    eventfd_t count;
+
+    eventfd_read(committer->results_fd, &count);
+    pthread_mutex_lock(&committer->lock);
+
+    job_list results = committer->results;
+
+    committer->results = (job_list){0};
+    pthread_mutex_unlock(&committer->lock);
+    return results;
+}

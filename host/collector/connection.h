@@ -1,0 +1,79 @@
+/*
+ * One agent's descriptor, and the limits on what it may cost. A connection that is over frees
+ * itself in a turn of its own, so ending one never changes the list of connections under a caller.
+ */
+#pragma once
+
+#include "common/map.h"
+#include "host/collector/intake.h"
+#include "proto/wire.h"
+
+#include <event2/event.h>
+#include <sys/queue.h>
+
+#define ALLOWANCE_SLOTS 65536
+
+/* What the connections share. It belongs to the thread that owns the sockets. */
+struct hub {
+    const struct collector_options *options;
+    struct event_base *events;
+    struct codec *codec;
+    struct gate *gate;
+    struct committer *committer;
+    struct switchboard *switchboard;
+    Virtprof__Health health;
+
+    TAILQ_HEAD(, connection) connections; /* whichever has waited longest to store comes first */
+    struct map connections_by_number;
+    uint64_t last_number; /* of connections and tickets */
+    size_t memory;        /* that the connections hold */
+
+    /* By the hash of a guest's name, so that connecting again does not renew one. */
+    int64_t allowances[ALLOWANCE_SLOTS];
+    int64_t log_allowance;
+};
+
+struct connection {
+    TAILQ_ENTRY(connection) link;
+    struct hub *hub;
+    uint64_t number;
+    struct arrival arrival;
+
+    int fd;
+    struct wire *wire;
+    struct event *readable, *writable, *timer;
+    int64_t deadline; /* for the next sign of life */
+    int64_t own_allowance, *allowance;
+    uint64_t charged; /* of the wire's cost */
+    uint64_t turn_cost;
+    size_t memory;
+
+    bool has_frames; /* received, and not yet read */
+    bool needs_room; /* in the committer's queue */
+    bool is_closing; /* a socket that was refused, and is given a moment to read why */
+
+    struct intake *intake; /* NULL between conversations */
+    uint64_t ticket;       /* the collector's own number for the conversation */
+    uint64_t last_ended;   /* the agent's number for the one before */
+    bool owes_acknowledgement;
+};
+
+/* Takes over `fd`. `tls` may be NULL. */
+struct connection *connection_new(struct hub *hub, int fd, SSL_CTX *tls,
+                                  const struct arrival *arrival);
+void connection_free(struct connection *connection);
+
+/* Gives it a turn soon. */
+void connection_wake(struct connection *connection);
+/* False, with nothing sent, if the agent has left too much unread. */
+bool connection_send(struct connection *connection, const Virtprof__Message *message);
+void connection_charge(struct connection *connection, uint64_t cost);
+/* After a conversation: a socket is closed, and a serial port waits for the next. */
+void connection_hang_up(struct connection *connection);
+/* Drops what was received and not yet read. For a connection that has no conversation. */
+void connection_forget_input(struct connection *connection);
+/* For people: the guest's name if it is known, and else where it came from. */
+const char *connection_name(const struct connection *connection);
+
+/* Whether there is room in the log, which no guest may flood. */
+bool hub_may_log(struct hub *hub);

@@ -1,0 +1,140 @@
+#include "host/collector/listener.h"
+
+#include "common/log.h"
+#include "host/collector/roster.h"
+#include "host/collector/state.h"
+#include "host/collector/switchboard.h"
+#include "proto/transport.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#define CONNECTION_LIMIT 16384
+#define SPARE_DESCRIPTORS 256 /* for the store, libvirt, the web page and the control socket */
+#define ACCEPTS_AT_ONCE 32
+
+struct listener {
+    struct hub *hub;
+    bool is_for_control;
+    struct address address;
+    SSL_CTX *tls;
+    int fd;
+    struct event *readable;
+    size_t connection_limit;
+};
+
+static size_t raise_connection_limit(void)
+{
+    struct rlimit files;
+
+    getrlimit(RLIMIT_NOFILE, &files);
+    files.rlim_cur = MAX(files.rlim_cur, MIN(files.rlim_max, CONNECTION_LIMIT + SPARE_DESCRIPTORS));
+    setrlimit(RLIMIT_NOFILE, &files);
+    return MIN(files.rlim_cur - MIN(files.rlim_cur / 2, SPARE_DESCRIPTORS), CONNECTION_LIMIT);
+}
+
+static void welcome(struct listener *listener, int fd, const struct caller *caller)
+{
+    struct arrival arrival = {.transport = listener->address.transport, .cid = caller->cid};
+
+    snprintf(arrival.source, sizeof(arrival.source), "%s", caller->place);
+    if (roster_make_room(listener->hub, &arrival, listener->connection_limit)) {
+        connection_new(listener->hub, fd, listener->tls, &arrival);
+        return;
+    }
+    close(fd);
+    if (hub_may_log(listener->hub))
+        log_warning("refused %s: all %zu connections are in use", caller->place,
+                    listener->connection_limit);
+}
+
+static void on_readable(int listening, UNUSED short what, void *context)
+{
+    struct listener *listener = context;
+
+    for (int i = 0; i < ACCEPTS_AT_ONCE; i++) {
+        struct caller caller;
+        int fd = transport_accept(listening, &caller);
+
+        if (fd < 0) {
+            if (errno != EAGAIN && errno != ECONNABORTED)
+                event_del(listener->readable);
+            return;
+        }
+        if (listener->is_for_control)
+            switchboard_accept(listener->hub->switchboard, fd);
+        else
+            welcome(listener, fd, &caller);
+    }
+}
+
+static struct listener *listener_new(struct hub *hub, int fd)
+{
+    struct listener *listener = NEW(struct listener);
+
+    listener->hub = hub;
+    listener->fd = fd;
+    listener->readable =
+        must_have(event_new(hub->events, fd, EV_READ | EV_PERSIST, on_readable, listener));
+    listener_resume(listener);
+    return listener;
+}
+
+struct listener *listener_for_agents(struct hub *hub, const char *text, struct error *error)
+{
+    struct address address;
+    SSL_CTX *tls = NULL;
+
+    if (!address_parse(text, &address, error))
+        return NULL;
+    if (address.transport == TRANSPORT_TLS) {
+        tls = gate_tls(hub->gate, error);
+        if (!tls)
+            return NULL;
+    }
+
+    int fd = transport_listen(&address, error);
+
+    if (fd < 0)
+        return NULL;
+
+    struct listener *listener = listener_new(hub, fd);
+
+    listener->address = address;
+    listener->tls = tls;
+    listener->connection_limit = raise_connection_limit();
+    return listener;
+}
+
+struct listener *listener_for_control(struct hub *hub, const char *state, struct error *error)
+{
+    int fd = state_listen(state, error);
+    struct listener *listener = fd < 0 ? NULL : listener_new(hub, fd);
+
+    if (listener)
+        listener->is_for_control = true;
+    return listener;
+}
+
+void listener_free(struct listener *listener)
+{
+    if (!listener)
+        return;
+    if (!listener->is_for_control && listener->address.transport == TRANSPORT_UNIX)
+        unlink(listener->address.name);
+    event_free(listener->readable);
+    close(listener->fd);
+    free(listener);
+}
+
+const char *listener_address(const struct listener *listener)
+{
+    return listener->address.text;
+}
+
+void listener_resume(struct listener *listener)
+{
+    event_add(listener->readable, NULL);
+}

@@ -1,0 +1,97 @@
+#include "common/size.h"
+#include "host/collector/collector.h"
+#include "host/collector/state.h"
+#include "host/commands/commands.h"
+
+#include <sys/utsname.h>
+
+struct collect_settings {
+    struct collector_options collector;
+};
+
+static bool option_listen(void *field, const char *text, struct error *error)
+{
+    struct address address;
+
+    return address_parse(text, &address, error) && option_texts(field, text, error);
+}
+
+#define FIELD(name) offsetof(struct collect_settings, name)
+
+static const struct option_spec source_options[] = {
+    {"listen", 0, "ADDRESS", option_listen, FIELD(collector.listen),
+     "take agents at unix:PATH, vsock:PORT or tls:HOST:PORT; can be repeated", NULL},
+    {"certificate", 0, "FILE", option_text, FIELD(collector.certificate),
+     "for TLS, in PEM (default: one that the collector makes)", NULL},
+    {"key", 0, "FILE", option_text, FIELD(collector.key),
+     "that certificate's key, unless it is in the same file", NULL},
+    {0},
+};
+
+static const struct option_spec keeping_options[] = {
+    {"store", 0, "STORE", option_text, FIELD(collector.store),
+     "where samples go (default: $VIRTPROF_STORE, or " STORE_DEFAULT_LOCATION ")", NULL},
+    {"retain", 0, "TIME", option_duration, FIELD(collector.retain),
+     "delete samples once they are this old, such as 14d", NULL},
+    {"max-size", 0, "SIZE", option_size, FIELD(collector.size_cap),
+     "delete old samples to keep the store within this size, such as 20G", NULL},
+    {"state", 0, "DIR", option_text, FIELD(collector.state),
+     "holds the keys and the control socket (default: the store's folder)", NULL},
+    {"host", 0, "NAME", option_text, FIELD(collector.host),
+     "what reports call this host (default: its hostname)", NULL},
+    {0},
+};
+
+static bool finish_settings(struct collect_settings *settings, struct error *error)
+{
+    static struct utsname machine;
+    struct collector_options *options = &settings->collector;
+
+    if (!options->listen.count) {
+        error_usage(error, "there is nothing to collect from");
+        return error_remedy(error, "add --libvirt URI, or --listen with unix:PATH, vsock:PORT or "
+                                   "tls:HOST:PORT");
+    }
+    if (options->key && !options->certificate)
+        return error_usage(error, "--key needs --certificate");
+    uname(&machine);
+    options->host = options->host ?: machine.nodename;
+    options->state = state_location(options->state, options->store);
+    options->store = store_location(options->store);
+    return true;
+}
+
+static int run_collect(void *parsed, UNUSED const struct arguments *arguments)
+{
+    struct collect_settings *settings = parsed;
+    struct error error;
+
+    if (!finish_settings(settings, &error))
+        return command_fail(&error);
+
+    AUTO(collector) struct collector *collector = collector_new(&settings->collector, &error);
+
+    if (!collector)
+        return command_fail(&error);
+    return collector_run(collector, &error) ? EXIT_DONE : command_fail(&error);
+}
+
+const struct command collect_command = {
+    .name = "collect",
+    .summary = "take samples from agents into a store",
+    .usage = "[--store STORE] [--listen ADDRESS]... [OPTIONS]",
+    .description =
+        "Takes the streams of any number of agents into a store, until Ctrl-C or SIGTERM.\n"
+        "A batch is acknowledged once it is on disk, so the collector can be stopped or\n"
+        "killed at any time. It needs no root.",
+    .examples = "$ collect --store ./store --listen unix:./in\n"
+                "$ collect --listen tls:0.0.0.0:7878 --retain 14d --max-size 20G",
+    .groups =
+        (const struct option_group[]){
+            {"Agents", source_options, 0},
+            {"Store", keeping_options, 0},
+            {0},
+        },
+    .settings_size = sizeof(struct collect_settings),
+    .run = run_collect,
+};

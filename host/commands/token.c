@@ -1,0 +1,171 @@
+#include "common/clock.h"
+#include "common/log.h"
+#include "common/text.h"
+#include "host/collector/keys.h"
+#include "host/collector/ledger.h"
+#include "host/collector/state.h"
+#include "host/commands/commands.h"
+#include "host/store/store.h"
+
+#include <errno.h>
+#include <grp.h>
+#include <string.h>
+#include <unistd.h>
+
+struct token_settings {
+    const char *store, *state;
+    const char *group, *revoked;
+    bool lists;
+};
+
+static bool check_name(const char *name, struct error *error)
+{
+    size_t size = strspn(name, TOKEN_NAME_CHARACTERS);
+
+    if (size && !name[size] && size <= TOKEN_NAME_LIMIT)
+        return true;
+    error_usage(error, "'%s' cannot be the name of a token", name);
+    return error_remedy(error, "use up to %d letters, digits, '.', '_' and '-'", TOKEN_NAME_LIMIT);
+}
+
+/* Files that root made would be closed to the collector. */
+static bool become_owner(const char *state, struct error *error)
+{
+    struct stat folder;
+
+    if (geteuid() != 0 || stat(state, &folder) != 0 || folder.st_uid == 0)
+        return true;
+    if (setgroups(0, NULL) != 0 || setgid(folder.st_gid) != 0 || setuid(folder.st_uid) != 0)
+        return error_system(error, errno, "cannot act as the owner of %s", state);
+    return true;
+}
+
+/* A revocation covers what was issued before it, even if this clock has since been set back. */
+static int64_t next_time(const struct ledger_entry *entry)
+{
+    int64_t now = clock_wall();
+
+    return entry ? MAX(now, MAX(entry->issued, entry->revoked) + 1) : now;
+}
+
+static bool issue(const char *state, const struct ledger *ledger, const char *name, bool is_group,
+                  struct error *error)
+{
+    if (!check_name(name, error))
+        return false;
+
+    const struct ledger_entry *entry = ledger_find(ledger, name);
+    struct token token = {.issued = next_time(entry), .is_group = is_group};
+
+    if (entry && entry->is_group != is_group && entry->issued > entry->revoked) {
+        error_set(error, "%s is already the name of a %s", name, is_group ? "guest" : "group");
+        return error_remedy(error, "choose another, or first run 'virtprof token --revoke %s'",
+                            name);
+    }
+    memcpy(token.name, name, strlen(name) + 1);
+
+    AUTO(keys) struct keys *keys = keys_open(state, error);
+
+    if (!keys || !keys_sign(keys, &token, error) || !ledger_write_issue(state, &token, error))
+        return false;
+
+    AUTO_FREE char *text = token_format(&token);
+
+    puts(text);
+    return true;
+}
+
+static bool revoke_tokens(const char *state, const struct ledger *ledger, const char *name,
+                          struct error *error)
+{
+    const struct ledger_entry *entry = ledger_find(ledger, name);
+
+    if (!entry) {
+        error_set(error, "no token was made for '%s' with the keys in %s", name, state);
+        return error_remedy(error, strchr(name, '/')
+                                       ? "a group's members share one token: revoke the group's"
+                                       : "'virtprof token --list' shows the names");
+    }
+    if (!ledger_write_revocation(state, name, next_time(entry), error))
+        return false;
+    log_note("revoked every token made so far for %s", name);
+    return true;
+}
+
+static void list_tokens(const char *state, const struct ledger *ledger)
+{
+    if (!ledger->names.count) {
+        log_note("no token was made with the keys in %s", state);
+        return;
+    }
+    printf("%-7s %-8s %-21s %s\n", "KIND", "STATE", "LAST MADE", "NAME");
+    for (uint32_t i = 0; i < ledger->names.count; i++) {
+        const struct ledger_entry *entry = &ledger->entries.items[i];
+        AUTO_FREE char *name = text_printable(intern_key(&ledger->names, i));
+        time_t issued = entry->issued / SECOND;
+        char date[32];
+
+        strftime(date, sizeof(date), "%FT%TZ", gmtime(&issued));
+        printf("%-7s %-8s %-21s %s\n", entry->is_group ? "group" : "guest",
+               entry->issued > entry->revoked ? "valid" : "revoked", date, name);
+    }
+}
+
+static bool act(const struct token_settings *settings, const struct arguments *arguments,
+                struct error *error)
+{
+    const char *state = state_location(settings->state, settings->store);
+    AUTO(ledger) struct ledger ledger = {0};
+
+    if (arguments->operand_count + !!settings->group + !!settings->revoked + settings->lists != 1)
+        return error_usage(error, "give one of NAME, --group NAME, --revoke NAME and --list");
+    if (!become_owner(state, error))
+        return false;
+    if (!ledger_refresh(&ledger, state, error))
+        return error->code == EACCES &&
+               error_remedy(error, "run as root, or as the collector's user");
+    if (settings->revoked)
+        return revoke_tokens(state, &ledger, settings->revoked, error);
+    if (!settings->lists)
+        return issue(state, &ledger, settings->group ?: *arguments->operands, settings->group,
+                     error);
+    list_tokens(state, &ledger);
+    return true;
+}
+
+static int run_token(void *settings, const struct arguments *arguments)
+{
+    struct error error;
+
+    return act(settings, arguments, &error) ? EXIT_DONE : command_fail(&error);
+}
+
+static const struct option_spec token_options[] = {
+    {"group", 0, "NAME", option_text, offsetof(struct token_settings, group),
+     "a token for any number of machines, which appear as NAME/INSTANCE-ID", NULL},
+    {"revoke", 0, "NAME", option_text, offsetof(struct token_settings, revoked),
+     "refuse every token made so far for this guest or group", NULL},
+    {"list", 0, NULL, option_flag, offsetof(struct token_settings, lists),
+     "show the names that have tokens", NULL},
+    {"store", 0, "STORE", option_text, offsetof(struct token_settings, store),
+     "the collector's (default: $VIRTPROF_STORE, or " STORE_DEFAULT_LOCATION ")", NULL},
+    {"state", 0, "DIR", option_text, offsetof(struct token_settings, state),
+     "the collector's, if it was given one", NULL},
+    {0},
+};
+
+const struct command token_command = {
+    .name = "token",
+    .summary = "make, list and revoke the tokens that agents need for TLS",
+    .usage = "NAME | --group NAME | --revoke NAME | --list [OPTIONS]",
+    .description = "Prints a token: one line that lets an agent recognize this collector, and\n"
+                   "proves the guest's name to it. Keep it secret. The collector need not be\n"
+                   "running; if it is, a revocation takes effect within a second.",
+    .examples = "$ token db-1 | ssh db-1 'umask 077; cat > token'\n"
+                "$ token --group web --store ./store\n"
+                "$ token --revoke db-1",
+    .groups = (const struct option_group[]){{"Options", token_options, 0}, {0}},
+    .operands = OPERANDS_ANYWHERE,
+    .settings_size = sizeof(struct token_settings),
+    .run = run_token,
+};
