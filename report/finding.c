@@ -265,6 +265,14 @@ char *finding_details_text(const struct finding *finding)
     return buffer_text(&text);
 }
 
+char *finding_text(const struct finding *finding)
+{
+    AUTO_FREE char *loss = finding_loss_text(finding);
+    AUTO_FREE char *details = finding_details_text(finding);
+
+    return text_format("%s%s%s", loss, *details ? " " : "", details);
+}
+
 char *culprit_text(struct culprit culprit)
 {
     const struct rival *rival = culprit.rival;

@@ -41,8 +41,9 @@ struct finding *findings_in_profile(struct profile *profile, size_t *count);
  *     details   Most likely taken by batch-7, which shares CPU 1 (...). Most affected: ...
  *     culprit   batch-7, which shares CPU 1
  *
- * The last two are empty if there is nothing to say.
+ * The last two are empty if there is nothing to say. finding_text() is the first two together.
  */
+char *finding_text(const struct finding *finding);
 char *finding_loss_text(const struct finding *finding);
 char *finding_details_text(const struct finding *finding);
 char *culprit_text(struct culprit culprit);

@@ -31,6 +31,8 @@ static void write_value(const json_t *value, FILE *out)
         fprintf(out, "%" JSON_INTEGER_FORMAT, json_integer_value(value));
     else if (json_is_real(value))
         fprintf(out, "%.6f", json_real_value(value));
+    else if (json_is_boolean(value))
+        fputs(json_is_true(value) ? "true" : "false", out);
 }
 
 static void write_line(json_t *row, bool is_heading, FILE *out)

@@ -1,7 +1,6 @@
 /* One line for each stack, as flame graph tools read them: "process;outermost;innermost COUNT". */
 #include "report/view.h"
 
-#include "common/clock.h"
 #include "common/intern.h"
 #include "common/text.h"
 
@@ -82,20 +81,6 @@ static uint32_t *fold_stacks(struct folding *folding, const struct view *view)
     return paths;
 }
 
-/* The weight that counts as 1. With several periods it is the shortest, so no sample is less. */
-static uint64_t unit_of(const struct view *view)
-{
-    struct profile *profile = view->profile;
-    uint64_t unit = UINT64_MAX;
-
-    if (view->off_cpu)
-        return MICROSECOND;
-    ARRAY_EACH (sample, &profile->samples)
-        if (view_side(view, sample) < SIDES)
-            unit = MIN(unit, profile->samplings.items[sample->sampling].period);
-    return unit;
-}
-
 static void fold_samples(struct folding *folding, const struct view *view, uint64_t unit)
 {
     struct profile *profile = view->profile;
@@ -170,8 +155,7 @@ static void write_frames(const struct folding *folding, uint32_t path, FILE *out
 void write_folded(const struct view *view, FILE *out)
 {
     AUTO(folding) struct folding folding = {0};
-    const char *endings[SIDES] = {"", view->off_cpu ? ";[runnable]" : ";[stolen]"};
-    uint64_t unit = unit_of(view);
+    uint64_t unit = view_unit(view);
     /* What rounding takes from one line goes to the next, so that the sums stay right. */
     uint64_t carried[SIDES] = {unit / 2, unit / 2};
 
@@ -187,6 +171,8 @@ void write_folded(const struct view *view, FILE *out)
             continue;
         fputs(intern_key(&folding.names, line->process), out);
         write_frames(&folding, line->path, out);
-        fprintf(out, "%s %" PRIu64 "\n", endings[line->side], weight / unit);
+        if (line->side == SIDE_OTHER)
+            fprintf(out, ";%s", view_other_frame(view));
+        fprintf(out, " %" PRIu64 "\n", weight / unit);
     }
 }

@@ -85,9 +85,7 @@ static json_t *culprit_json(struct culprit culprit)
 static json_t *finding_of(const struct finding *finding)
 {
     const struct testimony *by = finding->clocks.by;
-    AUTO_FREE char *loss = finding_loss_text(finding);
-    AUTO_FREE char *details = finding_details_text(finding);
-    AUTO_FREE char *text = text_format("%s%s%s", loss, *details ? " " : "", details);
+    AUTO_FREE char *text = finding_text(finding);
     json_t *object = json_object();
 
     json_object_set_new(object, "text", sheet_text(text));
@@ -132,28 +130,41 @@ static void set_figures(json_t *report, const struct view *view, const struct ov
     json_object_set_new(report, "why_empty", sheet_text(overview->why_empty));
 }
 
-void write_json(const struct view *view, FILE *out)
+static json_t *summary_of(const struct view *view, const struct overview *overview)
 {
-    AUTO(overview) struct overview overview = overview_of(view);
-    json_auto_t *report = must_have(json_object());
+    json_t *summary = must_have(json_object());
     json_t *guests = json_array(), *methods = json_array(), *notes = json_array();
     json_t *findings = json_array();
 
-    for (size_t i = 0; i < overview.finding_count; i++)
-        json_array_append_new(findings, finding_of(&overview.findings[i]));
-    ARRAY_EACH (guest, &overview.guests)
+    for (size_t i = 0; i < overview->finding_count; i++)
+        json_array_append_new(findings, finding_of(&overview->findings[i]));
+    ARRAY_EACH (guest, &overview->guests)
         json_array_append_new(guests, guest_of(guest));
-    ARRAY_EACH (method, &overview.methods)
+    ARRAY_EACH (method, &overview->methods)
         json_array_append_new(methods, method_of(method));
     ARRAY_EACH (note, &view->profile->notes)
         json_array_append_new(notes, note_of(note));
 
-    set_figures(report, view, &overview);
-    json_object_set_new(report, "findings", findings);
-    json_object_set_new(report, "guests", guests);
-    json_object_set_new(report, "samplings", methods);
-    json_object_set_new(report, "notes", notes);
-    json_object_set_new(report, "notes_left_out", sheet_number(view->profile->notes_turned_away));
+    set_figures(summary, view, overview);
+    json_object_set_new(summary, "findings", findings);
+    json_object_set_new(summary, "guests", guests);
+    json_object_set_new(summary, "samplings", methods);
+    json_object_set_new(summary, "notes", notes);
+    json_object_set_new(summary, "notes_left_out", sheet_number(view->profile->notes_turned_away));
+    return summary;
+}
+
+void write_json(const struct view *view, FILE *out)
+{
+    AUTO(overview) struct overview overview = overview_of(view);
+    json_auto_t *report = summary_of(view, &overview);
+
+    if (view->base) {
+        struct view base = view_of_base(view);
+        AUTO(overview) struct overview before = overview_of(&base);
+
+        json_object_set_new(report, "base", summary_of(&base, &before));
+    }
     json_object_set_new(report, "rows", sheet_rows(view, &overview));
     json_dumpf(report, out, JSON_INDENT(2) | JSON_REAL_PRECISION(SHARE_DIGITS));
     putc('\n', out);

@@ -1,84 +1,12 @@
 /* The report for people: a header, then one table, or one for each process. */
-#include "report/figure.h"
 #include "report/header.h"
+#include "report/printing.h"
 #include "report/tally.h"
 
-#define ROWS_IN_ONE_TABLE 40
 #define ROWS_PER_PROCESS 15
 #define BRIEF_ROWS 5
 #define BRIEF_PROCESSES 20
 #define WIDTH_FOR_BARS 80
-#define SHARE_WIDTH 6
-#define WEIGHT_WIDTH 8
-
-struct printing {
-    const struct view *view;
-    const struct overview *overview;
-    struct page page;
-    unsigned fields; /* that are worth a column */
-    bool has_bars, has_other_side;
-    bool has_theft, has_host; /* among guests */
-};
-
-static bool counts_events(const struct view *view, enum side side)
-{
-    return view_kind(view, side) == SAMPLE_USED && view->profile->counted_event;
-}
-
-static struct figure weight_figure(const struct view *view, struct amount amount, enum side side)
-{
-    return (counts_events(view, side) ? figure_count : figure_duration)(amount.weights[side]);
-}
-
-static void add_amount_columns(struct grid *grid, const struct printing *printing)
-{
-    static const char *const titles[SAMPLE_KINDS] = {"CPU time", "Stolen", "Blocked", "Runnable"};
-    const struct view *view = printing->view;
-    bool is_code = view->key.fields & CODE_FIELDS;
-    const char *title = titles[view_kind(view, SIDE_MAIN)];
-
-    if (counts_events(view, SIDE_MAIN))
-        title = "Events";
-    else if (!view->off_cpu && printing->has_other_side)
-        title = "Used";
-    if (printing->has_bars)
-        grid_add_column(grid, "", COLUMN_FIXED, BAR_WIDTH);
-    grid_add_column(grid, is_code ? "Self" : "Share", COLUMN_NUMBER, SHARE_WIDTH);
-    if (is_code)
-        grid_add_column(grid, "Total", COLUMN_NUMBER, SHARE_WIDTH);
-    grid_add_column(grid, title, COLUMN_NUMBER, WEIGHT_WIDTH);
-    if (printing->has_other_side)
-        grid_add_column(grid, titles[view_kind(view, SIDE_OTHER)], COLUMN_NUMBER, WEIGHT_WIDTH);
-}
-
-static void add_weight(struct grid *grid, const struct view *view, struct amount amount,
-                       enum side side)
-{
-    bool is_stolen = view_kind(view, side) == SAMPLE_STOLEN;
-
-    if (amount.weights[side])
-        grid_add_cell(grid, is_stolen ? STYLE_WARNING : STYLE_PLAIN,
-                      weight_figure(view, amount, side).text);
-    else
-        grid_add_cell(grid, STYLE_FAINT, "-");
-}
-
-/* `total` is NULL where rows are not code. */
-static void add_amount_cells(struct grid *grid, const struct printing *printing, struct amount self,
-                             const struct amount *total, struct amount whole)
-{
-    const struct view *view = printing->view;
-    double share = amount_share(view, self, whole);
-
-    if (printing->has_bars)
-        grid_add_cell(grid, STYLE_BAR, figure_bar(share).text);
-    grid_add_cell(grid, self.count ? STYLE_STRONG : STYLE_FAINT, figure_share(share).text);
-    if (total)
-        grid_add_cell(grid, STYLE_PLAIN, figure_share(amount_share(view, *total, whole)).text);
-    add_weight(grid, view, self, SIDE_MAIN);
-    if (printing->has_other_side)
-        add_weight(grid, view, self, SIDE_OTHER);
-}
 
 static void print_rest(const struct printing *printing, size_t count, struct amount rest,
                        struct amount whole)
@@ -96,7 +24,8 @@ static void take_away(struct amount *amount, struct amount part)
         amount->weights[side] -= part.weights[side];
 }
 
-static void print_code(const struct printing *printing, const struct group *group, uint64_t limit)
+static void print_code(const struct printing *printing, const struct tally_group *group,
+                       uint64_t limit)
 {
     size_t count = MIN(group->rows.count, limit);
     struct amount rest = group->amount;
@@ -104,17 +33,13 @@ static void print_code(const struct printing *printing, const struct group *grou
 
     while (printing->view->is_brief && count && !group->rows.items[count - 1].self.count)
         count--;
-    add_amount_columns(&grid, printing);
-    if (printing->fields & FIELD_FUNCTION)
-        grid_add_column(&grid, "Function", COLUMN_FUNCTION, 0);
-    grid_add_column(&grid, "Module", COLUMN_NAME, 0);
-    for (const struct row *row = group->rows.items; row < group->rows.items + count; row++) {
-        enum style style = row->code.is_kernel ? STYLE_KERNEL : STYLE_PLAIN;
+    add_amount_columns(&grid, printing, "Self", "Total");
+    add_code_columns(&grid, printing->fields);
+    for (size_t i = 0; i < count; i++) {
+        const struct tally_row *row = &group->rows.items[i];
 
         add_amount_cells(&grid, printing, row->self, &row->total, group->amount);
-        if (printing->fields & FIELD_FUNCTION)
-            grid_add_cell(&grid, style, row->code.function);
-        grid_add_cell(&grid, row->code.function ? STYLE_FAINT : style, row->code.module);
+        add_code_cells(&grid, printing->fields, "", &row->code);
         take_away(&rest, row->self);
     }
     grid_print(&grid, &printing->page);
@@ -130,11 +55,22 @@ static void add_task_cells(struct grid *grid, uint32_t id, const char *name)
     grid_add_cell(grid, STYLE_PLAIN, name);
 }
 
+static bool shows_theft(const struct printing *printing)
+{
+    return printing->fields == FIELD_GUEST && printing->overview->stolen_share >= 0;
+}
+
+static bool shows_host(const struct printing *printing)
+{
+    return printing->fields == FIELD_GUEST &&
+           testimony_share(printing->overview->clocks.by[WITNESS_HOST]) >= 0;
+}
+
 static void add_clock_columns(struct grid *grid, const struct printing *printing)
 {
-    if (printing->has_theft)
+    if (shows_theft(printing))
         grid_add_column(grid, "Lost", COLUMN_NUMBER, SHARE_WIDTH);
-    if (!printing->has_host)
+    if (!shows_host(printing))
         return;
     grid_add_column(grid, "Host ran", COLUMN_NUMBER, 0);
     grid_add_column(grid, "Delayed", COLUMN_NUMBER, 0);
@@ -149,9 +85,9 @@ static void add_clock_cells(struct grid *grid, const struct printing *printing, 
     AUTO_FREE char *culprit =
         culprit_text(guest->finding ? guest->finding->culprit : (struct culprit){0});
 
-    if (printing->has_theft)
+    if (shows_theft(printing))
         grid_add_cell(grid, STYLE_PLAIN, stolen < 0 ? "unknown" : figure_share(stolen).text);
-    if (!printing->has_host)
+    if (!shows_host(printing))
         return;
     grid_add_cell(grid, STYLE_PLAIN, delayed < 0 ? "-" : figure_duration(host.ran).text);
     grid_add_cell(grid, STYLE_PLAIN, delayed < 0 ? "-" : figure_share(delayed).text);
@@ -165,7 +101,7 @@ static void print_owners(const struct printing *printing, const struct tally *ta
     struct amount rest = tally->amount;
     AUTO(grid) struct grid grid = {0};
 
-    add_amount_columns(&grid, printing);
+    add_amount_columns(&grid, printing, "Share", NULL);
     if (printing->fields & FIELD_THREAD) {
         grid_add_column(&grid, "TID", COLUMN_NUMBER, 0);
         grid_add_column(&grid, "Thread", COLUMN_NAME, 0);
@@ -180,7 +116,7 @@ static void print_owners(const struct printing *printing, const struct tally *ta
         grid_add_column(&grid, view->key.label, COLUMN_NAME, 0);
     add_clock_columns(&grid, printing);
     for (size_t i = 0; i < count; i++) {
-        const struct group *group = &tally->groups.items[i];
+        const struct tally_group *group = &tally->groups.items[i];
 
         add_amount_cells(&grid, printing, group->amount, NULL, tally->amount);
         if (printing->fields & FIELD_THREAD)
@@ -197,22 +133,25 @@ static void print_owners(const struct printing *printing, const struct tally *ta
     print_rest(printing, tally->groups.count - count, rest, tally->amount);
 }
 
-static void print_process_title(const struct printing *printing, const struct group *group,
+static void print_process_title(const struct printing *printing, const struct tally_group *group,
                                 struct amount whole)
 {
     const struct view *view = printing->view;
+    const uint64_t *weights = group->amount.weights;
     AUTO(buffer) struct buffer title = {0};
 
     buffer_printf(&title, "%s (%u)", group->owner.process, group->owner.pid);
     if (printing->fields & FIELD_GUEST)
         buffer_printf(&title, " on %s", group->owner.guest);
-    buffer_printf(&title, ": %s %s", weight_figure(view, group->amount, SIDE_MAIN).text,
+    buffer_printf(&title, ": %s %s", weight_figure(view, weights[SIDE_MAIN], SIDE_MAIN).text,
                   view->off_cpu ? "blocked" : view->profile->counted_event ?: "of CPU time");
-    if (group->amount.weights[SIDE_OTHER])
-        buffer_printf(&title, ", %s %s", weight_figure(view, group->amount, SIDE_OTHER).text,
-                      view->off_cpu ? "runnable" : "stolen");
-    page_paragraph(&printing->page, NULL, STYLE_STRONG, "%s, %s of all", buffer_text(&title),
-                   figure_share(amount_share(view, group->amount, whole)).text);
+    if (view->off_cpu && weights[SIDE_OTHER])
+        buffer_printf(&title, ", %s runnable", figure_duration(weights[SIDE_OTHER]).text);
+    buffer_printf(&title, ", %s of all",
+                  figure_share(amount_share(view, group->amount, whole)).text);
+    if (!view->off_cpu && weights[SIDE_OTHER])
+        buffer_printf(&title, "; %s stolen", figure_duration(weights[SIDE_OTHER]).text);
+    page_paragraph(&printing->page, NULL, STYLE_STRONG, "%s", buffer_text(&title));
 }
 
 static void print_processes(const struct printing *printing, const struct tally *tally)
@@ -220,15 +159,13 @@ static void print_processes(const struct printing *printing, const struct tally 
     const struct view *view = printing->view;
     size_t count = MIN(tally->groups.count, view->is_brief ? BRIEF_PROCESSES : SIZE_MAX);
     uint64_t usual = count > 1 ? ROWS_PER_PROCESS : ROWS_IN_ONE_TABLE;
+    uint64_t limit = view->is_brief ? BRIEF_ROWS : view->row_limit ?: usual;
 
     for (size_t i = 0; i < count && !ferror(printing->page.out); i++) {
         if (i)
             putc('\n', printing->page.out);
         print_process_title(printing, &tally->groups.items[i], tally->amount);
-        print_code(printing, &tally->groups.items[i],
-                   view->row_limit
-                       ?: view->is_brief ? BRIEF_ROWS
-                                         : usual);
+        print_code(printing, &tally->groups.items[i], limit);
     }
     if (count == tally->groups.count)
         return;
@@ -237,10 +174,22 @@ static void print_processes(const struct printing *printing, const struct tally 
                    figure_count(tally->groups.count - count).text);
 }
 
+static void print_tables(const struct printing *printing)
+{
+    const struct view *view = printing->view;
+    AUTO(tally) struct tally tally = tally_of(view);
+
+    if (!(view->key.fields & CODE_FIELDS))
+        print_owners(printing, &tally);
+    else if (view->key.fields & FIELD_PROCESS)
+        print_processes(printing, &tally);
+    else if (tally.groups.count)
+        print_code(printing, tally.groups.items, view->row_limit ?: ROWS_IN_ONE_TABLE);
+}
+
 void write_text(const struct view *view, FILE *out)
 {
     AUTO(overview) struct overview overview = overview_of(view);
-    AUTO(tally) struct tally tally = tally_of(view);
     struct printing printing = {
         .view = view,
         .overview = &overview,
@@ -248,21 +197,18 @@ void write_text(const struct view *view, FILE *out)
         .fields = view->key.fields,
         .has_bars = view->has_unicode && view->width >= WIDTH_FOR_BARS,
         .has_other_side = view->off_cpu || overview.has_stolen_column,
-        .has_theft = view->key.fields == FIELD_GUEST && overview.stolen_share >= 0,
-        .has_host = view->key.fields == FIELD_GUEST &&
-                    testimony_share(overview.clocks.by[WITNESS_HOST]) >= 0,
     };
 
-    if (overview.guests.count == 1 && view->key.fields != FIELD_GUEST)
+    if (view->key.fields != FIELD_GUEST && !view_has_several_guests(view))
         printing.fields &= ~FIELD_GUEST;
     header_print(&printing.page, view, &overview);
-    if (!tally.groups.count)
+    if (overview.why_empty && !shows_host(&printing))
         return;
     putc('\n', out);
-    if (!(view->key.fields & CODE_FIELDS))
-        print_owners(&printing, &tally);
-    else if (view->key.fields & FIELD_PROCESS)
-        print_processes(&printing, &tally);
+    if (view->base)
+        print_comparison(&printing);
+    else if (view->shape != SHAPE_TABLE)
+        print_call_tree(&printing);
     else
-        print_code(&printing, tally.groups.items, view->row_limit ?: ROWS_IN_ONE_TABLE);
+        print_tables(&printing);
 }

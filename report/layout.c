@@ -133,6 +133,12 @@ static const char *shorten(const char *text, const struct grid_column *column, s
     }
     if (width_of(fitted) <= column->width)
         return fitted;
+    if (column->kind == COLUMN_LINE) {
+        while (width_of(text) > column->width - strlen(ELLIPSIS) || (*text && !byte_width(*text)))
+            text++;
+        buffer_printf(into, ELLIPSIS "%s", text);
+        return buffer_text(into);
+    }
     if (fitted == text)
         buffer_append(into, text, strlen(text));
     into->size = size_within(fitted, column->width - strlen(ELLIPSIS));
@@ -156,12 +162,12 @@ void grid_add_column(struct grid *grid, const char *title, enum column_kind kind
     grid_add_cell(grid, STYLE_FAINT, title);
 }
 
-/* A function's name may stay twice as wide as any other. */
+/* A function or a line may stay twice as wide as any other name. */
 static size_t slack(const struct grid_column *column)
 {
     if (column->kind < COLUMN_NAME || column->width <= NARROWEST_NAME)
         return 0;
-    return column->kind == COLUMN_FUNCTION ? column->width : 2 * column->width;
+    return column->kind == COLUMN_NAME ? 2 * column->width : column->width;
 }
 
 static void fit_columns(struct grid *grid, size_t room)

@@ -30,6 +30,7 @@ enum column_kind {
     COLUMN_NUMBER, /* to the right, and never cut */
     COLUMN_FIXED,
     COLUMN_NAME,     /* cut at its end when there is no room */
+    COLUMN_LINE,     /* cut at its start */
     COLUMN_FUNCTION, /* loses its nested arguments first */
 };
 

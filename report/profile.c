@@ -1,51 +1,13 @@
 #include "report/profile.h"
 
-#include "common/intern.h"
 #include "common/text.h"
-#include "report/demangle.h"
+#include "report/profile_index.h"
 
-#include <inttypes.h>
 #include <string.h>
 
 #define NOTES_KEPT 1000
 
-/* Each table numbers the entries of the profile's array of the same name. */
-enum table {
-    TEXTS,
-    GUESTS,
-    SAMPLINGS,
-    PROCESSES,
-    THREADS,
-    MODULES,
-    FUNCTIONS,
-    FRAMES,
-    STACKS,
-    SAMPLES,
-    NOTES,
-    TABLES
-};
-
-struct profile_index {
-    struct intern tables[TABLES];
-    ARRAY(void *) texts;
-    struct demangler demangler;
-};
-
-/* Sets `number` for a key made of the other arguments, and says whether the key is new. */
-#define IS_NEW(profile, table, number, ...) \
-    is_new(profile, table, number, (uint64_t[]){__VA_ARGS__}, sizeof((uint64_t[]){__VA_ARGS__}))
-
-static bool is_new(struct profile *profile, enum table table, uint32_t *number, const void *key,
-                   size_t size)
-{
-    bool was_added;
-
-    *number = intern_add(&profile->index->tables[table], key, size, &was_added);
-    return was_added;
-}
-
-/* The profile's one copy of these bytes, with a NUL after it. */
-static const void *keep(struct profile *profile, const void *bytes, size_t size)
+const void *profile_keep(struct profile *profile, const void *bytes, size_t size)
 {
     uint32_t number;
 
@@ -58,14 +20,7 @@ static const void *keep(struct profile *profile, const void *bytes, size_t size)
 
 const char *profile_text(struct profile *profile, const char *text)
 {
-    return keep(profile, text, text ? strlen(text) : 0);
-}
-
-/* Swaps a text for the profile's copy, and returns that as part of a key. */
-static uintptr_t adopt(struct profile *profile, const char **text)
-{
-    *text = profile_text(profile, *text);
-    return (uintptr_t)*text;
+    return profile_keep(profile, text, text ? strlen(text) : 0);
 }
 
 struct profile *profile_new(const struct filter *filter, int64_t time_step)
@@ -123,7 +78,7 @@ uint32_t profile_add_guest(struct profile *profile, struct profile_guest guest)
     for (size_t i = 0; i < guest.label_count; i++)
         labels[i] = (struct label){profile_text(profile, guest.labels[i].key),
                                    profile_text(profile, guest.labels[i].value)};
-    guest.labels = keep(profile, labels, guest.label_count * sizeof(*labels));
+    guest.labels = profile_keep(profile, labels, guest.label_count * sizeof(*labels));
     if (!IS_NEW(profile, GUESTS, &number, adopt(profile, &guest.name),
                 adopt(profile, &guest.platform), adopt(profile, &guest.architecture),
                 adopt(profile, &guest.instance_type), adopt(profile, &guest.host),
@@ -190,93 +145,6 @@ uint32_t profile_add_thread(struct profile *profile, struct profile_thread threa
 
     if (IS_NEW(profile, THREADS, &number, thread.process, thread.tid, adopt(profile, &thread.name)))
         ARRAY_PUSH(&profile->threads, thread);
-    return number;
-}
-
-uint32_t profile_add_module(struct profile *profile, struct profile_module module)
-{
-    uint32_t number;
-
-    module.build_id = keep(profile, module.build_id, module.build_id_size);
-    if (!IS_NEW(profile, MODULES, &number, module.kind, adopt(profile, &module.path),
-                (uintptr_t)module.build_id))
-        return number;
-
-    const char *name = *module.path == '[' ? module.path : text_basename(module.path);
-
-    module.name = profile_text(profile, *name ? name : "[unknown]");
-    module.rejection = filter_takes_module(profile->filter, *name ? module.path : module.name)
-                           ? REJECTED_NOT
-                           : REJECTED_MODULE;
-    ARRAY_PUSH(&profile->modules, module);
-    return number;
-}
-
-const char *profile_function_name(struct profile *profile, uint32_t function)
-{
-    struct profile_function *named = &profile->functions.items[function];
-
-    if (!named->name) {
-        AUTO_FREE char *name = *named->raw_name
-                                   ? demangle(&profile->index->demangler, named->raw_name)
-                                   : text_format("%s+0x%" PRIx64, named->module_name, named->start);
-
-        named->name = name ? profile_text(profile, name) : named->raw_name;
-    }
-    return named->name;
-}
-
-static uint32_t add_function(struct profile *profile, struct profile_function function)
-{
-    uint32_t number;
-
-    if (!IS_NEW(profile, FUNCTIONS, &number, (uintptr_t)function.module_name,
-                adopt(profile, &function.raw_name), function.start, function.is_kernel))
-        return number;
-
-    ARRAY_PUSH(&profile->functions, function);
-    profile->functions.items[number].is_wanted =
-        profile->filter->functions.count &&
-        filter_takes_function(profile->filter, profile_function_name(profile, number),
-                              function.raw_name);
-    return number;
-}
-
-uint32_t profile_add_frame(struct profile *profile, uint32_t module, uint64_t address,
-                           const char *raw_name, uint64_t depth)
-{
-    struct profile_function function = {
-        .module_name = profile->modules.items[module].name,
-        .raw_name = raw_name,
-        .start = raw_name && *raw_name ? 0 : address - depth,
-        .is_kernel =
-            profile->modules.items[module].kind == VIRTPROF__MODULE_KIND__MODULE_KIND_KERNEL,
-    };
-    struct profile_frame frame = {module, add_function(profile, function), address};
-    uint32_t number;
-
-    if (is_new(profile, FRAMES, &number, &frame, sizeof(frame)))
-        ARRAY_PUSH(&profile->frames, frame);
-    return number;
-}
-
-uint32_t profile_add_stack(struct profile *profile, uint32_t frame, uint32_t caller)
-{
-    uint32_t number;
-
-    if (!IS_NEW(profile, STACKS, &number, (uint64_t)frame << 32 | caller))
-        return number;
-
-    const struct profile_frame *innermost = &profile->frames.items[frame];
-    struct profile_stack stack = profile->stacks.items[caller];
-
-    stack.frame = frame;
-    stack.caller = caller;
-    stack.has_wanted_function |= profile->functions.items[innermost->function].is_wanted;
-    stack.rejection = profile->modules.items[innermost->module].rejection;
-    if (!stack.rejection && profile->filter->functions.count && !stack.has_wanted_function)
-        stack.rejection = REJECTED_FUNCTION;
-    ARRAY_PUSH(&profile->stacks, stack);
     return number;
 }
 
@@ -377,9 +245,10 @@ void profile_add_reading(struct profile *profile, uint32_t guest, struct reading
     for (size_t i = 0; i < reading.rival_count; i++) {
         rivals[i] = reading.rivals[i];
         adopt(profile, &rivals[i].name);
-        rivals[i].cpus = keep(profile, rivals[i].cpus, rivals[i].cpu_count * sizeof(uint32_t));
+        rivals[i].cpus =
+            profile_keep(profile, rivals[i].cpus, rivals[i].cpu_count * sizeof(uint32_t));
     }
-    kept.rivals = keep(profile, rivals, reading.rival_count * sizeof(*rivals));
+    kept.rivals = profile_keep(profile, rivals, reading.rival_count * sizeof(*rivals));
     clocks_add(&kept.clocks, &reading.clocks, reading_overlap(&reading, kept.start, kept.end));
     ARRAY_PUSH(&profile->readings, kept);
 }

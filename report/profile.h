@@ -13,6 +13,7 @@
 
 #include "proto/segment.h"
 #include "report/clocks.h"
+#include "report/debug_search.h"
 #include "report/filter.h"
 
 #define PROFILE_MEMORY_LIMIT (4096 * MIB)
@@ -20,6 +21,15 @@
 /* Besides these, a time step can be any number of nanoseconds: samples are summed in buckets. */
 #define TIME_STEP_NONE 0  /* sum over all time */
 #define TIME_STEP_EXACT 1 /* keep each sample, with its CPU */
+
+#define NO_FRAME UINT32_MAX
+
+/* What to take from debug files. Each includes those before it. */
+enum detail {
+    DETAIL_NAMES, /* of functions that came without one */
+    DETAIL_LINES,
+    DETAIL_INLINED,
+};
 
 /* These two have the values of Kind and Cause in the stream. */
 enum sample_kind {
@@ -99,7 +109,9 @@ struct profile_module {
     const uint8_t *build_id;
     size_t build_id_size;
 
-    const char *name; /* without its folder */
+    const char *name;              /* without its folder */
+    struct source_map *source_map; /* NULL if there is none, or none was needed yet */
+    bool was_sought;
     enum rejection rejection;
 };
 
@@ -113,9 +125,14 @@ struct profile_function {
     const char *name; /* read it through profile_function_name() */
 };
 
+/* An inlined call is a frame of its own, at the same address as the one that it is inlined in. */
 struct profile_frame {
     uint32_t module, function;
     uint64_t address;
+    const char *file; /* NULL if unknown */
+    uint32_t line;
+    uint32_t inlined_in; /* or NO_FRAME */
+    uint32_t innermost;  /* of the frames at this address; kept in the outermost only */
 };
 
 /* A caller's number is lower than its callee's. STACK_WHOLE and STACK_TRUNCATED have no frame. */
@@ -161,6 +178,9 @@ struct profile {
      * since a finding names the function that it lost most in.
      */
     bool pools_stacks;
+    /* Set before loading, by a caller that wants debug files read. It must outlast the profile. */
+    struct debug_search *debug_search;
+    enum detail detail;
 
     /* These may hold entries that no sample refers to. */
     ARRAY(struct profile_guest) guests;
@@ -209,7 +229,7 @@ uint32_t profile_add_module(struct profile *profile, struct profile_module modul
 /* The address, raw name and depth are as in the stream's Dictionary. */
 uint32_t profile_add_frame(struct profile *profile, uint32_t module, uint64_t address,
                            const char *raw_name, uint64_t depth);
-/* The outermost frame's caller is STACK_WHOLE or STACK_TRUNCATED. */
+/* The outermost frame's caller is STACK_WHOLE or STACK_TRUNCATED. Inlined calls are added too. */
 uint32_t profile_add_stack(struct profile *profile, uint32_t frame, uint32_t caller);
 
 /* A sample of a kind that this version does not know is ignored. */

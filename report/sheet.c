@@ -1,7 +1,8 @@
 #include "report/sheet.h"
 
 #include "common/text.h"
-#include "report/tally.h"
+#include "report/call_tree.h"
+#include "report/comparison.h"
 
 struct sheet {
     const struct view *view;
@@ -82,6 +83,18 @@ static void set_owner(json_t *object, struct key key, const struct owner *owner)
     }
 }
 
+static void set_code(json_t *object, unsigned fields, const struct code *code)
+{
+    if (fields & FIELD_FUNCTION)
+        json_object_set_new(object, "function", sheet_text(code->function));
+    if (fields & FIELD_LINE) {
+        json_object_set_new(object, "file", sheet_text(code->file));
+        json_object_set_new(object, "line", number_if(code->line, code->line));
+    }
+    if (fields & FIELD_MODULE)
+        json_object_set_new(object, "module", sheet_text(code->module));
+}
+
 static void set_amount(json_t *object, const struct sheet *sheet, const char *prefix,
                        struct amount amount)
 {
@@ -116,7 +129,7 @@ static void set_guest(json_t *object, const struct sheet *sheet, const char *nam
     json_object_set_new(object, "likely_cause", sheet_text(culprit && *culprit ? culprit : NULL));
 }
 
-static json_t *group_object(const struct sheet *sheet, const struct group *group)
+static json_t *group_object(const struct sheet *sheet, const struct tally_group *group)
 {
     json_t *object = must_have(json_object());
 
@@ -128,16 +141,14 @@ static json_t *group_object(const struct sheet *sheet, const struct group *group
     return object;
 }
 
-static json_t *row_object(const struct sheet *sheet, const struct group *group,
-                          const struct row *row)
+static json_t *row_object(const struct sheet *sheet, const struct tally_group *group,
+                          const struct tally_row *row)
 {
     json_t *object = must_have(json_object());
     struct key key = sheet->view->key;
 
     set_owner(object, key, &group->owner);
-    if (key.fields & FIELD_FUNCTION)
-        json_object_set_new(object, "function", sheet_text(row->code.function));
-    json_object_set_new(object, "module", sheet_text(row->code.module));
+    set_code(object, key.fields, &row->code);
     json_object_set_new(object, "share", share(sheet, row->self, sheet->whole));
     set_amount(object, sheet, "", row->self);
     json_object_set_new(object, "total_share", share(sheet, row->total, sheet->whole));
@@ -150,12 +161,74 @@ static json_t *row_object(const struct sheet *sheet, const struct group *group,
     return object;
 }
 
-json_t *sheet_rows(const struct view *view, const struct overview *overview)
+static json_t *branch_object(const struct sheet *sheet, const struct branch *branch)
+{
+    json_t *object = must_have(json_object());
+
+    json_object_set_new(object, "depth", sheet_number(branch->depth));
+    set_code(object, FIELD_FUNCTION | FIELD_MODULE, &branch->code);
+    if (sheet->view->shape != SHAPE_CALLERS) {
+        json_object_set_new(object, "share", share(sheet, branch->self, sheet->whole));
+        set_amount(object, sheet, "", branch->self);
+    }
+    json_object_set_new(object, "total_share", share(sheet, branch->total, sheet->whole));
+    set_amount(object, sheet, "total_", branch->total);
+    return object;
+}
+
+/* `sheets` has one for each era. */
+static json_t *change_object(const struct sheet *sheets, const struct change *change)
+{
+    const struct sheet *before = &sheets[ERA_BEFORE], *after = &sheets[ERA_AFTER];
+    struct key key = after->view->key;
+    json_t *object = must_have(json_object());
+
+    set_owner(object, key, &change->owner);
+    json_object_del(object, "pid");
+    json_object_del(object, "tid");
+    if (key.fields != FIELD_GUEST)
+        json_object_del(object, "guest");
+    set_code(object, key.fields, &change->code);
+    json_object_set_new(object, "change", json_real(change->shift));
+    json_object_set_new(object, "noise", json_boolean(change->is_noise));
+    json_object_set_new(object, "base_share",
+                        share(before, change->self[ERA_BEFORE], before->whole));
+    set_amount(object, before, "base_", change->self[ERA_BEFORE]);
+    json_object_set_new(object, "share", share(after, change->self[ERA_AFTER], after->whole));
+    set_amount(object, after, "", change->self[ERA_AFTER]);
+    if (key.fields & CODE_FIELDS)
+        json_object_set_new(object, "total_change", json_real(change->total_shift));
+    return object;
+}
+
+static void add_changes(json_t *rows, const struct view *view, const struct overview *overview,
+                        uint64_t limit)
+{
+    struct view base = view_of_base(view);
+    AUTO(overview) struct overview before = overview_of(&base);
+    AUTO(comparison) struct comparison comparison = comparison_of(view);
+    struct sheet sheets[ERAS] = {{&base, &before, comparison.whole[ERA_BEFORE]},
+                                 {view, overview, comparison.whole[ERA_AFTER]}};
+
+    for (size_t i = 0; i < MIN(comparison.changes.count, limit); i++)
+        json_array_append_new(rows, change_object(sheets, &comparison.changes.items[i]));
+}
+
+static void add_branches(json_t *rows, const struct view *view, const struct overview *overview,
+                         uint64_t limit)
+{
+    AUTO(call_tree) struct call_tree tree = call_tree_of(view, limit, 0);
+    struct sheet sheet = {view, overview, tree.whole};
+
+    ARRAY_EACH (branch, &tree.branches)
+        json_array_append_new(rows, branch_object(&sheet, branch));
+}
+
+static void add_table(json_t *rows, const struct view *view, const struct overview *overview,
+                      uint64_t limit)
 {
     AUTO(tally) struct tally tally = tally_of(view);
     struct sheet sheet = {view, overview, tally.amount};
-    uint64_t limit = view->row_limit ?: ALL_ROWS;
-    json_t *rows = must_have(json_array());
 
     ARRAY_EACH (group, &tally.groups) {
         if (!(view->key.fields & CODE_FIELDS) && json_array_size(rows) < limit)
@@ -163,14 +236,31 @@ json_t *sheet_rows(const struct view *view, const struct overview *overview)
         for (size_t i = 0; i < MIN(group->rows.count, limit); i++)
             json_array_append_new(rows, row_object(&sheet, group, &group->rows.items[i]));
     }
+}
+
+json_t *sheet_rows(const struct view *view, const struct overview *overview)
+{
+    uint64_t limit = view->row_limit ?: ALL_ROWS;
+    json_t *rows = must_have(json_array());
+
+    if (view->base)
+        add_changes(rows, view, overview, limit);
+    else if (view->shape != SHAPE_TABLE)
+        add_branches(rows, view, overview, limit);
+    else
+        add_table(rows, view, overview, limit);
     return rows;
 }
 
 json_t *sheet_blank_row(const struct view *view, const struct overview *overview)
 {
     struct sheet sheet = {.view = view, .overview = overview};
-    struct group group = {0};
+    struct tally_group group = {0};
 
-    return view->key.fields & CODE_FIELDS ? row_object(&sheet, &group, &(struct row){0})
+    if (view->base)
+        return change_object((struct sheet[ERAS]){sheet, sheet}, &(struct change){0});
+    if (view->shape != SHAPE_TABLE)
+        return branch_object(&sheet, &(struct branch){0});
+    return view->key.fields & CODE_FIELDS ? row_object(&sheet, &group, &(struct tally_row){0})
                                           : group_object(&sheet, &group);
 }

@@ -30,33 +30,6 @@ struct tallying {
     uint32_t *row_numbers; /* by code, in the group at hand; stale ones point at other code */
 };
 
-static void add_amount(struct amount *sum, struct amount more)
-{
-    for (int side = 0; side < SIDES; side++)
-        sum->weights[side] += more.weights[side];
-    sum->count += more.count;
-}
-
-static struct amount amount_of(const struct view *view, const struct profile_sample *sample)
-{
-    struct amount amount = {.count = sample->count};
-
-    amount.weights[view_side(view, sample)] = sample->weight;
-    return amount;
-}
-
-static uint64_t ranked_weight(const struct view *view, struct amount amount)
-{
-    return amount.weights[SIDE_MAIN] + (view->off_cpu ? amount.weights[SIDE_OTHER] : 0);
-}
-
-double amount_share(const struct view *view, struct amount part, struct amount whole)
-{
-    uint64_t all = ranked_weight(view, whole);
-
-    return all ? (double)ranked_weight(view, part) / (double)all : 0;
-}
-
 static struct owner owner_of(const struct view *view, const struct profile_thread *thread)
 {
     const struct profile_process *process = &view->profile->processes.items[thread->process];
@@ -84,7 +57,8 @@ static struct owner owner_of(const struct view *view, const struct profile_threa
 /* Code goes by the name that is shown, which several symbols can share. */
 static uint32_t number_code(struct tallying *tallying, struct code code)
 {
-    uintptr_t key[] = {(uintptr_t)code.function, (uintptr_t)code.module};
+    uintptr_t key[] = {(uintptr_t)code.function, (uintptr_t)code.module, (uintptr_t)code.file,
+                       code.line};
     bool is_new;
     uint32_t number = intern_add(&tallying->code_numbers, key, sizeof(key), &is_new);
 
@@ -93,37 +67,27 @@ static uint32_t number_code(struct tallying *tallying, struct code code)
     return number;
 }
 
-static uint32_t number_function(struct tallying *tallying, uint32_t number)
-{
-    const struct profile_function *function = &tallying->profile->functions.items[number];
-    struct code code = {.module = function->module_name, .is_kernel = function->is_kernel};
-
-    if (tallying->view->key.fields & FIELD_FUNCTION)
-        code.function = profile_function_name(tallying->profile, number);
-    return number_code(tallying, code);
-}
-
 static void build_tree(struct tallying *tallying)
 {
     struct profile *profile = tallying->profile;
     AUTO_FREE bool *is_reached = view_reached_stacks(tallying->view);
     /* Code 0 is that of the stacks without frames, and so also stands for "not yet numbered". */
-    AUTO_FREE uint32_t *codes = allocate(profile->functions.count, sizeof(*codes));
+    AUTO_FREE uint32_t *codes = allocate(profile->frames.count, sizeof(*codes));
     const char *unknown = profile_text(profile, "[unknown]");
-    bool has_functions = tallying->view->key.fields & FIELD_FUNCTION;
+    unsigned fields = tallying->view->key.fields;
 
-    number_code(tallying, (struct code){has_functions ? unknown : NULL, unknown, false});
+    number_code(tallying,
+                (struct code){fields & FIELD_FUNCTION ? unknown : NULL, .module = unknown});
     tallying->nodes = allocate(profile->stacks.count, sizeof(*tallying->nodes));
     for (uint32_t stack = STACK_FIRST; stack < profile->stacks.count; stack++) {
         struct node *node = &tallying->nodes[stack];
         struct node *caller = &tallying->nodes[profile->stacks.items[stack].caller];
-        uint32_t function = profile->frames.items[profile->stacks.items[stack].frame].function;
+        uint32_t *code = &codes[profile->stacks.items[stack].frame];
 
         if (!is_reached[stack])
             continue;
-        if (!codes[function])
-            codes[function] = number_function(tallying, function);
-        node->code = codes[function];
+        *code = *code ?: number_code(tallying, code_of(profile, stack, fields));
+        node->code = *code;
         node->next_sibling = caller->first_callee;
         caller->first_callee = stack;
     }
@@ -147,16 +111,17 @@ static void mark_outermost(struct tallying *tallying, uint32_t root)
     }
 }
 
-static struct row *row_of(struct tallying *tallying, struct group *group, uint32_t stack)
+static struct tally_row *row_of(struct tallying *tallying, struct tally_group *group,
+                                uint32_t stack)
 {
     const struct code *code = &tallying->codes.items[tallying->nodes[stack].code];
     uint32_t *number = &tallying->row_numbers[tallying->nodes[stack].code];
-    struct row *row = *number < group->rows.count ? &group->rows.items[*number] : NULL;
+    struct tally_row *row = *number < group->rows.count ? &group->rows.items[*number] : NULL;
 
-    if (row && row->code.function == code->function && row->code.module == code->module)
+    if (row && code_order(&row->code, code) == 0)
         return row;
     *number = group->rows.count;
-    ARRAY_PUSH(&group->rows, (struct row){.code = *code});
+    ARRAY_PUSH(&group->rows, (struct tally_row){.code = *code});
     return &group->rows.items[*number];
 }
 
@@ -189,68 +154,60 @@ static void visit(struct tallying *tallying, uint32_t stack)
     }
 }
 
-static void add_self(struct tallying *tallying, struct group *group,
+static void add_self(struct tallying *tallying, struct tally_group *group,
                      const struct profile_sample *sample)
 {
     struct amount amount = amount_of(tallying->view, sample);
-    struct row *row = row_of(tallying, group, charged_stack(tallying, sample->stack));
+    struct tally_row *row = row_of(tallying, group, charged_stack(tallying, sample->stack));
 
-    add_amount(&row->self, amount);
-    add_amount(sample->stack < STACK_FIRST ? &row->total : &tallying->nodes[sample->stack].subtree,
+    amount_add(&row->self, amount);
+    amount_add(sample->stack < STACK_FIRST ? &row->total : &tallying->nodes[sample->stack].subtree,
                amount);
     visit(tallying, sample->stack);
 }
 
 /* Leaves the tree clean for the next group. */
-static void add_totals(struct tallying *tallying, struct group *group)
+static void add_totals(struct tallying *tallying, struct tally_group *group)
 {
     while (tallying->visited.count) {
         uint32_t stack = tallying->visited.items[--tallying->visited.count];
         struct node *node = &tallying->nodes[stack];
 
         if (node->is_outermost)
-            add_amount(&row_of(tallying, group, stack)->total, node->subtree);
-        add_amount(&tallying->nodes[tallying->profile->stacks.items[stack].caller].subtree,
+            amount_add(&row_of(tallying, group, stack)->total, node->subtree);
+        amount_add(&tallying->nodes[tallying->profile->stacks.items[stack].caller].subtree,
                    node->subtree);
         node->subtree = (struct amount){0};
         node->is_visited = false;
     }
 }
 
-static int compare_amounts(const struct view *view, struct amount one, struct amount other)
-{
-    return COMPARE(ranked_weight(view, other), ranked_weight(view, one))
-               ?: COMPARE(other.weights[SIDE_OTHER], one.weights[SIDE_OTHER]);
-}
-
-static int compare_names(const char *one, const char *other)
-{
-    return one == other ? 0 : strcmp(one ?: "", other ?: "");
-}
-
-/* Ties go by name, so that the order does not depend on how the profile was loaded. */
 static int compare_rows(const void *one, const void *other, void *view)
 {
-    const struct row *a = one, *b = other;
-    int order = compare_amounts(view, a->self, b->self);
+    const struct tally_row *a = one, *b = other;
+    int order = amount_order(view, a->self, b->self);
 
-    order = order ?: compare_amounts(view, a->total, b->total);
-    order = order ?: compare_names(a->code.function, b->code.function);
-    return order ?: compare_names(a->code.module, b->code.module);
+    order = order ?: amount_order(view, a->total, b->total);
+    return order ?: code_order(&a->code, &b->code);
+}
+
+int owner_order(const struct owner *one, const struct owner *other)
+{
+    int order = name_order(one->label, other->label);
+
+    order = order ?: name_order(one->guest, other->guest);
+    order = order ?: COMPARE(one->pid, other->pid);
+    order = order ?: COMPARE(one->process_start, other->process_start);
+    order = order ?: name_order(one->process, other->process);
+    order = order ?: COMPARE(one->tid, other->tid);
+    return order ?: name_order(one->thread, other->thread);
 }
 
 static int compare_groups(const void *one, const void *other, void *view)
 {
-    const struct group *a = one, *b = other;
-    int order = compare_amounts(view, a->amount, b->amount);
+    const struct tally_group *a = one, *b = other;
 
-    order = order ?: compare_names(a->owner.label, b->owner.label);
-    order = order ?: compare_names(a->owner.guest, b->owner.guest);
-    order = order ?: COMPARE(a->owner.pid, b->owner.pid);
-    order = order ?: COMPARE(a->owner.process_start, b->owner.process_start);
-    order = order ?: compare_names(a->owner.process, b->owner.process);
-    order = order ?: COMPARE(a->owner.tid, b->owner.tid);
-    return order ?: compare_names(a->owner.thread, b->owner.thread);
+    return amount_order(view, a->amount, b->amount) ?: owner_order(&a->owner, &b->owner);
 }
 
 /* Each group's samples, as a chain through their numbers. */
@@ -278,12 +235,12 @@ static struct chains gather_groups(const struct view *view, struct tally *tally)
 
             *group = intern_add(&owners, &owner, sizeof(owner), NULL);
             if (*group == tally->groups.count) {
-                ARRAY_PUSH(&tally->groups, (struct group){.owner = owner});
+                ARRAY_PUSH(&tally->groups, (struct tally_group){.owner = owner});
                 ARRAY_PUSH(&chains.first, NONE);
             }
         }
-        add_amount(&tally->groups.items[*group].amount, amount_of(view, sample));
-        add_amount(&tally->amount, amount_of(view, sample));
+        amount_add(&tally->groups.items[*group].amount, amount_of(view, sample));
+        amount_add(&tally->amount, amount_of(view, sample));
         chains.next[i] = chains.first.items[*group];
         chains.first.items[*group] = i;
     }
@@ -299,13 +256,13 @@ static void fill_rows(const struct view *view, struct tally *tally, const struct
     mark_outermost(&tallying, STACK_TRUNCATED);
     tallying.row_numbers = allocate(tallying.codes.count, sizeof(*tallying.row_numbers));
     for (size_t i = 0; i < tally->groups.count; i++) {
-        struct group *group = &tally->groups.items[i];
+        struct tally_group *group = &tally->groups.items[i];
 
         for (uint32_t at = chains->first.items[i]; at != NONE; at = chains->next[at])
             add_self(&tallying, group, &view->profile->samples.items[at]);
         add_totals(&tallying, group);
         if (group->rows.count)
-            qsort_r(group->rows.items, group->rows.count, sizeof(struct row), compare_rows,
+            qsort_r(group->rows.items, group->rows.count, sizeof(struct tally_row), compare_rows,
                     (void *)view);
     }
     free(tallying.nodes);
@@ -326,7 +283,7 @@ static void add_silent_guests(const struct profile *profile, struct tally *tally
         if (guest->rejection || map_get(&listed, (uintptr_t)guest->name))
             continue;
         map_put(&listed, (uintptr_t)guest->name, tally);
-        ARRAY_PUSH(&tally->groups, (struct group){.owner.guest = guest->name});
+        ARRAY_PUSH(&tally->groups, (struct tally_group){.owner.guest = guest->name});
     }
 }
 
@@ -340,7 +297,7 @@ struct tally tally_of(const struct view *view)
     if (view->key.fields == FIELD_GUEST)
         add_silent_guests(view->profile, &tally);
     if (tally.groups.count)
-        qsort_r(tally.groups.items, tally.groups.count, sizeof(struct group), compare_groups,
+        qsort_r(tally.groups.items, tally.groups.count, sizeof(struct tally_group), compare_groups,
                 (void *)view);
     ARRAY_RELEASE(&chains.first);
     free(chains.next);

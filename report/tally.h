@@ -1,12 +1,7 @@
 /* A view's samples, summed by its key and ranked. */
 #pragma once
 
-#include "report/view.h"
-
-struct amount {
-    uint64_t weights[SIDES];
-    uint64_t count;
-};
+#include "report/amount.h"
 
 /* Whose samples a row holds. What the key leaves out is NULL or 0, and so is a missing label. */
 struct owner {
@@ -15,32 +10,26 @@ struct owner {
     uint32_t pid, tid;
 };
 
-struct code {
-    const char *function, *module;
-    bool is_kernel;
-};
-
-struct row {
+struct tally_row {
     struct code code;
     struct amount self;  /* with this code innermost */
     struct amount total; /* with it anywhere on the stack, once however often it recurs */
 };
 
-struct group {
+struct tally_group {
     struct owner owner;
     struct amount amount;
-    ARRAY(struct row) rows; /* none, if the key has no CODE_FIELDS */
+    ARRAY(struct tally_row) rows; /* none, if the key has no CODE_FIELDS */
 };
 
 /* Groups and rows are in order, largest first. A local one can be declared AUTO(tally). */
 struct tally {
     struct amount amount;
-    ARRAY(struct group) groups;
+    ARRAY(struct tally_group) groups;
 };
 
 struct tally tally_of(const struct view *view);
 void tally_release(struct tally *tally);
 #define tally_auto tally_release
 
-/* From 0 to 1: of used time, never of stolen time; or of all waiting. */
-double amount_share(const struct view *view, struct amount part, struct amount whole);
+int owner_order(const struct owner *one, const struct owner *other);

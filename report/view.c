@@ -1,5 +1,6 @@
 #include "report/view.h"
 
+#include "common/clock.h"
 #include "common/text.h"
 
 #include <string.h>
@@ -7,10 +8,12 @@
 #define LABEL_PREFIX "label:"
 
 static const struct format formats[] = {
-    {"text", write_text, TIME_STEP_NONE, .has_rows = true, .has_header = true},
-    {"json", write_json, TIME_STEP_NONE, .has_rows = true, .has_header = true},
-    {"csv", write_csv, TIME_STEP_NONE, .has_rows = true},
+    {"text", write_text, TIME_STEP_NONE, .has_rows = true, .has_header = true, .compares = true},
+    {"json", write_json, TIME_STEP_NONE, .has_rows = true, .has_header = true, .compares = true},
+    {"csv", write_csv, TIME_STEP_NONE, .has_rows = true, .compares = true},
     {"folded", write_folded, TIME_STEP_NONE, .has_rows = false},
+    {"pprof", write_pprof, TIME_STEP_NONE, .is_binary = true, .detail = DETAIL_INLINED},
+    {"perf-script", write_perf_script, TIME_STEP_EXACT, .has_rows = false},
 };
 
 static const struct {
@@ -18,6 +21,7 @@ static const struct {
     unsigned fields;
 } keys[] = {
     {"function", FIELD_FUNCTION | FIELD_MODULE},
+    {"line", FIELD_FUNCTION | FIELD_MODULE | FIELD_LINE},
     {"module", FIELD_MODULE},
     {"process", FIELD_GUEST | FIELD_PROCESS},
     {"thread", FIELD_GUEST | FIELD_PROCESS | FIELD_THREAD},
@@ -58,6 +62,40 @@ bool key_parse(const char *text, struct key *key, struct error *error)
     }
     error_usage(error, "unknown key '%s'", text);
     return error_remedy(error, "--by takes one of: %s" LABEL_PREFIX "KEY", buffer_text(&known));
+}
+
+struct view view_of_base(const struct view *view)
+{
+    struct view base = *view;
+
+    base.profile = TAKE(base.base);
+    return base;
+}
+
+uint64_t view_unit(const struct view *view)
+{
+    uint64_t unit = 0;
+
+    if (view->off_cpu)
+        return MICROSECOND;
+    ARRAY_EACH (sample, &view->profile->samples) {
+        uint64_t period = view->profile->samplings.items[sample->sampling].period;
+
+        if (view_side(view, sample) < SIDES && (!unit || period < unit))
+            unit = period;
+    }
+    return unit ?: 1;
+}
+
+bool view_has_several_guests(const struct view *view)
+{
+    const struct profile *profile = view->profile;
+
+    ARRAY_EACH (sample, &profile->samples)
+        if (profile_guest_of(profile, sample)->name !=
+            profile_guest_of(profile, profile->samples.items)->name)
+            return true;
+    return false;
 }
 
 bool *view_reached_stacks(const struct view *view)

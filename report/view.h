@@ -14,7 +14,8 @@ enum field {
     FIELD_FUNCTION = 1 << 4,
     FIELD_MODULE = 1 << 5,
     FIELD_HOST = 1 << 6, /* shown in the place of a label */
-    CODE_FIELDS = FIELD_FUNCTION | FIELD_MODULE,
+    FIELD_LINE = 1 << 7,
+    CODE_FIELDS = FIELD_FUNCTION | FIELD_MODULE | FIELD_LINE,
 };
 
 struct key {
@@ -24,9 +25,19 @@ struct key {
 
 #define ALL_ROWS UINT64_MAX
 
+enum shape {
+    SHAPE_TABLE,
+    SHAPE_TREE,
+    SHAPE_CALLERS,
+    SHAPE_CALLEES,
+};
+
 struct view {
     struct profile *profile;
+    struct profile *base; /* what to compare it with, or NULL */
     struct key key;
+    enum shape shape;
+    const char *focus; /* a pattern for the function whose callers or callees are shown */
     bool off_cpu;
     uint64_t row_limit; /* in each table; 0 leaves it to the format */
 
@@ -54,6 +65,17 @@ static inline unsigned view_side(const struct view *view, const struct profile_s
     return (unsigned)sample->kind - view_kind(view, SIDE_MAIN);
 }
 
+/* The frame that ends a stack on SIDE_OTHER. */
+static inline const char *view_other_frame(const struct view *view)
+{
+    return view->off_cpu ? "[runnable]" : "[stolen]";
+}
+
+/* The same view, of the base alone. */
+struct view view_of_base(const struct view *view);
+/* The weight that counts as 1. With several periods it is the shortest, so no sample is less. */
+uint64_t view_unit(const struct view *view);
+bool view_has_several_guests(const struct view *view);
 /* For each stack, whether it is on the path of a sample that is shown. The caller frees it. */
 bool *view_reached_stacks(const struct view *view);
 
@@ -64,11 +86,14 @@ struct format {
     const char *name;
     format_writer *write;
     int64_t time_step; /* that the profile must be loaded with */
-    bool has_rows;     /* so a key and a limit apply */
+    bool has_rows;     /* so a key, a shape and a limit apply */
     bool has_header;   /* so losses and notes are in it */
+    bool compares;     /* it can show a base */
+    bool is_binary;
+    enum detail detail; /* the least that it takes from debug files */
 };
 
-format_writer write_text, write_json, write_csv, write_folded;
+format_writer write_text, write_json, write_csv, write_folded, write_pprof, write_perf_script;
 
 /* For both, NULL is the default: text, of each process's functions. The key borrows from `text`. */
 const struct format *format_find(const char *name, struct error *error);

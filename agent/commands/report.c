@@ -2,19 +2,47 @@
 
 #include "agent/commands/commands.h"
 #include "common/clock.h"
-#include "common/log.h"
 #include "common/parse.h"
-#include "common/terminal.h"
 #include "common/text.h"
 #include "proto/recording.h"
-#include "report/figure.h"
+#include "report/call_tree.h"
+#include "report/emptiness.h"
 #include "report/output.h"
-#include "report/overview.h"
 #include "report/reader.h"
+#include "report/show.h"
 
-#include <signal.h>
 #include <string.h>
-#include <unistd.h>
+#include <sys/stat.h>
+
+struct report_settings {
+    struct filter filter;
+
+    const char *by, *callers, *callees, *format, *output;
+    uint64_t row_limit;
+    bool tree, off_cpu;
+
+    string_list bases;
+    struct filter base_filter; /* only what differs from `filter`, until plan_base() */
+
+    string_list debug_folders;
+    bool wants_inlined, refuses_inlined;
+};
+
+/* What the command line decides, before anything is read. */
+struct plan {
+    const struct format *format;
+    struct view view;
+    enum detail detail;
+    const char *output;
+    const struct report_powers *powers;
+    struct debug_search *debug_search;
+};
+
+struct source {
+    const char *store; /* or else recordings */
+    const char *const *paths;
+    size_t path_count;
+};
 
 static bool option_limit(void *field, const char *text, struct error *error)
 {
@@ -25,176 +53,299 @@ static bool option_limit(void *field, const char *text, struct error *error)
 
 #define FIELD(name) offsetof(struct report_settings, name)
 
-const struct option_spec report_options[] = {
+static const struct option_spec view_options[] = {
     {"by", 0, "KEY", option_text, FIELD(by),
-     "function, module, process, thread, guest, host or label:K", NULL},
+     "function, line, module, process, thread, guest, host or label:K", NULL},
+    {"tree", 0, NULL, option_flag, FIELD(tree), "show the call tree", NULL},
+    {"callers", 0, "FUNCTION", option_text, FIELD(callers), "show what called it", NULL},
+    {"callees", 0, "FUNCTION", option_text, FIELD(callees), "show what it called", NULL},
     {"off-cpu", 0, NULL, option_flag, FIELD(off_cpu), "show where threads waited", NULL},
     {"limit", 'n', "ROWS", option_limit, FIELD(row_limit), "rows in each table, or 'all'", NULL},
-    {"format", 0, "FORMAT", option_text, FIELD(format), "text (the default), json, csv or folded",
-     NULL},
+    {"format", 0, "FORMAT", option_text, FIELD(format),
+     "text, json, csv, folded, pprof, perf-script or html", NULL},
     {"output", 'o', "FILE", option_text, FIELD(output), "write the report there", NULL},
     {0},
 };
 
-const char report_description[] =
-    "Shows where the time went: for each process, its hottest functions. Self is the\n"
-    "time in a function itself, and total includes what it called.\n"
-    "\n"
-    "Several recordings are added up; without any, it reads " RECORDING_DEFAULT_PATH ".\n"
-    "Filters can be repeated, and patterns are the shell's: quote them.";
+static const struct option_spec base_options[] = {
+    {"base", 0, "SOURCE", option_texts, FIELD(bases), "show the changes since this profile", NULL},
+    {"base-guest", 0, "PATTERN", option_texts, FIELD(base_filter.guests), "--guest, for the base",
+     NULL},
+    {"base-pid", 0, "PID[,PID...]", option_pids, FIELD(base_filter.pids), "--pid, for the base",
+     option_looks_like_pids},
+    {"base-since", 0, "WHEN", option_text, FIELD(base_filter.since_text), "--since, for the base",
+     NULL},
+    {"base-until", 0, "WHEN", option_text, FIELD(base_filter.until_text), "--until, for the base",
+     NULL},
+    {0},
+};
 
-/* Fills in what the command line decides of a view. */
-static const struct format *plan(const struct report_settings *settings, struct view *view,
-                                 struct error *error)
+static const struct option_spec debug_options[] = {
+    {"debug-dir", 0, "DIR", option_texts, FIELD(debug_folders),
+     "look here too for debug files; implies --inline", NULL},
+    {"inline", 0, NULL, option_flag, FIELD(wants_inlined), "show inlined functions as frames",
+     NULL},
+    {"no-inline", 0, NULL, option_flag, FIELD(refuses_inlined), "never do so", NULL},
+    {0},
+};
+
+static bool has_base(const struct report_settings *settings)
 {
-    const struct format *format = format_find(settings->format, error);
+    const struct filter *base = &settings->base_filter;
 
-    if (!format || !key_parse(settings->by, &view->key, error))
-        return NULL;
-    if (!format->has_rows && (settings->by || settings->row_limit)) {
-        error_usage(error, "%s does not apply to --format %s, which has every stack",
-                    settings->by ? "--by" : "--limit", format->name);
-        return NULL;
+    return settings->bases.count || base->guests.count || base->pids.count || base->since_text ||
+           base->until_text;
+}
+
+/* Refuses options that ask for different things. */
+static bool check_options(const struct report_settings *settings, const struct format *format,
+                          struct error *error)
+{
+    const struct {
+        const char *name;
+        bool is_given, is_shape, fits_format;
+    } options[] = {
+        {"--tree", settings->tree, true, format->has_rows},
+        {"--callers", settings->callers != NULL, true, format->has_rows},
+        {"--callees", settings->callees != NULL, true, format->has_rows},
+        {"--by", settings->by != NULL, false, format->has_rows},
+        {"--base", has_base(settings), false, format->compares},
+    };
+    const char *shape = NULL;
+
+    TABLE_EACH (option, options) {
+        if (option->is_given && !option->fits_format)
+            return error_usage(error, "%s does not apply to --format %s", option->name,
+                               format->name);
+        if (option->is_given && shape)
+            return error_usage(error, "%s cannot be combined with %s", option->name, shape);
+        shape = option->is_given && option->is_shape ? option->name : shape;
     }
-    view->off_cpu = settings->off_cpu;
-    view->row_limit = settings->row_limit;
-    return format;
+    if (settings->row_limit && !format->has_rows)
+        return error_usage(error, "--limit does not apply to --format %s", format->name);
+    return true;
 }
 
-struct profile *report_begin(struct report_settings *settings, struct error *error)
+static enum shape shape_of(const struct report_settings *settings)
 {
-    struct view view = {0};
-    const struct format *format = plan(settings, &view, error);
-
-    if (!format || !filter_resolve(&settings->filter, clock_wall(), error))
-        return NULL;
-
-    struct profile *profile = profile_new(&settings->filter, format->time_step);
-
-    profile->pools_stacks = !(view.key.fields & CODE_FIELDS) || !(view.key.fields & ~CODE_FIELDS);
-    return profile;
+    if (settings->callers || settings->callees)
+        return settings->callers ? SHAPE_CALLERS : SHAPE_CALLEES;
+    return settings->tree ? SHAPE_TREE : SHAPE_TABLE;
 }
 
-static bool locale_is_utf8(void)
+static enum detail detail_of(const struct report_settings *settings, const struct plan *plan)
 {
-    static const char *const variables[] = {"LC_ALL", "LC_CTYPE", "LANG"};
+    bool needs_lines = plan->view.key.fields & FIELD_LINE || plan->format->detail;
 
-    TABLE_EACH (variable, variables) {
-        const char *locale = getenv(*variable);
+    if (settings->refuses_inlined)
+        return needs_lines ? DETAIL_LINES : DETAIL_NAMES;
+    return needs_lines || settings->wants_inlined || settings->debug_folders.count ? DETAIL_INLINED
+                                                                                   : DETAIL_NAMES;
+}
 
-        if (locale && *locale)
-            return strcasestr(locale, "UTF-8") || strcasestr(locale, "UTF8");
+static bool make_plan(const struct report_settings *settings, struct plan *plan,
+                      struct error *error)
+{
+    plan->format = format_find(settings->format, error);
+    if (!plan->format || !check_options(settings, plan->format, error))
+        return false;
+    plan->view = (struct view){
+        .shape = shape_of(settings),
+        .focus = settings->callers ?: settings->callees,
+        .off_cpu = settings->off_cpu,
+        .row_limit = settings->row_limit,
+    };
+
+    /* PIDs differ from one run to the next, so a comparison is not made process by process. */
+    bool merges = (has_base(settings) && plan->format->has_rows) || plan->view.focus;
+
+    if (!key_parse(settings->by ?: merges ? "function" : NULL, &plan->view.key, error))
+        return false;
+    plan->detail = detail_of(settings, plan);
+    plan->output = settings->output;
+    return true;
+}
+
+/* The base takes every filter that it has none of its own for. */
+static bool resolve_filters(struct report_settings *settings, struct error *error)
+{
+    struct filter own = settings->base_filter, *base = &settings->base_filter;
+    int64_t now = clock_wall();
+
+    *base = settings->filter;
+    base->guests = own.guests.count ? own.guests : base->guests;
+    base->pids = own.pids.count ? own.pids : base->pids;
+    if (own.since_text || own.until_text) {
+        base->since_text = own.since_text;
+        base->until_text = own.until_text;
     }
-    return false;
+    return filter_resolve(&settings->filter, now, error) &&
+           (filter_resolve(base, now, error) || error_prefix(error, "for the base"));
 }
 
-/* What a script's user would otherwise miss. */
-static void warn(const struct view *view, const struct format *format)
+static bool read_source(const struct plan *plan, struct source source, struct profile *profile,
+                        struct error *error)
 {
-    AUTO(overview) struct overview overview = overview_of(view);
-
-    ARRAY_EACH (note, &view->profile->notes)
-        if (!*note->guest_name)
-            log_warning("%s", note->text);
-    for (int cause = 0; cause < LOSS_CAUSES && !format->has_header; cause++)
-        if (view->profile->losses[cause])
-            log_warning("samples were lost %s: %s", loss_names[cause].phrase,
-                        figure_count(view->profile->losses[cause]).text);
-    if (overview.why_empty)
-        log_warning("no samples: %s", overview.why_empty);
+    if (source.store && plan->powers->load_store)
+        return plan->powers->load_store(source.store, profile, plan->output, error);
+    if (source.store) {
+        error_set(error, "cannot read %s: the agent reads only recordings", source.store);
+        return error_remedy(error, "for a store, use virtprof on the host");
+    }
+    for (size_t i = 0; i < source.path_count; i++)
+        if (!output_check_apart(plan->output, source.paths[i], error))
+            return false;
+    return profile_read_recordings(profile, source.paths, source.path_count, error);
 }
 
-static bool show(struct view *view, const struct format *format, const char *path,
-                 struct error *error)
+static struct profile *load(const struct plan *plan, struct source source,
+                            const struct filter *filter, struct error *error)
 {
-    /* Both then show as a failed write. */
-    signal(SIGPIPE, SIG_IGN);
-    signal(SIGXFSZ, SIG_IGN);
+    AUTO(profile) struct profile *profile = profile_new(filter, plan->format->time_step);
+    unsigned fields = plan->view.key.fields;
 
-    AUTO(output) struct output *output = output_new(path, error);
-
-    if (!output)
-        return false;
-
-    int fd = fileno(output_stream(output));
-    bool shows_warnings = format->write == write_text && (isatty(fd) || view->is_brief);
-
-    view->width = terminal_width(fd);
-    view->has_color = terminal_wants_color(fd);
-    view->has_unicode = terminal_is_interactive(fd) && locale_is_utf8();
-    if (!shows_warnings)
-        warn(view, format);
-    format->write(view, output_stream(output));
-    return output_commit(output, error);
-}
-
-bool report_write(const struct report_settings *settings, struct profile *profile,
-                  struct error *error)
-{
-    struct view view = {.profile = profile};
-    const struct format *format = plan(settings, &view, error);
-
-    if (!format)
-        return false;
+    profile->pools_stacks = !(fields & CODE_FIELDS) || !(fields & ~CODE_FIELDS);
+    profile->debug_search = fields & CODE_FIELDS ? plan->debug_search : NULL;
+    profile->detail = plan->detail;
+    if (!read_source(plan, source, profile, error))
+        return NULL;
     profile_finish(profile);
-    if (view.off_cpu && profile->coverage.count && !profile->was_offered_waits) {
+    if (plan->view.off_cpu && profile->coverage.count && !profile->was_offered_waits) {
         error_set(error, "cannot show off-CPU time: no waits were recorded");
-        return error_remedy(error, "record them with: virtprof record --off-cpu");
+        error_remedy(error, "record them with: virtprof record --off-cpu");
+        return NULL;
     }
-    return show(&view, format, settings->output, error);
+    return TAKE(profile);
 }
 
-int report_recordings(struct report_settings *settings, const struct arguments *arguments)
+/* Without --base, the base is another part of the same source. */
+static struct source base_source(const string_list *bases, struct source same)
 {
-    static const char *const usual[] = {RECORDING_DEFAULT_PATH};
-    const char *const *paths =
-        arguments->operand_count ? (const char **)arguments->operands : usual;
-    size_t count = arguments->operand_count ?: LENGTH(usual);
-    struct error error;
-    AUTO(profile) struct profile *profile = report_begin(settings, &error);
+    struct stat status;
+
+    if (!bases->count)
+        return same;
+    if (bases->count == 1 && (strstr(bases->items[0], "://") ||
+                              (stat(bases->items[0], &status) == 0 && S_ISDIR(status.st_mode))))
+        return (struct source){.store = bases->items[0]};
+    return (struct source){.paths = bases->items, .path_count = bases->count};
+}
+
+static bool check_base(const struct view *view, struct error *error)
+{
+    struct view base = view_of_base(view);
+    const char *before = base.profile->counted_event ?: "CPU time";
+    const char *after = view->profile->counted_event ?: "CPU time";
+
+    if (!base.profile->totals[view_kind(view, SIDE_MAIN)].count &&
+        !base.profile->totals[view_kind(view, SIDE_OTHER)].count) {
+        AUTO_FREE char *why = explain_emptiness(&base);
+
+        error_set(error, "the base has no samples: %s", why);
+        return error_remedy(error,
+                            "filters apply to it too, unless a --base-... option replaces them");
+    }
+    return view->off_cpu || !view->profile->samples.count || text_equal(before, after) ||
+           error_set(error, "cannot compare %s with a base that measured %s", after, before);
+}
+
+static bool check_focus(const struct view *view, struct error *error)
+{
+    AUTO(call_tree) struct call_tree tree = call_tree_of(view, 1, 0);
+
+    if (tree.branches.count || !tree.whole.count)
+        return true;
+    error_set(error, "no stack has a function that matches '%s'", view->focus);
+    return error_remedy(error, "to match a part of a name, write '*part*'");
+}
+
+static bool report(struct report_settings *settings, struct source source,
+                   const struct report_powers *powers, struct error *error)
+{
+    struct plan plan = {.powers = powers};
+    bool compares = has_base(settings);
+
+    if (!make_plan(settings, &plan, error) || !resolve_filters(settings, error))
+        return false;
+
+    AUTO(debug_search)
+    struct debug_search *search = plan.debug_search =
+        debug_search_new(&settings->debug_folders, powers->fetch_debug_file, error);
+    AUTO(profile)
+    struct profile *profile = search ? load(&plan, source, &settings->filter, error) : NULL;
+    AUTO(profile) struct profile *base = NULL;
 
     if (!profile)
-        return command_fail(&error);
-    for (size_t i = 0; i < count; i++)
-        if (!output_check_apart(settings->output, paths[i], &error))
-            return command_fail(&error);
-    if (!profile_read_recordings(profile, paths, count, &error) ||
-        !report_write(settings, profile, &error))
-        return command_fail(&error);
-    return EXIT_DONE;
+        return false;
+    plan.view.profile = profile;
+    if (compares) {
+        plan.view.base = base =
+            load(&plan, base_source(&settings->bases, source), &settings->base_filter, error);
+        if (!base || !check_base(&plan.view, error))
+            return false;
+    }
+    return (!plan.view.focus || check_focus(&plan.view, error)) &&
+           view_show(&plan.view, plan.format, plan.output, error);
+}
+
+int report_run(struct report_settings *settings, const struct arguments *arguments,
+               const char *store, const struct report_powers *powers)
+{
+    static const char *const usual[] = {RECORDING_DEFAULT_PATH};
+    struct source source = {store, usual, LENGTH(usual)};
+    struct error error;
+
+    if (arguments->operand_count) {
+        source.paths = (const char *const *)arguments->operands;
+        source.path_count = arguments->operand_count;
+    }
+    return report(settings, source, powers, &error) ? EXIT_DONE : command_fail(&error);
 }
 
 bool report_summarize(const char *path, struct error *error)
 {
-    struct report_settings settings = {0};
-    AUTO(profile) struct profile *profile = profile_new(NULL, TIME_STEP_NONE);
-    struct view view = {.profile = profile, .is_brief = true};
-    const struct format *format = plan(&settings, &view, error);
+    struct plan plan = {0};
 
-    if (!format || !profile_read_recordings(profile, &path, 1, error))
+    if (!make_plan(&(struct report_settings){0}, &plan, error))
         return false;
-    profile_finish(profile);
-    return show(&view, format, NULL, error);
+
+    AUTO(profile)
+    struct profile *profile =
+        load(&plan, (struct source){.paths = &path, .path_count = 1}, NULL, error);
+
+    plan.view.profile = profile;
+    plan.view.is_brief = true;
+    return profile && view_show(&plan.view, plan.format, NULL, error);
 }
 
 static int run(void *settings, const struct arguments *arguments)
 {
-    return report_recordings(settings, arguments);
+    return report_run(settings, arguments, NULL, &(struct report_powers){0});
 }
 
 const struct command report_command = {
     .name = "report",
     .summary = "show where the time went in recordings",
     .usage = "[FILE...] [FILTERS] [OPTIONS]",
-    .description = report_description,
+    .description =
+        "Shows where the time went: for each process, its hottest functions. Self is the\n"
+        "time in a function itself, and total includes what it called.\n"
+        "\n"
+        "Several recordings are added up; without any, it reads " RECORDING_DEFAULT_PATH ".\n"
+        "Filters can be repeated, and patterns are the shell's: quote them.",
     .examples = "$ report\n"
                 "$ report web.vprof --pid 812 --since 14:30 --until 14:35\n"
                 "$ report web-*.vprof --by function --module 'libssl*'\n"
+                "$ report --callers malloc\n"
+                "$ report after.vprof --base before.vprof\n"
+                "$ report --by line --debug-dir ./build\n"
                 "$ report --format folded | flamegraph.pl > flame.svg",
     .groups =
         (const struct option_group[]){
             {"Filters", filter_options, FIELD(filter)},
-            {"Options", report_options, 0},
+            {"View", view_options, 0},
+            {"Comparison", base_options, 0},
+            {"Debug files", debug_options, 0},
             {0},
         },
     .operands = OPERANDS_ANYWHERE,

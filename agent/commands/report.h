@@ -4,27 +4,20 @@
 #include "common/command.h"
 #include "report/profile.h"
 
-struct report_settings {
-    struct filter filter; /* for filter_options */
+/* The settings of report_command. */
+struct report_settings;
 
-    /* For report_options, which is a group at the offset of this whole struct. */
-    const char *by, *format, *output;
-    uint64_t row_limit;
-    bool off_cpu;
+/* What the host's program can do besides. The agent's has neither. */
+struct report_powers {
+    /* `output` is the report's path, which must not be a part of the store; or NULL. */
+    bool (*load_store)(const char *location, struct profile *profile, const char *output,
+                       struct error *error);
+    debug_fetcher *fetch_debug_file;
 };
 
-extern const struct option_spec report_options[];
-extern const char report_description[];
-
-/* Checks the settings, and returns an empty profile with the filter and time step that they need.
- */
-struct profile *report_begin(struct report_settings *settings, struct error *error);
-/* Finishes the loaded profile and writes it as the settings ask. */
-bool report_write(const struct report_settings *settings, struct profile *profile,
-                  struct error *error);
-
-/* The whole command, for recordings: the operands, or else the default file. */
-int report_recordings(struct report_settings *settings, const struct arguments *arguments);
+/* The whole command. It reads `store` if there is one, else the operands or the default file. */
+int report_run(struct report_settings *settings, const struct arguments *arguments,
+               const char *store, const struct report_powers *powers);
 
 /* Prints each process's top hotspots in a recording, to standard output. */
 bool report_summarize(const char *path, struct error *error);

@@ -3,6 +3,7 @@
 #include "agent/commands/commands.h"
 #include "common/text.h"
 #include "host/commands/commands.h"
+#include "host/debuginfod/fetch.h"
 #include "host/store/store.h"
 #include "proto/recording.h"
 #include "report/output.h"
@@ -26,18 +27,17 @@ static const char *implied_store(void)
     return preset;
 }
 
-static bool report_store(struct report_settings *settings, const char *location,
-                         struct error *error)
+static bool load_store(const char *location, struct profile *profile, const char *output,
+                       struct error *error)
 {
     AUTO_FREE char *file = text_format("%s/" STORE_FILE_NAME, location);
-    AUTO(profile) struct profile *profile = report_begin(settings, error);
 
-    if (!profile || !output_check_apart(settings->output, file, error))
+    if (!output_check_apart(output, file, error))
         return false;
 
     AUTO(store) struct store *store = store_open(location, STORE_READ, error);
 
-    return store && store_query(store, profile, error) && report_write(settings, profile, error);
+    return store && store_query(store, profile, error);
 }
 
 static int run_report(void *settings, const struct arguments *arguments)
@@ -53,9 +53,8 @@ static int run_report(void *settings, const struct arguments *arguments)
 
     const char *store = given ?: arguments->operand_count ? NULL : implied_store();
 
-    if (!store)
-        return report_recordings(arguments->base_settings, arguments);
-    return report_store(arguments->base_settings, store, &error) ? EXIT_DONE : command_fail(&error);
+    return report_run(arguments->base_settings, arguments, store,
+                      &(struct report_powers){load_store, fetch_debug_file});
 }
 
 const struct command host_report_command = {

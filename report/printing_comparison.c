@@ -1,0 +1,111 @@
+#include "report/comparison.h"
+#include "report/moment.h"
+#include "report/printing.h"
+
+#include <math.h>
+
+#define NOISY_ROWS_SHOWN 10
+
+static const char *owner_title(struct key key)
+{
+    if (key.fields & FIELD_PROCESS)
+        return "Process";
+    return key.label ?: key.fields & FIELD_HOST ? "Host" : "Guest";
+}
+
+static void add_shift_cell(struct grid *grid, enum style style, double shift)
+{
+    char text[16] = "0.0";
+
+    if (fabs(shift) >= 0.0005)
+        snprintf(text, sizeof(text), "%+.1f", 100 * shift);
+    grid_add_cell(grid, style, text);
+}
+
+static void add_columns(struct grid *grid, const struct printing *printing)
+{
+    struct key key = printing->view->key;
+
+    grid_add_column(grid, "Change", COLUMN_NUMBER, SHARE_WIDTH);
+    grid_add_column(grid, "", COLUMN_FIXED, 0);
+    grid_add_column(grid, "Base", COLUMN_NUMBER, SHARE_WIDTH);
+    grid_add_column(grid, "Now", COLUMN_NUMBER, SHARE_WIDTH);
+    grid_add_column(grid, "Base", COLUMN_NUMBER, 0);
+    grid_add_column(grid, "Now", COLUMN_NUMBER, 0);
+    if (key.fields & FIELD_THREAD)
+        grid_add_column(grid, "Thread", COLUMN_NAME, 0);
+    if (key.fields & ~CODE_FIELDS)
+        grid_add_column(grid, owner_title(key), COLUMN_NAME, 0);
+    add_code_columns(grid, key.fields);
+}
+
+static void add_cells(struct grid *grid, const struct view *view, const struct amount *whole,
+                      const struct change *change)
+{
+    const struct owner *owner = &change->owner;
+    enum style real = change->shift > 0 ? STYLE_WARNING : STYLE_BAR;
+
+    add_shift_cell(grid, change->is_noise ? STYLE_FAINT : real, change->shift);
+    grid_add_cell(grid, STYLE_FAINT, change->is_noise ? "noise" : "");
+    for (enum era era = 0; era < ERAS; era++)
+        grid_add_cell(grid, STYLE_PLAIN,
+                      figure_share(amount_share(view, change->self[era], whole[era])).text);
+    for (enum era era = 0; era < ERAS; era++)
+        add_weight_cell(grid, view, amount_weight(view, change->self[era]), SIDE_MAIN);
+    if (view->key.fields & FIELD_THREAD)
+        grid_add_cell(grid, STYLE_PLAIN, owner->thread);
+    if (view->key.fields & ~CODE_FIELDS)
+        grid_add_cell(grid, STYLE_PLAIN, owner->process ?: owner->guest ?: owner->label ?: "(none)");
+    add_code_cells(grid, view->key.fields, "", &change->code);
+}
+
+static void print_totals(const struct printing *printing, const struct amount *whole)
+{
+    const struct view *view = printing->view;
+    struct view base = view_of_base(view);
+    AUTO(overview) struct overview overview = overview_of(&base);
+    uint64_t before = amount_weight(view, whole[ERA_BEFORE]);
+    uint64_t after = amount_weight(view, whole[ERA_AFTER]);
+
+    page_paragraph(&printing->page, "Base", STYLE_PLAIN, "%s samples in %s, from %s",
+                   figure_count(whole[ERA_BEFORE].count).text,
+                   figure_duration(view->base->end - view->base->start).text,
+                   moment_span_text(view->base->start, view->base->end).text);
+    page_paragraph(&printing->page, "In all", STYLE_STRONG, "from %s to %s (%+.1f%%)",
+                   weight_figure(view, before, SIDE_MAIN).text,
+                   weight_figure(view, after, SIDE_MAIN).text,
+                   100 * ((double)after / (double)MAX(before, 1) - 1));
+    if (overview.stolen_share >= 0 && printing->overview->stolen_share >= 0)
+        page_paragraph(&printing->page, "Stolen", STYLE_PLAIN, "from %s to %s",
+                       figure_share(overview.stolen_share).text,
+                       figure_share(printing->overview->stolen_share).text);
+    putc('\n', printing->page.out);
+}
+
+void print_comparison(const struct printing *printing)
+{
+    const struct view *view = printing->view;
+    AUTO(comparison) struct comparison comparison = comparison_of(view);
+    AUTO(grid) struct grid grid = {0};
+    size_t real = 0;
+
+    ARRAY_EACH (change, &comparison.changes)
+        real += !change->is_noise;
+
+    size_t count = MIN(comparison.changes.count,
+                       view->row_limit ?: MIN(real + NOISY_ROWS_SHOWN, ROWS_IN_ONE_TABLE));
+
+    print_totals(printing, comparison.whole);
+    page_paragraph(&printing->page, NULL, STYLE_STRONG, "%s",
+                   real ? "Changes of share, in percentage points"
+                        : "No share changed by more than sampling noise");
+    add_columns(&grid, printing);
+    for (size_t i = 0; i < count; i++)
+        add_cells(&grid, view, comparison.whole, &comparison.changes.items[i]);
+    grid_print(&grid, &printing->page);
+    if (count < comparison.changes.count)
+        page_paragraph(&printing->page, NULL, STYLE_FAINT,
+                       "  and %s more%s; --limit all shows them",
+                       figure_count(comparison.changes.count - count).text,
+                       count < real ? "" : " within noise");
+}

@@ -1,0 +1,40 @@
+/* What a debug file says of addresses: functions, source lines, and inlined calls. */
+#pragma once
+
+#include "common/memory.h"
+
+#define INLINE_DEPTH_LIMIT 64
+
+struct source_map;
+
+struct source_place {
+    const char *function; /* raw; NULL if unknown, and in the first place */
+    const char *file;     /* NULL if unknown */
+    uint32_t line;
+};
+
+/* How much a file can tell. */
+enum source_worth {
+    WORTH_NOTHING,
+    WORTH_NAMES,
+    WORTH_LINES,
+};
+
+/* NULL unless the path leads to an ELF file with a build ID. Reads its headers only. */
+struct source_map *source_map_open(const char *path);
+void source_map_free(struct source_map *map);
+DEFINE_AUTO(source_map)
+
+const uint8_t *source_map_build_id(const struct source_map *map, size_t *size);
+enum source_worth source_map_worth(const struct source_map *map);
+
+/* Addresses are those that addr2line takes. Texts last until the next call. */
+
+/* The symbol whose bytes include the address, or NULL. */
+const char *source_map_name(struct source_map *map, uint64_t address);
+/*
+ * Fills in the function that holds the address, and then each that was inlined into the one before.
+ * Each place's line is where it calls the next. Returns how many, which is at least 1.
+ */
+size_t source_map_places(struct source_map *map, uint64_t address,
+                         struct source_place places[INLINE_DEPTH_LIMIT]);
