@@ -194,17 +194,16 @@ const GElf_Phdr *elf_file_segment_at(const struct elf_file *file, uint64_t addre
     return NULL;
 }
 
-size_t elf_file_read(struct elf_file *file, uint64_t address, void *into, size_t size)
+struct cursor elf_file_code(struct elf_file *file, uint64_t address, size_t size)
 {
     const GElf_Phdr *segment = elf_file_segment_at(file, address);
 
     if (!segment)
-        return 0;
+        return (struct cursor){.failed = true};
 
     uint64_t depth = address - segment->p_vaddr;
 
-    size = MIN(size, segment->p_filesz - depth);
-    return image_read(file->image, segment->p_offset + depth, into, size) ? size : 0;
+    return image_load(file->image, segment->p_offset + depth, MIN(size, segment->p_filesz - depth));
 }
 
 /*

@@ -46,7 +46,7 @@ const char *elf_file_string(struct elf_file *file, const struct elf_section *str
 
 /* The loaded segment whose bytes in the file include `address`, or NULL. */
 const GElf_Phdr *elf_file_segment_at(const struct elf_file *file, uint64_t address);
-/* Copies up to `size` bytes of what is loaded at `address`, and returns how many. */
-size_t elf_file_read(struct elf_file *file, uint64_t address, void *into, size_t size);
+/* Up to `size` bytes of what is loaded at `address`. */
+struct cursor elf_file_code(struct elf_file *file, uint64_t address, size_t size);
 /* What turns a file offset into an address, in a mapping of `size` bytes from `offset`. */
 uint64_t elf_file_bias(const struct elf_file *file, uint64_t offset, uint64_t size);

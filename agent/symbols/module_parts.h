@@ -28,6 +28,11 @@ struct module {
     uint8_t edition; /* of its names */
 };
 
+static inline bool frame_is_unmapped(struct frame frame)
+{
+    return frame.module->kind == VIRTPROF__MODULE_KIND__MODULE_KIND_UNKNOWN;
+}
+
 struct file_views *module_cache_views(struct module_cache *cache);
 
 /* These give a new reference. The first gives NULL for code that was made at run time. */

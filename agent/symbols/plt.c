@@ -9,12 +9,11 @@
 /* The slot that the stub around `depth` jumps through, or 0. */
 static uint64_t find_slot(struct elf_file *file, const GElf_Shdr *stubs, uint64_t depth)
 {
-    uint8_t code[16];
-    size_t size = elf_file_read(file, stubs->sh_addr, code, sizeof(code));
+    struct cursor first = elf_file_code(file, stubs->sh_addr + 6, 2);
     /* Stubs that are never bound lazily are half the size: a jump and two bytes of padding. */
-    size_t stub_size = size >= 8 && code[6] == 0x66 && code[7] == 0x90 ? 8 : 16;
+    size_t stub_size = cursor_u16(&first) == 0x9066 ? 8 : 16;
     uint64_t start = stubs->sh_addr + depth / stub_size * stub_size;
-    struct cursor stub = cursor_over(code, elf_file_read(file, start, code, stub_size));
+    struct cursor stub = elf_file_code(file, start, stub_size);
 
     if (cursor_u32(&stub) != 0xfa1e0ff3) /* endbr64 */
         cursor_seek(&stub, 0);
@@ -36,19 +35,17 @@ static uint64_t find_slot(struct elf_file *file, const GElf_Shdr *stubs, uint64_
 static uint64_t find_slot(struct elf_file *file, const GElf_Shdr *stubs, uint64_t depth)
 {
     uint64_t address = (stubs->sh_addr + depth) & ~UINT64_C(3);
-    uint32_t code[2] = {0};
+    struct cursor first = elf_file_code(file, address, 4);
 
-    if (elf_file_read(file, address, code, 4) && code[0] == 0xd503245f) /* bti c */
+    if (cursor_u32(&first) == 0xd503245f) /* bti c */
         address += 4;
     for (int back = 0; back < 5; back++, address -= 4) {
-        if (elf_file_read(file, address, code, sizeof(code)) < sizeof(code) ||
-            (code[0] & 0x9f00001f) != 0x90000010 || (code[1] & 0xffc003ff) != 0xf9400211)
-            continue;
+        struct cursor code = elf_file_code(file, address, 8);
+        uint32_t page = cursor_u32(&code), load = cursor_u32(&code);
+        int64_t pages = (int64_t)((int32_t)(page << 8) >> 13) * 4 + (page >> 29 & 3);
 
-        int64_t pages = (int32_t)(code[0] << 8) >> 13;
-
-        pages = pages * 4 + (code[0] >> 29 & 3);
-        return (address & ~UINT64_C(0xfff)) + pages * 4096 + (code[1] >> 10 & 0xfff) * 8;
+        if ((page & 0x9f00001f) == 0x90000010 && (load & 0xffc003ff) == 0xf9400211)
+            return (address & ~UINT64_C(0xfff)) + pages * 4096 + 8UL * (load >> 10 & 0xfff);
     }
     return 0;
 }
@@ -90,21 +87,28 @@ static bool find_relocation(struct elf_file *file, const char *section_name, uin
     return is_found;
 }
 
+static const GElf_Shdr *stubs_around(const struct elf_file *file, uint64_t address)
+{
+    ARRAY_EACH (section, &file->sections)
+        if (address - section->header.sh_addr < section->header.sh_size &&
+            (text_starts_with(section->name, ".plt") || text_equal(section->name, ".iplt")))
+            return &section->header;
+    return NULL;
+}
+
+bool plt_holds(const struct elf_file *file, uint64_t address)
+{
+    return stubs_around(file, address);
+}
+
 bool plt_find_target(struct elf_file *file, uint64_t address, struct plt_target *target)
 {
+    const GElf_Shdr *stubs = stubs_around(file, address);
+    uint64_t slot =
+        stubs && elf_file_is_native(file) ? find_slot(file, stubs, address - stubs->sh_addr) : 0;
+
     *target = (struct plt_target){0};
-    ARRAY_EACH (section, &file->sections) {
-        uint64_t depth = address - section->header.sh_addr;
-
-        if (depth >= section->header.sh_size ||
-            !(text_starts_with(section->name, ".plt") || text_equal(section->name, ".iplt")))
-            continue;
-
-        uint64_t slot = elf_file_is_native(file) ? find_slot(file, &section->header, depth) : 0;
-
-        if (slot && !find_relocation(file, ".rela.plt", slot, target))
-            find_relocation(file, ".rela.dyn", slot, target);
-        return true;
-    }
-    return false;
+    if (slot && !find_relocation(file, ".rela.plt", slot, target))
+        find_relocation(file, ".rela.dyn", slot, target);
+    return stubs;
 }

@@ -8,5 +8,6 @@ struct plt_target {
     uint64_t resolver; /* or else the address of the function that chooses one, or 0 */
 };
 
+bool plt_holds(const struct elf_file *file, uint64_t address);
 /* False if `address` is not among the stubs. */
 bool plt_find_target(struct elf_file *file, uint64_t address, struct plt_target *target);

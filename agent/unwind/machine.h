@@ -65,7 +65,7 @@ static inline bool machine_knows(const struct machine *machine, uint8_t number)
 static inline bool machine_register(struct machine *machine, uint8_t number, uint64_t *value)
 {
     if (!machine_knows(machine, number)) {
-        machine->lacked_register = true;
+        machine->lacked_register |= number != REGISTER_RETURN;
         return false;
     }
     *value = machine->registers.values[number];

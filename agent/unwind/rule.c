@@ -2,9 +2,10 @@
 
 #include "agent/symbols/module_parts.h"
 #include "agent/unwind/signal_frame.h"
+#include "agent/unwind/trace.h"
 #include "common/text.h"
 
-#define ENTRY_CODE_SIZE 96 /* the dynamic linker's, which has no table, is the longest */
+#include <dwarf.h>
 
 #if defined(__x86_64__)
 
@@ -52,7 +53,7 @@ static struct rule rule_of_go(const struct go_function *function)
         return (struct rule){.kind = RULE_OUTERMOST};
     if (function->switches_stacks || function->frame_size < 0 ||
         function->frame_size > INT32_MAX / 2)
-        return (struct rule){RULE_FRAME_POINTER, .has_frame_record = true};
+        return (struct rule){RULE_STACK_SWITCH, .has_frame_record = true};
     return go_offsets((int32_t)function->frame_size);
 }
 
@@ -60,6 +61,16 @@ static bool reduce_location(const struct location *location, int32_t *offset)
 {
     *offset = location->kind == AT_OFFSET ? location->offset : 0;
     return *offset < 0 ? *offset > INT32_MIN : location->kind == UNCHANGED;
+}
+
+/* GCC then builds an ordinary frame record on the aligned stack, with a copy of the return address.
+ */
+static bool is_realigned(const struct row *row)
+{
+    const struct location *fp = &row->registers[REGISTER_FP];
+
+    return fp->kind == AT_EXPRESSION && fp->expression_size == 2 &&
+           fp->expression[0] == DW_OP_breg6 && fp->expression[1] == 0;
 }
 
 static struct rule rule_of_row(const struct row *row, bool is_signal_frame)
@@ -72,7 +83,7 @@ static struct rule rule_of_row(const struct row *row, bool is_signal_frame)
         row->return_register != REGISTER_RETURN || row->registers[REGISTER_SP].kind != UNCHANGED ||
         !reduce_location(&row->registers[REGISTER_RETURN], &rule.return_offset) ||
         !reduce_location(&row->registers[REGISTER_FP], &rule.fp_offset))
-        return (struct rule){.kind = RULE_ROW};
+        return (struct rule){RULE_ROW, .has_frame_record = is_realigned(row)};
     rule.has_frame_record = has_frame_record(&rule);
     return rule;
 }
@@ -88,26 +99,37 @@ bool rule_find_row(struct frame frame, struct row *row, bool *is_signal_frame)
     return row_find(&entry, frame.address, row);
 }
 
-struct rule rule_for(struct frame frame)
+/* As makecontext() does, so that a coroutine returns into the code that ends it. */
+static bool is_planted(struct binary *binary, uint64_t return_address)
+{
+    struct frame_entry entry;
+
+    return binary_find_frame_entry(binary, return_address, &entry) &&
+           entry.code.start == return_address &&
+           trace_call_before(binary_elf(binary), return_address).flow != FLOW_CALL;
+}
+
+struct rule rule_for(struct frame frame, bool is_call)
 {
     struct binary *binary = frame.module->binary;
     struct elf_file *file = binary ? binary_elf(binary) : NULL;
     struct go_function function;
+    struct frame_entry entry;
     struct row row;
-    bool is_signal_frame = false;
 
     if (!file || !elf_file_is_native(file))
         return (struct rule){.kind = RULE_NONE};
     if (binary_find_go_function(binary, frame.address, &function))
         return rule_of_go(&function);
 
-    bool has_row = rule_find_row(frame, &row, &is_signal_frame);
+    bool has_entry = binary_find_frame_entry(binary, frame.address, &entry);
 
-    if ((!has_row || is_signal_frame) && signal_frame_is_at(file, frame.address))
+    if ((!has_entry || entry.is_signal_frame) && signal_frame_is_at(file, frame.address))
         return (struct rule){.kind = RULE_SIGNAL};
-    if (has_row)
-        return rule_of_row(&row, is_signal_frame);
-    if (file->header.e_entry && frame.address - file->header.e_entry < ENTRY_CODE_SIZE)
-        return (struct rule){.kind = RULE_OUTERMOST};
-    return (struct rule){.kind = RULE_NONE};
+    if (is_call && (!has_entry || entry.code.end == frame.address + 1) &&
+        is_planted(binary, frame.address + 1))
+        return (struct rule){.kind = RULE_PLANTED};
+    if (!has_entry || !row_find(&entry, frame.address, &row))
+        return (struct rule){.kind = RULE_NONE};
+    return rule_of_row(&row, entry.is_signal_frame);
 }

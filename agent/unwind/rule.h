@@ -5,12 +5,13 @@
 #include "agent/unwind/row.h"
 
 enum rule_kind {
-    RULE_NONE,          /* nothing is known of this code */
-    RULE_OFFSETS,       /* the fields say it all */
-    RULE_ROW,           /* it takes the table's whole row */
-    RULE_FRAME_POINTER, /* the function changes stacks, and only its frame pointer leads back */
+    RULE_NONE,         /* no table covers this code */
+    RULE_OFFSETS,      /* the fields say it all */
+    RULE_ROW,          /* it takes the table's whole row */
+    RULE_STACK_SWITCH, /* a function of Go's runtime that only its frame pointer leads out of */
     RULE_SIGNAL,
     RULE_OUTERMOST,
+    RULE_PLANTED, /* outermost too: the start of a function, posing as a return address */
 };
 
 struct rule {
@@ -22,6 +23,9 @@ struct rule {
     int32_t fp_offset;     /* from the CFA; 0 if the frame pointer is still the caller's */
 };
 
-struct rule rule_for(struct frame frame);
+#define RULE_OF_FRAME_RECORD ((struct rule){RULE_OFFSETS, REGISTER_FP, true, 16, -8, -16})
+
+/* `is_call` says that the frame's address is one less than a return address. */
+struct rule rule_for(struct frame frame, bool is_call);
 /* False if no DWARF table covers the frame. */
 bool rule_find_row(struct frame frame, struct row *row, bool *is_signal_frame);

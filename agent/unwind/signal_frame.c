@@ -33,18 +33,17 @@ static size_t slot_of(uint8_t number)
 bool signal_frame_is_at(struct elf_file *file, uint64_t address)
 {
     /* From the furthest back that the code could start, to the furthest on that it could end. */
-    uint8_t around[2 * sizeof(sigreturn_code)];
-    size_t size = elf_file_read(file, address + 1 - sizeof(sigreturn_code), around, sizeof(around));
+    struct cursor around =
+        elf_file_code(file, address + 1 - sizeof(sigreturn_code), 2 * sizeof(sigreturn_code));
 
-    return memmem(around, size, sigreturn_code, sizeof(sigreturn_code));
+    return !around.failed &&
+           memmem(around.bytes, around.size, sigreturn_code, sizeof(sigreturn_code));
 }
 
 bool signal_frame_read(struct machine *machine, struct registers *interrupted)
 {
-    uint64_t frame;
+    uint64_t frame = machine->registers.values[REGISTER_SP];
 
-    if (!machine_register(machine, REGISTER_SP, &frame))
-        return false;
     interrupted->known = REGISTERS_SAMPLED;
     for (uint64_t left = REGISTERS_SAMPLED; left; left &= left - 1) {
         uint8_t number = __builtin_ctzll(left);

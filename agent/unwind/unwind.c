@@ -1,28 +1,28 @@
 #include "agent/unwind/unwind.h"
 
-#include "agent/symbols/module_parts.h"
-#include "agent/unwind/rule.h"
+#include "agent/unwind/guess.h"
 #include "agent/unwind/signal_frame.h"
 
-#define CACHE_BITS 13
-
-/* Keyed by module rather than process, so that all share libc's and dlopen() flushes nothing. */
-struct cached_rule {
-    uint64_t address;
-    uint32_t serial;
-    struct rule rule;
-};
-
 struct unwinder {
-    struct cached_rule rules[1 << CACHE_BITS];
+    struct site_cache sites;
 };
 
-struct walk {
-    struct unwinder *unwinder;
-    struct address_space *space;
-    struct machine machine;
-    bool is_interrupted;         /* the IP is of an instruction yet to run, not a return address */
+/*
+ * Our place in the kernel's walk of the frame pointers, which reaches beyond the copy: `next` is
+ * the return address in the frame record at `fp`.
+ */
+struct chain {
+    const uint64_t *next, *end;
+    uint64_t fp;
+};
+
+struct job {
+    struct walk walk;
+    struct chain chain;
     bool follows_every_register; /* rather than only the stack and frame pointers */
+    bool is_at_zero;             /* some coroutines end their stacks with that return address */
+    struct frame *frames;
+    size_t count, capacity;
 };
 
 struct unwinder *unwinder_new(void)
@@ -35,95 +35,173 @@ void unwinder_free(struct unwinder *unwinder)
     free(unwinder);
 }
 
-static const struct rule *cached_rule_for(struct unwinder *unwinder, struct frame frame)
+static bool take_registers(struct walk *walk, const struct registers *caller, bool is_return)
 {
-    uint32_t serial = frame.module->serial;
-    uint64_t hash = (frame.address ^ (uint64_t)serial << 32) * UINT64_C(0x9e3779b97f4a7c15);
-    struct cached_rule *slot = &unwinder->rules[hash >> (64 - CACHE_BITS)];
+    struct site site = walk_site_of(walk, caller->values[REGISTER_IP], is_return);
+    uint64_t lowest = walk->machine.registers.values[REGISTER_SP] + walk->site.is_call;
 
-    if (slot->address != frame.address || slot->serial != serial)
-        *slot = (struct cached_rule){frame.address, serial, rule_for(frame)};
-    return &slot->rule;
-}
-
-static bool step_by_offsets(struct machine *machine, const struct rule *rule)
-{
-    uint64_t *values = machine->registers.values, cfa, ip;
-
-    if (!machine_register(machine, rule->base, &cfa))
+    /* A signal handler may have a stack of its own. */
+    if (frame_is_unmapped(site.frame) || (is_return && caller->values[REGISTER_SP] < lowest))
         return false;
-    cfa += rule->cfa_offset;
-    if (rule->return_offset ? !machine_word(machine, cfa + rule->return_offset, &ip)
-                            : !machine_register(machine, REGISTER_RETURN, &ip))
-        return false;
-    if (rule->fp_offset)
-        machine_word(machine, cfa + rule->fp_offset, &values[REGISTER_FP]);
-    values[REGISTER_IP] = without_signature(ip);
-    values[REGISTER_SP] = cfa;
-    machine->registers.known =
-        REGISTER_BIT(REGISTER_IP) | REGISTER_BIT(REGISTER_SP) | REGISTER_BIT(REGISTER_FP);
+    walk->machine.registers = *caller;
+    walk->site = site;
     return true;
 }
 
-static bool step(struct walk *walk, struct frame frame, const struct rule *rule)
+static bool step_over_signal(struct walk *walk)
 {
-    static const struct rule frame_pointer = {RULE_OFFSETS, REGISTER_FP, true, 16, -8, -16};
-    struct machine *machine = &walk->machine;
-    uint64_t sp = machine->registers.values[REGISTER_SP];
-    bool was_interrupted = walk->is_interrupted, is_done;
-    struct registers caller;
-    struct row row;
+    struct registers interrupted;
 
-    walk->is_interrupted = rule->kind == RULE_SIGNAL;
-    if (rule->kind == RULE_SIGNAL) {
-        if ((is_done = signal_frame_read(machine, &caller)))
-            machine->registers = caller;
-    } else if ((rule->kind == RULE_ROW || walk->follows_every_register) &&
-               rule_find_row(frame, &row, &walk->is_interrupted)) {
-        if ((is_done = row_apply(&row, machine, &caller)))
-            machine->registers = caller;
-    } else {
-        is_done = step_by_offsets(machine, rule->kind == RULE_OFFSETS ? rule : &frame_pointer);
-    }
-    return is_done && (walk->is_interrupted ||
-                       machine->registers.values[REGISTER_SP] >= sp + !was_interrupted);
+    return signal_frame_read(&walk->machine, &interrupted) &&
+           take_registers(walk, &interrupted, false);
 }
 
-static struct unwound walk_stack(struct walk *walk, const struct snapshot *snapshot,
-                                 struct frame *frames, size_t capacity)
+static bool step_by_row(struct walk *walk)
 {
-    size_t count = 0;
+    struct registers caller;
+    struct row row;
+    bool is_signal_frame;
 
-    walk->machine =
-        (struct machine){snapshot->registers, snapshot->stack,
-                         snapshot->registers.values[REGISTER_SP], snapshot->stack_size, false};
-    walk->is_interrupted = true;
-    while (count < capacity) {
-        struct frame frame = address_space_find(
-            walk->space, walk->machine.registers.values[REGISTER_IP] - !walk->is_interrupted);
+    return rule_find_row(walk->site.frame, &row, &is_signal_frame) &&
+           row_apply(&row, &walk->machine, &caller) &&
+           take_registers(walk, &caller, !is_signal_frame);
+}
 
-        if (count > 0 && frame.module->kind == VIRTPROF__MODULE_KIND__MODULE_KIND_UNKNOWN)
-            break;
-        frames[count++] = frame;
+static bool step_by_offsets(struct job *job, struct rule rule)
+{
+    struct walk *walk = &job->walk;
+    struct step step;
 
-        const struct rule *rule = cached_rule_for(walk->unwinder, frame);
+    if (rule.base == REGISTER_SP && !machine_knows(&walk->machine, REGISTER_SP))
+        return guess_with_table(walk, rule);
+    if (job->follows_every_register && step_by_row(walk))
+        return true;
 
-        if (rule->kind == RULE_OUTERMOST)
-            return (struct unwound){count, true};
-        if (snapshot->is_32_bit || !step(walk, frame, rule))
-            break;
+    enum step_result result = walk_try(walk, rule, &step);
+
+    if (result == STEP_FOUND) {
+        walk_take(walk, &step);
+        return true;
     }
-    return (struct unwound){count, false};
+    job->is_at_zero = result == STEP_ASTRAY && step.ip == 0 && walk->site.is_call;
+    /* Assembly sometimes pushes more than its table admits. */
+    return result == STEP_ASTRAY && !job->is_at_zero && guess_caller(walk, true);
+}
+
+static bool step_over_stack_switch(struct walk *walk)
+{
+    struct step step;
+
+    if (walk_try(walk, RULE_OF_FRAME_RECORD, &step) != STEP_FOUND)
+        return false;
+#if defined(__aarch64__)
+    step.sp = step.fp + sizeof(uint64_t); /* Go keeps its record just below its frame */
+#endif
+    walk_take(walk, &step);
+    return true;
+}
+
+static bool step_on_copy(struct job *job, struct rule rule)
+{
+    switch (rule.kind) {
+    case RULE_OFFSETS:
+        return step_by_offsets(job, rule);
+    case RULE_ROW:
+        return step_by_row(&job->walk) || guess_caller(&job->walk, true);
+    case RULE_SIGNAL:
+        return step_over_signal(&job->walk);
+    case RULE_STACK_SWITCH:
+        return step_over_stack_switch(&job->walk);
+    default:
+        return guess_caller(&job->walk, false);
+    }
+}
+
+/* The kernel follows whatever the register holds, so each function must show that it is a link. */
+static bool step_on_chain(struct job *job, struct rule rule)
+{
+    struct walk *walk = &job->walk;
+    uint64_t fp = walk->machine.registers.values[REGISTER_FP], unused;
+
+    if (job->chain.next >= job->chain.end || fp != job->chain.fp ||
+        machine_word(&walk->machine, fp + sizeof(fp), &unused) ||
+        !(rule.kind == RULE_NONE ? guess_has_frame_record(walk) : rule.has_frame_record))
+        return false;
+
+    struct site site = walk_site_of(walk, without_signature(*job->chain.next++), true);
+
+    if (frame_is_unmapped(site.frame) ||
+        (rule.kind == RULE_NONE && site_call_kind(walk->sites, site) == CALL_NONE))
+        return false;
+    walk->site = site;
+    walk->machine.stack_size = 0; /* the registers are left behind */
+    return true;
+}
+
+static bool step(struct job *job, struct rule rule)
+{
+    const uint64_t *values = job->walk.machine.registers.values;
+
+    if (!job->walk.machine.stack_size || !step_on_copy(job, rule))
+        return step_on_chain(job, rule);
+    if (job->chain.next < job->chain.end &&
+        without_signature(*job->chain.next) == values[REGISTER_IP]) {
+        job->chain.next++;
+        job->chain.fp = values[REGISTER_FP];
+    }
+    return true;
+}
+
+static void start(struct job *job, const struct snapshot *snapshot)
+{
+    const uint64_t *values = snapshot->registers.values;
+
+    job->walk.machine = (struct machine){
+        .registers = snapshot->registers,
+        .stack = snapshot->stack,
+        .stack_start = values[REGISTER_SP],
+        .stack_size = snapshot->is_32_bit ? 0 : snapshot->stack_size,
+    };
+    job->walk.site = walk_site_of(&job->walk, values[REGISTER_IP], false);
+    if (snapshot->chain_length > 0)
+        job->chain = (struct chain){snapshot->chain + 1, snapshot->chain + snapshot->chain_length,
+                                    values[REGISTER_FP]};
+    job->count = 0;
+}
+
+/* Returns whether the stack is whole. */
+static bool walk_stack(struct job *job, const struct snapshot *snapshot)
+{
+    struct walk *walk = &job->walk;
+
+    for (start(job, snapshot); job->count < job->capacity;) {
+        struct site site = walk->site;
+        struct rule rule = site_rule(walk->sites, site);
+
+        /* With no call before it, the return address itself is what lies in the function. */
+        site.frame.address +=
+            site.is_call && (rule.kind == RULE_SIGNAL || rule.kind == RULE_PLANTED);
+        job->frames[job->count++] = site.frame;
+        if (rule.kind == RULE_OUTERMOST || rule.kind == RULE_PLANTED)
+            return true;
+        if (!step(job, rule))
+            return job->is_at_zero || site_is_first(walk->sites, site);
+    }
+    return false;
 }
 
 struct unwound unwind(struct unwinder *unwinder, struct address_space *space,
                       const struct snapshot *snapshot, struct frame *frames, size_t capacity)
 {
-    struct walk walk = {.unwinder = unwinder, .space = space};
-    struct unwound unwound = walk_stack(&walk, snapshot, frames, capacity);
+    struct job job = {.walk = {.sites = &unwinder->sites, .space = space},
+                      .frames = frames,
+                      .capacity = capacity};
+    bool is_whole = walk_stack(&job, snapshot);
 
-    if (unwound.is_whole || !walk.machine.lacked_register)
-        return unwound;
-    walk.follows_every_register = true;
-    return walk_stack(&walk, snapshot, frames, capacity);
+    /* Few functions need more than two registers of their callees', so that is a second try. */
+    if (!is_whole && job.walk.machine.lacked_register && snapshot->stack_size) {
+        job.follows_every_register = true;
+        is_whole = walk_stack(&job, snapshot);
+    }
+    return (struct unwound){job.count, is_whole};
 }

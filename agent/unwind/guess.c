@@ -1,0 +1,110 @@
+#include "agent/unwind/guess.h"
+
+#if defined(__x86_64__)
+
+static const struct rule frameless = {RULE_OFFSETS, REGISTER_SP, false, 8, -8, 0};
+#define RECORD_ENDS_FRAME true
+
+#else
+
+static const struct rule frameless = {RULE_OFFSETS, REGISTER_SP, false, 0, 0, 0};
+#define RECORD_ENDS_FRAME false /* it may lie anywhere in the frame */
+
+#endif
+
+/* Python's trampolines for perf take one word of stack, and most versions set no frame pointer. */
+static const struct rule python_trampoline = {RULE_OFFSETS, REGISTER_SP, false, 16, -8, 0};
+
+static enum call_kind try_rule(struct walk *walk, struct rule rule, struct step *step)
+{
+    if (rule.kind == RULE_NONE || walk_try(walk, rule, step) != STEP_FOUND)
+        return CALL_NONE;
+    return site_call_kind(walk->sites, step->site);
+}
+
+static bool take_if_sound(struct walk *walk, struct rule rule)
+{
+    struct step step;
+
+    if (try_rule(walk, rule, &step) == CALL_NONE)
+        return false;
+    walk_take(walk, &step);
+    return true;
+}
+
+bool guess_with_table(struct walk *walk, struct rule rule)
+{
+    /* The value is the least that it can be, and right if the record ended the callee's frame. */
+    walk->machine.registers.known |= REGISTER_BIT(REGISTER_SP);
+    if (take_if_sound(walk, rule))
+        return true;
+    rule.base = REGISTER_FP;
+    rule.cfa_offset = -rule.fp_offset;
+    return rule.has_frame_record && take_if_sound(walk, rule);
+}
+
+static bool is_python_trampoline(const struct walk *walk)
+{
+    const struct jit_map *map = walk->site.frame.module->jit_map;
+    const uint64_t *values = walk->machine.registers.values;
+
+    return RECORD_ENDS_FRAME && map && jit_map_is_pythons(map) &&
+           values[REGISTER_FP] != values[REGISTER_SP];
+}
+
+/* A function that sets no frame pointer leaves that of some caller's, which would skip frames. */
+static bool try_frame_pointer(struct walk *walk, struct step *step)
+{
+    const uint64_t *values = walk->machine.registers.values;
+
+    if (values[REGISTER_FP] < values[REGISTER_SP] || values[REGISTER_FP] % sizeof(uint64_t))
+        return false;
+
+    enum call_kind call = try_rule(walk, RULE_OF_FRAME_RECORD, step);
+
+    return call != CALL_NONE && call != CALL_TO_FRAMED;
+}
+
+/* The top of a frame can hold an old return address, so the call must be one that could be ours. */
+static bool try_frameless(struct walk *walk, struct step *step)
+{
+    enum call_kind call = walk->site.is_call ? CALL_NONE : try_rule(walk, frameless, step);
+
+    return call == CALL_INDIRECT ||
+           (call == CALL_DIRECT && walk->site.frame.module->binary && RECORD_ENDS_FRAME);
+}
+
+bool guess_caller(struct walk *walk, bool has_table)
+{
+    struct rule traced = site_traced_rule(walk->sites, walk->site);
+    struct step framed, bare;
+
+    if (machine_knows(&walk->machine, REGISTER_SP) ? take_if_sound(walk, traced)
+                                                   : guess_with_table(walk, traced))
+        return true;
+    if (has_table)
+        return false;
+    if (is_python_trampoline(walk) && take_if_sound(walk, python_trampoline))
+        return true;
+
+    bool is_framed = try_frame_pointer(walk, &framed);
+
+    if (!(is_framed && framed.site.frame.module->jit_map) && try_frameless(walk, &bare) &&
+        !(is_framed && bare.ip == framed.ip)) {
+        walk_take(walk, &bare);
+        return true;
+    }
+    if (!is_framed)
+        return false;
+    walk_take(walk, &framed);
+    if (!RECORD_ENDS_FRAME)
+        walk->machine.registers.known &= ~REGISTER_BIT(REGISTER_SP);
+    return true;
+}
+
+bool guess_has_frame_record(struct walk *walk)
+{
+    struct rule traced = site_traced_rule(walk->sites, walk->site);
+
+    return traced.kind == RULE_NONE ? !is_python_trampoline(walk) : traced.has_frame_record;
+}

@@ -1,0 +1,49 @@
+/* What one machine instruction does to the three registers that lead to a caller. */
+#pragma once
+
+#include "common/cursor.h"
+
+#define MAX_INSTRUCTION_SIZE 15
+
+enum place {
+    PLACE_SP,
+    PLACE_FP,
+    PLACE_LINK,
+    PLACE_OTHER
+};
+
+struct move {
+    enum {
+        MOVE_SET,
+        MOVE_LOAD,
+        MOVE_STORE
+    } kind;
+    enum place place, base; /* place = base + offset; or it is loaded from, or stored, there */
+    int32_t offset;
+};
+
+enum flow {
+    FLOW_NEXT,
+    FLOW_CALL,
+    FLOW_BRANCH, /* to the target, or on */
+    FLOW_JUMP,
+    FLOW_RETURN,   /* to PLACE_LINK; also a jump to a function in another file */
+    FLOW_COMPUTED, /* a jump that may be either a switch or a tail call */
+    FLOW_STOP,     /* a trap, or no instruction at all */
+};
+
+struct instruction {
+    size_t size;
+    enum flow flow;
+    uint64_t target; /* 0 if it comes from a register or from memory */
+    struct move moves[3];
+    size_t move_count;
+};
+
+struct instruction instruction_decode(struct cursor code, uint64_t address);
+
+static inline void instruction_add(struct instruction *instruction, struct move move)
+{
+    if (move.place != PLACE_OTHER && instruction->move_count < LENGTH(instruction->moves))
+        instruction->moves[instruction->move_count++] = move;
+}

@@ -1,0 +1,63 @@
+/* One walk up a stack: what the steps by tables and the steps without them share. */
+#pragma once
+
+#include "agent/symbols/address_space.h"
+#include "agent/unwind/site.h"
+
+struct walk {
+    struct site_cache *sites;
+    struct address_space *space;
+    struct machine machine;
+    struct site site; /* where the machine stands */
+};
+
+/* The caller that a rule leads to. */
+struct step {
+    struct site site;
+    uint64_t ip, sp, fp;
+};
+
+enum step_result {
+    STEP_FOUND,
+    STEP_LACKING, /* it needs a register, or a part of the stack, that we do not have */
+    STEP_ASTRAY,  /* it leads to where no code is, or down the stack */
+};
+
+static inline struct site walk_site_of(struct walk *walk, uint64_t ip, bool is_return)
+{
+    return (struct site){address_space_find(walk->space, ip - is_return), is_return};
+}
+
+/* Works out a step by a rule of offsets, without taking it. */
+static inline enum step_result walk_try(struct walk *walk, struct rule rule, struct step *step)
+{
+    struct machine *machine = &walk->machine;
+    const uint64_t *values = machine->registers.values;
+
+    if (!machine_register(machine, rule.base, &step->sp))
+        return STEP_LACKING;
+    step->sp += rule.cfa_offset;
+    if (rule.return_offset ? !machine_word(machine, step->sp + rule.return_offset, &step->ip)
+                           : !machine_register(machine, REGISTER_RETURN, &step->ip))
+        return STEP_LACKING;
+    /* Tables do not mention pops: a slot below the copy has been restored from. */
+    if (!rule.fp_offset || !machine_word(machine, step->sp + rule.fp_offset, &step->fp))
+        step->fp = values[REGISTER_FP];
+    step->ip = without_signature(step->ip);
+    step->site = walk_site_of(walk, step->ip, true);
+    if (step->sp < values[REGISTER_SP] + walk->site.is_call || frame_is_unmapped(step->site.frame))
+        return STEP_ASTRAY;
+    return STEP_FOUND;
+}
+
+static inline void walk_take(struct walk *walk, const struct step *step)
+{
+    struct registers *registers = &walk->machine.registers;
+
+    registers->values[REGISTER_IP] = step->ip;
+    registers->values[REGISTER_SP] = step->sp;
+    registers->values[REGISTER_FP] = step->fp;
+    registers->known =
+        REGISTER_BIT(REGISTER_IP) | REGISTER_BIT(REGISTER_SP) | REGISTER_BIT(REGISTER_FP);
+    walk->site = step->site;
+}
