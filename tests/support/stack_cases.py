@@ -1,0 +1,117 @@
+"""The kinds of stack that must come out right on every architecture, and how to judge them."""
+
+import fnmatch
+import os
+from typing import NamedTuple
+
+import pytest
+
+from .profiles import count, report_stacks, share
+from .programs import BUILD, run, virtprof
+from .workloads import SOURCES
+
+FRAME_POINTERS = "-fno-omit-frame-pointer"
+NO_TABLES = ("-fno-asynchronous-unwind-tables", "-fno-unwind-tables")
+ENOUGH = 10  # samples of the chain under test
+
+
+class Case(NamedTuple):
+    arguments: str  # the workload and its own, with SECONDS left out
+    calls: str      # the frames that must follow one another: patterns, and ... for any number
+    flags: tuple = ()
+    is_whole: bool = True
+
+    @property
+    def source(self):
+        return self.arguments.split()[0] + ".c"
+
+    def words(self, seconds):
+        _, kind, *rest = self.arguments.split()
+        return [kind, str(seconds), *rest]
+
+
+def recursion(depth):
+    return "recurse " * depth + "leaf"
+
+
+PLAIN = "main outer plain leaf"
+CASES = {
+    "no frame pointers": Case("stacks plain", f"_start ... {PLAIN}"),
+    "a signal handler": Case("stacks signalled", "main outer signalled ... * handler leaf"),
+    "a handler on its own stack": Case("stacks signalled_elsewhere", "main outer ... handler leaf",
+                                       (FRAME_POINTERS,)),
+    "a PLT stub": Case("stacks plt", "main outer plt pthread_getspecific@plt"),
+    "a realigned stack": Case("stacks realigned", "main outer realigned leaf"),
+    "a callback from libc": Case("stacks sorted", "main outer sorted qsort* ... compare"),
+    "a thread": Case("stacks threaded", "thread_main deep recurse leaf"),
+    "a coroutine": Case("stacks coroutine", "plain leaf"),
+    "no .eh_frame_hdr": Case("stacks sorted", "_start ... main outer sorted ... compare",
+                             ("-static", "-Wl,--no-eh-frame-hdr")),
+    ".debug_frame alone": Case("stacks realigned", "main outer realigned leaf", (*NO_TABLES, "-g")),
+    "compressed .debug_frame": Case("stacks realigned", "main outer realigned leaf",
+                                    (*NO_TABLES, "-g", "-Wl,--compress-debug-sections=zlib")),
+    "frame pointers alone": Case("stacks plain", PLAIN, (*NO_TABLES, FRAME_POINTERS)),
+    "neither tables nor frame pointers": Case("stacks deep 3", f"main outer deep {recursion(3)}",
+                                              NO_TABLES),
+    "a stack of 58 KiB": Case("stacks deep 29", f"_start ... main outer deep {recursion(29)}"),
+    "200 KiB with frame pointers": Case("stacks deep 100", f"main outer deep {recursion(100)}",
+                                        (FRAME_POINTERS,)),
+    "200 KiB in a thread": Case("stacks threaded 100", f"thread_main deep {recursion(100)}",
+                                (FRAME_POINTERS,)),
+    "200 KiB without": Case("stacks deep 100", f"?truncated? recurse ... {recursion(20)}",
+                            is_whole=False),
+    "assembly with no size": Case("assembly bare", "main outer middle bare"),
+    "assembly with no table": Case("assembly untabled", "main outer middle untabled"),
+    "a caller with no table": Case("assembly untabled_caller",
+                                   "main outer middle untabled_caller leaf"),
+    "assembly with a wrong table": Case("assembly mistabled", "main outer middle mistabled"),
+    "a frame kept in a register": Case("assembly by_register", "main outer middle by_register"),
+    "a frame found by expression": Case("assembly by_expression", "main outer middle by_expression"),
+    "a frame kept in a saved register": Case("assembly by_saved_register",
+                                             "main outer middle by_saved_register clobber leaf"),
+    "a caller that cannot be known": Case("assembly hopeless", "?truncated? hopeless",
+                                          is_whole=False),
+}
+
+each_case = pytest.mark.parametrize("case", CASES.values(), ids=[
+    name.replace(" ", "_") for name in CASES])
+
+
+def starts_with(frames, patterns):
+    if not patterns:
+        return True
+    if patterns[0] == "...":
+        return any(starts_with(frames[at:], patterns[1:]) for at in range(len(frames) + 1))
+    return (bool(frames) and fnmatch.fnmatchcase(frames[0], patterns[0])
+            and starts_with(frames[1:], patterns[1:]))
+
+
+def has_calls(stack, calls):
+    return starts_with(stack[1:], ["...", *calls.split()])
+
+
+def assert_calls(stacks, calls, is_whole=True, least=0.99):
+    """Nearly every sample under the last function of `calls` got there by them."""
+    under = {stack: n for stack, n in stacks.items() if has_calls(stack, calls.split()[-1])}
+    assert count(under) >= ENOUGH, stacks
+
+    def is_right(stack):
+        return has_calls(stack, calls) and ("[truncated]" not in stack) == is_whole
+
+    assert share(under, is_right) >= least, {s: n for s, n in under.items() if not is_right(s)}
+
+
+def record_stacks(*command, **options):
+    """Records a command into the current folder."""
+    virtprof("record", "-F", 1999, "-o", "stacks.vprof", "--", *command, **options)
+    return report_stacks("stacks.vprof")
+
+
+def gopher(*flags, arch=None):
+    """Builds the Go workload; Go's own cache makes that quick the second time."""
+    program = BUILD / "workloads" / "-".join(("go", arch or "native", *flags)) / "gopher"
+    settings = {"GOCACHE": str(BUILD / "go-cache"), "CGO_ENABLED": "0", "GOFLAGS": "-buildvcs=false"}
+    if arch:
+        settings["GOARCH"] = {"x86_64": "amd64"}.get(arch, arch)
+    run("go", "build", *flags, "-o", program, SOURCES / "gopher.go", env={**os.environ, **settings})
+    return program

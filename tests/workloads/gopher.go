@@ -1,0 +1,57 @@
+// gopher KIND SECONDS burns CPU at the end of main.main, main.outer and the function named KIND.
+package main
+
+import (
+	"os"
+	"strconv"
+	"syscall"
+	"time"
+)
+
+var sink uint64
+var garbage []byte
+
+// It has no frame, so a walk of the frame pointers would lose its caller.
+//
+//go:noinline
+func leaf(value uint64) uint64 {
+	for i := 0; i < 2000000; i++ {
+		value = value*6364136223846793005 + 1
+	}
+	return value
+}
+
+//go:noinline
+func plain() {
+	sink = leaf(sink)
+}
+
+// The runtime calls the vDSO on another stack.
+//
+//go:noinline
+func clock() {
+	for i := 0; i < 10000; i++ {
+		sink += uint64(time.Now().Nanosecond())
+	}
+}
+
+//go:noinline
+func allocate() {
+	for i := 0; i < 10000; i++ {
+		garbage = make([]byte, 1000)
+	}
+}
+
+//go:noinline
+func outer(run func(), seconds float64) {
+	var used syscall.Rusage
+	for float64(used.Utime.Nano()+used.Stime.Nano()) < seconds*1e9 {
+		run()
+		syscall.Getrusage(syscall.RUSAGE_SELF, &used)
+	}
+}
+
+func main() {
+	seconds, _ := strconv.ParseFloat(os.Args[2], 64)
+	outer(map[string]func(){"plain": plain, "clock": clock, "allocate": allocate}[os.Args[1]], seconds)
+}

@@ -1,0 +1,195 @@
+/*
+ * stacks KIND SECONDS [DEPTH]
+ *
+ * Burns CPU at the end of a known chain of calls: main, outer, the function named KIND, and
+ * mostly leaf.
+ */
+#include "spin.h"
+
+#include <pthread.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <ucontext.h>
+#include <unistd.h>
+
+#define KEEP(pointer) __asm__ volatile("" : : "r"(pointer) : "memory")
+
+static volatile int depth;
+static volatile sig_atomic_t is_handled;
+static char other_stack[256 * 1024];
+
+NOINLINE void leaf(void)
+{
+    spin(5000000);
+}
+
+NOINLINE void plain(void)
+{
+    leaf();
+}
+
+NOINLINE void handler(int number)
+{
+    leaf();
+    is_handled = number;
+}
+
+NOINLINE void interrupted(void)
+{
+    KEEP(__builtin_frame_address(0)); /* so that it has a frame */
+    while (!is_handled)
+        continue;
+}
+
+static inline __attribute__((always_inline)) void await_signal(int flags)
+{
+    is_handled = 0;
+    sigaction(SIGALRM, &(struct sigaction){.sa_handler = handler, .sa_flags = flags}, NULL);
+    ualarm(1000, 0);
+    interrupted();
+}
+
+NOINLINE void signalled(void)
+{
+    await_signal(0);
+}
+
+NOINLINE void signalled_elsewhere(void)
+{
+    sigaltstack(&(stack_t){.ss_sp = other_stack, .ss_size = sizeof(other_stack)}, NULL);
+    await_signal(SA_ONSTACK);
+}
+
+NOINLINE void vdso(void)
+{
+    struct timespec now;
+
+    for (int i = 0; i < 20000; i++)
+        clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+}
+
+NOINLINE void plt(void)
+{
+    for (int i = 0; i < 200000; i++)
+        KEEP(pthread_getspecific(0));
+}
+
+NOINLINE void vforked(void)
+{
+    /* NOLINTNEXTLINE(clang-analyzer-security.insecureAPI.vfork) */
+    pid_t child = vfork();
+
+    if (child == 0)
+        _exit(0);
+    waitpid(child, NULL, 0);
+}
+
+/* Both an aligned and a variable array, so that neither pointer alone finds the caller. */
+NOINLINE void realigned(void)
+{
+    char aligned[64] __attribute__((aligned(64)));
+    char *variable = __builtin_alloca(depth + 16);
+
+    KEEP(aligned);
+    KEEP(variable);
+    leaf();
+}
+
+NOINLINE int compare(const void *one, const void *other)
+{
+    spin(2000);
+    return *(const int *)one - *(const int *)other;
+}
+
+NOINLINE void sorted(void)
+{
+    int numbers[200];
+
+    for (int i = 0; i < 200; i++)
+        numbers[i] = i * 73 % 200;
+    qsort(numbers, 200, sizeof(*numbers), compare);
+}
+
+NOINLINE void recurse(int left)
+{
+    char frame[2000];
+
+    KEEP(frame);
+    if (left > 1)
+        recurse(left - 1);
+    else
+        leaf();
+    KEEP(frame);
+}
+
+#ifdef BARE_DEEP
+__attribute__((optimize("omit-frame-pointer")))
+#endif
+NOINLINE void
+deep(void)
+{
+    recurse(depth);
+}
+
+NOINLINE void *thread_main(void *unused)
+{
+    deep();
+    return unused;
+}
+
+NOINLINE void threaded(void)
+{
+    pthread_t thread;
+
+    pthread_create(&thread, NULL, thread_main, NULL);
+    pthread_join(thread, NULL);
+}
+
+#ifdef __GLIBC__
+NOINLINE void coroutine(void)
+{
+    ucontext_t here, there;
+
+    getcontext(&there);
+    there.uc_stack = (stack_t){.ss_sp = other_stack, .ss_size = sizeof(other_stack)};
+    there.uc_link = &here;
+    makecontext(&there, plain, 0);
+    swapcontext(&here, &there);
+}
+#endif
+
+#define KIND(name)  \
+    {               \
+#name, name \
+    }
+
+static const struct {
+    const char *name;
+    void (*run)(void);
+} kinds[] = {
+    KIND(plain),     KIND(signalled), KIND(signalled_elsewhere), KIND(vdso),
+    KIND(plt),       KIND(vforked),   KIND(realigned),           KIND(sorted),
+    KIND(deep),      KIND(threaded),
+#ifdef __GLIBC__
+    KIND(coroutine),
+#endif
+};
+
+NOINLINE void outer(void (*run)(void), double seconds)
+{
+    while (cpu_seconds() < seconds)
+        run();
+}
+
+int main(int count, char **words)
+{
+    depth = count > 3 ? (int)strtol(words[3], NULL, 10) : 1;
+    for (size_t i = 0; count > 2 && i < sizeof(kinds) / sizeof(*kinds); i++)
+        if (strcmp(words[1], kinds[i].name) == 0) {
+            outer(kinds[i].run, strtod(words[2], NULL));
+            return 0;
+        }
+    return 2;
+}
