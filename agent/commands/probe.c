@@ -56,6 +56,8 @@ static bool check_settings(const struct probe_settings *settings, struct error *
 static void findings_auto(struct findings *findings)
 {
     survey_release(&findings->survey);
+    ARRAY_EACH (process, &findings->processes)
+        outlook_release(&process->modules);
     ARRAY_RELEASE(&findings->processes);
     ARRAY_RELEASE(&findings->events);
 }
@@ -64,7 +66,10 @@ static void examine_process(struct findings *findings, pid_t pid)
 {
     struct process_findings process = {0};
 
-    prospect_try(&findings->survey, task_process_of(pid) ?: pid, &process.prospect);
+    pid = task_process_of(pid) ?: pid;
+    prospect_try(&findings->survey, pid, &process.prospect);
+    if (process.prospect.sampler != SAMPLER_NONE)
+        outlook_gather(pid, &process.modules);
     ARRAY_PUSH(&findings->processes, process);
 }
 

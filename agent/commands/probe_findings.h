@@ -1,6 +1,7 @@
 /* All that `probe` has found out, and the two ways of printing it. */
 #pragma once
 
+#include "agent/symbols/outlook.h"
 #include "probe/advice.h"
 #include "probe/event.h"
 #include "probe/prospect.h"
@@ -9,6 +10,7 @@
 
 struct process_findings {
     struct prospect prospect;
+    outlook modules;
 };
 
 struct findings {

@@ -155,17 +155,31 @@ static json_t *verdict_json(const struct findings *findings)
     /* clang-format on */
 }
 
+static json_t *modules_json(const outlook *modules)
+{
+    static const char *const keys[] = {
+        [NAMING_FULL] = "full", [NAMING_EXPORTED] = "exported", [NAMING_NONE] = "none"};
+    json_t *list = json_array();
+
+    ARRAY_EACH (module, modules)
+        json_array_append_new(list, json_pack("{ss ss sb}", "path", module->path, "names",
+                                              keys[module->naming], "unwind_table",
+                                              module->has_unwind_table));
+    return list;
+}
+
 static json_t *process_json(const struct process_findings *process)
 {
     const struct prospect *prospect = &process->prospect;
 
     /* clang-format off */
     return json_pack(
-        "{si so ss so}",
+        "{si so ss so so}",
         "pid", prospect->subject.pid,
         "name", text_json(prospect->subject.name),
         "sampler", sampler_name(prospect->sampler),
-        "samplers", samplers_json(prospect->samplers));
+        "samplers", samplers_json(prospect->samplers),
+        "modules", modules_json(&process->modules));
     /* clang-format on */
 }
 

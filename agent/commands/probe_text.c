@@ -10,6 +10,7 @@
 
 #define LABEL_WIDTH 10
 #define NARROWEST 40
+#define MODULES_NAMED 6
 
 struct page {
     FILE *out;
@@ -225,6 +226,57 @@ static void print_obstacle(const struct page *page, const struct error *obstacle
         fprintf(page->out, "%*s%s\n", LABEL_WIDTH + 2, "", line);
 }
 
+static bool is_stripped(const struct module_outlook *module)
+{
+    return module->naming == NAMING_EXPORTED;
+}
+
+static bool is_nameless(const struct module_outlook *module)
+{
+    return module->naming == NAMING_NONE && !module->is_jit;
+}
+
+static bool lacks_rules(const struct module_outlook *module)
+{
+    return !module->has_unwind_table && !module->is_jit;
+}
+
+static bool has_all_names(const struct module_outlook *module)
+{
+    return module->naming == NAMING_FULL;
+}
+
+static void print_modules(const struct page *page, const outlook *modules, const char *what,
+                          bool (*belongs)(const struct module_outlook *module))
+{
+    AUTO(buffer) struct buffer names = {0};
+    size_t count = 0;
+
+    ARRAY_EACH (module, modules) {
+        if (belongs(module) && ++count <= MODULES_NAMED)
+            list(&names, "%s", text_basename(module->path));
+    }
+    if (count > MODULES_NAMED)
+        buffer_printf(&names, " and %zu more", count - MODULES_NAMED);
+    if (count)
+        row(page, "", "- %s: %s", what, buffer_text(&names));
+}
+
+static void print_outlook(const struct page *page, const outlook *modules)
+{
+    print_modules(page, modules, "all names", has_all_names);
+    print_modules(page, modules, "only exported names, until debug symbols are installed",
+                  is_stripped);
+    print_modules(page, modules, "no names, as the file is stripped or unreadable", is_nameless);
+    print_modules(page, modules, "no unwind table, so stacks may end early", lacks_rules);
+    ARRAY_EACH (module, modules) {
+        if (module->is_jit && module->naming == NAMING_NONE)
+            row(page, "",
+                "- no names for code made at run time, until it writes a perf map: node "
+                "--perf-basic-prof, jcmd PID Compiler.perfmap, DOTNET_PerfMapEnabled=1");
+    }
+}
+
 static void print_process(const struct page *page, const struct findings *findings,
                           const struct process_findings *process)
 {
@@ -236,6 +288,7 @@ static void print_process(const struct page *page, const struct findings *findin
     }
     row(page, "Process", "%d (%s) can be profiled, by the %s sampler", prospect->subject.pid,
         prospect->subject.name, sampler_name(prospect->sampler));
+    print_outlook(page, &process->modules);
 }
 
 static void print_remedy(const struct page *page, const char *remedy)

@@ -218,3 +218,10 @@ struct frame address_space_find(struct address_space *space, uint64_t address)
         place(region);
     return (struct frame){region->module, address + region->shift};
 }
+
+struct module *address_space_module(struct address_space *space, size_t index)
+{
+    if (index >= space->regions.count)
+        return NULL;
+    return space->regions.items[index].module ?: jit_of(space);
+}

@@ -156,3 +156,15 @@ const char *binary_name(struct binary *binary, uint64_t address)
                      "@plt");
     return spell(binary, find_function(binary, address) ?: find_label(binary, address), "");
 }
+
+bool binary_has_all_names(struct binary *binary)
+{
+    return binary_elf(binary) &&
+           (binary->go || elf_file_section_of_type(unstripped(binary), SHT_SYMTAB));
+}
+
+bool binary_has_frames(struct binary *binary)
+{
+    return binary_elf(binary) &&
+           (binary->eh_frame || binary->go || elf_file_section(unstripped(binary), ".debug_frame"));
+}

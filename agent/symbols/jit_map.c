@@ -276,3 +276,8 @@ bool jit_map_is_pythons(const struct jit_map *map)
 {
     return map->is_pythons;
 }
+
+bool jit_map_is_empty(const struct jit_map *map)
+{
+    return map->functions.count == 0;
+}

@@ -21,3 +21,4 @@ bool jit_map_read(struct jit_map *map, int fd);
 /* NULL if there is no name. It lasts until the next update. */
 const char *jit_map_find(struct jit_map *map, uint64_t address);
 bool jit_map_is_pythons(const struct jit_map *map);
+bool jit_map_is_empty(const struct jit_map *map);
