@@ -50,8 +50,7 @@ struct identity access_identify(uid_t uid)
     return identity;
 }
 
-/* What follows "key:" in /proc/PID/status; "" if it is not there. */
-static const char *field(const char *status, const char *key)
+const char *status_field(const char *status, const char *key)
 {
     AUTO_FREE char *label = text_format("\n%s:", key);
     const char *line = status ? strstr(status, label) : NULL;
@@ -113,7 +112,7 @@ void access_gather(struct access *access)
     *access = (struct access){
         .user = access_identify(geteuid()),
         .gid = getegid(),
-        .capabilities = strtoull(field(status, "CapEff"), NULL, 16),
+        .capabilities = strtoull(status_field(status, "CapEff"), NULL, 16),
         .in_user_namespace = uid_map && !strstr(uid_map, " 4294967295"),
         .has_seccomp = prctl(PR_GET_SECCOMP) > 0,
         .lock_limit = locked.rlim_cur,
@@ -171,16 +170,17 @@ void subject_gather(pid_t pid, struct subject *subject)
     if (!status)
         return;
     read_name(pid, subject->name, sizeof(subject->name));
-    subject->owner = access_identify(read_ids(field(status, "Uid"), &subject->has_mixed_ids));
-    subject->gid = read_ids(field(status, "Gid"), &subject->has_mixed_ids);
+    subject->owner =
+        access_identify(read_ids(status_field(status, "Uid"), &subject->has_mixed_ids));
+    subject->gid = read_ids(status_field(status, "Gid"), &subject->has_mixed_ids);
     /* A process whose first thread has left shows as a zombie while the others run. */
-    subject->is_zombie =
-        *field(status, "State") == 'Z' && strtol(field(status, "Threads"), NULL, 10) <= 1;
+    subject->is_zombie = *status_field(status, "State") == 'Z' &&
+                         strtol(status_field(status, "Threads"), NULL, 10) <= 1;
     subject->is_kernel_thread = is_kernel_thread(pid);
     /* The kernel gives root the files of a process that is not dumpable. */
     subject->is_dumpable = stat(memory, &file) != 0 || file.st_uid == subject->owner.uid;
-    subject->capabilities = strtoull(field(status, "CapPrm"), NULL, 16);
-    subject->tracer = (pid_t)strtol(field(status, "TracerPid"), NULL, 10);
+    subject->capabilities = strtoull(status_field(status, "CapPrm"), NULL, 16);
+    subject->tracer = (pid_t)strtol(status_field(status, "TracerPid"), NULL, 10);
     if (subject->tracer)
         read_name(subject->tracer, subject->tracer_name, sizeof(subject->tracer_name));
 }

@@ -16,9 +16,9 @@ const char *sampler_name(enum sampler_kind kind);
 enum sampler_kind sampler_named(const char *name);
 
 /* To be said whenever that sampler is chosen. */
-#define PTRACE_CAVEAT                                                                           \
-    "ptrace briefly stops running threads, which they can notice: a large write may come back " \
-    "short, and no debugger can attach meanwhile. It sees no kernel stacks"
+#define PTRACE_CAVEAT                                                                          \
+    "ptrace briefly stops running threads, and they can notice: they run slower, and a large " \
+    "read or write may come back short"
 
 struct sampler_verdict {
     bool works;

@@ -15,9 +15,11 @@ static int try_opening(pid_t pid, const char *name)
 }
 
 /* The kernel guards /proc/PID/mem with the very check that it makes of a tracer. */
-static int try_tracing(const struct subject *subject)
+int prospect_of_tracing(const struct subject *subject)
 {
-    return subject->is_kernel_thread || subject->tracer ? EPERM : try_opening(subject->pid, "mem");
+    bool is_taken = subject->tracer && !text_equal(subject->tracer_name, TRACER_NAME);
+
+    return subject->is_kernel_thread || is_taken ? EPERM : try_opening(subject->pid, "mem");
 }
 
 static int try_events(const struct subject *subject)
@@ -40,7 +42,7 @@ static bool try_sampler(const struct survey *survey, const struct subject *subje
         return false;
     }
 
-    int code = kind == SAMPLER_PTRACE ? try_tracing(subject) : try_events(subject);
+    int code = kind == SAMPLER_PTRACE ? prospect_of_tracing(subject) : try_events(subject);
 
     return !code || refusal_of_process(survey, subject, kind, code, obstacle);
 }

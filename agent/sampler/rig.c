@@ -10,6 +10,7 @@
 static const struct sampler_operations *const ways[SAMPLER_NONE][2] = {
     [SAMPLER_HARDWARE] = {&per_cpu_sampler, &per_thread_sampler},
     [SAMPLER_TIMER] = {&per_cpu_sampler, &per_thread_sampler},
+    [SAMPLER_PTRACE] = {&ptrace_sampler},
 };
 
 bool rig_plan(struct rig *rig, struct error *error)

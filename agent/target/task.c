@@ -2,6 +2,7 @@
 
 #include "common/clock.h"
 #include "common/file.h"
+#include "common/hash.h"
 #include "common/text.h"
 
 #include <dirent.h>
@@ -16,8 +17,12 @@ enum {
     STATE = 3,
     PARENT = 4,
     FLAGS = 9,
+    USER_TICKS = 14,
+    SYSTEM_TICKS = 15,
     THREAD_COUNT = 20,
     START = 22,
+    MAPPED_SIZE = 23,
+    CODE_START = 26, /* then the end of the code, and the start of the stack */
     CPU = 39
 };
 
@@ -40,6 +45,12 @@ bool task_read_status(pid_t pid, pid_t tid, struct task_status *status)
     status->parent = (pid_t)columns[PARENT];
     status->thread_count = columns[THREAD_COUNT];
     status->cpu = columns[CPU];
+    status->cpu_time =
+        (int64_t)(columns[USER_TICKS] + columns[SYSTEM_TICKS]) * (SECOND / sysconf(_SC_CLK_TCK));
+    status->mapped_size = columns[MAPPED_SIZE];
+    /* The three are zero once a thread has given up its memory. */
+    if (columns[CODE_START])
+        status->image = hash_bytes(&columns[CODE_START], 3 * sizeof(*columns));
     status->start = columns[START] * 100 / sysconf(_SC_CLK_TCK);
     return true;
 }
@@ -64,17 +75,23 @@ pid_t task_process_of(pid_t tid)
     return line ? (pid_t)strtol(line + strlen("\nTgid:"), NULL, 10) : 0;
 }
 
+struct task_schedule task_parse_schedule(char *text)
+{
+    struct task_schedule schedule;
+
+    schedule.run = strtoll(text, &text, 10);
+    schedule.delay = strtoll(text, &text, 10);
+    schedule.turns = strtoull(text, &text, 10);
+    return schedule;
+}
+
 bool task_read_schedule(pid_t pid, pid_t tid, struct task_schedule *schedule)
 {
     AUTO_FREE char *text = file_read_text(KIB, "/proc/%d/task/%d/schedstat", pid, tid);
-    char *at = text;
 
-    if (!text)
-        return false;
-    schedule->run = strtoll(at, &at, 10);
-    schedule->delay = strtoll(at, &at, 10);
-    schedule->turns = strtoull(at, &at, 10);
-    return true;
+    if (text)
+        *schedule = task_parse_schedule(text);
+    return text;
 }
 
 int64_t task_cpu_time(pid_t pid, bool is_user_only)

@@ -11,8 +11,11 @@ struct task_status {
     bool is_kernel_thread;
     pid_t parent;
     uint32_t thread_count;
-    uint32_t cpu;   /* where it last ran */
-    uint64_t start; /* in 10 ms since boot */
+    uint32_t cpu;     /* where it last ran */
+    uint64_t start;   /* in 10 ms since boot */
+    int64_t cpu_time; /* in steps of 10 ms */
+    uint64_t mapped_size;
+    uint64_t image; /* stands for where its program lies, so exec changes it; 0 if it has none */
 };
 
 /* False if there is no such thread. */
@@ -29,6 +32,7 @@ struct task_schedule {
 };
 
 bool task_read_schedule(pid_t pid, pid_t tid, struct task_schedule *schedule);
+struct task_schedule task_parse_schedule(char *text);
 /* A whole process's, in nanoseconds; 0 if it has gone. */
 int64_t task_cpu_time(pid_t pid, bool is_user_only);
 

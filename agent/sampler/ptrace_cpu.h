@@ -1,0 +1,12 @@
+/* What differs between the architectures, about a thread in a ptrace stop. */
+#pragma once
+
+#include "agent/unwind/snapshot.h"
+
+bool cpu_read_registers(pid_t tid, struct snapshot *snapshot);
+
+/*
+ * A few system calls fail with EINTR after a stop, where the others go on by themselves. This makes
+ * such a call start again, unless a signal's handler is due to run. `signal` is that of the stop.
+ */
+void cpu_restart_call(pid_t tid, int signal);

@@ -1,0 +1,128 @@
+#include "agent/sampler/ptrace_stop.h"
+
+#include "agent/sampler/ptrace_cpu.h"
+#include "agent/target/task.h"
+#include "common/clock.h"
+#include "common/text.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <setjmp.h>
+#include <signal.h>
+#include <sys/ptrace.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#define TIMER_SIGNAL (SIGRTMIN + 1)
+
+/* Our own tracees, threads too. Unless a stop is consumed, it keeps its signal for the kernel. */
+#define PEEK (__WALL | __WNOTHREAD | WNOWAIT)
+
+static _Thread_local sigjmp_buf way_out;
+static _Thread_local volatile sig_atomic_t is_seizing;
+
+static void on_timer(UNUSED int signal)
+{
+    if (is_seizing)
+        siglongjmp(way_out, 1);
+}
+
+bool stop_timer_start(timer_t *timer, int64_t interval, struct error *error)
+{
+    struct sigaction action = {.sa_handler = on_timer, .sa_flags = SA_NODEFER};
+    struct sigevent event = {.sigev_notify = SIGEV_THREAD_ID, .sigev_signo = TIMER_SIGNAL};
+    struct itimerspec times = {clock_timespec(interval), clock_timespec(interval)};
+    sigset_t blocked;
+
+    /* Each stop sends SIGCHLD. If we blocked it, it would wake another thread to be ignored. */
+    sigfillset(&blocked);
+    sigdelset(&blocked, TIMER_SIGNAL);
+    sigdelset(&blocked, SIGCHLD);
+    sigdelset(&blocked, SIGTSTP);
+    pthread_sigmask(SIG_SETMASK, &blocked, NULL);
+    sigaction(TIMER_SIGNAL, &action, NULL);
+    event._sigev_un._tid = gettid();
+    if (timer_create(CLOCK_MONOTONIC, &event, timer) != 0)
+        return error_system(error, errno, "cannot make a timer for the ptrace sampler");
+    timer_settime(*timer, 0, &times, NULL);
+    return true;
+}
+
+/*
+ * Seizing waits for an exec in progress, and that exec waits until we have reaped any sibling that
+ * we had seized. The kernel restarts the call after a signal, so only a jump gets us out of it.
+ */
+int stop_request(pid_t tid)
+{
+    volatile int code = EINTR;
+
+    if (!sigsetjmp(way_out, false)) {
+        is_seizing = true;
+        code = ptrace(PTRACE_SEIZE, tid, NULL, NULL) == 0 ? 0 : errno;
+    }
+    is_seizing = false;
+    /* This works exactly if the thread is ours, which after a jump we cannot know otherwise. */
+    return ptrace(PTRACE_INTERRUPT, tid, NULL, NULL) == 0 ? 0 : code;
+}
+
+bool stop_collect(bool may_wait, struct stop *stop)
+{
+    siginfo_t news = {0};
+
+    errno = 0;
+    if (waitid(P_ALL, 0, &news, WSTOPPED | PEEK | (may_wait ? 0 : WNOHANG)) != 0 || !news.si_pid)
+        return false;
+
+    bool is_signal = news.si_status >> 8 != PTRACE_EVENT_STOP;
+
+    *stop = (struct stop){news.si_pid, is_signal ? news.si_status : 0};
+    return true;
+}
+
+bool stop_is_void(pid_t tid)
+{
+    siginfo_t news = {0};
+    struct task_status status;
+
+    if (waitid(P_PID, tid, &news, WEXITED | WNOHANG | PEEK) != 0)
+        return true;
+    if (!news.si_pid || news.si_code == CLD_TRAPPED)
+        return false;
+
+    /* Reaping the agent's own child would not hand it on, but take its exit status away. */
+    bool is_own_child = task_read_status(tid, tid, &status) && status.parent == getpid() &&
+                        task_process_of(tid) == tid;
+
+    if (!is_own_child)
+        waitid(P_PID, tid, &news, WEXITED | WNOHANG | __WALL | __WNOTHREAD);
+    return true;
+}
+
+/* Some filters allow ptrace, but not process_vm_readv(). */
+static size_t read_through_proc(pid_t tid, uint64_t address, uint8_t *stack)
+{
+    AUTO_FREE char *path = text_format("/proc/%d/mem", tid);
+    AUTO_CLOSE int memory = open(path, O_RDONLY | O_CLOEXEC);
+    ssize_t size = memory < 0 ? 0 : pread(memory, stack, SNAPSHOT_STACK_LIMIT, (off_t)address);
+
+    return MAX(size, 0);
+}
+
+bool stop_read(const struct stop *stop, uint8_t stack[static SNAPSHOT_STACK_LIMIT],
+               struct snapshot *snapshot)
+{
+    *snapshot = (struct snapshot){0};
+    if (!cpu_read_registers(stop->tid, snapshot))
+        return false;
+    snapshot_copy_stack(snapshot, stop->tid, stack);
+    if (!snapshot->stack_size)
+        snapshot->stack_size =
+            read_through_proc(stop->tid, snapshot->registers.values[REGISTER_SP], stack);
+    return true;
+}
+
+void stop_release(const struct stop *stop)
+{
+    cpu_restart_call(stop->tid, stop->signal);
+    ptrace(PTRACE_DETACH, stop->tid, NULL, (void *)(uintptr_t)stop->signal);
+}

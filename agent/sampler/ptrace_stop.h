@@ -1,0 +1,37 @@
+/*
+ * Stopping a thread for a moment.
+ *
+ * A thread is seized for each stop and let go straight after. In between it is not traced at all:
+ * its signals, forks and execs never wait for the agent, and a debugger may attach. If the agent
+ * dies during a stop, the kernel ends it, and delivers any signal that was held up.
+ *
+ * The kernel takes ptrace requests only from the thread that seized, so all of this is for one
+ * thread, which must have called stop_timer_start().
+ */
+#pragma once
+
+#include "agent/unwind/snapshot.h"
+#include "common/error.h"
+
+#include <time.h>
+
+/* Interrupts the calling thread's waits at each `interval`, and blocks its other signals. */
+bool stop_timer_start(timer_t *timer, int64_t interval, struct error *error);
+
+/* Returns 0 or an errno. The thread stops when it next has a CPU, which may take milliseconds. */
+int stop_request(pid_t tid);
+
+struct stop {
+    pid_t tid;
+    int signal; /* that the thread was about to take, or 0 */
+};
+
+/* With `may_wait`, until the timer. On failure errno is ECHILD if no stop can come. */
+bool stop_collect(bool may_wait, struct stop *stop);
+/* For a thread that has not stopped: whether it has ended instead. If so, its parent is told. */
+bool stop_is_void(pid_t tid);
+
+/* False if the thread has been killed. */
+bool stop_read(const struct stop *stop, uint8_t stack[static SNAPSHOT_STACK_LIMIT],
+               struct snapshot *snapshot);
+void stop_release(const struct stop *stop);
