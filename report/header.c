@@ -149,8 +149,10 @@ static void print_clocks(const struct page *page, const struct clocks *clocks)
 
 static void print_stacks(const struct page *page, const struct overview *overview)
 {
-    const char *scope =
-        overview->user_only ? "; user space only, so time in the kernel is not counted" : "";
+    const char *scope = !overview->user_only ? ""
+                        : strcmp(overview->sampler, "ptrace") == 0
+                            ? "; user space only, so time in the kernel is charged to its caller"
+                            : "; user space only, so time in the kernel is not counted";
 
     if (overview->cut_share > 0)
         page_paragraph(page, "Stacks", overview->cut_share < 0.01 ? STYLE_PLAIN : STYLE_WARNING,
