@@ -41,8 +41,12 @@ AGENT_LINKING := $(if $(SANITIZE),,-static)
 
 AGENT_PACKAGES := libdw libelf libbpf libprotobuf-c libzstd zlib liblzma jansson openssl
 AGENT_LIBS = $(shell $(PKG_CONFIG) --static --libs $(AGENT_PACKAGES)) -liberty -lpfm -lm
-HOST_PACKAGES := $(AGENT_PACKAGES) libevent libevent_pthreads libevent_openssl sqlite3 libvirt
+HOST_PACKAGES := $(AGENT_PACKAGES) libevent libevent_pthreads libevent_openssl sqlite3 libvirt \
+                 libxml-2.0 ncursesw
 HOST_LIBS = $(shell $(PKG_CONFIG) --libs $(HOST_PACKAGES)) -liberty -lpfm -lm
+# libxml2's headers are in a folder of their own.
+XML_CPPFLAGS = $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags-only-I libxml-2.0))
+$(BUILD)/objects/host/virt/hardware.o $(BUILD)/tidy/host/virt/hardware.c: ALL_CPPFLAGS += $(XML_CPPFLAGS)
 
 sources_in = $(sort $(filter-out %/main.c %.bpf.c,$(wildcard $(1:=/*.c) $(1:=/*/*.c))))
 objects_of = $(patsubst %.c,$(BUILD)/objects/%.o,$(1))

@@ -27,6 +27,8 @@ build    zlib1g-dev                  <zlib.h>
 host     libevent-dev                <event2/event.h>
 host     libsqlite3-dev              <sqlite3.h>
 host     libvirt-dev                 <libvirt/libvirt.h>
+host     libxml2-dev                 xml2-config
+host     libncurses-dev              <curses.h>
 cross    lld                         ld.lld
 cross    xz-utils                    xz
 demo     bash                        bash
@@ -46,7 +48,11 @@ e2e      golang-go                   go
 e2e      musl-tools                  musl-gcc
 e2e      cpuid                       cpuid
 e2e      lld                         ld.lld
+e2e      tmux                        tmux
 perf     linux-perf                  perf
+lab      libvirt-clients             virsh
+lab      libvirt-daemon              libvirtd
+lab      libvirt-daemon-driver-qemu  -
 lab      openssh-client              ssh
 lab      qemu-system-arm             qemu-system-aarch64
 lab      qemu-system-x86             qemu-system-x86_64

@@ -31,7 +31,7 @@ const struct option_spec target_options[] = {
     {0},
 };
 
-static bool option_frequency(void *field, const char *text, struct error *error)
+bool option_frequency(void *field, const char *text, struct error *error)
 {
     uint64_t frequency;
 

@@ -6,6 +6,7 @@
 
 extern const struct option_spec target_options[];   /* struct selection */
 extern const struct option_spec sampling_options[]; /* struct sampling_options */
+option_parser option_frequency;                     /* uint32_t */
 
 /* Takes the operands as the command to profile. With `required`, there must be some target. */
 bool targets_finish(struct selection *targets, const struct arguments *arguments, bool required,

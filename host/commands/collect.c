@@ -2,11 +2,13 @@
 #include "host/collector/collector.h"
 #include "host/collector/state.h"
 #include "host/commands/commands.h"
+#include "host/virt/attendant.h"
 
 #include <sys/utsname.h>
 
 struct collect_settings {
     struct collector_options collector;
+    const char *libvirt;
 };
 
 static bool option_listen(void *field, const char *text, struct error *error)
@@ -19,6 +21,8 @@ static bool option_listen(void *field, const char *text, struct error *error)
 #define FIELD(name) offsetof(struct collect_settings, name)
 
 static const struct option_spec source_options[] = {
+    {"libvirt", 0, "URI", option_text, FIELD(libvirt),
+     "attach to the channel of each domain there, and store the host's figures for all", NULL},
     {"listen", 0, "ADDRESS", option_listen, FIELD(collector.listen),
      "take agents at unix:PATH, vsock:PORT or tls:HOST:PORT; can be repeated", NULL},
     {"certificate", 0, "FILE", option_text, FIELD(collector.certificate),
@@ -47,13 +51,14 @@ static bool finish_settings(struct collect_settings *settings, struct error *err
     static struct utsname machine;
     struct collector_options *options = &settings->collector;
 
-    if (!options->listen.count) {
+    if (!options->listen.count && !settings->libvirt) {
         error_usage(error, "there is nothing to collect from");
         return error_remedy(error, "add --libvirt URI, or --listen with unix:PATH, vsock:PORT or "
                                    "tls:HOST:PORT");
     }
     if (options->key && !options->certificate)
         return error_usage(error, "--key needs --certificate");
+    options->needs_cid_names = settings->libvirt;
     uname(&machine);
     options->host = options->host ?: machine.nodename;
     options->state = state_location(options->state, options->store);
@@ -70,8 +75,11 @@ static int run_collect(void *parsed, UNUSED const struct arguments *arguments)
         return command_fail(&error);
 
     AUTO(collector) struct collector *collector = collector_new(&settings->collector, &error);
+    AUTO(attendant) struct attendant *attendant = NULL;
 
-    if (!collector)
+    if (collector && settings->libvirt)
+        attendant = attendant_new(settings->libvirt, settings->collector.host, collector, &error);
+    if (!collector || (settings->libvirt && !attendant))
         return command_fail(&error);
     return collector_run(collector, &error) ? EXIT_DONE : command_fail(&error);
 }
@@ -79,12 +87,13 @@ static int run_collect(void *parsed, UNUSED const struct arguments *arguments)
 const struct command collect_command = {
     .name = "collect",
     .summary = "take samples from agents into a store",
-    .usage = "[--store STORE] [--listen ADDRESS]... [OPTIONS]",
+    .usage = "[--store STORE] [--libvirt URI] [--listen ADDRESS]... [OPTIONS]",
     .description =
         "Takes the streams of any number of agents into a store, until Ctrl-C or SIGTERM.\n"
         "A batch is acknowledged once it is on disk, so the collector can be stopped or\n"
         "killed at any time. It needs no root.",
     .examples = "$ collect --store ./store --listen unix:./in\n"
+                "$ collect --libvirt qemu:///system\n"
                 "$ collect --listen tls:0.0.0.0:7878 --retain 14d --max-size 20G",
     .groups =
         (const struct option_group[]){

@@ -4,9 +4,11 @@
 #include "common/command.h"
 
 extern const struct command collect_command;
+extern const struct command guests_command;
 extern const struct command host_probe_command;
 extern const struct command host_record_command;
 extern const struct command host_report_command;
 extern const struct command host_stat_command;
 extern const struct command import_command;
 extern const struct command token_command;
+extern const struct command top_command;

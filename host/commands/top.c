@@ -1,0 +1,154 @@
+#include "agent/commands/shared_options.h"
+#include "common/clock.h"
+#include "common/parse.h"
+#include "common/terminal.h"
+#include "common/text.h"
+#include "host/commands/commands.h"
+#include "host/commands/top_agent.h"
+#include "host/top/display.h"
+
+#include <unistd.h>
+
+#define DEFAULT_FREQUENCY 499
+#define SHORTEST_INTERVAL (100 * MILLISECOND)
+#define LIVE_WINDOW (5 * SECOND)
+#define LONGEST_LIVE_WINDOW (10 * MINUTE) /* its samples are held in memory */
+#define STORE_WINDOW (30 * SECOND)        /* three of a stream's batches */
+
+struct top_settings {
+    struct agent_options agent;
+    const char *store, *uri;
+    struct schedule schedule;
+    int64_t window;
+    bool plain;
+};
+
+#define SETTING(field) offsetof(struct top_settings, field)
+
+static bool option_count(void *field, const char *text, struct error *error)
+{
+    return parse_number(text, 1, UINT32_MAX, field, error);
+}
+
+static const struct option_spec source_options[] = {
+    {"store", 0, "STORE", option_text, SETTING(store), "the guests that stream to this store",
+     NULL},
+    {"connect", 'c', "URI", option_text, SETTING(uri),
+     "this libvirt's domains, from outside: needs no agent or collector", NULL},
+    {0},
+};
+
+/* Fewer than record has, whose -c is a period. */
+static const struct option_spec rate_options[] = {
+    {"frequency", 'F', "HZ", option_frequency, SETTING(agent.sampling.frequency),
+     "samples for each second that a thread runs: 499", NULL},
+    {"event", 'e', "EVENT", option_text, SETTING(agent.sampling.event),
+     "sample this event, such as page-faults, in place of CPU time", NULL},
+    {0},
+};
+
+static const struct option_spec display_options[] = {
+    {"interval", 'I', "TIME", option_duration, SETTING(schedule.interval),
+     "between refreshes: 1s, or for a store 2s", NULL},
+    {"window", 'w', "TIME", option_duration, SETTING(window),
+     "how far back the figures reach: 5s, or for a store 30s", NULL},
+    {"duration", 'd', "TIME", option_duration, SETTING(schedule.duration), "stop after this long",
+     NULL},
+    {"count", 'n', "N", option_count, SETTING(schedule.count), "stop after N refreshes", NULL},
+    {"plain", 0, NULL, option_flag, SETTING(plain),
+     "print pages of text, as for a pipe: one, unless there is -d, -n or a command", NULL},
+    {0},
+};
+
+static bool check_source(struct top_settings *settings, struct error *error)
+{
+    const struct sampling_options *sampling = &settings->agent.sampling;
+    bool has_targets = !selection_is_empty(&settings->agent.targets);
+    int sources = has_targets + !!settings->store + !!settings->uri;
+
+    if (sources > 1)
+        return error_usage(error, "give only one of targets, --store and -c");
+    if (!sources && !(settings->store = getenv("VIRTPROF_STORE"))) {
+        error_usage(error, "there is nothing to watch");
+        return error_remedy(error, "give -p PID, --name PATTERN or --all; or --store STORE; or "
+                                   "-c qemu:///system");
+    }
+    if (!has_targets && (sampling->frequency || sampling->event))
+        return error_usage(error, "sampling options are of use only with targets");
+    return true;
+}
+
+static bool settle_times(struct top_settings *settings, struct error *error)
+{
+    struct schedule *schedule = &settings->schedule;
+
+    schedule->interval = schedule->interval ?: (settings->store ? 2 : 1) * SECOND;
+    if (schedule->interval < SHORTEST_INTERVAL)
+        return error_usage(error, "--interval must be at least 100ms");
+    if (!settings->store && MAX(settings->window, schedule->interval) > LONGEST_LIVE_WINDOW)
+        return error_usage(error, "without a store, --window and --interval can be at most 10m");
+    settings->window = settings->window ?: settings->store ? STORE_WINDOW : LIVE_WINDOW;
+    settings->window = MAX(settings->window, schedule->interval);
+
+    settings->plain |= !terminal_is_interactive(STDOUT_FILENO) || !isatty(STDIN_FILENO);
+    if (settings->plain && !schedule->count && !schedule->duration &&
+        !settings->agent.targets.command)
+        schedule->count = 1;
+    settings->agent.interval = schedule->interval;
+    settings->agent.default_frequency = DEFAULT_FREQUENCY;
+    return true;
+}
+
+static struct source *open_source(const struct top_settings *settings, struct error *error)
+{
+    if (settings->store)
+        return store_source_new(settings->store, settings->window, error);
+    if (settings->uri)
+        return libvirt_source_new(settings->uri, settings->window, error);
+    return agent_source_new(&settings->agent, settings->window, error);
+}
+
+static int run_top(void *context, const struct arguments *arguments)
+{
+    struct top_settings *settings = context;
+    struct error error;
+    int status = EXIT_DONE;
+
+    if (!targets_finish(&settings->agent.targets, arguments, false, &error) ||
+        !check_source(settings, &error) || !settle_times(settings, &error))
+        return command_fail(&error);
+
+    AUTO(source) struct source *source = open_source(settings, &error);
+
+    if (!source ||
+        !(settings->plain ? display_plain : display_screen)(source, &settings->schedule, &error) ||
+        (!settings->store && !settings->uri && !agent_source_finish(source, &status, &error)))
+        return command_fail(&error);
+    return status;
+}
+
+const struct command top_command = {
+    .name = "top",
+    .summary = "watch used and stolen CPU live: processes, guests or a host's domains",
+    .usage = "TARGETS | --store STORE | -c URI",
+    .description =
+        "Ranks processes, a store's guests or a host's domains by the CPU that they use\n"
+        "and lose, with their hottest functions and the likely cause of a loss. Figures\n"
+        "are percentages of one CPU. The screen's last line lists the keys.",
+    .examples = "$ top --all\n"
+                "$ top -p $(pidof postgres)\n"
+                "$ top --store /var/lib/virtprof\n"
+                "$ top -c qemu:///system\n"
+                "$ top -c qemu:///system --plain -I 10s -d 1h >delays.log",
+    .groups =
+        (const struct option_group[]){
+            {"Targets", target_options, SETTING(agent.targets)},
+            {"Or", source_options, 0},
+            {"Sampling, of targets", rate_options, 0},
+            {"Display", display_options, 0},
+            {0},
+        },
+    .operands = OPERANDS_COMMAND,
+    .settings_size = sizeof(struct top_settings),
+    .run = run_top,
+};

@@ -1,0 +1,29 @@
+/* Where `top` gets the recent past from. Each kind of source puts this first in its own struct. */
+#pragma once
+
+#include "host/top/place.h"
+#include "report/profile.h"
+
+struct source {
+    const char *title;
+    const char *nothing; /* what it means that the list is empty */
+    struct place start;
+    bool is_ready; /* to be read at once; others need some time to pass first */
+
+    /* A finished profile, which the caller owns but must free before the source; or NULL. */
+    struct profile *(*read)(struct source *source, struct error *error);
+    /* NULL, or tells that nothing more will come. */
+    bool (*has_ended)(struct source *source);
+    void (*free)(struct source *source);
+};
+
+static inline void source_free(struct source *source)
+{
+    if (source)
+        source->free(source);
+}
+DEFINE_AUTO(source)
+
+/* The texts must outlive the source. `length` is how far each profile reaches back. */
+struct source *store_source_new(const char *location, int64_t length, struct error *error);
+struct source *libvirt_source_new(const char *uri, int64_t length, struct error *error);

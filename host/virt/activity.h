@@ -1,0 +1,44 @@
+/* Which threads of this machine ran or waited since the last look, and where. From /proc. */
+#pragma once
+
+#include "common/array.h"
+#include "common/map.h"
+
+#include <libvirt/libvirt.h>
+
+struct activity_process {
+    pid_t pid;
+    char name[16];
+    /* Of a QEMU: its vCPU threads, and the domain that its command line names. */
+    pid_list vcpus;
+    char uuid[VIR_UUID_STRING_BUFLEN];
+    const char *domain; /* for the caller to set; NULL after each look */
+
+    /* Private. */
+    uint64_t start;
+    int64_t cpu_time;
+    struct map threads;
+};
+
+/* One thread's time on one CPU. */
+struct turn {
+    const struct activity_process *process;
+    uint32_t cpu;
+    bool is_vcpu;
+    uint64_t run, delay;
+};
+
+typedef ARRAY(struct turn) turn_list;
+
+/* Starts as all zeros. */
+struct activity {
+    struct map processes; /* by PID */
+    turn_list turns;      /* in order of CPU; none after the first look */
+    uint64_t looks;
+};
+
+void activity_look(struct activity *activity);
+void activity_release(struct activity *activity);
+
+/* The QEMU that runs a domain, or NULL if none can be seen. */
+struct activity_process *activity_find_domain(const struct activity *activity, const char *uuid);

@@ -1,0 +1,132 @@
+#include "host/virt/lacks.h"
+
+#include "common/buffer.h"
+#include "common/text.h"
+
+#include <string.h>
+
+#define WORD_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-"
+
+static bool has_no_channel(const struct hardware *hardware)
+{
+    return hardware->channel == CHANNEL_ABSENT;
+}
+
+static bool has_foreign_channel(const struct hardware *hardware)
+{
+    return hardware->channel == CHANNEL_FOREIGN;
+}
+
+static bool is_emulated_x86(const struct hardware *hardware)
+{
+    return hardware->is_x86 && hardware->is_emulated;
+}
+
+static bool has_pmu_off(const struct hardware *hardware)
+{
+    return hardware->pmu == PMU_OFF;
+}
+
+/* libvirt calls the PMU "on by default", but QEMU's x86 models have none unless it is asked for. */
+static bool has_model_without_pmu(const struct hardware *hardware)
+{
+    return hardware->is_x86 && hardware->cpu_mode != CPU_PASSTHROUGH && hardware->pmu != PMU_ON;
+}
+
+static const struct {
+    bool (*applies)(const struct hardware *hardware);
+    struct lack lack;
+} hardware_rules[] = {
+    {has_no_channel,
+     {"channel", "no channel for the agent",
+      "run 'virtprof guests --prepare %s', or add this to <devices>", CHANNEL_XML, false}},
+    {has_foreign_channel,
+     {"channel-type", "the channel is of a type that libvirt cannot open", "replace it with this",
+      CHANNEL_XML, false}},
+    {is_emulated_x86,
+     {"emulated", "no vPMU, as QEMU emulates none for x86", "run it under KVM",
+      "<domain type='kvm'>", true}},
+    {has_pmu_off,
+     {"pmu-off", "no vPMU, as it is switched off", "put this in <features>", "<pmu state='on'/>",
+      true}},
+    {has_model_without_pmu,
+     {"cpu-mode", "no vPMU, as its CPU model has none",
+      "give it the host's CPU, if it need only migrate to hosts just like this one",
+      "<cpu mode='host-passthrough'/>", true}},
+};
+
+static const struct lack restart = {
+    "restart", "its definition has changes that it does not run with yet",
+    "shut it down and start it again; a reboot from inside is not enough", NULL, false};
+static const struct lack passing_channel = {
+    "channel-not-kept", "the channel will be gone after its next shutdown",
+    "run 'virtprof guests --prepare %s', or add this to <devices>", CHANNEL_XML, false};
+static const struct lack agent = {"agent", "no agent is running",
+                                  "in the guest, run 'virtprof-agent stream --all --to serial'",
+                                  NULL, false};
+static const struct lack listener = {
+    "unheard", "its port is open, but the collector hears no agent",
+    "run the collector with --libvirt, and let no other program hold the port's socket", NULL,
+    false};
+
+static const struct lack no_pmu = {"host-pmu", "the host has no PMU to give",
+                                   "look for a firmware setting that hides the counters", NULL,
+                                   false};
+static const struct lack no_nested_pmu = {
+    "host-pmu", "the host has no PMU to give, being itself a guest without one",
+    "'virtprof probe' on the host says how to get one", NULL, false};
+static const struct lack hybrid = {"host-hybrid",
+                                   "KVM gives no vPMU on a host with two kinds of core",
+                                   "switch off the efficiency cores in the firmware", NULL, false};
+static const struct lack kvm_pmu_off = {
+    "host-kvm", "KVM on the host has vPMUs switched off",
+    "put 'options kvm enable_pmu=1' in /etc/modprobe.d/kvm.conf, and load the module again", NULL,
+    false};
+
+void lacks_of_host(const struct host_facts *host, lack_list *lacks)
+{
+    if (host->has_no_pmu)
+        ARRAY_PUSH(lacks, host->is_guest ? &no_nested_pmu : &no_pmu);
+    /* KVM clears the setting by itself in the other two cases, and setting it would not help. */
+    else if (host->has_kvm_pmu_off)
+        ARRAY_PUSH(lacks, host->is_hybrid ? &hybrid : &kvm_pmu_off);
+}
+
+void lacks_of_domain(const struct domain_facts *domain, enum hearing hearing, lack_list *lacks)
+{
+    bool needs_restart = false;
+
+    TABLE_EACH (rule, hardware_rules) {
+        bool is_kept = rule->applies(&domain->next);
+
+        if (rule->applies == has_no_channel && is_kept && !has_no_channel(&domain->now))
+            ARRAY_PUSH(lacks, &passing_channel);
+        else if (is_kept)
+            ARRAY_PUSH(lacks, &rule->lack);
+        else if (rule->applies(&domain->now))
+            needs_restart = true;
+    }
+    if (needs_restart)
+        ARRAY_PUSH(lacks, &restart);
+    if (domain->now.port == PORT_CLOSED && hearing != HEARING_AGENT)
+        ARRAY_PUSH(lacks, &agent);
+    if (domain->now.port == PORT_OPEN && hearing == HEARING_NOTHING)
+        ARRAY_PUSH(lacks, &listener);
+}
+
+char *lack_remedy(const struct lack *lack, const char *const *names, size_t count)
+{
+    const char *gap = strstr(lack->remedy, " %s");
+    struct buffer text = {0};
+
+    if (!gap)
+        return text_copy(lack->remedy);
+    buffer_append(&text, lack->remedy, gap - lack->remedy);
+    for (size_t i = 0; i < count; i++) {
+        bool is_word = names[i][0] != '-' && !names[i][strspn(names[i], WORD_CHARACTERS)];
+
+        buffer_printf(&text, " %s", is_word ? names[i] : "NAME");
+    }
+    buffer_printf(&text, "%s%s", count ? "" : " NAME...", gap + strlen(" %s"));
+    return buffer_text(&text);
+}
