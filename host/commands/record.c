@@ -1,12 +1,8 @@
+#include "agent/commands/record.h"
 #include "agent/commands/commands.h"
-#include "agent/commands/report.h"
-#include "common/log.h"
-#include "common/text.h"
 #include "host/commands/commands.h"
 #include "host/remote/remote.h"
 #include "proto/recording.h"
-
-#include <sys/stat.h>
 
 struct host_record_settings {
     struct remote_settings remote;
@@ -28,20 +24,11 @@ static bool take_recording(void *context, const void *bytes, size_t size, struct
                                   error);
 }
 
-static bool is_regular_file(const char *path)
-{
-    struct stat status;
-
-    return !text_equal(path, "-") && stat(path, &status) == 0 && S_ISREG(status.st_mode);
-}
-
 static int record_over_ssh(const struct remote_settings *remote, const struct arguments *arguments)
 {
-    const char *named = remote_option_value(arguments, "output");
-    const char *path = named ? named : RECORDING_DEFAULT_PATH;
+    const struct record_settings *settings = arguments->base_settings;
     struct error error;
-    AUTO(recording_writer)
-    struct recording_writer *writer = recording_writer_new(path, !named, &error);
+    AUTO(recording_writer) struct recording_writer *writer = record_open_output(settings, &error);
     struct download download = {writer, PREAMBLE_SIZE};
     struct remote_job job = {record_command.name, arguments, "output", .take = take_recording,
                              .context = &download};
@@ -51,10 +38,11 @@ static int record_over_ssh(const struct remote_settings *remote, const struct ar
         return command_fail(&error);
     if (!remote_run(remote, &job, &status, &error)) {
         if (recording_size(writer) > 0 && !*error.remedy)
-            error_remedy(&error, "what was recorded until then is in %s", path);
+            error_remedy(&error, "what was recorded until then is in %s",
+                         settings->output ?: RECORDING_DEFAULT_PATH);
         return command_fail(&error);
     }
-    if (recording_size(writer) > 0 && is_regular_file(path) && !report_summarize(path, &error))
+    if (recording_size(writer) > 0 && !record_show_result(settings, &error))
         return command_fail(&error);
     return status;
 }

@@ -50,7 +50,8 @@ def wait_until_stopped(process):
 
 def test_twenty_processes_at_once_agree_with_the_kernels_accounting(start, counted):
     workers = [start(counted, "pause=1", f"faults={500 * size}", f"naps={10 * size}",
-                     f"instructions={10**7 * size}", "say=done", "pause=1") for size in range(1, 21)]
+                     f"instructions={10**7 * size}", "say=done", "pause=1")
+               for size in range(1, 21)]
     for worker in workers:
         wait_until_stopped(worker)
     before = {worker.pid: accounted(worker.pid) for worker in workers}

@@ -29,7 +29,7 @@ def test_three_processes_at_once_get_their_instruction_counts_within_1_percent(a
     for known, worker in workers.items():
         row = rows[worker.pid]
         assert row["counts"]["instructions:u"] == pytest.approx(known, rel=0.01)
-        assert row["ipc"] == pytest.approx(0.25, rel=0.01)  # the guest takes 4 ns for each, at 1 GHz
+        assert row["ipc"] == pytest.approx(0.25, rel=0.01)  # each takes 4 ns, at 1 GHz
         assert row["scaled"] == {}
 
 
