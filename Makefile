@@ -3,7 +3,8 @@
 # make demo          profiles real processes through agent, collector and report
 # make test          unit and end-to-end tests; test-lab boots real guests
 # make agent         the static agent alone, for ARCH=x86_64 or arm64
-# make lint, format, bench, install, clean
+# make install       also deb and dist, which pack both architectures' agents
+# make lint, format, bench, clean
 
 MAKEFLAGS += --no-builtin-rules --no-print-directory
 .DELETE_ON_ERROR:
@@ -64,7 +65,7 @@ HOST_OBJECTS := $(call objects_of,$(call sources_in,host) \
 # V=1 shows whole command lines.
 say = $(if $(V),,@printf '  %-6s %s\n' $(1) $@;) mkdir -p $(@D);
 
-.PHONY: all install uninstall clean
+.PHONY: all clean
 all: $(BUILD)/virtprof $(BUILD)/virtprof-agent
 
 # glibc warns that dlopen() and getaddrinfo() can load libraries. The agent sees to it that they
@@ -97,12 +98,6 @@ BPF_FLAGS = -target bpf -O2 -g -Wall $(WERROR) -I. -idirafter $(SYSROOT)/usr/inc
 $(BUILD)/generated/%.bpf.o: %.bpf.c
 	$(call say,BPF) $(CLANG) $(BPF_FLAGS) -MMD -MP -c -o $@ $<
 $(foreach object,$(BPF_OBJECTS),$(eval $(object:$(BUILD)/generated/%.bpf.o=$(BUILD)/objects/%.o): $(object)))
-
-install: all
-	install -D -t $(DESTDIR)$(PREFIX)/bin $(BUILD)/virtprof $(BUILD)/virtprof-agent
-
-uninstall:
-	$(RM) $(DESTDIR)$(PREFIX)/bin/virtprof $(DESTDIR)$(PREFIX)/bin/virtprof-agent
 
 clean:
 	$(RM) -r $(BUILD)

@@ -31,6 +31,9 @@ host     libxml2-dev                 xml2-config
 host     libncurses-dev              <curses.h>
 cross    lld                         ld.lld
 cross    xz-utils                    xz
+dist     elfutils                    eu-strip
+deb      debhelper                   dh
+lintian  lintian                     lintian
 demo     bash                        bash
 demo     perl-base                   perl
 unit     libcmocka-dev               <cmocka.h>
@@ -49,6 +52,7 @@ e2e      musl-tools                  musl-gcc
 e2e      cpuid                       cpuid
 e2e      lld                         ld.lld
 e2e      tmux                        tmux
+e2e      groff-base                  groff
 perf     linux-perf                  perf
 lab      libvirt-clients             virsh
 lab      libvirt-daemon              libvirtd
@@ -66,9 +70,11 @@ groups_of() {
     case $1 in
     "agent-$(uname -m | sed s/aarch64/arm64/)") echo build ;;
     agent*) echo build cross ;;
+    dist) echo build host cross dist ;;
+    deb) echo build host cross dist deb ;;
     demo) echo build host demo ;;
     test) echo build host demo unit pytest targets e2e perf ;;
-    test-lab) echo build host demo cross pytest lab ;;
+    test-lab) echo build host demo cross dist deb lintian pytest lab ;;
     bench) echo build host pytest targets perf ;;
     lint) echo build host unit format lint ;;
     format) echo format ;;
