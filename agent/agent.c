@@ -3,6 +3,7 @@
 
 #include "common/clock.h"
 #include "common/log.h"
+#include "probe/prospect.h"
 
 #include <errno.h>
 #include <signal.h>
@@ -91,6 +92,44 @@ static bool adopt_running(struct agent *agent, const pid_list *found, struct err
     return true;
 }
 
+static bool attach(struct agent *agent, const pid_list *found, struct error *error)
+{
+    if (!rig_open(&agent->rig, found, error))
+        return false;
+    rig_set_unattended(&agent->rig, true);
+    return (!agent->launch || adopt_command(agent, error)) && adopt_running(agent, found, error);
+}
+
+/* No sampler gets at another user's process, and trying each would only repeat the warnings. */
+static bool may_do_better(const struct agent *agent, const pid_list *found, int code)
+{
+    struct subject subject;
+
+    if (!rig_has_lower_rung(&agent->rig) || agent->processes.total_count || !code)
+        return false;
+    if (agent->launch || (code != EACCES && code != EPERM))
+        return true;
+    subject_gather(found->items[0], &subject);
+    return prospect_of_tracing(&subject) == 0;
+}
+
+/* A sampler that opens may yet attach to nothing. If none does, the best one's failure is told. */
+static bool attach_by_any_rung(struct agent *agent, const pid_list *found, struct error *error)
+{
+    if (attach(agent, found, error))
+        return true;
+    for (struct error last = *error; may_do_better(agent, found, last.code);) {
+        rig_close(&agent->rig);
+        error_prefix(&last, "failed");
+        rig_step_down(&agent->rig, last.message);
+        map_release(&agent->processes.refused);
+        agent->processes.refusal_count = 0;
+        if (attach(agent, found, &last))
+            return true;
+    }
+    return false;
+}
+
 /* A service that is down may be about to start, so a run with an end of its own waits for it. */
 static bool check_for_match(const struct agent_options *options, const pid_list *found,
                             struct error *error)
@@ -119,10 +158,7 @@ static bool set_up(struct agent *agent, struct error *error)
         return false;
     take_what_limits_allow();
     build_parts(agent);
-    if (!rig_plan(&agent->rig, error) || !rig_open(&agent->rig, &found, error))
-        return false;
-    rig_set_unattended(&agent->rig, true);
-    return (!agent->launch || adopt_command(agent, error)) && adopt_running(agent, &found, error);
+    return rig_plan(&agent->rig, error) && attach_by_any_rung(agent, &found, error);
 }
 
 struct agent *agent_new(const struct agent_options *options, struct error *error)

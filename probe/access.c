@@ -30,9 +30,9 @@ const struct capability access_capabilities[] = {
 };
 
 /* getpwuid() would load NSS modules, which a static program cannot. */
-struct identity access_identify(uid_t uid)
+struct account access_identify(uid_t uid)
 {
-    struct identity identity = {.uid = uid};
+    struct account identity = {.uid = uid};
     FILE *users = fopen("/etc/passwd", "re");
     struct passwd row, *found;
     char space[4096];

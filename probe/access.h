@@ -10,13 +10,13 @@ enum gate {
     GATE_FATAL, /* ends the caller, as systemd's filters do by default */
 };
 
-struct identity {
+struct account {
     uid_t uid;
     char name[40]; /* the number, if /etc/passwd has no name for it */
 };
 
 struct access {
-    struct identity user;
+    struct account user;
     gid_t gid;
     uint64_t capabilities;  /* effective: a bit for each CAP_ */
     bool in_user_namespace; /* where they count for nothing with perf */
@@ -32,7 +32,7 @@ extern const struct capability {
     unsigned number;
 } access_capabilities[6];
 
-struct identity access_identify(uid_t uid);
+struct account access_identify(uid_t uid);
 void access_gather(struct access *access);
 /* Whether a capability holds for the whole machine. */
 bool access_has(const struct access *access, unsigned capability);
@@ -44,7 +44,7 @@ struct subject {
     pid_t pid;
     bool exists;
     char name[64]; /* safe to print */
-    struct identity owner;
+    struct account owner;
     bool has_mixed_ids; /* real, effective and saved differ, as after set-user-ID */
     gid_t gid;
     bool is_zombie, is_kernel_thread, is_dumpable;

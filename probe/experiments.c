@@ -10,6 +10,7 @@
 #include <sched.h>
 #include <signal.h>
 #include <stdio.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/ptrace.h>
 #include <sys/wait.h>
@@ -149,6 +150,43 @@ int try_timer_on(pid_t pid, int cpu, bool with_kernel)
     return fd < 0 ? errno : 0;
 }
 
+/* Holds a ring for each of `count` CPUs at once. Returns the errno, or 0. */
+static int try_rings(long count)
+{
+    struct perf_event_attr owner = user_event(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_CPU_CLOCK);
+    AUTO(array) ARRAY(void *) rings = {0};
+    size_t size = getpagesize() + SMALLEST_RING;
+    int code = 0;
+
+    owner.disabled = 1;
+    while (!code && count-- > 0) {
+        AUTO_CLOSE int fd = perf_open(&owner, 0, -1, -1);
+        void *ring = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+
+        if (ring == MAP_FAILED)
+            code = errno;
+        else
+            ARRAY_PUSH(&rings, ring);
+    }
+    ARRAY_EACH (ring, &rings)
+        munmap(*ring, size);
+    return code;
+}
+
+/* The trials' own ring is smaller than a sampler's. */
+static void try_locked_memory(struct experiments *experiments)
+{
+    int code = experiments->timer.code ? 0 : try_rings(sysconf(_SC_NPROCESSORS_ONLN));
+
+    if (!code)
+        return;
+    experiments->timer = (struct trial_samples){.code = code, .ring_refused = true};
+    for (size_t at = 0; at < experiments->pmu_count; at++) {
+        if (experiments->pmus[at].overflows.samples)
+            experiments->pmus[at].overflows = experiments->timer;
+    }
+}
+
 /* Hidden addresses read as zeros. So may those of per-CPU data, which come before the code. */
 static bool sees_kernel_addresses(void)
 {
@@ -184,6 +222,7 @@ void experiments_run(const struct evidence *evidence, const struct access *acces
     try_pmus(evidence, thorough, experiments);
     if (!thorough)
         return;
+    try_locked_memory(experiments);
     experiments->kernel_stacks = try_timer_on(0, -1, true) == 0;
     experiments->kernel_names = sees_kernel_addresses();
     experiments->per_cpu_events = try_timer_on(-1, MAX(sched_getcpu(), 0), false) == 0;

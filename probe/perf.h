@@ -5,6 +5,9 @@
 
 #include <linux/perf_event.h>
 
+/* A sampler needs a ring of at least this size for each CPU. */
+#define SMALLEST_RING (64 * KIB)
+
 /* A descriptor that closes on exec, or -1 with the cause in errno. `group` may be -1. */
 int perf_open(const struct perf_event_attr *attr, pid_t pid, int cpu, int group);
 

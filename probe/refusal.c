@@ -187,7 +187,7 @@ static bool blame_owner(const struct survey *survey, const struct subject *subje
                         struct error *error)
 {
     const struct access *access = &survey->access;
-    const struct identity *owner = &subject->owner;
+    const struct account *owner = &subject->owner;
     bool is_plain = subject->is_dumpable && !subject->has_mixed_ids && !subject->capabilities;
 
     if (access_has(access, CAP_SYS_PTRACE))

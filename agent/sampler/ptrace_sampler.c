@@ -27,7 +27,7 @@ struct ptrace_sampler {
     struct tracer *tracer;
     struct map readings;   /* by PID */
     bool is_blind_to_exec; /* gVisor does not say where a program lies */
-    bool has_told_of_refusal;
+    bool has_told_of_caveat, has_told_of_refusal;
 };
 
 static void ptrace_free(struct sampler *sampler)
@@ -61,7 +61,6 @@ static struct sampler *ptrace_open(const struct sampler_setting *setting, struct
         .drain_every = DRAIN_INTERVAL,
         .is_user_only = true,
     };
-    log_warning(PTRACE_CAVEAT);
     return &self->sampler;
 }
 
@@ -84,6 +83,9 @@ static bool ptrace_attach(struct sampler *sampler, pid_t pid, bool is_born, stru
 
     if (code)
         return explain_refusal(pid, SAMPLER_PTRACE, code, error);
+    if (!self->has_told_of_caveat)
+        log_warning(PTRACE_CAVEAT);
+    self->has_told_of_caveat = true;
     self->is_blind_to_exec |= !status.image;
     tracer_watch(self->tracer, pid, status.image);
     return true;

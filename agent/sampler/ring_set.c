@@ -13,7 +13,6 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#define SMALLEST_RING (64 * KIB)
 #define RESERVE_LIMIT (64 * MIB) /* for all rings together */
 #define RELIEF_INTERVAL (2 * MILLISECOND)
 

@@ -123,9 +123,22 @@ def test_each_process_gets_a_verdict_of_its_own(here, perf_works, start):
     virtprof("probe", "-p", living.pid, "--require", "timer")
 
 
+@pytest.mark.parametrize("flags, names, line", [
+    ((), "full", "all names: shares"),
+    (("-s",), "exported", "only exported names, until debug symbols are installed: shares"),
+    (("-s", "-static"), "none", "no names, as the file is stripped or unreadable: shares"),
+])
+def test_the_quality_of_the_names_is_foretold(flags, names, line, perf_works, start):
+    program = workload("shares.c", *flags)
+    target = start(program)
+    modules = probe("-p", target.pid)["processes"][0]["modules"]
+    assert {"path": str(program), "names": names, "unwind_table": True} in modules
+    assert line in virtprof("probe", "-p", target.pid).stdout
+
+
 @pytest.mark.root
 def test_anothers_process_is_refused_with_its_owner_and_the_remedy(start, scratch):
     target = start("sleep", "1000")
     text = run(shutil.copy(AGENT, scratch), "probe", "-p", target.pid, **AS_NOBODY).stdout
-    assert f"cannot profile {target.pid} (sleep): it belongs to user root, and you are nobody" in text
+    assert f"{target.pid} (sleep): it belongs to user root, and you are nobody" in text
     assert f"sudo virtprof-agent record -p {target.pid}" in text
