@@ -1,11 +1,13 @@
 #include "agent/commands/record.h"
 #include "agent/commands/commands.h"
 #include "host/commands/commands.h"
+#include "host/commands/record_guest.h"
 #include "host/remote/remote.h"
 #include "proto/recording.h"
 
 struct host_record_settings {
     struct remote_settings remote;
+    struct guest_settings guest;
 };
 
 struct download {
@@ -47,13 +49,26 @@ static int record_over_ssh(const struct remote_settings *remote, const struct ar
     return status;
 }
 
+static bool check_place(const struct host_record_settings *settings, struct error *error)
+{
+    if (settings->guest.name && settings->remote.destination)
+        return error_usage(error, "give --guest or --ssh, not both");
+    if (!settings->guest.name && (settings->guest.store || settings->guest.state)) {
+        error_usage(error, "--store and --state only say where to find a --guest");
+        return error_remedy(error, "to put a recording in a store, use 'virtprof import'");
+    }
+    return true;
+}
+
 static int run_record(void *parsed, const struct arguments *arguments)
 {
     const struct host_record_settings *settings = parsed;
     struct error error;
 
-    if (!remote_check(&settings->remote, &error))
+    if (!remote_check(&settings->remote, &error) || !check_place(settings, &error))
         return command_fail(&error);
+    if (settings->guest.name)
+        return record_in_guest(&settings->guest, arguments);
     if (settings->remote.destination)
         return record_over_ssh(&settings->remote, arguments);
     return record_command.run(arguments->base_settings, arguments);
@@ -62,11 +77,13 @@ static int run_record(void *parsed, const struct arguments *arguments)
 const struct command host_record_command = {
     .name = "record",
     .base = &record_command,
-    .usage = "[--ssh DEST]",
-    .examples = "$ record --ssh admin@db1 --sudo --name 'postgres*' -d 30\n",
+    .usage = "[--ssh DEST | --guest NAME]",
+    .examples = "$ record --ssh admin@db1 --sudo --name 'postgres*' -d 30\n"
+                "$ record --guest web-1 --unit nginx -d 10\n",
     .groups =
         (const struct option_group[]){
             {"Elsewhere", remote_options, offsetof(struct host_record_settings, remote)},
+            {"Through a collector", guest_options, offsetof(struct host_record_settings, guest)},
             {0},
         },
     .settings_size = sizeof(struct host_record_settings),
