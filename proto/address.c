@@ -7,6 +7,8 @@
 #include <string.h>
 #include <sys/un.h>
 
+#define PATH_ROOM sizeof((struct sockaddr_un){0}.sun_path)
+
 static bool set_name(struct address *address, const char *name, size_t room, struct error *error)
 {
     if (strlen(name) >= room)
@@ -29,12 +31,12 @@ static bool parse_unix(char *rest, struct address *address, struct error *error)
 {
     if (!*rest)
         return error_usage(error, "it has no path");
-    return set_name(address, rest, sizeof((struct sockaddr_un){0}.sun_path), error);
+    return set_name(address, rest, PATH_ROOM, error);
 }
 
 static bool parse_serial(char *rest, struct address *address, struct error *error)
 {
-    return set_name(address, *rest ? rest : SERIAL_PORT_NAME, sizeof(address->name), error);
+    return set_name(address, *rest ? rest : SERIAL_PORT_NAME, PATH_ROOM, error);
 }
 
 static bool parse_vsock(char *rest, struct address *address, struct error *error)

@@ -240,7 +240,7 @@ static void name_chosen_port(int fd, struct address *address)
 
 static int listen_at(struct address *address, const struct place *place, struct error *error)
 {
-    bool is_file = address->transport == TRANSPORT_UNIX;
+    bool is_file = place->any.sa_family == AF_UNIX;
 
     if (is_file && !clear_stale_socket(place, error))
         return -1;
@@ -267,9 +267,9 @@ int transport_listen(struct address *address, struct error *error)
     struct places places = {0};
     int fd = -1;
 
-    if (address->transport == TRANSPORT_SERIAL) {
-        error_usage(error, "a serial port is the guest's end");
-        error_remedy(error, "to reach the other end, use --libvirt");
+    if (address->transport == TRANSPORT_SERIAL && !strchr(address->name, '/')) {
+        error_usage(error, "that is the guest's end of a serial port");
+        error_remedy(error, "use --libvirt; or serial:./GUEST.sock, for QEMU to connect to");
     } else if (find_places(address, VMADDR_CID_ANY, &places, error)) {
         for (size_t i = 0; fd < 0 && i < places.count; i++) {
             fd = listen_at(address, &places.items[i], error);

@@ -9,7 +9,7 @@ int transport_connect(const struct address *address, int64_t patience, int cance
 
 /*
  * A socket file is made for its owner alone, and replaces one that nothing listens on. Port 0
- * takes any free port, which `address` then names.
+ * takes any free port, which `address` then names. A serial port's host end is a socket file.
  */
 int transport_listen(struct address *address, struct error *error);
 

@@ -207,7 +207,7 @@ bool collector_run(struct collector *collector, struct error *error)
 
 void collector_adopt(struct collector *collector, int fd, const char *guest)
 {
-    struct adoption adoption = {fd, {.transport = TRANSPORT_SERIAL}};
+    struct adoption adoption = {fd, {.transport = TRANSPORT_SERIAL, .is_from_libvirt = true}};
 
     snprintf(adoption.arrival.source, sizeof(adoption.arrival.source), "%s", guest);
     evutil_make_socket_nonblocking(fd);

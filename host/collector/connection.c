@@ -35,6 +35,13 @@ static bool is_serial(const struct connection *connection)
     return connection->arrival.transport == TRANSPORT_SERIAL;
 }
 
+/* A local peer may be a hypervisor that passes on a serial port. It has to begin well, though. */
+bool connection_can_lose(const struct connection *connection)
+{
+    return is_serial(connection) || (connection->arrival.transport == TRANSPORT_UNIX &&
+                                     (connection->intake || connection->last_ended));
+}
+
 const char *connection_name(const struct connection *connection)
 {
     return connection->intake ? connection->intake->identity.name : connection->arrival.source;
@@ -102,7 +109,7 @@ static void take_noise(struct connection *connection)
     if (connection->intake) {
         error_set(&error, "bytes were lost or damaged on the way");
         error.code = EILSEQ;
-    } else if (!is_serial(connection)) {
+    } else if (!connection_can_lose(connection)) {
         error_set(&error, "that is not a virtprof stream");
     } else {
         return;
@@ -112,7 +119,7 @@ static void take_noise(struct connection *connection)
 
 static void read_frame(struct connection *connection)
 {
-    bool is_known = connection->intake || is_serial(connection);
+    bool is_known = connection->intake || connection_can_lose(connection);
     struct error error;
     struct frame_result frame =
         wire_next(connection->wire, connection->hub->codec,
@@ -248,7 +255,8 @@ struct connection *connection_new(struct hub *hub, int fd, SSL_CTX *tls,
     connection->fd = fd;
     connection->wire = wire_new(fd, tls);
     connection->allowance = &connection->own_allowance;
-    connection->deadline = clock_monotonic() + HELLO_PATIENCE;
+    connection->deadline =
+        clock_monotonic() + (arrival->transport == TRANSPORT_UNIX ? IDLE_LIMIT : HELLO_PATIENCE);
     connection->readable =
         must_have(event_new(hub->events, fd, EV_READ | EV_PERSIST, on_event, connection));
     connection->writable =

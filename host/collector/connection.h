@@ -68,6 +68,8 @@ void connection_wake(struct connection *connection);
 /* False, with nothing sent, if the agent has left too much unread. */
 bool connection_send(struct connection *connection, const Virtprof__Message *message);
 void connection_charge(struct connection *connection, uint64_t cost);
+/* Whether bytes may go missing here, so that a new conversation can follow a broken one. */
+bool connection_can_lose(const struct connection *connection);
 /* After a conversation: a socket is closed, and a serial port waits for the next. */
 void connection_hang_up(struct connection *connection);
 /* Drops what was received and not yet read. For a connection that has no conversation. */

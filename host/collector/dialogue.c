@@ -54,7 +54,8 @@ static void dismiss(struct connection *connection, uint64_t conversation, const 
     dialogue_end(connection);
     connection->last_ended = conversation;
     send_refusal(connection, conversation, error);
-    connection_hang_up(connection);
+    if (error->code != EILSEQ || !connection_can_lose(connection))
+        connection_hang_up(connection);
 }
 
 static void refuse(struct connection *connection, uint64_t conversation, const struct error *error)
@@ -283,12 +284,13 @@ static void hear_stray(struct connection *connection, uint64_t conversation)
 {
     struct error error;
 
-    if (connection->arrival.transport != TRANSPORT_SERIAL) {
+    if (!connection_can_lose(connection)) {
         error_set(&error, "it did not begin with a hello");
         error_remedy(&error, "load recordings with 'virtprof import'");
         refuse(connection, conversation, &error);
     } else if (conversation != connection->last_ended) {
         error_set(&error, "it has no record of this conversation");
+        error.code = EILSEQ;
         dismiss(connection, conversation, &error);
     }
 }

@@ -157,7 +157,7 @@ bool gate_admit(struct gate *gate, const struct arrival *arrival, const Virtprof
     case TRANSPORT_VSOCK:
         return admit_by_cid(gate, arrival->cid, identity, error);
     case TRANSPORT_SERIAL:
-        identity->basis = "libvirt";
+        identity->basis = arrival->is_from_libvirt ? "libvirt" : "socket";
         memcpy(identity->name, arrival->source, sizeof(identity->name));
         return true;
     case TRANSPORT_UNIX:

@@ -10,8 +10,9 @@
 /* What is known of a connection before it has said anything. */
 struct arrival {
     enum transport transport;
+    bool is_from_libvirt;
     uint32_t cid;                      /* over vsock */
-    char source[GUEST_NAME_LIMIT + 1]; /* the domain of a serial port; else, for people, a place */
+    char source[GUEST_NAME_LIMIT + 1]; /* the guest at a serial port; else, for people, a place */
 };
 
 struct guest_identity {

@@ -1,6 +1,7 @@
 #include "host/collector/listener.h"
 
 #include "common/log.h"
+#include "common/text.h"
 #include "host/collector/roster.h"
 #include "host/collector/state.h"
 #include "host/collector/switchboard.h"
@@ -8,12 +9,14 @@
 
 #include <errno.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
 #define CONNECTION_LIMIT 16384
 #define SPARE_DESCRIPTORS 256 /* for the store, libvirt, the web page and the control socket */
 #define ACCEPTS_AT_ONCE 32
+#define SUFFIX ".sock"
 
 struct listener {
     struct hub *hub;
@@ -35,11 +38,22 @@ static size_t raise_connection_limit(void)
     return MIN(files.rlim_cur - MIN(files.rlim_cur / 2, SPARE_DESCRIPTORS), CONNECTION_LIMIT);
 }
 
+static void name_after_socket(struct arrival *arrival, const char *path)
+{
+    const char *name = text_basename(path);
+    size_t size = strlen(name) - (text_ends_with(name, SUFFIX) ? strlen(SUFFIX) : 0);
+
+    snprintf(arrival->source, sizeof(arrival->source), "%.*s", (int)size, name);
+}
+
 static void welcome(struct listener *listener, int fd, const struct caller *caller)
 {
     struct arrival arrival = {.transport = listener->address.transport, .cid = caller->cid};
 
-    snprintf(arrival.source, sizeof(arrival.source), "%s", caller->place);
+    if (arrival.transport == TRANSPORT_SERIAL)
+        name_after_socket(&arrival, listener->address.name);
+    else
+        snprintf(arrival.source, sizeof(arrival.source), "%s", caller->place);
     if (roster_make_room(listener->hub, &arrival, listener->connection_limit)) {
         connection_new(listener->hub, fd, listener->tls, &arrival);
         return;
@@ -122,7 +136,8 @@ void listener_free(struct listener *listener)
 {
     if (!listener)
         return;
-    if (!listener->is_for_control && listener->address.transport == TRANSPORT_UNIX)
+    if (!listener->is_for_control && (listener->address.transport == TRANSPORT_UNIX ||
+                                      listener->address.transport == TRANSPORT_SERIAL))
         unlink(listener->address.name);
     event_free(listener->readable);
     close(listener->fd);

@@ -24,7 +24,9 @@ static const struct option_spec source_options[] = {
     {"libvirt", 0, "URI", option_text, FIELD(libvirt),
      "attach to the channel of each domain there, and store the host's figures for all", NULL},
     {"listen", 0, "ADDRESS", option_listen, FIELD(collector.listen),
-     "take agents at unix:PATH, vsock:PORT or tls:HOST:PORT; can be repeated", NULL},
+     "take agents at unix:PATH, vsock:PORT, tls:HOST:PORT or serial:DIR/GUEST.sock; can be "
+     "repeated",
+     NULL},
     {"certificate", 0, "FILE", option_text, FIELD(collector.certificate),
      "for TLS, in PEM (default: one that the collector makes)", NULL},
     {"key", 0, "FILE", option_text, FIELD(collector.key),
