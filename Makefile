@@ -43,7 +43,7 @@ AGENT_LINKING := $(if $(SANITIZE),,-static)
 AGENT_PACKAGES := libdw libelf libbpf libprotobuf-c libzstd zlib liblzma jansson openssl
 AGENT_LIBS = $(shell $(PKG_CONFIG) --static --libs $(AGENT_PACKAGES)) -liberty -lpfm -lm
 HOST_PACKAGES := $(AGENT_PACKAGES) libevent libevent_pthreads libevent_openssl sqlite3 libvirt \
-                 libxml-2.0 ncursesw
+                 libxml-2.0 ncursesw libcurl
 HOST_LIBS = $(shell $(PKG_CONFIG) --libs $(HOST_PACKAGES)) -liberty -lpfm -lm
 # libxml2's headers are in a folder of their own.
 XML_CPPFLAGS = $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags-only-I libxml-2.0))

@@ -19,6 +19,14 @@ void buffer_append(struct buffer *buffer, const void *bytes, size_t size)
     buffer->size += size;
 }
 
+void buffer_append_uleb(struct buffer *buffer, uint64_t number)
+{
+    buffer_reserve(buffer, sizeof(number) * 8 / 7 + 1);
+    for (; number >= 0x80; number >>= 7)
+        buffer->bytes[buffer->size++] = (uint8_t)(number | 0x80);
+    buffer->bytes[buffer->size++] = (uint8_t)number;
+}
+
 void buffer_printf(struct buffer *buffer, const char *format, ...)
 {
     va_list arguments;

@@ -11,6 +11,8 @@ struct buffer {
 /* Returns room for `extra` bytes at the end. The caller adds what it fills to `size`. */
 uint8_t *buffer_reserve(struct buffer *buffer, size_t extra);
 void buffer_append(struct buffer *buffer, const void *bytes, size_t size);
+/* As cursor_uleb() reads it. */
+void buffer_append_uleb(struct buffer *buffer, uint64_t number);
 void buffer_printf(struct buffer *buffer, const char *format, ...) PRINTF_LIKE(2, 3);
 /* Removes `size` bytes from the front. */
 void buffer_consume(struct buffer *buffer, size_t size);

@@ -24,6 +24,7 @@ build    libssl-dev                  <openssl/ssl.h>
 build    libxxhash-dev               <xxhash.h>
 build    libzstd-dev                 <zstd.h>
 build    zlib1g-dev                  <zlib.h>
+host     libcurl4-openssl-dev        <curl/curl.h>
 host     libevent-dev                <event2/event.h>
 host     libsqlite3-dev              <sqlite3.h>
 host     libvirt-dev                 <libvirt/libvirt.h>
@@ -57,6 +58,7 @@ perf     linux-perf                  perf
 lab      libvirt-clients             virsh
 lab      libvirt-daemon              libvirtd
 lab      libvirt-daemon-driver-qemu  -
+lab      clickhouse-server           clickhouse-server
 lab      openssh-client              ssh
 lab      qemu-system-arm             qemu-system-aarch64
 lab      qemu-system-x86             qemu-system-x86_64
@@ -84,7 +86,7 @@ groups_of() {
 }
 
 # Servers that the tests start for themselves, and that Debian would start for the whole machine.
-SERVICES='redis-server|postgresql|nginx'
+SERVICES='clickhouse-server|redis-server|postgresql|nginx'
 
 has_command() {
     PATH=$PATH:/usr/sbin:/sbin command -v "$1" >/dev/null
@@ -168,6 +170,11 @@ install_missing() {
     fi
     echo "Installing $packages"
     apt_get update || echo "Going on with the package lists that this machine has." >&2
+    if echo "$packages" | grep -q clickhouse-server &&
+        ! LC_ALL=C apt-cache policy clickhouse-server | grep -q 'Candidate: [0-9]'; then
+        echo "This system has no package of ClickHouse, so its tests will be skipped." >&2
+        packages=$(echo "$packages" | sed 's/clickhouse-server//')
+    fi
     if echo "$packages" | grep -qE "$SERVICES"; then
         hold_services
     fi

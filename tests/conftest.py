@@ -7,6 +7,8 @@ import pytest
 
 from support.programs import Background
 
+pytest.register_assert_rewrite("support.store_suite")
+
 
 def pytest_runtest_setup(item):
     if item.get_closest_marker("root") and os.geteuid() != 0:

@@ -5,6 +5,8 @@
 
 #include <inttypes.h>
 
+#define NAMES_SHOWN 8
+
 static bool option_name(void *field, const char *text, struct error *error)
 {
     return *text ? option_text(field, text, error) : error_usage(error, "the name is empty");
@@ -12,7 +14,7 @@ static bool option_name(void *field, const char *text, struct error *error)
 
 static const struct option_spec import_options[] = {
     {"store", 0, "STORE", option_text, offsetof(struct import_target, location),
-     "its folder (default: $VIRTPROF_STORE, or " STORE_DEFAULT_LOCATION ")", NULL},
+     "default: $VIRTPROF_STORE, or " STORE_DEFAULT_LOCATION, NULL},
     {"guest", 0, "NAME", option_name, offsetof(struct import_target, guest),
      "the guest to store them under", NULL},
     {"host", 0, "NAME", option_name, offsetof(struct import_target, host),
@@ -27,8 +29,10 @@ static const char *batches(uint64_t count)
 
 static const char *list_names(const struct intern *names, struct buffer *out)
 {
-    for (uint32_t i = 0; i < names->count; i++)
+    for (uint32_t i = 0; i < MIN(names->count, NAMES_SHOWN); i++)
         buffer_printf(out, "%s%s", i ? ", " : "", (const char *)intern_key(names, i));
+    if (names->count > NAMES_SHOWN)
+        buffer_printf(out, " and %" PRIu32 " more", names->count - NAMES_SHOWN);
     return buffer_text(out);
 }
 
@@ -79,7 +83,7 @@ static void print_warnings(const char *path, const struct import_result *result)
 static bool import_file(struct import_target *target, const char *path, struct error *error)
 {
     AUTO(import_result) struct import_result result = {0};
-    bool done = import_recording(target, path, &result, error);
+    bool done = import_path(target, path, &result, error);
 
     if (done || result.batches[ROW_STORED])
         print_outcome(path, &result);
@@ -107,6 +111,8 @@ static int run_import(void *settings, const struct arguments *arguments)
         if (target->is_unusable)
             break;
     }
+    if (target->store && !target->is_unusable && !store_settle(target->store, &error))
+        log_setback(&error);
     store_free(target->store);
     return status;
 }
@@ -120,9 +126,12 @@ const struct command import_command = {
         "that the store has, or has pruned, are left out, so importing again is harmless.\n"
         "\n"
         "Without --guest, a run goes under the name that the store already knows it by,\n"
-        "or else under the hostname in the recording.",
+        "or else under the hostname in the recording.\n"
+        "\n"
+        "A FILE may also be another store's folder, whose batches are all copied.",
     .examples = "$ import virtprof.vprof --store ./store\n"
-                "$ import monday.vprof tuesday.vprof --guest web-1",
+                "$ import monday.vprof tuesday.vprof --guest web-1\n"
+                "$ import /var/lib/virtprof --store clickhouse://db.example:8123/virtprof",
     .groups = (const struct option_group[]){{"Options", import_options, 0}, {0}},
     .operands = OPERANDS_ANYWHERE,
     .settings_size = sizeof(struct import_target),

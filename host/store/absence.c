@@ -7,7 +7,6 @@
 
 /* Of a fleet's guests, only so many are named one by one. */
 #define NAMES_SHOWN 12
-#define SILENCES_SHOWN 5
 
 static bool was_pruned(const struct filter *filter, const struct guest_history *guest)
 {

@@ -3,6 +3,9 @@
 
 #include "report/profile.h"
 
+/* Only the first so many guests that were not heard need their nearest times. */
+#define SILENCES_SHOWN 5
+
 /* What a store knows of a guest, around the time that was asked for. A time of 0 means never. */
 struct guest_history {
     const char *name;

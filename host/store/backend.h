@@ -7,13 +7,16 @@
 /* The first member of each kind's own struct. */
 struct store {
     const struct store_backend *backend;
+    int64_t commit_interval;
 };
 
 struct store_backend {
-    const char *scheme; /* what comes before "://" in its locations; empty for a folder */
     struct store *(*open)(const char *location, enum store_access access, struct error *error);
     void (*close)(struct store *store);
     bool (*append)(struct store *store, struct row *const *rows, size_t count, struct error *error);
+    bool (*settle)(struct store *store, struct error *error); /* or NULL */
+    bool (*export)(struct store *store, row_taker *take, void *context,
+                   struct error *error); /* or NULL */
     bool (*find_run)(struct store *store, const char *guest, const uint8_t *run_id, uint64_t first,
                      uint64_t last, struct store_run *run, struct error *error);
     bool (*find_guests)(struct store *store, const uint8_t *run_id, struct intern *names,
@@ -28,4 +31,4 @@ struct store_backend {
 bool store_guests_add(struct store_guests *guests, const char *name, int64_t start, int64_t end,
                       struct cursor last_details);
 
-extern const struct store_backend sqlite_backend;
+extern const struct store_backend sqlite_backend, clickhouse_backend;

@@ -6,7 +6,7 @@
 
 #define DURATION_LIMIT (INT64_MAX / 4)
 
-static bool is_sound(const Virtprof__Batch *batch, int64_t start)
+bool details_are_sound(const Virtprof__Batch *batch, int64_t start)
 {
     if (!batch || !batch->machine || !batch->sampling)
         return false;
@@ -22,7 +22,7 @@ Virtprof__RowDetails *details_unpack(struct cursor packed, int64_t start)
     AUTO(details)
     Virtprof__RowDetails *details = virtprof__row_details__unpack(NULL, packed.size, packed.bytes);
 
-    return details && is_sound(details->batch, start) ? TAKE(details) : NULL;
+    return details && details_are_sound(details->batch, start) ? TAKE(details) : NULL;
 }
 
 void details_free(Virtprof__RowDetails *details)
@@ -49,4 +49,12 @@ uint32_t details_add_thread(struct profile *profile, uint32_t guest,
                                    thread->thread_name};
 
     return profile_add_thread(profile, added);
+}
+
+bool details_add_header(struct profile *profile, uint32_t guest,
+                        const Virtprof__RowDetails *details, int64_t start, uint32_t *sampling)
+{
+    struct ticks ticks = {details->used_weight, details->stolen_weight, details->stolen_samples};
+
+    return translate_header(profile, guest, details->batch, start, ticks, sampling);
 }

@@ -5,7 +5,8 @@
 #include "host/store/row.pb-c.h"
 #include "report/profile.h"
 
-/* NULL if they, or the row's start, make no sense. */
+bool details_are_sound(const Virtprof__Batch *batch, int64_t start);
+/* NULL if they, or the row's start, are not sound. */
 Virtprof__RowDetails *details_unpack(struct cursor packed, int64_t start);
 void details_free(Virtprof__RowDetails *details);
 
@@ -19,3 +20,6 @@ uint32_t details_add_guest(struct profile *profile, const char *name,
                            const Virtprof__RowDetails *details);
 uint32_t details_add_thread(struct profile *profile, uint32_t guest,
                             const Virtprof__RowThread *thread);
+/* As translate_header(). */
+bool details_add_header(struct profile *profile, uint32_t guest,
+                        const Virtprof__RowDetails *details, int64_t start, uint32_t *sampling);

@@ -4,6 +4,7 @@
 
 #include <inttypes.h>
 #include <string.h>
+#include <sys/stat.h>
 
 /* Rows are committed once they hold this much, so that a collector never waits long. */
 #define GROUP_MEMORY (8 * MIB)
@@ -92,7 +93,6 @@ static bool start_run(struct import *import, struct error *error)
         return error_remedy(error, "say whose it is with --guest");
     }
     import->guest = text_copy(guest);
-    intern_add_text(&import->result->guests, guest);
     for (uint32_t i = 0; i < known.count; i++)
         if (!text_equal(intern_key(&known, i), guest))
             intern_add_text(&import->result->other_guests, intern_key(&known, i));
@@ -102,6 +102,16 @@ static bool start_run(struct import *import, struct error *error)
         return false;
     import->clock_offset = run.clock_offset;
     return true;
+}
+
+static bool take_row(void *context, struct row *row, struct error *error)
+{
+    struct import *import = context;
+
+    intern_add_text(&import->result->guests, row->guest);
+    ARRAY_PUSH(&import->rows, row);
+    import->rows_memory += row_memory(row);
+    return import->rows_memory < GROUP_MEMORY || commit_rows(import, error);
 }
 
 static bool add_row(struct import *import, const Virtprof__Message *message, struct error *error)
@@ -115,11 +125,8 @@ static bool add_row(struct import *import, const Virtprof__Message *message, str
     };
     struct row *row = row_new(&import->segment, message->batch, &origin, error);
 
-    if (!row)
-        return error_prefix(error, "cannot import %s", import->path);
-    ARRAY_PUSH(&import->rows, row);
-    import->rows_memory += row_memory(row);
-    return import->rows_memory < GROUP_MEMORY || commit_rows(import, error);
+    return row ? take_row(import, row, error)
+               : error_prefix(error, "cannot import %s", import->path);
 }
 
 static bool take_message(void *context, Virtprof__Message *message, struct error *error)
@@ -144,11 +151,33 @@ static bool take_message(void *context, Virtprof__Message *message, struct error
     return (import->guest || start_run(import, error)) && add_row(import, message, error);
 }
 
-bool import_recording(struct import_target *target, const char *path, struct import_result *result,
-                      struct error *error)
+static bool read_store(struct import *import, struct error *error)
+{
+    if (import->target->guest || import->target->host) {
+        error_usage(error, "cannot rename what is in the store %s", import->path);
+        return error_remedy(error, "leave out --guest and --host: its batches keep their own");
+    }
+
+    AUTO(store) struct store *source = store_open(import->path, STORE_READ, error);
+
+    return source && open_store(import->target, error) &&
+           store_export(source, take_row, import, error);
+}
+
+static bool is_store(const char *path)
+{
+    struct stat status;
+
+    return stat(path, &status) == 0 ? S_ISDIR(status.st_mode) : strstr(path, "://") != NULL;
+}
+
+bool import_path(struct import_target *target, const char *path, struct import_result *result,
+                 struct error *error)
 {
     AUTO(import) struct import import = {.target = target, .path = path, .result = result};
-    bool was_read = recording_read(path, take_message, &import, &result->damage, error);
+    bool was_read = is_store(path)
+                        ? read_store(&import, error)
+                        : recording_read(path, take_message, &import, &result->damage, error);
 
     if (!commit_rows(&import, error) || !was_read || !open_store(target, error))
         return false;

@@ -1,4 +1,4 @@
-/* A recording into a store. */
+/* A recording, or another store, into a store. */
 #pragma once
 
 #include "host/store/store.h"
@@ -27,5 +27,5 @@ struct import_target {
 };
 
 /* After a failure, `result` says what was stored before it. */
-bool import_recording(struct import_target *target, const char *path, struct import_result *result,
-                      struct error *error);
+bool import_path(struct import_target *target, const char *path, struct import_result *result,
+                 struct error *error);

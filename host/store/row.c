@@ -29,6 +29,7 @@ static void builder_auto(struct builder *builder)
     intern_release(&builder->sums);
 }
 
+/* As content_key_of(), which takes longer to find the algorithm than to hash a stack. */
 static struct content_key key_of(struct builder *builder, const void *content, size_t size)
 {
     uint8_t digest[EVP_MAX_MD_SIZE];
@@ -43,7 +44,18 @@ static struct content_key key_of(struct builder *builder, const void *content, s
     return key;
 }
 
-static uint32_t append_bytes(struct row *row, const void *bytes, size_t size)
+struct content_key content_key_of(const void *content, size_t size)
+{
+    struct content_key key;
+    uint8_t digest[EVP_MAX_MD_SIZE];
+
+    if (!EVP_Digest(content, size, digest, NULL, EVP_sha256(), NULL))
+        must_have(NULL);
+    memcpy(key.bytes, digest, sizeof(key.bytes));
+    return key;
+}
+
+uint32_t row_add_bytes(struct row *row, const void *bytes, size_t size)
 {
     buffer_append(&row->text, bytes, size);
     return row->text.size - size;
@@ -53,7 +65,7 @@ static uint32_t append_string(struct builder *builder, uint32_t number)
 {
     const char *text = segment_string(builder->segment, number);
 
-    return append_bytes(builder->row, text, strlen(text) + 1);
+    return row_add_bytes(builder->row, text, strlen(text) + 1);
 }
 
 static uint32_t add_symbol(struct builder *builder, const struct segment_frame *frame)
@@ -68,11 +80,11 @@ static uint32_t add_symbol(struct builder *builder, const struct segment_frame *
         return number;
 
     struct row_symbol symbol = {.module_kind = kind, .build_id_size = module->build_id_size};
-    uint32_t first = append_bytes(row, &kind, sizeof(kind));
+    uint32_t first = row_add_bytes(row, &kind, sizeof(kind));
 
     symbol.path = append_string(builder, module->path);
     symbol.name = append_string(builder, frame->name);
-    symbol.build_id = append_bytes(row, module->build_id, module->build_id_size);
+    symbol.build_id = row_add_bytes(row, module->build_id, module->build_id_size);
     symbol.key = key_of(builder, row_text(row, first), row->text.size - first);
     ARRAY_PUSH(&row->symbols, symbol);
     return number;
@@ -200,7 +212,7 @@ static uint64_t digest_samples(struct builder *builder)
     return digest;
 }
 
-static struct row *start_row(const Virtprof__Batch *batch, const struct row_origin *origin)
+struct row *row_new_empty(const Virtprof__Batch *batch, const struct row_origin *origin)
 {
     struct row *row = NEW(struct row);
 
@@ -223,7 +235,8 @@ static struct row *start_row(const Virtprof__Batch *batch, const struct row_orig
 struct row *row_new(const struct segment *segment, const Virtprof__Batch *batch,
                     const struct row_origin *origin, struct error *error)
 {
-    AUTO(builder) struct builder builder = {.segment = segment, .row = start_row(batch, origin)};
+    AUTO(builder)
+    struct builder builder = {.segment = segment, .row = row_new_empty(batch, origin)};
 
     builder.stack_numbers = allocate(segment->stacks.count, sizeof(uint32_t));
     builder.stack_numbers[STACK_TRUNCATED] = STACK_TRUNCATED;

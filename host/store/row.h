@@ -18,6 +18,8 @@ struct content_key {
     uint8_t bytes[16];
 };
 
+struct content_key content_key_of(const void *content, size_t size);
+
 /* A name in a module. */
 struct row_symbol {
     struct content_key key;
@@ -78,6 +80,10 @@ struct row_origin {
 /* `batch` is the one that `segment` took last. Fails only if the row is over a limit. */
 struct row *row_new(const struct segment *segment, const Virtprof__Batch *batch,
                     const struct row_origin *origin, struct error *error);
+/* With no details or samples yet, for a caller that has them from a store. */
+struct row *row_new_empty(const Virtprof__Batch *batch, const struct row_origin *origin);
+/* Adds to the row's `text`, and returns the offset. */
+uint32_t row_add_bytes(struct row *row, const void *bytes, size_t size);
 void row_free(struct row *row);
 DEFINE_AUTO(row)
 

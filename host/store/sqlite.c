@@ -269,10 +269,10 @@ static bool sqlite_list_guests(struct store *store, struct store_guests *guests,
 }
 
 const struct store_backend sqlite_backend = {
-    .scheme = "",
     .open = sqlite_open,
     .close = sqlite_close,
     .append = sqlite_append,
+    .export = sqlite_export,
     .find_run = sqlite_find_run,
     .find_guests = sqlite_find_guests,
     .query = sqlite_query,

@@ -27,6 +27,7 @@ struct id_counts {
 struct id_counts sqlite_count_ids(struct database *database);
 
 bool sqlite_append(struct store *base, struct row *const *rows, size_t count, struct error *error);
+bool sqlite_export(struct store *store, row_taker *take, void *context, struct error *error);
 bool sqlite_query(struct store *store, struct profile *profile, struct error *error);
 bool sqlite_prune(struct store *store, const struct store_limits *limits,
                   struct store_pruning *pruning, struct error *error);

@@ -3,7 +3,6 @@
 #include "host/store/sqlite.h"
 #include "host/store/subtotals.h"
 #include "host/store/sums.h"
-#include "report/translation.h"
 
 struct loaded_symbol {
     const char *name; /* NULL until it is loaded */
@@ -120,9 +119,8 @@ static bool load_batch(struct query *query, const char *guest_name, int64_t star
 
     uint32_t guest = details_add_guest(query->profile, guest_name, details);
     struct profile_sample like = {.time = start + (int64_t)details->batch->duration_ns / 2};
-    struct ticks ticks = {details->used_weight, details->stolen_weight, details->stolen_samples};
 
-    if (!translate_header(query->profile, guest, details->batch, start, ticks, &like.sampling) ||
+    if (!details_add_header(query->profile, guest, details, start, &like.sampling) ||
         !filter_takes_time(query->profile->filter, like.time))
         return true;
     while (sums_next_group(&sums, &group)) {

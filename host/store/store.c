@@ -4,7 +4,16 @@
 
 #include <string.h>
 
-static const struct store_backend *const backends[] = {&sqlite_backend};
+#define KINDS_OF_STORE "give --store a folder, or clickhouse://HOST:PORT/DATABASE"
+
+static const struct {
+    const char *scheme; /* what comes before "://" */
+    const struct store_backend *backend;
+} kinds[] = {
+    {"", &sqlite_backend},
+    {"clickhouse", &clickhouse_backend},
+    {"clickhouses", &clickhouse_backend},
+};
 
 const char *store_location(const char *given)
 {
@@ -22,16 +31,16 @@ struct store *store_open(const char *location, enum store_access access, struct 
 
     if (!*location) {
         error_usage(error, "the store's name is empty");
-        error_remedy(error, "give --store a folder");
+        error_remedy(error, KINDS_OF_STORE);
         return NULL;
     }
-    TABLE_EACH (backend, backends)
-        if (text_equal(scheme, (*backend)->scheme))
-            return (*backend)->open(location, access, error);
+    TABLE_EACH (kind, kinds)
+        if (text_equal(scheme, kind->scheme))
+            return kind->backend->open(location, access, error);
 
     /* The rest is not quoted, as it may hold a password. */
     error_usage(error, "'%s://' is not a kind of store that this virtprof knows", scheme);
-    error_remedy(error, "give --store a folder");
+    error_remedy(error, KINDS_OF_STORE);
     return NULL;
 }
 
@@ -44,6 +53,23 @@ void store_free(struct store *store)
 bool store_append(struct store *store, struct row *const *rows, size_t count, struct error *error)
 {
     return store->backend->append(store, rows, count, error);
+}
+
+int64_t store_commit_interval(const struct store *store)
+{
+    return store->commit_interval;
+}
+
+bool store_settle(struct store *store, struct error *error)
+{
+    return !store->backend->settle || store->backend->settle(store, error);
+}
+
+bool store_export(struct store *store, row_taker *take, void *context, struct error *error)
+{
+    if (!store->backend->export)
+        return error_usage(error, "only a store that is a folder can be imported");
+    return store->backend->export(store, take, context, error);
 }
 
 bool store_find_run(struct store *store, const char *guest, const uint8_t *run_id, uint64_t first,

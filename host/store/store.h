@@ -2,8 +2,8 @@
  * Where batches are kept: one immutable row for each guest, run and batch.
  *
  * Every call blocks. A store is for one thread at a time; other threads and processes open their
- * own, and may read and write meanwhile. A full disk is a failure whose `code` is ENOSPC: nothing
- * of that call was stored, and it can be made again.
+ * own, and may read and write meanwhile. A call that failed can be made again, and nothing
+ * then counts twice. A folder on a full disk fails with the `code` ENOSPC.
  *
  * To write, keep one `struct segment` for each connection:
  *
@@ -36,6 +36,17 @@ DEFINE_AUTO(store)
 
 /* Commits the rows and sets the outcome of each. Whatever that is, it can be acknowledged. */
 bool store_append(struct store *store, struct row *const *rows, size_t count, struct error *error);
+
+/* How long a writer should let rows gather between commits, while it has room for them. */
+int64_t store_commit_interval(const struct store *store);
+/* Does now what store_append() puts off for later calls, which only makes queries faster. */
+bool store_settle(struct store *store, struct error *error);
+
+/* Takes over the row. A failure ends the export. */
+typedef bool row_taker(void *context, struct row *row, struct error *error);
+
+/* Gives every stored batch. Only a store that is a folder can. */
+bool store_export(struct store *store, row_taker *take, void *context, struct error *error);
 
 struct store_receipt {
     uint64_t number, fingerprint;

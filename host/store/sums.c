@@ -2,16 +2,6 @@
 
 #include "common/array.h"
 
-#define VARINT_SIZE_LIMIT 10
-
-static void write_varint(struct buffer *out, uint64_t number)
-{
-    buffer_reserve(out, VARINT_SIZE_LIMIT);
-    for (; number >= 0x80; number >>= 7)
-        out->bytes[out->size++] = (uint8_t)(number | 0x80);
-    out->bytes[out->size++] = (uint8_t)number;
-}
-
 static int compare_groups(const struct stored_sum *one, const struct stored_sum *other)
 {
     return COMPARE(one->thread, other->thread) ?: COMPARE(one->kind, other->kind);
@@ -39,15 +29,15 @@ static void write_group(const struct stored_sum *sums, size_t count, uint64_t pe
     for (size_t i = 0; i < count; i++) {
         enum sum_form form = form_of(&sums[i], period);
 
-        write_varint(&body, (sums[i].stack - (i ? sums[i - 1].stack : 0)) * SUM_FORMS + form);
+        buffer_append_uleb(&body, (sums[i].stack - (i ? sums[i - 1].stack : 0)) * SUM_FORMS + form);
         if (form != SUM_SINGLE)
-            write_varint(&body, sums[i].count);
+            buffer_append_uleb(&body, sums[i].count);
         if (form == SUM_WEIGHED)
-            write_varint(&body, sums[i].weight);
+            buffer_append_uleb(&body, sums[i].weight);
     }
-    write_varint(out, sums->thread);
-    write_varint(out, sums->kind);
-    write_varint(out, body.size);
+    buffer_append_uleb(out, sums->thread);
+    buffer_append_uleb(out, sums->kind);
+    buffer_append_uleb(out, body.size);
     buffer_append(out, body.bytes, body.size);
 }
 

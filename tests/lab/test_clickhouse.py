@@ -1,0 +1,197 @@
+"""The store in ClickHouse, on one server and on two shards."""
+
+import os
+import random
+import uuid
+
+import pytest
+
+from support import clickhouse, store_suite
+from support.profiles import report_json
+from support.programs import virtprof
+from support.store_suite import VIEWS, load, random_run, said, steady_run, stored_samples
+from support.streams import SECOND
+
+pytestmark = pytest.mark.skipif(not clickhouse.PROGRAM, reason="needs clickhouse-server, which "
+                                "Debian does not have for every architecture")
+
+globals().update(store_suite.TESTS)
+
+on_one_server = pytest.mark.parametrize("store", [1], ids=["server"], indirect=True)
+on_two_shards = pytest.mark.parametrize("store", [2], ids=["shards"], indirect=True)
+
+
+@pytest.fixture(scope="module")
+def servers(tmp_path_factory):
+    with clickhouse.cluster(tmp_path_factory.mktemp("clickhouse"), 2) as started:
+        yield started
+
+
+class Store:
+    def __init__(self, servers):
+        self.servers, self.database = servers, f"test_{uuid.uuid4().hex}"
+        self.location = clickhouse.location(servers, self.database)
+
+    def ask(self, sql):
+        return self.servers[0].ask(sql, self.database)
+
+
+@pytest.fixture(autouse=True, params=[1, 2], ids=["server", "shards"])
+def store(request, servers, scratch, monkeypatch):
+    made = Store(servers[:request.param])
+    monkeypatch.setenv("VIRTPROF_STORE", made.location)
+    yield made
+    for server in made.servers:
+        if not server.process:
+            server.start()
+        server.ask(f"DROP DATABASE IF EXISTS {made.database}")
+
+
+def keep_only_rollups(store, level):
+    """Removes the sums below a level, so that a report that is still whole has read rollups."""
+    store.ask("RENAME TABLE sums TO all_sums")
+    store.ask("CREATE TABLE sums AS all_sums")
+    store.ask(f"INSERT INTO sums SELECT * FROM all_sums WHERE bitShiftRight(slot, 56) >= {level}")
+
+
+def hour_of(hostname):
+    """From 14:30 to 15:30."""
+    made = steady_run(hostname, batches=0)
+    for i in range(360):
+        made.add("main;parse", 6).add(f"main;f{i % 7}", 4, pid=100 + i % 2).close_batch()
+    return made
+
+
+@on_one_server
+@pytest.mark.parametrize("level, since, until", [(1, "14:40", "15:20"), (2, "14:00", "16:00")])
+def test_long_range_is_read_from_rollups(store, level, since, until):
+    file = hour_of("web-1").write("a.vprof")
+    view = "--since", f"2025-03-01T{since}Z", "--until", f"2025-03-01T{until}Z"
+    load(file)
+    keep_only_rollups(store, level)
+    assert said(*view) == said(file, *view)
+    assert "the store is damaged" in said("--until", "2025-03-01T14:45Z")
+
+
+def test_range_that_cuts_through_rollups_is_exact():
+    file = hour_of("web-1").write("a.vprof")
+    view = "--since", "2025-03-01T14:33:20Z", "--until", "2025-03-01T15:21:10Z"
+    load(file)
+    assert said(*view) == said(file, *view) and stored_samples(*view) == 2870
+
+
+@on_one_server
+def test_batch_that_comes_after_its_rollup_counts(store):
+    whole = hour_of("web-1")
+    whole.write("whole.vprof")
+    del whole.messages[30:]
+    load(whole.write("early.vprof", end=False))
+    stale = store.ask("SELECT max(piece) FROM rollups")
+    load("whole.vprof")
+    assert stored_samples() == 3600
+
+    store.ask("RENAME TABLE rollups TO all_rollups")
+    store.ask("CREATE TABLE rollups AS all_rollups")
+    store.ask(f"INSERT INTO rollups SELECT * FROM all_rollups WHERE piece = {stale}")
+    assert stored_samples() == 3600
+
+
+def test_batches_that_two_writers_both_inserted_count_once(store):
+    chance = random.Random(1)
+    files = [random_run(chance, f"guest-{i}").write(f"{i}.vprof") for i in range(3)]
+    other = Store(store.servers)
+    load(*files)
+    load(*files, "--store", other.location)
+    for table in "sums", "batches", "rollups", "runs", "stacks", "symbols":
+        store.ask(f"INSERT INTO {table} SELECT * FROM {other.database}.{table}"
+                  " SETTINGS insert_distributed_sync = 1")
+    assert store.ask("SELECT count() / uniqExact(guest, run, number) FROM batches") == "2"
+    for view in VIEWS[:6]:
+        assert said(*view) == said(*files, *view)
+
+
+@on_one_server
+@pytest.mark.parametrize("table", ["stacks", "sums", "batches", "runs"])
+def test_commit_that_stopped_halfway_can_be_made_again(store, table):
+    load(steady_run("first").write("first.vprof"))
+    store.ask(f"RENAME TABLE {table} TO aside")
+    store.ask(f"CREATE TABLE {table} AS aside")
+    store.ask(f"ALTER TABLE {table} ADD COLUMN obstacle FixedString(100000)")
+    load(steady_run().add("new", 5).write("a.vprof"), status=1)
+    store.ask(f"DROP TABLE {table}")
+    store.ask(f"RENAME TABLE aside TO {table}")
+    assert stored_samples() == 30
+    load("a.vprof")
+    assert said() == said("first.vprof", "a.vprof")
+
+
+@on_two_shards
+def test_each_guest_is_on_one_shard_and_any_server_answers(store):
+    load(*(steady_run(f"web-{i}").write(f"{i}.vprof") for i in range(8)))
+    first, second = (set(server.ask("SELECT guest FROM batches_local", store.database).split())
+                     for server in store.servers)
+    assert first and second and not first & second
+    assert stored_samples("--store", clickhouse.location(store.servers[1:], store.database)) == 240
+    assert store.ask("SELECT uniqExact(key) FROM stacks") == "4"
+
+
+@on_two_shards
+def test_report_fails_while_a_shard_is_down(store, monkeypatch):
+    load(*(steady_run(f"web-{i}").write(f"{i}.vprof") for i in range(4)))
+    monkeypatch.setenv("VIRTPROF_CLICKHOUSE_USER", "reader")  # whose profile skips such shards
+    store.servers[1].kill()
+    done = virtprof("report", status=1)
+    assert "a server of the cluster is down" in done.stderr and not done.stdout
+    store.servers[1].start()
+    assert stored_samples() == 120
+
+
+@on_two_shards
+def test_writer_must_name_the_whole_cluster(store):
+    load(steady_run().write("a.vprof"))
+    one = clickhouse.location(store.servers[:1], store.database)
+    for location, complaint in [(one, "was made on a cluster"),
+                                (f"{one}?cluster={clickhouse.CLUSTER}", "of every server"),
+                                (f"{one}?cluster=other", "no such cluster")]:
+        assert complaint in load("a.vprof", "--store", location, status=1).stderr
+
+
+@on_one_server
+def test_https_checks_the_certificate_and_sends_credentials(store, scratch):
+    server = store.servers[0]
+    secure = "--store", f"clickhouses://127.0.0.1:{server.https}/{store.database}"
+    (scratch / "password").write_text(clickhouse.PASSWORD + "\n")
+    steady_run().write("a.vprof")
+
+    def attempt(status, **variables):
+        named = {f"VIRTPROF_CLICKHOUSE_{name}": str(value) for name, value in variables.items()}
+        return load("a.vprof", *secure, status=status, env={**os.environ, **named})
+
+    trusting = {"CA_FILE": server.certificate, "USER": clickhouse.USER}
+    assert "cannot be verified" in attempt(1).stderr
+    assert "set VIRTPROF_CLICKHOUSE_USER" in attempt(1, **trusting, PASSWORD="wrong").stderr
+    assert "cannot read" in attempt(1, **trusting, PASSWORD_FILE="missing").stderr
+    assert "stored 30" in attempt(0, **trusting, PASSWORD_FILE="password").stdout
+    assert "nothing new" in attempt(0, **trusting, PASSWORD=clickhouse.PASSWORD).stdout
+
+
+@on_one_server
+def test_database_that_is_not_ours_to_use_is_refused(store):
+    steady_run().write("a.vprof")
+    assert "does not exist" in virtprof("report", status=1).stderr
+    store.servers[0].ask(f"CREATE DATABASE {store.database}")
+    store.ask("CREATE TABLE orders (id UInt8) ENGINE = Memory")
+    assert "another program's" in load("a.vprof", status=1).stderr
+    store.ask("DROP TABLE orders")
+
+    load("a.vprof")
+    store.ask("INSERT INTO virtprof VALUES (2, 0)")
+    assert "from a newer virtprof" in virtprof("report", status=1).stderr
+    assert "from a newer virtprof" in load("a.vprof", status=1).stderr
+
+
+@on_one_server
+def test_lost_stacks_are_reported_and_their_samples_kept(store):
+    load(steady_run(start=86400 * SECOND).write("a.vprof"))
+    store.ask("ALTER TABLE stacks DROP PARTITION 1")
+    assert "lost some frames" in said() and report_json()["samples"] == 30
