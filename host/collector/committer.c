@@ -187,7 +187,8 @@ static bool wait_for_jobs(struct committer *committer, job_list *jobs)
     }
     *jobs = committer->waiting;
     committer->waiting = (job_list){0};
-    committer->next_commit = clock_monotonic() + GATHER_TIME;
+    committer->next_commit =
+        clock_monotonic() + MAX(GATHER_TIME, store_commit_interval(committer->store));
 
     bool goes_on = !committer->is_finishing;
 
