@@ -2,11 +2,20 @@
 #include "agent/run.h"
 
 #include "common/log.h"
+#include "common/text.h"
 
 #include <inttypes.h>
 
 #define LOWEST_RATE 9 /* below this, what the agent costs is no longer its samples */
 #define HIGHEST_SLOWDOWN 100000
+
+/* To whoever is watching now, and to whoever reads the profile. Takes `text`. */
+static void tell(struct agent *agent, char *text)
+{
+    log_note("%s", text);
+    batcher_note(agent->batcher, "%s", text);
+    free(text);
+}
 
 static bool open_again(struct agent *agent, struct error *error)
 {
@@ -28,11 +37,22 @@ static bool answer_pause(struct agent *agent, struct error *error)
     batcher_start_segment(agent->batcher);
     if (!rig_plan(&agent->rig, error) || !open_again(agent, error))
         return false;
-    batcher_note(agent->batcher,
-                 "time jumped by about %" PRId64 " s, as after a pause, restore or migration; "
-                 "probed again, and chose the %s sampler",
-                 (jump + SECOND / 2) / SECOND, agent->rig.description.sampler);
+    tell(agent,
+         text_format("time jumped by about %" PRId64 " s, as after a pause, restore or migration; "
+                     "probed again, and chose the %s sampler",
+                     (jump + SECOND / 2) / SECOND, agent->rig.description.sampler));
     return true;
+}
+
+static void tell_of_new_rate(struct agent *agent, const char *verb, uint64_t old_rate)
+{
+    const struct plan *plan = rig_current_plan(&agent->rig);
+    AUTO_FREE char *change =
+        old_rate ? text_format("from %" PRIu64 " to %" PRIu64 " Hz", old_rate, plan_rate(plan))
+                 : text_format("to one sample in %" PRIu64 " events", plan->period);
+
+    tell(agent, text_format("%s the rate %s, to keep to %g%% of a core", verb, change,
+                            agent->options->max_overhead));
 }
 
 /* The weights follow the period, so shares and CPU times stay right. */
@@ -56,14 +76,7 @@ static bool keep_to_limit(struct agent *agent, int64_t now, struct error *error)
         rig_step_down(rig, "failed earlier");
     if (!open_again(agent, error))
         return false;
-    if (rate)
-        batcher_note(agent->batcher,
-                     "%s the rate from %" PRIu64 " to %" PRIu64 " Hz, to keep to %g%% of a core",
-                     factor > 1 ? "lowered" : "raised", rate, plan_rate(rig_current_plan(rig)),
-                     limit);
-    else
-        batcher_note(agent->batcher, "changed the period to %" PRIu64 ", to keep to %g%% of a core",
-                     rig->description.period, limit);
+    tell_of_new_rate(agent, factor > 1 ? "lowered" : "raised", rate);
     return true;
 }
 

@@ -5,6 +5,7 @@
 #include "common/text.h"
 
 #include <errno.h>
+#include <signal.h>
 #include <string.h>
 
 /* These three last as long as the program. */
@@ -172,6 +173,7 @@ int program_main(const struct program *program, char **argv)
 {
     struct error error;
 
+    signal(SIGXFSZ, SIG_IGN); /* so that the write fails, and the failure is worded */
     this_program = program;
 
     int status = dispatch(argv[0] ? argv + 1 : argv);

@@ -82,6 +82,19 @@ bool attributes_on_cpu(const struct plan *plan, const struct perf_event_attr *at
     return true;
 }
 
+void attributes_select_software(struct perf_event_attr *attr, uint64_t config, uint64_t period)
+{
+    attr->type = PERF_TYPE_SOFTWARE;
+    attr->config = config;
+    attr->config1 = attr->config2 = attr->precise_ip = attr->freq = 0;
+    attr->sample_period = period;
+}
+
+void attributes_drop_news(struct perf_event_attr *attr)
+{
+    attr->mmap = attr->mmap2 = attr->comm = attr->comm_exec = attr->task = 0;
+}
+
 /* Returns 0 or an errno. */
 static int try_on_self(const struct perf_event_attr *attr)
 {

@@ -15,3 +15,7 @@ bool attributes_negotiate(const struct plan *plan, struct perf_event_attr *attr,
 /* The same, selecting the plan's event on one CPU. False if that CPU has no such event. */
 bool attributes_on_cpu(const struct plan *plan, const struct perf_event_attr *attr, int cpu,
                        struct perf_event_attr *on_cpu);
+
+void attributes_select_software(struct perf_event_attr *attr, uint64_t config, uint64_t period);
+/* The news is what the kernel tells of mappings, names, births and exits. */
+void attributes_drop_news(struct perf_event_attr *attr);

@@ -2,6 +2,7 @@
  * One event on each CPU, whatever the number of targets, with a BPF program to drop the ticks of
  * other processes. Nothing happens at a context switch, which is what makes it cheap in a guest.
  */
+#include "agent/sampler/attributes.h"
 #include "agent/sampler/filter.h"
 #include "agent/sampler/perf_sampler.h"
 #include "agent/waits/switches.h"
@@ -17,6 +18,7 @@ struct per_cpu {
     struct perf_sampler perf;
     struct filter *filter; /* NULL where BPF is not to be had */
     struct programs switches;
+    struct perf_event_attr news; /* zeros, unless the news has an event of its own */
     uint64_t *times_enabled;
 };
 
@@ -89,11 +91,8 @@ static struct perf_event_attr companion(const struct perf_sampler *perf, uint64_
 {
     struct perf_event_attr attr = perf->attr;
 
-    attr.type = PERF_TYPE_SOFTWARE;
-    attr.config = config;
-    attr.config1 = attr.config2 = attr.precise_ip = attr.freq = 0;
-    attr.sample_period = period;
-    attr.mmap = attr.mmap2 = attr.comm = attr.comm_exec = attr.task = 0;
+    attributes_select_software(&attr, config, period);
+    attributes_drop_news(&attr);
     attr.exclude_idle = 1;
     return attr;
 }
@@ -103,6 +102,8 @@ static bool open_on_cpu(struct per_cpu *self, size_t place)
     struct perf_sampler *perf = &self->perf;
     struct filter *filter = self->filter;
 
+    if (self->news.sample_type && perf_sampler_add_event(perf, &self->news, -1, place, -1) < 0)
+        return false;
     if (!filter)
         return perf_sampler_add_planned(perf, -1, place, -1);
 
@@ -128,6 +129,13 @@ static bool open_events(struct per_cpu *self, struct error *error)
      * would be throttled there. A PMU needs no such help, and Arm's refuses it. */
     perf->attr.exclude_idle = plan->event.is_clock;
     perf->attr.read_format |= PERF_FORMAT_TOTAL_TIME_ENABLED;
+    /* The news is of every process. Were it lost along with the samples, it would count as some. */
+    if (perf->attr.read_format & FORMAT_LOST) {
+        self->news = perf->attr;
+        attributes_select_software(&self->news, PERF_COUNT_SW_DUMMY, 1);
+        self->news.read_format &= ~(uint64_t)FORMAT_LOST;
+        attributes_drop_news(&perf->attr);
+    }
     perf->tick_period = plan->event.is_clock ? (int64_t)plan->period : SLOW_TIMER_PERIOD;
     for (size_t place = 0; place < ring_set_cpus(perf->rings)->count; place++)
         if (!open_on_cpu(self, place))

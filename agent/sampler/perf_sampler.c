@@ -85,14 +85,26 @@ bool perf_sampler_add_planned(struct perf_sampler *perf, pid_t tid, size_t place
 
 static uint64_t losses_of(const struct perf_sampler *perf, int event)
 {
-    uint64_t values[3] = {0}; /* the count, perhaps the time enabled, and the losses */
+    size_t place = perf->attr.read_format & PERF_FORMAT_TOTAL_TIME_ENABLED ? 2 : 1;
+    uint64_t values[3] = {0}; /* the count, perhaps the time enabled, and perhaps the losses */
 
-    if (!(perf->attr.read_format & FORMAT_LOST))
-        return 0;
+    return read(event, values, sizeof(values)) > 0 ? values[place] : 0;
+}
 
-    ssize_t size = read(event, values, sizeof(values));
+/* Each event has its own count, where the kernel is new enough. A ring has one for all records. */
+static void count_losses(struct perf_sampler *perf)
+{
+    uint64_t total = perf->losses_in_records;
 
-    return size > 0 ? values[size / sizeof(*values) - 1] : 0;
+    if (perf->attr.read_format & FORMAT_LOST) {
+        total = perf->losses_of_closed_events;
+        ARRAY_EACH (event, &perf->events)
+            total += losses_of(perf, *event);
+    }
+    if (total > perf->losses_told)
+        batcher_lose(perf->setting.batcher, VIRTPROF__CAUSE__CAUSE_RING_FULL,
+                     total - perf->losses_told);
+    perf->losses_told = MAX(perf->losses_told, total);
 }
 
 void perf_sampler_close_event(struct perf_sampler *perf, size_t index)
@@ -212,8 +224,7 @@ static bool take_record(void *context, size_t place, const struct record *record
         process_table_exited(processes, record->task, time);
         break;
     case PERF_RECORD_LOST:
-        batcher_lose(perf->setting.batcher, VIRTPROF__CAUSE__CAUSE_RING_FULL, record->lost);
-        perf->losses_told += record->lost;
+        perf->losses_in_records += record->lost;
         perf->has_lost_records = true;
         break;
     case PERF_RECORD_THROTTLE:
@@ -262,8 +273,12 @@ bool perf_sampler_tend(struct sampler *sampler)
     struct perf_sampler *perf = (struct perf_sampler *)sampler;
 
     /* What was lost may have told of a mapping, a birth or an exit. */
-    if (perf->has_lost_records)
+    if (perf->has_lost_records) {
+        count_losses(perf);
+        perf_sampler_set_unattended(sampler, true);
         process_table_reload_all(perf->setting.processes);
+        perf_sampler_set_unattended(sampler, false);
+    }
     perf->has_lost_records = false;
     return covers_every_cpu(perf);
 }
@@ -271,11 +286,5 @@ bool perf_sampler_tend(struct sampler *sampler)
 /* A ring tells of a loss only with its next record, and after the last there is none. */
 void perf_sampler_finish(struct sampler *sampler)
 {
-    struct perf_sampler *perf = (struct perf_sampler *)sampler;
-
-    while (perf->events.count)
-        perf_sampler_close_event(perf, 0);
-    if (perf->losses_of_closed_events > perf->losses_told)
-        batcher_lose(perf->setting.batcher, VIRTPROF__CAUSE__CAUSE_RING_FULL,
-                     perf->losses_of_closed_events - perf->losses_told);
+    count_losses((struct perf_sampler *)sampler);
 }

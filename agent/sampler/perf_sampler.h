@@ -17,7 +17,7 @@ struct perf_sampler {
     int64_t tick_period; /* of the timer whose late ticks are reported */
     int64_t drain_time;
     int64_t *throttled_since; /* for each ring; 0 while it is not */
-    uint64_t losses_told, losses_of_closed_events;
+    uint64_t losses_told, losses_in_records, losses_of_closed_events;
     bool has_lost_records; /* since the process table was last loaded */
 };
 
