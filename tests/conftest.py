@@ -6,6 +6,7 @@ import tempfile
 import pytest
 
 from support.programs import Background
+from support.recordings import Account
 
 pytest.register_assert_rewrite("support.store_suite")
 
@@ -37,3 +38,14 @@ def start(tmp_path):
     yield start_one
     for background in reversed(started):
         background.kill()
+
+
+@pytest.fixture(params=[pytest.param("root", marks=pytest.mark.root), "user"])
+def account(request, scratch, start):
+    """Runs a test as root, who gets per-CPU events, and as a user, who gets per-thread ones."""
+    return Account(start, is_ordinary=request.param == "user")
+
+
+@pytest.fixture
+def me(scratch, start):
+    return Account(start, is_ordinary=False)

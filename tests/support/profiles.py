@@ -36,6 +36,14 @@ def whole_share(stacks):
     return 1 - share_in(stacks, "[truncated]")
 
 
+def assert_matches_cpu_time(report, seconds):
+    """Within 10% of the kernel's figure, which may or may not count what the host took."""
+    period = report["samplings"][0]["longest_period"]
+    unmarked = 0 if report["stolen_source"] == "ticks" else report["steal_clock_ns"] or 0
+    sampled = report["used_ns"] + report["lost"] * period
+    assert 0.9 * (sampled - unmarked) <= seconds * 1e9 <= 1.1 * (sampled + (report["stolen_ns"] or 0))
+
+
 def samples_needed(tolerance):
     """So many that chance moves a share by `tolerance` less than once in 10,000 runs."""
     return math.ceil((4 * 0.5 / tolerance) ** 2)

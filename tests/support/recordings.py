@@ -1,0 +1,58 @@
+"""Recording processes that a test has started, as root or as an ordinary user."""
+
+import os
+import shutil
+import signal
+
+from .programs import AGENT, AS_NOBODY, cpu_seconds, wait_until
+
+STARTED = "sampling "
+
+
+class Account:
+    """Starts the agent and its targets as one user, from copies in the current folder."""
+
+    def __init__(self, start, is_ordinary):
+        self._start = start
+        self.options = AS_NOBODY if is_ordinary and os.geteuid() == 0 else {}
+
+    def start(self, program, *arguments, named=None, **options):
+        copy = os.path.abspath(named or os.path.basename(program))
+        if not os.path.exists(copy):
+            shutil.copy(program, copy)
+        return self._start(copy, *arguments, **self.options, **options)
+
+    def record(self, *arguments, **options):
+        """Returns once the agent is sampling."""
+        recorder = self.start(AGENT, "record", *arguments, **options)
+        recorder.wait_to_say(STARTED)
+        return recorder
+
+
+def pids(*processes):
+    return ",".join(str(process.pid) for process in processes)
+
+
+def let_run(seconds, *processes):
+    """Waits until each has had that much more CPU time."""
+    goals = {process.pid: cpu_seconds(process.pid) + seconds for process in processes}
+    wait_until(lambda: all(cpu_seconds(pid) >= goal for pid, goal in goals.items()),
+               f"each target has run for {seconds} s")
+
+
+def state_of(pid):
+    with open(f"/proc/{pid}/stat") as file:
+        return file.read().rsplit(")", 1)[1].split()[0]
+
+
+def freeze(*processes):
+    """Stops them, and returns the CPU time of each by its PID."""
+    for process in processes:
+        os.kill(process.pid, signal.SIGSTOP)
+        wait_until(lambda: state_of(process.pid) == "T", "the target has stopped")
+    return {process.pid: cpu_seconds(process.pid) for process in processes}
+
+
+def thaw(*processes):
+    for process in processes:
+        os.kill(process.pid, signal.SIGCONT)
