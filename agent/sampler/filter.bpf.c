@@ -17,14 +17,19 @@ struct {
     __uint(value_size, sizeof(__u64));
 } median_lateness SEC(".maps");
 
+/* What the context really points at: struct bpf_perf_event_data_kern, unchanged since Linux 4.9. */
+struct kernel_context {
+    const void *registers, *data, *event;
+};
+
 /* The timer has not been moved on yet, so this counts from the first tick that was missed. */
-static __always_inline __u64 lateness(const char *context)
+static __always_inline __u64 lateness(const struct kernel_context *context)
 {
     const char *event = 0;
     __u64 due = 0, now = bpf_ktime_get_ns();
 
-    bpf_probe_read_kernel(&event, sizeof(event), context + settings.timer.event);
-    bpf_probe_read_kernel(&due, sizeof(due), event + settings.timer.due);
+    bpf_probe_read_kernel(&event, sizeof(event), &context->event);
+    bpf_probe_read_kernel(&due, sizeof(due), event + settings.due_offset);
     return due && due < now ? now - due : 0;
 }
 
@@ -33,7 +38,7 @@ static __always_inline __u64 unusual_lateness(void *context)
 {
     __u64 *median = bpf_map_lookup_elem(&median_lateness, &(__u32){0});
 
-    if (!settings.timer.due || !median)
+    if (!settings.due_offset || !median)
         return 0;
 
     __u64 late = lateness(context);

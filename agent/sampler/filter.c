@@ -1,5 +1,6 @@
 #include "agent/sampler/filter.h"
 
+#include "agent/sampler/filter_settings.h"
 #include "agent/sampler/timer_layout.h"
 #include "agent/target/task.h"
 #include "common/embed.h"
@@ -65,7 +66,7 @@ static struct filter_settings settings_for(const struct filter_request *request)
     ARRAY_EACH (pattern, &request->selection->names)
         add_name(&settings, *pattern);
     if (request->wanted[FILTER_TICK] || request->wanted[FILTER_LATE_TICK])
-        settings.timer = timer_layout_find();
+        settings.due_offset = timer_layout_due_offset();
     return settings;
 }
 
@@ -98,7 +99,7 @@ struct filter *filter_new(const struct filter_request *request, struct error *er
     /* A kernel in lockdown lets no program read its memory. */
     if (filter_checks_ticks(filter)) {
         programs_release(&filter->programs);
-        filter->settings.timer = (struct timer_layout){0};
+        filter->settings.due_offset = 0;
         if (load(filter, request))
             return TAKE(filter);
     }
@@ -121,7 +122,7 @@ int filter_program(const struct filter *filter, enum filter_program program)
 
 bool filter_checks_ticks(const struct filter *filter)
 {
-    return filter->settings.timer.due;
+    return filter->settings.due_offset;
 }
 
 bool filter_set_output(struct filter *filter, int cpu, int event)

@@ -11,12 +11,6 @@ struct filter_name {
     __u64 bytes[2], mask[2];
 };
 
-/* Where the kernel keeps the time at which a tick was due. */
-struct timer_layout {
-    __u32 event; /* in a program's context */
-    __u32 due;   /* in that event; 0 if it is not known */
-};
-
 /* Fixed before the programs are loaded, so the verifier drops what they do not call for. */
 struct filter_settings {
     __u64 wants_all;
@@ -24,7 +18,7 @@ struct filter_settings {
     __u64 namespace_device, namespace_inode;
     __u64 name_count;
     struct filter_name names[FILTER_NAME_LIMIT];
-    struct timer_layout timer;
+    __u64 due_offset;  /* where an event keeps the time at which its tick was due; 0 if unknown */
     __u64 wait_period; /* waits that are shorter are sampled, not all reported */
 };
 

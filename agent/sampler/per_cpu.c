@@ -168,7 +168,6 @@ static struct sampler *per_cpu_open(const struct sampler_setting *setting, struc
 
     struct per_cpu *self = NEW(struct per_cpu);
 
-    /* The filter comes first: the kernel's types, which it reads, are as large as the rings. */
     if (!load_filter(self, setting, error) ||
         !perf_sampler_start(&self->perf, &per_cpu_sampler, setting, self->filter, error) ||
         !open_events(self, error)) {

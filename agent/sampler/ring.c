@@ -4,6 +4,9 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#define CACHE_LINE 64
+#define PREFETCHED_SIZE 1280
+
 struct ring {
     int fd;
     struct perf_event_mmap_page *control; /* the page before the data */
@@ -70,6 +73,17 @@ static size_t size_of_record(const uint8_t *bytes)
     return ((const struct perf_event_header *)bytes)->size;
 }
 
+/*
+ * Another CPU wrote the records, so each line is a miss. The next one is likely as long as this,
+ * and what will be read of it is its start and its last word.
+ */
+static void prefetch_record(const struct ring *ring, size_t at, size_t size)
+{
+    for (size_t offset = 0; offset < MIN(size, PREFETCHED_SIZE); offset += CACHE_LINE)
+        __builtin_prefetch(ring->data + ((at + offset) & (ring->size - 1)));
+    __builtin_prefetch(ring->data + ((at + size - 1) & (ring->size - 1)));
+}
+
 /* The oldest record in the ring itself, in one piece. */
 static const uint8_t *oldest_mapped(struct ring *ring)
 {
@@ -85,6 +99,8 @@ static const uint8_t *oldest_mapped(struct ring *ring)
         give_back(ring, waiting); /* there is no finding the next record */
         return NULL;
     }
+    if (waiting > size)
+        prefetch_record(ring, at + size, size);
     if (size <= before_end)
         return ring->data + at;
     ring->joined.size = 0;

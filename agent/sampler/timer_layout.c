@@ -1,32 +1,108 @@
 /*
- * libbpf could relocate the program by itself, but its search of every type for candidates would
- * cost more than sampling a busy server for several seconds does.
+ * libbpf could do this, but it reads and indexes all the kernel's types first. That takes 17 ms and
+ * 10 MB, as much as the rest of the agent needs for seconds of a busy server. This reads the file
+ * only as far as the few types that matter.
  */
 #include "agent/sampler/timer_layout.h"
 
+#include "common/array.h"
 #include "common/text.h"
 
-#include <bpf/btf.h>
-#include <pthread.h>
+#include <linux/btf.h>
+#include <stdio.h>
+#include <unistd.h>
 
+#define KIND_COUNT 20
+#define FEWEST_MEMBERS 40 /* of struct perf_event; saves reading the names of most others */
+#define DEEPEST_NESTING 4
+
+/* What follows a type of each kind: so many bytes, and so many more for each of its parts. */
+static const struct tail {
+    uint8_t fixed, each;
+} tails[KIND_COUNT] = {
+    [BTF_KIND_INT] = {4, 0},
+    [BTF_KIND_ARRAY] = {12, 0},
+    [BTF_KIND_STRUCT] = {0, 12},
+    [BTF_KIND_UNION] = {0, 12},
+    [BTF_KIND_ENUM] = {0, 8},
+    [BTF_KIND_FUNC_PROTO] = {0, 8},
+    [BTF_KIND_VAR] = {4, 0},
+    [BTF_KIND_DATASEC] = {0, 12},
+    [17] = {4, 0},  /* BTF_KIND_DECL_TAG, which older headers lack */
+    [19] = {0, 12}, /* BTF_KIND_ENUM64 */
+};
+
+struct types {
+    FILE *file; /* at `next` */
+    struct btf_header header;
+    uint32_t next;
+    ARRAY(uint32_t) offsets; /* of those read so far, by their number less 1 */
+};
+
+static bool read_at(const struct types *types, uint64_t offset, void *into, size_t size)
+{
+    return pread(fileno(types->file), into, size, (off_t)(types->header.hdr_len + offset)) ==
+           (ssize_t)size;
+}
+
+static bool is_named(const struct types *types, uint32_t name, const char *wanted)
+{
+    char text[32] = "";
+
+    return read_at(types, (uint64_t)types->header.str_off + name, text, sizeof(text) - 1) &&
+           text_equal(text, wanted);
+}
+
+static bool read_next(struct types *types, struct btf_type *type)
+{
+    char skipped[256];
+
+    if (types->next >= types->header.type_off + types->header.type_len ||
+        fread_unlocked(type, sizeof(*type), 1, types->file) != 1 ||
+        BTF_INFO_KIND(type->info) >= KIND_COUNT)
+        return false;
+
+    struct tail tail = tails[BTF_INFO_KIND(type->info)];
+    size_t left = tail.fixed + tail.each * BTF_INFO_VLEN(type->info), size = 1;
+
+    ARRAY_PUSH(&types->offsets, types->next);
+    types->next += sizeof(*type) + left;
+    for (; left && size; left -= size)
+        size = fread_unlocked(skipped, 1, MIN(left, sizeof(skipped)), types->file);
+    return true;
+}
+
+/* A type, and where it lies in the struct that the search began with. */
 struct place {
-    int type;
-    uint32_t offset;
+    uint32_t type, offset;
 };
 
 /* Steps into a member, looking inside members that have no name. */
-/* NOLINTNEXTLINE(misc-no-recursion): as deep as the kernel nests them */
-static bool enter(const struct btf *types, struct place *place, const char *name)
+/* NOLINTNEXTLINE(misc-no-recursion): bounded by DEEPEST_NESTING */
+static bool enter(struct types *types, struct place *place, const char *name, int depth)
 {
-    const struct btf_type *type = btf__type_by_id(types, btf__resolve_type(types, place->type));
+    struct btf_type type;
+    struct btf_member member;
 
-    for (int i = 0; type && btf_is_composite(type) && i < btf_vlen(type); i++) {
-        const struct btf_member *member = btf_members(type) + i;
-        struct place inner = {(int)member->type,
-                              place->offset + btf_member_bit_offset(type, i) / 8};
+    while (types->offsets.count < place->type && read_next(types, &type))
+        continue;
+    if (!place->type || place->type > types->offsets.count || depth > DEEPEST_NESTING)
+        return false;
 
-        if (member->name_off ? text_equal(btf__name_by_offset(types, member->name_off), name)
-                             : enter(types, &inner, name)) {
+    uint32_t at = types->offsets.items[place->type - 1];
+
+    if (!read_at(types, at, &type, sizeof(type)) ||
+        (BTF_INFO_KIND(type.info) != BTF_KIND_STRUCT && BTF_INFO_KIND(type.info) != BTF_KIND_UNION))
+        return false;
+    for (size_t i = 0;
+         i < BTF_INFO_VLEN(type.info) &&
+         read_at(types, at + sizeof(type) + i * sizeof(member), &member, sizeof(member));
+         i++) {
+        struct place inner = {member.type,
+                              place->offset + BTF_MEMBER_BIT_OFFSET(member.offset) / 8};
+
+        if (member.name_off ? is_named(types, member.name_off, name)
+                            : enter(types, &inner, name, depth + 1)) {
             *place = inner;
             return true;
         }
@@ -34,33 +110,36 @@ static bool enter(const struct btf *types, struct place *place, const char *name
     return false;
 }
 
-static struct place struct_named(const struct btf *types, const char *name)
+static uint32_t find_due_time(struct types *types)
 {
-    return (struct place){.type = MAX(btf__find_by_name_kind(types, name, BTF_KIND_STRUCT), 0)};
+    struct btf_type type;
+    struct place place = {0};
+
+    while (!place.type && read_next(types, &type))
+        if (BTF_INFO_KIND(type.info) == BTF_KIND_STRUCT &&
+            BTF_INFO_VLEN(type.info) >= FEWEST_MEMBERS &&
+            is_named(types, type.name_off, "perf_event"))
+            place.type = types->offsets.count;
+    return enter(types, &place, "hw", 0) && enter(types, &place, "hrtimer", 0) &&
+                   enter(types, &place, "_softexpires", 0)
+               ? place.offset
+               : 0;
 }
 
-static struct timer_layout layout;
-
-static void look(void)
+uint32_t timer_layout_due_offset(void)
 {
-    struct btf *types = btf__parse_raw("/sys/kernel/btf/vmlinux");
+    struct types types = {.file = fopen("/sys/kernel/btf/vmlinux", "re")};
+    uint32_t offset = 0;
 
-    if (!types)
-        return;
-
-    struct place event = struct_named(types, "bpf_perf_event_data_kern");
-    struct place due = struct_named(types, "perf_event");
-
-    if (enter(types, &event, "event") && enter(types, &due, "hw") &&
-        enter(types, &due, "hrtimer") && enter(types, &due, "_softexpires"))
-        layout = (struct timer_layout){event.offset, due.offset};
-    btf__free(types);
-}
-
-struct timer_layout timer_layout_find(void)
-{
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-
-    pthread_once(&once, look);
-    return layout;
+    if (!types.file)
+        return 0;
+    if (fread(&types.header, sizeof(types.header), 1, types.file) == 1 &&
+        types.header.magic == BTF_MAGIC &&
+        fseek(types.file, (long)types.header.hdr_len + types.header.type_off, SEEK_SET) == 0) {
+        types.next = types.header.type_off;
+        offset = find_due_time(&types);
+    }
+    fclose(types.file);
+    ARRAY_RELEASE(&types.offsets);
+    return offset;
 }

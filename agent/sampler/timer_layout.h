@@ -1,7 +1,7 @@
-/* Finds, in the kernel's description of its own types, where a tick's due time is kept. */
+/* Finds, in the kernel's description of its own types (BTF), where a tick's due time is kept. */
 #pragma once
 
-#include "agent/sampler/filter_settings.h"
+#include "common/base.h"
 
-/* All zeros if the kernel has no such description. The first call looks; the rest remember. */
-struct timer_layout timer_layout_find(void);
+/* The offset of hw.hrtimer._softexpires in struct perf_event; 0 if there is no telling. */
+uint32_t timer_layout_due_offset(void);
