@@ -91,7 +91,8 @@ def test_attaching_never_stops_the_target(account):
 
 def test_a_command_is_profiled_with_its_children_and_gives_its_exit_status(account):
     program = account.start(workload("shares.c"), 0.001).process.args[0]
-    account.record("--", "sh", "-c", f"{program} 0.2 & {program} 0.2; wait; exit 7").finish(status=7)
+    script = f"{program} 0.2 & {program} 0.2; wait; exit 7"
+    account.record("--", "sh", "-c", script).finish(status=7)
     samples = streams.read_samples(FILE)
     assert len({sample.pid for sample in samples if sample.process == "shares"}) == 2
     assert not any(sample.process.startswith("virtprof") for sample in samples)

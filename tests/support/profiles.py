@@ -41,7 +41,8 @@ def assert_matches_cpu_time(report, seconds):
     period = report["samplings"][0]["longest_period"]
     unmarked = 0 if report["stolen_source"] == "ticks" else report["steal_clock_ns"] or 0
     sampled = report["used_ns"] + report["lost"] * period
-    assert 0.9 * (sampled - unmarked) <= seconds * 1e9 <= 1.1 * (sampled + (report["stolen_ns"] or 0))
+    stolen = report["stolen_ns"] or 0
+    assert 0.9 * (sampled - unmarked) <= seconds * 1e9 <= 1.1 * (sampled + stolen)
 
 
 def samples_needed(tolerance):

@@ -1,0 +1,48 @@
+"""What being profiled costs the target: for each context switch, and for each sample."""
+
+import shutil
+import statistics
+import subprocess
+import time
+
+from support.workloads import workload
+
+from .measure import (ROUNDS, Nothing, Perf, Samply, Virtprof, available, interleaved, print_table,
+                      running, scratch_folder, spread)
+
+AS_USER = Virtprof("virtprof, as a user", as_user=True)
+
+
+def timings(source, work, profilers, rate):
+    """Each is the median of several turns of the workload, with the profiler's Result."""
+    with running(shutil.copy(workload(source), "."), work, stdin=subprocess.PIPE,
+                 stdout=subprocess.PIPE, bufsize=0, **AS_USER.options) as target:
+        def turn():
+            target.stdin.write(b"\n")
+            return float(target.stdout.readline())
+
+        def measure(profiler):
+            children = open(f"/proc/{target.pid}/task/{target.pid}/children").read().split()
+            with profiler.attached([target.pid, *children], rate) as result:
+                time.sleep(0.4)
+                turns = [turn() for _ in range(9)]
+            return statistics.median(turns), result.samples / len(turns)
+
+        turn()
+        return interleaved(profilers, measure, 3 * ROUNDS)
+
+
+with scratch_folder():
+    profilers = Nothing(), Virtprof(), AS_USER, Virtprof("--off-cpu", "--off-cpu"), Perf(False)
+    results = timings("ping_pong.c", 20000, available(*profilers), 999)
+    bases = results["none"]
+    print_table("Two processes passing a byte back and forth, 999 Hz", ["", "time, against none"],
+                [[name, spread((one[0] / base[0] for one, base in zip(runs, bases)), ".3f")]
+                 for name, runs in results.items()])
+
+    results = timings("steady.c", 100_000_000, available(
+        Nothing(), Virtprof(), AS_USER, Perf(unwinds=False), Samply()), 4999)
+    bases = results.pop("none")
+    print_table("A loop, 4,999 Hz", ["", "us that a sample costs it"],
+                [[name, spread(1e6 * (one[0] - base[0]) / one[1] for one, base in zip(runs, bases))]
+                 for name, runs in results.items()])
