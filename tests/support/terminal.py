@@ -1,0 +1,47 @@
+"""A command in a real terminal: a tmux server of the test's own."""
+
+import shlex
+
+from .programs import run, wait_until
+
+
+class Terminal:
+    """After the command, the screen says "status N". The end of a `with` closes it."""
+
+    def __init__(self, folder, *command, width=100, height=24):
+        self.socket = folder / "tmux"
+        script = f'trap : INT; {shlex.join(map(str, command))}; echo "status $?"; sleep 600'
+        self.tmux("new-session", "-d", "-x", width, "-y", height, "sh", "-c", script)
+
+    def tmux(self, *arguments):
+        return run("env", "LC_ALL=C.UTF-8", "tmux", "-f", "/dev/null", "-S", self.socket,
+                   *arguments).stdout
+
+    @property
+    def screen(self):
+        return self.tmux("capture-pane", "-p")
+
+    def press(self, *keys):
+        self.tmux("send-keys", *keys)
+        return self
+
+    def resize(self, width, height):
+        self.tmux("resize-window", "-x", width, "-y", height)
+        return self
+
+    def wait_until(self, condition, what):
+        """Returns the first screen of which `condition` holds."""
+        try:
+            return wait_until(lambda: condition(screen := self.screen) and screen, what)
+        except AssertionError as failure:
+            raise AssertionError(f"{failure}\n--- screen ---\n{self.screen}") from None
+
+    def wait_to_show(self, *texts):
+        return self.wait_until(lambda screen: all(text in screen for text in texts),
+                               f"the screen shows {texts}")
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.tmux("kill-server")

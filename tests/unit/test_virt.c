@@ -1,0 +1,254 @@
+#include "common/clock.h"
+#include "common/text.h"
+#include "host/virt/account.h"
+#include "host/virt/follower.h"
+#include "host/virt/lacks.h"
+#include "host/virt/loop.h"
+#include "host/virt/quota.h"
+#include "tests/unit/unit.h"
+
+#include <sys/eventfd.h>
+
+#define PASSTHROUGH "<cpu mode='host-passthrough'/>"
+#define PMU(state) "<features><pmu state='" state "'/></features>"
+#define ARM "<os><type arch='aarch64'>hvm</type></os>"
+#define DEVICE(xml) "<devices>" xml "</devices>"
+#define CHANNEL DEVICE(CHANNEL_XML)
+#define PORT(type, attributes)                                                                \
+    DEVICE("<channel type='" type "'><target type='virtio' name='org.virtprof.0' " attributes \
+           "/></channel>")
+#define KVM(xml) "<domain type='kvm'>" xml "</domain>"
+#define TCG(xml) "<domain type='qemu'>" xml "</domain>"
+
+static struct hardware parsed(const char *xml)
+{
+    struct hardware hardware;
+
+    assert_true(hardware_parse(xml, strlen(xml), &hardware));
+    return hardware;
+}
+
+static void assert_lacks(lack_list *lacks, const char *expected, const char *subject)
+{
+    AUTO(buffer) struct buffer keys = {0};
+
+    ARRAY_EACH (lack, lacks)
+        buffer_printf(&keys, "%s%s", keys.size ? " " : "", (*lack)->key);
+    ARRAY_RELEASE(lacks);
+    if (!text_equal(buffer_text(&keys), expected))
+        fail_msg("%s lacks \"%s\", not \"%s\"", subject, buffer_text(&keys), expected);
+}
+
+static void test_each_lack_of_a_domain_is_found_by_itself(UNUSED void **state)
+{
+    static const struct {
+        const char *lacks, *now, *next;
+        enum hearing hearing;
+    } cases[] = {
+        {.lacks = "", KVM(PASSTHROUGH CHANNEL)},
+        {.lacks = "", KVM("<cpu mode='maximum'/>" CHANNEL)},
+        {.lacks = "", KVM("<cpu mode='host-model'/>" PMU("on") CHANNEL)},
+        {.lacks = "", TCG(ARM CHANNEL)},
+        {.lacks = "channel", KVM(PASSTHROUGH)},
+        {.lacks = "channel", KVM(PASSTHROUGH "<title>org.virtprof.0</title><!--" CHANNEL "-->")},
+        {.lacks = "channel-type", KVM(PASSTHROUGH PORT("pty", ""))},
+        {.lacks = "cpu-mode", KVM(CHANNEL)},
+        {.lacks = "cpu-mode", KVM("<cpu mode='host-model'/>" CHANNEL)},
+        {.lacks = "pmu-off", KVM(PASSTHROUGH PMU("off") CHANNEL)},
+        {.lacks = "pmu-off", KVM(ARM PMU("off") CHANNEL)},
+        {.lacks = "channel emulated pmu-off cpu-mode", TCG(PMU("off"))},
+
+        {.lacks = "restart", KVM(PASSTHROUGH), KVM(PASSTHROUGH CHANNEL)},
+        {.lacks = "channel restart", KVM(""), KVM(PASSTHROUGH)},
+        {.lacks = "channel-not-kept", KVM(PASSTHROUGH CHANNEL), KVM(PASSTHROUGH)},
+
+        {"agent", KVM(PASSTHROUGH PORT("unix", "state='disconnected'")), NULL, HEARING_NOTHING},
+        {"", KVM(PASSTHROUGH PORT("unix", "state='disconnected'")), NULL, HEARING_AGENT},
+        {"unheard", KVM(PASSTHROUGH PORT("unix", "state='connected'")), NULL, HEARING_NOTHING},
+        {"", KVM(PASSTHROUGH PORT("unix", "state='connected'")), NULL, HEARING_NO_COLLECTOR},
+    };
+
+    TABLE_EACH (each, cases) {
+        struct domain_facts facts = {.now = parsed(each->now),
+                                     .next = parsed(each->next ?: each->now)};
+        lack_list lacks = {0};
+
+        lacks_of_domain(&facts, each->hearing, &lacks);
+        assert_lacks(&lacks, each->lacks, each->now);
+    }
+}
+
+static void test_a_host_is_told_only_what_would_help(UNUSED void **state)
+{
+    static const struct {
+        struct host_facts host;
+        const char *lacks;
+    } cases[] = {
+        {{.is_guest = true}, ""},
+        {{.has_kvm_pmu_off = true}, "host-kvm"},
+        {{.has_kvm_pmu_off = true, .is_hybrid = true}, "host-hybrid"},
+        {{.has_no_pmu = true}, "host-pmu"},
+        {{.has_no_pmu = true, .is_guest = true, .has_kvm_pmu_off = true}, "host-pmu"},
+    };
+
+    TABLE_EACH (each, cases) {
+        lack_list lacks = {0};
+
+        lacks_of_host(&each->host, &lacks);
+        assert_lacks(&lacks, each->lacks, "the host");
+    }
+}
+
+static void test_what_is_no_domain_is_refused(UNUSED void **state)
+{
+    static const char *const texts[] = {"", "<domain>", "<network/>", "\xff\xfe"};
+    struct hardware hardware;
+
+    TABLE_EACH (text, texts)
+        assert_false(hardware_parse(*text, strlen(*text), &hardware));
+    assert_int_equal(parsed(KVM(DEVICE("<vsock><cid address='1e99'/></vsock>"))).vsock_cid, 0);
+}
+
+static void test_quotas_are_looked_for_from_the_vcpu_up_to_its_domain(UNUSED void **state)
+{
+    static const struct {
+        const char *membership, *outermost;
+        uint32_t count;
+    } cases[] = {
+        {"0::/machine.slice/machine-qemu\\x2d1\\x2dweb.scope/libvirt/vcpu0\n",
+         "/sys/fs/cgroup/machine.slice/machine-qemu\\x2d1\\x2dweb.scope", 3},
+        {"5:cpuset:/other\n4:cpu,cpuacct:/machine/qemu-1-web.libvirt-qemu/vcpu0\n0::/\n",
+         "/sys/fs/cgroup/cpu/machine/qemu-1-web.libvirt-qemu", 2},
+        {"0::/user.slice/session-1.scope\n", "/sys/fs/cgroup/user.slice/session-1.scope", 1},
+        {"nonsense\n:\n", NULL, 0},
+    };
+
+    TABLE_EACH (each, cases) {
+        AUTO(intern) struct intern folders = {0};
+
+        quota_find_groups(each->membership, &folders);
+        assert_int_equal(folders.count, each->count);
+        if (each->count)
+            assert_string_equal(intern_key(&folders, each->count - 1), each->outermost);
+    }
+    assert_int_equal(quota_parse_throttled("nr_throttled 4\nthrottled_usec 7\n"), 7 * MICROSECOND);
+    assert_int_equal(quota_parse_throttled("nr_throttled 4\nthrottled_time 7\n"), 7);
+    assert_int_equal(quota_parse_throttled("usage_usec 7\n"), 0);
+}
+
+static const struct activity_process web = {.name = "qemu", .domain = "web"},
+                                     batch = {.name = "qemu", .domain = "batch"},
+                                     compiler = {.name = "cc1"}, other_compiler = {.name = "cc1"};
+
+/* Turns end with one that has no process. */
+static void assert_rivals(struct turn *turns, uint64_t throttled, const char *expected)
+{
+    AUTO(account) struct account account = {0};
+    AUTO(buffer) struct buffer text = {0};
+    turn_list list = {.items = turns};
+
+    while (turns[list.count].process)
+        list.count++;
+    account_add_turns(&account, &list, &web, throttled);
+    account_settle(&account);
+    ARRAY_EACH (rival, &account.rivals) {
+        buffer_printf(&text, "%s took %d on", rival->name, (int)rival->taken);
+        for (size_t i = 0; i < rival->cpu_count; i++)
+            buffer_printf(&text, " %u", rival->cpus[i]);
+        buffer_printf(&text, ";");
+    }
+    assert_string_equal(buffer_text(&text), expected);
+}
+
+/* In these, a turn is a process, a CPU, whether it is a vCPU, its run time and its delay. */
+#define TURNS(...) ((struct turn[]){__VA_ARGS__, {0}})
+
+static void test_only_those_on_a_cpu_where_a_vcpu_waited_are_rivals(UNUSED void **state)
+{
+    assert_rivals(TURNS({&compiler, 0, false, 1000, 0}, {&web, 1, true, 500, 500},
+                        {&batch, 1, true, 500, 500}, {&web, 2, true, 100, 0},
+                        {&other_compiler, 2, false, 900, 0}),
+                  0, "batch took 500 on 1;");
+}
+
+static void test_a_wait_is_shared_out_by_run_time(UNUSED void **state)
+{
+    assert_rivals(TURNS({&web, 0, true, 100, 400}, {&batch, 0, true, 200, 0},
+                        {&compiler, 0, false, 600, 0}, {&other_compiler, 3, false, 900, 0},
+                        {&web, 3, true, 100, 450}),
+                  0, "cc1 took 750 on 0 3;batch took 100 on 0;");
+}
+
+static void test_none_is_blamed_for_more_than_it_ran(UNUSED void **state)
+{
+    assert_rivals(
+        TURNS({&web, 0, true, 100, 900}, {&batch, 0, true, 90, 0}, {&compiler, 0, false, 10, 0}), 0,
+        "batch took 90 on 0;");
+}
+
+static void test_none_is_blamed_for_what_a_quota_took(UNUSED void **state)
+{
+    assert_rivals(TURNS({&web, 0, true, 250, 750}, {&batch, 0, true, 750, 0}), 750, "");
+}
+
+static void test_vcpus_on_one_cpu_are_each_others_rivals(UNUSED void **state)
+{
+    assert_rivals(TURNS({&web, 0, true, 500, 500}, {&web, 0, true, 500, 500}), 0,
+                  "another thread of web took 1000 on 0;");
+}
+
+struct cid_story {
+    virDomainPtr domain;
+    struct buffer heard;
+    int stop_fd;
+};
+
+/* The test driver sends its events on the thread that caused them, so this is where to act. */
+static void hear_cid(void *context, uint32_t cid, const char *domain)
+{
+    struct cid_story *story = context;
+
+    buffer_printf(&story->heard, "%u is %s;", cid, domain ?: "free");
+    if (domain)
+        virDomainDestroy(story->domain);
+    else
+        eventfd_write(story->stop_fd, 1);
+}
+
+static void test_a_cid_is_a_domains_for_as_long_as_it_runs(UNUSED void **state)
+{
+    static const char xml[] =
+        "<domain type='test'><name>web</name><memory>8192</memory><os><type>hvm</type></os>"
+        "<devices><vsock model='virtio'><cid auto='no' address='7'/></vsock></devices></domain>";
+    struct error error;
+
+    virt_loop_install();
+
+    AUTO(virt_connection) virConnectPtr host = virt_connect("test:///default", VIRT_WRITE, &error);
+    AUTO(virt_domain) virDomainPtr domain = virDomainCreateXML(host, xml, 0);
+    AUTO_CLOSE int stop_fd = eventfd(0, EFD_CLOEXEC);
+    struct cid_story story = {.domain = domain, .stop_fd = stop_fd};
+
+    assert_non_null(domain);
+    follower_run("test:///default", &(struct follower_sink){NULL, hear_cid, &story}, stop_fd);
+    assert_string_equal(buffer_text(&story.heard), "7 is web;7 is free;");
+    buffer_release(&story.heard);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(test_each_lack_of_a_domain_is_found_by_itself),
+        cmocka_unit_test(test_a_host_is_told_only_what_would_help),
+        cmocka_unit_test(test_what_is_no_domain_is_refused),
+        cmocka_unit_test(test_quotas_are_looked_for_from_the_vcpu_up_to_its_domain),
+        cmocka_unit_test(test_only_those_on_a_cpu_where_a_vcpu_waited_are_rivals),
+        cmocka_unit_test(test_a_wait_is_shared_out_by_run_time),
+        cmocka_unit_test(test_none_is_blamed_for_more_than_it_ran),
+        cmocka_unit_test(test_none_is_blamed_for_what_a_quota_took),
+        cmocka_unit_test(test_vcpus_on_one_cpu_are_each_others_rivals),
+        cmocka_unit_test(test_a_cid_is_a_domains_for_as_long_as_it_runs),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
