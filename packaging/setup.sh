@@ -49,6 +49,7 @@ targets  xz-utils                    xz
 targets  sqlite3                     sqlite3
 e2e      g++                         c++
 e2e      golang-go                   go
+e2e      libdebuginfod1              -
 e2e      musl-tools                  musl-gcc
 e2e      cpuid                       cpuid
 e2e      lld                         ld.lld

@@ -73,8 +73,10 @@ static void add_clock_columns(struct grid *grid, const struct printing *printing
     if (!shows_host(printing))
         return;
     grid_add_column(grid, "Host ran", COLUMN_NUMBER, 0);
+    grid_make_optional(grid);
     grid_add_column(grid, "Delayed", COLUMN_NUMBER, 0);
     grid_add_column(grid, "Likely cause", COLUMN_NAME, 0);
+    grid_make_optional(grid);
 }
 
 static void add_clock_cells(struct grid *grid, const struct printing *printing, const char *name)

@@ -229,6 +229,7 @@ static void print_coverage(const struct page *page, const struct view *view,
     grid_add_column(&grid, "Sampled for", COLUMN_NUMBER, 0);
     grid_add_column(&grid, "Samples", COLUMN_NUMBER, 0);
     grid_add_column(&grid, "Platform", COLUMN_NAME, 0);
+    grid_make_optional(&grid);
     for (size_t i = 0; i < count; i++) {
         const struct overview_guest *guest = &guests[i];
         double share = (double)guest->covered / duration;

@@ -9,6 +9,7 @@
 #define GAP 2
 #define ELLIPSIS "..."
 #define NARROWEST_NAME 4
+#define READABLE_NAME 14
 /* Where nothing is cut, a longer name pushes its own row out, and not every row. */
 #define WIDEST_PADDING 60
 #define DEEPEST_NESTING 3
@@ -158,14 +159,38 @@ void grid_add_cell(struct grid *grid, enum style style, const char *text)
 void grid_add_column(struct grid *grid, const char *title, enum column_kind kind,
                      size_t least_width)
 {
-    ARRAY_PUSH(&grid->columns, (struct grid_column){kind, least_width});
+    ARRAY_PUSH(&grid->columns, (struct grid_column){.kind = kind, .width = least_width});
     grid_add_cell(grid, STYLE_FAINT, title);
+}
+
+void grid_make_optional(struct grid *grid)
+{
+    grid->columns.items[grid->columns.count - 1].is_optional = true;
+}
+
+static size_t readable_width(const struct grid_column *column)
+{
+    return GAP + (column->kind < COLUMN_NAME ? column->width : MIN(column->width, READABLE_NAME));
+}
+
+static void drop_columns(struct grid *grid, size_t room)
+{
+    size_t needed = 0;
+
+    ARRAY_EACH (column, &grid->columns)
+        needed += readable_width(column);
+    for (size_t i = grid->columns.count; i-- > 0 && needed > room;) {
+        struct grid_column *column = &grid->columns.items[i];
+
+        column->is_dropped = column->is_optional;
+        needed -= column->is_dropped ? readable_width(column) : 0;
+    }
 }
 
 /* A function or a line may stay twice as wide as any other name. */
 static size_t slack(const struct grid_column *column)
 {
-    if (column->kind < COLUMN_NAME || column->width <= NARROWEST_NAME)
+    if (column->is_dropped || column->kind < COLUMN_NAME || column->width <= NARROWEST_NAME)
         return 0;
     return column->kind == COLUMN_NAME ? 2 * column->width : column->width;
 }
@@ -176,7 +201,7 @@ static void fit_columns(struct grid *grid, size_t room)
 
     ARRAY_EACH (column, &grid->columns) {
         column->width = MIN(column->width, room == SIZE_MAX ? WIDEST_PADDING : MAX(room, 32));
-        needed += GAP + column->width;
+        needed += column->is_dropped ? 0 : GAP + column->width;
     }
     for (; needed > room; needed--) {
         struct grid_column *widest = grid->columns.items;
@@ -196,6 +221,10 @@ static void print_row(const struct grid *grid, const struct grid_cell *cells,
 
     for (size_t i = 0; i < grid->columns.count; i++) {
         const struct grid_column *column = &grid->columns.items[i];
+
+        if (column->is_dropped)
+            continue;
+
         AUTO(buffer) struct buffer shorter = {0};
         const char *text =
             page->width == SIZE_MAX ? cells[i].text : shorten(cells[i].text, column, &shorter);
@@ -214,6 +243,7 @@ static void print_row(const struct grid *grid, const struct grid_cell *cells,
 
 void grid_print(struct grid *grid, const struct page *page)
 {
+    drop_columns(grid, page->width);
     fit_columns(grid, page->width);
     for (size_t at = 0; at < grid->cells.count && !ferror(page->out); at += grid->columns.count)
         print_row(grid, &grid->cells.items[at], page);

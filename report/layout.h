@@ -37,6 +37,7 @@ enum column_kind {
 struct grid_column {
     enum column_kind kind;
     size_t width;
+    bool is_optional, is_dropped;
 };
 
 struct grid_cell {
@@ -52,6 +53,8 @@ struct grid {
 
 void grid_add_column(struct grid *grid, const char *title, enum column_kind kind,
                      size_t least_width);
+/* Lets the column just added go, where it would leave the names too little room. */
+void grid_make_optional(struct grid *grid);
 void grid_add_cell(struct grid *grid, enum style style, const char *text);
 void grid_print(struct grid *grid, const struct page *page);
 void grid_release(struct grid *grid);

@@ -68,6 +68,8 @@ void add_code_columns(struct grid *grid, unsigned fields)
         grid_add_column(grid, "Function", COLUMN_FUNCTION, 0);
     if (fields & FIELD_MODULE)
         grid_add_column(grid, "Module", COLUMN_NAME, 0);
+    if (fields & FIELD_FUNCTION)
+        grid_make_optional(grid);
 }
 
 void add_code_cells(struct grid *grid, unsigned fields, const char *lead, const struct code *code)

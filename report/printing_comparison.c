@@ -22,16 +22,24 @@ static void add_shift_cell(struct grid *grid, enum style style, double shift)
     grid_add_cell(grid, style, text);
 }
 
+static bool shows_stolen(const struct printing *printing)
+{
+    return printing->has_other_side && !printing->view->off_cpu;
+}
+
 static void add_columns(struct grid *grid, const struct printing *printing)
 {
+    static const char *const weights[] = {"Base", "Now", "Stolen"};
     struct key key = printing->view->key;
 
     grid_add_column(grid, "Change", COLUMN_NUMBER, SHARE_WIDTH);
     grid_add_column(grid, "", COLUMN_FIXED, 0);
     grid_add_column(grid, "Base", COLUMN_NUMBER, SHARE_WIDTH);
     grid_add_column(grid, "Now", COLUMN_NUMBER, SHARE_WIDTH);
-    grid_add_column(grid, "Base", COLUMN_NUMBER, 0);
-    grid_add_column(grid, "Now", COLUMN_NUMBER, 0);
+    for (size_t i = 0; i < LENGTH(weights) - !shows_stolen(printing); i++) {
+        grid_add_column(grid, weights[i], COLUMN_NUMBER, 0);
+        grid_make_optional(grid);
+    }
     if (key.fields & FIELD_THREAD)
         grid_add_column(grid, "Thread", COLUMN_NAME, 0);
     if (key.fields & ~CODE_FIELDS)
@@ -39,9 +47,10 @@ static void add_columns(struct grid *grid, const struct printing *printing)
     add_code_columns(grid, key.fields);
 }
 
-static void add_cells(struct grid *grid, const struct view *view, const struct amount *whole,
-                      const struct change *change)
+static void add_cells(struct grid *grid, const struct printing *printing,
+                      const struct amount *whole, const struct change *change)
 {
+    const struct view *view = printing->view;
     const struct owner *owner = &change->owner;
     enum style real = change->shift > 0 ? STYLE_WARNING : STYLE_BAR;
 
@@ -52,6 +61,8 @@ static void add_cells(struct grid *grid, const struct view *view, const struct a
                       figure_share(amount_share(view, change->self[era], whole[era])).text);
     for (enum era era = 0; era < ERAS; era++)
         add_weight_cell(grid, view, amount_weight(view, change->self[era]), SIDE_MAIN);
+    if (shows_stolen(printing))
+        add_weight_cell(grid, view, change->self[ERA_AFTER].weights[SIDE_OTHER], SIDE_OTHER);
     if (view->key.fields & FIELD_THREAD)
         grid_add_cell(grid, STYLE_PLAIN, owner->thread);
     if (view->key.fields & ~CODE_FIELDS)
@@ -87,10 +98,15 @@ void print_comparison(const struct printing *printing)
     const struct view *view = printing->view;
     AUTO(comparison) struct comparison comparison = comparison_of(view);
     AUTO(grid) struct grid grid = {0};
-    size_t real = 0;
+    size_t real = 0, kept = 0;
 
-    ARRAY_EACH (change, &comparison.changes)
+    /* The table is of self time, so a function that only ever called others has nothing to show. */
+    ARRAY_EACH (change, &comparison.changes) {
         real += !change->is_noise;
+        if (change->self[ERA_BEFORE].count || change->self[ERA_AFTER].count)
+            comparison.changes.items[kept++] = *change;
+    }
+    comparison.changes.count = kept;
 
     size_t count = MIN(comparison.changes.count,
                        view->row_limit ?: MIN(real + NOISY_ROWS_SHOWN, ROWS_IN_ONE_TABLE));
@@ -101,7 +117,7 @@ void print_comparison(const struct printing *printing)
                         : "No share changed by more than sampling noise");
     add_columns(&grid, printing);
     for (size_t i = 0; i < count; i++)
-        add_cells(&grid, view, comparison.whole, &comparison.changes.items[i]);
+        add_cells(&grid, printing, comparison.whole, &comparison.changes.items[i]);
     grid_print(&grid, &printing->page);
     if (count < comparison.changes.count)
         page_paragraph(&printing->page, NULL, STYLE_FAINT,
