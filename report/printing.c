@@ -76,11 +76,11 @@ void add_code_cells(struct grid *grid, unsigned fields, const char *lead, const 
 {
     enum style style = code->is_kernel ? STYLE_KERNEL : code->module ? STYLE_PLAIN : STYLE_STRONG;
     AUTO_FREE char *function = text_format("%s%s", lead, code->function ?: "");
-    AUTO_FREE char *line =
-        code->file ? text_format("%s:%u", text_basename(code->file), code->line) : NULL;
+    const char *file = code->file ? text_basename(code->file) : "-";
+    AUTO_FREE char *line = code->line ? text_format("%s:%u", file, code->line) : text_copy(file);
 
     if (fields & FIELD_LINE)
-        grid_add_cell(grid, line ? style : STYLE_FAINT, line ?: "-");
+        grid_add_cell(grid, code->file ? style : STYLE_FAINT, line);
     if (fields & FIELD_FUNCTION)
         grid_add_cell(grid, style, function);
     if (fields & FIELD_MODULE)

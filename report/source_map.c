@@ -15,6 +15,9 @@
 #include <sys/stat.h>
 
 #define NESTING_LIMIT 256
+#define SYMBOL_LIMIT (8 * 1000 * 1000)
+#define HOLLOW_SIZE (256 * MIB)
+#define HOLLOW_RATIO 16
 
 struct extent {
     uint64_t start, end;
@@ -57,6 +60,13 @@ static void find_sections(struct source_map *map)
     }
 }
 
+/* A sparse file costs its maker nothing, and can claim tables that take minutes to walk. */
+static bool is_hollow(const struct stat *status)
+{
+    return status->st_size > (off_t)HOLLOW_SIZE &&
+           status->st_size / HOLLOW_RATIO > status->st_blocks * DEV_BSIZE;
+}
+
 struct source_map *source_map_open(const char *path)
 {
     struct stat status;
@@ -64,7 +74,7 @@ struct source_map *source_map_open(const char *path)
     /* The path may be a guest's. Opening a device can act on it, and files in /proc have no size.
      */
     if (stat(path, &status) != 0 || !S_ISREG(status.st_mode) ||
-        status.st_size < (off_t)sizeof(Elf32_Ehdr))
+        status.st_size < (off_t)sizeof(Elf32_Ehdr) || is_hollow(&status))
         return NULL;
 
     AUTO_CLOSE int fd = open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
@@ -144,7 +154,7 @@ static void read_symbols(struct source_map *map)
     map->has_read_symbols = true;
     if (!data || !gelf_getshdr(map->symbol_table, &header))
         return;
-    for (int i = 0; gelf_getsym(data, i, &symbol); i++) {
+    for (int i = 0; i < SYMBOL_LIMIT && gelf_getsym(data, i, &symbol); i++) {
         int type = GELF_ST_TYPE(symbol.st_info);
         const char *name = elf_strptr(map->elf, header.sh_link, symbol.st_name);
 

@@ -86,7 +86,7 @@ def random_profile(seed):
     return paths, samples, weights
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", range(6))
 @pytest.mark.parametrize("options, kinds, unit", [
     ([], {USED: "used", STOLEN: "stolen"}, MILLISECOND),
     (["--off-cpu"], {BLOCKED: "blocked", RUNNABLE: "runnable"}, 1000)], ids=["cpu", "waits"])

@@ -7,6 +7,7 @@ import os
 import pathlib
 import re
 import shutil
+import struct
 import threading
 
 import pytest
@@ -36,8 +37,8 @@ def functions_in(program):
 def addr2line(program, addresses):
     """For each address, its (function, file, line)s from the outermost in."""
     answers = run("addr2line", "-aifC", "-e", program, *map(hex, addresses)).stdout
-    return [[(name, os.path.normpath(file), int(line)) for name, file, line
-             in reversed(re.findall(r"^(.+)\n(.+):(\d+)", answer, re.M))]
+    return [[(name, os.path.normpath(file), int(line or 0)) for name, file, line
+             in reversed(re.findall(r"^(.+)\n(.+):(\d*)", answer, re.M))]
             for answer in re.split(r"^0x\w+\n", answers, flags=re.M)[1:]]
 
 
@@ -114,7 +115,8 @@ def test_a_debug_file_names_the_functions_of_a_stripped_program(program, strippe
 
 def test_the_file_of_another_build_is_never_used(program, stripped):
     other = workload("shares.c", "-gdwarf-4", "-no-pie", "-Wl,--build-id")
-    split_debug_file(other, f"debug/.build-id/{build_id(program)[:2]}/{build_id(program)[2:]}.debug")
+    wanted = build_id(program)
+    split_debug_file(other, f"debug/.build-id/{wanted[:2]}/{wanted[2:]}.debug")
     done = virtprof("report", stripped, "--debug-dir", "debug", "--by", "line")
     assert "sixty" not in done.stdout and "no source lines for app" in done.stderr
     assert "nowhere" in virtprof("report", stripped, "--debug-dir", "nowhere", status=1).stderr
@@ -123,14 +125,23 @@ def test_the_file_of_another_build_is_never_used(program, stripped):
 def test_a_path_from_a_guest_cannot_stall_the_report(program):
     os.mkfifo("pipe")
     pathlib.Path("cut").write_bytes(program.read_bytes()[:2000])
-    frame = stripped_frame(program, 0x1200)
-    Run().add([frame._replace(module=os.path.abspath(name)) for name in ("pipe", "cut")]).write("a")
-    assert report_json("a", "--by", "line")["samples"] == 1
+    hollow = bytearray(program.read_bytes())
+    table, = struct.unpack_from("<Q", hollow, 0x28)
+    for header in range(table, len(hollow), 64):  # every section claims 24 GiB
+        struct.pack_into("<Q", hollow, header + 32, (24 << 30) * (header > table))
+    pathlib.Path("hollow").write_bytes(hollow)
+    os.truncate("hollow", 32 << 30)
+    for name in "pipe", "cut", "hollow":
+        frame = stripped_frame(program, 0x1200)._replace(module=os.path.abspath(name))
+        Run().add([frame]).write("a")
+        row, = report_json("a", "--by", "line")["rows"]
+        assert row["function"] == f"{name}+0x1200"
 
 
 def test_a_real_recording_gets_its_lines_from_the_program_itself(program):
     virtprof("record", "-o", "a.vprof", "--", program, "0.3")
-    assert re.search(r"spin\.h:\d+ +spin +shares", virtprof("report", "a.vprof", "--by=line").stdout)
+    lines = virtprof("report", "a.vprof", "--by=line").stdout
+    assert re.search(r"spin\.h:\d+ +spin +shares", lines)
     assert share_in(report_stacks("a.vprof"), "spin") == 0
     assert share_in(report_stacks("a.vprof", "--inline"), "spin") > 0.5
     virtprof("report", "a.vprof", "--format", "pprof", "-o", "out")
