@@ -116,26 +116,36 @@ def measure_disk(store, guests):
     show(f"disk for {stacks:,} stacks and their names", f"{shared / 1e6:.1f} MB")
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
+def make_parser(description):
+    parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--recording", help="take the samples from this, and record none")
     parser.add_argument("--minutes", type=int, default=60,
                         help="record enough for so many different minutes (default: 60)")
+    return parser
+
+
+def real_minutes(options, folder):
+    source = options.recording or record(folder / "source.vprof", options.minutes * MINUTE_SAMPLES)
+    minutes = cut_into_minutes(streams.read_samples(source))
+    assert minutes, f"a minute takes {MINUTE_SAMPLES} samples, and the recording has fewer"
+    show("different minutes of real samples", len(minutes))
+    return minutes
+
+
+def main():
+    parser = make_parser(__doc__)
     parser.add_argument("--keep", type=pathlib.Path, help="leave the stores in this new folder")
     options = parser.parse_args()
 
     with tempfile.TemporaryDirectory(prefix="virtprof-bench-") as temporary:
         folder = options.keep or pathlib.Path(temporary)
         folder.mkdir(exist_ok=not options.keep)
-        recording = options.recording or record(folder / "source.vprof",
-                                                options.minutes * MINUTE_SAMPLES)
-        minutes = cut_into_minutes(streams.read_samples(recording))
-        assert minutes, f"a minute takes {MINUTE_SAMPLES} samples, and the recording has fewer"
-        show("different minutes of real samples", len(minutes))
+        minutes = real_minutes(options, folder)
         measure_writing(folder / "wide", minutes, 1000, 2)
         measure_writing(folder / "long", minutes, 100, 60)
         measure_report("one guest's hour", folder / "long", "--guest", "guest-7")
         measure_report("100 guests' hour", folder / "long")
+        measure_report("100 guests' hour, by function", folder / "long", "--by", "function")
         measure_disk(folder / "long", 100)
 
 

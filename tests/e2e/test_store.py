@@ -11,9 +11,9 @@ import pytest
 
 from support import store_suite
 from support.profiles import count, parse_folded
-from support.programs import AS_NOBODY, NOBODY, VIRTPROF, run, virtprof
-from support.store_suite import load, steady_run, stored_samples
-from support.streams import Frame, Run
+from support.programs import AS_NOBODY, NOBODY, VIRTPROF, run, virtprof, wait_until
+from support.store_suite import load, said, steady_run, stored_samples
+from support.streams import SECOND, Frame, Run
 
 STORE = ("--store", "store")
 
@@ -34,6 +34,16 @@ def database():
 def contents():
     with database() as opened:
         return list(opened.iterdump())
+
+
+def test_import_leaves_out_what_was_pruned_and_says_so(start):
+    load(steady_run().write("a.vprof"))
+    collector = start(VIRTPROF, "collect", *STORE, "--listen", "unix:in", "--retain", "1h")
+    wait_until(lambda: "were pruned" in said(), "the collector has pruned")
+    assert "3 batches that the store has pruned" in load("a.vprof").stderr
+
+    load(steady_run("web-2", start=4_000_000_000 * SECOND).write("b.vprof"))
+    assert stored_samples() == 30 and collector.process.poll() is None
 
 
 def test_reader_does_not_wait_for_a_writer():
@@ -163,8 +173,8 @@ def test_report_does_not_overwrite_its_store():
     ("clickhouse://127.0.0.1,127.0.0.1:8123/x?cluster=c", "twice"),
 ])
 def test_malformed_address_is_refused_without_quoting_secrets(location, complaint):
-    said = virtprof("report", "--store", location, status=2).stderr
-    assert complaint in said and "secret" not in said
+    complained = virtprof("report", "--store", location, status=2).stderr
+    assert complaint in complained and "secret" not in complained
 
 
 @pytest.fixture

@@ -2,15 +2,19 @@
 
 import os
 import random
+import signal
+import time
 import uuid
 
 import pytest
 
 from support import clickhouse, store_suite
+from support.link import Collector, Scripted, ask, delivered
 from support.profiles import report_json
-from support.programs import virtprof
+from support.programs import AGENT, virtprof, wait_until
 from support.store_suite import VIEWS, load, random_run, said, steady_run, stored_samples
 from support.streams import SECOND
+from support.workloads import workload
 
 pytestmark = pytest.mark.skipif(not clickhouse.PROGRAM, reason="needs clickhouse-server, which "
                                 "Debian does not have for every architecture")
@@ -116,7 +120,7 @@ def test_commit_that_stopped_halfway_can_be_made_again(store, table):
     load(steady_run("first").write("first.vprof"))
     store.ask(f"RENAME TABLE {table} TO aside")
     store.ask(f"CREATE TABLE {table} AS aside")
-    store.ask(f"ALTER TABLE {table} ADD COLUMN obstacle FixedString(100000)")
+    store.ask(f"ALTER TABLE {table} ADD COLUMN obstacle Int64 MATERIALIZED intDiv(1, day - day)")
     load(steady_run().add("new", 5).write("a.vprof"), status=1)
     store.ask(f"DROP TABLE {table}")
     store.ask(f"RENAME TABLE aside TO {table}")
@@ -195,3 +199,86 @@ def test_lost_stacks_are_reported_and_their_samples_kept(store):
     load(steady_run(start=86400 * SECOND).write("a.vprof"))
     store.ask("ALTER TABLE stacks DROP PARTITION 1")
     assert "lost some frames" in said() and report_json()["samples"] == 30
+
+
+def collect(start, store, host, *arguments):
+    return Collector(start, "--state", host, "--host", host, *arguments, store=store.location,
+                     socket_path=f"{host}.socket")
+
+
+def health(host):
+    return ask(host, question="QUESTION_STATUS").status.health
+
+
+def wait_for_more(hosts, figure):
+    before = {host: getattr(health(host), figure) for host in hosts}
+    wait_until(lambda: all(getattr(health(host), figure) > before[host] for host in hosts),
+               f"each collector has more {figure}")
+
+
+@on_two_shards
+def test_two_collectors_lose_and_repeat_nothing_while_shards_are_killed(start, store):
+    hosts, moments = ["kvm-1", "kvm-2"], random.Random(3)
+    collectors, busy = [collect(start, store, host) for host in hosts], start(workload("shares.c"))
+    agents = [start(AGENT, "stream", "--to", collector.address, "-p", busy.pid, "-F", 999,
+                    "--interval", "200ms") for collector in collectors * 2]
+    for shard in reversed(store.servers):
+        wait_for_more(hosts, "stored_batches")
+        time.sleep(moments.uniform(0, 1))
+        shard.kill()
+        for collector in collectors:
+            collector.background.wait_to_say("nothing is being acknowledged")
+        shard.start()
+    wait_for_more(hosts, "stored_batches")
+    for agent in agents:
+        agent.process.send_signal(signal.SIGTERM)
+
+    sent = [delivered(agent.finish()) for agent in agents]
+    stored = {row["host"]: row["samples"] for row in report_json("--by", "host")["rows"]}
+    assert stored == {"kvm-1": sum(sent[0::2]), "kvm-2": sum(sent[1::2])}
+    assert "the store" not in said()
+
+
+@on_two_shards
+def test_batches_sent_to_two_collectors_at_once_count_once(start, store):
+    run = steady_run(batches=5, start=time.time_ns() - 60 * SECOND)
+    first, second = (collect(start, store, host) for host in ("kvm-1", "kvm-2"))
+    agents = [Scripted(collector.socket_path, run) for collector in (first, second)]
+    for agent in agents:
+        assert agent.hello().greeting.highest_batch == 0
+    for message in run.messages:
+        for agent in agents:
+            agent.say(message, fingerprint=message.batch.number)
+    for agent in agents:
+        agent.wait_for(5)
+    assert stored_samples() == 50
+
+    greeting = agents[1].hello(first_batch=4, last_batch=6).greeting
+    assert greeting.highest_batch == 5 and greeting.stored_fingerprints == [4, 5]
+    for agent in agents:
+        agent.close()
+
+
+def test_retention_drops_whole_days(start, store):
+    day = 86400 * SECOND
+    for name, age in [("old", 9), ("new", 1)]:
+        load(steady_run(name, start=time.time_ns() - age * day).write(f"{name}.vprof"))
+    collect(start, store, "kvm-1", "--retain", "5d")
+    wait_until(lambda: health("kvm-1").pruned_batches == 3, "the collector has pruned")
+
+    assert stored_samples() == 30 and "lost some frames" not in said()
+    assert "were pruned" in said("--guest", "old")
+    assert "3 batches that the store has pruned" in load("old.vprof").stderr
+    for table in "batches", "sums", "rollups", "stacks", "symbols":
+        assert store.ask(f"SELECT count() FROM {table}"
+                         f" WHERE day < {time.time_ns() // day - 5}") == "0"
+
+
+@on_one_server
+def test_size_cap_drops_the_oldest_days(start, store):
+    load(*(steady_run(f"day-{i}", start=i * 86400 * SECOND).write(f"{i}.vprof") for i in (1, 2, 3)))
+    size = store.ask(f"SELECT sum(bytes_on_disk) FROM system.parts WHERE active"
+                     f" AND database = '{store.database}'")
+    collect(start, store, "kvm-1", "--max-size", int(size) * 5 // 6)
+    wait_until(lambda: health("kvm-1").pruned_batches, "the collector has pruned")
+    assert stored_samples() == stored_samples("--guest", "day-[23]") == 60
