@@ -9,6 +9,8 @@
 
 #define PEER_TEXT_LIMIT 256
 #define FUTURE_LIMIT (5 * SECOND)
+/* ClickHouse makes a part for each day in a commit, and refuses all once it has too many. */
+#define PAST_LIMIT (30 * DAY)
 #define MEMBER_LABEL_COUNT 3
 
 static void set_text(char **field, const char *claimed)
@@ -140,7 +142,8 @@ static int64_t host_time_of(const Virtprof__Message *message)
 {
     int64_t latest = clock_wall() - (int64_t)message->batch->duration_ns;
 
-    return message->host_start_ns > 0 && message->host_start_ns <= latest + FUTURE_LIMIT
+    return message->host_start_ns > latest - PAST_LIMIT &&
+                   message->host_start_ns <= latest + FUTURE_LIMIT
                ? message->host_start_ns
                : latest;
 }
