@@ -6,6 +6,7 @@ in $VIRTPROF_STORE and an empty current folder.
 
 import os
 import random
+import time
 
 import pytest
 
@@ -205,6 +206,12 @@ def test_what_the_host_saw_is_kept_but_is_not_coverage():
     load(*files)
     assert report_json() == report_json(*files) and "noisy" in said()
     assert "web-1 was disconnected then" in said("--since", "2025-03-01T14:30:40Z")
+
+
+def test_top_shows_the_last_minutes():
+    load(steady_run(start=time.time_ns() - MINUTE).write("a.vprof"))
+    page = virtprof("top", "--store", os.environ["VIRTPROF_STORE"], "-w", "1h").stdout
+    assert "web-1" in page and "parse" in page
 
 
 def test_deepest_stack_comes_back_whole():
