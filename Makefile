@@ -99,6 +99,8 @@ $(BUILD)/generated/%.bpf.o: %.bpf.c
 	$(call say,BPF) $(CLANG) $(BPF_FLAGS) -MMD -MP -c -o $@ $<
 $(foreach object,$(BPF_OBJECTS),$(eval $(object:$(BUILD)/generated/%.bpf.o=$(BUILD)/objects/%.o): $(object)))
 
+$(call objects_of,report/format_html.c): $(wildcard report/page/*)
+
 clean:
 	$(RM) -r $(BUILD)
 

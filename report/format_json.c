@@ -130,7 +130,7 @@ static void set_figures(json_t *report, const struct view *view, const struct ov
     json_object_set_new(report, "why_empty", sheet_text(overview->why_empty));
 }
 
-static json_t *summary_of(const struct view *view, const struct overview *overview)
+json_t *json_summary(const struct view *view, const struct overview *overview)
 {
     json_t *summary = must_have(json_object());
     json_t *guests = json_array(), *methods = json_array(), *notes = json_array();
@@ -157,13 +157,13 @@ static json_t *summary_of(const struct view *view, const struct overview *overvi
 void write_json(const struct view *view, FILE *out)
 {
     AUTO(overview) struct overview overview = overview_of(view);
-    json_auto_t *report = summary_of(view, &overview);
+    json_auto_t *report = json_summary(view, &overview);
 
     if (view->base) {
         struct view base = view_of_base(view);
         AUTO(overview) struct overview before = overview_of(&base);
 
-        json_object_set_new(report, "base", summary_of(&base, &before));
+        json_object_set_new(report, "base", json_summary(&base, &before));
     }
     json_object_set_new(report, "rows", sheet_rows(view, &overview));
     json_dumpf(report, out, JSON_INDENT(2) | JSON_REAL_PRECISION(SHARE_DIGITS));

@@ -178,6 +178,7 @@ struct profile {
      * since a finding names the function that it lost most in.
      */
     bool pools_stacks;
+    bool has_batch_times; /* set by a loader that knows only which batch a sample was in */
     /* Set before loading, by a caller that wants debug files read. It must outlast the profile. */
     struct debug_search *debug_search;
     enum detail detail;

@@ -5,6 +5,9 @@
 
 #include <jansson.h>
 
+/* All that a report's JSON has but its rows. */
+json_t *json_summary(const struct view *view, const struct overview *overview);
+
 /* A list of objects with the same keys, in the same order. */
 json_t *sheet_rows(const struct view *view, const struct overview *overview);
 /* An object with those keys, also when there are no rows. */

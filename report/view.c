@@ -14,6 +14,7 @@ static const struct format formats[] = {
     {"folded", write_folded, TIME_STEP_NONE, .has_rows = false},
     {"pprof", write_pprof, TIME_STEP_NONE, .is_binary = true, .detail = DETAIL_INLINED},
     {"perf-script", write_perf_script, TIME_STEP_EXACT, .has_rows = false},
+    {"html", write_html, TIME_STEP_EXACT, .has_header = true, .compares = true},
 };
 
 static const struct {

@@ -94,6 +94,7 @@ struct format {
 };
 
 format_writer write_text, write_json, write_csv, write_folded, write_pprof, write_perf_script;
+format_writer write_html;
 
 /* For both, NULL is the default: text, of each process's functions. The key borrows from `text`. */
 const struct format *format_find(const char *name, struct error *error);

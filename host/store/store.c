@@ -1,6 +1,7 @@
 #include "common/text.h"
 #include "host/store/backend.h"
 #include "host/store/details.h"
+#include "report/profile.h"
 
 #include <string.h>
 
@@ -86,6 +87,7 @@ bool store_find_guests(struct store *store, const uint8_t *run_id, struct intern
 
 bool store_query(struct store *store, struct profile *profile, struct error *error)
 {
+    profile->has_batch_times = true;
     return store->backend->query(store, profile, error);
 }
 

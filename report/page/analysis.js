@@ -1,0 +1,186 @@
+// The flame graph and the tables, with their toolbar: of one selection, or of two compared.
+
+import { Kind } from './data.js';
+import { button, changeDetector, dispatchKey, element, fill, followDrag, placeholder } from './dom.js';
+import { sentenceText } from './figures.js';
+import { FlameGraph } from './flame.js';
+import { Hotspots } from './hotspots.js';
+import { ComparisonLens, ProfileLens } from './lens.js';
+import { legendItems, theme } from './paint.js';
+import { Amount, pathsOf } from './paths.js';
+import { state } from './state.js';
+import { matcherFor } from './symbols.js';
+import { CallNode } from './tree.js';
+
+/** @typedef {import('./profile.js').Selection} Selection */
+/** @typedef {{paths: import('./paths.js').Path[], lens: import('./lens.js').Lens}} Subject */
+
+/** Two buttons, for a key of the state that is either set or not. */
+class Switch {
+  /**
+   * @param {string} key
+   * @param {string[]} labels
+   */
+  constructor(key, ...labels) {
+    this.key = key;
+    this.buttons = labels.map((label, isOn) => button(label, () => this.#set(Boolean(isOn))));
+    this.element = element('div', { class: 'switch', role: 'group' }, ...this.buttons);
+  }
+
+  get isOn() {
+    return !this.element.hidden && Boolean(state.get(this.key));
+  }
+
+  /** @param {boolean} isOn */
+  #set(isOn) {
+    state.set({ [this.key]: isOn ? '1' : '', zoom: '' });
+  }
+
+  toggle() {
+    if (!this.element.hidden) this.#set(!this.isOn);
+  }
+
+  update() {
+    this.buttons.forEach((choice, i) => choice.setAttribute('aria-pressed', `${Boolean(i) === this.isOn}`));
+  }
+}
+
+/**
+ * @param {Selection} selection
+ * @param {boolean} isOffCpu
+ * @returns {Subject | HTMLElement} the latter says why there is nothing to show
+ */
+function examine(selection, isOffCpu) {
+  const { summary, hasWaits, countedEvent } = selection.profile;
+  const paths = pathsOf(selection, isOffCpu ? Kind.BLOCKED : Kind.USED, false)
+    .concat(pathsOf(selection, isOffCpu ? Kind.RUNNABLE : Kind.STOLEN, true));
+
+  if (paths.length) return { paths, lens: new ProfileLens(Amount.of(paths), isOffCpu, isOffCpu ? null : countedEvent) };
+  if (summary.why_empty && !hasWaits) return placeholder('No samples', sentenceText(summary.why_empty));
+  return placeholder(
+    'No samples in this selection',
+    `Nothing ${isOffCpu ? 'waited' : 'ran'} here.${hasWaits && !isOffCpu ? ' Off CPU shows where threads waited.' : ''}`,
+    button('Select everything', () => state.set({ range: '', lane: '' })),
+  );
+}
+
+/**
+ * @param {Selection} current
+ * @param {Selection} base
+ * @param {boolean} isOffCpu
+ * @returns {Subject | HTMLElement}
+ */
+function compare(current, base, isOffCpu) {
+  const kinds = isOffCpu ? [Kind.BLOCKED, Kind.RUNNABLE] : [Kind.USED];
+  const [baseEvent, event] = [base, current].map(({ profile }) => profile.countedEvent ?? 'CPU time');
+
+  if (!isOffCpu && baseEvent !== event) {
+    return placeholder('These cannot be compared', `The base counts ${baseEvent}, and the current side ${event}.`);
+  }
+  if (base.lane === current.lane && `${base.steps}` === `${current.steps}`) {
+    return placeholder('Choose what to compare',
+      'Both sides are the same. Drag over each timeline to pick a range, or click a guest, process or thread.');
+  }
+
+  const paths = kinds.flatMap((kind) => pathsOf(current, kind, false).concat(pathsOf(base, kind, true)));
+  const whole = Amount.of(paths);
+
+  if (whole.main && whole.other) return { paths, lens: new ComparisonLens(whole) };
+
+  const why = (whole.main ? base : current).profile.summary.why_empty;
+
+  return placeholder(`The ${whole.main ? 'base' : 'current side'} has no samples`, sentenceText(why ?? 'choose another range or lane'));
+}
+
+/** @param {HTMLElement} below the pane whose height it sets */
+function splitter(below) {
+  const resize = (/** @type {number} */ height) => {
+    below.style.flexBasis = `${Math.max(height, 0)}px`;
+  };
+
+  return element('div', {
+    class: 'splitter', role: 'separator', tabindex: 0, 'aria-label': 'Height of the tables',
+    pointerdown: (press) => followDrag(press, ({ clientY }) => resize(below.getBoundingClientRect().bottom - clientY)),
+    keydown: (event) => dispatchKey(event, {
+      ArrowUp: () => resize(below.offsetHeight + 40),
+      ArrowDown: () => resize(below.offsetHeight - 40),
+    }),
+  });
+}
+
+export class Analysis {
+  offCpu = new Switch('off-cpu', 'On CPU', 'Off CPU');
+  inverted = new Switch('inverted', 'Top down', 'Inverted');
+  search = element('input', {
+    type: 'search', placeholder: 'Search functions', 'aria-label': 'Search functions', spellcheck: 'false',
+    input: () => state.amend({ search: this.search.value }),
+  });
+  #found = element('span', { class: 'found', role: 'status' });
+  #unzoom = button('Reset zoom', () => state.set({ zoom: '' }));
+  #legend = element('div', 'legend');
+  #flame = new FlameGraph(({ address, symbol }) => state.set({ zoom: address, selected: symbol.isFunction ? symbol.id : '' }));
+  #hotspots = new Hotspots();
+  #panes = element('div', 'panes', this.#flame.element, splitter(this.#hotspots.element), this.#hotspots.element);
+  #body = element('div', 'panes');
+  element = element('section', 'analysis',
+    element('div', 'toolbar', this.offCpu.element, this.inverted.element, this.search, this.#found, this.#unzoom, this.#legend),
+    this.#body);
+
+  /** @type {Subject | HTMLElement} */
+  #subject = this.#panes;
+  #root = CallNode.root([], false);
+  /** @type {import('./symbols.js').Matcher | undefined} */
+  #matches;
+  #hasNewSubject = changeDetector();
+  #hasNewTree = changeDetector();
+  #hasNewSearch = changeDetector();
+
+  /**
+   * @param {Selection} current
+   * @param {Selection} [base]
+   */
+  show(current, base) {
+    this.offCpu.element.hidden = !current.profile.hasWaits;
+    this.offCpu.update();
+    this.inverted.update();
+    if (this.search.value !== state.get('search')) this.search.value = state.get('search');
+    if (this.#hasNewSubject(current, base, this.offCpu.isOn)) {
+      this.#subject = base ? compare(current, base, this.offCpu.isOn) : examine(current, this.offCpu.isOn);
+    }
+
+    const subject = this.#subject;
+
+    if (subject instanceof HTMLElement) {
+      fill(this.#body, subject);
+      this.#found.hidden = this.#unzoom.hidden = true;
+      fill(this.#legend);
+    } else {
+      if (!this.#body.contains(this.#panes)) fill(this.#body, this.#panes);
+      this.#showSubject(subject);
+    }
+  }
+
+  /** @param {Subject} subject */
+  #showSubject({ paths, lens }) {
+    const search = state.get('search');
+
+    if (this.#hasNewTree(paths, this.inverted.isOn)) this.#root = CallNode.root(paths, this.inverted.isOn);
+    if (this.#hasNewSearch(paths, search)) {
+      const matches = (this.#matches = search ? matcherFor(search) : undefined);
+      const found = matches ? paths.filter(({ frames }) => frames.some(matches)) : [];
+
+      fill(this.#found, found.length ? `${lens.figure(Amount.of(found))} matched` : 'No match');
+    }
+
+    const zoomed = this.#root.find(state.get('zoom'));
+    const hash = parseInt(state.get('selected'), 36);
+    const selected = zoomed.hotspots.find(({ symbol }) => symbol.hash === hash)?.symbol;
+    const scene = { zoomed, lens, selected, matches: this.#matches };
+
+    this.#found.hidden = !search;
+    this.#unzoom.hidden = !zoomed.parent;
+    fill(this.#legend, ...legendItems(lens.legend));
+    this.#flame.show(scene);
+    this.#hotspots.show(scene, theme.get('text'));
+  }
+}

@@ -1,0 +1,102 @@
+// The JSON that the page is fed, which docs/api.md describes.
+
+/**
+ * @typedef {object} GuestData
+ * @property {string} name
+ * @property {string} platform
+ * @property {Record<string, string>} labels
+ * @property {string | null} sampler
+ * @property {string | null} reason
+ * @property {boolean} user_only
+ * @property {number} samples
+ * @property {number | null} used_ns
+ * @property {number | null} stolen_share
+ * @property {number | null} host_delay_share
+ * @property {number} covered_ns
+ * @property {{start: string, end: string}[]} coverage
+ */
+
+/**
+ * @typedef {object} SummaryData
+ * @property {string | null} start
+ * @property {string | null} end
+ * @property {number} duration_ns
+ * @property {string | null} why_empty
+ * @property {number} lost
+ * @property {number | null} stolen_share
+ * @property {number} truncated_share
+ * @property {boolean} user_only
+ * @property {{sampler: string, reason: string, event: string}[]} samplings
+ * @property {{guest: string | null, time: string | null, text: string}[]} notes
+ * @property {{guest: string, start: string, end: string, text: string}[]} findings
+ * @property {GuestData[]} guests
+ */
+
+/**
+ * One thread's samples of one kind, summed by step of time and stack, in order of time.
+ * @typedef {object} TrackData
+ * @property {number} guest
+ * @property {number} pid
+ * @property {number} tid
+ * @property {string} process
+ * @property {string} thread
+ * @property {number} kind
+ * @property {number} period
+ * @property {number[]} steps each since the row before
+ * @property {number[]} stacks
+ * @property {number[]} counts
+ * @property {number[]} [weights] left out if each is its count times the period
+ */
+
+/**
+ * @typedef {object} ProfileData
+ * @property {SummaryData} summary
+ * @property {string | null} counted_event
+ * @property {number} origin_ms
+ * @property {number} step_ms
+ * @property {number} step_count
+ * @property {string[]} modules
+ * @property {{name: string[], module: number[], is_kernel: number[]}} functions
+ * @property {{function: number[], caller: number[]}} stacks
+ * @property {TrackData[]} tracks
+ * @property {{guest: number, kind: number, weights: number[]}[]} clocks
+ */
+
+/**
+ * @typedef {object} SourceData
+ * @property {string} id
+ * @property {string} name
+ * @property {'store' | 'recording' | 'ordered'} kind
+ * @property {'ready' | 'recording' | 'failed'} state
+ * @property {string | null} error
+ * @property {string | null} remedy
+ */
+
+/**
+ * @typedef {object} AgentData
+ * @property {string} name
+ * @property {string} transport
+ * @property {string} platform
+ * @property {string} sampler
+ * @property {string} reason
+ * @property {number} silent_ns
+ * @property {number} lost_samples
+ * @property {boolean} allows_control
+ */
+
+/**
+ * @typedef {object} FleetData
+ * @property {{stored_samples: number, store_bytes: number, store_trouble: string | null} | null} collector
+ * @property {AgentData[]} agents
+ * @property {{name: string, state: string, remedies: string[]}[]} domains
+ * @property {{name: string, host: string, end: string}[]} stored
+ * @property {string | null} libvirt_trouble
+ */
+
+/** @typedef {{pid: number, name: string, user: string, cpu_share: number}} ProcessData */
+
+/** The values of a track's `kind`. */
+export const Kind = Object.freeze({ USED: 0, STOLEN: 1, BLOCKED: 2, RUNNABLE: 3 });
+
+/** The stacks that have no frame. */
+export const Stack = Object.freeze({ WHOLE: 0, TRUNCATED: 1 });

@@ -1,0 +1,109 @@
+// The timeline's drawing: its axis, and one lane's chart.
+
+import { THREAD_STATES, activityOf, meanOf } from './activity.js';
+import { Kind } from './data.js';
+import { element, prepareCanvas } from './dom.js';
+import { clockText, countText, dayText } from './figures.js';
+import { lookNamed, paintBox, theme } from './paint.js';
+
+/** @typedef {import('./profile.js').Lane} Lane */
+/** @typedef {import('./profile.js').Profile} Profile */
+
+const LANE_HEIGHT = 30;
+const NARROWEST_COLUMN = 3;
+const TICK_SPACING = 110;
+const [SECOND, MINUTE, HOUR, DAY] = [1e3, 60e3, 3600e3, 86400e3];
+const TICK_LENGTHS = [
+  ...[1, 2, 5, 10, 20, 50, 100, 200, 500],
+  ...[SECOND, MINUTE].flatMap((unit) => [1, 2, 5, 10, 15, 30].map((count) => count * unit)),
+  ...[1, 2, 3, 6, 12].map((count) => count * HOUR),
+];
+
+/**
+ * Labels at round local times.
+ * @param {Profile} profile
+ * @param {number} width
+ */
+export function axisTicks(profile, width) {
+  const [start, end] = [profile.origin, profile.timeOf(profile.stepCount)];
+  const wanted = ((end - start) * TICK_SPACING) / width;
+  const length = TICK_LENGTHS.find((candidate) => candidate >= wanted) ?? Math.ceil(wanted / DAY) * DAY;
+  const zone = new Date(start).getTimezoneOffset() * MINUTE;
+  const ticks = [];
+
+  for (let time = Math.ceil((start - zone) / length) * length + zone; time < end; time += length) {
+    const tick = element('span', 'tick', (time - zone) % DAY ? clockText(time, length) : dayText(time));
+
+    tick.style.left = `${(100 * (time - start)) / (end - start)}%`;
+    ticks.push(tick);
+  }
+  return ticks;
+}
+
+/**
+ * How many steps are drawn as one column.
+ * @param {Profile} profile
+ * @param {number} width
+ */
+export function columnSteps(profile, width) {
+  return Math.ceil((NARROWEST_COLUMN * profile.stepCount) / width);
+}
+
+/**
+ * The states that share a scale: events cannot be stacked with threads.
+ * @param {Profile} profile
+ */
+export function statesShown(profile) {
+  return profile.countedEvent ? THREAD_STATES.slice(0, 1) : THREAD_STATES;
+}
+
+/**
+ * Silence is not idleness: time when a guest was not being sampled is marked.
+ * @param {CanvasRenderingContext2D} context
+ * @param {Profile} profile
+ * @param {Lane} lane
+ * @param {number} width
+ */
+function paintGaps(context, profile, lane, width) {
+  const xOf = (/** @type {number} */ time) => ((time - profile.origin) * width) / (profile.step * profile.stepCount);
+  const [start, end] = [profile.summary.start, profile.summary.end].map((time) => Date.parse(time ?? ''));
+  let from = start;
+
+  for (const [first, last] of [...lane.coverage, [end, end]]) {
+    paintBox(context, { colour: theme.get('surface'), texture: 'crosses' }, xOf(from), 0, xOf(first) - xOf(from), LANE_HEIGHT);
+    from = last;
+  }
+}
+
+/**
+ * @param {HTMLCanvasElement} canvas
+ * @param {Profile} profile
+ * @param {Lane} lane
+ * @param {number} width
+ * @param {boolean} isOffCpu whether blocked threads count towards the scale
+ * @returns {string} what the top of the chart stands for
+ */
+export function drawLane(canvas, profile, lane, width, isOffCpu) {
+  const context = prepareCanvas(canvas, width, LANE_HEIGHT);
+  const [activity, states, stride] = [activityOf(profile, lane), statesShown(profile), columnSteps(profile, width)];
+  const columns = Array.from({ length: Math.ceil(profile.stepCount / stride) }, (_, column) =>
+    states.map(({ kind }) => meanOf(activity[kind], column * stride, (column + 1) * stride)));
+  const heights = columns.map((values) =>
+    values.reduce((sum, value, i) => sum + (isOffCpu || states[i].kind !== Kind.BLOCKED ? value : 0), 0));
+  // Sampling makes a full CPU read a little over or under one.
+  const top = Math.max(1, Math.ceil(Math.max(...heights) - 0.2));
+  const xOf = (/** @type {number} */ column) => Math.round((column * stride * width) / profile.stepCount);
+
+  paintGaps(context, profile, lane, width);
+  columns.forEach((values, column) => {
+    let [sum, floor] = [0, LANE_HEIGHT];
+
+    values.forEach((value, i) => {
+      const ceiling = LANE_HEIGHT - (LANE_HEIGHT - 3) * Math.min((sum += value) / top, 1);
+
+      if (value) paintBox(context, lookNamed(states[i].name), xOf(column), ceiling, xOf(column + 1) - xOf(column), floor - ceiling);
+      floor = ceiling;
+    });
+  });
+  return profile.countedEvent ? `${countText((top * SECOND) / profile.step)}/s` : countText(top);
+}

@@ -1,0 +1,162 @@
+// The frame of the page. Every change goes to the state, and render() brings the page in line.
+
+import { Analysis } from './analysis.js';
+import { api, failureNotice } from './api.js';
+import { loginForm, showExports, showKeys } from './dialogs.js';
+import { button, changeDetector, dispatchKey, element, fill } from './dom.js';
+import { Fleet } from './fleet.js';
+import { theme } from './paint.js';
+import { QUERY_KEYS } from './query.js';
+import { Side } from './side.js';
+import { state } from './state.js';
+import { hideTooltip } from './tooltip.js';
+
+const VIEWS = [['', 'Profile'], ['compare', 'Compare'], ['fleet', 'Fleet']];
+const PREFERS_DARK = matchMedia('(prefers-color-scheme: dark)');
+
+class Page {
+  #current = new Side('Current', '', () => this.render());
+  #base = new Side('Base', 'base.', () => this.render());
+  #analysis = new Analysis();
+  #fleet = new Fleet();
+  #tabs = VIEWS.map(([view, title]) => button(title, () => this.#go(view)));
+  #main = element('main');
+  #hasNewTheme = changeDetector();
+  #isLoggedOut = false;
+
+  async start() {
+    fill(document.body, this.#header(), this.#main);
+    this.#applyTheme();
+    api.onLoggedOut = () => {
+      if (!this.#isLoggedOut) fill(document.body, loginForm());
+      this.#isLoggedOut = true;
+    };
+    try {
+      await api.loadSources();
+    } catch (failure) {
+      fill(this.#main, failureNotice('There is nothing to show', failure, () => location.reload()));
+      return;
+    }
+    if (api.isOffline && !state.keys().length) this.#startAsWritten();
+    state.listen(() => this.render());
+    PREFERS_DARK.addEventListener('change', () => this.render());
+    addEventListener('keydown', (event) => this.#onKey(event));
+    this.render();
+  }
+
+  /** A file opens on what `report` was asked for. */
+  #startAsWritten() {
+    if (api.source('base')) state.amend({ view: 'compare', 'base.source': 'base' });
+    if (document.body.hasAttribute('data-off-cpu')) state.amend({ 'off-cpu': '1' });
+  }
+
+  #header() {
+    const quiet = { class: 'quiet' };
+
+    return element('header', {},
+      element('h1', {}, 'virtprof'),
+      element('nav', {}, ...this.#tabs),
+      !api.isOffline && button('Refresh', () => this.#refresh(), quiet),
+      !api.isOffline && button('Export', showExports, quiet),
+      button('Theme', () => this.#switchTheme(), quiet),
+      button('Keys', showKeys, quiet));
+  }
+
+  /**
+   * A new comparison starts with the same data on both sides.
+   * @param {string} view
+   */
+  #go(view) {
+    const isNew = view === 'compare' && !state.keys().some((key) => key.startsWith('base.'));
+    const base = isNew ? QUERY_KEYS.map((key) => [`base.${key}`, state.get(key)]) : [];
+
+    state.set({ view, ...Object.fromEntries(base) });
+  }
+
+  async #refresh() {
+    if (api.isOffline) return;
+    // If the server is gone, loading the profile fails too, and says so.
+    await api.loadSources().catch(() => {});
+    api.refresh();
+    this.render();
+  }
+
+  #isDark() {
+    return state.get('theme') ? state.get('theme') === 'dark' : PREFERS_DARK.matches;
+  }
+
+  #switchTheme() {
+    state.amend({ theme: this.#isDark() ? 'light' : 'dark' });
+  }
+
+  #applyTheme() {
+    if (!this.#hasNewTheme(this.#isDark())) return;
+    document.documentElement.dataset.theme = this.#isDark() ? 'dark' : 'light';
+    theme.forget();
+  }
+
+  /**
+   * Leaves in place what is already there, so that it keeps its focus and scroll position.
+   * @param {HTMLElement[]} parts
+   */
+  #arrange(...parts) {
+    for (const child of [...this.#main.children]) {
+      if (!parts.some((part) => part === child)) child.remove();
+    }
+    parts.forEach((part, i) => part.isConnected || this.#main.insertBefore(part, this.#main.children[i] ?? null));
+  }
+
+  render() {
+    const [view] = VIEWS.find(([name]) => name === state.get('view')) ?? VIEWS[0];
+
+    this.#applyTheme();
+    hideTooltip();
+    this.#main.className = view;
+    this.#tabs.forEach((tab, i) => tab.setAttribute('aria-current', `${VIEWS[i][0] === view}`));
+    if (view === 'fleet') {
+      this.#arrange(this.#fleet.element);
+      this.#fleet.update();
+    } else {
+      this.#renderProfiles(view ? [this.#base, this.#current] : [this.#current]);
+    }
+  }
+
+  /** @param {Side[]} sides */
+  #renderProfiles(sides) {
+    for (const side of sides) side.update(Boolean(state.get('off-cpu')));
+
+    const lacking = sides.find(({ selection }) => !selection);
+    const [current, base] = sides.map(({ selection }) => selection).reverse();
+
+    this.#arrange(...sides.map((side) => side.element), lacking ? lacking.excuse() : this.#analysis.element);
+    if (!lacking && current) this.#analysis.show(current, base);
+  }
+
+  #stepBack() {
+    const keys = [['search'], ['zoom'], ['selected'], ['range', 'lane']].find((group) => group.some((key) => state.get(key)));
+
+    state.set(Object.fromEntries((keys ?? []).map((key) => [key, ''])));
+  }
+
+  /** @param {KeyboardEvent} event */
+  #onKey(event) {
+    if (this.#isLoggedOut || document.querySelector('dialog')) return;
+    if (event.target instanceof HTMLInputElement || event.target instanceof HTMLSelectElement) {
+      if (event.key === 'Escape') event.target.blur();
+      if (event.key === 'Escape' && event.target === this.#analysis.search) state.amend({ search: '' });
+      return;
+    }
+    dispatchKey(event, {
+      ...Object.fromEntries(VIEWS.map(([view], i) => [i + 1, () => this.#go(view)])),
+      '/': () => /** @type {HTMLInputElement | null} */ (document.querySelector('[type=search]'))?.select(),
+      '?': showKeys,
+      i: () => this.#analysis.inverted.toggle(),
+      w: () => this.#analysis.offCpu.toggle(),
+      t: () => this.#switchTheme(),
+      r: () => this.#refresh(),
+      Escape: () => this.#stepBack(),
+    });
+  }
+}
+
+new Page().start();

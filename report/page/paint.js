@@ -1,0 +1,116 @@
+// Colours and textures on canvas. Whatever a colour means, a texture or a sign says as well.
+
+import { element, prepareCanvas } from './dom.js';
+import { hashOf } from './symbols.js';
+
+/** @typedef {'stripes' | 'dots' | 'crosses' | 'underline'} Texture */
+/** @typedef {{colour: string, texture?: Texture}} Look */
+
+/** @type {Record<string, Texture>} */
+const TEXTURES = { kernel: 'underline', stolen: 'stripes', runnable: 'dots', cut: 'crosses' };
+const TILE = 6;
+
+/** @type {Record<string, (context: CanvasRenderingContext2D) => void>} */
+const TILES = {
+  stripes: (context) => context.stroke(new Path2D('M-1 7 7-1M-1 1 1-1M5 7 7 5')),
+  crosses: (context) => context.stroke(new Path2D('M0 0 6 6M0 6 6 0')),
+  dots: (context) => context.fill(new Path2D('M1 1h2v2H1zM4 4h2v2H4z')),
+};
+
+/** The style sheet's colours, as they are now. */
+class Theme {
+  /** @type {Map<string, string>} */
+  #values = new Map();
+  /** @type {Map<string, CanvasPattern>} */
+  #patterns = new Map();
+
+  forget() {
+    this.#values.clear();
+    this.#patterns.clear();
+  }
+
+  /** @param {string} name */
+  get(name) {
+    const value = this.#values.get(name) ??
+      getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
+
+    this.#values.set(name, value);
+    return value;
+  }
+
+  /** @param {Texture} texture */
+  pattern(texture) {
+    let pattern = this.#patterns.get(texture);
+
+    if (!pattern) {
+      const tile = element('canvas', { width: 2 * TILE, height: 2 * TILE });
+      const context = /** @type {CanvasRenderingContext2D} */ (tile.getContext('2d'));
+
+      context.scale(2, 2);
+      context.strokeStyle = context.fillStyle = this.get('texture');
+      context.lineWidth = texture === 'stripes' ? 1.6 : 0.8;
+      TILES[texture](context);
+      pattern = /** @type {CanvasPattern} */ (context.createPattern(tile, 'repeat'));
+      pattern.setTransform(new DOMMatrix().scale(0.5));
+      this.#patterns.set(texture, pattern);
+    }
+    return pattern;
+  }
+}
+
+export const theme = new Theme();
+
+/**
+ * @param {string} name of a colour in the style sheet
+ * @returns {Look}
+ */
+export function lookNamed(name) {
+  return { colour: theme.get(name), texture: TEXTURES[name] };
+}
+
+/**
+ * A module's functions share a hue, and neighbours differ in shade.
+ * @param {import('./symbols.js').FrameSymbol} symbol
+ * @returns {Look}
+ */
+export function lookOfSymbol({ category, module, hash, isFunction }) {
+  if (!isFunction) return lookNamed(category);
+
+  const hue = category === 'kernel' ? 208 : 16 + (hashOf(module) % 5) * 8;
+  const lightness = Number(theme.get('frame-lightness')) + (hash % 7) - 3;
+
+  return { colour: `hsl(${hue} ${theme.get('frame-saturation')} ${lightness}%)`, texture: TEXTURES[category] };
+}
+
+/**
+ * @param {CanvasRenderingContext2D} context
+ * @param {Look} look
+ * @param {number} x
+ * @param {number} y
+ * @param {number} width
+ * @param {number} height
+ */
+export function paintBox(context, { colour, texture }, x, y, width, height) {
+  context.fillStyle = colour;
+  context.fillRect(x, y, width, height);
+  if (texture === 'underline') {
+    context.fillStyle = theme.get('underline');
+    context.fillRect(x, y + height - 2, width, 2);
+  } else if (texture) {
+    context.fillStyle = theme.pattern(texture);
+    context.fillRect(x, y, width, height);
+  }
+}
+
+/** @param {Look} look */
+export function swatch(look) {
+  const canvas = element('canvas', { class: 'swatch', 'aria-hidden': 'true' });
+
+  paintBox(prepareCanvas(canvas, 14, 12), look, 0, 0, 14, 12);
+  return canvas;
+}
+
+/** @param {[string, string][]} entries the name of a colour, and what it means */
+export function legendItems(entries) {
+  return entries.map(([name, meaning]) => element('span', {}, swatch(lookNamed(name)), meaning));
+}

@@ -1,0 +1,170 @@
+// A loaded profile: its functions, and its tracks under guests, processes and threads.
+
+import { Kind } from './data.js';
+import { MILLISECOND } from './figures.js';
+import { FrameSymbol } from './symbols.js';
+
+/** @typedef {import('./data.js').ProfileData} ProfileData */
+
+/** @typedef {[number, number]} Steps the first, and the one after the last */
+
+export class Track {
+  /** @param {import('./data.js').TrackData} data */
+  constructor({ process, kind, period, steps, stacks, counts, weights }) {
+    this.process = FrameSymbol.of('process', process);
+    this.kind = kind;
+    this.stacks = stacks;
+    this.counts = counts;
+    this.steps = new Int32Array(steps.length);
+    this.weights = new Float64Array(steps.length);
+    this.weight = 0;
+    for (let row = 0, step = 0; row < steps.length; row++) {
+      this.steps[row] = step += steps[row];
+      this.weight += this.weights[row] = weights ? weights[row] : counts[row] * period;
+    }
+  }
+
+  /**
+   * The first row at or after a step.
+   * @param {number} step
+   */
+  rowAt(step) {
+    let low = 0;
+
+    for (let high = this.steps.length; low < high;) {
+      const middle = (low + high) >>> 1;
+
+      if (this.steps[middle] < step) low = middle + 1;
+      else high = middle;
+    }
+    return low;
+  }
+}
+
+/** A row of the timeline: everything, a guest, a process or a thread. */
+export class Lane {
+  /** @type {Lane[]} busiest first */
+  children = [];
+  /** @type {Track[]} also those of its children */
+  tracks = [];
+  /** @type {number[][]} when its guest was being sampled */
+  coverage;
+  /** @type {ProfileData['clocks']} of a guest, for the kinds of time that were not sampled */
+  clocks = [];
+  busy = 0;
+
+  /**
+   * @param {Lane | undefined} parent
+   * @param {string} key names it in URLs
+   * @param {string} name
+   * @param {string} [detail]
+   */
+  constructor(parent, key, name, detail = '') {
+    this.parent = parent;
+    this.key = key;
+    this.name = name;
+    this.detail = detail;
+    this.coverage = parent?.coverage ?? [];
+    parent?.children.push(this);
+  }
+
+  /**
+   * From its guest down to itself.
+   * @returns {Lane[]}
+   */
+  get lineage() {
+    return this.parent ? [...this.parent.lineage, this] : [];
+  }
+
+  /** @param {Track} track */
+  add(track) {
+    this.tracks.push(track);
+    this.busy += track.kind === Kind.BLOCKED ? 0 : track.weight;
+    this.parent?.add(track);
+  }
+}
+
+export class Profile {
+  everything = new Lane(undefined, '', 'everything');
+  /** @type {Map<string, Lane>} */
+  lanes = new Map([['', this.everything]]);
+
+  /** @param {ProfileData} data */
+  constructor(data) {
+    const { name, module, is_kernel: isKernel } = data.functions;
+
+    this.summary = data.summary;
+    this.countedEvent = data.counted_event;
+    this.origin = data.origin_ms;
+    this.step = data.step_ms;
+    this.stepCount = data.step_count;
+    this.stacks = data.stacks;
+    this.symbols = name.map((text, i) =>
+      FrameSymbol.of(isKernel[i] ? 'kernel' : 'user', text, data.modules[module[i]]));
+    this.#addLanes(data);
+    this.hasWaits = this.everything.tracks.some((track) => track.kind >= Kind.BLOCKED);
+  }
+
+  /** @param {ProfileData} data */
+  #addLanes({ summary, tracks, clocks }) {
+    const guests = summary.guests.map(({ name, coverage }) => Object.assign(this.#lane(this.everything, name, name), {
+      coverage: coverage.map(({ start, end }) => [Date.parse(start), Date.parse(end)]),
+    }));
+
+    for (const clock of clocks) guests[clock.guest].clocks.push(clock);
+    for (const track of tracks) {
+      const process = this.#lane(guests[track.guest], `${track.process}.${track.pid}`, track.process, `${track.pid}`);
+
+      this.#lane(process, `${track.tid}`, track.thread, `${track.tid}`).add(new Track(track));
+    }
+    for (const lane of this.lanes.values()) lane.children.sort((a, b) => b.busy - a.busy);
+  }
+
+  /**
+   * @param {Lane} parent
+   * @param {string} part tells it from its siblings
+   * @param {string} name
+   * @param {string} [detail]
+   */
+  #lane(parent, part, name, detail) {
+    const key = parent.key ? `${parent.key}*${part}` : part || '*';
+    const lane = this.lanes.get(key) ?? new Lane(parent, key, name, detail);
+
+    this.lanes.set(key, lane);
+    return lane;
+  }
+
+  get stepNanoseconds() {
+    return this.step * MILLISECOND;
+  }
+
+  /** @param {number} step */
+  timeOf(step) {
+    return this.origin + step * this.step;
+  }
+
+  /**
+   * The steps that a range touches. One that makes no sense gives them all.
+   * @param {string} range "START-END"
+   * @returns {Steps}
+   */
+  stepsOf(range) {
+    const [start, end] = range.split('-').map((time) => (Number(time) - this.origin) / this.step);
+    const within = (/** @type {number} */ step) => Math.max(0, Math.min(step, this.stepCount));
+
+    return start < end ? [within(Math.floor(start)), within(Math.ceil(end))] : [0, this.stepCount];
+  }
+
+  /** @param {Steps} steps */
+  rangeOf([first, end]) {
+    return `${this.timeOf(first)}-${this.timeOf(end)}`;
+  }
+}
+
+/**
+ * The part of a profile that the views show.
+ * @typedef {object} Selection
+ * @property {Profile} profile
+ * @property {Lane} lane
+ * @property {Steps} steps
+ */

@@ -1,0 +1,98 @@
+// One profile and the part of it that is selected. A comparison has two of these.
+
+import { api, failureNotice } from './api.js';
+import { button, changeDetector, element, fill, placeholder } from './dom.js';
+import { QueryBar, queryOf } from './query.js';
+import { state } from './state.js';
+import { bannersOf, factsOf } from './summary.js';
+import { Timeline } from './timeline.js';
+
+export class Side {
+  /** @type {import('./profile.js').Profile | undefined} stays on show while the next is loaded */
+  #profile;
+  /** @type {unknown} */
+  #failure;
+  /** @type {Promise<unknown> | undefined} */
+  #loading;
+  /** @type {import('./profile.js').Selection | undefined} */
+  selection;
+  #hasNewQuery = changeDetector();
+  #hasNewSelection = changeDetector();
+  #facts = element('dl', 'facts');
+  #chips = element('div', 'chips');
+  #banners = element('div', 'banners');
+  #timeline = new Timeline((changes) => this.#select(changes));
+
+  /**
+   * @param {string} title
+   * @param {string} prefix of its keys in the state
+   * @param {() => void} onLoad
+   */
+  constructor(title, prefix, onLoad) {
+    this.prefix = prefix;
+    this.onLoad = onLoad;
+    this.query = new QueryBar(prefix);
+    this.element = element('section', { class: `side ${title.toLowerCase()}`, 'aria-label': title },
+      element('div', 'heading', element('h2', {}, title), this.query.element, this.#facts, this.#chips),
+      this.#banners, this.#timeline.element);
+  }
+
+  /** @param {Record<string, string>} changes */
+  #select(changes) {
+    state.set(Object.fromEntries(Object.entries(changes).map(([key, value]) => [this.prefix + key, value])));
+  }
+
+  /** @param {URLSearchParams} query */
+  async #load(query) {
+    const loading = (this.#loading = api.profile(query));
+    const [outcome] = await Promise.allSettled([loading]);
+
+    if (this.#loading !== loading) return;
+    this.#loading = undefined;
+    [this.#profile, this.#failure] = outcome.status === 'fulfilled' ? [outcome.value] : [undefined, outcome.reason];
+    this.onLoad();
+  }
+
+  /** @param {boolean} isOffCpu */
+  update(isOffCpu) {
+    const query = queryOf(this.prefix);
+    const [profile, range] = [this.#profile, state.get(`${this.prefix}range`)];
+    const lane = profile?.lanes.get(state.get(`${this.prefix}lane`)) ?? profile?.everything;
+
+    if (this.#hasNewQuery(`${query}`, api.generation)) this.#load(query);
+    this.element.setAttribute('aria-busy', `${Boolean(this.#loading)}`);
+    this.query.update(profile);
+    if (this.#hasNewSelection(profile, lane, range)) {
+      this.selection = profile && lane && { profile, lane, steps: profile.stepsOf(range) };
+      fill(this.#facts, ...(this.selection ? factsOf(this.selection) : []));
+      fill(this.#chips, ...(this.selection ? this.#chipsOf(this.selection) : []));
+      fill(this.#banners, ...(profile ? bannersOf(profile.summary, this.prefix) : []));
+    }
+    this.#timeline.element.hidden = !profile?.summary.start;
+    if (this.selection) this.#timeline.show(this.selection, isOffCpu);
+  }
+
+  /** @param {import('./profile.js').Selection} selection */
+  #chipsOf({ profile, lane, steps }) {
+    const hasRange = steps[1] - steps[0] < profile.stepCount;
+    const [since, until] = steps.map((step) => new Date(profile.timeOf(step)).toISOString());
+    const chip = (/** @type {string} */ label, /** @type {string} */ key) =>
+      button(label, () => this.#select({ [key]: '' }), { class: 'chip', title: `Clear: ${label}` });
+
+    return [
+      lane.parent && chip(`${lane.name} ${lane.detail}`, 'lane'),
+      hasRange && chip('Range', 'range'),
+      hasRange && !api.isOffline &&
+        button('Zoom in', () => this.#select({ since, until, range: '' }), { title: 'Load only this range, in finer steps' }),
+    ];
+  }
+
+  /** What to show while there is no selection. */
+  excuse() {
+    if (this.#loading) return placeholder('Loading…');
+    return failureNotice('The profile cannot be loaded', this.#failure, () => {
+      api.refresh();
+      this.onLoad();
+    });
+  }
+}

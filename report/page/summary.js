@@ -1,0 +1,117 @@
+// What a reader should know before the graphs: what was measured, how, and what was found.
+
+import { Kind } from './data.js';
+import { button, element, showDialog } from './dom.js';
+import { countText, durationText, pluralText, sentenceText, shareText, spanText } from './figures.js';
+import { state } from './state.js';
+
+/** @typedef {import('./data.js').SummaryData} SummaryData */
+/** @typedef {import('./profile.js').Selection} Selection */
+
+/** A share of stolen time or cut stacks that is worth pointing at. */
+export const NOTABLE_SHARE = 0.05;
+const FINDINGS_SHOWN = 2;
+
+/**
+ * @param {string} title
+ * @param {string} value
+ * @param {{detail?: string, isWarning?: boolean, isWordy?: boolean}} [more] a wordy one is cut to fit
+ */
+export function fact(title, value, { detail = '', isWarning = false, isWordy = false } = {}) {
+  return element('div', { class: `fact${isWarning ? ' warning' : ''}${isWordy ? ' wordy' : ''}`, title: `${value} ${detail}`.trim() },
+    element('dt', {}, title), element('dd', {}, value, detail && element('span', 'faint', ` ${detail}`)));
+}
+
+/** @param {Selection} selection */
+function totalsOf({ lane, steps }) {
+  const weights = Object.values(Kind).map(() => 0);
+  let count = 0;
+
+  for (const track of lane.tracks) {
+    for (let row = track.rowAt(steps[0]), end = track.rowAt(steps[1]); row < end; row++) {
+      weights[track.kind] += track.weights[row];
+      count += track.counts[row];
+    }
+  }
+  return { weights, count };
+}
+
+/**
+ * @param {Selection} selection
+ * @param {number[]} weights
+ */
+function stolenFact({ profile }, [used, stolen]) {
+  const overall = profile.summary.stolen_share;
+
+  if (overall === null || profile.countedEvent) return fact('Stolen', stolen ? durationText(stolen) : 'unknown');
+
+  // A share without any stolen samples is from the kernel's steal clock, which knows no threads.
+  const isFromClock = overall > 0 && !profile.everything.tracks.some(({ kind }) => kind === Kind.STOLEN);
+  const share = isFromClock ? overall : stolen / (used + stolen);
+  const detail = isFromClock ? 'overall' : durationText(stolen);
+
+  return share ? fact('Stolen', shareText(share), { detail, isWarning: share >= NOTABLE_SHARE }) : fact('Stolen', 'none');
+}
+
+/** @param {SummaryData} summary */
+function settingFacts({ guests, samplings, user_only: isUserOnly }) {
+  const [{ sampler, event, reason }] = samplings;
+  const isMixed = samplings.some((other) => other.sampler !== sampler);
+  const detail = `${event}${isUserOnly ? ', user space only' : ''}${reason && `, because ${reason}`}`;
+
+  return [
+    isMixed ? fact('Sampler', 'mixed') : fact('Sampler', sampler, { detail, isWordy: true }),
+    guests.length === 1 ? fact('Platform', guests[0].platform, { isWordy: true }) : fact('Guests', countText(guests.length)),
+  ];
+}
+
+/** @param {SummaryData['notes']} notes */
+function notesButton(notes) {
+  const items = () => notes.map(({ guest, time, text }) =>
+    element('li', {}, element('span', 'faint', `${guest}, ${new Date(time ?? 0).toLocaleString()}`), sentenceText(text)));
+
+  return button(pluralText(notes.length, 'note'), () => showDialog('Notes', element('ul', 'notes', ...items())));
+}
+
+/**
+ * Figures are of the selection, but for those about losses, which are not kept by time or thread.
+ * @param {Selection} selection
+ */
+export function factsOf(selection) {
+  const { profile, steps } = selection;
+  const { summary, countedEvent } = profile;
+
+  if (!summary.start || !summary.end || !summary.samplings.length) return [];
+
+  const start = Math.max(profile.timeOf(steps[0]), Date.parse(summary.start));
+  const end = Math.max(start, Math.min(profile.timeOf(steps[1]), Date.parse(summary.end)));
+  const { weights, count } = totalsOf(selection);
+  const notes = summary.notes.filter(({ guest }) => guest);
+
+  return [
+    fact('Time', spanText(start, end)),
+    fact('Samples', countText(count)),
+    countedEvent ? fact(countedEvent, countText(weights[Kind.USED])) : fact('CPU used', durationText(weights[Kind.USED])),
+    stolenFact(selection, weights),
+    summary.lost > 0 && fact('Lost', pluralText(summary.lost, 'sample'), { isWarning: true }),
+    summary.truncated_share > 0 &&
+      fact('Cut short', shareText(summary.truncated_share), { isWarning: summary.truncated_share >= NOTABLE_SHARE }),
+    ...settingFacts(summary),
+    notes.length > 0 && notesButton(notes),
+  ];
+}
+
+/**
+ * @param {SummaryData} summary
+ * @param {string} prefix of this side's keys in the state
+ */
+export function bannersOf({ findings, notes }, prefix) {
+  const banners = [
+    ...findings.map(({ guest, start, end, text }) => element('div', 'banner finding', element('p', {}, text),
+      button('Show', () => state.set({ [`${prefix}lane`]: guest, [`${prefix}range`]: `${Date.parse(start)}-${Date.parse(end)}` })))),
+    ...notes.filter(({ guest }) => !guest).map(({ text }) => element('div', 'banner', element('p', {}, sentenceText(text)))),
+  ];
+  const rest = banners.splice(FINDINGS_SHOWN);
+
+  return rest.length ? [...banners, element('details', {}, element('summary', {}, `${rest.length} more`), ...rest)] : banners;
+}

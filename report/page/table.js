@@ -1,0 +1,135 @@
+// A sortable table that adds rows as they are scrolled to.
+
+import { button, dispatchKey, element, fill } from './dom.js';
+
+/**
+ * @template Row
+ * @typedef {object} Column
+ * @property {string} key
+ * @property {string} title
+ * @property {(row: Row) => number | string} value numbers sort downwards, and texts upwards
+ * @property {(row: Row) => import('./dom.js').Child} cell
+ * @property {number} [width] in pixels; the others share what is left
+ * @property {boolean} [isText]
+ */
+
+/**
+ * @template Row
+ * @typedef {object} Contents
+ * @property {Column<Row>[]} columns
+ * @property {Row[]} rows
+ * @property {string} sort a column's key, after "-" for the other way round
+ * @property {string} emptyText
+ */
+
+const ROWS_AT_A_TIME = 40;
+
+/** @template Row */
+export class Table {
+  /** @type {Row[]} */
+  #rows = [];
+  /** @type {Column<Row>[]} */
+  #columns = [];
+  /** @type {Row | undefined} */
+  #selected;
+  #head = element('tr');
+  #body = element('tbody');
+  #footer = element('p', 'faint');
+
+  /**
+   * @param {string} name
+   * @param {{sort?: (sort: string) => void, choose?: (row: Row) => void, followsKeys?: boolean}} actions
+   *   with `followsKeys`, the arrow keys choose a row; without, Enter does
+   */
+  constructor(name, actions) {
+    const table = element('table', { 'aria-label': name }, element('thead', {}, this.#head), this.#body);
+
+    this.actions = actions;
+    this.element = element('div', {
+      class: `table ${name.toLowerCase()}`, tabindex: 0,
+      keydown: (event) => this.#onKey(event),
+    }, table, this.#footer);
+    this.ending = new IntersectionObserver((entries) => {
+      if (entries.some((entry) => entry.isIntersecting)) this.#grow();
+    }, { root: this.element, rootMargin: '200px' });
+  }
+
+  /** @param {Contents<Row>} contents */
+  show({ columns, rows, sort, emptyText }) {
+    const sorted = columns.find(({ key }) => key === sort.replace(/^-/, '')) ?? columns[0];
+    const direction = (sorted.isText ? 1 : -1) * (sort.startsWith('-') ? -1 : 1);
+
+    this.#columns = columns;
+    this.#rows = rows
+      .map((row) => ({ row, value: sorted.value(row) }))
+      .sort((a, b) => direction * (a.value < b.value ? -1 : a.value > b.value ? 1 : 0))
+      .map(({ row }) => row);
+    fill(this.#head, ...columns.map((column) => this.#heading(column, column === sorted ? direction : 0, sort)));
+    fill(this.#footer, rows.length ? '' : emptyText);
+    fill(this.#body);
+    this.#grow();
+  }
+
+  /**
+   * @param {Column<Row>} column
+   * @param {number} direction
+   * @param {string} sort
+   */
+  #heading({ key, title, width, isText }, direction, sort) {
+    const onSort = this.actions.sort;
+    const heading = element('th', {
+      scope: 'col', class: isText ? '' : 'number',
+      'aria-sort': Boolean(onSort && direction) && (direction > 0 ? 'ascending' : 'descending'),
+    }, onSort && title ? button(title, () => this.#sortBy(key, sort), { 'data-key': key }) : title);
+
+    if (width) heading.style.width = `${width}px`;
+    return heading;
+  }
+
+  /**
+   * @param {string} key
+   * @param {string} sort
+   */
+  #sortBy(key, sort) {
+    this.actions.sort?.(sort === key ? `-${key}` : key);
+    this.element.scrollTop = 0;
+    /** @type {HTMLElement} */ (this.#head.querySelector(`[data-key="${key}"]`)).focus();
+  }
+
+  #grow() {
+    const shown = this.#body.rows.length;
+
+    this.#body.append(...this.#rows.slice(shown, shown + ROWS_AT_A_TIME).map((row) => element(
+      'tr',
+      { 'aria-selected': row === this.#selected && 'true', click: () => this.actions.choose?.(row) },
+      ...this.#columns.map(({ cell, isText }) => element('td', isText ? '' : 'number', cell(row))),
+    )));
+    // Observing anew also reports an end that is still in view.
+    this.ending.disconnect();
+    if (this.#body.rows.length < this.#rows.length) this.ending.observe(this.#footer);
+  }
+
+  /** @param {Row | undefined} row */
+  select(row) {
+    const line = row && this.#body.rows[this.#rows.indexOf(row)];
+
+    this.#body.querySelector('[aria-selected]')?.removeAttribute('aria-selected');
+    line?.setAttribute('aria-selected', 'true');
+    if (row !== this.#selected) line?.scrollIntoView({ block: 'nearest' });
+    this.#selected = row;
+  }
+
+  /** @param {KeyboardEvent} event */
+  #onKey(event) {
+    const { choose, followsKeys } = this.actions;
+    const at = this.#selected ? this.#rows.indexOf(this.#selected) : -1;
+    const go = (/** @type {Row | undefined} */ row) => row && (followsKeys ? choose?.(row) : this.select(row));
+
+    if (!choose || event.target !== this.element) return;
+    dispatchKey(event, {
+      ArrowUp: () => go(this.#rows[at - 1]),
+      ArrowDown: () => go(this.#rows[at + 1]),
+      Enter: () => at >= 0 && choose(this.#rows[at]),
+    });
+  }
+}
