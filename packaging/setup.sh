@@ -63,9 +63,15 @@ lab      clickhouse-server           clickhouse-server
 lab      openssh-client              ssh
 lab      qemu-system-arm             qemu-system-aarch64
 lab      qemu-system-x86             qemu-system-x86_64
+browser  chromium                    chromium
+browser  chromium-driver             chromedriver
+browser  fonts-dejavu-core           -
+browser  python3-selenium            python:selenium
+e2e      prometheus                  promtool
 format   clang-format                clang-format
 lint     clang-tidy                  clang-tidy
 lint     python3-flake8              python:flake8
+lint     npm                         npm
 lint     shellcheck                  shellcheck
 '
 
@@ -77,8 +83,8 @@ groups_of() {
     deb) echo build host cross dist deb ;;
     demo) echo build host demo ;;
     test) echo build host demo unit pytest targets e2e perf ;;
-    test-lab) echo build host demo cross dist deb lintian pytest lab ;;
-    bench) echo build host pytest targets perf ;;
+    test-lab) echo build host demo cross dist deb lintian pytest lab browser ;;
+    bench) echo build host pytest targets perf browser ;;
     lint) echo build host unit format lint ;;
     format) echo format ;;
     clean | uninstall) ;;
@@ -87,7 +93,7 @@ groups_of() {
 }
 
 # Servers that the tests start for themselves, and that Debian would start for the whole machine.
-SERVICES='clickhouse-server|redis-server|postgresql|nginx'
+SERVICES='clickhouse-server|redis-server|postgresql|nginx|prometheus'
 
 has_command() {
     PATH=$PATH:/usr/sbin:/sbin command -v "$1" >/dev/null

@@ -21,6 +21,8 @@
 
 MODULES(EMBED_MODULE)
 EMBED(base_css, "report/page/base.css");
+EMBED(timeline_css, "report/page/timeline.css");
+EMBED(tables_css, "report/page/tables.css");
 EMBED(layout_css, "report/page/layout.css");
 
 #define ICON                                                                              \
@@ -37,7 +39,9 @@ static void append_module(struct buffer *script, const char *line)
     for (const char *end; (end = strchr(line, '\n')); line = end + 1) {
         if (text_starts_with(line, "export "))
             line += strlen("export ");
-        if (!text_starts_with(line, "import "))
+        if (text_starts_with(line, "import "))
+            end = strstr(line, ";\n") + 1;
+        else
             buffer_append(script, line, end + 1 - line);
     }
 }
@@ -54,7 +58,8 @@ static char *script_text(void)
 
 static char *style_text(void)
 {
-    return text_format("%s%s", (const char *)base_css, (const char *)layout_css);
+    return text_format("%s%s%s%s", (const char *)base_css, (const char *)timeline_css,
+                       (const char *)tables_css, (const char *)layout_css);
 }
 
 static void allow_inline(struct buffer *policy, const char *directive, const char *text)

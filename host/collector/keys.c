@@ -55,11 +55,12 @@ static bool publish_pem(const char *path, X509 *certificate, EVP_PKEY *key, stru
 static bool sign_self(X509 *certificate, EVP_PKEY *key)
 {
     X509_NAME *name = X509_get_subject_name(certificate);
+    uint64_t serial; /* Firefox refuses a second certificate with the same issuer and number */
 
     return X509_NAME_add_entry_by_txt(name, "CN", MBSTRING_ASC,
                                       (const uint8_t *)"virtprof collector", -1, -1, 0) &&
-           X509_set_issuer_name(certificate, name) &&
-           ASN1_INTEGER_set(X509_get_serialNumber(certificate), 1) &&
+           X509_set_issuer_name(certificate, name) && file_read_random(&serial, sizeof(serial)) &&
+           ASN1_INTEGER_set_uint64(X509_get_serialNumber(certificate), serial | 1) &&
            X509_gmtime_adj(X509_getm_notBefore(certificate), 0) &&
            ASN1_TIME_set_string(X509_getm_notAfter(certificate), NEVER_EXPIRES) &&
            X509_set_pubkey(certificate, key) && X509_sign(certificate, key, EVP_sha256());
@@ -130,6 +131,11 @@ void keys_free(struct keys *keys)
     free(keys->operator_path);
     buffer_release(&keys->secret);
     free(keys);
+}
+
+const char *keys_own_path(const struct keys *keys)
+{
+    return keys->own_path;
 }
 
 SSL_CTX *keys_serve(struct keys *keys, const char *certificate_path, const char *key_path,

@@ -17,6 +17,9 @@ DEFINE_AUTO(keys)
 SSL_CTX *keys_serve(struct keys *keys, const char *certificate_path, const char *key_path,
                     struct error *error);
 
+/* The PEM file with the collector's own certificate and its key. */
+const char *keys_own_path(const struct keys *keys);
+
 /* Fills in the pin and the proof. */
 bool keys_sign(const struct keys *keys, struct token *token, struct error *error);
 bool keys_have_signed(const struct keys *keys, const struct token *token);

@@ -3,12 +3,14 @@
 #include "host/collector/state.h"
 #include "host/commands/commands.h"
 #include "host/virt/attendant.h"
+#include "host/web/web.h"
 
 #include <sys/utsname.h>
 
 struct collect_settings {
     struct collector_options collector;
     const char *libvirt;
+    struct web_options web;
 };
 
 static bool option_listen(void *field, const char *text, struct error *error)
@@ -61,6 +63,8 @@ static bool finish_settings(struct collect_settings *settings, struct error *err
     if (options->key && !options->certificate)
         return error_usage(error, "--key needs --certificate");
     options->needs_cid_names = settings->libvirt;
+    if (!settings->web.address && web_has_options(&settings->web))
+        return error_usage(error, "the options of the web page need --web HOST:PORT");
     uname(&machine);
     options->host = options->host ?: machine.nodename;
     options->state = state_location(options->state, options->store);
@@ -83,6 +87,15 @@ static int run_collect(void *parsed, UNUSED const struct arguments *arguments)
         attendant = attendant_new(settings->libvirt, settings->collector.host, collector, &error);
     if (!collector || (settings->libvirt && !attendant))
         return command_fail(&error);
+
+    struct web_subject subject = {.store = settings->collector.store,
+                                  .state = settings->collector.state,
+                                  .libvirt = settings->libvirt,
+                                  .is_collector = true};
+    AUTO(web) struct web *web = NULL;
+
+    if (settings->web.address && !(web = web_new(&settings->web, &subject, &error)))
+        return command_fail(&error);
     return collector_run(collector, &error) ? EXIT_DONE : command_fail(&error);
 }
 
@@ -95,12 +108,13 @@ const struct command collect_command = {
         "A batch is acknowledged once it is on disk, so the collector can be stopped or\n"
         "killed at any time. It needs no root.",
     .examples = "$ collect --store ./store --listen unix:./in\n"
-                "$ collect --libvirt qemu:///system\n"
+                "$ collect --libvirt qemu:///system --web 127.0.0.1:8377\n"
                 "$ collect --listen tls:0.0.0.0:7878 --retain 14d --max-size 20G",
     .groups =
         (const struct option_group[]){
             {"Agents", source_options, 0},
             {"Store", keeping_options, 0},
+            {"Web page", web_option_specs, FIELD(web)},
             {0},
         },
     .settings_size = sizeof(struct collect_settings),

@@ -10,5 +10,9 @@ extern const struct command host_record_command;
 extern const struct command host_report_command;
 extern const struct command host_stat_command;
 extern const struct command import_command;
+extern const struct command serve_command;
 extern const struct command token_command;
 extern const struct command top_command;
+
+/* With no source named and no recording at hand, an operator means the host's own store. */
+const char *implied_store(void);

@@ -11,6 +11,7 @@ int main(UNUSED int argc, char **argv)
         &collect_command,
         &import_command,
         &host_report_command,
+        &serve_command,
         &top_command,
         &guests_command,
         &token_command,

@@ -16,8 +16,7 @@ static const struct option_spec source_options[] = {
     {0},
 };
 
-/* With no source named and no recording at hand, an operator means the host's own store. */
-static const char *implied_store(void)
+const char *implied_store(void)
 {
     const char *preset = store_location(NULL);
 

@@ -24,7 +24,11 @@ const activities = new WeakMap();
  * @param {number} stepLength
  */
 function spread(series, { steps, weights }, stepLength) {
-  for (let row = steps.length - 1, step = 0, pending = 0; row >= 0 || (pending > 0 && step >= 0); step--) {
+  for (
+    let row = steps.length - 1, step = 0, pending = 0;
+    row >= 0 || (pending > 0 && step >= 0);
+    step--
+  ) {
     if (pending <= 0) step = steps[row];
     for (; row >= 0 && steps[row] >= step; row--) pending += weights[row] / stepLength;
     series[step] += Math.min(pending, 1);
@@ -45,13 +49,15 @@ export function activityOf(profile, lane) {
   for (const track of lane.tracks) {
     const sums = series[track.kind];
 
-    if (track.kind !== Kind.USED || !profile.countedEvent) spread(sums, track, profile.stepNanoseconds);
+    if (track.kind !== Kind.USED || !profile.countedEvent)
+      spread(sums, track, profile.stepNanoseconds);
     else track.steps.forEach((step, row) => (sums[step] += track.weights[row]));
   }
   for (const { kind, weights } of lane.clocks) {
     const isSampled = lane.tracks.some((track) => track.kind === kind);
 
-    if (!isSampled) series[kind] = Float64Array.from(weights, (weight) => weight / profile.stepNanoseconds);
+    if (!isSampled)
+      series[kind] = Float64Array.from(weights, (weight) => weight / profile.stepNanoseconds);
   }
   activities.set(lane, series);
   return series;

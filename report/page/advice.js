@@ -26,7 +26,12 @@ export function healthOf({ guest, agent, domain, stored }, hasCollector) {
     const heard = `${agent.transport}, heard ${durationText(agent.silent_ns)} ago`;
 
     if (agent.silent_ns > LONG_SILENCE) return { text: 'Silent', detail: heard, tone: 'warning' };
-    if (agent.lost_samples) return { text: `Lost ${pluralText(agent.lost_samples, 'sample')}`, detail: heard, tone: 'warning' };
+    if (agent.lost_samples)
+      return {
+        text: `Lost ${pluralText(agent.lost_samples, 'sample')}`,
+        detail: heard,
+        tone: 'warning',
+      };
     return { text: 'Connected', detail: heard, tone: 'good' };
   }
 
@@ -34,7 +39,9 @@ export function healthOf({ guest, agent, domain, stored }, hasCollector) {
   const detail = `until ${dayText(end)}, ${clockText(end)}`;
 
   if (!end) return { text: 'No agent', detail: domain?.state ?? '', tone: 'idle' };
-  return hasCollector ? { text: 'Not connected', detail, tone: 'warning' } : { text: 'Recorded', detail, tone: 'idle' };
+  return hasCollector
+    ? { text: 'Not connected', detail, tone: 'warning' }
+    : { text: 'Recorded', detail, tone: 'idle' };
 }
 
 /**
@@ -49,10 +56,13 @@ export function theftOf({ guest }) {
 export function adviceFor({ guest, agent, domain, finding }) {
   return [
     finding,
-    finding && 'Give its vCPUs host CPUs of their own, raise its CPU quota, or move it to a quieter host.',
-    guest?.sampler === 'ptrace' && 'perf events are refused here, and ptrace slows what it samples. “virtprof probe” in the guest says how to allow them.',
+    finding &&
+      'Give its vCPUs host CPUs of their own, raise its CPU quota, or move it to a quieter host.',
+    guest?.sampler === 'ptrace' &&
+      'perf events are refused here, and ptrace slows what it samples. “virtprof probe” in the guest says how to allow them.',
     guest?.user_only && 'Time in the kernel is not sampled. Run the agent as root to see it.',
-    agent?.lost_samples && 'Samples were lost. Lower the rate with -F, or check the link to the collector.',
+    agent?.lost_samples &&
+      'Samples were lost. Lower the rate with -F, or check the link to the collector.',
     ...(domain?.remedies.map(sentenceText) ?? []),
   ].flatMap((advice) => (typeof advice === 'string' ? [advice] : []));
 }

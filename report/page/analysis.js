@@ -1,7 +1,15 @@
 // The flame graph and the tables, with their toolbar: of one selection, or of two compared.
 
 import { Kind } from './data.js';
-import { button, changeDetector, dispatchKey, element, fill, followDrag, placeholder } from './dom.js';
+import {
+  button,
+  changeDetector,
+  dispatchKey,
+  element,
+  fill,
+  followDrag,
+  placeholder,
+} from './dom.js';
 import { sentenceText } from './figures.js';
 import { FlameGraph } from './flame.js';
 import { Hotspots } from './hotspots.js';
@@ -41,7 +49,9 @@ class Switch {
   }
 
   update() {
-    this.buttons.forEach((choice, i) => choice.setAttribute('aria-pressed', `${Boolean(i) === this.isOn}`));
+    this.buttons.forEach((choice, i) =>
+      choice.setAttribute('aria-pressed', `${Boolean(i) === this.isOn}`),
+    );
   }
 }
 
@@ -52,11 +62,17 @@ class Switch {
  */
 function examine(selection, isOffCpu) {
   const { summary, hasWaits, countedEvent } = selection.profile;
-  const paths = pathsOf(selection, isOffCpu ? Kind.BLOCKED : Kind.USED, false)
-    .concat(pathsOf(selection, isOffCpu ? Kind.RUNNABLE : Kind.STOLEN, true));
+  const paths = pathsOf(selection, isOffCpu ? Kind.BLOCKED : Kind.USED, false).concat(
+    pathsOf(selection, isOffCpu ? Kind.RUNNABLE : Kind.STOLEN, true),
+  );
 
-  if (paths.length) return { paths, lens: new ProfileLens(Amount.of(paths), isOffCpu, isOffCpu ? null : countedEvent) };
-  if (summary.why_empty && !hasWaits) return placeholder('No samples', sentenceText(summary.why_empty));
+  if (paths.length)
+    return {
+      paths,
+      lens: new ProfileLens(Amount.of(paths), isOffCpu, isOffCpu ? null : countedEvent),
+    };
+  if (summary.why_empty && !hasWaits)
+    return placeholder('No samples', sentenceText(summary.why_empty));
   return placeholder(
     'No samples in this selection',
     `Nothing ${isOffCpu ? 'waited' : 'ran'} here.${hasWaits && !isOffCpu ? ' Off CPU shows where threads waited.' : ''}`,
@@ -72,24 +88,36 @@ function examine(selection, isOffCpu) {
  */
 function compare(current, base, isOffCpu) {
   const kinds = isOffCpu ? [Kind.BLOCKED, Kind.RUNNABLE] : [Kind.USED];
-  const [baseEvent, event] = [base, current].map(({ profile }) => profile.countedEvent ?? 'CPU time');
+  const [baseEvent, event] = [base, current].map(
+    ({ profile }) => profile.countedEvent ?? 'CPU time',
+  );
 
   if (!isOffCpu && baseEvent !== event) {
-    return placeholder('These cannot be compared', `The base counts ${baseEvent}, and the current side ${event}.`);
+    return placeholder(
+      'These cannot be compared',
+      `The base counts ${baseEvent}, and the current side ${event}.`,
+    );
   }
   if (base.lane === current.lane && `${base.steps}` === `${current.steps}`) {
-    return placeholder('Choose what to compare',
-      'Both sides are the same. Drag over each timeline to pick a range, or click a guest, process or thread.');
+    return placeholder(
+      'Choose what to compare',
+      'Both sides are the same. Drag over each timeline to pick a range, or click a guest, process or thread.',
+    );
   }
 
-  const paths = kinds.flatMap((kind) => pathsOf(current, kind, false).concat(pathsOf(base, kind, true)));
+  const paths = kinds.flatMap((kind) =>
+    pathsOf(current, kind, false).concat(pathsOf(base, kind, true)),
+  );
   const whole = Amount.of(paths);
 
   if (whole.main && whole.other) return { paths, lens: new ComparisonLens(whole) };
 
   const why = (whole.main ? base : current).profile.summary.why_empty;
 
-  return placeholder(`The ${whole.main ? 'base' : 'current side'} has no samples`, sentenceText(why ?? 'choose another range or lane'));
+  return placeholder(
+    `The ${whole.main ? 'base' : 'current side'} has no samples`,
+    sentenceText(why ?? 'choose another range or lane'),
+  );
 }
 
 /** @param {HTMLElement} below the pane whose height it sets */
@@ -99,12 +127,17 @@ function splitter(below) {
   };
 
   return element('div', {
-    class: 'splitter', role: 'separator', tabindex: 0, 'aria-label': 'Height of the tables',
-    pointerdown: (press) => followDrag(press, ({ clientY }) => resize(below.getBoundingClientRect().bottom - clientY)),
-    keydown: (event) => dispatchKey(event, {
-      ArrowUp: () => resize(below.offsetHeight + 40),
-      ArrowDown: () => resize(below.offsetHeight - 40),
-    }),
+    class: 'splitter',
+    role: 'separator',
+    tabindex: 0,
+    'aria-label': 'Height of the tables',
+    pointerdown: (press) =>
+      followDrag(press, ({ clientY }) => resize(below.getBoundingClientRect().bottom - clientY)),
+    keydown: (event) =>
+      dispatchKey(event, {
+        ArrowUp: () => resize(below.offsetHeight + 40),
+        ArrowDown: () => resize(below.offsetHeight - 40),
+      }),
   });
 }
 
@@ -112,19 +145,42 @@ export class Analysis {
   offCpu = new Switch('off-cpu', 'On CPU', 'Off CPU');
   inverted = new Switch('inverted', 'Top down', 'Inverted');
   search = element('input', {
-    type: 'search', placeholder: 'Search functions', 'aria-label': 'Search functions', spellcheck: 'false',
-    input: () => state.amend({ search: this.search.value }),
+    type: 'search',
+    placeholder: 'Search functions',
+    'aria-label': 'Search functions',
+    spellcheck: 'false',
+    input: ({ target }) => state.amend({ search: target.value }),
   });
   #found = element('span', { class: 'found', role: 'status' });
   #unzoom = button('Reset zoom', () => state.set({ zoom: '' }));
   #legend = element('div', 'legend');
-  #flame = new FlameGraph(({ address, symbol }) => state.set({ zoom: address, selected: symbol.isFunction ? symbol.id : '' }));
+  #flame = new FlameGraph(({ address, symbol }) =>
+    state.set({ zoom: address, selected: symbol.isFunction ? symbol.id : '' }),
+  );
   #hotspots = new Hotspots();
-  #panes = element('div', 'panes', this.#flame.element, splitter(this.#hotspots.element), this.#hotspots.element);
+  #panes = element(
+    'div',
+    'panes',
+    this.#flame.element,
+    splitter(this.#hotspots.element),
+    this.#hotspots.element,
+  );
   #body = element('div', 'panes');
-  element = element('section', 'analysis',
-    element('div', 'toolbar', this.offCpu.element, this.inverted.element, this.search, this.#found, this.#unzoom, this.#legend),
-    this.#body);
+  element = element(
+    'section',
+    'analysis',
+    element(
+      'div',
+      'toolbar',
+      this.offCpu.element,
+      this.inverted.element,
+      this.search,
+      this.#found,
+      this.#unzoom,
+      this.#legend,
+    ),
+    this.#body,
+  );
 
   /** @type {Subject | HTMLElement} */
   #subject = this.#panes;
@@ -145,7 +201,9 @@ export class Analysis {
     this.inverted.update();
     if (this.search.value !== state.get('search')) this.search.value = state.get('search');
     if (this.#hasNewSubject(current, base, this.offCpu.isOn)) {
-      this.#subject = base ? compare(current, base, this.offCpu.isOn) : examine(current, this.offCpu.isOn);
+      this.#subject = base
+        ? compare(current, base, this.offCpu.isOn)
+        : examine(current, this.offCpu.isOn);
     }
 
     const subject = this.#subject;
@@ -164,7 +222,8 @@ export class Analysis {
   #showSubject({ paths, lens }) {
     const search = state.get('search');
 
-    if (this.#hasNewTree(paths, this.inverted.isOn)) this.#root = CallNode.root(paths, this.inverted.isOn);
+    if (this.#hasNewTree(paths, this.inverted.isOn))
+      this.#root = CallNode.root(paths, this.inverted.isOn);
     if (this.#hasNewSearch(paths, search)) {
       const matches = (this.#matches = search ? matcherFor(search) : undefined);
       const found = matches ? paths.filter(({ frames }) => frames.some(matches)) : [];

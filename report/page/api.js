@@ -29,7 +29,9 @@ export function failureNotice(title, failure, retry) {
   const notice = placeholder(
     title,
     sentenceText(failure instanceof Error ? failure.message : `${failure}`),
-    failure instanceof Failure && failure.remedy && element('span', 'faint', sentenceText(failure.remedy)),
+    failure instanceof Failure &&
+      failure.remedy &&
+      element('span', 'faint', sentenceText(failure.remedy)),
     retry && button('Try again', retry),
   );
 
@@ -46,7 +48,14 @@ class Api {
   sources = this.#embedded.map((script) => {
     const id = script.getAttribute('data-source') ?? '';
 
-    return { id, name: id || 'current', kind: 'recording', state: 'ready', error: null, remedy: null };
+    return {
+      id,
+      name: id || 'current',
+      kind: 'recording',
+      state: 'ready',
+      error: null,
+      remedy: null,
+    };
   });
   /** Goes up whenever what was loaded should be loaded again. */
   generation = 0;
@@ -58,13 +67,22 @@ class Api {
    * @param {RequestInit} [options]
    */
   async call(path, parameters = {}, options = {}) {
-    const response = await fetch(`${path}?${new URLSearchParams(parameters)}`, options).catch(() => {
-      throw new Failure('the server does not answer', 'check that virtprof, and any SSH tunnel to it, is still running');
-    });
+    const response = await fetch(`${path}?${new URLSearchParams(parameters)}`, options).catch(
+      () => {
+        throw new Failure(
+          'the server does not answer',
+          'check that virtprof, and any SSH tunnel to it, is still running',
+        );
+      },
+    );
     const body = await response.json().catch(() => undefined);
 
     if (response.status === UNAUTHORIZED) this.onLoggedOut();
-    if (!response.ok || !body) throw new Failure(body?.error ?? `the server's answer (${response.status}) cannot be read`, body?.remedy);
+    if (!response.ok || !body)
+      throw new Failure(
+        body?.error ?? `the server's answer (${response.status}) cannot be read`,
+        body?.remedy,
+      );
     return body;
   }
 
@@ -91,9 +109,14 @@ class Api {
   async #load(query) {
     if (!this.isOffline) return new Profile(await this.call('api/profile', query));
 
-    const script = this.#embedded[this.sources.findIndex(({ id }) => id === (query.get('source') ?? ''))];
+    const script =
+      this.#embedded[this.sources.findIndex(({ id }) => id === (query.get('source') ?? ''))];
 
-    if (!script) throw new Failure('this file has no such profile', 'open it without the part of the address from # on');
+    if (!script)
+      throw new Failure(
+        'this file has no such profile',
+        'open it without the part of the address from # on',
+      );
     return new Profile(JSON.parse(script.textContent ?? ''));
   }
 

@@ -29,32 +29,56 @@ const EXPORTS = [
 
 /** @param {import('./dom.js').Child[][]} rows */
 function glossary(rows) {
-  return element('dl', 'glossary', ...rows.flatMap(([term, meaning]) => [element('dt', {}, term), element('dd', {}, meaning)]));
+  return element(
+    'dl',
+    'glossary',
+    ...rows.flatMap(([term, meaning]) => [element('dt', {}, term), element('dd', {}, meaning)]),
+  );
 }
 
 export function showKeys() {
-  const caps = (/** @type {string} */ keys) => element('span', {}, ...keys.split(' ').map((key) => element('kbd', {}, key)));
+  const caps = (/** @type {string} */ keys) =>
+    element('span', {}, ...keys.split(' ').map((key) => element('kbd', {}, key)));
 
   showDialog('Keys', glossary(KEY_HELP.map(([keys, meaning]) => [caps(keys), meaning])));
 }
 
 export function showExports() {
-  const link = (/** @type {string} */ text, /** @type {string} */ href, /** @type {string} */ extension) =>
-    element('a', { href, download: `profile.${extension}` }, text);
-  const rows = EXPORTS.map(([format, extension, use]) => [link(format, `api/report?format=${format}&${queryOf('')}`, extension), use]);
+  const link = (
+    /** @type {string} */ text,
+    /** @type {string} */ href,
+    /** @type {string} */ extension,
+  ) => element('a', { href, download: `profile.${extension}` }, text);
+  const rows = EXPORTS.map(([format, extension, use]) => [
+    link(format, `api/report?format=${format}&${queryOf('')}`, extension),
+    use,
+  ]);
   const source = state.get('source');
 
-  if (api.source(source)?.kind === 'ordered') rows.push([link('vprof', `api/recording?source=${encodeURIComponent(source)}`, 'vprof'), 'The recording itself']);
+  if (api.source(source)?.kind === 'ordered')
+    rows.push([
+      link('vprof', `api/recording?source=${encodeURIComponent(source)}`, 'vprof'),
+      'The recording itself',
+    ]);
   showDialog('Export all that is loaded', glossary(rows));
 }
 
 export function loginForm() {
-  const token = element('input', { type: 'password', placeholder: 'Token', 'aria-label': 'Token', required: true });
+  const token = element('input', {
+    type: 'password',
+    placeholder: 'Token',
+    'aria-label': 'Token',
+    required: true,
+  });
   const verdict = element('span', { class: 'warning', role: 'alert' });
   const submit = async (/** @type {SubmitEvent} */ event) => {
     event.preventDefault();
     try {
-      await api.call('api/login', {}, { method: 'POST', headers: { Authorization: `Bearer ${token.value.trim()}` } });
+      await api.call(
+        'api/login',
+        {},
+        { method: 'POST', headers: { Authorization: `Bearer ${token.value.trim()}` } },
+      );
       location.replace(`./${location.hash}`);
       if (!location.search) location.reload();
     } catch {
@@ -62,8 +86,11 @@ export function loginForm() {
     }
   };
 
-  return placeholder('Log in',
+  return placeholder(
+    'Log in',
     'Open the newest link that virtprof printed. Each link works once.',
     'Or give its token for scripts:',
-    element('form', { submit }, token, element('button', 'primary', 'Log in')), verdict);
+    element('form', { submit }, token, element('button', 'primary', 'Log in')),
+    verdict,
+  );
 }

@@ -16,7 +16,8 @@ export function element(tag, attributes = {}, ...children) {
 
   for (const [name, value] of Object.entries(named)) {
     if (typeof value === 'function') made.addEventListener(name, value);
-    else if (value !== false && value !== '') made.setAttribute(name, value === true ? '' : `${value}`);
+    else if (value !== false && value !== '')
+      made.setAttribute(name, value === true ? '' : `${value}`);
   }
   return fill(made, ...children);
 }
@@ -48,7 +49,12 @@ export function button(label, click, attributes = {}) {
 export function placeholder(title, ...details) {
   const lines = details.filter(Boolean).map((detail) => element('p', {}, detail));
 
-  return element('div', { class: 'placeholder', role: 'status' }, element('h2', {}, title), ...lines);
+  return element(
+    'div',
+    { class: 'placeholder', role: 'status' },
+    element('h2', {}, title),
+    ...lines,
+  );
 }
 
 /**
@@ -56,7 +62,7 @@ export function placeholder(title, ...details) {
  * @param {Child[]} content
  */
 export function showDialog(title, ...content) {
-  const dialog = element('dialog', { 'aria-label': title, close: () => dialog.remove() });
+  const dialog = element('dialog', { 'aria-label': title, close: ({ target }) => target.remove() });
   const close = button('×', () => dialog.close(), { class: 'quiet', 'aria-label': 'Close' });
 
   fill(dialog, element('header', {}, element('h2', {}, title), close), ...content);
@@ -78,10 +84,14 @@ export function followDrag(press, move, release) {
   press.preventDefault();
   addEventListener('pointermove', move, { signal });
   addEventListener('pointercancel', () => drag.abort(), { signal });
-  addEventListener('pointerup', (event) => {
-    drag.abort();
-    release?.(event);
-  }, { signal });
+  addEventListener(
+    'pointerup',
+    (event) => {
+      drag.abort();
+      release?.(event);
+    },
+    { signal },
+  );
 }
 
 /**

@@ -5,7 +5,14 @@ export const MILLISECOND = 1e6;
 const COUNTS = new Intl.NumberFormat('en-US', { maximumFractionDigits: 0 });
 
 /** @type {[string, number][]} */
-const DURATION_UNITS = [['d', 86400e9], ['h', 3600e9], ['min', 60e9], ['s', 1e9], ['ms', 1e6], ['µs', 1e3]];
+const DURATION_UNITS = [
+  ['d', 86400e9],
+  ['h', 3600e9],
+  ['min', 60e9],
+  ['s', 1e9],
+  ['ms', 1e6],
+  ['µs', 1e3],
+];
 
 /** @param {number} count */
 export function countText(count) {

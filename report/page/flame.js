@@ -93,16 +93,22 @@ export class FlameGraph {
   /** @param {(node: CallNode) => void} zoomTo */
   constructor(zoomTo) {
     this.zoomTo = zoomTo;
-    this.element = element('div', {
-      class: 'flame', tabindex: 0, role: 'application',
-      'aria-label': 'Flame graph. Arrow keys move, and Enter zooms.',
-      scroll: () => this.#draw(),
-      pointermove: (event) => this.#point(this.#boxAt(event), event),
-      pointerleave: () => this.#point(undefined),
-      blur: () => this.#point(undefined),
-      click: (event) => this.#zoom(this.#boxAt(event)),
-      keydown: (event) => this.#onKey(event),
-    }, this.#sheet);
+    this.element = element(
+      'div',
+      {
+        class: 'flame',
+        tabindex: 0,
+        role: 'application',
+        'aria-label': 'Flame graph. Arrow keys move, and Enter zooms.',
+        scroll: () => this.#draw(),
+        pointermove: (event) => this.#point(this.#boxAt(event), event),
+        pointerleave: () => this.#point(undefined),
+        blur: () => this.#point(undefined),
+        click: (event) => this.#zoom(this.#boxAt(event)),
+        keydown: (event) => this.#onKey(event),
+      },
+      this.#sheet,
+    );
     new ResizeObserver(() => this.#scene && this.show(this.#scene)).observe(this.element);
   }
 
@@ -130,7 +136,10 @@ export class FlameGraph {
     const { clientWidth, clientHeight, scrollTop } = this.element;
     const height = Math.min(clientHeight, this.#rows.length * ROW_HEIGHT);
     const context = prepareCanvas(this.#canvas, clientWidth, height);
-    const inView = this.#rows.slice(Math.floor(scrollTop / ROW_HEIGHT), Math.ceil((scrollTop + height) / ROW_HEIGHT));
+    const inView = this.#rows.slice(
+      Math.floor(scrollTop / ROW_HEIGHT),
+      Math.ceil((scrollTop + height) / ROW_HEIGHT),
+    );
 
     context.font = `12px ${theme.get('font')}`;
     context.translate(0, -Math.round(scrollTop));
@@ -155,7 +164,11 @@ export class FlameGraph {
     context.globalAlpha = isDimmed ? 0.6 : 1;
     if (width >= NARROWEST_LABEL) {
       context.fillStyle = theme.get('frame-text');
-      context.fillText(shortened(context, lens.label(node), width - 2 * LABEL_INSET), x + LABEL_INSET, y + 13);
+      context.fillText(
+        shortened(context, lens.label(node), width - 2 * LABEL_INSET),
+        x + LABEL_INSET,
+        y + 13,
+      );
     }
     if (node.symbol === selected) {
       context.strokeStyle = theme.get('text');
@@ -188,14 +201,22 @@ export class FlameGraph {
     const { name, module, category } = node.symbol;
 
     Object.assign(this.#outline.style, {
-      left: `${x}px`, top: `${node.depth * ROW_HEIGHT}px`, width: `${width}px`, height: `${ROW_HEIGHT - 1}px`,
+      left: `${x}px`,
+      top: `${node.depth * ROW_HEIGHT}px`,
+      width: `${width}px`,
+      height: `${ROW_HEIGHT - 1}px`,
     });
     if (!pointer) this.#outline.scrollIntoView({ block: 'nearest' });
 
     const { left, bottom } = this.#outline.getBoundingClientRect();
     const subtitle = [module, CATEGORY_MEANINGS[category]].filter(Boolean).join(' · ');
 
-    showTooltip(pointer ?? { clientX: left, clientY: bottom }, name, subtitle, this.#scene.lens.details(node));
+    showTooltip(
+      pointer ?? { clientX: left, clientY: bottom },
+      name,
+      subtitle,
+      this.#scene.lens.details(node),
+    );
   }
 
   /** @param {Box | undefined} box */

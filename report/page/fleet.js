@@ -25,14 +25,17 @@ const REFRESH_INTERVAL = 10000;
 function membersOf({ guests, findings }, { agents, domains, stored }) {
   /** @type {Map<string, Member>} */
   const members = new Map();
-  const learn = (/** @type {Member} */ known) => members.set(known.name, { ...members.get(known.name), ...known });
+  const learn = (/** @type {Member} */ known) =>
+    members.set(known.name, { ...members.get(known.name), ...known });
 
   for (const guest of guests) learn({ name: guest.name, guest });
   for (const entry of stored) learn({ name: entry.name, stored: entry });
   for (const agent of agents) learn({ name: agent.name, agent });
   for (const domain of domains) learn({ name: domain.name, domain });
   for (const { guest, text } of findings) learn({ name: guest, finding: text });
-  return [...members.values()].sort((a, b) => a.name.localeCompare(b.name, 'en', { numeric: true }));
+  return [...members.values()].sort((a, b) =>
+    a.name.localeCompare(b.name, 'en', { numeric: true }),
+  );
 }
 
 /**
@@ -45,8 +48,16 @@ function twoLines(first, second) {
 
 /** @param {Member} member */
 function guestCell({ name, guest }) {
-  const labels = Object.entries(guest?.labels ?? {}).map((pair) => pair.join('=')).join(' ');
-  const show = () => state.set({ view: '', range: '', zoom: '', ...(api.isOffline ? { lane: name } : { guest: name, lane: '' }) });
+  const labels = Object.entries(guest?.labels ?? {})
+    .map((pair) => pair.join('='))
+    .join(' ');
+  const show = () =>
+    state.set({
+      view: '',
+      range: '',
+      zoom: '',
+      ...(api.isOffline ? { lane: name } : { guest: name, lane: '' }),
+    });
 
   return twoLines(button(name, show, { class: 'link' }), labels);
 }
@@ -55,14 +66,19 @@ function guestCell({ name, guest }) {
 function stolenCell(member) {
   const share = theftOf(member);
 
-  return share === null ? element('span', 'faint', 'unknown') : meter(shareText(share), share, share >= NOTABLE_SHARE ? 'warning' : '');
+  return share === null
+    ? element('span', 'faint', 'unknown')
+    : meter(shareText(share), share, share >= NOTABLE_SHARE ? 'warning' : '');
 }
 
 /** @param {Member} member */
 function recordCell({ name, agent }) {
   const title = agent?.allows_control ? '' : 'Its agent was started without --allow-control';
 
-  return agent && button('Record…', () => new Recorder(name).ask(), { disabled: !agent.allows_control, title });
+  return (
+    agent &&
+    button('Record…', () => new Recorder(name).ask(), { disabled: !agent.allows_control, title })
+  );
 }
 
 /**
@@ -70,14 +86,19 @@ function recordCell({ name, agent }) {
  * @returns {import('./table.js').Column<Member>[]}
  */
 function fleetColumns(hasCollector) {
-  const platform = (/** @type {Member} */ { agent, guest }) => agent?.platform || guest?.platform || '';
+  const platform = (/** @type {Member} */ { agent, guest }) =>
+    agent?.platform || guest?.platform || '';
   const sampling = (/** @type {Member} */ { agent, guest }) => (agent?.sampler ? agent : guest);
-  const cpus = (/** @type {Member} */ { guest }) => (guest?.covered_ns && guest.used_ns !== null ? guest.used_ns / guest.covered_ns : -1);
+  const cpus = (/** @type {Member} */ { guest }) =>
+    guest?.covered_ns && guest.used_ns !== null ? guest.used_ns / guest.covered_ns : -1;
 
   return [
     { key: 'guest', title: 'Guest', width: 170, isText: true, value: () => '', cell: guestCell },
     {
-      key: 'health', title: 'Health', width: 180, isText: true,
+      key: 'health',
+      title: 'Health',
+      width: 180,
+      isText: true,
       value: (member) => healthOf(member, hasCollector).text,
       cell: (member) => {
         const { text, detail, tone } = healthOf(member, hasCollector);
@@ -85,20 +106,51 @@ function fleetColumns(hasCollector) {
         return twoLines(element('span', `status ${tone}`, text), detail);
       },
     },
-    { key: 'platform', title: 'Platform', width: 200, isText: true, value: platform, cell: platform },
     {
-      key: 'sampler', title: 'Sampler', width: 200, isText: true,
+      key: 'platform',
+      title: 'Platform',
+      width: 200,
+      isText: true,
+      value: platform,
+      cell: platform,
+    },
+    {
+      key: 'sampler',
+      title: 'Sampler',
+      width: 200,
+      isText: true,
       value: (member) => sampling(member)?.sampler ?? '',
-      cell: (member) => twoLines(sampling(member)?.sampler, sampling(member)?.reason && `because ${sampling(member)?.reason}`),
+      cell: (member) =>
+        twoLines(
+          sampling(member)?.sampler,
+          sampling(member)?.reason && `because ${sampling(member)?.reason}`,
+        ),
     },
-    { key: 'cpus', title: 'CPUs used', width: 96, value: cpus, cell: (member) => (cpus(member) < 0 ? '–' : cpus(member).toFixed(2)) },
-    { key: 'stolen', title: 'Stolen', width: 100, value: (member) => theftOf(member) ?? -1, cell: stolenCell },
     {
-      key: 'advice', title: 'Advice', isText: true,
-      value: (member) => -adviceFor(member).length,
-      cell: (member) => element('div', 'advice', ...adviceFor(member).map((text) => element('p', {}, text))),
+      key: 'cpus',
+      title: 'CPUs used',
+      width: 96,
+      value: cpus,
+      cell: (member) => (cpus(member) < 0 ? '–' : cpus(member).toFixed(2)),
     },
-    ...(hasCollector ? [{ key: 'record', title: '', width: 104, value: () => 0, cell: recordCell }] : []),
+    {
+      key: 'stolen',
+      title: 'Stolen',
+      width: 100,
+      value: (member) => theftOf(member) ?? -1,
+      cell: stolenCell,
+    },
+    {
+      key: 'advice',
+      title: 'Advice',
+      isText: true,
+      value: (member) => -adviceFor(member).length,
+      cell: (member) =>
+        element('div', 'advice', ...adviceFor(member).map((text) => element('p', {}, text))),
+    },
+    ...(hasCollector
+      ? [{ key: 'record', title: '', width: 104, value: () => 0, cell: recordCell }]
+      : []),
   ];
 }
 
@@ -113,15 +165,26 @@ export class Fleet {
   #banners = element('div', 'banners');
   #body = element('div', 'panes', placeholder('Loading…'));
   #search = element('input', {
-    type: 'search', placeholder: 'Find a guest', 'aria-label': 'Find a guest',
-    input: () => state.amend({ 'fleet.search': this.#search.value }),
+    type: 'search',
+    placeholder: 'Find a guest',
+    'aria-label': 'Find a guest',
+    input: ({ target }) => state.amend({ 'fleet.search': target.value }),
   });
-  element = element('section', 'fleet', element('div', 'heading', this.#facts, this.#search), this.#banners, this.#body);
+  element = element(
+    'section',
+    'fleet',
+    element('div', 'heading', this.#facts, this.#search),
+    this.#banners,
+    this.#body,
+  );
 
   constructor() {
     setInterval(() => {
       // Rows are not replaced under someone who is using the keyboard in them.
-      const isWatched = this.element.isConnected && !document.hidden && !this.#table.element.querySelector(':focus-visible');
+      const isWatched =
+        this.element.isConnected &&
+        !document.hidden &&
+        !this.#table.element.querySelector(':focus-visible');
 
       if (isWatched && this.#known?.[1].collector && !this.#isLoading) this.#load();
     }, REFRESH_INTERVAL);
@@ -143,14 +206,19 @@ export class Fleet {
   }
 
   async #load() {
-    const fleet = api.isOffline ? { collector: null, agents: [], domains: [], stored: [] } : api.call('api/fleet');
+    const fleet = api.isOffline
+      ? { collector: null, agents: [], domains: [], stored: [] }
+      : api.call('api/fleet');
 
     this.#isLoading = true;
     try {
       this.#known = await Promise.all([api.summary(this.#query()), fleet]);
       this.update();
     } catch (failure) {
-      fill(this.#body, failureNotice('The guests cannot be listed', failure, () => this.#load()));
+      fill(
+        this.#body,
+        failureNotice('The guests cannot be listed', failure, () => this.#load()),
+      );
     } finally {
       this.#isLoading = false;
     }
@@ -164,21 +232,40 @@ export class Fleet {
     const [members, { collector }] = [membersOf(summary, fleet), fleet];
     const search = state.get('fleet.search').toLowerCase();
 
-    fill(this.#facts,
+    fill(
+      this.#facts,
       fact('Guests', countText(members.length)),
       collector && fact('Connected', countText(fleet.agents.length)),
-      summary.start && summary.end && fact('Figures from', spanText(Date.parse(summary.start), Date.parse(summary.end))),
-      collector && fact('Stored since its start', countText(collector.stored_samples), { detail: 'samples' }),
-      collector && fact('Store', `${(collector.store_bytes / 2 ** 20).toFixed(1)} MiB`));
-    fill(this.#banners, ...[collector?.store_trouble, fleet.libvirt_trouble].map((trouble) => trouble && element('div', 'banner', sentenceText(trouble))));
+      summary.start &&
+        summary.end &&
+        fact('Figures from', spanText(Date.parse(summary.start), Date.parse(summary.end))),
+      collector &&
+        fact('Stored since its start', countText(collector.stored_samples), { detail: 'samples' }),
+      collector && fact('Store', `${(collector.store_bytes / 2 ** 20).toFixed(1)} MiB`),
+    );
+    fill(
+      this.#banners,
+      ...[collector?.store_trouble, fleet.libvirt_trouble].map(
+        (trouble) => trouble && element('div', 'banner', sentenceText(trouble)),
+      ),
+    );
     if (!members.length) {
-      fill(this.#body, placeholder('No guests yet', 'Start an agent in a guest, and it appears here:', element('code', {}, 'virtprof-agent stream --all --to ADDRESS')));
+      fill(
+        this.#body,
+        placeholder(
+          'No guests yet',
+          'Start an agent in a guest, and it appears here:',
+          element('code', {}, 'virtprof-agent stream --all --to ADDRESS'),
+        ),
+      );
       return;
     }
     if (!this.#table.element.isConnected) fill(this.#body, this.#table.element);
     this.#table.show({
       columns: fleetColumns(Boolean(collector)),
-      rows: members.filter(({ name, guest }) => [name, ...Object.values(guest?.labels ?? {})].join(' ').toLowerCase().includes(search)),
+      rows: members.filter(({ name, guest }) =>
+        [name, ...Object.values(guest?.labels ?? {})].join(' ').toLowerCase().includes(search),
+      ),
       sort: state.get('fleet.sort') || 'guest',
       emptyText: 'No guest matches.',
     });

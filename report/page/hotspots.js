@@ -15,15 +15,21 @@ import { Table } from './table.js';
  */
 function nameColumn(title) {
   return {
-    key: 'name', title, isText: true,
+    key: 'name',
+    title,
+    isText: true,
     value: ({ symbol }) => symbol.name.toLowerCase(),
-    cell: ({ symbol }) => element('span', { title: symbol.name }, swatch(lookOfSymbol(symbol)), symbol.name),
+    cell: ({ symbol }) =>
+      element('span', { title: symbol.name }, swatch(lookOfSymbol(symbol)), symbol.name),
   };
 }
 
 /** @type {HotspotColumn} */
 const MODULE_COLUMN = {
-  key: 'module', title: 'Module', width: 170, isText: true,
+  key: 'module',
+  title: 'Module',
+  width: 170,
+  isText: true,
   value: ({ symbol }) => symbol.module,
   cell: ({ symbol }) => element('span', { class: 'faint', title: symbol.module }, symbol.module),
 };
@@ -35,7 +41,11 @@ function selectHotspot({ symbol }) {
 
 export class Hotspots {
   /** @type {Table<Hotspot>} */
-  #table = new Table('Hotspots', { sort: (sort) => state.amend({ sort }), choose: selectHotspot, followsKeys: true });
+  #table = new Table('Hotspots', {
+    sort: (sort) => state.amend({ sort }),
+    choose: selectHotspot,
+    followsKeys: true,
+  });
   /** @type {Table<Hotspot>} */
   #callers = new Table('Callers', { choose: selectHotspot });
   /** @type {Table<Hotspot>} */
@@ -54,14 +64,19 @@ export class Hotspots {
 
     if (this.#hasNewRows(zoomed, lens, matches, sort, look)) {
       this.#table.show({
-        columns: [...lens.columns, nameColumn(zoomed.parent ? `Function, through ${zoomed.symbol.name}` : 'Function'), MODULE_COLUMN],
+        columns: [
+          ...lens.columns,
+          nameColumn(zoomed.parent ? `Function, through ${zoomed.symbol.name}` : 'Function'),
+          MODULE_COLUMN,
+        ],
         rows: matches ? zoomed.hotspots.filter(({ symbol }) => matches(symbol)) : zoomed.hotspots,
         sort,
         emptyText: matches ? 'No function matches the search.' : 'These samples have no frames.',
       });
     }
     this.#table.select(zoomed.hotspots.find(({ symbol }) => symbol === selected));
-    if (this.#hasNewNeighbours(zoomed, lens, selected, look)) this.#showNeighbours(zoomed.paths, lens, selected);
+    if (this.#hasNewNeighbours(zoomed, lens, selected, look))
+      this.#showNeighbours(zoomed.paths, lens, selected);
   }
 
   /**
@@ -71,18 +86,29 @@ export class Hotspots {
    */
   #showNeighbours(paths, lens, selected) {
     if (!selected) {
-      fill(this.#neighbours, element('p', 'hint', 'Select a function to see its callers and callees.'));
+      fill(
+        this.#neighbours,
+        element('p', 'hint', 'Select a function to see its callers and callees.'),
+      );
       return;
     }
 
     const { callers, callees } = neighboursOf(paths, selected);
     const share = lens.rankColumn('total', 'Total');
 
-    this.#callers.show({ columns: [share, nameColumn(`Callers of ${selected.name}`)], rows: callers, sort: '', emptyText: '' });
+    this.#callers.show({
+      columns: [share, nameColumn(`Callers of ${selected.name}`)],
+      rows: callers,
+      sort: '',
+      emptyText: '',
+    });
     this.#callees.show({
-      columns: [share, nameColumn(`Callees of ${selected.name}`)], rows: callees, sort: '',
+      columns: [share, nameColumn(`Callees of ${selected.name}`)],
+      rows: callees,
+      sort: '',
       emptyText: 'It called nothing in these samples.',
     });
-    if (!this.#callers.element.isConnected) fill(this.#neighbours, this.#callers.element, this.#callees.element);
+    if (!this.#callers.element.isConnected)
+      fill(this.#neighbours, this.#callers.element, this.#callees.element);
   }
 }

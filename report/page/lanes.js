@@ -27,12 +27,17 @@ const TICK_LENGTHS = [
 export function axisTicks(profile, width) {
   const [start, end] = [profile.origin, profile.timeOf(profile.stepCount)];
   const wanted = ((end - start) * TICK_SPACING) / width;
-  const length = TICK_LENGTHS.find((candidate) => candidate >= wanted) ?? Math.ceil(wanted / DAY) * DAY;
+  const length =
+    TICK_LENGTHS.find((candidate) => candidate >= wanted) ?? Math.ceil(wanted / DAY) * DAY;
   const zone = new Date(start).getTimezoneOffset() * MINUTE;
   const ticks = [];
 
   for (let time = Math.ceil((start - zone) / length) * length + zone; time < end; time += length) {
-    const tick = element('span', 'tick', (time - zone) % DAY ? clockText(time, length) : dayText(time));
+    const tick = element(
+      'span',
+      'tick',
+      (time - zone) % DAY ? clockText(time, length) : dayText(time),
+    );
 
     tick.style.left = `${(100 * (time - start)) / (end - start)}%`;
     ticks.push(tick);
@@ -65,12 +70,22 @@ export function statesShown(profile) {
  * @param {number} width
  */
 function paintGaps(context, profile, lane, width) {
-  const xOf = (/** @type {number} */ time) => ((time - profile.origin) * width) / (profile.step * profile.stepCount);
-  const [start, end] = [profile.summary.start, profile.summary.end].map((time) => Date.parse(time ?? ''));
+  const xOf = (/** @type {number} */ time) =>
+    ((time - profile.origin) * width) / (profile.step * profile.stepCount);
+  const [start, end] = [profile.summary.start, profile.summary.end].map((time) =>
+    Date.parse(time ?? ''),
+  );
   let from = start;
 
   for (const [first, last] of [...lane.coverage, [end, end]]) {
-    paintBox(context, { colour: theme.get('surface'), texture: 'crosses' }, xOf(from), 0, xOf(first) - xOf(from), LANE_HEIGHT);
+    paintBox(
+      context,
+      { colour: theme.get('surface'), texture: 'crosses' },
+      xOf(from),
+      0,
+      xOf(first) - xOf(from),
+      LANE_HEIGHT,
+    );
     from = last;
   }
 }
@@ -85,14 +100,24 @@ function paintGaps(context, profile, lane, width) {
  */
 export function drawLane(canvas, profile, lane, width, isOffCpu) {
   const context = prepareCanvas(canvas, width, LANE_HEIGHT);
-  const [activity, states, stride] = [activityOf(profile, lane), statesShown(profile), columnSteps(profile, width)];
+  const [activity, states, stride] = [
+    activityOf(profile, lane),
+    statesShown(profile),
+    columnSteps(profile, width),
+  ];
   const columns = Array.from({ length: Math.ceil(profile.stepCount / stride) }, (_, column) =>
-    states.map(({ kind }) => meanOf(activity[kind], column * stride, (column + 1) * stride)));
+    states.map(({ kind }) => meanOf(activity[kind], column * stride, (column + 1) * stride)),
+  );
   const heights = columns.map((values) =>
-    values.reduce((sum, value, i) => sum + (isOffCpu || states[i].kind !== Kind.BLOCKED ? value : 0), 0));
+    values.reduce(
+      (sum, value, i) => sum + (isOffCpu || states[i].kind !== Kind.BLOCKED ? value : 0),
+      0,
+    ),
+  );
   // Sampling makes a full CPU read a little over or under one.
   const top = Math.max(1, Math.ceil(Math.max(...heights) - 0.2));
-  const xOf = (/** @type {number} */ column) => Math.round((column * stride * width) / profile.stepCount);
+  const xOf = (/** @type {number} */ column) =>
+    Math.round((column * stride * width) / profile.stepCount);
 
   paintGaps(context, profile, lane, width);
   columns.forEach((values, column) => {
@@ -101,7 +126,15 @@ export function drawLane(canvas, profile, lane, width, isOffCpu) {
     values.forEach((value, i) => {
       const ceiling = LANE_HEIGHT - (LANE_HEIGHT - 3) * Math.min((sum += value) / top, 1);
 
-      if (value) paintBox(context, lookNamed(states[i].name), xOf(column), ceiling, xOf(column + 1) - xOf(column), floor - ceiling);
+      if (value)
+        paintBox(
+          context,
+          lookNamed(states[i].name),
+          xOf(column),
+          ceiling,
+          xOf(column + 1) - xOf(column),
+          floor - ceiling,
+        );
       floor = ceiling;
     });
   });

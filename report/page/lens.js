@@ -45,18 +45,25 @@ export class ProfileLens {
   constructor(whole, isOffCpu, event) {
     this.whole = whole;
     this.isOffCpu = isOffCpu;
-    this.mainName = isOffCpu ? 'Blocked' : event ?? 'Used';
+    this.mainName = isOffCpu ? 'Blocked' : (event ?? 'Used');
     this.otherName = isOffCpu ? 'Runnable' : 'Stolen';
     this.mainText = event ? countText : durationText;
     // Events and nanoseconds do not add up, so a stolen tick is then as wide as an average sample.
-    this.otherScale = event ? ratio(ratio(whole.main, whole.mainCount), ratio(whole.other, whole.otherCount)) : 1;
+    this.otherScale = event
+      ? ratio(ratio(whole.main, whole.mainCount), ratio(whole.other, whole.otherCount))
+      : 1;
   }
 
   /** @returns {[string, string][]} */
   get legend() {
     const other = this.otherName.toLowerCase();
 
-    return [['user', 'user'], ['kernel', 'kernel'], [other, other], ['cut', 'cut short']];
+    return [
+      ['user', 'user'],
+      ['kernel', 'kernel'],
+      [other, other],
+      ['cut', 'cut short'],
+    ];
   }
 
   /** @param {Amount} amount */
@@ -69,7 +76,9 @@ export class ProfileLens {
    * @param {Amount} amount
    */
   share(amount) {
-    return this.isOffCpu ? ratio(this.width(amount), this.width(this.whole)) : ratio(amount.main, this.whole.main);
+    return this.isOffCpu
+      ? ratio(this.width(amount), this.width(this.whole))
+      : ratio(amount.main, this.whole.main);
   }
 
   /** @param {Amount} amount */
@@ -90,7 +99,9 @@ export class ProfileLens {
   /** @param {CallNode} node */
   details(node) {
     const row = (/** @type {string} */ title, /** @type {Amount} */ amount) => [
-      title, this.figure(amount), this.mainText(amount.main),
+      title,
+      this.figure(amount),
+      this.mainText(amount.main),
       ...(this.whole.other ? [durationText(amount.other)] : []),
       countText(amount.mainCount + amount.otherCount),
     ];
@@ -109,7 +120,9 @@ export class ProfileLens {
    */
   rankColumn(part, title) {
     return {
-      key: part, title, width: 84,
+      key: part,
+      title,
+      width: 84,
       value: (row) => this.share(row[part]),
       cell: (row) => meter(this.figure(row[part]), this.share(row[part])),
     };
@@ -118,14 +131,21 @@ export class ProfileLens {
   /** @returns {HotspotColumn[]} */
   get columns() {
     /** @type {(key: string, title: string, value: (row: Hotspot) => number, text: (value: number) => string) => HotspotColumn} */
-    const column = (key, title, value, text) =>
-      ({ key, title, value, width: Math.max(84, 9 * title.length), cell: (row) => (value(row) ? text(value(row)) : '–') });
+    const column = (key, title, value, text) => ({
+      key,
+      title,
+      value,
+      width: Math.max(84, 9 * title.length),
+      cell: (row) => (value(row) ? text(value(row)) : '–'),
+    });
 
     return [
       this.rankColumn('self', 'Self'),
       this.rankColumn('total', 'Total'),
       column('main', this.mainName, ({ self }) => self.main, this.mainText),
-      ...(this.whole.other ? [column('other', this.otherName, ({ self }) => self.other, durationText)] : []),
+      ...(this.whole.other
+        ? [column('other', this.otherName, ({ self }) => self.other, durationText)]
+        : []),
       column('samples', 'Samples', ({ self }) => self.mainCount + self.otherCount, countText),
     ];
   }
@@ -135,7 +155,11 @@ export class ProfileLens {
 export class ComparisonLens {
   defaultSort = 'self';
   /** @type {[string, string][]} */
-  legend = [['more', '▲ larger share'], ['less', '▼ smaller share'], ['same', 'within noise']];
+  legend = [
+    ['more', '▲ larger share'],
+    ['less', '▼ smaller share'],
+    ['same', 'within noise'],
+  ];
 
   /** @param {Amount} whole */
   constructor(whole) {
@@ -174,7 +198,10 @@ export class ComparisonLens {
     const pooled = (current * mainCount + base * otherCount) / (mainCount + otherCount);
     const grain = 1 / mainCount + 1 / otherCount;
 
-    return Math.abs(current - base) - grain / 2 <= NOISE_LIMIT * Math.sqrt(Math.max(pooled * (1 - pooled), 0) * grain);
+    return (
+      Math.abs(current - base) - grain / 2 <=
+      NOISE_LIMIT * Math.sqrt(Math.max(pooled * (1 - pooled), 0) * grain)
+    );
   }
 
   /** @param {Amount} amount */
@@ -212,7 +239,8 @@ export class ComparisonLens {
   /** @param {CallNode} node */
   details(node) {
     const row = (/** @type {string} */ title, /** @type {Amount} */ amount) => [
-      title, ...Object.values(this.#shares(amount)).map(shareText),
+      title,
+      ...Object.values(this.#shares(amount)).map(shareText),
       this.#changeText(amount) + (this.#isNoise(amount) ? ', within noise' : ''),
     ];
 
@@ -232,11 +260,22 @@ export class ComparisonLens {
    */
   rankColumn(part, title) {
     return {
-      key: part, title: `${title} change`, width: 116,
+      key: part,
+      title: `${title} change`,
+      width: 116,
       value: (row) => Math.abs(this.#change(row[part])) + (this.#isNoise(row[part]) ? 0 : 1),
-      cell: ({ [part]: amount }) => (this.#isNoise(amount)
-        ? element('span', { class: 'faint', title: 'Within sampling noise' }, `${pointsText(this.#change(amount))} noise`)
-        : meter(this.#changeText(amount), Math.abs(this.#change(amount)), this.#change(amount) > 0 ? 'more' : 'less')),
+      cell: ({ [part]: amount }) =>
+        this.#isNoise(amount)
+          ? element(
+              'span',
+              { class: 'faint', title: 'Within sampling noise' },
+              `${pointsText(this.#change(amount))} noise`,
+            )
+          : meter(
+              this.#changeText(amount),
+              Math.abs(this.#change(amount)),
+              this.#change(amount) > 0 ? 'more' : 'less',
+            ),
     };
   }
 
@@ -244,11 +283,18 @@ export class ComparisonLens {
   get columns() {
     /** @type {(side: 'base' | 'current', title: string) => HotspotColumn} */
     const column = (side, title) => ({
-      key: side, title, width: 84,
+      key: side,
+      title,
+      width: 84,
       value: ({ self }) => this.#shares(self)[side],
       cell: ({ self }) => shareText(this.#shares(self)[side]),
     });
 
-    return [this.rankColumn('self', 'Self'), column('base', 'Base'), column('current', 'Current'), this.rankColumn('total', 'Total')];
+    return [
+      this.rankColumn('self', 'Self'),
+      column('base', 'Base'),
+      column('current', 'Current'),
+      this.rankColumn('total', 'Total'),
+    ];
   }
 }

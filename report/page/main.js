@@ -11,7 +11,11 @@ import { Side } from './side.js';
 import { state } from './state.js';
 import { hideTooltip } from './tooltip.js';
 
-const VIEWS = [['', 'Profile'], ['compare', 'Compare'], ['fleet', 'Fleet']];
+const VIEWS = [
+  ['', 'Profile'],
+  ['compare', 'Compare'],
+  ['fleet', 'Fleet'],
+];
 const PREFERS_DARK = matchMedia('(prefers-color-scheme: dark)');
 
 class Page {
@@ -34,7 +38,10 @@ class Page {
     try {
       await api.loadSources();
     } catch (failure) {
-      fill(this.#main, failureNotice('There is nothing to show', failure, () => location.reload()));
+      fill(
+        this.#main,
+        failureNotice('There is nothing to show', failure, () => location.reload()),
+      );
       return;
     }
     if (api.isOffline && !state.keys().length) this.#startAsWritten();
@@ -53,13 +60,16 @@ class Page {
   #header() {
     const quiet = { class: 'quiet' };
 
-    return element('header', {},
+    return element(
+      'header',
+      {},
       element('h1', {}, 'virtprof'),
       element('nav', {}, ...this.#tabs),
       !api.isOffline && button('Refresh', () => this.#refresh(), quiet),
       !api.isOffline && button('Export', showExports, quiet),
       button('Theme', () => this.#switchTheme(), quiet),
-      button('Keys', showKeys, quiet));
+      button('Keys', showKeys, quiet),
+    );
   }
 
   /**
@@ -103,7 +113,10 @@ class Page {
     for (const child of [...this.#main.children]) {
       if (!parts.some((part) => part === child)) child.remove();
     }
-    parts.forEach((part, i) => part.isConnected || this.#main.insertBefore(part, this.#main.children[i] ?? null));
+    parts.forEach(
+      (part, i) =>
+        part.isConnected || this.#main.insertBefore(part, this.#main.children[i] ?? null),
+    );
   }
 
   render() {
@@ -128,12 +141,17 @@ class Page {
     const lacking = sides.find(({ selection }) => !selection);
     const [current, base] = sides.map(({ selection }) => selection).reverse();
 
-    this.#arrange(...sides.map((side) => side.element), lacking ? lacking.excuse() : this.#analysis.element);
+    this.#arrange(
+      ...sides.map((side) => side.element),
+      lacking ? lacking.excuse() : this.#analysis.element,
+    );
     if (!lacking && current) this.#analysis.show(current, base);
   }
 
   #stepBack() {
-    const keys = [['search'], ['zoom'], ['selected'], ['range', 'lane']].find((group) => group.some((key) => state.get(key)));
+    const keys = [['search'], ['zoom'], ['selected'], ['range', 'lane']].find((group) =>
+      group.some((key) => state.get(key)),
+    );
 
     state.set(Object.fromEntries((keys ?? []).map((key) => [key, ''])));
   }
@@ -143,12 +161,14 @@ class Page {
     if (this.#isLoggedOut || document.querySelector('dialog')) return;
     if (event.target instanceof HTMLInputElement || event.target instanceof HTMLSelectElement) {
       if (event.key === 'Escape') event.target.blur();
-      if (event.key === 'Escape' && event.target === this.#analysis.search) state.amend({ search: '' });
+      if (event.key === 'Escape' && event.target === this.#analysis.search)
+        state.amend({ search: '' });
       return;
     }
     dispatchKey(event, {
       ...Object.fromEntries(VIEWS.map(([view], i) => [i + 1, () => this.#go(view)])),
-      '/': () => /** @type {HTMLInputElement | null} */ (document.querySelector('[type=search]'))?.select(),
+      '/': () =>
+        /** @type {HTMLInputElement | null} */ (document.querySelector('[type=search]'))?.select(),
       '?': showKeys,
       i: () => this.#analysis.inverted.toggle(),
       w: () => this.#analysis.offCpu.toggle(),

@@ -31,7 +31,8 @@ class Theme {
 
   /** @param {string} name */
   get(name) {
-    const value = this.#values.get(name) ??
+    const value =
+      this.#values.get(name) ??
       getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
 
     this.#values.set(name, value);
@@ -79,7 +80,10 @@ export function lookOfSymbol({ category, module, hash, isFunction }) {
   const hue = category === 'kernel' ? 208 : 16 + (hashOf(module) % 5) * 8;
   const lightness = Number(theme.get('frame-lightness')) + (hash % 7) - 3;
 
-  return { colour: `hsl(${hue} ${theme.get('frame-saturation')} ${lightness}%)`, texture: TEXTURES[category] };
+  return {
+    colour: `hsl(${hue} ${theme.get('frame-saturation')} ${lightness}%)`,
+    texture: TEXTURES[category],
+  };
 }
 
 /**

@@ -79,22 +79,24 @@ export function pathsOf({ profile, lane, steps }, kind, isOther) {
   const paths = [];
   let processStart = 0;
 
-  tracks.sort((a, b) => a.process.index - b.process.index).forEach((track, i) => {
-    if (track.process !== tracks[i - 1]?.process) processStart = paths.length;
-    for (let row = track.rowAt(steps[0]), end = track.rowAt(steps[1]); row < end; row++) {
-      const stack = track.stacks[row];
+  tracks
+    .sort((a, b) => a.process.index - b.process.index)
+    .forEach((track, i) => {
+      if (track.process !== tracks[i - 1]?.process) processStart = paths.length;
+      for (let row = track.rowAt(steps[0]), end = track.rowAt(steps[1]); row < end; row++) {
+        const stack = track.stacks[row];
 
-      if (pathOfStack[stack] < processStart) {
-        pathOfStack[stack] = paths.length;
-        paths.push({ frames: framesOf(profile, track, stack), weight: 0, count: 0, isOther });
+        if (pathOfStack[stack] < processStart) {
+          pathOfStack[stack] = paths.length;
+          paths.push({ frames: framesOf(profile, track, stack), weight: 0, count: 0, isOther });
+        }
+
+        const path = paths[pathOfStack[stack]];
+
+        path.weight += track.weights[row];
+        path.count += track.counts[row];
       }
-
-      const path = paths[pathOfStack[stack]];
-
-      path.weight += track.weights[row];
-      path.count += track.counts[row];
-    }
-  });
+    });
   return paths;
 }
 

@@ -100,20 +100,28 @@ export class Profile {
     this.stepCount = data.step_count;
     this.stacks = data.stacks;
     this.symbols = name.map((text, i) =>
-      FrameSymbol.of(isKernel[i] ? 'kernel' : 'user', text, data.modules[module[i]]));
+      FrameSymbol.of(isKernel[i] ? 'kernel' : 'user', text, data.modules[module[i]]),
+    );
     this.#addLanes(data);
     this.hasWaits = this.everything.tracks.some((track) => track.kind >= Kind.BLOCKED);
   }
 
   /** @param {ProfileData} data */
   #addLanes({ summary, tracks, clocks }) {
-    const guests = summary.guests.map(({ name, coverage }) => Object.assign(this.#lane(this.everything, name, name), {
-      coverage: coverage.map(({ start, end }) => [Date.parse(start), Date.parse(end)]),
-    }));
+    const guests = summary.guests.map(({ name, coverage }) =>
+      Object.assign(this.#lane(this.everything, name, name), {
+        coverage: coverage.map(({ start, end }) => [Date.parse(start), Date.parse(end)]),
+      }),
+    );
 
     for (const clock of clocks) guests[clock.guest].clocks.push(clock);
     for (const track of tracks) {
-      const process = this.#lane(guests[track.guest], `${track.process}.${track.pid}`, track.process, `${track.pid}`);
+      const process = this.#lane(
+        guests[track.guest],
+        `${track.process}.${track.pid}`,
+        track.process,
+        `${track.pid}`,
+      );
 
       this.#lane(process, `${track.tid}`, track.thread, `${track.tid}`).add(new Track(track));
     }

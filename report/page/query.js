@@ -22,9 +22,15 @@ export const QUERY_KEYS = ['source', ...QUERY_FIELDS.map(({ key }) => key)];
 /** @param {string} prefix of one side's keys in the state */
 export function queryOf(prefix) {
   const keys = api.isOffline ? ['source'] : QUERY_KEYS;
-  const query = new URLSearchParams(keys.map((key) => [key, state.get(prefix + key)]).filter(([, value]) => value));
+  const query = new URLSearchParams(
+    keys.map((key) => [key, state.get(prefix + key)]).filter(([, value]) => value),
+  );
 
-  if (api.source(state.get(`${prefix}source`))?.kind === 'store' && !query.has('since') && !query.has('until')) {
+  if (
+    api.source(state.get(`${prefix}source`))?.kind === 'store' &&
+    !query.has('since') &&
+    !query.has('until')
+  ) {
     query.set('latest', LATEST);
   }
   if (query.get('since') === 'all') query.delete('since');
@@ -42,11 +48,20 @@ export class QueryBar {
     this.#fields = (api.isOffline ? [] : QUERY_FIELDS).map((field) => {
       const choices = element('datalist', { id: `choices-${prefix}${field.key}` });
       const input = element('input', {
-        name: prefix + field.key, list: choices.id, autocomplete: 'off', spellcheck: 'false',
-        change: () => state.set({ [prefix + field.key]: input.value.trim(), [`${prefix}range`]: '' }),
+        name: prefix + field.key,
+        list: choices.id,
+        autocomplete: 'off',
+        spellcheck: 'false',
+        change: ({ target }) =>
+          state.set({ [prefix + field.key]: target.value.trim(), [`${prefix}range`]: '' }),
       });
 
-      return { ...field, input, choices, label: element('label', 'field', element('span', {}, field.title), input, choices) };
+      return {
+        ...field,
+        input,
+        choices,
+        label: element('label', 'field', element('span', {}, field.title), input, choices),
+      };
     });
     this.element = element('div', 'query', this.#source, ...this.#fields.map(({ label }) => label));
   }
@@ -63,7 +78,12 @@ export class QueryBar {
     const ready = api.sources.filter((source) => source.state === 'ready');
 
     if (!this.#hasNewValues(`${query}`, api.sources, profile)) return;
-    fill(this.#source, ...ready.map(({ id, name }) => new Option(name, id, false, id === (query.get('source') ?? ''))));
+    fill(
+      this.#source,
+      ...ready.map(
+        ({ id, name }) => new Option(name, id, false, id === (query.get('source') ?? '')),
+      ),
+    );
     this.#source.hidden = ready.length < 2;
 
     const guests = profile?.summary.guests ?? [];
@@ -72,7 +92,9 @@ export class QueryBar {
       since: ['5m', '1h', '6h', '24h', '7d', 'all'],
       guest: guests.map(({ name }) => name),
       label: guests.flatMap(({ labels }) => Object.entries(labels).map((pair) => pair.join('='))),
-      name: profile?.everything.children.flatMap(({ children }) => children.map(({ name }) => name)),
+      name: profile?.everything.children.flatMap(({ children }) =>
+        children.map(({ name }) => name),
+      ),
     };
 
     for (const { key, hint, input, choices } of this.#fields) {

@@ -33,51 +33,117 @@ export class Recorder {
   async ask() {
     fill(this.#content, placeholder('Asking for its processes…'));
     try {
-      fill(this.#content, this.#form((await api.call('api/processes', { guest: this.guest })).processes));
+      fill(
+        this.#content,
+        this.#form((await api.call('api/processes', { guest: this.guest })).processes),
+      );
       this.#content.querySelector('input')?.focus();
     } catch (failure) {
-      fill(this.#content, failureNotice('The processes cannot be listed', failure, () => this.ask()));
+      fill(
+        this.#content,
+        failureNotice('The processes cannot be listed', failure, () => this.ask()),
+      );
     }
   }
 
   /** @returns {import('./table.js').Column<ProcessData>[]} */
   #columns() {
-    const box = (/** @type {ProcessData} */ { pid, name }) => element('label', {}, element('input', {
-      type: 'checkbox', value: pid, checked: this.#chosen.has(pid),
-      change: () => {
-        if (!this.#chosen.delete(pid)) this.#chosen.add(pid);
-        this.#start.disabled = !this.#chosen.size;
-      },
-    }), name);
+    const box = (/** @type {ProcessData} */ { pid, name }) =>
+      element(
+        'label',
+        {},
+        element('input', {
+          type: 'checkbox',
+          value: pid,
+          checked: this.#chosen.has(pid),
+          change: () => {
+            if (!this.#chosen.delete(pid)) this.#chosen.add(pid);
+            this.#start.disabled = !this.#chosen.size;
+          },
+        }),
+        name,
+      );
 
     return [
       { key: 'name', title: 'Process', isText: true, value: ({ name }) => name, cell: box },
-      { key: 'user', title: 'User', width: 130, isText: true, value: ({ user }) => user, cell: ({ user }) => user },
+      {
+        key: 'user',
+        title: 'User',
+        width: 130,
+        isText: true,
+        value: ({ user }) => user,
+        cell: ({ user }) => user,
+      },
       { key: 'pid', title: 'PID', width: 90, value: ({ pid }) => pid, cell: ({ pid }) => `${pid}` },
-      { key: 'cpu', title: 'CPU', width: 90, value: (row) => row.cpu_share, cell: (row) => shareText(row.cpu_share) },
+      {
+        key: 'cpu',
+        title: 'CPU',
+        width: 90,
+        value: (row) => row.cpu_share,
+        cell: (row) => shareText(row.cpu_share),
+      },
     ];
   }
 
   /** @param {ProcessData[]} processes */
   #form(processes) {
     let sort = 'cpu';
-    const search = element('input', { type: 'search', placeholder: 'Find a process', 'aria-label': 'Find a process', input: () => list() });
+    const search = element('input', {
+      type: 'search',
+      placeholder: 'Find a process',
+      'aria-label': 'Find a process',
+      input: () => list(),
+    });
     /** @type {Table<ProcessData>} */
     const table = new Table('Processes', { sort: (next) => list(next) });
-    const list = (next = sort) => table.show({
-      columns: this.#columns(), sort: (sort = next), emptyText: 'No process matches.',
-      rows: processes.filter(({ pid, name, user }) => `${pid} ${name} ${user}`.toLowerCase().includes(search.value.toLowerCase())),
-    });
-    const form = element('form', {
-      submit: (event) => {
-        event.preventDefault();
-        this.#record(new FormData(form));
+    /** @type {(next?: string) => void} */
+    const list = (next = sort) =>
+      table.show({
+        columns: this.#columns(),
+        sort: (sort = next),
+        emptyText: 'No process matches.',
+        rows: processes.filter(({ pid, name, user }) =>
+          `${pid} ${name} ${user}`.toLowerCase().includes(search.value.toLowerCase()),
+        ),
+      });
+    const form = element(
+      'form',
+      {
+        submit: (event) => {
+          event.preventDefault();
+          this.#record(new FormData(form));
+        },
       },
-    }, search, table.element, element('footer', {},
-      setting('Seconds', { name: 'duration', type: 'number', value: 10, min: 1, max: 600, required: true }),
-      setting('Hz', { name: 'frequency', type: 'number', value: 999, min: 1, max: 10000, required: true }),
-      element('label', {}, element('input', { name: 'off-cpu', type: 'checkbox', value: '1' }), 'Waits too'),
-      this.#start));
+      search,
+      table.element,
+      element(
+        'footer',
+        {},
+        setting('Seconds', {
+          name: 'duration',
+          type: 'number',
+          value: 10,
+          min: 1,
+          max: 600,
+          required: true,
+        }),
+        setting('Hz', {
+          name: 'frequency',
+          type: 'number',
+          value: 999,
+          min: 1,
+          max: 10000,
+          required: true,
+        }),
+        element(
+          'label',
+          {},
+          element('input', { name: 'off-cpu', type: 'checkbox', value: '1' }),
+          'Waits too',
+        ),
+        this.#start,
+      ),
+    );
 
     list();
     return form;
@@ -95,7 +161,10 @@ export class Recorder {
       if (this.dialog.open) state.open({ source: id });
       this.dialog.close();
     } catch (failure) {
-      fill(this.#content, failureNotice('The recording failed', failure, () => this.ask()));
+      fill(
+        this.#content,
+        failureNotice('The recording failed', failure, () => this.ask()),
+      );
     }
   }
 

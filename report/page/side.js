@@ -32,14 +32,27 @@ export class Side {
     this.prefix = prefix;
     this.onLoad = onLoad;
     this.query = new QueryBar(prefix);
-    this.element = element('section', { class: `side ${title.toLowerCase()}`, 'aria-label': title },
-      element('div', 'heading', element('h2', {}, title), this.query.element, this.#facts, this.#chips),
-      this.#banners, this.#timeline.element);
+    this.element = element(
+      'section',
+      { class: `side ${title.toLowerCase()}`, 'aria-label': title },
+      element(
+        'div',
+        'heading',
+        element('h2', {}, title),
+        this.query.element,
+        this.#facts,
+        this.#chips,
+      ),
+      this.#banners,
+      this.#timeline.element,
+    );
   }
 
   /** @param {Record<string, string>} changes */
   #select(changes) {
-    state.set(Object.fromEntries(Object.entries(changes).map(([key, value]) => [this.prefix + key, value])));
+    state.set(
+      Object.fromEntries(Object.entries(changes).map(([key, value]) => [this.prefix + key, value])),
+    );
   }
 
   /** @param {URLSearchParams} query */
@@ -49,7 +62,8 @@ export class Side {
 
     if (this.#loading !== loading) return;
     this.#loading = undefined;
-    [this.#profile, this.#failure] = outcome.status === 'fulfilled' ? [outcome.value] : [undefined, outcome.reason];
+    [this.#profile, this.#failure] =
+      outcome.status === 'fulfilled' ? [outcome.value] : [undefined, outcome.reason];
     this.onLoad();
   }
 
@@ -82,8 +96,11 @@ export class Side {
     return [
       lane.parent && chip(`${lane.name} ${lane.detail}`, 'lane'),
       hasRange && chip('Range', 'range'),
-      hasRange && !api.isOffline &&
-        button('Zoom in', () => this.#select({ since, until, range: '' }), { title: 'Load only this range, in finer steps' }),
+      hasRange &&
+        !api.isOffline &&
+        button('Zoom in', () => this.#select({ since, until, range: '' }), {
+          title: 'Load only this range, in finer steps',
+        }),
     ];
   }
 

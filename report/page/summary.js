@@ -2,7 +2,14 @@
 
 import { Kind } from './data.js';
 import { button, element, showDialog } from './dom.js';
-import { countText, durationText, pluralText, sentenceText, shareText, spanText } from './figures.js';
+import {
+  countText,
+  durationText,
+  pluralText,
+  sentenceText,
+  shareText,
+  spanText,
+} from './figures.js';
 import { state } from './state.js';
 
 /** @typedef {import('./data.js').SummaryData} SummaryData */
@@ -18,8 +25,15 @@ const FINDINGS_SHOWN = 2;
  * @param {{detail?: string, isWarning?: boolean, isWordy?: boolean}} [more] a wordy one is cut to fit
  */
 export function fact(title, value, { detail = '', isWarning = false, isWordy = false } = {}) {
-  return element('div', { class: `fact${isWarning ? ' warning' : ''}${isWordy ? ' wordy' : ''}`, title: `${value} ${detail}`.trim() },
-    element('dt', {}, title), element('dd', {}, value, detail && element('span', 'faint', ` ${detail}`)));
+  return element(
+    'div',
+    {
+      class: `fact${isWarning ? ' warning' : ''}${isWordy ? ' wordy' : ''}`,
+      title: `${value} ${detail}`.trim(),
+    },
+    element('dt', {}, title),
+    element('dd', {}, value, detail && element('span', 'faint', ` ${detail}`)),
+  );
 }
 
 /** @param {Selection} selection */
@@ -43,14 +57,18 @@ function totalsOf({ lane, steps }) {
 function stolenFact({ profile }, [used, stolen]) {
   const overall = profile.summary.stolen_share;
 
-  if (overall === null || profile.countedEvent) return fact('Stolen', stolen ? durationText(stolen) : 'unknown');
+  if (overall === null || profile.countedEvent)
+    return fact('Stolen', stolen ? durationText(stolen) : 'unknown');
 
   // A share without any stolen samples is from the kernel's steal clock, which knows no threads.
-  const isFromClock = overall > 0 && !profile.everything.tracks.some(({ kind }) => kind === Kind.STOLEN);
+  const isFromClock =
+    overall > 0 && !profile.everything.tracks.some(({ kind }) => kind === Kind.STOLEN);
   const share = isFromClock ? overall : stolen / (used + stolen);
   const detail = isFromClock ? 'overall' : durationText(stolen);
 
-  return share ? fact('Stolen', shareText(share), { detail, isWarning: share >= NOTABLE_SHARE }) : fact('Stolen', 'none');
+  return share
+    ? fact('Stolen', shareText(share), { detail, isWarning: share >= NOTABLE_SHARE })
+    : fact('Stolen', 'none');
 }
 
 /** @param {SummaryData} summary */
@@ -61,16 +79,27 @@ function settingFacts({ guests, samplings, user_only: isUserOnly }) {
 
   return [
     isMixed ? fact('Sampler', 'mixed') : fact('Sampler', sampler, { detail, isWordy: true }),
-    guests.length === 1 ? fact('Platform', guests[0].platform, { isWordy: true }) : fact('Guests', countText(guests.length)),
+    guests.length === 1
+      ? fact('Platform', guests[0].platform, { isWordy: true })
+      : fact('Guests', countText(guests.length)),
   ];
 }
 
 /** @param {SummaryData['notes']} notes */
 function notesButton(notes) {
-  const items = () => notes.map(({ guest, time, text }) =>
-    element('li', {}, element('span', 'faint', `${guest}, ${new Date(time ?? 0).toLocaleString()}`), sentenceText(text)));
+  const items = () =>
+    notes.map(({ guest, time, text }) =>
+      element(
+        'li',
+        {},
+        element('span', 'faint', `${guest}, ${new Date(time ?? 0).toLocaleString()}`),
+        sentenceText(text),
+      ),
+    );
 
-  return button(pluralText(notes.length, 'note'), () => showDialog('Notes', element('ul', 'notes', ...items())));
+  return button(pluralText(notes.length, 'note'), () =>
+    showDialog('Notes', element('ul', 'notes', ...items())),
+  );
 }
 
 /**
@@ -91,11 +120,15 @@ export function factsOf(selection) {
   return [
     fact('Time', spanText(start, end)),
     fact('Samples', countText(count)),
-    countedEvent ? fact(countedEvent, countText(weights[Kind.USED])) : fact('CPU used', durationText(weights[Kind.USED])),
+    countedEvent
+      ? fact(countedEvent, countText(weights[Kind.USED]))
+      : fact('CPU used', durationText(weights[Kind.USED])),
     stolenFact(selection, weights),
     summary.lost > 0 && fact('Lost', pluralText(summary.lost, 'sample'), { isWarning: true }),
     summary.truncated_share > 0 &&
-      fact('Cut short', shareText(summary.truncated_share), { isWarning: summary.truncated_share >= NOTABLE_SHARE }),
+      fact('Cut short', shareText(summary.truncated_share), {
+        isWarning: summary.truncated_share >= NOTABLE_SHARE,
+      }),
     ...settingFacts(summary),
     notes.length > 0 && notesButton(notes),
   ];
@@ -107,11 +140,26 @@ export function factsOf(selection) {
  */
 export function bannersOf({ findings, notes }, prefix) {
   const banners = [
-    ...findings.map(({ guest, start, end, text }) => element('div', 'banner finding', element('p', {}, text),
-      button('Show', () => state.set({ [`${prefix}lane`]: guest, [`${prefix}range`]: `${Date.parse(start)}-${Date.parse(end)}` })))),
-    ...notes.filter(({ guest }) => !guest).map(({ text }) => element('div', 'banner', element('p', {}, sentenceText(text)))),
+    ...findings.map(({ guest, start, end, text }) =>
+      element(
+        'div',
+        'banner finding',
+        element('p', {}, text),
+        button('Show', () =>
+          state.set({
+            [`${prefix}lane`]: guest,
+            [`${prefix}range`]: `${Date.parse(start)}-${Date.parse(end)}`,
+          }),
+        ),
+      ),
+    ),
+    ...notes
+      .filter(({ guest }) => !guest)
+      .map(({ text }) => element('div', 'banner', element('p', {}, sentenceText(text)))),
   ];
   const rest = banners.splice(FINDINGS_SHOWN);
 
-  return rest.length ? [...banners, element('details', {}, element('summary', {}, `${rest.length} more`), ...rest)] : banners;
+  return rest.length
+    ? [...banners, element('details', {}, element('summary', {}, `${rest.length} more`), ...rest)]
+    : banners;
 }

@@ -42,16 +42,30 @@ export class Table {
    *   with `followsKeys`, the arrow keys choose a row; without, Enter does
    */
   constructor(name, actions) {
-    const table = element('table', { 'aria-label': name }, element('thead', {}, this.#head), this.#body);
+    const table = element(
+      'table',
+      { 'aria-label': name },
+      element('thead', {}, this.#head),
+      this.#body,
+    );
 
     this.actions = actions;
-    this.element = element('div', {
-      class: `table ${name.toLowerCase()}`, tabindex: 0,
-      keydown: (event) => this.#onKey(event),
-    }, table, this.#footer);
-    this.ending = new IntersectionObserver((entries) => {
-      if (entries.some((entry) => entry.isIntersecting)) this.#grow();
-    }, { root: this.element, rootMargin: '200px' });
+    this.element = element(
+      'div',
+      {
+        class: `table ${name.toLowerCase()}`,
+        tabindex: 0,
+        keydown: (event) => this.#onKey(event),
+      },
+      table,
+      this.#footer,
+    );
+    this.ending = new IntersectionObserver(
+      (entries) => {
+        if (entries.some((entry) => entry.isIntersecting)) this.#grow();
+      },
+      { root: this.element, rootMargin: '200px' },
+    );
   }
 
   /** @param {Contents<Row>} contents */
@@ -64,7 +78,10 @@ export class Table {
       .map((row) => ({ row, value: sorted.value(row) }))
       .sort((a, b) => direction * (a.value < b.value ? -1 : a.value > b.value ? 1 : 0))
       .map(({ row }) => row);
-    fill(this.#head, ...columns.map((column) => this.#heading(column, column === sorted ? direction : 0, sort)));
+    fill(
+      this.#head,
+      ...columns.map((column) => this.#heading(column, column === sorted ? direction : 0, sort)),
+    );
     fill(this.#footer, rows.length ? '' : emptyText);
     fill(this.#body);
     this.#grow();
@@ -77,10 +94,15 @@ export class Table {
    */
   #heading({ key, title, width, isText }, direction, sort) {
     const onSort = this.actions.sort;
-    const heading = element('th', {
-      scope: 'col', class: isText ? '' : 'number',
-      'aria-sort': Boolean(onSort && direction) && (direction > 0 ? 'ascending' : 'descending'),
-    }, onSort && title ? button(title, () => this.#sortBy(key, sort), { 'data-key': key }) : title);
+    const heading = element(
+      'th',
+      {
+        scope: 'col',
+        class: isText ? '' : 'number',
+        'aria-sort': Boolean(onSort && direction) && (direction > 0 ? 'ascending' : 'descending'),
+      },
+      onSort && title ? button(title, () => this.#sortBy(key, sort), { 'data-key': key }) : title,
+    );
 
     if (width) heading.style.width = `${width}px`;
     return heading;
@@ -99,11 +121,20 @@ export class Table {
   #grow() {
     const shown = this.#body.rows.length;
 
-    this.#body.append(...this.#rows.slice(shown, shown + ROWS_AT_A_TIME).map((row) => element(
-      'tr',
-      { 'aria-selected': row === this.#selected && 'true', click: () => this.actions.choose?.(row) },
-      ...this.#columns.map(({ cell, isText }) => element('td', isText ? '' : 'number', cell(row))),
-    )));
+    this.#body.append(
+      ...this.#rows.slice(shown, shown + ROWS_AT_A_TIME).map((row) =>
+        element(
+          'tr',
+          {
+            'aria-selected': row === this.#selected && 'true',
+            click: () => this.actions.choose?.(row),
+          },
+          ...this.#columns.map(({ cell, isText }) =>
+            element('td', isText ? '' : 'number', cell(row)),
+          ),
+        ),
+      ),
+    );
     // Observing anew also reports an end that is still in view.
     this.ending.disconnect();
     if (this.#body.rows.length < this.#rows.length) this.ending.observe(this.#footer);
@@ -123,7 +154,8 @@ export class Table {
   #onKey(event) {
     const { choose, followsKeys } = this.actions;
     const at = this.#selected ? this.#rows.indexOf(this.#selected) : -1;
-    const go = (/** @type {Row | undefined} */ row) => row && (followsKeys ? choose?.(row) : this.select(row));
+    const go = (/** @type {Row | undefined} */ row) =>
+      row && (followsKeys ? choose?.(row) : this.select(row));
 
     if (!choose || event.target !== this.element) return;
     dispatchKey(event, {

@@ -28,18 +28,31 @@ export class Timeline {
   #lanes = element('div', 'lanes');
   #windowLabel = element('span');
   #window = element('div', 'window', this.#windowLabel);
-  #overlay = element('div', {
-    class: 'overlay', tabindex: 0, role: 'application',
-    'aria-label': 'Time range. Arrow keys move it, and with Shift change its length.',
-    keydown: (event) => this.#onKey(event),
-  }, this.#window);
+  #overlay = element(
+    'div',
+    {
+      class: 'overlay',
+      tabindex: 0,
+      role: 'application',
+      'aria-label': 'Time range. Arrow keys move it, and with Shift change its length.',
+      keydown: (event) => this.#onKey(event),
+    },
+    this.#window,
+  );
 
   /** @param {(changes: {range?: string, lane?: string}) => void} select */
   constructor(select) {
     this.select = select;
-    this.element = element('div', { class: 'timeline', pointerdown: (event) => this.#onPress(event) },
-      element('div', 'lane ruler', this.#legend, this.#axis), this.#lanes, this.#overlay);
-    new ResizeObserver(() => this.#selection && this.show(this.#selection, this.#isOffCpu)).observe(this.#axis);
+    this.element = element(
+      'div',
+      { class: 'timeline', pointerdown: (event) => this.#onPress(event) },
+      element('div', 'lane ruler', this.#legend, this.#axis),
+      this.#lanes,
+      this.#overlay,
+    );
+    new ResizeObserver(() => this.#selection && this.show(this.#selection, this.#isOffCpu)).observe(
+      this.#axis,
+    );
   }
 
   /**
@@ -54,10 +67,14 @@ export class Timeline {
     if (!width) return;
     if (this.#hasNewLanes(profile, lane, width, isOffCpu, theme.get('text'))) {
       const present = statesShown(profile).filter(({ kind }) =>
-        profile.everything.children.some((guest) => activityOf(profile, guest)[kind].some(Boolean)));
+        profile.everything.children.some((guest) => activityOf(profile, guest)[kind].some(Boolean)),
+      );
 
       this.#reveal(lane);
-      fill(this.#legend, ...legendItems(present.map(({ name }) => [name, profile.countedEvent ?? name])));
+      fill(
+        this.#legend,
+        ...legendItems(present.map(({ name }) => [name, profile.countedEvent ?? name])),
+      );
       fill(this.#axis, ...axisTicks(profile, width));
       this.#showLanes(selection);
       this.#overlay.style.width = `${width}px`;
@@ -70,7 +87,8 @@ export class Timeline {
     for (let child = lane; child.parent; child = child.parent) {
       const needed = child.parent.children.indexOf(child) + 1;
 
-      if (needed > this.#childrenShown(child.parent)) this.#opened.set(child.parent.key, needed + LANES_AT_A_TIME);
+      if (needed > this.#childrenShown(child.parent))
+        this.#opened.set(child.parent.key, needed + LANES_AT_A_TIME);
     }
   }
 
@@ -79,7 +97,8 @@ export class Timeline {
    * @param {Lane} lane
    */
   #childrenShown({ key, parent, children }) {
-    const startsOpen = !parent || (parent.children.length === 1 && (!parent.parent || children.length > 1));
+    const startsOpen =
+      !parent || (parent.children.length === 1 && (!parent.parent || children.length > 1));
 
     return this.#opened.get(key) ?? (startsOpen ? LANES_AT_A_TIME : 0);
   }
@@ -111,12 +130,20 @@ export class Timeline {
   #rowsUnder(selection, parent) {
     const count = this.#childrenShown(parent);
     const rest = parent.children.length - count;
-    const rows = parent.children.slice(0, count).flatMap((lane) => [this.#row(selection, lane), ...this.#rowsUnder(selection, lane)]);
+    const rows = parent.children
+      .slice(0, count)
+      .flatMap((lane) => [this.#row(selection, lane), ...this.#rowsUnder(selection, lane)]);
     const more = () => this.#open(selection, parent, count + 5 * LANES_AT_A_TIME);
 
     if (!count || rest <= 0) return rows;
-    return [...rows, element('div', `lane depth-${parent.lineage.length + 1}`,
-      element('div', 'label', button(`${countText(rest)} more…`, more, { class: 'name faint' })))];
+    return [
+      ...rows,
+      element(
+        'div',
+        `lane depth-${parent.lineage.length + 1}`,
+        element('div', 'label', button(`${countText(rest)} more…`, more, { class: 'name faint' })),
+      ),
+    ];
   }
 
   /**
@@ -126,18 +153,36 @@ export class Timeline {
   #row(selection, lane) {
     const [isOpen, isChosen] = [this.#childrenShown(lane) > 0, lane === selection.lane];
     const isLeftOut = selection.lane.parent && !lane.lineage.includes(selection.lane);
-    const canvas = element('canvas', { pointermove: (event) => this.#describe(selection, lane, event), pointerleave: hideTooltip });
+    const canvas = element('canvas', {
+      pointermove: (event) => this.#describe(selection, lane, event),
+      pointerleave: hideTooltip,
+    });
     const top = drawLane(canvas, selection.profile, lane, this.#axis.clientWidth, this.#isOffCpu);
     const twisty = button('', () => this.#open(selection, lane, isOpen ? 0 : LANES_AT_A_TIME), {
-      class: 'twisty', disabled: !lane.children.length, 'aria-expanded': `${isOpen}`, 'aria-label': `Inside ${lane.name}`,
+      class: 'twisty',
+      disabled: !lane.children.length,
+      'aria-expanded': `${isOpen}`,
+      'aria-label': `Inside ${lane.name}`,
     });
-    const name = element('button', {
-      class: 'name', title: lane.name, 'aria-pressed': `${isChosen}`,
-      click: () => this.select({ lane: isChosen ? '' : lane.key }),
-    }, element('span', {}, lane.name), element('small', {}, lane.detail));
+    const name = element(
+      'button',
+      {
+        class: 'name',
+        title: lane.name,
+        'aria-pressed': `${isChosen}`,
+        click: () => this.select({ lane: isChosen ? '' : lane.key }),
+      },
+      element('span', {}, lane.name),
+      element('small', {}, lane.detail),
+    );
     const scale = element('small', { title: 'The top of this chart, in threads at once' }, top);
 
-    return element('div', `lane depth-${lane.lineage.length}${isLeftOut ? ' left-out' : ''}`, element('div', 'label', twisty, name, scale), canvas);
+    return element(
+      'div',
+      `lane depth-${lane.lineage.length}${isLeftOut ? ' left-out' : ''}`,
+      element('div', 'label', twisty, name, scale),
+      canvas,
+    );
   }
 
   /**
@@ -182,7 +227,13 @@ export class Timeline {
     const wasSampled = lane.coverage.some(([from, to]) => from < end && to > start);
 
     if (event.buttons) hideTooltip();
-    else showTooltip(event, `${lane.name} ${lane.detail}`, spanText(start, end), rows.length ? rows : [[wasSampled ? 'idle' : 'not sampled']]);
+    else
+      showTooltip(
+        event,
+        `${lane.name} ${lane.detail}`,
+        spanText(start, end),
+        rows.length ? rows : [[wasSampled ? 'idle' : 'not sampled']],
+      );
   }
 
   /** @param {PointerEvent} press */
@@ -199,19 +250,29 @@ export class Timeline {
       return [Math.floor(Math.min(...ends)), Math.ceil(Math.max(...ends))];
     };
 
-    followDrag(press, (event) => this.#showWindow(selection, stepsTo(event)), (event) => {
-      const isClick = Math.abs(event.clientX - press.clientX) < SHORTEST_DRAG;
+    followDrag(
+      press,
+      (event) => this.#showWindow(selection, stepsTo(event)),
+      (event) => {
+        const isClick = Math.abs(event.clientX - press.clientX) < SHORTEST_DRAG;
 
-      this.select({ range: isClick ? '' : selection.profile.rangeOf(stepsTo(event)) });
-    });
+        this.select({ range: isClick ? '' : selection.profile.rangeOf(stepsTo(event)) });
+      },
+    );
   }
 
   /** @param {KeyboardEvent} event */
   #onKey(event) {
-    const { profile, steps: [first, end] } = /** @type {Selection} */ (this.#selection);
+    const {
+      profile,
+      steps: [first, end],
+    } = /** @type {Selection} */ (this.#selection);
     const stride = Math.ceil(profile.stepCount / KEY_STOPS);
     const nudge = (/** @type {number} */ by) => {
-      const last = Math.min(Math.max(end + by, event.shiftKey ? first + 1 : end - first), profile.stepCount);
+      const last = Math.min(
+        Math.max(end + by, event.shiftKey ? first + 1 : end - first),
+        profile.stepCount,
+      );
 
       this.select({ range: profile.rangeOf([event.shiftKey ? first : first + last - end, last]) });
     };

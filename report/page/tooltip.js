@@ -5,7 +5,12 @@ import { element, fill } from './dom.js';
 /** @typedef {import('./dom.js').Child} Child */
 
 const TOOLTIP_GAP = 14;
-const tooltip = element('div', { class: 'tooltip', role: 'tooltip', 'aria-live': 'polite', hidden: true });
+const tooltip = element('div', {
+  class: 'tooltip',
+  role: 'tooltip',
+  'aria-live': 'polite',
+  hidden: true,
+});
 
 /**
  * @param {{clientX: number, clientY: number}} point
@@ -14,9 +19,16 @@ const tooltip = element('div', { class: 'tooltip', role: 'tooltip', 'aria-live':
  * @param {Child[][]} rows
  */
 export function showTooltip({ clientX, clientY }, title, subtitle, rows) {
-  const lines = rows.map((cells) => element('tr', {}, ...cells.map((cell) => element('td', {}, cell))));
+  const lines = rows.map((cells) =>
+    element('tr', {}, ...cells.map((cell) => element('td', {}, cell))),
+  );
 
-  fill(tooltip, element('strong', {}, title), element('div', 'faint', subtitle), element('table', {}, ...lines));
+  fill(
+    tooltip,
+    element('strong', {}, title),
+    element('div', 'faint', subtitle),
+    element('table', {}, ...lines),
+  );
   if (!tooltip.isConnected) document.body.append(tooltip);
   tooltip.hidden = false;
 

@@ -81,7 +81,10 @@ export class CallNode {
 
   /** Names it in URLs. */
   get address() {
-    return this.lineage.slice(1).map((node) => node.symbol.id).join('.');
+    return this.lineage
+      .slice(1)
+      .map((node) => node.symbol.id)
+      .join('.');
   }
 
   /**

@@ -1,0 +1,126 @@
+#include "common/text.h"
+#include "host/collector/state.h"
+#include "host/commands/commands.h"
+#include "host/store/store.h"
+#include "host/web/web.h"
+#include "proto/recording.h"
+#include "report/debug_search.h"
+#include "report/reader.h"
+
+#include <signal.h>
+#include <sys/stat.h>
+
+struct serve_settings {
+    const char *store, *state, *libvirt;
+    string_list debug_folders;
+    struct web_options web;
+};
+
+#define FIELD(name) offsetof(struct serve_settings, name)
+
+static const struct option_spec source_options[] = {
+    {"store", 0, "STORE", option_text, FIELD(store),
+     "show a store: a folder, or a clickhouse:// address", NULL},
+    {"state", 0, "DIR", option_text, FIELD(state),
+     "its collector's state, if that is not in the store's folder", NULL},
+    {"libvirt", 0, "URI", option_text, FIELD(libvirt), "list that host's domains too", NULL},
+    {"debug-dir", 0, "DIR", option_texts, FIELD(debug_folders),
+     "also look there for debug files, which name stripped functions", NULL},
+    {0},
+};
+
+/* A mistake shows now, and not first in the browser. */
+static bool check_subject(const struct web_subject *subject, struct error *error)
+{
+    /* It wants no sample, so reading costs little. */
+    AUTO(profile)
+    struct profile *nothing = profile_new(&(struct filter){.until = 1}, TIME_STEP_NONE);
+    AUTO(store)
+    struct store *store = subject->store ? store_open(subject->store, STORE_READ, error) : NULL;
+
+    if (subject->store && !store)
+        return false;
+
+    AUTO(debug_search) struct debug_search *search = NULL;
+
+    if (!(search = debug_search_new(&subject->debug_folders, NULL, error)))
+        return false;
+    for (size_t i = 0; i < subject->path_count; i++) {
+        const char *path = subject->paths[i];
+        struct stat file;
+
+        if (text_equal(path, "-") || (stat(path, &file) == 0 && S_ISFIFO(file.st_mode))) {
+            error_usage(error, "cannot serve a pipe, because each request reads its source anew");
+            return error_remedy(error, "save it to a file first");
+        }
+    }
+    return !subject->path_count ||
+           profile_read_recordings(nothing, subject->paths, subject->path_count, error);
+}
+
+static struct web_subject subject_of(const struct serve_settings *settings,
+                                     const struct arguments *arguments)
+{
+    static const char *const usual[] = {RECORDING_DEFAULT_PATH};
+    struct web_subject subject = {
+        .store = settings->store
+                     ?: arguments->operand_count ? NULL
+                                                 : implied_store(),
+        .paths = (const char *const *)arguments->operands,
+        .path_count = arguments->operand_count,
+        .libvirt = settings->libvirt,
+        .debug_folders = settings->debug_folders,
+    };
+
+    if (subject.store) {
+        subject.state = state_location(settings->state, subject.store);
+    } else if (!subject.path_count) {
+        subject.paths = usual;
+        subject.path_count = LENGTH(usual);
+    }
+    return subject;
+}
+
+static int run(void *context, const struct arguments *arguments)
+{
+    struct serve_settings *settings = context;
+    struct web_subject subject = subject_of(settings, arguments);
+    struct error error = {0};
+    sigset_t endings;
+
+    if (!check_subject(&subject, &error))
+        return command_fail(&error);
+    sigemptyset(&endings);
+    sigaddset(&endings, SIGINT);
+    sigaddset(&endings, SIGTERM);
+    sigprocmask(SIG_BLOCK, &endings, NULL);
+
+    AUTO(web) struct web *web = web_new(&settings->web, &subject, &error);
+
+    if (!web)
+        return command_fail(&error);
+    sigwait(&endings, &(int){0});
+    return EXIT_DONE;
+}
+
+const struct command serve_command = {
+    .name = "serve",
+    .summary = "show recordings or a store in a browser",
+    .usage = "[FILE...] [--store STORE] [OPTIONS]",
+    .description =
+        "Serves a page with flame graphs, a timeline and comparisons, until interrupted.\n"
+        "It prints a link that logs one browser in. Without --web it listens on\n"
+        "loopback. The source is chosen as for 'report'.",
+    .examples = "$ serve\n"
+                "$ serve before.vprof after.vprof\n"
+                "$ serve --store ./store --web 0.0.0.0:8443 --web-name prof.example.com",
+    .groups =
+        (const struct option_group[]){
+            {"Source", source_options, 0},
+            {"Server", web_option_specs, FIELD(web)},
+            {0},
+        },
+    .operands = OPERANDS_ANYWHERE,
+    .settings_size = sizeof(struct serve_settings),
+    .run = run,
+};

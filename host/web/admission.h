@@ -1,0 +1,46 @@
+/* Who may ask: by the name that they used, the page that sent them, and the secret that they have.
+ */
+#pragma once
+
+#include "common/array.h"
+#include "common/error.h"
+
+#define SECRET_TEXT_SIZE 33
+
+/* A request's headers, each NULL if it is missing, and where it arrived. */
+struct visitor {
+    const char *host, *origin, *fetch_site, *authorization, *cookies;
+    const char *local_address; /* numeric */
+    bool is_navigation;        /* to the page or the login link, which show no data */
+};
+
+struct admission {
+    string_list names; /* besides those of loopback, and the address that a request arrives at */
+    bool is_secure;
+    char *token;
+    char cookie_name[32];
+    char session[SECRET_TEXT_SIZE];
+    char code[SECRET_TEXT_SIZE]; /* of the link that is still unused */
+    int64_t code_expiry;         /* on the monotonic clock */
+};
+
+enum link_verdict {
+    LINK_WRONG,
+    LINK_EXPIRED,
+    LINK_GOOD,
+};
+
+/* Takes the token from the file, which is made if need be; without one, makes a token up. */
+bool admission_start(struct admission *admission, const char *token_file, unsigned port,
+                     struct error *error);
+void admission_release(struct admission *admission);
+
+/* Fails for a host name that is not allowed, and for a request that another site's page made. */
+bool admission_check_place(const struct admission *admission, const struct visitor *visitor,
+                           struct error *error);
+bool admission_knows(const struct admission *admission, const struct visitor *visitor);
+
+/* Unless the verdict is LINK_WRONG, there is a new code afterwards. */
+enum link_verdict admission_use_link(struct admission *admission, const char *code, int64_t now);
+/* The value of the Set-Cookie header that logs a browser in. The caller owns it. */
+char *admission_cookie(const struct admission *admission);

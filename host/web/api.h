@@ -1,0 +1,35 @@
+/* The answers to requests, which know nothing of HTTP. Any thread may call them, and they block. */
+#pragma once
+
+#include "host/web/orders.h"
+#include "host/web/query.h"
+#include "host/web/web.h"
+#include "report/profile.h"
+
+struct site {
+    struct web_subject subject;
+    struct orders *orders; /* NULL if there can be no collector */
+};
+
+struct answer {
+    FILE *out;
+    const char *type; /* JSON, unless this is changed */
+};
+
+/* A failure's `is_usage` and `code` choose the status. */
+typedef bool answerer(const struct site *site, struct query *query, struct answer *answer,
+                      struct error *error);
+
+/* sources.c */
+answerer answer_sources, answer_summary, answer_profile, answer_report, answer_recording;
+/* fleet.c */
+answerer answer_fleet, answer_processes, answer_record, answer_finish;
+/* metrics.c */
+answerer answer_metrics;
+
+/* A finished profile for questions about guests, not stacks. The query keeps it. */
+struct profile *load_outline(const struct site *site, struct query *query, struct error *error);
+/* Takes the value, and returns true. */
+bool answer_json(struct answer *answer, json_t *value);
+/* Leaves `*status` NULL, and succeeds, if no collector runs. */
+bool ask_status(const struct site *site, Virtprof__Reply **status, struct error *error);

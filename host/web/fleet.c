@@ -1,0 +1,228 @@
+/* What the collector, the store and libvirt know of guests, and what can be asked of their agents.
+ */
+#include "common/clock.h"
+#include "common/text.h"
+#include "host/collector/control.h"
+#include "host/store/store.h"
+#include "host/virt/connection.h"
+#include "host/virt/lacks.h"
+#include "host/web/api.h"
+#include "report/moment.h"
+#include "report/sheet.h"
+
+#include <errno.h>
+
+#define USUAL_DURATION (10 * SECOND)
+#define LONGEST_DURATION (10 * MINUTE)
+
+bool ask_status(const struct site *site, Virtprof__Reply **status, struct error *error)
+{
+    *status = site->subject.state ? control_status(site->subject.state, error) : NULL;
+    return *status || !site->subject.is_collector;
+}
+
+static json_t *collector_json(const Virtprof__Health *health)
+{
+    return json_pack("{ss so so so}", "started", moment_iso_text(health->started_ns).text,
+                     "stored_samples", sheet_number(health->stored_samples), "store_bytes",
+                     sheet_number(health->store_bytes), "store_trouble",
+                     sheet_text(*health->store_trouble ? health->store_trouble : NULL));
+}
+
+static json_t *agent_json(const Virtprof__Peer *peer)
+{
+    const struct {
+        const char *key, *text;
+    } texts[] = {
+        {"name", peer->name},
+        {"identity", peer->identity},
+        {"transport", peer->transport},
+        {"platform", peer->platform},
+        {"version", peer->agent_version},
+        {"sampler", peer->sampler},
+        {"reason", peer->reason},
+    };
+    json_t *agent = json_pack(
+        "{so so so sb}", "silent_ns", sheet_number(MAX(clock_wall() - peer->last_heard_ns, 0)),
+        "samples", sheet_number(peer->samples), "lost_samples", sheet_number(peer->lost_samples),
+        "allows_control", peer->allows_control);
+
+    TABLE_EACH (row, texts)
+        json_object_set_new(agent, row->key, sheet_text(row->text));
+    return agent;
+}
+
+static bool list_stored(const char *location, json_t *list, struct error *error)
+{
+    AUTO(store) struct store *store = store_open(location, STORE_READ, error);
+    AUTO(store_guests) struct store_guests guests = {0};
+
+    if (!store || !store_list_guests(store, &guests, error))
+        return false;
+    ARRAY_EACH (guest, &guests.list)
+        json_array_append_new(list, json_pack("{so so ss ss}", "name", sheet_text(guest->name),
+                                              "host", sheet_text(guest->host), "start",
+                                              moment_iso_text(guest->start).text, "end",
+                                              moment_iso_text(guest->end).text));
+    return true;
+}
+
+static enum hearing hearing_of(const Virtprof__Status *status, const char *name)
+{
+    for (size_t i = 0; status && i < status->n_peers; i++)
+        if (text_equal(status->peers[i]->name, name))
+            return HEARING_AGENT;
+    return status ? HEARING_NOTHING : HEARING_NO_COLLECTOR;
+}
+
+static json_t *domain_json(const struct domain_facts *facts, const Virtprof__Status *status)
+{
+    AUTO(array) lack_list lacks = {0};
+    json_t *remedies = json_array();
+
+    lacks_of_domain(facts, hearing_of(status, facts->name), &lacks);
+    ARRAY_EACH (lack, &lacks) {
+        AUTO_FREE char *text = lack_describe(*lack, facts->name);
+
+        json_array_append_new(remedies, sheet_text(text));
+    }
+    return json_pack("{so ss so}", "name", sheet_text(facts->name), "state", facts->state,
+                     "remedies", remedies);
+}
+
+static bool list_domains(const char *uri, const Virtprof__Status *status, json_t *list,
+                         struct error *error)
+{
+    AUTO(virt_connection) virConnectPtr connection = virt_connect(uri, VIRT_READ, error);
+    AUTO(domain_list) struct domain_list domains = {0};
+
+    if (!connection || !domain_list_read(connection, 0, &domains, error))
+        return false;
+    for (size_t i = 0; i < domains.count; i++) {
+        struct domain_facts facts;
+
+        /* One that fails has gone since it was listed. */
+        if (domain_facts_gather(domains.items[i], &facts, error))
+            json_array_append_new(list, domain_json(&facts, status));
+    }
+    return true;
+}
+
+bool answer_fleet(const struct site *site, UNUSED struct query *query, struct answer *answer,
+                  struct error *error)
+{
+    const struct web_subject *subject = &site->subject;
+    AUTO(reply) Virtprof__Reply *reply = NULL;
+    json_auto_t *agents = json_array(), *stored = json_array(), *domains = json_array();
+
+    if (!ask_status(site, &reply, error) ||
+        (subject->store && !list_stored(subject->store, stored, error)))
+        return false;
+
+    const Virtprof__Status *status = reply ? reply->status : NULL;
+    bool lacks_libvirt =
+        subject->libvirt && !list_domains(subject->libvirt, status, domains, error);
+
+    for (size_t i = 0; status && i < status->n_peers; i++)
+        json_array_append_new(agents, agent_json(status->peers[i]));
+    return answer_json(answer,
+                       json_pack("{so sO sO sO so}", "collector",
+                                 status ? collector_json(status->health) : json_null(), "agents",
+                                 agents, "stored", stored, "domains", domains, "libvirt_trouble",
+                                 sheet_text(lacks_libvirt ? error->message : NULL)));
+}
+
+/* The one guest that the query names, or NULL. */
+static const char *guest_to_ask(const struct site *site, const struct query *query,
+                                struct error *error)
+{
+    if (query->filter.guests.count != 1) {
+        error_usage(error, "name one guest, with guest=NAME");
+        return NULL;
+    }
+    if (!site->orders) {
+        error_set(error, "this server shows recordings, and has no collector to ask");
+        error->code = ECONNREFUSED;
+        return NULL;
+    }
+    return query->filter.guests.items[0];
+}
+
+bool answer_processes(const struct site *site, struct query *query, struct answer *answer,
+                      struct error *error)
+{
+    const char *guest = guest_to_ask(site, query, error);
+    AUTO(reply)
+    Virtprof__Reply *reply = guest ? control_processes(site->subject.state, guest, error) : NULL;
+
+    if (!reply)
+        return false;
+
+    json_t *processes = json_array();
+
+    for (size_t i = 0; i < reply->n_processes; i++) {
+        const Virtprof__Process *process = reply->processes[i];
+
+        /* JSON has no NaN, which a guest could send. */
+        json_array_append_new(
+            processes, json_pack("{so so so so so}", "pid", sheet_number(process->pid), "name",
+                                 sheet_text(process->name), "user", sheet_text(process->user),
+                                 "cpu_share", json_real(process->cpu_share) ?: json_real(0),
+                                 "cpu_ns", sheet_number(process->cpu_ns)));
+    }
+    return answer_json(answer, json_pack("{so}", "processes", processes));
+}
+
+/* It borrows from the query. */
+static Virtprof__Order order_of(const struct query *query)
+{
+    const struct filter *filter = &query->filter;
+    Virtprof__Order order = VIRTPROF__ORDER__INIT;
+
+    order.n_pids = filter->pids.count;
+    order.pids = (uint32_t *)filter->pids.items;
+    order.n_names = filter->names.count;
+    order.names = (char **)filter->names.items;
+    order.n_units = query->units.count;
+    order.units = (char **)query->units.items;
+    order.n_cgroups = query->cgroups.count;
+    order.cgroups = (char **)query->cgroups.items;
+    order.all = query->all;
+    order.sampler = (char *)(query->sampler ?: "");
+    order.event = (char *)(filter->events.count ? filter->events.items[0] : "");
+    order.frequency = query->frequency;
+    order.off_cpu = query->off_cpu;
+    order.duration_ns = query->duration ?: USUAL_DURATION;
+    return order;
+}
+
+bool answer_record(const struct site *site, struct query *query, struct answer *answer,
+                   struct error *error)
+{
+    const char *guest = guest_to_ask(site, query, error);
+    Virtprof__Order order = order_of(query);
+
+    if (!guest)
+        return false;
+    if (!order.n_pids && !order.n_names && !order.n_units && !order.n_cgroups && !order.all)
+        return error_usage(error, "name what to record, with pid, name, unit, cgroup or all");
+    if (query->duration > LONGEST_DURATION) {
+        error_usage(error, "a recording from here lasts at most %d minutes",
+                    (int)(LONGEST_DURATION / MINUTE));
+        return error_remedy(error, "for a longer one, use 'virtprof record --guest'");
+    }
+
+    AUTO_FREE char *id = orders_place(site->orders, guest, &order, error);
+
+    return id && answer_json(answer, json_pack("{ss}", "id", id));
+}
+
+bool answer_finish(const struct site *site, struct query *query, struct answer *answer,
+                   struct error *error)
+{
+    if (site->orders && query->source && orders_finish(site->orders, query->source))
+        return answer_json(answer, json_object());
+    error_set(error, "there is no recording '%s'", query->source ?: "");
+    error->code = ENOENT;
+    return false;
+}

@@ -1,0 +1,277 @@
+#include "host/web/router.h"
+
+#include "common/clock.h"
+#include "common/log.h"
+#include "common/text.h"
+#include "host/web/response.h"
+#include "host/web/workers.h"
+#include "report/page.h"
+
+#include <errno.h>
+#include <event2/bufferevent.h>
+#include <event2/event.h>
+#include <netdb.h>
+#include <string.h>
+
+#define JOBS_IN_A_POOL 32
+
+/* Quick questions have their own threads, so that they never wait behind a long query. */
+enum pool {
+    POOL_QUICK,
+    POOL_QUERIES,
+    POOLS
+};
+
+struct route {
+    enum evhttp_cmd_type method;
+    enum pool pool;
+    const char *path;
+    const struct option_group *parameters;
+    answerer *answer;
+};
+
+static const struct route routes[] = {
+    {EVHTTP_REQ_GET, POOL_QUICK, "/api/sources", no_parameters, answer_sources},
+    {EVHTTP_REQ_GET, POOL_QUERIES, "/api/summary", profile_parameters, answer_summary},
+    {EVHTTP_REQ_GET, POOL_QUERIES, "/api/profile", profile_parameters, answer_profile},
+    {EVHTTP_REQ_GET, POOL_QUERIES, "/api/report", report_parameters, answer_report},
+    {EVHTTP_REQ_GET, POOL_QUERIES, "/api/recording", source_parameters, answer_recording},
+    {EVHTTP_REQ_GET, POOL_QUICK, "/api/fleet", no_parameters, answer_fleet},
+    {EVHTTP_REQ_GET, POOL_QUICK, "/api/processes", guest_parameters, answer_processes},
+    {EVHTTP_REQ_POST, POOL_QUICK, "/api/record", order_parameters, answer_record},
+    {EVHTTP_REQ_POST, POOL_QUICK, "/api/finish", source_parameters, answer_finish},
+    {EVHTTP_REQ_GET, POOL_QUICK, "/metrics", no_parameters, answer_metrics},
+};
+
+struct router {
+    const struct site *site;
+    struct admission *admission;
+    char *address, *page_policy;
+    struct workers *pools[POOLS];
+};
+
+/* A worker touches neither the request nor libevent, but for activating `done`. */
+struct job {
+    const struct site *site;
+    const struct route *route;
+    struct evhttp_request *request;
+    struct query query;
+    bool takes_zstd;
+    struct response response;
+    struct event *done;
+};
+
+struct router *router_new(const struct site *site, struct admission *admission, const char *address)
+{
+    struct router *router = NEW(struct router);
+
+    *router = (struct router){site,
+                              admission,
+                              text_copy(address),
+                              page_policy(true),
+                              {[POOL_QUICK] = workers_new(4, JOBS_IN_A_POOL),
+                               [POOL_QUERIES] = workers_new(2, JOBS_IN_A_POOL)}};
+    return router;
+}
+
+bool router_retire(struct router *router, int64_t deadline)
+{
+    if (!router)
+        return true;
+    TABLE_EACH (pool, router->pools)
+        if (!workers_retire(*pool, deadline))
+            return false;
+    free(router->address);
+    free(router->page_policy);
+    free(router);
+    return true;
+}
+
+static void job_free(struct job *job)
+{
+    if (!job)
+        return;
+    query_release(&job->query);
+    free(job->response.body);
+    if (job->done)
+        event_free(job->done);
+    free(job);
+}
+DEFINE_AUTO(job)
+
+static void run_job(void *context)
+{
+    struct job *job = context;
+    struct response *response = &job->response;
+    struct answer answer = {must_have(open_memstream(&response->body, &response->size)), JSON_TYPE};
+    struct error error = {0};
+    bool is_answered = job->route->answer(job->site, &job->query, &answer, &error);
+
+    query_release(&job->query);
+    if (fclose(answer.out) != 0 && is_answered)
+        is_answered = error_system(&error, ENOMEM, "cannot hold the answer");
+    response->status = HTTP_OK;
+    response->type = answer.type;
+    if (!is_answered) {
+        free(response->body);
+        *response = response_of_error(status_of_error(&error), &error);
+    } else if (job->takes_zstd) {
+        response_compress(response);
+    }
+    event_active(job->done, 0, 0);
+}
+
+/* If the client has gone, libevent has kept the request for this reply, which then frees it. */
+static void finish_job(UNUSED evutil_socket_t fd, UNUSED short what, void *context)
+{
+    AUTO(job) struct job *job = context;
+
+    response_send(job->request, &job->response);
+}
+
+static const char *header(struct evhttp_request *request, const char *name)
+{
+    return evhttp_find_header(evhttp_request_get_input_headers(request), name);
+}
+
+static const char *query_text(struct evhttp_request *request)
+{
+    return evhttp_uri_get_query(evhttp_request_get_evhttp_uri(request)) ?: "";
+}
+
+static void start_job(struct router *router, const struct route *route,
+                      struct evhttp_request *request)
+{
+    struct event_base *base = evhttp_connection_get_base(evhttp_request_get_connection(request));
+    AUTO(job) struct job *job = NEW(struct job);
+    struct error error = {0};
+
+    *job = (struct job){.site = router->site,
+                        .route = route,
+                        .request = request,
+                        .takes_zstd = strstr(header(request, "Accept-Encoding") ?: "", "zstd"),
+                        .done = must_have(event_new(base, -1, 0, finish_job, job))};
+    if (!query_parse(query_text(request), route->parameters, &job->query, &error)) {
+        refuse(request, HTTP_BADREQUEST, &error);
+    } else if (workers_submit(router->pools[route->pool], run_job, job)) {
+        job = NULL;
+    } else {
+        error_set(&error, "too many requests are waiting");
+        error_remedy(&error, "try again in a moment");
+        refuse(request, HTTP_SERVUNAVAIL, &error);
+    }
+}
+
+static void route_request(struct router *router, const char *path, struct evhttp_request *request)
+{
+    struct error error = {0};
+
+    TABLE_EACH (route, routes) {
+        const char *method = route->method == EVHTTP_REQ_GET ? "GET" : "POST";
+
+        if (!text_equal(route->path, path))
+            continue;
+        if (route->method == evhttp_request_get_command(request)) {
+            start_job(router, route, request);
+        } else {
+            error_set(&error, "%s takes %s", path, method);
+            response_add_header(request, "Allow", method);
+            refuse(request, HTTP_BADMETHOD, &error);
+        }
+        return;
+    }
+    error_set(&error, "there is nothing at %s", path);
+    refuse(request, HTTP_NOTFOUND, &error);
+}
+
+/* The page holds no data. To a stranger it shows how to log in. */
+static void send_page(struct router *router, struct evhttp_request *request, bool is_known)
+{
+    struct response response = {.status = is_known ? HTTP_OK : HTTP_UNAUTHORIZED,
+                                .type = "text/html; charset=utf-8",
+                                .policy = router->page_policy};
+    FILE *out = must_have(open_memstream(&response.body, &response.size));
+
+    page_write_served(out);
+    fclose(out);
+    response_send(request, &response);
+}
+
+static void let_in(struct router *router, struct evhttp_request *request, int status)
+{
+    AUTO_FREE char *cookie = admission_cookie(router->admission);
+
+    response_add_header(request, "Set-Cookie", cookie);
+    response_send(request,
+                  &(struct response){
+                      .status = status, .type = JSON_TYPE, .body = text_copy("{}"), .size = 2});
+}
+
+static void follow_link(struct router *router, struct evhttp_request *request, bool is_known)
+{
+    AUTO(query) struct query query = {0};
+    enum link_verdict verdict = LINK_WRONG;
+
+    if (query_parse(query_text(request), login_parameters, &query, &(struct error){0}))
+        verdict = admission_use_link(router->admission, query.code, clock_monotonic());
+    if (verdict != LINK_WRONG)
+        log_note("the link %s; the next one is %s/login?code=%s",
+                 verdict == LINK_GOOD ? "was used" : "had expired", router->address,
+                 router->admission->code);
+    if (verdict != LINK_GOOD && !is_known) {
+        send_page(router, request, false);
+        return;
+    }
+    response_add_header(request, "Location", "./");
+    let_in(router, request, HTTP_SEE_OTHER);
+}
+
+static void find_local_address(struct evhttp_request *request, char text[static NI_MAXHOST])
+{
+    struct evhttp_connection *connection = evhttp_request_get_connection(request);
+    int fd = bufferevent_getfd(evhttp_connection_get_bufferevent(connection));
+    struct sockaddr_storage address;
+    socklen_t size = sizeof(address);
+    const char *mapped = "::ffff:";
+
+    if (getsockname(fd, (struct sockaddr *)&address, &size) != 0 ||
+        getnameinfo((struct sockaddr *)&address, size, text, NI_MAXHOST, NULL, 0, NI_NUMERICHOST) !=
+            0)
+        *text = '\0';
+    if (text_starts_with(text, mapped))
+        memmove(text, text + strlen(mapped), strlen(text) - strlen(mapped) + 1);
+}
+
+void router_take(struct evhttp_request *request, void *context)
+{
+    struct router *router = context;
+    const char *path = evhttp_uri_get_path(evhttp_request_get_evhttp_uri(request)) ?: "";
+    bool is_get = evhttp_request_get_command(request) == EVHTTP_REQ_GET;
+    char local_address[NI_MAXHOST];
+    struct visitor visitor = {
+        .host = header(request, "Host"),
+        .origin = header(request, "Origin"),
+        .fetch_site = header(request, "Sec-Fetch-Site"),
+        .authorization = header(request, "Authorization"),
+        .cookies = header(request, "Cookie"),
+        .local_address = local_address,
+        .is_navigation = is_get && (text_equal(path, "/") || text_equal(path, "/login")),
+    };
+    bool is_known = admission_knows(router->admission, &visitor);
+    struct error error = {0};
+
+    find_local_address(request, local_address);
+    if (!admission_check_place(router->admission, &visitor, &error)) {
+        refuse(request, HTTP_FORBIDDEN, &error);
+    } else if (visitor.is_navigation) {
+        (text_equal(path, "/") ? send_page : follow_link)(router, request, is_known);
+    } else if (!is_known) {
+        error_set(&error, "you are not logged in");
+        error_remedy(&error, "send the server's token as 'Authorization: Bearer TOKEN'");
+        refuse(request, HTTP_UNAUTHORIZED, &error);
+    } else if (!is_get && text_equal(path, "/api/login")) {
+        let_in(router, request, HTTP_OK);
+    } else {
+        route_request(router, path, request);
+    }
+}

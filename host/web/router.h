@@ -1,0 +1,20 @@
+/* From an HTTP request to its answer: admission, the table of routes, and the threads that answer.
+ */
+#pragma once
+
+#include "host/web/admission.h"
+#include "host/web/api.h"
+
+#include <event2/http.h>
+
+struct router;
+
+/* `address` is how the login link begins. The caller keeps the rest, until the router has retired.
+ */
+struct router *router_new(const struct site *site, struct admission *admission,
+                          const char *address);
+/* Once the event loop has stopped. As workers_retire(). */
+bool router_retire(struct router *router, int64_t deadline);
+
+/* For evhttp_set_gencb(), with the router as its context. */
+void router_take(struct evhttp_request *request, void *context);
