@@ -4,6 +4,7 @@
 #include "host/store/store.h"
 #include "host/virt/lacks.h"
 
+#include <jansson.h>
 #include <stdio.h>
 
 struct inventory_entry {
@@ -36,5 +37,6 @@ bool inventory_gather(struct inventory *inventory, const struct inventory_source
 void inventory_release(struct inventory *inventory);
 #define inventory_auto inventory_release
 
+json_t *inventory_json(const struct inventory *inventory);
 void inventory_print_json(const struct inventory *inventory, FILE *out);
 void inventory_print_text(const struct inventory *inventory, FILE *out);

@@ -36,7 +36,7 @@ static json_t *agent_json(const Virtprof__Peer *agent)
                      sheet_number(agent->lost_samples));
 }
 
-void inventory_print_json(const struct inventory *inventory, FILE *out)
+json_t *inventory_json(const struct inventory *inventory)
 {
     json_t *list = must_have(json_array());
 
@@ -53,9 +53,15 @@ void inventory_print_json(const struct inventory *inventory, FILE *out)
             add_lacks(guest, entry->name, &inventory->host_lacks);
         json_array_append_new(list, guest);
     }
+    return list;
+}
+
+void inventory_print_json(const struct inventory *inventory, FILE *out)
+{
+    json_auto_t *list = inventory_json(inventory);
+
     json_dumpf(list, out, JSON_INDENT(2));
     putc('\n', out);
-    json_decref(list);
 }
 
 static char *age_text(int64_t moment)

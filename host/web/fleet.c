@@ -4,8 +4,7 @@
 #include "common/text.h"
 #include "host/collector/control.h"
 #include "host/store/store.h"
-#include "host/virt/connection.h"
-#include "host/virt/lacks.h"
+#include "host/virt/inventory.h"
 #include "host/web/api.h"
 #include "report/moment.h"
 #include "report/sheet.h"
@@ -67,44 +66,18 @@ static bool list_stored(const char *location, json_t *list, struct error *error)
     return true;
 }
 
-static enum hearing hearing_of(const Virtprof__Status *status, const char *name)
+/* As from `guests --json`. */
+static bool list_domains(const struct web_subject *subject, json_t *list, struct error *error)
 {
-    for (size_t i = 0; status && i < status->n_peers; i++)
-        if (text_equal(status->peers[i]->name, name))
-            return HEARING_AGENT;
-    return status ? HEARING_NOTHING : HEARING_NO_COLLECTOR;
-}
+    struct inventory_sources sources = {subject->libvirt, subject->state, subject->store};
+    AUTO(inventory) struct inventory inventory = {0};
 
-static json_t *domain_json(const struct domain_facts *facts, const Virtprof__Status *status)
-{
-    AUTO(array) lack_list lacks = {0};
-    json_t *remedies = json_array();
-
-    lacks_of_domain(facts, hearing_of(status, facts->name), &lacks);
-    ARRAY_EACH (lack, &lacks) {
-        AUTO_FREE char *text = lack_describe(*lack, facts->name);
-
-        json_array_append_new(remedies, sheet_text(text));
-    }
-    return json_pack("{so ss so}", "name", sheet_text(facts->name), "state", facts->state,
-                     "remedies", remedies);
-}
-
-static bool list_domains(const char *uri, const Virtprof__Status *status, json_t *list,
-                         struct error *error)
-{
-    AUTO(virt_connection) virConnectPtr connection = virt_connect(uri, VIRT_READ, error);
-    AUTO(domain_list) struct domain_list domains = {0};
-
-    if (!connection || !domain_list_read(connection, 0, &domains, error))
+    if (!inventory_gather(&inventory, &sources, error))
         return false;
-    for (size_t i = 0; i < domains.count; i++) {
-        struct domain_facts facts;
 
-        /* One that fails has gone since it was listed. */
-        if (domain_facts_gather(domains.items[i], &facts, error))
-            json_array_append_new(list, domain_json(&facts, status));
-    }
+    json_auto_t *listed = inventory_json(&inventory);
+
+    json_array_extend(list, listed);
     return true;
 }
 
@@ -120,8 +93,7 @@ bool answer_fleet(const struct site *site, UNUSED struct query *query, struct an
         return false;
 
     const Virtprof__Status *status = reply ? reply->status : NULL;
-    bool lacks_libvirt =
-        subject->libvirt && !list_domains(subject->libvirt, status, domains, error);
+    bool lacks_libvirt = subject->libvirt && !list_domains(subject, domains, error);
 
     for (size_t i = 0; status && i < status->n_peers; i++)
         json_array_append_new(agents, agent_json(status->peers[i]));

@@ -136,7 +136,7 @@ function fleetColumns(hasCollector) {
     {
       key: 'stolen',
       title: 'Stolen',
-      width: 100,
+      width: 120,
       value: (member) => theftOf(member) ?? -1,
       cell: stolenCell,
     },

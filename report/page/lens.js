@@ -28,7 +28,7 @@ function ratio(part, whole) {
  * @param {string} [tone]
  */
 export function meter(text, share, tone = '') {
-  const cell = element('span', `meter ${tone}`, text);
+  const cell = element('span', `meter ${tone}`, element('span', {}, text));
 
   cell.style.setProperty('--share', `${Math.min(100 * share, 100)}%`);
   return cell;
@@ -122,9 +122,12 @@ export class ProfileLens {
     return {
       key: part,
       title,
-      width: 84,
+      width: 116,
       value: (row) => this.share(row[part]),
-      cell: (row) => meter(this.figure(row[part]), this.share(row[part])),
+      cell: ({ symbol, [part]: amount }) =>
+        symbol.category === 'stolen'
+          ? durationText(amount.other)
+          : meter(this.figure(amount), this.share(amount)),
     };
   }
 
@@ -262,7 +265,7 @@ export class ComparisonLens {
     return {
       key: part,
       title: `${title} change`,
-      width: 116,
+      width: 130,
       value: (row) => Math.abs(this.#change(row[part])) + (this.#isNoise(row[part]) ? 0 : 1),
       cell: ({ [part]: amount }) =>
         this.#isNoise(amount)

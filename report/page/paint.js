@@ -77,7 +77,7 @@ export function lookNamed(name) {
 export function lookOfSymbol({ category, module, hash, isFunction }) {
   if (!isFunction) return lookNamed(category);
 
-  const hue = category === 'kernel' ? 208 : 16 + (hashOf(module) % 5) * 8;
+  const hue = category === 'kernel' ? 208 : 18 + (hashOf(module) % 7) * 4;
   const lightness = Number(theme.get('frame-lightness')) + (hash % 7) - 3;
 
   return {

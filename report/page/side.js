@@ -2,6 +2,7 @@
 
 import { api, failureNotice } from './api.js';
 import { button, changeDetector, element, fill, placeholder } from './dom.js';
+import { spanText } from './figures.js';
 import { QueryBar, queryOf } from './query.js';
 import { state } from './state.js';
 import { bannersOf, factsOf } from './summary.js';
@@ -95,7 +96,7 @@ export class Side {
 
     return [
       lane.parent && chip(`${lane.name} ${lane.detail}`, 'lane'),
-      hasRange && chip('Range', 'range'),
+      hasRange && chip(spanText(profile.timeOf(steps[0]), profile.timeOf(steps[1])), 'range'),
       hasRange &&
         !api.isOffline &&
         button('Zoom in', () => this.#select({ since, until, range: '' }), {
