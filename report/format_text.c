@@ -6,7 +6,7 @@
 #define ROWS_PER_PROCESS 15
 #define BRIEF_ROWS 5
 #define BRIEF_PROCESSES 20
-#define WIDTH_FOR_BARS 80
+#define WIDTH_FOR_BARS 100
 
 static void print_rest(const struct printing *printing, size_t count, struct amount rest,
                        struct amount whole)
@@ -69,7 +69,7 @@ static bool shows_host(const struct printing *printing)
 static void add_clock_columns(struct grid *grid, const struct printing *printing)
 {
     if (shows_theft(printing))
-        grid_add_column(grid, "Lost", COLUMN_NUMBER, SHARE_WIDTH);
+        grid_add_column(grid, "Taken", COLUMN_NUMBER, SHARE_WIDTH);
     if (!shows_host(printing))
         return;
     grid_add_column(grid, "Host ran", COLUMN_NUMBER, 0);

@@ -123,28 +123,33 @@ static void elide(const char *name, int kept, struct buffer *into)
     }
 }
 
-static const char *shorten(const char *text, const struct grid_column *column, struct buffer *into)
+/* What tells functions apart is mostly at their end: a method's name, or an address. */
+static char *cut(const char *text, const struct grid_column *column)
 {
+    static const size_t fifths_from_start[] = {[COLUMN_NAME] = 5, [COLUMN_FUNCTION] = 2};
+    size_t room = column->width - strlen(ELLIPSIS);
+    size_t head_width = room * fifths_from_start[column->kind] / 5;
+    const char *tail = text + strlen(text);
+
+    for (size_t left = room - head_width; tail > text && byte_width(tail[-1]) <= left; tail--)
+        left -= byte_width(tail[-1]);
+    while (*tail && !byte_width(*tail))
+        tail++;
+    return text_format("%.*s" ELLIPSIS "%s", (int)size_within(text, head_width), text, tail);
+}
+
+/* The caller owns the result. */
+static char *shorten(const char *text, const struct grid_column *column)
+{
+    AUTO(buffer) struct buffer elided = {0};
     const char *fitted = text;
 
     for (int kept = DEEPEST_NESTING;
          kept >= 0 && column->kind == COLUMN_FUNCTION && width_of(fitted) > column->width; kept--) {
-        elide(text, kept, into);
-        fitted = buffer_text(into);
+        elide(text, kept, &elided);
+        fitted = buffer_text(&elided);
     }
-    if (width_of(fitted) <= column->width)
-        return fitted;
-    if (column->kind == COLUMN_LINE) {
-        while (width_of(text) > column->width - strlen(ELLIPSIS) || (*text && !byte_width(*text)))
-            text++;
-        buffer_printf(into, ELLIPSIS "%s", text);
-        return buffer_text(into);
-    }
-    if (fitted == text)
-        buffer_append(into, text, strlen(text));
-    into->size = size_within(fitted, column->width - strlen(ELLIPSIS));
-    buffer_append(into, ELLIPSIS, strlen(ELLIPSIS));
-    return buffer_text(into);
+    return width_of(fitted) <= column->width ? text_copy(fitted) : cut(fitted, column);
 }
 
 void grid_add_cell(struct grid *grid, enum style style, const char *text)
@@ -225,9 +230,8 @@ static void print_row(const struct grid *grid, const struct grid_cell *cells,
         if (column->is_dropped)
             continue;
 
-        AUTO(buffer) struct buffer shorter = {0};
-        const char *text =
-            page->width == SIZE_MAX ? cells[i].text : shorten(cells[i].text, column, &shorter);
+        AUTO_FREE char *shorter = page->width == SIZE_MAX ? NULL : shorten(cells[i].text, column);
+        const char *text = shorter ?: cells[i].text;
         size_t padding = column->width - MIN(width_of(text), column->width);
 
         spaces += GAP + (column->kind == COLUMN_NUMBER ? padding : 0);

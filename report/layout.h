@@ -31,7 +31,7 @@ enum column_kind {
     COLUMN_FIXED,
     COLUMN_NAME,     /* cut at its end when there is no room */
     COLUMN_LINE,     /* cut at its start */
-    COLUMN_FUNCTION, /* loses its nested arguments first */
+    COLUMN_FUNCTION, /* loses its nested arguments, and then its middle */
 };
 
 struct grid_column {

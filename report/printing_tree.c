@@ -4,6 +4,7 @@
 
 #include "common/text.h"
 
+#define BRANCHES_SHOWN 100
 #define LEAST_SHARE_SHOWN 0.005
 #define FORKS_DRAWN 24
 
@@ -32,7 +33,8 @@ static char *draw(struct margin *margin, const struct strokes *strokes, const st
 {
     struct indent indent =
         branch->depth ? margin->by_depth.items[branch->depth - 1] : (struct indent){0};
-    bool forks = branch->depth && !branch->is_only;
+    bool is_process = !branch->depth && !branch->code.module;
+    bool forks = !is_process && !branch->is_only;
 
     margin->text.size = indent.size;
 
@@ -72,8 +74,8 @@ void print_call_tree(const struct printing *printing)
 {
     const struct view *view = printing->view;
     AUTO(call_tree)
-    struct call_tree tree =
-        call_tree_of(view, view->row_limit ?: ALL_ROWS, view->row_limit ? 0 : LEAST_SHARE_SHOWN);
+    struct call_tree tree = call_tree_of(view, view->row_limit ?: BRANCHES_SHOWN,
+                                         view->row_limit ? 0 : LEAST_SHARE_SHOWN);
 
     if (view->focus)
         page_paragraph(&printing->page, NULL, STYLE_STRONG,

@@ -140,8 +140,10 @@ def test_text_fits_the_terminal(columns, view):
 
 
 def test_a_long_name_loses_its_arguments_before_its_end():
-    Run().add(["std::map<std::vector<" + "int, " * 40 + "int>>::find(int)"]).write("a.vprof")
-    assert "std::map<std::vector<...>>::find(int)" in report_on_terminal("a.vprof", columns=100)
+    recording = Run().add(["std::map<std::vector<" + "int, " * 40 + "int>>::find(int)"])
+    shown = report_on_terminal(recording.add(["deep::" * 30 + "insert"]).write("a.vprof"))
+    assert "std::map<std::vector<...>>::find(int)" in shown
+    assert re.search(r"deep::\S*\.\.\.\S*::insert", shown)
 
 
 def test_colour_is_only_for_terminals_that_want_it(calls):
