@@ -97,6 +97,7 @@ static int open_socket(const struct place *place)
     int family = place->any.sa_family;
     int fd = socket(family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 
+    /* Accepted sockets inherit these. */
     if (fd >= 0 && (family == AF_INET || family == AF_INET6)) {
         setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
         setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int));

@@ -65,14 +65,15 @@ static void note_trouble(struct committer *committer, const struct error *error)
 }
 
 static void count_commit(struct committer *committer, struct row *const *rows, size_t count,
-                         bool is_stored, int64_t time)
+                         bool is_stored, int64_t start)
 {
     Virtprof__Health *health = &committer->health;
 
     pthread_mutex_lock(&committer->lock);
+    committer->next_commit = start + MAX(GATHER_TIME, store_commit_interval(committer->store));
     health->commits += is_stored;
     health->failed_commits += !is_stored;
-    health->commit_ns += time;
+    health->commit_ns += clock_monotonic() - start;
     for (size_t i = 0; is_stored && i < count; i++) {
         bool is_new = rows[i]->outcome == ROW_STORED;
 
@@ -99,7 +100,7 @@ static void commit(struct committer *committer, job_list *jobs)
 
     bool is_stored = store_append(committer->store, rows.items, rows.count, &error);
 
-    count_commit(committer, rows.items, rows.count, is_stored, clock_monotonic() - start);
+    count_commit(committer, rows.items, rows.count, is_stored, start);
     note_trouble(committer, is_stored ? NULL : &error);
     if (is_stored)
         return;
@@ -187,8 +188,6 @@ static bool wait_for_jobs(struct committer *committer, job_list *jobs)
     }
     *jobs = committer->waiting;
     committer->waiting = (job_list){0};
-    committer->next_commit =
-        clock_monotonic() + MAX(GATHER_TIME, store_commit_interval(committer->store));
 
     bool goes_on = !committer->is_finishing;
 

@@ -4,12 +4,11 @@ import os
 import pathlib
 import shutil
 import signal
-import socket
 import ssl
 
 import pytest
 
-from support.link import Collector, Scripted
+from support.link import Collector, Scripted, connect_tls
 from support.programs import AGENT, run, virtprof, wait_until
 from support.streams import Run
 from support.workloads import workload
@@ -40,10 +39,7 @@ def make_token(*arguments, store="store"):
 
 
 def scripted(collector, made):
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
-    _, host, port = collector.tls_address.split(":")
-    return Scripted(context.wrap_socket(socket.create_connection((host, port))), made)
+    return Scripted(connect_tls(collector.tls_address), made)
 
 
 def test_a_token_made_before_the_first_start_names_its_guest(start):

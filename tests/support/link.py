@@ -7,6 +7,7 @@ import select
 import signal
 import socket
 import sqlite3
+import ssl
 import threading
 import time
 
@@ -43,6 +44,15 @@ def connect_unix(path):
     connection = socket.socket(socket.AF_UNIX)
     connection.connect(str(path))
     return connection
+
+
+def connect_tls(address):
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+    _, host, port = address.split(":")
+    connection = socket.create_connection((host, port))
+    connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return context.wrap_socket(connection)
 
 
 def ask(state, **request):
