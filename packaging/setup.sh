@@ -51,6 +51,7 @@ e2e      g++                         c++
 e2e      golang-go                   go
 e2e      libdebuginfod1              -
 e2e      musl-tools                  musl-gcc
+e2e      iproute2                    ip
 e2e      cpuid                       cpuid
 e2e      lld                         ld.lld
 e2e      tmux                        tmux

@@ -1,11 +1,13 @@
 #include "host/collector/connection.h"
 
 #include "common/clock.h"
+#include "common/hash.h"
 #include "host/collector/allowance.h"
 #include "host/collector/dialogue.h"
 #include "host/collector/roster.h"
 
 #include <errno.h>
+#include <string.h>
 #include <sys/socket.h>
 
 #define HELLO_PATIENCE (10 * SECOND)
@@ -16,6 +18,7 @@
 
 /* Work is measured in bytes: those received, unpacked and made into rows. */
 static const struct rate work_rate = {16 * MIB, 128 * MIB};
+#define CONNECTION_COST (64 * KIB) /* covers a TLS handshake */
 #define MESSAGE_COST (4 * KIB)
 #define NOISE_COST 64
 #define TURN_COST_LIMIT MIB
@@ -62,6 +65,14 @@ bool connection_send(struct connection *connection, const Virtprof__Message *mes
     if (message->body_case == VIRTPROF__MESSAGE__BODY_GREETING)
         wire_queue_preamble(connection->wire);
     return wire_queue(connection->wire, connection->hub->codec, message, &error);
+}
+
+/* Local agents all have one name, and are each their own affair. */
+void connection_share_allowance(struct connection *connection, const char *name)
+{
+    if (connection->arrival.transport != TRANSPORT_UNIX)
+        connection->allowance =
+            &connection->hub->allowances[hash_bytes(name, strlen(name)) % ALLOWANCE_SLOTS];
 }
 
 void connection_charge(struct connection *connection, uint64_t cost)
@@ -152,6 +163,12 @@ static bool receive(struct connection *connection, struct error *error)
 {
     uint64_t before = wire_received(connection->wire);
 
+    if (!connection->has_begun) {
+        if (allowance_wait(*connection->allowance, work_rate))
+            return true;
+        connection_charge(connection, CONNECTION_COST);
+        connection->has_begun = true;
+    }
     if (!wire_receive(connection->wire, error))
         return false;
     connection->has_frames = wire_received(connection->wire) > before;
@@ -255,6 +272,7 @@ struct connection *connection_new(struct hub *hub, int fd, SSL_CTX *tls,
     connection->fd = fd;
     connection->wire = wire_new(fd, tls);
     connection->allowance = &connection->own_allowance;
+    connection_share_allowance(connection, arrival->source);
     connection->deadline =
         clock_monotonic() + (arrival->transport == TRANSPORT_UNIX ? IDLE_LIMIT : HELLO_PATIENCE);
     connection->readable =

@@ -28,7 +28,7 @@ struct hub {
     uint64_t last_number; /* of connections and tickets */
     size_t memory;        /* that the connections hold */
 
-    /* By the hash of a guest's name, so that connecting again does not renew one. */
+    /* By the hash of a name, so that connecting again does not renew one. */
     int64_t allowances[ALLOWANCE_SLOTS];
     int64_t log_allowance;
 };
@@ -48,6 +48,7 @@ struct connection {
     uint64_t turn_cost;
     size_t memory;
 
+    bool has_begun;  /* and has paid for that */
     bool has_frames; /* received, and not yet read */
     bool needs_room; /* in the committer's queue */
     bool is_closing; /* a socket that was refused, and is given a moment to read why */
@@ -67,6 +68,8 @@ void connection_free(struct connection *connection);
 void connection_wake(struct connection *connection);
 /* False, with nothing sent, if the agent has left too much unread. */
 bool connection_send(struct connection *connection, const Virtprof__Message *message);
+/* From now on it spends what all connections of this guest, or from this place, share. */
+void connection_share_allowance(struct connection *connection, const char *name);
 void connection_charge(struct connection *connection, uint64_t cost);
 /* Whether bytes may go missing here, so that a new conversation can follow a broken one. */
 bool connection_can_lose(const struct connection *connection);

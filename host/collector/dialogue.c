@@ -1,7 +1,6 @@
 #include "host/collector/dialogue.h"
 
 #include "common/clock.h"
-#include "common/hash.h"
 #include "common/log.h"
 #include "common/text.h"
 #include "host/collector/switchboard.h"
@@ -212,22 +211,17 @@ static bool hear_hello(struct connection *connection, const Virtprof__Message *m
     struct job question;
 
     dialogue_end(connection);
-    connection_charge(connection, HELLO_COST);
     if (!gate_admit(hub->gate, &connection->arrival, message->hello, &identity, error))
         return false;
 
     size_t others = displace_others(hub, identity.name, message->run_id.data);
 
-    /* Local agents all have one name, and are each their own affair. */
-    if (transport != TRANSPORT_UNIX) {
-        if (others >= CONNECTIONS_PER_GUEST) {
-            error_set(error, "%s already has %d connections", identity.name, CONNECTIONS_PER_GUEST);
-            return error_remedy(error, "machines that share a token need 'virtprof token --group'");
-        }
-        connection->allowance =
-            &hub->allowances[hash_bytes(identity.name, strlen(identity.name)) % ALLOWANCE_SLOTS];
-        connection_charge(connection, HELLO_COST);
+    if (others >= CONNECTIONS_PER_GUEST && transport != TRANSPORT_UNIX) {
+        error_set(error, "%s already has %d connections", identity.name, CONNECTIONS_PER_GUEST);
+        return error_remedy(error, "machines that share a token need 'virtprof token --group'");
     }
+    connection_share_allowance(connection, identity.name);
+    connection_charge(connection, HELLO_COST);
     connection->intake = intake_new(message, &identity, &question);
     connection->intake->peer.transport = (char *)transport_names[transport];
     connection->ticket = ++hub->last_number;
