@@ -52,6 +52,13 @@ bool cpu_read_registers(pid_t tid, struct snapshot *snapshot)
     return true;
 }
 
+long cpu_last_call(pid_t tid)
+{
+    long call = ptrace(PTRACE_PEEKUSER, tid, offsetof(struct user_regs_struct, orig_rax), NULL);
+
+    return MAX(call, -1);
+}
+
 void cpu_restart_call(pid_t tid, UNUSED int signal)
 {
     struct user_regs_struct all;
@@ -102,6 +109,17 @@ bool cpu_read_registers(pid_t tid, struct snapshot *snapshot)
 static bool follows_svc(pid_t tid, uint64_t pc)
 {
     return (uint32_t)ptrace(PTRACE_PEEKTEXT, tid, (void *)(pc - 4), NULL) == SVC_INSTRUCTION;
+}
+
+long cpu_last_call(pid_t tid)
+{
+    struct user_regs_struct all;
+
+    /* For a call that is to start again, the kernel has stepped back already. */
+    if (transfer(PTRACE_GETREGSET, tid, NT_PRSTATUS, &all, sizeof(all)) != sizeof(all) ||
+        !(follows_svc(tid, all.pc) || follows_svc(tid, all.pc + 4)))
+        return -1;
+    return (long)all.regs[CALL_REGISTER];
 }
 
 /*

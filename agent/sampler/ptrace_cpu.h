@@ -4,6 +4,8 @@
 #include "agent/unwind/snapshot.h"
 
 bool cpu_read_registers(pid_t tid, struct snapshot *snapshot);
+/* The number of the system call that it is coming back from, or -1. */
+long cpu_last_call(pid_t tid);
 
 /*
  * A few system calls fail with EINTR after a stop, where the others go on by themselves. This makes

@@ -75,6 +75,15 @@ static bool differ(struct task_schedule one, struct task_schedule other)
     return one.run != other.run || one.turns != other.turns;
 }
 
+/* The first thread stands for its process. It may leave early, or be replaced in an exec. */
+static void note_end(struct watched_thread *thread)
+{
+    struct task_status status;
+
+    thread->has_ended =
+        thread->id.tid != thread->id.pid || !task_read_live_process(thread->id.pid, &status);
+}
+
 static void read_state(struct roster *roster, struct watched_thread *thread)
 {
     char text[8 * KIB];
@@ -85,7 +94,8 @@ static void read_state(struct roster *roster, struct watched_thread *thread)
     const char *count = status_field(text, "nonvoluntary_ctxt_switches");
     uint64_t preemptions = strtoull(count, NULL, 10);
 
-    thread->has_ended = !state || state == 'Z' || state == 'X';
+    if (!state || state == 'Z' || state == 'X')
+        note_end(thread);
     thread->is_runnable = state == 'R';
     thread->was_preempted = !*count || preemptions != thread->preemptions;
     thread->preemptions = preemptions;
@@ -96,7 +106,7 @@ bool roster_look(struct roster *roster, struct watched_thread *thread)
     struct task_schedule usage;
 
     if (!roster_read_usage(roster, thread, &usage)) {
-        thread->has_ended = true;
+        note_end(thread);
         return false;
     }
     /* Most threads sleep, and their state costs ten times as much to read. */
@@ -130,7 +140,7 @@ static void add_thread(struct roster *roster, struct task_id id, bool is_newborn
 
     *thread = (struct watched_thread){.id = id, .schedstat = -1, .status = -1, .is_runnable = true};
     if (!is_newborn && roster_read_usage(roster, thread, &thread->seen))
-        thread->time_told = thread->seen.run;
+        thread->ledger.run = thread->seen.run;
     map_put(&roster->threads, id.tid, thread);
 }
 
@@ -183,9 +193,13 @@ static void drop_ended(struct roster *roster)
             ARRAY_PUSH(&ended, thread);
     }
     ARRAY_EACH (thread, &ended) {
+        struct task_id id = (*thread)->id;
+
         if ((*thread)->has_ended)
-            news_tell(roster->news, (struct news){NEWS_EXIT, .task = (*thread)->id});
-        thread_free(roster, map_remove(&roster->threads, (*thread)->id.tid));
+            news_tell(roster->news, (struct news){NEWS_EXIT, .task = id});
+        if (id.tid == id.pid)
+            roster_remove(roster, id.pid);
+        thread_free(roster, map_remove(&roster->threads, id.tid));
     }
 }
 
@@ -245,8 +259,13 @@ void roster_update(struct roster *roster, pid_t last_id, int64_t now)
     find_births(roster, last_id, now);
     if (now < roster->next_recount)
         return;
-    MAP_EACH (entry, &roster->processes)
+    MAP_EACH (entry, &roster->processes) {
+        struct watched_thread *first = map_get(&roster->threads, entry->key);
+
+        if (first)
+            note_end(first);
         add_threads(roster, (pid_t)entry->key);
+    }
     roster->next_recount = now + (last_id ? RECOUNT_INTERVAL : BLIND_RECOUNT_INTERVAL);
 }
 

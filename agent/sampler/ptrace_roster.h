@@ -6,6 +6,13 @@
 
 #include "agent/sampler/ptrace_news.h"
 
+/* How a thread's CPU time is shared out among its samples. */
+struct ledger {
+    int64_t run; /* at the last sample */
+    int64_t usual_gap, owed;
+    int64_t memory; /* how many gaps the usual one is the average of */
+};
+
 struct watched_thread {
     struct task_id id;
     int schedstat, status; /* kept open while descriptors are plentiful; or -1 */
@@ -17,8 +24,9 @@ struct watched_thread {
     bool was_preempted; /* since the look before */
     uint64_t preemptions;
 
+    int64_t due; /* the tick for which it was last asked to stop */
     struct task_schedule at_last_stop;
-    int64_t time_told; /* how much of its CPU time the news has accounted for */
+    struct ledger ledger;
 };
 
 struct roster {

@@ -212,6 +212,9 @@ static void take_news(struct ptrace_sampler *self, const struct news *news)
         break;
     case NEWS_EXIT:
         process_table_exited(self->setting.processes, news->task, news->time);
+        /* The first thread's end is told last, and is the end of any that the tracer missed. */
+        if (process && news->task.tid == news->task.pid)
+            process_table_reload(self->setting.processes, process);
         break;
     case NEWS_REFUSAL:
         take_refusal(self, news);

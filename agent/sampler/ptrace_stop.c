@@ -31,7 +31,10 @@ bool stop_timer_start(timer_t *timer, int64_t interval, struct error *error)
 {
     struct sigaction action = {.sa_handler = on_timer, .sa_flags = SA_NODEFER};
     struct sigevent event = {.sigev_notify = SIGEV_THREAD_ID, .sigev_signo = TIMER_SIGNAL};
-    struct itimerspec times = {clock_timespec(interval), clock_timespec(interval)};
+    struct itimerspec times = {
+        .it_interval = clock_timespec(interval),
+        .it_value = clock_timespec(roundup(clock_monotonic(), interval)),
+    };
     sigset_t blocked;
 
     /* Each stop sends SIGCHLD. If we blocked it, it would wake another thread to be ignored. */
@@ -44,7 +47,7 @@ bool stop_timer_start(timer_t *timer, int64_t interval, struct error *error)
     event._sigev_un._tid = gettid();
     if (timer_create(CLOCK_MONOTONIC, &event, timer) != 0)
         return error_system(error, errno, "cannot make a timer for the ptrace sampler");
-    timer_settime(*timer, 0, &times, NULL);
+    timer_settime(*timer, TIMER_ABSTIME, &times, NULL);
     return true;
 }
 

@@ -15,7 +15,10 @@
 
 #include <time.h>
 
-/* Interrupts the calling thread's waits at each `interval`, and blocks its other signals. */
+/*
+ * Interrupts the calling thread's waits whenever the monotonic clock is at a multiple of
+ * `interval`, and blocks its other signals.
+ */
 bool stop_timer_start(timer_t *timer, int64_t interval, struct error *error);
 
 /* Returns 0 or an errno. The thread stops when it next has a CPU, which may take milliseconds. */

@@ -1,5 +1,6 @@
 #include "agent/sampler/ptrace_tracer.h"
 
+#include "agent/sampler/ptrace_cpu.h"
 #include "agent/sampler/ptrace_roster.h"
 #include "agent/sampler/ptrace_stop.h"
 #include "common/clock.h"
@@ -17,6 +18,11 @@
 #define SHORTEST_TICK (200 * MICROSECOND)
 #define LONGEST_TICK (10 * MILLISECOND)
 #define EFFORT_RATIO 4 /* of the time between rounds to the CPU time of one */
+#define PROMPTNESS                                                                 \
+    (150 * MICROSECOND) /* from a tick to our having the CPU, if we get it at once \
+                         */
+#define FAIRNESS_PATIENCE (100 * MILLISECOND) /* of CPU time, after which any sample beats none */
+#define WEIGHT_MEMORY 8                       /* samples */
 #define REFUSAL_PATIENCE (250 * MILLISECOND)
 #define SETTLING_PATIENCE SECOND
 
@@ -41,6 +47,7 @@ struct tracer {
 
     /* The thread's own. */
     struct roster roster;
+    int64_t round_due;
     pid_list awaited; /* seized, and yet to stop */
     uint8_t stack[SNAPSHOT_STACK_LIMIT];
 };
@@ -62,24 +69,60 @@ static void cease_awaiting(struct tracer *tracer, size_t at)
         tracer->awaited.items[at] = tracer->awaited.items[--tracer->awaited.count];
 }
 
-/* Tells of the CPU time that a thread has used since the last news of it. */
-static void account(struct tracer *tracer, struct watched_thread *thread, int64_t time,
-                    struct news *news)
+/*
+ * A sample's weight is the CPU time between samples, but averaged: what follows a long gap is not
+ * at a random place, and must not get all of it. The rest is owed, and paid off by later samples.
+ */
+static int64_t weigh(struct ledger *ledger, int64_t run)
 {
-    news->task = thread->id;
-    news->cpu_time = time - thread->time_told;
-    if (time > thread->time_told)
-        news_tell(tracer->news, *news);
-    thread->time_told = time;
+    /* After an exec, another thread's clock may have taken the place of the first one's. */
+    int64_t gap = MAX(run - ledger->run, 0);
+
+    ledger->run = run;
+    ledger->memory = MIN(ledger->memory + 1, WEIGHT_MEMORY);
+    ledger->usual_gap += (gap - ledger->usual_gap) / ledger->memory;
+    ledger->owed += gap;
+
+    int64_t weight = ledger->usual_gap + (ledger->owed - ledger->usual_gap) / ledger->memory;
+
+    weight = MAX(weight, 0);
+    ledger->owed -= weight;
+    return weight;
+}
+
+/* These bring the scheduler's account up to date, so a turn that is over ends in them. */
+static bool invites_preemption(long call)
+{
+    return call == SYS_clock_gettime || call == SYS_getrusage || call == SYS_times ||
+           call == SYS_sched_yield;
 }
 
 /*
- * A thread that had just woken and was still waiting for a CPU stops where it slept, which says
- * nothing of where its time goes. It shows by having needed a turn to stop, unpreempted.
+ * A sample must be of a moment that the thread did not choose. So it is if the thread was on a CPU,
+ * or an interrupt took it off. But one that waited for a CPU in a system call has mostly just woken
+ * there, or woken another, unless its wait began at our own tick.
  */
-static bool was_at_work(const struct watched_thread *thread)
+static bool is_fair(const struct watched_thread *thread)
 {
-    return thread->at_last_stop.turns == thread->seen.turns || thread->was_preempted;
+    const struct task_schedule *before = &thread->seen, *after = &thread->at_last_stop;
+    long call = after->turns == before->turns ? -1 : cpu_last_call(thread->id.tid);
+    int64_t lateness = clock_monotonic() - (after->delay - before->delay) - thread->due;
+
+    if (call < 0)
+        return true;
+    if (!thread->was_preempted)
+        return false;
+    if (lateness >= 0 && lateness < PROMPTNESS && !invites_preemption(call))
+        return true;
+    return after->run > thread->ledger.run + FAIRNESS_PATIENCE;
+}
+
+/* On a busy machine a thread may get only a moment, and be found where it was the last time. */
+static bool has_moved_on(const struct tracer *tracer, const struct watched_thread *thread)
+{
+    int64_t gap = thread->at_last_stop.run - thread->ledger.run;
+
+    return gap < 0 || gap >= tracer->tick / 4;
 }
 
 static void serve(struct tracer *tracer, const struct stop *stop)
@@ -87,13 +130,18 @@ static void serve(struct tracer *tracer, const struct stop *stop)
     struct roster *roster = &tracer->roster;
     struct watched_thread *thread = map_get(&roster->threads, stop->tid);
     struct news news = {.kind = NEWS_SAMPLE};
-    bool is_read = thread && stop_read(stop, tracer->stack, &news.user) &&
-                   roster_read_usage(roster, thread, &thread->at_last_stop);
+    bool is_taken = thread && stop_read(stop, tracer->stack, &news.user) &&
+                    roster_read_usage(roster, thread, &thread->at_last_stop) &&
+                    has_moved_on(tracer, thread) && is_fair(thread);
 
     stop_release(stop);
     cease_awaiting(tracer, place_among_awaited(tracer, stop->tid));
-    if (is_read && was_at_work(thread) && roster_read_status(roster, thread->id, &news.status))
-        account(tracer, thread, thread->at_last_stop.run, &news);
+    if (!is_taken || !roster_read_status(roster, thread->id, &news.status))
+        return;
+    news.task = thread->id;
+    news.cpu_time = weigh(&thread->ledger, thread->at_last_stop.run);
+    if (news.cpu_time)
+        news_tell(tracer->news, news);
 }
 
 static void serve_those_stopped(struct tracer *tracer)
@@ -132,12 +180,16 @@ static void consider(struct tracer *tracer, struct watched_thread *thread)
         return;
 
     int code = stop_request(thread->id.tid);
+    int64_t missed = thread->seen.run - thread->ledger.run;
 
-    /* A refusal may pass, as when another run is taking a sample just now. */
+    thread->due = tracer->round_due;
     if (!code)
         ARRAY_PUSH(&tracer->awaited, thread->id.tid);
-    else if (code != ESRCH && thread->seen.run > thread->time_told + REFUSAL_PATIENCE)
-        account(tracer, thread, thread->seen.run, &(struct news){.kind = NEWS_REFUSAL});
+    /* A refusal may pass, as when another run is taking a sample just now. */
+    if (!code || code == ESRCH || missed < REFUSAL_PATIENCE)
+        return;
+    news_tell(tracer->news, (struct news){NEWS_REFUSAL, .task = thread->id, .cpu_time = missed});
+    thread->ledger.run = thread->seen.run;
 }
 
 static void take_orders(struct tracer *tracer)
@@ -156,8 +208,8 @@ static void take_orders(struct tracer *tracer)
     }
 }
 
-/* Returns how long to leave until the next. Weights make up for a lower rate. */
-static int64_t run_round(struct tracer *tracer, int64_t now)
+/* A costly round puts the next one off. Weights make up for the lower rate. */
+static void run_round(struct tracer *tracer, int64_t now)
 {
     int64_t start = clock_read(CLOCK_THREAD_CPUTIME_ID);
     pid_t last_id = roster_read_last_id(&tracer->roster);
@@ -169,7 +221,11 @@ static int64_t run_round(struct tracer *tracer, int64_t now)
         serve_those_stopped(tracer);
         consider(tracer, entry->value);
     }
-    return MAX(tracer->period, EFFORT_RATIO * (clock_read(CLOCK_THREAD_CPUTIME_ID) - start));
+
+    int64_t effort = clock_read(CLOCK_THREAD_CPUTIME_ID) - start;
+    int64_t gap = MAX(tracer->period, EFFORT_RATIO * effort);
+
+    tracer->round_due = (now / tracer->tick + gap / tracer->tick) * tracer->tick;
 }
 
 /* Sees the stops that were asked for to their end, since one may have a call to restart. */
@@ -198,7 +254,6 @@ static void suspend(struct tracer *tracer)
 static void sample_until_the_end(struct tracer *tracer)
 {
     struct sigaction before;
-    int64_t next_round = 0;
 
     sigaction(SIGTSTP, NULL, &before);
     if (before.sa_handler == SIG_DFL)
@@ -208,8 +263,8 @@ static void sample_until_the_end(struct tracer *tracer)
 
         if (atomic_exchange(&wants_suspension, false))
             suspend(tracer);
-        else if (now >= next_round)
-            next_round = now + run_round(tracer, now) - tracer->tick / 2;
+        else if (now >= tracer->round_due)
+            run_round(tracer, now);
         else if (!await_stop(tracer))
             pause();
     }

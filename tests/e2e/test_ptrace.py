@@ -5,6 +5,7 @@ import pathlib
 import re
 import shutil
 import signal
+import subprocess
 import sys
 
 import pytest
@@ -77,6 +78,21 @@ def test_stacks_are_whole_where_process_vm_readv_is_refused():
     run(workload("refuse.c"), "process_vm_readv,pidfd_open=ENOSYS", VIRTPROF, *RECORD, "--",
         workload("shares.c"), 0.2)
     assert share_in(report_stacks(FILE), "main") > 0.9
+
+
+def test_a_run_outlasts_the_first_thread_and_ends_with_the_last(start, trace):
+    script = ("import ctypes, os, sys, threading, time\n"
+              "def work():\n"
+              "    while time.process_time() < 0.4: pass\n"
+              "    os._exit(0)\n"
+              "sys.stdin.read(); threading.Thread(target=work).start()\n"
+              "ctypes.CDLL(None).pthread_exit(0)")
+    target = start(sys.executable, "-c", script, stdin=subprocess.PIPE)
+    recorder = trace(target)
+    target.process.stdin.close()
+    recorder.finish()
+    stacks = report_stacks(FILE)
+    assert count(stacks) / 999 > 0.3 and whole_share(stacks) > 0.9
 
 
 def test_a_sleeping_process_is_never_woken(start, trace):
