@@ -32,11 +32,12 @@ with scratch_folder():
     rows = [row(f"virtprof report {view}", taken, VIRTPROF, "report", view) for view in VIEWS]
 
     if shutil.which("perf"):
-        run("perf", "record", "-N", "-e", "cpu-clock", "-F", RATE, "-g", "--", *target,
-            timeout=None)
-        taken = int(re.search(r"SAMPLE events: +(\d+)", run("perf", "report", "--stats").stdout)[1])
-        rows += [row(f"perf report {view}", taken, "perf", "report", "--stdio", "--no-inline",
-                     *view.split()) for view in PERF_VIEWS]
+        run("perf", "record", "-N", "-e", "cpu-clock", "-F", RATE, "-g", "-o", "data", "--",
+            *target, timeout=None)
+        perf_report = "perf", "report", "-i", "data", "--stdio", "--no-inline"
+        taken = int(re.search(r"SAMPLE events: +(\d+)", run(*perf_report, "--stats").stdout)[1])
+        rows += [row(f"perf report {view}", taken, *perf_report, *view.split())
+                 for view in PERF_VIEWS]
     else:
         print("perf is left out: it is not installed")
     print_table(f"Reports on {len(report_stacks())} different stacks",
