@@ -71,11 +71,21 @@ static void add_era(struct matching *matching, const struct view *view, enum era
     }
 }
 
-/* The samples that shares come from. */
-static uint64_t ranked_samples(const struct view *view, const struct profile *profile)
+/* Kish's effective sample size: where a few long waits make up most of the time, it is small. */
+static uint64_t effective_samples(const struct view *view)
 {
-    return profile->totals[view_kind(view, SIDE_MAIN)].count +
-           (view->off_cpu ? profile->totals[view_kind(view, SIDE_OTHER)].count : 0);
+    double sum = 0, squares = 0;
+
+    ARRAY_EACH (sample, &view->profile->samples) {
+        if (view_side(view, sample) >= SIDES || !sample->count)
+            continue;
+
+        double weight = (double)amount_weight(view, amount_of(view, sample));
+
+        sum += weight;
+        squares += weight * weight / (double)sample->count;
+    }
+    return squares > 0 ? (uint64_t)MIN(sum * sum / squares + 0.5, 1e18) : 0;
 }
 
 static int by_shift(const void *one, const void *other)
@@ -96,6 +106,7 @@ struct comparison comparison_of(const struct view *view)
     struct matching matching = {0};
     const struct amount *whole = matching.comparison.whole;
     struct view base = view_of_base(view);
+    uint64_t samples[ERAS] = {effective_samples(&base), effective_samples(view)};
 
     add_era(&matching, &base, ERA_BEFORE);
     add_era(&matching, view, ERA_AFTER);
@@ -106,8 +117,7 @@ struct comparison comparison_of(const struct view *view)
         change->shift = after - before;
         change->total_shift = amount_share(view, change->total[ERA_AFTER], whole[ERA_AFTER]) -
                               amount_share(view, change->total[ERA_BEFORE], whole[ERA_BEFORE]);
-        change->is_noise = shift_is_noise(before, ranked_samples(view, view->base), after,
-                                          ranked_samples(view, view->profile));
+        change->is_noise = shift_is_noise(before, samples[ERA_BEFORE], after, samples[ERA_AFTER]);
     }
     ARRAY_SORT(&matching.comparison.changes, by_shift);
     intern_release(&matching.keys);

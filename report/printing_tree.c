@@ -31,8 +31,10 @@ static void margin_auto(struct margin *margin)
 /* What goes before the branch's name. The caller owns it. */
 static char *draw(struct margin *margin, const struct strokes *strokes, const struct branch *branch)
 {
-    struct indent indent =
-        branch->depth ? margin->by_depth.items[branch->depth - 1] : (struct indent){0};
+    margin->by_depth.count = MIN(margin->by_depth.count, branch->depth);
+
+    size_t depth = margin->by_depth.count;
+    struct indent indent = depth ? margin->by_depth.items[depth - 1] : (struct indent){0};
     bool is_process = !branch->depth && !branch->code.module;
     bool forks = !is_process && !branch->is_only;
 
@@ -44,7 +46,6 @@ static char *draw(struct margin *margin, const struct strokes *strokes, const st
     if (forks && indent.forks++ < FORKS_DRAWN)
         buffer_printf(&margin->text, "%s", branch->is_last ? strokes->blank : strokes->trunk);
     indent.size = margin->text.size;
-    margin->by_depth.count = branch->depth;
     ARRAY_PUSH(&margin->by_depth, indent);
     return lead;
 }

@@ -212,14 +212,15 @@ static int compare_groups(const void *one, const void *other, void *view)
 
 /* Each group's samples, as a chain through their numbers. */
 struct chains {
-    ARRAY(uint32_t) first; /* by group */
-    uint32_t *next;        /* by sample */
+    uint32_t *first; /* by group, of which there are no more than threads */
+    uint32_t *next;  /* by sample */
 };
 
 static struct chains gather_groups(const struct view *view, struct tally *tally)
 {
     struct profile *profile = view->profile;
-    struct chains chains = {.next = allocate(profile->samples.count, sizeof(*chains.next))};
+    struct chains chains = {allocate(profile->threads.count, sizeof(*chains.first)),
+                            allocate(profile->samples.count, sizeof(*chains.next))};
     AUTO_FREE uint32_t *groups = allocate(profile->threads.count, sizeof(*groups));
     AUTO(intern) struct intern owners = {0};
 
@@ -234,15 +235,15 @@ static struct chains gather_groups(const struct view *view, struct tally *tally)
             struct owner owner = owner_of(view, &profile->threads.items[sample->thread]);
 
             *group = intern_add(&owners, &owner, sizeof(owner), NULL);
-            if (*group == tally->groups.count) {
+            if (*group >= tally->groups.count) {
                 ARRAY_PUSH(&tally->groups, (struct tally_group){.owner = owner});
-                ARRAY_PUSH(&chains.first, NONE);
+                chains.first[*group] = NONE;
             }
         }
         amount_add(&tally->groups.items[*group].amount, amount_of(view, sample));
         amount_add(&tally->amount, amount_of(view, sample));
-        chains.next[i] = chains.first.items[*group];
-        chains.first.items[*group] = i;
+        chains.next[i] = chains.first[*group];
+        chains.first[*group] = i;
     }
     return chains;
 }
@@ -258,7 +259,7 @@ static void fill_rows(const struct view *view, struct tally *tally, const struct
     for (size_t i = 0; i < tally->groups.count; i++) {
         struct tally_group *group = &tally->groups.items[i];
 
-        for (uint32_t at = chains->first.items[i]; at != NONE; at = chains->next[at])
+        for (uint32_t at = chains->first[i]; at != NONE; at = chains->next[at])
             add_self(&tallying, group, &view->profile->samples.items[at]);
         add_totals(&tallying, group);
         if (group->rows.count)
@@ -299,7 +300,7 @@ struct tally tally_of(const struct view *view)
     if (tally.groups.count)
         qsort_r(tally.groups.items, tally.groups.count, sizeof(struct tally_group), compare_groups,
                 (void *)view);
-    ARRAY_RELEASE(&chains.first);
+    free(chains.first);
     free(chains.next);
     return tally;
 }

@@ -81,17 +81,28 @@ static void take_guest_clocks(struct clocks *clocks, const Virtprof__GuestClocks
     clocks->throttled = sent->throttled_ns;
 }
 
+static void take_host_clocks(struct reading *reading, struct rival rivals[RIVAL_LIMIT],
+                             const Virtprof__HostClocks *sent)
+{
+    /* A throttled thread stays on its run queue, so the delay normally includes the quota. */
+    reading->clocks.by[WITNESS_HOST] =
+        (struct testimony){sent->run_ns, MAX(sent->delay_ns, sent->throttled_ns)};
+    reading->clocks.over_quota = sent->throttled_ns;
+    reading->rivals = rivals;
+    reading->rival_count = MIN(sent->n_rivals, RIVAL_LIMIT);
+    for (size_t i = 0; i < reading->rival_count; i++) {
+        const Virtprof__Rival *rival = sent->rivals[i];
+
+        rivals[i] = (struct rival){rival->name, rival->is_domain, rival->run_ns, rival->cpus,
+                                   MIN(rival->n_cpus, RIVAL_CPU_LIMIT)};
+    }
+}
+
 static void translate_clocks(struct profile *profile, uint32_t guest, const Virtprof__Batch *batch,
                              int64_t start, struct ticks ticks)
 {
-    const Virtprof__HostClocks *host = batch->host_clocks;
-    struct rival rivals[RIVAL_LIMIT] = {0};
-    struct reading reading = {
-        .start = start,
-        .end = start + (int64_t)batch->duration_ns,
-        .rivals = rivals,
-        .rival_count = host ? MIN(host->n_rivals, RIVAL_LIMIT) : 0,
-    };
+    struct rival rivals[RIVAL_LIMIT];
+    struct reading reading = {.start = start, .end = start + (int64_t)batch->duration_ns};
 
     if ((batch->sampling->sees_stolen || ticks.stolen) &&
         batch->sampling->unit == VIRTPROF__UNIT__UNIT_NANOSECONDS) {
@@ -100,18 +111,8 @@ static void translate_clocks(struct profile *profile, uint32_t guest, const Virt
     }
     if (batch->guest_clocks)
         take_guest_clocks(&reading.clocks, batch->guest_clocks);
-    if (host) {
-        /* A throttled thread stays on its run queue, so the delay normally includes the quota. */
-        reading.clocks.by[WITNESS_HOST] =
-            (struct testimony){host->run_ns, MAX(host->delay_ns, host->throttled_ns)};
-        reading.clocks.over_quota = host->throttled_ns;
-    }
-    for (size_t i = 0; i < reading.rival_count; i++) {
-        const Virtprof__Rival *sent = host->rivals[i];
-
-        rivals[i] = (struct rival){sent->name, sent->is_domain, sent->run_ns, sent->cpus,
-                                   MIN(sent->n_cpus, RIVAL_CPU_LIMIT)};
-    }
+    if (batch->host_clocks)
+        take_host_clocks(&reading, rivals, batch->host_clocks);
     profile_add_reading(profile, guest, reading);
 }
 

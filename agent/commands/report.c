@@ -205,7 +205,7 @@ static struct profile *load(const struct plan *plan, struct source source,
     unsigned fields = plan->view.key.fields;
 
     profile->pools_stacks = !(fields & CODE_FIELDS) || !(fields & ~CODE_FIELDS);
-    profile->debug_search = fields & CODE_FIELDS ? plan->debug_search : NULL;
+    profile->debug_search = plan->debug_search;
     profile->detail = plan->detail;
     if (!read_source(plan, source, profile, error))
         return NULL;

@@ -106,7 +106,7 @@ def test_a_debug_file_names_the_functions_of_a_stripped_program(program, strippe
     run("strip", program, "-o", "debug/app")
     source = stripped, "--debug-dir", "debug"
     assert outermost_names(report_stacks(*source)) == SHARES
-    assert report_json(*source, "--function", "thirty*")["samples"] == 30
+    assert report_json(*source, "--function", "thirty*", "--by", "guest")["samples"] == 30
     assert {len(stack) for stack in report_stacks(*source, "--no-inline")} == {2}
     assert run(AGENT, "report", *source).stdout == virtprof("report", *source).stdout
     virtprof("import", stripped, "--store", "store")

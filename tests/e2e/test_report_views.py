@@ -9,7 +9,7 @@ import pytest
 from support.exports import report_csv, report_on_terminal
 from support.profiles import report_json
 from support.programs import AGENT, VIRTPROF, run, virtprof
-from support.streams import STOLEN, Run, pb
+from support.streams import BLOCKED, SECOND, STOLEN, Run, pb
 
 pytestmark = pytest.mark.usefixtures("scratch")
 
@@ -98,6 +98,14 @@ def test_two_samplings_of_one_program_differ_only_by_noise():
         drawn = chance.choices(names, [1 / (1 + rank) for rank in range(60)], k=5000)
         recorded(path, {name: drawn.count(name) for name in names})
     assert "No share changed" in virtprof("report", "after", "--base", "before").stdout
+
+
+def test_one_long_wait_is_no_proof_of_a_change():
+    for path, nap in ("before", 1), ("after", 3):
+        recording = Run(off_cpu=True).add("poll", 1000, kind=BLOCKED)
+        recording.add("nap", kind=BLOCKED, weight=nap * SECOND).write(path)
+    row = report_json("after", "--base", "before", "--off-cpu")["rows"][0]
+    assert (row["function"], row["change"], row["noise"]) == ("nap", 0.25, True)
 
 
 def test_stolen_time_is_no_change_in_the_code():
