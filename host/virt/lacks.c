@@ -69,6 +69,12 @@ static const struct lack listener = {
     "run the collector with --libvirt, and let no other program hold the port's socket", NULL,
     false};
 
+/* libvirt knows nothing of a port that was plugged in, until it is first opened. */
+static const struct lack *const silences[HEARING_AGENT + 1][PORT_OPEN + 1] = {
+    [HEARING_NO_COLLECTOR] = {[PORT_CLOSED] = &agent},
+    [HEARING_NOTHING] = {[PORT_UNKNOWN] = &agent, [PORT_CLOSED] = &agent, [PORT_OPEN] = &listener},
+};
+
 static const struct lack no_pmu = {"host-pmu", "the host has no PMU to give",
                                    "look for a firmware setting that hides the counters", NULL,
                                    false};
@@ -108,10 +114,9 @@ void lacks_of_domain(const struct domain_facts *domain, enum hearing hearing, la
     }
     if (needs_restart)
         ARRAY_PUSH(lacks, &restart);
-    if (domain->now.port == PORT_CLOSED && hearing != HEARING_AGENT)
-        ARRAY_PUSH(lacks, &agent);
-    if (domain->now.port == PORT_OPEN && hearing == HEARING_NOTHING)
-        ARRAY_PUSH(lacks, &listener);
+    if (domain->is_active && domain->now.channel == CHANNEL_USABLE &&
+        silences[hearing][domain->now.port])
+        ARRAY_PUSH(lacks, silences[hearing][domain->now.port]);
 }
 
 char *lack_remedy(const struct lack *lack, const char *const *names, size_t count)

@@ -12,12 +12,14 @@ from support import streams
 from support.programs import wait_until
 
 from . import parts
-from .guest import PATIENCE
 from .virtd import CONTROLLER, Libvirtd
 
-STREAM = "virtprof-agent stream --to serial --interval 1s -- /{} >/dev/null &"
+STREAM = "virtprof-agent stream --to serial --interval 1s -- /{} >/dev/null 2>&1 &"
 # Busy enough to be in each batch, but not so busy that it slows the test.
-WORKLOAD = "#!/bin/sh\nwhile :; do /shares 0.05; sleep 0.3; done\n"
+WORKLOAD = """#!/bin/sh
+/shares &
+while :; do sleep 0.1; kill -STOP $!; sleep 0.5; kill -CONT $!; done
+"""
 PORT = "/dev/$(basename $(dirname $(grep -l org.virtprof.0 /sys/class/virtio-ports/*/name)))"
 
 
@@ -71,7 +73,7 @@ def wait_for_samples(libvirtd, guest, *filters):
     """Waits for samples that are taken from now on."""
     since = now()
     wait_until(lambda: report(libvirtd, "--guest", guest, "--since", since, *filters)["samples"],
-               f"{guest} is heard", PATIENCE)
+               f"{guest} is heard")
 
 
 def guests(libvirtd):

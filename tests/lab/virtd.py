@@ -11,7 +11,6 @@ import tempfile
 from support.programs import AS_NOBODY, NOBODY, VIRTPROF, run, wait_until
 
 from . import parts
-from .guest import PATIENCE
 from .initramfs import kernel_command_line, write_initramfs
 
 AS_OWNER = AS_NOBODY if os.geteuid() == 0 else {}
@@ -22,7 +21,7 @@ CONTROLLER = "<controller type='virtio-serial'/>"
 SCRIPT = """(sleep 1500; poweroff -f) &
 hostname impostor
 echo "the guest has booted"
-sh </dev/console
+while read -r line; do eval "$line"; done </dev/console
 """
 
 MACHINES = {
@@ -69,7 +68,10 @@ class Domain:
         return self.console_log.read_text(errors="replace") if self.console_log.exists() else ""
 
     def wait_to_say(self, text, times=1):
-        wait_until(lambda: self.console.count(text) >= times, f"{self.name} says {text!r}", PATIENCE)
+        try:
+            wait_until(lambda: self.console.count(text) >= times, f"{self.name} says {text!r}")
+        except AssertionError as failure:
+            raise AssertionError(f"{failure}\n--- console ---\n{self.console[-4000:]}") from None
 
     def wait_to_boot(self, times=1):
         self.wait_to_say("the guest has booted", times)

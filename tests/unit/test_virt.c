@@ -64,13 +64,14 @@ static void test_each_lack_of_a_domain_is_found_by_itself(UNUSED void **state)
 
         {"agent", KVM(PASSTHROUGH PORT("unix", "state='disconnected'")), NULL, HEARING_NOTHING},
         {"", KVM(PASSTHROUGH PORT("unix", "state='disconnected'")), NULL, HEARING_AGENT},
+        {"agent", KVM(PASSTHROUGH CHANNEL), NULL, HEARING_NOTHING},
         {"unheard", KVM(PASSTHROUGH PORT("unix", "state='connected'")), NULL, HEARING_NOTHING},
         {"", KVM(PASSTHROUGH PORT("unix", "state='connected'")), NULL, HEARING_NO_COLLECTOR},
     };
 
     TABLE_EACH (each, cases) {
-        struct domain_facts facts = {.now = parsed(each->now),
-                                     .next = parsed(each->next ?: each->now)};
+        struct domain_facts facts = {
+            .is_active = true, .now = parsed(each->now), .next = parsed(each->next ?: each->now)};
         lack_list lacks = {0};
 
         lacks_of_domain(&facts, each->hearing, &lacks);
