@@ -4,6 +4,7 @@
 #include "report/translation.h"
 
 #include <pthread.h>
+#include <string.h>
 
 struct kept_batch {
     Virtprof__Batch *batch;
@@ -30,30 +31,34 @@ struct window *window_new(int64_t length)
     return window;
 }
 
-/* A batch goes when its middle does. The last segment stays, for the dictionaries. */
+/* Batches are in order of arrival. Each goes when its middle does. */
+static void drop_batches(struct kept_segment *segment, int64_t oldest)
+{
+    struct kept_batch *batches = segment->batches.items;
+
+    while (segment->batches.count &&
+           batches->arrival - (int64_t)batches->batch->duration_ns / 2 < oldest) {
+        virtprof__batch__free_unpacked(batches->batch, NULL);
+        memmove(batches, batches + 1, --segment->batches.count * sizeof(*batches));
+    }
+}
+
+/* The last segment's dictionaries are needed for as long as more of its batches may come. */
 static void drop_before(struct window *window, int64_t oldest, size_t segments_to_keep)
 {
-    size_t kept_segments = 0;
+    struct kept_segment *segments = window->segments.items;
+    size_t gone = 0;
 
-    for (size_t i = 0; i < window->segments.count; i++) {
-        struct kept_segment *each = &window->segments.items[i];
-        size_t kept = 0;
-
-        ARRAY_EACH (old, &each->batches) {
-            if (old->arrival - (int64_t)old->batch->duration_ns / 2 >= oldest)
-                each->batches.items[kept++] = *old;
-            else
-                virtprof__batch__free_unpacked(old->batch, NULL);
-        }
-        each->batches.count = kept;
-        if (kept || i + segments_to_keep >= window->segments.count) {
-            window->segments.items[kept_segments++] = *each;
-        } else {
-            segment_release(&each->segment);
-            ARRAY_RELEASE(&each->batches);
-        }
+    for (; gone < window->segments.count; gone++) {
+        drop_batches(&segments[gone], oldest);
+        if (segments[gone].batches.count || gone + segments_to_keep >= window->segments.count)
+            break;
+        segment_release(&segments[gone].segment);
+        ARRAY_RELEASE(&segments[gone].batches);
     }
-    window->segments.count = kept_segments;
+    window->segments.count -= gone;
+    if (gone)
+        memmove(segments, segments + gone, window->segments.count * sizeof(*segments));
 }
 
 void window_free(struct window *window)
