@@ -1,14 +1,7 @@
 #include "agent/symbols/address_space.h"
 
 #include "agent/symbols/module_parts.h"
-#include "common/file.h"
 #include "common/log.h"
-#include "common/text.h"
-
-#include <errno.h>
-#include <inttypes.h>
-#include <stdio.h>
-#include <sys/sysmacros.h>
 
 #define MAX_REGIONS (64 * KIB) /* the kernel's usual limit for mappings of all kinds */
 
@@ -142,51 +135,18 @@ void address_space_map(struct address_space *space, const struct mapping *mappin
         add(space, mapping);
 }
 
-/* "55d0c4a00000-55d0c4a21000 r-xp 00002000 fe:00 1234   /usr/bin/xz" */
-static void add_line(struct address_space *space, char *line)
+static bool add_listed(void *context, const struct mapping *mapping)
 {
-    struct mapping mapping;
-    unsigned major, minor;
-    int path_at = 0;
+    struct address_space *space = context;
 
-    if (!text_starts_with(strchrnul(line, ' ') + strnlen(strchrnul(line, ' '), 3), "x"))
-        return;
-    *strchrnul(line, '\n') = '\0';
-    /* NOLINTNEXTLINE(cert-err34-c): the kernel wrote these numbers */
-    if (sscanf(line, "%" SCNx64 "-%" SCNx64 " %*s %" SCNx64 " %x:%x %" SCNu64 " %n", &mapping.start,
-               &mapping.end, &mapping.offset, &major, &minor, &mapping.inode, &path_at) != 6)
-        return;
-
-    /* A newline is written as \012, and so is \012. The link has the path's true bytes. */
-    AUTO_FREE char *true_path =
-        strstr(line, "\\012") ? file_read_link("/proc/%d/map_files/%" PRIx64 "-%" PRIx64,
-                                               space->viewpoint.tid, mapping.start, mapping.end)
-                              : NULL;
-
-    mapping.device = makedev(major, minor);
-    mapping.path = true_path ?: line + path_at;
-    add(space, &mapping);
+    add(space, mapping);
+    return space->regions.count < MAX_REGIONS * 3 / 4;
 }
 
 bool address_space_load(struct address_space *space)
 {
     viewpoint_look(&space->viewpoint);
-
-    AUTO_FREE char *path = text_format("/proc/%d/maps", space->viewpoint.tid);
-    AUTO_FREE char *line = NULL;
-    FILE *file = fopen(path, "re");
-    size_t capacity = 0;
-
-    if (!file)
-        return false;
-    while (space->regions.count < MAX_REGIONS * 3 / 4 && getline(&line, &capacity, file) > 0)
-        add_line(space, line);
-
-    int code = ferror(file) ? errno : 0;
-
-    fclose(file);
-    errno = code;
-    return code == 0;
+    return mapping_list(space->viewpoint.tid, 'x', add_listed, space);
 }
 
 /* Reads the file's headers, so it waits until the region's code is seen to run. */

@@ -118,5 +118,5 @@ struct elf_file *debug_file_unpack(struct elf_file *file)
     image_forget(file->image, section->header.sh_offset, section->header.sh_size);
     if (status != LZMA_STREAM_END)
         return NULL;
-    return elf_file_new(image_of_bytes(unpacked.bytes, unpacked.size));
+    return elf_file_new(image_of_bytes(unpacked.bytes, unpacked.size, 0));
 }

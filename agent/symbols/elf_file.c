@@ -1,5 +1,6 @@
 #include "agent/symbols/elf_file.h"
 
+#include "agent/symbols/dynamic.h"
 #include "common/text.h"
 
 #define MAX_SEGMENTS 256
@@ -100,6 +101,8 @@ struct elf_file *elf_file_new(struct image *image)
         return NULL;
     read_segments(file);
     read_sections(file);
+    if (file->sections.count == 0)
+        dynamic_restore_sections(file);
     read_build_id(file);
     return TAKE(file);
 }

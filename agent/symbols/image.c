@@ -16,7 +16,7 @@
 #define HEAD_SIZE KIB /* the headers, and the build ID in nearly every file */
 
 struct image {
-    uint64_t size;
+    uint64_t size, origin;
     uint8_t *file; /* a mapping that only the kernel reads; NULL if the copy is all there is */
     uint64_t head_hash;
 
@@ -52,11 +52,12 @@ struct image *image_of_file(int fd)
     return image;
 }
 
-struct image *image_of_bytes(const void *bytes, size_t size)
+struct image *image_of_bytes(const void *bytes, size_t size, uint64_t origin)
 {
     struct image *image = NEW(struct image);
 
     image->size = size;
+    image->origin = origin;
     image->copy = duplicate(bytes, size);
     return image;
 }
@@ -79,6 +80,11 @@ void image_free(struct image *image)
 uint64_t image_size(const struct image *image)
 {
     return image->size;
+}
+
+uint64_t image_origin(const struct image *image)
+{
+    return image->origin;
 }
 
 static bool copy_through_pipe(uint8_t *into, const uint8_t *from, size_t size)

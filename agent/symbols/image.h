@@ -14,11 +14,13 @@ struct image;
 
 /* NULL unless `fd` is an ELF file that can be mapped. The caller still owns `fd`. */
 struct image *image_of_file(int fd);
-struct image *image_of_bytes(const void *bytes, size_t size);
+/* `origin` is where a process had loaded the bytes, or 0 if they are a file's. */
+struct image *image_of_bytes(const void *bytes, size_t size, uint64_t origin);
 void image_free(struct image *image);
 DEFINE_AUTO(image)
 
 uint64_t image_size(const struct image *image);
+uint64_t image_origin(const struct image *image);
 
 /* Fills a part of the copy. The cursor has failed if the file no longer has those bytes. */
 struct cursor image_load(struct image *image, uint64_t offset, uint64_t size);

@@ -1,11 +1,20 @@
+/* A range of a process's memory, as /proc/PID/maps and the kernel's MMAP2 records give it. */
 #pragma once
 
 #include "common/base.h"
 
-/* An executable mapping, as /proc/PID/maps and the kernel's MMAP2 records give it. */
+#define MAPPING_DELETED " (deleted)" /* what the kernel appends to a path */
+
 struct mapping {
     uint64_t start, end, offset;
     dev_t device;
     uint64_t inode; /* 0 for anonymous memory, and where the kernel is too old to say */
     const char *path;
 };
+
+/*
+ * Visits each mapping that has `right`, 'r' or 'x', until `visit` returns false.
+ * On failure the cause is in errno.
+ */
+bool mapping_list(pid_t tid, char right,
+                  bool (*visit)(void *context, const struct mapping *mapping), void *context);

@@ -1,6 +1,7 @@
 #include "agent/symbols/module_parts.h"
 
 #include "agent/symbols/kernel_names.h"
+#include "agent/symbols/salvage.h"
 #include "common/clock.h"
 #include "common/hash.h"
 #include "common/log.h"
@@ -16,7 +17,6 @@
 #define MAX_IDLE_TIME (30 * SECOND)
 /* A JIT's frames carry the edition of its names above their address. */
 #define EDITION_SHIFT 56
-#define DELETED " (deleted)"
 
 struct module_cache {
     struct file_views views;
@@ -34,7 +34,8 @@ static struct module *module_new(struct module_cache *cache, Virtprof__ModuleKin
                                  const char *path)
 {
     struct module *module = NEW(struct module);
-    size_t size = strlen(path) - (text_ends_with(path, DELETED) ? strlen(DELETED) : 0);
+    size_t size =
+        strlen(path) - (text_ends_with(path, MAPPING_DELETED) ? strlen(MAPPING_DELETED) : 0);
 
     module->serial = ++cache->last_serial;
     module->kind = kind;
@@ -107,7 +108,7 @@ static struct module *open_vdso(struct module_cache *cache)
 
     if (header)
         module->binary = binary_new(
-            image_of_bytes(header, header->e_shoff + header->e_shnum * sizeof(Elf64_Shdr)),
+            image_of_bytes(header, header->e_shoff + header->e_shnum * sizeof(Elf64_Shdr), 0),
             module->path, NULL);
     return module;
 }
@@ -170,13 +171,16 @@ static bool is_current(const struct module *module)
            now.st_ino == module->status.st_ino && !is_rewritten(&module->status, &now);
 }
 
-static struct image *open_image(struct module_cache *cache, const struct found_file *found)
+static struct image *open_image(struct module_cache *cache, const struct found_file *found,
+                                pid_t tid, const struct mapping *mapping)
 {
     if (cache->files.count >= MAX_FILES) {
         if (cache->files_turned_away++ == 0)
             log_warning("more than %d files are mapped: the rest get no names", MAX_FILES);
         return NULL;
     }
+    if (found->handle < 0 && text_ends_with(mapping->path, MAPPING_DELETED))
+        return salvage_image(tid, mapping);
 
     AUTO_CLOSE int fd = found_file_open(found);
 
@@ -202,7 +206,7 @@ static struct module *module_of_file(struct module_cache *cache, struct viewpoin
         (found.handle < 0 || (known->binary && !is_rewritten(&known->status, &found.status))))
         return module_retain(known);
 
-    struct image *image = open_image(cache, &found);
+    struct image *image = open_image(cache, &found, viewpoint->tid, mapping);
 
     if (!image && known && !known->binary)
         return module_retain(known);

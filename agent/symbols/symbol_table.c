@@ -3,7 +3,8 @@
 #include "agent/symbols/range.h"
 #include "common/text.h"
 
-#define MAX_SYMBOLS (2 * MIB)
+#define BLOCK_SIZE (384 * KIB) /* whole symbols, of 16 or 24 bytes */
+#define MAX_TABLE_SIZE (128 * BLOCK_SIZE)
 #define MAX_FUNCTION_SIZE ((1U << 31) - 1)
 #define MAX_OVERLAPPING 64 /* aliases of one function, and labels inside it */
 
@@ -23,15 +24,40 @@ struct symbol_table {
 static bool is_code(const struct elf_file *file, const GElf_Sym *symbol)
 {
     int type = GELF_ST_TYPE(symbol->st_info);
+    /* Sections that were made up have other numbers than the symbols give, and the code is first.
+     */
+    size_t number = file->header.e_shnum ? symbol->st_shndx : symbol->st_shndx != SHN_UNDEF;
 
-    if (symbol->st_shndx >= file->sections.count || symbol->st_size > MAX_FUNCTION_SIZE ||
+    if (number >= file->sections.count || symbol->st_size > MAX_FUNCTION_SIZE ||
         (type != STT_FUNC && type != STT_GNU_IFUNC && type != STT_NOTYPE))
         return false;
 
-    const GElf_Shdr *section = &file->sections.items[symbol->st_shndx].header;
+    const GElf_Shdr *section = &file->sections.items[number].header;
 
     return (section->sh_flags & SHF_EXECINSTR) &&
            symbol->st_value - section->sh_addr < section->sh_size;
+}
+
+/* In blocks, so that a large table is never in memory whole. */
+static void read_symbols(struct symbol_table *table, const GElf_Shdr *section)
+{
+    struct elf_file *file = table->file;
+    uint64_t size = MIN(section->sh_size, MAX_TABLE_SIZE);
+    GElf_Sym symbol;
+
+    for (uint64_t done = 0; done < size; done += BLOCK_SIZE) {
+        uint64_t offset = section->sh_offset + done, part = MIN(size - done, BLOCK_SIZE);
+        Elf_Data *data = image_load(file->image, offset, part).failed
+                             ? NULL
+                             : elf_getdata_rawchunk(file->elf, (int64_t)offset, part, ELF_T_SYM);
+
+        for (int i = 0; data && gelf_getsym(data, i, &symbol); i++)
+            if (is_code(file, &symbol))
+                ARRAY_PUSH(&table->symbols,
+                           (struct symbol){symbol.st_value, symbol.st_name, symbol.st_size,
+                                           GELF_ST_BIND(symbol.st_info) == STB_LOCAL});
+        image_forget(file->image, offset, part);
+    }
 }
 
 /* A radix sort: qsort() would take most of the time that a large program's names cost. */
@@ -62,22 +88,15 @@ static void sort_symbols(struct symbol_table *table)
 struct symbol_table *symbol_table_new(struct elf_file *file, uint32_t type)
 {
     const struct elf_section *section = elf_file_section_of_type(file, type);
-    Elf_Data *data = elf_file_data(file, section);
-    GElf_Sym symbol;
 
-    if (!data)
+    if (!section)
         return NULL;
 
     struct symbol_table *table = NEW(struct symbol_table);
 
     table->file = file;
     table->strings = elf_file_section_number(file, section->header.sh_link);
-    for (int i = 0; table->symbols.count < MAX_SYMBOLS && gelf_getsym(data, i, &symbol); i++)
-        if (is_code(file, &symbol))
-            ARRAY_PUSH(&table->symbols,
-                       (struct symbol){symbol.st_value, symbol.st_name, symbol.st_size,
-                                       GELF_ST_BIND(symbol.st_info) == STB_LOCAL});
-    image_forget(file->image, section->header.sh_offset, section->header.sh_size);
+    read_symbols(table, &section->header);
     sort_symbols(table);
     return table;
 }
