@@ -14,6 +14,7 @@ struct binary {
     char *path;
     struct file_view *view;
     struct buffer name;
+    bool is_used;
 
     struct elf_file *file;
     struct frame_table *eh_frame;
@@ -35,9 +36,9 @@ struct binary *binary_new(struct image *image, const char *path, struct file_vie
     return binary;
 }
 
-void binary_free(struct binary *binary)
+void binary_unload(struct binary *binary)
 {
-    if (!binary)
+    if (!binary->file)
         return;
     TABLE_EACH (table, binary->symbols)
         symbol_table_free(*table);
@@ -45,16 +46,41 @@ void binary_free(struct binary *binary)
     frame_table_free(binary->eh_frame);
     go_table_free(binary->go);
     elf_file_free(binary->debug_file);
-    elf_file_free(binary->file);
+    buffer_release(&binary->name);
+    *binary = (struct binary){
+        .image = elf_file_close(binary->file), .path = binary->path, .view = binary->view};
+    image_unload(binary->image);
+}
+
+void binary_free(struct binary *binary)
+{
+    if (!binary)
+        return;
+    binary_unload(binary);
     image_free(binary->image);
     file_view_release(binary->view);
-    buffer_release(&binary->name);
     free(binary->path);
     free(binary);
 }
 
+size_t binary_memory(const struct binary *binary)
+{
+    return (binary->file ? image_memory(binary->file->image) : 0) +
+           (binary->debug_file ? image_memory(binary->debug_file->image) : 0) +
+           symbol_table_memory(binary->symbols[0]) + symbol_table_memory(binary->symbols[1]);
+}
+
+bool binary_take_use(struct binary *binary)
+{
+    bool was_used = binary->is_used;
+
+    binary->is_used = false;
+    return was_used;
+}
+
 struct elf_file *binary_elf(struct binary *binary)
 {
+    binary->is_used = true;
     if (binary->image) {
         binary->file = elf_file_new(TAKE(binary->image));
         if (binary->file) {

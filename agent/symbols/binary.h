@@ -12,6 +12,12 @@ struct binary *binary_new(struct image *image, const char *path, struct file_vie
 void binary_free(struct binary *binary);
 DEFINE_AUTO(binary)
 
+/* Bytes held of what has been read. Unloading frees them, to be read again when they are needed. */
+size_t binary_memory(const struct binary *binary);
+void binary_unload(struct binary *binary);
+/* Whether anything was asked of it since the last call. */
+bool binary_take_use(struct binary *binary);
+
 /* NULL if the file is damaged. */
 struct elf_file *binary_elf(struct binary *binary);
 

@@ -107,15 +107,21 @@ struct elf_file *elf_file_new(struct image *image)
     return TAKE(file);
 }
 
-void elf_file_free(struct elf_file *file)
+struct image *elf_file_close(struct elf_file *file)
 {
-    if (!file)
-        return;
+    struct image *image = file->image;
+
     elf_end(file->elf);
-    image_free(file->image);
     ARRAY_RELEASE(&file->segments);
     ARRAY_RELEASE(&file->sections);
     free(file);
+    return image;
+}
+
+void elf_file_free(struct elf_file *file)
+{
+    if (file)
+        image_free(elf_file_close(file));
 }
 
 bool elf_file_is_native(const struct elf_file *file)

@@ -27,6 +27,8 @@ struct elf_file {
 
 /* Takes the image, which may be NULL, also when it fails. */
 struct elf_file *elf_file_new(struct image *image);
+/* Frees the file, and gives back its image. */
+struct image *elf_file_close(struct elf_file *file);
 void elf_file_free(struct elf_file *file);
 DEFINE_AUTO(elf_file)
 

@@ -6,6 +6,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <stdatomic.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/uio.h>
@@ -15,9 +16,17 @@
 #define MAX_LOADED (256 * MIB)
 #define HEAD_SIZE KIB /* the headers, and the build ID in nearly every file */
 
+/* A descriptor reads several times faster than a mapping, but few can be spared: large files do. */
+#define MAX_DESCRIPTORS 48
+#define LARGE_FILE_SIZE MIB
+
+static atomic_int descriptor_count;
+
 struct image {
     uint64_t size, origin;
-    uint8_t *file; /* a mapping that only the kernel reads; NULL if the copy is all there is */
+    /* A file is held by one of these two. With neither, the copy is all there is. */
+    int fd;
+    uint8_t *mapping; /* only the kernel reads it */
     uint64_t head_hash;
 
     uint8_t *copy;
@@ -25,6 +34,26 @@ struct image {
     bool *has_chunk;
     size_t loaded;
 };
+
+static bool has_file(const struct image *image)
+{
+    return image->fd >= 0 || image->mapping;
+}
+
+static bool hold(struct image *image, int fd)
+{
+    if (image->size >= LARGE_FILE_SIZE && descriptor_count < MAX_DESCRIPTORS)
+        image->fd = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+    if (image->fd >= 0) {
+        descriptor_count++;
+        return true;
+    }
+
+    void *mapping = mmap(NULL, image->size, PROT_READ, MAP_PRIVATE, fd, 0);
+
+    image->mapping = mapping == MAP_FAILED ? NULL : mapping;
+    return image->mapping;
+}
 
 struct image *image_of_file(int fd)
 {
@@ -39,17 +68,9 @@ struct image *image_of_file(int fd)
     if (got < SELFMAG || memcmp(head, ELFMAG, SELFMAG) != 0)
         return NULL;
 
-    void *file = mmap(NULL, status.st_size, PROT_READ, MAP_PRIVATE, fd, 0);
+    struct image image = {.size = status.st_size, .fd = -1, .head_hash = hash_bytes(head, got)};
 
-    if (file == MAP_FAILED)
-        return NULL;
-
-    struct image *image = NEW(struct image);
-
-    image->size = status.st_size;
-    image->file = file;
-    image->head_hash = hash_bytes(head, got);
-    return image;
+    return hold(&image, fd) ? duplicate(&image, sizeof(image)) : NULL;
 }
 
 struct image *image_of_bytes(const void *bytes, size_t size, uint64_t origin)
@@ -58,22 +79,30 @@ struct image *image_of_bytes(const void *bytes, size_t size, uint64_t origin)
 
     image->size = size;
     image->origin = origin;
+    image->fd = -1;
     image->copy = duplicate(bytes, size);
     return image;
+}
+
+void image_unload(struct image *image)
+{
+    if (!image->has_chunk)
+        return;
+    munmap(TAKE(image->copy), image->size);
+    free(TAKE(image->has_chunk));
+    image->loaded = 0;
 }
 
 void image_free(struct image *image)
 {
     if (!image)
         return;
-    if (image->file) {
-        munmap(image->file, image->size);
-        if (image->copy)
-            munmap(image->copy, image->size);
-    } else {
-        free(image->copy);
-    }
-    free(image->has_chunk);
+    image_unload(image);
+    if (image->mapping)
+        munmap(image->mapping, image->size);
+    descriptor_count -= image->fd >= 0;
+    descriptor_auto(&image->fd);
+    free(image->copy);
     free(image);
 }
 
@@ -85,6 +114,11 @@ uint64_t image_size(const struct image *image)
 uint64_t image_origin(const struct image *image)
 {
     return image->origin;
+}
+
+size_t image_memory(const struct image *image)
+{
+    return has_file(image) ? image->loaded : image->size;
 }
 
 static bool copy_through_pipe(uint8_t *into, const uint8_t *from, size_t size)
@@ -117,13 +151,19 @@ static bool copy_by_kernel(void *into, uint8_t *from, size_t size)
     return copied == (ssize_t)size;
 }
 
+static bool read_file(const struct image *image, uint64_t offset, void *into, size_t size)
+{
+    return image->mapping ? copy_by_kernel(into, image->mapping + offset, size)
+                          : pread(image->fd, into, size, (off_t)offset) == (ssize_t)size;
+}
+
 /* A file that was overwritten in place would give another program's names. */
 static bool is_unchanged(const struct image *image)
 {
     uint8_t head[HEAD_SIZE];
     size_t size = MIN(sizeof(head), image->size);
 
-    return copy_by_kernel(head, image->file, size) && hash_bytes(head, size) == image->head_hash;
+    return read_file(image, 0, head, size) && hash_bytes(head, size) == image->head_hash;
 }
 
 static bool is_inside(const struct image *image, uint64_t offset, uint64_t size)
@@ -135,15 +175,16 @@ bool image_read(struct image *image, uint64_t offset, void *into, size_t size)
 {
     if (!is_inside(image, offset, size))
         return false;
-    if (!image->file) {
+    if (!has_file(image)) {
         memcpy(into, image->copy + offset, size);
         return true;
     }
 
-    bool is_read = copy_by_kernel(into, image->file + offset, size) && is_unchanged(image);
+    bool is_read = read_file(image, offset, into, size) && is_unchanged(image);
 
     /* The pages stay in the page cache, but stop counting as ours. */
-    madvise(image->file, image->size, MADV_DONTNEED);
+    if (image->mapping)
+        madvise(image->mapping, image->size, MADV_DONTNEED);
     return is_read;
 }
 
@@ -156,7 +197,7 @@ static bool reserve_copy(struct image *image)
         return false;
     madvise(copy, image->size, MADV_NOHUGEPAGE);
     image->copy = copy;
-    image->chunk_size = MAX(8 * KIB, (size_t)getpagesize());
+    image->chunk_size = getpagesize();
     image->has_chunk = allocate(image->size / image->chunk_size + 1, sizeof(bool));
     return true;
 }
@@ -194,7 +235,7 @@ static bool fill(struct image *image, uint64_t offset, uint64_t size)
 struct cursor image_load(struct image *image, uint64_t offset, uint64_t size)
 {
     if (!is_inside(image, offset, size) || size > MAX_LOADED ||
-        (image->file && !fill(image, offset, size)))
+        (has_file(image) && !fill(image, offset, size)))
         return (struct cursor){.failed = true};
     return cursor_over(image->copy + offset, size);
 }

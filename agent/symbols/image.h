@@ -1,6 +1,6 @@
 /*
  * The bytes of an untrusted file, for as long as they are wanted: after it is deleted, and
- * without holding a descriptor.
+ * without a descriptor for each.
  *
  * Parsers never see the file itself, which could shrink or change under them. They see a private
  * copy of the same size that starts as zeros, takes no memory, and is filled where it is asked for.
@@ -12,7 +12,7 @@
 
 struct image;
 
-/* NULL unless `fd` is an ELF file that can be mapped. The caller still owns `fd`. */
+/* NULL unless `fd` is an ELF file. The caller still owns `fd`. */
 struct image *image_of_file(int fd);
 /* `origin` is where a process had loaded the bytes, or 0 if they are a file's. */
 struct image *image_of_bytes(const void *bytes, size_t size, uint64_t origin);
@@ -21,6 +21,8 @@ DEFINE_AUTO(image)
 
 uint64_t image_size(const struct image *image);
 uint64_t image_origin(const struct image *image);
+/* Bytes that are in the copy. */
+size_t image_memory(const struct image *image);
 
 /* Fills a part of the copy. The cursor has failed if the file no longer has those bytes. */
 struct cursor image_load(struct image *image, uint64_t offset, uint64_t size);
@@ -28,5 +30,7 @@ struct cursor image_load(struct image *image, uint64_t offset, uint64_t size);
 const char *image_string(struct image *image, uint64_t offset, uint64_t limit);
 /* Gives back the memory of a part that was needed only once. */
 void image_forget(struct image *image, uint64_t offset, uint64_t size);
+/* Gives back all of it. */
+void image_unload(struct image *image);
 /* Reads without keeping anything. */
 bool image_read(struct image *image, uint64_t offset, void *into, size_t size);

@@ -15,6 +15,7 @@
 /* Files that nothing maps any more are kept a while, since the next process is likely to. */
 #define MAX_IDLE_FILES 64
 #define MAX_IDLE_TIME (30 * SECOND)
+#define MEMORY_BUDGET (12 * MIB) /* for what has been read of all files */
 /* A JIT's frames carry the edition of its names above their address. */
 #define EDITION_SHIFT 56
 
@@ -139,10 +140,31 @@ void module_cache_free(struct module_cache *cache)
     free(cache);
 }
 
+/* Reading again costs time, so files that were read in the last batch are spared. */
+static void keep_to_budget(struct module_cache *cache)
+{
+    size_t held = 0;
+
+    MAP_EACH (entry, &cache->files) {
+        struct binary *binary = ((struct module *)entry->value)->binary;
+
+        held += binary ? binary_memory(binary) : 0;
+    }
+    MAP_EACH (entry, &cache->files) {
+        struct binary *binary = ((struct module *)entry->value)->binary;
+
+        if (binary && !binary_take_use(binary) && held > MEMORY_BUDGET) {
+            held -= binary_memory(binary);
+            binary_unload(binary);
+        }
+    }
+}
+
 void module_cache_refresh(struct module_cache *cache)
 {
     cache->refresh_count++;
     free_idle(cache, MAX_IDLE_FILES, clock_monotonic() - MAX_IDLE_TIME);
+    keep_to_budget(cache);
 }
 
 struct file_views *module_cache_views(struct module_cache *cache)

@@ -5,6 +5,8 @@
 
 #define BLOCK_SIZE (384 * KIB) /* whole symbols, of 16 or 24 bytes */
 #define MAX_TABLE_SIZE (128 * BLOCK_SIZE)
+#define DIGIT_BITS 13 /* two passes sort 64 MiB of code */
+#define RADIX (1 << DIGIT_BITS)
 #define MAX_FUNCTION_SIZE ((1U << 31) - 1)
 #define MAX_OVERLAPPING 64 /* aliases of one function, and labels inside it */
 
@@ -69,16 +71,16 @@ static void sort_symbols(struct symbol_table *table)
 
     ARRAY_EACH (symbol, &table->symbols)
         varying |= symbol->start ^ table->symbols.items[0].start;
-    for (int shift = 0; shift < 64 && varying >> shift; shift += 8) {
+    for (int shift = 0; shift < 64 && varying >> shift; shift += DIGIT_BITS) {
         struct symbol *unsorted = table->symbols.items;
-        size_t places[256 + 1] = {0};
+        uint32_t places[RADIX + 1] = {0};
 
         for (size_t i = 0; i < count; i++)
-            places[(uint8_t)(unsorted[i].start >> shift) + 1]++;
-        for (size_t digit = 1; digit < 256; digit++)
+            places[(unsorted[i].start >> shift) % RADIX + 1]++;
+        for (size_t digit = 1; digit < RADIX; digit++)
             places[digit] += places[digit - 1];
         for (size_t i = 0; i < count; i++)
-            spare[places[(uint8_t)(unsorted[i].start >> shift)]++] = unsorted[i];
+            spare[places[(unsorted[i].start >> shift) % RADIX]++] = unsorted[i];
         table->symbols.items = spare;
         table->symbols.capacity = count;
         spare = unsorted;
@@ -106,6 +108,11 @@ void symbol_table_free(struct symbol_table *table)
     if (table)
         ARRAY_RELEASE(&table->symbols);
     free(table);
+}
+
+size_t symbol_table_memory(const struct symbol_table *table)
+{
+    return table ? table->symbols.count * sizeof(struct symbol) : 0;
 }
 
 /* NULL for the assembler's own marks, such as arm64's $x. */

@@ -8,6 +8,8 @@ struct symbol_table;
 /* `type` is SHT_SYMTAB or SHT_DYNSYM. NULL if the file has none. The file must outlive it. */
 struct symbol_table *symbol_table_new(struct elf_file *file, uint32_t type);
 void symbol_table_free(struct symbol_table *table);
+/* Bytes held. */
+size_t symbol_table_memory(const struct symbol_table *table);
 
 /* These two take a NULL table, and give NULL if there is no such symbol. */
 

@@ -3,6 +3,9 @@
 #include "agent/unwind/guess.h"
 #include "agent/unwind/signal_frame.h"
 
+#define CACHE_LINE 64
+#define PREFETCH_DISTANCE (2 * KIB)
+
 struct unwinder {
     struct site_cache sites;
 };
@@ -23,6 +26,7 @@ struct job {
     bool is_at_zero;             /* some coroutines end their stacks with that return address */
     struct frame *frames;
     size_t count, capacity;
+    size_t prefetched; /* bytes of the copy */
 };
 
 struct unwinder *unwinder_new(void)
@@ -152,6 +156,18 @@ static bool step(struct job *job, struct rule rule)
     return true;
 }
 
+/* The copy is in no cache of ours, and each frame would wait for its own line in turn. */
+static void prefetch(struct job *job)
+{
+    const struct machine *machine = &job->walk.machine;
+    uint64_t reached = machine->registers.values[REGISTER_SP] - machine->stack_start;
+    size_t end = MIN(reached + PREFETCH_DISTANCE, machine->stack_size);
+
+    for (job->prefetched = MAX(job->prefetched, reached); job->prefetched < end;
+         job->prefetched += CACHE_LINE)
+        __builtin_prefetch(machine->stack + job->prefetched);
+}
+
 static void start(struct job *job, const struct snapshot *snapshot)
 {
     const uint64_t *values = snapshot->registers.values;
@@ -175,6 +191,8 @@ static bool walk_stack(struct job *job, const struct snapshot *snapshot)
     struct walk *walk = &job->walk;
 
     for (start(job, snapshot); job->count < job->capacity;) {
+        prefetch(job);
+
         struct site site = walk->site;
         struct rule rule = site_rule(walk->sites, site);
 
