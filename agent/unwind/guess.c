@@ -1,17 +1,7 @@
 #include "agent/unwind/guess.h"
 
-#if defined(__x86_64__)
-
-static const struct rule frameless = {RULE_OFFSETS, REGISTER_SP, false, 8, -8, 0};
-#define RECORD_ENDS_FRAME true
-
-#else
-
-static const struct rule frameless = {RULE_OFFSETS, REGISTER_SP, false, 0, 0, 0};
-#define RECORD_ENDS_FRAME false /* it may lie anywhere in the frame */
-
-#endif
-
+static const struct rule frameless = {RULE_OFFSETS, REGISTER_SP, .cfa_offset = CALL_PUSHES,
+                                      .return_offset = -CALL_PUSHES};
 /* Python's trampolines for perf take one word of stack, and most versions set no frame pointer. */
 static const struct rule python_trampoline = {RULE_OFFSETS, REGISTER_SP, false, 16, -8, 0};
 
@@ -34,8 +24,10 @@ static bool take_if_sound(struct walk *walk, struct rule rule)
 
 bool guess_with_table(struct walk *walk, struct rule rule)
 {
+    struct registers *registers = &walk->machine.registers;
+
     /* The value is the least that it can be, and right if the record ended the callee's frame. */
-    walk->machine.registers.known |= REGISTER_BIT(REGISTER_SP);
+    registers->known |= REGISTER_BIT(REGISTER_SP);
     if (take_if_sound(walk, rule))
         return true;
     rule.base = REGISTER_FP;
@@ -48,7 +40,7 @@ static bool is_python_trampoline(const struct walk *walk)
     const struct jit_map *map = walk->site.frame.module->jit_map;
     const uint64_t *values = walk->machine.registers.values;
 
-    return RECORD_ENDS_FRAME && map && jit_map_is_pythons(map) &&
+    return !HAS_LINK_REGISTER && map && jit_map_is_pythons(map) &&
            values[REGISTER_FP] != values[REGISTER_SP];
 }
 
@@ -70,26 +62,24 @@ static bool try_frameless(struct walk *walk, struct step *step)
 {
     enum call_kind call = walk->site.is_call ? CALL_NONE : try_rule(walk, frameless, step);
 
-    return call == CALL_INDIRECT ||
-           (call == CALL_DIRECT && walk->site.frame.module->binary && RECORD_ENDS_FRAME);
+    if (call == CALL_INDIRECT || walk->site.frame.module->jit_map)
+        return call == CALL_INDIRECT;
+    /* A link register is left as it is by the function's own calls, which are mostly direct. */
+    return (call == CALL_DIRECT && !HAS_LINK_REGISTER) ||
+           (call == CALL_UNREADABLE && step->site.frame.module->jit_map);
 }
 
-bool guess_caller(struct walk *walk, bool has_table)
+static bool is_within_jit(const struct walk *walk, const struct step *step)
 {
-    struct rule traced = site_traced_rule(walk->sites, walk->site);
+    return walk->site.frame.module->jit_map && step->site.frame.module->jit_map;
+}
+
+static bool take_by_convention(struct walk *walk)
+{
     struct step framed, bare;
-
-    if (machine_knows(&walk->machine, REGISTER_SP) ? take_if_sound(walk, traced)
-                                                   : guess_with_table(walk, traced))
-        return true;
-    if (has_table)
-        return false;
-    if (is_python_trampoline(walk) && take_if_sound(walk, python_trampoline))
-        return true;
-
     bool is_framed = try_frame_pointer(walk, &framed);
 
-    if (!(is_framed && framed.site.frame.module->jit_map) && try_frameless(walk, &bare) &&
+    if (!(is_framed && is_within_jit(walk, &framed)) && try_frameless(walk, &bare) &&
         !(is_framed && bare.ip == framed.ip)) {
         walk_take(walk, &bare);
         return true;
@@ -97,9 +87,21 @@ bool guess_caller(struct walk *walk, bool has_table)
     if (!is_framed)
         return false;
     walk_take(walk, &framed);
-    if (!RECORD_ENDS_FRAME)
+    if (HAS_LINK_REGISTER) /* and so the record may lie anywhere in its frame */
         walk->machine.registers.known &= ~REGISTER_BIT(REGISTER_SP);
     return true;
+}
+
+bool guess_caller(struct walk *walk, bool has_table)
+{
+    struct rule traced = site_traced_rule(walk->sites, walk->site);
+
+    if (machine_knows(&walk->machine, REGISTER_SP) ? take_if_sound(walk, traced)
+                                                   : guess_with_table(walk, traced))
+        return true;
+    if (is_python_trampoline(walk) && take_if_sound(walk, python_trampoline))
+        return true;
+    return !has_table && take_by_convention(walk);
 }
 
 bool guess_has_frame_record(struct walk *walk)

@@ -11,6 +11,7 @@
 #if defined(__x86_64__)
 
 #define REGISTER_RETURN REGISTER_IP /* the tables' column for the return address */
+#define CALL_PUSHES 8               /* bytes */
 
 static inline uint8_t register_from_dwarf(uint64_t number)
 {
@@ -33,6 +34,7 @@ static inline uint64_t without_signature(uint64_t address)
 #else
 
 #define REGISTER_RETURN PERF_REG_ARM64_LR
+#define CALL_PUSHES 0
 
 static inline uint8_t register_from_dwarf(uint64_t number)
 {
@@ -49,6 +51,8 @@ static inline uint64_t without_signature(uint64_t address)
 }
 
 #endif
+
+#define HAS_LINK_REGISTER (CALL_PUSHES == 0)
 
 struct machine {
     struct registers registers;

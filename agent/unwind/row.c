@@ -216,6 +216,15 @@ static bool recover(const struct row *row, uint8_t number, struct machine *machi
     return number != REGISTER_IP && machine_knows(machine, number);
 }
 
+/* glibc's table for its lazy binding on arm64 leaves out what the PLT pushed, return address and
+ * all. */
+static uint64_t overhang(const struct location *return_address)
+{
+    bool is_outside = return_address->kind == AT_OFFSET && return_address->offset >= 0;
+
+    return is_outside ? return_address->offset + sizeof(uint64_t) : 0;
+}
+
 bool row_apply(const struct row *row, struct machine *machine, struct registers *caller)
 {
     uint64_t cfa = 0;
@@ -229,7 +238,7 @@ bool row_apply(const struct row *row, struct machine *machine, struct registers 
     if (!(caller->known & REGISTER_BIT(row->return_register)))
         return false;
     if (row->registers[REGISTER_SP].kind == UNCHANGED)
-        caller->values[REGISTER_SP] = cfa;
+        caller->values[REGISTER_SP] = cfa + overhang(&row->registers[row->return_register]);
     caller->values[REGISTER_IP] = without_signature(caller->values[row->return_register]);
     caller->known &= ~REGISTER_BIT(REGISTER_RETURN);
     caller->known |= REGISTER_BIT(REGISTER_IP) | REGISTER_BIT(REGISTER_SP);

@@ -69,7 +69,7 @@ static bool is_first(struct site site, struct elf_file *file)
 
     return (file->header.e_entry && address - file->header.e_entry < ENTRY_CODE_SIZE) ||
            IS_NAMED(binary, address, "main", "start_thread", "__libc_start_call_main",
-                    "__libc_start_main", "__clone") ||
+                    "__libc_start_main", "__clone", "runtime.main") ||
            (site.is_call && elf_file_is_native(file) && is_unnamed_starter(binary, file, address));
 }
 

@@ -5,10 +5,8 @@
 #define MAX_FRAME_SIZE (1 << 28)
 
 #if defined(__x86_64__)
-#define CALL_PUSHES true
 static const uint8_t call_sizes[] = {5, 2, 3, 6, 7, 4};
 #else
-#define CALL_PUSHES false
 static const uint8_t call_sizes[] = {4};
 #endif
 
@@ -26,7 +24,7 @@ struct path {
     struct value values[PLACE_OTHER];
     /* Where each register was first stored along the way, and what it held. */
     struct value slots[PLACE_OTHER], stored[PLACE_OTHER];
-    struct value sp_at_call;
+    struct value sp_at_call; /* the first */
 };
 
 /* Breadth first, since the nearest return has the fewest calls before it. */
@@ -105,7 +103,7 @@ static struct rule rule_at_return(const struct path *path)
         !find_offset(path, PLACE_FP, &rule.fp_offset))
         return (struct rule){.kind = RULE_NONE};
     /* No frame at a call: that call never returns, and we have run on into the next function. */
-    if (CALL_PUSHES && is_same(path->values[PLACE_LINK], path->sp_at_call))
+    if (!HAS_LINK_REGISTER && is_same(path->values[PLACE_LINK], path->sp_at_call))
         return (struct rule){.kind = RULE_NONE};
     rule.has_frame_record = rule.fp_offset && rule.return_offset == rule.fp_offset + 8;
     return rule;
@@ -121,7 +119,7 @@ static void follow(struct trace *trace, struct path path)
         for (size_t i = 0; i < instruction.move_count; i++)
             make_move(&path, instruction.moves[i]);
     }
-    if (instruction.flow == FLOW_CALL)
+    if (instruction.flow == FLOW_CALL && path.sp_at_call.base == PLACE_OTHER)
         path.sp_at_call = path.values[PLACE_SP];
     if (instruction.flow == FLOW_BRANCH || instruction.flow == FLOW_JUMP)
         add_path(trace, &path, instruction.target);
@@ -129,7 +127,9 @@ static void follow(struct trace *trace, struct path path)
         add_path(trace, &path, path.address);
     if (instruction.flow == FLOW_RETURN)
         trace->rule = rule_at_return(&path);
-    if (instruction.flow == FLOW_COMPUTED && trace->doubtful_rule.kind == RULE_NONE)
+    /* A switch does not take the frame down first. */
+    if (instruction.flow == FLOW_COMPUTED && trace->doubtful_rule.kind == RULE_NONE &&
+        !is_same(path.values[PLACE_SP], (struct value){PLACE_SP, .offset = CALL_PUSHES}))
         trace->doubtful_rule = rule_at_return(&path);
 }
 
