@@ -1,0 +1,20 @@
+/* The table of a Go program's functions. */
+#include "tests/fuzz/binary_probe.h"
+#include "tests/fuzz/elf_wrapper.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size);
+
+int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
+{
+    /* Half of the inputs get a sound header, which chance would hardly find. */
+    uint64_t header[9] = {0x08010000fffffff1, 4, 0, WRAPPED_AT, 72, 0, 0, 120, 160};
+    AUTO(buffer) struct buffer table = {0};
+
+    buffer_append(&table, header, size % 2 ? sizeof(header) : 0);
+    buffer_append(&table, bytes, size);
+
+    AUTO(buffer) struct buffer file = elf_around(".gopclntab", table.bytes, table.size);
+
+    probe_binary(file.bytes, file.size);
+    return 0;
+}

@@ -1,0 +1,32 @@
+/* A JIT's map file, read when half of it is written and again when all is. */
+#include "agent/symbols/jit_map.h"
+#include "common/file.h"
+
+#include <string.h>
+#include <sys/mman.h>
+
+int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size);
+
+static void append_and_ask(struct jit_map *map, int fd, const uint8_t *bytes, size_t size)
+{
+    if (!file_write_all(fd, bytes, size))
+        abort();
+    jit_map_read(map, fd);
+    for (uint64_t address = 0; address < 0x10000; address += address / 8 + 1) {
+        const char *name = jit_map_find(map, address);
+
+        if (name && (!name[0] || strchr(name, '\n')))
+            abort();
+    }
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
+{
+    struct file_views views = {0};
+    AUTO(jit_map) struct jit_map *map = jit_map_new(&(struct viewpoint){.views = &views});
+    AUTO_CLOSE int fd = memfd_create("map", 0);
+
+    append_and_ask(map, fd, bytes, size / 2);
+    append_and_ask(map, fd, bytes + size / 2, size - size / 2);
+    return 0;
+}
