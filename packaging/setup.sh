@@ -50,6 +50,7 @@ targets  sqlite3                     sqlite3
 e2e      g++                         c++
 e2e      golang-go                   go
 e2e      libdebuginfod1              -
+e2e      nodejs                      node
 e2e      musl-tools                  musl-gcc
 e2e      iproute2                    ip
 e2e      cpuid                       cpuid
@@ -69,6 +70,10 @@ browser  chromium-driver             chromedriver
 browser  fonts-dejavu-core           -
 browser  python3-selenium            python:selenium
 e2e      prometheus                  promtool
+servers  nginx-light                 nginx
+servers  postgresql                  pgbench
+servers  wrk                         wrk
+lab      golang-go                   go
 format   clang-format                clang-format
 lint     clang-tidy                  clang-tidy
 lint     python3-flake8              python:flake8
@@ -84,7 +89,7 @@ groups_of() {
     deb) echo build host cross dist deb ;;
     demo) echo build host demo ;;
     test) echo build host demo unit pytest targets e2e perf ;;
-    test-lab) echo build host demo cross dist deb lintian pytest lab browser ;;
+    test-lab) echo build host demo cross dist deb lintian pytest lab browser servers ;;
     bench) echo build host pytest targets perf browser ;;
     lint) echo build host unit format lint ;;
     format) echo format ;;

@@ -1,40 +1,34 @@
 """Stacks are whole and right, whatever the code; tests/lab runs the same cases on arm64."""
 
 import platform
-import shutil
 import sys
 
 import pytest
 
 from support.profiles import count, report_stacks, share, whole_share
 from support.programs import run, virtprof, wait_until
-from support.stack_cases import (FRAME_POINTERS, PLAIN, assert_calls, each_case, gopher, has_calls,
-                                 record_stacks)
-from support.workloads import workload
+from support.stack_cases import (CASES, FRAME_POINTERS, GO_CALLS, MUSL_CALLS, PLAIN, assert_calls,
+                                 build, gopher, has_calls, needs, record_stacks)
 
 pytestmark = pytest.mark.usefixtures("scratch")
 
 SECONDS = 0.15
 
 
-def needs(command):
-    return pytest.mark.skipif(not shutil.which(command), reason=f"needs {command}")
-
-
-@each_case
+@pytest.mark.parametrize("case", CASES.values(), ids=[name.replace(" ", "_") for name in CASES])
 def test_the_callers_are_right_for(case):
-    stacks = record_stacks(workload(case.source, *case.flags), *case.words(SECONDS))
+    stacks = record_stacks(build(case.source, *case.flags), *case.words(SECONDS))
     assert_calls(stacks, case.calls, case.is_whole)
 
 
 def test_the_function_that_a_signal_interrupted_is_kept():
-    stacks = record_stacks(workload("stacks.c"), "signalled", SECONDS)
+    stacks = record_stacks(build("stacks.c"), "signalled", SECONDS)
     # On a busy machine, the signal may come before the loop that waits for it.
     assert_calls(stacks, "signalled interrupted * handler leaf", least=0.5)
 
 
 def test_stacks_lead_out_of_the_vdso():
-    stacks = record_stacks(workload("stacks.c"), "vdso", SECONDS)
+    stacks = record_stacks(build("stacks.c"), "vdso", SECONDS)
     inside = report_stacks("stacks.vprof", "--module", "*vdso*")
     assert count(inside) > count(stacks) / 10
     assert_calls(inside, "main outer ... clock_gettime *")
@@ -42,7 +36,7 @@ def test_stacks_lead_out_of_the_vdso():
 
 @pytest.mark.root
 def test_stacks_lead_out_of_vfork_which_keeps_its_return_address_in_a_register():
-    stacks = record_stacks(workload("stacks.c"), "vforked", SECONDS)
+    stacks = record_stacks(build("stacks.c"), "vforked", SECONDS)
     assert_calls(stacks, "main outer vforked *vfork")
 
 
@@ -54,21 +48,17 @@ def test_a_stack_runs_from_the_program_into_the_kernel():
 
 @needs("musl-gcc")
 @pytest.mark.parametrize("flags", [(), ("-static",)], ids=["dynamic", "static"])
-@pytest.mark.parametrize("kind, calls", [
-    ("sorted", "main outer sorted ... compare"),
-    ("signalled", "main outer signalled ... handler leaf"),
-    ("threaded", "thread_main deep recurse leaf"),
-], ids=["callback", "signal", "thread"])
-def test_stacks_lead_through_musl_which_has_no_tables(flags, kind, calls):
-    stacks = record_stacks(workload("stacks.c", *flags, compiler="musl-gcc"), kind, SECONDS)
-    assert_calls(stacks, calls)
+@pytest.mark.parametrize("kind", MUSL_CALLS)
+def test_stacks_lead_through_musl_which_has_no_tables(flags, kind):
+    stacks = record_stacks(build("stacks.c", *flags, compiler="musl-gcc"), kind, SECONDS)
+    assert_calls(stacks, MUSL_CALLS[kind])
 
 
 @needs("go")
 @pytest.mark.parametrize("flags", [(), ("-ldflags=-s -w",)], ids=["plain", "stripped"])
 def test_go_is_unwound_and_named_by_its_own_tables(flags):
     stacks = record_stacks(gopher(*flags), "plain", SECONDS)
-    assert_calls(stacks, "runtime.goexit* runtime.main main.main main.outer main.plain main.leaf")
+    assert_calls(stacks, GO_CALLS)
 
 
 @needs("go")
@@ -81,13 +71,13 @@ def test_go_stacks_are_whole_when_the_runtime_changes_stacks(kind):
 
 def test_a_program_with_frame_pointers_under_one_without_gets_no_invented_caller():
     """Beyond the copy, the kernel's chain would skip from the deep function to its grandparent."""
-    stacks = record_stacks(workload("stacks.c", FRAME_POINTERS, "-DBARE_DEEP"), "deep", SECONDS, 100)
+    stacks = record_stacks(build("stacks.c", FRAME_POINTERS, "-DBARE_DEEP"), "deep", SECONDS, 100)
     assert_calls(stacks, "?truncated? deep recurse ... leaf", is_whole=False)
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="needs a CPU that runs 32-bit x86")
 def test_a_32_bit_program_is_walked_by_its_frame_pointers():
-    program = workload("narrow.c", "-m32", "-nostdlib", "-static", "-O0", FRAME_POINTERS)
+    program = build("narrow.c", "-m32", "-nostdlib", "-static", "-O0", FRAME_POINTERS)
     try:
         run(program)
     except OSError:

@@ -2,16 +2,19 @@
 
 import fnmatch
 import os
+import shutil
 from typing import NamedTuple
 
 import pytest
 
 from .profiles import count, report_stacks, share
 from .programs import BUILD, run, virtprof
-from .workloads import SOURCES
+from .workloads import SOURCES, workload
 
 FRAME_POINTERS = "-fno-omit-frame-pointer"
 NO_TABLES = ("-fno-asynchronous-unwind-tables", "-fno-unwind-tables")
+# Without a build ID, a report cannot find the file and make up for names that the agent missed.
+ANONYMOUS = "-Wl,--build-id=none"
 ENOUGH = 10  # samples of the chain under test
 
 
@@ -35,6 +38,12 @@ def recursion(depth):
 
 
 PLAIN = "main outer plain leaf"
+GO_CALLS = "runtime.goexit* runtime.main main.main main.outer main.plain main.leaf"
+MUSL_CALLS = {
+    "sorted": "main outer sorted ... compare",
+    "signalled": "main outer signalled ... handler leaf",
+    "threaded": "thread_main deep recurse leaf",
+}
 CASES = {
     "no frame pointers": Case("stacks plain", f"_start ... {PLAIN}"),
     "a signal handler": Case("stacks signalled", "main outer signalled ... * handler leaf"),
@@ -73,8 +82,13 @@ CASES = {
                                           is_whole=False),
 }
 
-each_case = pytest.mark.parametrize("case", CASES.values(), ids=[
-    name.replace(" ", "_") for name in CASES])
+
+def build(source, *flags, **options):
+    return workload(source, ANONYMOUS, *flags, **options)
+
+
+def needs(command):
+    return pytest.mark.skipif(not shutil.which(command), reason=f"needs {command}")
 
 
 def starts_with(frames, patterns):
@@ -90,15 +104,21 @@ def has_calls(stack, calls):
     return starts_with(stack[1:], ["...", *calls.split()])
 
 
+def commonest(stacks):
+    return "\n".join(f"{stacks[stack]} {' '.join(stack)}"
+                     for stack in sorted(stacks, key=stacks.get, reverse=True)[:5])
+
+
 def assert_calls(stacks, calls, is_whole=True, least=0.99):
     """Nearly every sample under the last function of `calls` got there by them."""
     under = {stack: n for stack, n in stacks.items() if has_calls(stack, calls.split()[-1])}
-    assert count(under) >= ENOUGH, stacks
+    assert count(under) >= ENOUGH, commonest(stacks)
 
     def is_right(stack):
         return has_calls(stack, calls) and ("[truncated]" not in stack) == is_whole
 
-    assert share(under, is_right) >= least, {s: n for s, n in under.items() if not is_right(s)}
+    assert share(under, is_right) >= least, commonest(
+        {stack: n for stack, n in under.items() if not is_right(stack)})
 
 
 def record_stacks(*command, **options):

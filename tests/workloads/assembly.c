@@ -94,7 +94,7 @@ NOINLINE void middle(void (*run)(uint64_t rounds))
 
 NOINLINE void outer(void (*run)(uint64_t rounds), double seconds)
 {
-    while (cpu_seconds() < seconds)
+    for (double end = cpu_seconds() + seconds; cpu_seconds() < end;)
         middle(run);
 }
 

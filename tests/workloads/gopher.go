@@ -42,12 +42,16 @@ func allocate() {
 	}
 }
 
+func cpuSeconds() float64 {
+	var used syscall.Rusage
+	syscall.Getrusage(syscall.RUSAGE_SELF, &used)
+	return float64(used.Utime.Nano()+used.Stime.Nano()) / 1e9
+}
+
 //go:noinline
 func outer(run func(), seconds float64) {
-	var used syscall.Rusage
-	for float64(used.Utime.Nano()+used.Stime.Nano()) < seconds*1e9 {
+	for end := cpuSeconds() + seconds; cpuSeconds() < end; {
 		run()
-		syscall.Getrusage(syscall.RUSAGE_SELF, &used)
 	}
 }
 

@@ -179,7 +179,7 @@ static const struct {
 
 NOINLINE void outer(void (*run)(void), double seconds)
 {
-    while (cpu_seconds() < seconds)
+    for (double end = cpu_seconds() + seconds; cpu_seconds() < end;)
         run();
 }
 

@@ -1,0 +1,165 @@
+"""Code made at run time is named from /tmp/perf-PID.map, which is not to be trusted."""
+
+import os
+import pathlib
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from support.profiles import share_in, whole_share
+from support.programs import AS_NOBODY, NOBODY, run, wait_until
+from support.stack_cases import assert_calls, build, needs
+from support.watching import Watch, let_run
+from support.workloads import SOURCES
+
+pytestmark = pytest.mark.usefixtures("scratch")
+
+UNNAMED = "outer middle ?jit?+0x*"
+
+
+@pytest.fixture
+def start_jit(start):
+    """Like `start`; the result has the path of its map, which is removed after the test."""
+    maps = []
+
+    def start_one(*command, **options):
+        jit = start(*command, stdin=subprocess.PIPE, **options)
+        jit.map = pathlib.Path(f"/tmp/perf-{jit.pid}.map")
+        maps.append(jit.map)
+        return jit
+
+    yield start_one
+    for path in maps:
+        path.unlink(missing_ok=True)
+
+
+def jit_program():
+    return shutil.copy(build("jit.c"), ".")
+
+
+def go_on(jit, name):
+    let_run(jit.pid)
+    jit.process.stdin.write(b"\n")
+    jit.process.stdin.flush()
+    jit.wait_to_say(name)
+
+
+def unnamed_jit(start_jit, **options):
+    """A JIT that has written no map, and a line that would name its function."""
+    jit = start_jit(jit_program(), "-", **options)
+    jit.wait_to_say("-")
+    return jit, jit.stdout.split()[0] + " 40 {}\n"
+
+
+def test_names_are_found_as_the_map_grows(start, start_jit):
+    jit = start_jit(jit_program(), "first", "bare_second", "third")
+    jit.wait_to_say("first")
+    watch = Watch(start, jit.pid)
+    go_on(jit, "second")
+    go_on(jit, "third")
+    stacks = watch.stacks()
+    for name in ("first", "bare_second", "third"):
+        assert_calls(stacks, f"main outer middle {name}")
+
+
+def test_code_that_replaces_other_code_has_its_own_name(start, start_jit):
+    jit = start_jit(jit_program(), "first", "overwritten")
+    jit.wait_to_say("first")
+    watch = Watch(start, jit.pid)
+    let_run(jit.pid, 1.1)  # names are looked up at the end of a batch
+    go_on(jit, "overwritten")
+    let_run(jit.pid, 1.1)
+    stacks = watch.stacks()
+    assert_calls(stacks, "middle first")
+    assert_calls(stacks, "middle overwritten")
+
+
+def test_a_name_that_comes_after_the_code_has_run_is_found(start, start_jit):
+    jit, line = unnamed_jit(start_jit)
+    watch = Watch(start, jit.pid)
+    let_run(jit.pid, 1.1)
+    jit.map.write_text("0x" + line.format("late, with spaces"))
+    let_run(jit.pid, 1.1)
+    assert_calls(watch.stacks(), "middle late,?with?spaces")
+
+
+def test_a_damaged_and_huge_map_keeps_its_good_lines(start, start_jit):
+    jit, line = unnamed_jit(start_jit)
+    with open(jit.map, "wb") as file:
+        file.seek(20 << 30)
+        file.write(bytes(range(256)) * 100 + b"\n1 2\nzz 1 x\n" + b"f" * 1000000 + b"\n")
+        file.write(b"ffffffffffffffff ffffffffffffffff wraps\n" + line.format("good").encode())
+        file.write(line.format("unfinished").encode().rstrip())
+    assert_calls(Watch(start, jit.pid).stacks(), "middle good")
+
+
+def test_an_earlier_processs_map_is_not_believed(start, start_jit):
+    jit, line = unnamed_jit(start_jit)
+    jit.map.write_text(line.format("stale"))
+    os.utime(jit.map, (0, 0))
+    assert_calls(Watch(start, jit.pid).stacks(), UNNAMED)
+
+
+@pytest.mark.root
+@pytest.mark.parametrize("trap", ["FIFO", "symbolic link", "hard link", "another user's"])
+def test_a_map_is_not_read_if_it_is_a(start, start_jit, scratch, trap):
+    jit, line = unnamed_jit(start_jit, **AS_NOBODY)
+    secret = scratch / "secret"
+    secret.write_text(line.format("secret"))
+    secret.chmod(0o600)
+    if trap == "FIFO":
+        os.mkfifo(jit.map)
+        os.chown(jit.map, NOBODY, NOBODY)
+    elif trap == "symbolic link":
+        jit.map.symlink_to(secret)
+    elif trap == "hard link":
+        os.link(secret, jit.map)
+    else:
+        jit.map.write_text(line.format("planted"))
+        os.chown(jit.map, 12345, 12345)
+    assert_calls(Watch(start, jit.pid).stacks(), UNNAMED)
+
+
+@pytest.mark.root
+def test_a_containers_map_is_in_its_own_tmp_under_its_own_pid(start):
+    parent = start("unshare", "--mount", "--pid", "--fork", "sh", "-ec",
+                   f"mount -t tmpfs none /tmp; exec {jit_program()} contained",
+                   stdin=subprocess.PIPE)
+    parent.wait_to_say("contained")
+    pid = int(pathlib.Path(f"/proc/{parent.pid}/task/{parent.pid}/children").read_text())
+    assert_calls(Watch(start, pid).stacks(), "middle contained")
+
+
+@needs("node")
+def test_node_js(start, start_jit):
+    node = start_jit("node", "--perf-basic-prof", "--interpreted-frames-native-stack",
+                     "--no-turbo-inlining", SOURCES / "busy.js")
+    node.wait_to_say("warm")
+    assert_calls(Watch(start, node.pid).stacks(), "node::Start* ... *:*outer* *:*leaf*", least=0.95)
+
+
+@needs("jcmd")
+def test_java(start, start_jit):
+    run("javac", "-d", ".", SOURCES / "Busy.java")
+    java = start_jit("java", "-XX:+PreserveFramePointer", "-XX:-Inline", "Busy")
+    java.wait_to_say("warm")
+    run("jcmd", java.pid, "Compiler.perfmap")
+    assert_calls(Watch(start, java.pid).stacks(), "JavaCalls::call_helper* ... *Busy.leaf*",
+                 least=0.95)
+
+
+def newer_python():
+    names = (f"python3.{minor}" for minor in range(12, 20))
+    return sys.executable if sys.version_info >= (3, 12) else next(filter(shutil.which, names), None)
+
+
+@pytest.mark.skipif(not newer_python(), reason="needs Python 3.12 or later")
+def test_python(start, start_jit):
+    script = "def leaf(): sum(range(99999))\ndef outer():\n while True: leaf()\nouter()"
+    python = start_jit(newer_python(), "-X", "perf", "-c", script)
+    wait_until(lambda: python.map.exists() and "py::leaf" in python.map.read_text(), "leaf runs")
+    stacks = Watch(start, python.pid).stacks()
+    assert_calls(stacks, "py::<module>:<string> ... py::outer:<string> ... py::leaf:<string>")
+    assert share_in(stacks, "py::outer:<string>") >= 0.99 and whole_share(stacks) >= 0.99
