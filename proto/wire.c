@@ -10,7 +10,7 @@
 #include <unistd.h>
 
 /* More than a TLS record, so that OpenSSL never holds bytes that poll() does not know of. */
-#define READ_SIZE (64 * KIB)
+#define READ_SIZE (24 * KIB)
 #define FRAME_SIZES_OFFSET 4
 #define SUSPECT_AFTER SECOND
 

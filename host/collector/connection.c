@@ -148,10 +148,15 @@ static void read_frame(struct connection *connection)
                                     : NOISE_COST);
 }
 
+static bool lacks_room(const struct connection *connection)
+{
+    return connection->intake && !committer_has_room(connection->hub->committer);
+}
+
 /* While a connection is held back, its silence is not its fault. */
 static bool may_read(struct connection *connection)
 {
-    connection->needs_room = connection->intake && !committer_has_room(connection->hub->committer);
+    connection->needs_room = lacks_room(connection);
     if (!connection->needs_room && !allowance_wait(*connection->allowance, work_rate))
         return true;
     if (connection->intake)
@@ -179,7 +184,8 @@ static bool receive(struct connection *connection, struct error *error)
 static bool take_input(struct connection *connection, bool is_ready, struct error *error)
 {
     connection->turn_cost = 0;
-    if (is_ready && !connection->has_frames && !receive(connection, error))
+    if (is_ready && !connection->has_frames && !lacks_room(connection) &&
+        !receive(connection, error))
         return false;
 
     bool has_heard = connection->has_frames;
@@ -254,9 +260,8 @@ static void on_event(UNUSED int fd, short what, void *context)
         connection_free(connection);
         return;
     }
-    count_memory(connection,
-                 wire_memory(connection->wire) +
-                     (connection->intake ? segment_memory(&connection->intake->segment) : 0));
+    count_memory(connection, wire_memory(connection->wire) +
+                                 (connection->intake ? intake_memory(connection->intake) : 0));
     schedule(connection);
     roster_limit_memory(connection->hub);
 }

@@ -13,6 +13,8 @@
 #define RECEIPT_LIMIT 65536
 #define HELLO_COST (256 * KIB)
 #define RECEIPT_COST 256
+#define TABLE_COST_DIVISOR 8
+#define SHELVE_ABOVE (64 * MIB) /* held by all connections */
 
 static const char *const transport_names[] = {
     [TRANSPORT_UNIX] = "unix",
@@ -233,16 +235,21 @@ static bool hear_batch(struct connection *connection, Virtprof__Message *message
                        struct error *error)
 {
     struct hub *hub = connection->hub;
-    uint64_t lost_before = connection->intake->peer.lost_samples;
+    struct intake *intake = connection->intake;
+    uint64_t lost_before = intake->peer.lost_samples;
     struct job job = {0};
 
-    if (!intake_take_batch(connection->intake, message, hub->options->host, &job.row, error)) {
+    if (!intake_take_batch(intake, message, hub->options->host, &job.row, error)) {
         connection_charge(connection, ROW_MEMORY_LIMIT); /* the most that trying can have cost */
         return false;
     }
+    /* Each batch costs a pass over the segment's tables, to unshelve them and to index its row. */
+    connection_charge(connection, segment_memory(&intake->segment) / TABLE_COST_DIVISOR);
+    if (hub->memory > SHELVE_ABOVE)
+        shelf_put_away(&intake->shelf, &intake->segment);
     if (!job.row)
         return true;
-    hub->health.lost_samples += connection->intake->peer.lost_samples - lost_before;
+    hub->health.lost_samples += intake->peer.lost_samples - lost_before;
     connection_charge(connection, row_memory(job.row));
     submit(connection, &job);
     TAILQ_REMOVE(&hub->connections, connection, link);

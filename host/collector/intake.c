@@ -62,6 +62,7 @@ void intake_free(struct intake *intake)
     free(intake->peer.sampler);
     free(intake->peer.reason);
     segment_release(&intake->segment);
+    shelf_release(&intake->shelf);
     free(intake);
 }
 
@@ -133,6 +134,7 @@ static bool take_dictionary(struct intake *intake, const Virtprof__Batch *sent, 
         label_member(intake->identity.token.name, &machine, &room);
         batch.machine = &machine;
     }
+    shelf_restore(&intake->shelf, &intake->segment, &batch);
     return segment_take(&intake->segment, &batch, error);
 }
 
@@ -205,6 +207,11 @@ bool intake_take_result(struct intake *intake, const struct job *result, struct 
     intake->last_committed = result->number;
     intake->uncommitted--;
     return true;
+}
+
+size_t intake_memory(const struct intake *intake)
+{
+    return segment_memory(&intake->segment) + shelf_memory(&intake->shelf);
 }
 
 bool intake_is_done(const struct intake *intake)

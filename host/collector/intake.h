@@ -8,6 +8,7 @@
 
 #include "host/collector/committer.h"
 #include "host/collector/gate.h"
+#include "host/collector/shelf.h"
 
 struct intake {
     uint64_t id; /* the agent's number for the conversation */
@@ -21,6 +22,7 @@ struct intake {
     uint64_t epoch;
 
     struct segment segment;
+    struct shelf shelf;
     uint64_t last_batch, last_committed;
     size_t uncommitted;
     bool has_end;
@@ -38,5 +40,6 @@ bool intake_take_batch(struct intake *intake, const Virtprof__Message *message, 
                        struct row **row, struct error *error);
 bool intake_take_result(struct intake *intake, const struct job *result, struct error *error);
 
+size_t intake_memory(const struct intake *intake);
 /* Whether the End has come, and all before it is committed. */
 bool intake_is_done(const struct intake *intake);

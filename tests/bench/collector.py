@@ -1,4 +1,4 @@
-"""Measures a collector on one core, with many agents connected. docs/collector.md has the method."""
+"""Measures a collector on one core, with many agents. docs/collector.md has the method."""
 
 import argparse
 import contextlib
@@ -99,7 +99,7 @@ def main():
 
         minute_size = sum(map(len, itertools.chain(*replays))) / len(replays) / options.minutes
         show("different minutes of real samples", len(minutes))
-        show("an hour of a busy 2-vCPU guest", f"{minute_size * 60 / 1e6:.1f} MB of stream or backlog")
+        show("backlog for an hour of a busy 2-vCPU guest", f"{minute_size * 60 / 1e6:.1f} MB")
         for transport in ("unix", "tls"):
             measure(transport, replays, options.agents)
 

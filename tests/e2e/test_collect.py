@@ -12,6 +12,7 @@ import pytest
 
 from support import streams
 from support.link import Collector, Scripted, Talker, connect_unix
+from support.profiles import report_stacks
 from support.programs import AS_NOBODY, VIRTPROF, virtprof
 from support.streams import SECOND, Run
 
@@ -53,6 +54,20 @@ def test_many_agents_stream_at_once(collector):
         list(pool.map(Scripted.deliver, agents))
     stored = {guest["name"]: guest["samples"] for guest in collector.report()["guests"]}
     assert stored == {f"guest-{number}": 3 * (number + 1) for number in range(200)}
+
+
+def test_stacks_keep_their_names_when_dictionaries_are_shelved_to_save_memory(collector):
+    hoarders = [greeted(batches(f"hoarder-{number}", count=1)) for number in range(6)]
+    for hoarder in hoarders:
+        hoarder.run.messages[0].batch.dictionary.strings.extend([b"x" * 4000] * 3000)
+        hoarder.deliver()
+    made = Run("guest")
+    for number in range(6):
+        made.add(f"main;step{number // 2};leaf", 3).add("[truncated];cut", 2).close_batch()
+        if number == 3:
+            made.start_segment()
+    collector.take(made)
+    assert report_stacks("--store", "store", "--guest", "guest") == report_stacks(made.write("file"))
 
 
 def test_a_batch_is_on_disk_when_it_is_acknowledged_and_is_stored_once(collector):
