@@ -1,3 +1,5 @@
+#define OPENSSL_SUPPRESS_DEPRECATED /* see content_key_of() */
+
 #include "host/store/row.h"
 
 #include "common/clock.h"
@@ -7,13 +9,12 @@
 #include "report/translation.h"
 
 #include <inttypes.h>
-#include <openssl/evp.h>
+#include <openssl/sha.h>
 #include <string.h>
 
 struct builder {
     const struct segment *segment;
     struct row *row;
-    EVP_MD_CTX *digest;
     uint32_t *stack_numbers; /* the row's, by the segment's; 0 if the row does not have it */
     /* These number the row's symbols, threads and sums by the segment's numbers for their parts. */
     struct intern symbols, threads, sums;
@@ -22,35 +23,22 @@ struct builder {
 static void builder_auto(struct builder *builder)
 {
     row_free(builder->row);
-    EVP_MD_CTX_free(builder->digest);
     free(builder->stack_numbers);
     intern_release(&builder->symbols);
     intern_release(&builder->threads);
     intern_release(&builder->sums);
 }
 
-/* As content_key_of(), which takes longer to find the algorithm than to hash a stack. */
-static struct content_key key_of(struct builder *builder, const void *content, size_t size)
-{
-    uint8_t digest[EVP_MAX_MD_SIZE];
-    struct content_key key;
-
-    /* With the algorithm already chosen, only an allocation can fail. */
-    if (!EVP_DigestInit_ex(builder->digest, NULL, NULL) ||
-        !EVP_DigestUpdate(builder->digest, content, size) ||
-        !EVP_DigestFinal_ex(builder->digest, digest, NULL))
-        must_have(NULL);
-    memcpy(key.bytes, digest, sizeof(key.bytes));
-    return key;
-}
-
+/* OpenSSL's newer interface allocates for each digest, which takes longer than hashing a stack. */
 struct content_key content_key_of(const void *content, size_t size)
 {
+    uint8_t digest[SHA256_DIGEST_LENGTH];
     struct content_key key;
-    uint8_t digest[EVP_MAX_MD_SIZE];
+    SHA256_CTX state;
 
-    if (!EVP_Digest(content, size, digest, NULL, EVP_sha256(), NULL))
-        must_have(NULL);
+    SHA256_Init(&state);
+    SHA256_Update(&state, content, size);
+    SHA256_Final(digest, &state);
     memcpy(key.bytes, digest, sizeof(key.bytes));
     return key;
 }
@@ -85,7 +73,7 @@ static uint32_t add_symbol(struct builder *builder, const struct segment_frame *
     symbol.path = append_string(builder, module->path);
     symbol.name = append_string(builder, frame->name);
     symbol.build_id = row_add_bytes(row, module->build_id, module->build_id_size);
-    symbol.key = key_of(builder, row_text(row, first), row->text.size - first);
+    symbol.key = content_key_of(row_text(row, first), row->text.size - first);
     ARRAY_PUSH(&row->symbols, symbol);
     return number;
 }
@@ -103,7 +91,7 @@ static void add_stack(struct builder *builder, uint32_t in_segment)
                  frame->depth};
 
     builder->stack_numbers[in_segment] = row->stacks.count;
-    ARRAY_PUSH(&row->stacks, (struct row_stack){key_of(builder, &content, sizeof(content)), symbol,
+    ARRAY_PUSH(&row->stacks, (struct row_stack){content_key_of(&content, sizeof(content)), symbol,
                                                 caller, frame->address, frame->depth});
 }
 
@@ -205,7 +193,7 @@ static uint64_t digest_samples(struct builder *builder)
         buffer_append(&content, &row->stacks.items[sum->stack].key, sizeof(struct content_key));
     }
 
-    struct content_key key = key_of(builder, content.bytes, content.size);
+    struct content_key key = content_key_of(content.bytes, content.size);
     uint64_t digest;
 
     memcpy(&digest, key.bytes, sizeof(digest));
@@ -240,13 +228,6 @@ struct row *row_new(const struct segment *segment, const Virtprof__Batch *batch,
 
     builder.stack_numbers = allocate(segment->stacks.count, sizeof(uint32_t));
     builder.stack_numbers[STACK_TRUNCATED] = STACK_TRUNCATED;
-    builder.digest = must_have(EVP_MD_CTX_new());
-    if (!EVP_DigestInit_ex(builder.digest, EVP_sha256(), NULL)) {
-        error_set(error, "cannot store batch %" PRIu64 ": OpenSSL offers no SHA-256",
-                  batch->number);
-        error_remedy(error, "check the providers in openssl.cnf");
-        return NULL;
-    }
 
     bool fits = add_header(&builder, batch, origin->host);
 
