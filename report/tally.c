@@ -116,12 +116,11 @@ static struct tally_row *row_of(struct tallying *tallying, struct tally_group *g
 {
     const struct code *code = &tallying->codes.items[tallying->nodes[stack].code];
     uint32_t *number = &tallying->row_numbers[tallying->nodes[stack].code];
-    struct tally_row *row = *number < group->rows.count ? &group->rows.items[*number] : NULL;
 
-    if (row && code_order(&row->code, code) == 0)
-        return row;
-    *number = group->rows.count;
-    ARRAY_PUSH(&group->rows, (struct tally_row){.code = *code});
+    if (*number >= group->rows.count || code_order(&group->rows.items[*number].code, code) != 0) {
+        *number = group->rows.count;
+        ARRAY_PUSH(&group->rows, (struct tally_row){.code = *code});
+    }
     return &group->rows.items[*number];
 }
 
