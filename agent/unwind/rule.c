@@ -54,7 +54,12 @@ static struct rule rule_of_go(const struct go_function *function)
     if (function->switches_stacks || function->frame_size < 0 ||
         function->frame_size > INT32_MAX / 2)
         return (struct rule){RULE_STACK_SWITCH, .has_frame_record = true};
-    return go_offsets((int32_t)function->frame_size);
+
+    struct rule rule = go_offsets((int32_t)function->frame_size);
+
+    if (text_equal(function->name, "runtime.asyncPreempt"))
+        rule.kind = RULE_PREEMPTION;
+    return rule;
 }
 
 static bool reduce_location(const struct location *location, int32_t *offset)

@@ -9,6 +9,7 @@ enum rule_kind {
     RULE_OFFSETS,      /* the fields say it all */
     RULE_ROW,          /* it takes the table's whole row */
     RULE_STACK_SWITCH, /* a function of Go's runtime that only its frame pointer leads out of */
+    RULE_PREEMPTION,   /* offsets, to a Go function that was interrupted rather than calling */
     RULE_SIGNAL,
     RULE_OUTERMOST,
     RULE_PLANTED, /* outermost too: the start of a function, posing as a return address */

@@ -23,6 +23,7 @@ struct job {
     struct walk walk;
     struct chain chain;
     bool follows_every_register; /* rather than only the stack and frame pointers */
+    bool has_left_copy;          /* for the chain, so the registers are out of date */
     bool is_at_zero;             /* some coroutines end their stacks with that return address */
     struct frame *frames;
     size_t count, capacity;
@@ -98,11 +99,28 @@ static bool step_over_stack_switch(struct walk *walk)
 
     if (walk_try(walk, RULE_OF_FRAME_RECORD, &step) != STEP_FOUND)
         return false;
-#if defined(__aarch64__)
-    step.sp = step.fp + sizeof(uint64_t); /* Go keeps its record just below its frame */
-#endif
+    if (HAS_LINK_REGISTER) /* Go then keeps its record just below its frame */
+        step.sp = step.fp + sizeof(uint64_t);
     walk_take(walk, &step);
     return true;
+}
+
+/* Go's runtime makes it look as if the function that it interrupts had made a call. */
+static bool step_over_preemption(struct walk *walk, struct rule rule)
+{
+    struct registers *registers = &walk->machine.registers;
+    struct step step;
+
+    if (walk_try(walk, rule, &step) != STEP_FOUND)
+        return false;
+    step.site = walk_site_of(walk, step.ip, false);
+    walk_take(walk, &step);
+    if (HAS_LINK_REGISTER &&
+        machine_word(&walk->machine, step.sp, &registers->values[REGISTER_RETURN])) {
+        registers->known |= REGISTER_BIT(REGISTER_RETURN);
+        registers->values[REGISTER_SP] += 2 * sizeof(uint64_t);
+    }
+    return !frame_is_unmapped(step.site.frame);
 }
 
 static bool step_on_copy(struct job *job, struct rule rule)
@@ -116,20 +134,29 @@ static bool step_on_copy(struct job *job, struct rule rule)
         return step_over_signal(&job->walk);
     case RULE_STACK_SWITCH:
         return step_over_stack_switch(&job->walk);
+    case RULE_PREEMPTION:
+        return step_over_preemption(&job->walk, rule);
     default:
         return guess_caller(&job->walk, false);
     }
 }
 
 /* The kernel follows whatever the register holds, so each function must show that it is a link. */
+static bool is_in_chain(struct walk *walk, struct rule rule)
+{
+    /* A new thread may keep the frame pointer of the one that made it. */
+    if (rule.kind == RULE_NONE)
+        return guess_has_frame_record(walk) && !site_is_first(walk->sites, walk->site);
+    return rule.has_frame_record;
+}
+
 static bool step_on_chain(struct job *job, struct rule rule)
 {
     struct walk *walk = &job->walk;
     uint64_t fp = walk->machine.registers.values[REGISTER_FP], unused;
 
-    if (job->chain.next >= job->chain.end || fp != job->chain.fp ||
-        machine_word(&walk->machine, fp + sizeof(fp), &unused) ||
-        !(rule.kind == RULE_NONE ? guess_has_frame_record(walk) : rule.has_frame_record))
+    if (job->chain.next >= job->chain.end || fp != job->chain.fp || !is_in_chain(walk, rule) ||
+        (!job->has_left_copy && machine_word(&walk->machine, fp + sizeof(fp), &unused)))
         return false;
 
     struct site site = walk_site_of(walk, without_signature(*job->chain.next++), true);
@@ -138,20 +165,24 @@ static bool step_on_chain(struct job *job, struct rule rule)
         (rule.kind == RULE_NONE && site_call_kind(walk->sites, site) == CALL_NONE))
         return false;
     walk->site = site;
-    walk->machine.stack_size = 0; /* the registers are left behind */
+    job->has_left_copy = true;
     return true;
 }
 
 static bool step(struct job *job, struct rule rule)
 {
     const uint64_t *values = job->walk.machine.registers.values;
+    struct chain *chain = &job->chain;
+    /* On arm64 a signal's frame has a record too, which holds the interrupted link register. */
+    bool is_link =
+        HAS_LINK_REGISTER && rule.kind == RULE_SIGNAL && values[REGISTER_FP] == chain->fp;
 
-    if (!job->walk.machine.stack_size || !step_on_copy(job, rule))
+    if (job->has_left_copy || !step_on_copy(job, rule))
         return step_on_chain(job, rule);
-    if (job->chain.next < job->chain.end &&
-        without_signature(*job->chain.next) == values[REGISTER_IP]) {
-        job->chain.next++;
-        job->chain.fp = values[REGISTER_FP];
+    if (chain->next < chain->end &&
+        (is_link || without_signature(*chain->next) == values[REGISTER_IP])) {
+        chain->next++;
+        chain->fp = values[REGISTER_FP];
     }
     return true;
 }
@@ -176,12 +207,13 @@ static void start(struct job *job, const struct snapshot *snapshot)
         .registers = snapshot->registers,
         .stack = snapshot->stack,
         .stack_start = values[REGISTER_SP],
-        .stack_size = snapshot->is_32_bit ? 0 : snapshot->stack_size,
+        .stack_size = snapshot->stack_size,
     };
     job->walk.site = walk_site_of(&job->walk, values[REGISTER_IP], false);
     if (snapshot->chain_length > 0)
         job->chain = (struct chain){snapshot->chain + 1, snapshot->chain + snapshot->chain_length,
                                     values[REGISTER_FP]};
+    job->has_left_copy = snapshot->is_32_bit;
     job->count = 0;
 }
 

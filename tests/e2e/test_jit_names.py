@@ -4,7 +4,6 @@ import os
 import pathlib
 import shutil
 import subprocess
-import sys
 
 import pytest
 
@@ -151,8 +150,7 @@ def test_java(start, start_jit):
 
 
 def newer_python():
-    names = (f"python3.{minor}" for minor in range(12, 20))
-    return sys.executable if sys.version_info >= (3, 12) else next(filter(shutil.which, names), None)
+    return next(filter(shutil.which, (f"python3.{minor}" for minor in range(12, 20))), None)
 
 
 @pytest.mark.skipif(not newer_python(), reason="needs Python 3.12 or later")

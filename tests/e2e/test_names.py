@@ -229,7 +229,7 @@ def test_a_debug_file_is_not_read_unless_the_owner_could(start, trap):
 
 def section_headers(file):
     contents = file.read_bytes()
-    (offset,), (number,) = struct.unpack_from("Q", contents, 40), struct.unpack_from("H", contents, 60)
+    offset, number = struct.unpack_from("Q12xH", contents, 40)
     return offset, 64 * number
 
 

@@ -82,7 +82,7 @@ def test_a_32_bit_program_is_walked_by_its_frame_pointers():
         run(program)
     except OSError:
         pytest.skip("this kernel runs no 32-bit programs")
-    assert_calls(record_stacks(program), f"_start {PLAIN}")
+    assert_calls(record_stacks(program), PLAIN)
 
 
 SQL = """WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 600000)

@@ -58,7 +58,8 @@ def test_nearly_every_stack_is_whole_in_nginx_under_wrk(start, scratch, alias):
     (scratch / "index.html").write_text("hello " * 1000)
     (scratch / "nginx.conf").write_text(f"""
         daemon off; pid nginx.pid; worker_processes 2; events {{}}
-        http {{ {folders} access_log off; gzip on; server {{ listen 127.0.0.1:{port}; root .; }} }}""")
+        http {{ {folders} access_log off; gzip on;
+                server {{ listen 127.0.0.1:{port}; root .; }} }}""")
     alias.symlink_to(NGINX)
     start(alias, "-p", scratch, "-c", "nginx.conf", "-e", "stderr")
     wait_until((scratch / "nginx.pid").exists, "nginx listens")

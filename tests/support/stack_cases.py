@@ -23,6 +23,7 @@ class Case(NamedTuple):
     calls: str      # the frames that must follow one another: patterns, and ... for any number
     flags: tuple = ()
     is_whole: bool = True
+    rarity: int = 1  # the time that it needs, for a function that few samples hit
 
     @property
     def source(self):
@@ -30,7 +31,7 @@ class Case(NamedTuple):
 
     def words(self, seconds):
         _, kind, *rest = self.arguments.split()
-        return [kind, str(seconds), *rest]
+        return [kind, str(seconds * self.rarity), *rest]
 
 
 def recursion(depth):
@@ -49,7 +50,8 @@ CASES = {
     "a signal handler": Case("stacks signalled", "main outer signalled ... * handler leaf"),
     "a handler on its own stack": Case("stacks signalled_elsewhere", "main outer ... handler leaf",
                                        (FRAME_POINTERS,)),
-    "a PLT stub": Case("stacks plt", "main outer plt pthread_getspecific@plt"),
+    "a PLT stub": Case("stacks plt", "main outer plt pthread_getspecific@plt",
+                       rarity=8),
     "a realigned stack": Case("stacks realigned", "main outer realigned leaf"),
     "a callback from libc": Case("stacks sorted", "main outer sorted qsort* ... compare"),
     "a thread": Case("stacks threaded", "thread_main deep recurse leaf"),
@@ -75,7 +77,8 @@ CASES = {
                                    "main outer middle untabled_caller leaf"),
     "assembly with a wrong table": Case("assembly mistabled", "main outer middle mistabled"),
     "a frame kept in a register": Case("assembly by_register", "main outer middle by_register"),
-    "a frame found by expression": Case("assembly by_expression", "main outer middle by_expression"),
+    "a frame found by expression": Case("assembly by_expression",
+                                        "main outer middle by_expression"),
     "a frame kept in a saved register": Case("assembly by_saved_register",
                                              "main outer middle by_saved_register clobber leaf"),
     "a caller that cannot be known": Case("assembly hopeless", "?truncated? hopeless",
@@ -130,7 +133,7 @@ def record_stacks(*command, **options):
 def gopher(*flags, arch=None):
     """Builds the Go workload; Go's own cache makes that quick the second time."""
     program = BUILD / "workloads" / "-".join(("go", arch or "native", *flags)) / "gopher"
-    settings = {"GOCACHE": str(BUILD / "go-cache"), "CGO_ENABLED": "0", "GOFLAGS": "-buildvcs=false"}
+    settings = {"GOCACHE": str(BUILD / "go-cache"), "CGO_ENABLED": "0"}
     if arch:
         settings["GOARCH"] = {"x86_64": "amd64"}.get(arch, arch)
     run("go", "build", *flags, "-o", program, SOURCES / "gopher.go", env={**os.environ, **settings})

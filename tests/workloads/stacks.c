@@ -116,6 +116,7 @@ NOINLINE void recurse(int left)
 {
     char frame[2000];
 
+    frame[0] = 0; /* the kernel copies no page that was never touched */
     KEEP(frame);
     if (left > 1)
         recurse(left - 1);
