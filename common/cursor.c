@@ -30,7 +30,7 @@ static uint64_t read_leb(struct cursor *cursor, unsigned *width)
     return 0;
 }
 
-uint64_t cursor_uleb(struct cursor *cursor)
+uint64_t cursor_long_uleb(struct cursor *cursor)
 {
     unsigned width;
 

@@ -72,5 +72,20 @@ struct cursor cursor_slice(struct cursor *cursor, uint64_t size);
 /* A string that ends in a NUL before the cursor does; "" on failure. */
 const char *cursor_string(struct cursor *cursor);
 /* LEB128, which in its unsigned form is also protobuf's and Go's varint. */
-uint64_t cursor_uleb(struct cursor *cursor);
 int64_t cursor_sleb(struct cursor *cursor);
+uint64_t cursor_long_uleb(struct cursor *cursor);
+
+/* The same as cursor_long_uleb(), without a call for the usual one or two bytes. */
+static inline uint64_t cursor_uleb(struct cursor *cursor)
+{
+    if (cursor_left(cursor) < 2)
+        return cursor_long_uleb(cursor);
+
+    uint64_t low = cursor->bytes[cursor->at], high = cursor->bytes[cursor->at + 1];
+    uint64_t has_high = low >> 7;
+
+    if (low & high & 0x80)
+        return cursor_long_uleb(cursor);
+    cursor->at += 1 + has_high;
+    return (low & 0x7f) | (high << 7) * has_high;
+}

@@ -165,35 +165,52 @@ static enum rejection judge(const struct profile *profile, const struct profile_
     return first;
 }
 
+/* Counts the sample, and makes it as it is kept. False if it is not. */
+static bool admit(struct profile *profile, struct profile_sample *sample)
+{
+    enum rejection rejection = judge(profile, sample);
+    int64_t step = profile->time_step;
+
+    if (sample->kind >= SAMPLE_KINDS)
+        return false;
+    profile->was_offered_waits |= sample->kind >= SAMPLE_BLOCKED;
+    if (rejection) {
+        profile->rejected[rejection] += sample->count;
+        return false;
+    }
+    if (sample->kind == SAMPLE_USED)
+        profile->samplings.items[sample->sampling].sample_count += sample->count;
+    if (sample->kind == SAMPLE_STOLEN)
+        profile->samplings.items[sample->sampling].sees_stolen = true;
+    if (step != TIME_STEP_EXACT) {
+        sample->time = step ? sample->time - sample->time % step : 0;
+        sample->cpu = 0;
+    }
+    return true;
+}
+
 void profile_add_sample(struct profile *profile, struct profile_sample sample)
 {
-    enum rejection rejection = judge(profile, &sample);
-    int64_t step = profile->time_step;
     uint32_t number;
 
-    if (sample.kind >= SAMPLE_KINDS)
+    if (!admit(profile, &sample))
         return;
-    profile->was_offered_waits |= sample.kind >= SAMPLE_BLOCKED;
-    if (rejection) {
-        profile->rejected[rejection] += sample.count;
+    /* The table's numbers are places in the array only until profile_add_sum() is used. */
+    if (profile->time_step == TIME_STEP_EXACT ||
+        profile->index->tables[SAMPLES].count != profile->samples.count ||
+        IS_NEW(profile, SAMPLES, &number, sample.time, (uint64_t)sample.thread << 32 | sample.stack,
+               (uint64_t)sample.sampling << 32 | sample.kind)) {
+        ARRAY_PUSH(&profile->samples, sample);
         return;
     }
-    if (sample.kind == SAMPLE_USED)
-        profile->samplings.items[sample.sampling].sample_count += sample.count;
-    if (sample.kind == SAMPLE_STOLEN)
-        profile->samplings.items[sample.sampling].sees_stolen = true;
-    if (step != TIME_STEP_EXACT) {
-        sample.time = step ? sample.time - sample.time % step : 0;
-        sample.cpu = 0;
-        if (!IS_NEW(profile, SAMPLES, &number, sample.time,
-                    (uint64_t)sample.thread << 32 | sample.stack,
-                    (uint64_t)sample.sampling << 32 | sample.kind)) {
-            profile->samples.items[number].weight += sample.weight;
-            profile->samples.items[number].count += sample.count;
-            return;
-        }
-    }
-    ARRAY_PUSH(&profile->samples, sample);
+    profile->samples.items[number].weight += sample.weight;
+    profile->samples.items[number].count += sample.count;
+}
+
+void profile_add_sum(struct profile *profile, struct profile_sample sum)
+{
+    if (admit(profile, &sum))
+        ARRAY_PUSH(&profile->samples, sum);
 }
 
 static void offer_time(struct profile *profile, int64_t start, int64_t end)

@@ -128,7 +128,7 @@ struct profile_function {
 /* An inlined call is a frame of its own, at the same address as the one that it is inlined in. */
 struct profile_frame {
     uint32_t module, function;
-    uint64_t address;
+    uint64_t address; /* kept only with more than DETAIL_NAMES, or with TIME_STEP_EXACT */
     const char *file; /* NULL if unknown */
     uint32_t line;
     uint32_t inlined_in; /* or NO_FRAME */
@@ -235,6 +235,8 @@ uint32_t profile_add_stack(struct profile *profile, uint32_t frame, uint32_t cal
 
 /* A sample of a kind that this version does not know is ignored. */
 void profile_add_sample(struct profile *profile, struct profile_sample sample);
+/* Faster, for a loader that sums its samples itself: this one is kept apart from its like. */
+void profile_add_sum(struct profile *profile, struct profile_sample sum);
 /*
  * Call this for each batch, or run of batches. It returns whether the filter wants any of it; if
  * not, its losses and notes should not be added.

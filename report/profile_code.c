@@ -115,8 +115,10 @@ uint32_t profile_add_frame(struct profile *profile, uint32_t module, uint64_t ad
         .start = name ? 0 : address - depth,
         .is_kernel = in->kind == VIRTPROF__MODULE_KIND__MODULE_KIND_KERNEL,
     };
-    struct profile_frame frame = {module, add_function(profile, function), address,
-                                  .inlined_in = NO_FRAME};
+    /* Most stacks differ only in their addresses, and most views show none. */
+    bool keeps_address = profile->detail || profile->time_step == TIME_STEP_EXACT;
+    struct profile_frame frame = {module, add_function(profile, function),
+                                  keeps_address ? address : 0, .inlined_in = NO_FRAME};
     uint32_t number = add_frame(profile, frame, &was_added);
 
     if (was_added && map && profile->detail)

@@ -4,6 +4,14 @@
 #include "host/store/subtotals.h"
 #include "host/store/sums.h"
 
+/* Stacks that were first seen together have neighbouring ids, and a step costs less than a seek. */
+#define STACKS_AT_ONCE 32
+
+struct stored_stack {
+    uint32_t caller, symbol; /* no symbol has the id 0 */
+    uint64_t address, depth;
+};
+
 struct loaded_symbol {
     const char *name; /* NULL until it is loaded */
     uint32_t module;
@@ -23,6 +31,7 @@ struct query {
     /* By id. Only the pages that are touched take memory. */
     struct id_counts ids;
     struct loaded_symbol *symbols;
+    struct stored_stack *stored;
     uint32_t *stacks; /* the profile's numbers; 0 until it is loaded */
 
     ARRAY(struct unloaded_stack) unloaded;
@@ -33,6 +42,7 @@ static void query_auto(struct query *query)
     subtotals_free(query->subtotals);
     ARRAY_RELEASE(&query->guests);
     free(query->symbols);
+    free(query->stored);
     free(query->stacks);
     ARRAY_RELEASE(&query->unloaded);
 }
@@ -62,28 +72,42 @@ static const struct loaded_symbol *load_symbol(struct query *query, uint64_t id)
     return &query->symbols[id];
 }
 
+static void read_stacks_around(struct query *query, uint64_t id)
+{
+    uint64_t first = id - id % STACKS_AT_ONCE;
+    sqlite3_stmt *found = database_select(
+        query->database,
+        SQL("SELECT id, caller, symbol, address, depth FROM stacks WHERE id >= ? AND id < ?",
+            SQL_NUMBER(first), SQL_NUMBER(first + STACKS_AT_ONCE)));
+
+    while (database_next(query->database, found)) {
+        uint64_t at = sqlite3_column_int64(found, 0);
+
+        if (at < query->ids.stacks)
+            query->stored[at] = (struct stored_stack){
+                sqlite3_column_int64(found, 1), sqlite3_column_int64(found, 2),
+                sqlite3_column_int64(found, 3), sqlite3_column_int64(found, 4)};
+    }
+}
+
 /* Loads a stack's innermost frame, and moves `id` on to its caller. */
 static bool load_frame(struct query *query, uint64_t *id)
 {
-    sqlite3_stmt *found = database_select(
-        query->database,
-        SQL("SELECT caller, symbol, address, depth FROM stacks WHERE id = ?", SQL_NUMBER(*id)));
+    const struct stored_stack *stack = &query->stored[*id];
 
-    if (!database_next(query->database, found))
+    if (!stack->symbol)
+        read_stacks_around(query, *id);
+
+    const struct loaded_symbol *symbol = load_symbol(query, stack->symbol);
+
+    if (!symbol || stack->caller >= *id)
         return false;
 
-    uint64_t caller = sqlite3_column_int64(found, 0);
-    const struct loaded_symbol *symbol = load_symbol(query, sqlite3_column_int64(found, 1));
-
-    if (!symbol || caller >= *id)
-        return false;
-
-    uint32_t frame =
-        profile_add_frame(query->profile, symbol->module, sqlite3_column_int64(found, 2),
-                          symbol->name, sqlite3_column_int64(found, 3));
+    uint32_t frame = profile_add_frame(query->profile, symbol->module, stack->address, symbol->name,
+                                       stack->depth);
 
     ARRAY_PUSH(&query->unloaded, (struct unloaded_stack){*id, frame});
-    *id = caller;
+    *id = stack->caller;
     return true;
 }
 
@@ -185,8 +209,9 @@ bool sqlite_query(struct store *store, struct profile *profile, struct error *er
     database_begin_reading(database);
     query.ids = sqlite_count_ids(database);
     query.symbols = allocate(query.ids.symbols, sizeof(*query.symbols));
+    query.stored = allocate(query.ids.stacks, sizeof(*query.stored));
     query.stacks = allocate(query.ids.stacks, sizeof(*query.stacks));
-    query.subtotals = subtotals_new(profile, query.ids.stacks, load_stack, &query);
+    query.subtotals = subtotals_new(profile, query.stacks, query.ids.stacks, load_stack, &query);
 
     sqlite3_stmt *guests = database_select(
         database, SQL("SELECT id, name, pruned_since, pruned_until FROM guests ORDER BY name"));

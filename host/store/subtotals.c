@@ -19,7 +19,8 @@ struct held_group {
 };
 
 struct stack_total {
-    uint64_t id, count, weight;
+    uint64_t count, weight;
+    bool is_listed;
 };
 
 struct subtotals {
@@ -32,20 +33,20 @@ struct subtotals {
     ARRAY(struct held_group) groups;
     struct buffer bytes;
 
-    /* A place counts only if the total there has that id, so `places` never needs clearing. */
-    ARRAY(struct stack_total) totals;
-    uint32_t *places; /* in `totals`, by stack id */
+    const uint32_t *numbers;
     uint64_t id_count;
+    ARRAY(struct stack_total) totals; /* of the lane at hand, by the profile's numbers */
+    ARRAY(uint32_t) listed;           /* those that it has */
 };
 
-struct subtotals *subtotals_new(struct profile *profile, uint64_t id_count,
+struct subtotals *subtotals_new(struct profile *profile, const uint32_t *numbers, uint64_t id_count,
                                 stack_loader *load_stack, void *context)
 {
     struct subtotals *subtotals = NEW(struct subtotals);
 
     *subtotals =
         (struct subtotals){.profile = profile, .load_stack = load_stack, .context = context};
-    subtotals->places = allocate(id_count, sizeof(*subtotals->places));
+    subtotals->numbers = numbers;
     subtotals->id_count = id_count;
     return subtotals;
 }
@@ -59,7 +60,7 @@ void subtotals_free(struct subtotals *subtotals)
     ARRAY_RELEASE(&subtotals->groups);
     buffer_release(&subtotals->bytes);
     ARRAY_RELEASE(&subtotals->totals);
-    free(subtotals->places);
+    ARRAY_RELEASE(&subtotals->listed);
     free(subtotals);
 }
 
@@ -100,14 +101,17 @@ static bool total_group(struct subtotals *subtotals, const struct held_group *gr
         if (sum.stack >= subtotals->id_count)
             return false;
 
-        uint32_t *place = &subtotals->places[sum.stack];
+        uint32_t stack =
+            subtotals->numbers[sum.stack] ?: subtotals->load_stack(subtotals->context, sum.stack);
 
-        if (*place >= subtotals->totals.count || subtotals->totals.items[*place].id != sum.stack) {
-            *place = subtotals->totals.count;
-            ARRAY_PUSH(&subtotals->totals, (struct stack_total){.id = sum.stack});
-        }
-        subtotals->totals.items[*place].count += sum.count;
-        subtotals->totals.items[*place].weight += sum.weight;
+        while (subtotals->totals.count <= stack)
+            ARRAY_PUSH(&subtotals->totals, (struct stack_total){0});
+
+        struct stack_total *total = &subtotals->totals.items[stack];
+
+        if (!total->is_listed)
+            ARRAY_PUSH(&subtotals->listed, stack);
+        *total = (struct stack_total){total->count + sum.count, total->weight + sum.weight, true};
     }
     return !sums.failed;
 }
@@ -117,15 +121,18 @@ static bool flush_lane(struct subtotals *subtotals, const struct lane *lane)
     uint64_t period = subtotals->profile->samplings.items[lane->like.sampling].period;
     struct profile_sample sample = lane->like;
 
-    subtotals->totals.count = 0;
+    subtotals->listed.count = 0;
     for (uint32_t at = lane->last_group; at != NO_GROUP; at = subtotals->groups.items[at].earlier)
         if (!total_group(subtotals, &subtotals->groups.items[at], period))
             return false;
-    ARRAY_EACH (total, &subtotals->totals) {
-        sample.stack = subtotals->load_stack(subtotals->context, total->id);
+    ARRAY_EACH (stack, &subtotals->listed) {
+        struct stack_total *total = &subtotals->totals.items[*stack];
+
+        sample.stack = *stack;
         sample.count = total->count;
         sample.weight = total->weight;
-        profile_add_sample(subtotals->profile, sample);
+        profile_add_sum(subtotals->profile, sample);
+        *total = (struct stack_total){0};
     }
     return true;
 }

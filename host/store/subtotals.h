@@ -12,8 +12,8 @@ struct subtotals;
 /* Gives the profile's number for a stored stack. */
 typedef uint32_t stack_loader(void *context, uint64_t id);
 
-/* Stored stacks have ids below `id_count`. */
-struct subtotals *subtotals_new(struct profile *profile, uint64_t id_count,
+/* `numbers` has what load_stack() gave for each id below `id_count`, or 0 until it is asked. */
+struct subtotals *subtotals_new(struct profile *profile, const uint32_t *numbers, uint64_t id_count,
                                 stack_loader *load_stack, void *context);
 void subtotals_free(struct subtotals *subtotals);
 DEFINE_AUTO(subtotals)
