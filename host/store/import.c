@@ -9,6 +9,14 @@
 /* Rows are committed once they hold this much, so that a collector never waits long. */
 #define GROUP_MEMORY (8 * MIB)
 
+/* Runs whose guest and clock are remembered, for a stream in which they take turns. */
+#define KNOWN_RUN_LIMIT 100000
+
+struct known_run {
+    uint32_t guest; /* in the result's `guests` */
+    int64_t clock_offset;
+};
+
 struct import {
     struct import_target *target;
     const char *path;
@@ -17,8 +25,9 @@ struct import {
     /* The run that is being read. */
     uint8_t run_id[RUN_ID_SIZE];
     struct segment segment;
-    char *guest; /* NULL until it is chosen */
-    int64_t clock_offset;
+
+    struct intern run_ids;
+    ARRAY(struct known_run) runs; /* by the numbers of their ids */
 
     ARRAY(struct row *) rows;
     size_t rows_memory;
@@ -27,7 +36,8 @@ struct import {
 static void import_auto(struct import *import)
 {
     segment_release(&import->segment);
-    free(import->guest);
+    intern_release(&import->run_ids);
+    ARRAY_RELEASE(&import->runs);
     ARRAY_RELEASE(&import->rows);
 }
 
@@ -92,7 +102,6 @@ static bool start_run(struct import *import, struct error *error)
                   (const char *)intern_key(&known, 0), (const char *)intern_key(&known, 1));
         return error_remedy(error, "say whose it is with --guest");
     }
-    import->guest = text_copy(guest);
     for (uint32_t i = 0; i < known.count; i++)
         if (!text_equal(intern_key(&known, i), guest))
             intern_add_text(&import->result->other_guests, intern_key(&known, i));
@@ -100,7 +109,13 @@ static bool start_run(struct import *import, struct error *error)
     /* No batch has the number 0, so there are no receipts to release. */
     if (!store_find_run(import->target->store, guest, import->run_id, 0, 0, &run, error))
         return false;
-    import->clock_offset = run.clock_offset;
+    if (import->runs.count == KNOWN_RUN_LIMIT) {
+        intern_release(&import->run_ids);
+        import->runs.count = 0;
+    }
+    intern_add(&import->run_ids, import->run_id, RUN_ID_SIZE, NULL);
+    ARRAY_PUSH(&import->runs, (struct known_run){intern_add_text(&import->result->guests, guest),
+                                                 run.clock_offset});
     return true;
 }
 
@@ -116,10 +131,16 @@ static bool take_row(void *context, struct row *row, struct error *error)
 
 static bool add_row(struct import *import, const Virtprof__Message *message, struct error *error)
 {
+    if (intern_find(&import->run_ids, import->run_id, RUN_ID_SIZE) == INTERN_NONE &&
+        !start_run(import, error))
+        return false;
+
+    const struct known_run *run =
+        &import->runs.items[intern_find(&import->run_ids, import->run_id, RUN_ID_SIZE)];
     struct row_origin origin = {
-        .guest = import->guest,
+        .guest = intern_key(&import->result->guests, run->guest),
         .run_id = import->run_id,
-        .host_time = message->host_start_ns ?: message->batch->start_wall_ns + import->clock_offset,
+        .host_time = message->host_start_ns ?: message->batch->start_wall_ns + run->clock_offset,
         .fingerprint = message->fingerprint,
         .host = import->target->host,
     };
@@ -138,7 +159,6 @@ static bool take_message(void *context, Virtprof__Message *message, struct error
     if (memcmp(message->run_id.data, import->run_id, RUN_ID_SIZE) != 0) {
         memcpy(import->run_id, message->run_id.data, RUN_ID_SIZE);
         segment_release(&import->segment);
-        free(TAKE(import->guest));
     }
     if (!segment_can_take(&import->segment, message->batch)) {
         import->result->batches_unreadable++;
@@ -146,9 +166,7 @@ static bool take_message(void *context, Virtprof__Message *message, struct error
     }
     if (!segment_take(&import->segment, message->batch, error))
         return error_prefix(error, "cannot import %s", import->path);
-    if (message->dictionary_only)
-        return true;
-    return (import->guest || start_run(import, error)) && add_row(import, message, error);
+    return message->dictionary_only || add_row(import, message, error);
 }
 
 static bool read_store(struct import *import, struct error *error)
