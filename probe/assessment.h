@@ -15,10 +15,15 @@ const char *sampler_name(enum sampler_kind kind);
 /* SAMPLER_NONE for a name that is none of the three. */
 enum sampler_kind sampler_named(const char *name);
 
+#if defined(__x86_64__)
+#define PTRACE_INTERRUPTIONS ""
+#else
+#define PTRACE_INTERRUPTIONS ", or a wait fail with EINTR"
+#endif
 /* To be said whenever that sampler is chosen. */
 #define PTRACE_CAVEAT                                                                          \
     "ptrace briefly stops running threads, and they can notice: they run slower, and a large " \
-    "read or write may come back short"
+    "read or write may come back short" PTRACE_INTERRUPTIONS
 
 struct sampler_verdict {
     bool works;

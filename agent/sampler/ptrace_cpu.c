@@ -1,5 +1,6 @@
 #include "agent/sampler/ptrace_cpu.h"
 
+#include "agent/target/task.h"
 #include "common/file.h"
 #include "common/text.h"
 #include "probe/access.h"
@@ -11,36 +12,28 @@
 #include <sys/uio.h>
 #include <sys/user.h>
 
-static bool is_epoll(uint64_t call)
-{
-#ifdef SYS_epoll_wait
-    if (call == SYS_epoll_wait)
-        return true;
-#endif
-    return call == SYS_epoll_pwait || call == SYS_epoll_pwait2;
-}
+#if defined(__x86_64__)
+
+#define USER_CODE_32 0x23  /* the selector of a 32-bit program's code */
+#define ERESTARTNOHAND 514 /* the kernel's own: start again, or give EINTR if a handler runs */
 
 /* These have done nothing when they give EINTR. That is not so of every call: close() has. */
 static bool is_repeatable(uint64_t call)
 {
     static const uint64_t calls[] = {
-        SYS_read,     SYS_readv,      SYS_recvfrom,        SYS_recvmsg,      SYS_recvmmsg,
-        SYS_write,    SYS_writev,     SYS_sendto,          SYS_sendmsg,      SYS_sendmmsg,
-        SYS_sendfile, SYS_splice,     SYS_accept,          SYS_accept4,      SYS_connect,
-        SYS_semop,    SYS_semtimedop, SYS_rt_sigtimedwait, SYS_io_getevents, SYS_io_uring_enter,
+        SYS_read,       SYS_readv,       SYS_recvfrom,        SYS_recvmsg,      SYS_recvmmsg,
+        SYS_write,      SYS_writev,      SYS_sendto,          SYS_sendmsg,      SYS_sendmmsg,
+        SYS_sendfile,   SYS_splice,      SYS_accept,          SYS_accept4,      SYS_connect,
+        SYS_semop,      SYS_semtimedop,  SYS_rt_sigtimedwait, SYS_io_getevents, SYS_io_uring_enter,
+        SYS_epoll_wait, SYS_epoll_pwait, SYS_epoll_pwait2,
     };
 
     TABLE_EACH (repeatable, calls) {
         if (*repeatable == call)
             return true;
     }
-    return is_epoll(call);
+    return false;
 }
-
-#if defined(__x86_64__)
-
-#define USER_CODE_32 0x23  /* the selector of a 32-bit program's code */
-#define ERESTARTNOHAND 514 /* the kernel's own: start again, or give EINTR if a handler runs */
 
 bool cpu_read_registers(pid_t tid, struct snapshot *snapshot)
 {
@@ -59,7 +52,7 @@ long cpu_last_call(pid_t tid)
     return MAX(call, -1);
 }
 
-void cpu_restart_call(pid_t tid, UNUSED int signal)
+void cpu_restart_call(pid_t tid)
 {
     struct user_regs_struct all;
 
@@ -74,6 +67,7 @@ void cpu_restart_call(pid_t tid, UNUSED int signal)
 
 #define SVC_INSTRUCTION 0xd4000001
 #define CALL_REGISTER 8
+#define DESCRIPTORS_SEARCHED 256
 #define LIBC_SIGNALS (UINT64_C(3) << 31) /* 32 and 33, which it keeps for its threads */
 
 /* Returns the size that the kernel filled or took, or 0. */
@@ -122,63 +116,59 @@ long cpu_last_call(pid_t tid)
     return (long)all.regs[CALL_REGISTER];
 }
 
-/*
- * The result has overwritten x0. The kernel has a copy, but shows it only in /proc, and only of a
- * thread that is in a call, which by now this one is not. So it is put back in one for a moment.
- */
-static bool recover_first_argument(pid_t tid, int call, uint64_t *argument)
+static bool is_epoll(uint64_t call)
 {
-    int no_call = -1;
-
-    transfer(PTRACE_SETREGSET, tid, NT_ARM_SYSTEM_CALL, &call, sizeof(call));
-
-    AUTO_FREE char *line = file_read_text(KIB, "/proc/%d/syscall", tid);
-    char *rest = NULL;
-
-    transfer(PTRACE_SETREGSET, tid, NT_ARM_SYSTEM_CALL, &no_call, sizeof(no_call));
-    if (!line || strtol(line, &rest, 10) != call)
-        return false;
-    *argument = strtoull(rest, NULL, 16);
-    return true;
+    return call == SYS_epoll_pwait || call == SYS_epoll_pwait2;
 }
 
-/*
- * A thread that is just back from a handler looks the same, but its EINTR is real, and the kernel's
- * copy of x0 is whatever the handler left there. So where there are handlers, the copy must prove
- * itself, as only an epoll descriptor can.
- */
-static bool may_restart(pid_t tid, int signal, uint64_t call, uint64_t argument)
+static bool has_handlers(pid_t tid)
 {
     AUTO_FREE char *status = file_read_text(MIB, "/proc/%d/status", tid);
-    uint64_t caught = strtoull(status_field(status, "SigCgt"), NULL, 16);
-    uint64_t blocked = strtoull(status_field(status, "SigBlk"), NULL, 16);
-    uint64_t due = strtoull(status_field(status, "SigPnd"), NULL, 16) |
-                   strtoull(status_field(status, "ShdPnd"), NULL, 16) |
-                   (signal ? UINT64_C(1) << (signal - 1) : 0);
 
-    if (!status || due & caught & ~blocked)
-        return false;
-    if (!(caught & ~LIBC_SIGNALS))
-        return true;
-
-    AUTO_FREE char *file = file_read_link("/proc/%d/fd/%u", tid, (unsigned)argument);
-
-    return is_epoll(call) && file && text_equal(file, "anon_inode:[eventpoll]");
+    return !status || strtoull(status_field(status, "SigCgt"), NULL, 16) & ~LIBC_SIGNALS;
 }
 
-/* This kernel has decided against a restart before the stop, so we step the thread back. */
-void cpu_restart_call(pid_t tid, int signal)
+/* -1 if there are several, or too many descriptors to look through while the thread waits. */
+static int sole_epoll_descriptor(pid_t tid)
+{
+    AUTO(array) pid_list descriptors = {0};
+    int found = -1;
+
+    task_list_descriptors(tid, &descriptors);
+    if (descriptors.count > DESCRIPTORS_SEARCHED)
+        return -1;
+    ARRAY_EACH (fd, &descriptors) {
+        AUTO_FREE char *file = file_read_link("/proc/%d/fd/%d", tid, *fd);
+
+        if (!file || !text_equal(file, "anon_inode:[eventpoll]"))
+            continue;
+        if (found >= 0)
+            return -1;
+        found = *fd;
+    }
+    return found;
+}
+
+/*
+ * This kernel has decided against a restart before the stop, so we step the thread back. But the
+ * result has overwritten the first argument, which can be known again only of an epoll call. And a
+ * thread that is just back from a handler looks the same, though its EINTR is real; a program with
+ * handlers expects those, so it is left alone.
+ */
+void cpu_restart_call(pid_t tid)
 {
     struct user_regs_struct all;
-    uint64_t argument;
 
     if (transfer(PTRACE_GETREGSET, tid, NT_PRSTATUS, &all, sizeof(all)) != sizeof(all) ||
-        (int64_t)all.regs[0] != -EINTR || !is_repeatable(all.regs[CALL_REGISTER]) ||
-        !follows_svc(tid, all.pc) ||
-        !recover_first_argument(tid, (int)all.regs[CALL_REGISTER], &argument) ||
-        !may_restart(tid, signal, all.regs[CALL_REGISTER], argument))
+        (int64_t)all.regs[0] != -EINTR || !is_epoll(all.regs[CALL_REGISTER]) ||
+        !follows_svc(tid, all.pc) || has_handlers(tid))
         return;
-    all.regs[0] = argument;
+
+    int fd = sole_epoll_descriptor(tid);
+
+    if (fd < 0)
+        return;
+    all.regs[0] = fd;
     all.pc -= 4;
     transfer(PTRACE_SETREGSET, tid, NT_PRSTATUS, &all, sizeof(all));
 }

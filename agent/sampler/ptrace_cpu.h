@@ -9,6 +9,6 @@ long cpu_last_call(pid_t tid);
 
 /*
  * A few system calls fail with EINTR after a stop, where the others go on by themselves. This makes
- * such a call start again, unless a signal's handler is due to run. `signal` is that of the stop.
+ * such a call start again, where that is sure to be right.
  */
-void cpu_restart_call(pid_t tid, int signal);
+void cpu_restart_call(pid_t tid);

@@ -126,6 +126,6 @@ bool stop_read(const struct stop *stop, uint8_t stack[static SNAPSHOT_STACK_LIMI
 
 void stop_release(const struct stop *stop)
 {
-    cpu_restart_call(stop->tid, stop->signal);
+    cpu_restart_call(stop->tid);
     ptrace(PTRACE_DETACH, stop->tid, NULL, (void *)(uintptr_t)stop->signal);
 }

@@ -114,7 +114,7 @@ static void list_numbers(const char *path, pid_list *numbers)
     for (const struct dirent *entry; (entry = readdir(folder));) {
         pid_t number = (pid_t)strtol(entry->d_name, NULL, 10);
 
-        if (number > 0)
+        if (number > 0 || text_equal(entry->d_name, "0"))
             ARRAY_PUSH(numbers, number);
     }
     closedir(folder);
@@ -130,4 +130,11 @@ void task_list_threads(pid_t pid, pid_list *tids)
     AUTO_FREE char *path = text_format("/proc/%d/task", pid);
 
     list_numbers(path, tids);
+}
+
+void task_list_descriptors(pid_t tid, pid_list *descriptors)
+{
+    AUTO_FREE char *path = text_format("/proc/%d/fd", tid);
+
+    list_numbers(path, descriptors);
 }

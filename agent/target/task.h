@@ -39,3 +39,4 @@ int64_t task_cpu_time(pid_t pid, bool is_user_only);
 /* These append. */
 void task_list_processes(pid_list *pids);
 void task_list_threads(pid_t pid, pid_list *tids);
+void task_list_descriptors(pid_t tid, pid_list *descriptors);

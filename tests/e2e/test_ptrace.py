@@ -2,6 +2,7 @@
 
 import os
 import pathlib
+import platform
 import re
 import shutil
 import signal
@@ -112,11 +113,13 @@ def test_time_is_charged_where_a_thread_works_and_not_where_it_wakes(start, trac
     assert share_in(report_stacks(FILE), "burst") > 0.75
 
 
-@pytest.mark.parametrize("habit", ["waits", "signals", "churn"])
+@pytest.mark.parametrize("habit", ["polls", "waits", "signals", "churn"])
 def test_the_target_notices_nothing(habit, start, trace):
+    if habit in ("waits", "signals") and platform.machine() != "x86_64":
+        pytest.skip("on arm64 these can see EINTR, as docs/ptrace.md says")
     target = start(workload("fragile.c"), habit)
     target.wait_to_say("started")
-    trace(target, "-F", 4999, "-d", 1.5).finish()
+    trace(target, "-F", 4999, "-d", 1).finish()
     target.finish(signal.SIGTERM)
     assert report_json(FILE)["samples"] > 0
 

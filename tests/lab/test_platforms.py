@@ -1,6 +1,5 @@
 """The probe in real guests."""
 
-import contextlib
 import json
 
 import pytest
@@ -8,6 +7,7 @@ import pytest
 from support.captures import AZURE_TAG
 from support.programs import virtprof
 
+from .checks import assert_profiles, sysctl
 from .guest import Guest
 
 
@@ -18,15 +18,6 @@ def probe(guest, arguments="", before="", **options):
 
 def assert_has(verdict, **expected):
     assert {key: verdict[key] for key in expected} == expected
-
-
-@contextlib.contextmanager
-def sysctl(guest, name, value):
-    before = guest.run(f"sysctl -n {name} && sysctl -qw {name}={value}").stdout.strip()
-    try:
-        yield
-    finally:
-        guest.run(f"sysctl -qw {name}={before}")
 
 
 @pytest.fixture(scope="module")
@@ -45,6 +36,7 @@ def test_an_intel_guest_with_ec2s_firmware_is_told_which_size_to_take(ec2_guest)
                cpu_vendor="intel", advertised_counters=0, vpmu="absent", sampler="timer")
     assert "c5.9xlarge" in verdict["remedies"][0]
     assert "--instance-id i-0123456789abcdef0 " in verdict["remedies"][0]
+    assert_profiles(ec2_guest, "timer")
 
 
 def test_a_guests_capture_is_judged_alike_elsewhere_and_has_no_identifiers(ec2_guest):
@@ -63,6 +55,7 @@ def test_an_amd_guest_with_azures_firmware_takes_the_timer(boot):
     verdict = probe(guest)
     assert_has(verdict, hypervisor="hyperv", cloud="azure", cpu_vendor="amd", sampler="timer")
     assert "AMD guest" in verdict["reason"] and "Azure" in verdict["remedies"][0]
+    assert_profiles(guest, "timer")
 
 
 def test_an_emulated_guest_without_a_pmu_takes_the_timer(each_guest):

@@ -33,23 +33,33 @@ static void take_signal(int number)
     signals_taken += number == SIGRTMIN;
 }
 
-/* Each of these fails with EINTR after a plain ptrace stop. The second poller is a decoy. */
-static void waits(void)
-{
-    struct timeval brief = {.tv_usec = 1};
-    struct epoll_event event = {.events = EPOLLOUT};
-    int decoy = epoll_create1(0), poller = epoll_create1(0), ends[2];
+/* The calls of these two fail with EINTR after a plain ptrace stop. */
 
-    socketpair(AF_UNIX, SOCK_STREAM, 0, ends);
-    setsockopt(ends[0], SOL_SOCKET, SO_RCVTIMEO, &brief, sizeof(brief));
-    epoll_ctl(decoy, EPOLL_CTL_ADD, ends[1], &event);
+static void polls(void)
+{
+    struct epoll_event event;
+    int poller = epoll_create1(0);
+
     for (unsigned turn = 0; goes_on(); turn++) {
         spin(turn * 7919 % 500000);
         if (epoll_wait(poller, &event, 1, 1) != 0)
             err(1, "epoll_wait");
+    }
+}
+
+static void waits(void)
+{
+    struct timeval brief = {.tv_usec = 1};
+    int ends[2];
+    char byte;
+
+    socketpair(AF_UNIX, SOCK_STREAM, 0, ends);
+    setsockopt(ends[0], SOL_SOCKET, SO_RCVTIMEO, &brief, sizeof(brief));
+    for (unsigned turn = 0; goes_on(); turn++) {
         spin(turn * 7919 % 500000);
-        if (recv(ends[0], &event, 1, 0) != -1 || errno != EAGAIN)
+        if (recv(ends[0], &byte, 1, 0) != -1 || errno != EAGAIN)
             err(1, "recv");
+        spin(turn * 7919 % 500000);
         if (sigtimedwait(&(sigset_t){0}, NULL, &(struct timespec){0, 1000}) != -1 ||
             errno != EAGAIN)
             err(1, "sigtimedwait");
@@ -148,8 +158,13 @@ int main(int argc, char **argv)
         const char *name;
         void (*run)(void);
     } habits[] = {
-        {"waits", waits}, {"signals", signals}, {"churn", churn},
-        {"leave", leave}, {"bursts", bursts},   {0},
+        {"polls", polls},
+        {"waits", waits},
+        {"signals", signals},
+        {"churn", churn},
+        {"leave", leave},
+        {"bursts", bursts},
+        {0},
     };
 
     sigaddset(&ending, SIGTERM);
@@ -162,5 +177,5 @@ int main(int argc, char **argv)
         habits[at].run();
         return 0;
     }
-    errx(2, "usage: fragile waits|signals|churn|bursts");
+    errx(2, "usage: fragile polls|waits|signals|churn|bursts");
 }
