@@ -34,7 +34,7 @@ bool signal_frame_is_at(struct elf_file *file, uint64_t address)
 {
     /* From the furthest back that the code could start, to the furthest on that it could end. */
     struct cursor around =
-        elf_file_code(file, address + 1 - sizeof(sigreturn_code), 2 * sizeof(sigreturn_code));
+        elf_file_code(file, address - sizeof(sigreturn_code), 2 * sizeof(sigreturn_code) + 1);
 
     return !around.failed &&
            memmem(around.bytes, around.size, sigreturn_code, sizeof(sigreturn_code));
