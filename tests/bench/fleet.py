@@ -36,7 +36,8 @@ def measure_report(what, server, *filters):
 def measure_disk(server, guests):
     def size(test):
         return int(server.ask("SELECT sum(bytes_on_disk) FROM system.parts WHERE active"
-                              f" AND database = '{DATABASE}' AND table {test} ('stacks', 'symbols')"))
+                              f" AND database = '{DATABASE}'"
+                              f" AND table {test} ('stacks', 'symbols')"))
 
     stacks = int(server.ask("SELECT uniqExact(key) FROM stacks", DATABASE))
     show("disk for a guest's day, without stacks", f"{size('NOT IN') * 24 / guests / 1e6:.1f} MB")
@@ -45,7 +46,7 @@ def measure_disk(server, guests):
 
 def main():
     parser = make_parser(__doc__)
-    parser.add_argument("--guests", type=int, default=100, help="default: 100")
+    parser.add_argument("--guests", type=int, default=30, help="default: 30")
     parser.add_argument("--zstd", action="store_true", help="have the server compress with zstd")
     options = parser.parse_args()
     if not clickhouse.PROGRAM:

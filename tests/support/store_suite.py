@@ -4,6 +4,8 @@ A test file takes these with `globals().update(store_suite.TESTS)`, and gives ea
 in $VIRTPROF_STORE and an empty current folder.
 """
 
+import collections
+import itertools
 import os
 import random
 import time
@@ -13,6 +15,7 @@ import pytest
 from .profiles import report_json, report_stacks
 from .programs import VIRTPROF, virtprof
 from .streams import BLOCKED, SECOND, START, STOLEN, USED, Frame, Run, preamble
+from .web import Web
 
 MINUTE = 60 * SECOND
 VIEWS = [
@@ -212,6 +215,26 @@ def test_top_shows_the_last_minutes():
     load(steady_run(start=time.time_ns() - MINUTE).write("a.vprof"))
     page = virtprof("top", "--store", os.environ["VIRTPROF_STORE"], "-w", "1h").stdout
     assert "web-1" in page and "parse" in page
+
+
+def test_served_timeline_has_each_batch_in_its_step(start):
+    interval = 25 * SECOND
+    made, counts = Run(interval=interval), [1 + i % 7 for i in range(300)]
+    for count in counts:
+        made.add("main;parse", count).close_batch()
+    load(made.write("a.vprof"))
+    web = Web(start(VIRTPROF, "serve", "--store", os.environ["VIRTPROF_STORE"],
+                    "--web", "127.0.0.1:0"))
+    page = web.ask("/api/profile").json()
+
+    expected, shown = collections.Counter(), collections.Counter()
+    for i, count in enumerate(counts):
+        middle = (START + i * interval + interval // 2) // 10**6
+        expected[(middle - page["origin_ms"]) // page["step_ms"]] += count
+    for track in page["tracks"]:
+        for step, count in zip(itertools.accumulate(track["steps"]), track["counts"]):
+            shown[step] += count
+    assert shown == expected and len(shown) < len(counts)
 
 
 def test_deepest_stack_comes_back_whole():
