@@ -189,20 +189,38 @@ static bool admit(struct profile *profile, struct profile_sample *sample)
     return true;
 }
 
+/* A stack mostly recurs in the same thread, and trying that first spares a search of the table. */
+static bool is_new_sum(struct profile *profile, const struct profile_sample *sample)
+{
+    uint32_t *number = &profile->stacks.items[sample->stack].last_sum;
+
+    if (*number < profile->samples.count) {
+        const struct profile_sample *last = &profile->samples.items[*number];
+
+        if (last->stack == sample->stack && last->thread == sample->thread &&
+            last->time == sample->time && last->sampling == sample->sampling &&
+            last->kind == sample->kind)
+            return false;
+    }
+    return IS_NEW(profile, SAMPLES, number, sample->time,
+                  (uint64_t)sample->thread << 32 | sample->stack,
+                  (uint64_t)sample->sampling << 32 | sample->kind);
+}
+
 void profile_add_sample(struct profile *profile, struct profile_sample sample)
 {
-    uint32_t number;
-
     if (!admit(profile, &sample))
         return;
     /* The table's numbers are places in the array only until profile_add_sum() is used. */
     if (profile->time_step == TIME_STEP_EXACT ||
         profile->index->tables[SAMPLES].count != profile->samples.count ||
-        IS_NEW(profile, SAMPLES, &number, sample.time, (uint64_t)sample.thread << 32 | sample.stack,
-               (uint64_t)sample.sampling << 32 | sample.kind)) {
+        is_new_sum(profile, &sample)) {
         ARRAY_PUSH(&profile->samples, sample);
         return;
     }
+
+    uint32_t number = profile->stacks.items[sample.stack].last_sum;
+
     profile->samples.items[number].weight += sample.weight;
     profile->samples.items[number].count += sample.count;
 }

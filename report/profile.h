@@ -141,6 +141,7 @@ struct profile_stack {
     bool is_cut;
     bool has_wanted_function;
     enum rejection rejection;
+    uint32_t last_sum; /* while loading: a guess at where its next sample belongs */
 };
 
 /* One sample, or the sum of `count` of them. */
