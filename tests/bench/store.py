@@ -2,8 +2,10 @@
 
 import argparse
 import contextlib
+import math
 import os
 import pathlib
+import signal
 import sqlite3
 import subprocess
 import sys
@@ -13,7 +15,7 @@ import time
 sys.path.insert(0, str(pathlib.Path(__file__).resolve().parents[1]))
 
 from support import streams  # noqa: E402
-from support.programs import VIRTPROF, virtprof  # noqa: E402
+from support.programs import VIRTPROF, Background, cpu_seconds, wait_until  # noqa: E402
 
 HERTZ, VCPUS, BATCH_SECONDS = 99, 2, 10
 BATCHES_A_MINUTE = 60 // BATCH_SECONDS
@@ -39,9 +41,14 @@ def record(path, samples):
         workloads = [stack.enter_context(subprocess.Popen(command)) for command in WORKLOADS]
         for workload in workloads:
             stack.callback(workload.kill)
-        virtprof("record", "-p", ",".join(str(workload.pid) for workload in workloads), "-o", path,
-                 "-F", RECORDING_HERTZ, "-d", f"{samples / RECORDING_HERTZ / len(workloads):.1f}",
-                 timeout=None)
+        pids = [workload.pid for workload in workloads]
+        recorder = Background([VIRTPROF, "record", "-p", ",".join(map(str, pids)), "-o", path,
+                               "-F", RECORDING_HERTZ], path)
+        stack.callback(recorder.kill)
+        wait_until(lambda: path.exists() and path.stat().st_size, "the recording has begun")
+        enough = sum(map(cpu_seconds, pids)) + samples / RECORDING_HERTZ
+        wait_until(lambda: sum(map(cpu_seconds, pids)) > enough, "the workloads have run", math.inf)
+        recorder.finish(signal.SIGINT)
     return path
 
 
