@@ -1,0 +1,156 @@
+"""make deb and make dist, and what they make, installed in a guest that has no checkout."""
+
+import json
+import os
+import re
+import struct
+import tarfile
+
+import pytest
+
+from support.programs import BUILD, PATIENCE, ROOT, VIRTPROF, Background, run, virtprof, wait_until
+
+from .parts import LONG_PATIENCE, NATIVE
+from .server import Server
+
+ELF_MACHINES = {"x86_64": 62, "arm64": 183}
+STORE = "/var/lib/virtprof"
+
+# Stands for the network, which the guest's own collector is reached through.
+NETWORK = """[Unit]
+Before=network.target
+Wants=network.target
+[Service]
+Type=oneshot
+RemainAfterExit=yes
+ExecStart=/usr/bin/busybox ip link set lo up
+ExecStop=/usr/bin/busybox ip link set lo down
+"""
+
+
+@pytest.fixture(scope="module")
+def debs():
+    run("make", "deb", "dist", f"BUILD={os.path.relpath(BUILD, ROOT)}", cwd=ROOT,
+        timeout=LONG_PATIENCE)
+    return {path.name.split("_")[0]: path for path in (BUILD / "deb").glob("*.deb")}
+
+
+def tarball(arch):
+    [path] = (BUILD / "dist").glob(f"*-{arch}.tar.gz")
+    return path
+
+
+@pytest.fixture(scope="module")
+def host_store(tmp_path_factory):
+    """Of a collector on this machine, at the other end of the guest's virtio port."""
+    folder = tmp_path_factory.mktemp("host")
+    collector = Background([VIRTPROF, "collect", "--store", folder / "store", "--listen",
+                            f"unix:{folder}/port"], folder / "collector")
+    wait_until((folder / "port").exists, "the collector listens")
+    yield folder / "store"
+    collector.kill()
+
+
+@pytest.fixture(scope="module")
+def guest(debs, host_store):
+    """Has what the packages depend on unpacked, though its dpkg does not know."""
+    needs = re.findall(r"(?:^|, )([-+.\w]+)", run("dpkg-deb", "-f", debs["virtprof"],
+                                                  "Depends").stdout)
+    with Server(packages=("dpkg", "diffutils", "libc-bin", "init-system-helpers", "udev", "passwd",
+                          *needs),
+                files={"/etc/systemd/system/lab-network.service": NETWORK},
+                qemu=["-device", "virtio-serial", "-chardev",
+                      f"socket,id=port,path={host_store.parent}/port,reconnect=1", "-device",
+                      "virtserialport,chardev=port,name=org.virtprof.0"]) as guest:
+        files = " ".join(guest.put(path, f"/tmp/{path.name}") for path in debs.values())
+        guest.run("systemctl start systemd-udevd lab-network && touch /var/lib/dpkg/status && "
+                  f"dpkg --force-depends -i {files}")
+        yield guest
+
+
+def work_a_while(guest):
+    """As another user, with a program that only that user may read."""
+    guest.run(f"install -D -m 700 {guest.workload('shares.c')} ~/private/shares && "
+              "chmod 700 ~/private", user=True)
+    guest.run("timeout 3 ~/private/shares", user=True, status=124)
+
+
+def configure(guest, service, options):
+    variable = f"VIRTPROF_{service.upper()}_OPTIONS"
+    guest.run(f"echo '{variable}=\"{options}\"' >/etc/default/virtprof-{service} && "
+              f"systemctl restart virtprof-{service}")
+
+
+def wait_until_streaming(guest):
+    key = guest.run("systemctl show -P InvocationID virtprof-agent").stdout.strip()
+    with guest.start(f"timeout {PATIENCE} journalctl -f _SYSTEMD_INVOCATION_ID={key} >&2") as log:
+        log.wait_to_say("connected to")
+        log.wait_to_say("sampling cpu-clock")
+
+
+def test_the_packages_are_clean_under_lintian(debs):
+    assert debs.keys() == {"virtprof", "virtprof-agent"}
+    assert run("lintian", "--fail-on", "error,warning", *debs.values(),
+               timeout=LONG_PATIENCE).stdout == ""
+
+
+@pytest.mark.parametrize("arch", ELF_MACHINES)
+def test_a_tarball_has_its_agent_its_checksums_and_its_libraries_licences(debs, arch, tmp_path):
+    run("sha256sum", "-c", "SHA256SUMS", cwd=BUILD / "dist")
+    with tarfile.open(tarball(arch)) as archive:
+        archive.extractall(tmp_path)
+    [folder] = tmp_path.iterdir()
+    run("sha256sum", "-c", "SHA256SUMS", cwd=folder)
+    assert struct.unpack_from("<H", (folder / "virtprof-agent").read_bytes(), 18) == (
+        ELF_MACHINES[arch],)
+    assert {"glibc.txt", "elfutils.txt", "openssl.txt", "LGPL-2.1"} <= set(
+        os.listdir(folder / "licenses"))
+
+
+def test_installing_starts_nothing_and_gives_ssh_both_agents(guest):
+    assert guest.run("systemctl is-active virtprof-agent virtprof-collector",
+                     status=None).stdout.split() == ["inactive", "inactive"]
+    assert guest.run("ls /usr/libexec/virtprof").stdout.split() == ["arm64", "x86_64"]
+
+
+def test_the_agents_service_streams_everything_to_its_port_without_root(guest, host_store):
+    assert guest.run("cat /proc/sys/kernel/perf_event_paranoid").stdout == "3\n"
+    guest.run("udevadm settle && systemctl enable --now virtprof-agent")
+    wait_until_streaming(guest)
+    status = guest.run("cat /proc/$(systemctl show -P MainPID virtprof-agent)/status").stdout
+    assert not re.search(r"^Uid:\t0\t", status, re.MULTILINE) and "Seccomp:\t2" in status
+    work_a_while(guest)
+    guest.run("systemctl stop virtprof-agent; ! systemctl is-failed virtprof-agent")
+
+    stacks = virtprof("report", "--store", host_store, "--format", "folded").stdout
+    assert re.search(r"^shares;.*;main;", stacks, re.MULTILINE)
+    assert re.search(r";\w+_\[k\]", stacks)
+
+
+def test_the_last_samples_reach_the_collectors_service_before_the_network_stops(guest):
+    configure(guest, "collector", "--listen tls:127.0.0.1:7878")
+    guest.run("umask 077; virtprof token web-1 >/etc/virtprof-token")
+    configure(guest, "agent", "--name shares --interval 1h --to tls:127.0.0.1:7878 "
+                              "--token-file /etc/virtprof-token")
+    wait_until_streaming(guest)
+    work_a_while(guest)
+    guest.run("systemctl stop lab-network network.target virtprof-agent; "
+              "systemctl start lab-network; ! systemctl is-failed virtprof-agent")
+
+    report = guest.run(f"virtprof report --store {STORE} --guest web-1 --format json").stdout
+    assert json.loads(report)["samples"] > 0
+    assert guest.run(f"stat -c '%U %a' {STORE}").stdout == "virtprof 700\n"
+
+
+def test_the_tarballs_installer_takes_over_from_a_purged_package_and_undoes_itself(guest):
+    guest.run("dpkg --purge virtprof-agent && userdel virtprof-agent")
+    guest.run(f"tar xf {guest.put(tarball(NATIVE), '/tmp/agent.tar.gz')}")
+    guest.run("virtprof-agent-*/install.sh && udevadm settle && "
+              "systemctl enable --now virtprof-agent")
+    wait_until_streaming(guest)
+
+    guest.run("virtprof-agent-*/install.sh --uninstall")
+    assert guest.run("find /etc /usr/local -name '*virtprof-agent*' ! -type d").stdout == (
+        "/etc/default/virtprof-agent\n")
+    damaged = guest.run("cd virtprof-agent-*/ && echo >>virtprof-agent && ./install.sh", status=1)
+    assert "damaged" in damaged.stderr
