@@ -2,10 +2,9 @@
 
 #include "common/base.h"
 
-#include <signal.h>
 #include <sys/signalfd.h>
 
-static sigset_t hold_back(void)
+sigset_t signals_hold_back(void)
 {
     struct sigaction on_hangup;
     sigset_t stops;
@@ -21,14 +20,14 @@ static sigset_t hold_back(void)
 
 int signals_catch(void)
 {
-    sigset_t stops = hold_back();
+    sigset_t stops = signals_hold_back();
 
     return signalfd(-1, &stops, SFD_CLOEXEC | SFD_NONBLOCK);
 }
 
 int signals_catch_interrupt(void)
 {
-    sigset_t stops = hold_back();
+    sigset_t stops = signals_hold_back();
 
     sigdelset(&stops, SIGTERM);
     sigdelset(&stops, SIGHUP);

@@ -1,6 +1,8 @@
 /* The signals that ask a command to stop. */
 #pragma once
 
+#include <signal.h>
+
 /*
  * Holds back SIGINT, SIGTERM and SIGHUP, in this thread and those that it starts. Returns a
  * descriptor that is readable once one has come, or -1. Under nohup, SIGHUP stays ignored.
@@ -8,3 +10,5 @@
 int signals_catch(void);
 /* The same, but the descriptor tells only of SIGINT. */
 int signals_catch_interrupt(void);
+/* The same, but returns the set, for sigtimedwait(). */
+sigset_t signals_hold_back(void);

@@ -5,9 +5,8 @@
 #include "agent/target/launch.h"
 #include "common/clock.h"
 #include "common/log.h"
+#include "common/signals.h"
 #include "report/output.h"
-
-#include <signal.h>
 
 #define SHORTEST_INTERVAL (10 * MILLISECOND)
 #define REFRESH_PERIOD (100 * MILLISECOND)
@@ -45,17 +44,11 @@ static void run_auto(struct run *run)
     output_free(run->output);
 }
 
-/* They are blocked and waited for. Under nohup, a hang-up stays ignored. */
+/* They are blocked and waited for. */
 static void catch_signals(sigset_t *signals)
 {
-    struct sigaction hang_up;
-
-    sigemptyset(signals);
-    sigaddset(signals, SIGINT);
-    sigaddset(signals, SIGTERM);
+    *signals = signals_hold_back();
     sigaddset(signals, SIGCHLD);
-    if (sigaction(SIGHUP, NULL, &hang_up) == 0 && hang_up.sa_handler != SIG_IGN)
-        sigaddset(signals, SIGHUP);
     sigprocmask(SIG_BLOCK, signals, NULL);
 }
 

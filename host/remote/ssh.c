@@ -2,6 +2,7 @@
 
 #include "common/clock.h"
 #include "common/log.h"
+#include "common/signals.h"
 
 #include <errno.h>
 #include <poll.h>
@@ -49,28 +50,14 @@ static _Noreturn void become_ssh(const char *destination, int line)
     _exit(NOT_FOUND);
 }
 
-/* Under nohup, a hang-up stays ignored. */
-static int catch_signals(sigset_t *earlier)
-{
-    struct sigaction hang_up;
-    sigset_t signals;
-
-    sigemptyset(&signals);
-    sigaddset(&signals, SIGINT);
-    sigaddset(&signals, SIGTERM);
-    if (sigaction(SIGHUP, NULL, &hang_up) == 0 && hang_up.sa_handler != SIG_IGN)
-        sigaddset(&signals, SIGHUP);
-    sigprocmask(SIG_BLOCK, &signals, earlier);
-    return signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);
-}
-
 struct ssh *ssh_new(const char *destination, struct error *error)
 {
     AUTO(ssh) struct ssh *ssh = NEW(struct ssh);
     int ends[2] = {-1, -1};
 
     ssh->destination = destination;
-    ssh->signals = catch_signals(&ssh->earlier_mask);
+    sigprocmask(SIG_BLOCK, NULL, &ssh->earlier_mask);
+    ssh->signals = signals_catch();
 
     bool can_fork =
         ssh->signals >= 0 && socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) == 0;
