@@ -41,8 +41,9 @@ install_all() {
     sha256sum --quiet -c SHA256SUMS || fail "these files are damaged: fetch the tarball again"
     ./$NAME --version >/dev/null 2>&1 ||
         fail "this agent does not run here: take the tarball for $(uname -m), and unpack it where programs may run"
+    getent group $NAME >/dev/null || groupadd --system $NAME
     getent passwd $NAME >/dev/null ||
-        useradd --system --user-group --no-create-home -d /var/lib/$NAME -s /sbin/nologin $NAME
+        useradd --system -g $NAME --no-create-home -d /var/lib/$NAME -s /sbin/nologin $NAME
     echo "$FILES" | while read -r mode file place; do
         [ -z "$mode" ] || install -D -m "$mode" "$file" "$place"
     done
@@ -61,7 +62,7 @@ install_all() {
 uninstall_all() {
     if [ -e $UNIT ]; then
         ! systemd_runs || systemctl stop $NAME
-        systemctl --quiet disable $NAME
+        systemctl --quiet --no-reload disable $NAME
     fi
     echo "$FILES" | while read -r _ _ place; do
         [ -z "$place" ] || rm -f "$place"

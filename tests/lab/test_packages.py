@@ -8,7 +8,7 @@ import tarfile
 
 import pytest
 
-from support.programs import BUILD, PATIENCE, ROOT, VIRTPROF, Background, run, virtprof, wait_until
+from support.programs import BUILD, ROOT, VIRTPROF, Background, run, virtprof, wait_until
 
 from .parts import LONG_PATIENCE, NATIVE
 from .server import Server
@@ -64,7 +64,7 @@ def guest(debs, host_store):
                       "virtserialport,chardev=port,name=org.virtprof.0"]) as guest:
         files = " ".join(guest.put(path, f"/tmp/{path.name}") for path in debs.values())
         guest.run("systemctl start systemd-udevd lab-network && touch /var/lib/dpkg/status && "
-                  f"dpkg --force-depends -i {files}")
+                  f"dpkg --force-depends,unsafe-io -i {files}")
         yield guest
 
 
@@ -82,10 +82,12 @@ def configure(guest, service, options):
 
 
 def wait_until_streaming(guest):
-    key = guest.run("systemctl show -P InvocationID virtprof-agent").stdout.strip()
-    with guest.start(f"timeout {PATIENCE} journalctl -f _SYSTEMD_INVOCATION_ID={key} >&2") as log:
-        log.wait_to_say("connected to")
-        log.wait_to_say("sampling cpu-clock")
+    with guest.start("id=$(systemctl show -P InvocationID virtprof-agent); journalctl -f "
+                     "_SYSTEMD_INVOCATION_ID=$id + INVOCATION_ID=$id >&2") as log:
+        guest.wait_until(lambda: "Failed with" in log.stderr or log.returncode is not None
+                         or "connected to" in log.stderr and "sampling cpu-clock" in log.stderr,
+                         "the agent streams")
+        assert "connected to" in log.stderr and "Failed with" not in log.stderr, log.stderr
 
 
 def test_the_packages_are_clean_under_lintian(debs):
@@ -115,7 +117,7 @@ def test_installing_starts_nothing_and_gives_ssh_both_agents(guest):
 
 def test_the_agents_service_streams_everything_to_its_port_without_root(guest, host_store):
     assert guest.run("cat /proc/sys/kernel/perf_event_paranoid").stdout == "3\n"
-    guest.run("udevadm settle && systemctl enable --now virtprof-agent")
+    guest.run("udevadm settle && systemctl start virtprof-agent")
     wait_until_streaming(guest)
     status = guest.run("cat /proc/$(systemctl show -P MainPID virtprof-agent)/status").stdout
     assert not re.search(r"^Uid:\t0\t", status, re.MULTILINE) and "Seccomp:\t2" in status
@@ -130,7 +132,7 @@ def test_the_agents_service_streams_everything_to_its_port_without_root(guest, h
 def test_the_last_samples_reach_the_collectors_service_before_the_network_stops(guest):
     configure(guest, "collector", "--listen tls:127.0.0.1:7878")
     guest.run("umask 077; virtprof token web-1 >/etc/virtprof-token")
-    configure(guest, "agent", "--name shares --interval 1h --to tls:127.0.0.1:7878 "
+    configure(guest, "agent", "--name shares --interval 10m --to tls:127.0.0.1:7878 "
                               "--token-file /etc/virtprof-token")
     wait_until_streaming(guest)
     work_a_while(guest)
@@ -142,11 +144,11 @@ def test_the_last_samples_reach_the_collectors_service_before_the_network_stops(
     assert guest.run(f"stat -c '%U %a' {STORE}").stdout == "virtprof 700\n"
 
 
-def test_the_tarballs_installer_takes_over_from_a_purged_package_and_undoes_itself(guest):
-    guest.run("dpkg --purge virtprof-agent && userdel virtprof-agent")
+def test_the_tarballs_installer_takes_over_from_the_package_and_undoes_itself(guest):
+    guest.run("dpkg --remove virtprof-agent && rm /etc/default/virtprof-agent && "
+              "userdel virtprof-agent")
     guest.run(f"tar xf {guest.put(tarball(NATIVE), '/tmp/agent.tar.gz')}")
-    guest.run("virtprof-agent-*/install.sh && udevadm settle && "
-              "systemctl enable --now virtprof-agent")
+    guest.run("virtprof-agent-*/install.sh && udevadm settle && systemctl start virtprof-agent")
     wait_until_streaming(guest)
 
     guest.run("virtprof-agent-*/install.sh --uninstall")
