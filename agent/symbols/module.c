@@ -71,10 +71,9 @@ static void end_idleness(struct module *module)
 
 static void free_idle(struct module_cache *cache, size_t most, int64_t idle_before)
 {
-    struct module *oldest;
-
-    while ((oldest = TAILQ_FIRST(&cache->idle)) &&
-           (cache->idle_count > most || oldest->idle_since < idle_before)) {
+    for (struct module *oldest = TAILQ_FIRST(&cache->idle), *next;
+         oldest && (cache->idle_count > most || oldest->idle_since < idle_before); oldest = next) {
+        next = TAILQ_NEXT(oldest, idle_link);
         end_idleness(oldest);
         module_free(oldest);
     }

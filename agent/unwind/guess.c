@@ -30,9 +30,11 @@ bool guess_with_table(struct walk *walk, struct rule rule)
     registers->known |= REGISTER_BIT(REGISTER_SP);
     if (take_if_sound(walk, rule))
         return true;
+    if (!site_keeps_frame_pointer(walk->sites, walk->site, rule))
+        return false;
     rule.base = REGISTER_FP;
     rule.cfa_offset = -rule.fp_offset;
-    return rule.has_frame_record && take_if_sound(walk, rule);
+    return take_if_sound(walk, rule);
 }
 
 static bool is_python_trampoline(const struct walk *walk)
@@ -108,5 +110,6 @@ bool guess_has_frame_record(struct walk *walk)
 {
     struct rule traced = site_traced_rule(walk->sites, walk->site);
 
-    return traced.kind == RULE_NONE ? !is_python_trampoline(walk) : traced.has_frame_record;
+    return traced.kind == RULE_NONE ? !is_python_trampoline(walk)
+                                    : site_keeps_frame_pointer(walk->sites, walk->site, traced);
 }

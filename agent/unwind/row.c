@@ -232,7 +232,7 @@ bool row_apply(const struct row *row, struct machine *machine, struct registers 
     if (!evaluate(&row->cfa, machine, NULL, &cfa))
         return false;
     *caller = (struct registers){0};
-    for (uint8_t number = 0; number < REGISTER_COUNT; number++)
+    for (int number = 0; number < REGISTER_COUNT; number++)
         if (recover(row, number, machine, cfa, &caller->values[number]))
             caller->known |= REGISTER_BIT(number);
     if (!(caller->known & REGISTER_BIT(row->return_register)))

@@ -27,7 +27,7 @@ static struct rule go_offsets(int32_t frame_size)
 
 #else
 
-/* GCC's tables count from the stack pointer even so. The two are saved as a pair only for this. */
+/* GCC's tables count from the stack pointer even where there is a frame pointer. */
 static bool has_frame_record(const struct rule *rule)
 {
     return rule->fp_offset && rule->return_offset == rule->fp_offset + 8;

@@ -18,7 +18,7 @@ enum rule_kind {
 struct rule {
     uint8_t kind;          /* enum rule_kind */
     uint8_t base;          /* the register that the CFA is an offset from */
-    bool has_frame_record; /* the frame pointer points to the caller's, and the return address */
+    bool has_frame_record; /* the caller's frame pointer is saved next to the return address */
     int32_t cfa_offset;
     int32_t return_offset; /* from the CFA; 0 if it is still in the link register */
     int32_t fp_offset;     /* from the CFA; 0 if the frame pointer is still the caller's */

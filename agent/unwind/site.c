@@ -73,6 +73,14 @@ static bool is_first(struct site site, struct elf_file *file)
            (site.is_call && elf_file_is_native(file) && is_unnamed_starter(binary, file, address));
 }
 
+static bool sets_frame_pointer(struct frame frame, struct elf_file *file)
+{
+    struct go_function function;
+
+    return binary_find_go_function(frame.module->binary, frame.address, &function) ||
+           trace_sets_frame_pointer(file, frame.address);
+}
+
 void site_work_out(struct site site, enum site_question question, struct site_slot *slot)
 {
     struct elf_file *file = binary_elf(site.frame.module->binary);
@@ -89,6 +97,9 @@ void site_work_out(struct site site, enum site_question question, struct site_sl
     case ASK_CALL_KIND:
         slot->answer = is_readable ? call_kind_of(site.frame, file) : CALL_UNREADABLE;
         break;
+    case ASK_SETS_FP:
+        slot->answer = is_readable && sets_frame_pointer(site.frame, file);
+        break;
     case ASK_IS_FIRST:
         slot->answer = file && is_first(site, file);
         break;
@@ -100,6 +111,12 @@ enum call_kind site_call_kind(struct site_cache *cache, struct site site)
     if (site.frame.module->binary)
         return site_ask(cache, site, ASK_CALL_KIND)->answer;
     return frame_is_unmapped(site.frame) ? CALL_NONE : CALL_UNREADABLE;
+}
+
+bool site_keeps_frame_pointer(struct site_cache *cache, struct site site, struct rule rule)
+{
+    return rule.has_frame_record && (rule.kind != RULE_OFFSETS || rule.base == REGISTER_FP ||
+                                     site_ask(cache, site, ASK_SETS_FP)->answer);
 }
 
 bool site_is_first(struct site_cache *cache, struct site site)

@@ -39,6 +39,7 @@ enum site_question {
     ASK_RULE,
     ASK_TRACED_RULE,
     ASK_CALL_KIND,
+    ASK_SETS_FP,
     ASK_IS_FIRST
 };
 
@@ -73,5 +74,7 @@ static inline struct rule site_traced_rule(struct site_cache *cache, struct site
 }
 
 enum call_kind site_call_kind(struct site_cache *cache, struct site site);
+/* Whether the frame pointer points to the record that the site's `rule` says is saved. */
+bool site_keeps_frame_pointer(struct site_cache *cache, struct site site, struct rule rule);
 /* Whether it is in a function that a thread begins with, although no table says so. */
 bool site_is_first(struct site_cache *cache, struct site site);

@@ -2,11 +2,14 @@
 
 #define MAX_PATHS 128
 #define MAX_INSTRUCTIONS 4096
+#define MAX_LOOK_BACK (HAS_LINK_REGISTER ? 32 * KIB : 2 * KIB) /* x86 has no mark to stop at */
 #define MAX_FRAME_SIZE (1 << 28)
 
 #if defined(__x86_64__)
+#define CODE_ALIGNMENT UINT64_C(1)
 static const uint8_t call_sizes[] = {5, 2, 3, 6, 7, 4};
 #else
+#define CODE_ALIGNMENT UINT64_C(4)
 static const uint8_t call_sizes[] = {4};
 #endif
 
@@ -178,4 +181,22 @@ uint64_t trace_call_after(struct elf_file *file, uint64_t address)
         address += instruction.size;
     }
     return 0;
+}
+
+bool trace_sets_frame_pointer(struct elf_file *file, uint64_t address)
+{
+    for (uint64_t back = 0; back < MAX_LOOK_BACK; back += CODE_ALIGNMENT) {
+        struct instruction instruction = decode_at(file, (address & -CODE_ALIGNMENT) - back);
+
+        for (size_t i = 0; i < instruction.move_count; i++) {
+            struct move move = instruction.moves[i];
+
+            if (move.kind == MOVE_STORE && move.place == PLACE_LINK)
+                return false; /* the prologue's start */
+            if (move.kind == MOVE_SET && move.place == PLACE_FP && move.base == PLACE_SP &&
+                (HAS_LINK_REGISTER || move.offset == 0))
+                return true;
+        }
+    }
+    return false;
 }

@@ -14,3 +14,5 @@ struct rule trace_to_return(struct elf_file *file, uint64_t address, bool is_aft
 struct instruction trace_call_before(struct elf_file *file, uint64_t address);
 /* The target of a call that comes straight after `address`, or 0. */
 uint64_t trace_call_after(struct elf_file *file, uint64_t address);
+/* Whether the code before `address` points the frame pointer into the stack, not just saves it. */
+bool trace_sets_frame_pointer(struct elf_file *file, uint64_t address);

@@ -108,16 +108,17 @@ static bool step_over_stack_switch(struct walk *walk)
 /* Go's runtime makes it look as if the function that it interrupts had made a call. */
 static bool step_over_preemption(struct walk *walk, struct rule rule)
 {
-    struct registers *registers = &walk->machine.registers;
     struct step step;
 
     if (walk_try(walk, rule, &step) != STEP_FOUND)
         return false;
     step.site = walk_site_of(walk, step.ip, false);
     walk_take(walk, &step);
-    if (HAS_LINK_REGISTER &&
-        machine_word(&walk->machine, step.sp, &registers->values[REGISTER_RETURN])) {
-        registers->known |= REGISTER_BIT(REGISTER_RETURN);
+    if (HAS_LINK_REGISTER) { /* which it has pushed, to make room for the return address */
+        struct registers *registers = &walk->machine.registers;
+
+        if (machine_word(&walk->machine, step.sp, &registers->values[REGISTER_RETURN]))
+            registers->known |= REGISTER_BIT(REGISTER_RETURN);
         registers->values[REGISTER_SP] += 2 * sizeof(uint64_t);
     }
     return !frame_is_unmapped(step.site.frame);
@@ -147,7 +148,7 @@ static bool is_in_chain(struct walk *walk, struct rule rule)
     /* A new thread may keep the frame pointer of the one that made it. */
     if (rule.kind == RULE_NONE)
         return guess_has_frame_record(walk) && !site_is_first(walk->sites, walk->site);
-    return rule.has_frame_record;
+    return site_keeps_frame_pointer(walk->sites, walk->site, rule);
 }
 
 static bool step_on_chain(struct job *job, struct rule rule)

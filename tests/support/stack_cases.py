@@ -67,6 +67,8 @@ CASES = {
     "a stack of 58 KiB": Case("stacks deep 29", f"_start ... main outer deep {recursion(29)}"),
     "200 KiB with frame pointers": Case("stacks deep 100", f"main outer deep {recursion(100)}",
                                         (FRAME_POINTERS,)),
+    "200 KiB with no tables": Case("stacks deep 100", f"main outer deep {recursion(100)}",
+                                   (*NO_TABLES, FRAME_POINTERS)),
     "200 KiB in a thread": Case("stacks threaded 100", f"thread_main deep {recursion(100)}",
                                 (FRAME_POINTERS,)),
     "200 KiB without": Case("stacks deep 100", f"?truncated? recurse ... {recursion(20)}",

@@ -17,6 +17,7 @@
 #define KEEP(pointer) __asm__ volatile("" : : "r"(pointer) : "memory")
 
 static volatile int depth;
+static volatile double ballast;
 static volatile sig_atomic_t is_handled;
 static char other_stack[256 * 1024];
 
@@ -72,8 +73,11 @@ NOINLINE void vdso(void)
 
 NOINLINE void plt(void)
 {
-    for (int i = 0; i < 200000; i++)
+    for (int i = 0; i < 200000; i++) {
+        /* An emulator is slow at this, and takes the interrupt after the next jump: in the stub. */
+        ballast = ballast * 0.5 + 1.1;
         KEEP(pthread_getspecific(0));
+    }
 }
 
 NOINLINE void vforked(void)
