@@ -9,6 +9,7 @@ FILES = (VIRTPROF, AGENT, ROOT / "tests/demo/demo.sh", ROOT / "tests/demo/worklo
 
 def check_demo(output):
     report = output.split("== The report")[1]
-    for function in ("sixty", "thirty", r"Perl_\w+", r"execute_\w+|malloc"):
+    # Bash's profile is flat, so chance decides which of these are among the few rows shown.
+    for function in ("sixty", "thirty", r"Perl_\w+", r"(execute|expand)_\w+|\w*(malloc|free)"):
         assert re.search(rf"%.* ({function})\b", report), output
     assert "record -p" in report
