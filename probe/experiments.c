@@ -114,6 +114,21 @@ static void try_pmus(const struct evidence *evidence, bool thorough, struct expe
     try_pmu(TRIAL_ANY_CPU, thorough, &results->pmus[results->pmu_count++]);
 }
 
+/* Under emulation, the ticks of a short workload can all fall in the kernel, where none counts. */
+static struct trial_samples try_timer(void)
+{
+    struct perf_event_attr timer = user_event(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_CPU_CLOCK);
+
+    timer.sample_period = TIMER_PERIOD;
+
+    struct trial_samples result = trial_sample(&timer, TRIAL_ANY_CPU, trial_short_loop, 1);
+
+    if (result.code || result.samples)
+        return result;
+    timer.sample_period = 8 * TIMER_PERIOD;
+    return trial_sample(&timer, TRIAL_ANY_CPU, trial_loop, 1);
+}
+
 static int try_ptrace(void)
 {
     pid_t parent = getpid(), child = fork();
@@ -205,8 +220,6 @@ static bool sees_kernel_addresses(void)
 void experiments_run(const struct evidence *evidence, const struct access *access, bool thorough,
                      struct experiments *experiments)
 {
-    struct perf_event_attr timer = user_event(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_CPU_CLOCK);
-
     *experiments = (struct experiments){
         .were_run = true,
         .ptrace_code = access->ptrace_gate == GATE_FATAL ? EPERM : try_ptrace(),
@@ -217,8 +230,7 @@ void experiments_run(const struct evidence *evidence, const struct access *acces
             (struct pmu_results){"cpu", .cycles.code = EPERM};
         return;
     }
-    timer.sample_period = TIMER_PERIOD;
-    experiments->timer = trial_sample(&timer, TRIAL_ANY_CPU, trial_short_loop, 1);
+    experiments->timer = try_timer();
     try_pmus(evidence, thorough, experiments);
     if (!thorough)
         return;

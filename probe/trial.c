@@ -181,7 +181,7 @@ static int compare_times(const void *one, const void *other)
 static void run_sampled(const struct perf_event_mmap_page *ring, trial_workload *work,
                         unsigned wanted, struct trial_samples *result)
 {
-    int64_t deadline = cpu_time() + PATIENCE, quickest = INT64_MAX, interrupted[TIMED_LIMIT];
+    int64_t spent = 0, quickest = INT64_MAX, interrupted[TIMED_LIMIT];
     size_t timed = 0;
 
     for (int round = 0; round < ROUND_LIMIT && result->samples < wanted; round++) {
@@ -198,7 +198,9 @@ static void run_sampled(const struct perf_event_mmap_page *ring, trial_workload 
         else if (timed < TIMED_LIMIT)
             interrupted[timed++] = end - start;
         tally(ring, result);
-        if (end > deadline)
+        /* Without a steal clock, a stall of the whole guest counts as this thread's CPU time. */
+        spent += MIN(end - start, MILLISECOND);
+        if (spent > PATIENCE)
             break;
     }
     array_sort(interrupted, timed, sizeof(*interrupted), compare_times);

@@ -17,11 +17,11 @@ def sysctl(guest, name, value):
 def assert_profiles(guest, sampler, before="", user=False):
     """A plain `record` of a command takes this sampler, and gives whole stacks with names."""
     file = f"/tmp/{sampler}-{user}.vprof"
-    guest.run(f"{before} virtprof-agent record -o {file} -- {guest.workload('shares.c')} 1",
-              user=user)
+    done = guest.run(f"{before} virtprof-agent record -o {file} {guest.workload('shares.c')} 1",
+                     user=user)
     copy = guest.fetch(file)
     stacks = report_stacks(copy)
-    assert report_json(copy)["sampler"] == sampler
+    assert report_json(copy)["sampler"] == sampler, done.stderr
     # Under emulation, starting the program takes an unknown part of that second.
     assert whole_share(stacks) > 0.8, stacks
     assert any(stack[-3:] == ("main", "work", "sixty") for stack in stacks), stacks
