@@ -21,7 +21,7 @@ struct conduit {
     struct event *has_answer, *has_room;
     /* From the guest. Nothing more is read while it holds any, so a few messages are its cap. */
     struct buffer inbound;
-    bool has_ended;
+    bool has_ended, is_ignored;
 };
 
 static void conduit_end(struct conduit *conduit)
@@ -82,8 +82,10 @@ static void on_answer(evutil_socket_t fd, UNUSED short what, void *context)
     if (size < 0 && (errno == EAGAIN || errno == EINTR))
         return;
     /* A guest that does not read loses its answers. Its agent is made to cope with lost bytes. */
-    if (size > 0 && !virt_loop_can_send(conduit->socket))
+    if (size > 0 && !virt_loop_can_send(conduit->socket)) {
+        conduit->is_ignored = true;
         return;
+    }
     if (size <= 0 || virStreamSend(conduit->stream, answer, size) < 0)
         conduit_end(conduit);
 }
@@ -157,4 +159,9 @@ void conduit_free(struct conduit *conduit)
 bool conduit_has_ended(const struct conduit *conduit)
 {
     return conduit->has_ended || virConnectIsAlive(conduit->connection) != 1;
+}
+
+bool conduit_is_ignored(const struct conduit *conduit)
+{
+    return conduit->is_ignored;
 }

@@ -19,3 +19,5 @@ void conduit_free(struct conduit *conduit);
 DEFINE_AUTO(conduit)
 
 bool conduit_has_ended(const struct conduit *conduit);
+/* Whether answers have had to be dropped, because the guest did not read them. */
+bool conduit_is_ignored(const struct conduit *conduit);

@@ -25,7 +25,7 @@ struct followed {
     uint8_t uuid[VIR_UUID_BUFLEN];
     char *name;
     struct hardware hardware;
-    bool is_listed, is_stale;
+    bool is_listed, is_stale, was_called_deaf;
 
     struct conduit *conduit;
     unsigned failures;
@@ -103,6 +103,10 @@ static void tend(const struct follower *follower, struct followed *followed)
 {
     bool has_channel = followed->hardware.channel == CHANNEL_USABLE;
 
+    if (followed->conduit && conduit_is_ignored(followed->conduit) && !followed->was_called_deaf) {
+        log_warning("%s does not read its channel, so answers to it are dropped", followed->name);
+        followed->was_called_deaf = true;
+    }
     if (followed->conduit && (!has_channel || conduit_has_ended(followed->conduit))) {
         detach(followed);
         followed->retry_time = clock_monotonic() + SECOND / 2;

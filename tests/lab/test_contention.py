@@ -135,17 +135,20 @@ def test_another_machines_domains_get_libvirts_figures_and_no_cause(libvirtd, do
 def quota():
     """A function that holds a process to a quarter of a CPU, as <global_quota> would."""
     root = pathlib.Path("/sys/fs/cgroup")
-    root, file, value = ((root / "cpu", "cpu.cfs_quota_us", "25000") if (root / "cpu").exists()
-                         else (root, "cpu.max", "25000 100000"))
+    # With the highest weight, other work on this machine does not keep it from reaching the quota.
+    settings = {"cpu.max": "25000 100000", "cpu.weight": "10000"}
+    if (root / "cpu").exists():
+        root, settings = root / "cpu", {"cpu.cfs_quota_us": "25000", "cpu.shares": "262144"}
     group = root / f"virtprof-test-qemu-{os.getpid()}"
     try:
         group.mkdir()
     except OSError as failure:
         pytest.skip(f"cannot make a cgroup: {failure}")
     try:
-        if not (group / file).exists():
-            pytest.skip("new cgroups have no CPU controller")
-        (group / file).write_text(value)
+        for file, value in settings.items():
+            if not (group / file).exists():
+                pytest.skip("new cgroups have no CPU controller")
+            (group / file).write_text(value)
         yield lambda pid: (group / "cgroup.procs").write_text(str(pid))
     finally:
         wait_until(lambda: not (group / "cgroup.procs").read_text(), "the cgroup is empty")

@@ -183,10 +183,10 @@ def test_a_guest_that_floods_and_never_reads_holds_up_no_other(libvirtd, collect
     wait_for_samples(libvirtd, "web-1")
     before = kibibytes_held_at_most(collector.pid)
 
-    # Each frame in a write of its own, so that answers pile up in every socket on the way back.
-    database.type(f"killall -9 virtprof-agent; sleep 1; exec 3>{PORT}; dd if=/strays bs=48 >&3; "
-                  "echo 'has' stalled; while :; do cat /strays /dev/zero; done >&3 &")
-    database.wait_to_say("has stalled")
+    database.type(f"killall -9 virtprof-agent; sleep 1; exec 3>{PORT}; "
+                  "while :; do cat /strays; done >&3 &")
+    collector.wait_to_say("db-2 does not read its channel")
+    database.type("cat /dev/zero >&3 &")
     for _ in range(3):
         wait_for_samples(libvirtd, "web-1")
     assert kibibytes_held_at_most(collector.pid) - before < 32 * 1024
