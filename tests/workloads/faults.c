@@ -1,12 +1,11 @@
 /* faults N: takes N page faults in fault_often(), and a third as many in fault_seldom(). */
-*fault_seldom().*/
 #include "spin.h"
 
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
-    static inline __attribute__((always_inline)) void fault(volatile char *page, int times)
+static inline __attribute__((always_inline)) void fault(volatile char *page, int times)
 {
     while (times--) {
         *page = 1;

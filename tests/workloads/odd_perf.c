@@ -18,18 +18,17 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/syscall.h>
-#include <unistd.h>
 
 #define FORMAT_LOST (1U << 4)
 
 static long number(const char *variable)
 {
-    return getenv(variable) ? strtol(getenv(variable), NULL, 10) : 0;
+    return strtol(getenv(variable) ?: "0", NULL, 10);
 }
 
 static bool fails(const char *what)
 {
-    return getenv("ODD_FAIL") && strcmp(getenv("ODD_FAIL"), what) == 0;
+    return strcmp(getenv("ODD_FAIL") ?: "", what) == 0;
 }
 
 static long version_needed(const struct perf_event_attr *attr, long flags)
@@ -58,6 +57,8 @@ static long refusal(const struct perf_event_attr *attr, int pid, long flags)
         return number("ODD_ERRNO");
     return 0;
 }
+
+long syscall(long call, ...);
 
 long syscall(long call, ...)
 {
