@@ -168,12 +168,12 @@ bool intake_take_batch(struct intake *intake, const Virtprof__Message *message, 
         error_set(error, "batch %" PRIu64 " is out of order", batch->number);
         return for_good(error);
     }
-    if (batch->host_clocks || (batch->sampling && text_equal(batch->sampling->sampler, "host"))) {
+    if (!take_dictionary(intake, batch, error))
+        return for_good(error);
+    if (batch->host_clocks || text_equal(batch->sampling->sampler, "host")) {
         error_set(error, "batch %" PRIu64 " claims to be the host's own", batch->number);
         return for_good(error);
     }
-    if (!take_dictionary(intake, batch, error))
-        return for_good(error);
     intake->last_batch = batch->number;
     if (message->dictionary_only)
         return true;

@@ -5,7 +5,7 @@
 
 struct listener;
 
-struct listener *listener_for_agents(struct hub *hub, const char *address, struct error *error);
+struct listener *listener_for_agents(struct hub *hub, const char *text, struct error *error);
 struct listener *listener_for_control(struct hub *hub, const char *state, struct error *error);
 /* Removes the socket file of a listener for agents, if it has one. */
 void listener_free(struct listener *listener);

@@ -95,8 +95,14 @@ class Collector:
                           f"{name} has connected")[0]
 
     def wait_for_more(self, batches=1):
-        enough = self.status().health.stored_batches + batches
-        wait_until(lambda: self.status().health.stored_batches >= enough, "more is stored")
+        """Until so many more are stored, and not all of them empty."""
+        def has_more():
+            now = self.status().health
+            return (now.stored_batches >= before.stored_batches + batches
+                    and now.stored_samples > before.stored_samples)
+
+        before = self.status().health
+        wait_until(has_more, "more is stored")
 
     def report(self, *filters):
         return report_json("--store", self.store, *filters)
