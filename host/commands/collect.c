@@ -92,9 +92,10 @@ static int run_collect(void *parsed, UNUSED const struct arguments *arguments)
                                   .state = settings->collector.state,
                                   .libvirt = settings->libvirt,
                                   .is_collector = true};
-    AUTO(web) struct web *web = NULL;
+    AUTO(web)
+    struct web *web = settings->web.address ? web_new(&settings->web, &subject, &error) : NULL;
 
-    if (settings->web.address && !(web = web_new(&settings->web, &subject, &error)))
+    if (settings->web.address && !web)
         return command_fail(&error);
     return collector_run(collector, &error) ? EXIT_DONE : command_fail(&error);
 }

@@ -8,12 +8,12 @@ import socket
 import pytest
 
 from support import streams
-from support.link import Collector, Scripted, ask
+from support.link import Collector, Scripted, ask, needs_to_stream
 from support.profiles import report_json, report_stacks, share_in
 from support.programs import AGENT, VIRTPROF, virtprof, wait_until
 from support.workloads import workload
 
-pytestmark = pytest.mark.usefixtures("scratch")
+pytestmark = [pytest.mark.usefixtures("scratch"), needs_to_stream]
 
 GUEST = socket.gethostname()
 RECORD = ("record", "--store", "store", "--guest", GUEST)

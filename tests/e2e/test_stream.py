@@ -10,12 +10,12 @@ import time
 import pytest
 
 from support import streams
-from support.link import Collector, Relay, losing
+from support.link import Collector, Relay, losing, needs_to_stream
 from support.profiles import report_stacks, share_in
 from support.programs import AGENT, cpu_seconds, run, virtprof, wait_until
 from support.workloads import workload
 
-pytestmark = pytest.mark.usefixtures("scratch")
+pytestmark = [pytest.mark.usefixtures("scratch"), needs_to_stream]
 
 QUICKLY = ("-F", 999, "--interval", "20ms")
 

@@ -8,12 +8,12 @@ import ssl
 
 import pytest
 
-from support.link import Collector, Scripted, connect_tls
+from support.link import Collector, Scripted, connect_tls, needs_to_stream
 from support.programs import AGENT, run, virtprof, wait_until
 from support.streams import Run
 from support.workloads import workload
 
-pytestmark = pytest.mark.usefixtures("scratch")
+pytestmark = [pytest.mark.usefixtures("scratch"), needs_to_stream]
 
 LOOPBACK = ("--listen", "tls:127.0.0.1:0")
 

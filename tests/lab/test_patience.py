@@ -6,12 +6,12 @@ import time
 
 import pytest
 
-from support.link import Collector, Talker, connect_tls
+from support.link import Collector, Talker, connect_tls, needs_to_stream
 from support.profiles import report_json
 from support.programs import AGENT
 from support.workloads import workload
 
-pytestmark = pytest.mark.usefixtures("scratch")
+pytestmark = [pytest.mark.usefixtures("scratch"), needs_to_stream]
 
 
 def test_an_agent_waits_fifteen_seconds_for_a_collector_which_waits_ten_for_a_hello(start):

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import pathlib
 import re
 import select
 import signal
@@ -11,10 +12,17 @@ import ssl
 import threading
 import time
 
+import pytest
+
 from . import streams
 from .profiles import report_json
 from .programs import PATIENCE, VIRTPROF, wait_until
 from .streams import pb
+
+needs_to_stream = pytest.mark.skipif(
+    os.geteuid() != 0
+    and int(pathlib.Path("/proc/sys/kernel/perf_event_paranoid").read_text()) > 2,
+    reason="needs root, as this kernel gives other users no perf events")
 
 
 class Talker:
