@@ -67,7 +67,8 @@ def test_stacks_keep_their_names_when_dictionaries_are_shelved_to_save_memory(co
         if number == 3:
             made.start_segment()
     collector.take(made)
-    assert report_stacks("--store", "store", "--guest", "guest") == report_stacks(made.write("file"))
+    expected = report_stacks(made.write("file"))
+    assert report_stacks("--store", "store", "--guest", "guest") == expected
 
 
 def test_a_batch_is_on_disk_when_it_is_acknowledged_and_is_stored_once(collector):
