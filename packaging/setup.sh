@@ -69,6 +69,7 @@ browser  chromium                    chromium
 browser  chromium-driver             chromedriver
 browser  fonts-dejavu-core           -
 browser  python3-selenium            python:selenium
+e2e      iproute2                    ip
 e2e      prometheus                  promtool
 servers  nginx-light                 nginx
 servers  postgresql                  pgbench

@@ -49,8 +49,9 @@ export function showExports() {
     /** @type {string} */ href,
     /** @type {string} */ extension,
   ) => element('a', { href, download: `profile.${extension}` }, text);
+  const query = `${queryOf('')}&off-cpu=${state.get('off-cpu') ? 1 : 0}`;
   const rows = EXPORTS.map(([format, extension, use]) => [
-    link(format, `api/report?format=${format}&${queryOf('')}`, extension),
+    link(format, `api/report?format=${format}&${query}`, extension),
     use,
   ]);
   const source = state.get('source');

@@ -15,7 +15,7 @@ import { hideTooltip, showTooltip } from './tooltip.js';
  * @property {import('./symbols.js').FrameSymbol} [selected]
  */
 
-const ROW_HEIGHT = 19;
+const ROW_HEIGHT = 18;
 const NARROWEST_BOX = 1;
 const NARROWEST_LABEL = 28;
 const LABEL_INSET = 4;
@@ -142,6 +142,7 @@ export class FlameGraph {
     );
 
     context.font = `12px ${theme.get('font')}`;
+    context.letterSpacing = '0.01px'; // turns off ligatures, which some fonts make of "0x"
     context.translate(0, -Math.round(scrollTop));
     for (const row of inView) {
       for (const box of row) this.#drawBox(context, box, /** @type {Scene} */ (this.#scene));

@@ -114,8 +114,9 @@ export function drawLane(canvas, profile, lane, width, isOffCpu) {
       0,
     ),
   );
-  // Sampling makes a full CPU read a little over or under one.
-  const top = Math.max(1, Math.ceil(Math.max(...heights) - 0.2));
+  // Sampling makes a busy thread read a little over or under one.
+  const most = profile.countedEvent || lane.clocks.length ? Infinity : lane.threadCount;
+  const top = Math.max(1, Math.min(Math.ceil(Math.max(...heights) - 0.2), most));
   const xOf = (/** @type {number} */ column) =>
     Math.round((column * stride * width) / profile.stepCount);
 

@@ -76,6 +76,11 @@ export class Lane {
     return this.parent ? [...this.parent.lineage, this] : [];
   }
 
+  /** @returns {number} */
+  get threadCount() {
+    return this.children.reduce((sum, child) => sum + child.threadCount, 0) || 1;
+  }
+
   /** @param {Track} track */
   add(track) {
     this.tracks.push(track);

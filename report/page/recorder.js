@@ -158,7 +158,7 @@ export class Recorder {
       const { id } = await api.call('api/record', order, { method: 'POST' });
 
       await this.#await(id, 1000 * Number(order.get('duration')));
-      if (this.dialog.open) state.open({ source: id });
+      if (this.dialog.open) state.open({ source: id, theme: state.get('theme') });
       this.dialog.close();
     } catch (failure) {
       fill(

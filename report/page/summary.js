@@ -44,7 +44,7 @@ function totalsOf({ lane, steps }) {
   for (const track of lane.tracks) {
     for (let row = track.rowAt(steps[0]), end = track.rowAt(steps[1]); row < end; row++) {
       weights[track.kind] += track.weights[row];
-      count += track.counts[row];
+      count += track.kind < Kind.BLOCKED ? track.counts[row] : 0;
     }
   }
   return { weights, count };
@@ -124,6 +124,8 @@ export function factsOf(selection) {
       ? fact(countedEvent, countText(weights[Kind.USED]))
       : fact('CPU used', durationText(weights[Kind.USED])),
     stolenFact(selection, weights),
+    profile.hasWaits && fact('Runnable', durationText(weights[Kind.RUNNABLE])),
+    profile.hasWaits && fact('Blocked', durationText(weights[Kind.BLOCKED])),
     summary.lost > 0 && fact('Lost', pluralText(summary.lost, 'sample'), { isWarning: true }),
     summary.truncated_share > 0 &&
       fact('Cut short', shareText(summary.truncated_share), {

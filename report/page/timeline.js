@@ -77,6 +77,7 @@ export class Timeline {
       );
       fill(this.#axis, ...axisTicks(profile, width));
       this.#showLanes(selection);
+      this.#lanes.querySelector('[aria-pressed=true]')?.scrollIntoView({ block: 'nearest' });
       this.#overlay.style.width = `${width}px`;
     }
     this.#showWindow(selection, steps);

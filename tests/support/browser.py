@@ -13,7 +13,7 @@ from .programs import wait_until
 FLAGS = ("--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync",
          "--disable-background-networking", "--disable-component-update",
          "--disable-dev-shm-usage")
-FLAME_ROW_HEIGHT = 19
+FLAME_ROW_HEIGHT = 18
 
 
 class Browser:

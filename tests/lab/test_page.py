@@ -1,0 +1,249 @@
+"""The page, in headless Chromium: from a file, and from a real collector."""
+
+import json
+import pathlib
+import time
+
+import pytest
+from selenium.webdriver import ActionChains, Keys
+
+from support.browser import Browser
+from support.link import Collector
+from support.programs import AGENT, VIRTPROF, run, virtprof, wait_until
+from support.streams import BLOCKED, MILLISECOND, SECOND, START, STOLEN, Frame, Run
+from support.web import Web
+from support.workloads import workload
+
+pytestmark = pytest.mark.usefixtures("scratch")
+
+HOSTILE = "</script><script>alert(1)</script><img src=x onerror=alert(2)>"
+
+
+@pytest.fixture(scope="module")
+def chromium():
+    with Browser() as started:
+        yield started
+
+
+@pytest.fixture
+def page(chromium):
+    """Only a refusal that a test provokes may be logged: no exception, and no breach of policy."""
+    yield chromium
+    chromium.open("about:blank")
+    assert [error for error in chromium.errors() if "Failed to load resource" not in error] == []
+
+
+def service(hostname="web-1", start=START):
+    """For five seconds `parse` has 60%, and for five more 20%, while the host takes half."""
+    made = Run(hostname, start=start, sees_stolen=True, off_cpu=True)
+    for second in range(10):
+        parsing = 300 if second < 5 else 100
+        at = {"at": 900 * MILLISECOND}
+        made.add("main;handle;parse", parsing, **at)
+        made.add("main;handle;render", 400 - parsing, **at)
+        made.add("main;flush;vfs_write_[k]", 90, tid=101, thread="writer", **at)
+        made.add("[truncated];walk;walk", 10, process="cron", pid=7, **at)
+        made.add("main;nap", kind=BLOCKED, weight=900 * MILLISECOND, process="cron", pid=7, **at)
+        if second >= 5:
+            made.add("main;handle;render", 500, kind=STOLEN, **at)
+        made.close_batch()
+    return made
+
+
+def open_file(page, made, *options, fragment=""):
+    run(AGENT, "report", made.write("it.vprof"), "--format", "html", "-o", "it.html", *options)
+    return page.open(pathlib.Path("it.html").resolve().as_uri() + fragment)
+
+
+def column(page, key, table="hotspots"):
+    page.wait_for(f".{table} th")
+    return {row["Function" if table == "hotspots" else table.title()]: row[key]
+            for row in page.rows(table)}
+
+
+def tooltip_at(page, depth, across):
+    page.point_at_frame(depth, across).perform()
+    return page.texts(".tooltip")[0]
+
+
+def test_a_collectors_page_is_logged_in_to_zoomed_searched_narrowed_and_compared(page, start):
+    collector = Collector(start, "--web", "127.0.0.1:0")
+    web = Web(collector.background)
+    page.open(web.url).wait_for("h2", "Log in")
+    page.open(web.link).wait_for("h2", "No samples")
+
+    collector.take(service(start=(int(time.time()) - 20) * SECOND))
+    page.click("button", "Refresh")
+    assert column(page, "Self")["parse"] == "40.0%"
+
+    page.point_at_frame(3, 0.1).click().perform()
+    assert set(column(page, "Self")) == {"main", "handle", "parse", "render"}
+    assert tooltip_at(page, 3, 0.99).startswith("handle")
+    page.press("/", "pars")
+    assert page.texts(".found") == ["40.0% matched"] and list(column(page, "Self")) == ["parse"]
+    page.press(Keys.ESCAPE, Keys.ESCAPE)
+
+    page.drag("current", 0.55, 0.95)
+    assert column(page, "Self")["parse"] == "20.0%" and "Stolen 50.0% 2.50 s" in page.texts(".fact")
+
+    page.click("nav button", "Compare")
+    page.drag("base", 0.05, 0.45)
+    changes = column(page, "Self")
+    assert (changes["parse"], changes["render"]) == ("▼ −40.0", "▲ +40.0")
+    assert changes["vfs_write"] == "0.0 noise"
+
+    page.open(page.driver.current_url)
+    assert column(page, "Self") == changes
+
+    page.click(".current button", "Zoom in")
+    wait_until(lambda: page.texts(".current .window") == [], "the range fills the timeline")
+    page.wait_for(".current[aria-busy=false]")
+    assert column(page, "Self") == changes
+
+    collector.stop()
+    page.press("r")
+    page.wait_for(".failed", "The server does not answer")
+
+
+def test_a_recording_is_started_from_the_fleet_and_shown(page, start):
+    collector, busy = Collector(start, "--web", "127.0.0.1:0"), start(workload("shares.c"))
+    web = Web(collector.background)
+    page.open(f"{web.link}#view=fleet").wait_for("h2", "No guests yet")
+    start(AGENT, "stream", "--to", "unix:in", "--allow-control")
+    wait_until(lambda: collector.status().peers, "the agent has connected")
+    page.press("r")
+    page.wait_for(".status", "Connected")
+
+    page.click("button", "Record…")
+    page.wait_for("dialog [type=search]").send_keys(str(busy.pid))
+    page.click(f"dialog [value='{busy.pid}']")
+    seconds = page.wait_for("dialog [name=duration]")
+    seconds.clear()
+    seconds.send_keys("1", Keys.ENTER)
+    page.wait_for(".hotspots td", "sixty")
+    assert page.texts(".depth-2 .name") == [f"shares {busy.pid}"]
+
+
+def test_the_fleet_has_each_guests_sampler_theft_and_advice(page, start):
+    calm = Run("db-1", sampler="ptrace", reason="perf is refused").add("main;query", 500)
+    virtprof("import", service().write("a.vprof"), calm.write("b.vprof"), "--store", "store")
+    web = Web(start(VIRTPROF, "serve", "--store", "store", "--web", 0))
+
+    page.open(f"{web.url}/#view=fleet").wait_for("[type=password]").send_keys("wrong", Keys.ENTER)
+    page.wait_for("[role=alert]", "not this server")
+    page.wait_for("[type=password]").clear()
+    page.wait_for("[type=password]").send_keys(web.token, Keys.ENTER)
+    page.wait_for(".guests td")
+    database, robbed = page.rows("guests")
+    assert database["Sampler"] == "ptrace because perf is refused"
+    assert database["Stolen"] == "unknown" and "virtprof probe" in database["Advice"]
+    assert robbed["Stolen"] == "33.3%" and "web-1 lost 50%" in robbed["Advice"]
+
+    page.click(".guests button", "db-1")
+    assert column(page, "Self") == {"query": "100.0%", "main": "0.0%"}
+    page.wait_for("[name=since]").send_keys("soon", Keys.ENTER)
+    page.wait_for(".failed", "soon")
+
+
+def test_the_file_shows_names_as_typed_and_loads_nothing(page):
+    made = Run(HOSTILE).note(HOSTILE).add([Frame(HOSTILE, "/<b>")], 5, process=HOSTILE)
+    open_file(page, made)
+    assert column(page, "Module") == {HOSTILE: "<b>"}
+    assert tooltip_at(page, 2, 0.5).startswith(HOSTILE)
+    assert page.texts(".name span") == [HOSTILE, HOSTILE]
+    assert page.driver.execute_script(
+        "return [document.images.length, performance.getEntriesByType('resource')]") == [0, []]
+
+
+def test_the_table_agrees_with_the_report_and_sorts(page):
+    open_file(page, service())
+    rows = json.loads(virtprof("report", "it.vprof", "--by", "function", "--format", "json").stdout)
+    for key, name in ("Self", "share"), ("Total", "total_share"):
+        shown = column(page, key)
+        assert all(shown[row["function"]] == f"{row[name]:.1%}" for row in rows["rows"])
+    assert column(page, "Stolen")["render"] == "2.50 s"
+
+    page.click("th button", "Function")
+    assert list(column(page, "Self")) == sorted(shown)
+    page.click(".hotspots td", "handle")
+    assert column(page, "Total", "callers") == {"main": "80.0%"}
+    assert column(page, "Total", "callees") == {"parse": "40.0%", "render": "40.0%"}
+    page.click(".callers td", "main")
+    assert column(page, "Total", "callees") == {"handle": "80.0%", "flush": "18.0%"}
+
+
+def test_lanes_findings_and_waits_narrow_the_views_and_back_undoes_it(page):
+    open_file(page, service()).click(".finding button")
+    assert column(page, "Self")["parse"] == "20.0%"
+    page.driver.back()
+    page.click("[aria-label='Inside app']")
+    page.click(".name", "writer")
+    assert column(page, "Self") == {"vfs_write": "100.0%", "main": "0.0%", "flush": "0.0%"}
+    page.press("w")
+    page.click(".placeholder button", "Select everything")
+    assert column(page, "Blocked")["nap"] == "9.00 s"
+
+
+def test_the_timeline_shows_how_many_threads_ran_at_once_and_when_none_was_sampled(page):
+    made = Run()
+    for tid in 1, 2, 3:
+        made.add("main", 1000, tid=tid, cpu=tid, at=999 * MILLISECOND)
+    made.close_batch().time += SECOND
+    open_file(page, made.close_batch()).wait_for(".lane canvas")
+    for across, expected in (0.15, "used 3.00 threads"), (0.5, "not sampled"), (0.85, "idle"):
+        page.point(".lanes canvas", across, 10).perform()
+        assert page.texts(".tooltip")[0].endswith(expected)
+
+
+def test_the_keyboard_is_enough(page):
+    open_file(page, service()).wait_for(".flame").send_keys(*[Keys.DOWN] * 3, Keys.RIGHT)
+    assert page.texts(".tooltip strong") == ["flush"]
+    page.press(Keys.ENTER)
+    assert set(column(page, "Self")) == {"main", "flush", "vfs_write"}
+    page.press("i", Keys.DOWN)
+    assert page.texts(".tooltip strong") == ["[stolen]"]
+
+    page.wait_for(".overlay").send_keys(Keys.SHIFT, *[Keys.LEFT] * 20)
+    assert column(page, "Self")["parse"] == "60.0%"
+    ActionChains(page.driver).send_keys(Keys.RIGHT * 20, "?").perform()
+    assert column(page, "Self")["parse"] == "20.0%" and page.texts("dialog h2") == ["Keys"]
+
+
+def test_kinds_of_frame_differ_in_texture_in_both_themes(page):
+    open_file(page, service()).wait_for(".toolbar .swatch")
+    backgrounds = set()
+    for _ in range(2):
+        textures = page.driver.execute_script("""
+            return [...document.querySelectorAll('.toolbar .swatch')].map((canvas) => {
+                const {data} = canvas.getContext('2d').getImageData(0, 0, 14, 12);
+                return [...new Uint32Array(data.buffer)].map((pixel, _, all) => +(pixel === all[0]))
+                    .join('');
+            })""")
+        assert len(set(textures)) == 4
+        backgrounds.add(page.wait_for("body").value_of_css_property("background-color"))
+        page.press("t")
+    assert len(backgrounds) == 2
+
+
+def test_a_file_with_a_base_calls_noise_what_the_report_does(page):
+    before, after = Run(), Run()
+    for number in range(20):
+        before.add(f"main;step{number}", 100)
+        after.add(f"main;step{number}", 5 + 10 * number)
+    before.add("main;gone", 300).write("before.vprof")
+    open_file(page, after, "--base", "before.vprof")
+    rows = json.loads(virtprof("report", "it.vprof", "--base", "before.vprof", "--format",
+                               "json").stdout)["rows"]
+    expected = {row["function"]: row["noise"] for row in rows}
+    shown = column(page, "Self")
+    assert {name: "noise" in shown[name] for name in expected} == expected
+    assert set(expected.values()) == {True, False}
+    assert tooltip_at(page, 3, 0.01).startswith("gone")
+
+
+def test_an_empty_file_says_why_and_a_senseless_address_is_harmless(page):
+    open_file(page, service(), "--name", "nginx").wait_for(".placeholder", "matches --name")
+    open_file(page, service(), fragment="#range=x-&zoom=no.such&lane=none&sort=%22&view=what")
+    assert column(page, "Self")["parse"] == "40.0%"
+    page.press("/", "/(/")
+    assert page.texts(".found") == ["No match"]
