@@ -41,9 +41,10 @@ static bool check_subject(const struct web_subject *subject, struct error *error
     if (subject->store && !store)
         return false;
 
-    AUTO(debug_search) struct debug_search *search = NULL;
+    AUTO(debug_search)
+    struct debug_search *search = debug_search_new(&subject->debug_folders, NULL, error);
 
-    if (!(search = debug_search_new(&subject->debug_folders, NULL, error)))
+    if (!search)
         return false;
     for (size_t i = 0; i < subject->path_count; i++) {
         const char *path = subject->paths[i];

@@ -115,9 +115,9 @@ static bool is_own_origin(const struct admission *admission, const struct visito
 bool admission_check_place(const struct admission *admission, const struct visitor *visitor,
                            struct error *error)
 {
-    AUTO_FREE char *name = host_name(visitor->host ?: "");
+    AUTO_FREE char *name = visitor->host ? host_name(visitor->host) : NULL;
 
-    if (!*name)
+    if (!name || !*name)
         return error_set(error, "the request names no host");
     /* Any site can point a name of its own at this address. */
     if (!allows_name(admission, visitor, name)) {

@@ -168,7 +168,7 @@ export class FlameGraph {
       context.fillText(
         shortened(context, lens.label(node), width - 2 * LABEL_INSET),
         x + LABEL_INSET,
-        y + 13,
+        y + 12.5,
       );
     }
     if (node.symbol === selected) {

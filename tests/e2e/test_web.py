@@ -107,7 +107,8 @@ def test_other_origins_and_unknown_host_names_are_refused(serve):
         (403, {"Host": "localhost.example.com"}),
         (403, {"Host": ""}),
     ]
-    assert [(web.ask("/api/sources", headers=sent).status, sent) for _, sent in expected] == expected
+    for status, sent in expected:
+        assert web.ask("/api/sources", headers=sent).status == status, sent
     refusal = web.send(web.link, headers={"Host": "ec2.example.com"}).json(403)
     assert "--web-name ec2.example.com" in refusal["remedy"]
     assert web.send(web.link, headers={"Sec-Fetch-Site": "cross-site"}).status == 303
