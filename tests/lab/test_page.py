@@ -72,7 +72,10 @@ def test_a_collectors_page_is_logged_in_to_zoomed_searched_narrowed_and_compared
     page.open(web.url).wait_for("h2", "Log in")
     page.open(web.link).wait_for("h2", "No samples")
 
-    collector.take(service(start=(int(time.time()) - 20) * SECOND))
+    streamed = service(start=(int(time.time()) - 20) * SECOND)
+    for message in streamed.messages:
+        message.host_start_ns = message.batch.start_wall_ns
+    collector.take(streamed)
     page.click("button", "Refresh")
     assert column(page, "Self")["parse"] == "40.0%"
 
@@ -238,7 +241,7 @@ def test_a_file_with_a_base_calls_noise_what_the_report_does(page):
     shown = column(page, "Self")
     assert {name: "noise" in shown[name] for name in expected} == expected
     assert set(expected.values()) == {True, False}
-    assert tooltip_at(page, 3, 0.01).startswith("gone")
+    assert tooltip_at(page, 3, 0.1).startswith("gone")  # the second widest
 
 
 def test_an_empty_file_says_why_and_a_senseless_address_is_harmless(page):
