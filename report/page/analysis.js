@@ -188,6 +188,7 @@ export class Analysis {
   /** @type {import('./symbols.js').Matcher | undefined} */
   #matches;
   #hasNewSubject = changeDetector();
+  #hasNewLegend = changeDetector();
   #hasNewTree = changeDetector();
   #hasNewSearch = changeDetector();
 
@@ -238,7 +239,8 @@ export class Analysis {
 
     this.#found.hidden = !search;
     this.#unzoom.hidden = !zoomed.parent;
-    fill(this.#legend, ...legendItems(lens.legend));
+    if (this.#hasNewLegend(lens, theme.get('text')))
+      fill(this.#legend, ...legendItems(lens.legend));
     this.#flame.show(scene);
     this.#hotspots.show(scene, theme.get('text'));
   }

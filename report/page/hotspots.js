@@ -1,7 +1,7 @@
 // The table of functions, beside the callers and callees of the one that is selected.
 
 import { changeDetector, element, fill } from './dom.js';
-import { lookOfSymbol, swatch } from './paint.js';
+import { lookOfSymbol, rowSwatch } from './paint.js';
 import { neighboursOf } from './paths.js';
 import { state } from './state.js';
 import { Table } from './table.js';
@@ -20,7 +20,7 @@ function nameColumn(title) {
     isText: true,
     value: ({ symbol }) => symbol.name.toLowerCase(),
     cell: ({ symbol }) =>
-      element('span', { title: symbol.name }, swatch(lookOfSymbol(symbol)), symbol.name),
+      element('span', { title: symbol.name }, rowSwatch(lookOfSymbol(symbol)), symbol.name),
   };
 }
 
@@ -54,6 +54,10 @@ export class Hotspots {
   #hasNewRows = changeDetector();
   #hasNewNeighbours = changeDetector();
   element = element('div', 'functions', this.#table.element, this.#neighbours);
+
+  constructor() {
+    this.#callers.rowsAtATime = this.#callees.rowsAtATime = 6;
+  }
 
   /**
    * @param {import('./flame.js').Scene} scene

@@ -1,7 +1,6 @@
 // Colours and textures on canvas. Whatever a colour means, a texture or a sign says as well.
 
 import { element, prepareCanvas } from './dom.js';
-import { hashOf } from './symbols.js';
 
 /** @typedef {'stripes' | 'dots' | 'crosses' | 'underline'} Texture */
 /** @typedef {{colour: string, texture?: Texture}} Look */
@@ -74,10 +73,10 @@ export function lookNamed(name) {
  * @param {import('./symbols.js').FrameSymbol} symbol
  * @returns {Look}
  */
-export function lookOfSymbol({ category, module, hash, isFunction }) {
+export function lookOfSymbol({ category, moduleHash, hash, isFunction }) {
   if (!isFunction) return lookNamed(category);
 
-  const hue = category === 'kernel' ? 208 : 18 + (hashOf(module) % 7) * 4;
+  const hue = category === 'kernel' ? 208 : 18 + (moduleHash % 7) * 4;
   const lightness = Number(theme.get('frame-lightness')) + (hash % 7) - 3;
 
   return {
@@ -112,6 +111,17 @@ export function swatch(look) {
 
   paintBox(prepareCanvas(canvas, 14, 12), look, 0, 0, 14, 12);
   return canvas;
+}
+
+/**
+ * A swatch for the rows of tables, where a canvas each would make zooming slow.
+ * @param {Look} look
+ */
+export function rowSwatch({ colour, texture }) {
+  const box = element('i', `swatch ${texture ?? ''}`);
+
+  box.style.backgroundColor = colour;
+  return box;
 }
 
 /** @param {[string, string][]} entries the name of a colour, and what it means */

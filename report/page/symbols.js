@@ -6,7 +6,7 @@
  * FNV-1a.
  * @param {string} text
  */
-export function hashOf(text) {
+function hashOf(text) {
   let hash = 0x811c9dc5;
 
   for (let i = 0; i < text.length; i++) hash = Math.imul(hash ^ text.charCodeAt(i), 0x01000193);
@@ -46,6 +46,7 @@ export class FrameSymbol {
     this.name = name;
     this.module = module;
     this.hash = hash;
+    this.moduleHash = hashOf(module);
     this.index = FrameSymbol.count;
     this.isFunction = category === 'user' || category === 'kernel';
   }

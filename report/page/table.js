@@ -22,10 +22,9 @@ import { button, dispatchKey, element, fill } from './dom.js';
  * @property {string} emptyText
  */
 
-const ROWS_AT_A_TIME = 40;
-
 /** @template Row */
 export class Table {
+  rowsAtATime = 24;
   /** @type {Row[]} */
   #rows = [];
   /** @type {Column<Row>[]} */
@@ -64,7 +63,7 @@ export class Table {
       (entries) => {
         if (entries.some((entry) => entry.isIntersecting)) this.#grow();
       },
-      { root: this.element, rootMargin: '200px' },
+      { root: this.element, rootMargin: '40px' },
     );
   }
 
@@ -122,7 +121,7 @@ export class Table {
     const shown = this.#body.rows.length;
 
     this.#body.append(
-      ...this.#rows.slice(shown, shown + ROWS_AT_A_TIME).map((row) =>
+      ...this.#rows.slice(shown, shown + this.rowsAtATime).map((row) =>
         element(
           'tr',
           {

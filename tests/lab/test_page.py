@@ -233,7 +233,7 @@ def test_a_file_with_a_base_calls_noise_what_the_report_does(page):
     for number in range(20):
         before.add(f"main;step{number}", 100)
         after.add(f"main;step{number}", 5 + 10 * number)
-    before.add("main;gone", 300).write("before.vprof")
+    before.add("main;gone", 600).write("before.vprof")
     open_file(page, after, "--base", "before.vprof")
     rows = json.loads(virtprof("report", "it.vprof", "--base", "before.vprof", "--format",
                                "json").stdout)["rows"]
@@ -241,7 +241,7 @@ def test_a_file_with_a_base_calls_noise_what_the_report_does(page):
     shown = column(page, "Self")
     assert {name: "noise" in shown[name] for name in expected} == expected
     assert set(expected.values()) == {True, False}
-    assert tooltip_at(page, 3, 0.1).startswith("gone")  # the second widest
+    assert tooltip_at(page, 3, 0.01).startswith("gone")
 
 
 def test_an_empty_file_says_why_and_a_senseless_address_is_harmless(page):
