@@ -13,6 +13,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#define DEFAULT_MAX_OVERHEAD 1
 #define DEFAULT_FREQUENCY 99
 #define DEFAULT_INTERVAL (10 * SECOND)
 #define SHORTEST_INTERVAL (10 * MILLISECOND)
@@ -79,7 +80,7 @@ static const struct option_spec stream_options[] = {
     {"allow-control", 0, NULL, option_flag, FIELD(allows_control),
      "let the collector's host list processes and record them", NULL},
     {"max-overhead", 0, "PERCENT", option_percent, FIELD(agent.max_overhead),
-     "of one CPU; past it, the rate is lowered (default: no limit)", NULL},
+     "of one CPU; past it, the rate is lowered (default: 1, unless -F or -c is given)", NULL},
     {"backlog", 0, "SIZE", option_size, FIELD(backlog_limit),
      "memory for samples that are not yet acknowledged (default: 64M)", NULL},
     {"save", 0, "DIR", option_text, FIELD(save_folder),
@@ -114,6 +115,8 @@ bool stream_settings_finish(struct stream_settings *settings, const struct argum
     agent->interval = agent->interval ?: DEFAULT_INTERVAL;
     agent->default_frequency = DEFAULT_FREQUENCY;
     agent->is_continuous = true;
+    if (!agent->max_overhead && !agent->sampling.frequency && !agent->sampling.period)
+        agent->max_overhead = DEFAULT_MAX_OVERHEAD;
     settings->backlog_limit = settings->backlog_limit ?: DEFAULT_BACKLOG;
     return true;
 }
