@@ -1,0 +1,183 @@
+"""Theft as the guest alone sees it, against the host's account of the vCPU thread.
+
+The guest is emulated, so it has no steal clock. The thieves are busy loops on its vCPU's core.
+"""
+
+import contextlib
+import os
+import pathlib
+import re
+import signal
+import socket
+import subprocess
+import time
+
+import pytest
+
+from support.profiles import count, report_json, report_stacks
+from support.programs import virtprof
+
+from .guest import Guest
+
+CORES = sorted(os.sched_getaffinity(0))
+pytestmark = pytest.mark.skipif(len(CORES) < 2, reason="needs a core besides the contended one")
+
+
+class Victim(Guest):
+    """Its one vCPU has the last core, and the rest of QEMU keeps off that."""
+
+    def __init__(self, monitor):
+        super().__init__(qemu=["-monitor", f"unix:{monitor},server,nowait"])
+        self.monitor = monitor
+        for task in pathlib.Path(f"/proc/{self.process.pid}/task").iterdir():
+            is_vcpu = "CPU" in (task / "comm").read_text()
+            os.sched_setaffinity(int(task.name), CORES[-1:] if is_vcpu else CORES[:-1])
+            if is_vcpu:
+                self.schedstat = task / "schedstat"
+
+    def clocks(self):
+        """The vCPU's seconds on its core, and waiting for it."""
+        return [int(word) / 1e9 for word in self.schedstat.read_text().split()[:2]]
+
+    def spend(self, seconds):
+        """Lets that much time pass, and returns how far the clocks advanced."""
+        before = self.clocks()
+        time.sleep(seconds)
+        return [after - earlier for after, earlier in zip(self.clocks(), before)]
+
+    def record(self, arguments, output="/work/recording", user=False):
+        recorder = self.start(f"virtprof-agent record -o {output} {arguments}", user=user)
+        recorder.wait_to_say("sampling ")
+        return recorder
+
+    def tell_monitor(self, command):
+        with socket.socket(socket.AF_UNIX) as monitor:
+            monitor.connect(str(self.monitor))
+            monitor.sendall(f"{command}\n".encode())
+            said = b""
+            while said.count(b"(qemu)") < 2:
+                said += monitor.recv(4096)
+
+
+@pytest.fixture(scope="module")
+def victim(tmp_path_factory):
+    with Victim(tmp_path_factory.mktemp("victim") / "monitor") as guest:
+        yield guest
+
+
+@contextlib.contextmanager
+def thieves(number):
+    loops = [subprocess.Popen(["sh", "-c", "while :; do :; done"],
+                              preexec_fn=lambda: os.sched_setaffinity(0, CORES[-1:]))
+             for _ in range(number)]
+    try:
+        yield
+    finally:
+        for loop in loops:
+            loop.kill()
+            loop.wait()
+
+
+def between(began, ended):
+    """Filters for a span of the host's time. The guest's clock was set from it, to the second."""
+    def stamp(moment):
+        return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(moment))
+
+    return ["--since", stamp(began + 1), "--until", stamp(ended)]
+
+
+# At 99 Hz, 13 s give a standard error of 1.4 points.
+@pytest.mark.parametrize("number, seconds", [(0, 4), (1, 13), (2, 13)])
+def test_the_guest_alone_reports_the_share_that_was_taken(victim, number, seconds):
+    with victim.start(victim.workload("shares.c")) as target:
+        recorders = {rate: victim.record(f"-p {target.pid} -F {rate}", f"/work/{rate}")
+                     for rate in (99, 999)}
+        with thieves(number):
+            began = time.time()
+            run, delay = victim.spend(seconds)
+            span = between(began, time.time() - 1)
+        for recorder in recorders.values():
+            recorder.finish(signal.SIGINT)
+
+    for rate in recorders:
+        report = report_json(victim.fetch(f"/work/{rate}"), *span)
+        print(f"{rate} Hz: {report['stolen_share']:.3f}, and the host {delay / (run + delay):.3f}")
+        assert report["stolen_source"] == "ticks"
+        assert report["stolen_share"] == pytest.approx(delay / (run + delay), abs=0.05)
+
+
+def test_theft_is_charged_to_the_function_that_suffered_it(victim):
+    truth = {"first": [0, 0], "second": [0, 0]}
+    with victim.start(victim.workload("alternate.c")) as target:
+        recorder = victim.record(f"-p {target.pid}")
+        for function, number in (("first", 0), ("second", 1)) * 2:
+            before = victim.clocks()
+            with thieves(number):
+                victim.spend(2.5)
+            victim.run(f"kill -USR1 {target.pid}")
+            truth[function] = [sum_ + after - earlier for sum_, after, earlier
+                               in zip(truth[function], victim.clocks(), before)]
+        recorder.finish(signal.SIGINT)
+
+    stacks = report_stacks(victim.fetch("/work/recording"))
+    for kind, is_stolen in enumerate((False, True)):
+        weights = {name: count(stacks, lambda stack: name in stack and
+                               (stack[-1] == "[stolen]") == is_stolen) for name in truth}
+        assert weights["second"] / sum(weights.values()) == pytest.approx(
+            truth["second"][kind] / (truth["first"][kind] + truth["second"][kind]), abs=0.05)
+
+    finding = victim.run("virtprof-agent report /work/recording").stdout.split("\n\n")[0]
+    assert re.match(r"lab lost \d+% of its CPU time to the host", finding)
+    assert "Most affected: second" in finding
+    assert virtprof("report", victim.fetch("/work/recording")).stdout.startswith(finding)
+
+
+@pytest.mark.parametrize("source, arguments, is_busy", [
+    ("shares.c", "0 8", True), ("waits.c", "", False)], ids=["overloaded", "mostly idle"])
+def test_a_guest_that_nobody_robs_is_not_reported_as_robbed(victim, source, arguments, is_busy):
+    with victim.start(f"{victim.workload(source)} {arguments}"):
+        recorder = victim.record("--all")
+        run, delay = victim.spend(3)
+        recorder.finish(signal.SIGINT)
+    if delay > 0.04 * (run + delay):
+        pytest.skip("other work on this machine did rob it")
+
+    report = report_json(victim.fetch("/work/recording"))
+    assert report["findings"] == []
+    assert (report["waiting_ns"] > 3 * report["duration_ns"]) == is_busy
+
+
+def test_without_ticks_or_a_steal_clock_the_answer_is_unknown(victim):
+    victim.run(f"virtprof-agent record --sampler ptrace -o /work/recording -d 0.5 "
+               f"{victim.workload('shares.c')}")
+    assert report_json(victim.fetch("/work/recording"))["stolen_share"] is None
+    assert "unknown" in victim.run("virtprof-agent report /work/recording").stdout
+
+
+def test_throttling_by_a_quota_in_the_guest_is_kept_apart(victim):
+    group = "/sys/fs/cgroup/limited"
+    victim.run(f"echo +cpu >/sys/fs/cgroup/cgroup.subtree_control && mkdir {group} && "
+               f"echo 25000 100000 >{group}/cpu.max")
+    with victim.start(f"echo $$ >{group}/cgroup.procs && exec {victim.workload('shares.c')}"):
+        victim.record(f"--cgroup {group} -d 3").finish()
+
+    report = report_json(victim.fetch("/work/recording"))
+    ran = report["used_ns"] + report["stolen_ns"]
+    assert report["throttled_ns"] == pytest.approx(report["duration_ns"] - ran, rel=0.15)
+    assert report["waiting_ns"] < 0.2 * report["throttled_ns"]
+
+
+def test_a_pause_is_noted_and_the_run_goes_on(victim):
+    with victim.start(victim.workload("shares.c")) as target:
+        recorder = victim.record(f"-p {target.pid}")
+        victim.tell_monitor("stop")
+        time.sleep(3.5)
+        victim.tell_monitor("cont")
+        recorder.wait_to_say("probed again")
+        victim.spend(0.5)
+        recorder.finish(signal.SIGINT)
+
+    report = report_json(victim.fetch("/work/recording"))
+    [note] = [note for note in report["notes"] if "pause" in note["text"]]
+    assert report_json(victim.fetch("/work/recording"), "--since", note["time"])["samples"] > 100
+    assert report["stolen_ns"] < 2e9
