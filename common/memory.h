@@ -35,7 +35,7 @@ void *must_have(void *memory) __attribute__((returns_nonnull));
         thing##_free(*holder);                             \
     }
 
-#define AUTO(thing) __attribute__((cleanup(thing##_auto)))
+#define AUTO(thing) __attribute__((cleanup(thing##_auto), unused))
 #define AUTO_FREE AUTO(memory)
 #define AUTO_CLOSE AUTO(descriptor)
 

@@ -7,7 +7,6 @@
 #include <openssl/evp.h>
 #include <zlib.h>
 
-#define PREFIX "virtprof1:"
 #define TEXT_LIMIT 512
 
 /* After the prefix, in base64: pin, proof, time, kind, name, NUL, CRC-32 of all those. */
@@ -23,7 +22,7 @@ char *token_format(const struct token *token)
     buffer_append(&packed, token->name, strlen(token->name) + 1);
     buffer_append(&packed, &(uint32_t){crc32_z(0, packed.bytes, packed.size)}, sizeof(uint32_t));
     EVP_EncodeBlock(text, packed.bytes, (int)packed.size);
-    return text_format(PREFIX "%s", (const char *)text);
+    return text_format(TOKEN_PREFIX "%s", (const char *)text);
 }
 
 static bool unpack(struct cursor cursor, struct token *token)
@@ -50,12 +49,12 @@ bool token_parse(const char *text, struct token *token, struct error *error)
     uint8_t packed[TEXT_LIMIT];
     int size = -1;
 
-    if (text_starts_with(text, PREFIX) && strlen(text) < TEXT_LIMIT)
-        size = EVP_DecodeBlock(packed, (const uint8_t *)text + strlen(PREFIX),
-                               (int)(strlen(text) - strlen(PREFIX)));
+    if (text_starts_with(text, TOKEN_PREFIX) && strlen(text) < TEXT_LIMIT)
+        size = EVP_DecodeBlock(packed, (const uint8_t *)text + strlen(TOKEN_PREFIX),
+                               (int)(strlen(text) - strlen(TOKEN_PREFIX)));
     if (size >= 0 && unpack(cursor_over(packed, size), token))
         return true;
-    error_set(error, text_starts_with(text, PREFIX) ? "the token is cut short or mistyped"
-                                                    : "that is not a virtprof token");
+    error_set(error, text_starts_with(text, TOKEN_PREFIX) ? "the token is cut short or mistyped"
+                                                          : "that is not a virtprof token");
     return error_remedy(error, "copy the whole line that 'virtprof token NAME' prints");
 }

@@ -3,6 +3,7 @@
 
 #include "common/error.h"
 
+#define TOKEN_PREFIX "virtprof1:"
 #define TOKEN_HASH_SIZE 32
 #define TOKEN_NAME_LIMIT 128
 #define TOKEN_NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-"

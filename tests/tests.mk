@@ -4,6 +4,13 @@
 PYTHON ?= /usr/bin/python3
 PYTEST = VIRTPROF_BUILD=$(abspath $(BUILD)) $(PYTHON) -m pytest $(PYTEST_FLAGS)
 
+# One build serves the unit tests, the end-to-end tests and the fuzzers.
+SANITIZED = $(MAKE) CC=$(CLANG) CFLAGS='-O1 -gline-tables-only' BUILD=$(BUILD)/$(1) SANITIZE=$(SANITIZERS_$(1))
+SANITIZERS_asan := address,undefined,fuzzer-no-link
+SANITIZERS_tsan := thread
+# Older sanitizers cannot lay out their memory under a new kernel's wider randomization.
+SANITIZED_PYTEST = VIRTPROF_BUILD=$(abspath $(BUILD))/$(1) setarch -R $(PYTHON) -m pytest $(PYTEST_FLAGS)
+
 UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/test_*.c))
 UNIT_SUPPORT := $(call objects_of,$(filter-out tests/unit/test_%,$(wildcard tests/unit/*.c)))
 
@@ -16,10 +23,21 @@ $(BUILD)/tests/unit/%: $(BUILD)/objects/tests/unit/%.o $(BUILD)/tests/support.a 
 	$(call say,LINK) $(CC) $(ALL_LDFLAGS) -o $@ $^ $(HOST_LIBS) -lcmocka
 
 sanitized-unit-tests:
-	@$(MAKE) BUILD=$(BUILD)/asan SANITIZE=address,undefined unit-tests
+	+@$(call SANITIZED,asan) unit-tests
 
 test: all unit-tests sanitized-unit-tests
 	$(PYTEST) tests/unit tests/e2e
+
+.PHONY: test-asan test-tsan
+test-asan: | $(GENERATED)
+	+@$(call SANITIZED,asan) all
+	$(call SANITIZED_PYTEST,asan) tests/e2e
+
+# What has more than one thread: the agent's relief and uplink, the collector, the web server, top.
+THREADED := collect control record stream tls top web
+test-tsan: | $(GENERATED)
+	+@$(call SANITIZED,tsan) all
+	$(call SANITIZED_PYTEST,tsan) $(wildcard $(THREADED:%=tests/e2e/test_%.py))
 
 in_tree = $(shell find common probe proto report agent host tests packaging -name '$(1)' 2>/dev/null)
 

@@ -1,7 +1,7 @@
 #include "agent/commands/commands.h"
 #include "agent/commands/probe_findings.h"
-#include "agent/target/task.h"
 #include "common/log.h"
+#include "common/task.h"
 #include "common/terminal.h"
 #include "common/text.h"
 

@@ -1,9 +1,9 @@
 /* The far end of --ssh: runs another of the agent's commands for the caller on standard input. */
 #include "proto/relay.h"
 #include "agent/commands/commands.h"
-#include "agent/target/task.h"
 #include "common/file.h"
 #include "common/log.h"
+#include "common/task.h"
 #include "common/text.h"
 
 #include <errno.h>

@@ -1,8 +1,8 @@
 #include "agent/counter/accounting.h"
 
-#include "agent/target/task.h"
 #include "common/clock.h"
 #include "common/file.h"
+#include "common/task.h"
 
 #include <string.h>
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "agent/counter/plan.h"
-#include "agent/target/task.h"
+#include "common/task.h"
 
 /* As perf gives it. Both times pass only while a counted thread is on a CPU. */
 struct reading {

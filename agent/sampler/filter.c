@@ -2,8 +2,8 @@
 
 #include "agent/sampler/filter_settings.h"
 #include "agent/sampler/timer_layout.h"
-#include "agent/target/task.h"
 #include "common/embed.h"
+#include "common/task.h"
 #include "common/text.h"
 
 #include <bpf/bpf.h>

@@ -1,7 +1,7 @@
 #include "agent/sampler/ptrace_cpu.h"
 
-#include "agent/target/task.h"
 #include "common/file.h"
+#include "common/task.h"
 #include "common/text.h"
 #include "probe/access.h"
 

@@ -1,8 +1,8 @@
 #include "agent/sampler/ptrace_stop.h"
 
 #include "agent/sampler/ptrace_cpu.h"
-#include "agent/target/task.h"
 #include "common/clock.h"
+#include "common/task.h"
 #include "common/text.h"
 
 #include <errno.h>

@@ -1,12 +1,12 @@
 #include "agent/symbols/jit_map.h"
 
 #include "agent/symbols/range.h"
-#include "agent/target/task.h"
 #include "common/array.h"
 #include "common/buffer.h"
 #include "common/clock.h"
 #include "common/hash.h"
 #include "common/log.h"
+#include "common/task.h"
 #include "common/text.h"
 
 #include <ctype.h>

@@ -1,6 +1,6 @@
 #include "agent/symbols/viewpoint.h"
 
-#include "agent/target/task.h"
+#include "common/task.h"
 #include "common/text.h"
 
 #include <inttypes.h>

@@ -6,8 +6,8 @@
 
 #include "agent/symbols/address_space.h"
 #include "agent/target/selection.h"
-#include "agent/target/task.h"
 #include "common/map.h"
+#include "common/task.h"
 
 struct process;
 

@@ -1,9 +1,9 @@
 #include "agent/target/selection.h"
 
-#include "agent/target/task.h"
 #include "common/file.h"
 #include "common/log.h"
 #include "common/map.h"
+#include "common/task.h"
 #include "common/text.h"
 
 #include <fcntl.h>

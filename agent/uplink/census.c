@@ -1,7 +1,7 @@
 #include "agent/uplink/census.h"
 
-#include "agent/target/task.h"
 #include "common/clock.h"
+#include "common/task.h"
 #include "common/text.h"
 #include "probe/access.h"
 

@@ -202,7 +202,8 @@ void board_fill(struct board *board, struct profile *profile, const struct place
 
     board_release(board);
     board->level = place->level;
-    board->view = (struct view){.profile = profile, .key = {fields[place->level] | CODE_FIELDS}};
+    board->view =
+        (struct view){.profile = profile, .key.fields = fields[place->level] | CODE_FIELDS};
     board->overview = overview_of(&board->view);
     board->tally = tally_of(&board->view);
     if (place->level == LEVEL_GUESTS)

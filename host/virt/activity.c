@@ -1,9 +1,9 @@
 #include "host/virt/activity.h"
 
-#include "agent/target/task.h"
 #include "common/clock.h"
 #include "common/cursor.h"
 #include "common/file.h"
+#include "common/task.h"
 #include "common/text.h"
 
 #include <fcntl.h>

@@ -10,6 +10,8 @@ BUILD = pathlib.Path(os.environ.get("VIRTPROF_BUILD", ROOT / "build"))
 VIRTPROF = BUILD / "virtprof"
 AGENT = BUILD / "virtprof-agent"
 
+IS_SANITIZED = BUILD.name in ("asan", "tsan")
+
 # Only a hang should reach this, however busy the machine is.
 PATIENCE = 120
 

@@ -1,4 +1,4 @@
-#include "agent/target/task.h"
+#include "common/task.h"
 
 #include "common/clock.h"
 #include "common/file.h"

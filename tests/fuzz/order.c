@@ -1,0 +1,19 @@
+/* A host's order for a recording, as far as the check of the event that it names. */
+#include "agent/uplink/order.h"
+#include "agent/sampler/plan.h"
+#include "tests/fuzz/fuzz.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
+{
+    Virtprof__Order *order = virtprof__order__unpack(NULL, size, bytes);
+    struct agent_options options = {0};
+    struct error error;
+
+    if (order && order_read(order, &options, &error)) {
+        require(!options.targets.command);
+        plan_check(&options.sampling, &error);
+    }
+    order_release(&options);
+    virtprof__order__free_unpacked(order, NULL);
+    return 0;
+}

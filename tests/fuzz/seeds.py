@@ -1,0 +1,101 @@
+"""Sound inputs for each fuzzer to start from."""
+
+import importlib
+import struct
+
+import zstandard
+
+from support import streams
+from support.streams import pb
+from support.workloads import workload
+
+control = importlib.import_module("proto.control_pb2")  # which streams has generated
+
+CONTEXT_KERNEL, CONTEXT_USER = 2**64 - 128, 2**64 - 512
+WITH_RAW_AND_REGISTERS = 1 << 10 | 1 << 12
+
+
+def messages():
+    run = streams.Run(run_id=bytes(16), labels={"k": "v"}, sees_stolen=True, off_cpu=True)
+    for kind in (streams.USED, streams.STOLEN, streams.BLOCKED, streams.RUNNABLE):
+        run.add("main;_ZN3app3runEv;leaf", 30, kind=kind).add("[truncated];leaf", pid=7, kind=kind)
+    run.lose(3).note("a note").batch.guest_clocks.CopyFrom(pb.GuestClocks(
+        busy_ns=[9], steal_ns=[4], knows_waiting=True, waiting_ns=5, throttled_ns=6))
+    run.close_batch()
+    run.add("main;other", weight=77).start_segment()
+    run.host(10**9, 10**9, 1, [{"name": "rival", "run_ns": 10**9, "cpus": [1]}]).close_batch()
+    return [*run.messages, run.end_message()]
+
+
+def joined(listed):
+    packed = (message.SerializeToString() for message in listed)
+    return b"".join(struct.pack("<H", len(one)) + one for one in packed)
+
+
+def conversation():
+    listed = [pb.Message(run_id=bytes(16), hello={"hostname": "guest"}), *messages()]
+    for sequence, message in enumerate(listed):
+        message.sequence = sequence
+    return joined(listed)
+
+
+def ring_record(kind, body):
+    return struct.pack("<QIHH", WITH_RAW_AND_REGISTERS, kind, 0, 8 + len(body)) + body
+
+
+def ring_records():
+    identity = struct.pack("<IIQQ", 1, 2, 3, 4)
+    chain = struct.pack("<6Q", 5, CONTEXT_KERNEL, 1, 2, CONTEXT_USER, 3)
+    delays = struct.pack("<I4QI", 36, 0, 5, 6, 1, 0)
+    stack = struct.pack("<Q64xQ", 64, 40)
+    samples = [ring_record(9, identity + chain + delays + struct.pack(f"<Q{8 * count}x", 2) + stack)
+               for count in (17, 33)]  # each architecture's registers
+    return [*samples, ring_record(10, bytes(64) + b"/a/file\0" + identity),
+            ring_record(3, bytes(8) + b"a name\0\0" + identity)]
+
+
+def cpuid(*leaves):
+    return "".join(f"   0x{number:08x} 0x00: eax=0x{a:08x} ebx=0x{b:08x} ecx=0x{c:08x} edx=0x{d:08x}\n"
+                   for number, a, b, c, d in leaves)
+
+
+def captures():
+    leaves = cpuid((0, 13, *struct.unpack("<3I", b"GenuntelineI")), (1, 0x50654, 0, 1 << 31, 0),
+                   (10, 0x404, 0, 0, 0), (1 << 30, 1 << 30 | 1, *struct.unpack("<3I", b"KVMKVMKVM\0\0\0")))
+    return [f"{leaves}\0{vendor}\0{product}\0".encode() + b"1\0" * 24 for vendor, product in (
+        ("Amazon EC2", "c5.large"), ("Microsoft Corporation", "Virtual Machine"), ("Google", ""))]
+
+
+def frames():
+    packed = messages()[0].SerializeToString()
+    return [streams.preamble() + streams.frame(messages()[0]),
+            struct.pack("<I", len(packed)) + zstandard.compress(packed)]
+
+
+def programs():
+    return [workload("waits.c", *flags).read_bytes()
+            for flags in ((), ("-s",), ("-g", "-fno-asynchronous-unwind-tables", "-no-pie"))]
+
+
+SEEDS = {
+    "capture": captures,
+    "elf_file": programs,
+    "frames": frames,
+    "go_table": lambda: [struct.pack("<IHBB8Q64x", magic, 0, 1, 8, 1, 1, 512, 72, 80, 88, 96, 104)
+                         for magic in (0xfffffff0, 0xfffffff1, 0xfffffffa, 0xfffffffb)],
+    "http_request": lambda: [b"since=10m&name=a%20b&pid=1,2&format=json&by=label:k&duration=5s\0"
+                             b"localhost:80\0http://localhost:80\0same-origin\0Bearer x\0a=b; c=d\0"],
+    "jit_map": lambda: [b"1000 20 first name\n0x1010 0x40 second\n"],
+    "mini_debug_info": programs,
+    "order": lambda: [control.Order(pids=[1], names=["a*"], units=["u"], cgroups=["/c"], event=event,
+                                    frequency=99, duration_ns=10**9).SerializeToString()
+                      for event in ("", "cycles:u", "r1a8")],
+    "recording": lambda: [bytes([choice, choice]) + joined(messages()) for choice in range(7)],
+    "ring_record": ring_records,
+    "stream": lambda: [conversation()],
+    "token": lambda: [bytes(72) + b"\1web-1\0"],
+    "typed_value": lambda: [b"1.5s", b"1, 2", b"2025-03-01T14:30:00+01:00", b"tls:[::1]:80",
+                            b"vsock:3:9", b"clickhouse://a:1,b/c?cluster=d",
+                            b"1 2 0:3 / /a rw - cgroup x rw,cpu\n4:cpu:/b\n0::/a.service\n"],
+    "unwind": lambda: [bytes(range(256)) * 2],
+}

@@ -1,0 +1,31 @@
+/* One value from a command line or from /proc, through each of the small parsers. */
+#include "agent/target/cgroup.h"
+#include "common/parse.h"
+#include "common/text.h"
+#include "host/store/clickhouse_address.h"
+#include "proto/address.h"
+#include "report/moment.h"
+#include "tests/fuzz/fuzz.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
+{
+    AUTO_FREE char *text = duplicate(bytes, size), *shown = text_printable(text);
+    AUTO(clickhouse_address) struct clickhouse_address store = {0};
+    AUTO(cgroup) struct cgroup group = cgroup_parse("/a/b", text);
+    AUTO(array) pid_list pids = {0};
+    struct address address;
+    struct error error;
+    int64_t time;
+
+    require(!strpbrk(shown, "\033\n\r"));
+    require(!parse_duration(text, &time, &error) || time > 0);
+    if (moment_parse(text, 20000 * DAY, 0, &time, &error))
+        moment_iso_text(time);
+    parse_pids(text, &pids, &error);
+    address_parse(text, &address, &error);
+    clickhouse_address_parse(text, &store, &error);
+    cgroup_holds(&group, text);
+    unit_holds("a*", text);
+    free(cgroup_folder("cpu", text, text));
+    return 0;
+}
