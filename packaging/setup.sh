@@ -91,13 +91,9 @@ groups_of() {
     deb) echo build host cross dist deb ;;
     demo) echo build host demo ;;
     test) echo build host demo unit pytest targets e2e perf ;;
-<<<<<<< HEAD
     test-lab) echo build host demo cross dist deb lintian pytest lab browser servers ;;
-=======
     test-asan | test-tsan) echo build host demo unit pytest targets e2e perf ;;
     fuzz) echo build host unit pytest ;;
-    test-lab) echo build host demo cross dist deb lintian pytest lab browser ;;
->>>>>>> 66f4e7a (Fuzz each parser, and test faults and churn)
     bench) echo build host pytest targets perf browser ;;
     lint) echo build host unit format lint ;;
     format) echo format ;;
