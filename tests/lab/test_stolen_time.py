@@ -1,6 +1,6 @@
 """Theft as the guest alone sees it, against the host's account of the vCPU thread.
 
-The guest is emulated, so it has no steal clock. The thieves are busy loops on its vCPU's core.
+The guest is emulated, so it has no steal clock. The thief is a process on its vCPU's core.
 """
 
 import contextlib
@@ -10,6 +10,7 @@ import re
 import signal
 import socket
 import subprocess
+import sys
 import time
 
 import pytest
@@ -24,7 +25,7 @@ pytestmark = pytest.mark.skipif(len(CORES) < 2, reason="needs a core besides the
 
 
 class Victim(Guest):
-    """Its one vCPU has the last core, and the rest of QEMU keeps off that."""
+    """Its one vCPU has the last core, when no one else wants it. The rest of QEMU keeps off."""
 
     def __init__(self, monitor):
         super().__init__(qemu=["-monitor", f"unix:{monitor},server,nowait"])
@@ -33,6 +34,7 @@ class Victim(Guest):
             is_vcpu = "CPU" in (task / "comm").read_text()
             os.sched_setaffinity(int(task.name), CORES[-1:] if is_vcpu else CORES[:-1])
             if is_vcpu:
+                os.sched_setscheduler(int(task.name), os.SCHED_IDLE, os.sched_param(0))
                 self.schedstat = task / "schedstat"
 
     def clocks(self):
@@ -65,17 +67,33 @@ def victim(tmp_path_factory):
         yield guest
 
 
+# It works and rests by a schedule of its own. Plain busy loops would not do: QEMU's vCPU sleeps on
+# a lock for an instant at each interrupt, and loses its core to them just when a tick is due.
+THIEF = """
+import random, sys, time
+share = float(sys.argv[1])
+while True:
+    cycle = random.uniform(0.008, 0.024)
+    until = time.monotonic() + share * cycle
+    while time.monotonic() < until:
+        pass
+    time.sleep((1 - share) * cycle)
+"""
+
+
 @contextlib.contextmanager
-def thieves(number):
-    loops = [subprocess.Popen(["sh", "-c", "while :; do :; done"],
-                              preexec_fn=lambda: os.sched_setaffinity(0, CORES[-1:]))
-             for _ in range(number)]
-    try:
-        yield
-    finally:
-        for loop in loops:
-            loop.kill()
-            loop.wait()
+def theft(share):
+    with subprocess.Popen([sys.executable, "-c", THIEF if share else "", str(share)],
+                          preexec_fn=lambda: os.sched_setaffinity(0, CORES[-1:])) as thief:
+        try:
+            yield
+        finally:
+            thief.kill()
+
+
+def taken_from_this_machine():
+    """Seconds, on the cores that QEMU uses. The guest loses those too, unseen by schedstat."""
+    return int(pathlib.Path("/proc/stat").read_text().split()[8]) / os.sysconf("SC_CLK_TCK")
 
 
 def between(began, ended):
@@ -86,15 +104,16 @@ def between(began, ended):
     return ["--since", stamp(began + 1), "--until", stamp(ended)]
 
 
-# At 99 Hz, 13 s give a standard error of 1.4 points.
-@pytest.mark.parametrize("number, seconds", [(0, 4), (1, 13), (2, 13)])
-def test_the_guest_alone_reports_the_share_that_was_taken(victim, number, seconds):
+# At 99 Hz, the 16 s that count give a standard error of at most 1.3 points.
+@pytest.mark.parametrize("share, seconds", [(0, 6), (0.5, 18), (0.67, 18)])
+def test_the_guest_alone_reports_the_share_that_was_taken(victim, share, seconds):
     with victim.start(victim.workload("shares.c")) as target:
         recorders = {rate: victim.record(f"-p {target.pid} -F {rate}", f"/work/{rate}")
                      for rate in (99, 999)}
-        with thieves(number):
-            began = time.time()
+        with theft(share):
+            began, taken = time.time(), taken_from_this_machine()
             run, delay = victim.spend(seconds)
+            unseen = (taken_from_this_machine() - taken) / seconds
             span = between(began, time.time() - 1)
         for recorder in recorders.values():
             recorder.finish(signal.SIGINT)
@@ -103,16 +122,16 @@ def test_the_guest_alone_reports_the_share_that_was_taken(victim, number, second
         report = report_json(victim.fetch(f"/work/{rate}"), *span)
         print(f"{rate} Hz: {report['stolen_share']:.3f}, and the host {delay / (run + delay):.3f}")
         assert report["stolen_source"] == "ticks"
-        assert report["stolen_share"] == pytest.approx(delay / (run + delay), abs=0.05)
+        assert -0.05 <= report["stolen_share"] - delay / (run + delay) <= 0.05 + unseen
 
 
 def test_theft_is_charged_to_the_function_that_suffered_it(victim):
     truth = {"first": [0, 0], "second": [0, 0]}
     with victim.start(victim.workload("alternate.c")) as target:
         recorder = victim.record(f"-p {target.pid}")
-        for function, number in (("first", 0), ("second", 1)) * 2:
+        for function, share in (("first", 0), ("second", 0.5)) * 2:
             before = victim.clocks()
-            with thieves(number):
+            with theft(share):
                 victim.spend(2.5)
             victim.run(f"kill -USR1 {target.pid}")
             truth[function] = [sum_ + after - earlier for sum_, after, earlier
@@ -137,9 +156,9 @@ def test_theft_is_charged_to_the_function_that_suffered_it(victim):
 def test_a_guest_that_nobody_robs_is_not_reported_as_robbed(victim, source, arguments, is_busy):
     with victim.start(f"{victim.workload(source)} {arguments}"):
         recorder = victim.record("--all")
-        run, delay = victim.spend(3)
+        _, delay = victim.spend(3)
         recorder.finish(signal.SIGINT)
-    if delay > 0.04 * (run + delay):
+    if delay > 0.04 * 3:
         pytest.skip("other work on this machine did rob it")
 
     report = report_json(victim.fetch("/work/recording"))
