@@ -40,7 +40,8 @@ def test_an_agent_out_of_memory_says_so_and_leaves_whole_batches(me):
                "a batch is out")
     allow_no_more_memory(recorder.pid)
     assert "out of memory" in recorder.finish(status=1).stderr
-    assert report_json("virtprof.vprof")["samples"] == len(streams.read_samples("virtprof.vprof")) > 0
+    written = streams.read_samples("virtprof.vprof")
+    assert report_json("virtprof.vprof")["samples"] == len(written) > 0
 
 
 def test_a_collector_out_of_memory_loses_nothing(me, start):
