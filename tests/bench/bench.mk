@@ -5,5 +5,6 @@ BENCH ?= redis $(filter-out redis measure __init__,$(basename $(notdir $(wildcar
 .PHONY: bench
 bench: all
 	@for name in $(BENCH); do \
-	    PYTHONPATH=$(CURDIR)/tests VIRTPROF_BUILD=$(abspath $(BUILD)) $(PYTHON) -m bench.$$name || exit; \
+	    PYTHONPATH=$(CURDIR)/tests VIRTPROF_BUILD=$(abspath $(BUILD)) $(PYTHON) -m bench.$$name $(BENCH_FLAGS) \
+	        || exit; \
 	done

@@ -7,16 +7,13 @@ import os
 import pathlib
 import re
 import resource
-import sys
 import tempfile
 import time
 
-sys.path.insert(0, str(pathlib.Path(__file__).resolve().parents[1]))
-
-from bench.store import MINUTE_SAMPLES, cut_into_minutes, record, show  # noqa: E402
-from support import streams  # noqa: E402
-from support.link import Collector, Scripted, connect_tls  # noqa: E402
-from support.programs import Background, cpu_seconds, virtprof  # noqa: E402
+from .store import MINUTE_SAMPLES, cut_into_minutes, record, show
+from support import streams
+from support.link import Collector, Scripted, connect_tls
+from support.programs import Background, cpu_seconds, virtprof
 
 # A run belongs to its guest, so all agents can use one id, and send frames that are made once.
 RUN_ID = bytes(16)

@@ -5,7 +5,7 @@ import tempfile
 
 from .store import MINUTE_SAMPLES, fleet_stream, make_parser, measure, real_minutes, show
 
-from support import clickhouse  # store.py has made this importable
+from support import clickhouse
 from support.programs import cpu_seconds
 
 DATABASE = "bench"

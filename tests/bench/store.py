@@ -12,10 +12,8 @@ import sys
 import tempfile
 import time
 
-sys.path.insert(0, str(pathlib.Path(__file__).resolve().parents[1]))
-
-from support import streams  # noqa: E402
-from support.programs import VIRTPROF, Background, cpu_seconds, wait_until  # noqa: E402
+from support import streams
+from support.programs import VIRTPROF, Background, cpu_seconds, wait_until
 
 HERTZ, VCPUS, BATCH_SECONDS = 99, 2, 10
 BATCHES_A_MINUTE = 60 // BATCH_SECONDS

@@ -55,13 +55,14 @@ def ring_records():
 
 
 def cpuid(*leaves):
-    return "".join(f"   0x{number:08x} 0x00: eax=0x{a:08x} ebx=0x{b:08x} ecx=0x{c:08x} edx=0x{d:08x}\n"
-                   for number, a, b, c, d in leaves)
+    line = "   0x{:08x} 0x00: eax=0x{:08x} ebx=0x{:08x} ecx=0x{:08x} edx=0x{:08x}\n"
+    return "".join(line.format(*leaf) for leaf in leaves)
 
 
 def captures():
     leaves = cpuid((0, 13, *struct.unpack("<3I", b"GenuntelineI")), (1, 0x50654, 0, 1 << 31, 0),
-                   (10, 0x404, 0, 0, 0), (1 << 30, 1 << 30 | 1, *struct.unpack("<3I", b"KVMKVMKVM\0\0\0")))
+                   (10, 0x404, 0, 0, 0),
+                   (1 << 30, 1 << 30 | 1, *struct.unpack("<3I", b"KVMKVMKVM\0\0\0")))
     return [f"{leaves}\0{vendor}\0{product}\0".encode() + b"1\0" * 24 for vendor, product in (
         ("Amazon EC2", "c5.large"), ("Microsoft Corporation", "Virtual Machine"), ("Google", ""))]
 
@@ -84,11 +85,11 @@ SEEDS = {
     "go_table": lambda: [struct.pack("<IHBB8Q64x", magic, 0, 1, 8, 1, 1, 512, 72, 80, 88, 96, 104)
                          for magic in (0xfffffff0, 0xfffffff1, 0xfffffffa, 0xfffffffb)],
     "http_request": lambda: [b"since=10m&name=a%20b&pid=1,2&format=json&by=label:k&duration=5s\0"
-                             b"localhost:80\0http://localhost:80\0same-origin\0Bearer x\0a=b; c=d\0"],
+                             b"localhost:80\0http://localhost:80\0same-origin\0Bearer x\0a=b\0"],
     "jit_map": lambda: [b"1000 20 first name\n0x1010 0x40 second\n"],
     "mini_debug_info": programs,
-    "order": lambda: [control.Order(pids=[1], names=["a*"], units=["u"], cgroups=["/c"], event=event,
-                                    frequency=99, duration_ns=10**9).SerializeToString()
+    "order": lambda: [control.Order(pids=[1], names=["a*"], units=["u"], cgroups=["/c"],
+                                    event=event, frequency=99, duration_ns=9).SerializeToString()
                       for event in ("", "cycles:u", "r1a8")],
     "recording": lambda: [bytes([choice, choice]) + joined(messages()) for choice in range(7)],
     "ring_record": ring_records,

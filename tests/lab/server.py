@@ -14,8 +14,8 @@ from .guest import Guest, folder_arguments
 from .initramfs import HERE
 
 PACKAGES = ("base-files", "systemd", "dbus", "openssh-server", "bash", "coreutils", "dash",
-            "findutils", "grep", "gzip", "mawk", "perl-base", "procps", "sed", "sudo", "tar", "tcsh",
-            "util-linux")
+            "findutils", "grep", "gzip", "mawk", "perl-base", "procps", "sed", "sudo", "tar",
+            "tcsh", "util-linux")
 
 SETTINGS = {
     "/etc/passwd": "sshd:x:100:65534::/run/sshd:/bin/false\n"
