@@ -8,7 +8,7 @@
 
 struct kept_batch {
     Virtprof__Batch *batch;
-    int64_t arrival; /* by the monotonic clock */
+    int64_t middle; /* by the monotonic clock */
 };
 
 struct kept_segment {
@@ -36,8 +36,7 @@ static void drop_batches(struct kept_segment *segment, int64_t oldest)
 {
     struct kept_batch *batches = segment->batches.items;
 
-    while (segment->batches.count &&
-           batches->arrival - (int64_t)batches->batch->duration_ns / 2 < oldest) {
+    while (segment->batches.count && batches->middle < oldest) {
         virtprof__batch__free_unpacked(batches->batch, NULL);
         memmove(batches, batches + 1, --segment->batches.count * sizeof(*batches));
     }
@@ -85,6 +84,8 @@ static Virtprof__Batch *copy_without_dictionary(const Virtprof__Batch *batch)
 static bool add_locked(struct window *window, const Virtprof__Batch *batch, struct error *error)
 {
     int64_t now = clock_monotonic();
+    /* After a pause, one batch can be longer than the window, and is all that there is to show. */
+    int64_t middle = now - MIN((int64_t)batch->duration_ns, window->length) / 2;
 
     drop_before(window, now - window->length, 1);
     if (!window->segments.count || batch->number == batch->segment_start)
@@ -93,7 +94,7 @@ static bool add_locked(struct window *window, const Virtprof__Batch *batch, stru
     struct kept_segment *last = &window->segments.items[window->segments.count - 1];
 
     if (segment_take(&last->segment, batch, error)) {
-        ARRAY_PUSH(&last->batches, (struct kept_batch){copy_without_dictionary(batch), now});
+        ARRAY_PUSH(&last->batches, (struct kept_batch){copy_without_dictionary(batch), middle});
         return true;
     }
     drop_before(window, INT64_MAX, 0); /* the failure has emptied their dictionaries */

@@ -1,5 +1,6 @@
 #include "common/clock.h"
 #include "common/text.h"
+#include "host/top/window.h"
 #include "host/virt/account.h"
 #include "host/virt/follower.h"
 #include "host/virt/lacks.h"
@@ -236,6 +237,24 @@ static void test_a_cid_is_a_domains_for_as_long_as_it_runs(UNUSED void **state)
     buffer_release(&story.heard);
 }
 
+static void test_top_shows_every_domain_after_a_long_pause(UNUSED void **state)
+{
+    AUTO(window) struct window *window = window_new(HOUR);
+    struct account account = {.start = DAY, .duration = DAY, .run = HOUR};
+    char *names[] = {"web", "batch"};
+    struct account_batch made;
+    struct error error;
+
+    TABLE_EACH (name, names) {
+        account_to_batch(&account, *name, 1, &made);
+        assert_true(window_add(window, &made.batch, &error));
+    }
+
+    AUTO(profile) struct profile *profile = window_profile(window);
+
+    assert_int_equal(profile->guests.count, LENGTH(names));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -249,6 +268,7 @@ int main(void)
         cmocka_unit_test(test_none_is_blamed_for_what_a_quota_took),
         cmocka_unit_test(test_vcpus_on_one_cpu_are_each_others_rivals),
         cmocka_unit_test(test_a_cid_is_a_domains_for_as_long_as_it_runs),
+        cmocka_unit_test(test_top_shows_every_domain_after_a_long_pause),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
