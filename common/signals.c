@@ -4,15 +4,29 @@
 
 #include <sys/signalfd.h>
 
-sigset_t signals_hold_back(void)
+static bool is_under_nohup(void)
 {
     struct sigaction on_hangup;
+
+    return sigaction(SIGHUP, NULL, &on_hangup) == 0 && on_hangup.sa_handler == SIG_IGN;
+}
+
+void signals_handle(const struct sigaction *action)
+{
+    sigaction(SIGINT, action, NULL);
+    sigaction(SIGTERM, action, NULL);
+    if (!is_under_nohup())
+        sigaction(SIGHUP, action, NULL);
+}
+
+sigset_t signals_hold_back(void)
+{
     sigset_t stops;
 
     sigemptyset(&stops);
     sigaddset(&stops, SIGINT);
     sigaddset(&stops, SIGTERM);
-    if (sigaction(SIGHUP, NULL, &on_hangup) == 0 && on_hangup.sa_handler != SIG_IGN)
+    if (!is_under_nohup())
         sigaddset(&stops, SIGHUP);
     pthread_sigmask(SIG_BLOCK, &stops, NULL);
     return stops;

@@ -12,3 +12,6 @@ int signals_catch(void);
 int signals_catch_interrupt(void);
 /* The same, but returns the set, for sigtimedwait(). */
 sigset_t signals_hold_back(void);
+
+/* Gives the same signals this action instead. */
+void signals_handle(const struct sigaction *action);

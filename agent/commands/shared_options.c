@@ -1,10 +1,9 @@
 #include "agent/commands/shared_options.h"
 
 #include "common/parse.h"
+#include "common/signals.h"
 #include "common/text.h"
 #include "probe/assessment.h"
-
-#include <signal.h>
 
 #define HIGHEST_FREQUENCY 100000 /* the kernel's timer fires at most every 10 us */
 #define LONGEST_PERIOD (UINT64_C(1) << 40)
@@ -95,11 +94,7 @@ static void stop_agent(UNUSED int signal)
 void stop_on_signals(struct agent *agent)
 {
     struct sigaction action = {.sa_handler = agent ? stop_agent : SIG_DFL, .sa_flags = SA_RESTART};
-    struct sigaction on_hangup;
 
     signalled_agent = agent;
-    sigaction(SIGINT, &action, NULL);
-    sigaction(SIGTERM, &action, NULL);
-    if (sigaction(SIGHUP, NULL, &on_hangup) == 0 && on_hangup.sa_handler != SIG_IGN) /* nohup */
-        sigaction(SIGHUP, &action, NULL);
+    signals_handle(&action);
 }

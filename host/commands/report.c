@@ -18,12 +18,7 @@ static const struct option_spec source_options[] = {
 
 const char *implied_store(void)
 {
-    const char *preset = store_location(NULL);
-
-    if (access(RECORDING_DEFAULT_PATH, F_OK) == 0 ||
-        (text_equal(preset, STORE_DEFAULT_LOCATION) && access(preset, F_OK) != 0))
-        return NULL;
-    return preset;
+    return access(RECORDING_DEFAULT_PATH, F_OK) == 0 ? NULL : store_at_hand();
 }
 
 static bool load_store(const char *location, struct profile *profile, const char *output,

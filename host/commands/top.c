@@ -5,6 +5,7 @@
 #include "common/text.h"
 #include "host/commands/commands.h"
 #include "host/commands/top_agent.h"
+#include "host/store/store.h"
 #include "host/top/display.h"
 
 #include <unistd.h>
@@ -68,7 +69,7 @@ static bool check_source(struct top_settings *settings, struct error *error)
 
     if (sources > 1)
         return error_usage(error, "give only one of targets, --store and -c");
-    if (!sources && !(settings->store = getenv("VIRTPROF_STORE"))) {
+    if (!sources && !(settings->store = store_at_hand())) {
         error_usage(error, "there is nothing to watch");
         return error_remedy(error, "give -p PID, --name PATTERN or --all; or --store STORE; or "
                                    "-c qemu:///system");
@@ -94,7 +95,8 @@ static bool settle_times(struct top_settings *settings, struct error *error)
     if (settings->plain && !schedule->count && !schedule->duration &&
         !settings->agent.targets.command)
         schedule->count = 1;
-    settings->agent.interval = schedule->interval;
+    /* A first page waits for a batch, also when the run has been cut short. */
+    settings->agent.interval = MIN(schedule->interval, SECOND);
     settings->agent.default_frequency = DEFAULT_FREQUENCY;
     return true;
 }
@@ -134,7 +136,9 @@ const struct command top_command = {
     .description =
         "Ranks processes, a store's guests or a host's domains by the CPU that they use\n"
         "and lose, with their hottest functions and the likely cause of a loss. Figures\n"
-        "are percentages of one CPU. The screen's last line lists the keys.",
+        "are percentages of one CPU. The screen's last line lists the keys.\n"
+        "\n"
+        "With no source, it watches $VIRTPROF_STORE, or else the packaged collector's.",
     .examples = "$ top --all\n"
                 "$ top -p $(pidof postgres)\n"
                 "$ top --store /var/lib/virtprof\n"

@@ -4,6 +4,7 @@
 #include "report/profile.h"
 
 #include <string.h>
+#include <unistd.h>
 
 #define KINDS_OF_STORE "give --store a folder, or clickhouse://HOST:PORT/DATABASE"
 
@@ -23,6 +24,13 @@ const char *store_location(const char *given)
     if (given)
         return given;
     return preset && *preset ? preset : STORE_DEFAULT_LOCATION;
+}
+
+const char *store_at_hand(void)
+{
+    const char *preset = store_location(NULL);
+
+    return text_equal(preset, STORE_DEFAULT_LOCATION) && access(preset, F_OK) != 0 ? NULL : preset;
 }
 
 struct store *store_open(const char *location, enum store_access access, struct error *error)

@@ -29,6 +29,8 @@ enum store_access {
 
 /* `given` if it is not NULL, else $VIRTPROF_STORE, else the packaged collector's. */
 const char *store_location(const char *given);
+/* store_location(NULL), but NULL in the place of a packaged collector's that is not there. */
+const char *store_at_hand(void);
 
 struct store *store_open(const char *location, enum store_access access, struct error *error);
 void store_free(struct store *store);

@@ -1,11 +1,11 @@
 #include "host/top/display.h"
 
 #include "common/clock.h"
+#include "common/signals.h"
 #include "common/terminal.h"
 #include "host/top/panes.h"
 
 #include <poll.h>
-#include <signal.h>
 #include <unistd.h>
 
 /* A signal may go to another thread, and a source does not announce its end. */
@@ -24,13 +24,11 @@ static void interrupt(UNUSED int number)
 
 struct pace pace_start(const struct schedule *schedule, const struct source *source)
 {
-    static const int signals[] = {SIGINT, SIGTERM, SIGHUP};
     /* A second signal ends a program that hangs in a call to libvirt. */
     struct sigaction action = {.sa_handler = interrupt, .sa_flags = SA_RESETHAND};
     int64_t now = clock_monotonic();
 
-    TABLE_EACH (number, signals)
-        sigaction(*number, &action, NULL);
+    signals_handle(&action);
     return (struct pace){*schedule, source->is_ready ? now : now + schedule->interval,
                          schedule->duration ? now + schedule->duration : INT64_MAX, 0};
 }

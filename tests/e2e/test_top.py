@@ -2,11 +2,12 @@
 
 import os
 import re
+import signal
 import time
 
 import pytest
 
-from support.programs import VIRTPROF, virtprof
+from support.programs import VIRTPROF, run, virtprof, wait_until
 from support.streams import SECOND, STOLEN, Run
 from support.terminal import Terminal
 from support.workloads import workload
@@ -21,8 +22,8 @@ def no_default_store(monkeypatch):
 
 
 def store_runs(folder, *runs):
-    for number, run in enumerate(runs):
-        virtprof("import", run.write(folder / f"{number}.vprof"), "--store", folder / "store")
+    for number, each in enumerate(runs):
+        virtprof("import", each.write(folder / f"{number}.vprof"), "--store", folder / "store")
     return folder / "store"
 
 
@@ -44,8 +45,8 @@ def store(tmp_path_factory):
         hostile.add(["main", HOSTILE], 100, process=HOSTILE)
         web_host.host(4 * SECOND, 2 * SECOND, rivals=[rival])
         batch_host.host(7 * SECOND, 0)
-        for run in web, database, hostile, web_host, batch_host:
-            run.close_batch()
+        for each in web, database, hostile, web_host, batch_host:
+            each.close_batch()
     return store_runs(tmp_path_factory.mktemp("top"), web, database, hostile, web_host, batch_host)
 
 
@@ -156,6 +157,31 @@ def test_a_script_can_ask_for_several_pages():
     assert table(pages, "  Guest  ") == [["test", "-", "-"]]
 
 
+def test_a_run_shorter_than_its_interval_gets_its_page_at_once(start):
+    busy = start(workload("shares.c"))
+    assert "shares" in virtprof("top", "-p", busy.pid, "-I", "10m", "-d", "100ms").stdout
+
+
+def test_a_log_under_nohup_outlasts_the_terminal(start):
+    top = start("nohup", VIRTPROF, "top", "-c", "test:///default", "-I", "100ms", "-d", "1h")
+    top.wait_to_say("Likely cause")
+    top.process.send_signal(signal.SIGHUP)
+    pages = top.stdout.count("Likely cause")
+    wait_until(lambda: top.stdout.count("Likely cause") > pages + 2, "more pages come")
+    top.finish(signal.SIGTERM)
+
+
+@pytest.mark.root
+def test_with_no_source_it_watches_the_packaged_store_if_there_is_one(store):
+    if run("unshare", "--mount", "mount", "-t", "tmpfs", "none", ".", status=None).returncode:
+        pytest.skip("cannot mount a tmpfs")
+    script = """mount -t tmpfs none /var/lib; "$0" top || echo "status $?"
+        cp -r "$1" /var/lib/virtprof; "$0" top -w 1h"""
+    done = run("unshare", "--mount", "sh", "-ec", script, VIRTPROF, store)
+    assert "there is nothing to watch" in done.stderr and "status 2" in done.stdout
+    assert "web-1" in done.stdout
+
+
 def test_a_silent_store_says_so(scratch):
     old = Run("old").add("main", 10)
     assert "No guest has been heard" in virtprof("top", "--store", store_runs(scratch, old)).stdout
@@ -167,12 +193,11 @@ def test_an_unknown_terminal_is_explained(scratch):
 
 
 @pytest.mark.parametrize("arguments, status, complaint", [
-    ([], 2, "there is nothing to watch"),
     (["-p", os.getpid(), "--store", "store"], 2, "only one of"),
     (["--store", "store", "-F", "99"], 2, "only with targets"),
     (["--store", "store", "-I", "1ms"], 2, "at least 100ms"),
     (["--store", "missing"], 1, "missing"),
     (["-c", "test:///missing.xml"], 1, "cannot connect to libvirt at test:///missing.xml"),
-], ids=["nothing", "two sources", "rate", "interval", "no store", "no libvirt"])
+], ids=["two sources", "rate", "interval", "no store", "no libvirt"])
 def test_a_mistake_is_explained(scratch, arguments, status, complaint):
     assert complaint in virtprof("top", *arguments, status=status).stderr
