@@ -92,6 +92,8 @@ SEEDS = {
                                     event=event, frequency=99, duration_ns=9).SerializeToString()
                       for event in ("", "cycles:u", "r1a8")],
     "recording": lambda: [bytes([choice, choice]) + joined(messages()) for choice in range(7)],
+    "relay": lambda: [b"".join(struct.pack("<BI", kind, len(body)) + body for kind in range(12))
+                      for body in (b"", b"x", b"name\0contents")],
     "ring_record": ring_records,
     "stream": lambda: [conversation()],
     "token": lambda: [bytes(72) + b"\1web-1\0"],
