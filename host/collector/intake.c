@@ -138,13 +138,12 @@ static bool take_dictionary(struct intake *intake, const Virtprof__Batch *sent, 
     return segment_take(&intake->segment, &batch, error);
 }
 
-/* The agent works out the time from this collector's clock, but may not date a batch ahead of it.
- */
+/* The agent works out the time from this collector's clock, and is believed within limits. */
 static int64_t host_time_of(const Virtprof__Message *message)
 {
-    int64_t latest = clock_wall() - (int64_t)message->batch->duration_ns;
+    int64_t now = clock_wall(), latest = now - (int64_t)message->batch->duration_ns;
 
-    return message->host_start_ns > latest - PAST_LIMIT &&
+    return message->host_start_ns > now - PAST_LIMIT &&
                    message->host_start_ns <= latest + FUTURE_LIMIT
                ? message->host_start_ns
                : latest;
@@ -172,6 +171,11 @@ bool intake_take_batch(struct intake *intake, const Virtprof__Message *message, 
         return for_good(error);
     if (batch->host_clocks || text_equal(batch->sampling->sampler, "host")) {
         error_set(error, "batch %" PRIu64 " claims to be the host's own", batch->number);
+        return for_good(error);
+    }
+    if (batch->duration_ns > (uint64_t)PAST_LIMIT) {
+        error_set(error, "batch %" PRIu64 " lasts over %d days", batch->number,
+                  (int)(PAST_LIMIT / DAY));
         return for_good(error);
     }
     intake->last_batch = batch->number;

@@ -151,6 +151,7 @@ def huge_dictionary(agent):
     (changed(lambda batch: batch.tracks[0].stacks.append(99)), "malformed"),
     (changed(lambda batch: setattr(batch.host_clocks, "delay_ns", 1)), "the host's own"),
     (changed(lambda batch: setattr(batch.sampling, "sampler", "host")), "the host's own"),
+    (changed(lambda batch: setattr(batch, "duration_ns", 31 * 24 * HOUR)), "over 30 days"),
     (lambda agent: agent.say(agent.run.messages[1]), "lacks the earlier batches"),
     (lambda agent: agent.say(keep_alive={}, run_id=bytes(16)), "another run"),
 ])
