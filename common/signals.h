@@ -1,7 +1,12 @@
 /* The signals that ask a command to stop. */
 #pragma once
 
+#include "common/clock.h"
+
 #include <signal.h>
+
+/* Signals that come closer together than this are one wish: timeout(1) sends its own twice. */
+#define ONE_GESTURE SECOND
 
 /*
  * Holds back SIGINT, SIGTERM and SIGHUP, in this thread and those that it starts. Returns a

@@ -1,11 +1,14 @@
 #include "host/collector/control.h"
 
 #include "common/clock.h"
+#include "common/signals.h"
 #include "proto/segment.h"
 #include "proto/wire.h"
 
 #include <errno.h>
 #include <poll.h>
+#include <sys/signalfd.h>
+#include <unistd.h>
 
 /* A recording sends a batch each second, but a slow guest may take long to attach. */
 #define PATIENCE MINUTE
@@ -14,6 +17,7 @@ struct call {
     struct wire *wire;
     struct codec *codec;
     int fd, finish_fd;
+    int64_t finish_asked_at; /* or 0 */
 };
 
 static void call_auto(struct call *call)
@@ -44,9 +48,24 @@ static bool call_start(struct call *call, const char *state, Virtprof__Request *
     return ask(call, request, error);
 }
 
-static bool exchange(struct call *call, int64_t deadline, struct error *error)
+/* The first wish is passed on. A later signal gives up on the agent, which may never finish. */
+static bool hear_wish_to_finish(struct call *call, struct error *error)
 {
     Virtprof__Request finish = VIRTPROF__REQUEST__INIT;
+    struct signalfd_siginfo news; /* an eventfd fills only the start */
+    bool is_signal = read(call->finish_fd, &news, sizeof(news)) == sizeof(news);
+    int64_t now = clock_monotonic();
+
+    if (call->finish_asked_at)
+        return !is_signal || now - call->finish_asked_at < ONE_GESTURE ||
+               error_set(error, "gave up waiting for the agent to finish");
+    call->finish_asked_at = now;
+    finish.question = VIRTPROF__QUESTION__QUESTION_FINISH;
+    return ask(call, &finish, error);
+}
+
+static bool exchange(struct call *call, int64_t deadline, struct error *error)
+{
     struct pollfd waits[] = {
         {call->fd, POLLIN | (wire_waits_to_write(call->wire) ? POLLOUT : 0), 0},
         {call->finish_fd, POLLIN, 0},
@@ -54,11 +73,8 @@ static bool exchange(struct call *call, int64_t deadline, struct error *error)
 
     if (poll(waits, LENGTH(waits), clock_timeout_until(deadline)) == 0)
         return error_system(error, ETIMEDOUT, "there is no answer");
-    if (waits[1].revents) {
-        call->finish_fd = -1;
-        finish.question = VIRTPROF__QUESTION__QUESTION_FINISH;
-        return ask(call, &finish, error);
-    }
+    if (waits[1].revents)
+        return hear_wish_to_finish(call, error);
     return (wire_receive(call->wire, error) && wire_flush(call->wire, error)) ||
            error_prefix(error, "lost the collector");
 }
@@ -131,6 +147,12 @@ static Virtprof__Batch *read_batch(struct codec *codec, struct segment *segment,
     return segment_take(segment, message->batch, error) ? message->batch : NULL;
 }
 
+/* An agent that keeps sending is never silent, and could fill the host's disk. */
+static bool is_overdue(const struct call *call, int64_t planned_end)
+{
+    return clock_monotonic() - PATIENCE > MIN(call->finish_asked_at ?: INT64_MAX, planned_end);
+}
+
 bool control_record(const char *state, const char *guest, const Virtprof__Order *order,
                     const struct control_sink *sink, struct error *error)
 {
@@ -138,6 +160,7 @@ bool control_record(const char *state, const char *guest, const Virtprof__Order 
     AUTO(call) struct call call = {.finish_fd = sink->finish_fd};
     AUTO(codec) struct codec *codec = codec_new();
     AUTO(segment) struct segment segment = {0};
+    int64_t planned_end = INT64_MAX;
 
     request.question = VIRTPROF__QUESTION__QUESTION_RECORD;
     request.guest = (char *)guest;
@@ -152,6 +175,10 @@ bool control_record(const char *state, const char *guest, const Virtprof__Order 
 
         if (!batch || !sink->take(sink->context, batch, error))
             break;
+        if (order->duration_ns) /* counted from the first batch */
+            planned_end = MIN(planned_end, clock_monotonic() + (int64_t)order->duration_ns);
+        if (is_overdue(&call, planned_end))
+            return error_set(error, "the agent still sends a minute after the end");
     }
     return false;
 }

@@ -20,7 +20,8 @@ struct control_sink {
     /* Gets each batch, which segment_take() has passed. A failure ends the recording. */
     bool (*take)(void *context, Virtprof__Batch *batch, struct error *error);
     void *context;
-    int finish_fd; /* once it is readable, the recording ends early but whole; or -1 */
+    /* An eventfd, a signalfd or -1. It ends the recording whole; a second signal cuts it off. */
+    int finish_fd;
 };
 
 bool control_record(const char *state, const char *guest, const Virtprof__Order *order,

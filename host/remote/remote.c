@@ -3,6 +3,7 @@
 #include "common/clock.h"
 #include "common/file.h"
 #include "common/log.h"
+#include "common/signals.h"
 #include "common/text.h"
 #include "host/remote/login.h"
 #include "proto/relay.h"
@@ -12,7 +13,6 @@
 
 #define FILE_LIMIT 1024
 #define RUNNING (-1)
-#define ONE_GESTURE SECOND /* timeout(1) sends its signal twice */
 
 struct conversation {
     struct ssh *ssh;

@@ -37,10 +37,13 @@ def agent(start, collector):
     return started
 
 
+def wait_for_a_batch(path):
+    wait_until(lambda: os.path.exists(path) and os.path.getsize(path), "a batch has come")
+
+
 def start_recording(start, *targets):
     recorder = start(VIRTPROF, *RECORD, *targets, "-o", "asked.vprof")
-    path = pathlib.Path("asked.vprof")
-    wait_until(lambda: path.exists() and path.stat().st_size, "a batch has come")
+    wait_for_a_batch("asked.vprof")
     return recorder
 
 
@@ -115,6 +118,20 @@ def test_an_agent_that_allows_no_control_ignores_a_host_that_asks_anyway(start, 
     host.conversation = host.hear().conversation
     host.say(greeting={"guest": "guest"}).say(request={"question": "QUESTION_PROCESSES"})
     assert {host.hear().WhichOneof("body") for _ in range(8)} <= {"batch", "keep_alive"}
+
+
+def test_an_agent_that_does_not_finish_is_given_up_at_a_later_ctrl_c(start, collector):
+    asked = Scripted("in", streams.Run(GUEST).add("main;work", 5).flush())
+    asked.hello(allows_control=True)
+    recorder = start(VIRTPROF, *RECORD, "-p", 1)
+    asked.say(reply={"id": asked.hear().request.id, "frame": streams.frame(asked.run.messages[0])})
+    wait_for_a_batch("virtprof.vprof")
+    recorder.process.send_signal(signal.SIGINT)
+    assert asked.hear().HasField("request")
+    wait_until(lambda: recorder.process.send_signal(signal.SIGINT) or recorder.process.poll(),
+               "it gives up")
+    assert "gave up waiting" in recorder.finish(status=1).stderr
+    assert report_json("virtprof.vprof")["samples"] == 5
 
 
 def test_one_guest_cannot_answer_for_another(start, collector):
