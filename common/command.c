@@ -5,6 +5,7 @@
 #include "common/text.h"
 
 #include <errno.h>
+#include <jansson.h>
 #include <signal.h>
 #include <string.h>
 
@@ -169,10 +170,17 @@ static int dispatch(char **words)
     return EXIT_DONE;
 }
 
+/* Jansson would go on without the value that it had no room for, and write the rest as if whole. */
+static void *allocate_for_json(size_t size)
+{
+    return reallocate(NULL, size, 1);
+}
+
 int program_main(const struct program *program, char **argv)
 {
     struct error error;
 
+    json_set_alloc_funcs(allocate_for_json, free);
     signal(SIGXFSZ, SIG_IGN); /* so that the write fails, and the failure is worded */
     this_program = program;
 

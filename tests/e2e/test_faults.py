@@ -67,7 +67,8 @@ def test_a_report_short_of_memory_is_whole_or_says_so(scratch, form):
     run(*command)
     whole, outcomes = pathlib.Path("report").read_bytes(), set()
 
-    for limit in (int(1.2**step * 2**20) for step in range(20)):
+    # With much less, the kernel cannot even load the program.
+    for limit in (int(2.5 * 2**20 * 1.06**step) for step in range(32)):
         done = run(*command, status=None,
                    preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_DATA, (limit, limit)))
         assert done.returncode == 0 or (done.returncode == 1 and "memory" in done.stderr), done
