@@ -31,10 +31,10 @@ static void build_parts(struct agent *agent)
     const struct agent_options *options = agent->options;
 
     assess_machine(&agent->machine);
-    identity_fill(&agent->identity, &agent->machine, &options->labels);
+    self_portrait_fill(&agent->portrait, &agent->machine, &options->labels);
     agent->modules = module_cache_new();
     agent->walker = stack_walker_new(agent->modules);
-    agent->batcher = batcher_new(agent->modules, &agent->identity.message);
+    agent->batcher = batcher_new(agent->modules, &agent->portrait.message);
     agent->processes = (struct process_table){
         .selection = &options->targets,
         .modules = agent->modules,
@@ -182,7 +182,7 @@ void agent_free(struct agent *agent)
     stack_walker_free(agent->walker);
     process_table_release(&agent->processes);
     module_cache_free(agent->modules);
-    identity_release(&agent->identity);
+    self_portrait_release(&agent->portrait);
     descriptor_auto(&agent->stop_request);
     free(agent);
 }
@@ -208,7 +208,7 @@ struct agent_progress agent_progress(const struct agent *agent)
 
 const Virtprof__Machine *agent_machine(const struct agent *agent)
 {
-    return &agent->identity.message;
+    return &agent->portrait.message;
 }
 
 int agent_command_status(struct agent *agent)

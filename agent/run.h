@@ -2,7 +2,7 @@
 #pragma once
 
 #include "agent/agent.h"
-#include "agent/batch/identity.h"
+#include "agent/batch/self_portrait.h"
 #include "agent/sampler/rig.h"
 #include "agent/target/launch.h"
 #include "agent/watch/clocks.h"
@@ -13,7 +13,7 @@
 struct agent {
     const struct agent_options *options;
     struct assessment machine;
-    struct identity identity;
+    struct self_portrait portrait;
     int stop_request; /* an eventfd */
 
     struct launch *launch; /* NULL without a command */

@@ -33,7 +33,7 @@ static bool answer_pause(struct agent *agent, struct error *error)
 
     agent->jump = 0;
     assess_machine(&agent->machine);
-    identity_fill(&agent->identity, &agent->machine, &agent->options->labels);
+    self_portrait_fill(&agent->portrait, &agent->machine, &agent->options->labels);
     batcher_start_segment(agent->batcher);
     if (!rig_plan(&agent->rig, error) || !open_again(agent, error))
         return false;

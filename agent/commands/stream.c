@@ -1,4 +1,4 @@
-#include "agent/batch/identity.h"
+#include "agent/batch/self_portrait.h"
 #include "agent/commands/commands.h"
 #include "agent/commands/shared_options.h"
 #include "agent/commands/stream_options.h"
@@ -150,14 +150,14 @@ static int wait_to_be_asked(const struct stream_settings *settings, const char *
     AUTO_CLOSE int stop = signals_catch();
     int64_t duration = settings->agent.duration;
     struct assessment machine;
-    struct identity identity = {0};
+    struct self_portrait portrait = {0};
     struct error error;
 
     assess_machine(&machine);
-    identity_fill(&identity, &machine, &settings->agent.labels);
+    self_portrait_fill(&portrait, &machine, &settings->agent.labels);
     log_note("there are no targets, so nothing is sampled until the host asks");
 
-    struct uplink *uplink = start_uplink(settings, token, &identity.message, NULL, &error);
+    struct uplink *uplink = start_uplink(settings, token, &portrait.message, NULL, &error);
     bool is_done = uplink != NULL;
 
     if (uplink) {
@@ -167,7 +167,7 @@ static int wait_to_be_asked(const struct stream_settings *settings, const char *
         is_done = uplink_stop(uplink, &error);
     }
     uplink_free(uplink);
-    identity_release(&identity);
+    self_portrait_release(&portrait);
     return is_done ? EXIT_DONE : command_fail(&error);
 }
 

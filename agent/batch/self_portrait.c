@@ -1,4 +1,4 @@
-#include "agent/batch/identity.h"
+#include "agent/batch/self_portrait.h"
 
 #include "common/command.h"
 #include "common/text.h"
@@ -26,15 +26,16 @@ static Virtprof__Label *label_new(const char *text)
     return label;
 }
 
-void identity_fill(struct identity *identity, struct assessment *machine, const string_list *labels)
+void self_portrait_fill(struct self_portrait *portrait, struct assessment *machine,
+                        const string_list *labels)
 {
-    Virtprof__Machine *message = &identity->message;
+    Virtprof__Machine *message = &portrait->message;
     struct utsname names = {0};
 
-    identity_release(identity);
+    self_portrait_release(portrait);
     uname(&names);
     ARRAY_EACH (text, labels)
-        ARRAY_PUSH(&identity->labels, label_new(*text));
+        ARRAY_PUSH(&portrait->labels, label_new(*text));
 
     virtprof__machine__init(message);
     message->hostname = text_printable(names.nodename);
@@ -44,15 +45,15 @@ void identity_fill(struct identity *identity, struct assessment *machine, const 
     message->instance_type = machine->instance_type;
     message->cpu_count = sysconf(_SC_NPROCESSORS_ONLN);
     message->agent_version = VIRTPROF_VERSION;
-    SET_REPEATED(message, labels, &identity->labels);
+    SET_REPEATED(message, labels, &portrait->labels);
 }
 
-void identity_release(struct identity *identity)
+void self_portrait_release(struct self_portrait *portrait)
 {
-    ARRAY_EACH (label, &identity->labels) {
+    ARRAY_EACH (label, &portrait->labels) {
         free((*label)->key);
         free(*label);
     }
-    ARRAY_RELEASE(&identity->labels);
-    free(TAKE(identity->message.hostname));
+    ARRAY_RELEASE(&portrait->labels);
+    free(TAKE(portrait->message.hostname));
 }
