@@ -10,6 +10,7 @@
 
 #include <inttypes.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #define DEFAULT_FREQUENCY 999
 
@@ -31,12 +32,22 @@ struct recording_writer *record_open_output(const struct record_settings *settin
     return recording_writer_new(path, text_equal(path, RECORDING_DEFAULT_PATH), error);
 }
 
+/* As /dev/stdout may be. A summary would then be written over the recording. */
+static bool is_standard_output(const struct stat *file)
+{
+    struct stat output;
+
+    return fstat(STDOUT_FILENO, &output) == 0 && output.st_dev == file->st_dev &&
+           output.st_ino == file->st_ino;
+}
+
 bool record_show_result(const struct record_settings *settings, struct error *error)
 {
     const char *path = output_path(settings);
     struct stat file;
 
-    if (text_equal(path, "-") || stat(path, &file) != 0 || !S_ISREG(file.st_mode))
+    if (text_equal(path, "-") || stat(path, &file) != 0 || !S_ISREG(file.st_mode) ||
+        is_standard_output(&file))
         return true;
     log_note("wrote %s (%jd KiB); 'virtprof report%s%s' shows more", path,
              (intmax_t)howmany(file.st_size, KIB), settings->output ? " " : "",

@@ -81,6 +81,11 @@ def test_an_earlier_recording_at_the_default_name_is_kept(scratch):
     assert stat.S_IMODE(FILE.stat().st_mode) == 0o600
 
 
+def test_a_recording_sent_to_dev_stdout_is_not_overwritten_by_the_summary(scratch):
+    run("sh", "-c", f"{VIRTPROF} record -o /dev/stdout -- true >{FILE}")
+    assert FILE.read_bytes().startswith(b"VIRTPROF")
+
+
 def test_an_output_that_another_run_is_writing_is_refused(me):
     target = me.start(workload("shares.c"))
     first = me.record("-p", target.pid)
