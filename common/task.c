@@ -10,6 +10,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#define EXITING_FLAG 0x00000004       /* PF_EXITING */
 #define KERNEL_THREAD_FLAG 0x00200000 /* PF_KTHREAD */
 
 /* The columns of /proc/PID/stat, numbered as in proc(5). */
@@ -42,6 +43,7 @@ bool task_read_status(pid_t pid, pid_t tid, struct task_status *status)
     for (size_t column = STATE + 1; column <= CPU; column++)
         columns[column] = strtoull(at, &at, 10);
     status->is_kernel_thread = columns[FLAGS] & KERNEL_THREAD_FLAG;
+    status->is_exiting = columns[FLAGS] & EXITING_FLAG;
     status->parent = (pid_t)columns[PARENT];
     status->thread_count = columns[THREAD_COUNT];
     status->cpu = columns[CPU];

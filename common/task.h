@@ -9,6 +9,7 @@ struct task_status {
     char name[TASK_NAME_SIZE];
     char state; /* 'R' running or runnable, 'S' and 'D' waiting, 'Z' and 'X' ended, ... */
     bool is_kernel_thread;
+    bool is_exiting; /* its exit may have been told already, though it still runs */
     pid_t parent;
     uint32_t thread_count;
     uint32_t cpu;     /* where it last ran */

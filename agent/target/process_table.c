@@ -116,6 +116,12 @@ static struct process *add_process(struct process_table *table, pid_t pid, const
     return process;
 }
 
+/* One that is exiting must not be started: no record may be left to end it. */
+static bool read_live_thread(pid_t pid, pid_t tid, struct task_status *status)
+{
+    return task_read_status(pid, tid, status) && !task_has_ended(status) && !status->is_exiting;
+}
+
 static void load_threads(struct process_table *table, struct process *process)
 {
     AUTO(array) pid_list tids = {0};
@@ -126,7 +132,7 @@ static void load_threads(struct process_table *table, struct process *process)
     ARRAY_EACH (tid, &tids) {
         struct task_status status;
 
-        if (task_read_status(process->pid, *tid, &status) && !task_has_ended(&status))
+        if (read_live_thread(process->pid, *tid, &status))
             map_put(&running, *tid, start_thread(table, process, *tid, status.name));
     }
     MAP_EACH (entry, &process->threads)
@@ -281,7 +287,7 @@ struct thread *process_table_thread(struct process_table *table, pid_t pid, pid_
         return thread;
     /* It was born before the events were open and was gone before /proc was read, or a record
      * was lost. */
-    if (!process->ended && task_read_status(pid, tid, &status) && !task_has_ended(&status))
+    if (!process->ended && read_live_thread(pid, tid, &status))
         return start_thread(table, process, tid, status.name);
 
     int64_t ended = process->ended ? process->ended : clock_monotonic();
