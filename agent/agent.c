@@ -51,9 +51,11 @@ static void build_parts(struct agent *agent)
         .processes = &agent->processes,
         .walker = agent->walker,
         .batcher = agent->batcher,
+        .may_read_stacks = !options->is_continuous || options->sampling.off_cpu,
     };
     if (options->sampling.off_cpu)
-        agent->rig.setting.waits = waits_new(&agent->processes, agent->walker, agent->batcher);
+        agent->rig.setting.waits = waits_new(&agent->processes, agent->walker, agent->batcher,
+                                             options->max_overhead / 100);
 }
 
 static bool adopt_command(struct agent *agent, struct error *error)

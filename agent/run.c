@@ -75,8 +75,10 @@ bool run_close_sampler(struct agent *agent, int64_t time, struct error *error)
 {
     if (!drain(agent, time, error))
         return false;
-    if (agent->rig.setting.waits)
+    if (agent->rig.setting.waits) {
         look_at_waits(agent);
+        waits_hand_over(agent->rig.setting.waits);
+    }
     rig_finish(&agent->rig);
     rig_close(&agent->rig);
     return deliver(agent, time, error);

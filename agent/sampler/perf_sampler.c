@@ -1,6 +1,7 @@
 #include "agent/sampler/perf_sampler.h"
 
 #include "agent/sampler/attributes.h"
+#include "agent/sampler/short_copy.h"
 #include "agent/watch/pause.h"
 
 #include <sys/ioctl.h>
@@ -128,18 +129,6 @@ static bool is_double(const struct perf_sampler *perf, struct thread *thread, si
     return *counted != event_id;
 }
 
-/* While the kernel tears down or replaces a program, there is no user stack to be missing. */
-static const struct snapshot *user_part(const struct record *record, struct thread *thread)
-{
-    const struct snapshot *user = &record->sample.user;
-
-    if (user->stack_size)
-        thread->process->is_in_exec = false;
-    else if (record->sample.kernel.length && (thread->ended || thread->process->is_in_exec))
-        return NULL;
-    return record->sample.has_user ? user : NULL;
-}
-
 /* Every tick that fell due while the vCPU stood still is stolen, also those that never came. */
 static void take_late_tick(struct perf_sampler *perf, struct sample sample, int64_t late)
 {
@@ -162,15 +151,18 @@ static void take_sample(struct perf_sampler *perf, size_t place, const struct re
     if (!thread || (perf->may_see_double && is_double(perf, thread, place, record->event_id)))
         return;
 
+    const struct snapshot *user = short_copy_user_part(record, thread);
     struct sample sample = {
         .kind = VIRTPROF__KIND__KIND_USED,
         .cpu = ring_set_cpus(perf->rings)->items[place],
         .time = time,
         .weight = record->sample.period ? record->sample.period : setting->plan->weight,
         .thread = thread,
-        .stack = stack_walk(setting->walker, record->sample.kernel, thread->process->space,
-                            user_part(record, thread)),
+        .stack = stack_walk(setting->walker, record->sample.kernel, thread->process->space, user),
     };
+
+    if (user && !sample.stack.is_whole && setting->may_read_stacks)
+        short_copy_prevent(user, perf->attr.sample_stack_user, thread);
 
     const struct delays *delays = &record->sample.delays;
 

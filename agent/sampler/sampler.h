@@ -13,7 +13,8 @@ struct sampler_setting {
     struct process_table *processes;
     struct stack_walker *walker;
     struct batcher *batcher;
-    struct waits *waits; /* NULL unless off-CPU time is wanted */
+    struct waits *waits;  /* NULL unless off-CPU time is wanted */
+    bool may_read_stacks; /* from the targets' memory, which a target can make slow */
 };
 
 /* The head of each sampler's own struct. */

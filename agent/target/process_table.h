@@ -29,8 +29,9 @@ struct thread {
     struct process *process;
     pid_t tid;
     char name[TASK_NAME_SIZE];
-    int64_t ended;  /* or 0 */
-    void *attached; /* the sampler's; freed with the thread */
+    int64_t ended;       /* or 0 */
+    void *attached;      /* the sampler's; freed with the thread */
+    uint64_t page_tried; /* the last at which a copy of its stack stopped short */
     struct thread_account account;
 };
 

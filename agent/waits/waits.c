@@ -6,21 +6,24 @@
 /* Off the round numbers, so as not to keep in step with a program's own timers. */
 #define LOOK_INTERVAL (SECOND / 199)
 #define LOOK_INTERVAL_WITH_REPORTS SECOND
-#define PAUSE_PER_LOOKING 30 /* which makes 3% of a CPU */
+#define LARGEST_SHARE 0.03 /* of a core, for looks */
 
 struct waits {
     struct process_table *processes;
     struct batcher *batcher;
     struct peeker *peeker;
+    double share;
     int64_t began, next_look;
+    int64_t reports_began; /* no report may reach back before this */
 };
 
 struct waits *waits_new(struct process_table *processes, struct stack_walker *walker,
-                        struct batcher *batcher)
+                        struct batcher *batcher, double limit)
 {
     struct waits *waits = NEW(struct waits);
 
-    *waits = (struct waits){processes, batcher, peeker_new(walker), .began = INT64_MAX};
+    *waits = (struct waits){processes, batcher, peeker_new(walker), .reports_began = INT64_MAX};
+    waits->share = limit ? MIN(limit / 2, LARGEST_SHARE) : LARGEST_SHARE;
     return waits;
 }
 
@@ -48,10 +51,17 @@ void waits_begin(struct waits *waits, int64_t time)
 {
     struct task_schedule schedule;
 
-    waits->began = waits->next_look = time;
+    waits->began = waits->reports_began = waits->next_look = time;
     THREAD_EACH (thread, waits->processes)
         if (read_schedule(thread, &schedule))
             open_account(thread, &schedule);
+}
+
+void waits_hand_over(struct waits *waits)
+{
+    waits->reports_began = clock_monotonic();
+    THREAD_EACH (thread, waits->processes)
+        thread->account.looked_at = 0;
 }
 
 static void add(struct waits *waits, struct sample *sample, Virtprof__Kind kind, int64_t length)
@@ -65,7 +75,7 @@ static void add(struct waits *waits, struct sample *sample, Virtprof__Kind kind,
 void waits_add_report(struct waits *waits, struct sample sample, const struct delays *delays)
 {
     struct thread_account *account = &sample.thread->account;
-    int64_t most = sample.time - MAX(waits->began, sample.thread->process->known_since);
+    int64_t most = sample.time - MAX(waits->reports_began, sample.thread->process->known_since);
     int64_t runnable = MIN((int64_t)delays->runnable, most);
     int64_t blocked = MIN((int64_t)delays->blocked, most - runnable);
 
@@ -140,6 +150,14 @@ static void look_at(struct waits *waits, struct thread *thread, bool are_reporte
     }
 }
 
+/* A look also makes the report of that wait whole (see short_copy.h), so the first come sooner. */
+static int64_t look_interval(const struct waits *waits, bool are_reported, int64_t now)
+{
+    int64_t with_reports = MIN((now - waits->began) / 2, LOOK_INTERVAL_WITH_REPORTS);
+
+    return are_reported ? MAX(with_reports, LOOK_INTERVAL) : LOOK_INTERVAL;
+}
+
 void waits_look(struct waits *waits, bool are_reported)
 {
     int64_t before = clock_read(CLOCK_THREAD_CPUTIME_ID);
@@ -147,11 +165,10 @@ void waits_look(struct waits *waits, bool are_reported)
     THREAD_EACH (thread, waits->processes)
         look_at(waits, thread, are_reported);
 
-    int64_t cost = clock_read(CLOCK_THREAD_CPUTIME_ID) - before;
+    int64_t cost = clock_read(CLOCK_THREAD_CPUTIME_ID) - before, now = clock_monotonic();
+    int64_t pause = (int64_t)MIN((double)cost / waits->share, (double)HOUR);
 
-    waits->next_look =
-        clock_monotonic() +
-        MAX(are_reported ? LOOK_INTERVAL_WITH_REPORTS : LOOK_INTERVAL, cost * PAUSE_PER_LOOKING);
+    waits->next_look = now + MAX(look_interval(waits, are_reported, now), pause);
 }
 
 int64_t waits_next_look(const struct waits *waits)

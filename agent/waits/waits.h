@@ -10,12 +10,15 @@
 
 struct waits;
 
+/* `limit` is the share of a core that the whole agent may take, or 0. */
 struct waits *waits_new(struct process_table *processes, struct stack_walker *walker,
-                        struct batcher *batcher);
+                        struct batcher *batcher, double limit);
 void waits_free(struct waits *waits);
 
 /* Opens the accounts of the threads that are there when the run begins. */
 void waits_begin(struct waits *waits, int64_t time);
+/* Follows a sampler's last look: the next sampler will not know when the waits under way began. */
+void waits_hand_over(struct waits *waits);
 /* Adds the wait that has just ended for `sample`, which has all but its kind and weight. */
 void waits_add_report(struct waits *waits, struct sample sample, const struct delays *delays);
 

@@ -34,6 +34,15 @@ def test_known_shares_come_out_within_three_points_without_frame_pointers(accoun
     assert whole_share(stacks) >= 0.99
 
 
+def test_a_stack_with_pages_that_were_never_touched_comes_out_whole(account):
+    target = account.start(workload("hollow.c"), "work")
+    let_run(0.02, target)
+    recorder = account.record("-p", target.pid)
+    let_run(1, target)
+    recorder.finish(signal.SIGINT)
+    assert share_in(report_stacks(FILE), "main") > 0.7
+
+
 def test_each_pid_has_samples_for_its_cpu_time_and_no_other_process_appears(account):
     *targets, _bystander = [account.start(workload("shares.c"), 0, threads)
                             for threads in (1, 1, 2, 1)]

@@ -57,6 +57,15 @@ def test_5000_threads_need_no_more_than_1024_descriptors(me):
     assert count(stacks, lambda stack: "lasting_work" in stack) == pytest.approx(500, rel=0.1)
 
 
+@pytest.mark.root
+def test_samples_in_the_middle_of_an_exec_are_not_cut_stacks(me):
+    script = "for i in $(seq 300); do /bin/true; done"
+    me.record("-F", 4999, "--", "sh", "-c", script).finish()
+    stacks = report_stacks(FILE)
+    assert count(stacks, lambda stack: "execve" in stack) > 20
+    assert count(stacks, lambda stack: "[truncated]" in stack and "execve" in stack) <= 1
+
+
 def test_a_process_is_followed_through_exec(account):
     shutil.copy(workload("shares.c"), "second")
     target = account.start("/bin/sh", "-c", "read line; exec ./second 0.2", stdin=subprocess.PIPE)

@@ -8,7 +8,7 @@ import pytest
 
 from support import streams
 from support.profiles import count, report_json, report_stacks
-from support.programs import wait_until
+from support.programs import AGENT, VIRTPROF, wait_until
 from support.recordings import let_run, pids
 from support.workloads import workload
 
@@ -40,6 +40,28 @@ def test_waits_have_whole_stacks_in_code_with_frame_pointers(me):
     stacks = report_stacks(FILE, "--off-cpu")
     assert any("start_thread" in stack and "endless_wait" in stack for stack in stacks)
     assert not microseconds_in(stacks, "[truncated]")
+
+
+@pytest.mark.root
+def test_a_wait_below_pages_that_were_never_touched_has_a_whole_stack(me):
+    me.record("--off-cpu", "--", workload("hollow.c"), "wait").finish()
+    assert microseconds_in(report_stacks(FILE, "--off-cpu"), "main") > 0.95 * 0.5e6
+
+
+def test_a_change_of_rate_does_not_count_a_wait_again(me, start):
+    collector = start(VIRTPROF, "collect", "--store", "store", "--listen", "unix:in")
+    target = me.start(workload("waits.c"))
+    wait_until(lambda: len(os.listdir(f"/proc/{target.pid}/task")) == 2, "both threads are there")
+    agent = start(AGENT, "stream", "--to", "unix:in", "-p", target.pid, "--off-cpu", "-F", 999,
+                  "--max-overhead", 0.01)
+    agent.wait_to_say("lowered the rate")
+    target.kill()  # which wakes both threads
+    agent.finish()
+    collector.finish(signal.SIGTERM)
+
+    elapsed = report_json("--store", "store")["duration_ns"] / 1000
+    assert count(report_stacks("--store", "store", "--off-cpu")) == pytest.approx(2 * elapsed,
+                                                                                  rel=0.2)
 
 
 def test_waiting_for_a_cpu_is_kept_apart_from_being_blocked(account):

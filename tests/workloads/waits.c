@@ -6,6 +6,7 @@
 
 #include <pthread.h>
 #include <stdlib.h>
+#include <sys/prctl.h>
 #include <unistd.h>
 
 static NOINLINE void long_wait(void)
@@ -29,6 +30,7 @@ int main(int argc, char **argv)
     long rounds = argc > 1 ? strtol(argv[1], NULL, 10) : -1;
     pthread_t thread;
 
+    prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY); /* or Yama may keep a user from looking */
     pthread_create(&thread, NULL, endless_wait, NULL);
     while (rounds--) {
         long_wait();
