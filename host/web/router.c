@@ -14,6 +14,8 @@
 #include <string.h>
 
 #define JOBS_IN_A_POOL 32
+/* An answer is held whole, and perf-script makes gigabytes of a small store. */
+#define ANSWER_LIMIT (512 * MIB)
 
 /* Quick questions have their own threads, so that they never wait behind a long query. */
 enum pool {
@@ -99,19 +101,47 @@ static void job_free(struct job *job)
 }
 DEFINE_AUTO(job)
 
+struct held_answer {
+    FILE *memory;
+    size_t offered;
+};
+
+static ssize_t hold(void *context, const char *bytes, size_t size)
+{
+    struct held_answer *held = context;
+
+    held->offered += size;
+    return held->offered > ANSWER_LIMIT ? 0 : (ssize_t)fwrite(bytes, 1, size, held->memory);
+}
+
+static bool answer_job(struct job *job, struct error *error)
+{
+    struct response *response = &job->response;
+    struct held_answer held = {must_have(open_memstream(&response->body, &response->size)), 0};
+    struct answer answer = {
+        must_have(fopencookie(&held, "w", (cookie_io_functions_t){.write = hold})), JSON_TYPE};
+    bool is_answered = job->route->answer(job->site, &job->query, &answer, error);
+
+    fclose(answer.out);
+    fclose(held.memory);
+    response->type = answer.type;
+    if (!is_answered || response->size == held.offered)
+        return is_answered;
+    if (held.offered <= ANSWER_LIMIT)
+        return error_system(error, ENOMEM, "cannot hold the answer");
+    error_set(error, "the answer would be over %zu MiB", ANSWER_LIMIT / MIB);
+    return error_remedy(error, "ask for less, or write it to a file with 'virtprof report'");
+}
+
 static void run_job(void *context)
 {
     struct job *job = context;
     struct response *response = &job->response;
-    struct answer answer = {must_have(open_memstream(&response->body, &response->size)), JSON_TYPE};
     struct error error = {0};
-    bool is_answered = job->route->answer(job->site, &job->query, &answer, &error);
+    bool is_answered = answer_job(job, &error);
 
     query_release(&job->query);
-    if (fclose(answer.out) != 0 && is_answered)
-        is_answered = error_system(&error, ENOMEM, "cannot hold the answer");
     response->status = HTTP_OK;
-    response->type = answer.type;
     if (!is_answered) {
         free(response->body);
         *response = response_of_error(status_of_error(&error), &error);

@@ -223,6 +223,12 @@ def test_a_bad_request_is_told_why(serve):
         assert words in " ".join(filter(None, web.ask(target, method).json(status).values()))
 
 
+def test_an_answer_too_large_to_hold_is_refused(serve):
+    web = serve(Run().add(["x" * 4000] * 100, 2000).write("deep.vprof"))
+    assert "over 512 MiB" in web.ask("/api/report", format="perf-script").json(500)["error"]
+    assert web.ask("/api/report").json()["samples"] == 2000
+
+
 def test_no_name_can_end_its_element_in_the_html_file():
     Run(HOSTILE).add(["main", streams.Frame(HOSTILE, HOSTILE)], process=HOSTILE).write("bad.vprof")
     page = run(AGENT, "report", "bad.vprof", "--format", "html").stdout
