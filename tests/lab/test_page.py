@@ -10,7 +10,7 @@ from selenium.webdriver import ActionChains, Keys
 from support.browser import Browser
 from support.link import Collector
 from support.programs import AGENT, VIRTPROF, run, virtprof, wait_until
-from support.streams import BLOCKED, MILLISECOND, SECOND, START, STOLEN, Frame, Run
+from support.streams import BLOCKED, MILLISECOND, SECOND, START, STOLEN, Frame, Run, pb
 from support.web import Web
 from support.workloads import workload
 
@@ -146,6 +146,36 @@ def test_the_fleet_has_each_guests_sampler_theft_and_advice(page, start):
     assert column(page, "Self") == {"query": "100.0%", "main": "0.0%"}
     page.wait_for("[name=since]").send_keys("soon", Keys.ENTER)
     page.wait_for(".failed", "soon")
+
+
+def test_each_export_is_downloaded_as_the_report_writes_it(page, start):
+    downloads = pathlib.Path("downloads").resolve()
+    web = Web(start(VIRTPROF, "serve", service().write("it.vprof"), "--web", 0))
+    page.driver.execute_cdp_cmd("Browser.setDownloadBehavior",
+                                {"behavior": "allow", "downloadPath": str(downloads)})
+    page.open(f"{web.link}#name=cron").wait_for(".hotspots td", "walk")
+    page.click("button", "Export")
+    for name, extension in (("html", "html"), ("pprof", "pb.gz"), ("perf-script", "txt"),
+                            ("folded", "folded"), ("csv", "csv"), ("json", "json")):
+        saved = downloads / f"profile.{extension}"
+        page.click("dialog a", name)
+        wait_until(lambda: saved.exists() and saved.stat().st_size, f"{saved.name} is saved")
+        virtprof("report", "it.vprof", "--name", "cron", "--format", name, "-o", "expected")
+        assert saved.read_bytes() == pathlib.Path("expected").read_bytes()
+
+
+def test_counted_events_are_shown_as_counts_and_not_compared_with_time(page, start):
+    made = Run(event="page-faults", unit=pb.UNIT_EVENTS, period=100, sees_stolen=True)
+    made.add("main;load", 30, at=500 * MILLISECOND).add("main;copy", 10)
+    made.add("main;copy", 10, kind=STOLEN, weight=10 * MILLISECOND)
+    web = Web(start(VIRTPROF, "serve", made.write("a.vprof"), service().write("b.vprof"),
+                    "--web", 0))
+    page.open(f"{web.link}#source=1")
+    assert column(page, "page-faults")["load"] == "3,000"
+    assert (column(page, "Self")["load"], column(page, "Stolen")["copy"]) == ("75.0%", "100 ms")
+    assert "page-faults 4,000" in page.texts(".fact")
+    page.open(f"{web.url}/#view=compare&source=1&base.source=2")
+    page.wait_for("h2", "These cannot be compared")
 
 
 def test_the_file_shows_names_as_typed_and_loads_nothing(page):
