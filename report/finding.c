@@ -18,6 +18,9 @@
 #define GRAVE_SHARE 0.03
 /* A rival that ran for less than this share of the delay does not explain it. */
 #define LEAST_RIVAL_SHARE 0.1
+/* A finding with this share of its guest's loss has the same functions as the whole profile. */
+#define NEARLY_ALL 0.95
+#define FINDINGS_SHARPENED 4
 #define CPUS_NAMED 4
 
 struct episode {
@@ -104,6 +107,8 @@ bool finding_in_readings(const struct reading *readings, size_t count, struct fi
                 .witness = witness,
                 .clocks = clocks,
                 .culprit = culprit_of(readings, count, episode.start, episode.end),
+                .is_function_overall =
+                    (double)clocks.by[witness].lost < NEARLY_ALL * (double)whole.by[witness].lost,
             };
             return true;
         }
@@ -229,8 +234,55 @@ struct finding *findings_in_profile(struct profile *profile, size_t *count)
     ARRAY_SORT(&findings, by_gravity);
     if (findings.count)
         name_functions(profile, findings.items, findings.count);
+    ARRAY_EACH (victim, &profile->victims) {
+        ARRAY_EACH (finding, &findings) {
+            if (finding->guest_name != victim->guest_name)
+                continue;
+            finding->function = victim->function;
+            finding->function_share = victim->share;
+            finding->is_function_overall = false;
+        }
+    }
     *count = findings.count;
     return findings.items;
+}
+
+/* If the source fails this time, the finding keeps its overall function, and says so. */
+static void sharpen(struct profile *profile, const struct finding *finding, source_reader *read,
+                    const void *source)
+{
+    const char *guest_name = finding->guest_name;
+    struct filter filter = *profile->filter;
+
+    filter.guests = (string_list){.items = &guest_name, .count = 1};
+    filter.since = finding->start;
+    filter.until = finding->end;
+
+    AUTO(profile) struct profile *part = profile_new(&filter, TIME_STEP_NONE);
+    struct finding within = {.guest_name = profile_text(part, guest_name)};
+
+    part->pools_stacks = true;
+    part->debug_search = profile->debug_search;
+    part->detail = profile->detail;
+    if (!read(source, part, &(struct error){0}))
+        return;
+    profile_finish(part);
+    name_functions(part, &within, 1);
+
+    const char *function = within.function ? profile_text(profile, within.function) : NULL;
+
+    ARRAY_PUSH(&profile->victims,
+               (struct profile_victim){guest_name, function, within.function_share});
+}
+
+void findings_sharpen(struct profile *profile, source_reader *read, const void *source)
+{
+    size_t count;
+    AUTO_FREE struct finding *findings = findings_in_profile(profile, &count);
+
+    for (size_t i = 0; i < MIN(count, FINDINGS_SHARPENED); i++)
+        if (findings[i].function && findings[i].is_function_overall)
+            sharpen(profile, &findings[i], read, source);
 }
 
 char *finding_loss_text(const struct finding *finding)
@@ -260,8 +312,9 @@ char *finding_details_text(const struct finding *finding)
         buffer_printf(&text, "Most likely %s by %s (an estimate).",
                       finding->culprit.rival ? "taken" : "held back", culprit);
     if (finding->function)
-        buffer_printf(&text, "%sMost affected: %s (%.0f%%).", text.size ? " " : "",
-                      finding->function, 100 * finding->function_share);
+        buffer_printf(&text, "%sMost affected%s: %s (%.0f%%).", text.size ? " " : "",
+                      finding->is_function_overall ? " overall" : "", finding->function,
+                      100 * finding->function_share);
     return buffer_text(&text);
 }
 

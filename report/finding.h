@@ -22,8 +22,9 @@ struct finding {
     enum witness witness;
     struct clocks clocks; /* between those times; `by[witness]` is what was found */
     struct culprit culprit;
-    const char *function;  /* that lost most, or NULL if the samples cannot tell */
-    double function_share; /* of the guest's stolen time */
+    const char *function;     /* that lost most, or NULL if the samples cannot tell */
+    double function_share;    /* of the guest's stolen time */
+    bool is_function_overall; /* those two are of the whole profile, which lost more besides */
 };
 
 /* These take one guest's readings, in order of time. */
@@ -33,6 +34,14 @@ bool finding_in_readings(const struct reading *readings, size_t count, struct fi
 
 /* For a finished profile: at most one for each guest, the gravest first. The caller frees them. */
 struct finding *findings_in_profile(struct profile *profile, size_t *count);
+
+typedef bool source_reader(const void *source, struct profile *profile, struct error *error);
+
+/*
+ * Sums over all time cannot tell which function lost most within a finding's range. So this reads
+ * the ranges of the gravest findings again, from the source that the finished profile came from.
+ */
+void findings_sharpen(struct profile *profile, source_reader *read, const void *source);
 
 /*
  * Words for people, which the caller owns, and must escape.

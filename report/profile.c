@@ -67,6 +67,7 @@ void profile_free(struct profile *profile)
     free(profile->coverage.items);
     free(profile->readings.items);
     free(profile->notes.items);
+    free(profile->victims.items);
     free(profile);
 }
 

@@ -166,6 +166,13 @@ struct profile_note {
     uint64_t repeats;
 };
 
+/* The function that lost most within a guest's finding, where that took a second reading. */
+struct profile_victim {
+    const char *guest_name;
+    const char *function; /* NULL if no sample was stolen then */
+    double share;
+};
+
 struct profile_total {
     uint64_t weight, count;
 };
@@ -211,6 +218,8 @@ struct profile {
     struct profile_total totals[SAMPLE_KINDS];
     int64_t start, end;
     const char *counted_event; /* what used weights count, or NULL for nanoseconds */
+
+    ARRAY(struct profile_victim) victims; /* set by findings_sharpen() */
 
     struct profile_index *index;
 };

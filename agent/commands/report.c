@@ -7,6 +7,7 @@
 #include "proto/recording.h"
 #include "report/call_tree.h"
 #include "report/emptiness.h"
+#include "report/finding.h"
 #include "report/output.h"
 #include "report/reader.h"
 #include "report/show.h"
@@ -39,7 +40,8 @@ struct plan {
 };
 
 struct source {
-    const char *store; /* or else recordings */
+    const struct plan *plan; /* set by load() */
+    const char *store;       /* or else recordings */
     const char *const *paths;
     size_t path_count;
 };
@@ -183,9 +185,11 @@ static bool resolve_filters(struct report_settings *settings, struct error *erro
            (filter_resolve(base, now, error) || error_prefix(error, "for the base"));
 }
 
-static bool read_source(const struct plan *plan, struct source source, struct profile *profile,
-                        struct error *error)
+static bool read_source(const void *context, struct profile *profile, struct error *error)
 {
+    struct source source = *(const struct source *)context;
+    const struct plan *plan = source.plan;
+
     if (source.store && plan->powers->load_store)
         return plan->powers->load_store(source.store, profile, plan->output, error);
     if (source.store) {
@@ -198,6 +202,17 @@ static bool read_source(const struct plan *plan, struct source source, struct pr
     return profile_read_recordings(profile, source.paths, source.path_count, error);
 }
 
+static bool can_be_read_again(struct source source)
+{
+    struct stat status;
+
+    for (size_t i = 0; i < source.path_count && !source.store; i++)
+        if (text_equal(source.paths[i], "-") || stat(source.paths[i], &status) != 0 ||
+            !S_ISREG(status.st_mode))
+            return false;
+    return true;
+}
+
 static struct profile *load(const struct plan *plan, struct source source,
                             const struct filter *filter, struct error *error)
 {
@@ -207,7 +222,8 @@ static struct profile *load(const struct plan *plan, struct source source,
     profile->pools_stacks = !(fields & CODE_FIELDS) || !(fields & ~CODE_FIELDS);
     profile->debug_search = plan->debug_search;
     profile->detail = plan->detail;
-    if (!read_source(plan, source, profile, error))
+    source.plan = plan;
+    if (!read_source(&source, profile, error))
         return NULL;
     profile_finish(profile);
     if (plan->view.off_cpu && profile->coverage.count && !profile->was_offered_waits) {
@@ -215,6 +231,8 @@ static struct profile *load(const struct plan *plan, struct source source,
         error_remedy(error, "record them with: virtprof record --off-cpu");
         return NULL;
     }
+    if (plan->format->has_header && can_be_read_again(source))
+        findings_sharpen(profile, read_source, &source);
     return TAKE(profile);
 }
 
@@ -292,7 +310,7 @@ int report_run(struct report_settings *settings, const struct arguments *argumen
                const char *store, const struct report_powers *powers)
 {
     static const char *const usual[] = {RECORDING_DEFAULT_PATH};
-    struct source source = {store, usual, LENGTH(usual)};
+    struct source source = {.store = store, .paths = usual, .path_count = LENGTH(usual)};
     struct error error;
 
     if (arguments->operand_count) {

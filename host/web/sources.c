@@ -6,6 +6,7 @@
 #include "host/store/store.h"
 #include "host/web/api.h"
 #include "report/debug_search.h"
+#include "report/finding.h"
 #include "report/page.h"
 #include "report/reader.h"
 #include "report/sheet.h"
@@ -20,7 +21,7 @@
 struct needs {
     int64_t time_step;
     bool has_timeline; /* which then chooses the step */
-    bool is_outline;
+    bool is_outline, has_findings;
     enum detail detail;
 };
 
@@ -77,14 +78,24 @@ static char *path_of(const struct site *site, const char *id, struct error *erro
     return NULL;
 }
 
-static bool read_files(const struct site *site, const char *id, struct profile *profile,
-                       struct error *error)
+struct source {
+    const struct site *site;
+    const char *id;      /* NULL for the main one */
+    struct store *store; /* if it is one */
+};
+
+static bool read_source(const void *context, struct profile *profile, struct error *error)
 {
-    if (!id)
+    const struct source *source = context;
+    const struct site *site = source->site;
+
+    if (source->store)
+        return store_query(source->store, profile, error);
+    if (!source->id)
         return profile_read_recordings(profile, site->subject.paths, site->subject.path_count,
                                        error);
 
-    AUTO_FREE char *path = path_of(site, id, error);
+    AUTO_FREE char *path = path_of(site, source->id, error);
 
     return path && profile_read_recordings(profile, (const char *[]){path}, 1, error);
 }
@@ -133,14 +144,16 @@ static struct profile *load(const struct site *site, struct query *query, struct
         needs.time_step = store ? page_round_step(length / STORE_STEPS) : TIME_STEP_EXACT;
 
     struct profile *profile = query->profile = profile_new(&query->filter, needs.time_step);
+    struct source source = {site, query->source, store};
 
     profile->pools_stacks = needs.is_outline;
     profile->debug_search = query->debug_search;
     profile->detail = needs.detail;
-    if (!(store ? store_query(store, profile, error)
-                : read_files(site, query->source, profile, error)))
+    if (!read_source(&source, profile, error))
         return NULL;
     profile_finish(profile);
+    if (needs.has_findings)
+        findings_sharpen(profile, read_source, &source);
     return profile;
 }
 
@@ -152,7 +165,8 @@ struct profile *load_outline(const struct site *site, struct query *query, struc
 bool answer_summary(const struct site *site, struct query *query, struct answer *answer,
                     struct error *error)
 {
-    struct profile *profile = load_outline(site, query, error);
+    struct profile *profile =
+        load(site, query, (struct needs){.is_outline = true, .has_findings = true}, error);
 
     if (profile)
         page_write_summary(profile, answer->out);
@@ -162,7 +176,8 @@ bool answer_summary(const struct site *site, struct query *query, struct answer 
 bool answer_profile(const struct site *site, struct query *query, struct answer *answer,
                     struct error *error)
 {
-    struct profile *profile = load(site, query, (struct needs){.has_timeline = true}, error);
+    struct profile *profile =
+        load(site, query, (struct needs){.has_timeline = true, .has_findings = true}, error);
 
     if (profile)
         page_write_profile(profile, answer->out);
@@ -181,6 +196,7 @@ bool answer_report(const struct site *site, struct query *query, struct answer *
 
     struct needs needs = {.time_step = format->time_step,
                           .has_timeline = format->write == write_html,
+                          .has_findings = format->has_header,
                           .detail = view.key.fields & FIELD_LINE ? DETAIL_INLINED : format->detail};
 
     if (!(view.profile = load(site, query, needs, error)))

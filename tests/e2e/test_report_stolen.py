@@ -6,8 +6,9 @@ import re
 import pytest
 
 from support.profiles import report_json, report_stacks
-from support.programs import AGENT, run, virtprof
+from support.programs import AGENT, VIRTPROF, run, virtprof
 from support.streams import MILLISECOND, SECOND, STOLEN, Run, pb
+from support.web import Web
 
 pytestmark = pytest.mark.usefixtures("scratch")
 
@@ -130,6 +131,21 @@ def test_noise_gives_no_finding(record):
 def test_a_sharp_loss_is_not_diluted_by_a_steady_small_one():
     finding, = report_json(ticking([7] * 100 + [60] * 20 + [7] * 100))["findings"]
     assert (finding["share"], finding["start"]) == (0.6, "2025-03-01T14:31:40.000Z")
+
+
+def test_the_most_affected_function_is_that_of_the_findings_range(start):
+    guest = Run("web-1", period=10 * MILLISECOND, sees_stolen=True)
+    for function, stolen in [("steady", 4)] * 200 + [("struck", 60)] * 10:
+        guest.add(function, 100 - stolen).add(function, stolen, kind=STOLEN).close_batch()
+    virtprof("import", guest.write("a.vprof"), "--store", "store")
+    for source in ["a.vprof"], ["--store", "store"]:
+        assert "Most affected: struck (100%)." in text_of(*source)
+        web = Web(start(VIRTPROF, "serve", *source, "--web", 0))
+        for answer in (web.ask("/api/summary").json(), web.ask("/api/report").json(),
+                       web.ask("/api/profile").json()["summary"]):
+            assert [finding["function"] for finding in answer["findings"]] == ["struck"]
+    with open("a.vprof", "rb") as once:
+        assert "Most affected overall: steady (57%)." in virtprof("report", "-", stdin=once).stdout
 
 
 def test_ticks_that_saw_nothing_outweigh_the_host():
