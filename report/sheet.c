@@ -114,15 +114,27 @@ static json_t *share(const struct sheet *sheet, struct amount part, struct amoun
     return json_real(amount_share(sheet->view, part, whole));
 }
 
+/* Among guests whose ticks were checked, the rows of one whose were not must not read as zero. */
+static void mark_unknown_theft(json_t *object, const struct sheet *sheet, const char *guest_name)
+{
+    static const char *const keys[] = {"stolen_ns", "total_stolen_ns"};
+    const struct overview_guest *guest =
+        guest_name ? overview_guest(sheet->overview, guest_name) : NULL;
+
+    if (!guest || sheet->view->profile->counted_event ||
+        clocks_inside_witness(&guest->clocks) == WITNESS_TICKS)
+        return;
+    TABLE_EACH (key, keys)
+        if (json_object_get(object, *key))
+            json_object_set_new(object, *key, json_null());
+}
+
 static void set_guest(json_t *object, const struct sheet *sheet, const char *name)
 {
     static const struct overview_guest blank;
     const struct overview_guest *guest = name ? overview_guest(sheet->overview, name) : &blank;
     AUTO_FREE char *culprit = guest->finding ? culprit_text(guest->finding->culprit) : NULL;
 
-    if (!sheet->view->off_cpu && clocks_inside_witness(&guest->clocks) != WITNESS_TICKS &&
-        !sheet->view->profile->counted_event)
-        json_object_set_new(object, sheet_weight_key(sheet->view, SIDE_OTHER), json_null());
     json_object_set_new(object, "covered_ns", json_integer(guest->covered));
     json_object_set_new(object, "stolen_share", sheet_share(overview_stolen_share(guest)));
     sheet_set_clocks(object, &guest->clocks);
@@ -136,6 +148,7 @@ static json_t *group_object(const struct sheet *sheet, const struct tally_group 
     set_owner(object, sheet->view->key, &group->owner);
     json_object_set_new(object, "share", share(sheet, group->amount, sheet->whole));
     set_amount(object, sheet, "", group->amount);
+    mark_unknown_theft(object, sheet, group->owner.guest);
     if (sheet->view->key.fields == FIELD_GUEST)
         set_guest(object, sheet, group->owner.guest);
     return object;
@@ -153,6 +166,7 @@ static json_t *row_object(const struct sheet *sheet, const struct tally_group *g
     set_amount(object, sheet, "", row->self);
     json_object_set_new(object, "total_share", share(sheet, row->total, sheet->whole));
     set_amount(object, sheet, "total_", row->total);
+    mark_unknown_theft(object, sheet, group->owner.guest);
     if (key.fields & FIELD_PROCESS) {
         json_object_set_new(object, "share_of_process", share(sheet, row->self, group->amount));
         json_object_set_new(object, "total_share_of_process",

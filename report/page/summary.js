@@ -54,15 +54,17 @@ function totalsOf({ lane, steps }) {
  * @param {Selection} selection
  * @param {number[]} weights
  */
-function stolenFact({ profile }, [used, stolen]) {
-  const overall = profile.summary.stolen_share;
+function stolenFact({ profile, lane }, [used, stolen]) {
+  // One guest's ticks say nothing of another's.
+  const [guestLane = lane] = lane.lineage;
+  const guest = lane.parent && profile.summary.guests.find(({ name }) => name === guestLane.name);
+  const overall = (guest ?? profile.summary).stolen_share;
 
   if (overall === null || profile.countedEvent)
     return fact('Stolen', stolen ? durationText(stolen) : 'unknown');
 
   // A share without any stolen samples is from the kernel's steal clock, which knows no threads.
-  const isFromClock =
-    overall > 0 && !profile.everything.tracks.some(({ kind }) => kind === Kind.STOLEN);
+  const isFromClock = overall > 0 && !guestLane.tracks.some(({ kind }) => kind === Kind.STOLEN);
   const share = isFromClock ? overall : stolen / (used + stolen);
   const detail = isFromClock ? 'overall' : durationText(stolen);
 

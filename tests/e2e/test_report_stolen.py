@@ -95,6 +95,14 @@ def test_unknown_is_not_zero():
     assert report_json(ticking([0]))["stolen_share"] == 0
 
 
+def test_one_guests_ticks_do_not_make_anothers_stolen_time_zero():
+    source = ticking([40], "checked"), clocked(busy_ns=[SECOND])
+    for view in [], ["--by", "process"]:
+        assert {(row["guest"], row["stolen_ns"] is None)
+                for row in report_json(*source, *view)["rows"]} == {
+            ("checked", False), ("web-1", True)}
+
+
 def test_the_steal_clock_gives_the_total_where_ticks_were_not_checked():
     source = clocked(busy_ns=[500 * MILLISECOND, 200 * MILLISECOND], steal_ns=[3 * 10**8, 0])
     report = report_json(source)

@@ -148,6 +148,12 @@ def test_the_fleet_has_each_guests_sampler_theft_and_advice(page, start):
     page.wait_for(".failed", "soon")
 
 
+def test_one_guests_ticks_do_not_make_anothers_stolen_time_none(page):
+    unchecked = Run("db-1").add("main;query", 500).write("db.vprof")
+    open_file(page, service(), unchecked, fragment="#lane=db-1").wait_for(".fact")
+    assert "Stolen unknown" in page.texts(".fact")
+
+
 def test_each_export_is_downloaded_as_the_report_writes_it(page, start):
     downloads = pathlib.Path("downloads").resolve()
     web = Web(start(VIRTPROF, "serve", service().write("it.vprof"), "--web", 0))
