@@ -61,7 +61,7 @@ static bool keep_to_limit(struct agent *agent, int64_t now, struct error *error)
     struct rig *rig = &agent->rig;
     double limit = agent->options->max_overhead, slowdown = rig->request.slowdown;
     double factor = governor_judge(&agent->governor, limit / 100,
-                                   (struct usage){now, clock_read(CLOCK_THREAD_CPUTIME_ID)});
+                                   (struct usage){now, clock_read(CLOCK_PROCESS_CPUTIME_ID)});
     uint64_t rate = plan_rate(rig_current_plan(rig));
     size_t rung = rig->rung;
 
