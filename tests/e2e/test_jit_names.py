@@ -150,7 +150,13 @@ def test_java(start, start_jit):
 
 
 def newer_python():
-    return next(filter(shutil.which, (f"python3.{minor}" for minor in range(12, 20))), None)
+    """Its real path. What is on the PATH may be a version manager's stand-in, with none behind."""
+    for name in filter(shutil.which, (f"python3.{minor}" for minor in range(12, 20))):
+        done = run(name, "-X", "perf", "-c", "import sys; print(sys.executable)", status=None,
+                   env={**os.environ, "PYENV_VERSION": name.removeprefix("python")})
+        if done.returncode == 0:
+            return done.stdout.strip()
+    return None
 
 
 @pytest.mark.skipif(not newer_python(), reason="needs Python 3.12 or later")

@@ -10,7 +10,7 @@ import subprocess
 import pytest
 
 from support import streams
-from support.programs import AGENT, VIRTPROF, run, virtprof
+from support.programs import AGENT, VIRTPROF, run, virtprof, wait_until
 from support.recordings import Account, let_run
 from support.workloads import workload
 
@@ -94,12 +94,11 @@ def test_an_output_that_another_run_is_writing_is_refused(me):
     assert "sixty" in first.finish(signal.SIGINT).stdout
 
 
-def test_a_full_disk_is_named_and_what_was_written_can_be_read(scratch):
-    def limit_size():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (2048, 2048))
-
-    done = virtprof("record", "--", workload("shares.c"), status=1, preexec_fn=limit_size)
-    assert f"cannot write {FILE}" in done.stderr
+def test_a_full_disk_is_named_and_what_was_written_can_be_read(me):
+    recorder = me.record("--", workload("shares.c"))
+    wait_until(lambda: streams.split_payloads(FILE.read_bytes())[0], "a batch is out")
+    resource.prlimit(recorder.pid, resource.RLIMIT_FSIZE, (FILE.stat().st_size + 50,) * 2)
+    assert f"cannot write {FILE}" in recorder.finish(status=1).stderr
     assert "sixty" in virtprof("report").stdout
     assert "space" in virtprof("record", "-o", "/dev/full", "--", "true", status=1).stderr
 
