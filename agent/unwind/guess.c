@@ -7,7 +7,8 @@ static const struct rule python_trampoline = {RULE_OFFSETS, REGISTER_SP, false, 
 
 static enum call_kind try_rule(struct walk *walk, struct rule rule, struct step *step)
 {
-    if (rule.kind == RULE_NONE || walk_try(walk, rule, step) != STEP_FOUND)
+    if (rule.kind == RULE_NONE || walk_try(walk, rule, step) != STEP_FOUND ||
+        !site_may_lead_to(walk->sites, step->site, walk->site))
         return CALL_NONE;
     return site_call_kind(walk->sites, step->site);
 }

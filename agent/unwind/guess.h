@@ -1,4 +1,4 @@
-/* Steps that no table vouches for. Each is believed only if it leads to just after a call. */
+/* Steps that no table vouches for. Each must end just after a call that may have led here. */
 #pragma once
 
 #include "agent/unwind/walk.h"

@@ -27,7 +27,8 @@ enum flow {
     FLOW_CALL,
     FLOW_BRANCH, /* to the target, or on */
     FLOW_JUMP,
-    FLOW_RETURN,   /* to PLACE_LINK; also a jump to a function in another file */
+    FLOW_RETURN,   /* to PLACE_LINK */
+    FLOW_ABROAD,   /* a jump to a function in another file, which returns there for us */
     FLOW_COMPUTED, /* a jump that may be either a switch or a tail call */
     FLOW_STOP,     /* a trap, or no instruction at all */
 };

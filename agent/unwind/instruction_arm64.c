@@ -112,7 +112,7 @@ static const struct form {
     {0x7e000000, 0x34000000, FLOW_BRANCH, 5, 19, NULL},      /* cbz, cbnz */
     {0x7e000000, 0x36000000, FLOW_BRANCH, 5, 14, NULL},      /* tbz, tbnz */
     {0xffff0000, 0xd65f0000, .flow = FLOW_RETURN},           /* ret */
-    {0xffffffff, 0xd61f0220, .flow = FLOW_RETURN},           /* br x17, which ends a PLT stub */
+    {0xffffffff, 0xd61f0220, .flow = FLOW_ABROAD},           /* br x17, which ends a PLT stub */
     {0xfeff0000, 0xd61f0000, .flow = FLOW_COMPUTED},         /* br */
     {0xffe00000, 0xd4200000, .flow = FLOW_STOP},             /* brk */
     {0xffff0000, 0x00000000, .flow = FLOW_STOP},             /* udf, and the end of the code */

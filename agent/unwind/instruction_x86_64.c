@@ -160,7 +160,7 @@ static void interpret_indirect(const struct encoding *encoding, struct instructi
     if (operation == 2)
         instruction->flow = FLOW_CALL;
     else if (operation == 4)
-        leave_by(instruction, encoding->base == RIP ? FLOW_RETURN : FLOW_COMPUTED);
+        leave_by(instruction, encoding->base == RIP ? FLOW_ABROAD : FLOW_COMPUTED);
     else if (operation == 6)
         push(instruction, PLACE_OTHER);
 }

@@ -35,6 +35,13 @@ static enum call_kind call_kind_of(struct frame frame, struct elf_file *file)
     return keeps_frame_record(frame.module, callee.code) ? CALL_TO_FRAMED : CALL_TO_TABLED;
 }
 
+static struct range reach_of_call(struct frame frame, struct elf_file *file)
+{
+    uint64_t target = trace_call_before(file, frame.address + 1).target;
+
+    return target ? trace_reach(file, target) : ANYWHERE;
+}
+
 static bool is_named(struct binary *binary, uint64_t address, const char *const *names)
 {
     const char *name = binary_name(binary, address);
@@ -97,6 +104,9 @@ void site_work_out(struct site site, enum site_question question, struct site_sl
     case ASK_CALL_KIND:
         slot->answer = is_readable ? call_kind_of(site.frame, file) : CALL_UNREADABLE;
         break;
+    case ASK_REACH:
+        slot->reach = is_readable ? reach_of_call(site.frame, file) : ANYWHERE;
+        break;
     case ASK_SETS_FP:
         slot->answer = is_readable && sets_frame_pointer(site.frame, file);
         break;
@@ -111,6 +121,15 @@ enum call_kind site_call_kind(struct site_cache *cache, struct site site)
     if (site.frame.module->binary)
         return site_ask(cache, site, ASK_CALL_KIND)->answer;
     return frame_is_unmapped(site.frame) ? CALL_NONE : CALL_UNREADABLE;
+}
+
+bool site_may_lead_to(struct site_cache *cache, struct site caller, struct site callee)
+{
+    struct range reach =
+        caller.frame.module->binary ? site_ask(cache, caller, ASK_REACH)->reach : ANYWHERE;
+
+    return reach.end == ANYWHERE.end ||
+           (caller.frame.module == callee.frame.module && range_holds(reach, callee.frame.address));
 }
 
 bool site_keeps_frame_pointer(struct site_cache *cache, struct site site, struct rule rule)

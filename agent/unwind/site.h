@@ -27,7 +27,10 @@ struct site_slot {
     uint32_t serial;
     uint8_t question;
     uint8_t answer; /* for the questions that no rule answers */
-    struct rule rule;
+    union {
+        struct rule rule;
+        struct range reach;
+    };
 };
 
 /* It starts as all zeros. */
@@ -39,6 +42,7 @@ enum site_question {
     ASK_RULE,
     ASK_TRACED_RULE,
     ASK_CALL_KIND,
+    ASK_REACH,
     ASK_SETS_FP,
     ASK_IS_FIRST
 };
@@ -74,6 +78,8 @@ static inline struct rule site_traced_rule(struct site_cache *cache, struct site
 }
 
 enum call_kind site_call_kind(struct site_cache *cache, struct site site);
+/* False if the call at `caller` cannot have led to `callee`, as with an old return address. */
+bool site_may_lead_to(struct site_cache *cache, struct site caller, struct site callee);
 /* Whether the frame pointer points to the record that the site's `rule` says is saved. */
 bool site_keeps_frame_pointer(struct site_cache *cache, struct site site, struct rule rule);
 /* Whether it is in a function that a thread begins with, although no table says so. */

@@ -128,7 +128,7 @@ static void follow(struct trace *trace, struct path path)
         add_path(trace, &path, instruction.target);
     if (instruction.flow == FLOW_BRANCH || instruction.flow == FLOW_CALL)
         add_path(trace, &path, path.address);
-    if (instruction.flow == FLOW_RETURN)
+    if (instruction.flow == FLOW_RETURN || instruction.flow == FLOW_ABROAD)
         trace->rule = rule_at_return(&path);
     /* A switch does not take the frame down first. */
     if (instruction.flow == FLOW_COMPUTED && trace->doubtful_rule.kind == RULE_NONE &&
@@ -157,6 +157,51 @@ struct rule trace_to_return(struct elf_file *file, uint64_t address, bool is_aft
     for (size_t i = 0; i < trace.count && trace.rule.kind == RULE_NONE; i++)
         follow(&trace, trace.paths[i]);
     return trace.rule.kind != RULE_NONE ? trace.rule : trace.doubtful_rule;
+}
+
+/* The starts of the runs of code that are yet to be, or have been, looked at. */
+struct leads {
+    uint64_t starts[MAX_PATHS];
+    size_t count;
+};
+
+static bool add_lead(struct leads *leads, uint64_t address)
+{
+    for (size_t i = 0; i < leads->count; i++)
+        if (leads->starts[i] == address)
+            return true;
+    if (leads->count == MAX_PATHS)
+        return false;
+    leads->starts[leads->count++] = address;
+    return true;
+}
+
+struct range trace_reach(struct elf_file *file, uint64_t function)
+{
+    struct leads leads = {{function}, 1};
+    struct range reach = {function, function};
+    size_t budget = MAX_INSTRUCTIONS;
+
+    for (size_t i = 0; i < leads.count; i++) {
+        uint64_t address = leads.starts[i];
+        struct instruction last;
+
+        reach.start = MIN(reach.start, address);
+        do {
+            if (budget-- == 0)
+                return ANYWHERE;
+            last = decode_at(file, address);
+            address += last.size;
+        } while (last.flow == FLOW_NEXT || last.flow == FLOW_CALL);
+        reach.end = MAX(reach.end, address);
+        if (last.flow == FLOW_RETURN)
+            continue;
+        if ((last.flow != FLOW_JUMP && last.flow != FLOW_BRANCH) ||
+            !add_lead(&leads, last.target) ||
+            (last.flow == FLOW_BRANCH && !add_lead(&leads, address)))
+            return ANYWHERE;
+    }
+    return reach;
 }
 
 struct instruction trace_call_before(struct elf_file *file, uint64_t address)

@@ -163,7 +163,8 @@ static bool step_on_chain(struct job *job, struct rule rule)
     struct site site = walk_site_of(walk, without_signature(*job->chain.next++), true);
 
     if (frame_is_unmapped(site.frame) ||
-        (rule.kind == RULE_NONE && site_call_kind(walk->sites, site) == CALL_NONE))
+        (rule.kind == RULE_NONE && (site_call_kind(walk->sites, site) == CALL_NONE ||
+                                    !site_may_lead_to(walk->sites, site, walk->site))))
         return false;
     walk->site = site;
     job->has_left_copy = true;

@@ -85,6 +85,8 @@ CASES = {
                                              "main outer middle by_saved_register clobber leaf"),
     "a caller that cannot be known": Case("assembly hopeless", "?truncated? hopeless",
                                           is_whole=False),
+    "code that misleads a trace": Case("assembly misleading", "?truncated? misleading",
+                                       is_whole=False),
 }
 
 

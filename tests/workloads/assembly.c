@@ -47,6 +47,9 @@ FUNCTION(by_saved_register,
 /* Nothing says where its caller is, and the top of its frame is an old return address. */
 FUNCTION(hopeless, "mov %rsp, %rax; mov %rbp, %rdx; xor %ebp, %ebp; and $-64, %rsp;"
                    "lea 2f(%rip), %rcx; push %rcx;" LOOP "mov %rax, %rsp; mov %rdx, %rbp; ret");
+/* The nearest return is never reached, as after a call to abort(), and would take that address. */
+FUNCTION(misleading, "mov %rbp, %rdx; xor %ebp, %ebp; lea 2f(%rip), %rcx; push %rcx;" LOOP
+                     "jnz 3f; pop %rcx; mov %rdx, %rbp; ret; 3: ret");
 FUNCTION(decoy, TABLED("call leaf; 2: ret"));
 
 #else
@@ -72,6 +75,8 @@ FUNCTION(by_saved_register, TABLED(SAVE "mov x19, sp; .cfi_def_cfa_register x19;
                                         "and sp, x19, -64; bl clobber; mov sp, x19;" RESTORE));
 FUNCTION(hopeless, "mov x9, sp; mov x10, x29; mov x11, x30; mov x29, 0; adr x30, 2f;"
                    "and sp, x9, -64;" LOOP "mov sp, x9; mov x29, x10; mov x30, x11; ret");
+FUNCTION(misleading, "mov x10, x29; mov x11, x30; mov x29, 0; adr x30, 2f;" LOOP
+                     "b.ne 3f; mov x29, x10; mov x30, x11; ret; 3: ret");
 FUNCTION(decoy, TABLED("bl leaf; 2: ret"));
 
 #endif
@@ -85,7 +90,8 @@ static const struct {
     const char *name;
     void (*run)(uint64_t rounds);
 } kinds[] = {KIND(bare),        KIND(untabled),      KIND(untabled_caller),   KIND(mistabled),
-             KIND(by_register), KIND(by_expression), KIND(by_saved_register), KIND(hopeless)};
+             KIND(by_register), KIND(by_expression), KIND(by_saved_register), KIND(hopeless),
+             KIND(misleading)};
 
 NOINLINE void middle(void (*run)(uint64_t rounds))
 {
