@@ -3,6 +3,7 @@
 #include "common/buffer.h"
 #include "common/text.h"
 
+#include <limits.h>
 #include <lzma.h>
 #include <zlib.h>
 
@@ -66,7 +67,12 @@ static struct elf_file *find_by_link(struct elf_file *file, const char *path,
     static const struct {
         const char *before, *after;
     } places[] = {{"", ""}, {"", ".debug/"}, {DEBUG_FOLDER, ""}};
-    struct cursor link = elf_file_load(file, elf_file_section(file, ".gnu_debuglink"));
+    const struct elf_section *section = elf_file_section(file, ".gnu_debuglink");
+
+    if (!section || section->header.sh_size > PATH_MAX)
+        return NULL;
+
+    struct cursor link = elf_file_load(file, section);
     const char *name = cursor_string(&link);
 
     cursor_seek(&link, roundup(link.at, 4));

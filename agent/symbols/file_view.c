@@ -10,9 +10,8 @@
 #include <sys/xattr.h>
 #include <unistd.h>
 
-#define MAX_HELD_ROOTS                                                        \
-    128 /* each is a descriptor; further ones last only as their process does \
-         */
+/* Each is a descriptor. Further ones last only as their process does. */
+#define MAX_HELD_ROOTS 128
 #define MAX_GROUPS 32
 #define MAX_LINKS 40
 #define NO_ONE ((uid_t)-1)

@@ -5,6 +5,7 @@
 
 #define MAX_ENTRIES (2 * MIB)
 #define MAX_ENTRY_SIZE MIB
+#define MAX_COMMON_SIZE 512 /* it is read again for each entry that shares it */
 
 struct indexed_entry {
     uint64_t start, offset;
@@ -43,21 +44,24 @@ static uint64_t read_pointer(struct cursor *cursor, uint8_t encoding, uint64_t b
 }
 
 /* `next` is set whenever the entry has a length, even if the rest of it makes no sense. */
-static bool read_raw(struct frame_table *table, uint64_t offset, Dwarf_CFI_Entry *raw,
+static bool read_raw(struct frame_table *table, uint64_t offset, size_t most, Dwarf_CFI_Entry *raw,
                      Dwarf_Off *next)
 {
-    if (offset >= table->section.d_size)
+    Elf_Data section = table->section;
+
+    if (offset >= section.d_size)
         return false;
+    section.d_size = MIN(section.d_size, offset + most);
     if (table->is_eh_frame) {
         struct cursor start = image_load(table->file->image, table->file_offset + offset, 4);
         uint64_t size = cursor_u32(&start);
 
-        if (size == 0 || size > MAX_ENTRY_SIZE ||
+        if (size == 0 || size > most ||
             image_load(table->file->image, table->file_offset + offset, 4 + size).failed)
             return false;
     }
-    return dwarf_next_cfi(table->file->header.e_ident, &table->section, table->is_eh_frame, offset,
-                          next, raw) == 0;
+    return dwarf_next_cfi(table->file->header.e_ident, &section, table->is_eh_frame, offset, next,
+                          raw) == 0;
 }
 
 /* Returns how the entries that share `common` encode their addresses, or DW_EH_PE_omit. */
@@ -87,8 +91,9 @@ static bool read_entry(struct frame_table *table, uint64_t offset, struct frame_
     Dwarf_CFI_Entry own, shared;
     Dwarf_Off unused;
 
-    if (!read_raw(table, offset, &own, next) || dwarf_cfi_cie_p(&own) ||
-        !read_raw(table, own.fde.CIE_pointer, &shared, &unused) || !dwarf_cfi_cie_p(&shared))
+    if (!read_raw(table, offset, MAX_ENTRY_SIZE, &own, next) || dwarf_cfi_cie_p(&own) ||
+        !read_raw(table, own.fde.CIE_pointer, MAX_COMMON_SIZE, &shared, &unused) ||
+        !dwarf_cfi_cie_p(&shared))
         return false;
 
     const Dwarf_CIE *common = &shared.cie;
@@ -119,7 +124,7 @@ static bool read_entry(struct frame_table *table, uint64_t offset, struct frame_
 
 static void build_index(struct frame_table *table)
 {
-    for (Dwarf_Off offset = 0, next; table->index.count < MAX_ENTRIES; offset = next) {
+    for (Dwarf_Off offset = 0, next, seen = 0; seen < MAX_ENTRIES; offset = next, seen++) {
         struct frame_entry entry;
 
         next = offset;

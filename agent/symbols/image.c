@@ -20,7 +20,11 @@
 #define MAX_DESCRIPTORS 48
 #define LARGE_FILE_SIZE MIB
 
-static atomic_int descriptor_count;
+/* Sparse files cost their maker nothing, and would use up our addresses, which malloc() needs. */
+#define MAX_HUGE_FILES 256
+#define HUGE_FILE_SIZE (256 * MIB)
+
+static atomic_int descriptor_count, huge_count;
 
 struct image {
     uint64_t size, origin;
@@ -60,7 +64,8 @@ struct image *image_of_file(int fd)
     uint8_t head[HEAD_SIZE];
     struct stat status;
 
-    if (fstat(fd, &status) < 0 || (uint64_t)status.st_size > MAX_FILE_SIZE)
+    if (fstat(fd, &status) < 0 || (uint64_t)status.st_size > MAX_FILE_SIZE ||
+        ((uint64_t)status.st_size > HUGE_FILE_SIZE && huge_count >= MAX_HUGE_FILES))
         return NULL;
 
     ssize_t got = pread(fd, head, MIN(sizeof(head), (size_t)status.st_size), 0);
@@ -70,7 +75,10 @@ struct image *image_of_file(int fd)
 
     struct image image = {.size = status.st_size, .fd = -1, .head_hash = hash_bytes(head, got)};
 
-    return hold(&image, fd) ? duplicate(&image, sizeof(image)) : NULL;
+    if (!hold(&image, fd))
+        return NULL;
+    huge_count += image.size > HUGE_FILE_SIZE;
+    return duplicate(&image, sizeof(image));
 }
 
 struct image *image_of_bytes(const void *bytes, size_t size, uint64_t origin)
@@ -100,6 +108,7 @@ void image_free(struct image *image)
     image_unload(image);
     if (image->mapping)
         munmap(image->mapping, image->size);
+    huge_count -= has_file(image) && image->size > HUGE_FILE_SIZE;
     descriptor_count -= image->fd >= 0;
     descriptor_auto(&image->fd);
     free(image->copy);

@@ -12,7 +12,8 @@ import pytest
 
 from support.profiles import count, whole_share
 from support.programs import AGENT, AS_NOBODY, NOBODY, VIRTPROF, run
-from support.stack_cases import PLAIN, assert_calls, build, needs, record_stacks
+from support.stack_cases import (FRAME_POINTERS, NO_TABLES, PLAIN, assert_calls, build, needs,
+                                 record_stacks)
 from support.watching import Watch, let_run
 
 pytestmark = pytest.mark.usefixtures("scratch")
@@ -255,6 +256,31 @@ def test_a_huge_symbol_table_costs_only_names():
     program.write_bytes(contents)
     os.truncate(program, 32 << 30)
     assert whole_share(record_stacks(program, *BRIEFLY)) >= 0.95
+
+
+def test_an_unwind_table_made_to_be_slow_does_not_hold_up_the_run():
+    """Each of its entries refers to one common part of nearly a megabyte."""
+    common = b"\xff\xff\xff\xff\1z" + b"S" * 999_997 + b"\0\1\x78\x10\0"
+    entry = struct.pack("<IIQQI", 24, 0, 1, 1, 0)
+    pathlib.Path("table").write_bytes(struct.pack("<I", len(common)) + common + entry * 500_000)
+    program = copy_of(*NO_TABLES, FRAME_POINTERS)
+    run("objcopy", "--add-section", ".debug_frame=table", program)
+    assert_calls(record_stacks(program, *BRIEFLY), PLAIN)
+
+
+def test_huge_files_cannot_use_up_the_agents_addresses(start):
+    loader = start(build("loader.c"), "keep", stdin=subprocess.PIPE)
+    original = plugin("hollow")
+    for number in range(2100):  # together, more than the 128 TiB that a process has
+        os.truncate(shutil.copy(original, f"{number}.so"), 64 << 30)
+    loader.process.stdin.write("".join(f"./{i}.so\n" for i in range(2100)).encode())
+    loader.process.stdin.flush()
+    loader.wait_to_say("./2099.so loaded")
+    watch = Watch(start, loader.pid)
+    load(loader, plugin("spared"))
+    sizes = pathlib.Path(f"/proc/{watch.recorder.pid}/statm").read_text().split()
+    assert int(sizes[0]) * os.sysconf("SC_PAGE_SIZE") < 64 << 40
+    assert_calls(watch.stacks(), "call work spared")
 
 
 def test_a_file_that_shrinks_costs_only_names(start):
