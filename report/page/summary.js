@@ -60,7 +60,7 @@ function stolenFact({ profile, lane }, [used, stolen]) {
   const guest = lane.parent && profile.summary.guests.find(({ name }) => name === guestLane.name);
   const overall = (guest ?? profile.summary).stolen_share;
 
-  if (overall === null || profile.countedEvent)
+  if (overall === null || (profile.countedEvent && stolen))
     return fact('Stolen', stolen ? durationText(stolen) : 'unknown');
 
   // A share without any stolen samples is from the kernel's steal clock, which knows no threads.

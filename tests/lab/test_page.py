@@ -154,6 +154,14 @@ def test_one_guests_ticks_do_not_make_anothers_stolen_time_none(page):
     assert "Stolen unknown" in page.texts(".fact")
 
 
+def test_the_steal_clock_gives_the_stolen_share_beside_counted_events(page):
+    made = Run(event="page-faults", unit=pb.UNIT_EVENTS, period=100).add("main;load", 30)
+    made.batch.guest_clocks.CopyFrom(pb.GuestClocks(busy_ns=[990 * MILLISECOND],
+                                                    steal_ns=[10 * MILLISECOND]))
+    open_file(page, made).wait_for(".fact")
+    assert "Stolen 1.0% overall" in page.texts(".fact")
+
+
 def test_each_export_is_downloaded_as_the_report_writes_it(page, start):
     downloads = pathlib.Path("downloads").resolve()
     web = Web(start(VIRTPROF, "serve", service().write("it.vprof"), "--web", 0))
