@@ -55,17 +55,22 @@ bool stop_timer_start(timer_t *timer, int64_t interval, struct error *error)
  * Seizing waits for an exec in progress, and that exec waits until we have reaped any sibling that
  * we had seized. The kernel restarts the call after a signal, so only a jump gets us out of it.
  */
-int stop_request(pid_t tid)
+int stop_request(struct task_id id)
 {
     volatile int code = EINTR;
 
     if (!sigsetjmp(way_out, false)) {
         is_seizing = true;
-        code = ptrace(PTRACE_SEIZE, tid, NULL, NULL) == 0 ? 0 : errno;
+        code = ptrace(PTRACE_SEIZE, id.tid, NULL, NULL) == 0 ? 0 : errno;
     }
     is_seizing = false;
     /* This works exactly if the thread is ours, which after a jump we cannot know otherwise. */
-    return ptrace(PTRACE_INTERRUPT, tid, NULL, NULL) == 0 ? 0 : code;
+    if (ptrace(PTRACE_INTERRUPT, id.tid, NULL, NULL) == 0)
+        return 0;
+    /* It may be ours all the same, under the id that its exec has given it. */
+    if (code == 0 || code == EINTR)
+        ptrace(PTRACE_INTERRUPT, id.pid, NULL, NULL);
+    return code;
 }
 
 bool stop_collect(bool may_wait, struct stop *stop)
@@ -82,23 +87,37 @@ bool stop_collect(bool may_wait, struct stop *stop)
     return true;
 }
 
-bool stop_is_void(pid_t tid)
+/* Reaping the agent's own child would not hand it on, but take its exit status away. */
+static bool reap(pid_t tid)
 {
     siginfo_t news = {0};
     struct task_status status;
+    bool is_own_child = task_read_status(tid, tid, &status) && status.parent == getpid() &&
+                        task_process_of(tid) == tid;
+
+    return !is_own_child &&
+           waitid(P_PID, tid, &news, WEXITED | WNOHANG | __WALL | __WNOTHREAD) == 0 && news.si_pid;
+}
+
+bool stop_is_void(pid_t tid)
+{
+    siginfo_t news = {0};
 
     if (waitid(P_PID, tid, &news, WEXITED | WNOHANG | PEEK) != 0)
         return true;
     if (!news.si_pid || news.si_code == CLD_TRAPPED)
         return false;
-
-    /* Reaping the agent's own child would not hand it on, but take its exit status away. */
-    bool is_own_child = task_read_status(tid, tid, &status) && status.parent == getpid() &&
-                        task_process_of(tid) == tid;
-
-    if (!is_own_child)
-        waitid(P_PID, tid, &news, WEXITED | WNOHANG | __WALL | __WNOTHREAD);
+    reap(tid);
     return true;
+}
+
+void stop_reap_ended(void)
+{
+    siginfo_t news = {0};
+
+    while (waitid(P_ALL, 0, &news, WEXITED | WNOHANG | PEEK) == 0 && news.si_pid &&
+           news.si_code != CLD_TRAPPED && reap(news.si_pid))
+        continue;
 }
 
 /* Some filters allow ptrace, but not process_vm_readv(). */

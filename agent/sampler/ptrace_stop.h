@@ -10,6 +10,7 @@
  */
 #pragma once
 
+#include "agent/target/process_table.h"
 #include "agent/unwind/snapshot.h"
 #include "common/error.h"
 
@@ -22,7 +23,7 @@
 bool stop_timer_start(timer_t *timer, int64_t interval, struct error *error);
 
 /* Returns 0 or an errno. The thread stops when it next has a CPU, which may take milliseconds. */
-int stop_request(pid_t tid);
+int stop_request(struct task_id id);
 
 struct stop {
     pid_t tid;
@@ -33,6 +34,8 @@ struct stop {
 bool stop_collect(bool may_wait, struct stop *stop);
 /* For a thread that has not stopped: whether it has ended instead. If so, its parent is told. */
 bool stop_is_void(pid_t tid);
+/* Likewise for all that ended while seized. Until then, their parents and any exec wait for us. */
+void stop_reap_ended(void);
 
 /* False if the thread has been killed. */
 bool stop_read(const struct stop *stop, uint8_t stack[static SNAPSHOT_STACK_LIMIT],

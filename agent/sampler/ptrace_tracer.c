@@ -18,9 +18,8 @@
 #define SHORTEST_TICK (200 * MICROSECOND)
 #define LONGEST_TICK (10 * MILLISECOND)
 #define EFFORT_RATIO 4 /* of the time between rounds to the CPU time of one */
-#define PROMPTNESS                                                                 \
-    (150 * MICROSECOND) /* from a tick to our having the CPU, if we get it at once \
-                         */
+/* From a tick to our having the CPU, if we get it at once. */
+#define PROMPTNESS (150 * MICROSECOND)
 #define FAIRNESS_PATIENCE (100 * MILLISECOND) /* of CPU time, after which any sample beats none */
 #define WEIGHT_MEMORY 8                       /* samples */
 #define REFUSAL_PATIENCE (250 * MILLISECOND)
@@ -152,20 +151,22 @@ static void serve_those_stopped(struct tracer *tracer)
         serve(tracer, &stop);
 }
 
-/* Until a stop or a tick. False if no stop can come. */
+/*
+ * Until a stop or a tick. False if no stop can come. A thread can be ours and not awaited: if it
+ * was killed before we could release it, or an exec gave it its process's id.
+ */
 static bool await_stop(struct tracer *tracer)
 {
     struct stop stop;
 
-    if (!tracer->awaited.count)
-        return false;
     if (stop_collect(true, &stop)) {
         serve(tracer, &stop);
         return true;
     }
 
-    bool may_come = errno != ECHILD;
+    bool may_come = errno == EINTR;
 
+    stop_reap_ended();
     for (size_t at = tracer->awaited.count; at-- > 0;) {
         if (stop_is_void(tracer->awaited.items[at]))
             cease_awaiting(tracer, at);
@@ -179,7 +180,7 @@ static void consider(struct tracer *tracer, struct watched_thread *thread)
         !roster_look(&tracer->roster, thread))
         return;
 
-    int code = stop_request(thread->id.tid);
+    int code = stop_request(thread->id);
     int64_t missed = thread->seen.run - thread->ledger.run;
 
     thread->due = tracer->round_due;

@@ -8,6 +8,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import time
 
 import pytest
 
@@ -122,6 +123,15 @@ def test_the_target_notices_nothing(habit, start, trace):
     trace(target, "-F", 4999, "-d", 1).finish()
     target.finish(signal.SIGTERM)
     assert report_json(FILE)["samples"] > 0
+
+
+def test_a_thread_that_ends_or_execs_while_it_is_seized_holds_nobody_up(start, trace):
+    target = start(workload("fragile.c"), "churn")
+    trace(target, "-F", 4999)
+    end = time.monotonic() + 3
+    while time.monotonic() < end:
+        reaped = target.stdout
+        wait_until(lambda: target.stdout != reaped, "another child has ended")
 
 
 def test_a_target_can_be_stopped_and_continued_meanwhile(start, trace):

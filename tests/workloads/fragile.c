@@ -135,6 +135,7 @@ static void churn(void)
         }
         if (waitpid(-1, &status, WUNTRACED) < 0 || !WIFEXITED(status) || WEXITSTATUS(status) != 42)
             errx(1, "a child ended with the status %#x", status);
+        dprintf(STDOUT_FILENO, "reaped\n");
     }
 }
 
