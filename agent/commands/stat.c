@@ -6,7 +6,10 @@
 #include "common/clock.h"
 #include "common/log.h"
 #include "common/signals.h"
+#include "probe/experiments.h"
 #include "report/output.h"
+
+#include <errno.h>
 
 #define SHORTEST_INTERVAL (10 * MILLISECOND)
 #define REFRESH_PERIOD (100 * MILLISECOND)
@@ -60,6 +63,23 @@ static bool open_output(struct run *run, struct error *error)
     return run->output;
 }
 
+/* The kernel takes the counters away at the exec of a program that its user may not inspect. */
+static void check_command(struct run *run)
+{
+    const char *reason =
+        "perf cannot follow a command that is set-user-ID, privileged or unreadable";
+
+    if (!plan_uses(run->plan, SOURCE_PERF) ||
+        try_timer_on(launch_pid(run->launch), -1, false) != EACCES)
+        return;
+    if (run->first.rows.count > 1 || selection_is_live(&run->settings->targets)) {
+        log_warning("%s, so its line is not a true count", reason);
+        return;
+    }
+    plan_forgo_perf(run->plan, reason);
+    counter_refresh(run->counter);
+}
+
 /* The command is forked early, so that it gets neither our signal mask nor our descriptor limit. */
 static bool begin(struct run *run, struct error *error)
 {
@@ -81,8 +101,12 @@ static bool begin(struct run *run, struct error *error)
         log_warning("none of these events counts here: %s", run->plan->events[0].reason);
     catch_signals(&run->signals);
     counter_read(run->counter, &run->first);
-    if (run->launch)
-        return launch_release(run->launch, error);
+    if (run->launch) {
+        if (!launch_release(run->launch, error))
+            return false;
+        check_command(run);
+        return true;
+    }
 
     size_t count = run->first.rows.count;
 

@@ -2,6 +2,7 @@
 
 #include "common/buffer.h"
 #include "common/text.h"
+#include "probe/access.h"
 #include "probe/event_trial.h"
 
 #include <stdio.h>
@@ -13,17 +14,24 @@
 /* Top-down leaves no counter free. */
 #define USUAL_SOFTWARE_EVENTS "task-clock,page-faults,context-switches"
 
+static void do_without_perf(struct planned_event *planned, const char *reason)
+{
+    *planned = (struct planned_event){.event = planned->event, .is_term = planned->is_term};
+    snprintf(planned->reason, sizeof(planned->reason), "%s", reason);
+    if (accounting_measure_for(&planned->event, &planned->measure))
+        planned->source = SOURCE_PROC;
+}
+
 static void choose_source(struct planned_event *planned)
 {
     struct event_trial trial;
 
     event_try_counting(&planned->event, &trial);
-    snprintf(planned->reason, sizeof(planned->reason), "%s", trial.reason);
     if (trial.verdict == EVENT_UNAVAILABLE) {
-        if (accounting_measure_for(&planned->event, &planned->measure))
-            planned->source = SOURCE_PROC;
+        do_without_perf(planned, trial.reason);
         return;
     }
+    snprintf(planned->reason, sizeof(planned->reason), "%s", trial.reason);
     planned->source = SOURCE_PERF;
     planned->is_unproven = trial.verdict == EVENT_UNPROVEN;
     planned->is_narrowed = trial.is_narrowed && !planned->event.is_clock;
@@ -97,6 +105,7 @@ static void add_topdown(struct plan *plan)
 struct plan *plan_new(const string_list *names, bool wants_topdown, struct error *error)
 {
     AUTO(plan) struct plan *plan = NEW(struct plan);
+    struct access access;
 
     for (size_t i = 0; i < names->count; i++)
         if (!add_list(plan, names->items[i], error))
@@ -104,9 +113,14 @@ struct plan *plan_new(const string_list *names, bool wants_topdown, struct error
     if (names->count == 0 &&
         !add_list(plan, wants_topdown ? USUAL_SOFTWARE_EVENTS : USUAL_EVENTS, error))
         return NULL;
+    plan->wants_topdown = wants_topdown;
+    access_gather(&access);
+    if (access.perf_gate == GATE_FATAL) {
+        plan_forgo_perf(plan, "a seccomp filter refuses perf_event_open; see `virtprof probe`");
+        return TAKE(plan);
+    }
     for (size_t i = 0; i < plan->count; i++)
         choose_source(&plan->events[i]);
-    plan->wants_topdown = wants_topdown;
     if (wants_topdown)
         add_topdown(plan);
     return TAKE(plan);
@@ -115,6 +129,16 @@ struct plan *plan_new(const string_list *names, bool wants_topdown, struct error
 void plan_free(struct plan *plan)
 {
     free(plan);
+}
+
+void plan_forgo_perf(struct plan *plan, const char *reason)
+{
+    for (size_t i = 0; i < plan->count; i++)
+        if (!*plan->events[i].reason || plan->events[i].source == SOURCE_PERF)
+            do_without_perf(&plan->events[i], reason);
+    plan->topdown = NULL;
+    if (!*plan->topdown_obstacle)
+        snprintf(plan->topdown_obstacle, sizeof(plan->topdown_obstacle), "%s", reason);
 }
 
 bool plan_uses(const struct plan *plan, enum source source)

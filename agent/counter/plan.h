@@ -42,6 +42,9 @@ struct plan *plan_new(const string_list *names, bool wants_topdown, struct error
 void plan_free(struct plan *plan);
 DEFINE_AUTO(plan)
 
+/* Takes from /proc what it has, and gives up the rest. An event keeps an earlier obstacle. */
+void plan_forgo_perf(struct plan *plan, const char *reason);
+
 bool plan_uses(const struct plan *plan, enum source source);
 /* The descriptors that one thread takes. */
 size_t plan_descriptors(const struct plan *plan);

@@ -89,7 +89,7 @@ def test_wrong_usage_is_explained(arguments, message):
     assert message in virtprof("probe", *arguments, status=2).stderr
 
 
-@pytest.mark.parametrize("error", ["EPERM", "EACCES", "ENOSYS"])
+@pytest.mark.parametrize("error", ["EPERM", "EACCES", "ENOSYS", "KILL"])
 def test_seccomp_is_blamed_and_ptrace_is_taken(error):
     verdict = probe("--require", "timer", refusing=f"perf_event_open={error}", status=3)
     assert (verdict["vpmu"], verdict["sampler"]) == ("denied", "ptrace")

@@ -134,14 +134,26 @@ def test_an_event_that_does_not_count_is_unavailable_and_never_zero(counted):
     assert [event["status"] for event in result["events"]] == ["unavailable", "counted"]
 
 
-def test_with_perf_refused_the_software_counters_come_from_proc(counted):
-    result = json.loads(run(workload("refuse.c"), "perf_event_open", AGENT, "stat", "--json",
+@pytest.mark.parametrize("refusing", ["perf_event_open", "perf_event_open=KILL"])
+def test_with_perf_refused_the_software_counters_come_from_proc(counted, refusing):
+    result = json.loads(run(workload("refuse.c"), refusing, AGENT, "stat", "--json",
                             "--", counted, "children=2", "faults=5000", "naps=50").stdout)
     counts = result["total"]["counts"]
     assert 10000 <= counts["page-faults"] < 10000 + 3 * START_UP
     assert counts["context-switches"] >= 100 and counts["task-clock"] > 0
     assert counts["cycles"] is None and result["total"]["ipc"] is None
     assert {event["source"] for event in result["events"]} == {"proc", None}
+
+
+@pytest.mark.root
+def test_a_command_that_perf_cannot_follow_is_not_shown_as_zeros(start, counted, scratch):
+    counted.chmod(0o711)
+    counting = start(shutil.copy(AGENT, scratch), "stat", "--json", "-I", "20ms", "--", counted,
+                     "until=go", "faults=5000", **AS_NOBODY)
+    counting.wait_to_say("interval")
+    pathlib.Path("go").touch()
+    counts = json.loads(counting.finish().stdout.splitlines()[-1])["total"]["counts"]
+    assert counts["page-faults"] >= 5000 and 0 not in (counts["task-clock"], counts["cycles"])
 
 
 def test_topdown_without_counters_says_what_is_missing():

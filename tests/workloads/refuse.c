@@ -1,6 +1,7 @@
 /*
  * refuse CALL[=ERROR][,...] COMMAND...: runs a command under a seccomp filter that makes these
- * system calls fail, as a container or an old kernel would. ERROR is EPERM unless it is given.
+ * system calls fail, as a container or an old kernel would. ERROR is EPERM unless it is given;
+ * KILL ends the caller instead, as systemd's filters do.
  *
  *     refuse perf_event_open,bpf=ENOSYS virtprof probe
  */
@@ -32,7 +33,7 @@ static const struct named calls[] = {
 
 static const struct named errors[] = {
     ERROR(EACCES), ERROR(EINVAL), ERROR(EMFILE), ERROR(ENODEV), ERROR(ENOENT), ERROR(ENOMEM),
-    ERROR(ENOSYS), ERROR(EOPNOTSUPP), ERROR(EPERM), {0},
+    ERROR(ENOSYS), ERROR(EOPNOTSUPP), ERROR(EPERM), {"KILL", 0}, {0},
 };
 /* clang-format on */
 
@@ -49,7 +50,7 @@ static void refuse(unsigned call, unsigned error)
     struct sock_filter code[] = {
         BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
         BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, call, 0, 1),
-        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | error),
+        BPF_STMT(BPF_RET | BPF_K, error ? SECCOMP_RET_ERRNO | error : SECCOMP_RET_KILL_PROCESS),
         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
     };
     struct sock_fprog program = {.len = sizeof code / sizeof *code, .filter = code};
