@@ -84,6 +84,7 @@ static const struct {
     [FILE_GVISOR] = {"proc/gvisor/kernel_is_gvisor", keep_nothing},
     [FILE_DOCKER] = {".dockerenv", keep_nothing},
     [FILE_PODMAN] = {"run/.containerenv", keep_nothing},
+    [FILE_KUBERNETES] = {"dev/termination-log", keep_nothing},
     [FILE_CONTAINER_MANAGER] = {"run/systemd/container", NULL},
     [FILE_INIT_CGROUP] = {"proc/1/cgroup", mask_ids},
     [FILE_PARANOID] = {SYSCTL "perf_event_paranoid", NULL},
@@ -100,7 +101,7 @@ const enum evidence_file access_settings[] = {FILE_PARANOID, FILE_PTRACE_SCOPE, 
 static const char *const notable_sources[] = {"software", "ibs_op", "arm_spe", "intel_pt"};
 
 struct origin {
-    const char *root; /* "" for this machine */
+    const char *root; /* without links, or a last slash: "" for this machine */
     size_t limit;
 };
 
@@ -127,6 +128,17 @@ static void normalize(struct buffer *text)
     text->size = to;
 }
 
+/* A link in a capture must not bring in a file of the machine that judges it. */
+static bool lies_within(const struct origin *origin, const char *path)
+{
+    if (!*origin->root)
+        return true;
+
+    AUTO_FREE char *real = realpath(path, NULL);
+
+    return real && text_starts_with(real, origin->root) && real[strlen(origin->root)] == '/';
+}
+
 /* The first `limit` bytes of a regular file, trimmed; or NULL. */
 static char *read_start(const struct origin *origin, const char *name)
 {
@@ -134,7 +146,7 @@ static char *read_start(const struct origin *origin, const char *name)
     AUTO_FREE char *path = text_format("%s/%s", origin->root, name);
     struct stat status;
 
-    if (stat(path, &status) != 0 || !S_ISREG(status.st_mode))
+    if (stat(path, &status) != 0 || !S_ISREG(status.st_mode) || !lies_within(origin, path))
         return NULL;
 
     AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
@@ -178,7 +190,7 @@ static void read_sources(struct evidence *evidence, const struct origin *origin)
 {
     AUTO_FREE char *path = text_format("%s/" SOURCES_PATH, origin->root);
     AUTO_FREE struct dirent **entries = NULL;
-    int count = scandir(path, &entries, NULL, alphasort);
+    int count = lies_within(origin, path) ? scandir(path, &entries, NULL, alphasort) : 0;
 
     for (int at = 0; at < count; at++) {
         if (entries[at]->d_name[0] != '.' && !text_starts_with(entries[at]->d_name, "uncore"))
@@ -218,8 +230,8 @@ void evidence_gather(struct evidence *evidence)
 
 bool evidence_load(struct evidence *evidence, const char *folder, struct error *error)
 {
-    struct origin origin = {folder, CAPTURE_LIMIT};
-    AUTO_CLOSE int fd = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    AUTO_FREE char *root = realpath(folder, NULL);
+    AUTO_CLOSE int fd = root ? open(root, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
 
     *evidence = (struct evidence){0};
     if (fd < 0) {
@@ -227,6 +239,7 @@ bool evidence_load(struct evidence *evidence, const char *folder, struct error *
         return error_remedy(error, "name a folder that 'probe --capture' wrote");
     }
 
+    struct origin origin = {text_equal(root, "/") ? "" : root, CAPTURE_LIMIT};
     AUTO_FREE char *cpuid = read_start(&origin, CPUID_PATH);
 
     leaves_parse(&evidence->cpuid, cpuid ? cpuid : "");

@@ -101,6 +101,7 @@ static const struct clue cloud_clues[] = {
 
 static const struct clue container_clues[] = {
     {FILE_INIT_CGROUP, CONTAINER_KUBERNETES, "*kubepods*"},
+    {FILE_KUBERNETES, CONTAINER_KUBERNETES, "*"}, /* a cgroup namespace hides that path */
     {FILE_PODMAN, CONTAINER_PODMAN, "*"},
     {FILE_DOCKER, CONTAINER_DOCKER, "*"},
     {FILE_INIT_CGROUP, CONTAINER_DOCKER, "*/docker*"},

@@ -79,6 +79,9 @@ PLATFORMS = {
                         dict(hypervisor="nitro", container="docker"), "m7i.large"),
     "kubernetes": (intel(KVM) | gce() | {"proc/1/cgroup": "0::/kubepods/burstable/pod1"},
                    dict(cloud="gcp", container="kubernetes"), "C4"),
+    "kubernetes with cgroup v2": (
+        intel(KVM) | gce() | {"proc/1/cgroup": "0::/", "dev/termination-log": ""},
+        dict(container="kubernetes"), "C4"),
     "gvisor": (intel(KVM) | release("4.19.0-gvisor"),
                dict(hypervisor="kvm", container="gvisor", sampler="ptrace"), "--runtime runc"),
 }
@@ -154,6 +157,17 @@ def test_a_capture_is_judged_without_anything_of_this_machine(tmp_path):
     unknown = ("advertised_counters", "cpus", "kernel", "container", "access")
     assert part_of(verdict, unknown) == dict.fromkeys(unknown) and verdict["cpu_vendor"] == "other"
     assert set(verdict["settings"].values()) == {None}
+
+
+def test_a_link_is_followed_only_within_the_capture(tmp_path):
+    capture = write_capture(tmp_path / "capture", {"copy/sys_vendor": "QEMU", "sys/class/x": ""})
+    (capture / "sys/class/dmi").mkdir()
+    (capture / "sys/class/dmi/id").symlink_to("../../../copy")
+    (capture / "proc").symlink_to("/proc")
+    (capture / "sys/bus").symlink_to("/sys/bus")
+    (tmp_path / "alias").symlink_to(capture)
+    plain = write_capture(tmp_path / "plain", {DMI + "sys_vendor": "QEMU"})
+    assert judge(tmp_path / "alias") == judge(plain)
 
 
 @pytest.mark.parametrize("files, message", [
