@@ -14,8 +14,7 @@ enum trait {
 
 struct generic_event {
     const char *name, *alias;
-    uint32_t type;
-    uint64_t config;
+    uint32_t type, config;
     unsigned traits;
 };
 

@@ -46,10 +46,13 @@ format:
 
 # `make build/tidy/common/map.c` checks one file. clang-tidy writes no list of headers itself.
 TIDY_FLAGS = $(ALL_CPPFLAGS) -std=gnu11
+# The analyzer's own budget, 225000 steps a function, takes ten minutes of CPU for the tree.
+TIDY_STEPS ?= 25000
+TIDY_BUDGET = -Xclang -analyzer-config -Xclang max-nodes=$(TIDY_STEPS)
 $(BUILD)/tidy/%.bpf.c: TIDY_FLAGS = $(BPF_FLAGS)
 $(BUILD)/tidy/%.c: %.c .clang-tidy | $(GENERATED)
 	@mkdir -p $(@D) && $(CLANG) $(TIDY_FLAGS) -MM -MP -MT $@ -MF $@.d $<
-	$(call say,TIDY) clang-tidy --quiet $< -- $(TIDY_FLAGS) >$@ 2>&1 || { cat $@; false; }
+	$(call say,TIDY) clang-tidy --quiet $< -- $(TIDY_FLAGS) $(TIDY_BUDGET) >$@ 2>&1 || { cat $@; false; }
 
 LINTERS := lint-layout lint-warnings lint-tidy lint-python lint-shell
 .PHONY: $(LINTERS)

@@ -90,7 +90,7 @@ static void advance_cpus(struct clocks *clocks)
  */
 static uint64_t advance_threads(struct clocks *clocks)
 {
-    const struct process *asked = NULL;
+    pid_t asked = 0;
     uint64_t delay = 0;
 
     THREAD_EACH (thread, clocks->processes) {
@@ -99,9 +99,9 @@ static uint64_t advance_threads(struct clocks *clocks)
 
         if (thread->ended || (account->knows_delay && !account->was_sampled))
             continue;
-        if (thread->process != asked)
+        if (thread->process->pid != asked)
             quotas_add_process(clocks->quotas, thread->process->pid);
-        asked = thread->process;
+        asked = thread->process->pid;
         if (task_read_schedule(thread->process->pid, thread->tid, &now)) {
             delay += account->knows_delay ? increase(account->delay, now.delay) : 0;
             account->delay = now.delay;

@@ -171,13 +171,16 @@ static void test_a_refused_process_is_explained(UNUSED void **state)
         enum sampler_kind sampler;
         const char *message, *remedy;
     } cases[] = {
-        {{.owner = {70, "postgres"}, .is_dumpable = true}, SAMPLER_TIMER,
+        {{.owner = {70, "postgres"}, .is_dumpable = true},
+         SAMPLER_TIMER,
          "cannot profile 812 (postgres): it belongs to user postgres, and you are deploy",
          "or as postgres: sudo -u postgres "},
         {{.owner.uid = 1000, .has_mixed_ids = true}, SAMPLER_TIMER, "set-user-ID", "run as root"},
         {{.owner.uid = 1000, .gid = 1000}, SAMPLER_TIMER, "not dumpable", "run as root"},
-        {{.owner.uid = 1000, .gid = 1000, .is_dumpable = true}, SAMPLER_PTRACE,
-         "ptrace_scope is 1", "record -- COMMAND"},
+        {{.owner.uid = 1000, .gid = 1000, .is_dumpable = true},
+         SAMPLER_PTRACE,
+         "ptrace_scope is 1",
+         "record -- COMMAND"},
         {{.tracer = 9, .tracer_name = "gdb"}, SAMPLER_PTRACE, "9 (gdb) is tracing", "detach gdb"},
     };
     AUTO(survey) struct survey survey;

@@ -13,7 +13,7 @@ static NOINLINE void hollow(int works)
     volatile char unused[40 << 10];
 
     unused[0] = 0;
-    while (works)
+    while (works) /* NOLINT(bugprone-infinite-loop): it runs until it is killed */
         spin(1000000);
     usleep(500000);
     unused[1] = unused[0];
