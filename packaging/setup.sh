@@ -63,6 +63,7 @@ lab      libvirt-clients             virsh
 lab      libvirt-daemon              libvirtd
 lab      libvirt-daemon-driver-qemu  -
 lab      clickhouse-server           clickhouse-server
+lab      python3-pytest-xdist        python:xdist
 lab      openssh-client              ssh
 lab      qemu-system-arm             qemu-system-aarch64
 lab      qemu-system-x86             qemu-system-x86_64
@@ -91,7 +92,7 @@ groups_of() {
     deb) echo build host cross dist deb ;;
     demo) echo build host demo ;;
     test) echo build host demo unit pytest targets e2e perf ;;
-    test-lab) echo build host demo cross dist deb lintian pytest lab browser servers ;;
+    test-lab*) echo build host demo cross dist deb lintian pytest lab browser servers ;;
     test-asan | test-tsan) echo build host demo unit pytest targets e2e perf ;;
     fuzz) echo build host unit pytest ;;
     bench) echo build host pytest targets perf browser ;;

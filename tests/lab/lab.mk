@@ -1,5 +1,11 @@
-# Tests in real guests, under QEMU.
+# Tests in real guests, under QEMU. Most run two files at a time; those that measure theft run alone.
 
-.PHONY: test-lab
-test-lab: all agent-x86_64 agent-arm64
-	$(PYTEST) tests/lab
+.PHONY: test-lab test-lab-together test-lab-alone
+test-lab: test-lab-together
+	@$(MAKE) test-lab-alone
+
+test-lab-together: all agent-x86_64 agent-arm64
+	$(PYTEST) -m 'not alone' -n 2 --dist loadfile tests/lab
+
+test-lab-alone: all agent-x86_64 agent-arm64
+	$(PYTEST) -m alone tests/lab

@@ -136,7 +136,8 @@ def test_the_last_samples_reach_the_collectors_service_before_the_network_stops(
                               "--token-file /etc/virtprof-token")
     wait_until_streaming(guest)
     work_a_while(guest)
-    guest.run("systemctl stop lab-network network.target virtprof-agent; "
+    # Each is queued in turn, and waits only for stops that are queued already.
+    guest.run("systemctl stop virtprof-agent network.target lab-network; "
               "systemctl start lab-network; ! systemctl is-failed virtprof-agent")
 
     report = guest.run(f"virtprof report --store {STORE} --guest web-1 --format json").stdout

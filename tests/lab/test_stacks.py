@@ -68,7 +68,10 @@ def test_signed_return_addresses_are_followed(boot):
 
 def test_go_on_arm64(arm_guest):
     program = arm_guest.put(gopher("-ldflags=-s -w", arch="arm64"), "/tmp/gopher")
-    stacks = report_stacks(record(arm_guest, f"{program} plain 1; {program} clock 1"))
+    # Go preempts by signals on an alternate stack, from which a leaf's caller is out of reach.
+    # Emulated, those take over one sample in a hundred.
+    stacks = report_stacks(record(arm_guest, f"{program} plain 1; {program} clock 1",
+                                  prefix="GODEBUG=asyncpreemptoff=1"))
     assert_calls(stacks, GO_CALLS)
     assert_calls(stacks, "main.main main.outer main.clock")
 

@@ -21,7 +21,8 @@ from support.programs import virtprof
 from .guest import Guest
 
 CORES = sorted(os.sched_getaffinity(0))
-pytestmark = pytest.mark.skipif(len(CORES) < 2, reason="needs a core besides the contended one")
+pytestmark = [pytest.mark.alone,
+              pytest.mark.skipif(len(CORES) < 2, reason="needs a core besides the contended one")]
 
 
 class Victim(Guest):
