@@ -115,8 +115,9 @@ static bool plan_named(const struct plan_request *request, const struct assessme
     if (kind == SAMPLER_NONE)
         kind = event.is_hardware ? SAMPLER_HARDWARE : SAMPLER_TIMER;
 
-    /* The trial was of cycles. Another hardware event may work where they do not. */
-    bool is_untried = event.is_hardware && !event.is_cycles;
+    /* The trial was of cycles. Another hardware event may work where they do not, if perf does. */
+    bool is_untried =
+        event.is_hardware && !event.is_cycles && machine->samplers[SAMPLER_TIMER].works;
 
     if (!machine->samplers[kind].works && !is_untried) {
         *error = machine->samplers[kind].obstacle;

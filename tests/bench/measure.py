@@ -85,7 +85,7 @@ class Profiler:
     options = {}
 
     def why_not(self):
-        return None if shutil.which(self.name) else "it is not installed"
+        return None if shutil.which(self.name.split()[0]) else "it is not installed"
 
     @contextlib.contextmanager
     def attached(self, pids, rate):
@@ -131,10 +131,10 @@ class Virtprof(Profiler):
 
 class Perf(Profiler):
     """With `unwinds`, the cost of `perf script` is added: only then are there stacks and names."""
-    name = "perf"
 
-    def __init__(self, unwinds=True):
-        self.unwinds = unwinds
+    def __init__(self, unwinds=True, *script_options):
+        self.unwinds, self.script_options = unwinds, script_options
+        self.name = " ".join(("perf", *script_options))
 
     def command(self, pids, rate, file):
         return ["perf", "record", "-N", "-e", "cpu-clock", "-F", rate, "--call-graph", "dwarf",
@@ -142,7 +142,7 @@ class Perf(Profiler):
 
     def read(self, file, result):
         if self.unwinds:
-            result.cpu += cpu_of("perf", "script", "--no-inline", "-i", file)
+            result.cpu += cpu_of("perf", "script", *self.script_options, "-i", file)
         counts = run("perf", "report", "--stats", "-i", file).stdout
         result.samples = int(re.search(r"SAMPLE events: +(\d+)", counts)[1])
 

@@ -49,6 +49,7 @@ with scratch_folder():
         with running("node", "-e", SCRIPT) as node:
             time.sleep(1)
             print_costs("Node.js with cold caches, 999 Hz, 4 s", interleaved(
-                available(Virtprof(), Perf()), lambda profiler: from_cold(profiler, node.pid)))
+                available(Virtprof(), Perf(True, "--no-inline")),
+                lambda profiler: from_cold(profiler, node.pid)))
     else:
         print("node is not installed, so the large target is left out")

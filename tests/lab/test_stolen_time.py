@@ -130,6 +130,7 @@ def test_theft_is_charged_to_the_function_that_suffered_it(victim):
     truth = {"first": [0, 0], "second": [0, 0]}
     with victim.start(victim.workload("alternate.c")) as target:
         recorder = victim.record(f"-p {target.pid}")
+        taken = taken_from_this_machine()
         for function, share in (("first", 0), ("second", 0.5)) * 2:
             before = victim.clocks()
             with theft(share):
@@ -138,13 +139,15 @@ def test_theft_is_charged_to_the_function_that_suffered_it(victim):
             truth[function] = [sum_ + after - earlier for sum_, after, earlier
                                in zip(truth[function], victim.clocks(), before)]
         recorder.finish(signal.SIGINT)
+        unseen = taken_from_this_machine() - taken
 
     stacks = report_stacks(victim.fetch("/work/recording"))
     for kind, is_stolen in enumerate((False, True)):
         weights = {name: count(stacks, lambda stack: name in stack and
                                (stack[-1] == "[stolen]") == is_stolen) for name in truth}
+        total = truth["first"][kind] + truth["second"][kind]
         assert weights["second"] / sum(weights.values()) == pytest.approx(
-            truth["second"][kind] / (truth["first"][kind] + truth["second"][kind]), abs=0.05)
+            truth["second"][kind] / total, abs=0.05 + unseen / total)
 
     finding = victim.run("virtprof-agent report /work/recording").stdout.split("\n\n")[0]
     assert re.match(r"lab lost \d+% of its CPU time to the host", finding)
@@ -156,11 +159,11 @@ def test_theft_is_charged_to_the_function_that_suffered_it(victim):
     ("shares.c", "0 8", True), ("waits.c", "", False)], ids=["overloaded", "mostly idle"])
 def test_a_guest_that_nobody_robs_is_not_reported_as_robbed(victim, source, arguments, is_busy):
     with victim.start(f"{victim.workload(source)} {arguments}"):
-        recorder = victim.record("--all")
-        _, delay = victim.spend(3)
-        recorder.finish(signal.SIGINT)
-    if delay > 0.04 * 3:
-        pytest.skip("other work on this machine did rob it")
+        before = victim.clocks()[1] + taken_from_this_machine()
+        victim.record("--all -d 3").finish()
+        taken = victim.clocks()[1] + taken_from_this_machine() - before
+    if taken > 0.04:
+        pytest.skip("this machine, or its own host, did rob it")
 
     report = report_json(victim.fetch("/work/recording"))
     assert report["findings"] == []
