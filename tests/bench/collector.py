@@ -89,7 +89,8 @@ def main():
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
     with tempfile.TemporaryDirectory(prefix="virtprof-bench-") as folder:
         os.chdir(folder)
-        recording = options.recording or record("source.vprof", options.different * MINUTE_SAMPLES)
+        recording = options.recording or record(pathlib.Path("source.vprof"),
+                                                options.different * MINUTE_SAMPLES)
         minutes = cut_into_minutes(streams.read_samples(recording))
         assert minutes, f"a minute takes {MINUTE_SAMPLES} samples, and the recording has fewer"
         replays = [replay(minutes, first, options.minutes) for first in range(len(minutes))]
