@@ -1,6 +1,7 @@
 import os
 import pathlib
 import shutil
+import signal
 import tempfile
 
 import pytest
@@ -9,6 +10,13 @@ from support.programs import Background
 from support.recordings import Account
 
 pytest.register_assert_rewrite("support.store_suite")
+
+
+def pytest_sessionstart():
+    """Under nohup, or in a script's background, the programs would inherit these as ignored."""
+    for number in signal.SIGHUP, signal.SIGINT:
+        if signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, lambda *_: None)
 
 
 def pytest_runtest_setup(item):

@@ -23,7 +23,6 @@ class Case(NamedTuple):
     calls: str      # the frames that must follow one another: patterns, and ... for any number
     flags: tuple = ()
     is_whole: bool = True
-    rarity: int = 1  # the time that it needs, for a function that few samples hit
 
     @property
     def source(self):
@@ -31,7 +30,7 @@ class Case(NamedTuple):
 
     def words(self, seconds):
         _, kind, *rest = self.arguments.split()
-        return [kind, str(seconds * self.rarity), *rest]
+        return [kind, str(seconds), *rest]
 
 
 def recursion(depth):
@@ -50,8 +49,8 @@ CASES = {
     "a signal handler": Case("stacks signalled", "main outer signalled ... * handler leaf"),
     "a handler on its own stack": Case("stacks signalled_elsewhere", "main outer ... handler leaf",
                                        (FRAME_POINTERS,)),
-    "a PLT stub": Case("stacks plt", "main outer plt pthread_getspecific@plt",
-                       rarity=8),
+    "a PLT stub": Case("stub plt", "main plt getppid@plt",
+                       ("-fno-pic", "-no-pie", "-Wl,-z,now,-z,norelro")),
     "a realigned stack": Case("stacks realigned", "main outer realigned leaf"),
     "a callback from libc": Case("stacks sorted", "main outer sorted qsort* ... compare"),
     "a thread": Case("stacks threaded", "thread_main deep recurse leaf"),

@@ -17,7 +17,6 @@
 #define KEEP(pointer) __asm__ volatile("" : : "r"(pointer) : "memory")
 
 static volatile int depth;
-static volatile double ballast;
 static volatile sig_atomic_t is_handled;
 static char other_stack[256 * 1024];
 
@@ -69,15 +68,6 @@ NOINLINE void vdso(void)
 
     for (int i = 0; i < 20000; i++)
         clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
-}
-
-NOINLINE void plt(void)
-{
-    for (int i = 0; i < 200000; i++) {
-        /* An emulator is slow at this, and takes the interrupt after the next jump: in the stub. */
-        ballast = ballast * 0.5 + 1.1;
-        KEEP(pthread_getspecific(0));
-    }
 }
 
 NOINLINE void vforked(void)
@@ -174,9 +164,9 @@ static const struct {
     const char *name;
     void (*run)(void);
 } kinds[] = {
-    KIND(plain),     KIND(signalled), KIND(signalled_elsewhere), KIND(vdso),
-    KIND(plt),       KIND(vforked),   KIND(realigned),           KIND(sorted),
-    KIND(deep),      KIND(threaded),
+    KIND(plain),     KIND(signalled), KIND(signalled_elsewhere),
+    KIND(vdso),      KIND(vforked),   KIND(realigned),
+    KIND(sorted),    KIND(deep),      KIND(threaded),
 #ifdef __GLIBC__
     KIND(coroutine),
 #endif
