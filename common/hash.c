@@ -19,6 +19,11 @@ uint64_t hash_bytes(const void *bytes, size_t size)
     return XXH3_64bits_withSeed(bytes, size, seed);
 }
 
+uint64_t hash_after(uint64_t before, const void *bytes, size_t size)
+{
+    return XXH3_64bits_withSeed(bytes, size, seed + before);
+}
+
 uint64_t hash_number(uint64_t number)
 {
     return XXH3_64bits_withSeed(&number, sizeof(number), seed);

@@ -6,7 +6,7 @@
 #include <zlib.h>
 #include <zstd.h>
 
-#define COMPRESSION_LEVEL 3
+#define COMPRESSION_LEVEL 1
 #define BLOCK_SIZE (64 * KIB)
 
 static const uint8_t preamble_mark[8] = "VIRTPROF";

@@ -1,6 +1,8 @@
 #include "agent/batch/dictionary.h"
 
+#include "common/hash.h"
 #include "common/intern.h"
+#include "common/map.h"
 #include "proto/segment.h"
 
 #include <string.h>
@@ -12,11 +14,6 @@
 #define NEW_NAME_BYTES_LIMIT (5 * MIB)
 
 /* Keys have no padding, since their bytes are compared. */
-struct stack_key {
-    struct frame frame;
-    uint64_t caller;
-};
-
 struct thread_key {
     uint32_t pid, tid;
     uint64_t start;
@@ -34,16 +31,25 @@ struct additions {
     ARRAY(ProtobufCBinaryData) strings;
     ARRAY(Virtprof__Module *) modules;
     ARRAY(Virtprof__Thread *) threads;
-    ARRAY(uint32_t) frame_modules, frame_names, stack_frames, stack_caller_steps;
+    ARRAY(uint32_t) frame_modules, frame_names;
     ARRAY(uint64_t) frame_addresses, frame_depths;
 };
 
+/*
+ * A stack is known by a seeded 64-bit hash of its frames, so a sample takes one look-up and not one
+ * for each frame. Two of the stacks in a full segment share a hash once in 100 million segments.
+ */
+struct stack_table {
+    struct map numbers;
+    ARRAY(uint32_t) frames, caller_steps;   /* by number less STACK_FIRST, as they are sent */
+    uint64_t hashes[STACK_DEPTH_LIMIT + 1]; /* of the stack in hand, from each frame outwards */
+};
+
 struct dictionary {
-    struct intern strings, modules, threads, frames, stacks;
+    struct intern strings, modules, threads, frames;
+    struct stack_table stacks;
     /* How many of each have been sent. */
     uint32_t strings_sent, modules_sent, threads_sent, frames_sent, stacks_sent;
-    /* The stack before, outermost first. Most stacks begin as the last one did. */
-    ARRAY(uint32_t) path;
     struct additions additions;
 };
 
@@ -69,8 +75,6 @@ static void additions_release(struct additions *additions)
     ARRAY_RELEASE(&additions->frame_addresses);
     ARRAY_RELEASE(&additions->frame_names);
     ARRAY_RELEASE(&additions->frame_depths);
-    ARRAY_RELEASE(&additions->stack_frames);
-    ARRAY_RELEASE(&additions->stack_caller_steps);
 }
 
 static const struct frame *frame_at(const struct dictionary *dictionary, uint32_t number)
@@ -88,8 +92,9 @@ void dictionary_free(struct dictionary *dictionary)
     intern_release(&dictionary->modules);
     intern_release(&dictionary->threads);
     intern_release(&dictionary->frames);
-    intern_release(&dictionary->stacks);
-    ARRAY_RELEASE(&dictionary->path);
+    map_release(&dictionary->stacks.numbers);
+    ARRAY_RELEASE(&dictionary->stacks.frames);
+    ARRAY_RELEASE(&dictionary->stacks.caller_steps);
     additions_release(&dictionary->additions);
     free(dictionary);
 }
@@ -114,29 +119,32 @@ static uint32_t number_frame(struct dictionary *dictionary, const struct frame *
     return number;
 }
 
-static const struct stack_key *stack_at(const struct dictionary *dictionary, uint32_t number)
+static void hash_frames(const struct stack *stack, uint64_t *hashes)
 {
-    return intern_key(&dictionary->stacks, number - STACK_FIRST);
+    hashes[stack->count] = stack->is_whole;
+    for (size_t i = stack->count; i-- > 0;)
+        hashes[i] = hash_after(hashes[i + 1], &stack->frames[i], sizeof(stack->frames[i]));
 }
 
 uint32_t dictionary_stack(struct dictionary *dictionary, const struct stack *stack)
 {
-    uint32_t number = stack->is_whole ? STACK_WHOLE : STACK_TRUNCATED;
+    struct stack_table *table = &dictionary->stacks;
+    uintptr_t number = 0;
+    size_t unknown = 0;
 
-    for (size_t depth = 0; depth < stack->count; depth++) {
-        struct stack_key key = {stack->frames[stack->count - 1 - depth], number};
-        bool is_new;
+    hash_frames(stack, table->hashes);
+    while (unknown < stack->count &&
+           !(number = (uintptr_t)map_get(&table->numbers, table->hashes[unknown])))
+        unknown++;
+    if (!number)
+        number = stack->is_whole ? STACK_WHOLE : STACK_TRUNCATED;
+    while (unknown-- > 0) {
+        uintptr_t caller = number;
 
-        if (depth < dictionary->path.count) {
-            number = dictionary->path.items[depth];
-            if (memcmp(stack_at(dictionary, number), &key, sizeof(key)) == 0)
-                continue;
-            dictionary->path.count = depth;
-        }
-        number = STACK_FIRST + intern_add(&dictionary->stacks, &key, sizeof(key), &is_new);
-        if (is_new)
-            number_frame(dictionary, &key.frame);
-        ARRAY_PUSH(&dictionary->path, number);
+        number = STACK_FIRST + table->frames.count;
+        map_put(&table->numbers, table->hashes[unknown], (void *)number);
+        ARRAY_PUSH(&table->frames, number_frame(dictionary, &stack->frames[unknown]));
+        ARRAY_PUSH(&table->caller_steps, number - caller);
     }
     return number;
 }
@@ -144,7 +152,7 @@ uint32_t dictionary_stack(struct dictionary *dictionary, const struct stack *sta
 bool dictionary_has_full_batch(const struct dictionary *dictionary)
 {
     return dictionary->frames.count - dictionary->frames_sent >= NEW_FRAME_LIMIT ||
-           dictionary->stacks.count - dictionary->stacks_sent >= NEW_STACK_LIMIT ||
+           dictionary->stacks.frames.count - dictionary->stacks_sent >= NEW_STACK_LIMIT ||
            dictionary->threads.count - dictionary->threads_sent >= NEW_THREAD_LIMIT;
 }
 
@@ -152,7 +160,8 @@ bool dictionary_is_full(const struct dictionary *dictionary)
 {
     /* Each entry takes more room here than it does in a reader. */
     size_t size = intern_memory(&dictionary->strings) + intern_memory(&dictionary->threads) +
-                  intern_memory(&dictionary->frames) + intern_memory(&dictionary->stacks) +
+                  intern_memory(&dictionary->frames) +
+                  dictionary->stacks.numbers.capacity * sizeof(struct map_entry) +
                   dictionary->modules.count * sizeof(struct segment_module);
 
     return size >= SEGMENT_MEMORY_LIMIT / 2;
@@ -209,15 +218,17 @@ static void add_frames(struct dictionary *dictionary, size_t *budget)
     }
 }
 
-static void add_stacks(struct dictionary *dictionary)
+static void add_stacks(struct dictionary *dictionary, Virtprof__Dictionary *message)
 {
-    while (dictionary->stacks_sent < dictionary->stacks.count) {
-        uint32_t number = STACK_FIRST + dictionary->stacks_sent++;
-        const struct stack_key *key = stack_at(dictionary, number);
+    const struct stack_table *table = &dictionary->stacks;
+    size_t sent = dictionary->stacks_sent;
 
-        ARRAY_PUSH(&dictionary->additions.stack_frames, number_frame(dictionary, &key->frame));
-        ARRAY_PUSH(&dictionary->additions.stack_caller_steps, number - key->caller);
-    }
+    if (sent == table->frames.count)
+        return;
+    message->stack_frames = table->frames.items + sent;
+    message->stack_caller_steps = table->caller_steps.items + sent;
+    message->n_stack_frames = message->n_stack_caller_steps = table->frames.count - sent;
+    dictionary->stacks_sent = table->frames.count;
 }
 
 /* These two point into their tables, so they come when nothing more will be added there. */
@@ -257,7 +268,6 @@ Virtprof__Dictionary *dictionary_take_additions(struct dictionary *dictionary)
     additions_release(additions);
     add_threads(dictionary, &budget);
     add_frames(dictionary, &budget);
-    add_stacks(dictionary);
     add_modules(dictionary);
     add_strings(dictionary);
 
@@ -269,7 +279,6 @@ Virtprof__Dictionary *dictionary_take_additions(struct dictionary *dictionary)
     SET_REPEATED(message, frame_addresses, &additions->frame_addresses);
     SET_REPEATED(message, frame_names, &additions->frame_names);
     SET_REPEATED(message, frame_depths, &additions->frame_depths);
-    SET_REPEATED(message, stack_frames, &additions->stack_frames);
-    SET_REPEATED(message, stack_caller_steps, &additions->stack_caller_steps);
+    add_stacks(dictionary, message);
     return message;
 }

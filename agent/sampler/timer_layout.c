@@ -8,8 +8,9 @@
 #include "common/array.h"
 #include "common/text.h"
 
+#include <fcntl.h>
 #include <linux/btf.h>
-#include <stdio.h>
+#include <string.h>
 #include <unistd.h>
 
 #define KIND_COUNT 20
@@ -33,16 +34,17 @@ static const struct tail {
 };
 
 struct types {
-    FILE *file; /* at `next` */
+    int file;
     struct btf_header header;
     uint32_t next;
-    ARRAY(uint32_t) offsets; /* of those read so far, by their number less 1 */
+    uint32_t block_start, block_end; /* what `block` holds of the file */
+    uint8_t block[4 * KIB];          /* the most that sysfs gives at once */
+    ARRAY(uint32_t) offsets;         /* of those read so far, by their number less 1 */
 };
 
 static bool read_at(const struct types *types, uint64_t offset, void *into, size_t size)
 {
-    return pread(fileno(types->file), into, size, (off_t)(types->header.hdr_len + offset)) ==
-           (ssize_t)size;
+    return pread(types->file, into, size, (off_t)(types->header.hdr_len + offset)) == (ssize_t)size;
 }
 
 static bool is_named(const struct types *types, uint32_t name, const char *wanted)
@@ -55,20 +57,22 @@ static bool is_named(const struct types *types, uint32_t name, const char *wante
 
 static bool read_next(struct types *types, struct btf_type *type)
 {
-    char skipped[256];
-
-    if (types->next >= types->header.type_off + types->header.type_len ||
-        fread_unlocked(type, sizeof(*type), 1, types->file) != 1 ||
-        BTF_INFO_KIND(type->info) >= KIND_COUNT)
+    if (types->next >= types->header.type_off + types->header.type_len)
+        return false;
+    if (types->next + sizeof(*type) > types->block_end) {
+        if (!read_at(types, types->next, types->block, sizeof(types->block)))
+            return false;
+        types->block_start = types->next;
+        types->block_end = types->next + sizeof(types->block);
+    }
+    memcpy(type, types->block + (types->next - types->block_start), sizeof(*type));
+    if (BTF_INFO_KIND(type->info) >= KIND_COUNT)
         return false;
 
     struct tail tail = tails[BTF_INFO_KIND(type->info)];
-    size_t left = tail.fixed + tail.each * BTF_INFO_VLEN(type->info), size = 1;
 
     ARRAY_PUSH(&types->offsets, types->next);
-    types->next += sizeof(*type) + left;
-    for (; left && size; left -= size)
-        size = fread_unlocked(skipped, 1, MIN(left, sizeof(skipped)), types->file);
+    types->next += sizeof(*type) + tail.fixed + tail.each * BTF_INFO_VLEN(type->info);
     return true;
 }
 
@@ -128,18 +132,15 @@ static uint32_t find_due_time(struct types *types)
 
 uint32_t timer_layout_due_offset(void)
 {
-    struct types types = {.file = fopen("/sys/kernel/btf/vmlinux", "re")};
+    AUTO_CLOSE int file = open("/sys/kernel/btf/vmlinux", O_RDONLY | O_CLOEXEC);
+    struct types types = {.file = file};
     uint32_t offset = 0;
 
-    if (!types.file)
-        return 0;
-    if (fread(&types.header, sizeof(types.header), 1, types.file) == 1 &&
-        types.header.magic == BTF_MAGIC &&
-        fseek(types.file, (long)types.header.hdr_len + types.header.type_off, SEEK_SET) == 0) {
+    if (read_at(&types, 0, &types.header, sizeof(types.header)) &&
+        types.header.magic == BTF_MAGIC) {
         types.next = types.header.type_off;
         offset = find_due_time(&types);
     }
-    fclose(types.file);
     ARRAY_RELEASE(&types.offsets);
     return offset;
 }
