@@ -51,18 +51,6 @@ static __always_inline __u64 unusual_lateness(void *context)
     return late > LOWEST_THRESHOLD && late > THRESHOLD_IN_MEDIANS * *median ? late : 0;
 }
 
-/* Returns whether the tick is a target's, and was on time. */
-static __always_inline int judge_tick(void *context)
-{
-    __u64 late = unusual_lateness(context);
-
-    if (!is_wanted())
-        return 0;
-    if (late)
-        write_sample(context, (struct delays){.late = late});
-    return !late;
-}
-
 SEC("perf_event")
 int filter_event(__attribute__((unused)) void *context)
 {
@@ -72,14 +60,21 @@ int filter_event(__attribute__((unused)) void *context)
 SEC("perf_event")
 int filter_tick(void *context)
 {
-    return judge_tick(context);
+    __u64 late = unusual_lateness(context);
+
+    if (is_wanted())
+        write_sample(context, (struct delays){.late = late});
+    return 0;
 }
 
 /* For the timer that runs beside a PMU, whose own samples are the used time. */
 SEC("perf_event")
 int filter_late_tick(void *context)
 {
-    judge_tick(context);
+    __u64 late = unusual_lateness(context);
+
+    if (late && is_wanted())
+        write_sample(context, (struct delays){.late = late});
     return 0;
 }
 

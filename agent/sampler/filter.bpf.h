@@ -79,10 +79,32 @@ static __always_inline int is_wanted(void)
     return has_wanted_name();
 }
 
+/* The kernel's copy stops at the first page that it cannot read, so this one loses no byte. */
+static __always_inline __u32 smallest_output(void)
+{
+    const char *stack = 0;
+    char byte;
+
+    if (!settings.stack_pointer_offset)
+        return SHORT_OUTPUTS;
+
+    const char *registers = (const char *)bpf_task_pt_regs(bpf_get_current_task_btf());
+
+    if (bpf_probe_read_kernel(&stack, sizeof(stack), registers + settings.stack_pointer_offset))
+        return SHORT_OUTPUTS;
+#pragma unroll
+    for (__u32 output = 0; output < SHORT_OUTPUTS; output++)
+        if (bpf_probe_read_user(&byte, 1, stack + OUTPUT_COPY_SIZE(output)))
+            return output;
+    return SHORT_OUTPUTS;
+}
+
 /* The kernel adds the stack and the rest, as it does for any sample of the current task. */
 static __always_inline void write_sample(void *context, struct delays delays)
 {
-    bpf_perf_event_output(context, &outputs, BPF_F_CURRENT_CPU, &delays, sizeof(delays));
+    __u32 key = bpf_get_smp_processor_id() * OUTPUTS_PER_CPU + smallest_output();
+
+    bpf_perf_event_output(context, &outputs, key, &delays, sizeof(delays));
 }
 
 /* The kernel offers these helpers only to programs under a licence compatible with its own. */

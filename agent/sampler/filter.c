@@ -11,8 +11,16 @@
 #include <string.h>
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
+#include <sys/user.h>
 
 #define FIRST_PID_NAMESPACE 0xeffffffcU /* PROC_PID_INIT_INO */
+
+/* The kernel's struct pt_regs begins as this one does. */
+#if defined(__x86_64__)
+#define STACK_POINTER_OFFSET offsetof(struct user_regs_struct, rsp)
+#else
+#define STACK_POINTER_OFFSET offsetof(struct user_regs_struct, sp)
+#endif
 
 EMBED(filter_object, "agent/sampler/filter.bpf.o");
 
@@ -54,6 +62,7 @@ static struct filter_settings settings_for(const struct filter_request *request)
 {
     struct filter_settings settings = {
         .wants_all = request->selection->all,
+        .stack_pointer_offset = STACK_POINTER_OFFSET,
         .wait_period = request->wait_period,
     };
     struct stat namespace;
@@ -79,8 +88,11 @@ static bool load(struct filter *filter, const struct filter_request *request)
 {
     struct programs *programs = &filter->programs;
 
+    programs_release(programs);
     if (!programs_open(programs, filter_object, EMBEDDED_SIZE(filter_object)))
         return false;
+    bpf_map__set_max_entries(bpf_object__find_map_by_name(programs->object, "outputs"),
+                             libbpf_num_possible_cpus() * OUTPUTS_PER_CPU);
     for (size_t i = 0; i < FILTER_PROGRAMS; i++)
         bpf_program__set_autoload(programs_find(programs, program_names[i]), request->wanted[i]);
     if (!programs_load(programs, &filter->settings, sizeof(filter->settings)))
@@ -96,13 +108,14 @@ struct filter *filter_new(const struct filter_request *request, struct error *er
     filter->settings = settings_for(request);
     if (load(filter, request))
         return TAKE(filter);
+    /* Programs can find a task's registers from Linux 5.15. */
+    filter->settings.stack_pointer_offset = 0;
+    if (load(filter, request))
+        return TAKE(filter);
     /* A kernel in lockdown lets no program read its memory. */
-    if (filter_checks_ticks(filter)) {
-        programs_release(&filter->programs);
-        filter->settings.due_offset = 0;
-        if (load(filter, request))
-            return TAKE(filter);
-    }
+    filter->settings.due_offset = 0;
+    if (load(filter, request))
+        return TAKE(filter);
     error_system(error, errno, "cannot load the BPF filter");
     return NULL;
 }
@@ -125,9 +138,16 @@ bool filter_checks_ticks(const struct filter *filter)
     return filter->settings.due_offset;
 }
 
-bool filter_set_output(struct filter *filter, int cpu, int event)
+bool filter_fits_copies(const struct filter *filter)
 {
-    return bpf_map_update_elem(map_fd(filter, "outputs"), &cpu, &event, BPF_ANY) == 0;
+    return filter->settings.stack_pointer_offset;
+}
+
+bool filter_set_output(struct filter *filter, int cpu, int output, int event)
+{
+    int key = cpu * OUTPUTS_PER_CPU + output;
+
+    return bpf_map_update_elem(map_fd(filter, "outputs"), &key, &event, BPF_ANY) == 0;
 }
 
 bool filter_load_beside(const struct filter *filter, struct programs *others)

@@ -8,8 +8,8 @@ struct filter;
 
 enum filter_program {
     FILTER_EVENT,     /* passes the targets' samples */
-    FILTER_TICK,      /* for a timer: the same, but writes late ones to the output instead */
-    FILTER_LATE_TICK, /* for a timer: passes nothing, and writes late ones to the output */
+    FILTER_TICK,      /* for a timer: passes nothing, and writes the targets' ticks to an output */
+    FILTER_LATE_TICK, /* the same, but only the late ones */
     FILTER_PROGRAMS
 };
 
@@ -28,8 +28,10 @@ DEFINE_AUTO(filter)
 int filter_program(const struct filter *filter, enum filter_program program);
 /* Without a description of the kernel's types, no tick is ever found late. */
 bool filter_checks_ticks(const struct filter *filter);
+/* Whether the programs write to the short outputs too, and not only to each CPU's last. */
+bool filter_fits_copies(const struct filter *filter);
 /* Gives the programs a PERF_COUNT_SW_BPF_OUTPUT event to write to. Sets errno. */
-bool filter_set_output(struct filter *filter, int cpu, int event);
+bool filter_set_output(struct filter *filter, int cpu, int output, int event);
 /* Loads other programs that include filter.bpf.h, to share its targets and outputs. Sets errno. */
 bool filter_load_beside(const struct filter *filter, struct programs *others);
 

@@ -6,6 +6,14 @@
 #define FILTER_NAME_LIMIT 8
 #define FILTER_TARGET_LIMIT 32768
 
+/*
+ * A sample takes as much of its ring as its event asks of the stack, however little there is. So
+ * each CPU has outputs that ask for 8, 16 and 32 KiB, and a last one that asks for 64.
+ */
+#define SHORT_OUTPUTS 3
+#define OUTPUTS_PER_CPU (SHORT_OUTPUTS + 1)
+#define OUTPUT_COPY_SIZE(output) (8192U << (output))
+
 /* A thread's 16-byte name fits if it equals `bytes` wherever `mask` is set. */
 struct filter_name {
     __u64 bytes[2], mask[2];
@@ -18,8 +26,9 @@ struct filter_settings {
     __u64 namespace_device, namespace_inode;
     __u64 name_count;
     struct filter_name names[FILTER_NAME_LIMIT];
-    __u64 due_offset;  /* where an event keeps the time at which its tick was due; 0 if unknown */
-    __u64 wait_period; /* waits that are shorter are sampled, not all reported */
+    __u64 due_offset; /* where an event keeps the time at which its tick was due; 0 if unknown */
+    __u64 stack_pointer_offset; /* in a task's saved registers; 0 if programs cannot get at them */
+    __u64 wait_period;          /* waits that are shorter are sampled, not all reported */
 };
 
 /* Comes with a sample that a program has written itself. Times are in nanoseconds. */

@@ -14,12 +14,18 @@
 
 #define SLOW_TIMER_PERIOD (SECOND / 97)
 
+/* One of a CPU's events, which tells whether they all still live. */
+struct witness {
+    int event;
+    uint64_t time_enabled;
+};
+
 struct per_cpu {
     struct perf_sampler perf;
     struct filter *filter; /* NULL where BPF is not to be had */
     struct programs switches;
     struct perf_event_attr news; /* zeros, unless the news has an event of its own */
-    uint64_t *times_enabled;
+    ARRAY(struct witness) witnesses;
 };
 
 static void per_cpu_free(struct sampler *sampler)
@@ -29,7 +35,7 @@ static void per_cpu_free(struct sampler *sampler)
     programs_release(&self->switches);
     perf_sampler_release(&self->perf);
     filter_free(self->filter);
-    free(self->times_enabled);
+    ARRAY_RELEASE(&self->witnesses);
     free(self);
 }
 
@@ -79,6 +85,7 @@ static bool load_filter(struct per_cpu *self, const struct sampler_setting *sett
         log_debug("sampling without a filter: %s", error->message);
         return true;
     }
+    self->perf.fits_copies = setting->plan->event.is_clock && filter_fits_copies(self->filter);
     ARRAY_EACH (pid, setting->first_targets)
         if (!filter_can_see(self->filter, *pid))
             return error_set(error, "process %d is in a PID namespace within ours", *pid);
@@ -97,6 +104,24 @@ static struct perf_event_attr companion(const struct perf_sampler *perf, uint64_
     return attr;
 }
 
+static bool open_outputs(struct per_cpu *self, size_t place)
+{
+    struct perf_sampler *perf = &self->perf;
+    int cpu = ring_set_cpus(perf->rings)->items[place];
+
+    for (int i = filter_fits_copies(self->filter) ? 0 : SHORT_OUTPUTS; i < OUTPUTS_PER_CPU; i++) {
+        struct perf_event_attr attr = companion(perf, PERF_COUNT_SW_BPF_OUTPUT, 1);
+
+        attr.sample_stack_user = MIN(attr.sample_stack_user, OUTPUT_COPY_SIZE(i));
+
+        int event = perf_sampler_add_event(perf, &attr, -1, place, -1);
+
+        if (event < 0 || !filter_set_output(self->filter, cpu, i, event))
+            return false;
+    }
+    return true;
+}
+
 static bool open_on_cpu(struct per_cpu *self, size_t place)
 {
     struct perf_sampler *perf = &self->perf;
@@ -107,12 +132,9 @@ static bool open_on_cpu(struct per_cpu *self, size_t place)
     if (!filter)
         return perf_sampler_add_planned(perf, -1, place, -1);
 
-    struct perf_event_attr output = companion(perf, PERF_COUNT_SW_BPF_OUTPUT, 1);
     struct perf_event_attr timer = companion(perf, PERF_COUNT_SW_CPU_CLOCK, SLOW_TIMER_PERIOD);
-    int written_to = perf_sampler_add_event(perf, &output, -1, place, -1);
 
-    return written_to >= 0 &&
-           filter_set_output(filter, ring_set_cpus(perf->rings)->items[place], written_to) &&
+    return open_outputs(self, place) &&
            perf_sampler_add_planned(perf, -1, place,
                                     filter_program(filter, main_program(perf->setting.plan))) &&
            (!wants_slow_timer(&perf->setting) ||
@@ -137,10 +159,14 @@ static bool open_events(struct per_cpu *self, struct error *error)
         attributes_drop_news(&perf->attr);
     }
     perf->tick_period = plan->event.is_clock ? (int64_t)plan->period : SLOW_TIMER_PERIOD;
-    for (size_t place = 0; place < ring_set_cpus(perf->rings)->count; place++)
+    for (size_t place = 0; place < ring_set_cpus(perf->rings)->count; place++) {
+        size_t first = perf->events.count;
+
         if (!open_on_cpu(self, place))
             return refuse(errno, error);
-    self->times_enabled = allocate(perf->events.count, sizeof(*self->times_enabled));
+        if (perf->events.count > first)
+            ARRAY_PUSH(&self->witnesses, (struct witness){.event = perf->events.items[first]});
+    }
     perf->sampler.is_told_of_every_exec = true;
     perf->sampler.sees_stolen = (self->filter && filter_checks_ticks(self->filter)) ||
                                 (plan->weighs_time && !perf->setting.machine->is_guest);
@@ -202,13 +228,12 @@ static bool per_cpu_tend(struct sampler *sampler)
 {
     struct per_cpu *self = (struct per_cpu *)sampler;
 
-    for (size_t i = 0; i < self->perf.events.count; i++) {
+    ARRAY_EACH (witness, &self->witnesses) {
         uint64_t values[3] = {0}; /* the count, the time enabled, and perhaps the losses */
 
-        if (read(self->perf.events.items[i], values, sizeof(values)) <= 0 ||
-            values[1] == self->times_enabled[i])
+        if (read(witness->event, values, sizeof(values)) <= 0 || values[1] == witness->time_enabled)
             return false;
-        self->times_enabled[i] = values[1];
+        witness->time_enabled = values[1];
     }
     return perf_sampler_tend(sampler);
 }

@@ -4,6 +4,7 @@
 #include "agent/sampler/short_copy.h"
 #include "agent/watch/pause.h"
 
+#include <bpf/libbpf.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
@@ -11,12 +12,13 @@
 #define ALL_RINGS_LIMIT (128 * MIB)
 #define FEWEST_SAMPLES_IN_A_RING 16
 
-/* A sample takes 64 KiB of ring however little stack it copies, and half a ring wakes the agent. */
-static size_t wanted_ring_size(const struct sampler_setting *setting)
+/* A sample takes up to 64 KiB of ring, and half a ring wakes the agent. */
+static size_t wanted_ring_size(const struct sampler_setting *setting, bool fits_copies)
 {
     /* Waits end in bursts, whatever the rate. */
     uint64_t rate = setting->waits ? 0 : plan_rate(setting->plan);
-    size_t size = !rate || rate > 5000 ? 16 * MIB : rate > 250 ? 4 * MIB : 2 * MIB;
+    size_t largest = fits_copies ? 8 * MIB : 16 * MIB;
+    size_t size = !rate || rate > 5000 ? largest : rate > 250 ? 4 * MIB : 2 * MIB;
 
     while (size > MIB && size * sysconf(_SC_NPROCESSORS_ONLN) > ALL_RINGS_LIMIT)
         size /= 2;
@@ -31,7 +33,7 @@ bool perf_sampler_start(struct perf_sampler *perf, const struct sampler_operatio
         return false;
     if (has_delays)
         perf->attr.sample_type |= PERF_SAMPLE_RAW;
-    perf->rings = ring_set_new(&perf->attr, wanted_ring_size(setting), error);
+    perf->rings = ring_set_new(&perf->attr, wanted_ring_size(setting, perf->fits_copies), error);
     if (!perf->rings)
         return false;
 
@@ -250,6 +252,8 @@ static bool covers_every_cpu(const struct perf_sampler *perf)
     AUTO(array) cpu_list online = {0};
     size_t at = 0;
 
+    if ((int)covered->count == libbpf_num_possible_cpus())
+        return true;
     cpu_list_online(&online);
     ARRAY_EACH (cpu, &online) { /* both lists are in order */
         while (at < covered->count && covered->items[at] < *cpu)

@@ -13,6 +13,8 @@ struct perf_sampler {
 
     /* A thread can be under two events, its own and an inherited one. Only one may count. */
     bool may_see_double;
+    /* Most samples take a quarter of the room or less. Set before the start. */
+    bool fits_copies;
 
     int64_t tick_period; /* of the timer whose late ticks are reported */
     int64_t drain_time;

@@ -63,6 +63,8 @@ CASES = {
     "frame pointers alone": Case("stacks plain", PLAIN, (*NO_TABLES, FRAME_POINTERS)),
     "neither tables nor frame pointers": Case("stacks deep 3", f"main outer deep {recursion(3)}",
                                               NO_TABLES),
+    "a stack of 10 KiB": Case("stacks deep 5", f"_start ... main outer deep {recursion(5)}"),
+    "a thread's of 24 KiB": Case("stacks threaded 12", f"thread_main deep {recursion(12)}"),
     "a stack of 58 KiB": Case("stacks deep 29", f"_start ... main outer deep {recursion(29)}"),
     "200 KiB with frame pointers": Case("stacks deep 100", f"main outer deep {recursion(100)}",
                                         (FRAME_POINTERS,)),
