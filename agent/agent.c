@@ -53,6 +53,8 @@ static void build_parts(struct agent *agent)
         .batcher = agent->batcher,
         .may_read_stacks = !options->is_continuous || options->sampling.off_cpu,
     };
+    if (options->is_continuous)
+        agent->doorbell = doorbell_new();
     if (options->sampling.off_cpu)
         agent->rig.setting.waits = waits_new(&agent->processes, agent->walker, agent->batcher,
                                              options->max_overhead / 100);
@@ -178,6 +180,7 @@ void agent_free(struct agent *agent)
         return;
     rig_close(&agent->rig);
     launch_free(agent->launch);
+    doorbell_free(agent->doorbell);
     clocks_free(agent->clocks);
     waits_free(agent->rig.setting.waits);
     batcher_free(agent->batcher);

@@ -129,17 +129,27 @@ static int64_t deadline_of(const struct agent *agent)
     return agent->options->duration ? agent->began + agent->options->duration : INT64_MAX;
 }
 
+/* At a low rate, waking with cold caches costs more than the samples do. */
+static bool may_doze(const struct agent *agent)
+{
+    return agent->doorbell && agent->rig.sampler->is_told_of_every_exec &&
+           !doorbell_answer(agent->doorbell);
+}
+
 /* Returns whether the agent has been asked to stop. */
 static bool wait_for_work(const struct agent *agent)
 {
     const struct sampler *sampler = agent->rig.sampler;
     int64_t now = clock_monotonic();
-    int64_t until = MIN(MIN(now + sampler->drain_every, next_look(agent)),
-                        MIN(agent->next_batch, deadline_of(agent)));
+    bool dozes = may_doze(agent);
+    int64_t next_drain = dozes ? agent->next_tending : now + sampler->drain_every;
+    int64_t until =
+        MIN(MIN(next_drain, next_look(agent)), MIN(agent->next_batch, deadline_of(agent)));
     struct timespec timeout = clock_timespec(MAX(until - now, 0));
     struct pollfd watched[] = {
         {.fd = agent->stop_request, .events = POLLIN},
         {.fd = sampler->fd, .events = POLLIN},
+        {.fd = dozes ? doorbell_fd(agent->doorbell) : -1, .events = POLLIN},
         {.fd = agent->launch ? launch_fd(agent->launch) : -1, .events = POLLIN},
     };
 

@@ -6,6 +6,7 @@
 #include "agent/sampler/rig.h"
 #include "agent/target/launch.h"
 #include "agent/watch/clocks.h"
+#include "agent/watch/doorbell.h"
 #include "agent/watch/governor.h"
 #include "agent/watch/pause.h"
 #include "agent/watch/silence.h"
@@ -28,6 +29,7 @@ struct agent {
     int64_t next_batch, next_tending, next_search;
     uint64_t refusals_noted;
 
+    struct doorbell *doorbell; /* or NULL */
     struct clocks *clocks;
     struct clock_leads leads;
     int64_t jump; /* of the guest's time, that has not been answered yet */

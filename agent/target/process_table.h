@@ -15,6 +15,7 @@ struct process;
 struct thread_account {
     /* For the guest's clocks. */
     bool was_sampled, knows_delay;
+    uint64_t readings;
     int64_t delay;
 
     /* For off-CPU time. */

@@ -11,6 +11,8 @@
 #include <unistd.h>
 
 #define CPU_LIMIT 8192
+/* A process seldom changes its cgroup, and asking costs twice what its clock does. */
+#define READINGS_PER_CGROUP_CHECK 6
 
 struct cpu_times {
     uint64_t busy, steal;
@@ -99,14 +101,16 @@ static uint64_t advance_threads(struct clocks *clocks)
 
         if (thread->ended || (account->knows_delay && !account->was_sampled))
             continue;
-        if (thread->process->pid != asked)
-            quotas_add_process(clocks->quotas, thread->process->pid);
-        asked = thread->process->pid;
+        if (thread->process->pid != asked && account->readings % READINGS_PER_CGROUP_CHECK == 0) {
+            asked = thread->process->pid;
+            quotas_add_process(clocks->quotas, asked);
+        }
         if (task_read_schedule(thread->process->pid, thread->tid, &now)) {
             delay += account->knows_delay ? increase(account->delay, now.delay) : 0;
             account->delay = now.delay;
             clocks->message.knows_waiting |= now.turns != 0;
         }
+        account->readings++;
         account->knows_delay = true;
         account->was_sampled = false;
     }

@@ -2,7 +2,7 @@
 
 #include "agent/target/cgroup.h"
 #include "common/array.h"
-#include "common/clock.h"
+#include "common/cpu_stat.h"
 #include "common/file.h"
 #include "common/hash.h"
 #include "common/map.h"
@@ -21,12 +21,6 @@ struct quotas {
     char *mounts;
     struct map groups; /* by the hash of the folder */
 };
-
-/* The line of cpu.stat, in version 2 and in version 1. */
-static const struct statistic {
-    const char *key;
-    uint64_t unit;
-} statistics[] = {{"\nthrottled_usec ", MICROSECOND}, {"\nthrottled_time ", 1}};
 
 struct quotas *quotas_new(void)
 {
@@ -58,13 +52,7 @@ static bool read_throttled(const char *folder, uint64_t *throttled)
 {
     AUTO_FREE char *text = file_read_text(4 * KIB, "%s/cpu.stat", folder);
 
-    *throttled = 0;
-    TABLE_EACH (statistic, statistics) {
-        const char *line = text ? strstr(text, statistic->key) : NULL;
-
-        if (line)
-            *throttled = strtoull(line + strlen(statistic->key), NULL, 10) * statistic->unit;
-    }
+    *throttled = text ? cpu_stat_throttled(text) : 0;
     return text;
 }
 

@@ -1,6 +1,6 @@
 #include "host/virt/quota.h"
 
-#include "common/clock.h"
+#include "common/cpu_stat.h"
 #include "common/file.h"
 #include "common/hash.h"
 #include "common/text.h"
@@ -45,22 +45,6 @@ void quota_find_groups(const char *membership, struct intern *folders)
     } while (strstr(folder, "qemu"));
 }
 
-uint64_t quota_parse_throttled(const char *statistics)
-{
-    static const struct {
-        const char *key;
-        uint64_t unit;
-    } forms[] = {{"\nthrottled_usec ", MICROSECOND}, {"\nthrottled_time ", 1}};
-
-    TABLE_EACH (form, forms) {
-        const char *line = strstr(statistics, form->key);
-
-        if (line)
-            return strtoull(line + strlen(form->key), NULL, 10) * form->unit;
-    }
-    return 0;
-}
-
 struct throttling throttling_read(pid_t pid, const pid_list *vcpus)
 {
     AUTO(intern) struct intern folders = {0};
@@ -76,7 +60,7 @@ struct throttling throttling_read(pid_t pid, const pid_list *vcpus)
         const char *folder = intern_key(&folders, i);
         AUTO_FREE char *statistics = file_read_text(4 * KIB, "%s/cpu.stat", folder);
 
-        throttling.total += statistics ? quota_parse_throttled(statistics) : 0;
+        throttling.total += statistics ? cpu_stat_throttled(statistics) : 0;
         throttling.groups += hash_bytes(folder, strlen(folder));
     }
     return throttling;

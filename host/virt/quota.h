@@ -13,5 +13,3 @@ struct throttling throttling_read(pid_t pid, const pid_list *vcpus);
 
 /* Adds the folders of the groups whose quotas are the domain's, given a /proc/PID/cgroup. */
 void quota_find_groups(const char *membership, struct intern *folders);
-/* Nanoseconds, given a cpu.stat of either version. */
-uint64_t quota_parse_throttled(const char *statistics);

@@ -1,4 +1,5 @@
 #include "common/clock.h"
+#include "common/cpu_stat.h"
 #include "common/text.h"
 #include "host/top/window.h"
 #include "host/virt/account.h"
@@ -133,9 +134,9 @@ static void test_quotas_are_looked_for_from_the_vcpu_up_to_its_domain(UNUSED voi
         if (each->count)
             assert_string_equal(intern_key(&folders, each->count - 1), each->outermost);
     }
-    assert_int_equal(quota_parse_throttled("nr_throttled 4\nthrottled_usec 7\n"), 7 * MICROSECOND);
-    assert_int_equal(quota_parse_throttled("nr_throttled 4\nthrottled_time 7\n"), 7);
-    assert_int_equal(quota_parse_throttled("usage_usec 7\n"), 0);
+    assert_int_equal(cpu_stat_throttled("nr_throttled 4\nthrottled_usec 7\n"), 7 * MICROSECOND);
+    assert_int_equal(cpu_stat_throttled("nr_throttled 4\nthrottled_time 7\n"), 7);
+    assert_int_equal(cpu_stat_throttled("usage_usec 7\n"), 0);
 }
 
 static const struct activity_process web = {.name = "qemu", .domain = "web"},

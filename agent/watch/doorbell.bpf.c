@@ -1,0 +1,27 @@
+/* The kernel wakes a ring's reader only if it has read all else, so a storm of execs rings once. */
+#include <linux/bpf.h>
+
+#include <bpf/bpf_helpers.h>
+
+struct {
+    __uint(type, BPF_MAP_TYPE_RINGBUF);
+    __uint(max_entries, 4096);
+} bell SEC(".maps");
+
+static __always_inline int ring(void)
+{
+    bpf_ringbuf_output(&bell, &(__u8){0}, 1, 0);
+    return 0;
+}
+
+SEC("raw_tracepoint/sched_process_exec")
+int on_exec(__attribute__((unused)) void *context)
+{
+    return ring();
+}
+
+SEC("raw_tracepoint/sched_process_exit")
+int on_exit(__attribute__((unused)) void *context)
+{
+    return ring();
+}

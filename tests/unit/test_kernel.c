@@ -1,0 +1,79 @@
+/* The agent's small BPF programs, against this machine's kernel. */
+#include "agent/symbols/kallsyms.h"
+#include "agent/symbols/kernel_names.h"
+#include "agent/watch/doorbell.h"
+#include "common/file.h"
+#include "common/text.h"
+#include "tests/unit/unit.h"
+
+#include <poll.h>
+#include <spawn.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+static void run_true(void)
+{
+    pid_t child;
+
+    assert_int_equal(posix_spawnp(&child, "true", NULL, NULL, (char *[]){"true", NULL}, environ),
+                     0);
+    assert_int_equal(waitpid(child, NULL, 0), child);
+}
+
+static void test_doorbell_rings_again_after_a_storm_of_execs(UNUSED void **state)
+{
+    struct doorbell *doorbell = doorbell_new();
+
+    if (!doorbell)
+        skip();
+    for (int storm = 200; storm > 0; storm /= 100) { /* the first overfills its ring */
+        doorbell_answer(doorbell);
+        for (int i = 0; i < storm; i++)
+            run_true();
+        assert_int_equal(poll(&(struct pollfd){doorbell_fd(doorbell), POLLIN, 0}, 1, 0), 1);
+        assert_true(doorbell_answer(doorbell));
+    }
+    doorbell_free(doorbell);
+}
+
+static uint64_t address_of(const char *function)
+{
+    AUTO_FREE char *symbols = file_read_text(64 * MIB, "/proc/kallsyms");
+    AUTO_FREE char *ending = text_format(" T %s\n", function);
+    const char *found = symbols ? strstr(symbols, ending) : NULL;
+
+    return found ? strtoull(found - 2 * sizeof(uint64_t), NULL, 16) : 0;
+}
+
+/* Downwards, so that each function is first met at its end, with its neighbour already known. */
+static void test_remembered_names_agree_with_kallsyms(UNUSED void **state)
+{
+    uint64_t start = address_of("vfs_read");
+    struct kernel_symbol symbol;
+
+    if (!start)
+        skip();
+
+    AUTO(kernel_names) struct kernel_names *names = kernel_names_new();
+    AUTO(kallsyms) struct kallsyms *table = kallsyms_new("/proc/kallsyms");
+
+    for (uint64_t address = start + 16 * KIB; address >= start; address -= 4) {
+        struct kernel_symbol listed;
+
+        assert_true(kernel_names_find(names, address, &symbol));
+        assert_true(kallsyms_find(table, address, &listed));
+        if (!text_starts_with(symbol.name, "__pfx_")) /* padding, which the table leaves out */
+            assert_int_equal(symbol.depth, listed.depth);
+    }
+    assert_string_equal(symbol.name, "vfs_read");
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(test_doorbell_rings_again_after_a_storm_of_execs),
+        cmocka_unit_test(test_remembered_names_agree_with_kallsyms),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
