@@ -54,6 +54,11 @@ uint32_t stack_set_want(struct stack_set *set, struct content_key key)
     return place;
 }
 
+struct content_key stack_set_key(const struct stack_set *set, uint32_t place)
+{
+    return *(const struct content_key *)intern_key(&set->stack_keys, place);
+}
+
 static uint32_t want_symbol(struct stack_set *set, struct content_key key)
 {
     bool is_new;

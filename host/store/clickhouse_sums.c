@@ -2,7 +2,7 @@
  * One statement totals each lane, which shows what the filter wants. Another sums the wanted lanes
  * by stack: each lane apart, or in pools if the profile allows. A pool's stacks are then dealt out
  * to its lanes, so that a fleet's answer is as long as its different stacks, however many threads
- * had them.
+ * had them. With a filter on stacks, a third statement totals each lane's wanted stacks.
  */
 #include "host/store/clickhouse_sums.h"
 
@@ -10,6 +10,15 @@
 #include "host/store/clickhouse_stacks.h"
 
 #define NO_LANE UINT32_MAX
+
+/* A row for each stack of the wanted lanes. It takes the arguments of IN_PLAN, and LANE_TABLE. */
+#define FROM_STACKS                                                             \
+    " FROM sums ARRAY JOIN stacks AS stack, counts AS count, weights AS weight" \
+    " PREWHERE " IN_PLAN " AND lane IN lanes"
+#define LANE_TABLE(summing)                                    \
+    {                                                          \
+        "lanes", "lane FixedString(16)", &(summing)->lane_rows \
+    }
 
 /* One lane in one step of time. Its count and weight are what it has yet to be dealt. */
 struct lane {
@@ -35,7 +44,8 @@ struct summing {
     char *step_column; /* to follow another column; empty if there is no time step */
 
     ARRAY(struct lane) lanes;
-    struct buffer lane_rows; /* the keys of those */
+    struct intern lane_keys; /* numbers those */
+    struct buffer lane_rows; /* the same keys, without their steps */
     struct intern pool_keys;
     ARRAY(uint32_t) first_lanes; /* by pool */
     ARRAY(struct pool_sum) sums;
@@ -46,6 +56,7 @@ static void summing_auto(struct summing *summing)
 {
     free(summing->step_column);
     ARRAY_RELEASE(&summing->lanes);
+    intern_release(&summing->lane_keys);
     buffer_release(&summing->lane_rows);
     intern_release(&summing->pool_keys);
     ARRAY_RELEASE(&summing->first_lanes);
@@ -90,6 +101,7 @@ static void add_lane(struct summing *summing, struct pool_key key, struct conten
         profile_add_sample(profile, sample);
         return;
     }
+    intern_add(&summing->lane_keys, &key, sizeof(key), NULL);
     put_key(&summing->lane_rows, key.key);
     if (summing->is_pooled)
         key.key = pool_key;
@@ -145,12 +157,9 @@ static void load_pools(struct summing *summing)
     const char *column = summing->is_pooled ? "pool" : "lane";
     AUTO(result_set)
     struct result_set reply = client_select(
-        summing->client,
-        ATTACH(PLAN_TABLES(summing->plan), {"lanes", "lane FixedString(16)", &summing->lane_rows}),
-        "SELECT %s%s, stack, sum(count), sum(weight) FROM sums"
-        " ARRAY JOIN stacks AS stack, counts AS count, weights AS weight"
-        " PREWHERE " IN_PLAN " AND lane IN lanes GROUP BY %s%s, stack",
-        column, summing->step_column, DAYS(summing->plan->days), column, summing->step_column);
+        summing->client, ATTACH(PLAN_TABLES(summing->plan), LANE_TABLE(summing)),
+        "SELECT %s%s, stack, sum(count), sum(weight)" FROM_STACKS " GROUP BY %s%s, stack", column,
+        summing->step_column, DAYS(summing->plan->days), column, summing->step_column);
 
     while (client_next(summing->client, &reply)) {
         struct pool_key key = take_pool_key(summing, &reply.rows);
@@ -165,27 +174,72 @@ static void load_pools(struct summing *summing)
     }
 }
 
+static bool is_wanted(struct summing *summing, uint32_t place)
+{
+    uint32_t stack = stack_set_number(summing->stacks, place);
+
+    return !summing->profile->stacks.items[stack].rejection;
+}
+
+/* Names are matched here, demangled, so the server is given the stacks that passed. */
+static void narrow_lanes(struct summing *summing)
+{
+    AUTO(buffer) struct buffer wanted = {0};
+
+    ARRAY_EACH (sum, &summing->sums)
+        if (is_wanted(summing, sum->stack))
+            put_key(&wanted, stack_set_key(summing->stacks, sum->stack));
+    if (!wanted.size)
+        return;
+
+    AUTO(result_set)
+    struct result_set reply =
+        client_select(summing->client,
+                      ATTACH(PLAN_TABLES(summing->plan), LANE_TABLE(summing),
+                             {"wanted", "stack FixedString(16)", &wanted}),
+                      "SELECT lane%s, sum(count), sum(weight)" FROM_STACKS
+                      " WHERE stack IN wanted GROUP BY lane%s",
+                      summing->step_column, DAYS(summing->plan->days), summing->step_column);
+
+    ARRAY_EACH (lane, &summing->lanes)
+        lane->sample.count = lane->sample.weight = 0;
+    while (client_next(summing->client, &reply)) {
+        struct pool_key key = take_pool_key(summing, &reply.rows);
+        uint32_t lane = intern_find(&summing->lane_keys, &key, sizeof(key));
+
+        if (lane == INTERN_NONE) {
+            client_damaged(summing->client);
+            return;
+        }
+        summing->lanes.items[lane].sample.count = cursor_u64(&reply.rows);
+        summing->lanes.items[lane].sample.weight = cursor_u64(&reply.rows);
+    }
+}
+
 /* Fills the pool's lanes one after another. The last takes whatever is left. */
 static void deal(struct summing *summing, struct pool_sum sum)
 {
     uint32_t stack = stack_set_number(summing->stacks, sum.stack);
     uint32_t *first = &summing->first_lanes.items[sum.pool];
+    bool is_only_counted = !is_wanted(summing, sum.stack); /* so it is in no lane's total */
 
     for (uint32_t *link = first; sum.total.count || sum.total.weight;) {
         struct lane *lane = &summing->lanes.items[*link];
         struct profile_sample share = lane->sample;
-        bool is_last = lane->next == NO_LANE;
+        bool is_last = lane->next == NO_LANE || is_only_counted;
 
         share.stack = stack;
         share.count = is_last ? sum.total.count : MIN(share.count, sum.total.count);
         share.weight = is_last ? sum.total.weight : MIN(share.weight, sum.total.weight);
         if (share.count || share.weight)
             profile_add_sample(summing->profile, share);
+        if (is_last)
+            return;
         sum.total.count -= share.count;
         sum.total.weight -= share.weight;
         lane->sample.count -= share.count;
         lane->sample.weight -= share.weight;
-        if (!is_last && !lane->sample.count && !lane->sample.weight)
+        if (!lane->sample.count && !lane->sample.weight)
             *link = lane->next;
         else
             link = &lane->next;
@@ -201,8 +255,7 @@ uint64_t clickhouse_load_sums(struct client *client, const struct piece_plan *pl
         .client = client,
         .plan = plan,
         .profile = profile,
-        /* A filter on stacks would leave each lane with a total that the server does not know. */
-        .is_pooled = profile->pools_stacks && !filter->modules.count && !filter->functions.count,
+        .is_pooled = profile->pools_stacks,
         .step_column = plan->time_step
                            ? text_format(", intDiv(time_ns, %" PRId64 ")", plan->time_step)
                            : text_copy(""),
@@ -213,6 +266,8 @@ uint64_t clickhouse_load_sums(struct client *client, const struct piece_plan *pl
     if (summing.lanes.count)
         load_pools(&summing);
     stack_set_fetch(summing.stacks, client, plan->days);
+    if (summing.is_pooled && (filter->modules.count || filter->functions.count) && !client->failed)
+        narrow_lanes(&summing);
     for (size_t i = 0; i < summing.sums.count && !client->failed; i++) {
         deal(&summing, summing.sums.items[i]);
         if (i % UINT16_MAX == 0 && !profile_check_size(profile, &client->failure))

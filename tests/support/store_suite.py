@@ -23,7 +23,9 @@ VIEWS = [
     ["--by", "function", "--format", "json"], ["--by", "module", "--label", "role=web"],
     ["--by", "label:role", "--function", "f3"], ["--guest", "guest-1", "--pid", "2"],
     ["--name", "app[12]", "--module", "libc*"], ["--name", "app1", "--by", "function"],
-    ["--off-cpu"],
+    ["--off-cpu"], ["--by", "function", "--function", "foo::bar", "--format", "json"],
+    ["--by", "process", "--module", "libc*", "--format", "json"],
+    ["--by", "guest", "--function", "f1", "--off-cpu"],
 ]
 
 
