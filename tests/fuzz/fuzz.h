@@ -5,6 +5,8 @@
 #include "common/memory.h"
 #include "proto/frame.h"
 
+#include <stdio.h>
+
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size);
 
 static inline void require(bool holds)
@@ -40,4 +42,11 @@ static inline struct codec *lasting_codec(void)
     static struct codec *codec;
 
     return codec ? codec : (codec = codec_new());
+}
+
+static inline FILE *nowhere(void)
+{
+    static FILE *file;
+
+    return file ? file : (file = must_have(fopen("/dev/null", "we")));
 }

@@ -13,18 +13,16 @@ static const char *const keys[] = {NULL, "function", "module", "thread", "guest"
 
 static void write_view(const char *path, uint8_t format_choice, uint8_t view_choice)
 {
-    static FILE *nowhere;
     struct error error;
     const struct format *format = format_find(formats[format_choice % LENGTH(formats)], &error);
     AUTO(profile) struct profile *profile = profile_new(NULL, format->time_step);
     struct view view = {.profile = profile, .off_cpu = view_choice & 0x80, .width = 80};
 
-    nowhere = nowhere ? nowhere : fopen("/dev/null", "we");
     if (!profile_read_recordings(profile, &path, 1, &error))
         return;
     profile_finish(profile);
     require(key_parse(keys[format->has_rows ? view_choice % LENGTH(keys) : 0], &view.key, &error));
-    format->write(&view, nowhere);
+    format->write(&view, nowhere());
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)

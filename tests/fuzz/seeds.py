@@ -73,6 +73,17 @@ def frames():
             struct.pack("<I", len(packed)) + zstandard.compress(packed)]
 
 
+def stored_rows():
+    """A RowDetails of a batch and one thread, and a group with a sum of each form."""
+    batch = messages()[0].batch
+    batch.ClearField("dictionary")
+    batch.ClearField("tracks")
+    packed = batch.SerializeToString()
+    details = bytes([0x0a, len(packed) & 0x7f | 0x80, len(packed) >> 7]) + packed + b"\x12\2\x08\7"
+    return [struct.pack("<H", len(details)) + details + bytes([0, kind, 6, 8, 5, 3, 6, 2, 99])
+            for kind in range(4)]
+
+
 def programs():
     return [workload("waits.c", *flags).read_bytes()
             for flags in ((), ("-s",), ("-g", "-fno-asynchronous-unwind-tables", "-no-pie"))]
@@ -95,6 +106,7 @@ SEEDS = {
     "relay": lambda: [b"".join(struct.pack("<BI", kind, len(body)) + body for kind in range(12))
                       for body in (b"", b"x", b"name\0contents")],
     "ring_record": ring_records,
+    "stored_row": stored_rows,
     "stream": lambda: [conversation()],
     "token": lambda: [bytes(72) + b"\1web-1\0"],
     "typed_value": lambda: [b"1.5s", b"1, 2", b"2025-03-01T14:30:00+01:00", b"tls:[::1]:80",

@@ -17,7 +17,8 @@ SECONDS = int(os.environ.get("FUZZ_SECONDS") or 0)
 
 
 @pytest.mark.parametrize("name", sorted(path.stem for path in HERE.glob("*.c")))
-def test_no_input_breaks(name, tmp_path):
+def test_no_input_breaks(name, tmp_path, tmp_path_factory, monkeypatch):
+    monkeypatch.setenv("TMPDIR", str(tmp_path_factory.mktemp("scratch")))
     kept = BUILD / "corpus" / name
     kept.mkdir(parents=True, exist_ok=True)
     for number, seed in enumerate(SEEDS[name]()):
