@@ -21,7 +21,8 @@ endif
 
 BUILD ?= build
 PREFIX ?= /usr/local
-CFLAGS ?= -O2 -g
+CFLAGS ?= -O2 -g -fstack-protector-strong -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2
+LDFLAGS ?= -Wl,-z,relro,-z,now
 CLANG ?= clang
 PKG_CONFIG ?= pkg-config
 
