@@ -41,7 +41,8 @@ with scratch_folder():
                  for name, runs in results.items()])
 
     results = timings("steady.c", 100_000_000, available(
-        Nothing(), Virtprof(), AS_USER, Perf(unwinds=False), Samply()), 4999)
+        Nothing(), Virtprof(), AS_USER, Virtprof("--sampler ptrace", "--sampler", "ptrace"),
+        Perf(unwinds=False), Samply()), 4999)
     bases = results.pop("none")
     print_table("A loop, 4,999 Hz", ["", "us that a sample costs it"],
                 [[name, spread(1e6 * (one[0] - base[0]) / one[1] for one, base in zip(runs, bases))]

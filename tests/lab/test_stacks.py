@@ -92,6 +92,7 @@ def test_musl_on_arm64(arm_guest):
 @pytest.mark.parametrize("source", ["BPF", "kallsyms"])
 def test_functions_of_kernel_modules_are_named_by(x86_guest, source):
     refusal = f"{x86_guest.workload('refuse.c')} bpf" if source == "kallsyms" else ""
-    recording = record(x86_guest, "dd if=/dev/zero of=/shared/zeros bs=1 count=3000", refusal)
-    stacks = report_stacks(recording, "--module", "?9pnet?")
+    # So long that it makes over a hundred samples, however fast the machine is.
+    writing = "(ulimit -t 3; dd if=/dev/zero of=/shared/zeros bs=1) || true"
+    stacks = report_stacks(record(x86_guest, writing, refusal), "--module", "?9pnet?")
     assert any(has_calls(stack, "vfs_write_?k? ... p9_client_write_?k?") for stack in stacks)

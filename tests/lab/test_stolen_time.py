@@ -159,11 +159,15 @@ def test_theft_is_charged_to_the_function_that_suffered_it(victim):
     ("shares.c", "0 8", True), ("waits.c", "", False)], ids=["overloaded", "mostly idle"])
 def test_a_guest_that_nobody_robs_is_not_reported_as_robbed(victim, source, arguments, is_busy):
     with victim.start(f"{victim.workload(source)} {arguments}"):
-        before = victim.clocks()[1] + taken_from_this_machine()
-        victim.record("--all -d 3").finish()
-        taken = victim.clocks()[1] + taken_from_this_machine() - before
-    if taken > 0.04:
-        pytest.skip("this machine, or its own host, did rob it")
+        for _ in range(5):
+            recorder = victim.record("--all -d 3")
+            before = victim.clocks()[1] + taken_from_this_machine()
+            recorder.finish()
+            taken = victim.clocks()[1] + taken_from_this_machine() - before
+            if taken < 0.1:  # the least that makes a finding
+                break
+        else:
+            pytest.skip(f"this machine, or its own host, did rob it, at last of {taken:.2f} s")
 
     report = report_json(victim.fetch("/work/recording"))
     assert report["findings"] == []
