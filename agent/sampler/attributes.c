@@ -90,6 +90,12 @@ void attributes_select_software(struct perf_event_attr *attr, uint64_t config, u
     attr->sample_period = period;
 }
 
+void attributes_drop_stack(struct perf_event_attr *attr)
+{
+    without_stack_copy(attr);
+    attr->sample_type &= ~(uint64_t)PERF_SAMPLE_CALLCHAIN;
+}
+
 void attributes_drop_news(struct perf_event_attr *attr)
 {
     attr->mmap = attr->mmap2 = attr->comm = attr->comm_exec = attr->task = 0;

@@ -17,5 +17,6 @@ bool attributes_on_cpu(const struct plan *plan, const struct perf_event_attr *at
                        struct perf_event_attr *on_cpu);
 
 void attributes_select_software(struct perf_event_attr *attr, uint64_t config, uint64_t period);
+void attributes_drop_stack(struct perf_event_attr *attr);
 /* The news is what the kernel tells of mappings, names, births and exits. */
 void attributes_drop_news(struct perf_event_attr *attr);

@@ -122,6 +122,15 @@ static bool open_outputs(struct per_cpu *self, size_t place)
     return true;
 }
 
+/* It writes no samples itself, yet the kernel would gather all that it asks for at every tick. */
+static bool open_timer(struct per_cpu *self, size_t place, struct perf_event_attr attr,
+                       enum filter_program program)
+{
+    attributes_drop_stack(&attr);
+    return perf_sampler_add_event(&self->perf, &attr, -1, place,
+                                  filter_program(self->filter, program)) >= 0;
+}
+
 static bool open_on_cpu(struct per_cpu *self, size_t place)
 {
     struct perf_sampler *perf = &self->perf;
@@ -131,15 +140,14 @@ static bool open_on_cpu(struct per_cpu *self, size_t place)
         return false;
     if (!filter)
         return perf_sampler_add_planned(perf, -1, place, -1);
-
-    struct perf_event_attr timer = companion(perf, PERF_COUNT_SW_CPU_CLOCK, SLOW_TIMER_PERIOD);
-
-    return open_outputs(self, place) &&
-           perf_sampler_add_planned(perf, -1, place,
-                                    filter_program(filter, main_program(perf->setting.plan))) &&
+    if (!open_outputs(self, place))
+        return false;
+    if (perf->setting.plan->event.is_clock)
+        return open_timer(self, place, perf->attr, FILTER_TICK);
+    return perf_sampler_add_planned(perf, -1, place, filter_program(filter, FILTER_EVENT)) &&
            (!wants_slow_timer(&perf->setting) ||
-            perf_sampler_add_event(perf, &timer, -1, place,
-                                   filter_program(filter, FILTER_LATE_TICK)) >= 0);
+            open_timer(self, place, companion(perf, PERF_COUNT_SW_CPU_CLOCK, SLOW_TIMER_PERIOD),
+                       FILTER_LATE_TICK));
 }
 
 static bool open_events(struct per_cpu *self, struct error *error)
