@@ -14,7 +14,7 @@ AS_USER = Virtprof("virtprof, as a user", as_user=True)
 
 
 def timings(source, work, profilers, rate):
-    """Each is the median of several turns of the workload, with the profiler's Result."""
+    """Each is the median of several turns of the workload."""
     with running(shutil.copy(workload(source), "."), work, stdin=subprocess.PIPE,
                  stdout=subprocess.PIPE, bufsize=0, **AS_USER.options) as target:
         def turn():
@@ -23,10 +23,9 @@ def timings(source, work, profilers, rate):
 
         def measure(profiler):
             children = open(f"/proc/{target.pid}/task/{target.pid}/children").read().split()
-            with profiler.attached([target.pid, *children], rate) as result:
+            with profiler.attached([target.pid, *children], rate):
                 time.sleep(0.4)
-                turns = [turn() for _ in range(9)]
-            return statistics.median(turns), result.samples / len(turns)
+                return statistics.median(turn() for _ in range(9))
 
         turn()
         return interleaved(profilers, measure, 3 * ROUNDS)
@@ -37,13 +36,11 @@ with scratch_folder():
     results = timings("ping_pong.c", 20000, available(*profilers), 999)
     bases = results["none"]
     print_table("Two processes passing a byte back and forth, 999 Hz", ["", "time, against none"],
-                [[name, spread((one[0] / base[0] for one, base in zip(runs, bases)), ".3f")]
+                [[name, spread((one / base for one, base in zip(runs, bases)), ".3f")]
                  for name, runs in results.items()])
 
-    results = timings("steady.c", 100_000_000, available(
-        Nothing(), Virtprof(), AS_USER, Virtprof("--sampler ptrace", "--sampler", "ptrace"),
+    results = timings("steady.c", 4999, available(
+        Virtprof(), AS_USER, Virtprof("--sampler ptrace", "--sampler", "ptrace"),
         Perf(unwinds=False), Samply()), 4999)
-    bases = results.pop("none")
-    print_table("A loop, 4,999 Hz", ["", "us that a sample costs it"],
-                [[name, spread(1e6 * (one[0] - base[0]) / one[1] for one, base in zip(runs, bases))]
-                 for name, runs in results.items()])
+    print_table("A loop that watches the clock, 4,999 Hz", ["", "us that a sample stops it"],
+                [[name, spread(1e6 * one for one in runs)] for name, runs in results.items()])

@@ -32,7 +32,8 @@ def scratch_folder():
 
 @contextlib.contextmanager
 def running(*command, **options):
-    process = subprocess.Popen([str(word) for word in command], start_new_session=True,
+    """In our session: the kernel shares the CPU among sessions first, whatever their niceness."""
+    process = subprocess.Popen([str(word) for word in command], preexec_fn=os.setpgrp,
                                **{**QUIET, **options})
     try:
         yield process
