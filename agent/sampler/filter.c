@@ -58,14 +58,28 @@ static void add_name(struct filter_settings *settings, const char *pattern)
     memset(wanted->mask, 0xff, size + !name[literal]);
 }
 
+bool filter_may_read_user(const struct utsname *kernel)
+{
+    /* Debian's release always ends in .0, and its version has the true one. */
+    const char *debian = strstr(kernel->version, "Debian ");
+    char *rest = (char *)(debian ? debian + strlen("Debian ") : kernel->release);
+    unsigned long parts[3];
+
+    TABLE_EACH (part, parts) {
+        *part = strtoul(rest, &rest, 10);
+        rest += *rest == '.';
+    }
+    return parts[0] > 6 || (parts[0] == 6 && (parts[1] >= 4 || (parts[1] == 1 && parts[2] >= 36)));
+}
+
 static struct filter_settings settings_for(const struct filter_request *request)
 {
     struct filter_settings settings = {
         .wants_all = request->selection->all,
-        .stack_pointer_offset = STACK_POINTER_OFFSET,
         .wait_period = request->wait_period,
     };
     struct stat namespace;
+    struct utsname kernel;
 
     if (read_namespace("self", &namespace) && namespace.st_ino != FIRST_PID_NAMESPACE) {
         /* The kernel compares it with its own form of a device number. */
@@ -76,6 +90,8 @@ static struct filter_settings settings_for(const struct filter_request *request)
         add_name(&settings, *pattern);
     if (request->wanted[FILTER_TICK] || request->wanted[FILTER_LATE_TICK])
         settings.due_offset = timer_layout_due_offset();
+    if (request->wanted[FILTER_TICK] && uname(&kernel) == 0 && filter_may_read_user(&kernel))
+        settings.stack_pointer_offset = STACK_POINTER_OFFSET;
     return settings;
 }
 
@@ -108,12 +124,8 @@ struct filter *filter_new(const struct filter_request *request, struct error *er
     filter->settings = settings_for(request);
     if (load(filter, request))
         return TAKE(filter);
-    /* Programs can find a task's registers from Linux 5.15. */
-    filter->settings.stack_pointer_offset = 0;
-    if (load(filter, request))
-        return TAKE(filter);
-    /* A kernel in lockdown lets no program read its memory. */
-    filter->settings.due_offset = 0;
+    /* Both need the kernel's types, and a kernel in lockdown lets no program read its memory. */
+    filter->settings.due_offset = filter->settings.stack_pointer_offset = 0;
     if (load(filter, request))
         return TAKE(filter);
     error_system(error, errno, "cannot load the BPF filter");

@@ -4,6 +4,8 @@
 #include "agent/sampler/programs.h"
 #include "agent/target/selection.h"
 
+#include <sys/utsname.h>
+
 struct filter;
 
 enum filter_program {
@@ -18,6 +20,12 @@ struct filter_request {
     bool wanted[FILTER_PROGRAMS];
     uint64_t wait_period;
 };
+
+/*
+ * From Linux 5.19 until 6.1.36 and 6.4, reading user memory takes a lock that the interrupted code
+ * may hold, which hangs the machine. Vendors' older kernels may have been given that change too.
+ */
+bool filter_may_read_user(const struct utsname *kernel);
 
 /* It starts with no targets. */
 struct filter *filter_new(const struct filter_request *request, struct error *error);

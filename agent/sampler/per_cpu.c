@@ -42,7 +42,8 @@ static void per_cpu_free(struct sampler *sampler)
 static bool refuse(int code, struct error *error)
 {
     error_system(error, code, "cannot open an event for each CPU");
-    return error_remedy(error, "run as root");
+    return error_remedy(error, code == EMFILE ? "raise the limit on open files: ulimit -n"
+                                              : "run as root");
 }
 
 /* Asked first, so that an ordinary user does not pay for rings and a filter in vain. */
@@ -85,7 +86,7 @@ static bool load_filter(struct per_cpu *self, const struct sampler_setting *sett
         log_debug("sampling without a filter: %s", error->message);
         return true;
     }
-    self->perf.fits_copies = setting->plan->event.is_clock && filter_fits_copies(self->filter);
+    self->perf.fits_copies = filter_fits_copies(self->filter);
     ARRAY_EACH (pid, setting->first_targets)
         if (!filter_can_see(self->filter, *pid))
             return error_set(error, "process %d is in a PID namespace within ours", *pid);
@@ -109,7 +110,7 @@ static bool open_outputs(struct per_cpu *self, size_t place)
     struct perf_sampler *perf = &self->perf;
     int cpu = ring_set_cpus(perf->rings)->items[place];
 
-    for (int i = filter_fits_copies(self->filter) ? 0 : SHORT_OUTPUTS; i < OUTPUTS_PER_CPU; i++) {
+    for (int i = perf->fits_copies ? 0 : SHORT_OUTPUTS; i < OUTPUTS_PER_CPU; i++) {
         struct perf_event_attr attr = companion(perf, PERF_COUNT_SW_BPF_OUTPUT, 1);
 
         attr.sample_stack_user = MIN(attr.sample_stack_user, OUTPUT_COPY_SIZE(i));

@@ -11,8 +11,6 @@
 #include <unistd.h>
 
 #define CPU_LIMIT 8192
-/* A process seldom changes its cgroup, and asking costs twice what its clock does. */
-#define READINGS_PER_CGROUP_CHECK 6
 
 struct cpu_times {
     uint64_t busy, steal;
@@ -86,6 +84,12 @@ static void advance_cpus(struct clocks *clocks)
     clocks->cpus = now;
 }
 
+/* Once it is under way a process seldom changes its cgroup, and asking costs twice its clock. */
+static bool is_cgroup_due(uint64_t readings)
+{
+    return readings < 3 || readings % 6 == 0;
+}
+
 /*
  * Only threads that were sampled are read, which keeps the cost in step with the samples. The
  * clock of any other will have kept what it waited, for when its turn comes.
@@ -101,7 +105,7 @@ static uint64_t advance_threads(struct clocks *clocks)
 
         if (thread->ended || (account->knows_delay && !account->was_sampled))
             continue;
-        if (thread->process->pid != asked && account->readings % READINGS_PER_CGROUP_CHECK == 0) {
+        if (thread->process->pid != asked && is_cgroup_due(account->readings)) {
             asked = thread->process->pid;
             quotas_add_process(clocks->quotas, asked);
         }

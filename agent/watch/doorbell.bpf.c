@@ -20,6 +20,12 @@ int on_exec(__attribute__((unused)) void *context)
     return ring();
 }
 
+SEC("raw_tracepoint/task_rename")
+int on_rename(__attribute__((unused)) void *context)
+{
+    return ring();
+}
+
 SEC("raw_tracepoint/sched_process_exit")
 int on_exit(__attribute__((unused)) void *context)
 {

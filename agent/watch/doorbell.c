@@ -22,7 +22,7 @@ struct doorbell *doorbell_new(void)
 
     if (programs_open(programs, doorbell_object, EMBEDDED_SIZE(doorbell_object)) &&
         programs_load(programs, NULL, 0) && programs_attach(programs, "on_exec", NULL) &&
-        programs_attach(programs, "on_exit", NULL))
+        programs_attach(programs, "on_rename", NULL) && programs_attach(programs, "on_exit", NULL))
         doorbell->bell = ring_buffer__new(bpf_object__find_map_fd_by_name(programs->object, "bell"),
                                           ignore, NULL, NULL);
     if (doorbell->bell)

@@ -1,6 +1,6 @@
 /*
- * Rings when any thread calls exec or exits. Only that news cannot wait: it may be a new target,
- * whose files go when it does, or the last one. So until then an agent can doze.
+ * Rings when any thread calls exec, takes a name or exits. Only that news cannot wait: it may be a
+ * new target, whose files go when it does, or the last one. So until then an agent can doze.
  */
 #pragma once
 

@@ -1,4 +1,5 @@
 /* The agent's small BPF programs, against this machine's kernel. */
+#include "agent/sampler/filter.h"
 #include "agent/symbols/kallsyms.h"
 #include "agent/symbols/kernel_names.h"
 #include "agent/watch/doorbell.h"
@@ -8,6 +9,8 @@
 
 #include <poll.h>
 #include <spawn.h>
+#include <stdio.h>
+#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -20,7 +23,7 @@ static void run_true(void)
     assert_int_equal(waitpid(child, NULL, 0), child);
 }
 
-static void test_doorbell_rings_again_after_a_storm_of_execs(UNUSED void **state)
+static void test_doorbell_rings_after_a_storm_of_execs_and_at_a_new_name(UNUSED void **state)
 {
     struct doorbell *doorbell = doorbell_new();
 
@@ -33,7 +36,30 @@ static void test_doorbell_rings_again_after_a_storm_of_execs(UNUSED void **state
         assert_int_equal(poll(&(struct pollfd){doorbell_fd(doorbell), POLLIN, 0}, 1, 0), 1);
         assert_true(doorbell_answer(doorbell));
     }
+    prctl(PR_SET_NAME, "renamed");
+    assert_true(doorbell_answer(doorbell));
     doorbell_free(doorbell);
+}
+
+static bool may_read_user(const char *release, const char *version)
+{
+    struct utsname kernel = {0};
+
+    snprintf(kernel.release, sizeof(kernel.release), "%s", release);
+    snprintf(kernel.version, sizeof(kernel.version), "#1 SMP %s", version);
+    return filter_may_read_user(&kernel);
+}
+
+static void test_kernels_that_could_hang_read_no_user_memory(UNUSED void **state)
+{
+    assert_false(may_read_user("5.14.0-362.8.1.el9_3.x86_64", ""));
+    assert_false(may_read_user("6.1.29-47.49.amzn2023.x86_64", ""));
+    assert_false(may_read_user("6.2.0-39-generic", ""));
+    assert_false(may_read_user("6.1.0-9-amd64", "Debian 6.1.27-1 (2023-05-08)"));
+    assert_false(may_read_user("", ""));
+    assert_true(may_read_user("6.1.0-10-amd64", "Debian 6.1.37-1 (2023-07-03)"));
+    assert_true(may_read_user("6.4", ""));
+    assert_true(may_read_user("7.0.1", ""));
 }
 
 static uint64_t address_of(const char *function)
@@ -71,7 +97,8 @@ static void test_remembered_names_agree_with_kallsyms(UNUSED void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(test_doorbell_rings_again_after_a_storm_of_execs),
+        cmocka_unit_test(test_doorbell_rings_after_a_storm_of_execs_and_at_a_new_name),
+        cmocka_unit_test(test_kernels_that_could_hang_read_no_user_memory),
         cmocka_unit_test(test_remembered_names_agree_with_kallsyms),
     };
 
