@@ -1,6 +1,5 @@
 #include "common/hash.h"
 
-#include <string.h>
 #include <sys/auxv.h>
 
 #define XXH_INLINE_ALL

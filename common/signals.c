@@ -1,7 +1,5 @@
 #include "common/signals.h"
 
-#include "common/base.h"
-
 #include <sys/signalfd.h>
 
 static bool is_under_nohup(void)

@@ -8,7 +8,7 @@
 
 #define LARGEST_SIZE 0x1p60
 
-bool parse_size(const char *text, uint64_t *bytes, struct error *error)
+bool option_size(void *field, const char *text, struct error *error)
 {
     static const char prefixes[] = "KMGT";
     AUTO_FREE char *copy = text_copy(text);
@@ -27,11 +27,6 @@ bool parse_size(const char *text, uint64_t *bytes, struct error *error)
         error_usage(error, "'%s' is not a size above zero", text);
         return error_remedy(error, "write it like 4096 (bytes), 64K, 500M or 20G");
     }
-    *bytes = (uint64_t)amount;
+    *(uint64_t *)field = (uint64_t)amount;
     return true;
-}
-
-bool option_size(void *field, const char *text, struct error *error)
-{
-    return parse_size(text, field, error);
 }

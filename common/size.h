@@ -4,6 +4,4 @@
 #include "common/options.h"
 
 /* "4096", "64K", "1.5M", "20G" or "1T", in powers of 1024, with or without "B" or "iB". */
-bool parse_size(const char *text, uint64_t *bytes, struct error *error);
-
 option_parser option_size; /* uint64_t */

@@ -1,31 +1,27 @@
 #include "probe/advertised.h"
 
-#include "common/text.h"
-
 #include <stdio.h>
 
 #define LEAF_INTEL_PMU 0xa
 #define LEAF_AMD_PMU 0x80000022
-#define INTEL_HYBRID_BIT 15
 #define AMD_CORE_COUNTERS_BIT 23
 #define AMD_CORE_COUNTERS 6
 
 static enum promise read_intel(const struct leaves *cpuid, struct advertised *advertised,
                                struct buffer *summary)
 {
-    const struct leaf *first = leaves_find(cpuid, 0), *features = leaves_find(cpuid, 7);
+    const struct leaf *first = leaves_find(cpuid, 0);
     const struct leaf *pmu = leaves_find(cpuid, LEAF_INTEL_PMU);
 
     if (!pmu && (!first || first->eax >= LEAF_INTEL_PMU))
         return PROMISE_UNKNOWN;
-    advertised->is_hybrid = features && has_bit(features->edx, INTEL_HYBRID_BIT);
     advertised->counters = pmu ? pmu->eax >> 8 & 0xff : 0;
     if (!pmu || !advertised->counters) {
         buffer_printf(summary, "CPUID advertises no counters");
         return PROMISE_NO_PMU;
     }
 
-    unsigned version = pmu->eax & 0xff;
+    unsigned version = pmu->eax & 0xff, fixed = version >= 2 ? pmu->edx & 0x1f : 0;
 
     buffer_printf(summary, "CPUID advertises %d counters", advertised->counters);
     /* A set bit takes an event away, and the first is cycles. */
@@ -34,9 +30,8 @@ static enum promise read_intel(const struct leaves *cpuid, struct advertised *ad
                       (pmu->ebx & 0x7f) == 0x7f ? "every event" : "cycles");
         return PROMISE_NO_PMU;
     }
-    advertised->fixed_counters = version >= 2 ? pmu->edx & 0x1f : 0;
-    if (advertised->fixed_counters)
-        buffer_printf(summary, " and %u fixed ones", advertised->fixed_counters);
+    if (fixed)
+        buffer_printf(summary, " and %u fixed ones", fixed);
     return PROMISE_PMU;
 }
 
@@ -72,7 +67,7 @@ static enum promise read_flags(const struct evidence *evidence, enum cpu_vendor 
 
 /* The kernel has looked further than CPUID, so its list has the last word. */
 static enum promise read_sources(const struct evidence *evidence, enum promise so_far,
-                                 struct advertised *advertised, struct buffer *summary)
+                                 const struct advertised *advertised, struct buffer *summary)
 {
     const char *joint = !summary->size ? "" : so_far == PROMISE_PMU ? ", and " : ", but ";
     unsigned cores = 0;
@@ -86,7 +81,6 @@ static enum promise read_sources(const struct evidence *evidence, enum promise s
             buffer_printf(summary, "%sthe kernel lists the PMU %s", joint,
                           evidence->sources[at].name);
     }
-    advertised->is_hybrid |= cores > 1;
     if (cores)
         return so_far == PROMISE_NO_PMU && advertised->counters > 0 ? so_far : PROMISE_PMU;
     if (!evidence_has_source(evidence, "software") || so_far == PROMISE_NO_PMU)

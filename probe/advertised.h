@@ -12,8 +12,6 @@ enum promise {
 struct advertised {
     enum promise promise;
     int counters; /* general ones, as CPUID gives them even if no event can use them; or -1 */
-    unsigned fixed_counters;
-    bool is_hybrid;
     bool precise_events, branch_records;
     char summary[192]; /* "CPUID advertises no counters" */
 };

@@ -8,7 +8,6 @@
 #include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
-#include <string.h>
 
 /* One sample can come from an interrupt that is then never rearmed. */
 #define OVERFLOWS_NEEDED 2

@@ -8,45 +8,33 @@
 
 #define PMU_TYPE_SHIFT 32 /* a generic event names its PMU in the upper half of its config */
 
+static struct core_kinds here;
+
 /* Only a core's PMU has a file `cpus`; the others have `cpumask`. */
-void core_kinds_read(const char *folder, struct core_kinds *cores)
+static void read_here(void)
 {
-    AUTO_FREE char *pattern = text_format("%s/*/cpus", folder);
     glob_t found = {0};
 
-    *cores = (struct core_kinds){0};
-    glob(pattern, 0, NULL, &found);
-    for (size_t i = 0; i < found.gl_pathc && cores->count < CORE_KIND_LIMIT; i++) {
+    glob("/sys/bus/event_source/devices/*/cpus", 0, NULL, &found);
+    for (size_t i = 0; i < found.gl_pathc && here.count < CORE_KIND_LIMIT; i++) {
         const char *path = found.gl_pathv[i];
         AUTO_FREE char *cpus = file_read_text(64 * KIB, "%s", path);
         AUTO_FREE char *type_path =
             text_format("%.*stype", (int)(text_basename(path) - path), path);
         int64_t type = file_read_number(-1, type_path);
-        struct core_kind *kind = &cores->kinds[cores->count];
+        struct core_kind *kind = &here.kinds[here.count];
 
         if (!cpus || type < 0)
             continue;
         kind->pmu_type = (uint32_t)type;
         cpu_list_parse(cpus, &kind->cpus);
-        cores->count += kind->cpus.count > 0;
+        here.count += kind->cpus.count > 0;
     }
     globfree(&found);
-    if (cores->count == 1)
-        core_kinds_release(cores);
-}
-
-void core_kinds_release(struct core_kinds *cores)
-{
-    TABLE_EACH (kind, cores->kinds)
-        ARRAY_RELEASE(&kind->cpus);
-    cores->count = 0;
-}
-
-static struct core_kinds here;
-
-static void read_here(void)
-{
-    core_kinds_read(EVENT_SOURCES, &here);
+    if (here.count == 1) {
+        ARRAY_RELEASE(&here.kinds[0].cpus);
+        here.count = 0;
+    }
 }
 
 const struct core_kinds *core_kinds_here(void)

@@ -5,7 +5,6 @@
 #include "probe/perf.h"
 
 #define CORE_KIND_LIMIT 4
-#define EVENT_SOURCES "/sys/bus/event_source/devices"
 
 /* A processor whose cores are all alike has no kinds. */
 struct core_kinds {
@@ -16,10 +15,6 @@ struct core_kinds {
     size_t count;
 };
 
-/* From a folder laid out like EVENT_SOURCES. */
-void core_kinds_read(const char *folder, struct core_kinds *cores);
-void core_kinds_release(struct core_kinds *cores);
-#define core_kinds_auto core_kinds_release
 /* This machine's, read once. */
 const struct core_kinds *core_kinds_here(void);
 

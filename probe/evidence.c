@@ -9,7 +9,6 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 #define CPUID_PATH "cpuid.txt"
 #define SOURCES_PATH "sys/bus/event_source/devices"
@@ -386,12 +385,11 @@ bool evidence_has_source(const struct evidence *evidence, const char *prefix)
     return false;
 }
 
-bool read_instance_id(char id[static 32])
+void read_instance_id(char id[static 32])
 {
     AUTO_FREE char *tag = read_start(&(struct origin){"", LIVE_LIMIT}, DMI "board_asset_tag");
     bool is_id = tag && text_starts_with(tag, "i-") && strlen(tag) > 2 && strlen(tag) < 32 &&
                  !tag[2 + strspn(tag + 2, "0123456789abcdef")];
 
     snprintf(id, 32, "%s", is_id ? tag : "");
-    return is_id;
 }

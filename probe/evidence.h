@@ -82,5 +82,5 @@ bool event_source_is_core(const struct event_source *source);
 
 #define AZURE_ASSET_TAG "7783-7084-3265-9085-8269-3286-77"
 
-/* This machine's EC2 instance id, such as "i-0123456789abcdef0"; false if it has none. */
-bool read_instance_id(char id[static 32]);
+/* This machine's EC2 instance id, such as "i-0123456789abcdef0"; "" if it has none. */
+void read_instance_id(char id[static 32]);

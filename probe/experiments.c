@@ -1,12 +1,10 @@
 #include "probe/experiments.h"
 
 #include "common/clock.h"
-#include "common/file.h"
 #include "probe/perf.h"
 
 #include <bpf/libbpf.h>
 #include <errno.h>
-#include <fcntl.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdio.h>

@@ -19,7 +19,6 @@ struct wire;
 /* Takes over `fd`. `tls` is a client's or a server's context, or NULL. */
 struct wire *wire_new(int fd, SSL_CTX *tls);
 void wire_free(struct wire *wire);
-DEFINE_AUTO(wire)
 
 void wire_queue_preamble(struct wire *wire);
 bool wire_queue(struct wire *wire, struct codec *codec, const Virtprof__Message *message,

@@ -91,8 +91,9 @@ static bool record(struct session *session, const struct selection *targets, str
     return is_done && recording_write_end(session->writer, error);
 }
 
-int record_here(struct record_settings *settings, const struct arguments *arguments)
+static int run(void *parsed, const struct arguments *arguments)
 {
+    struct record_settings *settings = parsed;
     struct agent_options *options = &settings->agent;
     struct error error;
 
@@ -115,12 +116,7 @@ int record_here(struct record_settings *settings, const struct arguments *argume
     return is_done && record_show_result(settings, &error) ? status : command_fail(&error);
 }
 
-static int run(void *settings, const struct arguments *arguments)
-{
-    return record_here(settings, arguments);
-}
-
-const struct option_spec record_options[] = {
+static const struct option_spec record_options[] = {
     {"duration", 'd', "TIME", option_duration, offsetof(struct record_settings, agent.duration),
      "stop after this long, such as 30s or 5m", NULL},
     {"output", 'o', "FILE", option_text, offsetof(struct record_settings, output),
@@ -129,16 +125,14 @@ const struct option_spec record_options[] = {
     {0},
 };
 
-const char record_description[] =
-    "Samples processes into a recording, 999 times a second unless told otherwise,\n"
-    "and then shows the hotspots of each. It runs until the time is up, the command\n"
-    "or all the targets have ended, or Ctrl-C.\n";
-
 const struct command record_command = {
     .name = "record",
     .summary = "profile processes into a recording",
     .usage = "TARGETS [OPTIONS] [-- COMMAND...]",
-    .description = record_description,
+    .description =
+        "Samples processes into a recording, 999 times a second unless told otherwise,\n"
+        "and then shows the hotspots of each. It runs until the time is up, the command\n"
+        "or all the targets have ended, or Ctrl-C.\n",
     .examples = "$ record -p 812,813,977 -d 10\n"
                 "$ record --unit postgresql --off-cpu -d 30s -o slow.vprof\n"
                 "$ record -- make -j4\n",

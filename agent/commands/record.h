@@ -9,13 +9,6 @@ struct record_settings {
     const char *output; /* NULL for the default */
 };
 
-/* A group at the offset of the whole struct, beside target_options and sampling_options. */
-extern const struct option_spec record_options[];
-extern const char record_description[];
-
-/* The whole command, on this machine. */
-int record_here(struct record_settings *settings, const struct arguments *arguments);
-
 /* Opens the output that the settings name. */
 struct recording_writer *record_open_output(const struct record_settings *settings,
                                             struct error *error);

@@ -49,9 +49,11 @@ void rig_step_down(struct rig *rig, const char *failed)
 static bool open_rung(struct rig *rig, struct error *error)
 {
     rig->setting.plan = rig_current_plan(rig);
-    error_set(error, "this build lacks the %s sampler", rig->setting.plan->name);
     TABLE_EACH (way, ways[rig->setting.plan->kind]) {
-        if (*way && (rig->sampler = (*way)->open(&rig->setting, error)))
+        if (!*way)
+            break;
+        rig->sampler = (*way)->open(&rig->setting, error);
+        if (rig->sampler)
             return true;
         log_debug("%s", error->message);
     }

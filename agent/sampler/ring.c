@@ -1,6 +1,5 @@
 #include "agent/sampler/ring.h"
 
-#include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 

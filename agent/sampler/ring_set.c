@@ -11,7 +11,6 @@
 #include <sys/epoll.h>
 #include <sys/ioctl.h>
 #include <sys/resource.h>
-#include <unistd.h>
 
 #define RESERVE_LIMIT (64 * MIB) /* for all rings together */
 #define RELIEF_INTERVAL (2 * MILLISECOND)

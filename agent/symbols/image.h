@@ -17,7 +17,6 @@ struct image *image_of_file(int fd);
 /* `origin` is where a process had loaded the bytes, or 0 if they are a file's. */
 struct image *image_of_bytes(const void *bytes, size_t size, uint64_t origin);
 void image_free(struct image *image);
-DEFINE_AUTO(image)
 
 uint64_t image_size(const struct image *image);
 uint64_t image_origin(const struct image *image);

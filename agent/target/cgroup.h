@@ -1,7 +1,6 @@
 /* Control groups, version 1 and 2. systemd's units are control groups with known names. */
 #pragma once
 
-#include "common/error.h"
 #include "common/memory.h"
 
 /* A group, with all the groups below it. */

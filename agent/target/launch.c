@@ -1,6 +1,7 @@
 #include "agent/target/launch.h"
 
 #include "common/clock.h"
+#include "common/memory.h"
 
 #include <errno.h>
 #include <signal.h>
