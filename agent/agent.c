@@ -111,7 +111,7 @@ static bool may_do_better(const struct agent *agent, const pid_list *found, int 
 
     if (!rig_has_lower_rung(&agent->rig) || agent->processes.total_count || !code)
         return false;
-    if (agent->launch || (code != EACCES && code != EPERM))
+    if (agent->launch || !is_denial(code))
         return true;
     subject_gather(found->items[0], &subject);
     return prospect_of_tracing(&subject) == 0;

@@ -1,6 +1,7 @@
 #include "common/error.h"
 
 #include <ctype.h>
+#include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
@@ -77,4 +78,9 @@ bool error_prefix(struct error *error, const char *format, ...)
     va_end(arguments);
     append_cause(error, inner.message);
     return false;
+}
+
+bool is_denial(int code)
+{
+    return code == EACCES || code == EPERM;
 }

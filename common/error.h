@@ -22,3 +22,6 @@ bool error_usage(struct error *error, const char *format, ...) PRINTF_LIKE(2, 3)
 /* These two add to an error that is already set. */
 bool error_remedy(struct error *error, const char *format, ...) PRINTF_LIKE(2, 3);
 bool error_prefix(struct error *error, const char *format, ...) PRINTF_LIKE(2, 3);
+
+/* Whether an errno is either of the two with which the kernel refuses permission. */
+bool is_denial(int code);

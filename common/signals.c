@@ -45,3 +45,16 @@ int signals_catch_interrupt(void)
     sigdelset(&stops, SIGHUP);
     return signalfd(-1, &stops, SFD_CLOEXEC | SFD_NONBLOCK);
 }
+
+int signals_start_deaf_thread(pthread_t *thread, void *(*run)(void *), void *context)
+{
+    sigset_t all, before;
+
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+
+    int code = pthread_create(thread, NULL, run, context);
+
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return code;
+}

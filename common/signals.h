@@ -3,6 +3,7 @@
 
 #include "common/clock.h"
 
+#include <pthread.h>
 #include <signal.h>
 
 /* Signals that come closer together than this are one wish: timeout(1) sends its own twice. */
@@ -20,3 +21,6 @@ sigset_t signals_hold_back(void);
 
 /* Gives the same signals this action instead. */
 void signals_handle(const struct sigaction *action);
+
+/* Starts a thread that takes no signal at all, not even SIGPIPE. Returns 0 or an errno. */
+int signals_start_deaf_thread(pthread_t *thread, void *(*run)(void *), void *context);

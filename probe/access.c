@@ -1,6 +1,7 @@
 #include "probe/access.h"
 
 #include "common/file.h"
+#include "common/task.h"
 #include "common/text.h"
 
 #include <errno.h>
@@ -18,7 +19,6 @@
 #include <unistd.h>
 
 #define STATUS_LIMIT MIB /* a process may be in 65,536 groups */
-#define PF_KTHREAD 0x00200000U
 
 const struct capability access_capabilities[] = {
     {"CAP_SYS_ADMIN", CAP_SYS_ADMIN},
@@ -139,17 +139,6 @@ static void read_name(pid_t pid, char *name, size_t capacity)
         text_escape(name, capacity, comm, strlen(comm) - 1);
 }
 
-static bool is_kernel_thread(pid_t pid)
-{
-    AUTO_FREE char *line = file_read_text(4 * KIB, "/proc/%d/stat", pid);
-    const char *after_name = line ? strrchr(line, ')') : NULL;
-    unsigned flags = 0;
-
-    if (after_name)
-        sscanf(after_name, ") %*c %*d %*d %*d %*d %*d %u", &flags);
-    return flags & PF_KTHREAD;
-}
-
 /* Returns the effective one of a line of ids, and notes if the real or the saved one differs. */
 static unsigned read_ids(const char *ids, bool *are_mixed)
 {
@@ -164,6 +153,7 @@ void subject_gather(pid_t pid, struct subject *subject)
 {
     AUTO_FREE char *status = file_read_text(STATUS_LIMIT, "/proc/%d/status", pid);
     AUTO_FREE char *memory = text_format("/proc/%d/mem", pid);
+    struct task_status task;
     struct stat file;
 
     *subject = (struct subject){.pid = pid, .exists = status != NULL};
@@ -176,7 +166,7 @@ void subject_gather(pid_t pid, struct subject *subject)
     /* A process whose first thread has left shows as a zombie while the others run. */
     subject->is_zombie = *status_field(status, "State") == 'Z' &&
                          strtol(status_field(status, "Threads"), NULL, 10) <= 1;
-    subject->is_kernel_thread = is_kernel_thread(pid);
+    subject->is_kernel_thread = task_read_status(pid, pid, &task) && task.is_kernel_thread;
     /* The kernel gives root the files of a process that is not dumpable. */
     subject->is_dumpable = stat(memory, &file) != 0 || file.st_uid == subject->owner.uid;
     subject->capabilities = strtoull(status_field(status, "CapPrm"), NULL, 16);

@@ -49,7 +49,7 @@ enum vpmu pmu_judge(const struct survey *survey, const struct pmu_results *pmu)
 {
     int code = pmu->cycles.code;
 
-    if (code == EACCES || code == EPERM || (code && perf_is_refused(&survey->experiments)))
+    if (is_denial(code) || (code && perf_is_refused(&survey->experiments)))
         return VPMU_DENIED;
     if (code == EBUSY || pmu->overflows.ring_refused)
         return VPMU_DENIED;

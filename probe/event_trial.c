@@ -19,11 +19,6 @@ struct attempt {
     struct trial_count result;
 };
 
-static bool is_denial(int code)
-{
-    return code == EACCES || code == EPERM;
-}
-
 static void no_work(void)
 {
 }

@@ -30,11 +30,6 @@ const char *errno_name(int code)
     return name ? name : "an unknown error";
 }
 
-static bool is_denial(int code)
-{
-    return code == EACCES || code == EPERM;
-}
-
 static const char *system_call_of(enum sampler_kind sampler)
 {
     return sampler == SAMPLER_PTRACE ? "ptrace" : "perf_event_open";

@@ -12,8 +12,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define DEFAULT_FREQUENCY 999
-
 struct session {
     struct agent *agent;
     struct recording_writer *writer;
@@ -98,7 +96,7 @@ static int run(void *parsed, const struct arguments *arguments)
     struct error error;
 
     options->interval = SECOND;
-    options->default_frequency = DEFAULT_FREQUENCY;
+    options->default_frequency = RECORD_FREQUENCY;
     if (!targets_finish(&options->targets, arguments, true, &error))
         return command_fail(&error);
 

@@ -6,7 +6,6 @@
 #include "probe/assessment.h"
 
 #define HIGHEST_FREQUENCY 100000 /* the kernel's timer fires at most every 10 us */
-#define LONGEST_PERIOD (UINT64_C(1) << 40)
 
 static bool option_cgroup(void *targets, const char *text, struct error *error)
 {

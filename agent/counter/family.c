@@ -195,7 +195,7 @@ static int open_threads(struct family *family, const pid_list *threads, bool at_
     for (size_t i = 0; i < threads->count; i++) {
         int code = open_thread(family, threads->items[i], at_exec);
 
-        if (code == EACCES || code == EPERM)
+        if (is_denial(code))
             refusal = code;
         else if (code != 0 && code != ESRCH)
             return code;

@@ -3,6 +3,9 @@
 
 #include "common/base.h"
 
+#define RECORD_FREQUENCY 999 /* the default, also for a recording that a host asks for */
+#define LONGEST_PERIOD (UINT64_C(1) << 40)
+
 struct sampling_options {
     const char *sampler; /* "hardware", "timer" or "ptrace"; NULL for auto */
     const char *event;

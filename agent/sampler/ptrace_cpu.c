@@ -14,7 +14,6 @@
 
 #if defined(__x86_64__)
 
-#define USER_CODE_32 0x23  /* the selector of a 32-bit program's code */
 #define ERESTARTNOHAND 514 /* the kernel's own: start again, or give EINTR if a handler runs */
 
 /* These have done nothing when they give EINTR. That is not so of every call: close() has. */
@@ -57,7 +56,7 @@ void cpu_restart_call(pid_t tid)
     struct user_regs_struct all;
 
     if (ptrace(PTRACE_GETREGS, tid, NULL, &all) != 0 || (int64_t)all.rax != -EINTR ||
-        all.cs == USER_CODE_32 || !is_repeatable(all.orig_rax))
+        all.cs == CODE_SEGMENT_32 || !is_repeatable(all.orig_rax))
         return;
     all.rax = -ERESTARTNOHAND;
     ptrace(PTRACE_SETREGS, tid, NULL, &all);

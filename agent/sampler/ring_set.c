@@ -3,11 +3,11 @@
 #include "agent/sampler/ring.h"
 #include "common/clock.h"
 #include "common/file.h"
+#include "common/signals.h"
 
 #include <errno.h>
 #include <inttypes.h>
 #include <pthread.h>
-#include <signal.h>
 #include <sys/epoll.h>
 #include <sys/ioctl.h>
 #include <sys/resource.h>
@@ -49,17 +49,6 @@ static void *relieve(void *context)
     }
     pthread_mutex_unlock(&set->lock);
     return NULL;
-}
-
-/* Without the thread, a slow moment may lose samples, which are counted. */
-static void start_relief(struct ring_set *set)
-{
-    sigset_t all, before;
-
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    set->has_relief = pthread_create(&set->relief, NULL, relieve, set) == 0;
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
 }
 
 static void tell_relief(struct ring_set *set, bool *flag, bool value)
@@ -164,7 +153,8 @@ struct ring_set *ring_set_new(const struct perf_event_attr *attr, size_t size, s
         ring_set_free(set);
         return NULL;
     }
-    start_relief(set);
+    /* Without the thread, a slow moment may lose samples, which are counted. */
+    set->has_relief = signals_start_deaf_thread(&set->relief, relieve, set) == 0;
     return set;
 }
 

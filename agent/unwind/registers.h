@@ -11,6 +11,7 @@
 #define REGISTER_IP PERF_REG_X86_IP
 #define REGISTER_SP PERF_REG_X86_SP
 #define REGISTER_FP PERF_REG_X86_BP
+#define CODE_SEGMENT_32 0x23 /* what CS holds in a 32-bit program */
 /* The general registers and the instruction pointer. The flags and segments lie between. */
 #define REGISTERS_SAMPLED ((UINT64_C(0xff) << PERF_REG_X86_R8) | ((2 << PERF_REG_X86_IP) - 1))
 

@@ -7,8 +7,6 @@
 
 #if defined(__x86_64__)
 
-#define CODE_SEGMENT_32 0x23
-
 void snapshot_set_registers(struct snapshot *snapshot, const struct user_regs_struct *saved)
 {
     snapshot->is_32_bit = saved->cs == CODE_SEGMENT_32;

@@ -5,16 +5,14 @@
 
 #include <string.h>
 
-#define DEFAULT_FREQUENCY 999
 #define FREQUENCY_LIMIT 10000
-#define PERIOD_LIMIT (UINT64_C(1) << 40)
 #define TARGET_LIMIT 4096
 
 static bool check_sampling(const Virtprof__Order *order, struct error *error)
 {
     if (order->frequency > FREQUENCY_LIMIT)
         return error_set(error, "a host may ask for at most %d samples a second", FREQUENCY_LIMIT);
-    if (order->period > PERIOD_LIMIT || order->duration_ns > (uint64_t)(366 * DAY))
+    if (order->period > LONGEST_PERIOD || order->duration_ns > (uint64_t)(366 * DAY))
         return error_set(error, "the period or the duration is too long");
     if (*order->sampler && sampler_named(order->sampler) == SAMPLER_NONE)
         return error_set(error, "this agent has no sampler named '%s'", order->sampler);
@@ -55,7 +53,7 @@ bool order_read(const Virtprof__Order *order, struct agent_options *options, str
     };
     options->duration = (int64_t)order->duration_ns;
     options->interval = SECOND;
-    options->default_frequency = DEFAULT_FREQUENCY;
+    options->default_frequency = RECORD_FREQUENCY;
     return check_sampling(order, error) && read_targets(order, &options->targets, error);
 }
 

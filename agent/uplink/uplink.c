@@ -5,13 +5,13 @@
 #include "common/file.h"
 #include "common/hash.h"
 #include "common/log.h"
+#include "common/signals.h"
 #include "common/text.h"
 #include "proto/transport.h"
 
 #include <errno.h>
 #include <poll.h>
 #include <pthread.h>
-#include <signal.h>
 #include <sys/eventfd.h>
 
 #define FIRST_DELAY (50 * MILLISECOND)
@@ -253,18 +253,11 @@ static void write_hello(struct uplink *uplink)
 
 static bool start_thread(struct uplink *uplink, struct error *error)
 {
-    sigset_t all, before;
-
     if (uplink->has_more_to_send < 0 || uplink->stage_changed < 0 || uplink->thread_ended < 0)
         return error_system(error, errno, "cannot make an eventfd");
 
-    /* Signals are for the command's thread, and SIGPIPE is for nobody. */
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
+    int code = signals_start_deaf_thread(&uplink->thread, deliver, uplink);
 
-    int code = pthread_create(&uplink->thread, NULL, deliver, uplink);
-
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
     uplink->has_thread = code == 0;
     return uplink->has_thread || error_system(error, code, "cannot start a thread");
 }

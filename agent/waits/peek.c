@@ -80,7 +80,7 @@ static bool ask_proc(struct peeker *peeker, const struct thread *thread,
     pid_t pid = thread->process->pid;
     AUTO_FREE char *line = file_read_text(KIB, "/proc/%d/task/%d/syscall", pid, thread->tid);
 
-    if (!line && (errno == EPERM || errno == EACCES) && !peeker->has_warned) {
+    if (!line && is_denial(errno) && !peeker->has_warned) {
         log_warning("cannot see where %d (%s) waits, only for how long: that takes root, or "
                     "kernel.yama.ptrace_scope=0",
                     pid, thread->process->name);
