@@ -7,8 +7,7 @@
 bool file_read_all(int fd, size_t limit, struct buffer *into);
 bool file_write_all(int fd, const void *bytes, size_t size);
 
-/* A file of up to `limit` bytes as a string that the caller owns, or NULL. Never blocks on a FIFO.
- */
+/* A file of up to `limit` bytes as a string that the caller owns, or NULL. No FIFO blocks it. */
 char *file_read_text(size_t limit, const char *path_format, ...) PRINTF_LIKE(2, 3);
 /* A file that holds one decimal number, as sysctls do; `otherwise` if it does not. */
 int64_t file_read_number(int64_t otherwise, const char *path);

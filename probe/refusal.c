@@ -111,15 +111,15 @@ static bool blame_paranoia(const struct survey *survey, struct error *error)
 
     if (level < 3 || access_has(access, CAP_SYS_ADMIN))
         return false;
-    error_set(
-        error, "kernel.perf_event_paranoid is %" PRId64 ", which keeps perf_event_open from %s",
-        level,
-        access_has(access, CAP_PERFMON) || access->user.uid == 0 ? "all who lack CAP_SYS_ADMIN"
-                                                                 : "ordinary users");
+
+    bool is_privileged = access_has(access, CAP_PERFMON) || access->user.uid == 0;
+
+    error_set(error,
+              "kernel.perf_event_paranoid is %" PRId64 ", which keeps perf_event_open from %s",
+              level, is_privileged ? "all who lack CAP_SYS_ADMIN" : "ordinary users");
     error_remedy(error, "%s: sudo sysctl kernel.perf_event_paranoid=2",
                  survey->platform.container
-                     ? "on the container's host, let users profile their "
-                       "own programs"
+                     ? "on the container's host, let users profile their own programs"
                      : "run as root, or let users profile their own programs");
     return true;
 }

@@ -28,13 +28,15 @@ enum topdown_share {
     SHARE_COUNT
 };
 
+struct topdown_event {
+    const char *name; /* the vendor's; NULL if the formula has no such term */
+    uint64_t code;
+};
+
 struct topdown_model {
     const char *name;
     const char *cpus; /* a pattern for VENDOR-FAMILY-MODEL, or IMPLEMENTER-PART-REVISION */
-    const struct topdown_event {
-        const char *name; /* the vendor's; NULL if the formula has no such term */
-        uint64_t code;
-    } * events; /* by term */
+    const struct topdown_event *events; /* by term */
 
     void (*formula)(const struct topdown_model *model, const double *terms, double *shares);
     double width;               /* slots in a cycle */

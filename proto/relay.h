@@ -22,8 +22,7 @@ enum relay_kind {
     RELAY_FILE_OPTION,   /* an argument, to which the agent adds a path; sent back as written */
     RELAY_FOLDER_OPTION, /* likewise, but a folder, whose files are sent back at the end */
     RELAY_START,
-    RELAY_INPUT,  /* one for each RELAY_WANTS_INPUT, so that none delays a signal; empty at the end
-                   */
+    RELAY_INPUT,  /* one for each RELAY_WANTS_INPUT, so none delays a signal; empty at the end */
     RELAY_SIGNAL, /* one byte */
 
     /* From the agent. */

@@ -19,13 +19,14 @@
 
 #define ARGUMENT_LIMIT (1 << 20)
 
+/* The first three are descriptors too. */
 enum line {
     INPUT,
     OUTPUT,
     ERRORS,
     RESULT,
     LINE_COUNT
-}; /* the first three are descriptors too */
+};
 
 static const enum relay_kind kinds[LINE_COUNT] = {
     [OUTPUT] = RELAY_OUTPUT, [ERRORS] = RELAY_ERRORS, [RESULT] = RELAY_RESULT};

@@ -3,8 +3,7 @@
 #include <math.h>
 #include <string.h>
 
-/* The counters of a hybrid processor are read one after another, so their times never quite agree.
- */
+/* A hybrid processor's counters are read one after another, so their times never quite agree. */
 #define FULL_COVERAGE 0.9999
 
 static const struct {

@@ -227,8 +227,7 @@ static bool consider_birth(struct roster *roster, pid_t tid)
     return true;
 }
 
-/* Ids are given out in order, so only the new ones need a look, however many processes there are.
- */
+/* Ids are given out in order, so only new ones need a look, however many processes there are. */
 static void find_births(struct roster *roster, pid_t last_id, int64_t now)
 {
     pid_t first =

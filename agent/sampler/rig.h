@@ -22,8 +22,8 @@ bool rig_has_lower_rung(const struct rig *rig);
 void rig_step_down(struct rig *rig, const char *failed);
 
 /*
- * Opens the best sampler that will, from the current rung down, and attaches the processes that
- * the table has already. `newcomers`, which may be NULL, are about to be adopted.
+ * Opens the best sampler that will, from the current rung down. At the start of a run, `newcomers`
+ * are about to be adopted. Later it is NULL, and the processes in the table are attached again.
  */
 bool rig_open(struct rig *rig, const pid_list *newcomers, struct error *error);
 void rig_close(struct rig *rig);

@@ -29,6 +29,5 @@ typedef bool record_taker(void *context, size_t place, const struct record *reco
  */
 void ring_set_drain(struct ring_set *set, int64_t time, record_taker *take, void *context);
 
-/* While the set is unattended it may not be used, and a thread of its own keeps room in the rings.
- */
+/* An unattended set may not be used, and a thread of its own keeps room in the rings. */
 void ring_set_unattended(struct ring_set *set, bool is_unattended);

@@ -82,9 +82,9 @@ static struct file_view *share(struct file_views *views, struct standpoint stand
         return NULL;
     standpoint.root_device = status.st_dev;
     standpoint.root_inode = status.st_ino;
-    LIST_FOREACH(view, &views->all, link)
-    if (view->root >= 0 && memcmp(&view->standpoint, &standpoint, sizeof(standpoint)) == 0)
-        return file_view_retain(view);
+    for (view = LIST_FIRST(&views->all); view; view = LIST_NEXT(view, link))
+        if (view->root >= 0 && memcmp(&view->standpoint, &standpoint, sizeof(standpoint)) == 0)
+            return file_view_retain(view);
 
     view = NEW(struct file_view);
     *view = (struct file_view){.views = views, .references = 1, .standpoint = standpoint};

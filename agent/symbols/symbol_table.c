@@ -26,8 +26,7 @@ struct symbol_table {
 static bool is_code(const struct elf_file *file, const GElf_Sym *symbol)
 {
     int type = GELF_ST_TYPE(symbol->st_info);
-    /* Sections that were made up have other numbers than the symbols give, and the code is first.
-     */
+    /* Made-up sections have other numbers than the symbols give, and the code is first. */
     size_t number = file->header.e_shnum ? symbol->st_shndx : symbol->st_shndx != SHN_UNDEF;
 
     if (number >= file->sections.count || symbol->st_size > MAX_FUNCTION_SIZE ||

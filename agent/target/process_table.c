@@ -285,8 +285,7 @@ struct thread *process_table_thread(struct process_table *table, pid_t pid, pid_
 
     if (thread)
         return thread;
-    /* It was born before the events were open and was gone before /proc was read, or a record
-     * was lost. */
+    /* Its birth was never told: it came before the events were open, or a record was lost. */
     if (!process->ended && read_live_thread(pid, tid, &status))
         return start_thread(table, process, tid, status.name);
 

@@ -28,6 +28,6 @@
 #endif
 
 struct registers {
-    uint64_t known; /* a bit for each value that is there; always includes IP and SP */
+    uint64_t known; /* a bit for each value that is there; a snapshot always has IP and SP */
     uint64_t values[REGISTER_COUNT];
 };

@@ -216,8 +216,7 @@ static bool recover(const struct row *row, uint8_t number, struct machine *machi
     return number != REGISTER_IP && machine_knows(machine, number);
 }
 
-/* glibc's table for its lazy binding on arm64 leaves out what the PLT pushed, return address and
- * all. */
+/* On arm64, glibc's table for lazy binding omits what the PLT pushed, return address and all. */
 static uint64_t overhang(const struct location *return_address)
 {
     bool is_outside = return_address->kind == AT_OFFSET && return_address->offset >= 0;

@@ -68,8 +68,7 @@ static bool reduce_location(const struct location *location, int32_t *offset)
     return *offset < 0 ? *offset > INT32_MIN : location->kind == UNCHANGED;
 }
 
-/* GCC then builds an ordinary frame record on the aligned stack, with a copy of the return address.
- */
+/* GCC builds an ordinary frame record on a realigned stack, with a copy of the return address. */
 static bool is_realigned(const struct row *row)
 {
     const struct location *fp = &row->registers[REGISTER_FP];

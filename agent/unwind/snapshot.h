@@ -8,7 +8,6 @@
 #define SNAPSHOT_STACK_LIMIT (64 * KIB)
 
 void snapshot_set_registers(struct snapshot *snapshot, const struct user_regs_struct *saved);
-/* Reads as much as there is from the stack pointer up, into `room`, which the snapshot then uses.
- */
+/* Reads what there is from the stack pointer up, into `room`, which the snapshot then uses. */
 void snapshot_copy_stack(struct snapshot *snapshot, pid_t tid,
                          uint8_t room[static SNAPSHOT_STACK_LIMIT]);

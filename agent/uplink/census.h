@@ -1,5 +1,4 @@
-/* The machine's processes, for a host to choose from. Command lines, which hold secrets, stay here.
- */
+/* The processes, for a host to choose from. Command lines, which hold secrets, stay here. */
 #pragma once
 
 #include "common/array.h"

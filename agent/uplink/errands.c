@@ -44,8 +44,7 @@ struct errands *errands_new(const string_list *labels, int reply_ready)
     return errands;
 }
 
-/* An errand's last reply is small, and may go over the limit so that the host hears why it ended.
- */
+/* A last reply is small, and may go over the limit so that the host hears why its errand ended. */
 static bool post(struct errand *errand, Virtprof__Reply *reply)
 {
     struct errands *errands = errand->errands;

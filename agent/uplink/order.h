@@ -3,8 +3,7 @@
 
 #include "agent/agent.h"
 
-/* The options point into the order. They never have a command. Release them also after a failure.
- */
+/* The options point into the order, and never have a command. Release them after failure too. */
 bool order_read(const Virtprof__Order *order, struct agent_options *options, struct error *error);
 void order_release(struct agent_options *options);
 #define order_auto order_release

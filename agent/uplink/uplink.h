@@ -34,11 +34,12 @@ struct backlog_totals uplink_totals(struct uplink *uplink);
 
 /* After the last batch: closes the run, reconnecting at once if that is needed. */
 void uplink_end_run(struct uplink *uplink);
-/* Waits until there is nothing left to do, or until the deadline, or until `cancel_fd` is readable.
- */
+/* Waits until nothing is left to do, the deadline has come, or `cancel_fd` is readable. */
 void uplink_wait(struct uplink *uplink, int64_t deadline, int cancel_fd);
-/* Stops the thread. Fails, with the reason, unless all was acknowledged. A refusal
- * for good is always a failure, with the code EKEYREJECTED. */
+/*
+ * Stops the thread. Fails, with the reason, unless all was acknowledged. A refusal for good is
+ * always a failure, with the code EKEYREJECTED.
+ */
 bool uplink_stop(struct uplink *uplink, struct error *error);
 
 /* After a failed uplink_stop(): writes what was not acknowledged. May be tried more than once. */

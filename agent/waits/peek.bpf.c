@@ -1,5 +1,4 @@
-/* Reads the saved user registers and the kernel stack of a thread that sleeps, and lets it sleep.
- */
+/* Reads the saved user registers and the kernel stack of a sleeping thread, and lets it sleep. */
 #include "agent/waits/peek_result.h"
 
 #include <linux/bpf.h>
