@@ -34,6 +34,7 @@ struct uplink {
     struct uplink_options options;
     struct token token;
     SSL_CTX *tls;
+    Virtprof__Machine *machine; /* a copy: the agent rewrites its own after a pause */
     Virtprof__Hello hello;
     char *asset_tag;
     struct errands *errands; /* NULL unless control is allowed */
@@ -235,7 +236,7 @@ static void *deliver(void *context)
 /* On EC2 the firmware has the instance's id. Elsewhere the tag is not known to be unique. */
 static void write_hello(struct uplink *uplink)
 {
-    const Virtprof__Machine *machine = uplink->options.machine;
+    const Virtprof__Machine *machine = uplink->machine;
     Virtprof__Hello *hello = &uplink->hello;
 
     virtprof__hello__init(hello);
@@ -267,6 +268,7 @@ struct uplink *uplink_new(const struct uplink_options *options, struct error *er
     AUTO(uplink) struct uplink *uplink = NEW(struct uplink);
 
     uplink->options = *options;
+    uplink->machine = message_copy(&options->machine->base);
     pthread_mutex_init(&uplink->lock, NULL);
     uplink->has_more_to_send = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     uplink->stage_changed = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
@@ -315,6 +317,7 @@ void uplink_free(struct uplink *uplink)
     descriptor_auto(&uplink->stage_changed);
     descriptor_auto(&uplink->thread_ended);
     pthread_mutex_destroy(&uplink->lock);
+    virtprof__machine__free_unpacked(uplink->machine, NULL);
     free(uplink->asset_tag);
     free(uplink->guest);
     free(uplink);
