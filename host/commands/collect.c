@@ -30,7 +30,7 @@ static const struct option_spec source_options[] = {
      "repeated",
      NULL},
     {"certificate", 0, "FILE", option_text, FIELD(collector.certificate),
-     "for TLS, in PEM (default: one that the collector makes)", NULL},
+     "for agents at tls:, in PEM (default: one that the collector makes)", NULL},
     {"key", 0, "FILE", option_text, FIELD(collector.key),
      "that certificate's key, unless it is in the same file", NULL},
     {0},
@@ -50,6 +50,17 @@ static const struct option_spec keeping_options[] = {
     {0},
 };
 
+static bool listens_with_tls(const struct collector_options *options)
+{
+    struct address address;
+    struct error error;
+
+    ARRAY_EACH (text, &options->listen)
+        if (address_parse(*text, &address, &error) && address.transport == TRANSPORT_TLS)
+            return true;
+    return false;
+}
+
 static bool finish_settings(struct collect_settings *settings, struct error *error)
 {
     static struct utsname machine;
@@ -62,10 +73,14 @@ static bool finish_settings(struct collect_settings *settings, struct error *err
     }
     if (options->key && !options->certificate)
         return error_usage(error, "--key needs --certificate");
-    options->needs_cid_names = settings->libvirt;
+    if (options->certificate && !listens_with_tls(options)) {
+        error_usage(error, "--certificate needs --listen tls:HOST:PORT");
+        return error_remedy(error, "the web page takes its own with --web-certificate");
+    }
     if (!settings->web.address && web_has_options(&settings->web))
         return error_usage(error, "the options of the web page need --web HOST:PORT");
     uname(&machine);
+    options->needs_cid_names = settings->libvirt;
     options->host = options->host ?: machine.nodename;
     options->state = state_location(options->state, options->store);
     options->store = store_location(options->store);

@@ -118,6 +118,13 @@ def test_the_operators_certificate_is_served_and_pinned(start, stream):
     stream(collector.tls_address, make_token("db-1")).wait_to_say("as db-1")
 
 
+@pytest.mark.parametrize("web", [(), ("--web", "127.0.0.1:0")])
+def test_a_certificate_that_nothing_would_serve_is_refused(web):
+    refused = virtprof("collect", "--store", "s", "--listen", "unix:in", *web,
+                       "--certificate", "certificate.pem", status=2)
+    assert "--certificate needs --listen tls:" in refused.stderr
+
+
 def test_one_token_holds_a_limited_number_of_connections(collector):
     token, agents = make_token("db-1"), [scripted(collector, Run()) for _ in range(17)]
     *taken, refused = [agent.hello(token=token) for agent in agents]
