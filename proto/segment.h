@@ -17,6 +17,9 @@
 #define LABEL_LIMIT 32
 #define NOTE_LIMIT 64 /* in one batch */
 
+/* The sampler of the batches that a collector writes about a domain. */
+#define HOST_SAMPLER "host"
+
 enum {
     STACK_WHOLE,
     STACK_TRUNCATED,

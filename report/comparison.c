@@ -8,9 +8,12 @@
 /* Standard errors. Two would call one row in twenty a change, and a report has hundreds. */
 #define SIGNIFICANCE 3
 
-/* The two-proportion z-test, with Yates's correction for rows of a few samples. */
-bool shift_is_noise(double share_before, uint64_t samples_before, double share_after,
-                    uint64_t samples_after)
+/*
+ * Whether chance explains two shares, each from 0 to 1 of so many samples in all: the
+ * two-proportion z-test, with Yates's correction for rows of a few samples.
+ */
+static bool shift_is_noise(double share_before, uint64_t samples_before, double share_after,
+                           uint64_t samples_after)
 {
     double before = (double)samples_before, after = (double)samples_after;
 

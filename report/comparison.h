@@ -27,7 +27,3 @@ struct comparison {
 struct comparison comparison_of(const struct view *view);
 void comparison_release(struct comparison *comparison);
 #define comparison_auto comparison_release
-
-/* Whether chance explains two shares, each from 0 to 1 of so many samples in all. */
-bool shift_is_noise(double share_before, uint64_t samples_before, double share_after,
-                    uint64_t samples_after);

@@ -91,31 +91,6 @@ static bool is_credible(const struct clocks *clocks, enum witness witness, struc
            (witness != WITNESS_TICKS || clocks->stolen_samples >= LEAST_STOLEN_SAMPLES);
 }
 
-bool finding_in_readings(const struct reading *readings, size_t count, struct finding *finding)
-{
-    struct clocks whole = readings_sum(readings, count, 0, INT64_MAX);
-
-    for (enum witness witness = 0; witness < WITNESSES; witness++) {
-        struct episode episode = find_episode(readings, count, witness);
-        struct clocks clocks = readings_sum(readings, count, episode.start, episode.end);
-
-        if (episode.testimony.lost && is_credible(&clocks, witness, whole.by[witness])) {
-            *finding = (struct finding){
-                .guest_name = readings->guest_name,
-                .start = episode.start,
-                .end = episode.end,
-                .witness = witness,
-                .clocks = clocks,
-                .culprit = culprit_of(readings, count, episode.start, episode.end),
-                .is_function_overall =
-                    (double)clocks.by[witness].lost < NEARLY_ALL * (double)whole.by[witness].lost,
-            };
-            return true;
-        }
-    }
-    return false;
-}
-
 struct suspect {
     const struct rival *busiest; /* of its entries in the readings */
     double ran;
@@ -150,7 +125,8 @@ static struct suspect main_suspect(const struct reading *readings, size_t count,
     return first;
 }
 
-struct culprit culprit_of(const struct reading *readings, size_t count, int64_t start, int64_t end)
+static struct culprit culprit_of(const struct reading *readings, size_t count, int64_t start,
+                                 int64_t end)
 {
     struct clocks clocks = readings_sum(readings, count, start, end);
     struct suspect suspect = main_suspect(readings, count, start, end);
@@ -162,6 +138,33 @@ struct culprit culprit_of(const struct reading *readings, size_t count, int64_t 
         return (struct culprit){.kind = CULPRIT_UNKNOWN};
     return (struct culprit){suspect.busiest->is_domain ? CULPRIT_DOMAIN : CULPRIT_PROCESS,
                             suspect.busiest};
+}
+
+/* Of one guest's readings, in order of time. False if there is only noise. Names no function. */
+static bool finding_in_readings(const struct reading *readings, size_t count,
+                                struct finding *finding)
+{
+    struct clocks whole = readings_sum(readings, count, 0, INT64_MAX);
+
+    for (enum witness witness = 0; witness < WITNESSES; witness++) {
+        struct episode episode = find_episode(readings, count, witness);
+        struct clocks clocks = readings_sum(readings, count, episode.start, episode.end);
+
+        if (episode.testimony.lost && is_credible(&clocks, witness, whole.by[witness])) {
+            *finding = (struct finding){
+                .guest_name = readings->guest_name,
+                .start = episode.start,
+                .end = episode.end,
+                .witness = witness,
+                .clocks = clocks,
+                .culprit = culprit_of(readings, count, episode.start, episode.end),
+                .is_function_overall =
+                    (double)clocks.by[witness].lost < NEARLY_ALL * (double)whole.by[witness].lost,
+            };
+            return true;
+        }
+    }
+    return false;
 }
 
 struct victim {

@@ -27,11 +27,6 @@ struct finding {
     bool is_function_overall; /* those two are of the whole profile, which lost more besides */
 };
 
-/* These take one guest's readings, in order of time. */
-struct culprit culprit_of(const struct reading *readings, size_t count, int64_t start, int64_t end);
-/* False if there is nothing but noise. It leaves `function` NULL. */
-bool finding_in_readings(const struct reading *readings, size_t count, struct finding *finding);
-
 /* For a finished profile: at most one for each guest, the gravest first. The caller frees them. */
 struct finding *findings_in_profile(struct profile *profile, size_t *count);
 

@@ -1,7 +1,6 @@
 #include "report/overview.h"
 
 #include "common/intern.h"
-#include "common/text.h"
 #include "report/emptiness.h"
 
 #include <string.h>

@@ -3,7 +3,6 @@
 #include "common/clock.h"
 #include "common/text.h"
 
-#define HOST_SAMPLER "host"
 #define RIVAL_LIMIT 16
 #define RIVAL_CPU_LIMIT 4096
 

@@ -6,7 +6,6 @@
 #include "host/collector/switchboard.h"
 
 #include <errno.h>
-#include <inttypes.h>
 #include <string.h>
 
 #define CONNECTIONS_PER_GUEST 16

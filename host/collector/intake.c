@@ -169,7 +169,7 @@ bool intake_take_batch(struct intake *intake, const Virtprof__Message *message, 
     }
     if (!take_dictionary(intake, batch, error))
         return for_good(error);
-    if (batch->host_clocks || text_equal(batch->sampling->sampler, "host")) {
+    if (batch->host_clocks || text_equal(batch->sampling->sampler, HOST_SAMPLER)) {
         error_set(error, "batch %" PRIu64 " claims to be the host's own", batch->number);
         return for_good(error);
     }

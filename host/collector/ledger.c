@@ -38,7 +38,8 @@ static bool parse_line(struct ledger *ledger, char *line, struct error *error)
     return true;
 }
 
-bool ledger_parse(struct ledger *ledger, char *text, struct error *error)
+/* Adds the lines in `text`, which it changes. */
+static bool parse_lines(struct ledger *ledger, char *text, struct error *error)
 {
     for (size_t number = 1; text; number++) {
         char *line = text_trim(strsep(&text, "\n"));
@@ -72,7 +73,7 @@ bool ledger_refresh(struct ledger *ledger, const char *state, struct error *erro
 
     if (!text)
         return error_system(error, errno, "cannot read %s", path);
-    if (!ledger_parse(&fresh, text, error)) {
+    if (!parse_lines(&fresh, text, error)) {
         ledger_release(&fresh);
         error_prefix(error, "cannot read %s", path);
         return error_remedy(error, "mend or remove that line");

@@ -23,8 +23,6 @@ struct ledger {
 
 /* Reads the file again if it has changed. A failure leaves the ledger as it was. */
 bool ledger_refresh(struct ledger *ledger, const char *state, struct error *error);
-/* Adds the lines in `text`, which it changes. */
-bool ledger_parse(struct ledger *ledger, char *text, struct error *error);
 void ledger_release(struct ledger *ledger);
 #define ledger_auto ledger_release
 

@@ -2,7 +2,6 @@
 #include "common/clock.h"
 #include "common/parse.h"
 #include "common/terminal.h"
-#include "common/text.h"
 #include "host/commands/commands.h"
 #include "host/commands/top_agent.h"
 #include "host/store/store.h"

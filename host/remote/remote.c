@@ -2,7 +2,6 @@
 
 #include "common/clock.h"
 #include "common/file.h"
-#include "common/log.h"
 #include "common/signals.h"
 #include "common/text.h"
 #include "host/remote/login.h"

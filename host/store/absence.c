@@ -3,8 +3,6 @@
 #include "common/text.h"
 #include "report/moment.h"
 
-#include <string.h>
-
 /* Of a fleet's guests, only so many are named one by one. */
 #define NAMES_SHOWN 12
 

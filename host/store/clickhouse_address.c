@@ -61,8 +61,7 @@ bool clickhouse_address_parse(const char *text, struct clickhouse_address *addre
         return refuse("has no scheme", error);
     if (strchr(text, '@')) {
         error_usage(error, "the store's address holds a user or password, for all to see");
-        return error_remedy(error, "set VIRTPROF_CLICKHOUSE_USER, and VIRTPROF_CLICKHOUSE_PASSWORD "
-                                   "or VIRTPROF_CLICKHOUSE_PASSWORD_FILE");
+        return error_remedy(error, CHECK_CREDENTIALS);
     }
 
     AUTO_FREE char *copy = text_copy(separator + strlen("://"));

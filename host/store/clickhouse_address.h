@@ -4,6 +4,11 @@
 #include "common/array.h"
 #include "common/error.h"
 
+/* A remedy. Credentials are never part of an address. */
+#define CHECK_CREDENTIALS                                                \
+    "set VIRTPROF_CLICKHOUSE_USER, and VIRTPROF_CLICKHOUSE_PASSWORD or " \
+    "VIRTPROF_CLICKHOUSE_PASSWORD_FILE"
+
 /* Starts as all zeros. The names are letters, digits and underscores, so SQL can hold them. */
 struct clickhouse_address {
     bool uses_tls;

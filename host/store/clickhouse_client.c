@@ -17,9 +17,6 @@
 #define SILENCE_SECONDS 300L /* the server says nothing until it has the whole answer */
 
 #define ASK_FOR_LESS "ask for less, with --since, --until or --guest, or only for --by function"
-#define CHECK_CREDENTIALS                                                \
-    "set VIRTPROF_CLICKHOUSE_USER, and VIRTPROF_CLICKHOUSE_PASSWORD or " \
-    "VIRTPROF_CLICKHOUSE_PASSWORD_FILE"
 #define START_SHARD "a server of the cluster is down, and its samples would be missing: start it"
 
 /* By ClickHouse's own error codes. */

@@ -1,5 +1,4 @@
 /* Making the tables, and checking those that are there. docs/scaling.md explains them. */
-#include "common/text.h"
 #include "host/store/clickhouse.h"
 
 #define SCHEMA_VERSION 1

@@ -214,7 +214,7 @@ struct row *row_new_empty(const Virtprof__Batch *batch, const struct row_origin 
     row->clock_offset = row->start - batch->start_wall_ns;
     row->period = batch->sampling->period;
     row->sample_count = batch_sample_count(batch);
-    row->is_sampled = !text_equal(batch->sampling->sampler, "host");
+    row->is_sampled = !text_equal(batch->sampling->sampler, HOST_SAMPLER);
     ARRAY_PUSH(&row->stacks, (struct row_stack){.key.bytes = {STACK_WHOLE}});
     ARRAY_PUSH(&row->stacks, (struct row_stack){.key.bytes = {STACK_TRUNCATED}});
     return row;

@@ -44,8 +44,9 @@ struct subtotals *subtotals_new(struct profile *profile, const uint32_t *numbers
 {
     struct subtotals *subtotals = NEW(struct subtotals);
 
-    *subtotals =
-        (struct subtotals){.profile = profile, .load_stack = load_stack, .context = context};
+    subtotals->profile = profile;
+    subtotals->load_stack = load_stack;
+    subtotals->context = context;
     subtotals->numbers = numbers;
     subtotals->id_count = id_count;
     return subtotals;

@@ -16,7 +16,6 @@ typedef uint32_t stack_loader(void *context, uint64_t id);
 struct subtotals *subtotals_new(struct profile *profile, const uint32_t *numbers, uint64_t id_count,
                                 stack_loader *load_stack, void *context);
 void subtotals_free(struct subtotals *subtotals);
-DEFINE_AUTO(subtotals)
 
 /* These two return false if sums were damaged. */
 

@@ -23,7 +23,6 @@ struct navigation {
 };
 
 void navigation_release(struct navigation *navigation);
-#define navigation_auto navigation_release
 
 /* The board borrows from the profile until the next call. */
 void navigation_show(struct navigation *navigation, struct profile *profile);

@@ -44,10 +44,9 @@ void pane_findings(const struct board *board, const struct page *page)
         if (board->level != LEVEL_GUESTS && finding->guest_name != only)
             continue;
 
-        AUTO_FREE char *loss = finding_loss_text(finding);
-        AUTO_FREE char *details = finding_details_text(finding);
+        AUTO_FREE char *text = finding_text(finding);
 
-        page_paragraph(page, NULL, STYLE_WARNING, "%s%s%s", loss, *details ? " " : "", details);
+        page_paragraph(page, NULL, STYLE_WARNING, "%s", text);
         shown++;
     }
 }

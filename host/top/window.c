@@ -1,6 +1,7 @@
 #include "host/top/window.h"
 
 #include "common/clock.h"
+#include "proto/wire.h"
 #include "report/translation.h"
 
 #include <pthread.h>
@@ -75,10 +76,7 @@ static Virtprof__Batch *copy_without_dictionary(const Virtprof__Batch *batch)
     Virtprof__Batch bare = *batch;
 
     bare.dictionary = NULL;
-
-    AUTO_FREE uint8_t *packed = allocate(virtprof__batch__get_packed_size(&bare), 1);
-
-    return must_have(virtprof__batch__unpack(NULL, virtprof__batch__pack(&bare, packed), packed));
+    return message_copy(&bare.base);
 }
 
 static bool add_locked(struct window *window, const Virtprof__Batch *batch, struct error *error)

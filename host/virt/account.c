@@ -1,6 +1,7 @@
 #include "host/virt/account.h"
 
 #include "common/text.h"
+#include "proto/segment.h"
 
 #define CANDIDATE_LIMIT 64
 #define LEAST_RIVAL_SHARE 0.05 /* of the delay, to be kept */
@@ -159,7 +160,7 @@ void account_to_batch(struct account *account, char *domain, uint64_t number,
     out->clocks.n_rivals = account->rivals.count;
     out->machine.hostname = domain;
     out->machine.cpu_count = account->vcpu_count;
-    out->sampling.sampler = "host";
+    out->sampling.sampler = HOST_SAMPLER;
     out->sampling.period = 1;
 
     out->batch.number = out->batch.segment_start = number;

@@ -5,7 +5,6 @@
 #include "host/collector/keys.h"
 #include "proto/transport.h"
 
-#include <errno.h>
 #include <netinet/in.h>
 #include <string.h>
 #include <unistd.h>

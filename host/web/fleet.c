@@ -1,7 +1,6 @@
 /* What the collector, the store and libvirt know of guests, and what can be asked of their agents.
  */
 #include "common/clock.h"
-#include "common/text.h"
 #include "host/collector/control.h"
 #include "host/store/store.h"
 #include "host/virt/inventory.h"

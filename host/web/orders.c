@@ -5,6 +5,7 @@
 #include "host/collector/state.h"
 #include "host/web/workers.h"
 #include "proto/recording.h"
+#include "proto/wire.h"
 #include "report/sheet.h"
 
 #include <ctype.h>
@@ -193,13 +194,6 @@ static void drop_oldest(struct orders *orders)
     orders->list.count = kept;
 }
 
-static Virtprof__Order *copy_message(const Virtprof__Order *message)
-{
-    AUTO_FREE uint8_t *packed = allocate(virtprof__order__get_packed_size(message), 1);
-
-    return must_have(virtprof__order__unpack(NULL, virtprof__order__pack(message, packed), packed));
-}
-
 static char *place(struct orders *orders, const char *guest, const Virtprof__Order *message,
                    struct error *error)
 {
@@ -208,7 +202,7 @@ static char *place(struct orders *orders, const char *guest, const Virtprof__Ord
 
     order->orders = orders;
     order->guest = text_copy(guest);
-    order->message = copy_message(message);
+    order->message = message_copy(&message->base);
     if (!state_make(orders->folder, error) ||
         !(order->writer = recording_writer_new(path, false, error)))
         return NULL;

@@ -42,7 +42,7 @@ export class Amount {
   }
 }
 
-export const TRUNCATED = FrameSymbol.of('cut', '[truncated]');
+const TRUNCATED = FrameSymbol.of('cut', '[truncated]');
 
 /** The frame that ends a path of each kind. */
 const KIND_FRAMES = new Map([
