@@ -8,8 +8,8 @@ struct branch {
     struct amount self; /* none among callers */
     struct amount total;
     uint32_t depth;
-    bool is_only,
-        is_last; /* of its parent's branches; it is not the only one if any was left out */
+    /* Of its parent's branches. It is not the only one if any was left out. */
+    bool is_only, is_last;
 };
 
 /* A local one can be declared AUTO(call_tree). */

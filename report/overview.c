@@ -69,8 +69,9 @@ static int by_method(const void *one, const void *other)
 {
     const struct profile_sampling *a = ((const struct overview_method *)one)->sampling;
     const struct profile_sampling *b = ((const struct overview_method *)other)->sampling;
+    int order = strcmp(a->sampler, b->sampler) ?: strcmp(a->event, b->event);
 
-    return strcmp(a->sampler, b->sampler) ?: strcmp(a->event, b->event) ?: strcmp(a->reason, b->reason);
+    return order ?: strcmp(a->reason, b->reason);
 }
 
 static void list_methods(struct overview *overview, struct profile *profile)

@@ -6,8 +6,7 @@
 /* The Content-Security-Policy that lets the document's own script and style run, and no other. */
 char *page_policy(bool is_served);
 
-/* The page with no profile in it, which asks the server that it came from. See also write_html().
- */
+/* The page with no profile in it, which asks its server. See also write_html(). */
 void page_write_served(FILE *out);
 
 /* The JSON that the page is fed, which docs/api.md describes. Both take a finished profile. */

@@ -114,8 +114,7 @@ static void put_code(FILE *out, struct profile *profile, const struct tracks *tr
     COLUMN(out, "},", "modules", modules.count, put_text(out, intern_key(&modules, i)));
 }
 
-/* What a filter turned away must not travel in a file that is sent on, so only tracks name these.
- */
+/* What a filter turned away must not be in a file that is sent on, so only tracks name these. */
 static void put_owner(FILE *out, const struct profile *profile, const struct overview *overview,
                       const struct profile_thread *thread)
 {

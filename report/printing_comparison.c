@@ -52,6 +52,7 @@ static void add_cells(struct grid *grid, const struct printing *printing,
 {
     const struct view *view = printing->view;
     const struct owner *owner = &change->owner;
+    const char *name = owner->process ?: owner->guest ?: owner->label;
     enum style real = change->shift > 0 ? STYLE_WARNING : STYLE_BAR;
 
     add_shift_cell(grid, change->is_noise ? STYLE_FAINT : real, change->shift);
@@ -66,7 +67,7 @@ static void add_cells(struct grid *grid, const struct printing *printing,
     if (view->key.fields & FIELD_THREAD)
         grid_add_cell(grid, STYLE_PLAIN, owner->thread);
     if (view->key.fields & ~CODE_FIELDS)
-        grid_add_cell(grid, STYLE_PLAIN, owner->process ?: owner->guest ?: owner->label ?: "(none)");
+        grid_add_cell(grid, STYLE_PLAIN, name ?: "(none)");
     add_code_cells(grid, view->key.fields, "", &change->code);
 }
 

@@ -25,11 +25,11 @@ static const char *counted_event(const struct profile_sampling *sampling)
 static int by_preference(const void *one, const void *other)
 {
     const struct measure *a = one, *b = other;
+    int order = COMPARE(!a->sample_count, !b->sample_count);
 
-    return COMPARE(!a->sample_count, !b->sample_count)
-               ?: COMPARE(a->first->counts_events, b->first->counts_events)
-               ?: COMPARE(b->sample_count, a->sample_count)
-                  ?: strcmp(a->first->event, b->first->event);
+    order = order ?: COMPARE(a->first->counts_events, b->first->counts_events);
+    order = order ?: COMPARE(b->sample_count, a->sample_count);
+    return order ?: strcmp(a->first->event, b->first->event);
 }
 
 static void note_left_out(struct profile *profile, const struct measure *measure)

@@ -71,8 +71,7 @@ struct source_map *source_map_open(const char *path)
 {
     struct stat status;
 
-    /* The path may be a guest's. Opening a device can act on it, and files in /proc have no size.
-     */
+    /* The path may be a guest's. Opening a device can act on it; files in /proc have no size. */
     if (stat(path, &status) != 0 || !S_ISREG(status.st_mode) ||
         status.st_size < (off_t)sizeof(Elf32_Ehdr) || is_hollow(&status))
         return NULL;

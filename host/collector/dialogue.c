@@ -191,8 +191,7 @@ static size_t displace_others(struct hub *hub, const char *guest, const uint8_t 
     size_t count = 0;
 
     error_set(&error, "this run has connected again");
-    TAILQ_FOREACH(other, &hub->connections, link)
-    {
+    TAILQ_FOREACH (other, &hub->connections, link) {
         if (!other->intake || !text_equal(other->intake->identity.name, guest))
             continue;
         if (memcmp(other->intake->run_id, run_id, RUN_ID_SIZE) == 0)

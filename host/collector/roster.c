@@ -20,8 +20,7 @@ bool roster_make_room(struct hub *hub, const struct arrival *arrival, size_t con
     bool is_full = hub->connections_by_number.count >= connection_limit;
     size_t strangers = 0;
 
-    TAILQ_FOREACH(connection, &hub->connections, link)
-    {
+    TAILQ_FOREACH (connection, &hub->connections, link) {
         if (!is_stranger(connection))
             continue;
         strangers++;
@@ -42,9 +41,9 @@ void roster_take_results(struct hub *hub)
     AUTO(jobs) job_list results = committer_take_results(hub->committer);
     struct connection *connection;
 
-    TAILQ_FOREACH(connection, &hub->connections, link)
-    if (connection->needs_room)
-        connection_wake(connection);
+    TAILQ_FOREACH (connection, &hub->connections, link)
+        if (connection->needs_room)
+            connection_wake(connection);
     ARRAY_EACH (result, &results) {
         connection = map_get(&hub->connections_by_number, result->connection);
         if (connection)
@@ -58,9 +57,10 @@ void roster_apply_revocations(struct hub *hub)
     struct error error;
 
     gate_refresh(hub->gate);
-    TAILQ_FOREACH(connection, &hub->connections, link)
-    if (connection->intake && !gate_still_admits(hub->gate, &connection->intake->identity, &error))
-        dialogue_refuse(connection, &error);
+    TAILQ_FOREACH (connection, &hub->connections, link)
+        if (connection->intake &&
+            !gate_still_admits(hub->gate, &connection->intake->identity, &error))
+            dialogue_refuse(connection, &error);
 }
 
 void roster_limit_memory(struct hub *hub)
@@ -71,9 +71,9 @@ void roster_limit_memory(struct hub *hub)
     while (hub->memory > MEMORY_LIMIT) {
         struct connection *largest = TAILQ_FIRST(&hub->connections);
 
-        TAILQ_FOREACH(connection, &hub->connections, link)
-        if (connection->memory > largest->memory)
-            largest = connection;
+        TAILQ_FOREACH (connection, &hub->connections, link)
+            if (connection->memory > largest->memory)
+                largest = connection;
         error_set(&error, "the collector is short of memory, and this connection holds the most");
         dialogue_refuse(largest, &error);
         connection_forget_input(largest);
@@ -89,8 +89,7 @@ struct connection *roster_find(struct hub *hub, const char *guest)
 {
     struct connection *connection, *best = NULL;
 
-    TAILQ_FOREACH(connection, &hub->connections, link)
-    {
+    TAILQ_FOREACH (connection, &hub->connections, link) {
         if (!is_listed(connection) || !text_equal(connection->intake->identity.name, guest))
             continue;
         if (!best ||
@@ -114,9 +113,9 @@ peer_list roster_peers(struct hub *hub)
     struct connection *connection;
     peer_list peers = {0};
 
-    TAILQ_FOREACH(connection, &hub->connections, link)
-    if (is_listed(connection))
-        ARRAY_PUSH(&peers, &connection->intake->peer);
+    TAILQ_FOREACH (connection, &hub->connections, link)
+        if (is_listed(connection))
+            ARRAY_PUSH(&peers, &connection->intake->peer);
     ARRAY_SORT(&peers, compare_peers);
     return peers;
 }

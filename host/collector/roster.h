@@ -12,8 +12,7 @@ void roster_apply_revocations(struct hub *hub);
 /* Ends the conversations that hold most, until all of them together are within the limit. */
 void roster_limit_memory(struct hub *hub);
 
-/* The guest's newest conversation, or that which allows control if one does. NULL if it has none.
- */
+/* The guest's newest conversation, preferring those that allow control. NULL if it has none. */
 struct connection *roster_find(struct hub *hub, const char *guest);
 
 typedef ARRAY(Virtprof__Peer *) peer_list;

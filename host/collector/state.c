@@ -79,8 +79,7 @@ bool state_covers_store(const char *state, const char *store)
                                  one.st_dev == other.st_dev && one.st_ino == other.st_ino);
 }
 
-/* A socket's path has at most 107 bytes, so a long one is reached through the folder's descriptor.
- */
+/* A socket's path has at most 107 bytes, so a long one goes through the folder's descriptor. */
 static int open_socket_address(const char *state, struct address *address, struct error *error)
 {
     int folder = open(state, O_PATH | O_DIRECTORY | O_CLOEXEC);

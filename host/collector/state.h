@@ -3,7 +3,10 @@
 
 #include "proto/address.h"
 
-/* `state` if it is not NULL, else the store's folder. `store` is as for store_location(). */
+/*
+ * `state` if it is not NULL, else the store's folder, or for a store that is no folder the packaged
+ * collector's. `store` is as for store_location().
+ */
 const char *state_location(const char *state, const char *store);
 
 /* Makes the folder, for its owner alone, if it is not there. */

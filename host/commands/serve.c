@@ -64,9 +64,7 @@ static struct web_subject subject_of(const struct serve_settings *settings,
 {
     static const char *const usual[] = {RECORDING_DEFAULT_PATH};
     struct web_subject subject = {
-        .store = settings->store
-                     ?: arguments->operand_count ? NULL
-                                                 : implied_store(),
+        .store = settings->store ?: (arguments->operand_count ? NULL : implied_store()),
         .paths = (const char *const *)arguments->operands,
         .path_count = arguments->operand_count,
         .libvirt = settings->libvirt,

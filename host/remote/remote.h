@@ -14,8 +14,7 @@ struct remote_job {
     const char *command;
     const struct arguments *arguments; /* all are passed on, but remote_options and the next */
 
-    /* The option whose file belongs on this machine, or NULL. The far side's is passed to take().
-     */
+    /* The option whose file belongs on this machine, or NULL. The far side's goes to take(). */
     const char *result_option;
     bool (*take)(void *context, const void *bytes, size_t size, struct error *error);
     /* In place of take(), if the option names a folder of text files. The name stays inside it. */

@@ -15,8 +15,7 @@
 #define READ_SIZE (256 * KIB)
 #define LEAVE_TAKING (2 * SECOND)
 #define NOT_FOUND 127
-/* Ends ssh, which is deaf to the usual ones; at a password prompt it restores the terminal first.
- */
+/* Ends ssh, which is deaf to the usual ones. At a prompt, it restores the terminal first. */
 #define END_SIGNAL SIGALRM
 
 /*

@@ -110,8 +110,7 @@ void absence_explain(struct profile *profile, const struct guest_history *guests
     for (size_t i = 0; i < count; i++)
         was_any_heard |= guests[i].was_heard;
     describe_unknown_names(profile->filter, guests, count, &names);
-    /* Labels and hosts are in the batches, so there is no telling whether a silent guest is meant.
-     */
+    /* Labels and hosts are in the batches, so nothing tells whether a silent guest is meant. */
     if (!was_any_heard || (!profile->filter->labels.count && !profile->filter->hosts.count))
         describe_gaps(profile->filter, guests, count, &gaps);
 

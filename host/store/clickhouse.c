@@ -48,10 +48,9 @@ static bool clickhouse_find_run(struct store *store, const char *guest, const ui
     buffer_append(&wanted, run_id, RUN_ID_SIZE);
 
     AUTO(result_set)
-    struct result_set summary =
-        client_select(client, tables,
-                      "SELECT maxMerge(highest), argMaxMerge(last_offset) FROM "
-                      "runs WHERE (guest, run) IN wanted");
+    struct result_set summary = client_select(client, tables,
+                                              "SELECT maxMerge(highest), argMaxMerge(last_offset)"
+                                              " FROM runs WHERE (guest, run) IN wanted");
 
     run->highest_batch = cursor_u64(&summary.rows);
     run->clock_offset = (int64_t)cursor_u64(&summary.rows);

@@ -294,6 +294,7 @@ static const char *variable(const char *name)
 static bool set_credentials(CURL *curl, struct error *error)
 {
     const char *path = variable("VIRTPROF_CLICKHOUSE_PASSWORD_FILE");
+    const char *password = variable("VIRTPROF_CLICKHOUSE_PASSWORD") ?: "";
     const char *authority = variable("VIRTPROF_CLICKHOUSE_CA_FILE");
     AUTO_FREE char *kept = path ? file_read_text(PASSWORD_LIMIT, "%s", path) : NULL;
 
@@ -302,7 +303,7 @@ static bool set_credentials(CURL *curl, struct error *error)
     if (kept)
         kept[strcspn(kept, "\r\n")] = '\0';
     curl_easy_setopt(curl, CURLOPT_USERNAME, variable("VIRTPROF_CLICKHOUSE_USER") ?: "default");
-    curl_easy_setopt(curl, CURLOPT_PASSWORD, kept ?: variable("VIRTPROF_CLICKHOUSE_PASSWORD") ?: "");
+    curl_easy_setopt(curl, CURLOPT_PASSWORD, kept ?: password);
     if (authority)
         curl_easy_setopt(curl, CURLOPT_CAINFO, authority);
     return true;

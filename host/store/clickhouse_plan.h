@@ -52,8 +52,9 @@ void piece_plan_add(struct piece_plan *plan, const char *guest, const piece_list
 
 /* For a statement on `sums`: a condition, with the arguments DAYS(plan->days), and its tables. */
 #define IN_PLAN IN_DAYS " AND slot IN slots AND guest IN guests AND piece IN pieces"
-#define PLAN_TABLES(plan)                                                                          \
-    {"slots", "slot UInt64", &(plan)->slot_rows}, {"guests", "guest String", &(plan)->guest_rows}, \
-    {                                                                                              \
-        "pieces", "piece UInt64", &(plan)->piece_rows                                              \
-    }
+/* clang-format off */
+#define PLAN_TABLES(plan)                            \
+    {"slots", "slot UInt64", &(plan)->slot_rows},    \
+    {"guests", "guest String", &(plan)->guest_rows}, \
+    {"pieces", "piece UInt64", &(plan)->piece_rows}
+/* clang-format on */

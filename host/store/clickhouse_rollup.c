@@ -1,5 +1,4 @@
-/* Summing a guest's batches in a slot, once the slot has passed. A missing rollup costs only time.
- */
+/* Summing a guest's batches in a slot that has passed. A missing rollup costs only time. */
 #include "common/hash.h"
 #include "common/text.h"
 #include "host/store/clickhouse_plan.h"
@@ -108,25 +107,26 @@ static void roll_up(struct client *client, const struct stale_slot *slot,
     if (!members.size)
         return;
     clickhouse_draw_ids(client, &salt, 1);
+    /* clang-format off */
     client_execute(
         client, ATTACH(PLAN_TABLES(&plan)),
-        "INSERT INTO sums SELECT toUInt32(%" PRIu32 "), toUInt64(%" PRIu64 "), a, b, " PIECE_OF(
-            "a") ","
-                 " lane, c, d, e, f, g, h, i, j, k, l, all_stacks, all_counts, all_weights FROM ("
-                 " SELECT lane, groupArray(stack) AS all_stacks, groupArray(n) AS all_counts,"
-                 " groupArray(w) AS all_weights FROM ("
-                 "  SELECT lane, stack, sum(count) AS n, sum(weight) AS w FROM sums"
-                 "  ARRAY JOIN stacks AS stack, counts AS count, weights AS weight"
-                 "  PREWHERE " IN_PLAN " GROUP BY lane, stack"
-                 " ) GROUP BY lane"
-                 ") AS summed ALL INNER JOIN ("
-                 " SELECT lane, any(guest) AS a, min(time_ns) AS b, any(pool) AS c, any(source) AS "
-                 "d,"
-                 " any(kind) AS e, any(pid) AS f, any(tid) AS g, any(process_start) AS h,"
-                 " any(process_name) AS i, any(thread_name) AS j, sum(total_count) AS k,"
-                 " sum(total_weight) AS l FROM sums PREWHERE " IN_PLAN " GROUP BY lane"
-                 ") AS described USING lane",
+        "INSERT INTO sums SELECT toUInt32(%" PRIu32 "), toUInt64(%" PRIu64 "), a, b,"
+        " " PIECE_OF("a") ", lane, c, d, e, f, g, h, i, j, k, l,"
+        " all_stacks, all_counts, all_weights FROM ("
+        " SELECT lane, groupArray(stack) AS all_stacks, groupArray(n) AS all_counts,"
+        " groupArray(w) AS all_weights FROM ("
+        "  SELECT lane, stack, sum(count) AS n, sum(weight) AS w FROM sums"
+        "  ARRAY JOIN stacks AS stack, counts AS count, weights AS weight"
+        "  PREWHERE " IN_PLAN " GROUP BY lane, stack"
+        " ) GROUP BY lane"
+        ") AS summed ALL INNER JOIN ("
+        " SELECT lane, any(guest) AS a, min(time_ns) AS b, any(pool) AS c, any(source) AS d,"
+        " any(kind) AS e, any(pid) AS f, any(tid) AS g, any(process_start) AS h,"
+        " any(process_name) AS i, any(thread_name) AS j, sum(total_count) AS k,"
+        " sum(total_weight) AS l FROM sums PREWHERE " IN_PLAN " GROUP BY lane"
+        ") AS described USING lane",
         day, number, salt, DAYS(plan.days), DAYS(plan.days));
+    /* clang-format on */
     client_execute(client, ATTACH({"made", "guest String, members UInt64", &members}),
                    "INSERT INTO rollups SELECT toUInt32(%" PRIu32 "), guest, toUInt64(%" PRIu64 "),"
                    " members, " PIECE_OF("guest") " FROM made",

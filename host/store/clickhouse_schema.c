@@ -31,8 +31,8 @@ static const struct table {
     {"runs",
      "day UInt32, guest String, run " KEY ", is_sampled UInt32,"
      " first_ns AggregateFunction(min, UInt64), last_ns AggregateFunction(max, UInt64),"
-     " highest AggregateFunction(max, UInt64), last_offset AggregateFunction(argMax, Int64, "
-     "UInt64),"
+     " highest AggregateFunction(max, UInt64),"
+     " last_offset AggregateFunction(argMax, Int64, UInt64),"
      " last_description AggregateFunction(argMax, String, UInt64)",
      "AggregatingMergeTree PARTITION BY day ORDER BY (guest, run, is_sampled)", BY_GUEST},
     {"stacks",

@@ -40,18 +40,11 @@ struct sql_value {
     const void *bytes; /* must last for as long as the statement is used */
 };
 
-#define SQL_NUMBER(value)                      \
-    {                                          \
-        SQLITE_INTEGER, (int64_t)(value), NULL \
-    }
-#define SQL_TEXT(text)          \
-    {                           \
-        SQLITE_TEXT, -1, (text) \
-    }
-#define SQL_BLOB(bytes, size)                 \
-    {                                         \
-        SQLITE_BLOB, (int64_t)(size), (bytes) \
-    }
+/* clang-format off */
+#define SQL_NUMBER(value) {SQLITE_INTEGER, (int64_t)(value), NULL}
+#define SQL_TEXT(text) {SQLITE_TEXT, -1, (text)}
+#define SQL_BLOB(bytes, size) {SQLITE_BLOB, (int64_t)(size), (bytes)}
+/* clang-format on */
 #define SQL(text, ...) "" text, ((const struct sql_value[]){{0}, ##__VA_ARGS__, {0}} + 1)
 
 /* These take their last two arguments from SQL("... ?, ?", SQL_NUMBER(1), SQL_TEXT("a")). */

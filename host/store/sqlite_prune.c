@@ -142,8 +142,7 @@ static void mark_sampled_stacks(struct database *database, struct marks *stacks)
     }
 }
 
-/* A caller's id is below its callee's, so one pass from the top meets each after all its callees.
- */
+/* A caller's id is below its callee's, so one pass from the top meets each after its callees. */
 static void sweep_stacks(struct database *database, struct marks *stacks, struct marks *symbols)
 {
     sqlite3_stmt *all = database_select(

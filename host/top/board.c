@@ -171,10 +171,10 @@ static int row_by_name(const void *one, const void *other)
 static int row_by_cpu(const void *one, const void *other)
 {
     const struct tally_row *a = one, *b = other;
+    int order = COMPARE(b->self.weights[SIDE_MAIN], a->self.weights[SIDE_MAIN]);
 
-    return COMPARE(b->self.weights[SIDE_MAIN], a->self.weights[SIDE_MAIN])
-               ?: COMPARE(b->total.weights[SIDE_MAIN], a->total.weights[SIDE_MAIN])
-                      ?: row_by_name(one, other);
+    order = order ?: COMPARE(b->total.weights[SIDE_MAIN], a->total.weights[SIDE_MAIN]);
+    return order ?: row_by_name(one, other);
 }
 
 static int row_by_loss(const void *one, const void *other)

@@ -9,8 +9,7 @@ struct schedule {
     uint64_t count;   /* of refreshes; 0: no limit */
 };
 
-/* Keeps to a schedule. From its start, SIGINT, SIGTERM and SIGHUP end the watch, not the program.
- */
+/* Keeps to a schedule. Once started, SIGINT, SIGTERM and SIGHUP end the watch, not the program. */
 struct pace {
     struct schedule schedule;
     int64_t next, end;

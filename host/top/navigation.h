@@ -28,7 +28,7 @@ void navigation_release(struct navigation *navigation);
 void navigation_show(struct navigation *navigation, struct profile *profile);
 /* NULL if the list is empty. */
 const struct entry *navigation_chosen(const struct navigation *navigation);
-/* "web-1 > postgres (812) > functions". The caller owns it, and must escape it. */
+/* "guests > web-1 > postgres > functions". The caller owns it, and must escape it. */
 char *navigation_path(const struct navigation *navigation);
 
 void navigation_move(struct navigation *navigation, int rows);

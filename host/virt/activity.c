@@ -133,8 +133,7 @@ static void look_at_threads(struct activity *activity, struct activity_process *
         read_uuid(process);
 }
 
-/* Most processes have not run. This tells so in two system calls, however many threads they have.
- */
+/* Most processes have not run. Two system calls tell so, however many threads they have. */
 static int64_t cpu_time_of(pid_t pid)
 {
     clockid_t clock;

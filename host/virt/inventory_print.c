@@ -28,12 +28,18 @@ static json_t *agent_json(const Virtprof__Peer *agent)
 {
     if (!agent)
         return json_null();
-    return json_pack("{so so so so so sb so so}", "transport", sheet_text(agent->transport),
-                     "identity", sheet_text(agent->identity), "hostname",
-                     sheet_text(agent->hostname), "platform", sheet_text(agent->platform),
-                     "version", sheet_text(agent->agent_version), "allows_control",
-                     agent->allows_control, "samples", sheet_number(agent->samples), "lost",
-                     sheet_number(agent->lost_samples));
+    /* clang-format off */
+    return json_pack(
+        "{so so so so so sb so so}",
+        "transport", sheet_text(agent->transport),
+        "identity", sheet_text(agent->identity),
+        "hostname", sheet_text(agent->hostname),
+        "platform", sheet_text(agent->platform),
+        "version", sheet_text(agent->agent_version),
+        "allows_control", agent->allows_control,
+        "samples", sheet_number(agent->samples),
+        "lost", sheet_number(agent->lost_samples));
+    /* clang-format on */
 }
 
 json_t *inventory_json(const struct inventory *inventory)
@@ -41,12 +47,18 @@ json_t *inventory_json(const struct inventory *inventory)
     json_t *list = must_have(json_array());
 
     ARRAY_EACH (entry, &inventory->entries) {
-        json_t *guest = must_have(
-            json_pack("{so ss sb so so ss? s[] s[]}", "name", sheet_text(entry->name), "state",
-                      entry->state, "is_domain", entry->is_domain, "agent",
-                      agent_json(entry->agent), "sampler", sheet_text(entry->sampler), "last_heard",
-                      entry->last_heard ? moment_iso_text(entry->last_heard).text : NULL, "lacks",
-                      "remedies"));
+        /* clang-format off */
+        json_t *guest = must_have(json_pack(
+            "{so ss sb so so ss? s[] s[]}",
+            "name", sheet_text(entry->name),
+            "state", entry->state,
+            "is_domain", entry->is_domain,
+            "agent", agent_json(entry->agent),
+            "sampler", sheet_text(entry->sampler),
+            "last_heard", entry->last_heard ? moment_iso_text(entry->last_heard).text : NULL,
+            "lacks",
+            "remedies"));
+        /* clang-format on */
 
         add_lacks(guest, entry->name, &entry->lacks);
         if (entry->is_domain)

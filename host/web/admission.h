@@ -1,5 +1,4 @@
-/* Who may ask: by the name that they used, the page that sent them, and the secret that they have.
- */
+/* Who may ask: by the name that they used, the page that sent them, and their secret. */
 #pragma once
 
 #include "common/array.h"

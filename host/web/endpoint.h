@@ -20,5 +20,5 @@ bool endpoint_open(struct endpoint *endpoint, const struct web_options *options,
                    struct error *error);
 void endpoint_release(struct endpoint *endpoint);
 
-/* Prints the `ssh -L` line, or the fingerprint of the certificate. */
+/* Prints the `ssh -L` line on loopback, and the certificate's fingerprint if there is one. */
 void endpoint_announce(const struct endpoint *endpoint);

@@ -1,5 +1,4 @@
-/* What the collector, the store and libvirt know of guests, and what can be asked of their agents.
- */
+/* What the collector, the store and libvirt know of guests, and what agents can be asked. */
 #include "common/clock.h"
 #include "host/collector/control.h"
 #include "host/store/store.h"
@@ -21,10 +20,14 @@ bool ask_status(const struct site *site, Virtprof__Reply **status, struct error 
 
 static json_t *collector_json(const Virtprof__Health *health)
 {
-    return json_pack("{ss so so so}", "started", moment_iso_text(health->started_ns).text,
-                     "stored_samples", sheet_number(health->stored_samples), "store_bytes",
-                     sheet_number(health->store_bytes), "store_trouble",
-                     sheet_text(*health->store_trouble ? health->store_trouble : NULL));
+    /* clang-format off */
+    return json_pack(
+        "{ss so so so}",
+        "started", moment_iso_text(health->started_ns).text,
+        "stored_samples", sheet_number(health->stored_samples),
+        "store_bytes", sheet_number(health->store_bytes),
+        "store_trouble", sheet_text(*health->store_trouble ? health->store_trouble : NULL));
+    /* clang-format on */
 }
 
 static json_t *agent_json(const Virtprof__Peer *peer)
@@ -57,11 +60,15 @@ static bool list_stored(const char *location, json_t *list, struct error *error)
 
     if (!store || !store_list_guests(store, &guests, error))
         return false;
+    /* clang-format off */
     ARRAY_EACH (guest, &guests.list)
-        json_array_append_new(list, json_pack("{so so ss ss}", "name", sheet_text(guest->name),
-                                              "host", sheet_text(guest->host), "start",
-                                              moment_iso_text(guest->start).text, "end",
-                                              moment_iso_text(guest->end).text));
+        json_array_append_new(list, json_pack(
+            "{so so ss ss}",
+            "name", sheet_text(guest->name),
+            "host", sheet_text(guest->host),
+            "start", moment_iso_text(guest->start).text,
+            "end", moment_iso_text(guest->end).text));
+    /* clang-format on */
     return true;
 }
 
@@ -96,11 +103,15 @@ bool answer_fleet(const struct site *site, UNUSED struct query *query, struct an
 
     for (size_t i = 0; status && i < status->n_peers; i++)
         json_array_append_new(agents, agent_json(status->peers[i]));
-    return answer_json(answer,
-                       json_pack("{so sO sO sO so}", "collector",
-                                 status ? collector_json(status->health) : json_null(), "agents",
-                                 agents, "stored", stored, "domains", domains, "libvirt_trouble",
-                                 sheet_text(lacks_libvirt ? error->message : NULL)));
+    /* clang-format off */
+    return answer_json(answer, json_pack(
+        "{so sO sO sO so}",
+        "collector", status ? collector_json(status->health) : json_null(),
+        "agents", agents,
+        "stored", stored,
+        "domains", domains,
+        "libvirt_trouble", sheet_text(lacks_libvirt ? error->message : NULL)));
+    /* clang-format on */
 }
 
 /* The one guest that the query names, or NULL. */
@@ -134,12 +145,16 @@ bool answer_processes(const struct site *site, struct query *query, struct answe
     for (size_t i = 0; i < reply->n_processes; i++) {
         const Virtprof__Process *process = reply->processes[i];
 
-        /* JSON has no NaN, which a guest could send. */
-        json_array_append_new(
-            processes, json_pack("{so so so so so}", "pid", sheet_number(process->pid), "name",
-                                 sheet_text(process->name), "user", sheet_text(process->user),
-                                 "cpu_share", json_real(process->cpu_share) ?: json_real(0),
-                                 "cpu_ns", sheet_number(process->cpu_ns)));
+        /* clang-format off */
+        json_array_append_new(processes, json_pack(
+            "{so so so so so}",
+            "pid", sheet_number(process->pid),
+            "name", sheet_text(process->name),
+            "user", sheet_text(process->user),
+            /* JSON has no NaN, which a guest could send. */
+            "cpu_share", json_real(process->cpu_share) ?: json_real(0),
+            "cpu_ns", sheet_number(process->cpu_ns)));
+        /* clang-format on */
     }
     return answer_json(answer, json_pack("{so}", "processes", processes));
 }

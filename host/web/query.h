@@ -1,5 +1,4 @@
-/* The parameters of a request. They are parsed from tables, as options are, and by the same code.
- */
+/* The parameters of a request. They are parsed from tables of options, by the options' parsers. */
 #pragma once
 
 #include "report/profile.h"

@@ -261,12 +261,12 @@ static void find_local_address(struct evhttp_request *request, char text[static 
     struct evhttp_connection *connection = evhttp_request_get_connection(request);
     int fd = bufferevent_getfd(evhttp_connection_get_bufferevent(connection));
     struct sockaddr_storage address;
+    struct sockaddr *any = (struct sockaddr *)&address;
     socklen_t size = sizeof(address);
     const char *mapped = "::ffff:";
 
-    if (getsockname(fd, (struct sockaddr *)&address, &size) != 0 ||
-        getnameinfo((struct sockaddr *)&address, size, text, NI_MAXHOST, NULL, 0, NI_NUMERICHOST) !=
-            0)
+    if (getsockname(fd, any, &size) != 0 ||
+        getnameinfo(any, size, text, NI_MAXHOST, NULL, 0, NI_NUMERICHOST) != 0)
         *text = '\0';
     if (text_starts_with(text, mapped))
         memmove(text, text + strlen(mapped), strlen(text) - strlen(mapped) + 1);

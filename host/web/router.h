@@ -1,5 +1,4 @@
-/* From an HTTP request to its answer: admission, the table of routes, and the threads that answer.
- */
+/* From an HTTP request to its answer: admission, the routes, and the threads that answer. */
 #pragma once
 
 #include "host/web/admission.h"
@@ -9,8 +8,7 @@
 
 struct router;
 
-/* `address` is how the login link begins. The caller keeps the rest, until the router has retired.
- */
+/* `address` is how the login link begins. The rest must last until the router has retired. */
 struct router *router_new(const struct site *site, struct admission *admission,
                           const char *address);
 /* Once the event loop has stopped. As workers_retire(). */
