@@ -37,7 +37,7 @@ struct account access_identify(uid_t uid)
     struct passwd row, *found;
     char space[4096];
 
-    snprintf(identity.name, sizeof(identity.name), "%u", uid);
+    snprintf(identity.name, sizeof(identity.name), uid ? "%u" : "root", uid);
     if (!users)
         return identity;
     while (fgetpwent_r(users, &row, space, sizeof(space), &found) == 0) {

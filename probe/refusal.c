@@ -9,18 +9,22 @@
 /* How to let each sampler's system call through a container's filter. */
 static const struct {
     const char *perf, *ptrace;
+    const char *paranoid_perf; /* where CAP_PERFMON is not enough, if that takes another */
 } container_remedies[] = {
     [CONTAINER_DOCKER] = {"start the container with: docker run --cap-add PERFMON",
-                          "start the container with: docker run --cap-add SYS_PTRACE"},
+                          "start the container with: docker run --cap-add SYS_PTRACE",
+                          "start the container with: docker run --cap-add SYS_ADMIN"},
     [CONTAINER_PODMAN] = {"start the container with: podman run --cap-add PERFMON,SYS_ADMIN",
-                          "start the container with: podman run --cap-add SYS_PTRACE"},
+                          "start the container with: podman run --cap-add SYS_PTRACE", NULL},
     [CONTAINER_KUBERNETES] =
         {"give the container: securityContext: {capabilities: {add: [PERFMON]}}",
-         "give the container: securityContext: {capabilities: {add: [SYS_PTRACE]}}"},
+         "give the container: securityContext: {capabilities: {add: [SYS_PTRACE]}}",
+         "give the container: securityContext: {capabilities: {add: [SYS_ADMIN]}}"},
     [CONTAINER_LXC] = {"allow perf_event_open in the file that lxc.seccomp.profile names",
-                       "allow ptrace in the file that lxc.seccomp.profile names"},
+                       "allow ptrace in the file that lxc.seccomp.profile names", NULL},
     [CONTAINER_OTHER] = {"give the container CAP_PERFMON, and let it call perf_event_open",
-                         "give the container CAP_SYS_PTRACE, and let it call ptrace"},
+                         "give the container CAP_SYS_PTRACE, and let it call ptrace",
+                         "give the container CAP_SYS_ADMIN, and let it call perf_event_open"},
 };
 
 const char *errno_name(int code)
@@ -39,8 +43,12 @@ static const char *container_remedy(const struct survey *survey, enum sampler_ki
 {
     enum container container = survey->platform.container;
 
-    return sampler == SAMPLER_PTRACE ? container_remedies[container].ptrace
-                                     : container_remedies[container].perf;
+    if (sampler == SAMPLER_PTRACE)
+        return container_remedies[container].ptrace;
+    if (container_remedies[container].paranoid_perf &&
+        evidence_number(&survey->evidence, FILE_PARANOID) >= 3)
+        return container_remedies[container].paranoid_perf;
+    return container_remedies[container].perf;
 }
 
 /* Each blame_ function returns whether it found the cause, and then has filled the error. */

@@ -8,7 +8,6 @@ struct stack_set;
 
 struct stack_set *stack_set_new(struct profile *profile);
 void stack_set_free(struct stack_set *set);
-DEFINE_AUTO(stack_set)
 
 /* Returns the stack's place in the set. */
 uint32_t stack_set_want(struct stack_set *set, struct content_key key);

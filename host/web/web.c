@@ -3,6 +3,7 @@
 
 #include "common/clock.h"
 #include "common/log.h"
+#include "common/signals.h"
 #include "common/text.h"
 #include "host/web/endpoint.h"
 #include "host/web/router.h"
@@ -13,7 +14,6 @@
 #include <event2/listener.h>
 #include <event2/thread.h>
 #include <pthread.h>
-#include <signal.h>
 
 /* Browsers must not use up the descriptors that agents need. */
 #define EVENT_LIMIT 512
@@ -84,14 +84,8 @@ static void *run_loop(void *base)
 /* The thread and its workers take no signals, so a closed socket is only ever an EPIPE. */
 static bool start_thread(struct web *web, struct error *error)
 {
-    sigset_t all, before;
+    int failure = signals_start_deaf_thread(&web->thread, run_loop, web->base);
 
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-
-    int failure = pthread_create(&web->thread, NULL, run_loop, web->base);
-
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
     web->is_running = !failure;
     return !failure || error_system(error, failure, "cannot start the web server's thread");
 }

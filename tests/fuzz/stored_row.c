@@ -22,7 +22,7 @@ static sqlite3_stmt *damage;
 static void make_store(void)
 {
     AUTO_FREE char *folder = text_format("%s/store-XXXXXX", getenv("TMPDIR") ?: "/tmp");
-    AUTO_FREE char *path = text_format("%s/" STORE_FILE_NAME, must_have(mkdtemp(folder)));
+    AUTO_FREE char *path = text_format("%s/" STORE_FILE_NAME, (char *)must_have(mkdtemp(folder)));
     struct error error;
     sqlite3 *database;
 

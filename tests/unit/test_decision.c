@@ -124,6 +124,7 @@ static void test_a_refusal_of_perf_is_traced_to_its_cause(UNUSED void **state)
         {"4", "1", .sampler = SAMPLER_PTRACE, "paranoid is 4", "perf_event_paranoid=2"},
         {"3", "1", 1ULL << CAP_PERFMON, .sampler = SAMPLER_PTRACE, "lack CAP_SYS_ADMIN", "sysctl"},
         {"2", "0", 0, GATE_SHUT, FILE_DOCKER, SAMPLER_PTRACE, "seccomp", "--cap-add PERFMON"},
+        {"3", "0", 0, GATE_SHUT, FILE_DOCKER, SAMPLER_PTRACE, "seccomp", "--cap-add SYS_ADMIN"},
         {"2", "0", 0, GATE_SHUT, FILE_PODMAN, SAMPLER_PTRACE, "seccomp", "PERFMON,SYS_ADMIN"},
         {"2", "0", 0, GATE_FATAL, .sampler = SAMPLER_PTRACE, "seccomp", "SystemCallFilter="},
         {"2", "0", .sampler = SAMPLER_PTRACE, "EACCES", "SELinux"},
