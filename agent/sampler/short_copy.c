@@ -1,5 +1,6 @@
 #include "agent/sampler/short_copy.h"
 
+#include "agent/symbols/module_parts.h"
 #include "agent/unwind/snapshot.h"
 
 #include <errno.h>
@@ -38,10 +39,13 @@ const struct snapshot *short_copy_user_part(const struct record *record, struct 
     const struct snapshot *user = &record->sample.user;
     struct process *process = thread->process;
 
-    if (user->stack_size)
-        process->is_in_exec = false;
-    else if (record->sample.kernel.length &&
-             (thread->ended || process->is_in_exec || is_calling_exec(user, process->space)))
+    /* Without randomization, the old stack pointer points into the new program's stack. */
+    if (process->is_in_exec && user->stack_size)
+        process->is_in_exec = frame_is_unmapped(
+            address_space_find(process->space, user->registers.values[REGISTER_IP]));
+    if (record->sample.kernel.length &&
+        (process->is_in_exec ||
+         (!user->stack_size && (thread->ended || is_calling_exec(user, process->space)))))
         return NULL;
     return record->sample.has_user ? user : NULL;
 }

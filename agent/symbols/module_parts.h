@@ -1,4 +1,4 @@
-/* The inside of a module, for address spaces and the unwinder. */
+/* The inside of a module, for address spaces, the unwinder and what feeds it. */
 #pragma once
 
 #include "agent/symbols/binary.h"
