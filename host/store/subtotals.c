@@ -80,6 +80,9 @@ static struct lane *lane_for(struct subtotals *subtotals, const struct profile_s
 
 bool subtotals_add(struct subtotals *subtotals, struct profile_sample like, struct cursor sums)
 {
+    if (!sums.size)
+        return true;
+
     struct lane *lane = lane_for(subtotals, &like);
 
     ARRAY_PUSH(&subtotals->groups,
