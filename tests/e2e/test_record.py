@@ -178,10 +178,10 @@ def test_a_killed_agent_leaves_all_but_the_last_seconds(me):
 def test_samples_that_overflow_the_ring_are_counted(account):
     target = account.start(workload("shares.c"))
     before = freeze(target)
-    recorder = account.record("-p", target.pid)
+    recorder = account.record("-p", target.pid, "-F", 4999)
     freeze(recorder)
     thaw(target)
-    let_run(0.6, target)
+    let_run(0.8, target)  # a ring can hold 1,000 small samples, and the target may fill two
     used = freeze(target)[target.pid] - before[target.pid]
     thaw(recorder)
     recorder.finish(signal.SIGINT)

@@ -10,6 +10,7 @@
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <stddef.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
@@ -68,6 +69,8 @@ int main(int argc, char **argv)
     for (char *list = argv[1], *item; (item = strsep(&list, ","));) {
         unsigned call = number_of(calls, strsep(&item, "="));
 
+        if (call == SYS_ptrace) /* which a sanitized program would need to look for leaks */
+            setenv("LSAN_OPTIONS", "detect_leaks=0", 1);
         refuse(call, item ? number_of(errors, item) : EPERM);
     }
     execvp(argv[2], argv + 2);
