@@ -11,7 +11,7 @@
 
 #define LINE_SIZE 2048
 
-static bool status_is_showing; /* guarded by the lock of stderr */
+static _Atomic bool status_is_showing; /* under the lock of stderr, which sanitizers cannot see */
 
 void log_status_clear(void)
 {

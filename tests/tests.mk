@@ -37,7 +37,8 @@ test-asan: | $(GENERATED)
 THREADED := collect control record stream tls top web
 test-tsan: | $(GENERATED)
 	+@$(call SANITIZED,tsan) all
-	$(call SANITIZED_PYTEST,tsan) $(wildcard $(THREADED:%=tests/e2e/test_%.py))
+	TSAN_OPTIONS=suppressions=$(abspath tests/e2e/tsan.supp) \
+	    $(call SANITIZED_PYTEST,tsan) $(wildcard $(THREADED:%=tests/e2e/test_%.py))
 
 in_tree = $(shell find common probe proto report agent host tests packaging -name '$(1)' 2>/dev/null)
 
