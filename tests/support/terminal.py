@@ -1,6 +1,7 @@
 """A command in a real terminal: a tmux server of the test's own."""
 
 import shlex
+import time
 
 from .programs import run, wait_until
 
@@ -30,9 +31,16 @@ class Terminal:
         return self
 
     def wait_until(self, condition, what):
-        """Returns the first screen of which `condition` holds."""
+        """Returns the first screen of which `condition` holds, and that is not half drawn."""
+        def settled():
+            screen = self.screen
+            if not condition(screen):
+                return None
+            time.sleep(0.05)
+            return self.screen == screen and screen
+
         try:
-            return wait_until(lambda: condition(screen := self.screen) and screen, what)
+            return wait_until(settled, what)
         except AssertionError as failure:
             raise AssertionError(f"{failure}\n--- screen ---\n{self.screen}") from None
 
