@@ -4,6 +4,7 @@ import os
 import platform
 import shutil
 import signal
+import time
 
 import pytest
 
@@ -65,6 +66,11 @@ def test_a_far_side_that_stalls_is_given_up_at_a_later_ctrl_c(far_side, start):
     far_side(rf"printf '{READY}\007\002\0\0\0hi'; exec cat >/dev/null")
     counting = start(VIRTPROF, "stat", "--ssh", "far", "--all")
     counting.wait_to_say("hi")
-    wait_until(lambda: counting.process.send_signal(signal.SIGINT) or counting.process.poll(),
-               "it gives up")
+
+    def gives_up():
+        counting.process.send_signal(signal.SIGINT)
+        time.sleep(0.5)  # another, while it is ending, would kill it
+        return "gave up" in counting.stderr
+
+    wait_until(gives_up, "it gives up")
     assert "gave up waiting" in counting.finish(status=1).stderr
