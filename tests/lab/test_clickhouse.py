@@ -107,8 +107,11 @@ def test_batches_that_two_writers_both_inserted_count_once(store):
     load(*files)
     load(*files, "--store", other.location)
     for table in "sums", "batches", "rollups", "runs", "stacks", "symbols":
-        store.ask(f"INSERT INTO {table} SELECT * FROM {other.database}.{table}"
-                  " SETTINGS insert_distributed_sync = 1")
+        # On each shard by itself: a Distributed table would pass the rows on only later.
+        local = table + "_local" * (len(store.servers) > 1)
+        for server in store.servers:
+            server.ask(f"INSERT INTO {local} SELECT * FROM {other.database}.{local}",
+                       store.database)
     assert store.ask("SELECT count() / uniqExact(guest, run, number) FROM batches") == "2"
     for view in VIEWS[:6]:
         assert said(*view) == said(*files, *view)

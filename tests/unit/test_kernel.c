@@ -75,7 +75,7 @@ static uint64_t address_of(const char *function)
 static void test_remembered_names_agree_with_kallsyms(UNUSED void **state)
 {
     uint64_t start = address_of("vfs_read");
-    struct kernel_symbol symbol;
+    struct kernel_symbol symbol = {.name = ""};
 
     if (!start)
         skip();
