@@ -117,24 +117,31 @@ def test_a_cpu_may_go_offline_and_come_back(x86_guest, is_online_at_first):
     assert 0 in cpus and set(cpus[-50:]) == {1}
 
 
-def test_waits_are_found_on_each_architecture(each_guest):
-    with each_guest.start(each_guest.workload("waits.c")) as target:
-        each_guest.run(f"until [ $(ls /proc/{target.pid}/task | wc -l) = 2 ]; do sleep 0.1; done")
-        record(each_guest, f"-p {target.pid} --off-cpu -d 2").finish()
+@pytest.fixture(params=["x86_64", "arm64"])
+def lone_guest(request, boot):
+    """With one vCPU: of two emulated ones, one can crash in code that the other is patching."""
+    return boot(request.param)
 
-    stacks = report_stacks(each_guest.fetch(RECORDING), "--off-cpu")
+
+def test_waits_are_found_on_each_architecture(lone_guest):
+    with lone_guest.start(lone_guest.workload("waits.c")) as target:
+        lone_guest.run(f"until [ $(ls /proc/{target.pid}/task | wc -l) = 2 ]; do sleep 0.1; done")
+        record(lone_guest, f"-p {target.pid} --off-cpu -d 2").finish()
+
+    stacks = report_stacks(lone_guest.fetch(RECORDING), "--off-cpu")
     assert count(stacks, lambda stack: "finish_task_switch.isra.0_[k]" in stack or
                  "__schedule_[k]" in stack), "BPF reported no wait"
     for function, share in (("endless_wait", 1 / 2), ("long_wait", 3 / 8), ("short_wait", 1 / 8)):
         assert share_in(stacks, function) == pytest.approx(share, abs=0.05)
 
 
-def test_a_killed_agent_leaves_nothing_in_the_kernel(x86_guest):
+@pytest.mark.parametrize("lone_guest", ["x86_64"], indirect=True)
+def test_a_killed_agent_leaves_nothing_in_the_kernel(lone_guest):
     def programs():
-        return x86_guest.run("grep -cF [bpf] /proc/kallsyms", status=None).stdout
+        return lone_guest.run("grep -cF [bpf] /proc/kallsyms", status=None).stdout
 
-    x86_guest.wait_until(lambda: programs() == "0\n", "earlier programs are gone")
-    recorder = record(x86_guest, "--all --off-cpu")
+    assert programs() == "0\n"
+    recorder = record(lone_guest, "--all --off-cpu")
     assert programs() != "0\n"
     recorder.finish(signal.SIGKILL, status=-signal.SIGKILL)
-    x86_guest.wait_until(lambda: programs() == "0\n", "the agent's programs are gone")
+    lone_guest.wait_until(lambda: programs() == "0\n", "the agent's programs are gone")
