@@ -114,7 +114,7 @@ static int try_with_any_access(struct perf_event_attr *attr)
     struct perf_event_attr user_only = *attr;
     int code = try_on_self(attr);
 
-    if ((code != EACCES && code != EPERM) || attr->exclude_user)
+    if (!is_denial(code) || attr->exclude_user)
         return code;
     /* Newer kernels refuse a call chain too, unless its kernel part is excluded by name. */
     user_only.exclude_kernel = user_only.exclude_hv = user_only.exclude_callchain_kernel = 1;

@@ -125,9 +125,11 @@ struct filter *filter_new(const struct filter_request *request, struct error *er
     if (load(filter, request))
         return TAKE(filter);
     /* Both need the kernel's types, and a kernel in lockdown lets no program read its memory. */
-    filter->settings.due_offset = filter->settings.stack_pointer_offset = 0;
-    if (load(filter, request))
-        return TAKE(filter);
+    if (filter_checks_ticks(filter) || filter_fits_copies(filter)) {
+        filter->settings.due_offset = filter->settings.stack_pointer_offset = 0;
+        if (load(filter, request))
+            return TAKE(filter);
+    }
     error_system(error, errno, "cannot load the BPF filter");
     return NULL;
 }
