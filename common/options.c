@@ -166,6 +166,11 @@ bool option_duration(void *field, const char *text, struct error *error)
     return parse_duration(text, field, error);
 }
 
+bool option_duration_with_unit(void *field, const char *text, struct error *error)
+{
+    return parse_duration_with_unit(text, field, error);
+}
+
 bool option_pids(void *field, const char *text, struct error *error)
 {
     return parse_pids(text, field, error);

@@ -56,9 +56,10 @@ bool options_parse(const struct option_group *groups, enum operands operands, vo
                    struct arguments *arguments, struct error *error);
 void options_print(const struct option_group *groups, FILE *out);
 
-option_parser option_flag;     /* bool */
-option_parser option_text;     /* const char * */
-option_parser option_texts;    /* string_list, for a repeatable option */
-option_parser option_duration; /* int64_t */
-option_parser option_pids;     /* pid_list */
+option_parser option_flag;               /* bool */
+option_parser option_text;               /* const char * */
+option_parser option_texts;              /* string_list, for a repeatable option */
+option_parser option_duration;           /* int64_t */
+option_parser option_duration_with_unit; /* int64_t */
+option_parser option_pids;               /* pid_list */
 bool option_looks_like_pids(const char *word);

@@ -1,0 +1,191 @@
+#include "common/quantity.h"
+
+#include "common/clock.h"
+#include "common/text.h"
+
+#include <ctype.h>
+#include <string.h>
+#include <strings.h>
+
+#define DIGITS "0123456789"
+#define SPACES " \t\r\n"
+#define YEAR (365 * DAY + 6 * HOUR)
+#define LONGEST_DURATION (100 * YEAR)
+#define LARGEST_SIZE (INT64_C(1) << 60)
+#define SMALLEST_PLAIN_SIZE (INT64_C(1) << 20)
+
+struct unit {
+    int64_t scale;
+    const char *names[8]; /* in any case */
+};
+
+struct dimension {
+    const char *noun, *examples;
+    const struct unit *units; /* ends with zeros; a number alone is in the first */
+    int64_t most;
+};
+
+struct quantity {
+    int64_t value;
+    bool has_unit;
+};
+
+static const struct dimension time_dimension = {
+    "a length of time",
+    "800ms, 30s, 5m, 1h30m, 7d or 2w",
+    (const struct unit[]){
+        {SECOND, {"s", "sec", "secs", "second", "seconds"}},
+        {MICROSECOND, {"us", "µs", "usec", "microsecond", "microseconds"}},
+        {MILLISECOND, {"ms", "msec", "msecs", "millisecond", "milliseconds"}},
+        {MINUTE, {"m", "min", "mins", "minute", "minutes"}},
+        {HOUR, {"h", "hr", "hrs", "hour", "hours"}},
+        {DAY, {"d", "day", "days"}},
+        {7 * DAY, {"w", "wk", "wks", "week", "weeks"}},
+        {YEAR / 12, {"mo", "month", "months"}},
+        {YEAR, {"y", "yr", "yrs", "year", "years"}},
+        {0},
+    },
+    LONGEST_DURATION,
+};
+
+static const struct dimension size_dimension = {
+    "a size",
+    "64K, 500M or 20G",
+    (const struct unit[]){
+        {1, {"B", "byte", "bytes"}},
+        {INT64_C(1) << 10, {"K", "KB", "Ki", "KiB", "kilobyte", "kilobytes"}},
+        {INT64_C(1) << 20, {"M", "MB", "Mi", "MiB", "megabyte", "megabytes"}},
+        {INT64_C(1) << 30, {"G", "GB", "Gi", "GiB", "gigabyte", "gigabytes"}},
+        {INT64_C(1) << 40, {"T", "TB", "Ti", "TiB", "terabyte", "terabytes"}},
+        {0},
+    },
+    LARGEST_SIZE,
+};
+
+/* "30", "1.5", ".5" or "1,5". Not strtod(), which follows the locale and reads "0x1d" and "inf". */
+static bool take_amount(const char **at, long double *amount)
+{
+    const char *start = *at;
+    long double place = 1;
+
+    for (*amount = 0; isdigit((unsigned char)**at); ++*at)
+        *amount = *amount * 10 + (**at - '0');
+    if (**at && strchr(".,", **at) && isdigit((unsigned char)(*at)[1]))
+        for (++*at; isdigit((unsigned char)**at); ++*at)
+            *amount += (**at - '0') * (place /= 10);
+    return *at > start;
+}
+
+static const struct unit *take_unit(const char **at, const struct unit *units)
+{
+    size_t size = strcspn(*at, DIGITS SPACES ",");
+
+    for (const struct unit *unit = units; unit->scale; unit++) {
+        for (const char *const *name = unit->names; *name; name++) {
+            if (strlen(*name) == size && strncasecmp(*name, *at, size) == 0) {
+                *at += size;
+                return unit;
+            }
+        }
+    }
+    return NULL;
+}
+
+static bool refuse(const char *text, const struct dimension *dimension, struct error *error)
+{
+    error_usage(error, "'%s' is not %s above zero", text, dimension->noun);
+    return error_remedy(error, "write it like %s", dimension->examples);
+}
+
+/* Adds up terms whose units get smaller: "1h30m", "1 hour, 30 minutes". */
+static bool parse_quantity(const char *text, const struct dimension *dimension,
+                           struct quantity *quantity, struct error *error)
+{
+    const char *at = text + strspn(text, SPACES), *comma = strchr(text, ',');
+    const struct unit *last = NULL;
+    long double total = 0, amount;
+
+    if (comma && comma > text && isdigit((unsigned char)comma[-1]) &&
+        strspn(comma + 1, DIGITS) == 3) {
+        error_usage(error, "the comma in '%s' could mark thousands or decimals", text);
+        return error_remedy(error, "leave it out, or write a decimal point");
+    }
+    while (*at) {
+        if (!take_amount(&at, &amount))
+            return refuse(text, dimension, error);
+        at += strspn(at, SPACES);
+        quantity->has_unit = *at || last;
+
+        const struct unit *unit =
+            quantity->has_unit ? take_unit(&at, dimension->units) : dimension->units;
+
+        if (!unit || (last && unit->scale >= last->scale))
+            return refuse(text, dimension, error);
+        total += amount * (long double)unit->scale;
+        last = unit;
+        at += strspn(at, SPACES ",");
+        at += text_starts_with(at, "and ") ? strlen("and ") : 0;
+    }
+    if (total < 1)
+        return refuse(text, dimension, error);
+    if (total > (long double)dimension->most)
+        return error_usage(error, "'%s' is too large for %s", text, dimension->noun);
+    quantity->value = (int64_t)(total + 0.5L);
+    return true;
+}
+
+/* To systemd and Grafana an M alone is months. Beside hours or seconds it can only be minutes. */
+static bool could_be_months(const char *text)
+{
+    const char *mark = strchr(text, 'M');
+
+    return mark && !isalpha((unsigned char)mark[1]) && !strpbrk(text, "HhSs");
+}
+
+static bool parse_time(const char *text, struct quantity *time, struct error *error)
+{
+    if (!parse_quantity(text, &time_dimension, time, error))
+        return false;
+    if (!could_be_months(text))
+        return true;
+    error_usage(error, "the M in '%s' could be minutes or months", text);
+    return error_remedy(error, "write m for minutes, or mo for months");
+}
+
+bool parse_duration(const char *text, int64_t *nanoseconds, struct error *error)
+{
+    struct quantity time = {0};
+
+    if (!parse_time(text, &time, error))
+        return false;
+    *nanoseconds = time.value;
+    return true;
+}
+
+bool parse_duration_with_unit(const char *text, int64_t *nanoseconds, struct error *error)
+{
+    struct quantity time = {0};
+
+    if (!parse_time(text, &time, error))
+        return false;
+    if (!time.has_unit) {
+        error_usage(error, "'%s' has no unit", text);
+        return error_remedy(error, "add d for days, h for hours, m for minutes or s for seconds");
+    }
+    *nanoseconds = time.value;
+    return true;
+}
+
+bool parse_size(const char *text, uint64_t *bytes, struct error *error)
+{
+    struct quantity size = {0};
+
+    if (!parse_quantity(text, &size_dimension, &size, error))
+        return false;
+    if (!size.has_unit && size.value < SMALLEST_PLAIN_SIZE) {
+        error_usage(error, "'%s' has no unit", text);
+        return error_remedy(error, "add K, M or G; or B, if bytes are meant");
+    }
+    *bytes = (uint64_t)size.value;
+    return true;
+}

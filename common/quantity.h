@@ -1,0 +1,14 @@
+/* Numbers with units, as people type them. A failure is a usage error that quotes the text. */
+#pragma once
+
+#include "common/error.h"
+
+/* "800ms", "1.5s", "1h30m", "10 minutes" or "2w"; more than zero. A number alone is seconds. */
+bool parse_duration(const char *text, int64_t *nanoseconds, struct error *error);
+/* The same, but refuses a number alone: for spans that are often meant in days or minutes. */
+bool parse_duration_with_unit(const char *text, int64_t *nanoseconds, struct error *error);
+/*
+ * "64K", "1.5 MB" or "20GiB", in powers of 1024. A number alone is bytes, and is refused below
+ * 1M, where it is more likely to be meant in a larger unit.
+ */
+bool parse_size(const char *text, uint64_t *bytes, struct error *error);
