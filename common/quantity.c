@@ -4,6 +4,7 @@
 #include "common/text.h"
 
 #include <ctype.h>
+#include <errno.h>
 #include <string.h>
 #include <strings.h>
 
@@ -94,6 +95,7 @@ static const struct unit *take_unit(const char **at, const struct unit *units)
 static bool refuse(const char *text, const struct dimension *dimension, struct error *error)
 {
     error_usage(error, "'%s' is not %s above zero", text, dimension->noun);
+    error->code = EINVAL;
     return error_remedy(error, "write it like %s", dimension->examples);
 }
 

@@ -1,4 +1,7 @@
-/* Numbers with units, as people type them. A failure is a usage error that quotes the text. */
+/*
+ * Numbers with units, as people type them. A failure is a usage error that quotes the text. Its
+ * code is EINVAL if the text is no such number at all, and 0 if it is doubtful or too large.
+ */
 #pragma once
 
 #include "common/error.h"

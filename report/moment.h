@@ -5,9 +5,9 @@
 #include "common/error.h"
 
 /*
- * Reads "now", "10m" (that long ago), "14:30", or an ISO 8601 date with or without a time and a
- * zone. Without a zone it is local. A time of day is the first one later than `after`, or if that
- * is 0, the last one that has passed.
+ * Reads "now", "10m" (that long ago), "yesterday", "14:30", a Unix time, or a date with or without
+ * a time and a zone. Without a zone it is local. A time of day is the last one that has passed; or
+ * if `after` is not 0, the one on that day, or on the next if that is under 12 hours later.
  */
 bool moment_parse(const char *text, int64_t now, int64_t after, int64_t *moment,
                   struct error *error);
