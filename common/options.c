@@ -1,5 +1,6 @@
 #include "common/options.h"
 
+#include "common/clock.h"
 #include "common/parse.h"
 #include "common/text.h"
 
@@ -7,6 +8,7 @@
 
 #define HELP_COLUMN 28
 #define HELP_WIDTH 80
+#define LONG_INTERVAL (100 * SECOND)
 
 struct parser {
     const struct option_group *groups;
@@ -171,9 +173,24 @@ bool option_duration_with_unit(void *field, const char *text, struct error *erro
     return parse_duration_with_unit(text, field, error);
 }
 
+bool option_refresh_interval(void *field, const char *text, struct error *error)
+{
+    if (!parse_duration(text, field, error))
+        return false;
+    if (*(int64_t *)field < LONG_INTERVAL || parse_duration_with_unit(text, field, error))
+        return true;
+    error_usage(error, "'%s' could be seconds or, as in perf, milliseconds", text);
+    return error_remedy(error, "write %sms or %ss", text, text);
+}
+
 bool option_pids(void *field, const char *text, struct error *error)
 {
     return parse_pids(text, field, error);
+}
+
+bool option_repeats(UNUSED const char *word)
+{
+    return false;
 }
 
 bool option_looks_like_pids(const char *word)

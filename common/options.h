@@ -20,7 +20,11 @@ struct option_spec {
     option_parser *parse;
     size_t offset; /* of the field, in the group's struct */
     const char *help;
-    /* If set, the words after the value that it accepts are further values: -p $(pidof x). */
+    /*
+     * An option takes one value, unless its parser is option_texts, option_pids or option_labels,
+     * or this is set. The words after the value that this accepts are further values, as in
+     * -p $(pidof x); option_repeats accepts none.
+     */
     bool (*continues_with)(const char *word);
 };
 
@@ -61,5 +65,7 @@ option_parser option_text;               /* const char * */
 option_parser option_texts;              /* string_list, for a repeatable option */
 option_parser option_duration;           /* int64_t */
 option_parser option_duration_with_unit; /* int64_t */
+option_parser option_refresh_interval;   /* int64_t; refuses what perf takes for ms */
 option_parser option_pids;               /* pid_list */
+bool option_repeats(const char *word);
 bool option_looks_like_pids(const char *word);
