@@ -41,7 +41,8 @@ override CFLAGS += -fsanitize=$(SANITIZE) -fno-sanitize-recover=all -fno-omit-fr
 endif
 AGENT_LINKING := $(if $(SANITIZE),,-static)
 
-AGENT_PACKAGES := libdw libelf libbpf libprotobuf-c libzstd zlib liblzma jansson openssl
+AGENT_PACKAGES := libdw libelf libbpf libprotobuf-c libzstd zlib liblzma jansson openssl \
+                  libutf8proc
 AGENT_LIBS = $(shell $(PKG_CONFIG) --static --libs $(AGENT_PACKAGES)) -liberty -lpfm -lm
 HOST_PACKAGES := $(AGENT_PACKAGES) libevent libevent_pthreads libevent_openssl sqlite3 libvirt \
                  libxml-2.0 ncursesw libcurl

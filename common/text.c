@@ -1,6 +1,7 @@
 #include "common/text.h"
 
 #include "common/memory.h"
+#include "common/utf8.h"
 
 #include <ctype.h>
 #include <stdarg.h>
@@ -61,34 +62,12 @@ char *text_trim(char *text)
     return text;
 }
 
-static bool is_harmless(uint32_t code)
+static bool is_harmless(int32_t code)
 {
     bool controls = code < 0x20 || (code >= 0x7f && code < 0xa0);
     bool reorders = (code >= 0x2028 && code <= 0x202e) || (code >= 0x2066 && code <= 0x2069);
-    bool invalid = (code >= 0xd800 && code <= 0xdfff) || code > 0x10ffff;
 
-    return !controls && !reorders && !invalid;
-}
-
-/* The bytes in the character at `at`, or 0 if it is malformed or not harmless. */
-static size_t harmless_size(const uint8_t *at, size_t left)
-{
-    static const uint32_t smallest[] = {[2] = 0x80, [3] = 0x800, [4] = 0x10000};
-
-    if (*at < 0x80)
-        return is_harmless(*at);
-
-    size_t size = *at >= 0xf8 ? 0 : *at >= 0xf0 ? 4 : *at >= 0xe0 ? 3 : *at >= 0xc0 ? 2 : 0;
-    uint32_t code = *at & (0x7fU >> size);
-
-    if (!size || size > left)
-        return 0;
-    for (size_t i = 1; i < size; i++) {
-        if ((at[i] & 0xc0) != 0x80)
-            return 0;
-        code = code << 6 | (at[i] & 0x3f);
-    }
-    return code >= smallest[size] && is_harmless(code) ? size : 0;
+    return code != UTF8_INVALID && !controls && !reorders;
 }
 
 void text_escape(char *out, size_t capacity, const void *bytes, size_t size)
@@ -97,7 +76,8 @@ void text_escape(char *out, size_t capacity, const void *bytes, size_t size)
     size_t used = 0;
 
     for (size_t at = 0; at < size;) {
-        size_t kept = harmless_size(in + at, size - at);
+        int32_t code;
+        size_t step = utf8_decode(in + at, size - at, &code), kept = is_harmless(code) ? step : 0;
         size_t needed = kept ? kept : ESCAPE_SIZE;
 
         if (used + needed >= capacity)

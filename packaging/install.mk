@@ -27,8 +27,9 @@ install-host: all
 
 install-services:
 	for unit in packaging/systemd/*.service; do \
-	    sed 's|=/usr/bin/|=$(PREFIX)/bin/|' $$unit | \
+	    sed 's|/usr/bin/virtprof|$(PREFIX)/bin/virtprof|' $$unit | \
 	    $(PUT) /dev/stdin $(ROOT)/lib/systemd/system/$${unit##*/} || exit; done
+	$(PUT) -t $(ROOT)/share/doc/virtprof packaging/systemd/*.default
 	$(PUT) packaging/systemd/virtprof.sysusers $(ROOT)/lib/sysusers.d/virtprof.conf
 	$(PUT) packaging/systemd/virtprof-agent.sysusers $(ROOT)/lib/sysusers.d/virtprof-agent.conf
 	$(PUT) packaging/systemd/virtprof-agent.udev $(ROOT)/lib/udev/rules.d/60-virtprof-agent.rules

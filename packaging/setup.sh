@@ -21,6 +21,7 @@ build    liblzma-dev                 <lzma.h>
 build    libpfm4-dev                 <perfmon/pfmlib.h>
 build    libprotobuf-c-dev           <protobuf-c/protobuf-c.h>
 build    libssl-dev                  <openssl/ssl.h>
+build    libutf8proc-dev             <utf8proc.h>
 build    libxxhash-dev               <xxhash.h>
 build    libzstd-dev                 <zstd.h>
 build    zlib1g-dev                  <zlib.h>

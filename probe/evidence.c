@@ -2,6 +2,8 @@
 
 #include "common/file.h"
 #include "common/text.h"
+#include "common/text_file.h"
+#include "common/utf8.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -13,6 +15,7 @@
 #define CPUID_PATH "cpuid.txt"
 #define SOURCES_PATH "sys/bus/event_source/devices"
 #define DMI "sys/class/dmi/id/"
+#define DEVICE_TREE "proc/device-tree/"
 #define SYSCTL "proc/sys/kernel/"
 
 /* The kernel writes /proc/cpuinfo as it is read, and the first CPU says enough. */
@@ -68,8 +71,8 @@ static const struct {
     [FILE_BIOS_VENDOR] = {DMI "bios_vendor", NULL},
     [FILE_BIOS_VERSION] = {DMI "bios_version", NULL},
     [FILE_ASSET_TAG] = {DMI "chassis_asset_tag", keep_cloud_tag},
-    [FILE_TREE_MACHINE] = {"proc/device-tree/compatible", NULL},
-    [FILE_TREE_HYPERVISOR] = {"proc/device-tree/hypervisor/compatible", NULL},
+    [FILE_TREE_MACHINE] = {DEVICE_TREE "compatible", NULL},
+    [FILE_TREE_HYPERVISOR] = {DEVICE_TREE "hypervisor/compatible", NULL},
     [FILE_HYPERVISOR_TYPE] = {"sys/hypervisor/type", NULL},
     [FILE_XEN_CAPABILITIES] = {"proc/xen/capabilities", NULL},
     [FILE_CLOCK_SOURCES] = {"sys/devices/system/clocksource/clocksource0/available_clocksource",
@@ -100,31 +103,21 @@ const enum evidence_file access_settings[] = {FILE_PARANOID, FILE_PTRACE_SCOPE, 
 static const char *const notable_sources[] = {"software", "ibs_op", "arm_spe", "intel_pt"};
 
 struct origin {
-    const char *root; /* without links, or a last slash: "" for this machine */
-    size_t limit;
+    const char *root;    /* without links, or a last slash: "" for this machine */
+    struct error *error; /* for a capture: is set by a file that is not text */
+    bool has_failed;
 };
 
-/* Undoes what Windows may do to a capture: a byte order mark, UTF-16, and CRLF. */
-static void normalize(struct buffer *text)
+/* Firmware may put any bytes in its strings, and a capture of them must be text. */
+static void mask_invalid(struct buffer *text)
 {
-    size_t from = 0, step = 1, to = 0;
+    for (size_t at = 0, step; at < text->size; at += step) {
+        int32_t code;
 
-    if (text->size >= 3 && memcmp(text->bytes, "\xef\xbb\xbf", 3) == 0)
-        from = 3;
-    else if (text->size >= 2 && memcmp(text->bytes, "\xff\xfe", 2) == 0)
-        from = step = 2;
-    else if (text->size >= 2 && memcmp(text->bytes, "\xfe\xff", 2) == 0)
-        from = 3, step = 2;
-
-    for (uint8_t last = 0; from < text->size; from += step) {
-        uint8_t byte = text->bytes[from];
-
-        /* The device tree parts its strings with NULs. */
-        if (byte != '\n' || last != '\r')
-            text->bytes[to++] = byte == '\r' ? '\n' : byte ? byte : ' ';
-        last = byte;
+        step = utf8_decode(text->bytes + at, text->size - at, &code);
+        if (code == UTF8_INVALID || code == '\0')
+            text->bytes[at] = '?';
     }
-    text->size = to;
 }
 
 /* A link in a capture must not bring in a file of the machine that judges it. */
@@ -138,8 +131,8 @@ static bool lies_within(const struct origin *origin, const char *path)
     return real && text_starts_with(real, origin->root) && real[strlen(origin->root)] == '/';
 }
 
-/* The first `limit` bytes of a regular file, trimmed; or NULL. */
-static char *read_start(const struct origin *origin, const char *name)
+/* The start of a regular file, trimmed; or NULL. */
+static char *read_start(struct origin *origin, const char *name)
 {
     AUTO(buffer) struct buffer text = {0};
     AUTO_FREE char *path = text_format("%s/%s", origin->root, name);
@@ -150,10 +143,21 @@ static char *read_start(const struct origin *origin, const char *name)
 
     AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
 
-    if (fd < 0 || (!file_read_all(fd, origin->limit, &text) && errno != EFBIG))
+    if (fd < 0 ||
+        (!file_read_all(fd, origin->error ? CAPTURE_LIMIT : LIVE_LIMIT, &text) && errno != EFBIG))
         return NULL;
-    normalize(&text);
-    return text_copy(text_trim(buffer_text(&text)));
+    /* The device tree parts its strings with NULs. */
+    for (size_t at = 0; text_starts_with(name, DEVICE_TREE) && at < text.size; at++)
+        text.bytes[at] = text.bytes[at] ?: ' ';
+    if (!origin->error) {
+        mask_invalid(&text);
+        return text_copy(text_trim(buffer_text(&text)));
+    }
+
+    AUTO_FREE char *decoded = text_file_decode(path, text.bytes, text.size, origin->error);
+
+    origin->has_failed |= !decoded;
+    return decoded ? text_copy(text_trim(decoded)) : NULL;
 }
 
 bool event_source_is_core(const struct event_source *source)
@@ -162,7 +166,7 @@ bool event_source_is_core(const struct event_source *source)
            text_starts_with(source->name, "armv") || *source->cpus;
 }
 
-static void read_source(struct evidence *evidence, const struct origin *origin, const char *name)
+static void read_source(struct evidence *evidence, struct origin *origin, const char *name)
 {
     AUTO_FREE char *cpus_path = text_format(SOURCES_PATH "/%s/cpus", name);
     AUTO_FREE char *cpus = read_start(origin, cpus_path);
@@ -185,7 +189,7 @@ static void read_source(struct evidence *evidence, const struct origin *origin, 
     evidence->sources[evidence->source_count++] = source;
 }
 
-static void read_sources(struct evidence *evidence, const struct origin *origin)
+static void read_sources(struct evidence *evidence, struct origin *origin)
 {
     AUTO_FREE char *path = text_format("%s/" SOURCES_PATH, origin->root);
     AUTO_FREE struct dirent **entries = NULL;
@@ -199,7 +203,7 @@ static void read_sources(struct evidence *evidence, const struct origin *origin)
 }
 
 /* Returns whether there was any. */
-static bool read_files(struct evidence *evidence, const struct origin *origin)
+static bool read_files(struct evidence *evidence, struct origin *origin)
 {
     bool found = false;
 
@@ -218,7 +222,7 @@ void evidence_gather(struct evidence *evidence)
 {
     *evidence = (struct evidence){0};
     leaves_read(&evidence->cpuid);
-    read_files(evidence, &(struct origin){"", LIVE_LIMIT});
+    read_files(evidence, &(struct origin){.root = ""});
 
     char *cpuinfo = evidence->files[FILE_CPUINFO];
     char *second_cpu = cpuinfo ? strstr(cpuinfo, "\n\nprocessor") : NULL;
@@ -238,7 +242,7 @@ bool evidence_load(struct evidence *evidence, const char *folder, struct error *
         return error_remedy(error, "name a folder that 'probe --capture' wrote");
     }
 
-    struct origin origin = {text_equal(root, "/") ? "" : root, CAPTURE_LIMIT};
+    struct origin origin = {.root = text_equal(root, "/") ? "" : root, .error = error};
     AUTO_FREE char *cpuid = read_start(&origin, CPUID_PATH);
 
     leaves_parse(&evidence->cpuid, cpuid ? cpuid : "");
@@ -246,8 +250,8 @@ bool evidence_load(struct evidence *evidence, const char *folder, struct error *
         error_set(error, "cannot read %s/" CPUID_PATH ": it has no raw CPUID leaves", folder);
         return error_remedy(error, "write it with: cpuid -1 -r > " CPUID_PATH);
     }
-    if (read_files(evidence, &origin) || evidence->cpuid.count)
-        return true;
+    if (read_files(evidence, &origin) || evidence->cpuid.count || origin.has_failed)
+        return !origin.has_failed;
     error_set(error, "%s is no capture: it has no readable " CPUID_PATH ", sys/ or proc/ files",
               folder);
     return error_remedy(error, "make one on the machine in question: virtprof probe --capture DIR");
@@ -387,7 +391,7 @@ bool evidence_has_source(const struct evidence *evidence, const char *prefix)
 
 void read_instance_id(char id[static 32])
 {
-    AUTO_FREE char *tag = read_start(&(struct origin){"", LIVE_LIMIT}, DMI "board_asset_tag");
+    AUTO_FREE char *tag = read_start(&(struct origin){.root = ""}, DMI "board_asset_tag");
     bool is_id = tag && text_starts_with(tag, "i-") && strlen(tag) > 2 && strlen(tag) < 32 &&
                  !tag[2 + strspn(tag + 2, "0123456789abcdef")];
 

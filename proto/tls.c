@@ -1,8 +1,14 @@
 #include "proto/tls.h"
 
+#include "common/text.h"
+#include "common/text_file.h"
+
 #include <errno.h>
 #include <openssl/err.h>
+#include <openssl/pem.h>
 #include <string.h>
+
+#define NO_PASSPHRASE "" /* so that OpenSSL fails, rather than prompts */
 
 bool tls_error(struct error *error, const char *attempt)
 {
@@ -77,23 +83,62 @@ SSL_CTX *tls_client_context(const uint8_t *pin, struct error *error)
     return context;
 }
 
+/* A PEM file's certificates: the server's own, and then those of its chain. */
+static bool use_certificates(SSL_CTX *context, BIO *pem)
+{
+    X509 *own = PEM_read_bio_X509_AUX(pem, NULL, NULL, NO_PASSPHRASE);
+    bool is_used = own && SSL_CTX_use_certificate(context, own) == 1;
+
+    X509_free(own);
+    for (X509 *next; is_used && (next = PEM_read_bio_X509(pem, NULL, NULL, NO_PASSPHRASE));) {
+        is_used = SSL_CTX_add1_chain_cert(context, next) == 1;
+        X509_free(next);
+    }
+    if (!is_used || ERR_GET_REASON(ERR_peek_last_error()) != PEM_R_NO_START_LINE)
+        return false;
+    ERR_clear_error();
+    return true;
+}
+
+static bool use_key(SSL_CTX *context, BIO *pem)
+{
+    EVP_PKEY *key = PEM_read_bio_PrivateKey(pem, NULL, NULL, NO_PASSPHRASE);
+    bool is_used =
+        key && SSL_CTX_use_PrivateKey(context, key) == 1 && SSL_CTX_check_private_key(context) == 1;
+
+    EVP_PKEY_free(key);
+    return is_used;
+}
+
+static bool use_file(SSL_CTX *context, const char *path, bool (*use)(SSL_CTX *, BIO *),
+                     struct error *error)
+{
+    AUTO_FREE char *text = text_file_read(path, MIB, error);
+
+    if (!text)
+        return false;
+
+    BIO *pem = must_have(BIO_new_mem_buf(text, -1));
+    bool is_used = use(context, pem) || tls_error(error, path);
+
+    BIO_free(pem);
+    return is_used;
+}
+
 SSL_CTX *tls_server_context(const char *certificate_path, const char *key_path, struct error *error)
 {
     SSL_CTX *context = context_new(TLS_server_method(), error);
 
-    if (!context)
-        return NULL;
-    SSL_CTX_set_default_passwd_cb_userdata(context, ""); /* fail, rather than prompt */
-    if (SSL_CTX_use_certificate_chain_file(context, certificate_path) != 1) {
-        tls_error(error, certificate_path);
-    } else if (SSL_CTX_use_PrivateKey_file(context, key_path, SSL_FILETYPE_PEM) != 1 ||
-               SSL_CTX_check_private_key(context) != 1) {
-        tls_error(error, key_path);
-    } else {
+    if (!context || (use_file(context, certificate_path, use_certificates, error) &&
+                     use_file(context, key_path, use_key, error)))
         return context;
-    }
+
+    AUTO_FREE char *conversion = text_copy(error->remedy);
+
     error_prefix(error, "cannot use the collector's certificate and key");
-    error_remedy(error, "they must be readable PEM files that belong together, with no passphrase");
+    error_remedy(error,
+                 "they must be readable PEM files that belong together, with no passphrase%s%s",
+                 *conversion ? ";\n" : "", conversion);
     SSL_CTX_free(context);
     return NULL;
 }

@@ -2,6 +2,7 @@
 
 #include "common/buffer.h"
 #include "common/text.h"
+#include "common/utf8.h"
 
 #include <stdarg.h>
 #include <string.h>
@@ -27,36 +28,6 @@ static void put_styled(const struct page *page, enum style style, const char *te
         fwrite(text, 1, size, page->out);
 }
 
-/*
- * Columns, from one byte of valid UTF-8. wcwidth() needs a locale, which a static program may not
- * find, so the East Asian blocks and emoji are told by their first byte.
- */
-static size_t byte_width(char byte)
-{
-    uint8_t value = (uint8_t)byte;
-
-    return (value & 0xc0) == 0x80 ? 0 : value >= 0xe3 ? 2 : 1;
-}
-
-static size_t width_of(const char *text)
-{
-    size_t width = 0;
-
-    while (*text)
-        width += byte_width(*text++);
-    return width;
-}
-
-/* The bytes at the start of `text` that fit in `width` columns. */
-static size_t size_within(const char *text, size_t width)
-{
-    size_t size = 0;
-
-    for (; text[size] && byte_width(text[size]) <= width; size++)
-        width -= byte_width(text[size]);
-    return size;
-}
-
 void page_paragraph(const struct page *page, const char *title, enum style style,
                     const char *format, ...)
 {
@@ -74,7 +45,7 @@ void page_paragraph(const struct page *page, const char *title, enum style style
     const char *at = text;
 
     do {
-        size_t size = size_within(at, room);
+        size_t size = utf8_head_size(at, room);
         const char *space = at[size] ? memrchr(at, ' ', size + 1) : NULL;
         const char *lead = title && at == text ? title : "";
 
@@ -129,13 +100,9 @@ static char *cut(const char *text, const struct grid_column *column)
     static const size_t fifths_from_start[] = {[COLUMN_NAME] = 5, [COLUMN_FUNCTION] = 2};
     size_t room = column->width - strlen(ELLIPSIS);
     size_t head_width = room * fifths_from_start[column->kind] / 5;
-    const char *tail = text + strlen(text);
+    const char *tail = utf8_tail(text, room - head_width);
 
-    for (size_t left = room - head_width; tail > text && byte_width(tail[-1]) <= left; tail--)
-        left -= byte_width(tail[-1]);
-    while (*tail && !byte_width(*tail))
-        tail++;
-    return text_format("%.*s" ELLIPSIS "%s", (int)size_within(text, head_width), text, tail);
+    return text_format("%.*s" ELLIPSIS "%s", (int)utf8_head_size(text, head_width), text, tail);
 }
 
 /* The caller owns the result. */
@@ -145,11 +112,12 @@ static char *shorten(const char *text, const struct grid_column *column)
     const char *fitted = text;
 
     for (int kept = DEEPEST_NESTING;
-         kept >= 0 && column->kind == COLUMN_FUNCTION && width_of(fitted) > column->width; kept--) {
+         kept >= 0 && column->kind == COLUMN_FUNCTION && utf8_width(fitted) > column->width;
+         kept--) {
         elide(text, kept, &elided);
         fitted = buffer_text(&elided);
     }
-    return width_of(fitted) <= column->width ? text_copy(fitted) : cut(fitted, column);
+    return utf8_width(fitted) <= column->width ? text_copy(fitted) : cut(fitted, column);
 }
 
 void grid_add_cell(struct grid *grid, enum style style, const char *text)
@@ -157,7 +125,7 @@ void grid_add_cell(struct grid *grid, enum style style, const char *text)
     struct grid_column *column = &grid->columns.items[grid->cells.count % grid->columns.count];
     struct grid_cell cell = {text_printable(text), style};
 
-    column->width = MAX(column->width, width_of(cell.text));
+    column->width = MAX(column->width, utf8_width(cell.text));
     ARRAY_PUSH(&grid->cells, cell);
 }
 
@@ -232,7 +200,7 @@ static void print_row(const struct grid *grid, const struct grid_cell *cells,
 
         AUTO_FREE char *shorter = page->width == SIZE_MAX ? NULL : shorten(cells[i].text, column);
         const char *text = shorter ?: cells[i].text;
-        size_t padding = column->width - MIN(width_of(text), column->width);
+        size_t padding = column->width - MIN(utf8_width(text), column->width);
 
         spaces += GAP + (column->kind == COLUMN_NUMBER ? padding : 0);
         if (*text) {

@@ -3,8 +3,14 @@
 int main(UNUSED int argc, char **argv)
 {
     static const struct command *const commands[] = {
-        &probe_command,  &record_command, &stat_command, &stream_command,
-        &report_command, &relay_command,  NULL,
+        &probe_command,
+        &record_command,
+        &stat_command,
+        &stream_command,
+        &report_command,
+        &relay_command,
+        &check_environment_command,
+        NULL,
     };
     static const struct program program = {
         .name = "virtprof-agent",

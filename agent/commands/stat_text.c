@@ -2,6 +2,7 @@
 #include "common/clock.h"
 #include "common/terminal.h"
 #include "common/text.h"
+#include "common/utf8.h"
 
 #include <math.h>
 #include <string.h>
@@ -134,12 +135,8 @@ static void lay_out(struct table *table)
 
 static void start_line(struct buffer *line, const char *time, const char *pid, const char *name)
 {
-    int characters = 0;
-
-    for (const char *byte = name; *byte; byte++)
-        characters += (*byte & 0xc0) != 0x80;
     buffer_printf(line, "%*s%7s  %s%*s", *time ? 9 : 0, time, pid, name,
-                  MAX(NAME_WIDTH - characters, 0), "");
+                  MAX(NAME_WIDTH - (int)utf8_width(name), 0), "");
 }
 
 static void print_line(FILE *out, const struct table *table, const struct sheet_row *row,

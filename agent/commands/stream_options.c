@@ -2,14 +2,14 @@
 
 #include "agent/commands/shared_options.h"
 #include "common/clock.h"
-#include "common/file.h"
 #include "common/parse.h"
 #include "common/size.h"
 #include "common/text.h"
+#include "common/text_file.h"
 #include "proto/token.h"
 
+#include <ctype.h>
 #include <errno.h>
-#include <fcntl.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -121,40 +121,45 @@ bool stream_settings_finish(struct stream_settings *settings, const struct argum
     return true;
 }
 
-/* The file may be a pipe, as from a program that keeps secrets. */
-static bool find_token(const char *path, struct buffer *text, struct error *error)
+static char *find_token(const char *path, struct error *error)
 {
     const char *preset = getenv(TOKEN_VARIABLE);
 
-    if (path) {
-        AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
-
-        return (fd >= 0 && file_read_all(fd, 4 * KIB, text)) ||
-               error_system(error, errno, "cannot read a token from %s", path);
-    }
-    if (preset && *preset) {
-        buffer_printf(text, "%s", preset);
-        return true;
-    }
+    if (path)
+        return text_file_read(path, 4 * KIB, error);
+    if (preset && *preset)
+        return text_file_decode("$" TOKEN_VARIABLE, preset, strlen(preset), error);
     error_usage(error, "TLS needs a token");
-    return error_remedy(error, "run 'virtprof token NAME' where the collector runs, and give the "
-                               "result with --token-file or in $" TOKEN_VARIABLE);
+    error_remedy(error, "run 'virtprof token NAME' where the collector runs, and give the "
+                        "result with --token-file or in $" TOKEN_VARIABLE);
+    return NULL;
+}
+
+/* Mail programs and editors wrap a line as long as a token's. */
+static char *without_spaces(const char *text)
+{
+    char *joined = allocate(strlen(text) + 1, 1);
+
+    for (char *end = joined; *text; text++)
+        if (!isspace((unsigned char)*text))
+            *end++ = *text;
+    return joined;
 }
 
 char *stream_read_token(const struct stream_settings *settings, struct error *error)
 {
     bool is_needed = settings->address.transport == TRANSPORT_TLS;
-    AUTO(buffer) struct buffer text = {0};
+    AUTO_FREE char *found = is_needed ? find_token(settings->token_path, error) : text_copy("");
     struct token token;
 
-    if (is_needed && !find_token(settings->token_path, &text, error))
+    if (!found)
         return NULL;
     unsetenv(TOKEN_VARIABLE); /* a profiled command has no use for it */
 
-    char *trimmed = text_trim(buffer_text(&text));
+    AUTO_FREE char *text = without_spaces(text_unquote(found));
 
-    if (!is_needed || token_parse(trimmed, &token, error))
-        return text_copy(trimmed);
+    if (!is_needed || token_parse(text, &token, error))
+        return TAKE(text);
     error_prefix(error, "cannot use %s", settings->token_path ?: "$" TOKEN_VARIABLE);
     return NULL;
 }

@@ -1,6 +1,6 @@
 /*
  * Which tokens were issued and revoked, in STATE/keys/ledger. It holds no secrets. Its lines are
- * "guest TIME NAME", "group TIME NAME" and "revoke TIME NAME", in any order.
+ * "guest TIME NAME", "group TIME NAME" and "revoke TIME NAME", in any order; "#" starts a comment.
  */
 #pragma once
 
@@ -8,6 +8,9 @@
 #include "proto/token.h"
 
 #include <sys/stat.h>
+
+/* In nanoseconds this is April 1970. A smaller time in a revocation is in another unit. */
+#define LEDGER_EARLIEST_TIME 10000000000000000
 
 struct ledger_entry {
     bool is_group;
@@ -21,7 +24,7 @@ struct ledger {
     struct stat file;                   /* as it was when it was read */
 };
 
-/* Reads the file again if it has changed. A failure leaves the ledger as it was. */
+/* Reads the file again if it has changed, and forgets no revocation. A failure changes nothing. */
 bool ledger_refresh(struct ledger *ledger, const char *state, struct error *error);
 void ledger_release(struct ledger *ledger);
 #define ledger_auto ledger_release

@@ -4,9 +4,19 @@
 int main(UNUSED int argc, char **argv)
 {
     static const struct command *const commands[] = {
-        &host_probe_command, &host_record_command, &host_stat_command,   &stream_command,
-        &collect_command,    &import_command,      &host_report_command, &serve_command,
-        &top_command,        &guests_command,      &token_command,       NULL,
+        &host_probe_command,
+        &host_record_command,
+        &host_stat_command,
+        &stream_command,
+        &collect_command,
+        &import_command,
+        &host_report_command,
+        &serve_command,
+        &top_command,
+        &guests_command,
+        &token_command,
+        &check_environment_command,
+        NULL,
     };
     static const struct program program = {
         .name = "virtprof",

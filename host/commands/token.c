@@ -7,6 +7,7 @@
 #include "host/commands/commands.h"
 #include "host/store/store.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <grp.h>
 #include <string.h>
@@ -28,6 +29,69 @@ static bool check_name(const char *name, struct error *error)
     return error_remedy(error, "use up to %d letters, digits, '.', '_' and '-'", TOKEN_NAME_LIMIT);
 }
 
+/* Other programs take these as subcommands. After "--", they are names like any other. */
+static bool check_is_no_verb(const struct arguments *arguments, struct error *error)
+{
+    static const struct {
+        const char *verb, *form;
+    } verbs[] = {
+        {"list", "--list"},
+        {"ls", "--list"},
+        {"show", "--list"},
+        {"revoke", "--revoke NAME"},
+        {"delete", "--revoke NAME"},
+        {"remove", "--revoke NAME"},
+        {"rm", "--revoke NAME"},
+        {"group", "--group NAME"},
+        {"help", "--help"},
+        {"create", "NAME"},
+        {"new", "NAME"},
+        {"add", "NAME"},
+        {"issue", "NAME"},
+        {"generate", "NAME"},
+    };
+    const char *word = arguments->operand_count ? *arguments->operands : "";
+
+    for (char **typed = arguments->typed; *typed; typed++)
+        if (text_equal(*typed, "--"))
+            return true;
+    TABLE_EACH (each, verbs) {
+        if (strcasecmp(word, each->verb) != 0)
+            continue;
+        error_usage(error, "'%s' is not a subcommand of token", word);
+        return error_remedy(error,
+                            "run 'virtprof token %s'; for a guest of that name, "
+                            "'virtprof token -- %s'",
+                            each->form, word);
+    }
+    return true;
+}
+
+/*
+ * New keys in a mistyped folder would give tokens that no collector accepts. So the folder must be
+ * the packaged collector's, one that a collector has used, or an empty one.
+ */
+static bool check_state(const char *state, struct error *error)
+{
+    static const char *const signs[] = {"keys", "control", STORE_FILE_NAME};
+    DIR *folder = opendir(state);
+    bool is_missing = !folder && errno == ENOENT, has_sign = false;
+    size_t count = 0;
+
+    for (struct dirent *entry; folder && (entry = readdir(folder));) {
+        count += *entry->d_name != '.' && !text_equal(entry->d_name, "lost+found");
+        TABLE_EACH (sign, signs)
+            has_sign |= text_equal(entry->d_name, *sign);
+    }
+    if (folder)
+        closedir(folder);
+    if (has_sign || (!is_missing && !count) || text_equal(state, STORE_DEFAULT_LOCATION))
+        return true;
+    error_set(error, "%s %s", state, is_missing ? "does not exist" : "is no collector's folder");
+    return error_remedy(error, "give the --store or --state that the collector has; to make tokens "
+                               "before its first start, make that folder first, empty");
+}
+
 /* Files that root made would be closed to the collector. */
 static bool become_owner(const char *state, struct error *error)
 {
@@ -43,7 +107,7 @@ static bool become_owner(const char *state, struct error *error)
 /* A revocation covers what was issued before it, even if this clock has since been set back. */
 static int64_t next_time(const struct ledger_entry *entry)
 {
-    int64_t now = clock_wall();
+    int64_t now = MAX(clock_wall(), LEDGER_EARLIEST_TIME);
 
     return entry ? MAX(now, MAX(entry->issued, entry->revoked) + 1) : now;
 }
@@ -82,9 +146,11 @@ static bool revoke_tokens(const char *state, const struct ledger *ledger, const 
 
     if (!entry) {
         error_set(error, "no token was made for '%s' with the keys in %s", name, state);
-        return error_remedy(error, strchr(name, '/')
-                                       ? "a group's members share one token: revoke the group's"
-                                       : "'virtprof token --list' shows the names");
+        return error_remedy(
+            error, strchr(name, '/')
+                       ? "a group's members share one token: revoke the group's"
+                       : "'virtprof token --list' shows the names; for one that the ledger "
+                         "has lost, make a token and then revoke it");
     }
     if (!ledger_write_revocation(state, name, next_time(entry), error))
         return false;
@@ -117,9 +183,11 @@ static bool act(const struct token_settings *settings, const struct arguments *a
     const char *state = state_location(settings->state, settings->store);
     AUTO(ledger) struct ledger ledger = {0};
 
+    if (!check_is_no_verb(arguments, error))
+        return false;
     if (arguments->operand_count + !!settings->group + !!settings->revoked + settings->lists != 1)
         return error_usage(error, "give one of NAME, --group NAME, --revoke NAME and --list");
-    if (!become_owner(state, error))
+    if (!check_state(state, error) || !become_owner(state, error))
         return false;
     if (!ledger_refresh(&ledger, state, error))
         return error->code == EACCES &&

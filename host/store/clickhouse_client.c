@@ -1,9 +1,9 @@
 #include "host/store/clickhouse_client.h"
 
 #include "common/clock.h"
-#include "common/file.h"
 #include "common/log.h"
 #include "common/text.h"
+#include "common/text_file.h"
 
 #include <errno.h>
 #include <pthread.h>
@@ -12,6 +12,7 @@
 
 #define REPLY_LIMIT (2048 * MIB)
 #define PASSWORD_LIMIT 4096
+#define AUTHORITY_LIMIT (4 * MIB)
 #define COMPLAINT_SHOWN 400
 #define CONNECT_SECONDS 10L
 #define SILENCE_SECONDS 300L /* the server says nothing until it has the whole answer */
@@ -296,16 +297,26 @@ static bool set_credentials(CURL *curl, struct error *error)
     const char *path = variable("VIRTPROF_CLICKHOUSE_PASSWORD_FILE");
     const char *password = variable("VIRTPROF_CLICKHOUSE_PASSWORD") ?: "";
     const char *authority = variable("VIRTPROF_CLICKHOUSE_CA_FILE");
-    AUTO_FREE char *kept = path ? file_read_text(PASSWORD_LIMIT, "%s", path) : NULL;
+    AUTO_FREE char *kept = path ? text_file_read(path, PASSWORD_LIMIT, error) : NULL;
 
     if (path && !kept)
-        return error_system(error, errno, "cannot read ClickHouse's password from %s", path);
-    if (kept)
-        kept[strcspn(kept, "\r\n")] = '\0';
+        return error_prefix(error, "cannot get ClickHouse's password");
+    if (kept) {
+        char *lines = text_trim(kept);
+
+        password = text_unquote(strsep(&lines, "\n"));
+    }
     curl_easy_setopt(curl, CURLOPT_USERNAME, variable("VIRTPROF_CLICKHOUSE_USER") ?: "default");
-    curl_easy_setopt(curl, CURLOPT_PASSWORD, kept ?: password);
-    if (authority)
-        curl_easy_setopt(curl, CURLOPT_CAINFO, authority);
+    curl_easy_setopt(curl, CURLOPT_PASSWORD, password);
+    if (!authority)
+        return true;
+
+    AUTO_FREE char *pem = text_file_read(authority, AUTHORITY_LIMIT, error);
+
+    if (!pem)
+        return error_prefix(error, "cannot get the authority of ClickHouse's certificate");
+    curl_easy_setopt(curl, CURLOPT_CAINFO_BLOB,
+                     (&(struct curl_blob){pem, strlen(pem), CURL_BLOB_COPY}));
     return true;
 }
 

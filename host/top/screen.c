@@ -297,7 +297,7 @@ bool display_screen(struct source *source, const struct schedule *schedule, stru
     };
     struct pace pace = pace_start(schedule, source);
 
-    setlocale(LC_CTYPE, "");
+    setlocale(LC_CTYPE, "C.UTF-8"); /* ncurses decodes by the locale, and all text here is UTF-8 */
 
     SCREEN *terminal = newterm(NULL, stdout, stdin);
 

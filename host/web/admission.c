@@ -3,6 +3,7 @@
 #include "common/clock.h"
 #include "common/file.h"
 #include "common/text.h"
+#include "common/text_file.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -43,12 +44,16 @@ static bool load_token(struct admission *admission, const char *path, struct err
     if (errno != EEXIST)
         return error_system(error, errno, "cannot make %s", path);
 
-    AUTO_FREE char *text = file_read_text(KIB, "%s", path);
+    AUTO_FREE char *text = text_file_read(path, KIB, error);
 
     if (!text)
-        return error_system(error, errno, "cannot read the token in %s", path);
+        return false;
     free(admission->token);
-    admission->token = text_copy(text_trim(text));
+    admission->token = text_copy(text_trim(text_unquote(text)));
+    if (strchr(admission->token, '\n')) {
+        error_set(error, "%s has more than one line", path);
+        return error_remedy(error, "leave only the token in it");
+    }
     if (strlen(admission->token) >= SHORTEST_TOKEN)
         return true;
     error_set(error, "the token in %s has fewer than %d characters", path, SHORTEST_TOKEN);

@@ -48,6 +48,7 @@ def measure(transport, replays, agent_count):
         return Background(command, pathlib.Path(transport))
 
     store, core = f"store-{transport}", max(os.sched_getaffinity(0))
+    os.makedirs(store, exist_ok=True)
     token = virtprof("token", "--group", "all", "--store", store).stdout.strip()
     collector = Collector(start, "--listen", "tls:127.0.0.1:0", store=store,
                           prefix=("taskset", "--cpu-list", core))

@@ -125,7 +125,7 @@ def test_the_text_gives_each_verdict_with_its_evidence(tmp_path):
 SPELLINGS = {
     "crlf": lambda text: text.replace("\n", "\r\n"),
     "byte order mark": lambda text: text.encode("utf-8-sig"),
-    "utf-16": lambda text: text.replace("\n", "\r\n").encode("utf-16"),
+    "cr": lambda text: text.replace("\n", "\r"),
     "no last newline": str.rstrip,
     "blank lines and spaces": lambda text: "\n" + text.replace("\n", "  \n\n"),
 }
@@ -175,6 +175,8 @@ def test_a_link_is_followed_only_within_the_capture(tmp_path):
     ({"notes.txt": "hello"}, "is no capture"),
     ({"cpuid.txt": ""}, "is no capture"),
     ({"cpuid.txt": 'CPU:\n   vendor_id = "GenuineIntel"\n'}, "cpuid -1 -r"),
+    ({"cpuid.txt": "CPU:\r\n".encode("utf-16")}, "cpuid.txt: line 1 is not UTF-8"),
+    ({DMI + "sys_vendor": "QEMU".encode("utf-16-le"), DMI + "bios_vendor": "x"}, "iconv"),
 ])
 def test_a_folder_without_evidence_is_an_error(files, message, tmp_path):
     done = virtprof("probe", "--from", write_capture(tmp_path, files), status=1)
@@ -182,11 +184,11 @@ def test_a_folder_without_evidence_is_an_error(files, message, tmp_path):
 
 
 def test_strings_from_a_capture_stay_text(tmp_path):
-    write_capture(tmp_path, ec2("c5.large; reboot") | {DMI + "sys_vendor": b"VMware\x1b[2J\xff",
+    write_capture(tmp_path, ec2("c5.large; reboot") | {DMI + "sys_vendor": "VMware\x1b[2Jé",
                                                        DMI + "bios_vendor": "Amazon EC2"})
     assert "reboot" not in "".join(judge(tmp_path)["remedies"])
     write_capture(tmp_path, {DMI + "bios_vendor": "Phoenix"})
-    assert r"VMware\x1b[2J\xff" in virtprof("probe", "--from", tmp_path).stdout
+    assert r"VMware\x1b[2Jé" in virtprof("probe", "--from", tmp_path).stdout
 
 
 def test_require_goes_by_what_a_capture_advertises(tmp_path):

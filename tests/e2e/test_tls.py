@@ -35,6 +35,7 @@ def stream(start):
 
 
 def make_token(*arguments, store="store"):
+    os.makedirs(store, exist_ok=True)
     return virtprof("token", *arguments, "--store", store).stdout.strip()
 
 
@@ -136,9 +137,27 @@ def test_one_token_holds_a_limited_number_of_connections(collector):
     ("", 2, "give one of"),
     ("web/1", 2, "cannot be the name"),
     ("--revoke nobody", 1, "no token was made for 'nobody'"),
+    ("list", 2, "virtprof token --list"),
+    ("revoke db-1", 2, "virtprof token --revoke NAME"),
 ])
 def test_wrong_use_of_token_is_named(arguments, status, complaint):
+    os.mkdir("s")
     assert complaint in virtprof("token", *arguments.split(), "--store", "s", status=status).stderr
+    assert not os.listdir("s")
+
+
+def test_a_guest_can_be_named_like_a_subcommand():
+    os.mkdir("store")
+    virtprof("token", "--store", "store", "--", "list")
+    assert make_token("--list").split()[-1] == "list"
+
+
+@pytest.mark.parametrize("action", ["db-1", "--list"])
+@pytest.mark.parametrize("store, complaint", [("stroe", "does not exist"), (".", "no collector's")])
+def test_a_mistyped_store_gets_no_keys(action, store, complaint):
+    make_token("db-1")
+    assert complaint in virtprof("token", action, "--store", store, status=1).stderr
+    assert [str(path) for path in pathlib.Path().rglob("secret")] == ["store/keys/secret"]
 
 
 @pytest.mark.root

@@ -8,7 +8,7 @@ import uuid
 
 import pytest
 
-from support import clickhouse, store_suite
+from support import clickhouse, saved, store_suite
 from support.link import Collector, Scripted, ask, delivered
 from support.profiles import report_json
 from support.programs import AGENT, virtprof, wait_until
@@ -180,6 +180,11 @@ def test_https_checks_the_certificate_and_sends_credentials(store, scratch):
     assert "cannot read" in attempt(1, **trusting, PASSWORD_FILE="missing").stderr
     assert "stored 30" in attempt(0, **trusting, PASSWORD_FILE="password").stdout
     assert "nothing new" in attempt(0, **trusting, PASSWORD=clickhouse.PASSWORD).stdout
+    trusting["CA_FILE"] = "authority"
+    (scratch / "authority").write_bytes(saved.FORMS["cr"](server.certificate.read_text()))
+    for save in saved.VALUE_FORMS.values():
+        (scratch / "password").write_bytes(save(clickhouse.PASSWORD + "\n"))
+        assert "nothing new" in attempt(0, **trusting, PASSWORD_FILE="password").stdout
 
 
 @on_one_server

@@ -105,7 +105,7 @@ def test_a_tarball_has_its_agent_its_checksums_and_its_libraries_licences(debs, 
     run("sha256sum", "-c", "SHA256SUMS", cwd=folder)
     assert struct.unpack_from("<H", (folder / "virtprof-agent").read_bytes(), 18) == (
         ELF_MACHINES[arch],)
-    assert {"glibc.txt", "elfutils.txt", "openssl.txt", "LGPL-2.1"} <= set(
+    assert {"glibc.txt", "elfutils.txt", "openssl.txt", "utf8proc.txt", "LGPL-2.1"} <= set(
         os.listdir(folder / "licenses"))
 
 
@@ -143,6 +143,16 @@ def test_the_last_samples_reach_the_collectors_service_before_the_network_stops(
     report = guest.run(f"virtprof report --store {STORE} --guest web-1 --format json").stdout
     assert json.loads(report)["samples"] > 0
     assert guest.run(f"stat -c '%U %a' {STORE}").stdout == "virtprof 700\n"
+
+
+@pytest.mark.parametrize("service", ["agent", "collector"])
+@pytest.mark.parametrize("lead", ["export ", r"\357\273\277"])
+def test_a_line_that_systemd_skips_keeps_the_service_from_starting(guest, service, lead):
+    name, variable = f"virtprof-{service}", f"VIRTPROF_{service.upper()}_OPTIONS"
+    guest.run(f"printf '{variable}=--version\\n{lead}{variable}=--help\\n' >/etc/default/{name}; "
+              f"chmod 600 /etc/default/{name}; systemctl reset-failed; ! systemctl restart {name}")
+    guest.run(f"systemctl stop {name}; journalctl --sync")
+    assert f"line 2 of /etc/default/{name} does not" in guest.run("journalctl -n 20").stdout
 
 
 def test_the_tarballs_installer_takes_over_from_the_package_and_undoes_itself(guest):
