@@ -5,9 +5,12 @@
 #include "common/text.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <jansson.h>
+#include <poll.h>
 #include <signal.h>
 #include <string.h>
+#include <unistd.h>
 
 /* These three last as long as the program. */
 static const struct program *this_program;
@@ -176,18 +179,38 @@ static void *allocate_for_json(size_t size)
     return reallocate(NULL, size, 1);
 }
 
+/* After `2>&-`, the next file or socket to be opened would get the log written into it. */
+static void fill_closed_streams(void)
+{
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+        if (fcntl(fd, F_GETFD) < 0)
+            open("/dev/null", O_RDONLY); /* it gets that number, and writes still fail */
+}
+
+/* A reader that has seen enough, such as head, is no failure. A full disk is. */
+static bool has_lost_output(void)
+{
+    struct pollfd output = {.fd = STDOUT_FILENO};
+
+    if (fflush(stdout) == 0 && !ferror(stdout))
+        return false;
+    return poll(&output, 1, 0) <= 0 || !(output.revents & (POLLERR | POLLHUP));
+}
+
 int program_main(const struct program *program, char **argv)
 {
     struct error error;
 
     json_set_alloc_funcs(allocate_for_json, free);
-    signal(SIGXFSZ, SIG_IGN); /* so that the write fails, and the failure is worded */
+    fill_closed_streams();
+    /* So that the write fails, and the command decides whether that is the end. */
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
     this_program = program;
 
     int status = dispatch(argv[0] ? argv + 1 : argv);
 
-    /* A reader that has seen enough, such as head, is no failure. A full disk is. */
-    if ((fflush(stdout) != 0 || ferror(stdout)) && errno != EPIPE && status == EXIT_DONE) {
+    if (has_lost_output() && status == EXIT_DONE) {
         error_system(&error, errno, "cannot write to standard output");
         return command_fail(&error);
     }

@@ -24,6 +24,14 @@ def pytest_runtest_setup(item):
         pytest.skip("needs root")
 
 
+@pytest.fixture(autouse=True)
+def spool(monkeypatch, tmp_path):
+    """Where this test's agents keep their backlogs."""
+    monkeypatch.delenv("STATE_DIRECTORY", raising=False)
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
+    return tmp_path / "state/virtprof/backlog"
+
+
 @pytest.fixture
 def scratch(monkeypatch):
     """An empty current folder that any user can write, with a path short enough for sockets."""

@@ -82,8 +82,15 @@ static bool save_in(struct uplink *uplink, const char *folder, struct error *err
 static void save_rest(const struct stream *stream)
 {
     const char *folders[] = {stream->settings->save_folder ?: ".", "/var/tmp", "/tmp"};
+    const struct spool_folder *spool = uplink_spool_folder(stream->uplink);
     struct error error;
 
+    if (spool)
+        log_note("%" PRIu64 " samples wait in %s; the next stream to this collector delivers them",
+                 uplink_totals(stream->uplink).waiting, spool->path);
+    /* A service is started again, and nobody would clear away a copy for each time that it ends. */
+    if (spool && spool->is_of_service && !stream->settings->save_folder)
+        return;
     TABLE_EACH (folder, folders) {
         if (save_in(stream->uplink, *folder, &error))
             return;
@@ -192,10 +199,10 @@ const struct command stream_command = {
     .description =
         "Samples processes, 99 times a second unless told otherwise, and delivers each\n"
         "sample to a collector exactly once. While the collector is out of reach, samples\n"
-        "wait in memory.\n"
+        "wait on disk. If the agent ends first, the next one delivers them.\n"
         "\n"
         "At the end it waits up to 15 s. It exits with 0 if every sample was acknowledged;\n"
-        "otherwise it saves the rest for 'virtprof import', and exits with 1.",
+        "otherwise it saves a copy of the rest for 'virtprof import', and exits with 1.",
     .examples = "$ stream --all --to serial --allow-control\n"
                 "$ stream --unit nginx --to tls:10.0.0.5:7878 --token-file token --label role=web\n"
                 "$ stream -p 812,813,977 -d 10 --to unix:./in",

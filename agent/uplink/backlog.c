@@ -1,4 +1,4 @@
-#include "agent/uplink/backlog.h"
+#include "agent/uplink/backlog_private.h"
 
 #include "common/file.h"
 #include "common/hash.h"
@@ -6,37 +6,6 @@
 
 #include <errno.h>
 #include <string.h>
-
-#define CAUSE_LIMIT 8
-
-struct entry {
-    uint64_t number, segment_start, fingerprint, samples;
-    uint64_t losses[CAUSE_LIMIT];
-    int64_t monotonic_start;
-    int64_t host_start; /* 0 until it is settled */
-    /* NULL if it was dropped after being sent. Only the collector knows whether that is a loss. */
-    uint8_t *frame;
-    size_t frame_size;
-};
-
-struct backlog {
-    uint8_t run_id[RUN_ID_SIZE];
-    struct codec *codec;
-    ARRAY(struct entry) entries; /* in order of number */
-    size_t size, size_limit;
-
-    uint64_t last, acknowledged;
-    uint64_t sent;        /* the last batch given out since backlog_resume() */
-    uint64_t clock_owed;  /* the first batch that may lack its host time */
-    int64_t clock_offset; /* from the monotonic clock to the collector's */
-    int64_t clock_read_at;
-
-    uint64_t untold_losses[CAUSE_LIMIT]; /* go with the next batch that is sent */
-    uint64_t waiting, delivered, dropped;
-
-    /* What backlog_next()'s message points to. */
-    Virtprof__Loss losses[CAUSE_LIMIT], *loss_list[CAUSE_LIMIT];
-};
 
 struct backlog *backlog_new(size_t size_limit, struct error *error)
 {
@@ -61,8 +30,7 @@ void backlog_free(struct backlog *backlog)
     free(backlog);
 }
 
-/* The index of the first entry whose number is at least `number`. */
-static size_t index_of(const struct backlog *backlog, uint64_t number)
+size_t backlog_index_of(const struct backlog *backlog, uint64_t number)
 {
     size_t low = 0, high = backlog->entries.count;
 
@@ -84,6 +52,13 @@ static void release_frame(struct backlog *backlog, struct entry *entry)
     free(TAKE(entry->frame));
 }
 
+void entry_count_as_lost(const struct entry *entry, uint64_t losses[CAUSE_LIMIT])
+{
+    for (size_t cause = 0; cause < CAUSE_LIMIT; cause++)
+        losses[cause] += entry->losses[cause];
+    losses[VIRTPROF__CAUSE__CAUSE_BACKLOG_FULL] += entry->samples;
+}
+
 /* Removes entries, of which those that are not acknowledged count as lost. */
 static void remove_entries(struct backlog *backlog, size_t from, size_t to)
 {
@@ -95,9 +70,7 @@ static void remove_entries(struct backlog *backlog, size_t from, size_t to)
         release_frame(backlog, entry);
         if (entry->number <= backlog->acknowledged)
             continue;
-        for (size_t cause = 0; cause < CAUSE_LIMIT; cause++)
-            backlog->untold_losses[cause] += entry->losses[cause];
-        backlog->untold_losses[VIRTPROF__CAUSE__CAUSE_BACKLOG_FULL] += entry->samples;
+        entry_count_as_lost(entry, backlog->untold_losses);
         backlog->waiting -= entry->samples;
         backlog->dropped += entry->samples;
     }
@@ -105,8 +78,7 @@ static void remove_entries(struct backlog *backlog, size_t from, size_t to)
     backlog->entries.count -= to - from;
 }
 
-/* Dropped entries are always at the front. */
-static size_t count_dropped(const struct backlog *backlog)
+size_t backlog_count_dropped(const struct backlog *backlog)
 {
     size_t count = 0;
 
@@ -121,25 +93,35 @@ static void forget_delivered_segments(struct backlog *backlog)
     if (!backlog->entries.count)
         return;
 
-    size_t needed = MIN(index_of(backlog, backlog->acknowledged + 1), backlog->entries.count - 1);
+    size_t needed =
+        MIN(backlog_index_of(backlog, backlog->acknowledged + 1), backlog->entries.count - 1);
     const struct entry *entry = &backlog->entries.items[needed];
 
-    remove_entries(backlog, 0, entry->frame ? index_of(backlog, entry->segment_start) : needed);
+    remove_entries(backlog, 0,
+                   entry->frame ? backlog_index_of(backlog, entry->segment_start) : needed);
 }
 
 static bool drop_oldest_segment(struct backlog *backlog)
 {
     struct entry *entries = backlog->entries.items;
-    size_t from = count_dropped(backlog), to = from;
+    size_t from = backlog_count_dropped(backlog), to = from;
 
     while (to < backlog->entries.count && entries[to].segment_start == entries[from].segment_start)
         to++;
-    if (to == backlog->entries.count)
+    if (from == to || (to == backlog->entries.count && !backlog->is_restored))
         return false;
     while (from < to && entries[from].number <= backlog->sent)
         release_frame(backlog, &entries[from++]);
     remove_entries(backlog, from, to);
     return true;
+}
+
+void backlog_shrink(struct backlog *backlog, size_t size_limit)
+{
+    if (backlog->is_restored)
+        backlog->sent = 0; /* as the next agent would find it */
+    while (backlog->size > size_limit && drop_oldest_segment(backlog))
+        continue;
 }
 
 /*
@@ -148,7 +130,8 @@ static bool drop_oldest_segment(struct backlog *backlog)
  */
 static void settle_host_times(struct backlog *backlog)
 {
-    for (size_t i = index_of(backlog, backlog->clock_owed); i < backlog->entries.count; i++) {
+    for (size_t i = backlog_index_of(backlog, backlog->clock_owed); i < backlog->entries.count;
+         i++) {
         struct entry *entry = &backlog->entries.items[i];
 
         if (!backlog->clock_read_at || entry->monotonic_start > backlog->clock_read_at)
@@ -160,30 +143,25 @@ static void settle_host_times(struct backlog *backlog)
 
 void backlog_set_clock(struct backlog *backlog, int64_t host_time, int64_t monotonic)
 {
-    backlog->clock_offset = host_time - monotonic;
+    if (!backlog->has_own_clock)
+        backlog->clock_offset = host_time - monotonic;
     backlog->clock_read_at = monotonic;
+    backlog->host_time = host_time;
     settle_host_times(backlog);
 }
 
-bool backlog_add(struct backlog *backlog, Virtprof__Batch *batch, struct error *error)
+struct entry *backlog_add_entry(struct backlog *backlog, const Virtprof__Message *message,
+                                const uint8_t *frame, size_t frame_size)
 {
-    Virtprof__Message message = VIRTPROF__MESSAGE__INIT;
-    AUTO(buffer) struct buffer frame = {0};
-
-    message.run_id = backlog_run_id(backlog);
-    message.body_case = VIRTPROF__MESSAGE__BODY_BATCH;
-    message.batch = batch;
-    if (!frame_write(backlog->codec, &message, &frame, error))
-        return false;
-
+    const Virtprof__Batch *batch = message->batch;
     struct entry entry = {
         .number = batch->number,
         .segment_start = batch->segment_start,
-        .fingerprint = hash_bytes(frame.bytes, frame.size),
+        .fingerprint = message->fingerprint,
         .samples = batch_sample_count(batch),
         .monotonic_start = batch->start_monotonic_ns,
-        .frame = duplicate(frame.bytes, frame.size),
-        .frame_size = frame.size,
+        .frame = duplicate(frame, frame_size),
+        .frame_size = frame_size,
     };
 
     for (size_t i = 0; i < batch->n_losses; i++) {
@@ -193,14 +171,35 @@ bool backlog_add(struct backlog *backlog, Virtprof__Batch *batch, struct error *
             batch->losses[i]->count;
     }
     ARRAY_PUSH(&backlog->entries, entry);
+    backlog->began = backlog->began ?: batch->start_wall_ns;
     backlog->last = entry.number;
     backlog->size += sizeof(entry) + entry.frame_size;
-    backlog->waiting += entry.samples;
+    backlog->waiting += entry.number > backlog->acknowledged ? entry.samples : 0;
+    return &backlog->entries.items[backlog->entries.count - 1];
+}
 
+static uint64_t fingerprint_of(const Virtprof__Batch *batch)
+{
+    AUTO_FREE uint8_t *packed = allocate(virtprof__batch__get_packed_size(batch), 1);
+
+    return hash_bytes(packed, virtprof__batch__pack(batch, packed));
+}
+
+bool backlog_add(struct backlog *backlog, Virtprof__Batch *batch, struct error *error)
+{
+    Virtprof__Message message = VIRTPROF__MESSAGE__INIT;
+    AUTO(buffer) struct buffer frame = {0};
+
+    message.run_id = backlog_run_id(backlog);
+    message.fingerprint = fingerprint_of(batch);
+    message.body_case = VIRTPROF__MESSAGE__BODY_BATCH;
+    message.batch = batch;
+    if (!frame_write(backlog->codec, &message, &frame, error))
+        return false;
+    backlog_add_entry(backlog, &message, frame.bytes, frame.size);
     settle_host_times(backlog);
     forget_delivered_segments(backlog);
-    while (backlog->size > backlog->size_limit && drop_oldest_segment(backlog))
-        continue;
+    backlog_shrink(backlog, backlog->size_limit);
     return true;
 }
 
@@ -208,7 +207,7 @@ static void mark_delivered(struct backlog *backlog, uint64_t through_batch)
 {
     if (through_batch <= backlog->acknowledged)
         return;
-    for (size_t i = index_of(backlog, backlog->acknowledged + 1);
+    for (size_t i = backlog_index_of(backlog, backlog->acknowledged + 1);
          i < backlog->entries.count && backlog->entries.items[i].number <= through_batch; i++) {
         backlog->waiting -= backlog->entries.items[i].samples;
         backlog->delivered += backlog->entries.items[i].samples;
@@ -228,7 +227,7 @@ static uint64_t last_shared_batch(const struct backlog *backlog, const Virtprof_
     uint64_t shared = backlog->acknowledged;
 
     for (size_t i = 0; i < MIN(greeting->n_stored_batches, greeting->n_stored_fingerprints); i++) {
-        size_t index = index_of(backlog, greeting->stored_batches[i]);
+        size_t index = backlog_index_of(backlog, greeting->stored_batches[i]);
 
         if (index == backlog->entries.count)
             break;
@@ -255,25 +254,49 @@ static void begin_new_run(struct backlog *backlog)
     memcpy(backlog->run_id, id, sizeof(id));
 }
 
+static bool starts_too_long_ago(const struct backlog *backlog)
+{
+    if (!backlog->is_restored || !backlog->entries.count)
+        return false;
+    return backlog->entries.items[0].monotonic_start + backlog->clock_offset <
+           backlog->host_time - BACKLOG_AGE_LIMIT;
+}
+
 bool backlog_resume(struct backlog *backlog, const Virtprof__Greeting *greeting)
 {
     mark_delivered(backlog, last_shared_batch(backlog, greeting));
-    remove_entries(backlog, 0, count_dropped(backlog));
+    remove_entries(backlog, 0, backlog_count_dropped(backlog));
     backlog->sent = 0;
-    if (greeting->highest_batch <= backlog->acknowledged)
+    while (starts_too_long_ago(backlog) && drop_oldest_segment(backlog))
+        continue;
+    if (greeting->highest_batch <= backlog->acknowledged ||
+        (backlog->is_restored && !backlog_has_waiting(backlog)))
         return false;
     begin_new_run(backlog);
     return true;
 }
 
+static bool has_untold_losses(const struct backlog *backlog)
+{
+    TABLE_EACH (count, backlog->untold_losses)
+        if (*count)
+            return true;
+    return false;
+}
+
 static void tell_losses(struct backlog *backlog, struct entry *entry, Virtprof__Batch *batch)
 {
+    if (has_untold_losses(backlog) && backlog->told_in != entry->number) {
+        memset(backlog->told_losses, 0, sizeof(backlog->told_losses));
+        backlog->told_in = entry->number;
+    }
     batch->losses = backlog->loss_list;
     batch->n_losses = 0;
     for (size_t cause = 0; cause < CAUSE_LIMIT; cause++) {
         Virtprof__Loss *loss = &backlog->losses[cause];
 
         entry->losses[cause] += backlog->untold_losses[cause];
+        backlog->told_losses[cause] += backlog->untold_losses[cause];
         backlog->untold_losses[cause] = 0;
         virtprof__loss__init(loss);
         loss->cause = cause;
@@ -290,7 +313,7 @@ Virtprof__Message *backlog_next(struct backlog *backlog)
     if (backlog_is_all_sent(backlog))
         return NULL;
 
-    struct entry *entry = &backlog->entries.items[index_of(backlog, backlog->sent + 1)];
+    struct entry *entry = &backlog->entries.items[backlog_index_of(backlog, backlog->sent + 1)];
     Virtprof__Message *message =
         must_have(frame_read(backlog->codec, entry->frame, entry->frame_size, &error).message);
     Virtprof__Batch *batch = message->batch;
@@ -312,13 +335,13 @@ Virtprof__Message *backlog_next(struct backlog *backlog)
 
 size_t backlog_in_flight(const struct backlog *backlog)
 {
-    return index_of(backlog, MAX(backlog->sent, backlog->acknowledged) + 1) -
-           index_of(backlog, backlog->acknowledged + 1);
+    return backlog_index_of(backlog, MAX(backlog->sent, backlog->acknowledged) + 1) -
+           backlog_index_of(backlog, backlog->acknowledged + 1);
 }
 
 bool backlog_is_all_sent(const struct backlog *backlog)
 {
-    return backlog->sent == backlog->last;
+    return backlog_index_of(backlog, backlog->sent + 1) == backlog->entries.count;
 }
 
 ProtobufCBinaryData backlog_run_id(struct backlog *backlog)
@@ -328,6 +351,26 @@ ProtobufCBinaryData backlog_run_id(struct backlog *backlog)
 
 struct backlog_totals backlog_totals(const struct backlog *backlog)
 {
-    return (struct backlog_totals){backlog->acknowledged + 1, backlog->last, backlog->waiting,
-                                   backlog->delivered, backlog->dropped};
+    return (struct backlog_totals){
+        backlog->acknowledged + 1, backlog->last, backlog->waiting, backlog->delivered,
+        backlog->dropped,          backlog->size, backlog->began};
+}
+
+bool backlog_has_waiting(const struct backlog *backlog)
+{
+    return backlog_index_of(backlog, backlog->acknowledged + 1) < backlog->entries.count;
+}
+
+bool backlog_is_settled(const struct backlog *backlog)
+{
+    return !backlog_has_waiting(backlog) && !has_untold_losses(backlog);
+}
+
+void backlog_take_losses(struct backlog *backlog, struct backlog *from)
+{
+    for (size_t cause = 0; cause < CAUSE_LIMIT; cause++) {
+        backlog->untold_losses[cause] += from->untold_losses[cause];
+        from->untold_losses[cause] = 0;
+    }
+    backlog->dropped += from->dropped;
 }

@@ -5,11 +5,24 @@
  */
 #pragma once
 
+#include "common/clock.h"
 #include "proto/frame.h"
+#include "proto/spool.pb-c.h"
+
+/* A collector does not believe a time of 30 days ago, and would store the batch as a new one. */
+#define BACKLOG_AGE_LIMIT (29 * DAY)
 
 struct backlog_totals {
     uint64_t first_batch, last_batch; /* those not acknowledged; last < first if there are none */
     uint64_t waiting, delivered, dropped; /* samples */
+    size_t size;
+    int64_t began; /* the first batch, by the guest's wall clock */
+};
+
+struct backlog_frame {
+    uint64_t number, segment_start;
+    const uint8_t *bytes;
+    size_t size;
 };
 
 struct backlog;
@@ -35,3 +48,19 @@ void backlog_acknowledge(struct backlog *backlog, uint64_t through_batch);
 /* The bytes are the backlog's, and change when a new run begins. */
 ProtobufCBinaryData backlog_run_id(struct backlog *backlog);
 struct backlog_totals backlog_totals(const struct backlog *backlog);
+bool backlog_has_waiting(const struct backlog *backlog);
+/* Whether the collector has every sample that was kept, and knows of every loss. */
+bool backlog_is_settled(const struct backlog *backlog);
+
+/* What must be saved to restore a backlog. Both are valid until the next change. */
+Virtprof__BacklogState *backlog_state(struct backlog *backlog);
+/* `bytes` is NULL if no later batch is kept. */
+struct backlog_frame backlog_frame_after(const struct backlog *backlog, uint64_t number);
+
+/* An earlier agent's backlog, to which no batch can be added. Its segments follow, in order. */
+struct backlog *backlog_restore(const Virtprof__BacklogState *state, bool is_of_this_boot);
+void backlog_restore_segment(struct backlog *backlog, const uint8_t *frames, size_t size);
+/* Drops the oldest segments. Of a restored backlog, the last can go too. */
+void backlog_shrink(struct backlog *backlog, size_t size_limit);
+/* From one that has no batch left to tell of them. */
+void backlog_take_losses(struct backlog *backlog, struct backlog *from);

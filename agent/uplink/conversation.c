@@ -16,7 +16,8 @@
 struct conversation {
     struct wire *wire;
     struct codec *codec;
-    struct backlog *backlog;
+    struct spool *spool;
+    struct backlog *backlog; /* the spool's */
     struct errands *errands;
     Virtprof__Hello hello;
     uint64_t id, sequence;
@@ -29,13 +30,22 @@ struct conversation {
     bool has_more_to_send;
 };
 
-static bool say(struct conversation *conversation, Virtprof__Message *message, struct error *error)
+static bool say(struct conversation *conversation, const Virtprof__Message *message,
+                struct error *error)
 {
-    message->run_id = backlog_run_id(conversation->backlog);
-    message->conversation = conversation->id;
-    message->sequence = conversation->sequence++;
-    message->agent_clock_ns = clock_monotonic();
-    return wire_queue(conversation->wire, conversation->codec, message, error);
+    const struct error *trouble = spool_trouble(conversation->spool);
+    Virtprof__BacklogHealth health = VIRTPROF__BACKLOG_HEALTH__INIT;
+    Virtprof__Message sent = *message;
+
+    health.disk_trouble = (char *)(trouble ? trouble->message : "");
+    health.dropped_samples = backlog_totals(conversation->backlog).dropped;
+    sent.backlog_health = trouble || health.dropped_samples ? &health : NULL;
+    sent.run_id = backlog_run_id(conversation->backlog);
+    sent.conversation = conversation->id;
+    sent.sequence = conversation->sequence++;
+    sent.agent_clock_ns = clock_monotonic();
+    spool_sync(conversation->spool); /* a later agent must know all that the collector may */
+    return wire_queue(conversation->wire, conversation->codec, &sent, error);
 }
 
 static bool say_hello(struct conversation *conversation, struct error *error)
@@ -79,7 +89,7 @@ static bool say_end(struct conversation *conversation, struct error *error)
     return say(conversation, &message, error);
 }
 
-struct conversation *conversation_new(struct wire *wire, struct backlog *backlog,
+struct conversation *conversation_new(struct wire *wire, struct spool *spool,
                                       struct errands *errands, const Virtprof__Hello *introduction,
                                       int64_t patience)
 {
@@ -87,7 +97,8 @@ struct conversation *conversation_new(struct wire *wire, struct backlog *backlog
 
     conversation->wire = wire;
     conversation->codec = codec_new();
-    conversation->backlog = backlog;
+    conversation->spool = spool;
+    conversation->backlog = spool_backlog(spool);
     conversation->errands = errands;
     conversation->hello = *introduction;
     conversation->patience = patience;
@@ -148,6 +159,11 @@ static bool hear(struct conversation *conversation, const Virtprof__Message *mes
         return true;
 
     if (message->body_case == VIRTPROF__MESSAGE__BODY_GREETING && !conversation->guest) {
+        if (!spool_accept_greeting(conversation->spool, message->greeting)) {
+            error_set(error, "they were meant for another collector, or another guest's name");
+            error->code = EKEYREJECTED;
+            return false;
+        }
         hear_clock(conversation, message);
         return hear_greeting(conversation, message->greeting, error);
     }
@@ -253,6 +269,7 @@ bool conversation_advance(struct conversation *conversation, struct error *error
 {
     if (!(conversation->id ? hear_all(conversation, error) : say_hello(conversation, error)))
         return false;
+    spool_sync(conversation->spool);
     return conversation->is_done ||
            (flush_what_waited(conversation, error) && mind_silence(conversation, error) &&
             say_all(conversation, error));

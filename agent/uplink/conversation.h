@@ -1,14 +1,14 @@
 /* The agent's side of one conversation with a collector, as proto/link.proto describes it. */
 #pragma once
 
-#include "agent/uplink/backlog.h"
 #include "agent/uplink/errands.h"
+#include "agent/uplink/spool.h"
 #include "proto/wire.h"
 
 struct conversation;
 
 /* Takes over the wire; the rest must outlive the conversation. `errands` may be NULL. */
-struct conversation *conversation_new(struct wire *wire, struct backlog *backlog,
+struct conversation *conversation_new(struct wire *wire, struct spool *spool,
                                       struct errands *errands, const Virtprof__Hello *introduction,
                                       int64_t patience);
 void conversation_free(struct conversation *conversation);
@@ -16,7 +16,8 @@ DEFINE_AUTO(conversation)
 
 /*
  * Reads what has come and writes what can go, without waiting. A failure ends the conversation;
- * its code is EKEYREJECTED if the collector does not want to hear from this agent again.
+ * its code is EKEYREJECTED if the collector does not want to hear of this run again, or if
+ * the run was meant for another.
  */
 bool conversation_advance(struct conversation *conversation, struct error *error);
 /* No more batches will be added: the End follows the last, and `patience` applies from now on. */

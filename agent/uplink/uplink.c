@@ -1,6 +1,7 @@
 #include "agent/uplink/uplink.h"
 
 #include "agent/uplink/conversation.h"
+#include "agent/uplink/earlier_runs.h"
 #include "common/clock.h"
 #include "common/file.h"
 #include "common/hash.h"
@@ -10,6 +11,7 @@
 #include "proto/transport.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <poll.h>
 #include <pthread.h>
 #include <sys/eventfd.h>
@@ -37,6 +39,7 @@ struct uplink {
     Virtprof__Machine *machine; /* a copy: the agent rewrites its own after a pause */
     Virtprof__Hello hello;
     char *asset_tag;
+    struct spool_folder folder;
     struct errands *errands; /* NULL unless control is allowed */
 
     pthread_t thread;
@@ -45,11 +48,13 @@ struct uplink {
 
     /* The thread holds the lock except while it waits. */
     pthread_mutex_t lock;
-    struct backlog *backlog;
+    struct spool *spool;
+    struct backlog *backlog; /* the spool's */
     enum stage stage;
     bool has_warned_of_drops;
 
     /* The thread's, until it is joined. */
+    earlier_run_list earlier_runs;
     enum stage stage_seen;
     unsigned failures, silences; /* in a row */
     char *guest;
@@ -125,40 +130,37 @@ static int connect_unlocked(struct uplink *uplink, struct error *error)
     return fd;
 }
 
-static bool has_batches_waiting(const struct uplink *uplink)
+/* True once there is nothing more to do for that run. */
+static bool converse(struct uplink *uplink, struct spool *spool, struct error *error)
 {
-    struct backlog_totals totals = backlog_totals(uplink->backlog);
-
-    return totals.first_batch <= totals.last_batch;
-}
-
-/* True once there is nothing more to do. */
-static bool converse(struct uplink *uplink, struct error *error)
-{
+    const struct backlog *backlog = spool_backlog(spool);
+    bool is_current = spool == uplink->spool;
     int fd = connect_unlocked(uplink, error);
 
     if (fd < 0)
         return false;
 
+    uplink->hello.allows_control = is_current && uplink->errands;
+
     AUTO(conversation)
     struct conversation *conversation =
-        conversation_new(wire_new(fd, uplink->tls), uplink->backlog, uplink->errands,
+        conversation_new(wire_new(fd, uplink->tls), spool, is_current ? uplink->errands : NULL,
                          &uplink->hello, patience(uplink));
-    uint64_t first_waiting = backlog_totals(uplink->backlog).first_batch;
+    uint64_t first_waiting = backlog_totals(backlog).first_batch;
     bool is_announced = false;
 
     for (; uplink->stage != STAGE_STOPPING; notice_stage(uplink)) {
-        if (uplink->stage == STAGE_ENDING)
+        if (uplink->stage == STAGE_ENDING || !is_current)
             conversation_end_run(conversation, patience(uplink));
         if (!conversation_advance(conversation, error))
             return false;
 
         const char *guest = conversation_guest(conversation);
         /* A collector with a full disk still greets, so a greeting alone proves little. */
-        bool is_working = guest && (backlog_totals(uplink->backlog).first_batch > first_waiting ||
-                                    !has_batches_waiting(uplink));
+        bool is_working = guest && (backlog_totals(backlog).first_batch > first_waiting ||
+                                    !backlog_has_waiting(backlog));
 
-        if (!is_announced && (is_working || (guest && !uplink->guest))) {
+        if (is_current && !is_announced && (is_working || (guest && !uplink->guest))) {
             announce(uplink, guest);
             is_announced = true;
         }
@@ -170,6 +172,53 @@ static bool converse(struct uplink *uplink, struct error *error)
                  conversation_deadline(conversation));
     }
     return true;
+}
+
+/* Reading a full backlog takes longer than the sampler can wait for the lock. */
+static void find_earlier_runs(struct uplink *uplink)
+{
+    pthread_mutex_unlock(&uplink->lock);
+    earlier_runs_find(&uplink->earlier_runs, &uplink->folder);
+    pthread_mutex_lock(&uplink->lock);
+}
+
+static bool deliver_earlier_runs(struct uplink *uplink, struct error *error)
+{
+    for (find_earlier_runs(uplink); uplink->stage != STAGE_STOPPING;) {
+        earlier_runs_trim(&uplink->earlier_runs, uplink->spool, SIZE_MAX);
+
+        struct earlier_run *run = earlier_runs_next(&uplink->earlier_runs);
+
+        if (!run)
+            break;
+        if (converse(uplink, run->spool, error)) {
+            const struct backlog *backlog = spool_backlog(run->spool);
+
+            run->is_refused = backlog_has_waiting(backlog);
+            log_note("delivered an earlier agent's %" PRIu64 " samples",
+                     backlog_totals(backlog).delivered);
+        } else if (error->code == EKEYREJECTED) {
+            run->is_refused = true;
+            error_prefix(error, "an earlier agent's samples stay in %s", uplink->folder.path);
+            log_setback(error);
+        } else {
+            return false;
+        }
+    }
+    return true;
+}
+
+/* A serial port has room for one conversation, so the runs take turns. */
+static bool deliver_runs(struct uplink *uplink, struct error *error)
+{
+    if (!deliver_earlier_runs(uplink, error))
+        return false;
+    if (uplink->stage == STAGE_STOPPING || converse(uplink, uplink->spool, error))
+        return true;
+    if (!uplink->warned_at) /* another collector may be the next to answer */
+        ARRAY_EACH (run, &uplink->earlier_runs)
+            run->is_refused = false;
+    return false;
 }
 
 static void warn(struct uplink *uplink, const struct error *error)
@@ -212,7 +261,7 @@ static void *deliver(void *context)
     struct error error;
 
     pthread_mutex_lock(&uplink->lock);
-    while (uplink->stage != STAGE_STOPPING && !converse(uplink, &error)) {
+    while (uplink->stage != STAGE_STOPPING && !deliver_runs(uplink, &error)) {
         if (is_for_good(uplink, &error)) {
             uplink->is_refused = true;
             uplink->trouble = error;
@@ -221,8 +270,9 @@ static void *deliver(void *context)
                 uplink->options.on_refusal(uplink->options.context);
             break;
         }
-        if (uplink->stage == STAGE_ENDING && !has_batches_waiting(uplink))
+        if (uplink->stage == STAGE_ENDING && !backlog_has_waiting(uplink->backlog))
             break;
+        earlier_runs_trim(&uplink->earlier_runs, uplink->spool, uplink->options.backlog_limit);
         uplink->silences += error.code == ETIMEDOUT;
         if (uplink->stage != STAGE_STOPPING)
             warn(uplink, &error);
@@ -244,7 +294,6 @@ static void write_hello(struct uplink *uplink)
     hello->instance_type = machine->instance_type;
     hello->platform = machine->platform;
     hello->agent_version = machine->agent_version;
-    hello->allows_control = uplink->options.allows_control;
     if (uplink->tls)
         hello->token = (char *)uplink->options.token;
     uplink->asset_tag = file_read_text(KIB, ASSET_TAG_PATH);
@@ -284,8 +333,12 @@ struct uplink *uplink_new(const struct uplink_options *options, struct error *er
     if (options->allows_control)
         uplink->errands = errands_new(options->labels, uplink->has_more_to_send);
     write_hello(uplink);
-    uplink->backlog = backlog_new(options->backlog_limit, error);
-    return uplink->backlog && start_thread(uplink, error) ? TAKE(uplink) : NULL;
+    spool_folder_open(&uplink->folder, &options->address, &uplink->token, uplink->machine);
+    uplink->spool = spool_new(&uplink->folder, options->backlog_limit, error);
+    if (!uplink->spool)
+        return NULL;
+    uplink->backlog = spool_backlog(uplink->spool);
+    return start_thread(uplink, error) ? TAKE(uplink) : NULL;
 }
 
 static void enter_stage(struct uplink *uplink, enum stage stage)
@@ -311,7 +364,9 @@ void uplink_free(struct uplink *uplink)
         return;
     join_thread(uplink);
     errands_free(uplink->errands);
-    backlog_free(uplink->backlog);
+    earlier_runs_release(&uplink->earlier_runs);
+    spool_free(uplink->spool);
+    spool_folder_release(&uplink->folder);
     SSL_CTX_free(uplink->tls);
     descriptor_auto(&uplink->has_more_to_send);
     descriptor_auto(&uplink->stage_changed);
@@ -331,6 +386,7 @@ bool uplink_add(struct uplink *uplink, Virtprof__Batch *batch, struct error *err
     bool is_first_drop = backlog_totals(uplink->backlog).dropped && !uplink->has_warned_of_drops;
 
     uplink->has_warned_of_drops |= is_first_drop;
+    spool_sync(uplink->spool);
     pthread_mutex_unlock(&uplink->lock);
     eventfd_write(uplink->has_more_to_send, 1);
     if (is_first_drop)
@@ -365,7 +421,7 @@ void uplink_wait(struct uplink *uplink, int64_t deadline, int cancel_fd)
 bool uplink_stop(struct uplink *uplink, struct error *error)
 {
     join_thread(uplink);
-    if (!has_batches_waiting(uplink) && !uplink->is_refused)
+    if (!backlog_has_waiting(uplink->backlog) && !uplink->is_refused)
         return true;
     if (uplink->warned_at)
         *error = uplink->trouble;
@@ -401,6 +457,11 @@ bool uplink_save(struct uplink *uplink, struct recording_writer *writer, struct 
     last.body_case = VIRTPROF__MESSAGE__BODY_END;
     last.end = &end;
     return save_message(codec, &last, writer, error);
+}
+
+const struct spool_folder *uplink_spool_folder(const struct uplink *uplink)
+{
+    return spool_trouble(uplink->spool) ? NULL : &uplink->folder;
 }
 
 const char *uplink_guest(const struct uplink *uplink)

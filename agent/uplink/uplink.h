@@ -1,7 +1,10 @@
-/* Delivers a run's batches to a collector, exactly once, from a thread of its own. */
+/*
+ * Delivers a run's batches to a collector, exactly once, from a thread of its own. What earlier
+ * agents left on disk for that collector goes first.
+ */
 #pragma once
 
-#include "agent/uplink/backlog.h"
+#include "agent/uplink/spool.h"
 #include "common/array.h"
 #include "proto/address.h"
 #include "proto/recording.h"
@@ -44,5 +47,8 @@ bool uplink_stop(struct uplink *uplink, struct error *error);
 
 /* After a failed uplink_stop(): writes what was not acknowledged. May be tried more than once. */
 bool uplink_save(struct uplink *uplink, struct recording_writer *writer, struct error *error);
+/* After uplink_stop(): where the next agent will find the backlog, or NULL if it is not all there.
+ */
+const struct spool_folder *uplink_spool_folder(const struct uplink *uplink);
 /* After uplink_stop(): the collector's name for this guest, or NULL if it was never heard. */
 const char *uplink_guest(const struct uplink *uplink);

@@ -45,6 +45,7 @@ static void test_the_hello_keeps_its_name_when_the_machine_is_described_anew(UNU
     struct uplink_options options = {.machine = &machine, .interval = SECOND};
     struct error error;
 
+    setenv("STATE_DIRECTORY", folder, true);
     machine.hostname = hostname;
     assert_true(address_parse(address, &options.address, &error));
 
@@ -55,6 +56,10 @@ static void test_the_hello_keeps_its_name_when_the_machine_is_described_anew(UNU
     AUTO_CLOSE int listening = transport_listen(&options.address, &error);
     AUTO_FREE char *heard = hostname_in_hello(listening);
 
+    AUTO_FREE char *spool = text_format("%s/backlog", folder);
+
+    uplink_free(TAKE(uplink));
+    rmdir(spool);
     unlink(options.address.name);
     rmdir(folder);
     assert_string_equal(heard, "web-1");
