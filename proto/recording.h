@@ -1,17 +1,20 @@
 /* The stream in a file. */
 #pragma once
 
+#include "common/output_file.h"
 #include "proto/frame.h"
 
 #define RECORDING_DEFAULT_PATH "virtprof.vprof"
 
+bool is_recording_file(const struct existing_file *file);
+
 /*
- * Writing. The file is private to its owner, and is locked against other runs from the start, but
- * what it held stays until the first write. If there never is one, the path is left as it was.
+ * Writing. The file appears with the first write, which moves an earlier recording to PATH.old.
+ * A path that holds anything else, or that another run is writing, is refused.
  */
 struct recording_writer;
 
-/* With `keep_earlier`, the first write moves what was there to PATH.old. "-" is standard output. */
+/* "-" is standard output. */
 struct recording_writer *recording_writer_new(const char *path, bool keep_earlier,
                                               struct error *error);
 void recording_writer_free(struct recording_writer *writer);

@@ -4,85 +4,53 @@
 #include "common/text.h"
 
 #include <errno.h>
-#include <fcntl.h>
-#include <stdio.h>
-#include <sys/file.h>
-#include <sys/stat.h>
+#include <string.h>
 #include <unistd.h>
 
 struct recording_writer {
     char *path;
-    int fd;
-    bool is_regular, is_new, keep_earlier;
+    struct output_file *file;
     uint64_t size, last_batch;
     uint8_t run_id[RUN_ID_SIZE];
     struct codec *codec;
 };
 
-static bool refuse(const struct recording_writer *writer, struct error *error)
+bool is_recording_file(const struct existing_file *file)
 {
-    error_system(error, errno, "cannot write %s", writer->path);
-    if (error->code == ENOSPC || error->code == EDQUOT || error->code == EFBIG)
-        return error_remedy(error, "what was written before is whole; make room, or use -o");
-    return error_remedy(error, "choose another file with -o");
+    AUTO(buffer) struct buffer preamble = {0};
+
+    frame_write_preamble(&preamble);
+    return file->head_size >= preamble.size &&
+           memcmp(file->head, preamble.bytes, preamble.size) == 0;
 }
 
-static bool is_still_at_its_path(const struct recording_writer *writer)
+/* By its name too, since a recording that is damaged at its start can still be read. */
+static enum overwrite_policy keep_recordings(const struct existing_file *file,
+                                             UNUSED const char **what)
 {
-    struct stat opened, named;
-
-    return fstat(writer->fd, &opened) == 0 && stat(writer->path, &named) == 0 &&
-           opened.st_dev == named.st_dev && opened.st_ino == named.st_ino;
+    return is_recording_file(file) || text_ends_with(file->path, ".vprof") ? OVERWRITE_BACK_UP
+                                                                           : OVERWRITE_REFUSE;
 }
 
-static bool open_and_lock(struct recording_writer *writer, struct error *error)
-{
-    struct stat status;
-
-    writer->fd = open(writer->path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-
-    bool created = writer->fd >= 0;
-
-    if (!created && errno == EEXIST)
-        writer->fd = open(writer->path, O_WRONLY | O_NOCTTY | O_CLOEXEC);
-    if (writer->fd < 0 || fstat(writer->fd, &status) != 0)
-        return refuse(writer, error);
-
-    writer->is_regular = S_ISREG(status.st_mode);
-    /* A file system without locks fails with another errno, and is used without. */
-    if (writer->is_regular &&
-        ((flock(writer->fd, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) ||
-         !is_still_at_its_path(writer))) {
-        error_set(error, "cannot write %s: another virtprof is writing it", writer->path);
-        return error_remedy(error, "give each run a file of its own with -o");
-    }
-    writer->is_new = created;
-    writer->keep_earlier &= writer->is_regular && status.st_size > 0;
-    return true;
-}
-
-struct recording_writer *recording_writer_new(const char *path, bool keep_earlier,
+struct recording_writer *recording_writer_new(const char *path, UNUSED bool keep_earlier,
                                               struct error *error)
 {
+    static const struct output_kind kind = {"recording", keep_recordings, .is_appended = true};
     AUTO(recording_writer) struct recording_writer *writer = NEW(struct recording_writer);
 
     writer->path = text_copy(path);
     writer->codec = codec_new();
-    writer->fd = -1;
     if (!file_read_random(writer->run_id, sizeof(writer->run_id))) {
         error_system(error, errno, "cannot get random bytes for the run's id");
         return NULL;
     }
-    if (!text_equal(path, "-")) {
-        writer->keep_earlier = keep_earlier;
-        return open_and_lock(writer, error) ? TAKE(writer) : NULL;
-    }
-    if (isatty(STDOUT_FILENO)) {
+    if (!(writer->file = output_file_new(path, &kind, error)))
+        return NULL;
+    if (isatty(output_file_descriptor(writer->file))) {
         error_usage(error, "will not write a recording to a terminal");
         error_remedy(error, "redirect the output, or name a file with -o");
         return NULL;
     }
-    writer->fd = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0);
     return TAKE(writer);
 }
 
@@ -90,52 +58,35 @@ void recording_writer_free(struct recording_writer *writer)
 {
     if (!writer)
         return;
-    if (writer->is_new && !writer->size)
-        unlink(writer->path);
-    descriptor_auto(&writer->fd);
+    output_file_free(writer->file);
     codec_free(writer->codec);
     free(writer->path);
     free(writer);
 }
 
-static bool clear_the_way(struct recording_writer *writer, struct error *error)
-{
-    if (writer->keep_earlier) {
-        AUTO_FREE char *earlier = text_format("%s.old", writer->path);
-
-        if (rename(writer->path, earlier) != 0) {
-            error_system(error, errno, "cannot keep the earlier recording as %s", earlier);
-            return error_remedy(error, "choose another file with -o");
-        }
-        descriptor_auto(&writer->fd);
-        return open_and_lock(writer, error);
-    }
-    if (!writer->is_regular || writer->is_new)
-        return true;
-    fchmod(writer->fd, 0600); /* fails on another user's file, which is then theirs to guard */
-    return ftruncate(writer->fd, 0) == 0 || refuse(writer, error);
-}
-
 static bool append(struct recording_writer *writer, const void *bytes, size_t size,
                    struct error *error)
 {
-    if (!file_write_all(writer->fd, bytes, size))
-        return refuse(writer, error);
-    writer->size += size;
-    return true;
+    if (file_write_all(output_file_descriptor(writer->file), bytes, size))
+        return true;
+    error_system(error, errno, "cannot write %s", writer->path);
+    if (error->code == ENOSPC || error->code == EDQUOT || error->code == EFBIG)
+        return error_remedy(error, "what was written before is whole; make room, or use -o");
+    return error_remedy(error, "choose another file with -o");
 }
 
 bool recording_write_frames(struct recording_writer *writer, const void *frames, size_t size,
                             struct error *error)
 {
-    if (!writer->size) {
-        AUTO(buffer) struct buffer preamble = {0};
+    AUTO(buffer) struct buffer preamble = {0};
 
+    if (!writer->size)
         frame_write_preamble(&preamble);
-        if (!clear_the_way(writer, error) || !append(writer, preamble.bytes, preamble.size, error))
-            return false;
-    }
-    return append(writer, frames, size, error);
+    if (!append(writer, preamble.bytes, preamble.size, error) ||
+        !append(writer, frames, size, error) || !output_file_publish(writer->file, error))
+        return false;
+    writer->size += preamble.size + size;
+    return true;
 }
 
 static bool write_message(struct recording_writer *writer, Virtprof__Message *message,

@@ -1,20 +1,38 @@
 #include "report/output.h"
 
-#include "common/file.h"
+#include "common/output_file.h"
 #include "common/text.h"
-#include "proto/frame.h"
+#include "proto/recording.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <inttypes.h>
+#include <regex.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
+
+/* The first entries of its string table. */
+#define PPROF_START "\x32\x00\x32\x07samples"
+
+/* How each text format of `report` and `stat` starts, as an extended regular expression. */
+static const char *const report_starts[] = {
+    "^(Guests?|Sampler|Samples) {3,}[^ ]",                       /* text */
+    "^[^\n]+ lost [0-9.]+% of its CPU time",                     /* text with a finding */
+    "^\\{\n  \"samples\": [0-9]+,\n  \"lost\": ",                /* json */
+    "^[^\n]*,share,samples,[a-z_]+,",                            /* csv */
+    "^([^\n]+;[^ \n][^\n]* [0-9]+\n)+[^\n]*$",                   /* folded */
+    "^[^\n]* [0-9]+/[0-9]+ +(\\[[0-9]+] +)?[0-9]+\\.[0-9]{6}: ", /* perf-script */
+    "^<!DOCTYPE html>\n.*\n<title>virtprof</title>\n",           /* html */
+    "^\n +(time +)?PID  process  ",                              /* stat */
+    "^\\{\"type\": \"(interval|summary)\", \"time\": ",          /* stat --json */
+};
+
+static const char *const report_extensions[] = {".txt", ".out",  ".log",    ".json", ".jsonl",
+                                                ".csv", ".html", ".folded", ".perf"};
 
 struct output {
     const char *name;
+    struct output_file *file;
     FILE *stream;
-    char *unfinished_path, *final_path; /* NULL when writing in place */
 };
 
 static bool is_standard(const char *path)
@@ -22,85 +40,79 @@ static bool is_standard(const char *path)
     return !path || text_equal(path, "-");
 }
 
-static bool is_same_file(const struct stat *one, const struct stat *other)
-{
-    return one->st_dev == other->st_dev && one->st_ino == other->st_ino;
-}
-
-static bool refuse_recording(const char *path, struct error *error)
-{
-    error_set(error, "will not write the report over %s, which is a recording", path);
-    return error_remedy(error, "-o names the file for the report; give it another name");
-}
-
 bool output_check_apart(const char *path, const char *input, struct error *error)
 {
     struct stat written, read;
 
     if (is_standard(path) || stat(path, &written) != 0 || !S_ISREG(written.st_mode) ||
-        (is_standard(input) ? fstat(STDIN_FILENO, &read) : stat(input, &read)) != 0)
+        (is_standard(input) ? fstat(STDIN_FILENO, &read) : stat(input, &read)) != 0 ||
+        written.st_dev != read.st_dev || written.st_ino != read.st_ino)
         return true;
-    return !is_same_file(&written, &read) || refuse_recording(path, error);
+    error_set(error, "will not write a report over %s, which is a recording that it reads", path);
+    return error_remedy(error, "-o names the file to write; give it another name");
 }
 
-static bool holds_recording(const char *path)
+static bool matches(const char *pattern, const char *text)
 {
-    AUTO_CLOSE int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
-    AUTO(buffer) struct buffer preamble = {0};
-    uint8_t start[PREAMBLE_SIZE];
+    regex_t compiled;
 
-    frame_write_preamble(&preamble);
-    return fd >= 0 && read(fd, start, sizeof(start)) == sizeof(start) &&
-           memcmp(start, preamble.bytes, sizeof(start)) == 0;
+    if (regcomp(&compiled, pattern, REG_EXTENDED | REG_NOSUB) != 0)
+        return false;
+
+    bool is_match = regexec(&compiled, text, 0, NULL, 0) == 0;
+
+    regfree(&compiled);
+    return is_match;
 }
 
-/* `earlier` describes the file that will be replaced, if there is one. */
-static FILE *open_beside(struct output *output, const char *path, const struct stat *earlier)
+static bool is_report(const struct existing_file *file)
 {
-    uint64_t tag;
+    size_t size = sizeof(PPROF_START) - 1;
 
-    /* A symbolic link stays, and what it points to is replaced. */
-    output->final_path = earlier ? realpath(path, NULL) : text_copy(path);
-    if (!output->final_path || (earlier && access(path, W_OK) != 0) ||
-        !file_read_random(&tag, sizeof(tag)))
-        return NULL;
+    TABLE_EACH (start, report_starts)
+        if (matches(*start, file->head))
+            return true;
+    return file->head_size >= size && memcmp(file->head, PPROF_START, size) == 0;
+}
 
-    int folder_size = (int)(text_basename(output->final_path) - output->final_path);
-    AUTO_FREE char *beside =
-        text_format("%.*s.virtprof-%016" PRIx64, folder_size, output->final_path, tag);
-    AUTO_CLOSE int fd =
-        open(beside, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, earlier ? 0600 : 0666);
+/* Text under a name that someone may well have meant for a report. */
+static bool could_be_meant(const struct existing_file *file)
+{
+    const char *extension = strrchr(text_basename(file->path), '.');
 
-    if (fd < 0)
-        return NULL;
-    output->unfinished_path = TAKE(beside);
-    /* Only root can keep another's ownership. Without it, the old group's rights must not move. */
-    if (earlier)
-        fchmod(fd, earlier->st_mode & (fchown(fd, earlier->st_uid, earlier->st_gid) ? 0707 : 0777));
-    return must_have(fdopen(take_descriptor(&fd), "w"));
+    if (!file->head_size || strlen(file->head) < file->head_size ||
+        text_starts_with(file->head, "#!"))
+        return false;
+    TABLE_EACH (known, report_extensions)
+        if (extension && text_equal(extension, *known))
+            return true;
+    /* Programs, keys and tokens have no extension either. */
+    return !extension && !(file->mode & S_IXUSR) && file->mode & (S_IRGRP | S_IROTH);
+}
+
+static enum overwrite_policy replace_reports(const struct existing_file *file, const char **what)
+{
+    if (is_report(file))
+        return OVERWRITE_REPLACE;
+    if (is_recording_file(file))
+        *what = "a recording";
+    return could_be_meant(file) ? OVERWRITE_BACK_UP : OVERWRITE_REFUSE;
 }
 
 struct output *output_new(const char *path, struct error *error)
 {
+    static const struct output_kind kind = {.name = "report", .policy = replace_reports};
     AUTO(output) struct output *output = NEW(struct output);
-    struct stat earlier, standard;
-    bool exists = !is_standard(path) && stat(path, &earlier) == 0;
 
     output->name = is_standard(path) ? "to standard output" : path;
-    if (exists && S_ISREG(earlier.st_mode) && holds_recording(path)) {
-        refuse_recording(path, error);
+    if (!(output->file = output_file_new(path ?: "-", &kind, error)))
         return NULL;
-    }
-    if (is_standard(path) ||
-        (exists && fstat(STDOUT_FILENO, &standard) == 0 && is_same_file(&earlier, &standard)))
-        output->stream = stdout;
-    else if (exists && !S_ISREG(earlier.st_mode))
-        output->stream = fopen(path, "we");
-    else
-        output->stream = open_beside(output, path, exists ? &earlier : NULL);
-    if (!output->stream) {
-        error_system(error, errno, "cannot write %s", path);
-        error_remedy(error, "give -o a file that you may write, in a folder that you may write");
+
+    int fd = fcntl(output_file_descriptor(output->file), F_DUPFD_CLOEXEC, 0);
+
+    if (fd < 0 || !(output->stream = fdopen(fd, "w"))) {
+        error_system(error, errno, "cannot write %s", output->name);
+        descriptor_auto(&fd);
         return NULL;
     }
     return TAKE(output);
@@ -110,12 +122,9 @@ void output_free(struct output *output)
 {
     if (!output)
         return;
-    if (output->stream && output->stream != stdout)
+    if (output->stream)
         fclose(output->stream);
-    if (output->unfinished_path)
-        unlink(output->unfinished_path);
-    free(output->unfinished_path);
-    free(output->final_path);
+    output_file_free(output->file);
     free(output);
 }
 
@@ -126,14 +135,7 @@ FILE *output_stream(const struct output *output)
 
 bool output_commit(struct output *output, struct error *error)
 {
-    bool is_written = fflush(output->stream) == 0 && !ferror(output->stream);
-
-    clearerr(output->stream);
-    if (is_written && output->unfinished_path)
-        is_written = fclose(TAKE(output->stream)) == 0 &&
-                     rename(output->unfinished_path, output->final_path) == 0;
-    if (!is_written && errno != EPIPE)
-        return error_system(error, errno, "cannot write %s", output->name);
-    free(TAKE(output->unfinished_path));
-    return true;
+    if (fflush(output->stream) == 0 && !ferror(output->stream))
+        return output_file_publish(output->file, error);
+    return errno == EPIPE || error_system(error, errno, "cannot write %s", output->name);
 }

@@ -8,7 +8,7 @@
 
 struct output;
 
-/* NULL and "-" are standard output. A path that holds a recording is refused. */
+/* NULL and "-" are standard output. Only an earlier report is ever lost. */
 struct output *output_new(const char *path, struct error *error);
 /* Unless it was committed, this leaves the path as it was. */
 void output_free(struct output *output);

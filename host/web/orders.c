@@ -1,10 +1,12 @@
 #include "host/web/orders.h"
 
+#include "common/log.h"
 #include "common/text.h"
 #include "host/collector/control.h"
 #include "host/collector/state.h"
 #include "host/web/workers.h"
 #include "proto/recording.h"
+#include "proto/segment.h"
 #include "proto/wire.h"
 #include "report/sheet.h"
 
@@ -24,13 +26,14 @@
 struct order {
     char *id; /* the file's stem: the time, and then the guest */
     struct error failure;
-    bool has_failed;
+    bool has_failed, is_empty;
 
     /* While it is under way. */
     struct orders *orders;
     char *guest;
     Virtprof__Order *message;
     struct recording_writer *writer;
+    uint64_t samples;
     int finish_fd; /* -1 once it is over */
 };
 
@@ -107,8 +110,11 @@ bool orders_retire(struct orders *orders, int64_t deadline)
 {
     if (!orders)
         return true;
+    pthread_mutex_lock(&orders->lock);
     ARRAY_EACH (order, &orders->list)
-        orders_finish(orders, (*order)->id);
+        if ((*order)->finish_fd >= 0)
+            eventfd_write((*order)->finish_fd, 1);
+    pthread_mutex_unlock(&orders->lock);
     if (!workers_retire(orders->workers, deadline))
         return false;
     ARRAY_EACH (order, &orders->list)
@@ -131,10 +137,44 @@ static bool take_batch(void *context, Virtprof__Batch *batch, struct error *erro
         machine.hostname = order->guest;
         named.machine = &machine;
     }
+    order->samples += batch_sample_count(batch);
     if (recording_size(order->writer) <= ORDER_SIZE_LIMIT)
         return recording_write_batch(order->writer, &named, error);
     error_set(error, "the recording has passed %zu MiB", ORDER_SIZE_LIMIT / MIB);
     return error_remedy(error, "ask for fewer processes, a lower rate or a shorter time");
+}
+
+static bool delete_file(const struct order *order, const struct orders *orders)
+{
+    AUTO_FREE char *path = path_for(orders, order->id);
+
+    return unlink(path) == 0;
+}
+
+static bool ended_alike(const struct order *order, const struct order *ended)
+{
+    return order->finish_fd < 0 && order->has_failed == ended->has_failed &&
+           order->is_empty == ended->is_empty;
+}
+
+/* Only for another that ended the same way, so that no failure costs a good recording. */
+static void drop_oldest(struct orders *orders, const struct order *ended)
+{
+    size_t alike = 0, kept = 0;
+
+    ARRAY_EACH (order, &orders->list)
+        alike += ended_alike(*order, ended);
+    ARRAY_EACH (order, &orders->list) {
+        if (alike <= ORDERS_KEPT || *order == ended || !ended_alike(*order, ended)) {
+            orders->list.items[kept++] = *order;
+            continue;
+        }
+        if (delete_file(*order, orders))
+            log_note("deleted the recording %s, to keep the newest %d", (*order)->id, ORDERS_KEPT);
+        order_free(*order);
+        alike--;
+    }
+    orders->list.count = kept;
 }
 
 static void carry_out(void *job)
@@ -150,7 +190,11 @@ static void carry_out(void *job)
     pthread_mutex_lock(&orders->lock);
     order->failure = error;
     order->has_failed = !is_done;
+    order->is_empty = !order->samples;
+    if (order->has_failed && order->is_empty)
+        delete_file(order, orders);
     close(take_descriptor(&order->finish_fd));
+    drop_oldest(orders, order);
     pthread_mutex_unlock(&orders->lock);
 }
 
@@ -175,25 +219,6 @@ static char *unused_id(const struct orders *orders, const char *guest)
     return id;
 }
 
-static void drop_oldest(struct orders *orders)
-{
-    size_t excess = orders->list.count - MIN(orders->list.count, ORDERS_KEPT), kept = 0;
-
-    ARRAY_EACH (order, &orders->list) {
-        if (!excess || (*order)->finish_fd >= 0) {
-            orders->list.items[kept++] = *order;
-            continue;
-        }
-
-        AUTO_FREE char *path = path_for(orders, (*order)->id);
-
-        unlink(path);
-        order_free(*order);
-        excess--;
-    }
-    orders->list.count = kept;
-}
-
 static char *place(struct orders *orders, const char *guest, const Virtprof__Order *message,
                    struct error *error)
 {
@@ -204,7 +229,7 @@ static char *place(struct orders *orders, const char *guest, const Virtprof__Ord
     order->guest = text_copy(guest);
     order->message = message_copy(&message->base);
     if (!state_make(orders->folder, error) ||
-        !(order->writer = recording_writer_new(path, false, error)))
+        !(order->writer = recording_writer_new(path, true, error)))
         return NULL;
     if ((order->finish_fd = eventfd(0, EFD_CLOEXEC)) < 0) {
         error_system(error, errno, "cannot start a recording");
@@ -218,7 +243,6 @@ static char *place(struct orders *orders, const char *guest, const Virtprof__Ord
     char *id = text_copy(order->id);
 
     ARRAY_PUSH(&orders->list, TAKE(order));
-    drop_oldest(orders);
     return id;
 }
 

@@ -96,7 +96,7 @@ def test_an_output_that_another_run_is_writing_is_refused(me):
 
 def test_a_full_disk_is_named_and_what_was_written_can_be_read(me):
     recorder = me.record("--", workload("shares.c"))
-    wait_until(lambda: streams.split_payloads(FILE.read_bytes())[0], "a batch is out")
+    wait_until(FILE.exists, "a batch is out")
     resource.prlimit(recorder.pid, resource.RLIMIT_FSIZE, (FILE.stat().st_size + 50,) * 2)
     assert f"cannot write {FILE}" in recorder.finish(status=1).stderr
     assert "sixty" in virtprof("report").stdout
