@@ -162,6 +162,23 @@ static bool parse_hex(char **at, uint64_t *number)
     return blanks > 0;
 }
 
+/*
+ * V8 puts a program's data in names: the pattern of a regular expression, which may have been built
+ * from anything, and a script's URL, whose query may hold a token and which may be its whole text.
+ */
+static void cut_program_data(char *name)
+{
+    char *script = strstr(name, " data:"), *url = strstr(name, "://");
+
+    if (text_starts_with(name, "RegExp:") || text_starts_with(name, "RegExp.>") ||
+        text_starts_with(name, "RegExp.<"))
+        name[strlen("RegExp")] = '\0';
+    else if (script)
+        script[strlen(" data:")] = '\0';
+    if (url)
+        url[strcspn(url, "?#")] = '\0';
+}
+
 static void add_line(struct jit_map *map, char *line)
 {
     uint64_t start, size;
@@ -171,6 +188,7 @@ static void add_line(struct jit_map *map, char *line)
     line = text_trim(line);
     if (!line[0])
         return;
+    cut_program_data(line);
     if (is_full(map, 100))
         make_room(map);
     map->is_pythons |= text_starts_with(line, "py::");

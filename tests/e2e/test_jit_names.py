@@ -1,5 +1,6 @@
 """Code made at run time is named from /tmp/perf-PID.map, which is not to be trusted."""
 
+import fnmatch
 import os
 import pathlib
 import shutil
@@ -10,6 +11,7 @@ import pytest
 from support.profiles import share_in, whole_share
 from support.programs import AS_NOBODY, NOBODY, run, wait_until
 from support.stack_cases import assert_calls, build, needs
+from support.streams import read_messages
 from support.watching import Watch, let_run
 from support.workloads import SOURCES
 
@@ -137,6 +139,19 @@ def test_node_js(start, start_jit):
                      "--no-turbo-inlining", SOURCES / "busy.js")
     node.wait_to_say("warm")
     assert_calls(Watch(start, node.pid).stacks(), "node::Start* ... *:*outer* *:*leaf*", least=0.95)
+
+
+@needs("node")
+def test_the_data_in_nodes_names_stays_out_of_recordings(start, start_jit):
+    node = start_jit("node", "--perf-basic-prof", SOURCES / "secretive.js", "hunter2")
+    node.wait_to_say("warm")
+    assert node.map.read_text().count("hunter2") >= 3
+    watch = Watch(start, node.pid)
+    let_run(node.pid, 0.3)
+    names = {name for stack in watch.stacks() for name in stack}
+    for pattern in "RegExp", "*inline data:", "*loaded file:*/loaded.mjs":
+        assert fnmatch.filter(names, pattern), names
+    assert "hunter2" not in str(read_messages(f"{node.pid}.vprof"))
 
 
 @needs("jcmd")
