@@ -12,7 +12,6 @@
 #define SYSTEM_FOLDER "/usr/lib/debug"
 #define WALKED_FILE_LIMIT 200000
 #define OPEN_FILE_LIMIT 4096
-#define FETCH_LIMIT 256
 #define SHORTEST_BUILD_ID 2
 
 struct build {
@@ -28,7 +27,7 @@ struct debug_search {
     struct intern build_ids;
     ARRAY(struct build) builds;
     bool has_walked;
-    size_t open_files, fetches;
+    size_t open_files;
 };
 
 struct quest {
@@ -159,10 +158,10 @@ static void seek(struct debug_search *search, struct quest *quest, const char *p
             walk_folder(search, *folder);
     search->has_walked = true;
     try_path(quest, build_of(search, quest->build_id, quest->size)->walked_path);
-    if (is_met(quest) || !search->fetch || search->fetches++ >= FETCH_LIMIT)
+    if (is_met(quest) || !search->fetch)
         return;
 
-    AUTO_FREE char *fetched = search->fetch(quest->build_id, quest->size);
+    AUTO_FREE char *fetched = search->fetch(quest->build_id, quest->size, path);
 
     try_path(quest, fetched);
 }

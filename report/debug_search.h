@@ -5,8 +5,8 @@
 #include "common/error.h"
 #include "report/source_map.h"
 
-/* Gets a debug file from elsewhere. Returns its path, which the caller owns, or NULL. */
-typedef char *debug_fetcher(const uint8_t *build_id, size_t size);
+/* Gets a module's debug file from elsewhere. Returns its path, which the caller owns, or NULL. */
+typedef char *debug_fetcher(const uint8_t *build_id, size_t size, const char *module_path);
 
 struct debug_search;
 

@@ -160,7 +160,20 @@ def debuginfod(scratch, program):
         server.shutdown()
 
 
-def test_debuginfod_is_asked_when_the_user_has_set_it(stripped, debuginfod):
+@pytest.mark.parametrize("path, is_asked", [
+    ("/usr/bin/app-7f3a", True), ("/lib64/libapp.so", True), ("/usr/lib/app/app", True),
+    ("/usr/local/bin/app", False), ("/opt/app/bin/app", False), ("/home/me/usr/bin/app", False),
+    ("/usr/src/app/app", False), ("/usr/lib/node_modules/app/app.node", False)])
+def test_debuginfod_hears_only_of_the_distributions_files(program, debuginfod, path, is_asked):
+    address = functions_in(program)["main"][0]
+    Run().add([stripped_frame(program, address)._replace(module=path)]).write("a.vprof")
+    done = virtprof("report", "a.vprof", env=debuginfod)
+    assert ("main" in done.stdout) == os.path.exists("cache") == is_asked
+    assert ("VIRTPROF_DEBUGINFOD=all" in done.stderr) != is_asked
+
+
+def test_debuginfod_is_asked_about_any_file_when_the_user_says_so(stripped, debuginfod):
+    debuginfod["VIRTPROF_DEBUGINFOD"] = "all"
     assert "sixty" not in virtprof("report", stripped, env={}).stdout
     assert re.search(r"\.[ch]:\d+ +sixty", virtprof("report", stripped, "--by=line",
                                                     env=debuginfod).stdout)
