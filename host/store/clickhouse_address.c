@@ -3,6 +3,7 @@
 #include "common/parse.h"
 #include "common/text.h"
 
+#include <arpa/inet.h>
 #include <string.h>
 
 #define WORD "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_"
@@ -80,6 +81,32 @@ bool clickhouse_address_parse(const char *text, struct clickhouse_address *addre
         return refuse("can end only in a cluster, named with letters, digits and underscores",
                       error);
     address->cluster = text_copy(rest + strlen(CLUSTER_OPTION));
+    return true;
+}
+
+static bool is_loopback(const char *server)
+{
+    AUTO_FREE char *host = duplicate(server, strrchr(server, ':') - server);
+    struct in_addr four;
+
+    /* libcurl resolves localhost itself. Any other name is whatever DNS says at the time. */
+    return strcasecmp(host, "localhost") == 0 || text_equal(host, "[::1]") ||
+           (inet_pton(AF_INET, host, &four) == 1 &&
+            ntohl(four.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET);
+}
+
+bool clickhouse_address_check_private(const struct clickhouse_address *address, struct error *error)
+{
+    if (address->uses_tls || text_equal(getenv("VIRTPROF_CLICKHOUSE_CLEARTEXT") ?: "", "1"))
+        return true;
+    ARRAY_EACH (server, &address->servers) {
+        if (is_loopback(*server))
+            continue;
+        error_usage(error, "will not send ClickHouse's password unencrypted to %s", *server);
+        return error_remedy(error,
+                            "use clickhouses:// with its HTTPS port, or a tunnel from 127.0.0.1;\n"
+                            "on a network that you trust, set VIRTPROF_CLICKHOUSE_CLEARTEXT=1");
+    }
     return true;
 }
 

@@ -20,5 +20,8 @@ struct clickhouse_address {
 /* The caller releases the address, also after a failure. */
 bool clickhouse_address_parse(const char *text, struct clickhouse_address *address,
                               struct error *error);
+/* Fails if a password that is sent there could be read on the way. */
+bool clickhouse_address_check_private(const struct clickhouse_address *address,
+                                      struct error *error);
 void clickhouse_address_release(struct clickhouse_address *address);
 #define clickhouse_address_auto clickhouse_address_release

@@ -292,7 +292,8 @@ static const char *variable(const char *name)
     return value && *value ? value : NULL;
 }
 
-static bool set_credentials(CURL *curl, struct error *error)
+static bool set_credentials(CURL *curl, const struct clickhouse_address *address,
+                            struct error *error)
 {
     const char *path = variable("VIRTPROF_CLICKHOUSE_PASSWORD_FILE");
     const char *password = variable("VIRTPROF_CLICKHOUSE_PASSWORD") ?: "";
@@ -306,6 +307,8 @@ static bool set_credentials(CURL *curl, struct error *error)
 
         password = text_unquote(strsep(&lines, "\n"));
     }
+    if (*password && !clickhouse_address_check_private(address, error))
+        return false;
     curl_easy_setopt(curl, CURLOPT_USERNAME, variable("VIRTPROF_CLICKHOUSE_USER") ?: "default");
     curl_easy_setopt(curl, CURLOPT_PASSWORD, password);
     if (!authority)
@@ -367,7 +370,7 @@ bool client_open(struct client *client, const char *location, struct error *erro
     curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, CONNECT_SECONDS);
     curl_easy_setopt(curl, CURLOPT_LOW_SPEED_LIMIT, 1L);
     curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, SILENCE_SECONDS);
-    if (!set_credentials(curl, error))
+    if (!set_credentials(curl, &client->address, error))
         return false;
     choose_settings(client);
     return client_end(client, error);
