@@ -1,5 +1,6 @@
 #include "common/command.h"
 
+#include "common/environment.h"
 #include "common/log.h"
 #include "common/manual.h"
 #include "common/text.h"
@@ -144,8 +145,7 @@ static int run_command(const char *name, char **words, bool wants_help)
         print_help(whole);
     else
         status = this_command->run(this_settings, &arguments);
-    free(arguments.operands);
-    ARRAY_RELEASE(&arguments.given);
+    arguments_release(&arguments);
     return status;
 }
 
@@ -207,6 +207,7 @@ int program_main(const struct program *program, char **argv)
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
     this_program = program;
+    environment_normalize();
 
     int status = dispatch(argv[0] ? argv + 1 : argv);
 

@@ -1,6 +1,7 @@
 #include "common/label_option.h"
 
 #include "common/text.h"
+#include "common/text_file.h"
 
 #include <string.h>
 
@@ -30,16 +31,6 @@ static char *cut_first(char **rest)
     return first;
 }
 
-static const char *unquote(char *value)
-{
-    size_t size = strlen(value);
-
-    if (size < 2 || !strchr(QUOTES, *value) || value[size - 1] != *value)
-        return value;
-    value[size - 1] = '\0';
-    return value + 1;
-}
-
 bool option_labels(void *field, const char *text, struct error *error)
 {
     AUTO_FREE char *copy = text_copy(text);
@@ -53,7 +44,7 @@ bool option_labels(void *field, const char *text, struct error *error)
             return error_remedy(error, "write it like role=web, or role=web,env=prod");
         }
         ARRAY_PUSH((string_list *)field,
-                   value ? text_format("%s=%s", key, unquote(text_trim(value))) : text_copy(key));
+                   value ? text_format("%s=%s", key, text_unquote(value)) : text_copy(key));
     }
     return true;
 }

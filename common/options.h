@@ -16,7 +16,7 @@ typedef bool option_parser(void *field, const char *text, struct error *error);
 struct option_spec {
     const char *name;  /* without the dashes */
     char letter;       /* or 0 */
-    const char *value; /* its name in the help, such as "FILE"; NULL if there is none */
+    const char *value; /* its name in the help, or NULL; "NAME[,...]" is split at commas */
     option_parser *parse;
     size_t offset; /* of the field, in the group's struct */
     const char *help;
@@ -46,18 +46,26 @@ struct given_option {
     const char *value; /* or NULL */
 };
 
+typedef ARRAY(struct given_option) given_options;
+
 struct arguments {
     char **typed;    /* all that followed the command's name; ends with NULL */
     char **operands; /* ends with NULL */
     size_t operand_count;
-    ARRAY(struct given_option) given; /* in the order typed, for passing on to another program */
+    given_options given;  /* in the order typed, for passing on to another program */
+    ARRAY(char *) copies; /* values that are not as typed, which the settings point to */
     bool wants_help;
     void *base_settings; /* of a command that has a base */
 };
 
-/* Parses `arguments->typed`. The caller frees `operands` and `given`, also after a failure. */
+/* Parses `arguments->typed`. The caller releases `arguments`, also after a failure. */
 bool options_parse(const struct option_group *groups, enum operands operands, void *settings,
                    struct arguments *arguments, struct error *error);
+void arguments_release(struct arguments *arguments);
+/* Parses one value and adds it to `given`. Refuses a second one where it would replace the first.
+ */
+bool option_apply(const struct option_spec *spec, void *field, const char *value,
+                  given_options *given, struct error *error);
 void options_print(const struct option_group *groups, FILE *out);
 
 option_parser option_flag;               /* bool */

@@ -1,10 +1,13 @@
 #include "common/quantity.h"
 
 #include "common/clock.h"
+#include "common/memory.h"
 #include "common/text.h"
 
 #include <ctype.h>
 #include <errno.h>
+#include <inttypes.h>
+#include <math.h>
 #include <string.h>
 #include <strings.h>
 
@@ -13,6 +16,7 @@
 #define YEAR (365 * DAY + 6 * HOUR)
 #define LONGEST_DURATION (100 * YEAR)
 #define LARGEST_SIZE (INT64_C(1) << 60)
+#define PERCENT_STEPS INT64_C(1000000)
 #define SMALLEST_PLAIN_SIZE (INT64_C(1) << 20)
 
 struct unit {
@@ -28,7 +32,7 @@ struct dimension {
 
 struct quantity {
     int64_t value;
-    bool has_unit;
+    bool has_unit, is_rounded;
 };
 
 static const struct dimension time_dimension = {
@@ -61,6 +65,27 @@ static const struct dimension size_dimension = {
         {0},
     },
     LARGEST_SIZE,
+};
+
+static const struct dimension frequency_dimension = {
+    "a frequency",
+    "99, 999Hz or 4k",
+    (const struct unit[]){{1, {"Hz"}}, {1000, {"k", "kHz"}}, {0}},
+    LARGEST_SIZE,
+};
+
+static const struct dimension count_dimension = {
+    "a number",
+    "5000, 100k or 2M",
+    (const struct unit[]){{1, {NULL}}, {1000, {"k"}}, {1000000, {"M"}}, {1000000000, {"G"}}, {0}},
+    LARGEST_SIZE,
+};
+
+static const struct dimension percent_dimension = {
+    "a percentage",
+    "0.5 or 2%",
+    (const struct unit[]){{PERCENT_STEPS, {"%", "percent"}}, {0}},
+    100 * PERCENT_STEPS,
 };
 
 /* "30", "1.5", ".5" or "1,5". Not strtod(), which follows the locale and reads "0x1d" and "inf". */
@@ -133,6 +158,7 @@ static bool parse_quantity(const char *text, const struct dimension *dimension,
     if (total > (long double)dimension->most)
         return error_usage(error, "'%s' is too large for %s", text, dimension->noun);
     quantity->value = (int64_t)(total + 0.5L);
+    quantity->is_rounded = fabsl(total - (long double)quantity->value) > 1e-6L;
     return true;
 }
 
@@ -189,5 +215,53 @@ bool parse_size(const char *text, uint64_t *bytes, struct error *error)
         return error_remedy(error, "add K, M or G; or B, if bytes are meant");
     }
     *bytes = (uint64_t)size.value;
+    return true;
+}
+
+/* Where only whole numbers make sense, the marks in "1,000,000" and "1_000" can only group digits.
+ */
+static char *ungroup(const char *text)
+{
+    char *copy = text_copy(text), *end = copy;
+
+    for (const char *at = text; *at; at++)
+        if (at == text || !strchr(",_", *at) || strspn(at + 1, DIGITS) != 3)
+            *end++ = *at;
+    *end = '\0';
+    return copy;
+}
+
+static bool parse_whole(const char *text, const struct dimension *dimension, uint64_t most,
+                        uint64_t *number, struct error *error)
+{
+    AUTO_FREE char *plain = ungroup(text);
+    struct quantity whole = {0};
+
+    if (!parse_quantity(plain, dimension, &whole, error))
+        return false;
+    /* "1.000" is a thousand in much of the world. */
+    if (whole.is_rounded || (!whole.has_unit && strchr(text, '.')) || (uint64_t)whole.value > most)
+        return error_usage(error, "'%s' is not a whole number from 1 to %" PRIu64, text, most);
+    *number = (uint64_t)whole.value;
+    return true;
+}
+
+bool parse_frequency(const char *text, uint64_t most, uint64_t *hertz, struct error *error)
+{
+    return parse_whole(text, &frequency_dimension, most, hertz, error);
+}
+
+bool parse_count(const char *text, uint64_t most, uint64_t *count, struct error *error)
+{
+    return parse_whole(text, &count_dimension, most, count, error);
+}
+
+bool parse_percent(const char *text, double *percent, struct error *error)
+{
+    struct quantity share = {0};
+
+    if (!parse_quantity(text, &percent_dimension, &share, error))
+        return false;
+    *percent = (double)share.value / PERCENT_STEPS;
     return true;
 }

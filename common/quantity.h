@@ -15,3 +15,9 @@ bool parse_duration_with_unit(const char *text, int64_t *nanoseconds, struct err
  * 1M, where it is more likely to be meant in a larger unit.
  */
 bool parse_size(const char *text, uint64_t *bytes, struct error *error);
+/* "99", "999Hz" or "4k". */
+bool parse_frequency(const char *text, uint64_t most, uint64_t *hertz, struct error *error);
+/* "5000", "1,000,000" or "100k", in powers of 1000. */
+bool parse_count(const char *text, uint64_t most, uint64_t *count, struct error *error);
+/* "0.5" or "2%"; more than zero, and at most 100. */
+bool parse_percent(const char *text, double *percent, struct error *error);

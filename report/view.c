@@ -4,6 +4,7 @@
 #include "common/text.h"
 
 #include <string.h>
+#include <strings.h>
 
 #define LABEL_PREFIX "label:"
 
@@ -35,7 +36,7 @@ const struct format *format_find(const char *name, struct error *error)
     AUTO(buffer) struct buffer known = {0};
 
     TABLE_EACH (format, formats) {
-        if (!name || text_equal(format->name, name))
+        if (!name || strcasecmp(format->name, name) == 0)
             return format;
         buffer_printf(&known, "%s%s", known.size ? ", " : "", format->name);
     }
@@ -57,7 +58,7 @@ bool key_parse(const char *text, struct key *key, struct error *error)
     }
     TABLE_EACH (row, keys) {
         key->fields = row->fields;
-        if (text_equal(row->name, text))
+        if (strcasecmp(row->name, text) == 0)
             return true;
         buffer_printf(&known, "%s, ", row->name);
     }

@@ -2,6 +2,7 @@
 
 #include "agent/commands/shared_options.h"
 #include "common/clock.h"
+#include "common/label_option.h"
 #include "common/parse.h"
 #include "common/size.h"
 #include "common/text.h"
@@ -25,7 +26,11 @@
 
 static bool option_address(void *field, const char *text, struct error *error)
 {
-    return address_parse(text, field, error);
+    struct address *address = field;
+
+    return address_parse(text, address, error) &&
+           (address->transport != TRANSPORT_TLS || address->port ||
+            error_usage(error, "'%s' has port 0, where no collector can be", text));
 }
 
 static bool option_interval(void *field, const char *text, struct error *error)
@@ -37,32 +42,9 @@ static bool option_interval(void *field, const char *text, struct error *error)
             error_usage(error, "'%s' is not between 10ms and 10m", text));
 }
 
-static bool option_label(void *field, const char *text, struct error *error)
-{
-    string_list *labels = field;
-    int key_size = (int)strcspn(text, "=");
-
-    if (!key_size || !text[key_size])
-        return error_usage(error, "'%s' is not of the form KEY=VALUE", text);
-    if (strlen(text) > LABEL_SIZE_LIMIT || labels->count == OWN_LABEL_LIMIT)
-        return error_usage(error, "there can be %d labels, of up to %d bytes each", OWN_LABEL_LIMIT,
-                           LABEL_SIZE_LIMIT);
-    ARRAY_EACH (earlier, labels)
-        if (strncmp(*earlier, text, key_size + 1) == 0)
-            return error_usage(error, "'%.*s' already has a value", key_size, text);
-    ARRAY_PUSH(labels, text);
-    return true;
-}
-
 static bool option_percent(void *field, const char *text, struct error *error)
 {
-    char *end;
-    double percent = strtod(text, &end);
-
-    if ((*end && !text_equal(end, "%")) || !(percent > 0 && percent <= 100))
-        return error_usage(error, "'%s' is not a percentage above 0 and up to 100", text);
-    *(double *)field = percent;
-    return true;
+    return parse_percent(text, field, error);
 }
 
 #define FIELD(name) offsetof(struct stream_settings, name)
@@ -75,7 +57,7 @@ static const struct option_spec stream_options[] = {
     {"duration", 'd', "TIME", option_duration, FIELD(agent.duration), "stop after this long", NULL},
     {"interval", 0, "TIME", option_interval, FIELD(agent.interval),
      "send a batch this often (default: 10s)", NULL},
-    {"label", 0, "KEY=VALUE", option_label, FIELD(agent.labels),
+    {"label", 0, "KEY=VALUE", option_labels, FIELD(agent.labels),
      "for reports to filter and group by; can be repeated", NULL},
     {"allow-control", 0, NULL, option_flag, FIELD(allows_control),
      "let the collector's host list processes and record them", NULL},
@@ -95,6 +77,24 @@ const struct option_group stream_groups[] = {
     {0},
 };
 
+static bool check_labels(const string_list *labels, struct error *error)
+{
+    for (size_t i = 0; i < labels->count; i++) {
+        const char *label = labels->items[i];
+        int key_size = (int)strcspn(label, "=");
+
+        if (!label[key_size])
+            return error_usage(error, "'%s' is not of the form KEY=VALUE", label);
+        if (strlen(label) > LABEL_SIZE_LIMIT || i == OWN_LABEL_LIMIT)
+            return error_usage(error, "there can be %d labels, of up to %d bytes each",
+                               OWN_LABEL_LIMIT, LABEL_SIZE_LIMIT);
+        for (size_t earlier = 0; earlier < i; earlier++)
+            if (strncmp(labels->items[earlier], label, key_size + 1) == 0)
+                return error_usage(error, "'%.*s' already has a value", key_size, label);
+    }
+    return true;
+}
+
 bool stream_settings_finish(struct stream_settings *settings, const struct arguments *arguments,
                             struct error *error)
 {
@@ -105,6 +105,8 @@ bool stream_settings_finish(struct stream_settings *settings, const struct argum
         return error_remedy(error, "add --to serial, --to vsock:PORT, --to tls:HOST:PORT or "
                                    "--to unix:PATH");
     }
+    if (!check_labels(&agent->labels, error))
+        return error_prefix(error, "--label");
     if (!targets_finish(&agent->targets, arguments, !settings->allows_control, error)) {
         AUTO_FREE char *usual = text_copy(error->remedy);
 

@@ -7,6 +7,7 @@
 
 #include <event2/http.h>
 #include <string.h>
+#include <strings.h>
 
 #define FREQUENCY_LIMIT 100000
 
@@ -18,13 +19,15 @@ static bool parameter_limit(void *field, const char *text, struct error *error)
 
 static bool parameter_frequency(void *field, const char *text, struct error *error)
 {
-    return parse_number(text, 1, FREQUENCY_LIMIT, field, error);
+    return parse_frequency(text, FREQUENCY_LIMIT, field, error);
 }
 
 static bool parameter_flag(void *field, const char *text, struct error *error)
 {
-    *(bool *)field = !text_equal(text, "0");
-    return !*text || text_equal(text, "0") || text_equal(text, "1") ||
+    bool is_set = !*text || text_equal(text, "1") || strcasecmp(text, "true") == 0;
+
+    *(bool *)field = is_set;
+    return is_set || text_equal(text, "0") || strcasecmp(text, "false") == 0 ||
            error_usage(error, "'%s' is neither 0 nor 1", text);
 }
 
@@ -86,14 +89,16 @@ static const char *decode(struct query *query, const char *encoded)
 }
 
 static bool set_parameter(const struct option_group *accepted, struct query *query,
-                          const char *name, const char *value, struct error *error)
+                          const char *name, const char *value, given_options *given,
+                          struct error *error)
 {
     AUTO(buffer) struct buffer known = {0};
 
     for (const struct option_group *group = accepted; group->options; group++) {
         for (const struct option_spec *spec = group->options; spec->name; spec++) {
             if (text_equal(spec->name, name))
-                return spec->parse((char *)query + group->offset + spec->offset, value, error) ||
+                return option_apply(spec, (char *)query + group->offset + spec->offset, value,
+                                    given, error) ||
                        error_prefix(error, "%s", name);
             buffer_printf(&known, "%s%s", known.size ? ", " : "", spec->name);
         }
@@ -106,6 +111,7 @@ bool query_parse(const char *text, const struct option_group *accepted, struct q
                  struct error *error)
 {
     AUTO_FREE char *copy = text_copy(text);
+    AUTO(array) given_options given = {0};
     char *rest = copy;
 
     for (size_t count = 0; rest; count++) {
@@ -121,7 +127,7 @@ bool query_parse(const char *text, const struct option_group *accepted, struct q
 
         if (!name || !value)
             return error_usage(error, "a parameter holds a NUL");
-        if (!set_parameter(accepted, query, name, value, error))
+        if (!set_parameter(accepted, query, name, value, &given, error))
             return false;
     }
     return true;

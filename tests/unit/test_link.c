@@ -171,9 +171,30 @@ static void test_addresses_are_read_in_every_form(UNUSED void **state)
         {TRANSPORT_VSOCK, "vsock:7878", "", 7878, 0, false},
         {TRANSPORT_VSOCK, "vsock:3:7878", "", 7878, 3, true},
         {TRANSPORT_TLS, "tls:[fe80::1]:443", "fe80::1", 443, 0, false},
+        {TRANSPORT_TLS, "tls:[fe80::1%eth0]:443", "fe80::1%eth0", 443, 0, false},
+        {TRANSPORT_TLS, "tls://db-1.example:7878/", "db-1.example", 7878, 0, false},
+        {TRANSPORT_TLS, " TLS:10.0.0.1:7878\r", "10.0.0.1", 7878, 0, false},
+        {TRANSPORT_UNIX, "unix:///run/in", "/run/in", 0, 0, false},
+        {TRANSPORT_UNIX, "unix://./in", "./in", 0, 0, false},
+        {TRANSPORT_VSOCK, "vsock://3:7878", "", 7878, 3, true},
     };
-    static const char *const bad[] = {"",        "unix:",     "vsock:",      "vsock:1:2:3",
-                                      "tls::80", "tls:::1:1", "tls:a:65536", "tcp:a:1"};
+    static const char *const bad[] = {"",
+                                      "unix:",
+                                      "vsock:",
+                                      "vsock:1:2:3",
+                                      "tls::80",
+                                      "tls:::1:1",
+                                      "tls:a:65536",
+                                      "tcp:a:1",
+                                      "tls:/a:1",
+                                      "tls:me@a:1",
+                                      "tls:a b:1",
+                                      "tls:10.0.1:1",
+                                      "tls:10.0.0.256:1",
+                                      "tls:[::g]:1",
+                                      "tls:[::1]",
+                                      "tls://a:1/b",
+                                      "unix://run/in"};
     struct address address;
     struct error error;
 

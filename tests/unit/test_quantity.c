@@ -102,6 +102,32 @@ static void test_a_doubtful_size_is_refused_with_the_cause(UNUSED void **state)
     }
 }
 
+static void test_rates_counts_and_percentages_are_read_as_people_write_them(UNUSED void **state)
+{
+    static const struct reading rates[] = {
+        {"99", 99}, {"999Hz", 999}, {"4k", 4000}, {"1.1 kHz", 1100}, {"1,000", 1000}};
+    static const struct reading counts[] = {
+        {"100K", 100000}, {"2M", 2000000}, {"1,000,003", 1000003}, {"10_000", 10000}};
+    static const char *const wrong_rates[] = {"1.000", "99.5", "0.5Hz", "0", "10ms", "101k"};
+    struct error error;
+    uint64_t number;
+    double percent;
+
+    TABLE_EACH (rate, rates) {
+        assert_true(parse_frequency(rate->text, 100000, &number, &error));
+        assert_int_equal(number, rate->value);
+    }
+    TABLE_EACH (text, wrong_rates)
+        assert_false(parse_frequency(*text, 100000, &number, &error));
+    TABLE_EACH (count, counts) {
+        assert_true(parse_count(count->text, UINT32_MAX, &number, &error));
+        assert_int_equal(number, count->value);
+    }
+    assert_true(parse_percent("0,5 %", &percent, &error));
+    assert_true(percent == 0.5);
+    assert_false(parse_percent("101", &percent, &error));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -109,6 +135,7 @@ int main(void)
         cmocka_unit_test(test_a_doubtful_duration_is_refused_with_the_cause),
         cmocka_unit_test(test_sizes_are_read_as_people_write_them),
         cmocka_unit_test(test_a_doubtful_size_is_refused_with_the_cause),
+        cmocka_unit_test(test_rates_counts_and_percentages_are_read_as_people_write_them),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
