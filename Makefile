@@ -57,7 +57,8 @@ objects_of = $(patsubst %.c,$(BUILD)/objects/%.o,$(1))
 PROTOS := $(wildcard proto/*.proto host/*/*.proto)
 PROTO_SOURCES := $(PROTOS:%.proto=$(BUILD)/generated/%.pb-c.c)
 BPF_OBJECTS := $(patsubst %.c,$(BUILD)/generated/%.o,$(wildcard agent/*/*.bpf.c))
-GENERATED := $(PROTO_SOURCES) $(BPF_OBJECTS)
+PAGE_BUNDLES := $(addprefix $(BUILD)/generated/report/page.,js css)
+GENERATED := $(PROTO_SOURCES) $(BPF_OBJECTS) $(PAGE_BUNDLES)
 
 AGENT_OBJECTS := $(call objects_of,$(call sources_in,common probe proto report agent) \
                                    $(filter $(BUILD)/generated/proto/%,$(PROTO_SOURCES)))
@@ -101,7 +102,10 @@ $(BUILD)/generated/%.bpf.o: %.bpf.c
 	$(call say,BPF) $(CLANG) $(BPF_FLAGS) -MMD -MP -c -o $@ $<
 $(foreach object,$(BPF_OBJECTS),$(eval $(object:$(BUILD)/generated/%.bpf.o=$(BUILD)/objects/%.o): $(object)))
 
-$(call objects_of,report/format_html.c): $(wildcard report/page/*)
+# The web page's one script and one style sheet, which format_html.c embeds.
+$(PAGE_BUNDLES): $(BUILD)/generated/report/page.%: report/page/main.% $(wildcard report/page/*)
+	$(call say,BUNDLE) esbuild --bundle --format=esm --minify --log-level=warning --outfile=$@ $<
+$(call objects_of,report/format_html.c): $(PAGE_BUNDLES)
 
 clean:
 	$(RM) -r $(BUILD)

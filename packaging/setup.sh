@@ -11,6 +11,7 @@ build    libc6-dev                   <stdio.h>
 build    clang                       clang
 build    pkg-config                  pkg-config
 build    protobuf-c-compiler         protoc-c
+build    esbuild                     esbuild
 build    libbpf-dev                  <bpf/libbpf.h>
 build    libbz2-dev                  <bzlib.h>
 build    libdw-dev                   <elfutils/libdw.h>
