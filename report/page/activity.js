@@ -1,6 +1,6 @@
 // How many of a lane's threads were in each state, at each step of time.
 
-import { Kind } from './data.js';
+import { Kind } from './schema.js';
 
 /** @typedef {import('./profile.js').Lane} Lane */
 /** @typedef {import('./profile.js').Profile} Profile */

@@ -1,6 +1,6 @@
 // The flame graph and the tables, with their toolbar: of one selection, or of two compared.
 
-import { Kind } from './data.js';
+import { Kind } from './schema.js';
 import {
   button,
   changeDetector,
@@ -10,18 +10,18 @@ import {
   followDrag,
   placeholder,
 } from './dom.js';
-import { sentenceText } from './figures.js';
-import { FlameGraph } from './flame.js';
+import { sentenceText } from './format.js';
+import { FlameGraph } from './flame_graph.js';
 import { Hotspots } from './hotspots.js';
-import { ComparisonLens, ProfileLens } from './lens.js';
-import { legendItems, theme } from './paint.js';
-import { Amount, pathsOf } from './paths.js';
-import { state } from './state.js';
+import { ComparisonLens, ProfileLens } from './view_mode.js';
+import { legendItems, theme } from './styles.js';
+import { Amount, pathsOf } from './aggregate.js';
+import { state } from './url_state.js';
 import { matcherFor } from './symbols.js';
-import { CallNode } from './tree.js';
+import { CallNode } from './call_tree.js';
 
 /** @typedef {import('./profile.js').Selection} Selection */
-/** @typedef {{paths: import('./paths.js').Path[], lens: import('./lens.js').Lens}} Subject */
+/** @typedef {{paths: import('./aggregate.js').Path[], lens: import('./view_mode.js').Lens}} Subject */
 
 /** Two buttons, for a key of the state that is either set or not. */
 class Switch {

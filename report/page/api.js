@@ -1,10 +1,10 @@
 // Where profiles come from: the server, or the file that this page is.
 
 import { button, element, placeholder } from './dom.js';
-import { sentenceText } from './figures.js';
+import { sentenceText } from './format.js';
 import { Profile } from './profile.js';
 
-/** @typedef {import('./data.js').SourceData} SourceData */
+/** @typedef {import('./schema.js').SourceData} SourceData */
 
 const PROFILES_KEPT = 3;
 const UNAUTHORIZED = 401;
@@ -122,7 +122,7 @@ class Api {
 
   /**
    * @param {URLSearchParams} query
-   * @returns {Promise<import('./data.js').SummaryData>}
+   * @returns {Promise<import('./schema.js').SummaryData>}
    */
   async summary(query) {
     return this.isOffline ? (await this.profile(query)).summary : this.call('api/summary', query);

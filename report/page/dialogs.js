@@ -2,8 +2,8 @@
 
 import { api } from './api.js';
 import { element, fill, placeholder, showDialog } from './dom.js';
-import { queryOf } from './query.js';
-import { state } from './state.js';
+import { queryOf } from './query_bar.js';
+import { state } from './url_state.js';
 
 const KEY_HELP = [
   ['1 2 3', 'Profile, Compare, Fleet'],

@@ -1,19 +1,19 @@
 // Every guest at a glance.
 
-import { adviceFor, healthOf, theftOf } from './advice.js';
+import { adviceFor, healthOf, theftOf } from './guest_status.js';
 import { api, failureNotice } from './api.js';
 import { button, changeDetector, element, fill, placeholder } from './dom.js';
-import { countText, sentenceText, shareText, spanText } from './figures.js';
-import { meter } from './lens.js';
-import { LATEST, queryOf } from './query.js';
-import { Recorder } from './recorder.js';
-import { state } from './state.js';
+import { countText, sentenceText, shareText, spanText } from './format.js';
+import { meter } from './view_mode.js';
+import { LATEST, queryOf } from './query_bar.js';
+import { Recorder } from './record_dialog.js';
+import { state } from './url_state.js';
 import { NOTABLE_SHARE, fact } from './summary.js';
 import { Table } from './table.js';
 
-/** @typedef {import('./advice.js').Member} Member */
-/** @typedef {import('./data.js').FleetData} FleetData */
-/** @typedef {import('./data.js').SummaryData} SummaryData */
+/** @typedef {import('./guest_status.js').Member} Member */
+/** @typedef {import('./schema.js').FleetData} FleetData */
+/** @typedef {import('./schema.js').SummaryData} SummaryData */
 /** @typedef {import('./dom.js').Child} Child */
 
 const REFRESH_INTERVAL = 10000;

@@ -1,12 +1,12 @@
 // The table of functions, beside the callers and callees of the one that is selected.
 
 import { changeDetector, element, fill } from './dom.js';
-import { lookOfSymbol, rowSwatch } from './paint.js';
-import { neighboursOf } from './paths.js';
-import { state } from './state.js';
+import { lookOfSymbol, rowSwatch } from './styles.js';
+import { neighboursOf } from './aggregate.js';
+import { state } from './url_state.js';
 import { Table } from './table.js';
 
-/** @typedef {import('./paths.js').Hotspot} Hotspot */
+/** @typedef {import('./aggregate.js').Hotspot} Hotspot */
 /** @typedef {import('./table.js').Column<Hotspot>} HotspotColumn */
 
 /**
@@ -60,7 +60,7 @@ export class Hotspots {
   }
 
   /**
-   * @param {import('./flame.js').Scene} scene
+   * @param {import('./flame_graph.js').Scene} scene
    * @param {string} look changes when the colours do
    */
   show({ zoomed, lens, matches, selected }, look) {
@@ -84,8 +84,8 @@ export class Hotspots {
   }
 
   /**
-   * @param {import('./paths.js').Path[]} paths
-   * @param {import('./lens.js').Lens} lens
+   * @param {import('./aggregate.js').Path[]} paths
+   * @param {import('./view_mode.js').Lens} lens
    * @param {import('./symbols.js').FrameSymbol | undefined} selected
    */
   #showNeighbours(paths, lens, selected) {

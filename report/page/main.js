@@ -5,10 +5,10 @@ import { api, failureNotice } from './api.js';
 import { loginForm, showExports, showKeys } from './dialogs.js';
 import { button, changeDetector, dispatchKey, element, fill } from './dom.js';
 import { Fleet } from './fleet.js';
-import { theme } from './paint.js';
-import { QUERY_KEYS } from './query.js';
+import { theme } from './styles.js';
+import { QUERY_KEYS } from './query_bar.js';
 import { Side } from './side.js';
-import { state } from './state.js';
+import { state } from './url_state.js';
 import { hideTooltip } from './tooltip.js';
 
 const VIEWS = [

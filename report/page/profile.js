@@ -1,15 +1,15 @@
 // A loaded profile: its functions, and its tracks under guests, processes and threads.
 
-import { Kind } from './data.js';
-import { MILLISECOND } from './figures.js';
+import { Kind } from './schema.js';
+import { MILLISECOND } from './format.js';
 import { FrameSymbol } from './symbols.js';
 
-/** @typedef {import('./data.js').ProfileData} ProfileData */
+/** @typedef {import('./schema.js').ProfileData} ProfileData */
 
 /** @typedef {[number, number]} Steps the first, and the one after the last */
 
 export class Track {
-  /** @param {import('./data.js').TrackData} data */
+  /** @param {import('./schema.js').TrackData} data */
   constructor({ process, kind, period, steps, stacks, counts, weights }) {
     this.process = FrameSymbol.of('process', process);
     this.kind = kind;

@@ -2,9 +2,9 @@
 
 import { api, failureNotice } from './api.js';
 import { button, changeDetector, element, fill, placeholder } from './dom.js';
-import { spanText } from './figures.js';
-import { QueryBar, queryOf } from './query.js';
-import { state } from './state.js';
+import { spanText } from './format.js';
+import { QueryBar, queryOf } from './query_bar.js';
+import { state } from './url_state.js';
 import { bannersOf, factsOf } from './summary.js';
 import { Timeline } from './timeline.js';
 

@@ -1,6 +1,6 @@
 // What a reader should know before the graphs: what was measured, how, and what was found.
 
-import { Kind } from './data.js';
+import { Kind } from './schema.js';
 import { button, element, showDialog } from './dom.js';
 import {
   countText,
@@ -9,10 +9,10 @@ import {
   sentenceText,
   shareText,
   spanText,
-} from './figures.js';
-import { state } from './state.js';
+} from './format.js';
+import { state } from './url_state.js';
 
-/** @typedef {import('./data.js').SummaryData} SummaryData */
+/** @typedef {import('./schema.js').SummaryData} SummaryData */
 /** @typedef {import('./profile.js').Selection} Selection */
 
 /** A share of stolen time or cut stacks that is worth pointing at. */

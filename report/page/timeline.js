@@ -2,9 +2,9 @@
 
 import { activityOf, meanOf } from './activity.js';
 import { button, changeDetector, dispatchKey, element, fill, followDrag } from './dom.js';
-import { MILLISECOND, countText, durationText, spanText } from './figures.js';
-import { axisTicks, columnSteps, drawLane, statesShown } from './lanes.js';
-import { legendItems, lookNamed, swatch, theme } from './paint.js';
+import { MILLISECOND, countText, durationText, spanText } from './format.js';
+import { axisTicks, columnSteps, drawLane, statesShown } from './timeline_chart.js';
+import { legendItems, lookNamed, swatch, theme } from './styles.js';
 import { hideTooltip, showTooltip } from './tooltip.js';
 
 /** @typedef {import('./profile.js').Lane} Lane */

@@ -1,10 +1,10 @@
 // The timeline's drawing: its axis, and one lane's chart.
 
 import { THREAD_STATES, activityOf, meanOf } from './activity.js';
-import { Kind } from './data.js';
+import { Kind } from './schema.js';
 import { element, prepareCanvas } from './dom.js';
-import { clockText, countText, dayText } from './figures.js';
-import { lookNamed, paintBox, theme } from './paint.js';
+import { clockText, countText, dayText } from './format.js';
+import { lookNamed, paintBox, theme } from './styles.js';
 
 /** @typedef {import('./profile.js').Lane} Lane */
 /** @typedef {import('./profile.js').Profile} Profile */

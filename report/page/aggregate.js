@@ -1,6 +1,6 @@
 // A selection's samples as call paths, and the sums that the tables show.
 
-import { Kind, Stack } from './data.js';
+import { Kind, Stack } from './schema.js';
 import { FrameSymbol } from './symbols.js';
 
 /** @typedef {import('./profile.js').Selection} Selection */

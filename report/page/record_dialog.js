@@ -2,11 +2,11 @@
 
 import { api, failureNotice, Failure } from './api.js';
 import { button, element, fill, placeholder, showDialog } from './dom.js';
-import { shareText } from './figures.js';
-import { state } from './state.js';
+import { shareText } from './format.js';
+import { state } from './url_state.js';
 import { Table } from './table.js';
 
-/** @typedef {import('./data.js').ProcessData} ProcessData */
+/** @typedef {import('./schema.js').ProcessData} ProcessData */
 
 const POLL_INTERVAL = 300;
 

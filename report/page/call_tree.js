@@ -1,10 +1,10 @@
 // The call tree. A node sorts its paths into children only when it is wide enough to be drawn, so
 // the work follows the size of the screen and not that of the profile.
 
-import { Amount, hotspotsOf } from './paths.js';
+import { Amount, hotspotsOf } from './aggregate.js';
 import { FrameSymbol } from './symbols.js';
 
-/** @typedef {import('./paths.js').Path} Path */
+/** @typedef {import('./aggregate.js').Path} Path */
 
 export class CallNode {
   /** @type {Path[]} those that pass through it */
@@ -12,7 +12,7 @@ export class CallNode {
   total = new Amount();
   /** @type {CallNode[] | undefined} */
   #children;
-  /** @type {import('./paths.js').Hotspot[] | undefined} */
+  /** @type {import('./aggregate.js').Hotspot[] | undefined} */
   #hotspots;
 
   /**

@@ -1,14 +1,14 @@
 // What is known of one guest, from its samples, its agent and libvirt, and what to do about it.
 
-import { clockText, dayText, durationText, pluralText, sentenceText } from './figures.js';
+import { clockText, dayText, durationText, pluralText, sentenceText } from './format.js';
 
 /**
  * @typedef {object} Member
  * @property {string} name
- * @property {import('./data.js').GuestData} [guest]
- * @property {import('./data.js').AgentData} [agent]
- * @property {import('./data.js').FleetData['domains'][0]} [domain]
- * @property {import('./data.js').FleetData['stored'][0]} [stored]
+ * @property {import('./schema.js').GuestData} [guest]
+ * @property {import('./schema.js').AgentData} [agent]
+ * @property {import('./schema.js').FleetData['domains'][0]} [domain]
+ * @property {import('./schema.js').FleetData['stored'][0]} [stored]
  * @property {string} [finding]
  */
 

@@ -1,16 +1,16 @@
 // The flame graph. The canvas is only as large as what is in view, and is drawn again on scrolling.
 
 import { changeDetector, dispatchKey, element, prepareCanvas } from './dom.js';
-import { paintBox, theme } from './paint.js';
+import { paintBox, theme } from './styles.js';
 import { hideTooltip, showTooltip } from './tooltip.js';
 
-/** @typedef {import('./tree.js').CallNode} CallNode */
+/** @typedef {import('./call_tree.js').CallNode} CallNode */
 /** @typedef {{node: CallNode, x: number, width: number}} Box */
 
 /**
  * @typedef {object} Scene
  * @property {CallNode} zoomed fills the width, under its callers
- * @property {import('./lens.js').Lens} lens
+ * @property {import('./view_mode.js').Lens} lens
  * @property {import('./symbols.js').Matcher} [matches]
  * @property {import('./symbols.js').FrameSymbol} [selected]
  */

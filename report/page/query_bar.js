@@ -2,7 +2,7 @@
 
 import { api } from './api.js';
 import { changeDetector, element, fill } from './dom.js';
-import { state } from './state.js';
+import { state } from './url_state.js';
 
 /** Of a store, unless a time is asked for. */
 export const LATEST = '15m';

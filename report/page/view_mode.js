@@ -2,12 +2,12 @@
 // comparison; a lens gives them widths, colours, words and columns.
 
 import { element } from './dom.js';
-import { countText, durationText, pointsText, shareText } from './figures.js';
-import { lookNamed, lookOfSymbol, theme } from './paint.js';
+import { countText, durationText, pointsText, shareText } from './format.js';
+import { lookNamed, lookOfSymbol, theme } from './styles.js';
 
-/** @typedef {import('./paths.js').Amount} Amount */
-/** @typedef {import('./paths.js').Hotspot} Hotspot */
-/** @typedef {import('./tree.js').CallNode} CallNode */
+/** @typedef {import('./aggregate.js').Amount} Amount */
+/** @typedef {import('./aggregate.js').Hotspot} Hotspot */
+/** @typedef {import('./call_tree.js').CallNode} CallNode */
 /** @typedef {import('./table.js').Column<Hotspot>} HotspotColumn */
 /** @typedef {ProfileLens | ComparisonLens} Lens */
 
@@ -221,7 +221,7 @@ export class ComparisonLens {
 
   /**
    * @param {CallNode} node
-   * @returns {import('./paint.js').Look}
+   * @returns {import('./styles.js').Look}
    */
   look({ symbol, total }) {
     const { texture } = lookNamed(symbol.category);
