@@ -7,13 +7,13 @@ import { FrameSymbol } from './symbols.js';
 /** @typedef {import('./profile.js').Track} Track */
 
 /**
- * Every view adds up two series: used and stolen time, blocked and runnable time, or the two sides
+ * Every view adds up two parts: used and stolen time, blocked and runnable time, or the two sides
  * of a comparison.
- * @typedef {object} Path
+ * @typedef {object} CallPath
  * @property {FrameSymbol[]} frames from the process to the innermost
  * @property {number} weight
  * @property {number} count
- * @property {boolean} isOther whether it is of the second series
+ * @property {boolean} isOther whether it is of the second part
  */
 
 export class Amount {
@@ -22,7 +22,7 @@ export class Amount {
   other = 0;
   otherCount = 0;
 
-  /** @param {Path[]} paths */
+  /** @param {CallPath[]} paths */
   static of(paths) {
     const amount = new Amount();
 
@@ -30,7 +30,7 @@ export class Amount {
     return amount;
   }
 
-  /** @param {Path} path */
+  /** @param {CallPath} path */
   add({ weight, count, isOther }) {
     if (isOther) {
       this.other += weight;
@@ -42,7 +42,7 @@ export class Amount {
   }
 }
 
-const TRUNCATED = FrameSymbol.of('cut', '[truncated]');
+const TRUNCATED = FrameSymbol.of('truncated', '[truncated]');
 
 /** The frame that ends a path of each kind. */
 const KIND_FRAMES = new Map([
@@ -72,10 +72,10 @@ function framesOf({ stacks, symbols }, track, stack) {
  * @param {number} kind
  * @param {boolean} isOther
  */
-export function pathsOf({ profile, lane, steps }, kind, isOther) {
-  const tracks = lane.tracks.filter((track) => track.kind === kind);
+export function pathsOf({ profile, series, steps }, kind, isOther) {
+  const tracks = series.tracks.filter((track) => track.kind === kind);
   const pathOfStack = new Int32Array(profile.stacks.caller.length).fill(-1);
-  /** @type {Path[]} */
+  /** @type {CallPath[]} */
   const paths = [];
   let processStart = 0;
 
@@ -104,7 +104,7 @@ export class Hotspot {
   self = new Amount();
   /** Counts a path once, however often the function recurs in it. */
   total = new Amount();
-  /** @type {Path | undefined} */
+  /** @type {CallPath | undefined} */
   #lastPath;
 
   /** @param {FrameSymbol} symbol */
@@ -112,14 +112,14 @@ export class Hotspot {
     this.symbol = symbol;
   }
 
-  /** @param {Path} path */
-  meet(path) {
+  /** @param {CallPath} path */
+  addToTotal(path) {
     if (path !== this.#lastPath) this.total.add(path);
     this.#lastPath = path;
   }
 }
 
-class Tally {
+class HotspotList {
   /** @type {Hotspot[]} */
   rows = [];
   /** @type {(Hotspot | undefined)[]} */
@@ -134,35 +134,35 @@ class Tally {
   }
 }
 
-/** @param {Path[]} paths */
+/** @param {CallPath[]} paths */
 export function hotspotsOf(paths) {
-  const tally = new Tally();
+  const hotspots = new HotspotList();
 
   for (const path of paths) {
     /** @type {Hotspot | undefined} */
     let innermost;
 
     for (const symbol of path.frames) {
-      if (symbol.isFunction) (innermost = tally.rowFor(symbol)).meet(path);
+      if (symbol.isFunction) (innermost = hotspots.rowFor(symbol)).addToTotal(path);
     }
     innermost?.self.add(path);
   }
-  return tally.rows;
+  return hotspots.rows;
 }
 
 /**
- * @param {Path[]} paths
+ * @param {CallPath[]} paths
  * @param {FrameSymbol} symbol
  */
-export function neighboursOf(paths, symbol) {
-  const [callers, callees] = [new Tally(), new Tally()];
+export function callersAndCalleesOf(paths, symbol) {
+  const [callers, callees] = [new HotspotList(), new HotspotList()];
 
   for (const path of paths) {
     const { frames } = path;
 
     for (let at = frames.indexOf(symbol); at > 0; at = frames.indexOf(symbol, at + 1)) {
-      callers.rowFor(frames[at - 1]).meet(path);
-      if (at + 1 < frames.length) callees.rowFor(frames[at + 1]).meet(path);
+      callers.rowFor(frames[at - 1]).addToTotal(path);
+      if (at + 1 < frames.length) callees.rowFor(frames[at + 1]).addToTotal(path);
     }
   }
   return { callers: callers.rows, callees: callees.rows };

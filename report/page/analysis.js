@@ -13,7 +13,7 @@ import {
 import { sentenceText } from './format.js';
 import { FlameGraph } from './flame_graph.js';
 import { Hotspots } from './hotspots.js';
-import { ComparisonLens, ProfileLens } from './view_mode.js';
+import { ComparisonMode, ProfileMode } from './view_mode.js';
 import { legendItems, theme } from './styles.js';
 import { Amount, pathsOf } from './aggregate.js';
 import { state } from './url_state.js';
@@ -21,7 +21,7 @@ import { matcherFor } from './symbols.js';
 import { CallNode } from './call_tree.js';
 
 /** @typedef {import('./profile.js').Selection} Selection */
-/** @typedef {{paths: import('./aggregate.js').Path[], lens: import('./view_mode.js').Lens}} Subject */
+/** @typedef {{paths: import('./aggregate.js').CallPath[], mode: import('./view_mode.js').ViewMode}} Dataset */
 
 /** Two buttons, for a key of the state that is either set or not. */
 class Switch {
@@ -58,9 +58,9 @@ class Switch {
 /**
  * @param {Selection} selection
  * @param {boolean} isOffCpu
- * @returns {Subject | HTMLElement} the latter says why there is nothing to show
+ * @returns {Dataset | HTMLElement} the latter says why there is nothing to show
  */
-function examine(selection, isOffCpu) {
+function profileDataset(selection, isOffCpu) {
   const { summary, hasWaits, countedEvent } = selection.profile;
   const paths = pathsOf(selection, isOffCpu ? Kind.BLOCKED : Kind.USED, false).concat(
     pathsOf(selection, isOffCpu ? Kind.RUNNABLE : Kind.STOLEN, true),
@@ -69,7 +69,7 @@ function examine(selection, isOffCpu) {
   if (paths.length)
     return {
       paths,
-      lens: new ProfileLens(Amount.of(paths), isOffCpu, isOffCpu ? null : countedEvent),
+      mode: new ProfileMode(Amount.of(paths), isOffCpu, isOffCpu ? null : countedEvent),
     };
   if (summary.why_empty && !hasWaits)
     return placeholder('No samples', sentenceText(summary.why_empty));
@@ -84,7 +84,7 @@ function examine(selection, isOffCpu) {
  * @param {Selection} current
  * @param {Selection} base
  * @param {boolean} isOffCpu
- * @returns {Subject | HTMLElement}
+ * @returns {Dataset | HTMLElement}
  */
 function compare(current, base, isOffCpu) {
   const kinds = isOffCpu ? [Kind.BLOCKED, Kind.RUNNABLE] : [Kind.USED];
@@ -98,7 +98,7 @@ function compare(current, base, isOffCpu) {
       `The base counts ${baseEvent}, and the current side ${event}.`,
     );
   }
-  if (base.lane === current.lane && `${base.steps}` === `${current.steps}`) {
+  if (base.series === current.series && `${base.steps}` === `${current.steps}`) {
     return placeholder(
       'Choose what to compare',
       'Both sides are the same. Drag over each timeline to pick a range, or click a guest, process or thread.',
@@ -110,13 +110,13 @@ function compare(current, base, isOffCpu) {
   );
   const whole = Amount.of(paths);
 
-  if (whole.main && whole.other) return { paths, lens: new ComparisonLens(whole) };
+  if (whole.main && whole.other) return { paths, mode: new ComparisonMode(whole) };
 
   const why = (whole.main ? base : current).profile.summary.why_empty;
 
   return placeholder(
     `The ${whole.main ? 'base' : 'current side'} has no samples`,
-    sentenceText(why ?? 'choose another range or lane'),
+    sentenceText(why ?? 'choose another range or series'),
   );
 }
 
@@ -149,7 +149,7 @@ export class Analysis {
     placeholder: 'Search functions',
     'aria-label': 'Search functions',
     spellcheck: 'false',
-    input: ({ target }) => state.amend({ search: target.value }),
+    input: ({ target }) => state.replace({ search: target.value }),
   });
   #found = element('span', { class: 'found', role: 'status' });
   #unzoom = button('Reset zoom', () => state.set({ zoom: '' }));
@@ -182,12 +182,12 @@ export class Analysis {
     this.#body,
   );
 
-  /** @type {Subject | HTMLElement} */
-  #subject = this.#panes;
+  /** @type {Dataset | HTMLElement} */
+  #dataset = this.#panes;
   #root = CallNode.root([], false);
   /** @type {import('./symbols.js').Matcher | undefined} */
   #matches;
-  #hasNewSubject = changeDetector();
+  #hasNewDataset = changeDetector();
   #hasNewLegend = changeDetector();
   #hasNewTree = changeDetector();
   #hasNewSearch = changeDetector();
@@ -201,26 +201,26 @@ export class Analysis {
     this.offCpu.update();
     this.inverted.update();
     if (this.search.value !== state.get('search')) this.search.value = state.get('search');
-    if (this.#hasNewSubject(current, base, this.offCpu.isOn)) {
-      this.#subject = base
+    if (this.#hasNewDataset(current, base, this.offCpu.isOn)) {
+      this.#dataset = base
         ? compare(current, base, this.offCpu.isOn)
-        : examine(current, this.offCpu.isOn);
+        : profileDataset(current, this.offCpu.isOn);
     }
 
-    const subject = this.#subject;
+    const dataset = this.#dataset;
 
-    if (subject instanceof HTMLElement) {
-      fill(this.#body, subject);
+    if (dataset instanceof HTMLElement) {
+      fill(this.#body, dataset);
       this.#found.hidden = this.#unzoom.hidden = true;
       fill(this.#legend);
     } else {
       if (!this.#body.contains(this.#panes)) fill(this.#body, this.#panes);
-      this.#showSubject(subject);
+      this.#showDataset(dataset);
     }
   }
 
-  /** @param {Subject} subject */
-  #showSubject({ paths, lens }) {
+  /** @param {Dataset} dataset */
+  #showDataset({ paths, mode }) {
     const search = state.get('search');
 
     if (this.#hasNewTree(paths, this.inverted.isOn))
@@ -229,19 +229,19 @@ export class Analysis {
       const matches = (this.#matches = search ? matcherFor(search) : undefined);
       const found = matches ? paths.filter(({ frames }) => frames.some(matches)) : [];
 
-      fill(this.#found, found.length ? `${lens.figure(Amount.of(found))} matched` : 'No match');
+      fill(this.#found, found.length ? `${mode.shareLabel(Amount.of(found))} matched` : 'No match');
     }
 
     const zoomed = this.#root.find(state.get('zoom'));
     const hash = parseInt(state.get('selected'), 36);
     const selected = zoomed.hotspots.find(({ symbol }) => symbol.hash === hash)?.symbol;
-    const scene = { zoomed, lens, selected, matches: this.#matches };
+    const view = { zoomed, mode, selected, matches: this.#matches };
 
     this.#found.hidden = !search;
     this.#unzoom.hidden = !zoomed.parent;
-    if (this.#hasNewLegend(lens, theme.get('text')))
-      fill(this.#legend, ...legendItems(lens.legend));
-    this.#flame.show(scene);
-    this.#hotspots.show(scene, theme.get('text'));
+    if (this.#hasNewLegend(mode, theme.get('text')))
+      fill(this.#legend, ...legendItems(mode.legend));
+    this.#flame.show(view);
+    this.#hotspots.show(view, theme.get('text'));
   }
 }

@@ -4,10 +4,10 @@
 import { Amount, hotspotsOf } from './aggregate.js';
 import { FrameSymbol } from './symbols.js';
 
-/** @typedef {import('./aggregate.js').Path} Path */
+/** @typedef {import('./aggregate.js').CallPath} CallPath */
 
 export class CallNode {
-  /** @type {Path[]} those that pass through it */
+  /** @type {CallPath[]} those that pass through it */
   paths = [];
   total = new Amount();
   /** @type {CallNode[] | undefined} */
@@ -16,7 +16,7 @@ export class CallNode {
   #hotspots;
 
   /**
-   * @param {Path[]} paths
+   * @param {CallPath[]} paths
    * @param {boolean} isInverted whether to start from the innermost frames
    */
   static root(paths, isInverted) {
@@ -71,7 +71,7 @@ export class CallNode {
   }
 
   /** From the root down to itself. */
-  get lineage() {
+  get ancestry() {
     /** @type {CallNode[]} */
     const nodes = [this];
 
@@ -81,7 +81,7 @@ export class CallNode {
 
   /** Names it in URLs. */
   get address() {
-    return this.lineage
+    return this.ancestry
       .slice(1)
       .map((node) => node.symbol.id)
       .join('.');

@@ -71,7 +71,7 @@ export function loginForm() {
     'aria-label': 'Token',
     required: true,
   });
-  const verdict = element('span', { class: 'warning', role: 'alert' });
+  const message = element('span', { class: 'warning', role: 'alert' });
   const submit = async (/** @type {SubmitEvent} */ event) => {
     event.preventDefault();
     try {
@@ -83,7 +83,7 @@ export function loginForm() {
       location.replace(`./${location.hash}`);
       if (!location.search) location.reload();
     } catch {
-      fill(verdict, 'That is not this server’s token.');
+      fill(message, 'That is not this server’s token.');
     }
   };
 
@@ -92,6 +92,6 @@ export function loginForm() {
     'Open the newest link that virtprof printed. Each link works once.',
     'Or give its token for scripts:',
     element('form', { submit }, token, element('button', 'primary', 'Log in')),
-    verdict,
+    message,
   );
 }

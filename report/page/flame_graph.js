@@ -8,9 +8,9 @@ import { hideTooltip, showTooltip } from './tooltip.js';
 /** @typedef {{node: CallNode, x: number, width: number}} Box */
 
 /**
- * @typedef {object} Scene
+ * @typedef {object} FlameView
  * @property {CallNode} zoomed fills the width, under its callers
- * @property {import('./view_mode.js').Lens} lens
+ * @property {import('./view_mode.js').ViewMode} mode
  * @property {import('./symbols.js').Matcher} [matches]
  * @property {import('./symbols.js').FrameSymbol} [selected]
  */
@@ -26,19 +26,19 @@ const CATEGORY_MEANINGS = {
   kernel: 'kernel',
   stolen: 'the hypervisor was not running this vCPU',
   runnable: 'ready to run, and waiting for a CPU inside the guest',
-  cut: 'the outer callers of these stacks are unknown',
+  truncated: 'the outer callers of these stacks are unknown',
   process: 'processes',
 };
 
 /**
  * The boxes of each depth, from left to right. Among siblings the widest comes first.
- * @param {Scene} scene
+ * @param {FlameView} view
  * @param {number} fullWidth
  */
-function layOut({ zoomed, lens }, fullWidth) {
-  const scale = fullWidth / lens.width(zoomed.total);
+function layOut({ zoomed, mode }, fullWidth) {
+  const scale = fullWidth / mode.width(zoomed.total);
   /** @type {Box[][]} */
-  const rows = zoomed.lineage.map((node) => [{ node, x: 0, width: fullWidth }]);
+  const rows = zoomed.ancestry.map((node) => [{ node, x: 0, width: fullWidth }]);
 
   for (;;) {
     /** @type {Box[]} */
@@ -46,7 +46,7 @@ function layOut({ zoomed, lens }, fullWidth) {
 
     for (const parent of rows[rows.length - 1]) {
       const boxes = parent.node.children
-        .map((node) => ({ node, x: 0, width: scale * lens.width(node.total) }))
+        .map((node) => ({ node, x: 0, width: scale * mode.width(node.total) }))
         .filter(({ width }) => width >= NARROWEST_BOX)
         .sort((a, b) => b.width - a.width);
       let { x } = parent;
@@ -78,8 +78,8 @@ function shortened(context, text, room) {
 }
 
 export class FlameGraph {
-  /** @type {Scene | undefined} */
-  #scene;
+  /** @type {FlameView | undefined} */
+  #view;
   /** @type {Box[][]} */
   #rows = [];
   /** @type {Box | undefined} under the pointer, or reached with the arrow keys */
@@ -88,7 +88,7 @@ export class FlameGraph {
   #hasMoved = changeDetector();
   #canvas = element('canvas');
   #outline = element('div', { class: 'outline', hidden: true });
-  #sheet = element('div', 'sheet', this.#canvas, this.#outline);
+  #scroller = element('div', 'scroller', this.#canvas, this.#outline);
 
   /** @param {(node: CallNode) => void} zoomTo */
   constructor(zoomTo) {
@@ -107,20 +107,20 @@ export class FlameGraph {
         click: (event) => this.#zoom(this.#boxAt(event)),
         keydown: (event) => this.#onKey(event),
       },
-      this.#sheet,
+      this.#scroller,
     );
-    new ResizeObserver(() => this.#scene && this.show(this.#scene)).observe(this.element);
+    new ResizeObserver(() => this.#view && this.show(this.#view)).observe(this.element);
   }
 
-  /** @param {Scene} scene */
-  show(scene) {
-    const { zoomed, lens } = (this.#scene = scene);
+  /** @param {FlameView} view */
+  show(view) {
+    const { zoomed, mode } = (this.#view = view);
     const { clientWidth, clientHeight, scrollTop } = this.element;
 
     if (!clientWidth) return;
-    if (this.#needsLayout(zoomed, lens, clientWidth)) {
-      this.#rows = layOut(scene, clientWidth);
-      this.#sheet.style.height = `${this.#rows.length * ROW_HEIGHT}px`;
+    if (this.#needsLayout(zoomed, mode, clientWidth)) {
+      this.#rows = layOut(view, clientWidth);
+      this.#scroller.style.height = `${this.#rows.length * ROW_HEIGHT}px`;
       this.#point(undefined);
     }
 
@@ -145,28 +145,28 @@ export class FlameGraph {
     context.letterSpacing = '0.01px'; // turns off ligatures, which some fonts make of "0x"
     context.translate(0, -Math.round(scrollTop));
     for (const row of inView) {
-      for (const box of row) this.#drawBox(context, box, /** @type {Scene} */ (this.#scene));
+      for (const box of row) this.#drawBox(context, box, /** @type {FlameView} */ (this.#view));
     }
   }
 
   /**
    * @param {CanvasRenderingContext2D} context
    * @param {Box} box
-   * @param {Scene} scene
+   * @param {FlameView} view
    */
-  #drawBox(context, box, { zoomed, lens, matches, selected }) {
+  #drawBox(context, box, { zoomed, mode, matches, selected }) {
     const { node } = box;
     const [x, y] = [Math.round(box.x), node.depth * ROW_HEIGHT];
     const width = Math.max(Math.round(box.x + box.width) - x - 1, 0.6);
     const isDimmed = matches ? !matches(node.symbol) : node.depth < zoomed.depth;
 
     context.globalAlpha = isDimmed ? 0.25 : 1;
-    paintBox(context, lens.look(node), x, y, width, ROW_HEIGHT - 1);
+    paintBox(context, mode.style(node), x, y, width, ROW_HEIGHT - 1);
     context.globalAlpha = isDimmed ? 0.6 : 1;
     if (width >= NARROWEST_LABEL) {
       context.fillStyle = theme.get('frame-text');
       context.fillText(
-        shortened(context, lens.label(node), width - 2 * LABEL_INSET),
+        shortened(context, mode.label(node), width - 2 * LABEL_INSET),
         x + LABEL_INSET,
         y + 12.5,
       );
@@ -180,7 +180,7 @@ export class FlameGraph {
 
   /** @param {MouseEvent} event */
   #boxAt({ clientX, clientY }) {
-    const { left, top } = this.#sheet.getBoundingClientRect();
+    const { left, top } = this.#scroller.getBoundingClientRect();
     const row = this.#rows[Math.floor((clientY - top) / ROW_HEIGHT)];
 
     return row?.find(({ x, width }) => clientX - left >= x && clientX - left < x + width);
@@ -193,7 +193,7 @@ export class FlameGraph {
   #point(box, pointer) {
     this.#cursor = box;
     this.#outline.hidden = !box;
-    if (!box || !this.#scene) {
+    if (!box || !this.#view) {
       hideTooltip();
       return;
     }
@@ -216,7 +216,7 @@ export class FlameGraph {
       pointer ?? { clientX: left, clientY: bottom },
       name,
       subtitle,
-      this.#scene.lens.details(node),
+      this.#view.mode.details(node),
     );
   }
 
@@ -227,7 +227,7 @@ export class FlameGraph {
 
   /** @param {KeyboardEvent} event */
   #onKey(event) {
-    const here = this.#cursor ?? this.#rows[this.#scene?.zoomed.depth ?? 0][0];
+    const here = this.#cursor ?? this.#rows[this.#view?.zoomed.depth ?? 0][0];
     const { depth, parent } = here.node;
     const row = this.#rows[depth];
     const go = (/** @type {Box | undefined} */ box) => this.#point(box ?? here);

@@ -1,17 +1,17 @@
 // Every guest at a glance.
 
-import { adviceFor, healthOf, theftOf } from './guest_status.js';
+import { adviceFor, healthOf, stealShareOf } from './guest_status.js';
 import { api, failureNotice } from './api.js';
 import { button, changeDetector, element, fill, placeholder } from './dom.js';
 import { countText, sentenceText, shareText, spanText } from './format.js';
 import { meter } from './view_mode.js';
 import { LATEST, queryOf } from './query_bar.js';
-import { Recorder } from './record_dialog.js';
+import { RecordDialog } from './record_dialog.js';
 import { state } from './url_state.js';
-import { NOTABLE_SHARE, fact } from './summary.js';
+import { NOTABLE_SHARE, stat } from './summary.js';
 import { Table } from './table.js';
 
-/** @typedef {import('./guest_status.js').Member} Member */
+/** @typedef {import('./guest_status.js').GuestStatus} GuestStatus */
 /** @typedef {import('./schema.js').FleetData} FleetData */
 /** @typedef {import('./schema.js').SummaryData} SummaryData */
 /** @typedef {import('./dom.js').Child} Child */
@@ -22,18 +22,18 @@ const REFRESH_INTERVAL = 10000;
  * @param {SummaryData} summary
  * @param {FleetData} fleet
  */
-function membersOf({ guests, findings }, { agents, domains, stored }) {
-  /** @type {Map<string, Member>} */
-  const members = new Map();
-  const learn = (/** @type {Member} */ known) =>
-    members.set(known.name, { ...members.get(known.name), ...known });
+function statusesOf({ guests, findings }, { agents, domains, stored }) {
+  /** @type {Map<string, GuestStatus>} */
+  const statuses = new Map();
+  const merge = (/** @type {GuestStatus} */ known) =>
+    statuses.set(known.name, { ...statuses.get(known.name), ...known });
 
-  for (const guest of guests) learn({ name: guest.name, guest });
-  for (const entry of stored) learn({ name: entry.name, stored: entry });
-  for (const agent of agents) learn({ name: agent.name, agent });
-  for (const domain of domains) learn({ name: domain.name, domain });
-  for (const { guest, text } of findings) learn({ name: guest, finding: text });
-  return [...members.values()].sort((a, b) =>
+  for (const guest of guests) merge({ name: guest.name, guest });
+  for (const entry of stored) merge({ name: entry.name, stored: entry });
+  for (const agent of agents) merge({ name: agent.name, agent });
+  for (const domain of domains) merge({ name: domain.name, domain });
+  for (const { guest, text } of findings) merge({ name: guest, finding: text });
+  return [...statuses.values()].sort((a, b) =>
     a.name.localeCompare(b.name, 'en', { numeric: true }),
   );
 }
@@ -46,7 +46,7 @@ function twoLines(first, second) {
   return element('div', {}, element('div', {}, first), element('div', 'faint', second));
 }
 
-/** @param {Member} member */
+/** @param {GuestStatus} status */
 function guestCell({ name, guest }) {
   const labels = Object.entries(guest?.labels ?? {})
     .map((pair) => pair.join('='))
@@ -62,34 +62,38 @@ function guestCell({ name, guest }) {
   return twoLines(button(name, show, { class: 'link' }), labels);
 }
 
-/** @param {Member} member */
-function stolenCell(member) {
-  const share = theftOf(member);
+/** @param {GuestStatus} status */
+function stolenCell(status) {
+  const share = stealShareOf(status);
 
   return share === null
     ? element('span', 'faint', 'unknown')
     : meter(shareText(share), share, share >= NOTABLE_SHARE ? 'warning' : '');
 }
 
-/** @param {Member} member */
+/** @param {GuestStatus} status */
 function recordCell({ name, agent }) {
   const title = agent?.allows_control ? '' : 'Its agent was started without --allow-control';
 
   return (
     agent &&
-    button('Record…', () => new Recorder(name).ask(), { disabled: !agent.allows_control, title })
+    button('Record…', () => new RecordDialog(name).ask(), {
+      disabled: !agent.allows_control,
+      title,
+    })
   );
 }
 
 /**
  * @param {boolean} hasCollector
- * @returns {import('./table.js').Column<Member>[]}
+ * @returns {import('./table.js').Column<GuestStatus>[]}
  */
 function fleetColumns(hasCollector) {
-  const platform = (/** @type {Member} */ { agent, guest }) =>
+  const platform = (/** @type {GuestStatus} */ { agent, guest }) =>
     agent?.platform || guest?.platform || '';
-  const sampling = (/** @type {Member} */ { agent, guest }) => (agent?.sampler ? agent : guest);
-  const cpus = (/** @type {Member} */ { guest }) =>
+  const sampling = (/** @type {GuestStatus} */ { agent, guest }) =>
+    agent?.sampler ? agent : guest;
+  const cpus = (/** @type {GuestStatus} */ { guest }) =>
     guest?.covered_ns && guest.used_ns !== null ? guest.used_ns / guest.covered_ns : -1;
 
   return [
@@ -99,9 +103,9 @@ function fleetColumns(hasCollector) {
       title: 'Health',
       width: 180,
       isText: true,
-      value: (member) => healthOf(member, hasCollector).text,
-      cell: (member) => {
-        const { text, detail, tone } = healthOf(member, hasCollector);
+      value: (status) => healthOf(status, hasCollector).text,
+      cell: (status) => {
+        const { text, detail, tone } = healthOf(status, hasCollector);
 
         return twoLines(element('span', `status ${tone}`, text), detail);
       },
@@ -119,11 +123,11 @@ function fleetColumns(hasCollector) {
       title: 'Sampler',
       width: 200,
       isText: true,
-      value: (member) => sampling(member)?.sampler ?? '',
-      cell: (member) =>
+      value: (status) => sampling(status)?.sampler ?? '',
+      cell: (status) =>
         twoLines(
-          sampling(member)?.sampler,
-          sampling(member)?.reason && `because ${sampling(member)?.reason}`,
+          sampling(status)?.sampler,
+          sampling(status)?.reason && `because ${sampling(status)?.reason}`,
         ),
     },
     {
@@ -131,22 +135,22 @@ function fleetColumns(hasCollector) {
       title: 'CPUs used',
       width: 96,
       value: cpus,
-      cell: (member) => (cpus(member) < 0 ? '–' : cpus(member).toFixed(2)),
+      cell: (status) => (cpus(status) < 0 ? '–' : cpus(status).toFixed(2)),
     },
     {
       key: 'stolen',
       title: 'Stolen',
       width: 120,
-      value: (member) => theftOf(member) ?? -1,
+      value: (status) => stealShareOf(status) ?? -1,
       cell: stolenCell,
     },
     {
       key: 'advice',
       title: 'Advice',
       isText: true,
-      value: (member) => -adviceFor(member).length,
-      cell: (member) =>
-        element('div', 'advice', ...adviceFor(member).map((text) => element('p', {}, text))),
+      value: (status) => -adviceFor(status).length,
+      cell: (status) =>
+        element('div', 'advice', ...adviceFor(status).map((text) => element('p', {}, text))),
     },
     ...(hasCollector
       ? [{ key: 'record', title: '', width: 104, value: () => 0, cell: recordCell }]
@@ -159,21 +163,21 @@ export class Fleet {
   #known;
   #isLoading = false;
   #hasNewQuery = changeDetector();
-  /** @type {Table<Member>} */
-  #table = new Table('Guests', { sort: (sort) => state.amend({ 'fleet.sort': sort }) });
-  #facts = element('dl', 'facts');
+  /** @type {Table<GuestStatus>} */
+  #table = new Table('Guests', { sort: (sort) => state.replace({ 'fleet.sort': sort }) });
+  #stats = element('dl', 'stats');
   #banners = element('div', 'banners');
   #body = element('div', 'panes', placeholder('Loading…'));
   #search = element('input', {
     type: 'search',
     placeholder: 'Find a guest',
     'aria-label': 'Find a guest',
-    input: ({ target }) => state.amend({ 'fleet.search': target.value }),
+    input: ({ target }) => state.replace({ 'fleet.search': target.value }),
   });
   element = element(
     'section',
     'fleet',
-    element('div', 'heading', this.#facts, this.#search),
+    element('div', 'heading', this.#stats, this.#search),
     this.#banners,
     this.#body,
   );
@@ -229,19 +233,19 @@ export class Fleet {
    * @param {FleetData} fleet
    */
   #show(summary, fleet) {
-    const [members, { collector }] = [membersOf(summary, fleet), fleet];
+    const [statuses, { collector }] = [statusesOf(summary, fleet), fleet];
     const search = state.get('fleet.search').toLowerCase();
 
     fill(
-      this.#facts,
-      fact('Guests', countText(members.length)),
-      collector && fact('Connected', countText(fleet.agents.length)),
+      this.#stats,
+      stat('Guests', countText(statuses.length)),
+      collector && stat('Connected', countText(fleet.agents.length)),
       summary.start &&
         summary.end &&
-        fact('Figures from', spanText(Date.parse(summary.start), Date.parse(summary.end))),
+        stat('Figures from', spanText(Date.parse(summary.start), Date.parse(summary.end))),
       collector &&
-        fact('Stored since its start', countText(collector.stored_samples), { detail: 'samples' }),
-      collector && fact('Store', `${(collector.store_bytes / 2 ** 20).toFixed(1)} MiB`),
+        stat('Stored since its start', countText(collector.stored_samples), { detail: 'samples' }),
+      collector && stat('Store', `${(collector.store_bytes / 2 ** 20).toFixed(1)} MiB`),
     );
     fill(
       this.#banners,
@@ -249,7 +253,7 @@ export class Fleet {
         (trouble) => trouble && element('div', 'banner', sentenceText(trouble)),
       ),
     );
-    if (!members.length) {
+    if (!statuses.length) {
       fill(
         this.#body,
         placeholder(
@@ -263,7 +267,7 @@ export class Fleet {
     if (!this.#table.element.isConnected) fill(this.#body, this.#table.element);
     this.#table.show({
       columns: fleetColumns(Boolean(collector)),
-      rows: members.filter(({ name, guest }) =>
+      rows: statuses.filter(({ name, guest }) =>
         [name, ...Object.values(guest?.labels ?? {})].join(' ').toLowerCase().includes(search),
       ),
       sort: state.get('fleet.sort') || 'guest',

@@ -3,7 +3,7 @@
 import { clockText, dayText, durationText, pluralText, sentenceText } from './format.js';
 
 /**
- * @typedef {object} Member
+ * @typedef {object} GuestStatus
  * @property {string} name
  * @property {import('./schema.js').GuestData} [guest]
  * @property {import('./schema.js').AgentData} [agent]
@@ -17,7 +17,7 @@ import { clockText, dayText, durationText, pluralText, sentenceText } from './fo
 const LONG_SILENCE = 120e9;
 
 /**
- * @param {Member} member
+ * @param {GuestStatus} status
  * @param {boolean} hasCollector
  * @returns {Health}
  */
@@ -46,13 +46,13 @@ export function healthOf({ guest, agent, domain, stored }, hasCollector) {
 
 /**
  * As the guest saw it, or else the host.
- * @param {Member} member
+ * @param {GuestStatus} status
  */
-export function theftOf({ guest }) {
+export function stealShareOf({ guest }) {
   return guest?.stolen_share ?? guest?.host_delay_share ?? null;
 }
 
-/** @param {Member} member */
+/** @param {GuestStatus} status */
 export function adviceFor({ guest, agent, domain, finding }) {
   return [
     finding,

@@ -1,8 +1,8 @@
 // The table of functions, beside the callers and callees of the one that is selected.
 
 import { changeDetector, element, fill } from './dom.js';
-import { lookOfSymbol, rowSwatch } from './styles.js';
-import { neighboursOf } from './aggregate.js';
+import { styleOfSymbol, rowSwatch } from './styles.js';
+import { callersAndCalleesOf } from './aggregate.js';
 import { state } from './url_state.js';
 import { Table } from './table.js';
 
@@ -20,7 +20,7 @@ function nameColumn(title) {
     isText: true,
     value: ({ symbol }) => symbol.name.toLowerCase(),
     cell: ({ symbol }) =>
-      element('span', { title: symbol.name }, rowSwatch(lookOfSymbol(symbol)), symbol.name),
+      element('span', { title: symbol.name }, rowSwatch(styleOfSymbol(symbol)), symbol.name),
   };
 }
 
@@ -36,13 +36,13 @@ const MODULE_COLUMN = {
 
 /** @param {Hotspot} hotspot */
 function selectHotspot({ symbol }) {
-  if (symbol.isFunction) state.amend({ selected: symbol.id });
+  if (symbol.isFunction) state.replace({ selected: symbol.id });
 }
 
 export class Hotspots {
   /** @type {Table<Hotspot>} */
   #table = new Table('Hotspots', {
-    sort: (sort) => state.amend({ sort }),
+    sort: (sort) => state.replace({ sort }),
     choose: selectHotspot,
     followsKeys: true,
   });
@@ -50,26 +50,26 @@ export class Hotspots {
   #callers = new Table('Callers', { choose: selectHotspot });
   /** @type {Table<Hotspot>} */
   #callees = new Table('Callees', { choose: selectHotspot });
-  #neighbours = element('aside', 'neighbours');
+  #calls = element('aside', 'calls');
   #hasNewRows = changeDetector();
-  #hasNewNeighbours = changeDetector();
-  element = element('div', 'functions', this.#table.element, this.#neighbours);
+  #hasNewCalls = changeDetector();
+  element = element('div', 'functions', this.#table.element, this.#calls);
 
   constructor() {
     this.#callers.rowsAtATime = this.#callees.rowsAtATime = 6;
   }
 
   /**
-   * @param {import('./flame_graph.js').Scene} scene
-   * @param {string} look changes when the colours do
+   * @param {import('./flame_graph.js').FlameView} view
+   * @param {string} style changes when the colours do
    */
-  show({ zoomed, lens, matches, selected }, look) {
-    const sort = state.get('sort') || lens.defaultSort;
+  show({ zoomed, mode, matches, selected }, style) {
+    const sort = state.get('sort') || mode.defaultSort;
 
-    if (this.#hasNewRows(zoomed, lens, matches, sort, look)) {
+    if (this.#hasNewRows(zoomed, mode, matches, sort, style)) {
       this.#table.show({
         columns: [
-          ...lens.columns,
+          ...mode.columns,
           nameColumn(zoomed.parent ? `Function, through ${zoomed.symbol.name}` : 'Function'),
           MODULE_COLUMN,
         ],
@@ -79,26 +79,23 @@ export class Hotspots {
       });
     }
     this.#table.select(zoomed.hotspots.find(({ symbol }) => symbol === selected));
-    if (this.#hasNewNeighbours(zoomed, lens, selected, look))
-      this.#showNeighbours(zoomed.paths, lens, selected);
+    if (this.#hasNewCalls(zoomed, mode, selected, style))
+      this.#showCalls(zoomed.paths, mode, selected);
   }
 
   /**
-   * @param {import('./aggregate.js').Path[]} paths
-   * @param {import('./view_mode.js').Lens} lens
+   * @param {import('./aggregate.js').CallPath[]} paths
+   * @param {import('./view_mode.js').ViewMode} mode
    * @param {import('./symbols.js').FrameSymbol | undefined} selected
    */
-  #showNeighbours(paths, lens, selected) {
+  #showCalls(paths, mode, selected) {
     if (!selected) {
-      fill(
-        this.#neighbours,
-        element('p', 'hint', 'Select a function to see its callers and callees.'),
-      );
+      fill(this.#calls, element('p', 'hint', 'Select a function to see its callers and callees.'));
       return;
     }
 
-    const { callers, callees } = neighboursOf(paths, selected);
-    const share = lens.rankColumn('total', 'Total');
+    const { callers, callees } = callersAndCalleesOf(paths, selected);
+    const share = mode.rankColumn('total', 'Total');
 
     this.#callers.show({
       columns: [share, nameColumn(`Callers of ${selected.name}`)],
@@ -113,6 +110,6 @@ export class Hotspots {
       emptyText: 'It called nothing in these samples.',
     });
     if (!this.#callers.element.isConnected)
-      fill(this.#neighbours, this.#callers.element, this.#callees.element);
+      fill(this.#calls, this.#callers.element, this.#callees.element);
   }
 }

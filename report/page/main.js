@@ -53,8 +53,8 @@ class Page {
 
   /** A file opens on what `report` was asked for. */
   #startAsWritten() {
-    if (api.source('base')) state.amend({ view: 'compare', 'base.source': 'base' });
-    if (document.body.hasAttribute('data-off-cpu')) state.amend({ 'off-cpu': '1' });
+    if (api.source('base')) state.replace({ view: 'compare', 'base.source': 'base' });
+    if (document.body.hasAttribute('data-off-cpu')) state.replace({ 'off-cpu': '1' });
   }
 
   #header() {
@@ -96,13 +96,13 @@ class Page {
   }
 
   #switchTheme() {
-    state.amend({ theme: this.#isDark() ? 'light' : 'dark' });
+    state.replace({ theme: this.#isDark() ? 'light' : 'dark' });
   }
 
   #applyTheme() {
     if (!this.#hasNewTheme(this.#isDark())) return;
     document.documentElement.dataset.theme = this.#isDark() ? 'dark' : 'light';
-    theme.forget();
+    theme.clear();
   }
 
   /**
@@ -138,14 +138,14 @@ class Page {
   #renderProfiles(sides) {
     for (const side of sides) side.update(Boolean(state.get('off-cpu')));
 
-    const lacking = sides.find(({ selection }) => !selection);
+    const unloaded = sides.find(({ selection }) => !selection);
     const [current, base] = sides.map(({ selection }) => selection).reverse();
 
     this.#arrange(
       ...sides.map((side) => side.element),
-      lacking ? lacking.excuse() : this.#analysis.element,
+      unloaded ? unloaded.emptyNotice() : this.#analysis.element,
     );
-    if (!lacking && current) this.#analysis.show(current, base);
+    if (!unloaded && current) this.#analysis.show(current, base);
   }
 
   #stepBack() {
@@ -162,7 +162,7 @@ class Page {
     if (event.target instanceof HTMLInputElement || event.target instanceof HTMLSelectElement) {
       if (event.key === 'Escape') event.target.blur();
       if (event.key === 'Escape' && event.target === this.#analysis.search)
-        state.amend({ search: '' });
+        state.replace({ search: '' });
       return;
     }
     dispatchKey(event, {

@@ -42,8 +42,8 @@ export class Track {
 }
 
 /** A row of the timeline: everything, a guest, a process or a thread. */
-export class Lane {
-  /** @type {Lane[]} busiest first */
+export class Series {
+  /** @type {Series[]} busiest first */
   children = [];
   /** @type {Track[]} also those of its children */
   tracks = [];
@@ -54,7 +54,7 @@ export class Lane {
   busy = 0;
 
   /**
-   * @param {Lane | undefined} parent
+   * @param {Series | undefined} parent
    * @param {string} key names it in URLs
    * @param {string} name
    * @param {string} [detail]
@@ -70,10 +70,10 @@ export class Lane {
 
   /**
    * From its guest down to itself.
-   * @returns {Lane[]}
+   * @returns {Series[]}
    */
-  get lineage() {
-    return this.parent ? [...this.parent.lineage, this] : [];
+  get ancestry() {
+    return this.parent ? [...this.parent.ancestry, this] : [];
   }
 
   /** @returns {number} */
@@ -90,9 +90,9 @@ export class Lane {
 }
 
 export class Profile {
-  everything = new Lane(undefined, '', 'everything');
-  /** @type {Map<string, Lane>} */
-  lanes = new Map([['', this.everything]]);
+  root = new Series(undefined, '', 'everything');
+  /** @type {Map<string, Series>} */
+  seriesByKey = new Map([['', this.root]]);
 
   /** @param {ProfileData} data */
   constructor(data) {
@@ -107,44 +107,44 @@ export class Profile {
     this.symbols = name.map((text, i) =>
       FrameSymbol.of(isKernel[i] ? 'kernel' : 'user', text, data.modules[module[i]]),
     );
-    this.#addLanes(data);
-    this.hasWaits = this.everything.tracks.some((track) => track.kind >= Kind.BLOCKED);
+    this.#addSeries(data);
+    this.hasWaits = this.root.tracks.some((track) => track.kind >= Kind.BLOCKED);
   }
 
   /** @param {ProfileData} data */
-  #addLanes({ summary, tracks, clocks }) {
+  #addSeries({ summary, tracks, clocks }) {
     const guests = summary.guests.map(({ name, coverage }) =>
-      Object.assign(this.#lane(this.everything, name, name), {
+      Object.assign(this.#child(this.root, name, name), {
         coverage: coverage.map(({ start, end }) => [Date.parse(start), Date.parse(end)]),
       }),
     );
 
     for (const clock of clocks) guests[clock.guest].clocks.push(clock);
     for (const track of tracks) {
-      const process = this.#lane(
+      const process = this.#child(
         guests[track.guest],
         `${track.process}.${track.pid}`,
         track.process,
         `${track.pid}`,
       );
 
-      this.#lane(process, `${track.tid}`, track.thread, `${track.tid}`).add(new Track(track));
+      this.#child(process, `${track.tid}`, track.thread, `${track.tid}`).add(new Track(track));
     }
-    for (const lane of this.lanes.values()) lane.children.sort((a, b) => b.busy - a.busy);
+    for (const series of this.seriesByKey.values()) series.children.sort((a, b) => b.busy - a.busy);
   }
 
   /**
-   * @param {Lane} parent
+   * @param {Series} parent
    * @param {string} part tells it from its siblings
    * @param {string} name
    * @param {string} [detail]
    */
-  #lane(parent, part, name, detail) {
+  #child(parent, part, name, detail) {
     const key = parent.key ? `${parent.key}*${part}` : part || '*';
-    const lane = this.lanes.get(key) ?? new Lane(parent, key, name, detail);
+    const series = this.seriesByKey.get(key) ?? new Series(parent, key, name, detail);
 
-    this.lanes.set(key, lane);
-    return lane;
+    this.seriesByKey.set(key, series);
+    return series;
   }
 
   get stepNanoseconds() {
@@ -178,6 +178,6 @@ export class Profile {
  * The part of a profile that the views show.
  * @typedef {object} Selection
  * @property {Profile} profile
- * @property {Lane} lane
+ * @property {Series} series
  * @property {Steps} steps
  */

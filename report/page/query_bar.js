@@ -92,9 +92,7 @@ export class QueryBar {
       since: ['5m', '1h', '6h', '24h', '7d', 'all'],
       guest: guests.map(({ name }) => name),
       label: guests.flatMap(({ labels }) => Object.entries(labels).map((pair) => pair.join('='))),
-      name: profile?.everything.children.flatMap(({ children }) =>
-        children.map(({ name }) => name),
-      ),
+      name: profile?.root.children.flatMap(({ children }) => children.map(({ name }) => name)),
     };
 
     for (const { key, hint, input, choices } of this.#fields) {

@@ -18,7 +18,7 @@ function setting(title, attributes) {
   return element('label', 'field', element('span', {}, title), element('input', attributes));
 }
 
-export class Recorder {
+export class RecordDialog {
   /** @type {Set<number>} */
   #chosen = new Set();
   #content = element('div', 'recorder');

@@ -5,7 +5,7 @@ import { button, changeDetector, element, fill, placeholder } from './dom.js';
 import { spanText } from './format.js';
 import { QueryBar, queryOf } from './query_bar.js';
 import { state } from './url_state.js';
-import { bannersOf, factsOf } from './summary.js';
+import { bannersOf, statsOf } from './summary.js';
 import { Timeline } from './timeline.js';
 
 export class Side {
@@ -19,7 +19,7 @@ export class Side {
   selection;
   #hasNewQuery = changeDetector();
   #hasNewSelection = changeDetector();
-  #facts = element('dl', 'facts');
+  #stats = element('dl', 'stats');
   #chips = element('div', 'chips');
   #banners = element('div', 'banners');
   #timeline = new Timeline((changes) => this.#select(changes));
@@ -41,7 +41,7 @@ export class Side {
         'heading',
         element('h2', {}, title),
         this.query.element,
-        this.#facts,
+        this.#stats,
         this.#chips,
       ),
       this.#banners,
@@ -72,14 +72,14 @@ export class Side {
   update(isOffCpu) {
     const query = queryOf(this.prefix);
     const [profile, range] = [this.#profile, state.get(`${this.prefix}range`)];
-    const lane = profile?.lanes.get(state.get(`${this.prefix}lane`)) ?? profile?.everything;
+    const series = profile?.seriesByKey.get(state.get(`${this.prefix}lane`)) ?? profile?.root;
 
     if (this.#hasNewQuery(`${query}`, api.generation)) this.#load(query);
     this.element.setAttribute('aria-busy', `${Boolean(this.#loading)}`);
     this.query.update(profile);
-    if (this.#hasNewSelection(profile, lane, range)) {
-      this.selection = profile && lane && { profile, lane, steps: profile.stepsOf(range) };
-      fill(this.#facts, ...(this.selection ? factsOf(this.selection) : []));
+    if (this.#hasNewSelection(profile, series, range)) {
+      this.selection = profile && series && { profile, series, steps: profile.stepsOf(range) };
+      fill(this.#stats, ...(this.selection ? statsOf(this.selection) : []));
       fill(this.#chips, ...(this.selection ? this.#chipsOf(this.selection) : []));
       fill(this.#banners, ...(profile ? bannersOf(profile.summary, this.prefix) : []));
     }
@@ -88,14 +88,14 @@ export class Side {
   }
 
   /** @param {import('./profile.js').Selection} selection */
-  #chipsOf({ profile, lane, steps }) {
+  #chipsOf({ profile, series, steps }) {
     const hasRange = steps[1] - steps[0] < profile.stepCount;
     const [since, until] = steps.map((step) => new Date(profile.timeOf(step)).toISOString());
     const chip = (/** @type {string} */ label, /** @type {string} */ key) =>
       button(label, () => this.#select({ [key]: '' }), { class: 'chip', title: `Clear: ${label}` });
 
     return [
-      lane.parent && chip(`${lane.name} ${lane.detail}`, 'lane'),
+      series.parent && chip(`${series.name} ${series.detail}`, 'lane'),
       hasRange && chip(spanText(profile.timeOf(steps[0]), profile.timeOf(steps[1])), 'range'),
       hasRange &&
         !api.isOffline &&
@@ -106,7 +106,7 @@ export class Side {
   }
 
   /** What to show while there is no selection. */
-  excuse() {
+  emptyNotice() {
     if (this.#loading) return placeholder('Loading…');
     return failureNotice('The profile cannot be loaded', this.#failure, () => {
       api.refresh();

@@ -3,10 +3,10 @@
 import { element, prepareCanvas } from './dom.js';
 
 /** @typedef {'stripes' | 'dots' | 'crosses' | 'underline'} Texture */
-/** @typedef {{colour: string, texture?: Texture}} Look */
+/** @typedef {{colour: string, texture?: Texture}} Style */
 
 /** @type {Record<string, Texture>} */
-const TEXTURES = { kernel: 'underline', stolen: 'stripes', runnable: 'dots', cut: 'crosses' };
+const TEXTURES = { kernel: 'underline', stolen: 'stripes', runnable: 'dots', truncated: 'crosses' };
 const TILE = 6;
 
 /** @type {Record<string, (context: CanvasRenderingContext2D) => void>} */
@@ -16,14 +16,14 @@ const TILES = {
   dots: (context) => context.fill(new Path2D('M1 1h2v2H1zM4 4h2v2H4z')),
 };
 
-/** The style sheet's colours, as they are now. */
+/** The style scroller's colours, as they are now. */
 class Theme {
   /** @type {Map<string, string>} */
   #values = new Map();
   /** @type {Map<string, CanvasPattern>} */
   #patterns = new Map();
 
-  forget() {
+  clear() {
     this.#values.clear();
     this.#patterns.clear();
   }
@@ -61,20 +61,20 @@ class Theme {
 export const theme = new Theme();
 
 /**
- * @param {string} name of a colour in the style sheet
- * @returns {Look}
+ * @param {string} name of a colour in the style scroller
+ * @returns {Style}
  */
-export function lookNamed(name) {
+export function styleNamed(name) {
   return { colour: theme.get(name), texture: TEXTURES[name] };
 }
 
 /**
- * A module's functions share a hue, and neighbours differ in shade.
+ * A module's functions share a hue, and calls differ in shade.
  * @param {import('./symbols.js').FrameSymbol} symbol
- * @returns {Look}
+ * @returns {Style}
  */
-export function lookOfSymbol({ category, moduleHash, hash, isFunction }) {
-  if (!isFunction) return lookNamed(category);
+export function styleOfSymbol({ category, moduleHash, hash, isFunction }) {
+  if (!isFunction) return styleNamed(category);
 
   const hue = category === 'kernel' ? 208 : 18 + (moduleHash % 7) * 4;
   const lightness = Number(theme.get('frame-lightness')) + (hash % 7) - 3;
@@ -87,7 +87,7 @@ export function lookOfSymbol({ category, moduleHash, hash, isFunction }) {
 
 /**
  * @param {CanvasRenderingContext2D} context
- * @param {Look} look
+ * @param {Style} style
  * @param {number} x
  * @param {number} y
  * @param {number} width
@@ -105,17 +105,17 @@ export function paintBox(context, { colour, texture }, x, y, width, height) {
   }
 }
 
-/** @param {Look} look */
-export function swatch(look) {
+/** @param {Style} style */
+export function swatch(style) {
   const canvas = element('canvas', { class: 'swatch', 'aria-hidden': 'true' });
 
-  paintBox(prepareCanvas(canvas, 14, 12), look, 0, 0, 14, 12);
+  paintBox(prepareCanvas(canvas, 14, 12), style, 0, 0, 14, 12);
   return canvas;
 }
 
 /**
  * A swatch for the rows of tables, where a canvas each would make zooming slow.
- * @param {Look} look
+ * @param {Style} style
  */
 export function rowSwatch({ colour, texture }) {
   const box = element('i', `swatch ${texture ?? ''}`);
@@ -126,5 +126,5 @@ export function rowSwatch({ colour, texture }) {
 
 /** @param {[string, string][]} entries the name of a colour, and what it means */
 export function legendItems(entries) {
-  return entries.map(([name, meaning]) => element('span', {}, swatch(lookNamed(name)), meaning));
+  return entries.map(([name, meaning]) => element('span', {}, swatch(styleNamed(name)), meaning));
 }

@@ -22,13 +22,13 @@ const FINDINGS_SHOWN = 2;
 /**
  * @param {string} title
  * @param {string} value
- * @param {{detail?: string, isWarning?: boolean, isWordy?: boolean}} [more] a wordy one is cut to fit
+ * @param {{detail?: string, isWarning?: boolean, isLong?: boolean}} [more] a long one is cut to fit
  */
-export function fact(title, value, { detail = '', isWarning = false, isWordy = false } = {}) {
+export function stat(title, value, { detail = '', isWarning = false, isLong = false } = {}) {
   return element(
     'div',
     {
-      class: `fact${isWarning ? ' warning' : ''}${isWordy ? ' wordy' : ''}`,
+      class: `stat${isWarning ? ' warning' : ''}${isLong ? ' long' : ''}`,
       title: `${value} ${detail}`.trim(),
     },
     element('dt', {}, title),
@@ -37,11 +37,11 @@ export function fact(title, value, { detail = '', isWarning = false, isWordy = f
 }
 
 /** @param {Selection} selection */
-function totalsOf({ lane, steps }) {
+function totalsOf({ series, steps }) {
   const weights = Object.values(Kind).map(() => 0);
   let count = 0;
 
-  for (const track of lane.tracks) {
+  for (const track of series.tracks) {
     for (let row = track.rowAt(steps[0]), end = track.rowAt(steps[1]); row < end; row++) {
       weights[track.kind] += track.weights[row];
       count += track.kind < Kind.BLOCKED ? track.counts[row] : 0;
@@ -54,36 +54,37 @@ function totalsOf({ lane, steps }) {
  * @param {Selection} selection
  * @param {number[]} weights
  */
-function stolenFact({ profile, lane }, [used, stolen]) {
+function stealStat({ profile, series }, [used, stolen]) {
   // One guest's ticks say nothing of another's.
-  const [guestLane = lane] = lane.lineage;
-  const guest = lane.parent && profile.summary.guests.find(({ name }) => name === guestLane.name);
+  const [guestSeries = series] = series.ancestry;
+  const guest =
+    series.parent && profile.summary.guests.find(({ name }) => name === guestSeries.name);
   const overall = (guest ?? profile.summary).stolen_share;
 
   if (overall === null || (profile.countedEvent && stolen))
-    return fact('Stolen', stolen ? durationText(stolen) : 'unknown');
+    return stat('Stolen', stolen ? durationText(stolen) : 'unknown');
 
   // A share without any stolen samples is from the kernel's steal clock, which knows no threads.
-  const isFromClock = overall > 0 && !guestLane.tracks.some(({ kind }) => kind === Kind.STOLEN);
+  const isFromClock = overall > 0 && !guestSeries.tracks.some(({ kind }) => kind === Kind.STOLEN);
   const share = isFromClock ? overall : stolen / (used + stolen);
   const detail = isFromClock ? 'overall' : durationText(stolen);
 
   return share
-    ? fact('Stolen', shareText(share), { detail, isWarning: share >= NOTABLE_SHARE })
-    : fact('Stolen', 'none');
+    ? stat('Stolen', shareText(share), { detail, isWarning: share >= NOTABLE_SHARE })
+    : stat('Stolen', 'none');
 }
 
 /** @param {SummaryData} summary */
-function settingFacts({ guests, samplings, user_only: isUserOnly }) {
+function samplerStats({ guests, samplings, user_only: isUserOnly }) {
   const [{ sampler, event, reason }] = samplings;
   const isMixed = samplings.some((other) => other.sampler !== sampler);
   const detail = `${event}${isUserOnly ? ', user space only' : ''}${reason && `, because ${reason}`}`;
 
   return [
-    isMixed ? fact('Sampler', 'mixed') : fact('Sampler', sampler, { detail, isWordy: true }),
+    isMixed ? stat('Sampler', 'mixed') : stat('Sampler', sampler, { detail, isLong: true }),
     guests.length === 1
-      ? fact('Platform', guests[0].platform, { isWordy: true })
-      : fact('Guests', countText(guests.length)),
+      ? stat('Platform', guests[0].platform, { isLong: true })
+      : stat('Guests', countText(guests.length)),
   ];
 }
 
@@ -108,7 +109,7 @@ function notesButton(notes) {
  * Figures are of the selection, but for those about losses, which are not kept by time or thread.
  * @param {Selection} selection
  */
-export function factsOf(selection) {
+export function statsOf(selection) {
   const { profile, steps } = selection;
   const { summary, countedEvent } = profile;
 
@@ -120,20 +121,20 @@ export function factsOf(selection) {
   const notes = summary.notes.filter(({ guest }) => guest);
 
   return [
-    fact('Time', spanText(start, end)),
-    fact('Samples', countText(count)),
+    stat('Time', spanText(start, end)),
+    stat('Samples', countText(count)),
     countedEvent
-      ? fact(countedEvent, countText(weights[Kind.USED]))
-      : fact('CPU used', durationText(weights[Kind.USED])),
-    stolenFact(selection, weights),
-    profile.hasWaits && fact('Runnable', durationText(weights[Kind.RUNNABLE])),
-    profile.hasWaits && fact('Blocked', durationText(weights[Kind.BLOCKED])),
-    summary.lost > 0 && fact('Lost', pluralText(summary.lost, 'sample'), { isWarning: true }),
+      ? stat(countedEvent, countText(weights[Kind.USED]))
+      : stat('CPU used', durationText(weights[Kind.USED])),
+    stealStat(selection, weights),
+    profile.hasWaits && stat('Runnable', durationText(weights[Kind.RUNNABLE])),
+    profile.hasWaits && stat('Blocked', durationText(weights[Kind.BLOCKED])),
+    summary.lost > 0 && stat('Lost', pluralText(summary.lost, 'sample'), { isWarning: true }),
     summary.truncated_share > 0 &&
-      fact('Cut short', shareText(summary.truncated_share), {
+      stat('Cut short', shareText(summary.truncated_share), {
         isWarning: summary.truncated_share >= NOTABLE_SHARE,
       }),
-    ...settingFacts(summary),
+    ...samplerStats(summary),
     notes.length > 0 && notesButton(notes),
   ];
 }

@@ -1,6 +1,6 @@
 // What a frame stands for. Profiles share symbols, which is what lets two of them be compared.
 
-/** @typedef {'user' | 'kernel' | 'stolen' | 'runnable' | 'cut' | 'process'} Category */
+/** @typedef {'user' | 'kernel' | 'stolen' | 'runnable' | 'truncated' | 'process'} Category */
 
 /**
  * FNV-1a.
@@ -66,7 +66,7 @@ export class FrameSymbol {
  */
 export function matcherFor(search) {
   const literal = search.replace(/[^\w\s]/g, '\\$&');
-  const verdicts = new Int8Array(FrameSymbol.count);
+  const results = new Int8Array(FrameSymbol.count);
   /** @type {RegExp} */
   let pattern;
 
@@ -76,5 +76,5 @@ export function matcherFor(search) {
     pattern = new RegExp(literal, 'i');
   }
   return ({ index, name, module }) =>
-    (verdicts[index] ||= pattern.test(name) || pattern.test(module) ? 1 : -1) > 0;
+    (results[index] ||= pattern.test(name) || pattern.test(module) ? 1 : -1) > 0;
 }

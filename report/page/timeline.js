@@ -1,17 +1,17 @@
-// Lanes for guests, processes and threads. Dragging selects a range, and a click on a name a lane.
+// Series for guests, processes and threads. Dragging selects a range, and a click on a name a series.
 
 import { activityOf, meanOf } from './activity.js';
 import { button, changeDetector, dispatchKey, element, fill, followDrag } from './dom.js';
 import { MILLISECOND, countText, durationText, spanText } from './format.js';
-import { axisTicks, columnSteps, drawLane, statesShown } from './timeline_chart.js';
-import { legendItems, lookNamed, swatch, theme } from './styles.js';
+import { axisTicks, columnSteps, drawSeries, statesShown } from './timeline_chart.js';
+import { legendItems, styleNamed, swatch, theme } from './styles.js';
 import { hideTooltip, showTooltip } from './tooltip.js';
 
-/** @typedef {import('./profile.js').Lane} Lane */
+/** @typedef {import('./profile.js').Series} Series */
 /** @typedef {import('./profile.js').Selection} Selection */
 /** @typedef {import('./profile.js').Steps} Steps */
 
-const LANES_AT_A_TIME = 20;
+const SERIES_AT_A_TIME = 20;
 const SHORTEST_DRAG = 4;
 /** The arrow keys cross the timeline in this many presses. */
 const KEY_STOPS = 40;
@@ -20,12 +20,12 @@ export class Timeline {
   /** @type {Selection | undefined} */
   #selection;
   #isOffCpu = false;
-  /** @type {Map<string, number>} how many children are shown, by a lane's key */
+  /** @type {Map<string, number>} how many children are shown, by a series' key */
   #opened = new Map();
-  #hasNewLanes = changeDetector();
+  #hasNewSeries = changeDetector();
   #legend = element('div', 'legend');
   #axis = element('div', 'axis');
-  #lanes = element('div', 'lanes');
+  #list = element('div', 'series-list');
   #windowLabel = element('span');
   #window = element('div', 'window', this.#windowLabel);
   #overlay = element(
@@ -46,8 +46,8 @@ export class Timeline {
     this.element = element(
       'div',
       { class: 'timeline', pointerdown: (event) => this.#onPress(event) },
-      element('div', 'lane ruler', this.#legend, this.#axis),
-      this.#lanes,
+      element('div', 'series ruler', this.#legend, this.#axis),
+      this.#list,
       this.#overlay,
     );
     new ResizeObserver(() => this.#selection && this.show(this.#selection, this.#isOffCpu)).observe(
@@ -60,72 +60,72 @@ export class Timeline {
    * @param {boolean} isOffCpu
    */
   show(selection, isOffCpu) {
-    const { profile, lane, steps } = (this.#selection = selection);
+    const { profile, series, steps } = (this.#selection = selection);
     const width = this.#axis.clientWidth;
 
     this.#isOffCpu = isOffCpu;
     if (!width) return;
-    if (this.#hasNewLanes(profile, lane, width, isOffCpu, theme.get('text'))) {
+    if (this.#hasNewSeries(profile, series, width, isOffCpu, theme.get('text'))) {
       const present = statesShown(profile).filter(({ kind }) =>
-        profile.everything.children.some((guest) => activityOf(profile, guest)[kind].some(Boolean)),
+        profile.root.children.some((guest) => activityOf(profile, guest)[kind].some(Boolean)),
       );
 
-      this.#reveal(lane);
+      this.#reveal(series);
       fill(
         this.#legend,
         ...legendItems(present.map(({ name }) => [name, profile.countedEvent ?? name])),
       );
       fill(this.#axis, ...axisTicks(profile, width));
-      this.#showLanes(selection);
-      this.#lanes.querySelector('[aria-pressed=true]')?.scrollIntoView({ block: 'nearest' });
+      this.#showSeries(selection);
+      this.#list.querySelector('[aria-pressed=true]')?.scrollIntoView({ block: 'nearest' });
       this.#overlay.style.width = `${width}px`;
     }
     this.#showWindow(selection, steps);
   }
 
-  /** @param {Lane} lane */
-  #reveal(lane) {
-    for (let child = lane; child.parent; child = child.parent) {
+  /** @param {Series} series */
+  #reveal(series) {
+    for (let child = series; child.parent; child = child.parent) {
       const needed = child.parent.children.indexOf(child) + 1;
 
       if (needed > this.#childrenShown(child.parent))
-        this.#opened.set(child.parent.key, needed + LANES_AT_A_TIME);
+        this.#opened.set(child.parent.key, needed + SERIES_AT_A_TIME);
     }
   }
 
   /**
-   * A lane starts open if it has no siblings, unless it would only repeat itself.
-   * @param {Lane} lane
+   * A series starts open if it has no siblings, unless it would only repeat itself.
+   * @param {Series} series
    */
   #childrenShown({ key, parent, children }) {
     const startsOpen =
       !parent || (parent.children.length === 1 && (!parent.parent || children.length > 1));
 
-    return this.#opened.get(key) ?? (startsOpen ? LANES_AT_A_TIME : 0);
+    return this.#opened.get(key) ?? (startsOpen ? SERIES_AT_A_TIME : 0);
   }
 
   /**
    * @param {Selection} selection
-   * @param {Lane} lane
+   * @param {Series} series
    * @param {number} count
    */
-  #open(selection, lane, count) {
-    this.#opened.set(lane.key, count);
-    this.#showLanes(selection);
+  #open(selection, series, count) {
+    this.#opened.set(series.key, count);
+    this.#showSeries(selection);
   }
 
   /** @param {Selection} selection */
-  #showLanes(selection) {
-    const buttons = () => [...this.#lanes.querySelectorAll('button')];
+  #showSeries(selection) {
+    const buttons = () => [...this.#list.querySelectorAll('button')];
     const focused = buttons().findIndex((candidate) => candidate === document.activeElement);
 
-    fill(this.#lanes, ...this.#rowsUnder(selection, selection.profile.everything));
+    fill(this.#list, ...this.#rowsUnder(selection, selection.profile.root));
     buttons()[focused]?.focus();
   }
 
   /**
    * @param {Selection} selection
-   * @param {Lane} parent
+   * @param {Series} parent
    * @returns {HTMLElement[]}
    */
   #rowsUnder(selection, parent) {
@@ -133,15 +133,15 @@ export class Timeline {
     const rest = parent.children.length - count;
     const rows = parent.children
       .slice(0, count)
-      .flatMap((lane) => [this.#row(selection, lane), ...this.#rowsUnder(selection, lane)]);
-    const more = () => this.#open(selection, parent, count + 5 * LANES_AT_A_TIME);
+      .flatMap((series) => [this.#row(selection, series), ...this.#rowsUnder(selection, series)]);
+    const more = () => this.#open(selection, parent, count + 5 * SERIES_AT_A_TIME);
 
     if (!count || rest <= 0) return rows;
     return [
       ...rows,
       element(
         'div',
-        `lane depth-${parent.lineage.length + 1}`,
+        `series depth-${parent.ancestry.length + 1}`,
         element('div', 'label', button(`${countText(rest)} more…`, more, { class: 'name faint' })),
       ),
     ];
@@ -149,39 +149,49 @@ export class Timeline {
 
   /**
    * @param {Selection} selection
-   * @param {Lane} lane
+   * @param {Series} series
    */
-  #row(selection, lane) {
-    const [isOpen, isChosen] = [this.#childrenShown(lane) > 0, lane === selection.lane];
-    const isLeftOut = selection.lane.parent && !lane.lineage.includes(selection.lane);
+  #row(selection, series) {
+    const [isOpen, isChosen] = [this.#childrenShown(series) > 0, series === selection.series];
+    const isLeftOut = selection.series.parent && !series.ancestry.includes(selection.series);
     const canvas = element('canvas', {
-      pointermove: (event) => this.#describe(selection, lane, event),
+      pointermove: (event) => this.#describe(selection, series, event),
       pointerleave: hideTooltip,
     });
-    const top = drawLane(canvas, selection.profile, lane, this.#axis.clientWidth, this.#isOffCpu);
-    const twisty = button('', () => this.#open(selection, lane, isOpen ? 0 : LANES_AT_A_TIME), {
-      class: 'twisty',
-      disabled: !lane.children.length,
-      'aria-expanded': `${isOpen}`,
-      'aria-label': `Inside ${lane.name}`,
-    });
+    const top = drawSeries(
+      canvas,
+      selection.profile,
+      series,
+      this.#axis.clientWidth,
+      this.#isOffCpu,
+    );
+    const expander = button(
+      '',
+      () => this.#open(selection, series, isOpen ? 0 : SERIES_AT_A_TIME),
+      {
+        class: 'expander',
+        disabled: !series.children.length,
+        'aria-expanded': `${isOpen}`,
+        'aria-label': `Inside ${series.name}`,
+      },
+    );
     const name = element(
       'button',
       {
         class: 'name',
-        title: lane.name,
+        title: series.name,
         'aria-pressed': `${isChosen}`,
-        click: () => this.select({ lane: isChosen ? '' : lane.key }),
+        click: () => this.select({ lane: isChosen ? '' : series.key }),
       },
-      element('span', {}, lane.name),
-      element('small', {}, lane.detail),
+      element('span', {}, series.name),
+      element('small', {}, series.detail),
     );
     const scale = element('small', { title: 'The top of this chart, in threads at once' }, top);
 
     return element(
       'div',
-      `lane depth-${lane.lineage.length}${isLeftOut ? ' left-out' : ''}`,
-      element('div', 'label', twisty, name, scale),
+      `series depth-${series.ancestry.length}${isLeftOut ? ' left-out' : ''}`,
+      element('div', 'label', expander, name, scale),
       canvas,
     );
   }
@@ -210,28 +220,28 @@ export class Timeline {
 
   /**
    * @param {Selection} selection
-   * @param {Lane} lane
+   * @param {Series} series
    * @param {PointerEvent} event
    */
-  #describe(selection, lane, event) {
+  #describe(selection, series, event) {
     const { profile } = selection;
     const stride = columnSteps(profile, this.#axis.clientWidth);
     const first = Math.floor(this.#stepAt(selection, event) / stride) * stride;
     const [start, end] = [profile.timeOf(first), profile.timeOf(first + stride)];
     const rows = statesShown(profile).flatMap(({ kind, name }) => {
-      const mean = meanOf(activityOf(profile, lane)[kind], first, first + stride);
+      const mean = meanOf(activityOf(profile, series)[kind], first, first + stride);
       const counted = profile.countedEvent;
       const text = counted ? countText(mean * stride) : `${mean.toFixed(2)} threads`;
 
-      return mean ? [[element('span', {}, swatch(lookNamed(name)), counted ?? name), text]] : [];
+      return mean ? [[element('span', {}, swatch(styleNamed(name)), counted ?? name), text]] : [];
     });
-    const wasSampled = lane.coverage.some(([from, to]) => from < end && to > start);
+    const wasSampled = series.coverage.some(([from, to]) => from < end && to > start);
 
     if (event.buttons) hideTooltip();
     else
       showTooltip(
         event,
-        `${lane.name} ${lane.detail}`,
+        `${series.name} ${series.detail}`,
         spanText(start, end),
         rows.length ? rows : [[wasSampled ? 'idle' : 'not sampled']],
       );

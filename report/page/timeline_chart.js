@@ -1,15 +1,15 @@
-// The timeline's drawing: its axis, and one lane's chart.
+// The timeline's drawing: its axis, and one series' chart.
 
 import { THREAD_STATES, activityOf, meanOf } from './activity.js';
 import { Kind } from './schema.js';
 import { element, prepareCanvas } from './dom.js';
 import { clockText, countText, dayText } from './format.js';
-import { lookNamed, paintBox, theme } from './styles.js';
+import { styleNamed, paintBox, theme } from './styles.js';
 
-/** @typedef {import('./profile.js').Lane} Lane */
+/** @typedef {import('./profile.js').Series} Series */
 /** @typedef {import('./profile.js').Profile} Profile */
 
-const LANE_HEIGHT = 30;
+const CHART_HEIGHT = 30;
 const NARROWEST_COLUMN = 3;
 const TICK_SPACING = 110;
 const [SECOND, MINUTE, HOUR, DAY] = [1e3, 60e3, 3600e3, 86400e3];
@@ -66,10 +66,10 @@ export function statesShown(profile) {
  * Silence is not idleness: time when a guest was not being sampled is marked.
  * @param {CanvasRenderingContext2D} context
  * @param {Profile} profile
- * @param {Lane} lane
+ * @param {Series} series
  * @param {number} width
  */
-function paintGaps(context, profile, lane, width) {
+function paintGaps(context, profile, series, width) {
   const xOf = (/** @type {number} */ time) =>
     ((time - profile.origin) * width) / (profile.step * profile.stepCount);
   const [start, end] = [profile.summary.start, profile.summary.end].map((time) =>
@@ -77,14 +77,14 @@ function paintGaps(context, profile, lane, width) {
   );
   let from = start;
 
-  for (const [first, last] of [...lane.coverage, [end, end]]) {
+  for (const [first, last] of [...series.coverage, [end, end]]) {
     paintBox(
       context,
       { colour: theme.get('surface'), texture: 'crosses' },
       xOf(from),
       0,
       xOf(first) - xOf(from),
-      LANE_HEIGHT,
+      CHART_HEIGHT,
     );
     from = last;
   }
@@ -93,15 +93,15 @@ function paintGaps(context, profile, lane, width) {
 /**
  * @param {HTMLCanvasElement} canvas
  * @param {Profile} profile
- * @param {Lane} lane
+ * @param {Series} series
  * @param {number} width
  * @param {boolean} isOffCpu whether blocked threads count towards the scale
  * @returns {string} what the top of the chart stands for
  */
-export function drawLane(canvas, profile, lane, width, isOffCpu) {
-  const context = prepareCanvas(canvas, width, LANE_HEIGHT);
+export function drawSeries(canvas, profile, series, width, isOffCpu) {
+  const context = prepareCanvas(canvas, width, CHART_HEIGHT);
   const [activity, states, stride] = [
-    activityOf(profile, lane),
+    activityOf(profile, series),
     statesShown(profile),
     columnSteps(profile, width),
   ];
@@ -115,22 +115,22 @@ export function drawLane(canvas, profile, lane, width, isOffCpu) {
     ),
   );
   // Sampling makes a busy thread read a little over or under one.
-  const most = profile.countedEvent || lane.clocks.length ? Infinity : lane.threadCount;
+  const most = profile.countedEvent || series.clocks.length ? Infinity : series.threadCount;
   const top = Math.max(1, Math.min(Math.ceil(Math.max(...heights) - 0.2), most));
   const xOf = (/** @type {number} */ column) =>
     Math.round((column * stride * width) / profile.stepCount);
 
-  paintGaps(context, profile, lane, width);
+  paintGaps(context, profile, series, width);
   columns.forEach((values, column) => {
-    let [sum, floor] = [0, LANE_HEIGHT];
+    let [sum, floor] = [0, CHART_HEIGHT];
 
     values.forEach((value, i) => {
-      const ceiling = LANE_HEIGHT - (LANE_HEIGHT - 3) * Math.min((sum += value) / top, 1);
+      const ceiling = CHART_HEIGHT - (CHART_HEIGHT - 3) * Math.min((sum += value) / top, 1);
 
       if (value)
         paintBox(
           context,
-          lookNamed(states[i].name),
+          styleNamed(states[i].name),
           xOf(column),
           ceiling,
           xOf(column + 1) - xOf(column),

@@ -37,7 +37,7 @@ class ViewState {
    * Makes a change too small for the history, such as a letter typed.
    * @param {Changes} changes
    */
-  amend(changes) {
+  replace(changes) {
     if (this.#apply(changes)) history.replaceState(null, '', `#${this.#values}`);
     this.#listener();
   }

@@ -1,15 +1,15 @@
 // How amounts are read. The flame graph and the tables are the same for one profile and for a
-// comparison; a lens gives them widths, colours, words and columns.
+// comparison; a view mode gives them widths, colours, words and columns.
 
 import { element } from './dom.js';
 import { countText, durationText, pointsText, shareText } from './format.js';
-import { lookNamed, lookOfSymbol, theme } from './styles.js';
+import { styleNamed, styleOfSymbol, theme } from './styles.js';
 
 /** @typedef {import('./aggregate.js').Amount} Amount */
 /** @typedef {import('./aggregate.js').Hotspot} Hotspot */
 /** @typedef {import('./call_tree.js').CallNode} CallNode */
 /** @typedef {import('./table.js').Column<Hotspot>} HotspotColumn */
-/** @typedef {ProfileLens | ComparisonLens} Lens */
+/** @typedef {ProfileMode | ComparisonMode} ViewMode */
 
 /** A change counts once it is this many standard errors. */
 const NOISE_LIMIT = 3;
@@ -34,7 +34,7 @@ export function meter(text, share, tone = '') {
   return cell;
 }
 
-export class ProfileLens {
+export class ProfileMode {
   defaultSort = 'self';
 
   /**
@@ -62,7 +62,7 @@ export class ProfileLens {
       ['user', 'user'],
       ['kernel', 'kernel'],
       [other, other],
-      ['cut', 'cut short'],
+      ['truncated', 'cut short'],
     ];
   }
 
@@ -82,13 +82,13 @@ export class ProfileLens {
   }
 
   /** @param {Amount} amount */
-  figure(amount) {
+  shareLabel(amount) {
     return shareText(this.share(amount));
   }
 
   /** @param {CallNode} node */
-  look({ symbol }) {
-    return lookOfSymbol(symbol);
+  style({ symbol }) {
+    return styleOfSymbol(symbol);
   }
 
   /** @param {CallNode} node */
@@ -100,7 +100,7 @@ export class ProfileLens {
   details(node) {
     const row = (/** @type {string} */ title, /** @type {Amount} */ amount) => [
       title,
-      this.figure(amount),
+      this.shareLabel(amount),
       this.mainText(amount.main),
       ...(this.whole.other ? [durationText(amount.other)] : []),
       countText(amount.mainCount + amount.otherCount),
@@ -127,7 +127,7 @@ export class ProfileLens {
       cell: ({ symbol, [part]: amount }) =>
         symbol.category === 'stolen'
           ? durationText(amount.other)
-          : meter(this.figure(amount), this.share(amount)),
+          : meter(this.shareLabel(amount), this.share(amount)),
     };
   }
 
@@ -154,8 +154,8 @@ export class ProfileLens {
   }
 }
 
-/** The main series is the current side, and the other is the base. Each is read as shares. */
-export class ComparisonLens {
+/** The main part is the current side, and the other is the base. Each is read as shares. */
+export class ComparisonMode {
   defaultSort = 'self';
   /** @type {[string, string][]} */
   legend = [
@@ -213,7 +213,7 @@ export class ComparisonLens {
   }
 
   /** @param {Amount} amount */
-  figure(amount) {
+  shareLabel(amount) {
     const { base, current } = this.#shares(amount);
 
     return `${shareText(base)} → ${shareText(current)}`;
@@ -221,10 +221,10 @@ export class ComparisonLens {
 
   /**
    * @param {CallNode} node
-   * @returns {import('./styles.js').Look}
+   * @returns {import('./styles.js').Style}
    */
-  look({ symbol, total }) {
-    const { texture } = lookNamed(symbol.category);
+  style({ symbol, total }) {
+    const { texture } = styleNamed(symbol.category);
 
     if (this.#isNoise(total)) return { colour: theme.get('same'), texture };
 

@@ -65,7 +65,7 @@ def measure(browser, url):
     """Milliseconds to the first paint, and for each zoom, inwards and then out again."""
     driver = browser.open(url).driver
     shown = wait_until(lambda: driver.execute_script("return window.shownAt"), "it is on screen")
-    assert f"{SAMPLES:,}" in browser.texts(".facts")[0]
+    assert f"{SAMPLES:,}" in browser.texts(".stats")[0]
     zooms = [driver.execute_async_script(TIME_CLICK, 0.001, (depth + 0.5) * FLAME_ROW_HEIGHT)
              for depth in (2, 3, 4, 6, 8, 5, 1, 0)]
     assert None not in zooms and not browser.errors()

@@ -33,25 +33,26 @@ def page(chromium):
     assert [error for error in chromium.errors() if "Failed to load resource" not in error] == []
 
 
-def service(hostname="web-1", start=START):
+def web_service(hostname="web-1", start=START):
     """For five seconds `parse` has 60%, and for five more 20%, while the host takes half."""
-    made = Run(hostname, start=start, sees_stolen=True, off_cpu=True)
+    recording = Run(hostname, start=start, sees_stolen=True, off_cpu=True)
     for second in range(10):
         parsing = 300 if second < 5 else 100
         at = {"at": 900 * MILLISECOND}
-        made.add("main;handle;parse", parsing, **at)
-        made.add("main;handle;render", 400 - parsing, **at)
-        made.add("main;flush;vfs_write_[k]", 90, tid=101, thread="writer", **at)
-        made.add("[truncated];walk;walk", 10, process="cron", pid=7, **at)
-        made.add("main;nap", kind=BLOCKED, weight=900 * MILLISECOND, process="cron", pid=7, **at)
+        recording.add("main;handle;parse", parsing, **at)
+        recording.add("main;handle;render", 400 - parsing, **at)
+        recording.add("main;flush;vfs_write_[k]", 90, tid=101, thread="writer", **at)
+        recording.add("[truncated];walk;walk", 10, process="cron", pid=7, **at)
+        recording.add("main;nap", kind=BLOCKED, weight=900 * MILLISECOND, process="cron", pid=7, **at)
         if second >= 5:
-            made.add("main;handle;render", 500, kind=STOLEN, **at)
-        made.close_batch()
-    return made
+            recording.add("main;handle;render", 500, kind=STOLEN, **at)
+        recording.close_batch()
+    return recording
 
 
-def open_file(page, made, *options, fragment=""):
-    run(AGENT, "report", made.write("it.vprof"), "--format", "html", "-o", "it.html", *options)
+def open_file(page, recording, *options, fragment=""):
+    recording.write("it.vprof")
+    run(AGENT, "report", "it.vprof", "--format", "html", "-o", "it.html", *options)
     return page.open(pathlib.Path("it.html").resolve().as_uri() + fragment)
 
 
@@ -72,10 +73,10 @@ def test_a_collectors_page_is_logged_in_to_zoomed_searched_narrowed_and_compared
     page.open(web.url).wait_for("h2", "Log in")
     page.open(web.link).wait_for("h2", "No samples")
 
-    streamed = service(start=(int(time.time()) - 20) * SECOND)
-    for message in streamed.messages:
+    stream = web_service(start=(int(time.time()) - 20) * SECOND)
+    for message in stream.messages:
         message.host_start_ns = message.batch.start_wall_ns
-    collector.take(streamed)
+    collector.take(stream)
     page.click("button", "Refresh")
     assert column(page, "Self")["parse"] == "40.0%"
 
@@ -87,7 +88,7 @@ def test_a_collectors_page_is_logged_in_to_zoomed_searched_narrowed_and_compared
     page.press(Keys.ESCAPE, Keys.ESCAPE)
 
     page.drag("current", 0.55, 0.95)
-    assert column(page, "Self")["parse"] == "20.0%" and "Stolen 50.0% 2.50 s" in page.texts(".fact")
+    assert column(page, "Self")["parse"] == "20.0%" and "Stolen 50.0% 2.50 s" in page.texts(".stat")
 
     page.click("nav button", "Compare")
     page.drag("base", 0.05, 0.45)
@@ -127,9 +128,9 @@ def test_a_recording_is_started_from_the_fleet_and_shown(page, start):
     assert page.texts(".depth-2 .name") == [f"shares {busy.pid}"]
 
 
-def test_the_fleet_has_each_guests_sampler_theft_and_advice(page, start):
+def test_the_fleet_has_each_guests_sampler_steal_time_and_advice(page, start):
     calm = Run("db-1", sampler="ptrace", reason="perf is refused").add("main;query", 500)
-    virtprof("import", service().write("a.vprof"), calm.write("b.vprof"), "--store", "store")
+    virtprof("import", web_service().write("a.vprof"), calm.write("b.vprof"), "--store", "store")
     web = Web(start(VIRTPROF, "serve", "--store", "store", "--web", 0))
 
     page.open(f"{web.url}/#view=fleet").wait_for("[type=password]").send_keys("wrong", Keys.ENTER)
@@ -137,10 +138,10 @@ def test_the_fleet_has_each_guests_sampler_theft_and_advice(page, start):
     page.wait_for("[type=password]").clear()
     page.wait_for("[type=password]").send_keys(web.token, Keys.ENTER)
     page.wait_for(".guests td")
-    database, robbed = page.rows("guests")
+    database, contended = page.rows("guests")
     assert database["Sampler"] == "ptrace because perf is refused"
     assert database["Stolen"] == "unknown" and "virtprof probe" in database["Advice"]
-    assert robbed["Stolen"] == "33.3%" and "web-1 lost 50%" in robbed["Advice"]
+    assert contended["Stolen"] == "33.3%" and "web-1 lost 50%" in contended["Advice"]
 
     page.click(".guests button", "db-1")
     assert column(page, "Self") == {"query": "100.0%", "main": "0.0%"}
@@ -148,23 +149,23 @@ def test_the_fleet_has_each_guests_sampler_theft_and_advice(page, start):
     page.wait_for(".failed", "soon")
 
 
-def test_one_guests_ticks_do_not_make_anothers_stolen_time_none(page):
+def test_one_guests_ticks_do_not_make_anothers_steal_time_none(page):
     unchecked = Run("db-1").add("main;query", 500).write("db.vprof")
-    open_file(page, service(), unchecked, fragment="#lane=db-1").wait_for(".fact")
-    assert "Stolen unknown" in page.texts(".fact")
+    open_file(page, web_service(), unchecked, fragment="#lane=db-1").wait_for(".stat")
+    assert "Stolen unknown" in page.texts(".stat")
 
 
-def test_the_steal_clock_gives_the_stolen_share_beside_counted_events(page):
-    made = Run(event="page-faults", unit=pb.UNIT_EVENTS, period=100).add("main;load", 30)
-    made.batch.guest_clocks.CopyFrom(pb.GuestClocks(busy_ns=[990 * MILLISECOND],
-                                                    steal_ns=[10 * MILLISECOND]))
-    open_file(page, made).wait_for(".fact")
-    assert "Stolen 1.0% overall" in page.texts(".fact")
+def test_the_steal_clock_gives_the_steal_share_beside_counted_events(page):
+    recording = Run(event="page-faults", unit=pb.UNIT_EVENTS, period=100).add("main;load", 30)
+    recording.batch.guest_clocks.CopyFrom(pb.GuestClocks(busy_ns=[990 * MILLISECOND],
+                                                         steal_ns=[10 * MILLISECOND]))
+    open_file(page, recording).wait_for(".stat")
+    assert "Stolen 1.0% overall" in page.texts(".stat")
 
 
 def test_each_export_is_downloaded_as_the_report_writes_it(page, start):
     downloads = pathlib.Path("downloads").resolve()
-    web = Web(start(VIRTPROF, "serve", service().write("it.vprof"), "--web", 0))
+    web = Web(start(VIRTPROF, "serve", web_service().write("it.vprof"), "--web", 0))
     page.driver.execute_cdp_cmd("Browser.setDownloadBehavior",
                                 {"behavior": "allow", "downloadPath": str(downloads)})
     page.open(f"{web.link}#name=cron").wait_for(".hotspots td", "walk")
@@ -179,22 +180,22 @@ def test_each_export_is_downloaded_as_the_report_writes_it(page, start):
 
 
 def test_counted_events_are_shown_as_counts_and_not_compared_with_time(page, start):
-    made = Run(event="page-faults", unit=pb.UNIT_EVENTS, period=100, sees_stolen=True)
-    made.add("main;load", 30, at=500 * MILLISECOND).add("main;copy", 10)
-    made.add("main;copy", 10, kind=STOLEN, weight=10 * MILLISECOND)
-    web = Web(start(VIRTPROF, "serve", made.write("a.vprof"), service().write("b.vprof"),
+    recording = Run(event="page-faults", unit=pb.UNIT_EVENTS, period=100, sees_stolen=True)
+    recording.add("main;load", 30, at=500 * MILLISECOND).add("main;copy", 10)
+    recording.add("main;copy", 10, kind=STOLEN, weight=10 * MILLISECOND)
+    web = Web(start(VIRTPROF, "serve", recording.write("a.vprof"), web_service().write("b.vprof"),
                     "--web", 0))
     page.open(f"{web.link}#source=1")
     assert column(page, "page-faults")["load"] == "3,000"
     assert (column(page, "Self")["load"], column(page, "Stolen")["copy"]) == ("75.0%", "100 ms")
-    assert "page-faults 4,000" in page.texts(".fact")
+    assert "page-faults 4,000" in page.texts(".stat")
     page.open(f"{web.url}/#view=compare&source=1&base.source=2")
     page.wait_for("h2", "These cannot be compared")
 
 
 def test_the_file_shows_names_as_typed_and_loads_nothing(page):
-    made = Run(HOSTILE).note(HOSTILE).add([Frame(HOSTILE, "/<b>")], 5, process=HOSTILE)
-    open_file(page, made)
+    recording = Run(HOSTILE).note(HOSTILE).add([Frame(HOSTILE, "/<b>")], 5, process=HOSTILE)
+    open_file(page, recording)
     assert column(page, "Module") == {HOSTILE: "<b>"}
     assert tooltip_at(page, 2, 0.5).startswith(HOSTILE)
     assert page.texts(".name span") == [HOSTILE, HOSTILE]
@@ -203,7 +204,7 @@ def test_the_file_shows_names_as_typed_and_loads_nothing(page):
 
 
 def test_the_table_agrees_with_the_report_and_sorts(page):
-    open_file(page, service())
+    open_file(page, web_service())
     rows = json.loads(virtprof("report", "it.vprof", "--by", "function", "--format", "json").stdout)
     for key, name in ("Self", "share"), ("Total", "total_share"):
         shown = column(page, key)
@@ -219,8 +220,8 @@ def test_the_table_agrees_with_the_report_and_sorts(page):
     assert column(page, "Total", "callees") == {"handle": "80.0%", "flush": "18.0%"}
 
 
-def test_lanes_findings_and_waits_narrow_the_views_and_back_undoes_it(page):
-    open_file(page, service()).click(".finding button")
+def test_series_findings_and_waits_narrow_the_views_and_back_undoes_it(page):
+    open_file(page, web_service()).click(".finding button")
     assert column(page, "Self")["parse"] == "20.0%"
     page.driver.back()
     page.click("[aria-label='Inside app']")
@@ -232,18 +233,18 @@ def test_lanes_findings_and_waits_narrow_the_views_and_back_undoes_it(page):
 
 
 def test_the_timeline_shows_how_many_threads_ran_at_once_and_when_none_was_sampled(page):
-    made = Run()
+    recording = Run()
     for tid in 1, 2, 3:
-        made.add("main", 1000, tid=tid, cpu=tid, at=999 * MILLISECOND)
-    made.close_batch().time += SECOND
-    open_file(page, made.close_batch()).wait_for(".lane canvas")
+        recording.add("main", 1000, tid=tid, cpu=tid, at=999 * MILLISECOND)
+    recording.close_batch().time += SECOND
+    open_file(page, recording.close_batch()).wait_for(".series canvas")
     for across, expected in (0.15, "used 3.00 threads"), (0.5, "not sampled"), (0.85, "idle"):
-        page.point(".lanes canvas", across, 10).perform()
+        page.point(".series-list canvas", across, 10).perform()
         assert page.texts(".tooltip")[0].endswith(expected)
 
 
 def test_the_keyboard_is_enough(page):
-    open_file(page, service()).wait_for(".flame").send_keys(*[Keys.DOWN] * 3, Keys.RIGHT)
+    open_file(page, web_service()).wait_for(".flame").send_keys(*[Keys.DOWN] * 3, Keys.RIGHT)
     assert page.texts(".tooltip strong") == ["flush"]
     page.press(Keys.ENTER)
     assert set(column(page, "Self")) == {"main", "flush", "vfs_write"}
@@ -257,7 +258,7 @@ def test_the_keyboard_is_enough(page):
 
 
 def test_kinds_of_frame_differ_in_texture_in_both_themes(page):
-    open_file(page, service()).wait_for(".toolbar .swatch")
+    open_file(page, web_service()).wait_for(".toolbar .swatch")
     backgrounds = set()
     for _ in range(2):
         textures = page.driver.execute_script("""
@@ -288,9 +289,9 @@ def test_a_file_with_a_base_calls_noise_what_the_report_does(page):
     assert tooltip_at(page, 3, 0.01).startswith("gone")
 
 
-def test_an_empty_file_says_why_and_a_senseless_address_is_harmless(page):
-    open_file(page, service(), "--name", "nginx").wait_for(".placeholder", "matches --name")
-    open_file(page, service(), fragment="#range=x-&zoom=no.such&lane=none&sort=%22&view=what")
+def test_an_empty_file_says_why_and_an_invalid_address_is_harmless(page):
+    open_file(page, web_service(), "--name", "nginx").wait_for(".placeholder", "matches --name")
+    open_file(page, web_service(), fragment="#range=x-&zoom=no.such&lane=none&sort=%22&view=what")
     assert column(page, "Self")["parse"] == "40.0%"
     page.press("/", "/(/")
     assert page.texts(".found") == ["No match"]
