@@ -35,6 +35,18 @@ int amount_order(const struct view *view, struct amount one, struct amount other
                ?: COMPARE(other.weights[SIDE_OTHER], one.weights[SIDE_OTHER]);
 }
 
+/* Every wait ends in the scheduler, so it is charged to the code that entered the kernel. */
+uint32_t owning_stack(const struct view *view, uint32_t stack)
+{
+    const struct profile *profile = view->profile;
+
+    if (view->off_cpu)
+        for (uint32_t at = stack; at >= STACK_FIRST; at = profile->stacks.items[at].caller)
+            if (!profile->functions.items[profile_frame_of(profile, at)->function].is_kernel)
+                return at;
+    return stack;
+}
+
 struct code code_of(struct profile *profile, uint32_t stack, unsigned fields)
 {
     const struct profile_frame *frame = profile_frame_of(profile, stack);

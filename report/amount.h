@@ -25,6 +25,9 @@ double amount_share(const struct view *view, struct amount part, struct amount w
 /* For sorting, the largest first. */
 int amount_order(const struct view *view, struct amount one, struct amount other);
 
+/* Of a sample's stack and its callers, the one whose innermost frame gets the sample as self time.
+ */
+uint32_t owning_stack(const struct view *view, uint32_t stack);
 /* The innermost frame of a stack from STACK_FIRST on: its module, and those of CODE_FIELDS. */
 struct code code_of(struct profile *profile, uint32_t stack, unsigned fields);
 /* Ties go by these, so that the order does not depend on how the profile was loaded. */

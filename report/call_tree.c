@@ -62,7 +62,7 @@ static uint32_t add_frame(struct growth *growth, uint32_t parent, uint32_t stack
         return parent;
     if (stack == STACK_TRUNCATED)
         return child_of(growth, parent,
-                        (struct code){.function = profile_text(profile, "[truncated]")});
+                        (struct code){.function = profile_text(profile, TRUNCATED_FRAME)});
     return child_of(growth, parent, code_of(profile, stack, FIELD_FUNCTION));
 }
 

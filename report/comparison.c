@@ -1,12 +1,11 @@
 #include "report/comparison.h"
 
 #include "common/intern.h"
+#include "report/function_stack.h"
+#include "report/overview.h"
 
 #include <math.h>
 #include <string.h>
-
-/* Standard errors. Two would call one row in twenty a change, and a report has hundreds. */
-#define SIGNIFICANCE 3
 
 /*
  * Whether chance explains two shares, each from 0 to 1 of so many samples in all: the
@@ -50,11 +49,11 @@ static struct change *change_for(struct matching *matching, struct owner owner, 
     return &matching->comparison.changes.items[number];
 }
 
-static void add_era(struct matching *matching, const struct view *view, enum era era)
+static void add_side(struct matching *matching, const struct view *view, enum comparison_side side)
 {
     AUTO(tally) struct tally tally = tally_of(view);
 
-    matching->comparison.whole[era] = tally.amount;
+    matching->comparison.whole[side] = tally.amount;
     ARRAY_EACH (group, &tally.groups) {
         struct owner owner = {
             .label = group->owner.label,
@@ -64,44 +63,84 @@ static void add_era(struct matching *matching, const struct view *view, enum era
         };
 
         if (!(view->key.fields & CODE_FIELDS))
-            amount_add(&change_for(matching, owner, (struct code){0})->self[era], group->amount);
+            amount_add(&change_for(matching, owner, (struct code){0})->self[side], group->amount);
         ARRAY_EACH (row, &group->rows) {
             struct change *change = change_for(matching, owner, row->code);
 
-            amount_add(&change->self[era], row->self);
-            amount_add(&change->total[era], row->total);
+            amount_add(&change->self[side], row->self);
+            amount_add(&change->total[side], row->total);
         }
     }
 }
 
-/* Kish's effective sample size: where a few long waits make up most of the time, it is small. */
+/*
+ * Kish's effective sample size: where a few long waits make up most of the time, it is small.
+ * Sources sum their samples more or less finely, so it is taken over groups that all of them can
+ * give, the page's tracks too: one for each thread, kind and stack of functions.
+ */
 static uint64_t effective_samples(const struct view *view)
 {
+    const struct profile *profile = view->profile;
+    AUTO(function_stacks) struct function_stacks stacks = function_stacks_of(profile);
+    AUTO(intern) struct intern keys = {0};
+    AUTO_FREE struct amount *groups = allocate(profile->samples.count, sizeof(*groups));
     double sum = 0, squares = 0;
 
-    ARRAY_EACH (sample, &view->profile->samples) {
-        if (view_side(view, sample) >= SIDES || !sample->count)
-            continue;
+    ARRAY_EACH (sample, &profile->samples) {
+        uint32_t key[] = {sample->thread, sample->kind, sample_sees_stolen(profile, sample),
+                          stacks.numbers[sample->stack]};
 
-        double weight = (double)amount_weight(view, amount_of(view, sample));
+        if (view_side(view, sample) < SIDES && sample->count)
+            amount_add(&groups[intern_add(&keys, key, sizeof(key), NULL)], amount_of(view, sample));
+    }
+    for (size_t i = 0; i < keys.count; i++) {
+        double weight = (double)amount_weight(view, groups[i]);
 
         sum += weight;
-        squares += weight * weight / (double)sample->count;
+        squares += weight * weight / (double)groups[i].count;
     }
     return squares > 0 ? (uint64_t)MIN(sum * sum / squares + 0.5, 1e18) : 0;
 }
 
-static int by_shift(const void *one, const void *other)
+static double is_significant(const struct change *change)
+{
+    return !change->is_noise;
+}
+
+/* Rounded, so that a fall and a rise of the same size tie, and the rise comes first. */
+static double shift_size(const struct change *change)
+{
+    return (float)fabs(change->shift);
+}
+
+static double signed_shift(const struct change *change)
+{
+    return change->shift;
+}
+
+static double total_shift_size(const struct change *change)
+{
+    return fabs(change->total_shift);
+}
+
+const struct rank_key change_ranking[] = {
+    {"is_significant", is_significant},
+    {"size", shift_size},
+    {"change", signed_shift},
+    {"total_size", total_shift_size},
+};
+
+static int by_rank(const void *one, const void *other)
 {
     const struct change *a = one, *b = other;
-    int order = COMPARE(a->is_noise, b->is_noise);
 
-    /* Rounded, so that a fall and a rise of the same size tie, and the rise comes first. */
-    order = order ?: COMPARE((float)fabs(b->shift), (float)fabs(a->shift));
-    order = order ?: COMPARE(b->shift, a->shift);
-    order = order ?: COMPARE(fabs(b->total_shift), fabs(a->total_shift));
-    order = order ?: owner_order(&a->owner, &b->owner);
-    return order ?: code_order(&a->code, &b->code);
+    TABLE_EACH (key, change_ranking) {
+        int order = COMPARE(key->value(b), key->value(a));
+
+        if (order)
+            return order;
+    }
+    return owner_order(&a->owner, &b->owner) ?: code_order(&a->code, &b->code);
 }
 
 struct comparison comparison_of(const struct view *view)
@@ -109,20 +148,23 @@ struct comparison comparison_of(const struct view *view)
     struct matching matching = {0};
     const struct amount *whole = matching.comparison.whole;
     struct view base = view_of_base(view);
-    uint64_t samples[ERAS] = {effective_samples(&base), effective_samples(view)};
+    uint64_t samples[COMPARISON_SIDES] = {effective_samples(&base), effective_samples(view)};
 
-    add_era(&matching, &base, ERA_BEFORE);
-    add_era(&matching, view, ERA_AFTER);
+    add_side(&matching, &base, COMPARISON_BASE);
+    add_side(&matching, view, COMPARISON_CURRENT);
     ARRAY_EACH (change, &matching.comparison.changes) {
-        double before = amount_share(view, change->self[ERA_BEFORE], whole[ERA_BEFORE]);
-        double after = amount_share(view, change->self[ERA_AFTER], whole[ERA_AFTER]);
+        double before = amount_share(view, change->self[COMPARISON_BASE], whole[COMPARISON_BASE]);
+        double after =
+            amount_share(view, change->self[COMPARISON_CURRENT], whole[COMPARISON_CURRENT]);
 
         change->shift = after - before;
-        change->total_shift = amount_share(view, change->total[ERA_AFTER], whole[ERA_AFTER]) -
-                              amount_share(view, change->total[ERA_BEFORE], whole[ERA_BEFORE]);
-        change->is_noise = shift_is_noise(before, samples[ERA_BEFORE], after, samples[ERA_AFTER]);
+        change->total_shift =
+            amount_share(view, change->total[COMPARISON_CURRENT], whole[COMPARISON_CURRENT]) -
+            amount_share(view, change->total[COMPARISON_BASE], whole[COMPARISON_BASE]);
+        change->is_noise =
+            shift_is_noise(before, samples[COMPARISON_BASE], after, samples[COMPARISON_CURRENT]);
     }
-    ARRAY_SORT(&matching.comparison.changes, by_shift);
+    ARRAY_SORT(&matching.comparison.changes, by_rank);
     intern_release(&matching.keys);
     return matching.comparison;
 }

@@ -6,6 +6,12 @@
 #include <stdio.h>
 #include <string.h>
 
+const struct duration_unit duration_units[] = {
+    {"ns", 1, 999.5},     {"us", MICROSECOND, 999.5}, {"ms", MILLISECOND, 999.5},
+    {"s", SECOND, 599.5}, {"min", MINUTE, 119.5},     {"h", HOUR, 99.95},
+    {"d", DAY, 1e9},
+};
+
 struct figure figure_count(uint64_t count)
 {
     struct figure figure = {""};
@@ -22,20 +28,11 @@ struct figure figure_count(uint64_t count)
 
 struct figure figure_duration(uint64_t nanoseconds)
 {
-    static const struct {
-        const char *name;
-        int64_t length;
-        double below;
-    } units[] = {
-        {"ns", 1, 999.5},     {"us", MICROSECOND, 999.5}, {"ms", MILLISECOND, 999.5},
-        {"s", SECOND, 599.5}, {"min", MINUTE, 119.5},     {"h", HOUR, 99.95},
-        {"d", DAY, 1e9},
-    };
     struct figure figure = {"0"};
 
-    TABLE_EACH (unit, units) {
+    TABLE_EACH (unit, duration_units) {
         double amount = (double)nanoseconds / (double)unit->length;
-        int decimals = unit == units || amount >= 99.95 ? 0 : amount >= 9.995 ? 1 : 2;
+        int decimals = unit->length == 1 || amount >= 99.95 ? 0 : amount >= 9.995 ? 1 : 2;
 
         if (nanoseconds && amount < unit->below) {
             snprintf(figure.text, sizeof(figure.text), "%.*f %s", decimals, amount, unit->name);

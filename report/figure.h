@@ -7,6 +7,15 @@ struct figure {
     char text[48];
 };
 
+/* A duration is shown in the first unit of which it is fewer than `below`. */
+struct duration_unit {
+    const char *name;
+    int64_t length;
+    double below;
+};
+
+extern const struct duration_unit duration_units[7];
+
 /* "1,234,567" */
 struct figure figure_count(uint64_t count);
 /* "850 us", "12.5 ms", "3.60 s", "25.0 min", "1.50 h" */

@@ -1,7 +1,7 @@
 #include "report/page.h"
 
-#include "common/embed.h"
 #include "common/buffer.h"
+#include "common/embed.h"
 
 #include <openssl/evp.h>
 #include <openssl/sha.h>
@@ -74,6 +74,9 @@ static void write_document(const struct view *view, FILE *out)
             "<title>virtprof</title>\n<link rel=\"icon\" href=\"%s\">\n<style>%s</style>\n"
             "<body%s>\n<noscript>This page needs JavaScript.</noscript>\n",
             ICON, (const char *)page_css, view && view->off_cpu ? " data-off-cpu" : "");
+    fputs("<script type=\"application/json\" id=\"rules\">", out);
+    page_write_rules(out);
+    fputs("</script>\n", out);
     if (view)
         embed_profile(view->profile, "", out);
     if (view && view->base)

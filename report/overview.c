@@ -101,13 +101,23 @@ static void list_methods(struct overview *overview, struct profile *profile)
     ARRAY_SORT(&overview->methods, by_method);
 }
 
+bool sample_sees_stolen(const struct profile *profile, const struct profile_sample *sample)
+{
+    return sample->kind <= SAMPLE_STOLEN && profile->samplings.items[sample->sampling].sees_stolen;
+}
+
+bool sample_in_steal_share(const struct profile *profile, const struct profile_sample *sample)
+{
+    return sample_sees_stolen(profile, sample) &&
+           !profile->samplings.items[sample->sampling].counts_events;
+}
+
 static void measure_samples(struct overview *overview, const struct view *view)
 {
     struct profile *profile = view->profile;
     uint64_t cut = 0;
 
     ARRAY_EACH (sample, &profile->samples) {
-        const struct profile_sampling *sampling = &profile->samplings.items[sample->sampling];
         struct overview_guest *guest =
             overview_guest(overview, profile_guest_of(profile, sample)->name);
         struct testimony *ticks = &guest->clocks.by[WITNESS_TICKS];
@@ -117,10 +127,8 @@ static void measure_samples(struct overview *overview, const struct view *view)
             overview->sample_count += sample->count;
             cut += profile->stacks.items[sample->stack].is_cut ? sample->count : 0;
         }
-        if (sample->kind > SAMPLE_STOLEN || !sampling->sees_stolen)
-            continue;
-        overview->has_stolen_column = true;
-        if (!sampling->counts_events)
+        overview->has_stolen_column |= sample_sees_stolen(profile, sample);
+        if (sample_in_steal_share(profile, sample))
             *(sample->kind == SAMPLE_USED ? &ticks->ran : &ticks->lost) += sample->weight;
     }
     overview->cut_share = cut ? (double)cut / (double)MAX(overview->sample_count, cut) : 0;

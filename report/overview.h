@@ -5,6 +5,10 @@
 #include "report/finding.h"
 #include "report/view.h"
 
+/* From these on, a share is shown as a warning. */
+#define NOTABLE_STEAL_SHARE 0.05
+#define NOTABLE_TRUNCATED_SHARE 0.01
+
 struct overview_guest {
     const struct profile_guest *described; /* the last that its agent gave, or else the host's */
     const struct profile_span *spans;
@@ -56,3 +60,8 @@ void overview_release(struct overview *overview);
 /* `name` is a text of the profile's, and one of its wanted guests. */
 struct overview_guest *overview_guest(const struct overview *overview, const char *name);
 double overview_stolen_share(const struct overview_guest *guest);
+
+/* Whether a sample is of CPU time, from a sampler that tells stolen time from used time. */
+bool sample_sees_stolen(const struct profile *profile, const struct profile_sample *sample);
+/* Whether it also weighs time, so that the stolen share can be taken from its like. */
+bool sample_in_steal_share(const struct profile *profile, const struct profile_sample *sample);

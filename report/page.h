@@ -13,5 +13,9 @@ void page_write_served(FILE *out);
 void page_write_summary(struct profile *profile, FILE *out);
 void page_write_profile(struct profile *profile, FILE *out);
 
+/* The JSON that tells the page the rules of `report`, and a view's key in it and in a profile's. */
+void page_write_rules(FILE *out);
+const char *page_view_key(const struct view *view);
+
 /* The shortest round length of time that is at least `least`. Each is whole milliseconds. */
 int64_t page_round_step(int64_t least);

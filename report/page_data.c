@@ -1,6 +1,7 @@
 /* Columns can have millions of entries, so they are written as they come, without Jansson. */
 #include "common/clock.h"
 #include "common/intern.h"
+#include "report/amount.h"
 #include "report/page.h"
 #include "report/page_tracks.h"
 #include "report/sheet.h"
@@ -93,10 +94,11 @@ static void put_code(FILE *out, struct profile *profile, const struct tracks *tr
     AUTO(intern) struct intern used = {0};
     AUTO(intern) struct intern modules = {0};
     AUTO(array) ARRAY(const struct profile_function *) functions = {0};
-    const struct function_stack *stacks = tracks->stacks.items;
+    const struct function_stack *stacks = tracks->stacks.list.items;
 
-    COLUMN(out, ",\"stacks\":{", "caller", tracks->stacks.count, put_number(out, stacks[i].caller));
-    COLUMN(out, ",", "function", tracks->stacks.count, {
+    COLUMN(out, ",\"stacks\":{", "caller", tracks->stacks.list.count,
+           put_number(out, stacks[i].caller));
+    COLUMN(out, ",", "function", tracks->stacks.list.count, {
         const uint32_t *function = &stacks[i].function;
         bool is_new = false;
 
@@ -114,9 +116,32 @@ static void put_code(FILE *out, struct profile *profile, const struct tracks *tr
     COLUMN(out, "},", "modules", modules.count, put_text(out, intern_key(&modules, i)));
 }
 
+/* For each stack, how many calls further out the frame is that owns its samples, unless all are 0.
+ */
+static void put_owners(FILE *out, const struct view *view, const struct function_stacks *stacks)
+{
+    const struct profile_total *totals = view->profile->totals;
+    AUTO_FREE uint32_t *distances = allocate(stacks->list.count, sizeof(*distances));
+    bool has_distances = false;
+
+    if (totals[view_kind(view, SIDE_MAIN)].count || totals[view_kind(view, SIDE_OTHER)].count) {
+        for (uint32_t i = STACK_FIRST; i < stacks->list.count; i++) {
+            uint32_t owner = stacks->numbers[owning_stack(view, stacks->list.items[i].origin)];
+
+            for (uint32_t at = i; at != owner; at = stacks->list.items[at].caller)
+                distances[i]++;
+            has_distances |= owner != i;
+        }
+    }
+    fprintf(out, "\"%s\":{", page_view_key(view));
+    if (has_distances)
+        COLUMN(out, "", "distance", stacks->list.count, put_number(out, distances[i]));
+    putc('}', out);
+}
+
 /* What a filter turned away must not be in a file that is sent on, so only tracks name these. */
-static void put_owner(FILE *out, const struct profile *profile, const struct overview *overview,
-                      const struct profile_thread *thread)
+static void put_thread(FILE *out, const struct profile *profile, const struct overview *overview,
+                       const struct profile_thread *thread)
 {
     const struct profile_process *process = &profile->processes.items[thread->process];
 
@@ -128,14 +153,18 @@ static void put_owner(FILE *out, const struct profile *profile, const struct ove
     put_text(out, thread->name);
 }
 
-static void put_rows(FILE *out, const struct track *track)
+static void put_rows(FILE *out, const struct profile *profile, const struct track *track)
 {
     const struct track_row *rows = track->rows;
+    uint64_t period = profile->samplings.items[track->first->sampling].period;
     bool has_weights = false;
 
     for (size_t i = 0; i < track->row_count; i++)
-        has_weights |= rows[i].weight != rows[i].count * track->period;
-    fprintf(out, ",\"kind\":%d,\"period\":%" PRIu64, track->kind, track->period);
+        has_weights |= rows[i].weight != rows[i].count * period;
+    fprintf(out, ",\"kind\":%d,\"period\":%" PRIu64, track->first->kind, period);
+    fprintf(out, ",\"sees_stolen\":%d,\"in_steal_share\":%d",
+            sample_sees_stolen(profile, track->first),
+            sample_in_steal_share(profile, track->first));
     COLUMN(out, ",", "steps", track->row_count,
            put_number(out, rows[i].step - (i ? rows[i - 1].step : 0)));
     COLUMN(out, ",", "stacks", track->row_count, put_number(out, rows[i].stack));
@@ -162,22 +191,61 @@ static uint64_t clocked_time(const struct overview_guest *guest, const struct cl
     }
 }
 
-static void put_clock(FILE *out, const struct profile *profile, struct time_grid grid,
-                      const struct overview_guest *guest, enum sample_kind kind)
+/* What a guest's steal clock tells of used or of stolen time. */
+static uint64_t steal_clock_time(const struct overview_guest *guest, const struct clocks *clocks,
+                                 enum sample_kind kind)
 {
-    AUTO_FREE double *weights = allocate(grid.count, sizeof(*weights));
+    struct testimony steal = clocks->by[WITNESS_STEAL_CLOCK];
+
+    (void)guest;
+    return kind == SAMPLE_USED ? steal.ran : steal.lost;
+}
+
+/* Spreads each of a guest's readings over the steps that it spans. The caller frees the result. */
+static uint64_t *time_by_step(const struct profile *profile, struct time_grid grid,
+                              const struct overview_guest *guest, enum sample_kind kind,
+                              typeof(clocked_time) *time_of)
+{
+    uint64_t *weights = allocate(grid.count, sizeof(*weights));
     size_t count;
     const struct reading *readings = profile_readings(profile, guest->described->name, &count);
 
     for (const struct reading *reading = readings; reading < readings + count; reading++) {
-        double time = (double)clocked_time(guest, &reading->clocks, kind);
+        double time = (double)time_of(guest, &reading->clocks, kind);
         int64_t last = MIN((reading->end - grid.origin) / grid.step, grid.count - 1);
 
-        for (int64_t step = MAX(reading->start - grid.origin, 0) / grid.step; step <= last; step++)
-            weights[step] += time * reading_overlap(reading, grid.origin + step * grid.step,
-                                                    grid.origin + (step + 1) * grid.step);
+        for (int64_t step = MAX(reading->start - grid.origin, 0) / grid.step; step <= last;
+             step++) {
+            int64_t start = grid.origin + step * grid.step;
+            double part = time * reading_overlap(reading, start, start + grid.step);
+
+            weights[step] = MIN(weights[step] + (uint64_t)MIN(part + 0.5, 1e18), (uint64_t)1e18);
+        }
     }
-    COLUMN(out, ",", "weights", grid.count, put_number(out, (uint64_t)MIN(weights[i], 1e18)));
+    return weights;
+}
+
+static void put_steal_clocks(FILE *out, const struct profile *profile, struct time_grid grid,
+                             const struct overview *overview)
+{
+    const char *separator = "";
+
+    fputs(",\"steal_clocks\":[", out);
+    ARRAY_EACH (guest, &overview->guests) {
+        if (testimony_share(guest->clocks.by[WITNESS_STEAL_CLOCK]) < 0)
+            continue;
+
+        AUTO_FREE uint64_t *ran = time_by_step(profile, grid, guest, SAMPLE_USED, steal_clock_time);
+        AUTO_FREE uint64_t *lost =
+            time_by_step(profile, grid, guest, SAMPLE_STOLEN, steal_clock_time);
+
+        fprintf(out, "%s{\"guest\":%td", separator, guest - overview->guests.items);
+        COLUMN(out, ",", "ran", grid.count, put_number(out, ran[i]));
+        COLUMN(out, ",", "lost", grid.count, put_number(out, lost[i]));
+        putc('}', out);
+        separator = ",";
+    }
+    putc(']', out);
 }
 
 static void put_clocks(FILE *out, const struct profile *profile, struct time_grid grid,
@@ -190,9 +258,12 @@ static void put_clocks(FILE *out, const struct profile *profile, struct time_gri
         for (enum sample_kind kind = 0; kind < SAMPLE_KINDS; kind++) {
             if (!clocked_time(guest, &guest->clocks, kind))
                 continue;
+
+            AUTO_FREE uint64_t *weights = time_by_step(profile, grid, guest, kind, clocked_time);
+
             fprintf(out, "%s{\"guest\":%td,\"kind\":%d", separator, guest - overview->guests.items,
                     kind);
-            put_clock(out, profile, grid, guest, kind);
+            COLUMN(out, ",", "weights", grid.count, put_number(out, weights[i]));
             putc('}', out);
             separator = ",";
         }
@@ -214,12 +285,19 @@ void page_write_profile(struct profile *profile, FILE *out)
     fputs(",\"summary\":", out);
     put_json(out, summary_of(&view, &overview));
     put_code(out, profile, &tracks);
+    fputs(",\"owners\":{", out);
+    put_owners(out, &view, &tracks.stacks);
+    putc(',', out);
+    put_owners(out, &(struct view){.profile = profile, .off_cpu = true}, &tracks.stacks);
+    putc('}', out);
     COLUMN(out, ",", "tracks", tracks.list.count, {
         putc('{', out);
-        put_owner(out, profile, &overview, &profile->threads.items[tracks.list.items[i].thread]);
-        put_rows(out, &tracks.list.items[i]);
+        put_thread(out, profile, &overview,
+                   &profile->threads.items[tracks.list.items[i].first->thread]);
+        put_rows(out, profile, &tracks.list.items[i]);
         putc('}', out);
     });
     put_clocks(out, profile, grid, &overview);
+    put_steal_clocks(out, profile, grid, &overview);
     putc('}', out);
 }

@@ -1,16 +1,12 @@
 /* A profile's samples as the page wants them: for each thread and kind, by step of time. */
 #pragma once
 
+#include "report/function_stack.h"
 #include "report/overview.h"
 
 struct time_grid {
     int64_t origin, step;
     uint32_t count;
-};
-
-/* A stack of functions. Those that differ only in the addresses inside them are one. */
-struct function_stack {
-    uint32_t function, caller;
 };
 
 struct track_row {
@@ -19,9 +15,8 @@ struct track_row {
 };
 
 struct track {
-    uint32_t thread;
-    enum sample_kind kind;
-    uint64_t period;
+    const struct profile_sample
+        *first;                   /* all are like it in thread, kind and sample_sees_stolen() */
     const struct track_row *rows; /* in order of time */
     size_t row_count;
 };
@@ -29,7 +24,7 @@ struct track {
 /* A local one can be declared AUTO(tracks). */
 struct tracks {
     struct time_grid grid;
-    ARRAY(struct function_stack) stacks; /* numbered as in a profile, from STACK_FIRST */
+    struct function_stacks stacks;
     ARRAY(struct track) list;
     struct track_row *rows;
 };

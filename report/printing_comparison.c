@@ -57,13 +57,14 @@ static void add_cells(struct grid *grid, const struct printing *printing,
 
     add_shift_cell(grid, change->is_noise ? STYLE_FAINT : real, change->shift);
     grid_add_cell(grid, STYLE_FAINT, change->is_noise ? "noise" : "");
-    for (enum era era = 0; era < ERAS; era++)
+    for (enum comparison_side side = 0; side < COMPARISON_SIDES; side++)
         grid_add_cell(grid, STYLE_PLAIN,
-                      figure_share(amount_share(view, change->self[era], whole[era])).text);
-    for (enum era era = 0; era < ERAS; era++)
-        add_weight_cell(grid, view, amount_weight(view, change->self[era]), SIDE_MAIN);
+                      figure_share(amount_share(view, change->self[side], whole[side])).text);
+    for (enum comparison_side side = 0; side < COMPARISON_SIDES; side++)
+        add_weight_cell(grid, view, amount_weight(view, change->self[side]), SIDE_MAIN);
     if (shows_stolen(printing))
-        add_weight_cell(grid, view, change->self[ERA_AFTER].weights[SIDE_OTHER], SIDE_OTHER);
+        add_weight_cell(grid, view, change->self[COMPARISON_CURRENT].weights[SIDE_OTHER],
+                        SIDE_OTHER);
     if (view->key.fields & FIELD_THREAD)
         grid_add_cell(grid, STYLE_PLAIN, owner->thread);
     if (view->key.fields & ~CODE_FIELDS)
@@ -76,11 +77,11 @@ static void print_totals(const struct printing *printing, const struct amount *w
     const struct view *view = printing->view;
     struct view base = view_of_base(view);
     AUTO(overview) struct overview overview = overview_of(&base);
-    uint64_t before = amount_weight(view, whole[ERA_BEFORE]);
-    uint64_t after = amount_weight(view, whole[ERA_AFTER]);
+    uint64_t before = amount_weight(view, whole[COMPARISON_BASE]);
+    uint64_t after = amount_weight(view, whole[COMPARISON_CURRENT]);
 
     page_paragraph(&printing->page, "Base", STYLE_PLAIN, "%s samples in %s, from %s",
-                   figure_count(whole[ERA_BEFORE].count).text,
+                   figure_count(whole[COMPARISON_BASE].count).text,
                    figure_duration(view->base->end - view->base->start).text,
                    moment_span_text(view->base->start, view->base->end).text);
     page_paragraph(&printing->page, "In all", STYLE_STRONG, "from %s to %s (%+.1f%%)",
@@ -104,7 +105,7 @@ void print_comparison(const struct printing *printing)
     /* The table is of self time, so a function that only ever called others has nothing to show. */
     ARRAY_EACH (change, &comparison.changes) {
         real += !change->is_noise;
-        if (change->self[ERA_BEFORE].count || change->self[ERA_AFTER].count)
+        if (change->self[COMPARISON_BASE].count || change->self[COMPARISON_CURRENT].count)
             comparison.changes.items[kept++] = *change;
     }
     comparison.changes.count = kept;

@@ -190,10 +190,10 @@ static json_t *branch_object(const struct sheet *sheet, const struct branch *bra
     return object;
 }
 
-/* `sheets` has one for each era. */
+/* `sheets` has one for each side. */
 static json_t *change_object(const struct sheet *sheets, const struct change *change)
 {
-    const struct sheet *before = &sheets[ERA_BEFORE], *after = &sheets[ERA_AFTER];
+    const struct sheet *before = &sheets[COMPARISON_BASE], *after = &sheets[COMPARISON_CURRENT];
     struct key key = after->view->key;
     json_t *object = must_have(json_object());
 
@@ -206,10 +206,11 @@ static json_t *change_object(const struct sheet *sheets, const struct change *ch
     json_object_set_new(object, "change", json_real(change->shift));
     json_object_set_new(object, "noise", json_boolean(change->is_noise));
     json_object_set_new(object, "base_share",
-                        share(before, change->self[ERA_BEFORE], before->whole));
-    set_amount(object, before, "base_", change->self[ERA_BEFORE]);
-    json_object_set_new(object, "share", share(after, change->self[ERA_AFTER], after->whole));
-    set_amount(object, after, "", change->self[ERA_AFTER]);
+                        share(before, change->self[COMPARISON_BASE], before->whole));
+    set_amount(object, before, "base_", change->self[COMPARISON_BASE]);
+    json_object_set_new(object, "share",
+                        share(after, change->self[COMPARISON_CURRENT], after->whole));
+    set_amount(object, after, "", change->self[COMPARISON_CURRENT]);
     if (key.fields & CODE_FIELDS)
         json_object_set_new(object, "total_change", json_real(change->total_shift));
     return object;
@@ -221,8 +222,9 @@ static void add_changes(json_t *rows, const struct view *view, const struct over
     struct view base = view_of_base(view);
     AUTO(overview) struct overview before = overview_of(&base);
     AUTO(comparison) struct comparison comparison = comparison_of(view);
-    struct sheet sheets[ERAS] = {{&base, &before, comparison.whole[ERA_BEFORE]},
-                                 {view, overview, comparison.whole[ERA_AFTER]}};
+    struct sheet sheets[COMPARISON_SIDES] = {
+        {&base, &before, comparison.whole[COMPARISON_BASE]},
+        {view, overview, comparison.whole[COMPARISON_CURRENT]}};
 
     for (size_t i = 0; i < MIN(comparison.changes.count, limit); i++)
         json_array_append_new(rows, change_object(sheets, &comparison.changes.items[i]));
@@ -272,7 +274,7 @@ json_t *sheet_blank_row(const struct view *view, const struct overview *overview
     struct tally_group group = {0};
 
     if (view->base)
-        return change_object((struct sheet[ERAS]){sheet, sheet}, &(struct change){0});
+        return change_object((struct sheet[COMPARISON_SIDES]){sheet, sheet}, &(struct change){0});
     if (view->shape != SHAPE_TABLE)
         return branch_object(&sheet, &(struct branch){0});
     return view->key.fields & CODE_FIELDS ? row_object(&sheet, &group, &(struct tally_row){0})

@@ -73,7 +73,7 @@ static void build_tree(struct tallying *tallying)
     AUTO_FREE bool *is_reached = view_reached_stacks(tallying->view);
     /* Code 0 is that of the stacks without frames, and so also stands for "not yet numbered". */
     AUTO_FREE uint32_t *codes = allocate(profile->frames.count, sizeof(*codes));
-    const char *unknown = profile_text(profile, "[unknown]");
+    const char *unknown = profile_text(profile, UNKNOWN_FRAME);
     unsigned fields = tallying->view->key.fields;
 
     number_code(tallying,
@@ -124,17 +124,6 @@ static struct tally_row *row_of(struct tallying *tallying, struct tally_group *g
     return &group->rows.items[*number];
 }
 
-/* Every wait ends in the scheduler, so it is charged to the code that entered the kernel. */
-static uint32_t charged_stack(const struct tallying *tallying, uint32_t stack)
-{
-    if (tallying->view->off_cpu)
-        for (uint32_t at = stack; at >= STACK_FIRST;
-             at = tallying->profile->stacks.items[at].caller)
-            if (!tallying->codes.items[tallying->nodes[at].code].is_kernel)
-                return at;
-    return stack;
-}
-
 /* Lists the stack, and those of its callers that are new, so that callers come first. */
 static void visit(struct tallying *tallying, uint32_t stack)
 {
@@ -157,7 +146,7 @@ static void add_self(struct tallying *tallying, struct tally_group *group,
                      const struct profile_sample *sample)
 {
     struct amount amount = amount_of(tallying->view, sample);
-    struct tally_row *row = row_of(tallying, group, charged_stack(tallying, sample->stack));
+    struct tally_row *row = row_of(tallying, group, owning_stack(tallying->view, sample->stack));
 
     amount_add(&row->self, amount);
     amount_add(sample->stack < STACK_FIRST ? &row->total : &tallying->nodes[sample->stack].subtree,

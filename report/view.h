@@ -25,6 +25,9 @@ struct key {
 
 #define ALL_ROWS UINT64_MAX
 
+#define UNKNOWN_FRAME "[unknown]"     /* owns a sample that has no frames */
+#define TRUNCATED_FRAME "[truncated]" /* the root of truncated stacks */
+
 enum shape {
     SHAPE_TABLE,
     SHAPE_TREE,

@@ -1,5 +1,6 @@
 // A selection's samples as call paths, and the sums that the tables show.
 
+import { rules } from './rules.js';
 import { Kind, Stack } from './schema.js';
 import { FrameSymbol } from './symbols.js';
 
@@ -11,6 +12,7 @@ import { FrameSymbol } from './symbols.js';
  * of a comparison.
  * @typedef {object} CallPath
  * @property {FrameSymbol[]} frames from the process to the innermost
+ * @property {FrameSymbol} owner gets the weight as self time
  * @property {number} weight
  * @property {number} count
  * @property {boolean} isOther whether it is of the second part
@@ -42,22 +44,17 @@ export class Amount {
   }
 }
 
-const TRUNCATED = FrameSymbol.of('truncated', '[truncated]');
-
-/** The frame that ends a path of each kind. */
-const KIND_FRAMES = new Map([
-  [Number(Kind.STOLEN), FrameSymbol.of('stolen', '[stolen]')],
-  [Number(Kind.RUNNABLE), FrameSymbol.of('runnable', '[runnable]')],
-]);
+const TRUNCATED = FrameSymbol.of('truncated', rules.truncated_frame);
+const UNKNOWN = FrameSymbol.of('user', rules.unknown_frame, rules.unknown_frame);
 
 /**
  * @param {import('./profile.js').Profile} profile
  * @param {Track} track
  * @param {number} stack
+ * @param {FrameSymbol[]} ending
  */
-function framesOf({ stacks, symbols }, track, stack) {
-  const last = KIND_FRAMES.get(track.kind);
-  const frames = last ? [last] : [];
+function framesOf({ stacks, symbols }, track, stack, ending) {
+  const frames = [...ending];
   let at = stack;
 
   for (; at > Stack.TRUNCATED; at = stacks.caller[at]) frames.push(symbols[stacks.function[at]]);
@@ -67,12 +64,27 @@ function framesOf({ stacks, symbols }, track, stack) {
 }
 
 /**
- * One path for each process name and stack.
+ * One path for each kind of sample in the view, process name and stack.
  * @param {Selection} selection
- * @param {number} kind
+ * @param {import('./rules.js').ViewKey} view
+ */
+export function pathsOf(selection, view) {
+  const distances = selection.profile.owners[view].distance;
+  const [main, other] = rules.views[view].map((rule, i) =>
+    pathsOfKind(selection, rule, distances, i > 0),
+  );
+
+  return main.concat(other);
+}
+
+/**
+ * @param {Selection} selection
+ * @param {import('./rules.js').KindRule} rule
+ * @param {number[] | undefined} distances from each stack's innermost frame to its owner
  * @param {boolean} isOther
  */
-export function pathsOf({ profile, series, steps }, kind, isOther) {
+function pathsOfKind({ profile, series, steps }, { kind, frame }, distances, isOther) {
+  const ending = frame ? [FrameSymbol.of(kind === Kind.STOLEN ? 'stolen' : 'runnable', frame)] : [];
   const tracks = series.tracks.filter((track) => track.kind === kind);
   const pathOfStack = new Int32Array(profile.stacks.caller.length).fill(-1);
   /** @type {CallPath[]} */
@@ -87,8 +99,13 @@ export function pathsOf({ profile, series, steps }, kind, isOther) {
         const stack = track.stacks[row];
 
         if (pathOfStack[stack] < processStart) {
+          const frames = framesOf(profile, track, stack, ending);
+          const innermost = frames.length - 1 - ending.length;
+          const owner =
+            stack > Stack.TRUNCATED ? frames[innermost - (distances?.[stack] ?? 0)] : UNKNOWN;
+
           pathOfStack[stack] = paths.length;
-          paths.push({ frames: framesOf(profile, track, stack), weight: 0, count: 0, isOther });
+          paths.push({ frames, owner, weight: 0, count: 0, isOther });
         }
 
         const path = paths[pathOfStack[stack]];
@@ -139,18 +156,21 @@ export function hotspotsOf(paths) {
   const hotspots = new HotspotList();
 
   for (const path of paths) {
-    /** @type {Hotspot | undefined} */
-    let innermost;
-
     for (const symbol of path.frames) {
-      if (symbol.isFunction) (innermost = hotspots.rowFor(symbol)).addToTotal(path);
+      if (symbol.isFunction) hotspots.rowFor(symbol).addToTotal(path);
     }
-    innermost?.self.add(path);
+
+    const owner = hotspots.rowFor(path.owner);
+
+    owner.addToTotal(path);
+    owner.self.add(path);
   }
   return hotspots.rows;
 }
 
 /**
+ * The first level of `report --callers` and `--callees`: where a function recurs, what called its
+ * innermost call, and what its outermost call called.
  * @param {CallPath[]} paths
  * @param {FrameSymbol} symbol
  */
@@ -159,11 +179,14 @@ export function callersAndCalleesOf(paths, symbol) {
 
   for (const path of paths) {
     const { frames } = path;
+    const outermost = frames.indexOf(symbol);
 
-    for (let at = frames.indexOf(symbol); at > 0; at = frames.indexOf(symbol, at + 1)) {
-      callers.rowFor(frames[at - 1]).addToTotal(path);
-      if (at + 1 < frames.length) callees.rowFor(frames[at + 1]).addToTotal(path);
-    }
+    if (outermost < 0) continue;
+
+    const [caller, callee] = [frames[frames.lastIndexOf(symbol) - 1], frames[outermost + 1]];
+
+    if (caller !== frames[0]) callers.rowFor(caller).addToTotal(path);
+    if (callee?.isFunction) callees.rowFor(callee).addToTotal(path);
   }
   return { callers: callers.rows, callees: callees.rows };
 }

@@ -1,6 +1,7 @@
 // The flame graph and the tables, with their toolbar: of one selection, or of two compared.
 
-import { Kind } from './schema.js';
+import { Comparison, effectiveSampleSize } from './comparison.js';
+import { rules } from './rules.js';
 import {
   button,
   changeDetector,
@@ -62,14 +63,13 @@ class Switch {
  */
 function profileDataset(selection, isOffCpu) {
   const { summary, hasWaits, countedEvent } = selection.profile;
-  const paths = pathsOf(selection, isOffCpu ? Kind.BLOCKED : Kind.USED, false).concat(
-    pathsOf(selection, isOffCpu ? Kind.RUNNABLE : Kind.STOLEN, true),
-  );
+  const view = isOffCpu ? 'off_cpu' : 'on_cpu';
+  const paths = pathsOf(selection, view);
 
   if (paths.length)
     return {
       paths,
-      mode: new ProfileMode(Amount.of(paths), isOffCpu, isOffCpu ? null : countedEvent),
+      mode: new ProfileMode(Amount.of(paths), view, isOffCpu ? null : countedEvent),
     };
   if (summary.why_empty && !hasWaits)
     return placeholder('No samples', sentenceText(summary.why_empty));
@@ -81,13 +81,29 @@ function profileDataset(selection, isOffCpu) {
 }
 
 /**
+ * One side's paths, with only the weight that counts towards shares.
+ * @param {Selection} selection
+ * @param {import('./rules.js').ViewKey} view
+ * @param {boolean} isBase
+ */
+function sidePaths(selection, view, isBase) {
+  const paths = pathsOf(selection, view);
+
+  for (const path of paths) {
+    if (!rules.views[view][Number(path.isOther)].in_shares) path.weight = 0;
+    path.isOther = isBase;
+  }
+  return paths;
+}
+
+/**
  * @param {Selection} current
  * @param {Selection} base
  * @param {boolean} isOffCpu
  * @returns {Dataset | HTMLElement}
  */
 function compare(current, base, isOffCpu) {
-  const kinds = isOffCpu ? [Kind.BLOCKED, Kind.RUNNABLE] : [Kind.USED];
+  const view = isOffCpu ? 'off_cpu' : 'on_cpu';
   const [baseEvent, event] = [base, current].map(
     ({ profile }) => profile.countedEvent ?? 'CPU time',
   );
@@ -105,12 +121,17 @@ function compare(current, base, isOffCpu) {
     );
   }
 
-  const paths = kinds.flatMap((kind) =>
-    pathsOf(current, kind, false).concat(pathsOf(base, kind, true)),
-  );
+  const paths = sidePaths(current, view, false).concat(sidePaths(base, view, true));
   const whole = Amount.of(paths);
 
-  if (whole.main && whole.other) return { paths, mode: new ComparisonMode(whole) };
+  if (whole.main && whole.other) {
+    const sampleSizes = {
+      base: effectiveSampleSize(base, view),
+      current: effectiveSampleSize(current, view),
+    };
+
+    return { paths, mode: new ComparisonMode(new Comparison(whole, sampleSizes)) };
+  }
 
   const why = (whole.main ? base : current).profile.summary.why_empty;
 

@@ -8,7 +8,8 @@ import { meter } from './view_mode.js';
 import { LATEST, queryOf } from './query_bar.js';
 import { RecordDialog } from './record_dialog.js';
 import { state } from './url_state.js';
-import { NOTABLE_SHARE, stat } from './summary.js';
+import { rules } from './rules.js';
+import { stat } from './summary.js';
 import { Table } from './table.js';
 
 /** @typedef {import('./guest_status.js').GuestStatus} GuestStatus */
@@ -68,7 +69,7 @@ function stolenCell(status) {
 
   return share === null
     ? element('span', 'faint', 'unknown')
-    : meter(shareText(share), share, share >= NOTABLE_SHARE ? 'warning' : '');
+    : meter(shareText(share), share, share >= rules.notable_steal_share ? 'warning' : '');
 }
 
 /** @param {GuestStatus} status */

@@ -1,18 +1,22 @@
 // Numbers and times for people to read.
 
+import { rules } from './rules.js';
+
 export const MILLISECOND = 1e6;
 
 const COUNTS = new Intl.NumberFormat('en-US', { maximumFractionDigits: 0 });
 
-/** @type {[string, number][]} */
-const DURATION_UNITS = [
-  ['d', 86400e9],
-  ['h', 3600e9],
-  ['min', 60e9],
-  ['s', 1e9],
-  ['ms', 1e6],
-  ['µs', 1e3],
-];
+/**
+ * As printf() rounds, which takes an exact tie to the even digit where toFixed() takes it up.
+ * @param {number} value not negative
+ * @param {number} decimals
+ */
+function fixed(value, decimals) {
+  const isTie = (value * 2 ** (decimals + 1)) % 2 === 1;
+  const scale = 10 ** decimals;
+
+  return (isTie ? (2 * Math.round((value * scale) / 2)) / scale : value).toFixed(decimals);
+}
 
 /** @param {number} count */
 export function countText(count) {
@@ -29,19 +33,23 @@ export function pluralText(count, noun) {
 
 /** @param {number} nanoseconds */
 export function durationText(nanoseconds) {
-  const fitting = DURATION_UNITS.find(([, size]) => nanoseconds >= (size > 1e9 ? 2 * size : size));
-  const [unit, size] = fitting ?? ['ns', 1];
-  const amount = nanoseconds / size;
+  const unit = rules.duration_units.find(({ length, below }) => nanoseconds / length < below);
 
-  return nanoseconds ? `${amount.toFixed(amount < 10 ? 2 : amount < 100 ? 1 : 0)} ${unit}` : '0 s';
+  if (!nanoseconds || !unit) return '0';
+
+  const amount = nanoseconds / unit.length;
+  const decimals = unit.length === 1 || amount >= 99.95 ? 0 : amount >= 9.995 ? 1 : 2;
+
+  return `${fixed(amount, decimals)} ${unit.name}`;
 }
 
 /**
- * Only none is "0.0%".
+ * Only none is "0.0%", and only all is "100.0%".
  * @param {number} share
  */
 export function shareText(share) {
-  return share > 0 && share < 0.0005 ? '<0.1%' : `${(100 * share).toFixed(1)}%`;
+  if (share > 0 && share < 0.0005) return '<0.1%';
+  return `${fixed(100 * (share < 1 ? Math.min(share, 0.999) : share), 1)}%`;
 }
 
 /**
@@ -49,7 +57,7 @@ export function shareText(share) {
  * @param {number} change
  */
 export function pointsText(change) {
-  const points = Math.abs(100 * change).toFixed(1);
+  const points = fixed(Math.abs(100 * change), 1);
 
   return points === '0.0' ? points : `${change > 0 ? '+' : '−'}${points}`;
 }

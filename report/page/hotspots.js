@@ -4,7 +4,7 @@ import { changeDetector, element, fill } from './dom.js';
 import { styleOfSymbol, rowSwatch } from './styles.js';
 import { callersAndCalleesOf } from './aggregate.js';
 import { state } from './url_state.js';
-import { Table } from './table.js';
+import { Table, compareValues } from './table.js';
 
 /** @typedef {import('./aggregate.js').Hotspot} Hotspot */
 /** @typedef {import('./table.js').Column<Hotspot>} HotspotColumn */
@@ -33,6 +33,14 @@ const MODULE_COLUMN = {
   value: ({ symbol }) => symbol.module,
   cell: ({ symbol }) => element('span', { class: 'faint', title: symbol.module }, symbol.module),
 };
+
+/**
+ * @param {Hotspot} one
+ * @param {Hotspot} other
+ */
+function byName({ symbol: one }, { symbol: other }) {
+  return compareValues(one.name, other.name) || compareValues(one.module, other.module);
+}
 
 /** @param {Hotspot} hotspot */
 function selectHotspot({ symbol }) {
@@ -75,7 +83,8 @@ export class Hotspots {
         ],
         rows: matches ? zoomed.hotspots.filter(({ symbol }) => matches(symbol)) : zoomed.hotspots,
         sort,
-        emptyText: matches ? 'No function matches the search.' : 'These samples have no frames.',
+        tieBreak: byName,
+        emptyText: 'No function matches the search.',
       });
     }
     this.#table.select(zoomed.hotspots.find(({ symbol }) => symbol === selected));
@@ -101,12 +110,14 @@ export class Hotspots {
       columns: [share, nameColumn(`Callers of ${selected.name}`)],
       rows: callers,
       sort: '',
-      emptyText: '',
+      tieBreak: byName,
+      emptyText: 'Nothing called it in these samples.',
     });
     this.#callees.show({
       columns: [share, nameColumn(`Callees of ${selected.name}`)],
       rows: callees,
       sort: '',
+      tieBreak: byName,
       emptyText: 'It called nothing in these samples.',
     });
     if (!this.#callers.element.isConnected)

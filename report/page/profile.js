@@ -1,6 +1,6 @@
 // A loaded profile: its functions, and its tracks under guests, processes and threads.
 
-import { Kind } from './schema.js';
+import { Kind, Stack } from './schema.js';
 import { MILLISECOND } from './format.js';
 import { FrameSymbol } from './symbols.js';
 
@@ -10,7 +10,11 @@ import { FrameSymbol } from './symbols.js';
 
 export class Track {
   /** @param {import('./schema.js').TrackData} data */
-  constructor({ process, kind, period, steps, stacks, counts, weights }) {
+  constructor(data) {
+    const { process, kind, period, steps, stacks, counts, weights } = data;
+
+    this.seesStolen = Boolean(data.sees_stolen);
+    this.inStealShare = Boolean(data.in_steal_share);
     this.process = FrameSymbol.of('process', process);
     this.kind = kind;
     this.stacks = stacks;
@@ -51,6 +55,8 @@ export class Series {
   coverage;
   /** @type {ProfileData['clocks']} of a guest, for the kinds of time that were not sampled */
   clocks = [];
+  /** @type {ProfileData['steal_clocks'][0] | undefined} of a guest */
+  stealClock;
   busy = 0;
 
   /**
@@ -104,6 +110,11 @@ export class Profile {
     this.step = data.step_ms;
     this.stepCount = data.step_count;
     this.stacks = data.stacks;
+    this.owners = data.owners;
+    this.isTruncated = new Uint8Array(data.stacks.caller.length);
+    data.stacks.caller.forEach((caller, stack) => {
+      this.isTruncated[stack] = stack === Stack.TRUNCATED ? 1 : this.isTruncated[caller];
+    });
     this.symbols = name.map((text, i) =>
       FrameSymbol.of(isKernel[i] ? 'kernel' : 'user', text, data.modules[module[i]]),
     );
@@ -112,7 +123,7 @@ export class Profile {
   }
 
   /** @param {ProfileData} data */
-  #addSeries({ summary, tracks, clocks }) {
+  #addSeries({ summary, tracks, clocks, steal_clocks: stealClocks }) {
     const guests = summary.guests.map(({ name, coverage }) =>
       Object.assign(this.#child(this.root, name, name), {
         coverage: coverage.map(({ start, end }) => [Date.parse(start), Date.parse(end)]),
@@ -120,6 +131,7 @@ export class Profile {
     );
 
     for (const clock of clocks) guests[clock.guest].clocks.push(clock);
+    for (const clock of stealClocks) guests[clock.guest].stealClock = clock;
     for (const track of tracks) {
       const process = this.#child(
         guests[track.guest],

@@ -42,6 +42,8 @@
  * @property {string} thread
  * @property {number} kind
  * @property {number} period
+ * @property {number} sees_stolen
+ * @property {number} in_steal_share
  * @property {number[]} steps each since the row before
  * @property {number[]} stacks
  * @property {number[]} counts
@@ -58,7 +60,9 @@
  * @property {string[]} modules
  * @property {{name: string[], module: number[], is_kernel: number[]}} functions
  * @property {{function: number[], caller: number[]}} stacks
+ * @property {Record<import('./rules.js').ViewKey, {distance?: number[]}>} owners
  * @property {TrackData[]} tracks
+ * @property {{guest: number, ran: number[], lost: number[]}[]} steal_clocks
  * @property {{guest: number, kind: number, weights: number[]}[]} clocks
  */
 
@@ -99,4 +103,4 @@
 export const Kind = Object.freeze({ USED: 0, STOLEN: 1, BLOCKED: 2, RUNNABLE: 3 });
 
 /** The stacks that have no frame. */
-export const Stack = Object.freeze({ WHOLE: 0, TRUNCATED: 1 });
+export const Stack = Object.freeze({ COMPLETE: 0, TRUNCATED: 1 });

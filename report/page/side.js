@@ -77,9 +77,14 @@ export class Side {
     if (this.#hasNewQuery(`${query}`, api.generation)) this.#load(query);
     this.element.setAttribute('aria-busy', `${Boolean(this.#loading)}`);
     this.query.update(profile);
-    if (this.#hasNewSelection(profile, series, range)) {
+    if (this.#hasNewSelection(profile, series, range, isOffCpu)) {
       this.selection = profile && series && { profile, series, steps: profile.stepsOf(range) };
-      fill(this.#stats, ...(this.selection ? statsOf(this.selection) : []));
+      fill(
+        this.#stats,
+        ...(this.selection
+          ? statsOf(this.selection, isOffCpu && this.selection.profile.hasWaits)
+          : []),
+      );
       fill(this.#chips, ...(this.selection ? this.#chipsOf(this.selection) : []));
       fill(this.#banners, ...(profile ? bannersOf(profile.summary, this.prefix) : []));
     }

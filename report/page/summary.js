@@ -10,13 +10,13 @@ import {
   shareText,
   spanText,
 } from './format.js';
+import { rules } from './rules.js';
+import { stealOf, totalsOf } from './totals.js';
 import { state } from './url_state.js';
 
 /** @typedef {import('./schema.js').SummaryData} SummaryData */
 /** @typedef {import('./profile.js').Selection} Selection */
 
-/** A share of stolen time or cut stacks that is worth pointing at. */
-export const NOTABLE_SHARE = 0.05;
 const FINDINGS_SHOWN = 2;
 
 /**
@@ -36,42 +36,21 @@ export function stat(title, value, { detail = '', isWarning = false, isLong = fa
   );
 }
 
-/** @param {Selection} selection */
-function totalsOf({ series, steps }) {
-  const weights = Object.values(Kind).map(() => 0);
-  let count = 0;
-
-  for (const track of series.tracks) {
-    for (let row = track.rowAt(steps[0]), end = track.rowAt(steps[1]); row < end; row++) {
-      weights[track.kind] += track.weights[row];
-      count += track.kind < Kind.BLOCKED ? track.counts[row] : 0;
-    }
-  }
-  return { weights, count };
-}
-
 /**
  * @param {Selection} selection
- * @param {number[]} weights
+ * @param {number} stolen the weight of its stolen samples
  */
-function stealStat({ profile, series }, [used, stolen]) {
-  // One guest's ticks say nothing of another's.
-  const [guestSeries = series] = series.ancestry;
-  const guest =
-    series.parent && profile.summary.guests.find(({ name }) => name === guestSeries.name);
-  const overall = (guest ?? profile.summary).stolen_share;
+function stealStat(selection, stolen) {
+  const { share, isFromClock, seesStolen } = stealOf(selection);
 
-  if (overall === null || (profile.countedEvent && stolen))
-    return stat('Stolen', stolen ? durationText(stolen) : 'unknown');
-
-  // A share without any stolen samples is from the kernel's steal clock, which knows no threads.
-  const isFromClock = overall > 0 && !guestSeries.tracks.some(({ kind }) => kind === Kind.STOLEN);
-  const share = isFromClock ? overall : stolen / (used + stolen);
-  const detail = isFromClock ? 'overall' : durationText(stolen);
-
-  return share
-    ? stat('Stolen', shareText(share), { detail, isWarning: share >= NOTABLE_SHARE })
-    : stat('Stolen', 'none');
+  if (share) {
+    return stat('Stolen', shareText(share), {
+      detail: isFromClock ? 'by the steal clock' : durationText(stolen),
+      isWarning: share >= rules.notable_steal_share,
+    });
+  }
+  if (share === null && !seesStolen) return stat('Stolen', 'unknown');
+  return stat('Stolen', share === null && stolen ? durationText(stolen) : 'none');
 }
 
 /** @param {SummaryData} summary */
@@ -108,8 +87,9 @@ function notesButton(notes) {
 /**
  * Figures are of the selection, but for those about losses, which are not kept by time or thread.
  * @param {Selection} selection
+ * @param {boolean} isOffCpu
  */
-export function statsOf(selection) {
+export function statsOf(selection, isOffCpu) {
   const { profile, steps } = selection;
   const { summary, countedEvent } = profile;
 
@@ -117,7 +97,7 @@ export function statsOf(selection) {
 
   const start = Math.max(profile.timeOf(steps[0]), Date.parse(summary.start));
   const end = Math.max(start, Math.min(profile.timeOf(steps[1]), Date.parse(summary.end)));
-  const { weights, count } = totalsOf(selection);
+  const { weights, count, truncatedCount } = totalsOf(selection, isOffCpu ? 'off_cpu' : 'on_cpu');
   const notes = summary.notes.filter(({ guest }) => guest);
 
   return [
@@ -126,13 +106,13 @@ export function statsOf(selection) {
     countedEvent
       ? stat(countedEvent, countText(weights[Kind.USED]))
       : stat('CPU used', durationText(weights[Kind.USED])),
-    stealStat(selection, weights),
+    stealStat(selection, weights[Kind.STOLEN]),
     profile.hasWaits && stat('Runnable', durationText(weights[Kind.RUNNABLE])),
     profile.hasWaits && stat('Blocked', durationText(weights[Kind.BLOCKED])),
     summary.lost > 0 && stat('Lost', pluralText(summary.lost, 'sample'), { isWarning: true }),
-    summary.truncated_share > 0 &&
-      stat('Cut short', shareText(summary.truncated_share), {
-        isWarning: summary.truncated_share >= NOTABLE_SHARE,
+    truncatedCount > 0 &&
+      stat('Cut short', shareText(truncatedCount / count), {
+        isWarning: truncatedCount / count >= rules.notable_truncated_share,
       }),
     ...samplerStats(summary),
     notes.length > 0 && notesButton(notes),

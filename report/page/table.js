@@ -3,11 +3,16 @@
 import { button, dispatchKey, element, fill } from './dom.js';
 
 /**
+ * Numbers sort downwards, and texts upwards. Of several numbers, the first that differs decides.
+ * @typedef {number | string | number[]} SortValue
+ */
+
+/**
  * @template Row
  * @typedef {object} Column
  * @property {string} key
  * @property {string} title
- * @property {(row: Row) => number | string} value numbers sort downwards, and texts upwards
+ * @property {(row: Row) => SortValue} value
  * @property {(row: Row) => import('./dom.js').Child} cell
  * @property {number} [width] in pixels; the others share what is left
  * @property {boolean} [isText]
@@ -20,7 +25,20 @@ import { button, dispatchKey, element, fill } from './dom.js';
  * @property {Row[]} rows
  * @property {string} sort a column's key, after "-" for the other way round
  * @property {string} emptyText
+ * @property {(one: Row, other: Row) => number} [tieBreak]
  */
+
+/**
+ * @param {SortValue} one
+ * @param {SortValue} other
+ * @returns {number}
+ */
+export function compareValues(one, other) {
+  if (typeof one !== 'object' || typeof other !== 'object')
+    return one < other ? -1 : one > other ? 1 : 0;
+  for (let i = 0; i < one.length; i++) if (one[i] !== other[i]) return one[i] - other[i];
+  return 0;
+}
 
 /** @template Row */
 export class Table {
@@ -68,19 +86,20 @@ export class Table {
   }
 
   /** @param {Contents<Row>} contents */
-  show({ columns, rows, sort, emptyText }) {
+  show({ columns, rows, sort, emptyText, tieBreak = () => 0 }) {
     const sorted = columns.find(({ key }) => key === sort.replace(/^-/, '')) ?? columns[0];
     const direction = (sorted.isText ? 1 : -1) * (sort.startsWith('-') ? -1 : 1);
 
     this.#columns = columns;
     this.#rows = rows
       .map((row) => ({ row, value: sorted.value(row) }))
-      .sort((a, b) => direction * (a.value < b.value ? -1 : a.value > b.value ? 1 : 0))
+      .sort((a, b) => direction * compareValues(a.value, b.value) || tieBreak(a.row, b.row))
       .map(({ row }) => row);
     fill(
       this.#head,
       ...columns.map((column) => this.#heading(column, column === sorted ? direction : 0, sort)),
     );
+    this.#body.parentElement?.setAttribute('aria-rowcount', `${1 + rows.length}`);
     fill(this.#footer, rows.length ? '' : emptyText);
     fill(this.#body);
     this.#grow();

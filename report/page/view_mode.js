@@ -3,6 +3,7 @@
 
 import { element } from './dom.js';
 import { countText, durationText, pointsText, shareText } from './format.js';
+import { rules } from './rules.js';
 import { styleNamed, styleOfSymbol, theme } from './styles.js';
 
 /** @typedef {import('./aggregate.js').Amount} Amount */
@@ -10,9 +11,6 @@ import { styleNamed, styleOfSymbol, theme } from './styles.js';
 /** @typedef {import('./call_tree.js').CallNode} CallNode */
 /** @typedef {import('./table.js').Column<Hotspot>} HotspotColumn */
 /** @typedef {ProfileMode | ComparisonMode} ViewMode */
-
-/** A change counts once it is this many standard errors. */
-const NOISE_LIMIT = 3;
 
 /**
  * @param {number} part
@@ -39,12 +37,14 @@ export class ProfileMode {
 
   /**
    * @param {Amount} whole
-   * @param {boolean} isOffCpu
+   * @param {import('./rules.js').ViewKey} view
    * @param {string | null} event what is counted, if not time
    */
-  constructor(whole, isOffCpu, event) {
+  constructor(whole, view, event) {
+    const isOffCpu = view === 'off_cpu';
+
     this.whole = whole;
-    this.isOffCpu = isOffCpu;
+    this.kinds = rules.views[view];
     this.mainName = isOffCpu ? 'Blocked' : (event ?? 'Used');
     this.otherName = isOffCpu ? 'Runnable' : 'Stolen';
     this.mainText = event ? countText : durationText;
@@ -71,14 +71,14 @@ export class ProfileMode {
     return main + other * this.otherScale;
   }
 
-  /**
-   * Of used time, never of stolen time; or of all waiting.
-   * @param {Amount} amount
-   */
+  /** @param {Amount} amount */
+  #weight({ main, other }) {
+    return (this.kinds[0].in_shares ? main : 0) + (this.kinds[1].in_shares ? other : 0);
+  }
+
+  /** @param {Amount} amount */
   share(amount) {
-    return this.isOffCpu
-      ? ratio(this.width(amount), this.width(this.whole))
-      : ratio(amount.main, this.whole.main);
+    return ratio(this.#weight(amount), this.#weight(this.whole));
   }
 
   /** @param {Amount} amount */
@@ -123,11 +123,9 @@ export class ProfileMode {
       key: part,
       title,
       width: 116,
-      value: (row) => this.share(row[part]),
-      cell: ({ symbol, [part]: amount }) =>
-        symbol.category === 'stolen'
-          ? durationText(amount.other)
-          : meter(this.shareLabel(amount), this.share(amount)),
+      value: (row) =>
+        [row[part], row.total].flatMap((amount) => [this.#weight(amount), amount.other]),
+      cell: ({ [part]: amount }) => meter(this.shareLabel(amount), this.share(amount)),
     };
   }
 
@@ -154,7 +152,6 @@ export class ProfileMode {
   }
 }
 
-/** The main part is the current side, and the other is the base. Each is read as shares. */
 export class ComparisonMode {
   defaultSort = 'self';
   /** @type {[string, string][]} */
@@ -164,14 +161,9 @@ export class ComparisonMode {
     ['same', 'within noise'],
   ];
 
-  /** @param {Amount} whole */
-  constructor(whole) {
-    this.whole = whole;
-  }
-
-  /** @param {Amount} amount */
-  #shares({ main, other }) {
-    return { base: ratio(other, this.whole.other), current: ratio(main, this.whole.main) };
+  /** @param {import('./comparison.js').Comparison} comparison */
+  constructor(comparison) {
+    this.comparison = comparison;
   }
 
   /**
@@ -179,42 +171,21 @@ export class ComparisonMode {
    * @param {Amount} amount
    */
   width(amount) {
-    const { base, current } = this.#shares(amount);
+    const { base, current } = this.comparison.shares(amount);
 
     return base + current;
   }
 
   /** @param {Amount} amount */
-  #change(amount) {
-    const { base, current } = this.#shares(amount);
-
-    return current - base;
-  }
-
-  /**
-   * The same test as shift_is_noise() in report/comparison.c.
-   * @param {Amount} amount
-   */
-  #isNoise(amount) {
-    const { base, current } = this.#shares(amount);
-    const { mainCount, otherCount } = this.whole;
-    const pooled = (current * mainCount + base * otherCount) / (mainCount + otherCount);
-    const grain = 1 / mainCount + 1 / otherCount;
-
-    return (
-      Math.abs(current - base) - grain / 2 <=
-      NOISE_LIMIT * Math.sqrt(Math.max(pooled * (1 - pooled), 0) * grain)
-    );
-  }
-
-  /** @param {Amount} amount */
   #changeText(amount) {
-    return `${this.#isNoise(amount) ? '≈' : this.#change(amount) > 0 ? '▲' : '▼'} ${pointsText(this.#change(amount))}`;
+    const change = this.comparison.change(amount);
+
+    return `${this.comparison.isNoise(amount) ? '≈' : change > 0 ? '▲' : '▼'} ${pointsText(change)}`;
   }
 
   /** @param {Amount} amount */
   shareLabel(amount) {
-    const { base, current } = this.#shares(amount);
+    const { base, current } = this.comparison.shares(amount);
 
     return `${shareText(base)} → ${shareText(current)}`;
   }
@@ -226,9 +197,9 @@ export class ComparisonMode {
   style({ symbol, total }) {
     const { texture } = styleNamed(symbol.category);
 
-    if (this.#isNoise(total)) return { colour: theme.get('same'), texture };
+    if (this.comparison.isNoise(total)) return { colour: theme.get('same'), texture };
 
-    const change = this.#change(total) / this.width(total);
+    const change = this.comparison.change(total) / this.width(total);
     const opacity = Math.round(255 * (0.35 + 0.65 * Math.sqrt(Math.abs(change))));
 
     return { colour: theme.get(change > 0 ? 'more' : 'less') + opacity.toString(16), texture };
@@ -236,15 +207,17 @@ export class ComparisonMode {
 
   /** @param {CallNode} node */
   label({ symbol, total }) {
-    return this.#isNoise(total) ? symbol.name : `${this.#changeText(total)}  ${symbol.name}`;
+    return this.comparison.isNoise(total)
+      ? symbol.name
+      : `${this.#changeText(total)}  ${symbol.name}`;
   }
 
   /** @param {CallNode} node */
   details(node) {
     const row = (/** @type {string} */ title, /** @type {Amount} */ amount) => [
       title,
-      ...Object.values(this.#shares(amount)).map(shareText),
-      this.#changeText(amount) + (this.#isNoise(amount) ? ', within noise' : ''),
+      ...Object.values(this.comparison.shares(amount)).map(shareText),
+      this.#changeText(amount) + (this.comparison.isNoise(amount) ? ', within noise' : ''),
     ];
 
     return [
@@ -256,7 +229,6 @@ export class ComparisonMode {
   }
 
   /**
-   * Real changes rank above any within noise.
    * @param {'self' | 'total'} part
    * @param {string} title
    * @returns {HotspotColumn}
@@ -266,18 +238,18 @@ export class ComparisonMode {
       key: part,
       title: `${title} change`,
       width: 130,
-      value: (row) => Math.abs(this.#change(row[part])) + (this.#isNoise(row[part]) ? 0 : 1),
+      value: (row) => this.comparison.rank(row[part], row.total),
       cell: ({ [part]: amount }) =>
-        this.#isNoise(amount)
+        this.comparison.isNoise(amount)
           ? element(
               'span',
               { class: 'faint', title: 'Within sampling noise' },
-              `${pointsText(this.#change(amount))} noise`,
+              `${pointsText(this.comparison.change(amount))} noise`,
             )
           : meter(
               this.#changeText(amount),
-              Math.abs(this.#change(amount)),
-              this.#change(amount) > 0 ? 'more' : 'less',
+              Math.abs(this.comparison.change(amount)),
+              this.comparison.change(amount) > 0 ? 'more' : 'less',
             ),
     };
   }
@@ -289,8 +261,8 @@ export class ComparisonMode {
       key: side,
       title,
       width: 84,
-      value: ({ self }) => this.#shares(self)[side],
-      cell: ({ self }) => shareText(this.#shares(self)[side]),
+      value: ({ self }) => this.comparison.shares(self)[side],
+      cell: ({ self }) => shareText(this.comparison.shares(self)[side]),
     });
 
     return [

@@ -232,9 +232,9 @@ def test_an_answer_too_large_to_hold_is_refused(serve):
 def test_no_name_can_end_its_element_in_the_html_file():
     Run(HOSTILE).add(["main", streams.Frame(HOSTILE, HOSTILE)], process=HOSTILE).write("bad.vprof")
     page = run(AGENT, "report", "bad.vprof", "--format", "html").stdout
-    data, = re.findall(r'<script type="application/json"[^>]*>([^<]*)</script>', page)
+    data, = re.findall(r'<script [^>]*data-source[^>]*>([^<]*)</script>', page)
     assert list(unpack(json.loads(data))) == [(HOSTILE, f"main;{HOSTILE}", 0, 0)]
-    assert page.count("</script") == 2 and "default-src 'none'" in page
+    assert page.count("</script") == 3 and "default-src 'none'" in page
 
 
 def test_queries_that_hang_hold_up_neither_ingest_nor_health_nor_the_exit(collector):

@@ -2,6 +2,8 @@
 
 import pytest
 
+from support.browser import Browser
+
 from .guest import Guest
 from .parts import Kernel
 from .server import Server
@@ -70,3 +72,17 @@ def boot():
     yield boot_one
     for guest in booted:
         guest.close()
+
+
+@pytest.fixture(scope="module")
+def chromium():
+    with Browser() as started:
+        yield started
+
+
+@pytest.fixture
+def page(chromium):
+    """Only a refusal that a test provokes may be logged: no exception, and no breach of policy."""
+    yield chromium
+    chromium.open("about:blank")
+    assert [error for error in chromium.errors() if "Failed to load resource" not in error] == []

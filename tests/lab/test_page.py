@@ -7,7 +7,6 @@ import time
 import pytest
 from selenium.webdriver import ActionChains, Keys
 
-from support.browser import Browser
 from support.link import Collector
 from support.programs import AGENT, VIRTPROF, run, virtprof, wait_until
 from support.streams import BLOCKED, MILLISECOND, SECOND, START, STOLEN, Frame, Run, pb
@@ -17,20 +16,6 @@ from support.workloads import workload
 pytestmark = pytest.mark.usefixtures("scratch")
 
 HOSTILE = "</script><script>alert(1)</script><img src=x onerror=alert(2)>"
-
-
-@pytest.fixture(scope="module")
-def chromium():
-    with Browser() as started:
-        yield started
-
-
-@pytest.fixture
-def page(chromium):
-    """Only a refusal that a test provokes may be logged: no exception, and no breach of policy."""
-    yield chromium
-    chromium.open("about:blank")
-    assert [error for error in chromium.errors() if "Failed to load resource" not in error] == []
 
 
 def web_service(hostname="web-1", start=START):
@@ -43,7 +28,8 @@ def web_service(hostname="web-1", start=START):
         recording.add("main;handle;render", 400 - parsing, **at)
         recording.add("main;flush;vfs_write_[k]", 90, tid=101, thread="writer", **at)
         recording.add("[truncated];walk;walk", 10, process="cron", pid=7, **at)
-        recording.add("main;nap", kind=BLOCKED, weight=900 * MILLISECOND, process="cron", pid=7, **at)
+        recording.add("main;nap", kind=BLOCKED, weight=900 * MILLISECOND, process="cron", pid=7,
+                      **at)
         if second >= 5:
             recording.add("main;handle;render", 500, kind=STOLEN, **at)
         recording.close_batch()
@@ -160,7 +146,7 @@ def test_the_steal_clock_gives_the_steal_share_beside_counted_events(page):
     recording.batch.guest_clocks.CopyFrom(pb.GuestClocks(busy_ns=[990 * MILLISECOND],
                                                          steal_ns=[10 * MILLISECOND]))
     open_file(page, recording).wait_for(".stat")
-    assert "Stolen 1.0% overall" in page.texts(".stat")
+    assert "Stolen 1.0% by the steal clock" in page.texts(".stat")
 
 
 def test_each_export_is_downloaded_as_the_report_writes_it(page, start):

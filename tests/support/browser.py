@@ -58,6 +58,33 @@ class Browser:
         cells = self.texts(f".{table} td")
         return [dict(zip(keys, cells[at:at + len(keys)])) for at in range(0, len(cells), len(keys))]
 
+    def all_rows(self, table):
+        """Scrolls to the table's end, so that every row is drawn."""
+        wait_until(lambda: self.driver.execute_script("""
+            const table = document.querySelector(arguments[0]);
+            const drawn = table.querySelectorAll('tr').length;
+            table.scrollTop = table.scrollHeight;
+            return drawn === Number(table.firstChild.getAttribute('aria-rowcount'))""",
+                                                      f".{table}"), f"all {table} are drawn")
+        return self.rows(table)
+
+    def frames(self, depth):
+        """Each frame's name, and its total share and samples, from a row of the flame graph."""
+        return self.driver.execute_script("""
+            const flame = document.querySelector('.flame');
+            const {x, y, width} = flame.firstChild.getBoundingClientRect();
+            const frames = [];
+            for (let at = 0; at < width; at++) {
+                flame.dispatchEvent(new PointerEvent('pointermove',
+                                                     {clientX: x + at, clientY: y + arguments[0]}));
+                if (flame.querySelector('.outline').hidden) continue;
+                const tooltip = document.querySelector('.tooltip');
+                const cells = [...tooltip.querySelectorAll('tr')[1].cells];
+                frames.push([tooltip.querySelector('strong').textContent,
+                             [cells[1].textContent, cells.at(-1).textContent]]);
+            }
+            return frames""", (depth + 0.5) * FLAME_ROW_HEIGHT)
+
     def wait_for(self, selector, text=""):
         """The first element on show that holds the text."""
         def find():
