@@ -79,6 +79,11 @@ export function dayText(time) {
   return new Date(time).toLocaleDateString('en-US', { month: 'short', day: 'numeric' });
 }
 
+/** @param {number} time */
+export function timeText(time) {
+  return `${dayText(time)}, ${clockText(time)}`;
+}
+
 /**
  * @param {number} start
  * @param {number} end

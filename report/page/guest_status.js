@@ -1,6 +1,6 @@
 // What is known of one guest, from its samples, its agent and libvirt, and what to do about it.
 
-import { clockText, dayText, durationText, pluralText, sentenceText } from './format.js';
+import { durationText, pluralText, sentenceText, timeText } from './format.js';
 
 /**
  * @typedef {object} GuestStatus
@@ -36,7 +36,7 @@ export function healthOf({ guest, agent, domain, stored }, hasCollector) {
   }
 
   const end = Date.parse(stored?.end ?? guest?.coverage.at(-1)?.end ?? '');
-  const detail = `until ${dayText(end)}, ${clockText(end)}`;
+  const detail = `until ${timeText(end)}`;
 
   if (!end) return { text: 'No agent', detail: domain?.state ?? '', tone: 'idle' };
   return hasCollector

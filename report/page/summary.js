@@ -9,6 +9,7 @@ import {
   sentenceText,
   shareText,
   spanText,
+  timeText,
 } from './format.js';
 import { rules } from './rules.js';
 import { stealOf, totalsOf } from './totals.js';
@@ -74,7 +75,7 @@ function notesButton(notes) {
       element(
         'li',
         {},
-        element('span', 'faint', `${guest}, ${new Date(time ?? 0).toLocaleString()}`),
+        element('span', 'faint', time ? `${guest}, ${timeText(Date.parse(time))}` : guest),
         sentenceText(text),
       ),
     );
