@@ -9,6 +9,7 @@
 /* Not the password, in which any character may be meant. */
 static const char *const variables[] = {
     "VIRTPROF_CLICKHOUSE_CA_FILE",
+    "VIRTPROF_CLICKHOUSE_CLEARTEXT",
     "VIRTPROF_CLICKHOUSE_PASSWORD_FILE",
     "VIRTPROF_CLICKHOUSE_USER",
     "VIRTPROF_DEBUG",

@@ -88,7 +88,26 @@ static const struct dimension percent_dimension = {
     100 * PERCENT_STEPS,
 };
 
-/* "30", "1.5", ".5" or "1,5". Not strtod(), which follows the locale and reads "0x1d" and "inf". */
+/* The factor that "e6" or "E-03" stands for; 1 if there is none. */
+static long double take_exponent(const char **at)
+{
+    long double factor = 1;
+    char *end;
+
+    if (tolower((unsigned char)**at) != 'e')
+        return factor;
+
+    long exponent = strtol(*at + 1, &end, 10);
+
+    if (end == *at + 1 || exponent < -99 || exponent > 99)
+        return factor;
+    for (long i = 0; i < labs(exponent); i++)
+        factor *= 10;
+    *at = end;
+    return exponent < 0 ? 1 / factor : factor;
+}
+
+/* "30", ".5", "1,5" or "1e6". Not strtod(), which follows the locale and reads "0x1d" and "inf". */
 static bool take_amount(const char **at, long double *amount)
 {
     const char *start = *at;
@@ -99,7 +118,10 @@ static bool take_amount(const char **at, long double *amount)
     if (**at && strchr(".,", **at) && isdigit((unsigned char)(*at)[1]))
         for (++*at; isdigit((unsigned char)**at); ++*at)
             *amount += (**at - '0') * (place /= 10);
-    return *at > start;
+    if (*at == start)
+        return false;
+    *amount *= take_exponent(at);
+    return true;
 }
 
 static const struct unit *take_unit(const char **at, const struct unit *units)
@@ -124,6 +146,12 @@ static bool refuse(const char *text, const struct dimension *dimension, struct e
     return error_remedy(error, "write it like %s", dimension->examples);
 }
 
+static bool refuse_mark(const char *mark, const char *text, struct error *error)
+{
+    error_usage(error, "the %s in '%s' could mark thousands or decimals", mark, text);
+    return error_remedy(error, "write thousands with no mark, and decimals like 1.5");
+}
+
 /* Adds up terms whose units get smaller: "1h30m", "1 hour, 30 minutes". */
 static bool parse_quantity(const char *text, const struct dimension *dimension,
                            struct quantity *quantity, struct error *error)
@@ -133,10 +161,8 @@ static bool parse_quantity(const char *text, const struct dimension *dimension,
     long double total = 0, amount;
 
     if (comma && comma > text && isdigit((unsigned char)comma[-1]) &&
-        strspn(comma + 1, DIGITS) == 3) {
-        error_usage(error, "the comma in '%s' could mark thousands or decimals", text);
-        return error_remedy(error, "leave it out, or write a decimal point");
-    }
+        strspn(comma + 1, DIGITS) == 3)
+        return refuse_mark("comma", text, error);
     while (*at) {
         if (!take_amount(&at, &amount))
             return refuse(text, dimension, error);
@@ -235,12 +261,14 @@ static bool parse_whole(const char *text, const struct dimension *dimension, uin
                         uint64_t *number, struct error *error)
 {
     AUTO_FREE char *plain = ungroup(text);
+    const char *point = strchr(text, '.');
     struct quantity whole = {0};
 
     if (!parse_quantity(plain, dimension, &whole, error))
         return false;
-    /* "1.000" is a thousand in much of the world. */
-    if (whole.is_rounded || (!whole.has_unit && strchr(text, '.')) || (uint64_t)whole.value > most)
+    if (!whole.has_unit && point && strspn(point + 1, DIGITS) == 3)
+        return refuse_mark("point", text, error);
+    if (whole.is_rounded || (uint64_t)whole.value > most)
         return error_usage(error, "'%s' is not a whole number from 1 to %" PRIu64, text, most);
     *number = (uint64_t)whole.value;
     return true;

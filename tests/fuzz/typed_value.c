@@ -1,5 +1,6 @@
 /* One value from a command line or from /proc, through each of the small parsers. */
 #include "agent/target/cgroup.h"
+#include "common/label_option.h"
 #include "common/parse.h"
 #include "common/text.h"
 #include "host/store/clickhouse_address.h"
@@ -13,14 +14,21 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
     AUTO(clickhouse_address) struct clickhouse_address store = {0};
     AUTO(cgroup) struct cgroup group = cgroup_parse("/a/b", text);
     AUTO(array) pid_list pids = {0};
+    AUTO(array) string_list labels = {0};
     struct address address;
     struct error error;
+    uint64_t number;
     int64_t time;
 
     require(!strpbrk(shown, "\033\n\r"));
     require(!parse_duration(text, &time, &error) || time > 0);
     if (moment_parse(text, 20000 * DAY, 0, &time, &error))
         moment_iso_text(time);
+    require(!parse_size(text, &number, &error) || number > 0);
+    require(!parse_count(text, UINT32_MAX, &number, &error) || number <= UINT32_MAX);
+    option_labels(&labels, text, &error);
+    ARRAY_EACH (label, &labels)
+        free((char *)*label);
     parse_pids(text, &pids, &error);
     address_parse(text, &address, &error);
     clickhouse_address_parse(text, &store, &error);

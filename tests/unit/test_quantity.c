@@ -18,6 +18,7 @@ static void test_durations_are_read_as_people_write_them(UNUSED void **state)
         {" 30s\r", 30 * SECOND},
         {".5", 500 * MILLISECOND},
         {"0.1s", 100 * MILLISECOND},
+        {"5E-02", 50 * MILLISECOND},
         {"1,5s", 1500 * MILLISECOND},
         {"800MS", 800 * MILLISECOND},
         {"250us", 250 * MICROSECOND},
@@ -106,8 +107,9 @@ static void test_rates_counts_and_percentages_are_read_as_people_write_them(UNUS
 {
     static const struct reading rates[] = {
         {"99", 99}, {"999Hz", 999}, {"4k", 4000}, {"1.1 kHz", 1100}, {"1,000", 1000}};
-    static const struct reading counts[] = {
-        {"100K", 100000}, {"2M", 2000000}, {"1,000,003", 1000003}, {"10_000", 10000}};
+    static const struct reading counts[] = {{"100K", 100000},       {"2M", 2000000},
+                                            {"1,000,003", 1000003}, {"10_000", 10000},
+                                            {"1e6", 1000000},       {"5000.0", 5000}};
     static const char *const wrong_rates[] = {"1.000", "99.5", "0.5Hz", "0", "10ms", "101k"};
     struct error error;
     uint64_t number;
