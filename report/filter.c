@@ -1,17 +1,14 @@
 #include "report/filter.h"
 
+#include "common/label_option.h"
 #include "common/text.h"
 #include "report/moment.h"
 
 #include <fnmatch.h>
 #include <string.h>
 
-static bool option_label(void *field, const char *text, struct error *error)
-{
-    if (!*text || *text == '=')
-        return error_usage(error, "'%s' is not a label, which is written KEY=VALUE", text);
-    return option_texts(field, text, error);
-}
+/* Batches and typed times miss each other by a little, which should not add a whole batch. */
+#define LEAST_OVERLAP (50 * MILLISECOND)
 
 #define FIELD(name) offsetof(struct filter, name)
 
@@ -19,7 +16,7 @@ const struct option_spec filter_options[] = {
     {"guest", 0, "PATTERN", option_texts, FIELD(guests), "guests with this name", NULL},
     {"host", 0, "PATTERN", option_texts, FIELD(hosts), "guests while on this host, in a store",
      NULL},
-    {"label", 0, "KEY=PATTERN", option_label, FIELD(labels), "guests with this label", NULL},
+    {"label", 0, "KEY=PATTERN", option_labels, FIELD(labels), "guests with this label", NULL},
     {"pid", 'p', "PID[,PID...]", option_pids, FIELD(pids), "these processes",
      option_looks_like_pids},
     {"name", 0, "PATTERN", option_texts, FIELD(names), "processes with this name", NULL},
@@ -41,10 +38,11 @@ bool filter_resolve(struct filter *filter, int64_t now, struct error *error)
     if (filter->until_text &&
         !moment_parse(filter->until_text, now, filter->since, &filter->until, error))
         return error_prefix(error, "--until");
-    if (filter->until && filter->since >= filter->until)
-        return error_usage(error, "--since %s is not before --until %s",
-                           moment_text(filter->since).text, moment_text(filter->until).text);
-    return true;
+    if (!filter->until || filter->since < filter->until)
+        return true;
+    error_usage(error, "--since %s is not before --until %s", moment_text(filter->since).text,
+                moment_text(filter->until).text);
+    return error_remedy(error, "swap them, or give both their dates");
 }
 
 static bool matches(const char *pattern, const char *name)
@@ -104,6 +102,28 @@ bool filter_takes_pid(const struct filter *filter, uint32_t pid)
         if ((uint32_t)filter->pids.items[i] == pid)
             return true;
     return !filter->pids.count;
+}
+
+static bool is_cut_from(const char *cut, const char *whole)
+{
+    return strlen(cut) == KERNEL_NAME_LENGTH && text_starts_with(whole, cut);
+}
+
+bool filter_takes_name(const struct filter *filter, const char *name)
+{
+    ARRAY_EACH (pattern, &filter->names)
+        if (is_cut_from(name, *pattern) || is_cut_from(*pattern, name))
+            return true;
+    return filter_matches(&filter->names, name);
+}
+
+bool filter_takes_batch(const struct filter *filter, int64_t start, int64_t end)
+{
+    int64_t until = filter->until ?: INT64_MAX;
+    int64_t shorter = MIN(end - start, until - filter->since);
+
+    return filter_takes_span(filter, start, end) &&
+           MIN(end, until) - MAX(start, filter->since) >= MIN(shorter / 2, LEAST_OVERLAP);
 }
 
 bool filter_takes_module(const struct filter *filter, const char *path)

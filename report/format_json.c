@@ -127,6 +127,7 @@ static void set_figures(json_t *report, const struct view *view, const struct ov
     json_object_set_new(report, "start", time_of(profile->start));
     json_object_set_new(report, "end", time_of(profile->end));
     json_object_set_new(report, "duration_ns", json_integer(profile->end - profile->start));
+    json_object_set_new(report, "widened", json_boolean(profile_is_widened(profile)));
     json_object_set_new(report, "why_empty", sheet_text(overview->why_empty));
 }
 

@@ -212,12 +212,22 @@ static int by_coverage(const void *one, const void *other)
     return COMPARE(a->covered, b->covered) ?: strcmp(a->described->name, b->described->name);
 }
 
+/* Of the range that was asked for, since each guest's batches reach beyond it by other amounts. */
+static double coverage_of(const struct profile *profile, const struct overview_guest *guest)
+{
+    int64_t start = MAX(profile->start, profile->filter->since);
+    int64_t end = MIN(profile->end, profile->filter->until ?: INT64_MAX), covered = 0;
+
+    for (size_t i = 0; i < guest->span_count; i++)
+        covered += MAX(MIN(guest->spans[i].end, end) - MAX(guest->spans[i].start, start), 0);
+    return (double)covered / (double)MAX(end - start, 1);
+}
+
 static void print_coverage(const struct page *page, const struct view *view,
                            const struct overview *overview)
 {
     size_t size = overview->guests.count * sizeof(struct overview_guest);
     AUTO_FREE struct overview_guest *guests = duplicate(overview->guests.items, size);
-    double duration = (double)MAX(view->profile->end - view->profile->start, 1);
     size_t count = shown(view, overview->guests.count, GUESTS_SHOWN);
     AUTO(grid) struct grid grid = {0};
 
@@ -232,7 +242,7 @@ static void print_coverage(const struct page *page, const struct view *view,
     grid_make_optional(&grid);
     for (size_t i = 0; i < count; i++) {
         const struct overview_guest *guest = &guests[i];
-        double share = (double)guest->covered / duration;
+        double share = coverage_of(view->profile, guest);
 
         grid_add_cell(&grid, STYLE_PLAIN, guest->described->name);
         grid_add_cell(&grid, share < 0.9 ? STYLE_WARNING : STYLE_PLAIN, figure_share(share).text);
@@ -258,9 +268,10 @@ static void print_setting(const struct page *page, const struct view *view,
         print_method(page, i ? "" : "Sampler", &overview->methods.items[i]);
     print_rest(page, overview->methods.count - methods, "samplers");
     if (profile->end)
-        page_paragraph(page, "Duration", STYLE_PLAIN, "%s, from %s",
+        page_paragraph(page, "Duration", STYLE_PLAIN, "%s, from %s%s",
                        figure_duration(profile->end - profile->start).text,
-                       moment_span_text(profile->start, profile->end).text);
+                       moment_span_text(profile->start, profile->end).text,
+                       profile_is_widened(profile) ? ", widened to whole batches" : "");
     if (only && only->span_count > 1)
         page_paragraph(page, "Coverage", STYLE_WARNING, "sampled for %s of that, in %zu stretches",
                        figure_duration(only->covered).text, only->span_count);

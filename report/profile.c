@@ -1,6 +1,7 @@
 #include "report/profile.h"
 
 #include "common/text.h"
+#include "report/overlap.h"
 #include "report/profile_index.h"
 
 #include <string.h>
@@ -31,6 +32,7 @@ struct profile *profile_new(const struct filter *filter, int64_t time_step)
     profile->filter = filter = filter ? filter : &everything;
     profile->time_step = time_step;
     profile->index = NEW(struct profile_index);
+    profile->overlap = overlap_new();
     for (uint32_t root = 0, number; root < STACK_FIRST; root++) {
         struct profile_stack stack = {
             .is_cut = root == STACK_TRUNCATED,
@@ -55,6 +57,7 @@ void profile_free(struct profile *profile)
         free(*text);
     free(profile->index->texts.items);
     free(profile->index);
+    overlap_free(profile->overlap);
     free(profile->guests.items);
     free(profile->samplings.items);
     free(profile->processes.items);
@@ -134,7 +137,7 @@ uint32_t profile_add_process(struct profile *profile, struct profile_process pro
     process.rejection = profile->guests.items[process.guest].rejection;
     if (!process.rejection && !filter_takes_pid(profile->filter, process.pid))
         process.rejection = REJECTED_PID;
-    if (!process.rejection && !filter_matches(&profile->filter->names, process.name))
+    if (!process.rejection && !filter_takes_name(profile->filter, process.name))
         process.rejection = REJECTED_NAME;
     ARRAY_PUSH(&profile->processes, process);
     return number;
@@ -152,9 +155,10 @@ uint32_t profile_add_thread(struct profile *profile, struct profile_thread threa
 static enum rejection judge(const struct profile *profile, const struct profile_sample *sample)
 {
     uint32_t process = profile->threads.items[sample->thread].process;
+    bool is_in_time = profile->has_batch_times || filter_takes_time(profile->filter, sample->time);
     enum rejection verdicts[] = {
         profile->processes.items[process].rejection,
-        filter_takes_time(profile->filter, sample->time) ? REJECTED_NOT : REJECTED_TIME,
+        is_in_time ? REJECTED_NOT : REJECTED_TIME,
         profile->samplings.items[sample->sampling].rejection,
         profile->stacks.items[sample->stack].rejection,
     };
@@ -238,43 +242,59 @@ static void offer_time(struct profile *profile, int64_t start, int64_t end)
     profile->offered_end = MAX(profile->offered_end, end);
 }
 
-bool profile_add_coverage(struct profile *profile, uint32_t guest, uint32_t sampling, int64_t start,
-                          int64_t end)
+bool profile_wants_span(const struct profile *profile, int64_t start, int64_t end)
 {
     const struct filter *filter = profile->filter;
 
+    if (!profile->has_batch_times)
+        return filter_takes_span(filter, start, end);
+    return filter_takes_batch(filter, start, end) &&
+           !(filter->yields_to && filter_takes_batch(filter->yields_to, start, end));
+}
+
+/* The part of a wanted batch that counts. */
+static struct profile_span fit_span(const struct profile *profile, uint32_t guest, int64_t start,
+                                    int64_t end)
+{
+    const char *name = profile->guests.items[guest].name;
+
+    if (profile->has_batch_times)
+        return (struct profile_span){name, start, end};
+    return (struct profile_span){name, MAX(start, profile->filter->since),
+                                 MIN(end, profile->filter->until ?: INT64_MAX)};
+}
+
+bool profile_add_coverage(struct profile *profile, uint32_t guest, uint32_t sampling, int64_t start,
+                          int64_t end)
+{
     if (profile->guests.items[guest].rejection)
         return false;
     offer_time(profile, start, end);
     profile->was_offered_waits |= profile->samplings.items[sampling].off_cpu;
-    if (!filter_takes_span(filter, start, end) || profile->samplings.items[sampling].rejection)
+    if (!profile_wants_span(profile, start, end) || profile->samplings.items[sampling].rejection)
         return false;
-
-    struct profile_span span = {profile->guests.items[guest].name, MAX(start, filter->since),
-                                filter->until ? MIN(end, filter->until) : end};
-
     profile->samplings.items[sampling].has_coverage = true;
-    ARRAY_PUSH(&profile->coverage, span);
+    ARRAY_PUSH(&profile->coverage, fit_span(profile, guest, start, end));
     return true;
 }
 
 void profile_add_reading(struct profile *profile, uint32_t guest, struct reading reading)
 {
-    const struct filter *filter = profile->filter;
     enum rejection rejection = profile->guests.items[guest].rejection;
 
     if (!rejection)
         offer_time(profile, reading.start, reading.end);
     /* The host may not know the labels that a domain's agent has, so those are judged later. */
     if ((rejection && rejection != REJECTED_LABEL) ||
-        !filter_takes_span(filter, reading.start, reading.end))
+        !profile_wants_span(profile, reading.start, reading.end))
         return;
 
     AUTO_FREE struct rival *rivals = allocate(reading.rival_count, sizeof(*rivals));
+    struct profile_span span = fit_span(profile, guest, reading.start, reading.end);
     struct reading kept = {
-        .guest_name = profile->guests.items[guest].name,
-        .start = MAX(reading.start, filter->since),
-        .end = MIN(reading.end, filter->until ?: INT64_MAX),
+        .guest_name = span.guest_name,
+        .start = span.start,
+        .end = span.end,
         .rival_count = reading.rival_count,
     };
 
@@ -314,7 +334,8 @@ bool profile_check_size(const struct profile *profile, struct error *error)
 {
     size_t size = profile->samples.capacity * sizeof(struct profile_sample) +
                   profile->coverage.capacity * sizeof(struct profile_span) +
-                  profile->readings.capacity * sizeof(struct reading);
+                  profile->readings.capacity * sizeof(struct reading) +
+                  overlap_memory(profile->overlap);
 
     /* An array, or the copies of the texts, is no larger than the table that numbers it. */
     TABLE_EACH (table, profile->index->tables)

@@ -186,7 +186,8 @@ struct profile {
      * since a finding names the function that it lost most in.
      */
     bool pools_stacks;
-    bool has_batch_times; /* set by a loader that knows only which batch a sample was in */
+    /* Set by a loader that knows only which batch a sample was in. Batches then count whole. */
+    bool has_batch_times;
     /* Set before loading, by a caller that wants debug files read. It must outlast the profile. */
     struct debug_search *debug_search;
     enum detail detail;
@@ -222,6 +223,7 @@ struct profile {
     ARRAY(struct profile_victim) victims; /* set by findings_sharpen() */
 
     struct profile_index *index;
+    struct overlap *overlap;
 };
 
 /* The filter, which may be NULL, must outlast the profile. */
@@ -247,6 +249,8 @@ uint32_t profile_add_stack(struct profile *profile, uint32_t frame, uint32_t cal
 void profile_add_sample(struct profile *profile, struct profile_sample sample);
 /* Faster, for a loader that sums its samples itself: this one is kept apart from its like. */
 void profile_add_sum(struct profile *profile, struct profile_sample sum);
+/* Whether the filter wants any of a batch's time. */
+bool profile_wants_span(const struct profile *profile, int64_t start, int64_t end);
 /*
  * Call this for each batch, or run of batches. It returns whether the filter wants any of it; if
  * not, its losses and notes should not be added.
@@ -272,6 +276,9 @@ bool profile_check_size(const struct profile *profile, struct error *error);
  * or else the event with the most samples, and adds a note that says how to see the others.
  */
 void profile_finish(struct profile *profile);
+
+/* Whether whole batches took a finished profile beyond the range that was asked for. */
+bool profile_is_widened(const struct profile *profile);
 
 /* Demangled when first asked for; "module+0xSTART" if it has no name. */
 const char *profile_function_name(struct profile *profile, uint32_t function);

@@ -4,6 +4,8 @@
 #include "common/clock.h"
 #include "common/map.h"
 #include "common/text.h"
+#include "report/overlap.h"
+#include "report/unmatched.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -168,10 +170,20 @@ const struct reading *profile_readings(const struct profile *profile, const char
     return *count ? &readings[first] : NULL;
 }
 
+bool profile_is_widened(const struct profile *profile)
+{
+    const struct filter *filter = profile->filter;
+
+    return profile->end && (profile->start + SEAM < filter->since ||
+                            (filter->until && profile->end - SEAM > filter->until));
+}
+
 void profile_finish(struct profile *profile)
 {
     choose_measure(profile);
     settle_samples(profile);
     settle_coverage(profile);
     settle_readings(profile);
+    overlap_report(profile);
+    note_unmatched_values(profile);
 }

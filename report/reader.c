@@ -134,8 +134,8 @@ static void take_batch(struct reader *reader, struct run *run, const Virtprof__M
     *state = (struct batch_state){.is_read = is_readable};
     if (is_readable) {
         run->batches_read++;
-        translate_batch(&run->translation, reader->profile, run->guest, &run->segment, batch,
-                        start_of(message));
+        translate_batch(&run->translation, reader->profile, &run->segment, batch,
+                        batch_header_of(message->run_id.data, run->guest, start_of(message)));
     } else if (filter_takes_time(reader->profile->filter, start_of(message))) {
         state->unreadable_samples = batch_sample_count(batch);
         run->unreadable_samples += state->unreadable_samples;

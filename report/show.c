@@ -4,6 +4,7 @@
 #include "common/log.h"
 #include "common/terminal.h"
 #include "report/figure.h"
+#include "report/moment.h"
 #include "report/output.h"
 #include "report/overview.h"
 
@@ -38,6 +39,9 @@ static void warn(const struct view *view, const struct format *format)
         if (view->profile->losses[cause])
             log_warning("samples were lost %s: %s", loss_names[cause].phrase,
                         figure_count(view->profile->losses[cause]).text);
+    if (!format->has_header && profile_is_widened(view->profile))
+        log_note("the range was widened to whole batches: %s",
+                 moment_span_text(view->profile->start, view->profile->end).text);
     if (overview.why_empty)
         log_warning("no samples: %s", overview.why_empty);
 }

@@ -3,6 +3,8 @@
 #include "common/clock.h"
 #include "common/text.h"
 
+#include <string.h>
+
 #define RIVAL_LIMIT 16
 #define RIVAL_CPU_LIMIT 4096
 
@@ -69,12 +71,16 @@ struct ticks ticks_in(const Virtprof__Batch *batch)
     return ticks;
 }
 
-static void take_guest_clocks(struct clocks *clocks, const Virtprof__GuestClocks *sent)
+static void take_guest_clocks(struct clocks *clocks, const Virtprof__GuestClocks *sent,
+                              double share)
 {
+    struct clocks all = {0};
+
     for (size_t cpu = 0; cpu < MIN(sent->n_busy_ns, sent->n_steal_ns); cpu++) {
-        clocks->by[WITNESS_STEAL_CLOCK].ran += sent->busy_ns[cpu];
-        clocks->by[WITNESS_STEAL_CLOCK].lost += sent->steal_ns[cpu];
+        all.by[WITNESS_STEAL_CLOCK].ran += sent->busy_ns[cpu];
+        all.by[WITNESS_STEAL_CLOCK].lost += sent->steal_ns[cpu];
     }
+    clocks_add(clocks, &all, share);
     clocks->knows_waiting = sent->knows_waiting;
     clocks->waiting = sent->knows_waiting ? sent->waiting_ns : 0;
     clocks->throttled = sent->throttled_ns;
@@ -97,32 +103,51 @@ static void take_host_clocks(struct reading *reading, struct rival rivals[RIVAL_
     }
 }
 
-static void translate_clocks(struct profile *profile, uint32_t guest, const Virtprof__Batch *batch,
-                             int64_t start, struct ticks ticks)
+static void translate_clocks(struct profile *profile, const Virtprof__Batch *batch,
+                             struct ticks ticks, struct batch_header *header)
 {
     struct rival rivals[RIVAL_LIMIT];
-    struct reading reading = {.start = start, .end = start + (int64_t)batch->duration_ns};
+    struct reading reading = {.start = header->start, .end = header->start + header->duration};
+    size_t place = profile->readings.count;
 
     if ((batch->sampling->sees_stolen || ticks.stolen) &&
         batch->sampling->unit == VIRTPROF__UNIT__UNIT_NANOSECONDS) {
         reading.clocks.by[WITNESS_TICKS] = (struct testimony){ticks.used, ticks.stolen};
         reading.clocks.stolen_samples = ticks.stolen_samples;
     }
-    if (batch->guest_clocks)
-        take_guest_clocks(&reading.clocks, batch->guest_clocks);
+    if (batch->guest_clocks && profile_wants_span(profile, reading.start, reading.end))
+        take_guest_clocks(&reading.clocks, batch->guest_clocks,
+                          overlap_share_of_clocks(profile, header));
     if (batch->host_clocks)
         take_host_clocks(&reading, rivals, batch->host_clocks);
-    profile_add_reading(profile, guest, reading);
+    profile_add_reading(profile, header->guest, reading);
+    header->reading = place < profile->readings.count ? place : NO_READING;
 }
 
-bool translate_header(struct profile *profile, uint32_t guest, const Virtprof__Batch *batch,
-                      int64_t start, struct ticks ticks, uint32_t *sampling)
+struct batch_header batch_header_of(const uint8_t *run_id, uint32_t guest, int64_t start)
 {
-    *sampling = translate_sampling(profile, batch->sampling);
-    translate_clocks(profile, guest, batch, start, ticks);
+    struct batch_header header = {.guest = guest, .start = start};
+
+    memcpy(header.run_id, run_id, RUN_ID_SIZE);
+    return header;
+}
+
+bool translate_header(struct profile *profile, const Virtprof__Batch *batch, struct ticks ticks,
+                      struct batch_header *header)
+{
+    uint32_t guest = header->guest;
+    int64_t start = header->start;
+
+    header->number = batch->number;
+    header->sampling = translate_sampling(profile, batch->sampling);
+    header->duration = (int64_t)batch->duration_ns;
+    header->wall_start = batch->start_wall_ns;
+    header->monotonic_start = batch->start_monotonic_ns;
+    header->has_losses = batch->n_losses;
+    header->weight = ticks.used + ticks.stolen;
+    translate_clocks(profile, batch, ticks, header);
     if (text_equal(batch->sampling->sampler, HOST_SAMPLER) ||
-        !profile_add_coverage(profile, guest, *sampling, start,
-                              start + (int64_t)batch->duration_ns))
+        !profile_add_coverage(profile, guest, header->sampling, start, start + header->duration))
         return false;
     for (size_t i = 0; i < batch->n_losses; i++)
         profile_add_loss(profile, batch->losses[i]->cause, batch->losses[i]->count);
@@ -196,19 +221,24 @@ static void translate_track(const struct translation *translation, struct profil
         sample.thread = translation->threads.items[track->threads[i]];
         sample.stack = translation->stacks.items[track->stacks[i]];
         sample.weight = track_weight(batch, track, i);
-        profile_add_sample(profile, sample);
+        if (overlap_keeps(profile, &sample))
+            profile_add_sample(profile, sample);
     }
 }
 
-void translate_batch(struct translation *translation, struct profile *profile, uint32_t guest,
-                     const struct segment *segment, const Virtprof__Batch *batch, int64_t start)
+void translate_batch(struct translation *translation, struct profile *profile,
+                     const struct segment *segment, const Virtprof__Batch *batch,
+                     struct batch_header header)
 {
-    struct profile_sample first = {.time = start, .count = 1};
-
-    if (!translate_header(profile, guest, batch, start, ticks_in(batch), &first.sampling))
+    if (!translate_header(profile, batch, ticks_in(batch), &header))
         return;
-    translate_threads(translation, profile, guest, segment);
+
+    struct profile_sample first = {.time = header.start, .count = 1, .sampling = header.sampling};
+
+    translate_threads(translation, profile, header.guest, segment);
     translate_code(translation, profile, segment);
+    overlap_begin(profile, &header);
     for (size_t i = 0; i < batch->n_tracks; i++)
         translate_track(translation, profile, batch, batch->tracks[i], first);
+    overlap_end(profile);
 }

@@ -1,7 +1,7 @@
 /* Batches into a profile: from the numbers that a segment gives things to the profile's. */
 #pragma once
 
-#include "report/profile.h"
+#include "report/overlap.h"
 
 /* Starts as all zeros, and must be released whenever its segment starts again. */
 struct translation {
@@ -23,11 +23,14 @@ struct ticks {
 struct ticks ticks_in(const Virtprof__Batch *batch);
 
 /*
- * Adds all of a batch but its samples: its coverage, clocks, losses and notes. It sets `sampling`,
- * and returns whether the filter can want any of the samples.
+ * Adds all of a batch but its samples: its coverage, clocks, losses and notes. `header` comes with
+ * its run, guest and start, and is completed. Returns whether the filter can want any samples.
  */
-bool translate_header(struct profile *profile, uint32_t guest, const Virtprof__Batch *batch,
-                      int64_t start, struct ticks ticks, uint32_t *sampling);
-/* Adds the batch that `segment` took last, as one that began at `start`. */
-void translate_batch(struct translation *translation, struct profile *profile, uint32_t guest,
-                     const struct segment *segment, const Virtprof__Batch *batch, int64_t start);
+bool translate_header(struct profile *profile, const Virtprof__Batch *batch, struct ticks ticks,
+                      struct batch_header *header);
+/* The header that translate_header() is given. */
+struct batch_header batch_header_of(const uint8_t *run_id, uint32_t guest, int64_t start);
+/* Adds the batch that `segment` took last. `header` is as for translate_header(). */
+void translate_batch(struct translation *translation, struct profile *profile,
+                     const struct segment *segment, const Virtprof__Batch *batch,
+                     struct batch_header header);

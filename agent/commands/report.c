@@ -1,7 +1,7 @@
 #include "agent/commands/report.h"
 
 #include "agent/commands/commands.h"
-#include "common/clock.h"
+#include "agent/commands/report_base.h"
 #include "common/parse.h"
 #include "common/text.h"
 #include "proto/recording.h"
@@ -23,7 +23,7 @@ struct report_settings {
     bool tree, off_cpu;
 
     string_list bases;
-    struct filter base_filter; /* only what differs from `filter`, until plan_base() */
+    struct filter base_filter; /* only what differs from `filter`, until it is resolved */
 
     string_list debug_folders;
     bool wants_inlined, refuses_inlined;
@@ -70,7 +70,8 @@ static const struct option_spec view_options[] = {
 };
 
 static const struct option_spec base_options[] = {
-    {"base", 0, "SOURCE", option_texts, FIELD(bases), "show the changes since this profile", NULL},
+    {"base", 0, "SOURCE", option_texts, FIELD(bases),
+     "show the changes since these recordings, or this store", NULL},
     {"base-guest", 0, "PATTERN", option_texts, FIELD(base_filter.guests), "--guest, for the base",
      NULL},
     {"base-pid", 0, "PID[,PID...]", option_pids, FIELD(base_filter.pids), "--pid, for the base",
@@ -166,23 +167,6 @@ static bool make_plan(const struct report_settings *settings, struct plan *plan,
     plan->detail = detail_of(settings, plan);
     plan->output = settings->output;
     return true;
-}
-
-/* The base takes every filter that it has none of its own for. */
-static bool resolve_filters(struct report_settings *settings, struct error *error)
-{
-    struct filter own = settings->base_filter, *base = &settings->base_filter;
-    int64_t now = clock_wall();
-
-    *base = settings->filter;
-    base->guests = own.guests.count ? own.guests : base->guests;
-    base->pids = own.pids.count ? own.pids : base->pids;
-    if (own.since_text || own.until_text) {
-        base->since_text = own.since_text;
-        base->until_text = own.until_text;
-    }
-    return filter_resolve(&settings->filter, now, error) &&
-           (filter_resolve(base, now, error) || error_prefix(error, "for the base"));
 }
 
 static bool read_source(const void *context, struct profile *profile, struct error *error)
@@ -283,7 +267,9 @@ static bool report(struct report_settings *settings, struct source source,
     struct plan plan = {.powers = powers};
     bool compares = has_base(settings);
 
-    if (!make_plan(settings, &plan, error) || !resolve_filters(settings, error))
+    if (!make_plan(settings, &plan, error) ||
+        !base_resolve_filters(&settings->filter, &settings->base_filter, settings->bases.count,
+                              error))
         return false;
 
     AUTO(debug_search)
@@ -306,18 +292,35 @@ static bool report(struct report_settings *settings, struct source source,
            view_show(&plan.view, plan.format, plan.output, error);
 }
 
+static bool choose_source(string_list *files, const struct report_powers *powers,
+                          struct source *source, struct error *error)
+{
+    if (source->store && files->count) {
+        error_usage(error, "cannot read both a store and %s", files->items[0]);
+        return error_remedy(error,
+                            "name one or the other, or first add the file with 'virtprof import'");
+    }
+    if (!source->store && !files->count && powers->implied_store)
+        source->store = powers->implied_store();
+    if (!files->count)
+        ARRAY_PUSH(files, RECORDING_DEFAULT_PATH);
+    source->paths = files->items;
+    source->path_count = files->count;
+    return true;
+}
+
 int report_run(struct report_settings *settings, const struct arguments *arguments,
                const char *store, const struct report_powers *powers)
 {
-    static const char *const usual[] = {RECORDING_DEFAULT_PATH};
-    struct source source = {.store = store, .paths = usual, .path_count = LENGTH(usual)};
+    AUTO(array) string_list files = {0};
+    struct source source = {.store = store};
     struct error error;
 
-    if (arguments->operand_count) {
-        source.paths = (const char *const *)arguments->operands;
-        source.path_count = arguments->operand_count;
-    }
-    return report(settings, source, powers, &error) ? EXIT_DONE : command_fail(&error);
+    if (!base_sort_operands(arguments, store, &settings->bases, &files, &error) ||
+        !choose_source(&files, powers, &source, &error) ||
+        !report(settings, source, powers, &error))
+        return command_fail(&error);
+    return EXIT_DONE;
 }
 
 bool report_summarize(const char *path, struct error *error)

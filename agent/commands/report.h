@@ -7,15 +7,16 @@
 /* The settings of report_command. */
 struct report_settings;
 
-/* What the host's program can do besides. The agent's has neither. */
+/* What the host's program can do besides. The agent's has none of it. */
 struct report_powers {
     /* `output` is the report's path, which must not be a part of the store; or NULL. */
     bool (*load_store)(const char *location, struct profile *profile, const char *output,
                        struct error *error);
+    const char *(*implied_store)(void); /* to read if no source is named; it may give NULL */
     debug_fetcher *fetch_debug_file;
 };
 
-/* The whole command. It reads `store` if there is one, else the operands or the default file. */
+/* The whole command. `store` is the one that was named, or NULL. */
 int report_run(struct report_settings *settings, const struct arguments *arguments,
                const char *store, const struct report_powers *powers);
 

@@ -14,5 +14,5 @@ extern const struct command serve_command;
 extern const struct command token_command;
 extern const struct command top_command;
 
-/* With no source named and no recording at hand, an operator means the host's own store. */
+/* With no source named: $VIRTPROF_STORE, or if no recording is at hand, the packaged store. */
 const char *implied_store(void);

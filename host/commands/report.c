@@ -1,6 +1,7 @@
 /* The agent's `report`, which can also read a store. */
 #include "agent/commands/report.h"
 #include "agent/commands/commands.h"
+#include "common/log.h"
 #include "common/text.h"
 #include "host/commands/commands.h"
 #include "host/debuginfod/fetch.h"
@@ -18,7 +19,14 @@ static const struct option_spec source_options[] = {
 
 const char *implied_store(void)
 {
-    return access(RECORDING_DEFAULT_PATH, F_OK) == 0 ? NULL : store_at_hand();
+    const char *preset = getenv("VIRTPROF_STORE");
+
+    if (access(RECORDING_DEFAULT_PATH, F_OK) != 0)
+        return store_at_hand();
+    if (!preset || !*preset)
+        return NULL;
+    log_note("reading $VIRTPROF_STORE; to read " RECORDING_DEFAULT_PATH " instead, name it");
+    return preset;
 }
 
 static bool load_store(const char *location, struct profile *profile, const char *output,
@@ -36,19 +44,9 @@ static bool load_store(const char *location, struct profile *profile, const char
 
 static int run_report(void *settings, const struct arguments *arguments)
 {
-    const char *given = *(const char **)settings;
-    struct error error = {0};
+    static const struct report_powers powers = {load_store, implied_store, fetch_debug_file};
 
-    if (given && arguments->operand_count) {
-        error_usage(&error, "cannot read both a store and %s", arguments->operands[0]);
-        error_remedy(&error, "name one or the other, or first add the file with 'virtprof import'");
-        return command_fail(&error);
-    }
-
-    const char *store = given ?: arguments->operand_count ? NULL : implied_store();
-
-    return report_run(arguments->base_settings, arguments, store,
-                      &(struct report_powers){load_store, fetch_debug_file});
+    return report_run(arguments->base_settings, arguments, *(const char **)settings, &powers);
 }
 
 const struct command host_report_command = {
@@ -57,8 +55,8 @@ const struct command host_report_command = {
     .usage = "[--store STORE]",
     .description =
         "With --store, it reads all that a store has, unless filters ask for less. With\n"
-        "no source and no recording at hand, it reads $VIRTPROF_STORE, or else the\n"
-        "packaged collector's store.",
+        "no source, it reads $VIRTPROF_STORE if that is set, else the recording at hand,\n"
+        "else the packaged collector's store.",
     .examples = "$ report --store ./store --guest web-1 --since 10m\n"
                 "$ report --store ./store --label role=db --since 14:00 --until 14:30 --by guest",
     .groups = (const struct option_group[]){{"Source", source_options, 0}, {0}},

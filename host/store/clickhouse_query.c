@@ -1,7 +1,9 @@
 /* A query reads the headers of its batches, which make the plan, and then has the plan summed. */
 #include "common/text.h"
 #include "host/store/absence.h"
+#include "host/store/clickhouse_overlap.h"
 #include "host/store/clickhouse_sums.h"
+#include "report/translation.h"
 
 /* Headers are fetched for so many guests' hours at once, which bounds the server's sort. */
 #define GUEST_HOURS_AT_ONCE 1000
@@ -92,48 +94,66 @@ static void load_sources(struct query *query, const struct attachment *guests)
     }
 }
 
-/* Lends the header its source's machine and sampling, and adds it. */
-static bool add_header(struct profile *profile, struct source *source, Virtprof__RowDetails header,
-                       int64_t start, bool *is_wanted)
+/* Lends the details their source's machine and sampling, and adds them. */
+static bool add_header(struct profile *profile, struct source *source, Virtprof__RowDetails details,
+                       struct batch_header *header, bool *is_wanted)
 {
-    Virtprof__Batch batch = *header.batch;
+    Virtprof__Batch batch = *details.batch;
 
     batch.machine = source->details->batch->machine;
     batch.sampling = source->details->batch->sampling;
-    header.batch = &batch;
-    if (!details_are_sound(&batch, start))
+    details.batch = &batch;
+    if (!details_are_sound(&batch, header->start))
         return false;
-    *is_wanted = details_add_header(profile, source->guest, &header, start, &source->sampling);
+    *is_wanted = details_add_header(profile, &details, header);
+    source->sampling = header->sampling;
     return true;
 }
 
-/* Reads a row from its start on, and adds its piece to `pieces` if the samples are wanted. */
+/* Reads a row from its start on, and adds it to `batches` if the samples are wanted. */
 static bool load_batch(struct query *query, struct guest_history *guest, struct cursor *row,
-                       piece_list *pieces)
+                       wanted_batches *batches)
 {
     int64_t start = (int64_t)cursor_u64(row);
+    struct content_key run = take_key(row);
     uint64_t id = cursor_u64(row), sample_count = cursor_u64(row);
     bool is_sampled = cursor_u32(row), is_wanted;
     struct source *source = sources_find(&query->sources, take_key(row));
     struct cursor packed = take_bytes(row);
     AUTO(details)
-    Virtprof__RowDetails *header = virtprof__row_details__unpack(NULL, packed.size, packed.bytes);
+    Virtprof__RowDetails *details = virtprof__row_details__unpack(NULL, packed.size, packed.bytes);
 
-    if (!source || !header || !header->batch)
+    if (!source || !details || !details->batch)
         return false;
     if (source->guest == NOT_ADDED)
         source->guest = details_add_guest(query->profile, guest->name, source->details);
-    if (!add_header(query->profile, source, *header, start, &is_wanted))
+
+    struct batch_header header = batch_header_of(run.bytes, source->guest, start);
+
+    if (!add_header(query->profile, source, *details, &header, &is_wanted))
         return false;
 
-    int64_t time = start + (int64_t)header->batch->duration_ns / 2;
+    int64_t time = start + header.duration / 2;
+    struct piece piece = {id, slot_at(LEVEL_BATCH, time), time};
 
     guest->was_heard |= is_sampled;
-    if (is_wanted && sample_count && filter_takes_time(query->profile->filter, time)) {
-        ARRAY_PUSH(pieces, (struct piece){id, slot_at(LEVEL_BATCH, time), time});
-        query->sample_count += sample_count;
-    }
+    if (is_wanted)
+        ARRAY_PUSH(batches, (struct wanted_batch){header, piece, sample_count});
     return true;
+}
+
+static void plan_guest(struct query *query, const char *guest_name, wanted_batches *batches)
+{
+    AUTO(array) piece_list pieces = {0};
+
+    clickhouse_load_overlaps(query->client, query->plan.days, query->profile, batches);
+    ARRAY_EACH (batch, batches) {
+        if (batch->sample_count)
+            ARRAY_PUSH(&pieces, batch->piece);
+        query->sample_count += batch->sample_count;
+    }
+    piece_plan_shorten(&query->plan, &pieces);
+    piece_plan_add(&query->plan, guest_name, &pieces);
 }
 
 /* Moves past the guest's name, if the next row is one of that guest's. */
@@ -151,7 +171,7 @@ static void load_batches(struct query *query, const uint32_t *candidates, size_t
 {
     struct client *client = query->client;
     AUTO(buffer) struct buffer names = {0};
-    AUTO(array) piece_list pieces = {0};
+    AUTO(array) wanted_batches batches = {0};
     const struct attachment *guests = ATTACH({"guests", "guest String", &names});
 
     for (size_t i = 0; i < count; i++)
@@ -160,7 +180,7 @@ static void load_batches(struct query *query, const uint32_t *candidates, size_t
     AUTO(result_set)
     struct result_set reply = client_select(
         client, guests,
-        "SELECT guest, start_ns, piece, samples, is_sampled, source, header FROM batches"
+        "SELECT guest, start_ns, run, piece, samples, is_sampled, source, header FROM batches"
         " PREWHERE " IN_DAYS " AND guest IN guests AND %s" ONE_PIECE_A_BATCH,
         DAYS(query->plan.days), query->in_time);
 
@@ -169,11 +189,10 @@ static void load_batches(struct query *query, const uint32_t *candidates, size_t
     for (size_t i = 0; i < count; i++) {
         struct guest_history *guest = &query->guests.items[candidates[i]];
 
-        for (pieces.count = 0; client_next(client, &reply) && take_name(&reply.rows, guest->name);)
-            if (!load_batch(query, guest, &reply.rows, &pieces))
+        for (batches.count = 0; client_next(client, &reply) && take_name(&reply.rows, guest->name);)
+            if (!load_batch(query, guest, &reply.rows, &batches))
                 client_damaged(client);
-        piece_plan_shorten(&query->plan, &pieces);
-        piece_plan_add(&query->plan, guest->name, &pieces);
+        plan_guest(query, guest->name, &batches);
     }
     if (client_next(client, &reply))
         client_damaged(client);

@@ -78,7 +78,7 @@ static struct pool_key take_pool_key(const struct summing *summing, struct curso
     return (struct pool_key){key, *summing->step_column ? cursor_u64(row) : 0};
 }
 
-static uint32_t take_thread(struct profile *profile, uint32_t guest, struct cursor *row)
+uint32_t take_thread(struct profile *profile, uint32_t guest, struct cursor *row)
 {
     Virtprof__RowThread thread = VIRTPROF__ROW_THREAD__INIT;
     AUTO_FREE char *process_name = thread.process_name = take_text(row);

@@ -18,6 +18,10 @@ struct sources {
 /* NULL if there is none. */
 struct source *sources_find(const struct sources *sources, struct content_key key);
 
+#define THREAD_COLUMNS "process_name, thread_name, pid, tid, process_start"
+/* Reads those columns, and returns the profile's number for the thread. */
+uint32_t take_thread(struct profile *profile, uint32_t guest, struct cursor *row);
+
 /* Returns how many samples the plan's pieces hold, wanted or not. */
 uint64_t clickhouse_load_sums(struct client *client, const struct piece_plan *plan,
                               const struct sources *sources, struct profile *profile);

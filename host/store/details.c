@@ -6,6 +6,11 @@
 
 #define DURATION_LIMIT (INT64_MAX / 4)
 
+static bool is_time(int64_t time)
+{
+    return time >= 0 && time <= ROW_START_LIMIT;
+}
+
 bool details_are_sound(const Virtprof__Batch *batch, int64_t start)
 {
     if (!batch || !batch->machine || !batch->sampling)
@@ -14,7 +19,7 @@ bool details_are_sound(const Virtprof__Batch *batch, int64_t start)
         if (batch->notes[i]->time_us > DURATION_LIMIT / MICROSECOND)
             return false;
     return batch->machine->n_labels <= LABEL_LIMIT && batch->duration_ns <= DURATION_LIMIT &&
-           start >= 0 && start <= ROW_START_LIMIT;
+           is_time(start) && is_time(batch->start_wall_ns) && is_time(batch->start_monotonic_ns);
 }
 
 Virtprof__RowDetails *details_unpack(struct cursor packed, int64_t start)
@@ -51,10 +56,10 @@ uint32_t details_add_thread(struct profile *profile, uint32_t guest,
     return profile_add_thread(profile, added);
 }
 
-bool details_add_header(struct profile *profile, uint32_t guest,
-                        const Virtprof__RowDetails *details, int64_t start, uint32_t *sampling)
+bool details_add_header(struct profile *profile, const Virtprof__RowDetails *details,
+                        struct batch_header *header)
 {
     struct ticks ticks = {details->used_weight, details->stolen_weight, details->stolen_samples};
 
-    return translate_header(profile, guest, details->batch, start, ticks, sampling);
+    return translate_header(profile, details->batch, ticks, header);
 }

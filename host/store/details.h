@@ -3,7 +3,7 @@
 
 #include "common/cursor.h"
 #include "host/store/row.pb-c.h"
-#include "report/profile.h"
+#include "report/overlap.h"
 
 bool details_are_sound(const Virtprof__Batch *batch, int64_t start);
 /* NULL if they, or the row's start, are not sound. */
@@ -21,5 +21,5 @@ uint32_t details_add_guest(struct profile *profile, const char *name,
 uint32_t details_add_thread(struct profile *profile, uint32_t guest,
                             const Virtprof__RowThread *thread);
 /* As translate_header(). */
-bool details_add_header(struct profile *profile, uint32_t guest,
-                        const Virtprof__RowDetails *details, int64_t start, uint32_t *sampling);
+bool details_add_header(struct profile *profile, const Virtprof__RowDetails *details,
+                        struct batch_header *header);

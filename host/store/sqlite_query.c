@@ -3,6 +3,7 @@
 #include "host/store/sqlite.h"
 #include "host/store/subtotals.h"
 #include "host/store/sums.h"
+#include "report/translation.h"
 
 /* Stacks that were first seen together have neighbouring ids, and a step costs less than a seek. */
 #define STACKS_AT_ONCE 32
@@ -132,30 +133,69 @@ static uint32_t load_stack(void *context, uint64_t id)
     return stack;
 }
 
-static bool load_batch(struct query *query, const char *guest_name, int64_t start,
-                       struct cursor packed_details, struct cursor sums)
+/* For the sums of a process that another run was sampling for all but `share` of the batch. */
+static bool load_share(struct query *query, struct profile_sample like, struct cursor sums,
+                       double share)
 {
-    AUTO(details) Virtprof__RowDetails *details = details_unpack(packed_details, start);
+    struct profile *profile = query->profile;
+    uint64_t period = profile->samplings.items[like.sampling].period;
+    struct profile_sample total = like;
+    double carry = 0;
+
+    for (struct stored_sum stored = {0}; sums_next(&sums, period, &stored);) {
+        struct profile_sample sum = like;
+
+        if (stored.stack >= query->ids.stacks)
+            return false;
+        total.count += sum.count = stored.count;
+        total.weight += sum.weight = stored.weight;
+        if (!overlap_cut(profile, &sum, share, &carry))
+            continue;
+        sum.stack = load_stack(query, stored.stack);
+        profile_add_sum(profile, sum);
+    }
+    overlap_leave_out(profile, &total, share);
+    return !sums.failed;
+}
+
+static bool load_sums(struct query *query, const struct batch_header *header,
+                      const Virtprof__RowDetails *details, struct cursor sums)
+{
+    struct profile *profile = query->profile;
+    struct profile_sample like = {.time = header->start + header->duration / 2,
+                                  .sampling = header->sampling};
     struct sum_group group;
 
-    if (!details)
-        return false;
-
-    uint32_t guest = details_add_guest(query->profile, guest_name, details);
-    struct profile_sample like = {.time = start + (int64_t)details->batch->duration_ns / 2};
-
-    if (!details_add_header(query->profile, guest, details, start, &like.sampling) ||
-        !filter_takes_time(query->profile->filter, like.time))
-        return true;
+    overlap_begin(profile, header);
     while (sums_next_group(&sums, &group)) {
         if (group.thread >= details->n_threads)
             return false;
-        like.thread = details_add_thread(query->profile, guest, details->threads[group.thread]);
+        like.thread = details_add_thread(profile, header->guest, details->threads[group.thread]);
         like.kind = MIN(group.kind, SAMPLE_KINDS);
-        if (!subtotals_add(query->subtotals, like, group.sums))
+
+        double share = overlap_share(profile, &like);
+
+        if (share == 1 ? !subtotals_add(query->subtotals, like, group.sums)
+                       : !load_share(query, like, group.sums, share))
             return false;
     }
+    overlap_end(profile);
     return !sums.failed;
+}
+
+static bool load_batch(struct query *query, const char *guest_name, struct cursor run_id,
+                       int64_t start, struct cursor packed_details, struct cursor sums)
+{
+    AUTO(details) Virtprof__RowDetails *details = details_unpack(packed_details, start);
+
+    if (!details || run_id.size != RUN_ID_SIZE)
+        return false;
+
+    uint32_t guest = details_add_guest(query->profile, guest_name, details);
+    struct batch_header header = batch_header_of(run_id.bytes, guest, start);
+
+    return !details_add_header(query->profile, details, &header) ||
+           load_sums(query, &header, details, sums);
 }
 
 static void find_nearest_batches(struct query *query, int64_t id, struct guest_history *guest)
@@ -174,27 +214,45 @@ static void find_nearest_batches(struct query *query, int64_t id, struct guest_h
                                              SQL_NUMBER(id), SQL_NUMBER(since)));
 }
 
+/* `run` is at a row of load_guest()'s selection. */
+static void load_run(struct query *query, int64_t id, struct guest_history *guest,
+                     sqlite3_stmt *run)
+{
+    struct database *database = query->database;
+    /* The plus keeps SQLite to the index on time. */
+    sqlite3_stmt *rows = database_select(
+        database,
+        SQL("SELECT start, is_sampled, details, sums FROM batches"
+            " WHERE guest = ? AND +run = ? AND start BETWEEN ? AND ? ORDER BY start",
+            SQL_NUMBER(id), SQL_NUMBER(sqlite3_column_int64(run, 0)),
+            SQL_NUMBER(sqlite3_column_int64(run, 1)), SQL_NUMBER(sqlite3_column_int64(run, 2))));
+
+    while (database_next(database, rows)) {
+        guest->was_heard |= sqlite3_column_int(rows, 1);
+        if (!load_batch(query, guest->name, database_blob(run, 3), sqlite3_column_int64(rows, 0),
+                        database_blob(rows, 2), database_blob(rows, 3)))
+            database_damaged(database, "a batch cannot be read");
+        if (!profile_check_size(query->profile, &database->failure))
+            database->failed = true;
+    }
+}
+
+/* Run by run, so that where two overlap, the earlier one is kept whole. */
 static void load_guest(struct query *query, int64_t id, struct guest_history *guest)
 {
     struct database *database = query->database;
     const struct filter *filter = query->profile->filter;
     /* The index knows only starts, and no batch that is wanted starts before the first bound. */
-    sqlite3_stmt *rows = database_select(
+    sqlite3_stmt *runs = database_select(
         database,
-        SQL("SELECT start, is_sampled, details, sums FROM batches"
-            " WHERE guest = ?1"
+        SQL("SELECT run, min(start), max(start), (SELECT run_id FROM runs WHERE id = run)"
+            " FROM batches WHERE guest = ?1"
             " AND start >= ?2 - (SELECT longest_batch FROM guests WHERE id = ?1)"
-            " AND start < ?3 AND start + max(duration, 1) > ?2 ORDER BY start",
+            " AND start < ?3 AND start + max(duration, 1) > ?2 GROUP BY +run ORDER BY 2, 1",
             SQL_NUMBER(id), SQL_NUMBER(filter->since), SQL_NUMBER(filter->until ?: INT64_MAX)));
 
-    while (database_next(database, rows)) {
-        guest->was_heard |= sqlite3_column_int(rows, 1);
-        if (!load_batch(query, guest->name, sqlite3_column_int64(rows, 0), database_blob(rows, 2),
-                        database_blob(rows, 3)))
-            database_damaged(database, "a batch cannot be read");
-        if (!profile_check_size(query->profile, &database->failure))
-            database->failed = true;
-    }
+    while (database_next(database, runs))
+        load_run(query, id, guest, runs);
     if (!subtotals_flush(query->subtotals))
         database_damaged(database, "a batch cannot be read");
     if (!guest->was_heard)

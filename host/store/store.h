@@ -71,7 +71,7 @@ bool store_find_guests(struct store *store, const uint8_t *run_id, struct intern
 
 /*
  * Adds what the profile's filter wants, at the profile's time step, and says why if that is
- * nothing. A batch's samples all count as taken at its middle.
+ * nothing. The range is widened to whole batches, whose samples all count as taken at the middle.
  */
 bool store_query(struct store *store, struct profile *profile, struct error *error);
 

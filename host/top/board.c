@@ -13,30 +13,6 @@ static bool has_testimony(struct testimony testimony)
     return testimony.ran || testimony.lost;
 }
 
-/*
- * A store cuts the oldest batch's coverage to the filter, but counts its samples all or not at all,
- * by its middle. The batch after it tells how long it was.
- */
-static int64_t sampled_time(const struct profile *profile, const struct overview_guest *guest)
-{
-    size_t count;
-    const struct reading *first = profile_readings(profile, guest->described->name, &count);
-    int64_t part = 0;
-
-    for (const struct reading *each = first; each < first + count; each++) {
-        int64_t length = each->end - each->start;
-
-        if (has_testimony(each->clocks.by[WITNESS_HOST]))
-            continue;
-        if (part)
-            return guest->covered - part + (2 * part >= length ? length : 0);
-        if (each->start != profile->filter->since)
-            break;
-        part = length;
-    }
-    return guest->covered;
-}
-
 /* A domain that sleeps has readings with nothing in them, so time is taken from their span. */
 static void add_host_rates(const struct profile *profile, struct entry *entry)
 {
@@ -80,7 +56,7 @@ static struct entry entry_for(const struct board *board, const char *guest_name,
     TABLE_EACH (rate, entry.rates)
         *rate = RATE_UNKNOWN;
     if (guest && guest->covered)
-        entry.seconds = (double)sampled_time(board->view.profile, guest) / SECOND;
+        entry.seconds = (double)guest->covered / SECOND;
     entry.rates[RATE_USED] = board_rate(board, &entry, amount, SIDE_MAIN);
     entry.rates[RATE_STOLEN] = board_rate(board, &entry, amount, SIDE_OTHER);
     return entry;

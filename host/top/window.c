@@ -111,6 +111,7 @@ bool window_add(struct window *window, const Virtprof__Batch *batch, struct erro
 
 struct profile *window_profile(struct window *window)
 {
+    static const uint8_t only_run[RUN_ID_SIZE];
     struct profile *profile = profile_new(NULL, TIME_STEP_NONE);
 
     pthread_mutex_lock(&window->lock);
@@ -118,10 +119,12 @@ struct profile *window_profile(struct window *window)
     ARRAY_EACH (each, &window->segments) {
         struct translation translation = {0};
 
-        ARRAY_EACH (kept, &each->batches)
-            translate_batch(&translation, profile,
-                            translate_machine(profile, each->segment.machine, NULL, NULL),
-                            &each->segment, kept->batch, kept->batch->start_wall_ns);
+        ARRAY_EACH (kept, &each->batches) {
+            uint32_t guest = translate_machine(profile, each->segment.machine, NULL, NULL);
+
+            translate_batch(&translation, profile, &each->segment, kept->batch,
+                            batch_header_of(only_run, guest, kept->batch->start_wall_ns));
+        }
         translation_release(&translation);
     }
     pthread_mutex_unlock(&window->lock);

@@ -70,6 +70,7 @@ def random_profile(seed):
     paths, samples, weights = [], collections.Counter(), collections.Counter()
     for number in range(chance.randint(1, 3)):
         recording = Run(f"guest-{number % 2}", sees_stolen=True, off_cpu=True)
+        recording.time += number * 1000 * recording.interval
         for _ in range(chance.randint(20, 200)):
             stack = ["[truncated]"] * (chance.random() < 0.1)
             stack += chance.choices(names, k=chance.randrange(12))

@@ -8,13 +8,14 @@ import collections
 import itertools
 import os
 import random
+import re
 import time
 
 import pytest
 
 from .profiles import report_json, report_stacks
 from .programs import VIRTPROF, virtprof
-from .streams import BLOCKED, SECOND, START, STOLEN, USED, Frame, Run, preamble
+from .streams import BLOCKED, SECOND, START, STOLEN, USED, Frame, Run, pb, preamble
 from .web import Web
 
 MINUTE = 60 * SECOND
@@ -125,12 +126,103 @@ def test_guest_that_claims_a_run_id_does_not_suppress_its_import():
     assert "say whose it is" in load("honest.vprof", status=1).stderr
 
 
-def test_adjacent_time_ranges_split_the_samples_exactly():
+def at(second):
+    return f"2025-03-01T14:30:{second:06.3f}Z"
+
+
+@pytest.mark.parametrize("since, until, start, end", [
+    (4, 6, 0, 10), (0, 4.5, 0, 10), (9, 21, 0, 30), (10, 20, 10, 20), (9.999, 20.001, 10, 20)])
+def test_range_is_widened_to_whole_batches_and_shown(since, until, start, end):
+    load(steady_run(batches=5).write("a.vprof"))
+    asked, is_widened = ("--since", at(since), "--until", at(until)), until - since < end - start
+    report = report_json(*asked)
+    assert (report["start"], report["end"], report["samples"]) == (at(start), at(end), end - start)
+    assert report["widened"] == is_widened
+    assert report["guests"][0]["covered_ns"] == report["duration_ns"]
+    for view in "text", "folded":
+        text = said(*asked, "--format", view)
+        assert ("widened" in text and f"14:30:{start:02} to 14:30:{end}" in text) == is_widened
+
+
+def test_widening_leaves_no_gap_in_the_coverage_of_guests_out_of_step():
+    load(steady_run().write("a"), steady_run("db-1", start=START + 4 * SECOND).write("b"))
+    assert said("--since", at(15), "--until", at(18)).count("100.0% 10.0 s") == 2
+
+
+def test_sides_of_a_comparison_never_share_a_batch():
     load(steady_run(batches=6).write("a.vprof"))
-    for second, before in [(14, 10), (16, 20), (30, 30)]:
-        moment = f"2025-03-01T14:30:{second}Z"
-        assert stored_samples("--until", moment) == before
-        assert stored_samples("--since", moment) == 60 - before
+    report = report_json("--since", at(34), "--base-since", at(12))
+    assert (report["base"]["start"], report["base"]["end"]) == (at(10), report["start"])
+    assert (report["base"]["samples"], report["samples"]) == (20, 30)
+
+
+def watcher(path, second, batches, processes=("app",), kind=USED, **options):
+    """A run on web-1 from that second on. Each process has ten samples in each second."""
+    made = Run("web-1", start=START + second * SECOND, interval=10 * SECOND, **options)
+    made.monotonic += second * SECOND
+    for _ in range(batches):
+        for process, tenth in itertools.product(processes, range(10)):
+            made.add(f"main;f{tenth % 3}", 10, process=process, pid=len(process), kind=kind,
+                     cpu=len(process), at=tenth * SECOND)
+        made.batch.guest_clocks.busy_ns.append(SECOND)
+        made.batch.guest_clocks.steal_ns.append(SECOND // 100)
+        made.close_batch()
+    return made.write(path)
+
+
+def samples_by_process(*source):
+    rows = report_json(*source, "--by", "process")["rows"]
+    return {row["process"]: row["samples"] for row in rows}
+
+
+def test_runs_that_overlap_count_each_process_once(start):
+    files = watcher("a", 0, 3), watcher("b", 13, 3, ["app", "other"]), watcher("c", 20, 1)
+    load(*files)
+    for source in [], files, files[::-1]:
+        assert samples_by_process(*source) == {"app": 430, "other": 300}
+        report = report_json(*source)
+        assert report["steal_clock_ns"] == pytest.approx(43 * SECOND / 1000)
+        assert "left out 270 samples" in report["notes"][0]["text"]
+    assert samples_by_process("--name", "app", "--since", at(30)) == {"app": 200}
+
+    store = "--store", os.environ["VIRTPROF_STORE"]
+    web = Web(start(VIRTPROF, "serve", *store, "--web", "127.0.0.1:0"))
+    assert web.ask("/api/report").json()["samples"] == 730
+    assert sum(sum(track["counts"]) for track in web.ask("/api/profile").json()["tracks"]) == 730
+    assert web.ask(f"/api/report?since={at(4)}&until={at(6)}").json()["widened"]
+
+
+def test_top_counts_a_process_once():
+    now = (time.time_ns() - START) // SECOND
+    command = "top", "--store", os.environ["VIRTPROF_STORE"], "-w", "1h"
+    rates = []
+    for path in "ab":
+        load(watcher(path, now - 60, 3, period=SECOND // 20))
+        rates.append(re.search(r"web-1 +([\d.]+)%", virtprof(*command).stdout)[1])
+    assert rates[0] == rates[1] and float(rates[0]) == 50
+
+
+def test_runs_that_measure_different_things_both_count():
+    clone = Run("web-1", interval=10 * SECOND).add("main", 5, pid=3)
+    clone.monotonic += 60 * SECOND
+    files = (watcher("cpu", 0, 1), watcher("waits", 0, 1, kind=BLOCKED, off_cpu=True),
+             watcher("faults", 0, 1, event="page-faults", unit=pb.UNIT_EVENTS),
+             clone.write("clone"))
+    load(*files)
+    for source in [], files:
+        assert stored_samples(*source) == 105
+        assert stored_samples(*source, "--off-cpu") == 100
+        assert stored_samples(*source, "--event", "page-faults") == 100
+
+
+def test_rarely_sampled_process_is_not_doubled():
+    runs = {name: Run("web-1", interval=10 * SECOND) for name in "ab"}
+    for name in "abababa":
+        runs[name].add("main")
+        for each in runs.values():
+            each.close_batch()
+    load(*(made.write(name) for name, made in runs.items()))
+    assert stored_samples("a", "b") == 4 and stored_samples() in (4, 5)
 
 
 def test_empty_report_says_why():
