@@ -3,10 +3,11 @@
 
 #include "common/clock.h"
 #include "common/log.h"
+#include "common/text.h"
 #include "probe/prospect.h"
 
 #include <errno.h>
-#include <signal.h>
+#include <string.h>
 #include <sys/eventfd.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -26,7 +27,7 @@ static void take_what_limits_allow(void)
     setpriority(PRIO_PROCESS, gettid(), NICENESS);
 }
 
-static void build_parts(struct agent *agent)
+static void build_parts(struct agent *agent, const pid_list *found)
 {
     const struct agent_options *options = agent->options;
 
@@ -37,6 +38,7 @@ static void build_parts(struct agent *agent)
     agent->batcher = batcher_new(agent->modules, &agent->portrait.message);
     agent->processes = (struct process_table){
         .selection = &options->targets,
+        .unmatched = selection_unmatched(&options->targets, found),
         .modules = agent->modules,
         .watcher = rig_watcher(&agent->rig),
     };
@@ -134,6 +136,36 @@ static bool attach_by_any_rung(struct agent *agent, const pid_list *found, struc
     return false;
 }
 
+/* Whether perf is what failed, the choice was ours, and ptrace would get at some target. */
+static bool could_use_ptrace(const struct agent *agent, const pid_list *found, int code)
+{
+    const struct sampling_options *asked = &agent->options->sampling;
+    struct subject subject;
+
+    if (asked->sampler || asked->event || !agent->machine.samplers[SAMPLER_PTRACE].works ||
+        (agent->machine.sampler != SAMPLER_NONE && !code))
+        return false;
+    ARRAY_EACH (pid, found) {
+        subject_gather(*pid, &subject);
+        if (prospect_of_tracing(&subject) == 0)
+            return true;
+    }
+    return agent->launch || !found->count;
+}
+
+static void suggest_ptrace(const char *command, struct error *error)
+{
+    AUTO_FREE char *advice = text_format("%s%s" PTRACE_CAVEAT "\nto accept that, ", error->remedy,
+                                         *error->remedy ? "\nor sample without perf; but " : "");
+    AUTO_FREE char *exact = command ? text_format("%srun: %s", advice, command) : NULL;
+
+    /* A command that was cut short would be another command. */
+    if (exact && strlen(exact) < sizeof(error->remedy))
+        error_remedy(error, "%s", exact);
+    else
+        error_remedy(error, "%sadd --sampler ptrace to the options", advice);
+}
+
 /* A service that is down may be about to start, so a run with an end of its own waits for it. */
 static bool check_for_match(const struct agent_options *options, const pid_list *found,
                             struct error *error)
@@ -161,8 +193,14 @@ static bool set_up(struct agent *agent, struct error *error)
     if (options->targets.command && !(agent->launch = launch_new(options->targets.command, error)))
         return false;
     take_what_limits_allow();
-    build_parts(agent);
-    return rig_plan(&agent->rig, error) && attach_by_any_rung(agent, &found, error);
+    build_parts(agent, &found);
+    if (found.count || agent->launch)
+        selection_warn_of_unmatched(&agent->processes.unmatched);
+    if (rig_plan(&agent->rig, error) && attach_by_any_rung(agent, &found, error))
+        return true;
+    if (could_use_ptrace(agent, &found, error->code))
+        suggest_ptrace(agent->options->ptrace_command, error);
+    return false;
 }
 
 struct agent *agent_new(const struct agent_options *options, struct error *error)
@@ -224,7 +262,7 @@ int agent_command_status(struct agent *agent)
     int64_t duration = agent->options->duration;
     bool is_out_of_time =
         duration && agent->ended - agent->began >= duration && !launch_has_ended(agent->launch);
-    int status = launch_finish(agent->launch, SIGTERM);
+    int status = launch_terminate(agent->launch, is_out_of_time);
 
     return is_out_of_time ? 0 : status;
 }

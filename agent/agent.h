@@ -17,7 +17,8 @@ struct agent_options {
     /* Set by the command, not by the user. */
     int64_t interval;           /* the length of a batch; required */
     uint32_t default_frequency; /* required */
-    bool is_continuous;         /* a stream: never chooses ptrace or a costly PMU by itself */
+    bool is_continuous;         /* a stream: never chooses a costly PMU by itself */
+    char *ptrace_command;       /* the user's command with --sampler ptrace, to suggest; or NULL */
 };
 
 /*

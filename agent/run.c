@@ -180,6 +180,17 @@ static bool sample_until_the_end(struct agent *agent, struct error *error)
     }
 }
 
+/* Where nothing at all was found, that is the caller's to tell. */
+static void tell_of_unmatched(struct agent *agent)
+{
+    AUTO_FREE char *text = selection_describe_unmatched(&agent->processes.unmatched);
+
+    if (!text || !agent->processes.total_count)
+        return;
+    log_warning("%s", text);
+    batcher_note(agent->batcher, "%s", text);
+}
+
 bool agent_run(struct agent *agent, const struct agent_sink *sink, struct error *error)
 {
     agent->sink = sink;
@@ -198,5 +209,8 @@ bool agent_run(struct agent *agent, const struct agent_sink *sink, struct error 
     if (!sample_until_the_end(agent, error))
         return false;
     agent->ended = MIN(clock_monotonic(), deadline_of(agent));
+    if (!drain(agent, agent->ended, error))
+        return false;
+    tell_of_unmatched(agent);
     return run_close_sampler(agent, agent->ended, error);
 }

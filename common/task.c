@@ -6,6 +6,8 @@
 #include "common/text.h"
 
 #include <dirent.h>
+#include <fcntl.h>
+#include <limits.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
@@ -67,6 +69,61 @@ bool task_read_live_process(pid_t pid, struct task_status *status)
     /* A main thread that has exited stays as a zombie while the others run on. */
     return task_read_status(pid, pid, status) &&
            (!task_has_ended(status) || status->thread_count > 1);
+}
+
+bool task_name_may_be_cut(const char *comm)
+{
+    return strlen(comm) == TASK_NAME_SIZE - 1;
+}
+
+bool task_complete_name(const char *comm, const char *path, char name[static PROCESS_NAME_SIZE])
+{
+    if (!text_starts_with(text_basename(path), comm))
+        return false;
+    snprintf(name, PROCESS_NAME_SIZE, "%s", text_basename(path));
+    return true;
+}
+
+char *task_read_executable(pid_t pid)
+{
+    char *path = file_read_link("/proc/%d/exe", pid);
+
+    if (path && text_ends_with(path, " (deleted)"))
+        *strrchr(path, ' ') = '\0';
+    return path;
+}
+
+void task_read_arguments(pid_t pid, char *arguments, size_t capacity)
+{
+    AUTO_FREE char *path = text_format("/proc/%d/cmdline", pid);
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
+    ssize_t size = fd < 0 ? 0 : read(fd, arguments, capacity - 2);
+
+    memset(arguments + MAX(size, 0), 0, 2);
+}
+
+bool task_read_full_name(pid_t pid, const char *comm, char name[static PROCESS_NAME_SIZE])
+{
+    snprintf(name, PROCESS_NAME_SIZE, "%s", comm);
+    if (!task_name_may_be_cut(comm))
+        return true;
+
+    AUTO_FREE char *executable = task_read_executable(pid);
+    char arguments[PATH_MAX];
+    const char *word = arguments;
+
+    task_read_arguments(pid, arguments, sizeof(arguments));
+    /* The first has the name of a symbolic link; but with spaces, it is a title with details. */
+    if ((!strchr(text_basename(word), ' ') && task_complete_name(comm, word, name)) ||
+        (executable && task_complete_name(comm, executable, name)))
+        return true;
+    /* A script comes after its interpreter, and after at most one option for that. */
+    for (int place = 1; place <= 2 && *word; place++) {
+        word += strlen(word) + 1;
+        if (task_complete_name(comm, word, name))
+            return true;
+    }
+    return false;
 }
 
 pid_t task_process_of(pid_t tid)

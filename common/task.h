@@ -3,7 +3,8 @@
 
 #include "common/array.h"
 
-#define TASK_NAME_SIZE 16
+#define TASK_NAME_SIZE 16     /* of the kernel's name for a task, its "comm" */
+#define PROCESS_NAME_SIZE 256 /* of the file name that the kernel cut that from */
 
 struct task_status {
     char name[TASK_NAME_SIZE];
@@ -24,6 +25,20 @@ bool task_read_status(pid_t pid, pid_t tid, struct task_status *status);
 bool task_has_ended(const struct task_status *status);
 /* The status of its main thread; false unless some thread of the process still lives. */
 bool task_read_live_process(pid_t pid, struct task_status *status);
+/* Whether the kernel's name is so long that it may have been cut. */
+bool task_name_may_be_cut(const char *comm);
+/* Copies the last part of `path` to `name`, if `comm` is the start of it. */
+bool task_complete_name(const char *comm, const char *path, char name[static PROCESS_NAME_SIZE]);
+/*
+ * A process's name in full, from its command line or its executable. False if `comm` may have been
+ * cut and neither has the rest; `name` is then `comm`.
+ */
+bool task_read_full_name(pid_t pid, const char *comm, char name[static PROCESS_NAME_SIZE]);
+/* The path of its executable, also if that has been deleted; or NULL. The caller frees it. */
+char *task_read_executable(pid_t pid);
+/* The start of its arguments, each of which ends with a zero. Empty ones follow the last. */
+void task_read_arguments(pid_t pid, char *arguments, size_t capacity);
+
 /* The process that a thread belongs to, or 0 if it has gone. */
 pid_t task_process_of(pid_t tid);
 /* The scheduler's clocks of a thread, in nanoseconds. They lag while it runs or is runnable. */

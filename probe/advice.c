@@ -206,7 +206,10 @@ void advise(const struct survey *survey, struct remedies *remedies)
         add_obstacle(remedies, "For perf's samplers", &samplers[SAMPLER_TIMER].obstacle);
     else if (is_denied)
         add_obstacle(remedies, "For hardware events", &samplers[SAMPLER_HARDWARE].obstacle);
-    if (survey->assessment.sampler == SAMPLER_NONE)
+    if (survey->assessment.sampler == SAMPLER_NONE && samplers[SAMPLER_PTRACE].works)
+        add(remedies, "To sample without perf, ask for ptrace:" PASTE
+                      "virtprof record --sampler ptrace -- COMMAND");
+    else if (survey->assessment.sampler == SAMPLER_NONE)
         add_obstacle(remedies, "For the ptrace sampler", &samplers[SAMPLER_PTRACE].obstacle);
     if (lacks_pmu) {
         advise_on_pmu(survey, &pmu_remedy);

@@ -15,15 +15,19 @@ const char *sampler_name(enum sampler_kind kind);
 /* SAMPLER_NONE for a name that is none of the three. */
 enum sampler_kind sampler_named(const char *name);
 
+/*
+ * To the kernel a ptrace stop is a pending signal, which ends a transfer early, and a running
+ * thread may enter one between any check and the stop. So only the user chooses that sampler.
+ */
 #if defined(__x86_64__)
 #define PTRACE_INTERRUPTIONS ""
 #else
 #define PTRACE_INTERRUPTIONS ", or a wait fail with EINTR"
 #endif
-/* To be said whenever that sampler is chosen. */
-#define PTRACE_CAVEAT                                                                          \
-    "ptrace briefly stops running threads, and they can notice: they run slower, and a large " \
-    "read or write may come back short" PTRACE_INTERRUPTIONS
+#define PTRACE_CAVEAT                                                                       \
+    "ptrace stops running threads, which can change what a program does: a large write or " \
+    "read may come back short" PTRACE_INTERRUPTIONS                                         \
+    ", and a program that does not retry loses data"
 
 struct sampler_verdict {
     bool works;
@@ -37,7 +41,7 @@ struct assessment {
     bool is_guest;
     bool has_steal_clock; /* the steal column of /proc/stat means something */
 
-    enum sampler_kind sampler; /* the one that auto takes */
+    enum sampler_kind sampler; /* the one that auto takes: never ptrace */
     char reason[320];          /* reads on from "timer, because " */
     struct sampler_verdict samplers[SAMPLER_NONE];
 

@@ -176,7 +176,7 @@ static void choose(struct survey *survey)
         const char *no_ptrace = result->samplers[SAMPLER_PTRACE].obstacle.message;
         bool one_cause = survey->vpmu == VPMU_DENIED;
 
-        result->sampler = result->samplers[SAMPLER_PTRACE].works ? SAMPLER_PTRACE : SAMPLER_NONE;
+        result->sampler = SAMPLER_NONE;
         SAY(result->reason, "%s%s%s%s%s", one_cause ? "" : no_pmu, one_cause ? "" : ", and ",
             no_timer, *no_ptrace ? "; and " : "", no_ptrace);
     }
@@ -226,7 +226,7 @@ static void forecast(struct survey *survey)
         refusal_of_sampler(survey, SAMPLER_TIMER, ENODEV, &samplers[SAMPLER_TIMER].obstacle);
     if (!has_perf) {
         samplers[SAMPLER_HARDWARE] = samplers[SAMPLER_TIMER];
-        result->sampler = samplers[SAMPLER_PTRACE].works ? SAMPLER_PTRACE : SAMPLER_NONE;
+        result->sampler = SAMPLER_NONE;
         SAY(result->reason, "%s", samplers[SAMPLER_TIMER].obstacle.message);
         return;
     }

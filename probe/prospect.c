@@ -58,4 +58,11 @@ void prospect_try(const struct survey *survey, pid_t pid, struct prospect *prosp
     }
     while (prospect->sampler < SAMPLER_NONE && !prospect->samplers[prospect->sampler].works)
         prospect->sampler++;
+    if (prospect->sampler == SAMPLER_PTRACE)
+        prospect->sampler = SAMPLER_NONE;
+}
+
+bool prospect_has_sampler(const struct prospect *prospect)
+{
+    return prospect->sampler != SAMPLER_NONE || prospect->samplers[SAMPLER_PTRACE].works;
 }

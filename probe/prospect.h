@@ -17,3 +17,5 @@ int prospect_of_tracing(const struct subject *subject);
 
 /* Needs a survey of this machine. */
 void prospect_try(const struct survey *survey, pid_t pid, struct prospect *prospect);
+/* Whether it can be profiled, if only with --sampler ptrace. */
+bool prospect_has_sampler(const struct prospect *prospect);

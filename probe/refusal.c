@@ -150,7 +150,7 @@ static bool blame_yama(const struct survey *survey, bool is_child, struct error 
     error_remedy(error, "run as root, or lift the rule: sudo sysctl kernel.yama.ptrace_scope=0");
     if (scope == 1)
         error_remedy(error,
-                     "start it under the profiler: %s record -- COMMAND\n"
+                     "start it under the profiler: %s record --sampler ptrace -- COMMAND\n"
                      "or run as root, or lift the rule: sudo sysctl kernel.yama.ptrace_scope=0",
                      program_invocation_short_name);
     return true;

@@ -19,8 +19,9 @@
 enum relay_kind {
     /* To the agent. */
     RELAY_ARGUMENT,
-    RELAY_FILE_OPTION,   /* an argument, to which the agent adds a path; sent back as written */
-    RELAY_FOLDER_OPTION, /* likewise, but a folder, whose files are sent back at the end */
+    RELAY_FILE_OPTION,    /* an argument, to which the agent adds a path; sent back as written */
+    RELAY_FOLDER_OPTION,  /* likewise, but a folder, whose files are sent back at the end */
+    RELAY_PTRACE_COMMAND, /* the user's own, for the agent to suggest */
     RELAY_START,
     RELAY_INPUT,  /* one for each RELAY_WANTS_INPUT, so none delays a signal; empty at the end */
     RELAY_SIGNAL, /* one byte */

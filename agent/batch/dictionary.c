@@ -13,11 +13,11 @@
 #define NEW_THREAD_LIMIT 16384
 #define NEW_NAME_BYTES_LIMIT (5 * MIB)
 
-/* Keys have no padding, since their bytes are compared. */
+/* Keys have no padding, since their bytes are compared. This one stops after the last name. */
 struct thread_key {
     uint32_t pid, tid;
     uint64_t start;
-    char process_name[TASK_NAME_SIZE], thread_name[TASK_NAME_SIZE];
+    char thread_name[TASK_NAME_SIZE], process_name[PROCESS_NAME_SIZE];
 };
 
 /* The key stops where the build ID does. */
@@ -102,11 +102,13 @@ void dictionary_free(struct dictionary *dictionary)
 uint32_t dictionary_thread(struct dictionary *dictionary, const struct thread *thread)
 {
     const struct process *process = thread->process;
+    size_t name_size = strlen(process->name) + 1;
     struct thread_key key = {.pid = process->pid, .tid = thread->tid, .start = process->start};
 
-    memcpy(key.process_name, process->name, strlen(process->name));
+    memcpy(key.process_name, process->name, name_size);
     memcpy(key.thread_name, thread->name, strlen(thread->name));
-    return intern_add(&dictionary->threads, &key, sizeof(key), NULL);
+    return intern_add(&dictionary->threads, &key,
+                      offsetof(struct thread_key, process_name) + name_size, NULL);
 }
 
 static uint32_t number_frame(struct dictionary *dictionary, const struct frame *frame)

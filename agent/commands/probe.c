@@ -26,7 +26,7 @@ static const struct option_spec probe_options[] = {
      NULL},
     {"require", 0, "SAMPLER", option_required, offsetof(struct probe_settings, required),
      "exit with 3 unless hardware, timer or ptrace works (with -p, on every one of those "
-     "processes); auto asks for any",
+     "processes); auto asks for hardware or timer",
      NULL},
     {"pid", 'p', "PID[,PID...]", option_pids, offsetof(struct probe_settings, pids),
      "say whether these processes can be profiled, and how good their names will be",
@@ -68,7 +68,7 @@ static void examine_process(struct findings *findings, pid_t pid)
 
     pid = task_process_of(pid) ?: pid;
     prospect_try(&findings->survey, pid, &process.prospect);
-    if (process.prospect.sampler != SAMPLER_NONE)
+    if (prospect_has_sampler(&process.prospect))
         outlook_gather(pid, &process.modules);
     ARRAY_PUSH(&findings->processes, process);
 }
@@ -93,12 +93,16 @@ static bool examine_machine(const struct probe_settings *settings, struct findin
 const struct error *findings_obstacle(const struct findings *findings,
                                       const struct prospect *prospect)
 {
-    enum sampler_kind first = findings->survey.assessment.sampler;
+    const struct assessment *machine = &findings->survey.assessment;
+    enum sampler_kind first = machine->sampler;
 
-    return &prospect->samplers[first == SAMPLER_NONE ? SAMPLER_TIMER : first].obstacle;
+    /* Where only ptrace works, what keeps it from this process is the news. */
+    if (first == SAMPLER_NONE)
+        first = machine->samplers[SAMPLER_PTRACE].works ? SAMPLER_PTRACE : SAMPLER_TIMER;
+    return &prospect->samplers[first].obstacle;
 }
 
-/* Of SAMPLER_NONE: any sampler. */
+/* Of SAMPLER_NONE: any sampler that auto takes. */
 static const struct error *obstacle_to(const struct findings *findings, enum sampler_kind kind)
 {
     const struct assessment *machine = &findings->survey.assessment;

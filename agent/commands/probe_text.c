@@ -192,13 +192,14 @@ static void print_sampler(const struct page *page, const struct survey *survey)
     const struct assessment *machine = &survey->assessment;
 
     row(page, "Sampler", "%s, because %s", sampler_name(machine->sampler), machine->reason);
-    if (machine->sampler == SAMPLER_PTRACE)
-        row(page, "", "- " PTRACE_CAVEAT);
+    if (machine->sampler == SAMPLER_NONE && machine->samplers[SAMPLER_PTRACE].works)
+        row(page, "", "- --sampler ptrace works, but is never chosen for you: " PTRACE_CAVEAT);
     if (!survey->experiments.were_run)
         return;
     for (enum sampler_kind kind = machine->sampler + 1; kind < SAMPLER_NONE; kind++) {
         if (machine->samplers[kind].works)
-            row(page, "", "- %s works too", sampler_name(kind));
+            row(page, "", "- %s works too%s", sampler_name(kind),
+                kind == SAMPLER_PTRACE ? ", if you ask for it" : "");
         else
             row(page, "", "- %s does not work: %s", sampler_name(kind),
                 machine->samplers[kind].obstacle.message);
@@ -282,12 +283,16 @@ static void print_process(const struct page *page, const struct findings *findin
 {
     const struct prospect *prospect = &process->prospect;
 
-    if (prospect->sampler == SAMPLER_NONE) {
+    if (!prospect_has_sampler(prospect)) {
         print_obstacle(page, findings_obstacle(findings, prospect));
         return;
     }
-    row(page, "Process", "%d (%s) can be profiled, by the %s sampler", prospect->subject.pid,
-        prospect->subject.name, sampler_name(prospect->sampler));
+    if (prospect->sampler == SAMPLER_NONE)
+        row(page, "Process", "%d (%s) can be profiled, but only with --sampler ptrace",
+            prospect->subject.pid, prospect->subject.name);
+    else
+        row(page, "Process", "%d (%s) can be profiled, by the %s sampler", prospect->subject.pid,
+            prospect->subject.name, sampler_name(prospect->sampler));
     print_outlook(page, &process->modules);
 }
 

@@ -1,6 +1,7 @@
 #include "agent/commands/record.h"
 
 #include "agent/commands/commands.h"
+#include "agent/commands/ptrace_command.h"
 #include "agent/commands/report.h"
 #include "agent/commands/shared_options.h"
 #include "common/clock.h"
@@ -96,6 +97,7 @@ static int run(void *parsed, const struct arguments *arguments)
     struct error error;
 
     options->interval = SECOND;
+    options->ptrace_command = ptrace_command(record_command.name, arguments);
     options->default_frequency = RECORD_FREQUENCY;
     if (!targets_finish(&options->targets, arguments, true, &error))
         return command_fail(&error);

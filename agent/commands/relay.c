@@ -1,6 +1,7 @@
 /* The far end of --ssh: runs another of the agent's commands for the caller on standard input. */
 #include "proto/relay.h"
 #include "agent/commands/commands.h"
+#include "agent/commands/ptrace_command.h"
 #include "common/file.h"
 #include "common/log.h"
 #include "common/task.h"
@@ -125,6 +126,8 @@ static bool prepare(const struct relay_packet *packet, struct error *error)
         return start(error);
     if (packet->kind == RELAY_ARGUMENT && relay.words.count < ARGUMENT_LIMIT) {
         ARRAY_PUSH(&relay.words, TAKE(word));
+    } else if (packet->kind == RELAY_PTRACE_COMMAND) {
+        setenv(PTRACE_COMMAND_VARIABLE, word, true);
     } else if (packet->kind == RELAY_FILE_OPTION) {
         /* By path, so that what the command launches does not inherit the pipe. */
         ARRAY_PUSH(&relay.words,

@@ -23,7 +23,7 @@ const struct option_spec target_options[] = {
     {"unit", 0, "UNIT", option_texts, offsetof(struct selection, units),
      "a systemd unit's processes, across restarts", NULL},
     {"cgroup", 0, "PATH", option_cgroup, 0,
-     "the processes in and below a cgroup, such as a container's", NULL},
+     "the processes in and below a cgroup, such as a container's", option_repeats},
     {"all", 'a', NULL, option_flag, offsetof(struct selection, all),
      "every process, and the kernel's threads", NULL},
     {0},
@@ -44,7 +44,7 @@ static bool option_period(void *field, const char *text, struct error *error)
     return parse_number(text, 1, LONGEST_PERIOD, field, error);
 }
 
-static bool option_sampler(void *field, const char *text, struct error *error)
+bool option_sampler(void *field, const char *text, struct error *error)
 {
     bool is_auto = text_equal(text, "auto");
 
@@ -62,15 +62,51 @@ const struct option_spec sampling_options[] = {
     {"period", 'c', "PERIOD", option_period, offsetof(struct sampling_options, period),
      "one sample every PERIOD events, in place of -F", NULL},
     {"sampler", 0, "SAMPLER", option_sampler, offsetof(struct sampling_options, sampler),
-     "auto (the default), hardware, timer or ptrace; one that is named never falls back", NULL},
+     "auto (the default: hardware or timer), hardware, timer, or ptrace, which can disturb the "
+     "targets; one that is named never falls back",
+     NULL},
     {"off-cpu", 0, NULL, option_flag, offsetof(struct sampling_options, off_cpu),
      "also record where threads wait, and for how long", NULL},
     {0},
 };
 
+static bool follows_separator(const struct arguments *arguments)
+{
+    for (char **word = arguments->typed; *word != arguments->operands[0]; word++)
+        if (text_equal(*word, "--"))
+            return true;
+    return false;
+}
+
+static const struct option_spec *last_target_option(const struct arguments *arguments)
+{
+    const struct option_spec *last = NULL;
+
+    ARRAY_EACH (option, &arguments->given) {
+        TABLE_EACH (spec, target_options)
+            if (option->spec == spec)
+                last = spec;
+    }
+    return last;
+}
+
+bool targets_check_operands(const struct arguments *arguments, struct error *error)
+{
+    const struct option_spec *target = last_target_option(arguments);
+
+    if (!arguments->operand_count || !target || follows_separator(arguments))
+        return true;
+    error_usage(error, "'%s' follows --%s, and could be another target or a command to run",
+                arguments->operands[0], target->name);
+    return error_remedy(error, "give each target its own option, as in --name A --name B, and "
+                               "quote patterns\nto run a command beside them, put -- before it");
+}
+
 bool targets_finish(struct selection *targets, const struct arguments *arguments, bool required,
                     struct error *error)
 {
+    if (!targets_check_operands(arguments, error))
+        return false;
     if (arguments->operand_count)
         targets->command = arguments->operands;
     if (!required || !selection_is_empty(targets))

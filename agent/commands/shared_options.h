@@ -7,7 +7,10 @@
 extern const struct option_spec target_options[];   /* struct selection */
 extern const struct option_spec sampling_options[]; /* struct sampling_options */
 option_parser option_frequency;                     /* uint32_t */
+option_parser option_sampler;                       /* const char *, which is NULL for auto */
 
+/* Refuses operands that stand beside a target without "--": they may be meant as targets. */
+bool targets_check_operands(const struct arguments *arguments, struct error *error);
 /* Takes the operands as the command to profile. With `required`, there must be some target. */
 bool targets_finish(struct selection *targets, const struct arguments *arguments, bool required,
                     struct error *error);

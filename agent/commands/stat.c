@@ -191,7 +191,7 @@ static int finish_command(struct run *run, const siginfo_t *stop)
     if (stop->si_signo)
         return launch_finish(run->launch, stop->si_code == SI_KERNEL ? 0 : stop->si_signo);
 
-    int status = launch_finish(run->launch, SIGTERM);
+    int status = launch_terminate(run->launch, !ferror(run->printer.out));
 
     return status == 128 + SIGTERM ? EXIT_DONE : status;
 }
@@ -202,6 +202,7 @@ static bool print_results(struct run *run, struct error *error)
 
     if (run->latest.rows.count == 0)
         return selection_explain_no_match(&run->settings->targets, error);
+    counter_warn_of_unmatched(run->counter);
     if (run->settings->interval)
         print_interval(run);
     sheet_make(run->plan, &run->first, &run->latest, &sheet);
@@ -245,7 +246,7 @@ static const struct option_spec stat_options[] = {
      "show what became of the pipeline's slots: retiring, bad speculation, frontend or backend "
      "bound",
      NULL},
-    {"interval", 'I', "TIME", option_duration, offsetof(struct stat_settings, interval),
+    {"interval", 'I', "TIME", option_refresh_interval, offsetof(struct stat_settings, interval),
      "also print the counts of each interval", NULL},
     {"duration", 'd', "TIME", option_duration, offsetof(struct stat_settings, duration),
      "stop after this long", NULL},

@@ -9,7 +9,7 @@
 
 #define COLUMN_LIMIT (PLAN_LIMIT + RATIO_COUNT + SHARE_COUNT)
 #define CELL_SIZE 40
-#define NAME_WIDTH (TASK_NAME_SIZE - 1)
+#define LEAST_NAME_WIDTH (TASK_NAME_SIZE - 1)
 #define SCALED_MARK "~"
 
 struct column {
@@ -22,6 +22,7 @@ struct column {
 struct table {
     const struct sheet *sheet;
     char time[16]; /* starts each line of an interval; or empty */
+    int name_width;
     struct column columns[COLUMN_LIMIT];
     size_t count;
 };
@@ -117,6 +118,12 @@ static void lay_out(struct table *table)
     const struct sheet *sheet = table->sheet;
     int steady_width = *table->time ? (int)strlen("9,999,999,999") : 0;
 
+    table->name_width = LEAST_NAME_WIDTH;
+    ARRAY_EACH (row, &sheet->rows) {
+        AUTO_FREE char *name = text_printable(row->name);
+
+        table->name_width = MAX(table->name_width, (int)utf8_width(name));
+    }
     for (size_t event = 0; event < sheet->plan->count; event++) {
         const struct planned_event *planned = &sheet->plan->events[event];
 
@@ -133,10 +140,11 @@ static void lay_out(struct table *table)
             add_column(table, (struct column){share_titles[share], write_share, share, 0});
 }
 
-static void start_line(struct buffer *line, const char *time, const char *pid, const char *name)
+static void start_line(struct buffer *line, const char *time, const char *pid, const char *name,
+                       int name_width)
 {
     buffer_printf(line, "%*s%7s  %s%*s", *time ? 9 : 0, time, pid, name,
-                  MAX(NAME_WIDTH - (int)utf8_width(name), 0), "");
+                  name_width - (int)utf8_width(name), "");
 }
 
 static void print_line(FILE *out, const struct table *table, const struct sheet_row *row,
@@ -146,7 +154,7 @@ static void print_line(FILE *out, const struct table *table, const struct sheet_
     AUTO_FREE char *name = text_printable(row->pid ? row->name : "total");
     AUTO_FREE char *pid = row->pid ? text_format("%d", row->pid) : text_copy("");
 
-    start_line(&line, table->time, pid, name);
+    start_line(&line, table->time, pid, name, table->name_width);
     for (const struct column *column = &table->columns[first]; column < &table->columns[end];
          column++) {
         char cell[CELL_SIZE];
@@ -163,7 +171,7 @@ static size_t print_block(struct stat_printer *printer, const struct table *tabl
     size_t room = terminal_width(fileno(printer->out)), end = first;
     AUTO(buffer) struct buffer header = {0};
 
-    start_line(&header, *table->time ? "time " : "", "PID", "process");
+    start_line(&header, *table->time ? "time " : "", "PID", "process", table->name_width);
     for (; end < table->count; end++) {
         const struct column *column = &table->columns[end];
 

@@ -1,5 +1,6 @@
 #include "agent/commands/stream_options.h"
 
+#include "agent/commands/ptrace_command.h"
 #include "agent/commands/shared_options.h"
 #include "common/clock.h"
 #include "common/label_option.h"
@@ -107,6 +108,8 @@ bool stream_settings_finish(struct stream_settings *settings, const struct argum
     }
     if (!check_labels(&agent->labels, error))
         return error_prefix(error, "--label");
+    if (!targets_check_operands(arguments, error))
+        return false;
     if (!targets_finish(&agent->targets, arguments, !settings->allows_control, error)) {
         AUTO_FREE char *usual = text_copy(error->remedy);
 
@@ -117,6 +120,7 @@ bool stream_settings_finish(struct stream_settings *settings, const struct argum
     agent->interval = agent->interval ?: DEFAULT_INTERVAL;
     agent->default_frequency = DEFAULT_FREQUENCY;
     agent->is_continuous = true;
+    agent->ptrace_command = ptrace_command("stream", arguments);
     if (!agent->max_overhead && !agent->sampling.frequency && !agent->sampling.period)
         agent->max_overhead = DEFAULT_MAX_OVERHEAD;
     settings->backlog_limit = settings->backlog_limit ?: DEFAULT_BACKLOG;

@@ -16,6 +16,7 @@ typedef ARRAY(struct family *) family_list;
 struct counter {
     const struct plan *plan;
     const struct selection *selection;
+    struct selection unmatched;
     family_list counted; /* the command's is first */
     family_list refused; /* kept, so that each is tried once */
     struct map owners;
@@ -129,6 +130,8 @@ static bool admit_running(struct counter *counter, struct error *error)
         return false;
     if (counter->counted.count == 0 && !selection_is_live(counter->selection))
         return error_set(error, "every target ended before it could be counted");
+    counter->unmatched = selection_unmatched(counter->selection, &found);
+    selection_warn_of_unmatched(&counter->unmatched);
     return true;
 }
 
@@ -156,6 +159,7 @@ void counter_free(struct counter *counter)
     ARRAY_RELEASE(&counter->counted);
     ARRAY_RELEASE(&counter->refused);
     map_release(&counter->owners);
+    selection_release_unmatched(&counter->unmatched);
     free(counter);
 }
 
@@ -184,6 +188,7 @@ static void find_strangers(struct counter *counter, pid_list *strangers)
         family_prune(*family);
     selection_find(counter->selection, &found);
     ARRAY_EACH (pid, &found) {
+        selection_remove_matched(&counter->unmatched, *pid, NULL);
         if (map_get(&counter->owners, *pid))
             continue;
 
@@ -243,6 +248,23 @@ bool counter_is_finished(struct counter *counter)
     return true;
 }
 
+void counter_warn_of_unmatched(const struct counter *counter)
+{
+    AUTO_FREE char *text = selection_describe_unmatched(&counter->unmatched);
+
+    if (text)
+        log_warning("%s", text);
+}
+
+/* The command may have ended before /proc was asked for the rest of its name. */
+static void complete_command_name(const struct counter *counter, struct tally *tally)
+{
+    struct tally_row *row = tally->rows.items;
+
+    if (counter->selection->command && task_name_may_be_cut(row->name))
+        task_complete_name(row->name, counter->selection->command[0], row->name);
+}
+
 void counter_read(struct counter *counter, struct tally *tally)
 {
     poll_accounting(counter);
@@ -251,6 +273,7 @@ void counter_read(struct counter *counter, struct tally *tally)
     ARRAY_RESERVE(&tally->rows, counter->counted.count);
     ARRAY_EACH (family, &counter->counted)
         family_read(*family, &tally->rows.items[tally->rows.count++]);
+    complete_command_name(counter, tally);
 }
 
 void counter_settle(struct counter *counter, struct tally *tally)
@@ -261,4 +284,5 @@ void counter_settle(struct counter *counter, struct tally *tally)
     getrusage(RUSAGE_CHILDREN, &reaped);
     accounting_settle(family_accounting(command), &counter->reaped_at_start, &reaped);
     family_read(command, &tally->rows.items[0]);
+    complete_command_name(counter, tally);
 }

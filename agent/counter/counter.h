@@ -19,6 +19,8 @@ DEFINE_AUTO(counter)
 void counter_refresh(struct counter *counter);
 /* Whether every target has ended, and no other can come. */
 bool counter_is_finished(struct counter *counter);
+/* Warns of the names, units and cgroups for which no process has been found. */
+void counter_warn_of_unmatched(const struct counter *counter);
 
 /* Replaces what `tally` holds. */
 void counter_read(struct counter *counter, struct tally *tally);

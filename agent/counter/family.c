@@ -1,6 +1,7 @@
 #include "agent/counter/family.h"
 
 #include "common/file.h"
+#include "common/text.h"
 
 #include <errno.h>
 #include <string.h>
@@ -23,7 +24,7 @@ struct family {
     const struct plan *plan;
     struct map *owners;
     struct member head;
-    char name[TASK_NAME_SIZE];
+    char name[PROCESS_NAME_SIZE];
     ARRAY(struct member) members; /* with the head, while it lasts */
 
     bool is_attached;
@@ -49,7 +50,7 @@ struct family *family_new(pid_t pid, const struct plan *plan, struct map *owners
     family->plan = plan;
     family->owners = owners;
     family->head = (struct member){pid, status.start};
-    memcpy(family->name, status.name, sizeof(family->name));
+    task_read_full_name(pid, status.name, family->name);
     ARRAY_PUSH(&family->members, family->head);
     map_put(owners, pid, family);
     return family;
@@ -253,9 +254,12 @@ void family_read(struct family *family, struct tally_row *row)
 {
     struct task_status status;
     bool exists = member_status(&family->head, &status);
+    char name[PROCESS_NAME_SIZE];
 
-    if (exists)
-        memcpy(family->name, status.name, sizeof(family->name)); /* exec changes it */
+    /* Exec changes the name. A zombie keeps only the start of a long one. */
+    if (exists && (task_read_full_name(family->head.pid, status.name, name) ||
+                   !text_starts_with(family->name, status.name)))
+        memcpy(family->name, name, strlen(name) + 1);
     row->pid = family->head.pid;
     row->has_ended = !exists || task_has_ended(&status);
     memcpy(row->name, family->name, sizeof(row->name));

@@ -19,7 +19,7 @@ struct estimate {
 /* Whatever cannot be worked out is NaN. */
 struct sheet_row {
     pid_t pid;
-    char name[TASK_NAME_SIZE];
+    char name[PROCESS_NAME_SIZE];
     bool has_ended;
     struct estimate counts[PLAN_LIMIT];
     double ratios[RATIO_COUNT];

@@ -13,7 +13,7 @@ struct reading {
 
 struct tally_row {
     pid_t pid;
-    char name[TASK_NAME_SIZE];
+    char name[PROCESS_NAME_SIZE];
     bool has_ended;
     struct reading readings[PLAN_LIMIT];
 };

@@ -176,14 +176,6 @@ static void take_sample(struct perf_sampler *perf, size_t place, const struct re
         batcher_add(setting->batcher, &sample);
 }
 
-static void take_mapping(struct perf_sampler *perf, const struct record *record)
-{
-    struct process *process = process_table_find(perf->setting.processes, record->task.pid);
-
-    if (process)
-        address_space_map(process->space, &record->mapping);
-}
-
 static void take_unthrottle(struct perf_sampler *perf, size_t place, int64_t time)
 {
     int64_t since = perf->throttled_since[place];
@@ -206,7 +198,7 @@ static bool take_record(void *context, size_t place, const struct record *record
         take_sample(perf, place, record, time);
         break;
     case PERF_RECORD_MMAP2:
-        take_mapping(perf, record);
+        process_table_mapped(processes, record->task.pid, &record->mapping, time);
         break;
     case PERF_RECORD_COMM:
         process_table_named(processes, record->task, record->name.text, record->name.by_exec, time);

@@ -142,7 +142,6 @@ static bool is_too_costly(const struct plan_request *request, const struct asses
 bool plan_ladder(const struct plan_request *request, const struct assessment *machine,
                  struct ladder *ladder, struct error *error)
 {
-    enum sampler_kind last = request->is_continuous ? SAMPLER_TIMER : SAMPLER_PTRACE;
     enum sampler_kind first = machine->sampler;
     char reason[sizeof(machine->reason)];
 
@@ -157,7 +156,7 @@ bool plan_ladder(const struct plan_request *request, const struct assessment *ma
                  "a sample from this vPMU costs %" PRId64 " us, too much to leave running",
                  machine->hardware_sample_cost / MICROSECOND);
     }
-    for (enum sampler_kind kind = first; kind <= last; kind++)
+    for (enum sampler_kind kind = first; kind <= SAMPLER_TIMER; kind++)
         if (machine->samplers[kind].works &&
             !add_rung(ladder, kind, reason, request, machine, error))
             return false;
@@ -165,8 +164,5 @@ bool plan_ladder(const struct plan_request *request, const struct assessment *ma
         return true;
 
     *error = machine->samplers[SAMPLER_TIMER].obstacle;
-    if (first == SAMPLER_PTRACE)
-        error_remedy(error, "%s\nor add --sampler ptrace, which briefly stops the targets",
-                     machine->samplers[SAMPLER_TIMER].obstacle.remedy);
-    return error_prefix(error, "no sampler works here");
+    return error_prefix(error, "cannot sample with perf events");
 }

@@ -14,7 +14,9 @@
 
 #if defined(__x86_64__)
 
-#define ERESTARTNOHAND 514 /* the kernel's own: start again, or give EINTR if a handler runs */
+/* The kernel's own results. */
+#define ERESTARTNOINTR 513 /* start again */
+#define ERESTARTNOHAND 514 /* start again, or give EINTR if a handler runs */
 
 /* These have done nothing when they give EINTR. That is not so of every call: close() has. */
 static bool is_repeatable(uint64_t call)
@@ -49,6 +51,25 @@ long cpu_last_call(pid_t tid)
     long call = ptrace(PTRACE_PEEKUSER, tid, offsetof(struct user_regs_struct, orig_rax), NULL);
 
     return MAX(call, -1);
+}
+
+bool cpu_read_call(pid_t tid, struct system_call *call)
+{
+    struct user_regs_struct all;
+
+    if (ptrace(PTRACE_GETREGS, tid, NULL, &all) != 0 || all.cs == CODE_SEGMENT_32)
+        return false;
+    *call = (struct system_call){
+        .number = (long)all.orig_rax,
+        .arguments = {all.rdi, all.rsi, all.rdx, all.r10},
+        .result = (int64_t)all.rax,
+    };
+    return call->number >= 0;
+}
+
+void cpu_repeat_call(pid_t tid)
+{
+    ptrace(PTRACE_POKEUSER, tid, offsetof(struct user_regs_struct, rax), (long)-ERESTARTNOINTR);
 }
 
 void cpu_restart_call(pid_t tid)
@@ -113,6 +134,16 @@ long cpu_last_call(pid_t tid)
         !(follows_svc(tid, all.pc) || follows_svc(tid, all.pc + 4)))
         return -1;
     return (long)all.regs[CALL_REGISTER];
+}
+
+/* The result has overwritten the first argument. */
+bool cpu_read_call(UNUSED pid_t tid, UNUSED struct system_call *call)
+{
+    return false;
+}
+
+void cpu_repeat_call(UNUSED pid_t tid)
+{
 }
 
 static bool is_epoll(uint64_t call)

@@ -13,6 +13,7 @@ enum news_kind {
     NEWS_EXEC,
     NEWS_EXIT,
     NEWS_REFUSAL, /* a thread ran, but might not be stopped */
+    NEWS_SHORT_WRITE,
 };
 
 struct news {

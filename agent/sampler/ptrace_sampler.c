@@ -6,6 +6,7 @@
 #include "agent/sampler/sampler.h"
 #include "common/clock.h"
 #include "common/log.h"
+#include "common/text.h"
 #include "probe/prospect.h"
 
 #include <errno.h>
@@ -27,7 +28,7 @@ struct ptrace_sampler {
     struct tracer *tracer;
     struct map readings;   /* by PID */
     bool is_blind_to_exec; /* gVisor does not say where a program lies */
-    bool has_told_of_caveat, has_told_of_refusal;
+    bool has_told_of_caveat, has_told_of_refusal, has_told_of_short_write;
 };
 
 static void ptrace_free(struct sampler *sampler)
@@ -192,6 +193,20 @@ static void take_refusal(struct ptrace_sampler *self, const struct news *news)
     log_setback(&error);
 }
 
+static void take_short_write(struct ptrace_sampler *self, const struct process *process)
+{
+    if (!process || self->has_told_of_short_write)
+        return;
+    self->has_told_of_short_write = true;
+
+    AUTO_FREE char *text = text_format("a ptrace stop cut short a write by %d (%s): unless the "
+                                       "program writes the rest, its output is incomplete",
+                                       process->pid, process->name);
+
+    log_warning("%s", text);
+    batcher_note(self->setting.batcher, "%s", text);
+}
+
 static void take_news(struct ptrace_sampler *self, const struct news *news)
 {
     struct process *process =
@@ -218,6 +233,9 @@ static void take_news(struct ptrace_sampler *self, const struct news *news)
         break;
     case NEWS_REFUSAL:
         take_refusal(self, news);
+        break;
+    case NEWS_SHORT_WRITE:
+        take_short_write(self, process);
         break;
     }
 }

@@ -14,6 +14,7 @@
 #include <unistd.h>
 
 #define TIMER_SIGNAL (SIGRTMIN + 1)
+#define CALL_TRAP (SIGTRAP | 0x80) /* under PTRACE_O_TRACESYSGOOD */
 
 /* Our own tracees, threads too. Unless a stop is consumed, it keeps its signal for the kernel. */
 #define PEEK (__WALL | __WNOTHREAD | WNOWAIT)
@@ -61,7 +62,7 @@ int stop_request(struct task_id id)
 
     if (!sigsetjmp(way_out, false)) {
         is_seizing = true;
-        code = ptrace(PTRACE_SEIZE, id.tid, NULL, NULL) == 0 ? 0 : errno;
+        code = ptrace(PTRACE_SEIZE, id.tid, NULL, (long)PTRACE_O_TRACESYSGOOD) == 0 ? 0 : errno;
     }
     is_seizing = false;
     /* This works exactly if the thread is ours, which after a jump we cannot know otherwise. */
@@ -73,6 +74,20 @@ int stop_request(struct task_id id)
     return code;
 }
 
+static struct stop classify(pid_t tid, int status)
+{
+    struct system_call call;
+
+    if (status == CALL_TRAP) {
+        bool is_entry = cpu_read_call(tid, &call) && call.result == -ENOSYS;
+
+        return (struct stop){tid, is_entry ? STOP_CALL_ENTRY : STOP_CALL_EXIT, 0};
+    }
+    if (status >> 8 != PTRACE_EVENT_STOP)
+        return (struct stop){tid, STOP_OTHER, status};
+    return (struct stop){tid, (status & 0xff) == SIGTRAP ? STOP_REQUESTED : STOP_OTHER, 0};
+}
+
 bool stop_collect(bool may_wait, struct stop *stop)
 {
     siginfo_t news = {0};
@@ -80,10 +95,7 @@ bool stop_collect(bool may_wait, struct stop *stop)
     errno = 0;
     if (waitid(P_ALL, 0, &news, WSTOPPED | PEEK | (may_wait ? 0 : WNOHANG)) != 0 || !news.si_pid)
         return false;
-
-    bool is_signal = news.si_status >> 8 != PTRACE_EVENT_STOP;
-
-    *stop = (struct stop){news.si_pid, is_signal ? news.si_status : 0};
+    *stop = classify(news.si_pid, news.si_status);
     return true;
 }
 
@@ -147,4 +159,15 @@ void stop_release(const struct stop *stop)
 {
     cpu_restart_call(stop->tid);
     ptrace(PTRACE_DETACH, stop->tid, NULL, (void *)(uintptr_t)stop->signal);
+}
+
+void stop_enter_call(const struct stop *stop)
+{
+    ptrace(PTRACE_SYSCALL, stop->tid, NULL, NULL);
+}
+
+void stop_repeat_call(const struct stop *stop)
+{
+    cpu_repeat_call(stop->tid);
+    stop_enter_call(stop);
 }

@@ -25,8 +25,16 @@ bool stop_timer_start(timer_t *timer, int64_t interval, struct error *error);
 /* Returns 0 or an errno. The thread stops when it next has a CPU, which may take milliseconds. */
 int stop_request(struct task_id id);
 
+enum stop_kind {
+    STOP_REQUESTED,
+    STOP_CALL_ENTRY, /* these two come only after stop_repeat_call() */
+    STOP_CALL_EXIT,
+    STOP_OTHER, /* for a signal, or for job control */
+};
+
 struct stop {
     pid_t tid;
+    enum stop_kind kind;
     int signal; /* that the thread was about to take, or 0 */
 };
 
@@ -41,3 +49,9 @@ void stop_reap_ended(void);
 bool stop_read(const struct stop *stop, uint8_t stack[static SNAPSHOT_STACK_LIMIT],
                struct snapshot *snapshot);
 void stop_release(const struct stop *stop);
+/*
+ * In place of a release: makes the call that the thread is leaving start again. It stays seized,
+ * and stops at the call's entry, from which stop_enter_call() takes it to the exit.
+ */
+void stop_repeat_call(const struct stop *stop);
+void stop_enter_call(const struct stop *stop);

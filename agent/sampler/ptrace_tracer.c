@@ -3,6 +3,7 @@
 #include "agent/sampler/ptrace_cpu.h"
 #include "agent/sampler/ptrace_roster.h"
 #include "agent/sampler/ptrace_stop.h"
+#include "agent/sampler/ptrace_transfer.h"
 #include "common/clock.h"
 #include "probe/prospect.h"
 
@@ -124,21 +125,54 @@ static bool has_moved_on(const struct tracer *tracer, const struct watched_threa
     return gap < 0 || gap >= tracer->tick / 4;
 }
 
+/* A repeated call had no stop, so all the time since the last sample is known to be its own. */
+static int64_t weigh_call(struct ledger *ledger, int64_t run)
+{
+    int64_t gap = MAX(run - ledger->run, 0);
+
+    ledger->run = run;
+    return gap;
+}
+
+/* A thread whose call is repeated stays among the awaited, so that it is not stopped meanwhile. */
+static void resume(struct tracer *tracer, const struct stop *stop)
+{
+    enum short_transfer transfer =
+        stop->kind == STOP_REQUESTED ? short_transfer_of(stop->tid) : SHORT_NONE;
+
+    if (transfer == SHORT_REPEATABLE) {
+        stop_repeat_call(stop);
+        return;
+    }
+    stop_release(stop);
+    cease_awaiting(tracer, place_among_awaited(tracer, stop->tid));
+
+    const struct watched_thread *thread = map_get(&tracer->roster.threads, stop->tid);
+
+    if (transfer == SHORT_WRITE && thread)
+        news_tell(tracer->news, (struct news){NEWS_SHORT_WRITE, .task = thread->id});
+}
+
 static void serve(struct tracer *tracer, const struct stop *stop)
 {
+    if (stop->kind == STOP_CALL_ENTRY) {
+        stop_enter_call(stop);
+        return;
+    }
+
+    bool ends_call = stop->kind == STOP_CALL_EXIT;
     struct roster *roster = &tracer->roster;
     struct watched_thread *thread = map_get(&roster->threads, stop->tid);
     struct news news = {.kind = NEWS_SAMPLE};
     bool is_taken = thread && stop_read(stop, tracer->stack, &news.user) &&
                     roster_read_usage(roster, thread, &thread->at_last_stop) &&
-                    has_moved_on(tracer, thread) && is_fair(thread);
+                    (ends_call || (has_moved_on(tracer, thread) && is_fair(thread)));
 
-    stop_release(stop);
-    cease_awaiting(tracer, place_among_awaited(tracer, stop->tid));
+    resume(tracer, stop);
     if (!is_taken || !roster_read_status(roster, thread->id, &news.status))
         return;
     news.task = thread->id;
-    news.cpu_time = weigh(&thread->ledger, thread->at_last_stop.run);
+    news.cpu_time = (ends_call ? weigh_call : weigh)(&thread->ledger, thread->at_last_stop.run);
     if (news.cpu_time)
         news_tell(tracer->news, news);
 }

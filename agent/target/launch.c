@@ -1,6 +1,7 @@
 #include "agent/target/launch.h"
 
 #include "common/clock.h"
+#include "common/log.h"
 #include "common/memory.h"
 
 #include <errno.h>
@@ -113,12 +114,25 @@ int launch_finish(struct launch *launch, int signal)
     if (!launch_has_ended(launch))
         kill(launch->pid, signal);
     while (!launch_has_ended(launch)) {
-        if (clock_monotonic() > deadline)
+        if (clock_monotonic() > deadline) {
+            log_warning("%s has not ended within %d s; killing it", launch->program,
+                        (int)(PATIENCE / SECOND));
             kill(launch->pid, SIGKILL);
+            deadline = INT64_MAX;
+        }
         nanosleep(&pause, NULL);
     }
     TEMP_FAILURE_RETRY(waitpid(launch->pid, &status, 0));
     launch->pid = 0;
     launch->status = WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
     return launch->status;
+}
+
+int launch_terminate(struct launch *launch, bool is_out_of_time)
+{
+    if (!launch_has_ended(launch))
+        log_note("%s, and %s is still running: ending it with SIGTERM",
+                 is_out_of_time ? "the time given with -d is up" : "profiling has stopped",
+                 launch->program);
+    return launch_finish(launch, SIGTERM);
 }

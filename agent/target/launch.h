@@ -21,3 +21,5 @@ bool launch_has_ended(struct launch *launch);
  * One that outlasts the signal by ten seconds is killed.
  */
 int launch_finish(struct launch *launch, int signal);
+/* The same with SIGTERM, and tells the user if it has to be sent: because of -d, or otherwise. */
+int launch_terminate(struct launch *launch, bool is_out_of_time);

@@ -2,10 +2,12 @@
 
 #include "common/clock.h"
 #include "common/log.h"
+#include "common/text.h"
 #include "probe/assessment.h"
 
 #include <errno.h>
 #include <stdio.h>
+#include <string.h>
 #include <unistd.h>
 
 /* A process goes on running in the kernel after its exit is told, to free its memory. */
@@ -13,10 +15,23 @@
 #define START_UNIT (10 * MILLISECOND)
 #define REFUSALS_TOLD 5
 #define REFUSALS_KEPT 65536
+#define UNDECIDED_KEPT 4096
 
 static void set_name(char name[static TASK_NAME_SIZE], const char *text)
 {
-    snprintf(name, TASK_NAME_SIZE, "%s", text);
+    snprintf(name, TASK_NAME_SIZE, "%.*s", TASK_NAME_SIZE - 1, text);
+}
+
+/* Whether `comm` is what the kernel keeps of the process's name. */
+static bool has_comm(const struct process *process, const char *comm)
+{
+    return strncmp(process->name, comm, TASK_NAME_SIZE - 1) == 0;
+}
+
+static void name_process(struct process_table *table, struct process *process, const char *comm)
+{
+    process->is_name_cut = !task_read_full_name(process->pid, comm, process->name);
+    selection_remove_matched(&table->unmatched, process->pid, comm);
 }
 
 static void thread_free(struct thread *thread)
@@ -40,6 +55,8 @@ void process_table_release(struct process_table *table)
         process_free(entry->value);
     map_release(&table->processes);
     map_release(&table->refused);
+    map_release(&table->undecided);
+    selection_release_unmatched(&table->unmatched);
 }
 
 void process_table_list_live(const struct process_table *table, pid_list *pids)
@@ -103,14 +120,13 @@ static void forget(struct process_table *table, struct process *process)
 }
 
 /* Takes `space`. The process counts as ended until it is given a thread. */
-static struct process *add_process(struct process_table *table, pid_t pid, const char *name,
+static struct process *add_process(struct process_table *table, pid_t pid,
                                    struct address_space *space, int64_t time)
 {
     struct process *process = NEW(struct process);
 
     *process = (struct process){.pid = pid, .known_since = time, .ended = time, .space = space};
     process->start = (time + clock_read(CLOCK_BOOTTIME) - clock_monotonic()) / START_UNIT;
-    set_name(process->name, name);
     map_put(&table->processes, pid, process);
     table->total_count++;
     return process;
@@ -161,8 +177,9 @@ struct process *process_table_adopt(struct process_table *table, pid_t pid, stru
         return NULL;
     }
 
-    struct process *process = add_process(table, pid, status.name, TAKE(space), clock_monotonic());
+    struct process *process = add_process(table, pid, TAKE(space), clock_monotonic());
 
+    name_process(table, process, status.name);
     process->start = status.start;
     load_threads(table, process);
     return process;
@@ -212,6 +229,9 @@ void process_table_search(struct process_table *table)
     size_t known = found.count;
 
     selection_find(table->selection, &found);
+    /* A target may have moved to a cgroup, and a match that is refused is a match all the same. */
+    ARRAY_EACH (pid, &found)
+        selection_remove_matched(&table->unmatched, *pid, NULL);
     for (size_t i = known; i < found.count; i++) {
         const struct process *earlier = process_table_find(table, found.items[i]);
 
@@ -230,7 +250,8 @@ void process_table_reload(struct process_table *table, struct process *process)
         end_threads(table, process, clock_monotonic());
         return;
     }
-    set_name(process->name, status.name);
+    if (!has_comm(process, status.name) || process->is_name_cut)
+        name_process(table, process, status.name);
     load_threads(table, process);
     if (!status.is_kernel_thread)
         address_space_load(process->space);
@@ -300,13 +321,25 @@ struct thread *process_table_thread(struct process_table *table, pid_t pid, pid_
 static struct thread *add_told_of(struct process_table *table, pid_t pid, const char *name,
                                   struct address_space *space, bool is_born, int64_t time)
 {
-    struct process *process = add_process(table, pid, name, space, time);
+    struct process *process = add_process(table, pid, space, time);
     struct thread *thread = start_thread(table, process, pid, name);
     struct error error;
 
     if (!table->watcher.attach(table->watcher.context, pid, is_born, &error) && error.code != ESRCH)
         process_table_refuse(table, pid, &error);
     return thread;
+}
+
+static struct thread *add_child(struct process_table *table, const struct thread *forker, pid_t pid,
+                                int64_t time)
+{
+    const struct process *parent = forker->process;
+    struct thread *child =
+        add_told_of(table, pid, forker->name, address_space_fork(parent->space, pid), true, time);
+
+    snprintf(child->process->name, PROCESS_NAME_SIZE, "%s",
+             has_comm(parent, forker->name) ? parent->name : forker->name);
+    return child;
 }
 
 void process_table_forked(struct process_table *table, struct task_id parent, struct task_id child,
@@ -331,36 +364,45 @@ void process_table_forked(struct process_table *table, struct task_id parent, st
     if (forker && is_thread)
         born = start_thread(table, forker->process, child.tid, forker->name);
     else if (forker && parent.pid != getpid())
-        born = add_told_of(table, child.pid, forker->name,
-                           address_space_fork(forker->process->space, child.pid), true, time);
+        born = add_child(table, forker, child.pid, time);
     else if (!is_thread && table->selection->all)
         try_adopting(table, child.pid);
     if (born && !born->account.since) /* its clocks start at zero */
         born->account = (struct thread_account){.knows_delay = true, .since = time};
 }
 
+/* Records of all its mappings follow, so nothing is needed from /proc. */
+static struct process *add_at_exec(struct process_table *table, pid_t pid, const char *name,
+                                   int64_t time)
+{
+    struct process *process =
+        add_told_of(table, pid, name, address_space_new(table->modules, pid), false, time)->process;
+    struct task_status status;
+
+    name_process(table, process, name);
+    process->is_in_exec = true;
+    if (task_read_status(pid, pid, &status))
+        process->start = MIN(process->start, status.start);
+    return process;
+}
+
 /* A process that is no target may become one by its new name, or have entered a cgroup since. */
 static void consider_stranger(struct process_table *table, pid_t pid, const char *name,
                               bool by_exec, int64_t time)
 {
-    struct task_status status;
-
-    if (pid <= 0 || pid == getpid() ||
-        !(selection_matches_name(table->selection, name) ||
-          selection_matches(table->selection, pid)))
+    if (pid <= 0 || pid == getpid())
         return;
-    if (!by_exec) {
-        try_adopting(table, pid);
-        return;
+    if (selection_matches_name(table->selection, name) ||
+        selection_matches(table->selection, pid)) {
+        if (by_exec)
+            add_at_exec(table, pid, name, time);
+        else
+            try_adopting(table, pid);
+    } else if (by_exec && task_name_may_be_cut(name)) {
+        if (table->undecided.count >= UNDECIDED_KEPT)
+            map_release(&table->undecided);
+        map_put(&table->undecided, pid, table);
     }
-
-    /* Records of all its mappings follow, so nothing is needed from /proc. */
-    struct process *process =
-        add_told_of(table, pid, name, address_space_new(table->modules, pid), false, time)->process;
-
-    process->is_in_exec = true;
-    if (task_read_status(pid, pid, &status))
-        process->start = MIN(process->start, status.start);
 }
 
 void process_table_named(struct process_table *table, struct task_id task, const char *name,
@@ -375,8 +417,8 @@ void process_table_named(struct process_table *table, struct task_id task, const
         return;
     }
     process->is_held = false;
-    if (is_main)
-        set_name(process->name, name);
+    if (is_main && (by_exec || !has_comm(process, name)))
+        name_process(table, process, name);
     if (!by_exec) {
         struct thread *thread = process_table_thread(table, task.pid, task.tid);
 
@@ -392,6 +434,29 @@ void process_table_named(struct process_table *table, struct task_id task, const
     address_space_free(process->space);
     process->space = address_space_new(table->modules, task.pid);
     process->is_in_exec = true;
+}
+
+/*
+ * The first mapping after an exec is of the executable. So its path gives the full name of a
+ * process that was gone, or not yet set up, when /proc was asked.
+ */
+void process_table_mapped(struct process_table *table, pid_t pid, const struct mapping *mapping,
+                          int64_t time)
+{
+    struct process *process = process_table_find(table, pid);
+    const char *file = text_basename(mapping->path);
+
+    if (map_remove(&table->undecided, pid) && !process &&
+        selection_matches_name(table->selection, file))
+        process = add_at_exec(table, pid, file, time);
+    if (!process)
+        return;
+    if (process->is_name_cut && process->is_in_exec &&
+        task_complete_name(process->name, file, process->name)) {
+        process->is_name_cut = false;
+        selection_remove_matched(&table->unmatched, pid, process->name);
+    }
+    address_space_map(process->space, mapping);
 }
 
 void process_table_exited(struct process_table *table, struct task_id task, int64_t time)

@@ -38,7 +38,8 @@ struct thread {
 
 struct process {
     pid_t pid;
-    char name[TASK_NAME_SIZE];
+    char name[PROCESS_NAME_SIZE];
+    bool is_name_cut;    /* it may be, and /proc did not have the rest */
     uint64_t start;      /* in 10 ms since boot */
     int64_t known_since; /* an older record of this PID's birth is no news */
     int64_t ended;       /* or 0 */
@@ -62,6 +63,8 @@ struct process_table {
     size_t live_count;
     uint64_t total_count;
     const struct selection *selection;
+    struct selection unmatched; /* the part of it that no process has matched yet */
+    struct map undecided; /* a set of PIDs: the name at exec was cut, and their files will tell */
     struct module_cache *modules;
     struct process_watcher watcher;
     struct map refused; /* PID to start time: what is not worth trying again */
@@ -104,4 +107,6 @@ void process_table_forked(struct process_table *table, struct task_id parent, st
                           int64_t time);
 void process_table_named(struct process_table *table, struct task_id task, const char *name,
                          bool by_exec, int64_t time);
+void process_table_mapped(struct process_table *table, pid_t pid, const struct mapping *mapping,
+                          int64_t time);
 void process_table_exited(struct process_table *table, struct task_id task, int64_t time);

@@ -6,7 +6,6 @@
 #include "common/task.h"
 #include "common/text.h"
 
-#include <fcntl.h>
 #include <fnmatch.h>
 #include <limits.h>
 #include <string.h>
@@ -50,18 +49,15 @@ static bool path_fits(const struct selection *selection, const char *path)
 }
 
 /* The kernel's name has 15 characters at most, and programs change it, so the file counts too. */
-static bool matches_program(const struct selection *selection, pid_t pid)
+static bool matches_program(const struct selection *selection, pid_t pid, const char *comm)
 {
-    AUTO_FREE char *program = file_read_link("/proc/%d/exe", pid);
-    AUTO_FREE char *arguments_path = text_format("/proc/%d/cmdline", pid);
-    AUTO_CLOSE int arguments = open(arguments_path, O_RDONLY | O_CLOEXEC);
-    char first_argument[PATH_MAX] = "";
+    AUTO_FREE char *program = task_read_executable(pid);
+    char arguments[PATH_MAX], name[PROCESS_NAME_SIZE];
 
-    if (program && text_ends_with(program, " (deleted)"))
-        *strrchr(program, ' ') = '\0';
-    return (program && path_fits(selection, program)) ||
-           (read(arguments, first_argument, sizeof(first_argument) - 1) > 0 &&
-            path_fits(selection, first_argument));
+    task_read_arguments(pid, arguments, sizeof(arguments));
+    task_read_full_name(pid, comm, name);
+    return (program && path_fits(selection, program)) || path_fits(selection, arguments) ||
+           any_pattern_fits(selection, name);
 }
 
 static bool matches_group(const struct selection *selection, pid_t pid)
@@ -84,7 +80,7 @@ static bool matches(const struct selection *selection, pid_t pid, const char *na
     if (pid == getpid())
         return selection->all;
     return selection_matches_name(selection, name) ||
-           (selection->names.count && matches_program(selection, pid)) ||
+           (selection->names.count && matches_program(selection, pid, name)) ||
            ((selection->units.count || selection->cgroups.count) && matches_group(selection, pid));
 }
 
@@ -182,7 +178,53 @@ bool selection_find_first(const struct selection *selection, pid_list *found, st
     return true;
 }
 
-bool selection_explain_no_match(const struct selection *selection, struct error *error)
+struct selection selection_unmatched(const struct selection *selection, const pid_list *found)
+{
+    struct selection unmatched = {0};
+
+    if (selection->all)
+        return unmatched;
+    ARRAY_EACH (name, &selection->names)
+        ARRAY_PUSH(&unmatched.names, *name);
+    ARRAY_EACH (unit, &selection->units)
+        ARRAY_PUSH(&unmatched.units, *unit);
+    ARRAY_EACH (group, &selection->cgroups)
+        ARRAY_PUSH(&unmatched.cgroups, *group);
+    ARRAY_EACH (pid, found)
+        selection_remove_matched(&unmatched, *pid, NULL);
+    return unmatched;
+}
+
+void selection_release_unmatched(struct selection *unmatched)
+{
+    ARRAY_RELEASE(&unmatched->names);
+    ARRAY_RELEASE(&unmatched->units);
+    ARRAY_RELEASE(&unmatched->cgroups);
+}
+
+/* Tries each item of one list as a selection of its own, and keeps those that do not match. */
+#define KEEP_UNMATCHED(whole, list, pid, name)                                  \
+    do {                                                                        \
+        size_t kept = 0;                                                        \
+        ARRAY_EACH (item, &(whole)->list)                                       \
+            if (!matches(&(struct selection){.list = {item, 1, 1}}, pid, name)) \
+                (whole)->list.items[kept++] = *item;                            \
+        (whole)->list.count = kept;                                             \
+    } while (0)
+
+void selection_remove_matched(struct selection *unmatched, pid_t pid, const char *name)
+{
+    struct task_status status;
+
+    if (!selection_is_live(unmatched) || (!name && !task_read_live_process(pid, &status)))
+        return;
+    name = name ?: status.name;
+    KEEP_UNMATCHED(unmatched, names, pid, name);
+    KEEP_UNMATCHED(unmatched, units, pid, name);
+    KEEP_UNMATCHED(unmatched, cgroups, pid, name);
+}
+
+static char *as_options(const struct selection *selection)
 {
     AUTO(buffer) struct buffer asked = {0};
 
@@ -192,7 +234,29 @@ bool selection_explain_no_match(const struct selection *selection, struct error 
         buffer_printf(&asked, " --unit '%s'", *unit);
     ARRAY_EACH (group, &selection->cgroups)
         buffer_printf(&asked, " --cgroup '%s'", group->path);
-    error_set(error, "no running process matches%s", buffer_text(&asked));
+    return text_copy(buffer_text(&asked));
+}
+
+void selection_warn_of_unmatched(const struct selection *unmatched)
+{
+    AUTO_FREE char *asked = as_options(unmatched);
+
+    if (*asked)
+        log_warning("no running process matches%s; going on, in case one starts", asked);
+}
+
+char *selection_describe_unmatched(const struct selection *unmatched)
+{
+    AUTO_FREE char *asked = as_options(unmatched);
+
+    return *asked ? text_format("no process was found for%s", asked) : NULL;
+}
+
+bool selection_explain_no_match(const struct selection *selection, struct error *error)
+{
+    AUTO_FREE char *asked = as_options(selection);
+
+    error_set(error, "no running process matches%s", asked);
     if (selection->names.count)
         return error_remedy(error, "a pattern must fit the whole name, as in 'redis*'; "
                                    "ps -e -o pid,comm lists the names");

@@ -21,7 +21,7 @@ void selection_add_cgroup(struct selection *selection, const char *typed);
 
 /* Whether a running process is named by `names`, `units`, `cgroups` or `all`. */
 bool selection_matches(const struct selection *selection, pid_t pid);
-/* The same by the kernel's short name alone, for a process that may be gone already. */
+/* The same by its name alone, for a process that may be gone already. */
 bool selection_matches_name(const struct selection *selection, const char *name);
 
 /*
@@ -36,5 +36,18 @@ void selection_find(const struct selection *selection, pid_list *found);
  * that has gone. Finding nothing fails, unless there is a command or the selection is live.
  */
 bool selection_find_first(const struct selection *selection, pid_list *found, struct error *error);
+/*
+ * The names, units and cgroups that none of `found` matches, as a selection that borrows from
+ * this one. Release it with selection_release_unmatched().
+ */
+struct selection selection_unmatched(const struct selection *selection, const pid_list *found);
+void selection_release_unmatched(struct selection *unmatched);
+/* Takes out those that a process matches. Without its `name`, it must still be running. */
+void selection_remove_matched(struct selection *unmatched, pid_t pid, const char *name);
+/* If any are left as a run with other targets starts, warns of them. */
+void selection_warn_of_unmatched(const struct selection *unmatched);
+/* What to say of those that are left at its end, or NULL. The caller frees it. */
+char *selection_describe_unmatched(const struct selection *unmatched);
+
 /* Words the failure of a live selection to match anything. Returns false. */
 bool selection_explain_no_match(const struct selection *selection, struct error *error);

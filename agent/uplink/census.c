@@ -31,6 +31,7 @@ static void list_processes(struct census *census)
 {
     AUTO(array) pid_list pids = {0};
     struct task_status status;
+    char name[PROCESS_NAME_SIZE];
 
     task_list_processes(&pids);
     ARRAY_EACH (pid, &pids) {
@@ -39,9 +40,10 @@ static void list_processes(struct census *census)
 
         Virtprof__Process *process = NEW(Virtprof__Process);
 
+        task_read_full_name(*pid, status.name, name);
         virtprof__process__init(process);
         process->pid = *pid;
-        process->name = text_printable(status.name);
+        process->name = text_printable(name);
         process->user = NULL;
         ARRAY_PUSH(&census->processes, process);
     }

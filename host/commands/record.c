@@ -1,5 +1,7 @@
 #include "agent/commands/record.h"
 #include "agent/commands/commands.h"
+#include "agent/commands/ptrace_command.h"
+#include "agent/commands/shared_options.h"
 #include "host/commands/commands.h"
 #include "host/commands/record_guest.h"
 #include "host/remote/remote.h"
@@ -32,8 +34,13 @@ static int record_over_ssh(const struct remote_settings *remote, const struct ar
     struct error error;
     AUTO(recording_writer) struct recording_writer *writer = record_open_output(settings, &error);
     struct download download = {writer, PREAMBLE_SIZE};
-    struct remote_job job = {record_command.name, arguments, "output", .take = take_recording,
-                             .context = &download};
+    AUTO_FREE char *with_ptrace = ptrace_command(record_command.name, arguments);
+    struct remote_job job = {record_command.name,
+                             arguments,
+                             "output",
+                             .take = take_recording,
+                             .context = &download,
+                             .ptrace_command = with_ptrace};
     int status;
 
     if (!writer)
@@ -65,7 +72,8 @@ static int run_record(void *parsed, const struct arguments *arguments)
     const struct host_record_settings *settings = parsed;
     struct error error;
 
-    if (!remote_check(&settings->remote, &error) || !check_place(settings, &error))
+    if (!remote_check(&settings->remote, &error) || !check_place(settings, &error) ||
+        !targets_check_operands(arguments, &error))
         return command_fail(&error);
     if (settings->guest.name)
         return record_in_guest(&settings->guest, arguments);

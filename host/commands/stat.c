@@ -1,4 +1,5 @@
 #include "agent/commands/commands.h"
+#include "agent/commands/shared_options.h"
 #include "host/commands/commands.h"
 #include "host/remote/remote.h"
 #include "report/output.h"
@@ -24,7 +25,7 @@ static int run_stat(void *parsed, const struct arguments *arguments)
     struct error error;
     int status;
 
-    if (!remote_check(remote, &error))
+    if (!remote_check(remote, &error) || !targets_check_operands(arguments, &error))
         return command_fail(&error);
     if (!remote->destination)
         return stat_command.run(arguments->base_settings, arguments);

@@ -1,3 +1,4 @@
+#include "agent/commands/ptrace_command.h"
 #include "agent/commands/shared_options.h"
 #include "common/clock.h"
 #include "common/parse.h"
@@ -44,11 +45,13 @@ static const struct option_spec rate_options[] = {
      "samples for each second that a thread runs: 499", NULL},
     {"event", 'e', "EVENT", option_text, SETTING(agent.sampling.event),
      "sample this event, such as page-faults, in place of CPU time", NULL},
+    {"sampler", 0, "SAMPLER", option_sampler, SETTING(agent.sampling.sampler),
+     "auto (the default), hardware, timer, or ptrace, which can disturb the targets", NULL},
     {0},
 };
 
 static const struct option_spec display_options[] = {
-    {"interval", 'I', "TIME", option_duration, SETTING(schedule.interval),
+    {"interval", 'I', "TIME", option_refresh_interval, SETTING(schedule.interval),
      "between refreshes: 1s, or for a store 2s", NULL},
     {"window", 'w', "TIME", option_duration, SETTING(window),
      "how far back the figures reach: 5s, or for a store 30s", NULL},
@@ -73,7 +76,7 @@ static bool check_source(struct top_settings *settings, struct error *error)
         return error_remedy(error, "give -p PID, --name PATTERN or --all; or --store STORE; or "
                                    "-c qemu:///system");
     }
-    if (!has_targets && (sampling->frequency || sampling->event))
+    if (!has_targets && (sampling->frequency || sampling->event || sampling->sampler))
         return error_usage(error, "sampling options are of use only with targets");
     return true;
 }
@@ -115,6 +118,7 @@ static int run_top(void *context, const struct arguments *arguments)
     struct error error;
     int status = EXIT_DONE;
 
+    settings->agent.ptrace_command = ptrace_command(top_command.name, arguments);
     if (!targets_finish(&settings->agent.targets, arguments, false, &error) ||
         !check_source(settings, &error) || !settle_times(settings, &error))
         return command_fail(&error);

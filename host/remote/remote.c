@@ -88,6 +88,12 @@ static void send_command(struct ssh *ssh, const struct remote_job *job)
     send_text(ssh, RELAY_ARGUMENT, "--");
     for (char **operand = job->arguments->operands; *operand; operand++)
         send_text(ssh, RELAY_ARGUMENT, *operand);
+    /* One that fills a remedy is not shown, so the environment need hold no more of it. */
+    if (job->ptrace_command) {
+        size_t size = strnlen(job->ptrace_command, sizeof((struct error){0}.remedy));
+
+        relay_write(&ssh->outgoing, RELAY_PTRACE_COMMAND, job->ptrace_command, size);
+    }
     send_text(ssh, RELAY_START, "");
 }
 

@@ -20,6 +20,8 @@ struct remote_job {
     /* In place of take(), if the option names a folder of text files. The name stays inside it. */
     bool (*take_file)(void *context, const char *name, char *text, struct error *error);
     void *context;
+
+    const char *ptrace_command; /* as in struct agent_options */
 };
 
 /* Fails if --sudo came without --ssh. */

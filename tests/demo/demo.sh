@@ -24,9 +24,9 @@ step() {
 
 step "What can this machine measure?" "$agent" probe
 
-# `stream` never stops a program to sample it, unless it is asked to.
+# ptrace is never chosen unasked. The demo's own programs take no harm from it.
 sampler=()
-if "$agent" probe --json | grep -q '"sampler": *"ptrace"'; then
+if ! "$agent" probe --require auto &>/dev/null; then
     sampler=(--sampler ptrace)
 fi
 

@@ -52,16 +52,15 @@ def test_hardware_that_fails_after_its_trial_gives_way_to_the_timer(code, here):
 
 @pytest.mark.parametrize("fail", ["all", "attach"])
 @pytest.mark.parametrize("code", ["EACCES", "ENOMEM", "EIO"])
-def test_a_timer_that_fails_after_its_trial_gives_way_to_ptrace(fail, code):
-    done = record(env=elsewhere(fail=fail, errno=getattr(errno, code)))
-    assert "ptrace, because the timer sampler failed" in done.stderr
-    assert_profiled_by("ptrace")
+def test_a_timer_that_fails_after_its_trial_ends_with_an_offer_of_ptrace(fail, code):
+    done = record(env=elsewhere(fail=fail, errno=getattr(errno, code)), status=1)
+    assert "record --sampler ptrace -- " in done.stderr and not os.listdir()
 
 
 @pytest.mark.parametrize("code", ["EINVAL", "EMFILE", "ENODEV", "ENOENT", "ENOSYS"])
-def test_any_error_from_perf_leads_to_ptrace(code):
-    record(refusing=f"perf_event_open={code}")
-    assert_profiled_by("ptrace")
+def test_any_error_from_perf_ends_with_an_offer_of_ptrace(code):
+    done = record(refusing=f"perf_event_open={code}", status=1)
+    assert "record --sampler ptrace -- " in done.stderr and not os.listdir()
 
 
 @pytest.mark.parametrize("named", [("--sampler", "timer"), ("-e", "cpu-clock"), ("-e", "cycles"),
@@ -74,7 +73,7 @@ def test_what_was_named_never_falls_back(named):
 
 
 @pytest.mark.parametrize("refusing", ["chdir", "perf_event_open", "ptrace"])
-@pytest.mark.parametrize("sampler", ["hardware", "timer", "ptrace"])
+@pytest.mark.parametrize("sampler", ["auto", "hardware", "timer", "ptrace"])
 def test_require_is_met_exactly_when_that_sampler_works(sampler, refusing):
     asked = run(workload("refuse.c"), refusing, VIRTPROF, "probe", "--require", sampler,
                 status=None)

@@ -90,9 +90,10 @@ def test_wrong_usage_is_explained(arguments, message):
 
 
 @pytest.mark.parametrize("error", ["EPERM", "EACCES", "ENOSYS", "KILL"])
-def test_seccomp_is_blamed_and_ptrace_is_taken(error):
+def test_seccomp_is_blamed_and_ptrace_is_only_offered(error):
     verdict = probe("--require", "timer", refusing=f"perf_event_open={error}", status=3)
-    assert (verdict["vpmu"], verdict["sampler"]) == ("denied", "ptrace")
+    assert (verdict["vpmu"], verdict["sampler"]) == ("denied", "none")
+    assert verdict["samplers"]["ptrace"]["works"] and "--sampler ptrace" in verdict["remedies"][1]
     assert "a seccomp filter refuses perf_event_open" in verdict["reason"]
     assert re.search("PERFMON|perf_event_open", verdict["remedies"][0])
 

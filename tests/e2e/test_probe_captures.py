@@ -83,7 +83,7 @@ PLATFORMS = {
         intel(KVM) | gce() | {"proc/1/cgroup": "0::/", "dev/termination-log": ""},
         dict(container="kubernetes"), "C4"),
     "gvisor": (intel(KVM) | release("4.19.0-gvisor"),
-               dict(hypervisor="kvm", container="gvisor", sampler="ptrace"), "--runtime runc"),
+               dict(hypervisor="kvm", container="gvisor", sampler="none"), "--runtime runc"),
 }
 
 

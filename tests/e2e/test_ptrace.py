@@ -47,9 +47,9 @@ def trace(start):
 
 
 def test_with_perf_refused_known_shares_come_out_and_the_user_is_warned():
-    done = run(workload("refuse.c"), "perf_event_open", VIRTPROF, "record", "-F", 1999, "--",
+    done = run(workload("refuse.c"), "perf_event_open", VIRTPROF, *RECORD, "-F", 1999, "--",
                workload("shares.c"), 2)
-    assert "ptrace, because a seccomp filter" in done.stderr and "can notice" in done.stderr
+    assert "can change what a program does" in done.stderr
     stacks = report_stacks(FILE)
     for function, known in ("sixty", 0.6), ("thirty", 0.3), ("ten", 0.1):
         assert share_in(stacks, function) == pytest.approx(known, abs=0.05)

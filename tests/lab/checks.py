@@ -15,10 +15,11 @@ def sysctl(guest, name, value):
 
 
 def assert_profiles(guest, sampler, before="", user=False):
-    """A plain `record` of a command takes this sampler, and gives whole stacks with names."""
+    """`record` gives whole stacks with names, by this sampler: unasked, unless it is ptrace."""
+    asking = "--sampler ptrace" if sampler == "ptrace" else ""
     file = f"/tmp/{sampler}-{user}.vprof"
-    done = guest.run(f"{before} virtprof-agent record -o {file} {guest.workload('shares.c')} 1",
-                     user=user)
+    done = guest.run(f"{before} virtprof-agent record {asking} -o {file} "
+                     f"{guest.workload('shares.c')} 1", user=user)
     copy = guest.fetch(file)
     stacks = report_stacks(copy)
     assert report_json(copy)["sampler"] == sampler, done.stderr

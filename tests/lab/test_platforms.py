@@ -80,9 +80,10 @@ def test_a_working_pmu_is_measured(arm_pmu_guest):
     assert "stalled-cycles-frontend" not in verdict["events"]
 
 
-def test_at_paranoid_3_an_ordinary_user_gets_ptrace_and_the_sysctl(x86_guest):
+def test_at_paranoid_3_an_ordinary_user_is_offered_ptrace_and_the_sysctl(x86_guest):
     verdict = probe(x86_guest, "--require timer", user=True, status=3)
-    assert_has(verdict, vpmu="denied", sampler="ptrace")
+    assert_has(verdict, vpmu="denied", sampler="none")
+    assert "--sampler ptrace" in verdict["remedies"][1]
     assert "perf_event_paranoid is 3" in verdict["reason"]
     assert "sudo sysctl kernel.perf_event_paranoid=2" in verdict["remedies"][0]
 
@@ -109,13 +110,13 @@ def test_ptrace_scope_decides_which_processes_an_ordinary_user_can_profile(x86_g
             probe(x86_guest, f"-p {target.pid} --require ptrace", user=True)
         with sysctl(x86_guest, "kernel.yama.ptrace_scope", 1):
             verdict = probe(x86_guest, f"-p {target.pid} --require ptrace", user=True, status=3)
-        assert verdict["sampler"] == "ptrace"
+        assert verdict["samplers"]["ptrace"]["works"]
         assert "ptrace_scope is 1" in verdict["processes"][0]["samplers"]["ptrace"]["obstacle"]
     with sysctl(x86_guest, "kernel.yama.ptrace_scope", 2):
-        assert probe(x86_guest, user=True)["sampler"] == "none"
+        assert not probe(x86_guest, user=True)["samplers"]["ptrace"]["works"]
 
 
 def test_seccomp_is_blamed_where_it_refuses_perf(each_guest):
     verdict = probe(each_guest, before=f"{each_guest.workload('refuse.c')} perf_event_open")
-    assert_has(verdict, vpmu="denied", sampler="ptrace")
+    assert_has(verdict, vpmu="denied", sampler="none")
     assert "seccomp" in verdict["reason"]

@@ -30,15 +30,16 @@ def test_at_paranoid_3_and_ptrace_scope_1_an_ordinary_user_can_profile_a_command
         assert_profiles(guest, "ptrace", user=True)
 
 
-def test_with_perf_refused_by_seccomp_root_gets_ptrace(x86_guest):
+def test_with_perf_refused_by_seccomp_root_can_use_ptrace(x86_guest):
     assert_profiles(x86_guest, "ptrace", before=f"{x86_guest.workload('refuse.c')} perf_event_open")
 
 
 def test_at_ptrace_scope_1_a_running_process_is_refused_with_the_remedy(x86_guest):
     with sysctl(x86_guest, "kernel.yama.ptrace_scope", 1), \
             x86_guest.start("sleep 1000", user=True) as target:
-        done = x86_guest.run(f"virtprof-agent record -p {target.pid} -o ~/no", user=True, status=1)
-    assert "ptrace_scope is 1" in done.stderr and "record -- COMMAND" in done.stderr
+        done = x86_guest.run(f"virtprof-agent record --sampler ptrace -p {target.pid} -o ~/no",
+                             user=True, status=1)
+    assert "ptrace_scope is 1" in done.stderr and "ptrace -- COMMAND" in done.stderr
 
 
 def test_ptrace_can_sample_every_process(x86_guest):

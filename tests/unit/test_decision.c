@@ -117,7 +117,7 @@ static void test_a_refusal_of_perf_is_traced_to_its_cause(UNUSED void **state)
         uint64_t capabilities;
         enum gate gate;
         enum evidence_file container;
-        enum sampler_kind sampler;
+        enum sampler_kind sampler; /* the best that works */
         const char *reason, *remedy;
     } cases[] = {
         {"3", "1", .sampler = SAMPLER_PTRACE, "paranoid is 3", "perf_event_paranoid=2"},
@@ -148,7 +148,9 @@ static void test_a_refusal_of_perf_is_traced_to_its_cause(UNUSED void **state)
         survey_decide(&survey);
         advise(&survey, &remedies);
         assert_int_equal(survey.vpmu, VPMU_DENIED);
-        assert_int_equal(survey.assessment.sampler, row->sampler);
+        assert_int_equal(survey.assessment.sampler, SAMPLER_NONE);
+        assert_int_equal(survey.assessment.samplers[SAMPLER_PTRACE].works,
+                         row->sampler == SAMPLER_PTRACE);
         assert_contains(survey.assessment.reason, row->reason);
         assert_contains(remedies.items[0], row->remedy);
     }
@@ -161,7 +163,7 @@ static void test_locked_memory_is_blamed_for_a_refused_ring(UNUSED void **state)
     set_up(&survey, INTEL KVM NO_COUNTERS, &missing);
     survey.experiments.timer = (struct trial_samples){.code = EPERM, .ring_refused = true};
     survey_decide(&survey);
-    assert_int_equal(survey.assessment.sampler, SAMPLER_PTRACE);
+    assert_int_equal(survey.assessment.sampler, SAMPLER_NONE);
     assert_contains(survey.assessment.reason, "locked memory");
 }
 
@@ -181,7 +183,7 @@ static void test_a_refused_process_is_explained(UNUSED void **state)
         {{.owner.uid = 1000, .gid = 1000, .is_dumpable = true},
          SAMPLER_PTRACE,
          "ptrace_scope is 1",
-         "record -- COMMAND"},
+         "--sampler ptrace -- COMMAND"},
         {{.tracer = 9, .tracer_name = "gdb"}, SAMPLER_PTRACE, "9 (gdb) is tracing", "detach gdb"},
     };
     AUTO(survey) struct survey survey;
