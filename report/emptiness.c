@@ -57,6 +57,12 @@ static char *explain_label(struct profile *profile)
 
 static char *explain_time(struct profile *profile)
 {
+    const struct filter *filter = profile->filter;
+
+    if (profile->has_batch_times && filter->yields_to &&
+        filter_takes_batch(filter, profile->offered_start, profile->offered_end))
+        return text_copy("a store cannot split a batch, and the current range has every batch of "
+                         "that time; give the base a longer range");
     return text_format("nothing was being sampled in the time asked for; the data runs from %s",
                        moment_span_text(profile->offered_start, profile->offered_end).text);
 }

@@ -48,9 +48,8 @@ bool record_show_result(const struct record_settings *settings, struct error *er
     if (text_equal(path, "-") || stat(path, &file) != 0 || !S_ISREG(file.st_mode) ||
         is_standard_output(&file))
         return true;
-    log_note("wrote %s (%jd KiB); 'virtprof report%s%s' shows more", path,
-             (intmax_t)howmany(file.st_size, KIB), settings->output ? " " : "",
-             settings->output ? path : "");
+    log_note("wrote %s (%jd KiB); 'virtprof report %s' shows more", path,
+             (intmax_t)howmany(file.st_size, KIB), path);
     return report_summarize(path, error);
 }
 

@@ -34,6 +34,7 @@ struct plan {
     const struct format *format;
     struct view view;
     enum detail detail;
+    bool pools_stacks;
     const char *output;
     const struct report_powers *powers;
     struct debug_search *debug_search;
@@ -72,7 +73,7 @@ static const struct option_spec view_options[] = {
 static const struct option_spec base_options[] = {
     {"base", 0, "SOURCE", option_texts, FIELD(bases),
      "show the changes since these recordings, or this store", NULL},
-    {"base-guest", 0, "PATTERN", option_texts, FIELD(base_filter.guests), "--guest, for the base",
+    {"base-guest", 0, "PATTERN[,...]", option_texts, FIELD(base_filter.guests), "--guest, for the base",
      NULL},
     {"base-pid", 0, "PID[,PID...]", option_pids, FIELD(base_filter.pids), "--pid, for the base",
      option_looks_like_pids},
@@ -164,6 +165,12 @@ static bool make_plan(const struct report_settings *settings, struct plan *plan,
 
     if (!key_parse(settings->by ?: merges ? "function" : NULL, &plan->view.key, error))
         return false;
+
+    unsigned fields = plan->view.key.fields;
+
+    /* Pooling splits sums, and the noise of a comparison of waits depends on their sizes. */
+    plan->pools_stacks = (!(fields & CODE_FIELDS) || !(fields & ~CODE_FIELDS)) &&
+                         !(settings->off_cpu && has_base(settings));
     plan->detail = detail_of(settings, plan);
     plan->output = settings->output;
     return true;
@@ -201,9 +208,8 @@ static struct profile *load(const struct plan *plan, struct source source,
                             const struct filter *filter, struct error *error)
 {
     AUTO(profile) struct profile *profile = profile_new(filter, plan->format->time_step);
-    unsigned fields = plan->view.key.fields;
 
-    profile->pools_stacks = !(fields & CODE_FIELDS) || !(fields & ~CODE_FIELDS);
+    profile->pools_stacks = plan->pools_stacks;
     profile->debug_search = plan->debug_search;
     profile->detail = plan->detail;
     source.plan = plan;

@@ -154,6 +154,7 @@ def test_sides_of_a_comparison_never_share_a_batch():
     report = report_json("--since", at(34), "--base-since", at(12))
     assert (report["base"]["start"], report["base"]["end"]) == (at(10), report["start"])
     assert (report["base"]["samples"], report["samples"]) == (20, 30)
+    assert "cannot split a batch" in said("--since", at(34), "--base-since", at(32))
 
 
 def watcher(path, second, batches, processes=("app",), kind=USED, **options):
