@@ -2,6 +2,7 @@
 
 #include "common/buffer.h"
 #include "common/embed.h"
+#include "report/redaction.h"
 
 #include <openssl/evp.h>
 #include <openssl/sha.h>
@@ -56,6 +57,7 @@ static void embed_profile(struct profile *profile, const char *source, FILE *out
     FILE *escaped =
         must_have(fopencookie(out, "w", (cookie_io_functions_t){.write = write_escaped}));
 
+    profile_redact(profile);
     fprintf(out, "<script type=\"application/json\" data-source=\"%s\">", source);
     page_write_profile(profile, escaped);
     fclose(escaped);

@@ -14,6 +14,8 @@
 #include <event2/listener.h>
 #include <event2/thread.h>
 #include <pthread.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 /* Browsers must not use up the descriptors that agents need. */
 #define EVENT_LIMIT 512
@@ -107,10 +109,31 @@ static bool start_http(struct web *web, struct error *error)
     return true;
 }
 
+static bool logs_to_journal(void)
+{
+    struct stat log;
+
+    if (fstat(STDERR_FILENO, &log) != 0)
+        return false;
+
+    AUTO_FREE char *stream = text_format("%ju:%ju", (uintmax_t)log.st_dev, (uintmax_t)log.st_ino);
+
+    return text_equal(getenv("JOURNAL_STREAM") ?: "", stream);
+}
+
+/* A service's log is kept, and read by others. What `serve` prints is for whoever started it. */
+static bool may_print_secrets(const struct web_subject *subject)
+{
+    return isatty(STDERR_FILENO) || (!subject->is_collector && !logs_to_journal());
+}
+
 static void announce(const struct web *web, const char *token_file)
 {
-    log_note("open this link, which works once: %s/login?code=%s", web->endpoint.url,
-             web->admission.code);
+    if (*web->admission.code)
+        log_note("open this link, which works once: %s/login?code=%s", web->endpoint.url,
+                 web->admission.code);
+    else
+        log_note("open %s/ and log in with the token", web->endpoint.url);
     endpoint_announce(&web->endpoint);
     if (token_file)
         log_note("the token for scripts is in %s", token_file);
@@ -126,6 +149,11 @@ struct web *web_new(const struct web_options *options, const struct web_subject 
     AUTO_FREE char *kept_token = own_state ? text_format("%s/web-token", own_state) : NULL;
     const char *token_file = options->token_file ?: kept_token;
 
+    if (!token_file && !may_print_secrets(subject)) {
+        error_usage(error, "will not write the token to the journal, where others can read it");
+        error_remedy(error, "name a file for it with --web-token-file");
+        return NULL;
+    }
     if (!endpoint_open(&web->endpoint, options, own_state, error))
         return NULL;
     web->admission.is_secure = web->endpoint.tls;
@@ -134,6 +162,8 @@ struct web *web_new(const struct web_options *options, const struct web_subject 
         ARRAY_PUSH(&web->admission.names, *name);
     if (!admission_start(&web->admission, token_file, web->endpoint.address.port, error))
         return NULL;
+    if (!may_print_secrets(subject))
+        *web->admission.code = '\0'; /* which matches no link */
     web->site = (struct site){*subject, subject->state ? orders_new(subject->state) : NULL};
     web->router = router_new(&web->site, &web->admission, web->endpoint.url);
     if (!start_http(web, error))

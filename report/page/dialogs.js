@@ -89,8 +89,8 @@ export function loginForm() {
 
   return placeholder(
     'Log in',
-    'Open the newest link that virtprof printed. Each link works once.',
-    'Or give its token for scripts:',
+    'If virtprof printed a link, open the newest. Each link works once.',
+    'Or give its token, which a collector keeps in the file that its log names:',
     element('form', { submit }, token, element('button', 'primary', 'Log in')),
     message,
   );

@@ -17,6 +17,7 @@ from support import streams
 from support.link import Collector, Scripted
 from support.programs import AGENT, PATIENCE, VIRTPROF, run, virtprof, wait_until
 from support.streams import MILLISECOND, SECOND, STOLEN, Run
+from support.terminal import Terminal
 from support.web import Web
 from support.workloads import workload
 
@@ -85,6 +86,31 @@ def test_the_link_sets_a_cookie_once_and_another_is_printed(serve):
     assert web.send("/api/sources", headers={"Cookie": f"other=1; {cookie}"}).status == 200
     assert web.send(link).status == 401 and web.send("/login?code=").status == 401
     assert web.link != link and web.send(web.link).status == 303
+
+
+def test_a_collectors_log_has_nothing_that_logs_in(collector):
+    web = Web(collector.background)
+    assert web.send("/login?code=").status == 401
+    assert web.ask("/api/login", "POST").headers["Set-Cookie"]
+    assert not re.search("code=|[0-9a-f]{32}", collector.background.stderr)
+
+
+def test_a_collector_on_a_terminal_prints_a_link(scratch):
+    with Terminal(scratch, VIRTPROF, "collect", "--store", "store", "--listen", "unix:in",
+                  "--web", "127.0.0.1:0", width=200) as terminal:
+        port, target = re.search(r":(\d+)(/login\S+)", terminal.wait_to_show("code=")).groups()
+        connection = http.client.HTTPConnection("127.0.0.1", int(port), PATIENCE)
+        connection.request("GET", target)
+        assert connection.getresponse().status == 303
+
+
+def test_serve_as_a_service_keeps_its_secrets_out_of_the_journal(start):
+    service = ("sh", "-c", 'JOURNAL_STREAM=$(stat -Lc %d:%i /dev/stderr) exec "$@"', "sh",
+               VIRTPROF, "serve", two_phases().write("web.vprof"), "--web", 0)
+    assert "--web-token-file" in start(*service).finish(status=2).stderr
+    web = Web(start(*service, "--web-token-file", "token"))
+    assert web.ask("/api/summary").json()["samples"] == 420
+    assert not re.search("code=|[0-9a-f]{32}", web.background.stderr)
 
 
 def test_it_listens_on_loopback_by_default_and_says_how_to_tunnel(start):
@@ -308,6 +334,11 @@ def test_a_script_has_an_agent_record_and_the_recording_is_kept(start, collector
     wait_until(lambda: b"sixty" in web.ask("/api/report", source=source).body, "samples come")
     web.ask("/api/finish", "POST", source=source).json()
     assert ended(source)["state"] == "ready"
+    for refused in [{"guest": "nobody", "pid": 1}, {"guest": agent["name"], "pid": 4194303}] * 20:
+        assert ended(place(**refused))["state"] == "failed"
+    states = [each.get("state") for each in web.ask("/api/sources").json()["sources"]]
+    assert states.count("failed") == 32
+    assert [path.stem for path in pathlib.Path().glob("**/recordings/*")] == [source]
 
     collector.stop()
     collector.start()

@@ -57,7 +57,8 @@ def test_a_collectors_page_is_logged_in_to_zoomed_searched_narrowed_and_compared
     collector = Collector(start, "--web", "127.0.0.1:0")
     web = Web(collector.background)
     page.open(web.url).wait_for("h2", "Log in")
-    page.open(web.link).wait_for("h2", "No samples")
+    page.wait_for("[type=password]").send_keys(web.token, Keys.ENTER)
+    page.wait_for("h2", "No samples")
 
     stream = web_service(start=(int(time.time()) - 20) * SECOND)
     for message in stream.messages:
@@ -98,7 +99,8 @@ def test_a_collectors_page_is_logged_in_to_zoomed_searched_narrowed_and_compared
 def test_a_recording_is_started_from_the_fleet_and_shown(page, start):
     collector, busy = Collector(start, "--web", "127.0.0.1:0"), start(workload("shares.c"))
     web = Web(collector.background)
-    page.open(f"{web.link}#view=fleet").wait_for("h2", "No guests yet")
+    page.open(f"{web.url}/#view=fleet").wait_for("[type=password]").send_keys(web.token, Keys.ENTER)
+    page.wait_for("h2", "No guests yet")
     start(AGENT, "stream", "--to", "unix:in", "--allow-control")
     wait_until(lambda: collector.status().peers, "the agent has connected")
     page.press("r")

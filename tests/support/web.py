@@ -22,14 +22,14 @@ class Web:
     def __init__(self, background):
         background.wait_to_say("the token for scripts is")
         self.background = background
-        self.url = self.link.partition("/login")[0]
+        self.url = re.search(r"open (?:this link.*: )?(https?://[^/]+)", background.stderr)[1]
         self.address = urllib.parse.urlsplit(self.url)
         is_file, token = re.search(r"token for scripts is (in )?(\S+)", background.stderr).groups()
         self.token = pathlib.Path(token).read_text().strip() if is_file else token
 
     @property
     def link(self):
-        """The newest one."""
+        """The newest one. A collector prints none, except to a terminal."""
         return re.findall(r"http\S+/login\?code=\w+", self.background.stderr)[-1]
 
     def connect(self):
