@@ -58,6 +58,7 @@ e2e      musl-tools                  musl-gcc
 e2e      iproute2                    ip
 e2e      cpuid                       cpuid
 e2e      lld                         ld.lld
+e2e      libfaketime                 -
 e2e      tmux                        tmux
 e2e      groff-base                  groff
 perf     linux-perf                  perf

@@ -60,10 +60,18 @@ static void on_adoptions(int fd, UNUSED short what, void *context)
     pthread_mutex_unlock(&collector->lock);
 }
 
+/* The keys and the control socket may have gone with it, so only a new start can go on. */
+static bool has_lost_store(struct collector *collector)
+{
+    return committer_trouble(collector->hub.committer).code == ESTALE;
+}
+
 static void on_tick(UNUSED int fd, UNUSED short what, void *context)
 {
     struct collector *collector = context;
 
+    if (has_lost_store(collector))
+        event_base_loopbreak(collector->hub.events);
     roster_apply_revocations(&collector->hub);
     listener_resume(collector->control);
     ARRAY_EACH (listener, &collector->listeners)
@@ -99,10 +107,12 @@ static bool start_loop(struct collector *collector, struct error *error)
 static bool start_committer(struct collector *collector, const struct collector_options *options,
                             struct error *error)
 {
+    AUTO(retention) struct retention *retention = retention_new(options);
     AUTO(store) struct store *store = store_open(options->store, STORE_WRITE, error);
 
     if (!store)
         return false;
+    store_set_min_free(store, options->min_free);
     collector->state_claim = state_claim(options->state, error);
     if (collector->state_claim < 0)
         return false;
@@ -111,7 +121,7 @@ static bool start_committer(struct collector *collector, const struct collector_
         if (collector->store_claim < 0)
             return false;
     }
-    collector->hub.committer = committer_new(TAKE(store), options, error);
+    collector->hub.committer = committer_new(TAKE(store), TAKE(retention), error);
     if (!collector->hub.committer)
         return false;
     watch(collector, committer_results_fd(collector->hub.committer), on_results);
@@ -201,8 +211,12 @@ bool collector_run(struct collector *collector, struct error *error)
 {
     ARRAY_EACH (listener, &collector->listeners)
         log_note("listening on %s", listener_address(*listener));
-    return event_base_dispatch(collector->hub.events) == 0 ||
-           error_system(error, errno, "the event loop failed");
+    if (event_base_dispatch(collector->hub.events) != 0)
+        return error_system(error, errno, "the event loop failed");
+    if (!has_lost_store(collector))
+        return true;
+    *error = committer_trouble(collector->hub.committer);
+    return false;
 }
 
 void collector_adopt(struct collector *collector, int fd, const char *guest)

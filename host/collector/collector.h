@@ -14,6 +14,7 @@ struct collector_options {
     const char *certificate, *key; /* the operator's, or NULL */
     int64_t retain;                /* 0 keeps all */
     uint64_t size_cap;             /* 0 for none */
+    uint64_t min_free;             /* for store_set_min_free() */
     bool needs_cid_names;          /* a vsock peer waits until collector_name_cid() has named it */
 };
 
@@ -25,7 +26,7 @@ struct collector *collector_new(const struct collector_options *options, struct 
 void collector_free(struct collector *collector);
 DEFINE_AUTO(collector)
 
-/* Serves until SIGINT, SIGTERM or SIGHUP. */
+/* Serves until SIGINT, SIGTERM or SIGHUP. Fails if the store is removed or replaced. */
 bool collector_run(struct collector *collector, struct error *error);
 
 /* The rest can be called from any thread, also before and after the run, and never wait. */

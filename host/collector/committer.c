@@ -13,7 +13,7 @@
 
 struct committer {
     struct store *store;
-    const struct collector_options *options;
+    struct retention *retention;
     pthread_t thread;
     bool has_thread;
     int results_fd;
@@ -46,10 +46,10 @@ void jobs_release(job_list *jobs)
     ARRAY_RELEASE(jobs);
 }
 
-/* `error` is NULL if all went well. Only a change is logged. */
+/* `error` is NULL if all went well. Only a change is logged; ESTALE ends the collector. */
 static void note_trouble(struct committer *committer, const struct error *error)
 {
-    if (error && !committer->has_trouble) {
+    if (error && !committer->has_trouble && error->code != ESTALE) {
         struct error shown = *error;
 
         error_prefix(&shown, "nothing is being acknowledged, so agents keep their samples");
@@ -148,14 +148,13 @@ static void do_jobs(struct committer *committer, job_list *jobs)
 
 static void prune(struct committer *committer)
 {
-    const struct collector_options *options = committer->options;
-    struct store_limits limits = {options->retain ? MAX(clock_wall() - options->retain, 0) : 0,
-                                  options->size_cap};
     struct store_pruning pruning;
     struct error error;
-    bool is_pruned = store_prune(committer->store, &limits, &pruning, &error);
+    bool is_pruned = retention_prune(committer->retention, committer->store, &pruning, &error);
 
-    if (!is_pruned && !committer->has_failed_to_prune) {
+    if (!is_pruned && error.code == ESTALE) {
+        note_trouble(committer, &error);
+    } else if (!is_pruned && !committer->has_failed_to_prune) {
         error_prefix(&error, "old batches stay for now");
         log_setback(&error);
     }
@@ -163,7 +162,7 @@ static void prune(struct committer *committer)
 
     pthread_mutex_lock(&committer->lock);
     committer->next_pruning = clock_monotonic() + PRUNE_INTERVAL;
-    committer->health.pruned_batches += pruning.batches;
+    committer->health.pruned_batches += pruning.for_age.count + pruning.for_size.count;
     if (is_pruned)
         committer->health.store_bytes = pruning.size;
     pthread_mutex_unlock(&committer->lock);
@@ -211,13 +210,13 @@ static void *work(void *context)
     return NULL;
 }
 
-struct committer *committer_new(struct store *store, const struct collector_options *options,
+struct committer *committer_new(struct store *store, struct retention *retention,
                                 struct error *error)
 {
     struct committer *committer = NEW(struct committer);
 
     committer->store = store;
-    committer->options = options;
+    committer->retention = retention;
     pthread_mutex_init(&committer->lock, NULL);
     pthread_cond_init(&committer->has_work, NULL);
     committer->results_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
@@ -253,6 +252,7 @@ void committer_free(struct committer *committer)
     committer_finish(committer);
     jobs_release(&committer->waiting);
     jobs_release(&committer->results);
+    retention_free(committer->retention);
     store_free(committer->store);
     descriptor_auto(&committer->results_fd);
     pthread_cond_destroy(&committer->has_work);

@@ -7,7 +7,7 @@
  */
 #pragma once
 
-#include "host/collector/collector.h"
+#include "host/collector/retention.h"
 
 #define QUEUE_LIMIT (32 * MIB)
 
@@ -33,8 +33,8 @@ typedef ARRAY(struct job) job_list;
 
 struct committer;
 
-/* Takes over the store. */
-struct committer *committer_new(struct store *store, const struct collector_options *options,
+/* Takes over both. */
+struct committer *committer_new(struct store *store, struct retention *retention,
                                 struct error *error);
 /* Does the jobs that are left, and ends the thread. Their results can still be taken. */
 void committer_finish(struct committer *committer);

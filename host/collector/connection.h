@@ -25,6 +25,7 @@ struct hub {
 
     TAILQ_HEAD(, connection) connections; /* whichever has waited longest to store comes first */
     struct map connections_by_number;
+    size_t connection_limit;
     uint64_t last_number; /* of connections and tickets */
     size_t memory;        /* that the connections hold */
 

@@ -9,6 +9,7 @@
 #include <string.h>
 
 #define CONNECTIONS_PER_GUEST 16
+#define GROUP_DIVISOR 2 /* a group may have one part in so many of all connections */
 #define RECEIPT_LIMIT 65536
 #define HELLO_COST (256 * KIB)
 #define RECEIPT_COST 256
@@ -202,6 +203,19 @@ static size_t displace_others(struct hub *hub, const char *guest, const uint8_t 
     return count;
 }
 
+static bool is_group_full(struct hub *hub, const struct token *token)
+{
+    struct connection *other;
+    size_t count = 0;
+
+    if (!token->is_group)
+        return false;
+    TAILQ_FOREACH (other, &hub->connections, link)
+        count += other->intake && other->intake->identity.token.is_group &&
+                 text_equal(other->intake->identity.token.name, token->name);
+    return count >= hub->connection_limit / GROUP_DIVISOR;
+}
+
 static bool hear_hello(struct connection *connection, const Virtprof__Message *message,
                        struct error *error)
 {
@@ -219,6 +233,11 @@ static bool hear_hello(struct connection *connection, const Virtprof__Message *m
     if (others >= CONNECTIONS_PER_GUEST && transport != TRANSPORT_UNIX) {
         error_set(error, "%s already has %d connections", identity.name, CONNECTIONS_PER_GUEST);
         return error_remedy(error, "machines that share a token need 'virtprof token --group'");
+    }
+    if (is_group_full(hub, &identity.token)) {
+        error_set(error, "the group %s already has %zu connections", identity.token.name,
+                  hub->connection_limit / GROUP_DIVISOR);
+        return error_remedy(error, "split it into several groups, or over several collectors");
     }
     connection_share_allowance(connection, identity.name);
     connection_charge(connection, HELLO_COST);

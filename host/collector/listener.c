@@ -25,7 +25,6 @@ struct listener {
     SSL_CTX *tls;
     int fd;
     struct event *readable;
-    size_t connection_limit;
 };
 
 static size_t raise_connection_limit(void)
@@ -54,14 +53,14 @@ static void welcome(struct listener *listener, int fd, const struct caller *call
         name_after_socket(&arrival, listener->address.name);
     else
         snprintf(arrival.source, sizeof(arrival.source), "%s", caller->place);
-    if (roster_make_room(listener->hub, &arrival, listener->connection_limit)) {
+    if (roster_make_room(listener->hub, &arrival)) {
         connection_new(listener->hub, fd, listener->tls, &arrival);
         return;
     }
     close(fd);
     if (hub_may_log(listener->hub))
         log_warning("refused %s: all %zu connections are in use", caller->place,
-                    listener->connection_limit);
+                    listener->hub->connection_limit);
 }
 
 static void on_readable(int listening, UNUSED short what, void *context)
@@ -118,7 +117,7 @@ struct listener *listener_for_agents(struct hub *hub, const char *text, struct e
 
     listener->address = address;
     listener->tls = tls;
-    listener->connection_limit = raise_connection_limit();
+    hub->connection_limit = raise_connection_limit();
     return listener;
 }
 

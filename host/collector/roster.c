@@ -14,10 +14,10 @@ static bool is_stranger(const struct connection *connection)
 }
 
 /* Whoever floods the collector with connections loses its own first. */
-bool roster_make_room(struct hub *hub, const struct arrival *arrival, size_t connection_limit)
+bool roster_make_room(struct hub *hub, const struct arrival *arrival)
 {
     struct connection *connection, *oldest = NULL, *oldest_alike = NULL;
-    bool is_full = hub->connections_by_number.count >= connection_limit;
+    bool is_full = hub->connections_by_number.count >= hub->connection_limit;
     size_t strangers = 0;
 
     TAILQ_FOREACH (connection, &hub->connections, link) {

@@ -4,7 +4,7 @@
 #include "host/collector/connection.h"
 
 /* Closes a connection that has not said who it is, if there is no room for another. */
-bool roster_make_room(struct hub *hub, const struct arrival *arrival, size_t connection_limit);
+bool roster_make_room(struct hub *hub, const struct arrival *arrival);
 /* Hands out what the committer has finished, and lets those read on that waited for it. */
 void roster_take_results(struct hub *hub);
 /* Ends the conversations of revoked tokens. */

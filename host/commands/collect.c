@@ -1,3 +1,4 @@
+#include "common/clock.h"
 #include "common/size.h"
 #include "host/collector/collector.h"
 #include "host/collector/state.h"
@@ -6,6 +7,10 @@
 #include "host/web/web.h"
 
 #include <sys/utsname.h>
+
+/* Less is a slip of the unit, such as 3m for three months, and would empty a store. */
+#define LEAST_RETAIN HOUR
+#define LEAST_SIZE_CAP MIB
 
 struct collect_settings {
     struct collector_options collector;
@@ -20,6 +25,26 @@ static bool option_listen(void *field, const char *text, struct error *error)
     return address_parse(text, &address, error) && option_texts(field, text, error);
 }
 
+static bool option_retain(void *field, const char *text, struct error *error)
+{
+    if (!option_duration_with_unit(field, text, error))
+        return false;
+    if (*(int64_t *)field >= LEAST_RETAIN)
+        return true;
+    error_usage(error, "'%s' is under an hour, and would delete nearly all of the store", text);
+    return error_remedy(error, "write it like 12h, 14d or 3mo; m is for minutes");
+}
+
+static bool option_size_cap(void *field, const char *text, struct error *error)
+{
+    if (!option_size(field, text, error))
+        return false;
+    if (*(uint64_t *)field >= LEAST_SIZE_CAP)
+        return true;
+    error_usage(error, "'%s' is under 1M, and would delete nearly all of the store", text);
+    return error_remedy(error, "write it like 500M or 20G");
+}
+
 #define FIELD(name) offsetof(struct collect_settings, name)
 
 static const struct option_spec source_options[] = {
@@ -28,7 +53,7 @@ static const struct option_spec source_options[] = {
     {"listen", 0, "ADDRESS", option_listen, FIELD(collector.listen),
      "take agents at unix:PATH, vsock:PORT, tls:HOST:PORT or serial:DIR/GUEST.sock; can be "
      "repeated",
-     NULL},
+     option_repeats},
     {"certificate", 0, "FILE", option_text, FIELD(collector.certificate),
      "for agents at tls:, in PEM (default: one that the collector makes)", NULL},
     {"key", 0, "FILE", option_text, FIELD(collector.key),
@@ -39,10 +64,14 @@ static const struct option_spec source_options[] = {
 static const struct option_spec keeping_options[] = {
     {"store", 0, "STORE", option_text, FIELD(collector.store),
      "where samples go (default: $VIRTPROF_STORE, or " STORE_DEFAULT_LOCATION ")", NULL},
-    {"retain", 0, "TIME", option_duration, FIELD(collector.retain),
-     "delete samples once they are this old, such as 14d", NULL},
-    {"max-size", 0, "SIZE", option_size, FIELD(collector.size_cap),
-     "delete old samples to keep the store within this size, such as 20G", NULL},
+    {"retain", 0, "TIME", option_retain, FIELD(collector.retain),
+     "delete samples once they are this old, such as 14d; at least 1h", NULL},
+    {"max-size", 0, "SIZE", option_size_cap, FIELD(collector.size_cap),
+     "delete old samples to keep the store within this size, such as 20G; at least 1M", NULL},
+    {"min-free", 0, "SIZE", option_size, FIELD(collector.min_free),
+     "hold agents back to leave this much free on the store's disk (default: a tenth of it, up to "
+     "2G)",
+     NULL},
     {"state", 0, "DIR", option_text, FIELD(collector.state),
      "holds the keys and the control socket (default: the store's folder)", NULL},
     {"host", 0, "NAME", option_text, FIELD(collector.host),

@@ -1,5 +1,6 @@
 #include "host/store/import.h"
 #include "common/log.h"
+#include "common/size.h"
 #include "common/text.h"
 #include "host/commands/commands.h"
 
@@ -19,6 +20,8 @@ static const struct option_spec import_options[] = {
      "the guest to store them under", NULL},
     {"host", 0, "NAME", option_name, offsetof(struct import_target, host),
      "the host that the guest ran on", NULL},
+    {"min-free", 0, "SIZE", option_size, offsetof(struct import_target, min_free),
+     "leave this much free on the store's disk (default: a tenth of it, up to 2G)", NULL},
     {0},
 };
 

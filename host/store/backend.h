@@ -8,6 +8,7 @@
 struct store {
     const struct store_backend *backend;
     int64_t commit_interval;
+    uint64_t min_free;
 };
 
 struct store_backend {
@@ -25,6 +26,7 @@ struct store_backend {
     bool (*list_guests)(struct store *store, struct store_guests *guests, struct error *error);
     bool (*prune)(struct store *store, const struct store_limits *limits,
                   struct store_pruning *pruning, struct error *error);
+    bool (*find_expiry)(struct store *store, int64_t *expiry, struct error *error);
 };
 
 /* For list_guests(). False if the last batch's packed RowDetails are damaged. */

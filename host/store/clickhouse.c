@@ -135,4 +135,5 @@ const struct store_backend clickhouse_backend = {
     .query = clickhouse_query,
     .list_guests = clickhouse_list_guests,
     .prune = clickhouse_prune,
+    .find_expiry = clickhouse_find_expiry,
 };

@@ -19,10 +19,10 @@ struct known_key;
 struct clickhouse_store {
     struct store base;
     struct client client;
-    struct known_key *known_keys; /* of stacks and symbols that were inserted lately */
-    struct map stale_slots;       /* that have got batches since their last rollup */
-    int64_t next_pruning;         /* by the monotonic clock */
-    uint64_t size;                /* when it was last pruned */
+    struct known_key *known_keys;            /* of stacks and symbols that were inserted lately */
+    struct map stale_slots;                  /* that have got batches since their last rollup */
+    int64_t next_pruning, next_registration; /* by the monotonic clock */
+    struct store_pruning last_pruning;
 };
 
 static inline struct clickhouse_store *clickhouse_of(struct store *store)
@@ -55,5 +55,6 @@ void rollup_release(struct clickhouse_store *store);
 bool clickhouse_append(struct store *base, struct row *const *rows, size_t count,
                        struct error *error);
 bool clickhouse_query(struct store *store, struct profile *profile, struct error *error);
+bool clickhouse_find_expiry(struct store *store, int64_t *expiry, struct error *error);
 bool clickhouse_prune(struct store *base, const struct store_limits *limits,
                       struct store_pruning *pruning, struct error *error);

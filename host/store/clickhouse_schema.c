@@ -42,6 +42,8 @@ static const struct table {
     {"symbols",
      "day UInt32, key " KEY ", module_kind UInt32, path String, build_id String, name String",
      "ReplacingMergeTree PARTITION BY day ORDER BY key", BY_KEY},
+    {"collectors", "host String, state String, seen_ns UInt64, retain_ns UInt64, max_size UInt64",
+     "ReplacingMergeTree ORDER BY (host, state)", "sipHash64(host)"},
 };
 
 /* What one server has in the database. */

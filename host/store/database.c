@@ -4,6 +4,8 @@
 #include "common/text.h"
 
 #include <errno.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 /* How long to wait for another writer. */
 #define PATIENCE_MS 60000
@@ -23,6 +25,25 @@ static bool is_out_of_room(int result, int cause)
                                      (cause == ENOSPC || cause == EDQUOT || cause == EFBIG));
 }
 
+static void fail_as_busy(struct database *database, const char *cause)
+{
+    error_set(&database->failure, "cannot %s the store in %s: another process %s",
+              database->is_writing ? "write to" : "read", database->name, cause);
+    error_remedy(&database->failure, "try again when that one has finished");
+    database->failure.code = EBUSY;
+    database->failed = true;
+}
+
+static void fail_as_denied(struct database *database, int cause)
+{
+    error_system(&database->failure, cause && cause != ENOENT ? cause : EACCES,
+                 "cannot %s the store in %s", database->is_writing ? "write to" : "read",
+                 database->name);
+    error_remedy(&database->failure,
+                 "a store is private to its owner: run as that user, or with sudo");
+    database->failed = true;
+}
+
 static void note_failure(struct database *database)
 {
     struct error *error = &database->failure;
@@ -40,13 +61,9 @@ static void note_failure(struct database *database)
         error_remedy(error, "make room on it; the store is intact");
         error->code = ENOSPC;
     } else if (result == SQLITE_BUSY) {
-        error_set(error, "cannot %s the store in %s: another process keeps it locked", verb, name);
-        error_remedy(error, "try again when that one has finished");
-        error->code = EBUSY;
+        fail_as_busy(database, "keeps it locked");
     } else if (result == SQLITE_READONLY || result == SQLITE_CANTOPEN) {
-        error_system(error, cause && cause != ENOENT ? cause : EACCES, "cannot %s the store in %s",
-                     verb, name);
-        error_remedy(error, "a store is private to its owner: run as that user, or with sudo");
+        fail_as_denied(database, cause);
     } else {
         error_set(error, "cannot %s the store in %s: %s", verb, name,
                   sqlite3_errmsg(database->connection));
@@ -67,9 +84,14 @@ bool database_open(struct database *database, const char *path, const char *name
     int flags = SQLITE_OPEN_NOMUTEX | (to_write ? SQLITE_OPEN_READWRITE : SQLITE_OPEN_READONLY);
     int keep = 1;
 
+    database->path = text_copy(path);
     database->name = text_copy(name);
     database->is_writing = to_write;
-    if (!check(database, sqlite3_open_v2(path, &database->connection, flags, NULL)))
+    /* SQLite opens a file for reading if it cannot for writing. */
+    if (check(database, sqlite3_open_v2(path, &database->connection, flags, NULL)) && to_write &&
+        sqlite3_db_readonly(database->connection, "main"))
+        fail_as_denied(database, access(path, W_OK) != 0 ? errno : 0);
+    if (database->failed)
         return database_end(database, error);
     sqlite3_busy_timeout(database->connection, PATIENCE_MS);
     /* The file may come from anywhere, and root may be reading it. */
@@ -87,7 +109,43 @@ void database_release(struct database *database)
         sqlite3_finalize(entry->value);
     map_release(&database->statements);
     sqlite3_close(database->connection);
+    free(database->path);
     free(database->name);
+}
+
+/* All zeros if there is none. */
+static struct database_file find_file(const struct database *database, size_t number)
+{
+    static const char *const suffixes[DATABASE_FILES] = {"", "-wal", "-shm"};
+    AUTO_FREE char *path = text_format("%s%s", database->path, suffixes[number]);
+    struct stat status;
+
+    return stat(path, &status) == 0 ? (struct database_file){status.st_dev, status.st_ino}
+                                    : (struct database_file){0};
+}
+
+void database_pin_files(struct database *database)
+{
+    for (size_t i = 0; i < DATABASE_FILES; i++)
+        database->files[i] = find_file(database, i);
+    database->is_pinned = true;
+}
+
+/* This failure takes the place of any other, which it may have caused. */
+static void check_files(struct database *database)
+{
+    for (size_t i = 0; database->is_pinned && i < DATABASE_FILES; i++) {
+        struct database_file found = find_file(database, i), pinned = database->files[i];
+
+        if (found.device == pinned.device && found.inode == pinned.inode)
+            continue;
+        error_set(&database->failure, "the store in %s was removed or replaced while in use",
+                  database->name);
+        error_remedy(&database->failure,
+                     "put it back if that was a mistake, and run the command again");
+        database->failure.code = ESTALE;
+        database->failed = true;
+    }
 }
 
 void database_script(struct database *database, const char *sql)
@@ -126,12 +184,34 @@ static bool is_in_transaction(const struct database *database)
     return database->connection && !sqlite3_get_autocommit(database->connection);
 }
 
-bool database_end(struct database *database, struct error *error)
+static void commit(struct database *database)
 {
     MAP_EACH (entry, &database->statements)
         sqlite3_reset(entry->value);
     if (is_in_transaction(database))
         database_script(database, "COMMIT");
+}
+
+static int64_t data_version(struct database *database)
+{
+    return database_number(database, SQL("PRAGMA data_version"));
+}
+
+void database_commit_and_continue(struct database *database)
+{
+    int64_t before = data_version(database);
+
+    commit(database);
+    database_empty_log(database);
+    database_begin_writing(database);
+    if (data_version(database) != before && !database->failed)
+        fail_as_busy(database, "wrote to it meanwhile");
+}
+
+bool database_end(struct database *database, struct error *error)
+{
+    commit(database);
+    check_files(database);
     if (!database->failed)
         return true;
     if (is_in_transaction(database))
@@ -217,7 +297,15 @@ struct cursor database_blob(sqlite3_stmt *selection, int column)
 
 void database_empty_log(struct database *database)
 {
+    if (database->failed)
+        return;
+    database->is_writing = true;
     sqlite3_busy_timeout(database->connection, 0);
-    sqlite3_wal_checkpoint_v2(database->connection, NULL, SQLITE_CHECKPOINT_TRUNCATE, NULL, NULL);
+
+    int result = sqlite3_wal_checkpoint_v2(database->connection, NULL, SQLITE_CHECKPOINT_TRUNCATE,
+                                           NULL, NULL);
+
+    if (result != SQLITE_BUSY)
+        check(database, result);
     sqlite3_busy_timeout(database->connection, PATIENCE_MS);
 }

@@ -12,23 +12,41 @@
 #include "common/map.h"
 
 #include <sqlite3.h>
+#include <sys/types.h>
+
+#define DATABASE_FILES 3 /* itself, its log and the log's index */
+
+struct database_file {
+    dev_t device;
+    ino_t inode;
+};
 
 /* Starts as all zeros. */
 struct database {
     sqlite3 *connection;
+    char *path;
     char *name;            /* for messages */
     struct map statements; /* prepared, by the address of their text */
     bool is_writing, failed;
     struct error failure;
+    bool is_pinned;
+    struct database_file files[DATABASE_FILES];
 };
 
 bool database_open(struct database *database, const char *path, const char *name, bool to_write,
                    struct error *error);
 void database_release(struct database *database);
+/*
+ * SQLite goes on writing to files that have been deleted. From now on, database_end() fails with
+ * ESTALE unless the path still leads to the files that are open.
+ */
+void database_pin_files(struct database *database);
 
 /* A transaction. One that reads sees one moment, whatever is written meanwhile. */
 void database_begin_reading(struct database *database);
 void database_begin_writing(struct database *database);
+/* Commits, empties the log and writes on. It fails if another writer got in between. */
+void database_commit_and_continue(struct database *database);
 /* Also ends statements that ran outside a transaction. */
 bool database_end(struct database *database, struct error *error);
 /* Fails the transaction, because `what` makes no sense. */

@@ -1,6 +1,7 @@
 #include "host/store/import.h"
 
 #include "common/text.h"
+#include "report/moment.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -15,6 +16,7 @@
 struct known_run {
     uint32_t guest; /* in the result's `guests` */
     int64_t clock_offset;
+    uint64_t highest_batch; /* that the store has had */
 };
 
 struct import {
@@ -78,10 +80,15 @@ static const char *choose_guest(const char *given, const char *hostname, const s
 
 static bool open_store(struct import_target *target, struct error *error)
 {
-    if (!target->store)
-        target->store = store_open(target->location, STORE_WRITE, error);
-    target->is_unusable = !target->store;
-    return target->store != NULL;
+    if (target->store)
+        return true;
+    target->store = store_open(target->location, STORE_WRITE, error);
+    target->is_unusable =
+        !target->store || !store_find_expiry(target->store, &target->expiry, error);
+    if (target->is_unusable)
+        return false;
+    store_set_min_free(target->store, target->min_free);
+    return true;
 }
 
 static bool start_run(struct import *import, struct error *error)
@@ -115,8 +122,13 @@ static bool start_run(struct import *import, struct error *error)
     }
     intern_add(&import->run_ids, import->run_id, RUN_ID_SIZE, NULL);
     ARRAY_PUSH(&import->runs, (struct known_run){intern_add_text(&import->result->guests, guest),
-                                                 run.clock_offset});
+                                                 run.clock_offset, run.highest_batch});
     return true;
+}
+
+static bool has_expired(const struct import *import, const struct row *row)
+{
+    return row->start + row->duration < import->target->expiry;
 }
 
 static bool take_row(void *context, struct row *row, struct error *error)
@@ -124,6 +136,11 @@ static bool take_row(void *context, struct row *row, struct error *error)
     struct import *import = context;
 
     intern_add_text(&import->result->guests, row->guest);
+    if (has_expired(import, row)) {
+        import->result->batches_expired++;
+        row_free(row);
+        return true;
+    }
     ARRAY_PUSH(&import->rows, row);
     import->rows_memory += row_memory(row);
     return import->rows_memory < GROUP_MEMORY || commit_rows(import, error);
@@ -146,8 +163,13 @@ static bool add_row(struct import *import, const Virtprof__Message *message, str
     };
     struct row *row = row_new(&import->segment, message->batch, &origin, error);
 
-    return row ? take_row(import, row, error)
-               : error_prefix(error, "cannot import %s", import->path);
+    if (!row)
+        return error_prefix(error, "cannot import %s", import->path);
+    if (!has_expired(import, row) || row->number > run->highest_batch)
+        return take_row(import, row, error);
+    import->result->batches[ROW_PRUNED]++;
+    row_free(row);
+    return true;
 }
 
 static bool take_message(void *context, Virtprof__Message *message, struct error *error)
@@ -199,6 +221,14 @@ bool import_path(struct import_target *target, const char *path, struct import_r
 
     if (!commit_rows(&import, error) || !was_read || !open_store(target, error))
         return false;
+    if (result->batches_expired) {
+        error_set(error,
+                  "cannot import %" PRIu64 " batches of %s: they are older than the store's"
+                  " retention, which keeps nothing from before %s",
+                  result->batches_expired, path, moment_text(target->expiry).text);
+        return error_remedy(error, "import into another store, or first start the collector with "
+                                   "a longer --retain; 'virtprof report' reads the file itself");
+    }
     if (!result->batches[ROW_CLASHED])
         return true;
     error_set(error,

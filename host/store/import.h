@@ -9,6 +9,7 @@ struct import_result {
     uint64_t batches[ROW_OUTCOMES]; /* by what became of them */
     uint64_t samples_stored;
     uint64_t batches_unreadable; /* for want of the earlier batches of their segment */
+    uint64_t batches_expired;    /* left out, since a collector would prune them at once */
     struct recording_damage damage;
     struct intern guests;       /* the names that it went under */
     struct intern other_guests; /* that have one of its runs too */
@@ -21,8 +22,10 @@ struct import_target {
     const char *location;
     const char *guest; /* NULL: the name that the store knows a run by, or else its hostname */
     const char *host;  /* or NULL */
+    uint64_t min_free; /* for store_set_min_free() */
     /* The caller's to free. It is opened late, so that a file that is no recording makes none. */
     struct store *store;
+    int64_t expiry;   /* as store_find_expiry() gives it */
     bool is_unusable; /* a failure was the store's, not the file's */
 };
 

@@ -40,10 +40,11 @@ static const char schema[] =
     "CREATE TABLE upkeep (sweeps INTEGER NOT NULL, pruned_since_sweep INTEGER NOT NULL);"
     "INSERT INTO upkeep VALUES (0, 0);";
 
-/* The first two take effect only in an empty file. */
-static const char writer_settings[] = "PRAGMA page_size = 8192;"
-                                      "PRAGMA auto_vacuum = INCREMENTAL;"
-                                      "PRAGMA journal_mode = WAL;"
+/* Only for an empty file: in another they write to no effect, which a full disk refuses. */
+static const char file_settings[] = "PRAGMA page_size = 8192;"
+                                    "PRAGMA auto_vacuum = INCREMENTAL;";
+
+static const char writer_settings[] = "PRAGMA journal_mode = WAL;"
                                       "PRAGMA synchronous = FULL;"
                                       "PRAGMA journal_size_limit = 16777216;"
                                       "PRAGMA secure_delete = OFF;"
@@ -92,7 +93,7 @@ static bool explain_failure(const char *verb, const char *folder, struct error *
  * SQLite would let everyone read a new file, but gives the log the mode and owner of one that
  * exists. Closing a descriptor drops the locks of every thread on that file, so none is opened.
  */
-static bool make_file(const char *folder, const char *path)
+bool sqlite_make_file(const char *folder, const char *path)
 {
     struct stat status;
 
@@ -110,7 +111,7 @@ static bool prepare_file(const char *folder, const char *path, enum store_access
 {
     struct stat status;
 
-    if (access == STORE_WRITE && !(make_folder(folder) && make_file(folder, path)))
+    if (access == STORE_WRITE && !(make_folder(folder) && sqlite_make_file(folder, path)))
         return explain_failure("make", folder, error);
     if (stat(path, &status) != 0)
         return explain_failure("open", folder, error);
@@ -152,12 +153,15 @@ static bool prepare_to_write(struct database *database, struct error *error)
     AUTO_FREE char *stamp = text_format("PRAGMA application_id = %d; PRAGMA user_version = %d",
                                         APPLICATION_ID, SCHEMA_VERSION);
 
+    if (is_blank(database))
+        database_configure(database, file_settings);
     database_configure(database, writer_settings);
     database_begin_writing(database);
     if (is_blank(database)) {
         database_script(database, schema);
         database_script(database, stamp);
     }
+    database_pin_files(database);
     return database_end(database, error);
 }
 
@@ -278,4 +282,5 @@ const struct store_backend sqlite_backend = {
     .query = sqlite_query,
     .list_guests = sqlite_list_guests,
     .prune = sqlite_prune,
+    .find_expiry = sqlite_find_expiry,
 };

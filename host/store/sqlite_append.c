@@ -185,7 +185,12 @@ bool sqlite_append(struct store *base, struct row *const *rows, size_t count, st
 {
     struct sqlite_store *store = sqlite_of(base);
     struct database *database = &store->database;
+    uint64_t incoming = 0;
 
+    for (size_t i = 0; i < count; i++)
+        incoming += row_memory(rows[i]);
+    if (!sqlite_check_space(store, incoming, error))
+        return false;
     database_begin_writing(database);
 
     /* The sweep may have been another process's. */
@@ -199,8 +204,10 @@ bool sqlite_append(struct store *base, struct row *const *rows, size_t count, st
 
     for (size_t i = 0; i < count && !database->failed; i++)
         rows[i]->outcome = append_row(store, rows[i]);
-    if (database_end(database, error))
-        return true;
-    forget_stacks(store); /* some were rolled back */
-    return false;
+    if (!database_end(database, error)) {
+        forget_stacks(store); /* some were rolled back */
+        return false;
+    }
+    sqlite_fill_ballast(store);
+    return true;
 }

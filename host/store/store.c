@@ -1,6 +1,7 @@
 #include "common/text.h"
 #include "host/store/backend.h"
 #include "host/store/details.h"
+#include "host/store/store_location.h"
 #include "report/profile.h"
 
 #include <string.h>
@@ -38,6 +39,8 @@ struct store *store_open(const char *location, enum store_access access, struct 
     const char *separator = strstr(location, "://");
     AUTO_FREE char *scheme = duplicate(location, separator ? separator - location : 0);
 
+    if (!store_location_check(location, error))
+        return NULL;
     if (!*location) {
         error_usage(error, "the store's name is empty");
         error_remedy(error, KINDS_OF_STORE);
@@ -57,6 +60,11 @@ void store_free(struct store *store)
 {
     if (store)
         store->backend->close(store);
+}
+
+void store_set_min_free(struct store *store, uint64_t size)
+{
+    store->min_free = size;
 }
 
 bool store_append(struct store *store, struct row *const *rows, size_t count, struct error *error)
@@ -132,4 +140,9 @@ bool store_prune(struct store *store, const struct store_limits *limits,
 {
     *pruning = (struct store_pruning){0};
     return store->backend->prune(store, limits, pruning, error);
+}
+
+bool store_find_expiry(struct store *store, int64_t *expiry, struct error *error)
+{
+    return store->backend->find_expiry(store, expiry, error);
 }

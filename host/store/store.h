@@ -3,7 +3,8 @@
  *
  * Every call blocks. A store is for one thread at a time; other threads and processes open their
  * own, and may read and write meanwhile. A call that failed can be made again, and nothing
- * then counts twice. A folder on a full disk fails with the `code` ENOSPC.
+ * then counts twice. A folder on a full disk fails with the `code` ENOSPC, and one that was removed
+ * or replaced under a writer with ESTALE.
  *
  * To write, keep one `struct segment` for each connection:
  *
@@ -35,6 +36,9 @@ const char *store_at_hand(void);
 struct store *store_open(const char *location, enum store_access access, struct error *error);
 void store_free(struct store *store);
 DEFINE_AUTO(store)
+
+/* Appends leave so many bytes free on a folder's disk. 0 is for a tenth of it, up to 2 GiB. */
+void store_set_min_free(struct store *store, uint64_t size);
 
 /* Commits the rows and sets the outcome of each. Whatever that is, it can be acknowledged. */
 bool store_append(struct store *store, struct row *const *rows, size_t count, struct error *error);
@@ -92,16 +96,28 @@ bool store_list_guests(struct store *store, struct store_guests *guests, struct 
 void store_guests_release(struct store_guests *guests);
 #define store_guests_auto store_guests_release
 
+/* One collector's. The store remembers them, for imports and for other collectors. */
 struct store_limits {
-    int64_t keep_since; /* batches that ended before this time go; 0 keeps all */
-    uint64_t size;      /* in bytes; 0 for no cap */
+    int64_t retain; /* batches that ended longer than this before `now` go; 0 keeps all */
+    uint64_t size;  /* in bytes; 0 for no cap */
+    int64_t now;
+    const char *host, *state; /* which collector it is */
 };
 
+struct pruned_batches {
+    uint64_t count;
+    int64_t end; /* none of them ended later */
+};
+
+/* Also after a failure, it says what went. */
 struct store_pruning {
-    uint64_t batches; /* that went */
-    uint64_t size;    /* of the store afterwards */
+    struct pruned_batches for_age, for_size;
+    uint64_t size;      /* of the store afterwards */
+    char kept_for[256]; /* a host for whose sake more is kept than the limits ask, or empty */
 };
 
 /* Cheap when there is nothing to do, so it can be called every few seconds. */
 bool store_prune(struct store *store, const struct store_limits *limits,
                  struct store_pruning *pruning, struct error *error);
+/* The time before which the store's collectors prune whatever ends; 0 if they keep all. */
+bool store_find_expiry(struct store *store, int64_t *expiry, struct error *error);

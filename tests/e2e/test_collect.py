@@ -11,7 +11,7 @@ import time
 import pytest
 
 from support import streams
-from support.link import Collector, Scripted, Talker, connect_unix
+from support.link import Collector, Scripted, Talker, batches, bulky, connect_unix, greeted
 from support.profiles import report_stacks
 from support.programs import AS_NOBODY, VIRTPROF, virtprof
 from support.streams import SECOND, Run
@@ -24,27 +24,6 @@ HOUR = 3600 * SECOND
 @pytest.fixture
 def collector(start):
     return Collector(start, "--listen", "serial:./db-1.sock")
-
-
-def batches(name="guest", count=3, samples=10, **options):
-    made = Run(name, **options)
-    for _ in range(count):
-        made.add("main;work", samples).close_batch()
-    return made
-
-
-def greeted(made, path="in", **hello):
-    agent = Scripted(path, made)
-    assert agent.hello(**hello).HasField("greeting")
-    return agent
-
-
-def bulky(name, count):
-    """Each batch has some 50 KB of names that are its own."""
-    made = Run(name)
-    for _ in range(count):
-        made.start_segment().add([os.urandom(1000).hex() for _ in range(25)]).close_batch()
-    return made
 
 
 def test_many_agents_stream_at_once(collector):
@@ -194,49 +173,6 @@ def test_silent_connections_give_way_to_an_agent(start):
     collector.take(batches("later"))
     earlier.deliver()
     assert silent[0].hear() is None
-
-
-def test_old_samples_are_pruned(start):
-    collector = Collector(start, "--retain", "1h")
-    collector.take(batches("old"), host_start_ns=time.time_ns() - 2 * HOUR)
-    collector.take(batches("new"))
-    collector.stop()
-    assert collector.report()["samples"] == collector.report("--guest", "new")["samples"] == 30
-
-
-def test_the_size_cap_is_kept_at_the_cost_of_the_guest_that_fills_it(start):
-    collector = Collector(start, "--max-size", "2M")
-    collector.take(batches("modest"), host_start_ns=time.time_ns() - HOUR)
-    collector.take(bulky("greedy", 100))
-    collector.stop()
-    assert sum(file.stat().st_size for file in pathlib.Path("store").iterdir()) <= 2 << 20
-    assert collector.report("--guest", "modest")["samples"] == 30
-
-
-@pytest.mark.root
-def test_a_full_disk_stops_acknowledgements_until_there_is_room(start):
-    os.mkdir("disk")
-    holder = start("unshare", "--mount", "sh", "-c",
-                   "mount -t tmpfs -o size=12m none disk && echo mounted && exec sleep infinity")
-    holder.wait_to_say("mounted")
-    disk = pathlib.Path(f"/proc/{holder.pid}/cwd/disk")
-    collector = Collector(start, store="disk/store",
-                          prefix=("nsenter", "--mount", "--wd", "--target", holder.pid))
-    with contextlib.suppress(OSError), open(disk / "filler", "wb", buffering=0) as filler:
-        while True:
-            filler.write(bytes(1 << 16))
-
-    agent = greeted(bulky("guest", 20))
-    assert "disk is full" in agent.say(agent.run.messages[0]).hear().refusal.reason
-    collector.background.wait_to_say("nothing is being acknowledged")
-    collector.store = disk / "store"
-    assert "full" in collector.status().health.store_trouble
-
-    (disk / "filler").unlink()
-    collector.take(agent.run)
-    collector.background.wait_to_say("takes batches again")
-    health = collector.status().health
-    assert (health.stored_batches, health.store_trouble) == (20, "")
 
 
 @pytest.mark.root

@@ -9,17 +9,20 @@ import uuid
 import pytest
 
 from support import clickhouse, saved, store_suite
-from support.link import Collector, Scripted, ask, delivered
+from support.link import Collector, Scripted, ask, bulky, delivered
 from support.profiles import report_json
 from support.programs import AGENT, virtprof, wait_until
 from support.store_suite import VIEWS, load, random_run, said, steady_run, stored_samples
 from support.streams import SECOND
+from support.wall_clock import WallClock
 from support.workloads import workload
 
 pytestmark = pytest.mark.skipif(not clickhouse.PROGRAM, reason="needs clickhouse-server, which "
                                 "Debian does not have for every architecture")
 
 globals().update(store_suite.TESTS)
+
+DAY = 86400 * SECOND
 
 on_one_server = pytest.mark.parametrize("store", [1], ids=["server"], indirect=True)
 on_two_shards = pytest.mark.parametrize("store", [2], ids=["shards"], indirect=True)
@@ -209,9 +212,9 @@ def test_lost_stacks_are_reported_and_their_samples_kept(store):
     assert "lost some frames" in said() and report_json()["samples"] == 30
 
 
-def collect(start, store, host, *arguments):
+def collect(start, store, host, *arguments, **options):
     return Collector(start, "--state", host, "--host", host, *arguments, store=store.location,
-                     socket_path=f"{host}.socket")
+                     socket_path=f"{host}.socket", **options)
 
 
 def health(host):
@@ -267,26 +270,64 @@ def test_batches_sent_to_two_collectors_at_once_count_once(start, store):
         agent.close()
 
 
+def load_aged(name, days, *arguments, **options):
+    made = steady_run(name, start=time.time_ns() - days * DAY)
+    return load(made.write(f"{name}.vprof"), *arguments, **options)
+
+
 def test_retention_drops_whole_days(start, store):
-    day = 86400 * SECOND
-    for name, age in [("old", 9), ("new", 1)]:
-        load(steady_run(name, start=time.time_ns() - age * day).write(f"{name}.vprof"))
-    collect(start, store, "kvm-1", "--retain", "5d")
-    wait_until(lambda: health("kvm-1").pruned_batches == 3, "the collector has pruned")
+    load_aged("old", 9)
+    load_aged("new", 1)
+    collector = collect(start, store, "kvm-1", "--retain", "5d")
+    collector.background.wait_to_say("pruned 3 batches for --retain")
+    wait_until(lambda: health("kvm-1").pruned_batches == 3, "the collector has counted them")
 
     assert stored_samples() == 30 and "lost some frames" not in said()
     assert "were pruned" in said("--guest", "old")
     assert "3 batches that the store has pruned" in load("old.vprof").stderr
+    assert "older than the store's retention" in load_aged("late", 7, status=1).stderr
     for table in "batches", "sums", "rollups", "stacks", "symbols":
         assert store.ask(f"SELECT count() FROM {table}"
-                         f" WHERE day < {time.time_ns() // day - 5}") == "0"
+                         f" WHERE day < {time.time_ns() // DAY - 5}") == "0"
+
+
+@pytest.mark.parametrize("limits", [(), ("--retain", "30d"), ("--max-size", "1G")])
+def test_one_collectors_retention_does_not_prune_the_fleet(start, store, limits):
+    collect(start, store, "kvm-2", *limits).stop()
+    load_aged("theirs", 9, "--host", "kvm-2")
+    hasty = collect(start, store, "kvm-1", "--retain", "5d")
+    hasty.background.wait_to_say("no collector of the host kvm-2 has let them go")
+    load_aged("late", 7)
+    assert stored_samples() == 60
+
+    collect(start, store, "kvm-2", "--retain", "8d").background.wait_to_say("pruned 3 batches")
+    assert stored_samples() == stored_samples("--guest", "late") == 30
+
+
+@on_one_server
+def test_days_stay_for_a_host_whose_collector_has_not_registered(start, store):
+    load_aged("ours", 12, "--host", "kvm-1")
+    load_aged("theirs", 9, "--host", "kvm-2")
+    store.ask("DROP TABLE collectors")  # as 0.1.0 leaves a store
+    assert stored_samples() == 60
+    collector = collect(start, store, "kvm-1", "--retain", "5d")
+    collector.background.wait_to_say("no collector of the host kvm-2 has let them go")
+    assert stored_samples() == stored_samples("--guest", "theirs") == 30
+
+
+@on_one_server
+def test_a_collector_whose_clock_is_ahead_drops_no_day(start, store):
+    load_aged("new", 1)
+    collect(start, store, "kvm-1", "--retain", "5d", prefix=WallClock("+365d").prefix).stop()
+    load_aged("newer", 0)
+    assert stored_samples() == 60
 
 
 @on_one_server
 def test_size_cap_drops_the_oldest_days(start, store):
-    load(*(steady_run(f"day-{i}", start=i * 86400 * SECOND).write(f"{i}.vprof") for i in (1, 2, 3)))
+    load(*(bulky(f"day-{i}", 20, start=i * DAY).write(f"{i}.vprof") for i in (1, 2, 3)))
     size = store.ask(f"SELECT sum(bytes_on_disk) FROM system.parts WHERE active"
                      f" AND database = '{store.database}'")
-    collect(start, store, "kvm-1", "--max-size", int(size) * 5 // 6)
-    wait_until(lambda: health("kvm-1").pruned_batches, "the collector has pruned")
-    assert stored_samples() == stored_samples("--guest", "day-[23]") == 60
+    collector = collect(start, store, "kvm-1", "--max-size", int(size) * 5 // 6)
+    collector.background.wait_to_say("pruned 20 batches for --max-size")
+    assert stored_samples() == stored_samples("--guest", "day-[23]") == 40

@@ -17,7 +17,7 @@ import pytest
 from . import streams
 from .profiles import report_json
 from .programs import PATIENCE, VIRTPROF, wait_until
-from .streams import pb
+from .streams import Run, pb
 
 needs_to_stream = pytest.mark.skipif(
     os.geteuid() != 0
@@ -178,6 +178,27 @@ class Scripted(Talker):
         while not (answer := self.hear()).HasField("refusal"):
             assert answer.HasField("acknowledgement"), answer
         return answer.refusal
+
+
+def batches(name="guest", count=3, samples=10, **options):
+    made = Run(name, **options)
+    for _ in range(count):
+        made.add("main;work", samples).close_batch()
+    return made
+
+
+def greeted(made, path="in", **hello):
+    agent = Scripted(path, made)
+    assert agent.hello(**hello).HasField("greeting")
+    return agent
+
+
+def bulky(name, count, **options):
+    """Each batch has some 50 KB of names that are its own."""
+    made = Run(name, **options)
+    for _ in range(count):
+        made.start_segment().add([os.urandom(1000).hex() for _ in range(25)]).close_batch()
+    return made
 
 
 class Relay:

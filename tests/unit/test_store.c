@@ -152,6 +152,11 @@ static struct store_pruning prune(struct store *store, struct store_limits limit
     return pruning;
 }
 
+static uint64_t prune_before(struct store *store, int64_t time)
+{
+    return prune(store, (struct store_limits){.retain = DAY, .now = time + DAY}).for_age.count;
+}
+
 static struct profile *query(struct store *store, const struct filter *filter, int64_t time_step)
 {
     struct profile *profile = profile_new(filter, time_step);
@@ -193,11 +198,13 @@ static uint64_t size_on_disk(const struct fixture *fixture)
 {
     AUTO_FREE char *file = text_format("%s/samples.db", fixture->folder);
     AUTO_FREE char *log = text_format("%s-wal", file);
-    struct stat one, other;
+    AUTO_FREE char *ballast = text_format("%s/ballast", fixture->folder);
+    struct stat one, other, third;
 
     assert_int_equal(stat(file, &one), 0);
     assert_int_equal(stat(log, &other), 0);
-    return one.st_size + other.st_size;
+    assert_int_equal(stat(ballast, &third), 0);
+    return one.st_size + other.st_size + third.st_size;
 }
 
 static void test_repeat_is_ignored(void **state)
@@ -305,8 +312,7 @@ static void test_pruning_by_age_frees_only_unused_stacks(void **state)
     send_batches(fixture->store, &gone, 2);
     send_batches(fixture->store, &old, 2);
     send_batches(fixture->store, &web, 5);
-    assert_int_equal(prune(fixture->store, (struct store_limits){START + 25 * SECOND, 0}).batches,
-                     6);
+    assert_int_equal(prune_before(fixture->store, START + 25 * SECOND), 6);
     assert_int_equal(count_samples(fixture->store, "*"), 3 * 7);
     assert_int_equal(count_rows(fixture, "stacks"), STACK_FIRST + 7);
     assert_int_equal(count_rows(fixture, "symbols"), 1);
@@ -320,7 +326,7 @@ static void test_live_segment_outlasts_another_process_pruning_its_stacks(void *
     AUTO(store) struct store *second = open_store(fixture);
 
     send_batches(fixture->store, &web, 1);
-    prune(second, (struct store_limits){.keep_since = START + DAY});
+    prune_before(second, START + DAY);
     assert_int_equal(count_rows(fixture, "stacks"), STACK_FIRST);
     send_batches(second, &db, 1); /* its stacks take the ids that were freed */
     send_batches(fixture->store, &web, 1);
@@ -341,7 +347,7 @@ static void test_pruned_batch_stays_out_and_the_report_says_why(void **state)
     struct error error;
 
     append(fixture->store, row);
-    prune(fixture->store, (struct store_limits){.keep_since = START + DAY});
+    prune_before(fixture->store, START + DAY);
     assert_int_equal(append(fixture->store, row), ROW_PRUNED);
     assert_true(store_find_run(fixture->store, "web", web.run_id, 1, 1, &run, &error));
     assert_int_equal(run.highest_batch, 1);
@@ -363,9 +369,8 @@ static void test_size_cap_gives_space_back_at_the_cost_of_the_largest_guest(void
     send_batches(fixture->store, &quiet, 20);
     send_batches(fixture->store, &flood, 1500);
     assert_true(size_on_disk(fixture) > MIB);
-    assert_in_range(prune(fixture->store, (struct store_limits){.size = MIB / 2}).size, MIB / 4,
-                    MIB / 2);
-    assert_in_range(size_on_disk(fixture), MIB / 4, MIB / 2);
+    assert_in_range(prune(fixture->store, (struct store_limits){.size = MIB}).size, MIB / 2, MIB);
+    assert_in_range(size_on_disk(fixture), MIB / 2, MIB);
     assert_int_equal(count_samples(fixture->store, "quiet"), 20 * 7);
 
     const char *guest = "flood";
@@ -374,7 +379,7 @@ static void test_size_cap_gives_space_back_at_the_cost_of_the_largest_guest(void
 
     assert_int_equal(profile->coverage.count, 1);
     assert_int_equal(profile->end, START + 1500 * INTERVAL);
-    assert_int_equal(prune(fixture->store, (struct store_limits){.size = MIB / 2}).batches, 0);
+    assert_int_equal(prune(fixture->store, (struct store_limits){.size = MIB}).for_size.count, 0);
 }
 
 static void test_cap_below_an_empty_store_ends(void **state)
@@ -383,7 +388,7 @@ static void test_cap_below_an_empty_store_ends(void **state)
     AUTO(sender) struct sender web = {.guest = "web", .program = "/a", .function_count = 7};
 
     send_batches(fixture->store, &web, 3);
-    assert_int_equal(prune(fixture->store, (struct store_limits){.size = 1}).batches, 3);
+    assert_int_equal(prune(fixture->store, (struct store_limits){.size = 1}).for_size.count, 3);
 }
 
 #define STORE_TEST(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
