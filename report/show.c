@@ -14,19 +14,6 @@
 
 #define MODULES_NAMED 5
 
-static bool locale_is_utf8(void)
-{
-    static const char *const variables[] = {"LC_ALL", "LC_CTYPE", "LANG"};
-
-    TABLE_EACH (variable, variables) {
-        const char *locale = getenv(*variable);
-
-        if (locale && *locale)
-            return strcasestr(locale, "UTF-8") || strcasestr(locale, "UTF8");
-    }
-    return false;
-}
-
 /* What a script's user would otherwise miss. */
 static void warn(const struct view *view, const struct format *format)
 {
@@ -98,7 +85,7 @@ bool view_show(struct view *view, const struct format *format, const char *path,
                 log_warning("in the base: %s", note->text);
     view->width = terminal_width(fd);
     view->has_color = terminal_wants_color(fd);
-    view->has_unicode = terminal_is_interactive(fd) && locale_is_utf8();
+    view->has_unicode = terminal_is_interactive(fd);
     if (!shows_warnings)
         warn(view, format);
     format->write(view, output_stream(output));

@@ -1,14 +1,15 @@
 #include "host/store/clickhouse_address.h"
 
-#include "common/parse.h"
 #include "common/text.h"
 
 #include <arpa/inet.h>
+#include <curl/curl.h>
 #include <string.h>
 
 #define WORD "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_"
 #define NAME_LIMIT 128
 #define CLUSTER_OPTION "cluster="
+#define BAD_PORT "has a port that is not a number from 1 to 65535"
 
 static bool refuse(const char *problem, struct error *error)
 {
@@ -22,33 +23,60 @@ static bool is_name(const char *text)
     return *text && !text[strspn(text, WORD)] && strlen(text) <= NAME_LIMIT;
 }
 
-/* 0 if `text` starts with no host name, IPv4 address or IPv6 address in brackets. */
-static size_t measure_host(const char *text)
+/* NULL if the URL has no such part. The caller owns the result. */
+static char *url_part(CURLU *url, CURLUPart which)
 {
-    if (*text != '[')
-        return strspn(text, WORD ".-");
+    char *part = NULL,
+         *copy = curl_url_get(url, which, &part, 0) == CURLUE_OK ? text_copy(part) : NULL;
 
-    size_t size = 1 + strspn(text + 1, "0123456789abcdefABCDEF:.");
-
-    return text[size] == ']' ? size + 1 : 0;
+    curl_free(part);
+    return copy;
 }
 
-static bool add_server(struct clickhouse_address *address, const char *text, struct error *error)
+/* A list of servers is no URL, so each is set in `url` with the `rest` that they share. */
+static bool add_server(struct clickhouse_address *address, CURLU *url, const char *authority,
+                       const char *rest, struct error *error)
 {
-    size_t size = measure_host(text);
-    uint64_t port = address->uses_tls ? 8443 : 8123;
+    AUTO_FREE char *text = text_format("http://%s%s", authority, rest);
+    CURLUcode code = *authority ? curl_url_set(url, CURLUPART_URL, text, 0) : CURLUE_NO_HOST;
 
-    if (!size || (text[size] && text[size] != ':'))
-        return refuse("has a host that is missing or malformed", error);
-    if (text[size] && !parse_number(text + size + 1, 1, UINT16_MAX, &port, error))
-        return refuse("has a port that is not a number from 1 to 65535", error);
+    if (code == CURLUE_BAD_PORT_NUMBER)
+        return refuse(BAD_PORT, error);
+    if (code != CURLUE_OK || strchr(authority, '%'))
+        return refuse("has a space, or a host that is missing or malformed", error);
 
-    AUTO_FREE char *server = text_format("%.*s:%u", (int)size, text, (unsigned)port);
+    AUTO_FREE char *host = url_part(url, CURLUPART_HOST);
+    AUTO_FREE char *port = url_part(url, CURLUPART_PORT);
+    AUTO_FREE char *server = text_format("%s:%s", host,
+                                         port
+                                             ?: address->uses_tls ? "8443"
+                                                                  : "8123");
 
+    if (port && text_equal(port, "0"))
+        return refuse(BAD_PORT, error);
     ARRAY_EACH (earlier, &address->servers)
         if (text_equal(*earlier, server))
             return refuse("names a server twice", error);
     ARRAY_PUSH(&address->servers, TAKE(server));
+    return true;
+}
+
+static bool take_names(struct clickhouse_address *address, CURLU *url, struct error *error)
+{
+    AUTO_FREE char *path = url_part(url, CURLUPART_PATH);
+    AUTO_FREE char *query = url_part(url, CURLUPART_QUERY);
+    AUTO_FREE char *fragment = url_part(url, CURLUPART_FRAGMENT);
+    char *rest = path + 1, *database = strsep(&rest, "/");
+
+    if (!is_name(database) || (rest && *rest) || fragment)
+        return refuse("needs a database, named with letters, digits and underscores", error);
+    address->database = text_copy(database);
+    if (!query)
+        return address->servers.count == 1 || refuse("has several servers, but no cluster", error);
+    if (!text_starts_with(query, CLUSTER_OPTION) || !is_name(query + strlen(CLUSTER_OPTION)))
+        return refuse("can end only in a cluster, named with letters, digits and underscores",
+                      error);
+    address->cluster = text_copy(query + strlen(CLUSTER_OPTION));
     return true;
 }
 
@@ -65,23 +93,17 @@ bool clickhouse_address_parse(const char *text, struct clickhouse_address *addre
         return error_remedy(error, CHECK_CREDENTIALS);
     }
 
-    AUTO_FREE char *copy = text_copy(separator + strlen("://"));
-    char *rest = copy, *servers = strsep(&rest, "/"), *database = strsep(&rest, "?");
+    const char *start = separator + strlen("://"), *rest = start + strcspn(start, "/?#");
+    AUTO_FREE char *servers = duplicate(start, rest - start);
+    CURLU *url = must_have(curl_url());
+    bool is_good = true;
 
     address->uses_tls = text_starts_with(text, "clickhouses:");
-    while (servers)
-        if (!add_server(address, strsep(&servers, ","), error))
-            return false;
-    if (!database || !is_name(database))
-        return refuse("needs a database, named with letters, digits and underscores", error);
-    address->database = text_copy(database);
-    if (!rest)
-        return address->servers.count == 1 || refuse("has several servers, but no cluster", error);
-    if (!text_starts_with(rest, CLUSTER_OPTION) || !is_name(rest + strlen(CLUSTER_OPTION)))
-        return refuse("can end only in a cluster, named with letters, digits and underscores",
-                      error);
-    address->cluster = text_copy(rest + strlen(CLUSTER_OPTION));
-    return true;
+    for (char *left = servers; is_good && left;)
+        is_good = add_server(address, url, strsep(&left, ","), rest, error);
+    is_good = is_good && take_names(address, url, error);
+    curl_url_cleanup(url);
+    return is_good;
 }
 
 static bool is_loopback(const char *server)

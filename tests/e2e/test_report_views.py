@@ -147,6 +147,14 @@ def test_text_fits_the_terminal(columns, view):
         assert sum(1 + (unicodedata.east_asian_width(c) == "W") for c in line) <= columns, line
 
 
+@pytest.mark.parametrize("name, width", [("e\u0301" * 5, 5), ("\u26a1" * 5, 10), ("\uff76" * 5, 5)])
+def test_columns_line_up_after_any_characters_in_any_locale(name, width):
+    path = Run().add(["one!" + name], 60).add(["two!" + "x" * width], 40).write("a.vprof")
+    shown = COLOR.sub("", report_on_terminal(path, columns=120, LANG="C"))
+    rows = [line for line in shown.replace(name, "x" * width).splitlines() if "x" * width in line]
+    assert rows[0].index("one") == rows[1].index("two") and "\u2588" in rows[0]
+
+
 def test_a_long_name_loses_its_arguments_before_its_end():
     recording = Run().add(["std::map<std::vector<" + "int, " * 40 + "int>>::find(int)"])
     shown = report_on_terminal(recording.add(["deep::" * 30 + "insert"]).write("a.vprof"))

@@ -169,6 +169,11 @@ def test_report_does_not_overwrite_its_store():
     ("clickhouse://127.0.0.1/x'--", "needs a database"),
     ("clickhouse:///x", "host that is missing"),
     ("clickhouse://127.0.0.1:65536/x", "port that is not"),
+    ("clickhouse://127.0.0.1:0/x", "port that is not"),
+    ("clickhouse://127.0.0.1,/x?cluster=c", "host that is missing"),
+    ("clickhouse://[::1/x", "malformed"),
+    ("clickhouse://127.0.0.1/x/y", "needs a database"),
+    ("clickhouse://127.0.0.1/x#y", "needs a database"),
     ("clickhouse://127.0.0.1:1,[::1]:2/x", "no cluster"),
     ("clickhouse://127.0.0.1,127.0.0.1:8123/x?cluster=c", "twice"),
 ])
