@@ -24,6 +24,12 @@ void run_announce(const struct agent *agent)
                  sampling->period, scope, sampling->sampler, sampling->reason);
 }
 
+/* The run has ended, and its sampler has given up all that it had. */
+static bool is_finished(const struct agent *agent)
+{
+    return agent->ended && !agent->rig.sampler;
+}
+
 static bool deliver(struct agent *agent, int64_t time, struct error *error)
 {
     uint64_t refusals = agent->processes.refusal_count - agent->refusals_noted;
@@ -38,6 +44,8 @@ static bool deliver(struct agent *agent, int64_t time, struct error *error)
     Virtprof__Batch *batch = batcher_close(agent->batcher, &agent->rig.description, time);
     struct clock_leads leads = clock_leads_read();
 
+    batch->is_last = is_finished(agent);
+    batch->next_duration_ns = batch->is_last ? 0 : agent->options->interval;
     batch->guest_clocks = clocks_read(agent->clocks, agent->machine.has_steal_clock);
     agent->jump = MAX(agent->jump, clock_leads_jump(agent->leads, leads));
     agent->leads = leads;

@@ -112,6 +112,7 @@ static void set_figures(json_t *report, const struct view *view, const struct ov
     json_object_set_new(report, "samples", sheet_number(overview->sample_count));
     json_object_set_new(report, "lost", sheet_number(overview->lost));
     json_object_set_new(report, "lost_by_cause", losses);
+    json_object_set_new(report, "may_lack_samples", json_boolean(profile->may_lack_samples));
     json_object_set_new(report, "sampler", sheet_text(overview->sampler));
     json_object_set_new(report, "event", sheet_text(overview->event));
     for (enum side side = 0; side < SIDES; side++)

@@ -68,7 +68,7 @@ static void print_samples(const struct page *page, const struct view *view,
     AUTO(buffer) struct buffer text = {0};
 
     buffer_printf(&text, "%s%s: ", figure_count(overview->sample_count).text,
-                  overview->lost ? "" : ", none lost");
+                  overview->lost || profile->may_lack_samples ? "" : ", none lost");
     if (view->off_cpu)
         buffer_printf(&text, "%s blocked, and %s runnable without a CPU",
                       figure_duration(totals[SAMPLE_BLOCKED].weight).text,

@@ -1,7 +1,7 @@
 #include "report/profile.h"
 
 #include "common/text.h"
-#include "report/overlap.h"
+#include "report/gaps.h"
 #include "report/profile_index.h"
 
 #include <string.h>
@@ -33,6 +33,7 @@ struct profile *profile_new(const struct filter *filter, int64_t time_step)
     profile->time_step = time_step;
     profile->index = NEW(struct profile_index);
     profile->overlap = overlap_new();
+    profile->gaps = gaps_new();
     for (uint32_t root = 0, number; root < STACK_FIRST; root++) {
         struct profile_stack stack = {
             .is_cut = root == STACK_TRUNCATED,
@@ -58,6 +59,7 @@ void profile_free(struct profile *profile)
     free(profile->index->texts.items);
     free(profile->index);
     overlap_free(profile->overlap);
+    gaps_free(profile->gaps);
     free(profile->guests.items);
     free(profile->samplings.items);
     free(profile->processes.items);

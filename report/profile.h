@@ -22,6 +22,9 @@
 #define TIME_STEP_NONE 0  /* sum over all time */
 #define TIME_STEP_EXACT 1 /* keep each sample, with its CPU */
 
+/* Batches follow each other by the monotonic clock, so by the wall clock they miss by a little. */
+#define BATCH_SEAM (50 * MILLISECOND)
+
 #define NO_FRAME UINT32_MAX
 
 /* What to take from debug files. Each includes those before it. */
@@ -208,6 +211,7 @@ struct profile {
     ARRAY(struct profile_note) notes;
     uint64_t notes_turned_away;
     uint64_t losses[LOSS_CAUSES];
+    bool may_lack_samples; /* beyond those: batches are missing, or a run's end is not known */
 
     /* To say why a profile is empty. */
     uint64_t rejected[REJECTIONS];
@@ -224,6 +228,7 @@ struct profile {
 
     struct profile_index *index;
     struct overlap *overlap;
+    struct gaps *gaps;
 };
 
 /* The filter, which may be NULL, must outlast the profile. */

@@ -4,14 +4,11 @@
 #include "common/clock.h"
 #include "common/map.h"
 #include "common/text.h"
-#include "report/overlap.h"
+#include "report/gaps.h"
 #include "report/unmatched.h"
 
 #include <inttypes.h>
 #include <string.h>
-
-/* Batches follow each other by the monotonic clock, so by the wall clock they miss by a little. */
-#define SEAM (50 * MILLISECOND)
 
 /* All the samplings whose weights can be added up. */
 struct measure {
@@ -111,7 +108,7 @@ static void settle_coverage(struct profile *profile)
     ARRAY_EACH (span, &profile->coverage) {
         profile->start = last ? MIN(profile->start, span->start) : span->start;
         profile->end = MAX(profile->end, span->end);
-        if (last && last->guest_name == span->guest_name && span->start - last->end <= SEAM) {
+        if (last && last->guest_name == span->guest_name && span->start - last->end <= BATCH_SEAM) {
             last->end = MAX(last->end, span->end);
         } else {
             last = last ? last + 1 : span;
@@ -174,8 +171,8 @@ bool profile_is_widened(const struct profile *profile)
 {
     const struct filter *filter = profile->filter;
 
-    return profile->end && (profile->start + SEAM < filter->since ||
-                            (filter->until && profile->end - SEAM > filter->until));
+    return profile->end && (profile->start + BATCH_SEAM < filter->since ||
+                            (filter->until && profile->end - BATCH_SEAM > filter->until));
 }
 
 void profile_finish(struct profile *profile)
@@ -185,5 +182,6 @@ void profile_finish(struct profile *profile)
     settle_coverage(profile);
     settle_readings(profile);
     overlap_report(profile);
+    gaps_report(profile);
     note_unmatched_values(profile);
 }

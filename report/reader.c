@@ -203,6 +203,7 @@ static void judge_run(struct reader *reader, const struct run *run)
     if (guest && guest->rejection)
         return;
     profile_add_loss(reader->profile, LOSS_OTHER, run->unreadable_samples);
+    reader->profile->may_lack_samples |= run->batches_read < run->last_batch || !run->has_ended;
     if (run->batches_read < run->last_batch)
         remark(reader, "%s: %s is missing %" PRIu64 " of its %" PRIu64 " batches", run->path, name,
                run->last_batch - run->batches_read, run->last_batch);

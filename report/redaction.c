@@ -3,6 +3,7 @@
 #include "common/intern.h"
 #include "common/map.h"
 #include "common/text.h"
+#include "report/gaps.h"
 #include "report/profile_index.h"
 
 #include <string.h>
@@ -36,6 +37,9 @@ static void rename_neighbours(struct profile *profile, const struct map *wanted)
 /* As a store's notes on a guest's gaps do. */
 static bool starts_with_guest(struct profile *profile, const struct map *wanted, const char *text)
 {
+    if (text_starts_with(text, GAP_NOTE_START))
+        text += strlen(GAP_NOTE_START);
+
     AUTO_FREE char *word = duplicate(text, strcspn(text, " "));
 
     return map_get(wanted, (uintptr_t)profile_text(profile, word));

@@ -2,6 +2,7 @@
 
 #include "common/clock.h"
 #include "common/text.h"
+#include "report/gaps.h"
 
 #include <string.h>
 
@@ -146,8 +147,10 @@ bool translate_header(struct profile *profile, const Virtprof__Batch *batch, str
     header->has_losses = batch->n_losses;
     header->weight = ticks.used + ticks.stolen;
     translate_clocks(profile, batch, ticks, header);
-    if (text_equal(batch->sampling->sampler, HOST_SAMPLER) ||
-        !profile_add_coverage(profile, guest, header->sampling, start, start + header->duration))
+    if (text_equal(batch->sampling->sampler, HOST_SAMPLER))
+        return false;
+    gaps_add_batch(profile, header, batch);
+    if (!profile_add_coverage(profile, guest, header->sampling, start, start + header->duration))
         return false;
     for (size_t i = 0; i < batch->n_losses; i++)
         profile_add_loss(profile, batch->losses[i]->cause, batch->losses[i]->count);

@@ -13,7 +13,7 @@ struct spool;
 struct spool *spool_new(const struct spool_folder *folder, size_t size_limit, struct error *error);
 /*
  * Takes over what an earlier agent left under `name`. NULL if its agent still runs, or if it was
- * meant for another collector; after 30 days without a change, that is removed.
+ * meant for another collector; after 29 days without a change, that is removed.
  */
 struct spool *spool_adopt(const struct spool_folder *folder, const char *name);
 /* The files stay, unless they have no samples to deliver and no loss to tell of. */

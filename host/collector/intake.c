@@ -22,6 +22,12 @@ static void set_text(char **field, const char *claimed)
     *field = text_copy(shown);
 }
 
+static void take_backlog_health(struct intake *intake, const Virtprof__BacklogHealth *sent)
+{
+    set_text(&intake->backlog.disk_trouble, sent ? sent->disk_trouble : "");
+    intake->backlog.dropped_samples = sent ? sent->dropped_samples : 0;
+}
+
 struct intake *intake_new(const Virtprof__Message *hello, const struct guest_identity *identity,
                           struct job *question)
 {
@@ -42,6 +48,10 @@ struct intake *intake_new(const Virtprof__Message *hello, const struct guest_ide
     set_text(&peer->hostname, hello->hello->hostname);
     set_text(&peer->platform, hello->hello->platform);
     set_text(&peer->agent_version, hello->hello->agent_version);
+    virtprof__backlog_health__init(&intake->backlog);
+    intake->backlog.disk_trouble = NULL;
+    peer->backlog = &intake->backlog;
+    take_backlog_health(intake, hello->backlog_health);
 
     *question = (struct job){
         .guest = text_copy(identity->name),
@@ -61,6 +71,7 @@ void intake_free(struct intake *intake)
     free(intake->peer.agent_version);
     free(intake->peer.sampler);
     free(intake->peer.reason);
+    free(intake->backlog.disk_trouble);
     segment_release(&intake->segment);
     shelf_release(&intake->shelf);
     free(intake);
@@ -83,6 +94,7 @@ bool intake_follow(struct intake *intake, const Virtprof__Message *message, stru
         return error_set(error, "a message came before the greeting, or for another run");
     intake->agent_clock = message->agent_clock_ns;
     intake->peer.last_heard_ns = clock_wall();
+    take_backlog_health(intake, message->backlog_health);
     return true;
 }
 

@@ -14,7 +14,8 @@ struct intake {
     uint64_t id; /* the agent's number for the conversation */
     uint8_t run_id[RUN_ID_SIZE];
     struct guest_identity identity;
-    Virtprof__Peer peer; /* owns the text that is the agent's */
+    Virtprof__BacklogHealth backlog; /* the peer's */
+    Virtprof__Peer peer;             /* owns the text that is the agent's */
 
     uint64_t last_sequence;
     int64_t agent_clock;

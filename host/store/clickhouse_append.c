@@ -233,6 +233,7 @@ static void put_batch(struct buffer *out, struct placed_row *placed)
 
     steady.machine = TAKE(changing.machine);
     steady.sampling = TAKE(changing.sampling);
+    steady.next_duration_ns = changing.next_duration_ns; /* for the list of guests */
     described.batch = &steady;
     described.host = TAKE(rest.host);
     rest.batch = &changing;

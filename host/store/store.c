@@ -2,7 +2,7 @@
 #include "host/store/backend.h"
 #include "host/store/details.h"
 #include "host/store/store_location.h"
-#include "report/profile.h"
+#include "report/gaps.h"
 
 #include <string.h>
 #include <unistd.h>
@@ -119,9 +119,9 @@ bool store_guests_add(struct store_guests *guests, const char *name, int64_t sta
 
     if (!last)
         return false;
-    ARRAY_PUSH(&guests->list,
-               (struct store_guest){text_copy(name), text_copy(last->host),
-                                    text_copy(last->batch->sampling->sampler), start, end});
+    ARRAY_PUSH(&guests->list, (struct store_guest){text_copy(name), text_copy(last->host),
+                                                   text_copy(last->batch->sampling->sampler), start,
+                                                   end, next_batch_is_overdue(last->batch, end)});
     return true;
 }
 

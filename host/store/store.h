@@ -84,6 +84,7 @@ struct store_guest {
     char *name;
     char *host, *sampler; /* of the last batch */
     int64_t start, end;
+    bool is_cut_short; /* its agent said that another batch would come, and that is overdue */
 };
 
 /* Starts as all zeros. A local one can be declared AUTO(store_guests). */

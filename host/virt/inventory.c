@@ -1,11 +1,15 @@
 #include "host/virt/inventory.h"
 
+#include "common/clock.h"
 #include "common/log.h"
 #include "common/text.h"
 #include "host/collector/control.h"
 #include "host/collector/state.h"
 
 #include <errno.h>
+
+/* A cloud's guests are deleted without warning, and should not fill the list for ever. */
+#define CUT_SHORT_LISTED_FOR DAY
 
 static struct inventory_entry *entry_named(const struct inventory *inventory, const char *name)
 {
@@ -88,11 +92,18 @@ static void add_memories(struct inventory *inventory, const char *location)
         return;
     }
     ARRAY_EACH (guest, &inventory->stored.list) {
+        if (guest->is_cut_short && clock_wall() - guest->end < CUT_SHORT_LISTED_FOR &&
+            !entry_named(inventory, guest->name))
+            ARRAY_PUSH(&inventory->entries,
+                       (struct inventory_entry){.name = guest->name, .state = "disconnected"});
+
         struct inventory_entry *entry = entry_named(inventory, guest->name);
 
-        if (entry && !entry->sampler)
-            entry->sampler = guest->sampler;
-        if (entry && !entry->agent)
+        if (!entry)
+            continue;
+        entry->sampler = entry->sampler ?: guest->sampler;
+        entry->is_cut_short = guest->is_cut_short;
+        if (!entry->agent)
             entry->last_heard = guest->end;
     }
 }
@@ -122,6 +133,8 @@ bool inventory_gather(struct inventory *inventory, const struct inventory_source
         log_note("no collector runs in %s, so no agents are listed", state);
     add_memories(inventory,
                  sources->state && !sources->store ? state : store_location(sources->store));
+    ARRAY_EACH (entry, &inventory->entries)
+        lacks_of_delivery(entry->agent, entry->is_cut_short, &entry->lacks);
     return true;
 }
 

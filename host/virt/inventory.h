@@ -13,6 +13,7 @@ struct inventory_entry {
     const Virtprof__Peer *agent; /* the one that was heard last, or NULL if none is connected */
     const char *sampler;         /* or NULL */
     int64_t last_heard;          /* or 0 */
+    bool is_cut_short;           /* as the store has it */
     lack_list lacks;             /* its own, without the host's */
 };
 

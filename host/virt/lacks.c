@@ -89,6 +89,26 @@ static const struct lack kvm_pmu_off = {
     "put 'options kvm enable_pmu=1' in /etc/modprobe.d/kvm.conf, and load the module again", NULL,
     false};
 
+static const struct lack cut_short = {
+    "cut-short", "its last run was cut short, so samples are missing",
+    "start the agent again, which delivers the backlog that is left on disk", NULL, false};
+static const struct lack backlog_disk = {
+    "backlog-disk", "its agent keeps the backlog in memory only, and would lose it if killed",
+    "see the agent's log for the cause, such as a full or read-only disk", NULL, false};
+static const struct lack backlog_size = {
+    "backlog-size", "its agent has dropped samples from a full backlog",
+    "to outlast a longer break, give the agent a larger --backlog", NULL, false};
+
+void lacks_of_delivery(const Virtprof__Peer *peer, bool is_cut_short, lack_list *lacks)
+{
+    if (!peer && is_cut_short)
+        ARRAY_PUSH(lacks, &cut_short);
+    if (peer && peer->backlog && *peer->backlog->disk_trouble)
+        ARRAY_PUSH(lacks, &backlog_disk);
+    if (peer && peer->backlog && peer->backlog->dropped_samples)
+        ARRAY_PUSH(lacks, &backlog_size);
+}
+
 void lacks_of_host(const struct host_facts *host, lack_list *lacks)
 {
     if (host->has_no_pmu)

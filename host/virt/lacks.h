@@ -3,6 +3,7 @@
 
 #include "common/array.h"
 #include "host/virt/facts.h"
+#include "proto/control.pb-c.h"
 
 struct lack {
     const char *key; /* for programs */
@@ -24,6 +25,9 @@ enum hearing {
 /* These append. No lack hides another, so one round of changes is enough. */
 void lacks_of_host(const struct host_facts *host, lack_list *lacks);
 void lacks_of_domain(const struct domain_facts *domain, enum hearing hearing, lack_list *lacks);
+
+/* `agent` is NULL if none is connected. */
+void lacks_of_delivery(const Virtprof__Peer *agent, bool is_cut_short, lack_list *lacks);
 
 /* For these domains; NAME stands in for a name that a shell would not take as it is. */
 char *lack_remedy(const struct lack *lack, const char *const *names, size_t count);

@@ -42,6 +42,7 @@ static json_t *agent_json(const Virtprof__Peer *peer)
         {"version", peer->agent_version},
         {"sampler", peer->sampler},
         {"reason", peer->reason},
+        {"backlog_trouble", peer->backlog ? peer->backlog->disk_trouble : ""},
     };
     json_t *agent = json_pack(
         "{so so so sb}", "silent_ns", sheet_number(MAX(clock_wall() - peer->last_heard_ns, 0)),
@@ -63,11 +64,12 @@ static bool list_stored(const char *location, json_t *list, struct error *error)
     /* clang-format off */
     ARRAY_EACH (guest, &guests.list)
         json_array_append_new(list, json_pack(
-            "{so so ss ss}",
+            "{so so ss ss sb}",
             "name", sheet_text(guest->name),
             "host", sheet_text(guest->host),
             "start", moment_iso_text(guest->start).text,
-            "end", moment_iso_text(guest->end).text));
+            "end", moment_iso_text(guest->end).text,
+            "is_cut_short", guest->is_cut_short));
     /* clang-format on */
     return true;
 }

@@ -95,6 +95,7 @@ static void put_peers(FILE *out, const Virtprof__Status *status)
         {"guest_last_heard_time_seconds", "When one of them last sent anything."},
         {"guest_samples_total", "Samples from them since they connected."},
         {"guest_lost_samples_total", "Samples that they reported lost since they connected."},
+        {"guest_agents_without_disk", "Those that keep their backlog in memory only."},
     };
 
     for (size_t which = 0; which < LENGTH(metrics); which++) {
@@ -108,6 +109,7 @@ static void put_peers(FILE *out, const Virtprof__Status *status)
             values[1] = MAX(values[1], (double)peer->last_heard_ns / SECOND);
             values[2] += (double)peer->samples;
             values[3] += (double)peer->lost_samples;
+            values[4] += peer->backlog && *peer->backlog->disk_trouble;
             if (i + 1 < status->n_peers && text_equal(peer->name, status->peers[i + 1]->name))
                 continue;
             put_value(out, metrics[which], peer->name, values[which]);
@@ -120,6 +122,8 @@ static bool put_stored(FILE *out, const char *location, struct error *error)
 {
     static const struct metric last = {"guest_last_batch_time_seconds",
                                        "The end of the guest's last stored batch."};
+    static const struct metric cut_short = {"guest_cut_short",
+                                            "Whether the batch after that one is overdue."};
     AUTO(store) struct store *store = store_open(location, STORE_READ, error);
     AUTO(store_guests) struct store_guests guests = {0};
 
@@ -128,6 +132,9 @@ static bool put_stored(FILE *out, const char *location, struct error *error)
     put_family(out, last);
     ARRAY_EACH (guest, &guests.list)
         put_value(out, last, guest->name, (double)guest->end / SECOND);
+    put_family(out, cut_short);
+    ARRAY_EACH (guest, &guests.list)
+        put_value(out, cut_short, guest->name, guest->is_cut_short);
     return true;
 }
 

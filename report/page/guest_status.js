@@ -39,6 +39,7 @@ export function healthOf({ guest, agent, domain, stored }, hasCollector) {
   const detail = `until ${timeText(end)}`;
 
   if (!end) return { text: 'No agent', detail: domain?.state ?? '', tone: 'idle' };
+  if (stored?.is_cut_short) return { text: 'Cut short', detail, tone: 'warning' };
   return hasCollector
     ? { text: 'Not connected', detail, tone: 'warning' }
     : { text: 'Recorded', detail, tone: 'idle' };
@@ -53,7 +54,7 @@ export function stealShareOf({ guest }) {
 }
 
 /** @param {GuestStatus} status */
-export function adviceFor({ guest, agent, domain, finding }) {
+export function adviceFor({ guest, agent, domain, stored, finding }) {
   return [
     finding,
     finding &&
@@ -63,6 +64,13 @@ export function adviceFor({ guest, agent, domain, finding }) {
     guest?.user_only && 'Time in the kernel is not sampled. Run the agent as root to see it.',
     agent?.lost_samples &&
       'Samples were lost. Lower the rate with -F, or check the link to the collector.',
+    !domain &&
+      agent?.backlog_trouble &&
+      `The agent keeps its backlog in memory only: ${agent.backlog_trouble}.`,
+    !domain &&
+      !agent &&
+      stored?.is_cut_short &&
+      'Samples are missing. Start the agent again, which delivers the backlog that is left on disk.',
     ...(domain?.remedies.map(sentenceText) ?? []),
   ].flatMap((advice) => (typeof advice === 'string' ? [advice] : []));
 }

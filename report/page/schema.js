@@ -85,6 +85,7 @@
  * @property {string} reason
  * @property {number} silent_ns
  * @property {number} lost_samples
+ * @property {string} backlog_trouble
  * @property {boolean} allows_control
  */
 
@@ -93,7 +94,7 @@
  * @property {{stored_samples: number, store_bytes: number, store_trouble: string | null} | null} collector
  * @property {AgentData[]} agents
  * @property {{name: string, state: string, remedies: string[]}[]} domains
- * @property {{name: string, host: string, end: string}[]} stored
+ * @property {{name: string, host: string, end: string, is_cut_short: boolean}[]} stored
  * @property {string | null} libvirt_trouble
  */
 
