@@ -2,6 +2,7 @@
 
 #include "common/clock.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <string.h>
 
@@ -255,9 +256,10 @@ bool segment_take(struct segment *segment, const Virtprof__Batch *batch, struct 
     };
 
     if (!segment_can_take(segment, batch)) {
-        segment_release(segment);
-        return error_set(error, "batch %" PRIu64 " lacks the earlier batches of its segment",
-                         batch->number);
+        error_set(error, "batch %" PRIu64 " lacks the earlier batches of its segment",
+                  batch->number);
+        error->code = ENODATA;
+        return false;
     }
     TABLE_EACH (step, steps) {
         if (!step->take(segment, batch)) {

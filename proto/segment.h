@@ -62,7 +62,10 @@ struct segment {
 
 /* Whether the batch starts a segment, or is the next one of this segment. */
 bool segment_can_take(const struct segment *segment, const Virtprof__Batch *batch);
-/* Checks the batch and adds its dictionary. A failure leaves the segment empty. */
+/*
+ * Checks the batch and adds its dictionary. One that it cannot take fails with the `code` ENODATA,
+ * and changes nothing. Any other failure leaves the segment empty.
+ */
 bool segment_take(struct segment *segment, const Virtprof__Batch *batch, struct error *error);
 /* Valid until the next segment_take(). */
 const char *segment_string(const struct segment *segment, uint32_t number);

@@ -2,27 +2,23 @@
 
 #include "common/intern.h"
 #include "common/text.h"
-#include "proto/recording.h"
+#include "proto/replay.h"
 #include "report/translation.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <stdarg.h>
 
-#define RUN_LIMIT 100000
 #define BATCH_LIMIT 20000000
-#define OPEN_SEGMENTS_LIMIT (1024 * MIB)
 #define REMARK_LIMIT 100
 #define NO_GUEST UINT32_MAX
 
 struct run {
     const char *path; /* where it was last seen */
     uint32_t guest;
-    struct segment segment;
     struct translation translation;
-    uint64_t last_batch; /* that anything has spoken of */
     uint64_t batches_read;
     uint64_t unreadable_samples; /* in batches that are there, without their dictionaries */
-    bool has_ended;
 };
 
 /* Clones of a guest go on with the same run and numbers, and only the fingerprints differ. */
@@ -38,20 +34,18 @@ struct batch_state {
 struct reader {
     struct profile *profile;
     const char *path;
-    struct intern run_ids, batch_keys;
-    ARRAY(struct run) runs;
+    struct replay replay;
+    ARRAY(struct run) runs; /* as the replay numbers them */
+    struct intern batch_keys;
     ARRAY(struct batch_state) batches;
-    size_t segment_memory;
     uint64_t remarks;
 };
 
 static void reader_auto(struct reader *reader)
 {
-    ARRAY_EACH (run, &reader->runs) {
-        segment_release(&run->segment);
+    ARRAY_EACH (run, &reader->runs)
         translation_release(&run->translation);
-    }
-    intern_release(&reader->run_ids);
+    replay_release(&reader->replay);
     intern_release(&reader->batch_keys);
     ARRAY_RELEASE(&reader->runs);
     ARRAY_RELEASE(&reader->batches);
@@ -72,15 +66,12 @@ PRINTF_LIKE(2, 3) static void remark(struct reader *reader, const char *format, 
     profile_add_note(reader->profile, "", 0, text);
 }
 
-static struct run *run_of(struct reader *reader, const Virtprof__Message *message)
+static struct run *run_of(struct reader *reader, const struct replay_run *replayed)
 {
-    bool is_new;
-    uint32_t number = intern_add(&reader->run_ids, message->run_id.data, RUN_ID_SIZE, &is_new);
-
-    if (is_new)
+    if (replayed->number == reader->runs.count)
         ARRAY_PUSH(&reader->runs, (struct run){.guest = NO_GUEST});
-    reader->runs.items[number].path = reader->path;
-    return &reader->runs.items[number];
+    reader->runs.items[replayed->number].path = reader->path;
+    return &reader->runs.items[replayed->number];
 }
 
 static struct batch_state *state_of(struct reader *reader, const struct run *run,
@@ -95,24 +86,6 @@ static struct batch_state *state_of(struct reader *reader, const struct run *run
     return &reader->batches.items[number];
 }
 
-/* Even a batch that was counted before is taken: the next one may be new, and need its names. */
-static bool take_dictionary(struct reader *reader, struct run *run, const Virtprof__Batch *batch)
-{
-    struct error problem;
-
-    if (!segment_can_take(&run->segment, batch))
-        return false;
-    if (!segment_take(&run->segment, batch, &problem)) {
-        remark(reader, "%s: %s", reader->path, problem.message);
-        return false;
-    }
-    if (batch->number == batch->segment_start) {
-        translation_release(&run->translation);
-        run->guest = translate_machine(reader->profile, run->segment.machine, NULL, NULL);
-    }
-    return true;
-}
-
 static int64_t start_of(const Virtprof__Message *message)
 {
     bool has_host_time = message->host_start_ns > 0 && message->host_start_ns <= INT64_MAX / 2;
@@ -120,63 +93,49 @@ static int64_t start_of(const Virtprof__Message *message)
     return has_host_time ? message->host_start_ns : message->batch->start_wall_ns;
 }
 
-static void take_batch(struct reader *reader, struct run *run, const Virtprof__Message *message)
+static bool check_size(const struct reader *reader, struct error *error)
 {
-    const Virtprof__Batch *batch = message->batch;
-    struct batch_state *state = state_of(reader, run, message);
-    bool is_readable = take_dictionary(reader, run, batch);
+    if (reader->batches.count <= BATCH_LIMIT)
+        return profile_check_size(reader->profile, error);
+    error_set(error, "cannot read %s: that makes over %d batches", reader->path, BATCH_LIMIT);
+    return error_remedy(error, "report on fewer recordings, or import them into a store");
+}
 
-    run->last_batch = MAX(run->last_batch, batch->number);
+static bool take_batch(void *context, const struct replay_run *replayed,
+                       const Virtprof__Message *message, const struct error *problem,
+                       struct error *error)
+{
+    struct reader *reader = context;
+    const Virtprof__Batch *batch = message->batch;
+    struct run *run = run_of(reader, replayed);
+    struct batch_state *state = state_of(reader, run, message);
+
+    if (problem && problem->code != ENODATA)
+        remark(reader, "%s: %s", reader->path, problem->message);
+    if (!problem && batch->number == batch->segment_start) {
+        translation_release(&run->translation);
+        run->guest = translate_machine(reader->profile, replayed->segment.machine, NULL, NULL);
+    }
     if (state->is_read || message->dictionary_only)
-        return;
+        return check_size(reader, error);
 
     run->unreadable_samples -= state->unreadable_samples;
-    *state = (struct batch_state){.is_read = is_readable};
-    if (is_readable) {
+    *state = (struct batch_state){.is_read = !problem};
+    if (!problem) {
         run->batches_read++;
-        translate_batch(&run->translation, reader->profile, &run->segment, batch,
-                        batch_header_of(message->run_id.data, run->guest, start_of(message)));
+        translate_batch(&run->translation, reader->profile, &replayed->segment, batch,
+                        batch_header_of(replayed->id, run->guest, start_of(message)));
     } else if (filter_takes_time(reader->profile->filter, start_of(message))) {
         state->unreadable_samples = batch_sample_count(batch);
         run->unreadable_samples += state->unreadable_samples;
     }
-}
-
-static void take_end(struct run *run, const Virtprof__End *end)
-{
-    run->has_ended = true;
-    run->last_batch = MAX(run->last_batch, end->last_batch);
-    segment_release(&run->segment);
-    translation_release(&run->translation);
-}
-
-static bool check_size(const struct reader *reader, struct error *error)
-{
-    if (reader->runs.count <= RUN_LIMIT && reader->batches.count <= BATCH_LIMIT &&
-        reader->segment_memory <= OPEN_SEGMENTS_LIMIT)
-        return profile_check_size(reader->profile, error);
-    error_set(error, "cannot read %s: that makes over %d runs, %d batches or %zu MiB of names",
-              reader->path, RUN_LIMIT, BATCH_LIMIT, OPEN_SEGMENTS_LIMIT / MIB);
-    return error_remedy(error, "report on fewer recordings, or import them into a store");
-}
-
-static bool take_message(void *context, Virtprof__Message *message, struct error *error)
-{
-    struct reader *reader = context;
-    bool is_batch = message->body_case == VIRTPROF__MESSAGE__BODY_BATCH;
-
-    if (!is_batch && message->body_case != VIRTPROF__MESSAGE__BODY_END)
-        return true;
-
-    struct run *run = run_of(reader, message);
-
-    reader->segment_memory -= segment_memory(&run->segment);
-    if (is_batch)
-        take_batch(reader, run, message);
-    else
-        take_end(run, message->end);
-    reader->segment_memory += segment_memory(&run->segment);
     return check_size(reader, error);
+}
+
+static bool take_end(void *context, const struct replay_run *replayed, UNUSED struct error *error)
+{
+    translation_release(&run_of(context, replayed)->translation);
+    return true;
 }
 
 static bool read_file(struct reader *reader, const char *path, struct error *error)
@@ -184,7 +143,7 @@ static bool read_file(struct reader *reader, const char *path, struct error *err
     struct recording_damage damage;
 
     reader->path = text_equal(path, "-") ? "standard input" : path;
-    if (!recording_read(path, take_message, reader, &damage, error))
+    if (!replay_file(&reader->replay, path, &damage, error))
         return false;
     if (damage.noise_bytes)
         remark(reader, "%s is damaged: %" PRIu64 " bytes could not be read", reader->path,
@@ -194,8 +153,9 @@ static bool read_file(struct reader *reader, const char *path, struct error *err
     return true;
 }
 
-static void judge_run(struct reader *reader, const struct run *run)
+static void judge_run(struct reader *reader, const struct replay_run *replayed)
 {
+    const struct run *run = &reader->runs.items[replayed->number];
     const struct profile_guest *guest =
         run->guest == NO_GUEST ? NULL : &reader->profile->guests.items[run->guest];
     AUTO_FREE char *name = guest ? text_format("the run on %s", guest->name) : text_copy("a run");
@@ -203,11 +163,12 @@ static void judge_run(struct reader *reader, const struct run *run)
     if (guest && guest->rejection)
         return;
     profile_add_loss(reader->profile, LOSS_OTHER, run->unreadable_samples);
-    reader->profile->may_lack_samples |= run->batches_read < run->last_batch || !run->has_ended;
-    if (run->batches_read < run->last_batch)
+    reader->profile->may_lack_samples |=
+        run->batches_read < replayed->last_batch || !replayed->has_ended;
+    if (run->batches_read < replayed->last_batch)
         remark(reader, "%s: %s is missing %" PRIu64 " of its %" PRIu64 " batches", run->path, name,
-               run->last_batch - run->batches_read, run->last_batch);
-    if (!run->has_ended)
+               replayed->last_batch - run->batches_read, replayed->last_batch);
+    if (!replayed->has_ended)
         remark(reader, "%s: %s has no end mark: it was cut short, or is still being written",
                run->path, name);
 }
@@ -217,10 +178,11 @@ bool profile_read_recordings(struct profile *profile, const char *const *paths, 
 {
     AUTO(reader) struct reader reader = {.profile = profile};
 
+    reader.replay.handler = (struct replay_handler){take_batch, take_end, &reader};
     for (size_t i = 0; i < count; i++)
         if (!read_file(&reader, paths[i], error))
             return false;
-    ARRAY_EACH (run, &reader.runs)
+    ARRAY_EACH (run, &reader.replay.runs)
         judge_run(&reader, run);
     if (!reader.runs.count && !reader.remarks)
         remark(&reader, "%s is cut short before its first batch", reader.path);

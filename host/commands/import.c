@@ -79,8 +79,8 @@ static void print_warnings(const char *path, const struct import_result *result)
     if (result->damage.noise_bytes)
         log_warning("%s is damaged: skipped %" PRIu64 " bytes", path, result->damage.noise_bytes);
     if (unreadable)
-        log_warning("%s: left out %" PRIu64 " %s that cannot be read without a missing one", path,
-                    unreadable, batches(unreadable));
+        log_warning("%s: left out %" PRIu64 " %s that cannot be read", path, unreadable,
+                    batches(unreadable));
 }
 
 static bool import_file(struct import_target *target, const char *path, struct error *error)

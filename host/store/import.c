@@ -1,6 +1,7 @@
 #include "host/store/import.h"
 
 #include "common/text.h"
+#include "proto/replay.h"
 #include "report/moment.h"
 
 #include <inttypes.h>
@@ -10,10 +11,8 @@
 /* Rows are committed once they hold this much, so that a collector never waits long. */
 #define GROUP_MEMORY (8 * MIB)
 
-/* Runs whose guest and clock are remembered, for a stream in which they take turns. */
-#define KNOWN_RUN_LIMIT 100000
-
 struct known_run {
+    bool is_started;
     uint32_t guest; /* in the result's `guests` */
     int64_t clock_offset;
     uint64_t highest_batch; /* that the store has had */
@@ -24,12 +23,8 @@ struct import {
     const char *path;
     struct import_result *result;
 
-    /* The run that is being read. */
-    uint8_t run_id[RUN_ID_SIZE];
-    struct segment segment;
-
-    struct intern run_ids;
-    ARRAY(struct known_run) runs; /* by the numbers of their ids */
+    struct replay replay;
+    ARRAY(struct known_run) runs; /* as the replay numbers them */
 
     ARRAY(struct row *) rows;
     size_t rows_memory;
@@ -37,8 +32,7 @@ struct import {
 
 static void import_auto(struct import *import)
 {
-    segment_release(&import->segment);
-    intern_release(&import->run_ids);
+    replay_release(&import->replay);
     ARRAY_RELEASE(&import->runs);
     ARRAY_RELEASE(&import->rows);
 }
@@ -91,14 +85,14 @@ static bool open_store(struct import_target *target, struct error *error)
     return true;
 }
 
-static bool start_run(struct import *import, struct error *error)
+static bool start_run(struct import *import, const struct replay_run *replayed, struct error *error)
 {
     AUTO(intern) struct intern known = {0};
-    const char *hostname = import->segment.machine->hostname;
+    const char *hostname = replayed->segment.machine->hostname;
     struct store_run run = {0};
 
     if (!open_store(import->target, error) ||
-        !store_find_guests(import->target->store, import->run_id, &known, error))
+        !store_find_guests(import->target->store, replayed->id, &known, error))
         return false;
 
     const char *guest =
@@ -114,15 +108,10 @@ static bool start_run(struct import *import, struct error *error)
             intern_add_text(&import->result->other_guests, intern_key(&known, i));
 
     /* No batch has the number 0, so there are no receipts to release. */
-    if (!store_find_run(import->target->store, guest, import->run_id, 0, 0, &run, error))
+    if (!store_find_run(import->target->store, guest, replayed->id, 0, 0, &run, error))
         return false;
-    if (import->runs.count == KNOWN_RUN_LIMIT) {
-        intern_release(&import->run_ids);
-        import->runs.count = 0;
-    }
-    intern_add(&import->run_ids, import->run_id, RUN_ID_SIZE, NULL);
-    ARRAY_PUSH(&import->runs, (struct known_run){intern_add_text(&import->result->guests, guest),
-                                                 run.clock_offset, run.highest_batch});
+    import->runs.items[replayed->number] = (struct known_run){
+        true, intern_add_text(&import->result->guests, guest), run.clock_offset, run.highest_batch};
     return true;
 }
 
@@ -141,27 +130,35 @@ static bool take_row(void *context, struct row *row, struct error *error)
         row_free(row);
         return true;
     }
+    /* Before the row is added, so that an End that follows it finds it. */
+    if (import->rows_memory >= GROUP_MEMORY && !commit_rows(import, error)) {
+        row_free(row);
+        return false;
+    }
     ARRAY_PUSH(&import->rows, row);
     import->rows_memory += row_memory(row);
-    return import->rows_memory < GROUP_MEMORY || commit_rows(import, error);
+    return true;
 }
 
-static bool add_row(struct import *import, const Virtprof__Message *message, struct error *error)
+static bool add_row(struct import *import, const struct replay_run *replayed,
+                    const Virtprof__Message *message, struct error *error)
 {
-    if (intern_find(&import->run_ids, import->run_id, RUN_ID_SIZE) == INTERN_NONE &&
-        !start_run(import, error))
+    while (import->runs.count <= replayed->number)
+        ARRAY_PUSH(&import->runs, (struct known_run){0});
+
+    const struct known_run *run = &import->runs.items[replayed->number];
+
+    if (!run->is_started && !start_run(import, replayed, error))
         return false;
 
-    const struct known_run *run =
-        &import->runs.items[intern_find(&import->run_ids, import->run_id, RUN_ID_SIZE)];
     struct row_origin origin = {
         .guest = intern_key(&import->result->guests, run->guest),
-        .run_id = import->run_id,
+        .run_id = replayed->id,
         .host_time = message->host_start_ns ?: message->batch->start_wall_ns + run->clock_offset,
         .fingerprint = message->fingerprint,
         .host = import->target->host,
     };
-    struct row *row = row_new(&import->segment, message->batch, &origin, error);
+    struct row *row = row_new(&replayed->segment, message->batch, &origin, error);
 
     if (!row)
         return error_prefix(error, "cannot import %s", import->path);
@@ -172,23 +169,27 @@ static bool add_row(struct import *import, const Virtprof__Message *message, str
     return true;
 }
 
-static bool take_message(void *context, Virtprof__Message *message, struct error *error)
+static bool take_batch(void *context, const struct replay_run *run,
+                       const Virtprof__Message *message, const struct error *problem,
+                       struct error *error)
 {
     struct import *import = context;
 
-    if (message->body_case != VIRTPROF__MESSAGE__BODY_BATCH)
+    if (message->dictionary_only)
         return true;
-    if (memcmp(message->run_id.data, import->run_id, RUN_ID_SIZE) != 0) {
-        memcpy(import->run_id, message->run_id.data, RUN_ID_SIZE);
-        segment_release(&import->segment);
-    }
-    if (!segment_can_take(&import->segment, message->batch)) {
-        import->result->batches_unreadable++;
-        return true;
-    }
-    if (!segment_take(&import->segment, message->batch, error))
-        return error_prefix(error, "cannot import %s", import->path);
-    return message->dictionary_only || add_row(import, message, error);
+    import->result->batches_unreadable += problem != NULL;
+    return problem || add_row(import, run, message, error);
+}
+
+/* A store keeps no End, and agents of 0.1.0 do not mark their last batch. */
+static bool take_end(void *context, const struct replay_run *run, UNUSED struct error *error)
+{
+    struct import *import = context;
+
+    ARRAY_EACH (row, &import->rows)
+        if ((*row)->number == run->last_batch && !memcmp((*row)->run_id, run->id, RUN_ID_SIZE))
+            row_mark_last(*row);
+    return true;
 }
 
 static bool read_store(struct import *import, struct error *error)
@@ -215,9 +216,11 @@ bool import_path(struct import_target *target, const char *path, struct import_r
                  struct error *error)
 {
     AUTO(import) struct import import = {.target = target, .path = path, .result = result};
-    bool was_read = is_store(path)
-                        ? read_store(&import, error)
-                        : recording_read(path, take_message, &import, &result->damage, error);
+
+    import.replay.handler = (struct replay_handler){take_batch, take_end, &import};
+
+    bool was_read = is_store(path) ? read_store(&import, error)
+                                   : replay_file(&import.replay, path, &result->damage, error);
 
     if (!commit_rows(&import, error) || !was_read || !open_store(target, error))
         return false;

@@ -8,8 +8,9 @@
 struct import_result {
     uint64_t batches[ROW_OUTCOMES]; /* by what became of them */
     uint64_t samples_stored;
-    uint64_t batches_unreadable; /* for want of the earlier batches of their segment */
-    uint64_t batches_expired;    /* left out, since a collector would prune them at once */
+    uint64_t
+        batches_unreadable;   /* malformed, or for want of the earlier batches of their segment */
+    uint64_t batches_expired; /* left out, since a collector would prune them at once */
     struct recording_damage damage;
     struct intern guests;       /* the names that it went under */
     struct intern other_guests; /* that have one of its runs too */

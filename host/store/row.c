@@ -242,6 +242,18 @@ struct row *row_new(const struct segment *segment, const Virtprof__Batch *batch,
     return TAKE(builder.row);
 }
 
+void row_mark_last(struct row *row)
+{
+    Virtprof__RowDetails *details =
+        must_have(virtprof__row_details__unpack(NULL, row->details.size, row->details.bytes));
+
+    details->batch->is_last = true;
+    details->batch->next_duration_ns = 0;
+    row->details.size = 0;
+    append_details(row, details);
+    virtprof__row_details__free_unpacked(details, NULL);
+}
+
 void row_free(struct row *row)
 {
     if (!row)

@@ -84,6 +84,8 @@ struct row *row_new(const struct segment *segment, const Virtprof__Batch *batch,
 struct row *row_new_empty(const Virtprof__Batch *batch, const struct row_origin *origin);
 /* Adds to the row's `text`, and returns the offset. */
 uint32_t row_add_bytes(struct row *row, const void *bytes, size_t size);
+/* Notes that the row's batch is the last of its run. */
+void row_mark_last(struct row *row);
 void row_free(struct row *row);
 DEFINE_AUTO(row)
 
