@@ -49,7 +49,7 @@ HOST_PACKAGES := $(AGENT_PACKAGES) libevent libevent_pthreads libevent_openssl s
 HOST_LIBS = $(shell $(PKG_CONFIG) --libs $(HOST_PACKAGES)) -liberty -lpfm -lm
 # libxml2's headers are in a folder of their own.
 XML_CPPFLAGS = $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags-only-I libxml-2.0))
-$(BUILD)/objects/host/virt/hardware.o $(BUILD)/tidy/host/virt/hardware.c: ALL_CPPFLAGS += $(XML_CPPFLAGS)
+$(BUILD)/objects/host/virt/domain_xml.o $(BUILD)/tidy/host/virt/domain_xml.c: ALL_CPPFLAGS += $(XML_CPPFLAGS)
 
 sources_in = $(sort $(filter-out %/main.c %.bpf.c,$(wildcard $(1:=/*.c) $(1:=/*/*.c))))
 objects_of = $(patsubst %.c,$(BUILD)/objects/%.o,$(1))
@@ -72,7 +72,7 @@ say = $(if $(V),,@printf '  %-6s %s\n' $(1) $@;) mkdir -p $(@D);
 all: $(BUILD)/virtprof $(BUILD)/virtprof-agent
 
 # glibc warns that dlopen() and getaddrinfo() can load libraries. The agent sees to it that they
-# never do (proto/tls.c, proto/transport.c), so those warnings are left out.
+# never do (proto/net/tls.c, proto/net/transport.c), so those warnings are left out.
 $(BUILD)/virtprof-agent: $(call objects_of,agent/commands/main.c) $(BUILD)/agent.a
 	$(call say,LINK) $(CC) $(ALL_LDFLAGS) $(AGENT_LINKING) -o $@ $^ $(AGENT_LIBS) 2>$@.log \
 	    || { cat $@.log >&2; exit 1; }
@@ -93,7 +93,7 @@ $(BUILD)/objects/%.o: %.c | $(GENERATED)
 $(BUILD)/generated/%.pb-c.c $(BUILD)/generated/%.pb-c.h: %.proto
 	$(call say,PROTO) protoc-c --c_out=$(BUILD)/generated $<
 
-$(BUILD)/objects/common/manual.o: $(wildcard common/manual_*)
+$(BUILD)/objects/common/cli/manual.o: $(wildcard common/cli/manual_*)
 $(BUILD)/objects/host/remote/login.o: host/remote/login.sh
 
 # name.bpf.c is embedded by name.c, beside it.
@@ -105,7 +105,7 @@ $(foreach object,$(BPF_OBJECTS),$(eval $(object:$(BUILD)/generated/%.bpf.o=$(BUI
 # The web page's one script and one style sheet, which format_html.c embeds.
 $(PAGE_BUNDLES): $(BUILD)/generated/report/page.%: report/page/main.% $(wildcard report/page/*)
 	$(call say,BUNDLE) esbuild --bundle --format=esm --minify --log-level=warning --outfile=$@ $<
-$(call objects_of,report/format_html.c): $(PAGE_BUNDLES)
+$(call objects_of,report/export/format_html.c): $(PAGE_BUNDLES)
 
 clean:
 	$(RM) -r $(BUILD)

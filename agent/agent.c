@@ -1,10 +1,10 @@
-/* Setting an agent up and taking it down. run.c has what happens in between. */
-#include "agent/run.h"
+/* Setting an agent up and taking it down. main_loop.c has what happens in between. */
+#include "agent/main_loop.h"
 
 #include "common/clock.h"
 #include "common/log.h"
 #include "common/text.h"
-#include "probe/prospect.h"
+#include "probe/attach_check.h"
 
 #include <errno.h>
 #include <string.h>

@@ -1,7 +1,7 @@
 /* The agent, whole: options in, batches out. */
 #pragma once
 
-#include "agent/sampler/options.h"
+#include "agent/sampler/sampling_options.h"
 #include "agent/target/selection.h"
 #include "common/error.h"
 #include "proto/virtprof.pb-c.h"

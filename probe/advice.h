@@ -1,7 +1,7 @@
 /* What would get more out of this machine. A remedy is a sentence, then any lines to paste. */
 #pragma once
 
-#include "probe/survey.h"
+#include "probe/probe_result.h"
 
 /* How to get a PMU on this platform, or that there is no way. */
 void advise_on_pmu(const struct survey *survey, struct buffer *remedy);

@@ -1,5 +1,5 @@
 /* From evidence and trials to a verdict on the PMU and a choice of sampler. No I/O. */
-#include "probe/survey.h"
+#include "probe/probe_result.h"
 
 #include "probe/advice.h"
 #include "probe/refusal.h"

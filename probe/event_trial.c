@@ -2,9 +2,9 @@
 
 #include "common/clock.h"
 #include "common/log.h"
-#include "probe/event_names.h"
+#include "probe/event/generic_events.h"
+#include "probe/event/trial.h"
 #include "probe/refusal.h"
-#include "probe/trial.h"
 
 #include <errno.h>
 #include <stdio.h>

@@ -1,7 +1,7 @@
 /* Whether an event really counts here. That it opens proves little in a guest. */
 #pragma once
 
-#include "probe/event_cores.h"
+#include "probe/event/hybrid.h"
 
 enum event_verdict {
     EVENT_UNAVAILABLE,

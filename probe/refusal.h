@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "probe/survey.h"
+#include "probe/probe_result.h"
 
 /* The bare cause, of a sampler that was refused on the caller itself or on its child. */
 bool refusal_of_sampler(const struct survey *survey, enum sampler_kind sampler, int code,

@@ -1,7 +1,7 @@
 /* The commands that both programs have. */
 #pragma once
 
-#include "common/command.h"
+#include "common/cli/command.h"
 
 extern const struct command check_environment_command;
 extern const struct command probe_command;

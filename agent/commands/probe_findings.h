@@ -1,10 +1,10 @@
 /* All that `probe` has found out, and the two ways of printing it. */
 #pragma once
 
-#include "agent/symbols/outlook.h"
+#include "agent/symbols/symbol_check.h"
 #include "probe/advice.h"
-#include "probe/event.h"
-#include "probe/prospect.h"
+#include "probe/attach_check.h"
+#include "probe/event/event.h"
 
 #include <stdio.h>
 

@@ -1,7 +1,7 @@
 /* The command to suggest where only ptrace works: the user's own, with --sampler ptrace. */
 #pragma once
 
-#include "common/options.h"
+#include "common/cli/options.h"
 
 /* Carries it to an agent that runs through --ssh, whose own command line the user never saw. */
 #define PTRACE_COMMAND_VARIABLE "VIRTPROF_PTRACE_COMMAND"

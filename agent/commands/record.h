@@ -2,7 +2,7 @@
 #pragma once
 
 #include "agent/agent.h"
-#include "common/command.h"
+#include "common/cli/command.h"
 
 struct record_settings {
     struct agent_options agent;

@@ -1,11 +1,11 @@
 /* The far end of --ssh: runs another of the agent's commands for the caller on standard input. */
-#include "proto/relay.h"
 #include "agent/commands/commands.h"
 #include "agent/commands/ptrace_command.h"
 #include "common/file.h"
 #include "common/log.h"
 #include "common/task.h"
 #include "common/text.h"
+#include "proto/net/ssh_relay.h"
 
 #include <errno.h>
 #include <fcntl.h>

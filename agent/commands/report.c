@@ -5,12 +5,12 @@
 #include "common/parse.h"
 #include "common/text.h"
 #include "proto/recording.h"
-#include "report/call_tree.h"
-#include "report/emptiness.h"
-#include "report/finding.h"
-#include "report/output.h"
-#include "report/reader.h"
-#include "report/show.h"
+#include "report/analysis/call_tree.h"
+#include "report/analysis/empty_reason.h"
+#include "report/analysis/steal_finding.h"
+#include "report/export/formats.h"
+#include "report/export/output.h"
+#include "report/profile/recording_loader.h"
 
 #include <string.h>
 #include <sys/stat.h>
@@ -73,8 +73,8 @@ static const struct option_spec view_options[] = {
 static const struct option_spec base_options[] = {
     {"base", 0, "SOURCE", option_texts, FIELD(bases),
      "show the changes since these recordings, or this store", NULL},
-    {"base-guest", 0, "PATTERN[,...]", option_texts, FIELD(base_filter.guests), "--guest, for the base",
-     NULL},
+    {"base-guest", 0, "PATTERN[,...]", option_texts, FIELD(base_filter.guests),
+     "--guest, for the base", NULL},
     {"base-pid", 0, "PID[,PID...]", option_pids, FIELD(base_filter.pids), "--pid, for the base",
      option_looks_like_pids},
     {"base-since", 0, "WHEN", option_text, FIELD(base_filter.since_text), "--since, for the base",

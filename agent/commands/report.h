@@ -1,8 +1,8 @@
 /* The parts of `report` that do not depend on where the profile comes from. */
 #pragma once
 
-#include "common/command.h"
-#include "report/profile.h"
+#include "common/cli/command.h"
+#include "report/profile/profile.h"
 
 /* The settings of report_command. */
 struct report_settings;

@@ -1,7 +1,7 @@
 /* Which files and times of a command line are the base's, in a comparison. */
 #pragma once
 
-#include "report/filter.h"
+#include "report/profile/sample_filter.h"
 
 /*
  * Sorts the operands into `bases` and `current`. The shell turns `--base before-*.vprof` into one

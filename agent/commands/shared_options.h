@@ -2,7 +2,7 @@
 #pragma once
 
 #include "agent/agent.h"
-#include "common/options.h"
+#include "common/cli/options.h"
 
 extern const struct option_spec target_options[];   /* struct selection */
 extern const struct option_spec sampling_options[]; /* struct sampling_options */

@@ -1,13 +1,13 @@
 #include "agent/commands/commands.h"
 #include "agent/commands/shared_options.h"
-#include "agent/commands/stat_print.h"
-#include "agent/counter/counter.h"
+#include "agent/stat/counter.h"
+#include "agent/stat/stat_print.h"
 #include "agent/target/launch.h"
 #include "common/clock.h"
 #include "common/log.h"
 #include "common/signals.h"
-#include "probe/experiments.h"
-#include "report/output.h"
+#include "probe/trial_series.h"
+#include "report/export/output.h"
 
 #include <errno.h>
 

@@ -1,4 +1,4 @@
-#include "agent/batch/self_portrait.h"
+#include "agent/batch/machine_info.h"
 #include "agent/commands/commands.h"
 #include "agent/commands/shared_options.h"
 #include "agent/commands/stream_options.h"

@@ -2,13 +2,13 @@
 
 #include "agent/commands/ptrace_command.h"
 #include "agent/commands/shared_options.h"
+#include "common/cli/label_option.h"
+#include "common/cli/size.h"
 #include "common/clock.h"
-#include "common/label_option.h"
 #include "common/parse.h"
-#include "common/size.h"
 #include "common/text.h"
 #include "common/text_file.h"
-#include "proto/token.h"
+#include "proto/net/token.h"
 
 #include <ctype.h>
 #include <errno.h>

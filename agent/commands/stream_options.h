@@ -2,8 +2,8 @@
 #pragma once
 
 #include "agent/agent.h"
-#include "common/options.h"
-#include "proto/address.h"
+#include "common/cli/options.h"
+#include "proto/net/address.h"
 
 struct stream_settings {
     struct agent_options agent;

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "agent/batch/batcher.h"
-#include "agent/sampler/plan.h"
-#include "agent/waits/waits.h"
+#include "agent/offcpu/offcpu.h"
+#include "agent/sampler/fallback_chain.h"
 
 /* What a sampler works with. All of it outlives the sampler. */
 struct sampler_setting {

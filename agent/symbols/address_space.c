@@ -1,6 +1,6 @@
 #include "agent/symbols/address_space.h"
 
-#include "agent/symbols/module_parts.h"
+#include "agent/symbols/module_internal.h"
 #include "common/log.h"
 
 #define MAX_REGIONS (64 * KIB) /* the kernel's usual limit for mappings of all kinds */

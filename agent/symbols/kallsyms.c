@@ -1,6 +1,6 @@
 #include "agent/symbols/kallsyms.h"
 
-#include "agent/symbols/range.h"
+#include "agent/elf/address_range.h"
 #include "common/array.h"
 #include "common/buffer.h"
 #include "common/text.h"

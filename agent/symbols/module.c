@@ -1,7 +1,7 @@
-#include "agent/symbols/module_parts.h"
+#include "agent/symbols/module_internal.h"
 
-#include "agent/symbols/kernel_names.h"
-#include "agent/symbols/salvage.h"
+#include "agent/symbols/elf_from_memory.h"
+#include "agent/symbols/kernel_symbolizer.h"
 #include "common/clock.h"
 #include "common/hash.h"
 #include "common/log.h"

@@ -1,8 +1,8 @@
 #include "agent/unwind/rule.h"
 
-#include "agent/symbols/module_parts.h"
+#include "agent/symbols/module_internal.h"
+#include "agent/unwind/insn_unwind.h"
 #include "agent/unwind/signal_frame.h"
-#include "agent/unwind/trace.h"
 #include "common/text.h"
 
 #include <dwarf.h>

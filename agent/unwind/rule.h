@@ -2,7 +2,7 @@
 #pragma once
 
 #include "agent/symbols/module.h"
-#include "agent/unwind/row.h"
+#include "agent/unwind/cfi_row.h"
 
 enum rule_kind {
     RULE_NONE,         /* no table covers this code */

@@ -1,6 +1,6 @@
 #include "agent/unwind/unwind.h"
 
-#include "agent/unwind/guess.h"
+#include "agent/unwind/heuristic.h"
 #include "agent/unwind/signal_frame.h"
 
 #define CACHE_LINE 64

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "agent/symbols/address_space.h"
-#include "agent/unwind/site.h"
+#include "agent/unwind/rule_cache.h"
 
 struct walk {
     struct site_cache *sites;

@@ -1,4 +1,4 @@
-#include "agent/uplink/backlog_private.h"
+#include "agent/uplink/backlog_internal.h"
 
 #include "common/file.h"
 #include "common/hash.h"

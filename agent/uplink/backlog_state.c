@@ -1,5 +1,5 @@
 /* Saving a backlog, and restoring it in a later agent. */
-#include "agent/uplink/backlog_private.h"
+#include "agent/uplink/backlog_internal.h"
 
 #include <string.h>
 

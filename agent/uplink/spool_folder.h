@@ -3,8 +3,8 @@
 #pragma once
 
 #include "common/memory.h"
-#include "proto/address.h"
-#include "proto/token.h"
+#include "proto/net/address.h"
+#include "proto/net/token.h"
 #include "proto/virtprof.pb-c.h"
 
 /* Starts as all zeros. */

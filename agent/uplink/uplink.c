@@ -1,14 +1,14 @@
 #include "agent/uplink/uplink.h"
 
-#include "agent/uplink/conversation.h"
 #include "agent/uplink/earlier_runs.h"
+#include "agent/uplink/link.h"
 #include "common/clock.h"
 #include "common/file.h"
 #include "common/hash.h"
 #include "common/log.h"
 #include "common/signals.h"
 #include "common/text.h"
-#include "proto/transport.h"
+#include "proto/net/transport.h"
 
 #include <errno.h>
 #include <inttypes.h>

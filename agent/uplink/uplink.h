@@ -6,7 +6,7 @@
 
 #include "agent/uplink/spool.h"
 #include "common/array.h"
-#include "proto/address.h"
+#include "proto/net/address.h"
 #include "proto/recording.h"
 
 /* What these point to must outlive the uplink. */

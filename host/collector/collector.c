@@ -3,10 +3,10 @@
 #include "common/clock.h"
 #include "common/log.h"
 #include "common/signals.h"
+#include "host/collector/connection_table.h"
+#include "host/collector/control_server.h"
 #include "host/collector/listener.h"
-#include "host/collector/roster.h"
-#include "host/collector/state.h"
-#include "host/collector/switchboard.h"
+#include "host/state/state_dir.h"
 
 #include <errno.h>
 #include <pthread.h>

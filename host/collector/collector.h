@@ -1,6 +1,6 @@
 /*
  * Takes streams from many agents into a store. One thread owns the sockets and another commits.
- * To look into a running collector, from this process or another, see control.h.
+ * To look into a running collector, from this process or another, see control_client.h.
  */
 #pragma once
 

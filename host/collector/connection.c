@@ -2,9 +2,9 @@
 
 #include "common/clock.h"
 #include "common/hash.h"
-#include "host/collector/allowance.h"
-#include "host/collector/dialogue.h"
-#include "host/collector/roster.h"
+#include "host/collector/connection_table.h"
+#include "host/collector/dispatch.h"
+#include "host/collector/rate_limit.h"
 
 #include <errno.h>
 #include <string.h>

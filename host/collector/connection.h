@@ -5,8 +5,8 @@
 #pragma once
 
 #include "common/map.h"
-#include "host/collector/intake.h"
-#include "proto/wire.h"
+#include "host/collector/ingest.h"
+#include "proto/net/wire.h"
 
 #include <event2/event.h>
 #include <sys/queue.h>

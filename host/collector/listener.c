@@ -2,10 +2,10 @@
 
 #include "common/log.h"
 #include "common/text.h"
-#include "host/collector/roster.h"
-#include "host/collector/state.h"
-#include "host/collector/switchboard.h"
-#include "proto/transport.h"
+#include "host/collector/connection_table.h"
+#include "host/collector/control_server.h"
+#include "host/state/state_dir.h"
+#include "proto/net/transport.h"
 
 #include <errno.h>
 #include <stdio.h>

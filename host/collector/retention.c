@@ -4,7 +4,7 @@
 #include "common/log.h"
 #include "common/text.h"
 #include "host/collector/retention_clock.h"
-#include "report/moment.h"
+#include "report/profile/timestamp.h"
 
 #include <fcntl.h>
 #include <inttypes.h>

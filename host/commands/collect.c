@@ -1,9 +1,9 @@
+#include "common/cli/size.h"
 #include "common/clock.h"
-#include "common/size.h"
 #include "host/collector/collector.h"
-#include "host/collector/state.h"
 #include "host/commands/commands.h"
-#include "host/virt/attendant.h"
+#include "host/state/state_dir.h"
+#include "host/virt/virt_service.h"
 #include "host/web/web.h"
 
 #include <sys/utsname.h>

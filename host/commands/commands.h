@@ -1,7 +1,7 @@
 /* The commands that only virtprof has, or has more of than the agent. */
 #pragma once
 
-#include "common/command.h"
+#include "common/cli/command.h"
 
 extern const struct command collect_command;
 extern const struct command guests_command;

@@ -1,8 +1,8 @@
 #include "common/log.h"
 #include "common/text.h"
 #include "host/commands/commands.h"
-#include "host/virt/inventory.h"
-#include "host/virt/prepare.h"
+#include "host/guests/add_channel.h"
+#include "host/guests/inventory.h"
 
 #include <strings.h>
 #include <unistd.h>

@@ -1,6 +1,6 @@
 #include "host/store/import.h"
+#include "common/cli/size.h"
 #include "common/log.h"
-#include "common/size.h"
 #include "common/text.h"
 #include "host/commands/commands.h"
 

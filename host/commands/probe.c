@@ -2,7 +2,7 @@
 #include "common/text.h"
 #include "host/commands/commands.h"
 #include "host/remote/remote.h"
-#include "probe/evidence.h"
+#include "probe/platform/facts.h"
 
 static bool save_evidence(void *folder, const char *name, char *text, struct error *error)
 {

@@ -6,7 +6,7 @@
 #include "common/log.h"
 #include "common/signals.h"
 #include "common/text.h"
-#include "host/collector/control.h"
+#include "host/state/control_client.h"
 #include "proto/recording.h"
 #include "proto/segment.h"
 

@@ -1,7 +1,7 @@
 /* `record --guest`: a recording made by an agent that is connected to a collector. */
 #pragma once
 
-#include "common/command.h"
+#include "common/cli/command.h"
 
 struct guest_settings {
     const char *name, *store, *state;

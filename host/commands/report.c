@@ -4,10 +4,10 @@
 #include "common/log.h"
 #include "common/text.h"
 #include "host/commands/commands.h"
-#include "host/debuginfod/fetch.h"
+#include "host/commands/debuginfod.h"
 #include "host/store/store.h"
 #include "proto/recording.h"
-#include "report/output.h"
+#include "report/export/output.h"
 
 #include <unistd.h>
 

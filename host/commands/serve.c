@@ -1,11 +1,11 @@
 #include "common/text.h"
-#include "host/collector/state.h"
 #include "host/commands/commands.h"
+#include "host/state/state_dir.h"
 #include "host/store/store.h"
 #include "host/web/web.h"
 #include "proto/recording.h"
-#include "report/debug_search.h"
-#include "report/reader.h"
+#include "report/profile/recording_loader.h"
+#include "report/symbolize/debug_search.h"
 
 #include <signal.h>
 #include <sys/stat.h>

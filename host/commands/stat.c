@@ -2,7 +2,7 @@
 #include "agent/commands/shared_options.h"
 #include "host/commands/commands.h"
 #include "host/remote/remote.h"
-#include "report/output.h"
+#include "report/export/output.h"
 
 struct results {
     struct output *output;

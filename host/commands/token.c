@@ -1,10 +1,10 @@
 #include "common/clock.h"
 #include "common/log.h"
 #include "common/text.h"
-#include "host/collector/keys.h"
-#include "host/collector/ledger.h"
-#include "host/collector/state.h"
 #include "host/commands/commands.h"
+#include "host/state/keys.h"
+#include "host/state/state_dir.h"
+#include "host/state/token_log.h"
 #include "host/store/store.h"
 
 #include <dirent.h>

@@ -1,6 +1,6 @@
 #include "host/commands/top_agent.h"
 
-#include "host/top/window.h"
+#include "host/top/recent_batches.h"
 
 #include <poll.h>
 #include <pthread.h>

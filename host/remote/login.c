@@ -4,7 +4,7 @@
 #include "common/log.h"
 #include "common/text.h"
 #include "host/remote/agents.h"
-#include "proto/relay.h"
+#include "proto/net/ssh_relay.h"
 
 #include <errno.h>
 #include <fcntl.h>

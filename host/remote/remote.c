@@ -5,7 +5,7 @@
 #include "common/signals.h"
 #include "common/text.h"
 #include "host/remote/login.h"
-#include "proto/relay.h"
+#include "proto/net/ssh_relay.h"
 
 #include <errno.h>
 #include <unistd.h>

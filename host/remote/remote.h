@@ -1,7 +1,7 @@
 /* Runs one of the agent's commands on another machine, as if it ran here. */
 #pragma once
 
-#include "common/options.h"
+#include "common/cli/options.h"
 
 struct remote_settings {
     const char *destination; /* NULL for this machine */

@@ -2,7 +2,7 @@
 
 #include "common/text.h"
 #include "proto/replay.h"
-#include "report/moment.h"
+#include "report/profile/timestamp.h"
 
 #include <inttypes.h>
 #include <string.h>

@@ -6,7 +6,7 @@
 #include "common/intern.h"
 #include "common/text.h"
 #include "host/store/row.pb-c.h"
-#include "report/translation.h"
+#include "report/profile/batch_loader.h"
 
 #include <inttypes.h>
 #include <openssl/sha.h>

@@ -1,8 +1,8 @@
 #include "common/text.h"
 #include "host/store/backend.h"
-#include "host/store/details.h"
+#include "host/store/row_details.h"
 #include "host/store/store_location.h"
-#include "report/gaps.h"
+#include "report/profile/gaps.h"
 
 #include <string.h>
 #include <unistd.h>

@@ -1,7 +1,7 @@
 /* Where the user is in `top`, and what each move does. It knows nothing of terminals. */
 #pragma once
 
-#include "host/top/board.h"
+#include "host/top/model.h"
 
 /* A chosen row, and the first that is on the screen. */
 struct scroll {

@@ -1,8 +1,8 @@
 #include "host/top/panes.h"
 
+#include "common/cli/number_format.h"
 #include "common/text.h"
-#include "report/figure.h"
-#include "report/moment.h"
+#include "report/profile/timestamp.h"
 
 #include <string.h>
 

@@ -1,8 +1,8 @@
 /* A board as text, for the screen and for a pipe alike. All that comes from guests is escaped. */
 #pragma once
 
-#include "host/top/board.h"
-#include "report/layout.h"
+#include "common/cli/table.h"
+#include "host/top/model.h"
 
 /* What is being watched, and how. */
 void pane_title(const struct board *board, const char *source, const struct page *page);

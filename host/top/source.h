@@ -1,8 +1,8 @@
 /* Where `top` gets the recent past from. Each kind of source puts this first in its own struct. */
 #pragma once
 
-#include "host/top/place.h"
-#include "report/profile.h"
+#include "host/top/position.h"
+#include "report/profile/profile.h"
 
 struct source {
     const char *title;

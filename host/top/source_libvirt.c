@@ -1,7 +1,7 @@
 #include "host/top/source.h"
 
-#include "host/top/window.h"
-#include "host/virt/meter.h"
+#include "host/top/recent_batches.h"
+#include "host/virt/vcpu_monitor.h"
 
 struct libvirt_source {
     struct source source;

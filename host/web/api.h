@@ -1,10 +1,10 @@
 /* The answers to requests, which know nothing of HTTP. Any thread may call them, and they block. */
 #pragma once
 
-#include "host/web/orders.h"
-#include "host/web/query.h"
+#include "host/web/query_string.h"
+#include "host/web/recordings.h"
 #include "host/web/web.h"
-#include "report/profile.h"
+#include "report/profile/profile.h"
 
 struct site {
     struct web_subject subject;

@@ -2,8 +2,8 @@
 
 #include "common/log.h"
 #include "common/text.h"
-#include "host/collector/keys.h"
-#include "proto/transport.h"
+#include "host/state/keys.h"
+#include "proto/net/transport.h"
 
 #include <netinet/in.h>
 #include <string.h>

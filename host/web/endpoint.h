@@ -2,7 +2,7 @@
 #pragma once
 
 #include "host/web/web.h"
-#include "proto/address.h"
+#include "proto/net/address.h"
 
 #include <openssl/ssl.h>
 

@@ -1,11 +1,11 @@
 /* What the collector, the store and libvirt know of guests, and what agents can be asked. */
 #include "common/clock.h"
-#include "host/collector/control.h"
+#include "host/guests/inventory.h"
+#include "host/state/control_client.h"
 #include "host/store/store.h"
-#include "host/virt/inventory.h"
 #include "host/web/api.h"
-#include "report/moment.h"
-#include "report/sheet.h"
+#include "report/export/records.h"
+#include "report/profile/timestamp.h"
 
 #include <errno.h>
 

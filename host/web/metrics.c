@@ -1,10 +1,10 @@
 /* The collector's and the guests' health, in Prometheus' text format. */
 #include "common/clock.h"
 #include "common/text.h"
-#include "host/collector/control.h"
+#include "host/state/control_client.h"
 #include "host/store/store.h"
 #include "host/web/api.h"
-#include "report/overview.h"
+#include "report/analysis/overview.h"
 
 #include <math.h>
 #include <string.h>

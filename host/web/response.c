@@ -1,6 +1,6 @@
 #include "host/web/response.h"
 
-#include "report/sheet.h"
+#include "report/export/records.h"
 
 #include <errno.h>
 #include <event2/buffer.h>

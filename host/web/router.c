@@ -5,7 +5,7 @@
 #include "common/text.h"
 #include "host/web/response.h"
 #include "host/web/workers.h"
-#include "report/page.h"
+#include "report/export/page.h"
 
 #include <errno.h>
 #include <event2/bufferevent.h>

@@ -1,8 +1,8 @@
 /* From an HTTP request to its answer: admission, the routes, and the threads that answer. */
 #pragma once
 
-#include "host/web/admission.h"
 #include "host/web/api.h"
+#include "host/web/auth.h"
 
 #include <event2/http.h>
 

@@ -5,11 +5,11 @@
 #include "common/text.h"
 #include "host/store/store.h"
 #include "host/web/api.h"
-#include "report/debug_search.h"
-#include "report/finding.h"
-#include "report/page.h"
-#include "report/reader.h"
-#include "report/sheet.h"
+#include "report/analysis/steal_finding.h"
+#include "report/export/page.h"
+#include "report/export/records.h"
+#include "report/profile/recording_loader.h"
+#include "report/symbolize/debug_search.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,7 +1,7 @@
 /* Serves the page, its API and /metrics, on threads of its own. */
 #pragma once
 
-#include "common/options.h"
+#include "common/cli/options.h"
 
 struct web_options {
     const char *address; /* NULL for loopback, on the usual port if that is free */

@@ -1,4 +1,4 @@
-// Changes of share between two selections. report/comparison.c sets the test and the ranking.
+// Changes of share between two selections. report/analysis/comparison.c sets the test and the ranking.
 
 import { rules } from './rules.js';
 

@@ -1,4 +1,4 @@
-// The rules of `virtprof report`, which report/page_rules.c writes into the document.
+// The rules of `virtprof report`, which report/export/page_rules.c writes into the document.
 
 /** @typedef {'on_cpu' | 'off_cpu'} ViewKey */
 /** @typedef {'is_significant' | 'size' | 'change' | 'total_size'} RankKey */

@@ -1,7 +1,7 @@
 /* Asks a file all that the agent would. */
 #pragma once
 
-#include "agent/symbols/binary.h"
+#include "agent/elf/binary.h"
 
 static inline void probe_binary(const uint8_t *bytes, size_t size)
 {

@@ -1,6 +1,6 @@
 /* A request's parameters and the headers that admit it, parted by NULs. */
-#include "host/web/admission.h"
-#include "host/web/query.h"
+#include "host/web/auth.h"
+#include "host/web/query_string.h"
 #include "tests/fuzz/fuzz.h"
 
 static const struct option_group *const kinds[] = {

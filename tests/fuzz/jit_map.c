@@ -1,5 +1,5 @@
 /* A JIT's map file, read when half of it is written and again when all is. */
-#include "agent/symbols/jit_map.h"
+#include "agent/symbols/perf_map.h"
 #include "common/file.h"
 
 #include <string.h>

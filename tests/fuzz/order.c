@@ -1,6 +1,6 @@
 /* A host's order for a recording, as far as the check of the event that it names. */
-#include "agent/uplink/order.h"
-#include "agent/sampler/plan.h"
+#include "agent/sampler/fallback_chain.h"
+#include "agent/uplink/record_request.h"
 #include "tests/fuzz/fuzz.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)

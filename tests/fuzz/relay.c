@@ -1,5 +1,5 @@
 /* The packets of --ssh. Written again, those that were read give the bytes that they came from. */
-#include "proto/relay.h"
+#include "proto/net/ssh_relay.h"
 #include "tests/fuzz/fuzz.h"
 
 #include <string.h>

@@ -1,5 +1,5 @@
 /* One record of a ring, and its compact copy. The first word chooses the fields of a sample. */
-#include "agent/sampler/record.h"
+#include "agent/perf/perf_record.h"
 #include "tests/fuzz/fuzz.h"
 
 #define OPTIONAL_FIELDS (PERF_SAMPLE_PERIOD | PERF_SAMPLE_RAW | PERF_SAMPLE_REGS_USER)

@@ -1,5 +1,5 @@
 /* What an agent says to a collector, as far as the rows that would be stored. */
-#include "host/collector/intake.h"
+#include "host/collector/ingest.h"
 #include "tests/fuzz/fuzz.h"
 
 static struct intake *greet(const Virtprof__Message *hello, bool is_member)

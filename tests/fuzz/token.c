@@ -1,5 +1,5 @@
 /* A token: the bytes as its text, and as the contents of one whose checksum is right. */
-#include "proto/token.h"
+#include "proto/net/token.h"
 #include "common/text.h"
 #include "tests/fuzz/fuzz.h"
 

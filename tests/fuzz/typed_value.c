@@ -1,11 +1,11 @@
 /* One value from a command line or from /proc, through each of the small parsers. */
 #include "agent/target/cgroup.h"
-#include "common/label_option.h"
+#include "common/cli/label_option.h"
 #include "common/parse.h"
 #include "common/text.h"
-#include "host/store/clickhouse_address.h"
-#include "proto/address.h"
-#include "report/moment.h"
+#include "host/clickhouse/address.h"
+#include "proto/net/address.h"
+#include "report/profile/timestamp.h"
 #include "tests/fuzz/fuzz.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)

@@ -1,6 +1,6 @@
-#include "agent/counter/sheet.h"
+#include "agent/stat/stat_result.h"
 #include "common/clock.h"
-#include "probe/event_cores.h"
+#include "probe/event/hybrid.h"
 #include "tests/unit/unit.h"
 
 #include <math.h>

@@ -1,7 +1,7 @@
 /* The parts of the link that need no sockets. tests/e2e/test_stream.py has the whole. */
 #include "agent/uplink/backlog.h"
 #include "common/clock.h"
-#include "host/collector/gate.h"
+#include "host/collector/auth.h"
 #include "proto/segment.h"
 #include "tests/unit/unit.h"
 

@@ -4,7 +4,7 @@
 #include "common/clock.h"
 #include "common/text.h"
 #include "proto/frame.h"
-#include "report/reader.h"
+#include "report/profile/recording_loader.h"
 
 #include <sys/mman.h>
 #include <unistd.h>

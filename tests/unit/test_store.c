@@ -2,7 +2,7 @@
 #include "common/clock.h"
 #include "common/text.h"
 #include "host/store/store.h"
-#include "report/profile.h"
+#include "report/profile/profile.h"
 #include "tests/unit/unit.h"
 
 #include <ftw.h>

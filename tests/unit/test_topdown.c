@@ -1,5 +1,5 @@
 /* No PMU that has these events is at hand: the shares are worked out from the vendors' formulas. */
-#include "probe/topdown.h"
+#include "probe/event/topdown.h"
 #include "tests/unit/unit.h"
 
 #include <math.h>

@@ -1,8 +1,8 @@
 #include "agent/uplink/uplink.h"
 #include "common/clock.h"
 #include "common/text.h"
-#include "proto/transport.h"
-#include "proto/wire.h"
+#include "proto/net/transport.h"
+#include "proto/net/wire.h"
 #include "tests/unit/unit.h"
 
 #include <poll.h>

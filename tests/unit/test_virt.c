@@ -1,12 +1,12 @@
 #include "common/clock.h"
 #include "common/cpu_stat.h"
 #include "common/text.h"
-#include "host/top/window.h"
-#include "host/virt/account.h"
-#include "host/virt/follower.h"
-#include "host/virt/lacks.h"
-#include "host/virt/loop.h"
-#include "host/virt/quota.h"
+#include "host/guests/config_check.h"
+#include "host/top/recent_batches.h"
+#include "host/virt/channel_watch.h"
+#include "host/virt/event_loop.h"
+#include "host/virt/steal_account.h"
+#include "host/virt/vcpu_throttling.h"
 #include "tests/unit/unit.h"
 
 #include <sys/eventfd.h>

@@ -1,0 +1,146 @@
+/*
+ * libbpf could do this, but it reads and indexes all the kernel's types first. That takes 17 ms and
+ * 10 MB, as much as the rest of the agent needs for seconds of a busy server. This reads the file
+ * only as far as the few types that matter.
+ */
+#include "agent/bpf/btf_offsets.h"
+
+#include "common/array.h"
+#include "common/text.h"
+
+#include <fcntl.h>
+#include <linux/btf.h>
+#include <string.h>
+#include <unistd.h>
+
+#define KIND_COUNT 20
+#define FEWEST_MEMBERS 40 /* of struct perf_event; saves reading the names of most others */
+#define DEEPEST_NESTING 4
+
+/* What follows a type of each kind: so many bytes, and so many more for each of its parts. */
+static const struct tail {
+    uint8_t fixed, each;
+} tails[KIND_COUNT] = {
+    [BTF_KIND_INT] = {4, 0},
+    [BTF_KIND_ARRAY] = {12, 0},
+    [BTF_KIND_STRUCT] = {0, 12},
+    [BTF_KIND_UNION] = {0, 12},
+    [BTF_KIND_ENUM] = {0, 8},
+    [BTF_KIND_FUNC_PROTO] = {0, 8},
+    [BTF_KIND_VAR] = {4, 0},
+    [BTF_KIND_DATASEC] = {0, 12},
+    [17] = {4, 0},  /* BTF_KIND_DECL_TAG, which older headers lack */
+    [19] = {0, 12}, /* BTF_KIND_ENUM64 */
+};
+
+struct types {
+    int file;
+    struct btf_header header;
+    uint32_t next;
+    uint32_t block_start, block_end; /* what `block` holds of the file */
+    uint8_t block[4 * KIB];          /* the most that sysfs gives at once */
+    ARRAY(uint32_t) offsets;         /* of those read so far, by their number less 1 */
+};
+
+static bool read_at(const struct types *types, uint64_t offset, void *into, size_t size)
+{
+    return pread(types->file, into, size, (off_t)(types->header.hdr_len + offset)) == (ssize_t)size;
+}
+
+static bool is_named(const struct types *types, uint32_t name, const char *wanted)
+{
+    char text[32] = "";
+
+    return read_at(types, (uint64_t)types->header.str_off + name, text, sizeof(text) - 1) &&
+           text_equal(text, wanted);
+}
+
+static bool read_next(struct types *types, struct btf_type *type)
+{
+    if (types->next >= types->header.type_off + types->header.type_len)
+        return false;
+    if (types->next + sizeof(*type) > types->block_end) {
+        if (!read_at(types, types->next, types->block, sizeof(types->block)))
+            return false;
+        types->block_start = types->next;
+        types->block_end = types->next + sizeof(types->block);
+    }
+    memcpy(type, types->block + (types->next - types->block_start), sizeof(*type));
+    if (BTF_INFO_KIND(type->info) >= KIND_COUNT)
+        return false;
+
+    struct tail tail = tails[BTF_INFO_KIND(type->info)];
+
+    ARRAY_PUSH(&types->offsets, types->next);
+    types->next += sizeof(*type) + tail.fixed + tail.each * BTF_INFO_VLEN(type->info);
+    return true;
+}
+
+/* A type, and where it lies in the struct that the search began with. */
+struct place {
+    uint32_t type, offset;
+};
+
+/* Steps into a member, looking inside members that have no name. */
+/* NOLINTNEXTLINE(misc-no-recursion): bounded by DEEPEST_NESTING */
+static bool enter(struct types *types, struct place *place, const char *name, int depth)
+{
+    struct btf_type type;
+    struct btf_member member;
+
+    while (types->offsets.count < place->type && read_next(types, &type))
+        continue;
+    if (!place->type || place->type > types->offsets.count || depth > DEEPEST_NESTING)
+        return false;
+
+    uint32_t at = types->offsets.items[place->type - 1];
+
+    if (!read_at(types, at, &type, sizeof(type)) ||
+        (BTF_INFO_KIND(type.info) != BTF_KIND_STRUCT && BTF_INFO_KIND(type.info) != BTF_KIND_UNION))
+        return false;
+    for (size_t i = 0;
+         i < BTF_INFO_VLEN(type.info) &&
+         read_at(types, at + sizeof(type) + i * sizeof(member), &member, sizeof(member));
+         i++) {
+        struct place inner = {member.type,
+                              place->offset + BTF_MEMBER_BIT_OFFSET(member.offset) / 8};
+
+        if (member.name_off ? is_named(types, member.name_off, name)
+                            : enter(types, &inner, name, depth + 1)) {
+            *place = inner;
+            return true;
+        }
+    }
+    return false;
+}
+
+static uint32_t find_due_time(struct types *types)
+{
+    struct btf_type type;
+    struct place place = {0};
+
+    while (!place.type && read_next(types, &type))
+        if (BTF_INFO_KIND(type.info) == BTF_KIND_STRUCT &&
+            BTF_INFO_VLEN(type.info) >= FEWEST_MEMBERS &&
+            is_named(types, type.name_off, "perf_event"))
+            place.type = types->offsets.count;
+    return enter(types, &place, "hw", 0) && enter(types, &place, "hrtimer", 0) &&
+                   enter(types, &place, "_softexpires", 0)
+               ? place.offset
+               : 0;
+}
+
+uint32_t timer_layout_due_offset(void)
+{
+    AUTO_CLOSE int file = open("/sys/kernel/btf/vmlinux", O_RDONLY | O_CLOEXEC);
+    struct types types = {.file = file};
+    uint32_t offset = 0;
+
+    if (read_at(&types, 0, &types.header, sizeof(types.header)) &&
+        types.header.magic == BTF_MAGIC) {
+        types.next = types.header.type_off;
+        offset = find_due_time(&types);
+    }
+    ARRAY_RELEASE(&types.offsets);
+    return offset;
+}

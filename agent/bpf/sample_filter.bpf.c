@@ -1,0 +1,93 @@
+/*
+ * Sees every tick before the kernel copies a stack for it. Drops those of processes that are no
+ * targets, and marks those that came late: they fell due while the vCPU stood still.
+ */
+#include "agent/bpf/sample_filter.bpf.h"
+
+/* Interrupts alone delay a tick by up to 240 us, in a process that unmaps much memory. */
+#define LOWEST_THRESHOLD 250000
+#define THRESHOLD_IN_MEDIANS 5
+/* A tick that is later than this says nothing of how late they ordinarily are. */
+#define ORDINARY_LIMIT 1000000
+
+struct {
+    __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+    __uint(max_entries, 1);
+    __uint(key_size, sizeof(__u32));
+    __uint(value_size, sizeof(__u64));
+} median_lateness SEC(".maps");
+
+/* What the context really points at: struct bpf_perf_event_data_kern, unchanged since Linux 4.9. */
+struct kernel_context {
+    const void *registers, *data, *event;
+};
+
+/* The timer has not been moved on yet, so this counts from the first tick that was missed. */
+static __always_inline __u64 lateness(const struct kernel_context *context)
+{
+    const char *event = 0;
+    __u64 due = 0, now = bpf_ktime_get_ns();
+
+    bpf_probe_read_kernel(&event, sizeof(event), &context->event);
+    bpf_probe_read_kernel(&due, sizeof(due), event + settings.due_offset);
+    return due && due < now ? now - due : 0;
+}
+
+/* The lateness of a tick that is later than this machine's ticks ordinarily are, or else 0. */
+static __always_inline __u64 unusual_lateness(void *context)
+{
+    __u64 *median = bpf_map_lookup_elem(&median_lateness, &(__u32){0});
+
+    if (!settings.due_offset || !median)
+        return 0;
+
+    __u64 late = lateness(context);
+
+    /* Stepping towards each value, it settles where as many are above as below. */
+    if (late > *median && late < ORDINARY_LIMIT)
+        *median += *median / 16 + 1000;
+    else if (late < *median)
+        *median -= *median < 2000 ? *median : *median / 16 + 1000;
+    return late > LOWEST_THRESHOLD && late > THRESHOLD_IN_MEDIANS * *median ? late : 0;
+}
+
+SEC("perf_event")
+int filter_event(__attribute__((unused)) void *context)
+{
+    return is_wanted();
+}
+
+SEC("perf_event")
+int filter_tick(void *context)
+{
+    __u64 late = unusual_lateness(context);
+
+    if (is_wanted())
+        write_sample(context, (struct delays){.late = late});
+    return 0;
+}
+
+/* For the timer that runs beside a PMU, whose own samples are the used time. */
+SEC("perf_event")
+int filter_late_tick(void *context)
+{
+    __u64 late = unusual_lateness(context);
+
+    if (late && is_wanted())
+        write_sample(context, (struct delays){.late = late});
+    return 0;
+}
+
+/* Every task passes through here, so an address that is used again never keeps an old verdict. */
+SEC("raw_tracepoint/sched_process_fork")
+int follow_fork(struct bpf_raw_tracepoint_args *context)
+{
+    __u64 child = context->args[1];
+    __u8 yes = 1;
+
+    if (is_wanted())
+        bpf_map_update_elem(&newborn, &child, &yes, BPF_ANY);
+    else
+        bpf_map_delete_elem(&newborn, &child);
+    return 0;
+}

@@ -1,0 +1,201 @@
+#include "agent/bpf/sample_filter.h"
+
+#include "agent/bpf/btf_offsets.h"
+#include "agent/bpf/sample_filter_abi.h"
+#include "common/embed.h"
+#include "common/task.h"
+#include "common/text.h"
+
+#include <bpf/bpf.h>
+#include <errno.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
+#include <sys/user.h>
+
+#define FIRST_PID_NAMESPACE 0xeffffffcU /* PROC_PID_INIT_INO */
+
+/* The kernel's struct pt_regs begins as this one does. */
+#if defined(__x86_64__)
+#define STACK_POINTER_OFFSET offsetof(struct user_regs_struct, rsp)
+#else
+#define STACK_POINTER_OFFSET offsetof(struct user_regs_struct, sp)
+#endif
+
+EMBED(filter_object, "agent/bpf/sample_filter.bpf.o");
+
+struct filter {
+    struct filter_settings settings;
+    struct programs programs;
+    int targets;
+};
+
+static const char *const program_names[FILTER_PROGRAMS] = {
+    [FILTER_EVENT] = "filter_event",
+    [FILTER_TICK] = "filter_tick",
+    [FILTER_LATE_TICK] = "filter_late_tick",
+};
+
+static bool read_namespace(const char *pid, struct stat *status)
+{
+    AUTO_FREE char *path = text_format("/proc/%s/ns/pid", pid);
+
+    return stat(path, status) == 0;
+}
+
+/* Only the literal start of a pattern is compared. One without any is left to the agent alone. */
+static void add_name(struct filter_settings *settings, const char *pattern)
+{
+    const char *name = text_basename(pattern);
+    size_t literal = strcspn(name, "*?[\\"), size = MIN(literal, TASK_NAME_SIZE - 1);
+
+    if (!literal || settings->name_count == FILTER_NAME_LIMIT)
+        return;
+
+    struct filter_name *wanted = &settings->names[settings->name_count++];
+
+    memcpy(wanted->bytes, name, size);
+    memset(wanted->mask, 0xff, size + !name[literal]);
+}
+
+bool filter_may_read_user(const struct utsname *kernel)
+{
+    /* Debian's release always ends in .0, and its version has the true one. */
+    const char *debian = strstr(kernel->version, "Debian ");
+    char *rest = (char *)(debian ? debian + strlen("Debian ") : kernel->release);
+    unsigned long parts[3];
+
+    TABLE_EACH (part, parts) {
+        *part = strtoul(rest, &rest, 10);
+        rest += *rest == '.';
+    }
+    return parts[0] > 6 || (parts[0] == 6 && (parts[1] >= 4 || (parts[1] == 1 && parts[2] >= 36)));
+}
+
+static struct filter_settings settings_for(const struct filter_request *request)
+{
+    struct filter_settings settings = {
+        .wants_all = request->selection->all,
+        .wait_period = request->wait_period,
+    };
+    struct stat namespace;
+    struct utsname kernel;
+
+    if (read_namespace("self", &namespace) && namespace.st_ino != FIRST_PID_NAMESPACE) {
+        /* The kernel compares it with its own form of a device number. */
+        settings.namespace_device = major(namespace.st_dev) << 20 | minor(namespace.st_dev);
+        settings.namespace_inode = namespace.st_ino;
+    }
+    ARRAY_EACH (pattern, &request->selection->names)
+        add_name(&settings, *pattern);
+    if (request->wanted[FILTER_TICK] || request->wanted[FILTER_LATE_TICK])
+        settings.due_offset = timer_layout_due_offset();
+    if (request->wanted[FILTER_TICK] && uname(&kernel) == 0 && filter_may_read_user(&kernel))
+        settings.stack_pointer_offset = STACK_POINTER_OFFSET;
+    return settings;
+}
+
+static int map_fd(const struct filter *filter, const char *name)
+{
+    return bpf_object__find_map_fd_by_name(filter->programs.object, name);
+}
+
+static bool load(struct filter *filter, const struct filter_request *request)
+{
+    struct programs *programs = &filter->programs;
+
+    programs_release(programs);
+    if (!programs_open(programs, filter_object, EMBEDDED_SIZE(filter_object)))
+        return false;
+    bpf_map__set_max_entries(bpf_object__find_map_by_name(programs->object, "outputs"),
+                             libbpf_num_possible_cpus() * OUTPUTS_PER_CPU);
+    for (size_t i = 0; i < FILTER_PROGRAMS; i++)
+        bpf_program__set_autoload(programs_find(programs, program_names[i]), request->wanted[i]);
+    if (!programs_load(programs, &filter->settings, sizeof(filter->settings)))
+        return false;
+    filter->targets = map_fd(filter, "targets");
+    return filter->settings.wants_all || programs_attach(programs, "follow_fork", NULL);
+}
+
+struct filter *filter_new(const struct filter_request *request, struct error *error)
+{
+    AUTO(filter) struct filter *filter = NEW(struct filter);
+
+    filter->settings = settings_for(request);
+    if (load(filter, request))
+        return TAKE(filter);
+    /* Both need the kernel's types, and a kernel in lockdown lets no program read its memory. */
+    if (filter_checks_ticks(filter) || filter_fits_copies(filter)) {
+        filter->settings.due_offset = filter->settings.stack_pointer_offset = 0;
+        if (load(filter, request))
+            return TAKE(filter);
+    }
+    error_system(error, errno, "cannot load the BPF filter");
+    return NULL;
+}
+
+void filter_free(struct filter *filter)
+{
+    if (!filter)
+        return;
+    programs_release(&filter->programs);
+    free(filter);
+}
+
+int filter_program(const struct filter *filter, enum filter_program program)
+{
+    return bpf_program__fd(programs_find(&filter->programs, program_names[program]));
+}
+
+bool filter_checks_ticks(const struct filter *filter)
+{
+    return filter->settings.due_offset;
+}
+
+bool filter_fits_copies(const struct filter *filter)
+{
+    return filter->settings.stack_pointer_offset;
+}
+
+bool filter_set_output(struct filter *filter, int cpu, int output, int event)
+{
+    int key = cpu * OUTPUTS_PER_CPU + output;
+
+    return bpf_map_update_elem(map_fd(filter, "outputs"), &key, &event, BPF_ANY) == 0;
+}
+
+bool filter_load_beside(const struct filter *filter, struct programs *others)
+{
+    static const char *const shared[] = {"targets", "newborn", "outputs"};
+
+    TABLE_EACH (name, shared)
+        if (bpf_map__reuse_fd(bpf_object__find_map_by_name(others->object, *name),
+                              map_fd(filter, *name)) != 0)
+            return false;
+    return programs_load(others, &filter->settings, sizeof(filter->settings));
+}
+
+bool filter_can_see(const struct filter *filter, pid_t pid)
+{
+    AUTO_FREE char *name = text_format("%d", pid);
+    struct stat namespace;
+
+    return filter->settings.wants_all || !filter->settings.namespace_inode ||
+           !read_namespace(name, &namespace) ||
+           namespace.st_ino == filter->settings.namespace_inode;
+}
+
+bool filter_add(struct filter *filter, pid_t pid, struct error *error)
+{
+    if (filter->settings.wants_all ||
+        bpf_map_update_elem(filter->targets, &pid, &(uint8_t){1}, BPF_ANY) == 0)
+        return true;
+    error_system(error, errno, "cannot add process %d to the filter, which holds %d", pid,
+                 FILTER_TARGET_LIMIT);
+    return error_remedy(error, "use --all, which needs no filter");
+}
+
+void filter_remove(struct filter *filter, pid_t pid)
+{
+    bpf_map_delete_elem(filter->targets, &pid);
+}

@@ -1,0 +1,50 @@
+/* The BPF programs that keep other processes' ticks out of the rings, and mark late ones. */
+#pragma once
+
+#include "agent/bpf/loader.h"
+#include "agent/target/selection.h"
+
+#include <sys/utsname.h>
+
+struct filter;
+
+enum filter_program {
+    FILTER_EVENT,     /* passes the targets' samples */
+    FILTER_TICK,      /* for a timer: passes nothing, and writes the targets' ticks to an output */
+    FILTER_LATE_TICK, /* the same, but only the late ones */
+    FILTER_PROGRAMS
+};
+
+struct filter_request {
+    const struct selection *selection;
+    bool wanted[FILTER_PROGRAMS];
+    uint64_t wait_period;
+};
+
+/*
+ * From Linux 5.19 until 6.1.36 and 6.4, reading user memory takes a lock that the interrupted code
+ * may hold, which hangs the machine. Vendors' older kernels may have been given that change too.
+ */
+bool filter_may_read_user(const struct utsname *kernel);
+
+/* It starts with no targets. */
+struct filter *filter_new(const struct filter_request *request, struct error *error);
+void filter_free(struct filter *filter);
+DEFINE_AUTO(filter)
+
+/* For PERF_EVENT_IOC_SET_BPF. */
+int filter_program(const struct filter *filter, enum filter_program program);
+/* Without a description of the kernel's types, no tick is ever found late. */
+bool filter_checks_ticks(const struct filter *filter);
+/* Whether the programs write to the short outputs too, and not only to each CPU's last. */
+bool filter_fits_copies(const struct filter *filter);
+/* Gives the programs a PERF_COUNT_SW_BPF_OUTPUT event to write to. Sets errno. */
+bool filter_set_output(struct filter *filter, int cpu, int output, int event);
+/* Loads other programs that include sample_filter.bpf.h, to share its targets and outputs. Sets
+ * errno. */
+bool filter_load_beside(const struct filter *filter, struct programs *others);
+
+/* From within a container, the programs cannot tell the PIDs of a container nested in it. */
+bool filter_can_see(const struct filter *filter, pid_t pid);
+bool filter_add(struct filter *filter, pid_t pid, struct error *error);
+void filter_remove(struct filter *filter, pid_t pid);

@@ -1,0 +1,160 @@
+#include "agent/clocks/guest_clocks.h"
+
+#include "agent/clocks/throttling.h"
+#include "common/clock.h"
+#include "common/file.h"
+#include "common/text.h"
+#include "proto/segment.h"
+
+#include <ctype.h>
+#include <string.h>
+#include <unistd.h>
+
+#define CPU_LIMIT 8192
+
+struct cpu_times {
+    uint64_t busy, steal;
+};
+
+typedef ARRAY(struct cpu_times) cpu_table;
+
+struct clocks {
+    struct process_table *processes;
+    struct quotas *quotas;
+    cpu_table cpus; /* by number; zeros for one that is offline */
+    Virtprof__GuestClocks message;
+    ARRAY(uint64_t) busy, steal;
+};
+
+/* The columns of a CPU's line in /proc/stat. */
+enum {
+    USER,
+    NICE,
+    SYSTEM,
+    IDLE,
+    IOWAIT,
+    IRQ,
+    SOFTIRQ,
+    STEAL
+};
+
+static void read_cpus(cpu_table *cpus)
+{
+    AUTO_FREE char *text = file_read_text(16 * MIB, "/proc/stat");
+    uint64_t tick = SECOND / sysconf(_SC_CLK_TCK);
+
+    for (char *rest = text, *line; (line = strsep(&rest, "\n")) && text_starts_with(line, "cpu");) {
+        uint64_t columns[STEAL + 1];
+
+        line += strlen("cpu");
+
+        size_t cpu = isdigit(*line) ? strtoul(line, &line, 10) : CPU_LIMIT;
+
+        if (cpu >= CPU_LIMIT)
+            continue;
+        TABLE_EACH (column, columns)
+            *column = strtoull(line, &line, 10) * tick;
+        while (cpus->count <= cpu)
+            ARRAY_PUSH(cpus, (struct cpu_times){0});
+        cpus->items[cpu] = (struct cpu_times){columns[USER] + columns[NICE] + columns[SYSTEM] +
+                                                  columns[IRQ] + columns[SOFTIRQ],
+                                              columns[STEAL]};
+    }
+}
+
+static uint64_t increase(uint64_t before, uint64_t after)
+{
+    return after > before ? after - before : 0;
+}
+
+static void advance_cpus(struct clocks *clocks)
+{
+    cpu_table now = {0};
+
+    read_cpus(&now);
+    clocks->busy.count = clocks->steal.count = 0;
+    for (size_t cpu = 0; cpu < now.count; cpu++) {
+        bool was_online = cpu < clocks->cpus.count && clocks->cpus.items[cpu].busy;
+        struct cpu_times before = was_online ? clocks->cpus.items[cpu] : now.items[cpu];
+
+        ARRAY_PUSH(&clocks->busy, increase(before.busy, now.items[cpu].busy));
+        ARRAY_PUSH(&clocks->steal, increase(before.steal, now.items[cpu].steal));
+    }
+    ARRAY_RELEASE(&clocks->cpus);
+    clocks->cpus = now;
+}
+
+/* Once it is under way a process seldom changes its cgroup, and asking costs twice its clock. */
+static bool is_cgroup_due(uint64_t readings)
+{
+    return readings < 3 || readings % 6 == 0;
+}
+
+/*
+ * Only threads that were sampled are read, which keeps the cost in step with the samples. The
+ * clock of any other will have kept what it waited, for when its turn comes.
+ */
+static uint64_t advance_threads(struct clocks *clocks)
+{
+    pid_t asked = 0;
+    uint64_t delay = 0;
+
+    THREAD_EACH (thread, clocks->processes) {
+        struct thread_account *account = &thread->account;
+        struct task_schedule now;
+
+        if (thread->ended || (account->knows_delay && !account->was_sampled))
+            continue;
+        if (thread->process->pid != asked && is_cgroup_due(account->readings)) {
+            asked = thread->process->pid;
+            quotas_add_process(clocks->quotas, asked);
+        }
+        if (task_read_schedule(thread->process->pid, thread->tid, &now)) {
+            delay += account->knows_delay ? increase(account->delay, now.delay) : 0;
+            account->delay = now.delay;
+            clocks->message.knows_waiting |= now.turns != 0;
+        }
+        account->readings++;
+        account->knows_delay = true;
+        account->was_sampled = false;
+    }
+    return delay;
+}
+
+Virtprof__GuestClocks *clocks_read(struct clocks *clocks, bool has_steal_clock)
+{
+    Virtprof__GuestClocks *message = &clocks->message;
+    uint64_t delay = advance_threads(clocks);
+
+    message->throttled_ns = quotas_advance(clocks->quotas);
+    /* The scheduler counts a thread that a quota holds back as waiting for a CPU. */
+    message->waiting_ns = increase(message->throttled_ns, delay);
+    advance_cpus(clocks);
+    if (!has_steal_clock)
+        clocks->steal.count = 0;
+    SET_REPEATED(message, busy_ns, &clocks->busy);
+    SET_REPEATED(message, steal_ns, &clocks->steal);
+    return message;
+}
+
+struct clocks *clocks_new(struct process_table *processes)
+{
+    struct clocks *clocks = NEW(struct clocks);
+
+    clocks->processes = processes;
+    clocks->quotas = quotas_new();
+    virtprof__guest_clocks__init(&clocks->message);
+    clocks_read(clocks, false);
+    return clocks;
+}
+
+void clocks_free(struct clocks *clocks)
+{
+    if (!clocks)
+        return;
+    quotas_free(clocks->quotas);
+    ARRAY_RELEASE(&clocks->cpus);
+    ARRAY_RELEASE(&clocks->busy);
+    ARRAY_RELEASE(&clocks->steal);
+    free(clocks);
+}

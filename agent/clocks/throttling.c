@@ -1,0 +1,96 @@
+#include "agent/clocks/throttling.h"
+
+#include "agent/target/cgroup.h"
+#include "common/array.h"
+#include "common/cpu_stat.h"
+#include "common/file.h"
+#include "common/hash.h"
+#include "common/map.h"
+#include "common/text.h"
+
+#include <string.h>
+
+#define GROUP_LIMIT 4096
+
+struct group {
+    char *folder;
+    uint64_t throttled;
+};
+
+struct quotas {
+    char *mounts;
+    struct map groups; /* by the hash of the folder */
+};
+
+struct quotas *quotas_new(void)
+{
+    struct quotas *quotas = NEW(struct quotas);
+
+    quotas->mounts = file_read_text(16 * MIB, "/proc/self/mountinfo");
+    return quotas;
+}
+
+static void group_free(struct group *group)
+{
+    free(group->folder);
+    free(group);
+}
+
+void quotas_free(struct quotas *quotas)
+{
+    if (!quotas)
+        return;
+    MAP_EACH (entry, &quotas->groups)
+        group_free(entry->value);
+    map_release(&quotas->groups);
+    free(quotas->mounts);
+    free(quotas);
+}
+
+/* False if the folder is no cgroup, or no longer one. */
+static bool read_throttled(const char *folder, uint64_t *throttled)
+{
+    AUTO_FREE char *text = file_read_text(4 * KIB, "%s/cpu.stat", folder);
+
+    *throttled = text ? cpu_stat_throttled(text) : 0;
+    return text;
+}
+
+void quotas_add_process(struct quotas *quotas, pid_t pid)
+{
+    AUTO_FREE char *membership = file_read_text(MIB, "/proc/%d/cgroup", pid);
+    AUTO_FREE char *folder =
+        membership && quotas->mounts ? cgroup_folder("cpu", membership, quotas->mounts) : NULL;
+
+    for (; folder && *folder; *strrchr(folder, '/') = '\0') {
+        uint64_t key = hash_bytes(folder, strlen(folder)), throttled;
+
+        if (map_get(&quotas->groups, key) || quotas->groups.count >= GROUP_LIMIT ||
+            !read_throttled(folder, &throttled))
+            return;
+
+        struct group *group = NEW(struct group);
+
+        *group = (struct group){text_copy(folder), throttled};
+        map_put(&quotas->groups, key, group);
+    }
+}
+
+uint64_t quotas_advance(struct quotas *quotas)
+{
+    AUTO(array) ARRAY(uint64_t) gone = {0};
+    uint64_t sum = 0;
+
+    MAP_EACH (entry, &quotas->groups) {
+        struct group *group = entry->value;
+        uint64_t before = group->throttled;
+
+        if (!read_throttled(group->folder, &group->throttled))
+            ARRAY_PUSH(&gone, entry->key);
+        else if (group->throttled > before)
+            sum += group->throttled - before;
+    }
+    ARRAY_EACH (key, &gone)
+        group_free(map_remove(&quotas->groups, *key));
+    return sum;
+}

@@ -1,0 +1,196 @@
+#include "agent/elf/binary.h"
+
+#include "agent/elf/debug_file.h"
+#include "agent/elf/plt.h"
+#include "agent/elf/symbol_table.h"
+#include "common/buffer.h"
+#include "common/text.h"
+
+#define MAX_LABEL_REACH (4 * KIB)
+
+/* Each part is made when it is first needed; the flags say that it has been tried. */
+struct binary {
+    struct image *image; /* until `file` takes it */
+    char *path;
+    struct file_view *view;
+    struct buffer name;
+    bool is_used;
+
+    struct elf_file *file;
+    struct frame_table *eh_frame;
+    struct go_table *go;
+
+    bool tried_debug_file, tried_debug_frame, tried_symbols;
+    struct elf_file *debug_file;
+    struct frame_table *debug_frame;
+    struct symbol_table *symbols[2]; /* .symtab, from wherever it is; and .dynsym */
+};
+
+struct binary *binary_new(struct image *image, const char *path, struct file_view *view)
+{
+    struct binary *binary = NEW(struct binary);
+
+    binary->image = image;
+    binary->path = text_copy(path);
+    binary->view = file_view_retain(view);
+    return binary;
+}
+
+void binary_unload(struct binary *binary)
+{
+    if (!binary->file)
+        return;
+    TABLE_EACH (table, binary->symbols)
+        symbol_table_free(*table);
+    frame_table_free(binary->debug_frame);
+    frame_table_free(binary->eh_frame);
+    go_table_free(binary->go);
+    elf_file_free(binary->debug_file);
+    buffer_release(&binary->name);
+    *binary = (struct binary){
+        .image = elf_file_close(binary->file), .path = binary->path, .view = binary->view};
+    image_unload(binary->image);
+}
+
+void binary_free(struct binary *binary)
+{
+    if (!binary)
+        return;
+    binary_unload(binary);
+    image_free(binary->image);
+    file_view_release(binary->view);
+    free(binary->path);
+    free(binary);
+}
+
+size_t binary_memory(const struct binary *binary)
+{
+    return (binary->file ? image_memory(binary->file->image) : 0) +
+           (binary->debug_file ? image_memory(binary->debug_file->image) : 0) +
+           symbol_table_memory(binary->symbols[0]) + symbol_table_memory(binary->symbols[1]);
+}
+
+bool binary_take_use(struct binary *binary)
+{
+    bool was_used = binary->is_used;
+
+    binary->is_used = false;
+    return was_used;
+}
+
+struct elf_file *binary_elf(struct binary *binary)
+{
+    binary->is_used = true;
+    if (binary->image) {
+        binary->file = elf_file_new(TAKE(binary->image));
+        if (binary->file) {
+            binary->eh_frame = frame_table_of_eh_frame(binary->file);
+            binary->go = go_table_new(binary->file);
+        }
+    }
+    return binary->file;
+}
+
+/* The file that has what stripping removes: this one, if it was not stripped. */
+static struct elf_file *unstripped(struct binary *binary)
+{
+    if (!binary->tried_debug_file && !elf_file_section_of_type(binary->file, SHT_SYMTAB))
+        binary->debug_file = debug_file_find(binary->file, binary->path, binary->view)
+                                 ?: debug_file_unpack(binary->file);
+    binary->tried_debug_file = true;
+    return binary->debug_file ?: binary->file;
+}
+
+bool binary_find_frame_entry(struct binary *binary, uint64_t address, struct frame_entry *entry)
+{
+    if (!binary_elf(binary))
+        return false;
+    if (frame_table_find(binary->eh_frame, address, entry))
+        return true;
+    /* Go's is large, and says no more than its own table. */
+    if (!binary->tried_debug_frame && !binary->go) {
+        binary->debug_frame = frame_table_of_debug_frame(binary->file);
+        if (!binary->debug_frame && unstripped(binary) != binary->file)
+            binary->debug_frame = frame_table_of_debug_frame(binary->debug_file);
+    }
+    binary->tried_debug_frame = true;
+    return frame_table_find(binary->debug_frame, address, entry);
+}
+
+bool binary_find_go_function(struct binary *binary, uint64_t address, struct go_function *function)
+{
+    return binary_elf(binary) && go_table_find(binary->go, address, function);
+}
+
+static const char *find_function(struct binary *binary, uint64_t address)
+{
+    if (!binary->tried_symbols) {
+        binary->symbols[0] = symbol_table_new(unstripped(binary), SHT_SYMTAB);
+        binary->symbols[1] = symbol_table_new(binary->file, SHT_DYNSYM);
+        binary->tried_symbols = true;
+    }
+    return symbol_table_function(binary->symbols[0], address)
+               ?: symbol_table_function(binary->symbols[1], address);
+}
+
+/*
+ * A label has no end. It is believed inside the unwind range that it starts; or, with no range, in
+ * a .symtab, where the next function would have had a symbol of its own.
+ */
+static const char *find_label(struct binary *binary, uint64_t address)
+{
+    struct frame_entry entry, label_entry;
+    bool has_range = binary_find_frame_entry(binary, address, &entry);
+
+    TABLE_EACH (table, binary->symbols) {
+        uint64_t start;
+        const char *label = symbol_table_label(*table, address, &start);
+
+        if (!label)
+            continue;
+        if (has_range ? range_holds(entry.code, start)
+                      : table == binary->symbols && address - start < MAX_LABEL_REACH &&
+                            !binary_find_frame_entry(binary, start, &label_entry))
+            return label;
+    }
+    return NULL;
+}
+
+/* Without the version that .symtab appends, as in memcpy@@GLIBC_2.14. */
+static const char *spell(struct binary *binary, const char *symbol, const char *suffix)
+{
+    if (!symbol || !symbol[0] || symbol[0] == '@')
+        return NULL;
+    if (!suffix[0] && !strchr(symbol, '@'))
+        return symbol;
+    binary->name.size = 0;
+    buffer_printf(&binary->name, "%.*s%s", (int)strcspn(symbol, "@"), symbol, suffix);
+    return buffer_text(&binary->name);
+}
+
+const char *binary_name(struct binary *binary, uint64_t address)
+{
+    struct go_function function;
+    struct plt_target stub;
+
+    if (!binary_elf(binary))
+        return NULL;
+    if (go_table_find(binary->go, address, &function))
+        return function.name;
+    if (plt_find_target(binary->file, address, &stub))
+        return spell(binary, stub.resolver ? find_function(binary, stub.resolver) : stub.name,
+                     "@plt");
+    return spell(binary, find_function(binary, address) ?: find_label(binary, address), "");
+}
+
+bool binary_has_all_names(struct binary *binary)
+{
+    return binary_elf(binary) &&
+           (binary->go || elf_file_section_of_type(unstripped(binary), SHT_SYMTAB));
+}
+
+bool binary_has_frames(struct binary *binary)
+{
+    return binary_elf(binary) &&
+           (binary->eh_frame || binary->go || elf_file_section(unstripped(binary), ".debug_frame"));
+}

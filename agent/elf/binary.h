@@ -1,0 +1,32 @@
+/* A program or library: all that is known of its functions, from whichever table has it. */
+#pragma once
+
+#include "agent/elf/eh_frame.h"
+#include "agent/elf/gopclntab.h"
+#include "agent/elf/target_fs.h"
+
+struct binary;
+
+/* Takes the image, and reads nothing yet. Debug files are looked for in `view`, if there is one. */
+struct binary *binary_new(struct image *image, const char *path, struct file_view *view);
+void binary_free(struct binary *binary);
+DEFINE_AUTO(binary)
+
+/* Bytes held of what has been read. Unloading frees them, to be read again when they are needed. */
+size_t binary_memory(const struct binary *binary);
+void binary_unload(struct binary *binary);
+/* Whether anything was asked of it since the last call. */
+bool binary_take_use(struct binary *binary);
+
+/* NULL if the file is damaged. */
+struct elf_file *binary_elf(struct binary *binary);
+
+/* Addresses are those of the file, as objdump shows them. */
+bool binary_find_frame_entry(struct binary *binary, uint64_t address, struct frame_entry *entry);
+bool binary_find_go_function(struct binary *binary, uint64_t address, struct go_function *function);
+/* NULL if the function has no name. The name lasts until the next call. */
+const char *binary_name(struct binary *binary, uint64_t address);
+
+/* Whether any table has names for its inner functions too, and whether any has unwind rules. */
+bool binary_has_all_names(struct binary *binary);
+bool binary_has_frames(struct binary *binary);

@@ -1,0 +1,11 @@
+/* Where the symbols of a stripped file have gone. */
+#pragma once
+
+#include "agent/elf/elf_file.h"
+#include "agent/elf/target_fs.h"
+
+/* The separate debug file of `file`, which lies at `path`, by build ID or debuglink; or NULL. */
+struct elf_file *debug_file_find(struct elf_file *file, const char *path,
+                                 const struct file_view *view);
+/* The small one that Fedora and its relatives pack into .gnu_debugdata, or NULL. */
+struct elf_file *debug_file_unpack(struct elf_file *file);

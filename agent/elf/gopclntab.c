@@ -1,0 +1,159 @@
+/* The layout is that of pcHeader and _func in the Go runtime's symtab.go and runtime2.go. */
+#include "agent/elf/gopclntab.h"
+
+#define MAGIC_1_18 0xfffffff0
+#define MAGIC_1_20 0xfffffff1
+#define HEADER_SIZE 72
+#define FLAG_TOP_FRAME 1
+#define FLAG_SP_WRITE 2
+#define MODULE_TEXT_FIELD 22 /* of moduledata, in words */
+#define MAX_STEPS_SIZE (4 * KIB)
+
+struct go_table {
+    struct image *image;
+    uint32_t magic;
+    uint8_t instruction_size;
+    uint64_t function_count, text;
+    uint64_t names, steps, functions; /* offsets in the file */
+};
+
+static bool read_header(struct go_table *table, uint64_t offset)
+{
+    struct cursor header = image_load(table->image, offset, HEADER_SIZE);
+
+    table->magic = cursor_u32(&header);
+
+    uint16_t padding = cursor_u16(&header);
+
+    table->instruction_size = cursor_u8(&header);
+
+    uint8_t pointer_size = cursor_u8(&header);
+
+    table->function_count = cursor_u64(&header);
+    cursor_u64(&header); /* the number of source files */
+    table->text = cursor_u64(&header);
+    table->names = offset + cursor_u64(&header);
+    cursor_take(&header, 16); /* two tables of source files */
+    table->steps = offset + cursor_u64(&header);
+    table->functions = offset + cursor_u64(&header);
+    return !header.failed && (table->magic == MAGIC_1_18 || table->magic == MAGIC_1_20) &&
+           padding == 0 && pointer_size == 8 && table->names > offset &&
+           table->names < offset + 2 * HEADER_SIZE && table->function_count < UINT32_MAX;
+}
+
+/* An external linker merges the table into the other data that needs relocating. */
+static bool search_header(struct go_table *table, struct elf_file *file)
+{
+    const struct elf_section *section = elf_file_section(file, ".data.rel.ro");
+    struct cursor words = elf_file_load(file, section);
+    bool is_found = false;
+
+    while (cursor_left(&words) >= HEADER_SIZE && !is_found)
+        is_found = (cursor_u64(&words) & 0xfffffffffffe) == MAGIC_1_18 &&
+                   read_header(table, section->header.sh_offset + words.at - 8);
+    if (section)
+        image_forget(file->image, section->header.sh_offset, section->header.sh_size);
+    return is_found;
+}
+
+/* The header has no address of the code since Go 1.26, nor where a linker left it to relocation. */
+static uint64_t find_text(struct elf_file *file)
+{
+    struct cursor module = elf_file_load(file, elf_file_section(file, ".go.module"));
+    const struct elf_section *text = elf_file_section(file, ".text");
+
+    cursor_seek(&module, MODULE_TEXT_FIELD * sizeof(uint64_t));
+
+    uint64_t address = cursor_u64(&module);
+
+    /* With C code in the program, Go's does not come first. */
+    if (!address && text && !elf_file_section(file, ".eh_frame"))
+        return text->header.sh_addr;
+    return address;
+}
+
+struct go_table *go_table_new(struct elf_file *file)
+{
+    const struct elf_section *section =
+        elf_file_section(file, ".gopclntab") ?: elf_file_section(file, ".data.rel.ro.gopclntab");
+    struct go_table table = {.image = file->image};
+
+    if (section ? !read_header(&table, section->header.sh_offset)
+                : !elf_file_section(file, ".go.buildinfo") || !search_header(&table, file))
+        return NULL;
+    if (!table.text)
+        table.text = find_text(file);
+    return table.text ? duplicate(&table, sizeof(table)) : NULL;
+}
+
+void go_table_free(struct go_table *table)
+{
+    free(table);
+}
+
+/* Pairs of varints: a zigzag change of the value, and for how many instructions it then holds. */
+static int64_t value_at(const struct go_table *table, uint32_t steps_offset, uint64_t depth)
+{
+    uint64_t offset = table->steps + steps_offset, reached = 0;
+    struct cursor steps =
+        image_load(table->image, offset, MIN(MAX_STEPS_SIZE, image_size(table->image) - offset));
+
+    for (int64_t value = -1; steps_offset != 0;) {
+        uint32_t change = cursor_uleb(&steps);
+
+        if (steps.failed || (change == 0 && reached > 0))
+            break;
+        value += change & 1 ? ~(int64_t)(change >> 1) : (int64_t)(change >> 1);
+        reached += cursor_uleb(&steps) * table->instruction_size;
+        if (depth < reached)
+            return value;
+    }
+    return -1;
+}
+
+/* The offset of the record of the function at `place` in the code, or 0. */
+static uint32_t search(const struct go_table *table, uint64_t place)
+{
+    /* Pairs of a start and an offset, and then the end of the last function. */
+    for (uint64_t low = 0, high = table->function_count; low < high;) {
+        uint64_t middle = (low + high) / 2;
+        struct cursor pair = image_load(table->image, table->functions + 8 * middle, 12);
+        uint32_t start = cursor_u32(&pair), record = cursor_u32(&pair), end = cursor_u32(&pair);
+
+        if (place < start)
+            high = middle;
+        else if (place >= end)
+            low = middle + 1;
+        else
+            return record;
+    }
+    return 0;
+}
+
+bool go_table_find(struct go_table *table, uint64_t address, struct go_function *function)
+{
+    uint32_t offset = table ? search(table, address - table->text) : 0;
+
+    if (!offset)
+        return false;
+
+    struct cursor record = image_load(table->image, table->functions + offset, 44);
+    uint32_t start = cursor_u32(&record);
+    uint64_t name = table->names + cursor_u32(&record);
+
+    cursor_seek(&record, 16);
+
+    uint32_t frame_sizes = cursor_u32(&record);
+
+    cursor_seek(&record, table->magic == MAGIC_1_18 ? 37 : 41);
+
+    uint8_t flags = cursor_u8(&record);
+
+    *function = (struct go_function){
+        .name = image_string(table->image, name, image_size(table->image) - name),
+        .frame_size = value_at(table, frame_sizes, address - table->text - start),
+        .is_outermost = flags & FLAG_TOP_FRAME,
+        .switches_stacks = flags & FLAG_SP_WRITE,
+    };
+    return !record.failed && function->name;
+}

@@ -1,0 +1,20 @@
+/* The table that the Go runtime keeps of its own functions, which stripping leaves in place. */
+#pragma once
+
+#include "agent/elf/elf_file.h"
+
+struct go_function {
+    const char *name;
+    int64_t frame_size;   /* how far the stack pointer has moved since entry; -1 if unknown */
+    bool is_outermost;    /* it has no caller */
+    bool switches_stacks; /* so `frame_size` may not lead to its caller */
+};
+
+struct go_table;
+
+/* NULL unless the file was built by Go 1.18 or later. The file must outlive it. */
+struct go_table *go_table_new(struct elf_file *file);
+void go_table_free(struct go_table *table);
+
+/* `table` may be NULL. */
+bool go_table_find(struct go_table *table, uint64_t address, struct go_function *function);

@@ -1,0 +1,28 @@
+/*
+ * Off-CPU time. Where BPF can, it reports each wait as it ends. What it has not reported, such as
+ * a wait that is still going on, is found by looking: the scheduler's own clocks say how long a
+ * thread has been blocked, and a look at its stack says where. Without BPF, looks are all there is.
+ */
+#pragma once
+
+#include "agent/batch/batcher.h"
+#include "agent/bpf/sample_filter_abi.h"
+
+struct waits;
+
+/* `limit` is the share of a core that the whole agent may take, or 0. */
+struct waits *waits_new(struct process_table *processes, struct stack_walker *walker,
+                        struct batcher *batcher, double limit);
+void waits_free(struct waits *waits);
+
+/* Opens the accounts of the threads that are there when the run begins. */
+void waits_begin(struct waits *waits, int64_t time);
+/* Follows a sampler's last look: the next sampler will not know when the waits under way began. */
+void waits_hand_over(struct waits *waits);
+/* Adds the wait that has just ended for `sample`, which has all but its kind and weight. */
+void waits_add_report(struct waits *waits, struct sample sample, const struct delays *delays);
+
+/* Looks at every thread. All reports up to now must have been added. */
+void waits_look(struct waits *waits, bool are_reported);
+/* Looks are spaced so that they take a bounded share of a CPU, however many threads there are. */
+int64_t waits_next_look(const struct waits *waits);

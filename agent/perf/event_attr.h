@@ -1,0 +1,22 @@
+/* What to ask of the kernel for a sampling event. Features are tried, never assumed. */
+#pragma once
+
+#include "agent/sampler/fallback_chain.h"
+
+/* As much of the stack as fits in a record beside the rest of a sample. */
+#define LARGEST_STACK_COPY 65528
+/* PERF_FORMAT_LOST, which headers before Linux 6.0 lack. */
+#define FORMAT_LOST (1U << 4)
+
+/* The richest attributes that the kernel accepts from this user, found by trials on this thread. */
+bool attributes_negotiate(const struct plan *plan, struct perf_event_attr *attr,
+                          struct error *error);
+
+/* The same, selecting the plan's event on one CPU. False if that CPU has no such event. */
+bool attributes_on_cpu(const struct plan *plan, const struct perf_event_attr *attr, int cpu,
+                       struct perf_event_attr *on_cpu);
+
+void attributes_select_software(struct perf_event_attr *attr, uint64_t config, uint64_t period);
+void attributes_drop_stack(struct perf_event_attr *attr);
+/* The news is what the kernel tells of mappings, names, births and exits. */
+void attributes_drop_news(struct perf_event_attr *attr);

@@ -1,0 +1,259 @@
+/*
+ * One event on each CPU, whatever the number of targets, with a BPF program to drop the ticks of
+ * other processes. Nothing happens at a context switch, which is what makes it cheap in a guest.
+ */
+#include "agent/bpf/sample_filter.h"
+#include "agent/offcpu/sched_switch.h"
+#include "agent/perf/event_attr.h"
+#include "agent/perf/perf_sampler.h"
+#include "common/clock.h"
+#include "common/log.h"
+
+#include <errno.h>
+#include <unistd.h>
+
+#define SLOW_TIMER_PERIOD (SECOND / 97)
+
+/* One of a CPU's events, which tells whether they all still live. */
+struct witness {
+    int event;
+    uint64_t time_enabled;
+};
+
+struct per_cpu {
+    struct perf_sampler perf;
+    struct filter *filter; /* NULL where BPF is not to be had */
+    struct programs switches;
+    struct perf_event_attr news; /* zeros, unless the news has an event of its own */
+    ARRAY(struct witness) witnesses;
+};
+
+static void per_cpu_free(struct sampler *sampler)
+{
+    struct per_cpu *self = (struct per_cpu *)sampler;
+
+    programs_release(&self->switches);
+    perf_sampler_release(&self->perf);
+    filter_free(self->filter);
+    ARRAY_RELEASE(&self->witnesses);
+    free(self);
+}
+
+static bool refuse(int code, struct error *error)
+{
+    error_system(error, code, "cannot open an event for each CPU");
+    return error_remedy(error, code == EMFILE ? "raise the limit on open files: ulimit -n"
+                                              : "run as root");
+}
+
+/* Asked first, so that an ordinary user does not pay for rings and a filter in vain. */
+static bool may_watch_cpus(struct error *error)
+{
+    struct perf_event_attr attr = {.type = PERF_TYPE_SOFTWARE, .disabled = 1};
+    AUTO(array) cpu_list cpus = {0};
+
+    cpu_list_online(&cpus);
+
+    AUTO_CLOSE int event = perf_open(&attr, -1, cpus.count ? cpus.items[0] : 0, -1);
+
+    return event >= 0 || refuse(errno, error);
+}
+
+/* Ticks show stolen time only where the weights are CPU time, for it to stand beside. */
+static bool wants_slow_timer(const struct sampler_setting *setting)
+{
+    return setting->plan->kind == SAMPLER_HARDWARE && setting->plan->weighs_time &&
+           setting->machine->is_guest;
+}
+
+static enum filter_program main_program(const struct plan *plan)
+{
+    return plan->event.is_clock ? FILTER_TICK : FILTER_EVENT;
+}
+
+static bool load_filter(struct per_cpu *self, const struct sampler_setting *setting,
+                        struct error *error)
+{
+    struct filter_request request = {
+        .selection = setting->processes->selection,
+        .wanted[FILTER_LATE_TICK] = wants_slow_timer(setting),
+        .wait_period = setting->plan->weighs_time ? setting->plan->weight : MILLISECOND,
+    };
+
+    request.wanted[main_program(setting->plan)] = true;
+    self->filter = filter_new(&request, error);
+    if (!self->filter) {
+        log_debug("sampling without a filter: %s", error->message);
+        return true;
+    }
+    self->perf.fits_copies = filter_fits_copies(self->filter);
+    ARRAY_EACH (pid, setting->first_targets)
+        if (!filter_can_see(self->filter, *pid))
+            return error_set(error, "process %d is in a PID namespace within ours", *pid);
+    return true;
+}
+
+/* An event that writes samples of the same form as the main one, and no other records. */
+static struct perf_event_attr companion(const struct perf_sampler *perf, uint64_t config,
+                                        uint64_t period)
+{
+    struct perf_event_attr attr = perf->attr;
+
+    attributes_select_software(&attr, config, period);
+    attributes_drop_news(&attr);
+    attr.exclude_idle = 1;
+    return attr;
+}
+
+static bool open_outputs(struct per_cpu *self, size_t place)
+{
+    struct perf_sampler *perf = &self->perf;
+    int cpu = ring_set_cpus(perf->rings)->items[place];
+
+    for (int i = perf->fits_copies ? 0 : SHORT_OUTPUTS; i < OUTPUTS_PER_CPU; i++) {
+        struct perf_event_attr attr = companion(perf, PERF_COUNT_SW_BPF_OUTPUT, 1);
+
+        attr.sample_stack_user = MIN(attr.sample_stack_user, OUTPUT_COPY_SIZE(i));
+
+        int event = perf_sampler_add_event(perf, &attr, -1, place, -1);
+
+        if (event < 0 || !filter_set_output(self->filter, cpu, i, event))
+            return false;
+    }
+    return true;
+}
+
+/* It writes no samples itself, yet the kernel would gather all that it asks for at every tick. */
+static bool open_timer(struct per_cpu *self, size_t place, struct perf_event_attr attr,
+                       enum filter_program program)
+{
+    attributes_drop_stack(&attr);
+    return perf_sampler_add_event(&self->perf, &attr, -1, place,
+                                  filter_program(self->filter, program)) >= 0;
+}
+
+static bool open_on_cpu(struct per_cpu *self, size_t place)
+{
+    struct perf_sampler *perf = &self->perf;
+    struct filter *filter = self->filter;
+
+    if (self->news.sample_type && perf_sampler_add_event(perf, &self->news, -1, place, -1) < 0)
+        return false;
+    if (!filter)
+        return perf_sampler_add_planned(perf, -1, place, -1);
+    if (!open_outputs(self, place))
+        return false;
+    if (perf->setting.plan->event.is_clock)
+        return open_timer(self, place, perf->attr, FILTER_TICK);
+    return perf_sampler_add_planned(perf, -1, place, filter_program(filter, FILTER_EVENT)) &&
+           (!wants_slow_timer(&perf->setting) ||
+            open_timer(self, place, companion(perf, PERF_COUNT_SW_CPU_CLOCK, SLOW_TIMER_PERIOD),
+                       FILTER_LATE_TICK));
+}
+
+static bool open_events(struct per_cpu *self, struct error *error)
+{
+    struct perf_sampler *perf = &self->perf;
+    const struct plan *plan = perf->setting.plan;
+
+    /* An idle CPU has no scheduler tick to reset the kernel's count of interrupts, so the timer
+     * would be throttled there. A PMU needs no such help, and Arm's refuses it. */
+    perf->attr.exclude_idle = plan->event.is_clock;
+    perf->attr.read_format |= PERF_FORMAT_TOTAL_TIME_ENABLED;
+    /* The news is of every process. Were it lost along with the samples, it would count as some. */
+    if (perf->attr.read_format & FORMAT_LOST) {
+        self->news = perf->attr;
+        attributes_select_software(&self->news, PERF_COUNT_SW_DUMMY, 1);
+        self->news.read_format &= ~(uint64_t)FORMAT_LOST;
+        attributes_drop_news(&perf->attr);
+    }
+    perf->tick_period = plan->event.is_clock ? (int64_t)plan->period : SLOW_TIMER_PERIOD;
+    for (size_t place = 0; place < ring_set_cpus(perf->rings)->count; place++) {
+        size_t first = perf->events.count;
+
+        if (!open_on_cpu(self, place))
+            return refuse(errno, error);
+        if (perf->events.count > first)
+            ARRAY_PUSH(&self->witnesses, (struct witness){.event = perf->events.items[first]});
+    }
+    perf->sampler.is_told_of_every_exec = true;
+    perf->sampler.sees_stolen = (self->filter && filter_checks_ticks(self->filter)) ||
+                                (plan->weighs_time && !perf->setting.machine->is_guest);
+    return true;
+}
+
+/* Without this, waits are found by looking alone. */
+static void follow_switches(struct per_cpu *self)
+{
+    struct error error;
+
+    if (!self->filter || !self->perf.setting.waits)
+        return;
+    self->perf.sampler.reports_waits = switches_follow(&self->switches, self->filter, &error);
+    if (self->perf.sampler.reports_waits)
+        return;
+    log_debug("%s", error.message);
+    programs_release(&self->switches);
+}
+
+static struct sampler *per_cpu_open(const struct sampler_setting *setting, struct error *error)
+{
+    if (!may_watch_cpus(error))
+        return NULL;
+
+    struct per_cpu *self = NEW(struct per_cpu);
+
+    if (!load_filter(self, setting, error) ||
+        !perf_sampler_start(&self->perf, &per_cpu_sampler, setting, self->filter, error) ||
+        !open_events(self, error)) {
+        per_cpu_free(&self->perf.sampler);
+        return NULL;
+    }
+    follow_switches(self);
+    return &self->perf.sampler;
+}
+
+static bool per_cpu_attach(struct sampler *sampler, pid_t pid, UNUSED bool is_born,
+                           struct error *error)
+{
+    struct filter *filter = ((struct per_cpu *)sampler)->filter;
+
+    return !filter || filter_add(filter, pid, error);
+}
+
+static void per_cpu_detach(struct sampler *sampler, pid_t pid)
+{
+    struct filter *filter = ((struct per_cpu *)sampler)->filter;
+
+    if (filter)
+        filter_remove(filter, pid);
+}
+
+/*
+ * An event dies when its CPU goes offline, and stays dead when the CPU returns. That can happen
+ * between two looks at the list of CPUs, but it shows: the event's time stands still.
+ */
+static bool per_cpu_tend(struct sampler *sampler)
+{
+    struct per_cpu *self = (struct per_cpu *)sampler;
+
+    ARRAY_EACH (witness, &self->witnesses) {
+        uint64_t values[3] = {0}; /* the count, the time enabled, and perhaps the losses */
+
+        if (read(witness->event, values, sizeof(values)) <= 0 || values[1] == witness->time_enabled)
+            return false;
+        witness->time_enabled = values[1];
+    }
+    return perf_sampler_tend(sampler);
+}
+
+const struct sampler_operations per_cpu_sampler = {
+    .open = per_cpu_open,
+    .free = per_cpu_free,
+    .attach = per_cpu_attach,
+    .detach = per_cpu_detach,
+    .drain = perf_sampler_drain,
+    .set_unattended = perf_sampler_set_unattended,
+    .tend = per_cpu_tend,
+    .finish = perf_sampler_finish,
+};

@@ -1,0 +1,94 @@
+/*
+ * An event for each thread on each CPU, which new threads and children inherit. It needs no
+ * privilege, but in a guest every context switch of a target then costs exits to the hypervisor.
+ */
+#include "agent/perf/perf_sampler.h"
+
+#include <errno.h>
+#include <poll.h>
+
+/* Threads born during a pass may have inherited nothing. A busy pool never settles, so it ends. */
+#define PASS_LIMIT 4
+
+static void per_thread_free(struct sampler *sampler)
+{
+    perf_sampler_release((struct perf_sampler *)sampler);
+    free(sampler);
+}
+
+static struct sampler *per_thread_open(const struct sampler_setting *setting, struct error *error)
+{
+    struct perf_sampler *perf = NEW(struct perf_sampler);
+
+    if (!perf_sampler_start(perf, &per_thread_sampler, setting, false, error)) {
+        per_thread_free(&perf->sampler);
+        return NULL;
+    }
+    perf->attr.inherit = 1;
+    perf->may_see_double = true;
+    return &perf->sampler;
+}
+
+/* Returns 0 or an errno. A thread that has gone is no failure. */
+static int attach_new_threads(struct perf_sampler *perf, pid_t pid, struct map *attached)
+{
+    AUTO(array) pid_list tids = {0};
+
+    task_list_threads(pid, &tids);
+    ARRAY_EACH (tid, &tids) {
+        if (map_get(attached, *tid))
+            continue;
+        map_put(attached, *tid, perf);
+        for (size_t place = 0; place < ring_set_cpus(perf->rings)->count; place++)
+            if (!perf_sampler_add_planned(perf, *tid, place, -1) && errno != ESRCH)
+                return errno;
+    }
+    return 0;
+}
+
+static bool per_thread_attach(struct sampler *sampler, pid_t pid, bool is_born, struct error *error)
+{
+    struct perf_sampler *perf = (struct perf_sampler *)sampler;
+    AUTO(map) struct map attached = {0};
+    size_t first_event = perf->events.count, known = SIZE_MAX;
+    int code = 0;
+
+    if (is_born)
+        return true;
+    for (int pass = 0; pass < PASS_LIMIT && !code && known != attached.count; pass++) {
+        known = attached.count;
+        code = attach_new_threads(perf, pid, &attached);
+    }
+    if (!code && perf->events.count > first_event)
+        return true;
+    while (perf->events.count > first_event)
+        perf_sampler_close_event(perf, first_event);
+    return explain_refusal(pid, perf->setting.plan->kind, code ? code : ESRCH, error);
+}
+
+/* Its events live on in the descendants that inherited them, so tending closes them. */
+static void per_thread_detach(UNUSED struct sampler *sampler, UNUSED pid_t pid)
+{
+}
+
+static bool per_thread_tend(struct sampler *sampler)
+{
+    struct perf_sampler *perf = (struct perf_sampler *)sampler;
+
+    /* An event hangs up once its thread and all that inherited from it are gone. */
+    for (size_t i = perf->events.count; i-- > 0;)
+        if (poll(&(struct pollfd){.fd = perf->events.items[i]}, 1, 0) > 0)
+            perf_sampler_close_event(perf, i);
+    return perf_sampler_tend(sampler);
+}
+
+const struct sampler_operations per_thread_sampler = {
+    .open = per_thread_open,
+    .free = per_thread_free,
+    .attach = per_thread_attach,
+    .detach = per_thread_detach,
+    .drain = perf_sampler_drain,
+    .set_unattended = perf_sampler_set_unattended,
+    .tend = per_thread_tend,
+    .finish = perf_sampler_finish,
+};

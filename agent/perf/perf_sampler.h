@@ -1,0 +1,50 @@
+/* What the per-CPU and per-thread samplers share: rings, events, and what their records mean. */
+#pragma once
+
+#include "agent/perf/ring_set.h"
+#include "agent/sampler/sampler.h"
+
+struct perf_sampler {
+    struct sampler sampler;
+    struct sampler_setting setting;
+    struct perf_event_attr attr;
+    struct ring_set *rings;
+    ARRAY(int) events;
+
+    /* A thread can be under two events, its own and an inherited one. Only one may count. */
+    bool may_see_double;
+    /* Most samples take a quarter of the room or less. Set before the start. */
+    bool fits_copies;
+
+    int64_t tick_period; /* of the timer whose late ticks are reported */
+    int64_t drain_time;
+    int64_t *throttled_since; /* for each ring; 0 while it is not */
+    uint64_t losses_told, losses_in_records, losses_of_closed_events;
+    bool has_lost_records; /* since the process table was last loaded */
+};
+
+/*
+ * The sampler starts as all zeros, and is released also if this fails. `has_delays`: BPF programs
+ * will write samples of their own, so every sample needs a place for a struct delays.
+ */
+bool perf_sampler_start(struct perf_sampler *perf, const struct sampler_operations *operations,
+                        const struct sampler_setting *setting, bool has_delays,
+                        struct error *error);
+void perf_sampler_release(struct perf_sampler *perf);
+
+/*
+ * Opens an event for a thread, or for all with -1, on the CPU at `place`, behind a BPF program
+ * unless `filter` is -1. Returns its descriptor, which the sampler keeps, or -1 and an errno.
+ */
+int perf_sampler_add_event(struct perf_sampler *perf, const struct perf_event_attr *attr, pid_t tid,
+                           size_t place, int filter);
+/* The same for the plan's event. Succeeds without one on a CPU that lacks it. */
+bool perf_sampler_add_planned(struct perf_sampler *perf, pid_t tid, size_t place, int filter);
+/* The last event takes its place in the list. */
+void perf_sampler_close_event(struct perf_sampler *perf, size_t index);
+
+/* These are operations of struct sampler_operations. */
+void perf_sampler_drain(struct sampler *sampler, int64_t time);
+void perf_sampler_set_unattended(struct sampler *sampler, bool is_unattended);
+bool perf_sampler_tend(struct sampler *sampler);
+void perf_sampler_finish(struct sampler *sampler);

@@ -1,0 +1,150 @@
+#include "agent/perf/ring_buffer.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#define CACHE_LINE 64
+#define PREFETCHED_SIZE 1280
+
+struct ring {
+    int fd;
+    struct perf_event_mmap_page *control; /* the page before the data */
+    const uint8_t *data;
+    size_t size;
+    uint64_t sample_type;
+
+    struct buffer joined; /* for a record that wraps around the end */
+    struct buffer reserve;
+    size_t reserve_read;
+
+    struct record peeked;
+    size_t peeked_size; /* 0 if there is none */
+};
+
+struct ring *ring_new(int fd, size_t size, uint64_t sample_type)
+{
+    AUTO_CLOSE int owned = fd;
+    size_t page = getpagesize();
+    uint8_t *mapped = mmap(NULL, page + size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+
+    if (mapped == MAP_FAILED)
+        return NULL;
+
+    struct ring *ring = NEW(struct ring);
+
+    ring->fd = take_descriptor(&owned);
+    ring->control = (struct perf_event_mmap_page *)mapped;
+    ring->data = mapped + page;
+    ring->size = size;
+    ring->sample_type = sample_type;
+    return ring;
+}
+
+void ring_free(struct ring *ring)
+{
+    if (!ring)
+        return;
+    munmap(ring->control, getpagesize() + ring->size);
+    close(ring->fd);
+    buffer_release(&ring->joined);
+    buffer_release(&ring->reserve);
+    free(ring);
+}
+
+int ring_fd(const struct ring *ring)
+{
+    return ring->fd;
+}
+
+/* The kernel publishes the head after the bytes, and reuses bytes once it sees the tail pass. */
+static uint64_t bytes_waiting(const struct ring *ring)
+{
+    return __atomic_load_n(&ring->control->data_head, __ATOMIC_ACQUIRE) - ring->control->data_tail;
+}
+
+static void give_back(struct ring *ring, uint64_t size)
+{
+    __atomic_store_n(&ring->control->data_tail, ring->control->data_tail + size, __ATOMIC_RELEASE);
+}
+
+static size_t size_of_record(const uint8_t *bytes)
+{
+    return ((const struct perf_event_header *)bytes)->size;
+}
+
+/*
+ * Another CPU wrote the records, so each line is a miss. The next one is likely as long as this,
+ * and what will be read of it is its start and its last word.
+ */
+static void prefetch_record(const struct ring *ring, size_t at, size_t size)
+{
+    for (size_t offset = 0; offset < MIN(size, PREFETCHED_SIZE); offset += CACHE_LINE)
+        __builtin_prefetch(ring->data + ((at + offset) & (ring->size - 1)));
+    __builtin_prefetch(ring->data + ((at + size - 1) & (ring->size - 1)));
+}
+
+/* The oldest record in the ring itself, in one piece. */
+static const uint8_t *oldest_mapped(struct ring *ring)
+{
+    uint64_t waiting = bytes_waiting(ring);
+    size_t at = ring->control->data_tail & (ring->size - 1), before_end = ring->size - at;
+
+    if (!waiting)
+        return NULL;
+
+    size_t size = size_of_record(ring->data + at); /* a header never wraps: all is aligned to 8 */
+
+    if (!size || size % sizeof(uint64_t) || size > MIN(waiting, ring->size)) {
+        give_back(ring, waiting); /* there is no finding the next record */
+        return NULL;
+    }
+    if (waiting > size)
+        prefetch_record(ring, at + size, size);
+    if (size <= before_end)
+        return ring->data + at;
+    ring->joined.size = 0;
+    buffer_append(&ring->joined, ring->data + at, before_end);
+    buffer_append(&ring->joined, ring->data, size - before_end);
+    return ring->joined.bytes;
+}
+
+const struct record *ring_peek(struct ring *ring)
+{
+    if (ring->peeked_size)
+        return &ring->peeked;
+
+    const uint8_t *bytes =
+        ring->reserve.size ? ring->reserve.bytes + ring->reserve_read : oldest_mapped(ring);
+
+    if (!bytes)
+        return NULL;
+    ring->peeked_size = size_of_record(bytes);
+    record_parse(bytes, ring->peeked_size, ring->sample_type, &ring->peeked);
+    return &ring->peeked;
+}
+
+void ring_pop(struct ring *ring)
+{
+    if (!ring->reserve.size) {
+        give_back(ring, ring->peeked_size);
+    } else if ((ring->reserve_read += ring->peeked_size) == ring->reserve.size) {
+        buffer_release(&ring->reserve);
+        ring->reserve_read = 0;
+    }
+    ring->peeked_size = 0;
+}
+
+void ring_spill(struct ring *ring, size_t limit)
+{
+    if (bytes_waiting(ring) < ring->size / 4)
+        return;
+    ring->peeked_size = 0;
+    buffer_consume(&ring->reserve, ring->reserve_read);
+    ring->reserve_read = 0;
+    for (const uint8_t *bytes; ring->reserve.size < limit && (bytes = oldest_mapped(ring));) {
+        size_t size = size_of_record(bytes);
+
+        record_copy_compact(bytes, size, ring->sample_type, &ring->reserve);
+        give_back(ring, size);
+    }
+}

@@ -1,0 +1,272 @@
+/*
+ * Sampling where perf_event_open is refused. A thread of its own stops the running targets in turn
+ * (tracer.h); this end unwinds what it copied, and keeps the process table current.
+ */
+#include "agent/ptrace/tracer.h"
+#include "agent/sampler/sampler.h"
+#include "common/clock.h"
+#include "common/log.h"
+#include "common/text.h"
+#include "probe/attach_check.h"
+
+#include <errno.h>
+#include <unistd.h>
+
+#define DRAIN_INTERVAL (20 * MILLISECOND)
+#define RELOAD_RATIO 20 /* of the time between readings of a process's mappings to that of one */
+
+/* No record tells of a new mapping, so they are read again when a sample hints at one. */
+struct reading {
+    int64_t good_until;
+    uint64_t mapped_size;
+};
+
+struct ptrace_sampler {
+    struct sampler sampler;
+    struct sampler_setting setting;
+    struct news_queue news;
+    struct tracer *tracer;
+    struct map readings;   /* by PID */
+    bool is_blind_to_exec; /* gVisor does not say where a program lies */
+    bool has_told_of_caveat, has_told_of_refusal, has_told_of_short_write;
+};
+
+static void ptrace_free(struct sampler *sampler)
+{
+    struct ptrace_sampler *self = (struct ptrace_sampler *)sampler;
+
+    tracer_free(self->tracer);
+    news_queue_release(&self->news);
+    MAP_EACH (entry, &self->readings)
+        free(entry->value);
+    map_release(&self->readings);
+    free(self);
+}
+
+static struct sampler *ptrace_open(const struct sampler_setting *setting, struct error *error)
+{
+    struct ptrace_sampler *self = NEW(struct ptrace_sampler);
+
+    if (news_queue_start(&self->news))
+        self->tracer = tracer_new(&self->news, (int64_t)setting->plan->weight, error);
+    else
+        error_system(error, errno, "cannot start the ptrace sampler");
+    if (!self->tracer) {
+        ptrace_free(&self->sampler);
+        return NULL;
+    }
+    self->setting = *setting;
+    self->sampler = (struct sampler){
+        .operations = &ptrace_sampler,
+        .fd = self->news.fd,
+        .drain_every = DRAIN_INTERVAL,
+        .is_user_only = true,
+    };
+    return &self->sampler;
+}
+
+static bool ptrace_attach(struct sampler *sampler, pid_t pid, bool is_born, struct error *error)
+{
+    struct ptrace_sampler *self = (struct ptrace_sampler *)sampler;
+    struct task_status status;
+    struct subject subject;
+
+    if (is_born)
+        return true;
+    if (!task_read_status(pid, pid, &status))
+        return explain_refusal(pid, SAMPLER_PTRACE, ESRCH, error);
+    /* Whoever asks for every process does not want to hear of each of these. */
+    if (self->setting.processes->selection->all && (status.is_kernel_thread || pid == getpid()))
+        return error_system(error, ESRCH, "cannot trace %d", pid);
+    subject_gather(pid, &subject);
+
+    int code = prospect_of_tracing(&subject);
+
+    if (code)
+        return explain_refusal(pid, SAMPLER_PTRACE, code, error);
+    if (!self->has_told_of_caveat)
+        log_warning(PTRACE_CAVEAT);
+    self->has_told_of_caveat = true;
+    self->is_blind_to_exec |= !status.image;
+    tracer_watch(self->tracer, pid, status.image);
+    return true;
+}
+
+static void ptrace_detach(struct sampler *sampler, pid_t pid)
+{
+    struct ptrace_sampler *self = (struct ptrace_sampler *)sampler;
+    struct task_status status;
+
+    free(map_remove(&self->readings, pid));
+    /* If its PID has been given to a target's child, the tracer is watching that one by now. */
+    if (!task_read_live_process(pid, &status) ||
+        !process_table_find(self->setting.processes, status.parent))
+        tracer_forget(self->tracer, pid);
+}
+
+static struct reading *reading_of(struct ptrace_sampler *self, pid_t pid)
+{
+    if (!map_get(&self->readings, pid))
+        map_put(&self->readings, pid, NEW(struct reading));
+    return map_get(&self->readings, pid);
+}
+
+/* Returns whether it read them. */
+static bool read_mappings(struct reading *reading, struct process *process, const struct news *news)
+{
+    if (news->time < reading->good_until)
+        return false;
+
+    int64_t start = clock_read(CLOCK_THREAD_CPUTIME_ID);
+
+    address_space_load(process->space);
+
+    int64_t cost = clock_read(CLOCK_THREAD_CPUTIME_ID) - start;
+
+    /* A program that is only starting maps its libraries all at once. */
+    reading->good_until = clock_monotonic() + (reading->mapped_size ? RELOAD_RATIO * cost : 0);
+    reading->mapped_size = news->status.mapped_size;
+    return true;
+}
+
+static struct stack walk(struct ptrace_sampler *self, struct process *process,
+                         const struct news *news)
+{
+    struct reading *reading = reading_of(self, process->pid);
+    struct stack_walker *walker = self->setting.walker;
+
+    if (news->status.mapped_size != reading->mapped_size)
+        read_mappings(reading, process, news);
+
+    struct stack stack = stack_walk(walker, (struct kernel_chain){0}, process->space, &news->user);
+
+    if (stack.is_whole || !read_mappings(reading, process, news))
+        return stack;
+    return stack_walk(walker, (struct kernel_chain){0}, process->space, &news->user);
+}
+
+static void take_sample(struct ptrace_sampler *self, const struct news *news)
+{
+    struct process_table *table = self->setting.processes;
+    struct thread *thread = process_table_thread(table, news->task.pid, news->task.tid);
+
+    if (!thread)
+        return;
+    process_table_named(table, news->task, news->status.name, false, news->time);
+
+    struct sample sample = {
+        .kind = VIRTPROF__KIND__KIND_USED,
+        .cpu = news->status.cpu,
+        .time = news->time,
+        .weight = news->cpu_time,
+        .thread = thread,
+        .stack = walk(self, thread->process, news),
+    };
+
+    batcher_add(self->setting.batcher, &sample);
+}
+
+static void take_exec(struct ptrace_sampler *self, const struct news *news)
+{
+    struct process_table *table = self->setting.processes;
+    struct process *process = process_table_find(table, news->task.pid);
+
+    if (!process)
+        return;
+    process_table_named(table, (struct task_id){process->pid, process->pid}, news->status.name,
+                        true, news->time);
+    process_table_reload(table, process);
+    *reading_of(self, process->pid) = (struct reading){0};
+}
+
+static void take_refusal(struct ptrace_sampler *self, const struct news *news)
+{
+    struct error error;
+
+    batcher_lose(self->setting.batcher, VIRTPROF__CAUSE__CAUSE_OTHER,
+                 news->cpu_time / self->setting.plan->weight);
+    if (self->has_told_of_refusal)
+        return;
+    self->has_told_of_refusal = true;
+    explain_refusal(news->task.tid, SAMPLER_PTRACE, EPERM, &error);
+    batcher_note(self->setting.batcher, "%s", error.message);
+    log_setback(&error);
+}
+
+static void take_short_write(struct ptrace_sampler *self, const struct process *process)
+{
+    if (!process || self->has_told_of_short_write)
+        return;
+    self->has_told_of_short_write = true;
+
+    AUTO_FREE char *text = text_format("a ptrace stop cut short a write by %d (%s): unless the "
+                                       "program writes the rest, its output is incomplete",
+                                       process->pid, process->name);
+
+    log_warning("%s", text);
+    batcher_note(self->setting.batcher, "%s", text);
+}
+
+static void take_news(struct ptrace_sampler *self, const struct news *news)
+{
+    struct process *process =
+        process_table_find(self->setting.processes, news->parent ?: news->task.pid);
+
+    if (process && self->is_blind_to_exec)
+        process->is_held = false;
+    switch (news->kind) {
+    case NEWS_SAMPLE:
+        take_sample(self, news);
+        break;
+    case NEWS_BIRTH:
+        process_table_forked(self->setting.processes, (struct task_id){news->parent, news->parent},
+                             news->task, news->time);
+        break;
+    case NEWS_EXEC:
+        take_exec(self, news);
+        break;
+    case NEWS_EXIT:
+        process_table_exited(self->setting.processes, news->task, news->time);
+        /* The first thread's end is told last, and is the end of any that the tracer missed. */
+        if (process && news->task.tid == news->task.pid)
+            process_table_reload(self->setting.processes, process);
+        break;
+    case NEWS_REFUSAL:
+        take_refusal(self, news);
+        break;
+    case NEWS_SHORT_WRITE:
+        take_short_write(self, process);
+        break;
+    }
+}
+
+static void ptrace_drain(struct sampler *sampler, int64_t time)
+{
+    struct ptrace_sampler *self = (struct ptrace_sampler *)sampler;
+    struct news news;
+
+    batcher_lose(self->setting.batcher, VIRTPROF__CAUSE__CAUSE_RING_FULL,
+                 news_take_dropped(&self->news));
+    while (!batcher_is_full(self->setting.batcher) && news_next(&self->news, time, &news))
+        take_news(self, &news);
+}
+
+/* For what leaves no hint: one library in place of another, or a birth that the tracer missed. */
+static bool ptrace_tend(struct sampler *sampler)
+{
+    struct ptrace_sampler *self = (struct ptrace_sampler *)sampler;
+
+    MAP_EACH (entry, &self->readings)
+        ((struct reading *)entry->value)->mapped_size = 0;
+    process_table_search(self->setting.processes);
+    return true;
+}
+
+const struct sampler_operations ptrace_sampler = {
+    .open = ptrace_open,
+    .free = ptrace_free,
+    .attach = ptrace_attach,
+    .detach = ptrace_detach,
+    .drain = ptrace_drain,
+    .tend = ptrace_tend,
+};

@@ -1,0 +1,300 @@
+#include "agent/ptrace/thread_table.h"
+
+#include "common/clock.h"
+#include "common/file.h"
+#include "probe/platform/credentials.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#define BIRTHS_AT_ONCE 256
+#define BIRTH_PATIENCE (20 * MILLISECOND)
+/* For whatever the search for births has missed. Without that search, it is all there is. */
+#define RECOUNT_INTERVAL SECOND
+#define BLIND_RECOUNT_INTERVAL (100 * MILLISECOND)
+
+struct watched_process {
+    uint64_t image;
+};
+
+struct unborn {
+    pid_t id;
+    int64_t deadline;
+};
+
+static bool read_afresh(int fd, char *text, size_t capacity)
+{
+    ssize_t size = fd < 0 ? -1 : pread(fd, text, capacity - 1, 0);
+
+    text[MAX(size, 0)] = '\0';
+    return size > 0;
+}
+
+static bool read_thread_file(struct roster *roster, struct task_id id, const char *name, int *kept,
+                             char *text, size_t capacity)
+{
+    char path[64];
+
+    if (*kept >= 0)
+        return read_afresh(*kept, text, capacity);
+    snprintf(path, sizeof(path), "/proc/%d/task/%d/%s", id.pid, id.tid, name);
+
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
+    bool is_read = read_afresh(fd, text, capacity);
+
+    if (is_read && roster->spare_descriptors) {
+        roster->spare_descriptors--;
+        *kept = take_descriptor(&fd);
+    }
+    return is_read;
+}
+
+bool roster_read_usage(struct roster *roster, struct watched_thread *thread,
+                       struct task_schedule *usage)
+{
+    struct task_status status;
+    char text[80];
+
+    if (!roster->has_schedstat) {
+        if (!task_read_status(thread->id.pid, thread->id.tid, &status))
+            return false;
+        *usage = (struct task_schedule){.run = status.cpu_time};
+        return true;
+    }
+    if (!read_thread_file(roster, thread->id, "schedstat", &thread->schedstat, text, sizeof(text)))
+        return false;
+    *usage = task_parse_schedule(text);
+    return true;
+}
+
+static bool differ(struct task_schedule one, struct task_schedule other)
+{
+    return one.run != other.run || one.turns != other.turns;
+}
+
+/* The first thread stands for its process. It may leave early, or be replaced in an exec. */
+static void note_end(struct watched_thread *thread)
+{
+    struct task_status status;
+
+    thread->has_ended =
+        thread->id.tid != thread->id.pid || !task_read_live_process(thread->id.pid, &status);
+}
+
+static void read_state(struct roster *roster, struct watched_thread *thread)
+{
+    char text[8 * KIB];
+
+    read_thread_file(roster, thread->id, "status", &thread->status, text, sizeof(text));
+
+    char state = *status_field(text, "State");
+    const char *count = status_field(text, "nonvoluntary_ctxt_switches");
+    uint64_t preemptions = strtoull(count, NULL, 10);
+
+    if (!state || state == 'Z' || state == 'X')
+        note_end(thread);
+    thread->is_runnable = state == 'R';
+    thread->was_preempted = !*count || preemptions != thread->preemptions;
+    thread->preemptions = preemptions;
+}
+
+bool roster_look(struct roster *roster, struct watched_thread *thread)
+{
+    struct task_schedule usage;
+
+    if (!roster_read_usage(roster, thread, &usage)) {
+        note_end(thread);
+        return false;
+    }
+    /* Most threads sleep, and their state costs ten times as much to read. */
+    if (thread->is_runnable || differ(usage, thread->seen))
+        read_state(roster, thread);
+    thread->seen = usage;
+    /* One that is stopped again before it has had a CPU would never get anything done. */
+    return thread->is_runnable && differ(usage, thread->at_last_stop);
+}
+
+bool roster_read_status(struct roster *roster, struct task_id id, struct task_status *status)
+{
+    struct watched_process *process = map_get(&roster->processes, id.pid);
+
+    if (!process || !task_read_status(id.pid, id.tid, status))
+        return false;
+    if (status->image && status->image != process->image) {
+        process->image = status->image;
+        news_tell(roster->news, (struct news){NEWS_EXEC, .task = id, .status = *status});
+    }
+    return true;
+}
+
+/* All the CPU time of a newborn was used while we watched. */
+static void add_thread(struct roster *roster, struct task_id id, bool is_newborn)
+{
+    if (map_get(&roster->threads, id.tid))
+        return;
+
+    struct watched_thread *thread = NEW(struct watched_thread);
+
+    *thread = (struct watched_thread){.id = id, .schedstat = -1, .status = -1, .is_runnable = true};
+    if (!is_newborn && roster_read_usage(roster, thread, &thread->seen))
+        thread->ledger.run = thread->seen.run;
+    map_put(&roster->threads, id.tid, thread);
+}
+
+static void add_threads(struct roster *roster, pid_t pid)
+{
+    AUTO(array) pid_list tids = {0};
+
+    task_list_threads(pid, &tids);
+    ARRAY_EACH (tid, &tids)
+        add_thread(roster, (struct task_id){pid, *tid}, false);
+}
+
+static void add_process(struct roster *roster, pid_t pid, uint64_t image)
+{
+    struct watched_process *process = NEW(struct watched_process);
+
+    process->image = image;
+    free(map_remove(&roster->processes, pid));
+    map_put(&roster->processes, pid, process);
+}
+
+void roster_add(struct roster *roster, pid_t pid, uint64_t image)
+{
+    add_process(roster, pid, image);
+    add_threads(roster, pid);
+}
+
+/* Its threads go at the next update. */
+void roster_remove(struct roster *roster, pid_t pid)
+{
+    free(map_remove(&roster->processes, pid));
+}
+
+static void thread_free(struct roster *roster, struct watched_thread *thread)
+{
+    roster->spare_descriptors += (thread->schedstat >= 0) + (thread->status >= 0);
+    descriptor_auto(&thread->schedstat);
+    descriptor_auto(&thread->status);
+    free(thread);
+}
+
+static void drop_ended(struct roster *roster)
+{
+    AUTO(array) ARRAY(struct watched_thread *) ended = {0};
+
+    MAP_EACH (entry, &roster->threads) {
+        struct watched_thread *thread = entry->value;
+
+        if (thread->has_ended || !map_get(&roster->processes, thread->id.pid))
+            ARRAY_PUSH(&ended, thread);
+    }
+    ARRAY_EACH (thread, &ended) {
+        struct task_id id = (*thread)->id;
+
+        if ((*thread)->has_ended)
+            news_tell(roster->news, (struct news){NEWS_EXIT, .task = id});
+        if (id.tid == id.pid)
+            roster_remove(roster, id.pid);
+        thread_free(roster, map_remove(&roster->threads, id.tid));
+    }
+}
+
+/* False if there is no such thread, which may mean not yet. */
+static bool consider_birth(struct roster *roster, pid_t tid)
+{
+    struct task_id id = {task_process_of(tid), tid};
+    struct task_status status;
+
+    if (!id.pid || !task_read_status(id.pid, tid, &status))
+        return false;
+
+    pid_t origin = id.pid == tid ? status.parent : id.pid;
+    const struct watched_process *parent = map_get(&roster->processes, origin);
+
+    if (!parent || map_get(&roster->threads, tid))
+        return true;
+    if (id.pid == tid) {
+        /* A child starts with its parent's mappings, so those had better be current. */
+        roster_read_status(roster, (struct task_id){origin, origin}, &status);
+        add_process(roster, tid, parent->image);
+    }
+    add_thread(roster, id, true);
+    news_tell(roster->news, (struct news){NEWS_BIRTH, .task = id, .parent = origin});
+    return true;
+}
+
+/* Ids are given out in order, so only new ones need a look, however many processes there are. */
+static void find_births(struct roster *roster, pid_t last_id, int64_t now)
+{
+    pid_t first =
+        MAX(last_id < roster->last_id ? 1 : roster->last_id + 1, last_id - BIRTHS_AT_ONCE);
+    size_t kept = 0;
+
+    for (pid_t id = first; id <= last_id; id++)
+        ARRAY_PUSH(&roster->unborn, (struct unborn){id, now + BIRTH_PATIENCE});
+    roster->last_id = last_id;
+    ARRAY_EACH (unborn, &roster->unborn) {
+        if (!consider_birth(roster, unborn->id) && now < unborn->deadline && kept < BIRTHS_AT_ONCE)
+            roster->unborn.items[kept++] = *unborn;
+    }
+    roster->unborn.count = kept;
+}
+
+pid_t roster_read_last_id(const struct roster *roster)
+{
+    char text[128];
+
+    read_afresh(roster->last_id_file, text, sizeof(text));
+    return (pid_t)strtol(strrchr(text, ' ') ?: text, NULL, 10);
+}
+
+void roster_update(struct roster *roster, pid_t last_id, int64_t now)
+{
+    drop_ended(roster);
+    find_births(roster, last_id, now);
+    if (now < roster->next_recount)
+        return;
+    MAP_EACH (entry, &roster->processes) {
+        struct watched_thread *first = map_get(&roster->threads, entry->key);
+
+        if (first)
+            note_end(first);
+        add_threads(roster, (pid_t)entry->key);
+    }
+    roster->next_recount = now + (last_id ? RECOUNT_INTERVAL : BLIND_RECOUNT_INTERVAL);
+}
+
+void roster_start(struct roster *roster, struct news_queue *news)
+{
+    /* Kernels that keep no such account lack the file, or fill it with zeros. */
+    AUTO_FREE char *account = file_read_text(KIB, "/proc/self/schedstat");
+    struct rlimit files = {0};
+
+    getrlimit(RLIMIT_NOFILE, &files);
+    *roster = (struct roster){
+        .news = news,
+        .has_schedstat = account && strpbrk(account, "123456789"),
+        .spare_descriptors = files.rlim_cur / 4,
+        .last_id_file = open("/proc/sys/kernel/ns_last_pid", O_RDONLY | O_CLOEXEC),
+    };
+    /* This ends with the same number, but some containers show one of their own making. */
+    if (roster->last_id_file < 0)
+        roster->last_id_file = open("/proc/loadavg", O_RDONLY | O_CLOEXEC);
+    roster->last_id = roster_read_last_id(roster);
+}
+
+void roster_release(struct roster *roster)
+{
+    MAP_EACH (entry, &roster->threads)
+        thread_free(roster, entry->value);
+    MAP_EACH (entry, &roster->processes)
+        free(entry->value);
+    map_release(&roster->threads);
+    map_release(&roster->processes);
+    ARRAY_RELEASE(&roster->unborn);
+    descriptor_auto(&roster->last_id_file);
+}

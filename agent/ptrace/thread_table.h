@@ -1,0 +1,62 @@
+/*
+ * The threads that the tracing thread watches. As they are not traced between stops, the kernel
+ * tells nothing of them: their use of the CPU, and every birth, exec and exit, is read from /proc.
+ */
+#pragma once
+
+#include "agent/ptrace/event_queue.h"
+
+/* How a thread's CPU time is shared out among its samples. */
+struct ledger {
+    int64_t run; /* at the last sample */
+    int64_t usual_gap, owed;
+    int64_t memory; /* how many gaps the usual one is the average of */
+};
+
+struct watched_thread {
+    struct task_id id;
+    int schedstat, status; /* kept open while descriptors are plentiful; or -1 */
+    bool has_ended;
+
+    /* As of the last look. While a thread is on a CPU, its run time lags by up to a kernel tick. */
+    struct task_schedule seen;
+    bool is_runnable;
+    bool was_preempted; /* since the look before */
+    uint64_t preemptions;
+
+    int64_t due; /* the tick for which it was last asked to stop */
+    struct task_schedule at_last_stop;
+    struct ledger ledger;
+};
+
+struct roster {
+    struct news_queue *news;
+    struct map processes; /* by PID */
+    struct map threads;   /* struct watched_thread, by tid */
+    bool has_schedstat;
+    size_t spare_descriptors;
+
+    int last_id_file;
+    pid_t last_id;               /* that the kernel had given out, at the last search */
+    ARRAY(struct unborn) unborn; /* ids that are given out, but not in /proc yet */
+    int64_t next_recount;
+};
+
+void roster_start(struct roster *roster, struct news_queue *news);
+void roster_release(struct roster *roster);
+
+/* `image` is that of the program whose mappings the agent knows. */
+void roster_add(struct roster *roster, pid_t pid, uint64_t image);
+void roster_remove(struct roster *roster, pid_t pid);
+
+/* The id that the kernel gave out last, or 0. Read it before adding processes, then update. */
+pid_t roster_read_last_id(const struct roster *roster);
+/* Adds the threads and children born up to `last_id`, and drops those that have ended. */
+void roster_update(struct roster *roster, pid_t last_id, int64_t now);
+
+/* Whether a thread is runnable now, and has run since it was last stopped. */
+bool roster_look(struct roster *roster, struct watched_thread *thread);
+bool roster_read_usage(struct roster *roster, struct watched_thread *thread,
+                       struct task_schedule *usage);
+/* Also tells the news, if the process has started another program. */
+bool roster_read_status(struct roster *roster, struct task_id id, struct task_status *status);

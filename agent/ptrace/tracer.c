@@ -1,0 +1,400 @@
+#include "agent/ptrace/tracer.h"
+
+#include "agent/ptrace/arch.h"
+#include "agent/ptrace/short_transfer.h"
+#include "agent/ptrace/thread_stop.h"
+#include "agent/ptrace/thread_table.h"
+#include "common/clock.h"
+#include "probe/attach_check.h"
+
+#include <errno.h>
+#include <semaphore.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#define SHORTEST_TICK (200 * MICROSECOND)
+#define LONGEST_TICK (10 * MILLISECOND)
+#define EFFORT_RATIO 4 /* of the time between rounds to the CPU time of one */
+/* From a tick to our having the CPU, if we get it at once. */
+#define PROMPTNESS (150 * MICROSECOND)
+#define FAIRNESS_PATIENCE (100 * MILLISECOND) /* of CPU time, after which any sample beats none */
+#define WEIGHT_MEMORY 8                       /* samples */
+#define REFUSAL_PATIENCE (250 * MILLISECOND)
+#define SETTLING_PATIENCE SECOND
+
+struct order {
+    pid_t pid;
+    bool is_wanted;
+    uint64_t image;
+};
+
+typedef ARRAY(struct order) order_list;
+
+struct tracer {
+    struct news_queue *news;
+    int64_t period, tick;
+    pthread_t thread;
+    sem_t has_started;
+    struct error *failure; /* where the thread says why it could not start */
+    bool is_running;
+    atomic_bool must_end;
+    pthread_mutex_t lock;
+    order_list orders;
+
+    /* The thread's own. */
+    struct roster roster;
+    int64_t round_due;
+    pid_list awaited; /* seized, and yet to stop */
+    uint8_t stack[SNAPSHOT_STACK_LIMIT];
+};
+
+static atomic_bool wants_suspension;
+
+static size_t place_among_awaited(const struct tracer *tracer, pid_t tid)
+{
+    size_t at = 0;
+
+    while (at < tracer->awaited.count && tracer->awaited.items[at] != tid)
+        at++;
+    return at;
+}
+
+static void cease_awaiting(struct tracer *tracer, size_t at)
+{
+    if (at < tracer->awaited.count)
+        tracer->awaited.items[at] = tracer->awaited.items[--tracer->awaited.count];
+}
+
+/*
+ * A sample's weight is the CPU time between samples, but averaged: what follows a long gap is not
+ * at a random place, and must not get all of it. The rest is owed, and paid off by later samples.
+ */
+static int64_t weigh(struct ledger *ledger, int64_t run)
+{
+    /* After an exec, another thread's clock may have taken the place of the first one's. */
+    int64_t gap = MAX(run - ledger->run, 0);
+
+    ledger->run = run;
+    ledger->memory = MIN(ledger->memory + 1, WEIGHT_MEMORY);
+    ledger->usual_gap += (gap - ledger->usual_gap) / ledger->memory;
+    ledger->owed += gap;
+
+    int64_t weight = ledger->usual_gap + (ledger->owed - ledger->usual_gap) / ledger->memory;
+
+    weight = MAX(weight, 0);
+    ledger->owed -= weight;
+    return weight;
+}
+
+/* These bring the scheduler's account up to date, so a turn that is over ends in them. */
+static bool invites_preemption(long call)
+{
+    return call == SYS_clock_gettime || call == SYS_getrusage || call == SYS_times ||
+           call == SYS_sched_yield;
+}
+
+/*
+ * A sample must be of a moment that the thread did not choose. So it is if the thread was on a CPU,
+ * or an interrupt took it off. But one that waited for a CPU in a system call has mostly just woken
+ * there, or woken another, unless its wait began at our own tick.
+ */
+static bool is_fair(const struct watched_thread *thread)
+{
+    const struct task_schedule *before = &thread->seen, *after = &thread->at_last_stop;
+    long call = after->turns == before->turns ? -1 : cpu_last_call(thread->id.tid);
+    int64_t lateness = clock_monotonic() - (after->delay - before->delay) - thread->due;
+
+    if (call < 0)
+        return true;
+    if (!thread->was_preempted)
+        return false;
+    if (lateness >= 0 && lateness < PROMPTNESS && !invites_preemption(call))
+        return true;
+    return after->run > thread->ledger.run + FAIRNESS_PATIENCE;
+}
+
+/* On a busy machine a thread may get only a moment, and be found where it was the last time. */
+static bool has_moved_on(const struct tracer *tracer, const struct watched_thread *thread)
+{
+    int64_t gap = thread->at_last_stop.run - thread->ledger.run;
+
+    return gap < 0 || gap >= tracer->tick / 4;
+}
+
+/* A repeated call had no stop, so all the time since the last sample is known to be its own. */
+static int64_t weigh_call(struct ledger *ledger, int64_t run)
+{
+    int64_t gap = MAX(run - ledger->run, 0);
+
+    ledger->run = run;
+    return gap;
+}
+
+/* A thread whose call is repeated stays among the awaited, so that it is not stopped meanwhile. */
+static void resume(struct tracer *tracer, const struct stop *stop)
+{
+    enum short_transfer transfer =
+        stop->kind == STOP_REQUESTED ? short_transfer_of(stop->tid) : SHORT_NONE;
+
+    if (transfer == SHORT_REPEATABLE) {
+        stop_repeat_call(stop);
+        return;
+    }
+    stop_release(stop);
+    cease_awaiting(tracer, place_among_awaited(tracer, stop->tid));
+
+    const struct watched_thread *thread = map_get(&tracer->roster.threads, stop->tid);
+
+    if (transfer == SHORT_WRITE && thread)
+        news_tell(tracer->news, (struct news){NEWS_SHORT_WRITE, .task = thread->id});
+}
+
+static void serve(struct tracer *tracer, const struct stop *stop)
+{
+    if (stop->kind == STOP_CALL_ENTRY) {
+        stop_enter_call(stop);
+        return;
+    }
+
+    bool ends_call = stop->kind == STOP_CALL_EXIT;
+    struct roster *roster = &tracer->roster;
+    struct watched_thread *thread = map_get(&roster->threads, stop->tid);
+    struct news news = {.kind = NEWS_SAMPLE};
+    bool is_taken = thread && stop_read(stop, tracer->stack, &news.user) &&
+                    roster_read_usage(roster, thread, &thread->at_last_stop) &&
+                    (ends_call || (has_moved_on(tracer, thread) && is_fair(thread)));
+
+    resume(tracer, stop);
+    if (!is_taken || !roster_read_status(roster, thread->id, &news.status))
+        return;
+    news.task = thread->id;
+    news.cpu_time = (ends_call ? weigh_call : weigh)(&thread->ledger, thread->at_last_stop.run);
+    if (news.cpu_time)
+        news_tell(tracer->news, news);
+}
+
+static void serve_those_stopped(struct tracer *tracer)
+{
+    struct stop stop;
+
+    while (tracer->awaited.count && stop_collect(false, &stop))
+        serve(tracer, &stop);
+}
+
+/*
+ * Until a stop or a tick. False if no stop can come. A thread can be ours and not awaited: if it
+ * was killed before we could release it, or an exec gave it its process's id.
+ */
+static bool await_stop(struct tracer *tracer)
+{
+    struct stop stop;
+
+    if (stop_collect(true, &stop)) {
+        serve(tracer, &stop);
+        return true;
+    }
+
+    bool may_come = errno == EINTR;
+
+    stop_reap_ended();
+    for (size_t at = tracer->awaited.count; at-- > 0;) {
+        if (stop_is_void(tracer->awaited.items[at]))
+            cease_awaiting(tracer, at);
+    }
+    return may_come;
+}
+
+static void consider(struct tracer *tracer, struct watched_thread *thread)
+{
+    if (place_among_awaited(tracer, thread->id.tid) < tracer->awaited.count ||
+        !roster_look(&tracer->roster, thread))
+        return;
+
+    int code = stop_request(thread->id);
+    int64_t missed = thread->seen.run - thread->ledger.run;
+
+    thread->due = tracer->round_due;
+    if (!code)
+        ARRAY_PUSH(&tracer->awaited, thread->id.tid);
+    /* A refusal may pass, as when another run is taking a sample just now. */
+    if (!code || code == ESRCH || missed < REFUSAL_PATIENCE)
+        return;
+    news_tell(tracer->news, (struct news){NEWS_REFUSAL, .task = thread->id, .cpu_time = missed});
+    thread->ledger.run = thread->seen.run;
+}
+
+static void take_orders(struct tracer *tracer)
+{
+    pthread_mutex_lock(&tracer->lock);
+
+    AUTO(array) order_list orders = tracer->orders;
+
+    tracer->orders = (order_list){0};
+    pthread_mutex_unlock(&tracer->lock);
+    ARRAY_EACH (order, &orders) {
+        if (order->is_wanted)
+            roster_add(&tracer->roster, order->pid, order->image);
+        else
+            roster_remove(&tracer->roster, order->pid);
+    }
+}
+
+/* A costly round puts the next one off. Weights make up for the lower rate. */
+static void run_round(struct tracer *tracer, int64_t now)
+{
+    int64_t start = clock_read(CLOCK_THREAD_CPUTIME_ID);
+    pid_t last_id = roster_read_last_id(&tracer->roster);
+
+    serve_those_stopped(tracer);
+    take_orders(tracer);
+    roster_update(&tracer->roster, last_id, now);
+    MAP_EACH (entry, &tracer->roster.threads) {
+        serve_those_stopped(tracer);
+        consider(tracer, entry->value);
+    }
+
+    int64_t effort = clock_read(CLOCK_THREAD_CPUTIME_ID) - start;
+    int64_t gap = MAX(tracer->period, EFFORT_RATIO * effort);
+
+    tracer->round_due = (now / tracer->tick + gap / tracer->tick) * tracer->tick;
+}
+
+/* Sees the stops that were asked for to their end, since one may have a call to restart. */
+static void settle(struct tracer *tracer)
+{
+    int64_t deadline = clock_monotonic() + SETTLING_PATIENCE;
+
+    while (await_stop(tracer) && clock_monotonic() < deadline)
+        continue;
+}
+
+/* Ctrl-Z must not catch us with a target stopped, so it takes effect between rounds. */
+static void on_suspension(UNUSED int signal)
+{
+    wants_suspension = true;
+}
+
+static void suspend(struct tracer *tracer)
+{
+    settle(tracer);
+    signal(SIGTSTP, SIG_DFL);
+    raise(SIGTSTP);
+    signal(SIGTSTP, on_suspension);
+}
+
+static void sample_until_the_end(struct tracer *tracer)
+{
+    struct sigaction before;
+
+    sigaction(SIGTSTP, NULL, &before);
+    if (before.sa_handler == SIG_DFL)
+        signal(SIGTSTP, on_suspension);
+    while (!tracer->must_end) {
+        int64_t now = clock_monotonic();
+
+        if (atomic_exchange(&wants_suspension, false))
+            suspend(tracer);
+        else if (now >= tracer->round_due)
+            run_round(tracer, now);
+        else if (!await_stop(tracer))
+            pause();
+    }
+    settle(tracer);
+    if (before.sa_handler == SIG_DFL)
+        signal(SIGTSTP, SIG_DFL);
+}
+
+/* From Linux 6.12, a thread that asks for short turns preempts others when it wakes. */
+static void ask_for_short_turns(void)
+{
+    struct {
+        uint32_t size, policy;
+        uint64_t flags;
+        int32_t nice;
+        uint32_t priority;
+        uint64_t runtime, deadline, period;
+    } wishes = {
+        .size = sizeof(wishes),
+        .nice = getpriority(PRIO_PROCESS, gettid()),
+        .runtime = 100 * MICROSECOND,
+    };
+
+    syscall(SYS_sched_setattr, 0, &wishes, 0);
+}
+
+/* When the thread ends, the kernel lets go of whatever it has still seized. */
+static void *run_thread(void *context)
+{
+    struct tracer *tracer = context;
+    timer_t timer;
+    bool is_running = stop_timer_start(&timer, tracer->tick, tracer->failure);
+
+    prctl(PR_SET_NAME, TRACER_NAME);
+    ask_for_short_turns();
+    roster_start(&tracer->roster, tracer->news);
+    tracer->is_running = is_running;
+    sem_post(&tracer->has_started);
+    if (is_running) {
+        sample_until_the_end(tracer);
+        timer_delete(timer);
+    }
+    roster_release(&tracer->roster);
+    ARRAY_RELEASE(&tracer->awaited);
+    return NULL;
+}
+
+struct tracer *tracer_new(struct news_queue *news, int64_t period, struct error *error)
+{
+    struct tracer *tracer = NEW(struct tracer);
+
+    tracer->news = news;
+    tracer->period = MAX(period, SHORTEST_TICK);
+    tracer->tick = tracer->period / howmany(tracer->period, LONGEST_TICK);
+    tracer->failure = error;
+    pthread_mutex_init(&tracer->lock, NULL);
+    sem_init(&tracer->has_started, false, 0);
+
+    int code = pthread_create(&tracer->thread, NULL, run_thread, tracer);
+
+    if (code) {
+        error_system(error, code, "cannot start the ptrace sampler's thread");
+        free(tracer);
+        return NULL;
+    }
+    TEMP_FAILURE_RETRY(sem_wait(&tracer->has_started));
+    if (tracer->is_running)
+        return tracer;
+    tracer_free(tracer);
+    return NULL;
+}
+
+void tracer_free(struct tracer *tracer)
+{
+    if (!tracer)
+        return;
+    tracer->must_end = true;
+    pthread_join(tracer->thread, NULL);
+    ARRAY_RELEASE(&tracer->orders);
+    free(tracer);
+}
+
+static void give_order(struct tracer *tracer, struct order order)
+{
+    pthread_mutex_lock(&tracer->lock);
+    ARRAY_PUSH(&tracer->orders, order);
+    pthread_mutex_unlock(&tracer->lock);
+}
+
+void tracer_watch(struct tracer *tracer, pid_t pid, uint64_t image)
+{
+    give_order(tracer, (struct order){pid, true, image});
+}
+
+void tracer_forget(struct tracer *tracer, pid_t pid)
+{
+    give_order(tracer, (struct order){.pid = pid});
+}

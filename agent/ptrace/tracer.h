@@ -1,0 +1,18 @@
+/*
+ * The thread that takes the samples. It does nothing else, so that no target ever stands still
+ * while the agent unwinds, reads symbols or writes.
+ */
+#pragma once
+
+#include "agent/ptrace/event_queue.h"
+
+struct tracer;
+
+/* `news` must outlive it. */
+struct tracer *tracer_new(struct news_queue *news, int64_t period, struct error *error);
+/* When this returns, no thread is traced. */
+void tracer_free(struct tracer *tracer);
+
+/* `image` is that of the program whose mappings the agent knows, from its task_status. */
+void tracer_watch(struct tracer *tracer, pid_t pid, uint64_t image);
+void tracer_forget(struct tracer *tracer, pid_t pid);

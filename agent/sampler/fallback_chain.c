@@ -1,0 +1,168 @@
+#include "agent/sampler/fallback_chain.h"
+
+#include "common/clock.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+/* The share of a CPU that a PMU's interrupts may cost a stream. */
+#define CONTINUOUS_COST_LIMIT 0.01
+
+static enum sampler_kind named_kind(const struct sampling_options *options)
+{
+    return options->sampler ? sampler_named(options->sampler) : SAMPLER_NONE;
+}
+
+static bool can_sample(enum sampler_kind kind, const struct event *event)
+{
+    return kind == SAMPLER_HARDWARE ? event->is_hardware : event->is_clock;
+}
+
+bool plan_check(const struct sampling_options *options, struct error *error)
+{
+    enum sampler_kind kind = named_kind(options);
+    struct event event;
+
+    if (options->frequency && options->period) {
+        error_usage(error, "-F and -c both say when to take a sample");
+        return error_remedy(error, "give one of them");
+    }
+    if (options->period && !options->event && kind == SAMPLER_NONE) {
+        error_usage(error, "-c counts events, but no event was named");
+        return error_remedy(error, "add -e EVENT, or give a rate with -F");
+    }
+    if (!options->event)
+        return true;
+    if (!event_parse(options->event, &event, error))
+        return false;
+    if (kind == SAMPLER_NONE || can_sample(kind, &event))
+        return true;
+    error_usage(error, "the %s sampler cannot sample %s", options->sampler, event.name);
+    return error_remedy(error, "leave out --sampler: the event decides it");
+}
+
+uint64_t plan_rate(const struct plan *plan)
+{
+    return plan->weighs_time ? SECOND / plan->weight : plan->frequency;
+}
+
+static bool check_rate(const struct plan *plan, uint32_t highest, struct error *error)
+{
+    if (plan->kind == SAMPLER_PTRACE || plan_rate(plan) <= highest)
+        return true;
+    error_set(error, "cannot take %" PRIu64 " samples a second: the kernel allows %u",
+              plan_rate(plan), highest);
+    return error_remedy(error,
+                        "ask for fewer, or: sudo sysctl kernel.perf_event_max_sample_rate=%" PRIu64,
+                        plan_rate(plan));
+}
+
+/*
+ * Cycles get a fixed period from the rate that the trial measured. Asked for a frequency, the
+ * kernel would reprogram the counter at every tick, which costs a guest an exit each time.
+ */
+static void set_rate(struct plan *plan, const struct plan_request *request,
+                     const struct assessment *machine)
+{
+    const struct sampling_options *options = &request->options;
+    uint32_t frequency = options->frequency;
+    uint64_t period = (uint64_t)((double)options->period * request->slowdown);
+    uint64_t per_second = plan->event.is_clock    ? SECOND
+                          : plan->event.is_cycles ? machine->cycles_per_second
+                                                  : 0;
+
+    if (!frequency)
+        frequency = MIN(request->default_frequency, request->highest_frequency);
+    frequency = MAX((uint32_t)(frequency / request->slowdown), 1);
+    plan->weighs_time = per_second != 0;
+    if (!plan->weighs_time) {
+        plan->period = period;
+        plan->frequency = period ? 0 : frequency;
+        plan->weight = MAX(period, 1);
+        return;
+    }
+    plan->period = period ? period : MAX(per_second / frequency, 1);
+    plan->weight = period ? (uint64_t)((double)plan->period * SECOND / per_second)
+                          : (uint64_t)SECOND / frequency;
+    plan->weight = MAX(plan->weight, 1);
+}
+
+static bool add_rung(struct ladder *ladder, enum sampler_kind kind, const char *reason,
+                     const struct plan_request *request, const struct assessment *machine,
+                     struct error *error)
+{
+    struct plan *plan = &ladder->rungs[ladder->count++];
+    const char *usual = kind == SAMPLER_HARDWARE ? "cycles" : "cpu-clock";
+
+    *plan = (struct plan){.kind = kind, .name = sampler_name(kind)};
+    snprintf(plan->reason, sizeof(plan->reason), "%s", reason);
+    if (!event_parse(request->options.event ? request->options.event : usual, &plan->event, error))
+        return false;
+    if (!can_sample(kind, &plan->event))
+        plan->name = "software";
+    set_rate(plan, request, machine);
+    return check_rate(plan, request->highest_frequency, error);
+}
+
+static bool plan_named(const struct plan_request *request, const struct assessment *machine,
+                       struct ladder *ladder, struct error *error)
+{
+    enum sampler_kind kind = named_kind(&request->options);
+    struct event event = {0};
+
+    if (request->options.event && !event_parse(request->options.event, &event, error))
+        return false;
+    if (kind == SAMPLER_NONE)
+        kind = event.is_hardware ? SAMPLER_HARDWARE : SAMPLER_TIMER;
+
+    /* The trial was of cycles. Another hardware event may work where they do not, if perf does. */
+    bool is_untried =
+        event.is_hardware && !event.is_cycles && machine->samplers[SAMPLER_TIMER].works;
+
+    if (!machine->samplers[kind].works && !is_untried) {
+        *error = machine->samplers[kind].obstacle;
+        if (request->options.event)
+            return error_prefix(error, "cannot sample %s", event.name);
+        return error_prefix(error, "cannot use the %s sampler", sampler_name(kind));
+    }
+    return add_rung(ladder, kind,
+                    request->options.sampler ? "it was asked for" : "its event was asked for",
+                    request, machine, error);
+}
+
+static bool is_too_costly(const struct plan_request *request, const struct assessment *machine)
+{
+    uint32_t frequency =
+        request->options.frequency ? request->options.frequency : request->default_frequency;
+
+    return request->is_continuous && machine->samplers[SAMPLER_TIMER].works &&
+           (double)machine->hardware_sample_cost * frequency > CONTINUOUS_COST_LIMIT * SECOND;
+}
+
+bool plan_ladder(const struct plan_request *request, const struct assessment *machine,
+                 struct ladder *ladder, struct error *error)
+{
+    enum sampler_kind first = machine->sampler;
+    char reason[sizeof(machine->reason)];
+
+    ladder->count = 0;
+    if (request->options.sampler || request->options.event)
+        return plan_named(request, machine, ladder, error);
+
+    snprintf(reason, sizeof(reason), "%s", machine->reason);
+    if (first == SAMPLER_HARDWARE && is_too_costly(request, machine)) {
+        first = SAMPLER_TIMER;
+        snprintf(reason, sizeof(reason),
+                 "a sample from this vPMU costs %" PRId64 " us, too much to leave running",
+                 machine->hardware_sample_cost / MICROSECOND);
+    }
+    for (enum sampler_kind kind = first; kind <= SAMPLER_TIMER; kind++)
+        if (machine->samplers[kind].works &&
+            !add_rung(ladder, kind, reason, request, machine, error))
+            return false;
+    if (ladder->count)
+        return true;
+
+    *error = machine->samplers[SAMPLER_TIMER].obstacle;
+    return error_prefix(error, "cannot sample with perf events");
+}

@@ -1,0 +1,42 @@
+/* From what the user asked for and what the machine can do, to the ways of sampling to try. */
+#pragma once
+
+#include "agent/sampler/sampling_options.h"
+#include "probe/assessment.h"
+#include "probe/event/event.h"
+
+struct plan {
+    enum sampler_kind kind;
+    const char *name; /* the kind's, or "software" for an event that is neither clock nor PMU */
+    char reason[512];
+    struct event event;
+
+    /* One of these two says when to sample. */
+    uint64_t period; /* in the event's own unit */
+    uint32_t frequency;
+
+    bool weighs_time;
+    uint64_t weight; /* of a sample, unless the kernel is varying the period to keep a frequency */
+};
+
+/* The best plan first. Whenever one fails, at the start or later, the next is tried. */
+struct ladder {
+    struct plan rungs[SAMPLER_NONE];
+    size_t count;
+};
+
+struct plan_request {
+    struct sampling_options options;
+    uint32_t default_frequency;
+    uint32_t highest_frequency; /* that the kernel allows */
+    bool is_continuous;
+    double slowdown; /* 1, or what the period is multiplied by to keep to a limit on overhead */
+};
+
+/* Refuses options that contradict each other or name no event. Looks at no machine. */
+bool plan_check(const struct sampling_options *options, struct error *error);
+bool plan_ladder(const struct plan_request *request, const struct assessment *machine,
+                 struct ladder *ladder, struct error *error);
+
+/* About how many samples a second a busy CPU will give; 0 if there is no telling. */
+uint64_t plan_rate(const struct plan *plan);

@@ -1,0 +1,50 @@
+/* Which events to count, and by what means each can be counted here. */
+#pragma once
+
+#include "agent/stat/proc_accounting.h"
+#include "probe/event/hybrid.h"
+#include "probe/event/topdown.h"
+
+#define PLAN_LIMIT 48 /* events */
+#define PLAN_NONE SIZE_MAX
+
+enum source {
+    SOURCE_NONE,
+    SOURCE_PERF,
+    SOURCE_PROC,
+};
+
+struct planned_event {
+    struct event event;
+    enum source source;
+    char reason[256]; /* why the source is not perf; or, if unproven, what a zero means */
+    bool is_unproven; /* it stayed at zero in its trial, so a zero may mean that it is dead */
+    bool is_narrowed; /* to user mode, for want of privilege */
+    bool is_term;     /* of top-down, and not shown by itself */
+
+    struct perf_event_attr attrs[CORE_KIND_LIMIT]; /* with SOURCE_PERF */
+    size_t attr_count;
+    enum measure measure; /* with SOURCE_PROC */
+};
+
+struct plan {
+    struct planned_event events[PLAN_LIMIT];
+    size_t count;
+
+    bool wants_topdown;
+    const struct topdown_model *topdown; /* NULL if it is not wanted or cannot be had */
+    char topdown_obstacle[768];
+    size_t terms[TERM_COUNT]; /* where each is in `events`, or PLAN_NONE */
+};
+
+/* Each of `names` is a list with commas. With none, takes the usual events. Runs their trials. */
+struct plan *plan_new(const string_list *names, bool wants_topdown, struct error *error);
+void plan_free(struct plan *plan);
+DEFINE_AUTO(plan)
+
+/* Takes from /proc what it has, and gives up the rest. An event keeps an earlier obstacle. */
+void plan_forgo_perf(struct plan *plan, const char *reason);
+
+bool plan_uses(const struct plan *plan, enum source source);
+/* The descriptors that one thread takes. */
+size_t plan_descriptors(const struct plan *plan);

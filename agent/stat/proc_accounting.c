@@ -1,0 +1,136 @@
+#include "agent/stat/proc_accounting.h"
+
+#include "common/clock.h"
+#include "common/file.h"
+#include "common/task.h"
+
+#include <string.h>
+
+#define STAT_MINOR_FAULTS 10 /* fields of /proc/PID/stat, numbered as in proc(5) */
+#define STAT_MAJOR_FAULTS 12
+
+bool accounting_measure_for(const struct event *event, enum measure *measure)
+{
+    static const struct {
+        uint64_t config;
+        enum measure measure;
+    } equivalents[] = {
+        {PERF_COUNT_SW_TASK_CLOCK, MEASURE_CPU_TIME},
+        {PERF_COUNT_SW_CPU_CLOCK, MEASURE_CPU_TIME},
+        {PERF_COUNT_SW_PAGE_FAULTS, MEASURE_FAULTS},
+        {PERF_COUNT_SW_PAGE_FAULTS_MIN, MEASURE_MINOR_FAULTS},
+        {PERF_COUNT_SW_PAGE_FAULTS_MAJ, MEASURE_MAJOR_FAULTS},
+        {PERF_COUNT_SW_CONTEXT_SWITCHES, MEASURE_SWITCHES},
+    };
+
+    if (event->attr.type != PERF_TYPE_SOFTWARE || event->attr.exclude_user ||
+        event->attr.exclude_kernel)
+        return false;
+    TABLE_EACH (equivalent, equivalents) {
+        if (equivalent->config == event->attr.config) {
+            *measure = equivalent->measure;
+            return true;
+        }
+    }
+    return false;
+}
+
+/* The map holds a figure in place of a pointer, plus one because it cannot hold NULL. */
+static void observe(struct accounting *accounting, struct map *seen, pid_t task,
+                    enum measure measure, uint64_t figure)
+{
+    uint64_t key = (uint64_t)task * MEASURE_COUNT + measure;
+    uintptr_t known = (uintptr_t)map_get(&accounting->seen, key);
+    uint64_t before = known ? known - 1 : 0;
+
+    if (accounting->has_polled && figure > before)
+        accounting->totals[measure] += figure - before;
+    map_put(seen, key, (void *)(uintptr_t)(figure + 1));
+}
+
+/* The name in the second field may hold spaces and brackets. */
+static uint64_t stat_field(const char *stat, int number)
+{
+    const char *at = strrchr(stat, ')');
+
+    for (int field = 2; at && field < number; field++)
+        at = strchr(at + 1, ' ');
+    return at ? strtoull(at, NULL, 10) : 0;
+}
+
+static bool add_status_field(const char *status, const char *key, uint64_t *sum)
+{
+    const char *at = status ? strstr(status, key) : NULL;
+
+    if (at)
+        *sum += strtoull(at + strlen(key), NULL, 10);
+    return at;
+}
+
+/* Time and faults are kept for a process as a whole, with its ended threads. Switches are not. */
+static void poll_process(struct accounting *accounting, struct map *seen, pid_t pid)
+{
+    AUTO_FREE char *stat = file_read_text(4 * KIB, "/proc/%d/stat", pid);
+    AUTO(array) pid_list threads = {0};
+    clockid_t clock;
+
+    if (!stat || clock_getcpuclockid(pid, &clock) != 0)
+        return;
+
+    uint64_t minor = stat_field(stat, STAT_MINOR_FAULTS);
+    uint64_t major = stat_field(stat, STAT_MAJOR_FAULTS);
+
+    observe(accounting, seen, pid, MEASURE_CPU_TIME, (uint64_t)clock_read(clock));
+    observe(accounting, seen, pid, MEASURE_FAULTS, minor + major);
+    observe(accounting, seen, pid, MEASURE_MINOR_FAULTS, minor);
+    observe(accounting, seen, pid, MEASURE_MAJOR_FAULTS, major);
+
+    task_list_threads(pid, &threads);
+    ARRAY_EACH (tid, &threads) {
+        AUTO_FREE char *status = file_read_text(MIB, "/proc/%d/task/%d/status", pid, *tid);
+        uint64_t switches = 0;
+
+        if (add_status_field(status, "\nvoluntary_ctxt_switches:", &switches) &&
+            add_status_field(status, "\nnonvoluntary_ctxt_switches:", &switches))
+            observe(accounting, seen, *tid, MEASURE_SWITCHES, switches);
+    }
+}
+
+void accounting_poll(struct accounting *accounting, const pid_list *processes)
+{
+    struct map seen = {0};
+
+    for (size_t i = 0; i < processes->count; i++)
+        poll_process(accounting, &seen, processes->items[i]);
+    map_release(&accounting->seen);
+    accounting->seen = seen;
+    accounting->has_polled = true;
+}
+
+static void figures_of(const struct rusage *usage, uint64_t figures[MEASURE_COUNT])
+{
+    figures[MEASURE_CPU_TIME] = (usage->ru_utime.tv_sec + usage->ru_stime.tv_sec) * SECOND +
+                                (usage->ru_utime.tv_usec + usage->ru_stime.tv_usec) * MICROSECOND;
+    figures[MEASURE_FAULTS] = usage->ru_minflt + usage->ru_majflt;
+    figures[MEASURE_MINOR_FAULTS] = usage->ru_minflt;
+    figures[MEASURE_MAJOR_FAULTS] = usage->ru_majflt;
+    figures[MEASURE_SWITCHES] = usage->ru_nvcsw + usage->ru_nivcsw;
+}
+
+/* Each is a lower bound: the usage lacks descendants that were never waited for. */
+void accounting_settle(struct accounting *accounting, const struct rusage *before,
+                       const struct rusage *after)
+{
+    uint64_t first[MEASURE_COUNT], last[MEASURE_COUNT];
+
+    figures_of(before, first);
+    figures_of(after, last);
+    for (int measure = 0; measure < MEASURE_COUNT; measure++)
+        accounting->totals[measure] =
+            MAX(accounting->totals[measure], last[measure] - first[measure]);
+}
+
+void accounting_release(struct accounting *accounting)
+{
+    map_release(&accounting->seen);
+}

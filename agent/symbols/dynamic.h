@@ -1,7 +1,0 @@
-/* A file without section headers still tells the dynamic linker where its symbols are. */
-#pragma once
-
-#include "agent/symbols/elf_file.h"
-
-/* Makes up the sections that naming needs: the code, .dynstr and .dynsym. */
-void dynamic_restore_sections(struct elf_file *file);

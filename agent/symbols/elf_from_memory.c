@@ -1,0 +1,54 @@
+#include "agent/symbols/elf_from_memory.h"
+
+#include "common/buffer.h"
+
+#include <elf.h>
+#include <sys/uio.h>
+
+#define MAX_SIZE (32 * MIB)
+
+struct salvage {
+    pid_t tid;
+    const struct mapping *wanted;
+    struct buffer bytes; /* laid out as in the file */
+    uint64_t origin;
+};
+
+static bool copy_part(void *context, const struct mapping *part)
+{
+    struct salvage *salvage = context;
+    struct buffer *bytes = &salvage->bytes;
+    uint64_t size = part->end - part->start, end = part->offset + size;
+
+    if (part->inode != salvage->wanted->inode || part->device != salvage->wanted->device)
+        return true;
+    if (part->offset > MAX_SIZE || end > MAX_SIZE || (bytes->size == 0 && part->offset != 0))
+        return false;
+    if (bytes->size == 0)
+        salvage->origin = part->start;
+    if (end > bytes->size) {
+        memset(buffer_reserve(bytes, end - bytes->size), 0, end - bytes->size);
+        bytes->size = end;
+    }
+
+    struct iovec local = {bytes->bytes + part->offset, size}, remote = {(void *)part->start, size};
+
+    return process_vm_readv(salvage->tid, &local, 1, &remote, 1, 0) > 0 &&
+           memcmp(bytes->bytes, ELFMAG, SELFMAG) == 0;
+}
+
+struct image *salvage_image(pid_t tid, const struct mapping *mapping)
+{
+    struct salvage salvage = {tid, mapping, .origin = 0};
+
+    mapping_list(tid, 'r', copy_part, &salvage);
+
+    AUTO(buffer) struct buffer bytes = salvage.bytes;
+    Elf64_Ehdr *header = (Elf64_Ehdr *)bytes.bytes;
+
+    if (bytes.size < sizeof(*header) || memcmp(header, ELFMAG, SELFMAG) != 0 ||
+        header->e_ident[EI_CLASS] != ELFCLASS64)
+        return NULL;
+    header->e_shnum = 0; /* sections are not loaded */
+    return image_of_bytes(bytes.bytes, bytes.size, salvage.origin);
+}

@@ -1,0 +1,147 @@
+#include "agent/symbols/kernel_symbolizer.h"
+
+#include "agent/elf/address_range.h"
+#include "agent/symbols/kallsyms.h"
+#include "common/array.h"
+#include "common/clock.h"
+#include "common/embed.h"
+#include "common/log.h"
+#include "common/text.h"
+
+#include <bpf/bpf.h>
+#include <bpf/libbpf.h>
+#include <string.h>
+
+#define ANSWER_SIZE 1024 /* as in the program */
+#define KNOWN_LIMIT 16384
+
+EMBED(namer_object, "agent/symbols/kernel_symbolizer.bpf.o");
+
+struct known_function {
+    struct range code;
+    char *name;
+};
+
+struct kernel_names {
+    bool tried_bpf;
+    struct bpf_object *object; /* NULL where BPF is not to be had */
+    int program, answers;
+    char answer[ANSWER_SIZE];
+    ARRAY(struct known_function) known; /* in order; not those of modules, which come and go */
+
+    struct kallsyms *table;
+    int64_t next_reading, reading_interval;
+};
+
+struct kernel_names *kernel_names_new(void)
+{
+    struct kernel_names *names = NEW(struct kernel_names);
+
+    names->reading_interval = SECOND;
+    return names;
+}
+
+void kernel_names_free(struct kernel_names *names)
+{
+    if (!names)
+        return;
+    bpf_object__close(names->object);
+    ARRAY_EACH (function, &names->known)
+        free(function->name);
+    ARRAY_RELEASE(&names->known);
+    kallsyms_free(names->table);
+    free(names);
+}
+
+static bool ask_kernel(struct kernel_names *names, uint64_t address)
+{
+    LIBBPF_OPTS(bpf_test_run_opts, run, .ctx_in = &address, .ctx_size_in = sizeof(address));
+
+    return bpf_prog_test_run_opts(names->program, &run) == 0 && (int)run.retval > 0 &&
+           bpf_map_lookup_elem(names->answers, &(uint32_t){0}, names->answer) == 0;
+}
+
+static bool load_program(struct kernel_names *names)
+{
+    libbpf_set_print(NULL);
+    names->object = bpf_object__open_mem(namer_object, EMBEDDED_SIZE(namer_object), NULL);
+    if (!names->object || bpf_object__load(names->object) != 0)
+        return false;
+    names->program = bpf_program__fd(bpf_object__next_program(names->object, NULL));
+    names->answers = bpf_object__find_map_fd_by_name(names->object, ".bss");
+    return ask_kernel(names, 0);
+}
+
+/* "ext4_iget+0x1a/0x2c0 [ext4]", or the bare address if it has no name. */
+static bool parse_answer(char *answer, struct kernel_symbol *symbol, uint64_t *size)
+{
+    char *plus = strchr(answer, '+'), *slash;
+
+    if (!plus)
+        return false;
+    *plus = '\0';
+    *symbol = (struct kernel_symbol){
+        .name = answer, .module = strchr(plus + 1, '['), .depth = strtoull(plus + 1, &slash, 16)};
+    *size = *slash == '/' ? strtoull(slash + 1, NULL, 16) : 0;
+    return true;
+}
+
+static void remember(struct kernel_names *names, size_t place, struct range code, const char *name)
+{
+    struct known_function *at = ARRAY_RESERVE(&names->known, 1) + place;
+
+    memmove(at + 1, at, (names->known.count++ - place) * sizeof(*at));
+    *at = (struct known_function){code, text_copy(name)};
+}
+
+static bool recall_or_ask(struct kernel_names *names, uint64_t address,
+                          struct kernel_symbol *symbol)
+{
+    size_t started = COUNT_STARTED_BY(&names->known, address);
+    const struct known_function *last = started ? &names->known.items[started - 1] : NULL;
+    uint64_t size;
+
+    if (last && range_holds(last->code, address)) {
+        *symbol = (struct kernel_symbol){.name = last->name, .depth = address - last->code.start};
+        return true;
+    }
+    if (!ask_kernel(names, address) || !parse_answer(names->answer, symbol, &size))
+        return false;
+
+    uint64_t start = address - symbol->depth;
+
+    /* A BPF program is no more lasting than a module, and some kernels do not mark it as one. */
+    if (!symbol->module && !text_starts_with(symbol->name, "bpf_") &&
+        names->known.count < KNOWN_LIMIT && (!last || last->code.end <= start))
+        remember(names, started, (struct range){start, start + size}, symbol->name);
+    return true;
+}
+
+/* A miss may be a module that was loaded since; or code that never has a name, so ever rarer. */
+static bool search_table(struct kernel_names *names, uint64_t address, struct kernel_symbol *symbol)
+{
+    if (names->table && kallsyms_find(names->table, address, symbol))
+        return true;
+    if (clock_monotonic() < names->next_reading)
+        return false;
+    kallsyms_free(names->table);
+    names->table = kallsyms_new("/proc/kallsyms");
+    if (!names->table && !names->next_reading)
+        log_warning("kernel functions get no names: /proc/kallsyms hides their addresses "
+                    "(kernel.kptr_restrict)");
+    names->next_reading = clock_monotonic() + names->reading_interval;
+    names->reading_interval = MIN(4 * names->reading_interval, 10 * MINUTE);
+    return names->table && kallsyms_find(names->table, address, symbol);
+}
+
+bool kernel_names_find(struct kernel_names *names, uint64_t address, struct kernel_symbol *symbol)
+{
+    if (!names->tried_bpf && !load_program(names)) {
+        log_debug("BPF cannot name kernel addresses here, so /proc/kallsyms will");
+        bpf_object__close(TAKE(names->object));
+    }
+    names->tried_bpf = true;
+    if (!names->object)
+        return search_table(names, address, symbol);
+    return recall_or_ask(names, address, symbol);
+}

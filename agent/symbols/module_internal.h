@@ -1,0 +1,45 @@
+/* The inside of a module, for address spaces, the unwinder and what feeds it. */
+#pragma once
+
+#include "agent/elf/binary.h"
+#include "agent/symbols/module.h"
+#include "agent/symbols/perf_map.h"
+
+struct module {
+    uint32_t serial; /* unlike the module's address, not given to the next one */
+    Virtprof__ModuleKind kind;
+    struct binary *binary; /* NULL unless it is an ELF file that could be opened */
+    struct jit_map *jit_map;
+
+    struct module_cache *cache;
+    size_t references;
+    char *path;
+
+    /* For a file. */
+    uint64_t key;
+    struct file_view *view;
+    struct stat status;
+    TAILQ_ENTRY(module) idle_link;
+    int64_t idle_since;
+
+    /* For a JIT. */
+    struct module *forked_from;
+    uint64_t refresh_seen;
+    uint8_t edition; /* of its names */
+};
+
+static inline bool frame_is_unmapped(struct frame frame)
+{
+    return frame.module->kind == VIRTPROF__MODULE_KIND__MODULE_KIND_UNKNOWN;
+}
+
+struct file_views *module_cache_views(struct module_cache *cache);
+
+/* These give a new reference. The first gives NULL for code that was made at run time. */
+struct module *module_of_mapping(struct module_cache *cache, struct viewpoint *viewpoint,
+                                 const struct mapping *mapping);
+struct module *module_of_jit(struct module_cache *cache, const struct viewpoint *viewpoint,
+                             struct module *forked_from);
+
+struct frame frame_in_jit(struct module *module, uint64_t address);
+struct frame frame_in_nothing(struct module_cache *cache, uint64_t address);

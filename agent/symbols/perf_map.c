@@ -1,0 +1,301 @@
+#include "agent/symbols/perf_map.h"
+
+#include "agent/elf/address_range.h"
+#include "common/array.h"
+#include "common/buffer.h"
+#include "common/clock.h"
+#include "common/hash.h"
+#include "common/log.h"
+#include "common/task.h"
+#include "common/text.h"
+
+#include <ctype.h>
+#include <string.h>
+#include <unistd.h>
+
+#define MAX_READ (64 * MIB) /* at one update; what is older than that is skipped */
+#define MAX_NAMES_SIZE (32 * MIB)
+#define MAX_FUNCTIONS (512 * KIB)
+#define MAX_NAME_SIZE KIB
+#define BLOCK_SIZE (256 * KIB)
+#define TAIL_SIZE 256
+
+struct jit_function {
+    uint64_t start;
+    uint32_t size;
+    uint32_t name; /* an offset in `names`, which also says which of two is newer */
+};
+
+typedef ARRAY(struct jit_function) function_list;
+
+struct jit_map {
+    struct viewpoint viewpoint;
+    time_t not_before; /* a file last written earlier is an earlier process's */
+
+    ino_t inode;
+    uint64_t read_size, tail_hash; /* the hash tells a rewritten file from one that grew */
+
+    function_list functions; /* in order, and apart */
+    function_list fresh;     /* read, but not yet among those */
+    struct buffer names;
+    size_t turned_away;
+    bool has_missed, has_replaced, is_pythons;
+};
+
+/* On the wall clock, and early rather than late. One that has gone already lived only briefly. */
+static time_t start_of(pid_t pid)
+{
+    struct task_status status;
+    int64_t age = MINUTE;
+
+    if (task_read_status(pid, pid, &status))
+        age = clock_read(CLOCK_BOOTTIME) - (int64_t)status.start * 10 * MILLISECOND;
+    return (clock_wall() - age) / SECOND - 2;
+}
+
+struct jit_map *jit_map_new(const struct viewpoint *viewpoint)
+{
+    struct jit_map *map = NEW(struct jit_map);
+
+    map->viewpoint = viewpoint_like(viewpoint, viewpoint->pid);
+    map->viewpoint.inner_pid = viewpoint->inner_pid;
+    map->not_before = start_of(viewpoint->pid);
+    if (!viewpoint_look(&map->viewpoint) && !map->viewpoint.view)
+        map->viewpoint.view = file_view_of_anyone(viewpoint->views);
+    return map;
+}
+
+void jit_map_free(struct jit_map *map)
+{
+    if (!map)
+        return;
+    viewpoint_release(&map->viewpoint);
+    ARRAY_RELEASE(&map->functions);
+    ARRAY_RELEASE(&map->fresh);
+    buffer_release(&map->names);
+    free(map);
+}
+
+void jit_map_outlive_process(struct jit_map *map)
+{
+    map->viewpoint.pid = 0;
+}
+
+/* Appends in order of start. Code that overlaps newer code has been freed. */
+static void keep_newer(struct jit_map *map, function_list *kept, struct jit_function function)
+{
+    for (; kept->count > 0; kept->count--) {
+        const struct jit_function *last = &kept->items[kept->count - 1];
+
+        if (function.start - last->start >= last->size)
+            break;
+        map->has_replaced = true;
+        if (last->name > function.name)
+            return;
+    }
+    ARRAY_PUSH(kept, function);
+}
+
+static void merge_fresh(struct jit_map *map)
+{
+    function_list merged = {0};
+    size_t old = 0;
+
+    if (map->fresh.count == 0)
+        return;
+    ARRAY_SORT(&map->fresh, compare_starts);
+    ARRAY_EACH (function, &map->fresh) {
+        while (old < map->functions.count && map->functions.items[old].start <= function->start)
+            keep_newer(map, &merged, map->functions.items[old++]);
+        keep_newer(map, &merged, *function);
+    }
+    while (old < map->functions.count)
+        keep_newer(map, &merged, map->functions.items[old++]);
+    ARRAY_RELEASE(&map->functions);
+    ARRAY_RELEASE(&map->fresh);
+    map->functions = merged;
+}
+
+static void drop_unused_names(struct jit_map *map)
+{
+    AUTO(buffer) struct buffer old = map->names;
+
+    map->names = (struct buffer){0};
+    ARRAY_EACH (function, &map->functions) {
+        const char *name = (const char *)old.bytes + function->name;
+
+        function->name = map->names.size;
+        buffer_append(&map->names, name, strlen(name) + 1);
+    }
+}
+
+static bool is_full(const struct jit_map *map, int percent)
+{
+    return map->names.size >= MAX_NAMES_SIZE / 100 * percent ||
+           map->functions.count + map->fresh.count >= MAX_FUNCTIONS / 100 * percent;
+}
+
+/* When the living functions alone are too many, the newest are the likeliest to run. */
+static void make_room(struct jit_map *map)
+{
+    merge_fresh(map);
+    drop_unused_names(map);
+    if (!is_full(map, 75))
+        return;
+    if (!map->turned_away)
+        log_warning("/tmp/perf-%d.map has too many functions: the older ones lose their names",
+                    map->viewpoint.inner_pid);
+    map->turned_away += map->functions.count;
+    map->functions.count = map->names.size = 0;
+    map->has_replaced = true;
+}
+
+static bool parse_hex(char **at, uint64_t *number)
+{
+    if (!isxdigit((unsigned char)**at))
+        return false;
+    *number = strtoull(*at, at, 16);
+
+    size_t blanks = strspn(*at, " \t");
+
+    *at += blanks;
+    return blanks > 0;
+}
+
+/*
+ * V8 puts a program's data in names: the pattern of a regular expression, which may have been built
+ * from anything, and a script's URL, whose query may hold a token and which may be its whole text.
+ */
+static void cut_program_data(char *name)
+{
+    char *script = strstr(name, " data:"), *url = strstr(name, "://");
+
+    if (text_starts_with(name, "RegExp:") || text_starts_with(name, "RegExp.>") ||
+        text_starts_with(name, "RegExp.<"))
+        name[strlen("RegExp")] = '\0';
+    else if (script)
+        script[strlen(" data:")] = '\0';
+    if (url)
+        url[strcspn(url, "?#")] = '\0';
+}
+
+static void add_line(struct jit_map *map, char *line)
+{
+    uint64_t start, size;
+
+    if (!parse_hex(&line, &start) || !parse_hex(&line, &size) || size == 0 || size > UINT32_MAX)
+        return;
+    line = text_trim(line);
+    if (!line[0])
+        return;
+    cut_program_data(line);
+    if (is_full(map, 100))
+        make_room(map);
+    map->is_pythons |= text_starts_with(line, "py::");
+    ARRAY_PUSH(&map->fresh, (struct jit_function){start, size, map->names.size});
+    buffer_append(&map->names, line, strnlen(line, MAX_NAME_SIZE));
+    buffer_append(&map->names, "", 1);
+}
+
+/* A last line without its newline is still being written, and waits for the next update. */
+static void read_lines(struct jit_map *map, int fd, uint64_t end)
+{
+    AUTO_FREE char *block = reallocate(NULL, BLOCK_SIZE, 1);
+    bool is_mid_line = end - map->read_size > MAX_READ;
+
+    if (is_mid_line)
+        map->read_size = end - MAX_READ;
+    while (map->read_size < end) {
+        ssize_t got = pread(fd, block, MIN(BLOCK_SIZE, end - map->read_size), map->read_size);
+        char *line = block;
+
+        if (got <= 0)
+            break;
+        for (char *stop; (stop = memchr(line, '\n', block + got - line)); line = stop + 1) {
+            *stop = '\0';
+            if (!is_mid_line)
+                add_line(map, line);
+            is_mid_line = false;
+        }
+        if (line == block && got < (ssize_t)BLOCK_SIZE)
+            break;
+        is_mid_line = line == block;
+        map->read_size += is_mid_line ? got : line - block;
+    }
+}
+
+static uint64_t hash_tail(int fd, uint64_t end)
+{
+    char tail[TAIL_SIZE];
+    size_t size = MIN(end, sizeof(tail));
+
+    return hash_bytes(tail, MAX(pread(fd, tail, size, end - size), 0));
+}
+
+bool jit_map_read(struct jit_map *map, int fd)
+{
+    struct stat status;
+
+    if (fstat(fd, &status) < 0)
+        return false;
+
+    uint64_t size = status.st_size;
+
+    if (status.st_ino != map->inode || size < map->read_size ||
+        hash_tail(fd, map->read_size) != map->tail_hash)
+        map->read_size = 0;
+    if (map->read_size == size)
+        return false;
+    map->has_replaced = false;
+    read_lines(map, fd, size);
+    map->inode = status.st_ino;
+    map->tail_hash = hash_tail(fd, map->read_size);
+    merge_fresh(map);
+
+    bool was_wrong = map->has_missed || map->has_replaced;
+
+    map->has_missed = false;
+    return was_wrong;
+}
+
+/* Anyone can write in /tmp, so the file must be the process's own, or root's. */
+static bool is_believable(const struct jit_map *map, const struct found_file *found)
+{
+    return found->owner_can_read && !found->is_behind_link &&
+           found->status.st_mtime >= map->not_before &&
+           (found->status.st_uid == file_view_owner(map->viewpoint.view) ||
+            found->status.st_uid == 0);
+}
+
+bool jit_map_update(struct jit_map *map)
+{
+    viewpoint_look(&map->viewpoint);
+
+    AUTO_FREE char *path = text_format("/tmp/perf-%d.map", map->viewpoint.inner_pid);
+    AUTO(found_file) struct found_file found = file_view_find(map->viewpoint.view, path);
+    AUTO_CLOSE int fd = is_believable(map, &found) ? found_file_open(&found) : -1;
+
+    return fd >= 0 && jit_map_read(map, fd);
+}
+
+const char *jit_map_find(struct jit_map *map, uint64_t address)
+{
+    size_t started = COUNT_STARTED_BY(&map->functions, address);
+    const struct jit_function *function = started ? &map->functions.items[started - 1] : NULL;
+
+    if (!function || address - function->start >= function->size) {
+        map->has_missed = true;
+        return NULL;
+    }
+    return (const char *)map->names.bytes + function->name;
+}
+
+bool jit_map_is_pythons(const struct jit_map *map)
+{
+    return map->is_pythons;
+}
+
+bool jit_map_is_empty(const struct jit_map *map)
+{
+    return map->functions.count == 0;
+}

@@ -1,9 +1,0 @@
-/* The DWARF expressions that unwind tables use for PLTs, realigned stacks and assembly. */
-#pragma once
-
-#include "agent/unwind/machine.h"
-#include "common/cursor.h"
-
-/* `first`, unless NULL, is on the expression's stack at the start. */
-bool expression_evaluate(struct cursor code, struct machine *machine, const uint64_t *first,
-                         uint64_t *result);

@@ -1,0 +1,116 @@
+#include "agent/unwind/heuristic.h"
+
+static const struct rule frameless = {RULE_OFFSETS, REGISTER_SP, .cfa_offset = CALL_PUSHES,
+                                      .return_offset = -CALL_PUSHES};
+/* Python's trampolines for perf take one word of stack, and most versions set no frame pointer. */
+static const struct rule python_trampoline = {RULE_OFFSETS, REGISTER_SP, false, 16, -8, 0};
+
+static enum call_kind try_rule(struct walk *walk, struct rule rule, struct step *step)
+{
+    if (rule.kind == RULE_NONE || walk_try(walk, rule, step) != STEP_FOUND ||
+        !site_may_lead_to(walk->sites, step->site, walk->site))
+        return CALL_NONE;
+    return site_call_kind(walk->sites, step->site);
+}
+
+static bool take_if_sound(struct walk *walk, struct rule rule)
+{
+    struct step step;
+
+    if (try_rule(walk, rule, &step) == CALL_NONE)
+        return false;
+    walk_take(walk, &step);
+    return true;
+}
+
+bool guess_with_table(struct walk *walk, struct rule rule)
+{
+    struct registers *registers = &walk->machine.registers;
+
+    /* The value is the least that it can be, and right if the record ended the callee's frame. */
+    registers->known |= REGISTER_BIT(REGISTER_SP);
+    if (take_if_sound(walk, rule))
+        return true;
+    if (!site_keeps_frame_pointer(walk->sites, walk->site, rule))
+        return false;
+    rule.base = REGISTER_FP;
+    rule.cfa_offset = -rule.fp_offset;
+    return take_if_sound(walk, rule);
+}
+
+static bool is_python_trampoline(const struct walk *walk)
+{
+    const struct jit_map *map = walk->site.frame.module->jit_map;
+    const uint64_t *values = walk->machine.registers.values;
+
+    return !HAS_LINK_REGISTER && map && jit_map_is_pythons(map) &&
+           values[REGISTER_FP] != values[REGISTER_SP];
+}
+
+/* A function that sets no frame pointer leaves that of some caller's, which would skip frames. */
+static bool try_frame_pointer(struct walk *walk, struct step *step)
+{
+    const uint64_t *values = walk->machine.registers.values;
+
+    if (values[REGISTER_FP] < values[REGISTER_SP] || values[REGISTER_FP] % sizeof(uint64_t))
+        return false;
+
+    enum call_kind call = try_rule(walk, RULE_OF_FRAME_RECORD, step);
+
+    return call != CALL_NONE && call != CALL_TO_FRAMED;
+}
+
+/* The top of a frame can hold an old return address, so the call must be one that could be ours. */
+static bool try_frameless(struct walk *walk, struct step *step)
+{
+    enum call_kind call = walk->site.is_call ? CALL_NONE : try_rule(walk, frameless, step);
+
+    if (call == CALL_INDIRECT || walk->site.frame.module->jit_map)
+        return call == CALL_INDIRECT;
+    /* A link register is left as it is by the function's own calls, which are mostly direct. */
+    return (call == CALL_DIRECT && !HAS_LINK_REGISTER) ||
+           (call == CALL_UNREADABLE && step->site.frame.module->jit_map);
+}
+
+static bool is_within_jit(const struct walk *walk, const struct step *step)
+{
+    return walk->site.frame.module->jit_map && step->site.frame.module->jit_map;
+}
+
+static bool take_by_convention(struct walk *walk)
+{
+    struct step framed, bare;
+    bool is_framed = try_frame_pointer(walk, &framed);
+
+    if (!(is_framed && is_within_jit(walk, &framed)) && try_frameless(walk, &bare) &&
+        !(is_framed && bare.ip == framed.ip)) {
+        walk_take(walk, &bare);
+        return true;
+    }
+    if (!is_framed)
+        return false;
+    walk_take(walk, &framed);
+    if (HAS_LINK_REGISTER) /* and so the record may lie anywhere in its frame */
+        walk->machine.registers.known &= ~REGISTER_BIT(REGISTER_SP);
+    return true;
+}
+
+bool guess_caller(struct walk *walk, bool has_table)
+{
+    struct rule traced = site_traced_rule(walk->sites, walk->site);
+
+    if (machine_knows(&walk->machine, REGISTER_SP) ? take_if_sound(walk, traced)
+                                                   : guess_with_table(walk, traced))
+        return true;
+    if (is_python_trampoline(walk) && take_if_sound(walk, python_trampoline))
+        return true;
+    return !has_table && take_by_convention(walk);
+}
+
+bool guess_has_frame_record(struct walk *walk)
+{
+    struct rule traced = site_traced_rule(walk->sites, walk->site);
+
+    return traced.kind == RULE_NONE ? !is_python_trampoline(walk)
+                                    : site_keeps_frame_pointer(walk->sites, walk->site, traced);
+}

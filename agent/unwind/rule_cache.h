@@ -1,0 +1,86 @@
+/* What is known of each place in the code that a walk has passed, worked out once. */
+#pragma once
+
+#include "agent/symbols/module_internal.h"
+#include "agent/unwind/rule.h"
+
+#define SITE_CACHE_BITS 13
+
+/* What lies just before a return address. */
+enum call_kind {
+    CALL_NONE,       /* so it is no return address */
+    CALL_UNREADABLE, /* the code is a JIT's, or its file is not to be had */
+    CALL_INDIRECT,
+    CALL_DIRECT,
+    CALL_TO_TABLED, /* direct, to a function that has a table */
+    CALL_TO_FRAMED, /* direct, to one whose table shows a frame pointer */
+};
+
+struct site {
+    struct frame frame;
+    bool is_call; /* the frame's address is one less than a return address */
+};
+
+/* Keyed by module rather than process, so that all share libc's and dlopen() flushes nothing. */
+struct site_slot {
+    uint64_t address;
+    uint32_t serial;
+    uint8_t question;
+    uint8_t answer; /* for the questions that no rule answers */
+    union {
+        struct rule rule;
+        struct range reach;
+    };
+};
+
+/* It starts as all zeros. */
+struct site_cache {
+    struct site_slot slots[1 << SITE_CACHE_BITS];
+};
+
+enum site_question {
+    ASK_RULE,
+    ASK_TRACED_RULE,
+    ASK_CALL_KIND,
+    ASK_REACH,
+    ASK_SETS_FP,
+    ASK_IS_FIRST
+};
+
+void site_work_out(struct site site, enum site_question question, struct site_slot *slot);
+
+/* The answer lasts until the next question. */
+static inline const struct site_slot *site_ask(struct site_cache *cache, struct site site,
+                                               enum site_question question)
+{
+    uint32_t serial = site.frame.module->serial;
+    uint8_t tag = question << 1 | site.is_call;
+    uint64_t key = site.frame.address ^ (uint64_t)serial << 32 ^ (uint64_t)tag << 28;
+    struct site_slot *slot = &cache->slots[key * 0x9e3779b97f4a7c15U >> (64 - SITE_CACHE_BITS)];
+
+    if (slot->address != site.frame.address || slot->serial != serial || slot->question != tag) {
+        *slot = (struct site_slot){site.frame.address, serial, .question = tag};
+        site_work_out(site, question, slot);
+    }
+    return slot;
+}
+
+/* A JIT has very many addresses and nothing to say of any, so they stay out of the cache. */
+static inline struct rule site_rule(struct site_cache *cache, struct site site)
+{
+    return site.frame.module->binary ? site_ask(cache, site, ASK_RULE)->rule : (struct rule){0};
+}
+
+static inline struct rule site_traced_rule(struct site_cache *cache, struct site site)
+{
+    return site.frame.module->binary ? site_ask(cache, site, ASK_TRACED_RULE)->rule
+                                     : (struct rule){0};
+}
+
+enum call_kind site_call_kind(struct site_cache *cache, struct site site);
+/* False if the call at `caller` cannot have led to `callee`, as with an old return address. */
+bool site_may_lead_to(struct site_cache *cache, struct site caller, struct site callee);
+/* Whether the frame pointer points to the record that the site's `rule` says is saved. */
+bool site_keeps_frame_pointer(struct site_cache *cache, struct site site, struct rule rule);
+/* Whether it is in a function that a thread begins with, although no table says so. */
+bool site_is_first(struct site_cache *cache, struct site site);

@@ -1,0 +1,230 @@
+#include "common/cli/table.h"
+
+#include "common/buffer.h"
+#include "common/text.h"
+#include "common/utf8.h"
+
+#include <stdarg.h>
+#include <string.h>
+
+#define GAP 2
+#define ELLIPSIS "..."
+#define NARROWEST_NAME 4
+#define READABLE_NAME 14
+/* Where nothing is cut, a longer name pushes its own row out, and not every row. */
+#define WIDEST_PADDING 60
+#define DEEPEST_NESTING 3
+
+static void put_styled(const struct page *page, enum style style, const char *text, size_t size)
+{
+    static const char *const codes[] = {
+        [STYLE_STRONG] = "1",  [STYLE_FAINT] = "2",    [STYLE_BAR] = "36",
+        [STYLE_KERNEL] = "35", [STYLE_WARNING] = "33",
+    };
+
+    if (page->has_color && style != STYLE_PLAIN && size)
+        fprintf(page->out, "\033[%sm%.*s\033[0m", codes[style], (int)size, text);
+    else
+        fwrite(text, 1, size, page->out);
+}
+
+void page_paragraph(const struct page *page, const char *title, enum style style,
+                    const char *format, ...)
+{
+    int indent = title ? PARAGRAPH_INDENT : 0;
+    size_t room = MAX(page->width, (size_t)indent + NARROWEST_NAME) - indent;
+    AUTO_FREE char *raw = NULL;
+    va_list arguments;
+
+    va_start(arguments, format);
+    if (vasprintf(&raw, format, arguments) < 0)
+        raw = NULL;
+    va_end(arguments);
+
+    AUTO_FREE char *text = text_printable(must_have(raw));
+    const char *at = text;
+
+    do {
+        size_t size = utf8_head_size(at, room);
+        const char *space = at[size] ? memrchr(at, ' ', size + 1) : NULL;
+        const char *lead = title && at == text ? title : "";
+
+        size = space && space > at ? (size_t)(space - at) : size;
+        put_styled(page, STYLE_FAINT, lead, strlen(lead));
+        fprintf(page->out, "%*s", indent - (int)strlen(lead), "");
+        put_styled(page, style, at, size);
+        putc('\n', page->out);
+        at += size + strspn(at + size, " ");
+    } while (*at);
+}
+
+/* Whether the character at `at` is part of a name like "operator<<", or of "->". */
+static bool is_operator(const char *name, const char *at)
+{
+    static const char word[] = "operator";
+    size_t size = strlen(word);
+
+    if (at > name && at[-1] == '-')
+        return true;
+    if (at > name && at[-1] == *at)
+        at--;
+    return (size_t)(at - name) >= size && strncmp(at - size, word, size) == 0;
+}
+
+/* Empties the brackets that are nested deeper than `kept`: "map<int, list<...>>::at(int)". */
+static void elide(const char *name, int kept, struct buffer *into)
+{
+    size_t opened_at = 0;
+    int depth = 0;
+
+    into->size = 0;
+    for (const char *at = name; *at; at++) {
+        /* A Rust name may start with its type in brackets, which is not an argument. */
+        bool is_bracket =
+            at > name && strchr("<>()", *at) && (strchr("()", *at) || !is_operator(name, at));
+
+        if (is_bracket && strchr(">)", *at) && depth && --depth == kept &&
+            into->size - opened_at > strlen(ELLIPSIS)) {
+            into->size = opened_at;
+            buffer_append(into, ELLIPSIS, strlen(ELLIPSIS));
+        }
+        buffer_append(into, at, 1);
+        if (is_bracket && strchr("<(", *at) && depth++ == kept)
+            opened_at = into->size;
+    }
+}
+
+/* What tells functions apart is mostly at their end: a method's name, or an address. */
+static char *cut(const char *text, const struct grid_column *column)
+{
+    static const size_t fifths_from_start[] = {[COLUMN_NAME] = 5, [COLUMN_FUNCTION] = 2};
+    size_t room = column->width - strlen(ELLIPSIS);
+    size_t head_width = room * fifths_from_start[column->kind] / 5;
+    const char *tail = utf8_tail(text, room - head_width);
+
+    return text_format("%.*s" ELLIPSIS "%s", (int)utf8_head_size(text, head_width), text, tail);
+}
+
+/* The caller owns the result. */
+static char *shorten(const char *text, const struct grid_column *column)
+{
+    AUTO(buffer) struct buffer elided = {0};
+    const char *fitted = text;
+
+    for (int kept = DEEPEST_NESTING;
+         kept >= 0 && column->kind == COLUMN_FUNCTION && utf8_width(fitted) > column->width;
+         kept--) {
+        elide(text, kept, &elided);
+        fitted = buffer_text(&elided);
+    }
+    return utf8_width(fitted) <= column->width ? text_copy(fitted) : cut(fitted, column);
+}
+
+void grid_add_cell(struct grid *grid, enum style style, const char *text)
+{
+    struct grid_column *column = &grid->columns.items[grid->cells.count % grid->columns.count];
+    struct grid_cell cell = {text_printable(text), style};
+
+    column->width = MAX(column->width, utf8_width(cell.text));
+    ARRAY_PUSH(&grid->cells, cell);
+}
+
+void grid_add_column(struct grid *grid, const char *title, enum column_kind kind,
+                     size_t least_width)
+{
+    ARRAY_PUSH(&grid->columns, (struct grid_column){.kind = kind, .width = least_width});
+    grid_add_cell(grid, STYLE_FAINT, title);
+}
+
+void grid_make_optional(struct grid *grid)
+{
+    grid->columns.items[grid->columns.count - 1].is_optional = true;
+}
+
+static size_t readable_width(const struct grid_column *column)
+{
+    return GAP + (column->kind < COLUMN_NAME ? column->width : MIN(column->width, READABLE_NAME));
+}
+
+static void drop_columns(struct grid *grid, size_t room)
+{
+    size_t needed = 0;
+
+    ARRAY_EACH (column, &grid->columns)
+        needed += readable_width(column);
+    for (size_t i = grid->columns.count; i-- > 0 && needed > room;) {
+        struct grid_column *column = &grid->columns.items[i];
+
+        column->is_dropped = column->is_optional;
+        needed -= column->is_dropped ? readable_width(column) : 0;
+    }
+}
+
+/* A function or a line may stay twice as wide as any other name. */
+static size_t slack(const struct grid_column *column)
+{
+    if (column->is_dropped || column->kind < COLUMN_NAME || column->width <= NARROWEST_NAME)
+        return 0;
+    return column->kind == COLUMN_NAME ? 2 * column->width : column->width;
+}
+
+static void fit_columns(struct grid *grid, size_t room)
+{
+    size_t needed = 0;
+
+    ARRAY_EACH (column, &grid->columns) {
+        column->width = MIN(column->width, room == SIZE_MAX ? WIDEST_PADDING : MAX(room, 32));
+        needed += column->is_dropped ? 0 : GAP + column->width;
+    }
+    for (; needed > room; needed--) {
+        struct grid_column *widest = grid->columns.items;
+
+        ARRAY_EACH (column, &grid->columns)
+            widest = slack(column) > slack(widest) ? column : widest;
+        if (!slack(widest))
+            return;
+        widest->width--;
+    }
+}
+
+static void print_row(const struct grid *grid, const struct grid_cell *cells,
+                      const struct page *page)
+{
+    size_t spaces = 0; /* held back, so that no line ends in them */
+
+    for (size_t i = 0; i < grid->columns.count; i++) {
+        const struct grid_column *column = &grid->columns.items[i];
+
+        if (column->is_dropped)
+            continue;
+
+        AUTO_FREE char *shorter = page->width == SIZE_MAX ? NULL : shorten(cells[i].text, column);
+        const char *text = shorter ?: cells[i].text;
+        size_t padding = column->width - MIN(utf8_width(text), column->width);
+
+        spaces += GAP + (column->kind == COLUMN_NUMBER ? padding : 0);
+        if (*text) {
+            fprintf(page->out, "%*s", (int)spaces, "");
+            put_styled(page, cells[i].style, text, strlen(text));
+            spaces = 0;
+        }
+        spaces += column->kind == COLUMN_NUMBER ? 0 : padding;
+    }
+    putc('\n', page->out);
+}
+
+void grid_print(struct grid *grid, const struct page *page)
+{
+    drop_columns(grid, page->width);
+    fit_columns(grid, page->width);
+    for (size_t at = 0; at < grid->cells.count && !ferror(page->out); at += grid->columns.count)
+        print_row(grid, &grid->cells.items[at], page);
+}
+
+void grid_release(struct grid *grid)
+{
+    ARRAY_EACH (cell, &grid->cells)
+        free(cell->text);
+    ARRAY_RELEASE(&grid->cells);
+    ARRAY_RELEASE(&grid->columns);
+}

@@ -1,6 +1,0 @@
-/* Numbers of bytes as people type them. */
-#pragma once
-
-#include "common/options.h"
-
-option_parser option_size; /* uint64_t */

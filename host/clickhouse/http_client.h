@@ -1,0 +1,60 @@
+/*
+ * Statements over ClickHouse's HTTP interface.
+ *
+ * As in database.h, a failure sticks: later statements do nothing and give no rows, until
+ * client_end() reports it. SQL is made only of literals, numbers and the address's names. Whatever
+ * came from a guest or a user travels beside it, as RowBinary.
+ */
+#pragma once
+
+#include "host/clickhouse/address.h"
+#include "host/clickhouse/row_binary.h"
+
+#include <curl/curl.h>
+
+/* Starts as all zeros. */
+struct client {
+    struct clickhouse_address address;
+    size_t server;       /* which of the address's is asked */
+    bool is_in_database; /* tables are named without their database, which must exist */
+    CURL *curl;
+    struct curl_slist *headers;
+    struct buffer settings; /* as parameters of a URL */
+    bool failed;
+    struct error failure;
+};
+
+/* The caller releases the client, also after a failure. */
+bool client_open(struct client *client, const char *location, struct error *error);
+void client_release(struct client *client);
+
+/* Rows that go with a statement, as a temporary table. A list ends with zeros. */
+struct attachment {
+    const char *name, *columns;
+    const struct buffer *rows;
+};
+
+#define ATTACH(...) ((const struct attachment[]){__VA_ARGS__, {0}})
+
+/* A local one can be declared AUTO(result_set). */
+struct result_set {
+    struct buffer bytes;
+    struct cursor rows;
+};
+
+void result_set_auto(struct result_set *reply);
+
+/* `attachments` may be NULL. */
+struct result_set client_select(struct client *client, const struct attachment *attachments,
+                                const char *format, ...) PRINTF_LIKE(3, 4);
+/* Whether there is another row to read. Fails the client if the one before was cut short. */
+bool client_next(struct client *client, const struct result_set *reply);
+void client_execute(struct client *client, const struct attachment *attachments, const char *format,
+                    ...) PRINTF_LIKE(3, 4);
+/* The rows have every column of the table, and there may be none. */
+void client_insert(struct client *client, const char *table, const struct buffer *rows);
+
+/* Fails the client with "the store at ADDRESS " and then `problem`, unless it has failed. */
+void client_fail(struct client *client, const char *problem, const char *remedy);
+void client_damaged(struct client *client);
+bool client_end(struct client *client, struct error *error);

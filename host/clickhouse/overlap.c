@@ -1,0 +1,230 @@
+/* One statement totals each batch's lanes, and another reads the batches that count in part. */
+#include "host/clickhouse/overlap.h"
+
+#include "host/clickhouse/stacks.h"
+#include "host/clickhouse/sums.h"
+
+/* A batch that overlaps one of another run. */
+struct contested {
+    struct wanted_batch *batch;
+    uint32_t run; /* numbered in order of time */
+};
+
+struct lane_key {
+    uint64_t piece;
+    struct content_key lane;
+};
+
+/* One thread's samples of one kind, in one batch. */
+struct lane {
+    struct lane_key key;
+    uint32_t batch; /* its place among the contested */
+    struct profile_sample total;
+    double share;
+};
+
+struct resolution {
+    struct client *client;
+    struct day_range days;
+    struct profile *profile;
+    const char *guest;
+    ARRAY(struct contested) contested; /* run by run */
+    ARRAY(struct lane) lanes;
+    struct intern lane_keys; /* numbers those, once they are sorted */
+    piece_list partial;      /* the batches that count in part */
+};
+
+static void resolution_auto(struct resolution *resolution)
+{
+    ARRAY_RELEASE(&resolution->contested);
+    ARRAY_RELEASE(&resolution->lanes);
+    intern_release(&resolution->lane_keys);
+    ARRAY_RELEASE(&resolution->partial);
+}
+
+static int by_run(const void *one, const void *other)
+{
+    const struct contested *a = one, *b = other;
+
+    return COMPARE(a->run, b->run) ?: COMPARE(a->batch, b->batch);
+}
+
+static int64_t end_of(const struct batch_header *header)
+{
+    return header->start + header->duration;
+}
+
+static void find_contested(struct resolution *resolution, wanted_batches *batches)
+{
+    AUTO_FREE bool *is_contested = allocate(batches->count, sizeof(bool));
+    AUTO(intern) struct intern runs = {0};
+
+    for (size_t i = 1, latest = 0; i < batches->count; i++) {
+        const struct batch_header *next = &batches->items[i].header;
+        const struct batch_header *open = &batches->items[latest].header;
+
+        if (next->start < end_of(open) && memcmp(next->run_id, open->run_id, RUN_ID_SIZE) != 0)
+            is_contested[i] = is_contested[latest] = true;
+        if (end_of(next) > end_of(open))
+            latest = i;
+    }
+    for (size_t i = 0; i < batches->count; i++) {
+        struct wanted_batch *batch = &batches->items[i];
+        uint32_t run = intern_add(&runs, batch->header.run_id, RUN_ID_SIZE, NULL);
+
+        if (is_contested[i])
+            ARRAY_PUSH(&resolution->contested, (struct contested){batch, run});
+    }
+    ARRAY_SORT(&resolution->contested, by_run);
+}
+
+/* Each row starts with a lane_key, and then has `columns`. */
+static struct result_set select_lanes(const struct resolution *resolution, const piece_list *pieces,
+                                      const char *columns)
+{
+    AUTO(piece_plan) struct piece_plan plan = {0};
+
+    piece_plan_add(&plan, resolution->guest, pieces);
+    return client_select(resolution->client, ATTACH(PLAN_TABLES(&plan)),
+                         "SELECT piece, lane, %s FROM sums PREWHERE " IN_PLAN, columns,
+                         DAYS(resolution->days));
+}
+
+static struct lane_key take_lane_key(struct cursor *row)
+{
+    uint64_t piece = cursor_u64(row);
+
+    return (struct lane_key){piece, take_key(row)};
+}
+
+static int by_batch(const void *one, const void *other)
+{
+    return COMPARE(((const struct lane *)one)->batch, ((const struct lane *)other)->batch);
+}
+
+static void load_lanes(struct resolution *resolution)
+{
+    AUTO(array) piece_list pieces = {0};
+    AUTO(map) struct map by_piece = {0};
+
+    ARRAY_EACH (each, &resolution->contested) {
+        ARRAY_PUSH(&pieces, each->batch->piece);
+        map_put(&by_piece, each->batch->piece.id, each);
+    }
+
+    AUTO(result_set)
+    struct result_set reply =
+        select_lanes(resolution, &pieces, THREAD_COLUMNS ", kind, total_count, total_weight");
+
+    while (client_next(resolution->client, &reply)) {
+        struct lane lane = {.key = take_lane_key(&reply.rows)};
+        const struct contested *owner = map_get(&by_piece, lane.key.piece);
+
+        if (!owner) {
+            client_damaged(resolution->client);
+            break;
+        }
+        lane.batch = owner - resolution->contested.items;
+        lane.total.time = owner->batch->piece.time;
+        lane.total.sampling = owner->batch->header.sampling;
+        lane.total.thread =
+            take_thread(resolution->profile, owner->batch->header.guest, &reply.rows);
+
+        uint32_t kind = cursor_u32(&reply.rows);
+
+        lane.total.kind = MIN(kind, SAMPLE_KINDS);
+        lane.total.count = cursor_u64(&reply.rows);
+        lane.total.weight = cursor_u64(&reply.rows);
+        ARRAY_PUSH(&resolution->lanes, lane);
+    }
+    ARRAY_SORT(&resolution->lanes, by_batch);
+    ARRAY_EACH (lane, &resolution->lanes)
+        intern_add(&resolution->lane_keys, &lane->key, sizeof(lane->key), NULL);
+}
+
+static void share_out(struct resolution *resolution)
+{
+    struct profile *profile = resolution->profile;
+    struct lane *lanes = resolution->lanes.items;
+
+    for (size_t place = 0, at = 0; place < resolution->contested.count; place++) {
+        struct wanted_batch *batch = resolution->contested.items[place].batch;
+        bool keeps_all = true, keeps_any = false;
+
+        overlap_begin(profile, &batch->header);
+        for (; at < resolution->lanes.count && lanes[at].batch == place; at++) {
+            lanes[at].share = overlap_share(profile, &lanes[at].total);
+            overlap_leave_out(profile, &lanes[at].total, lanes[at].share);
+            keeps_all &= lanes[at].share == 1;
+            keeps_any |= lanes[at].share > 0;
+        }
+        overlap_end(profile);
+        if (!keeps_all)
+            batch->sample_count = 0;
+        if (!keeps_all && keeps_any)
+            ARRAY_PUSH(&resolution->partial, batch->piece);
+    }
+}
+
+static struct cursor take_array(struct cursor *row, size_t item_size)
+{
+    return cursor_slice(row, cursor_uleb(row) * item_size);
+}
+
+static void load_partial_batches(struct resolution *resolution)
+{
+    struct profile *profile = resolution->profile;
+    struct stack_set *stacks = stack_set_new(profile);
+    AUTO(array) ARRAY(struct profile_sample) sums = {0}; /* with places in `stacks` */
+    AUTO(result_set)
+    struct result_set reply =
+        select_lanes(resolution, &resolution->partial, "stacks, counts, weights");
+
+    while (client_next(resolution->client, &reply)) {
+        struct lane_key key = take_lane_key(&reply.rows);
+        struct cursor keys = take_array(&reply.rows, sizeof(struct content_key));
+        struct cursor counts = take_array(&reply.rows, sizeof(uint64_t));
+        struct cursor weights = take_array(&reply.rows, sizeof(uint64_t));
+        uint32_t number = intern_find(&resolution->lane_keys, &key, sizeof(key));
+        double carry = 0;
+
+        if (number == INTERN_NONE) {
+            client_damaged(resolution->client);
+            break;
+        }
+        while (cursor_left(&keys) && !keys.failed) {
+            const struct lane *lane = &resolution->lanes.items[number];
+            struct profile_sample sum = lane->total;
+            struct content_key stack = take_key(&keys);
+
+            sum.count = cursor_u64(&counts);
+            sum.weight = cursor_u64(&weights);
+            if (!overlap_cut(profile, &sum, lane->share, &carry))
+                continue;
+            sum.stack = stack_set_want(stacks, stack);
+            ARRAY_PUSH(&sums, sum);
+        }
+    }
+    stack_set_fetch(stacks, resolution->client, resolution->days);
+    ARRAY_EACH (sum, &sums) {
+        sum->stack = stack_set_number(stacks, sum->stack);
+        profile_add_sample(profile, *sum);
+    }
+    stack_set_free(stacks);
+}
+
+void clickhouse_load_overlaps(struct client *client, struct day_range days, struct profile *profile,
+                              wanted_batches *batches)
+{
+    AUTO(resolution)
+    struct resolution resolution = {.client = client, .days = days, .profile = profile};
+
+    find_contested(&resolution, batches);
+    if (!resolution.contested.count)
+        return;
+    resolution.guest = profile->guests.items[batches->items->header.guest].name;
+    load_lanes(&resolution);
+    share_out(&resolution);
+    if (resolution.partial.count)
+        load_partial_batches(&resolution);
+}

@@ -1,0 +1,311 @@
+/*
+ * Letting go of whole days. First the horizon moves, so that no reader sees a part of one.
+ *
+ * A day holds the batches of every host. So each collector registers its limits, and a day goes
+ * only when the limits of all let it, and every host with batches in it has a collector there.
+ */
+#include "common/text.h"
+#include "host/clickhouse/clickhouse_store.h"
+#include "host/store/row_details.h"
+
+#include <stdio.h>
+
+#define PRUNING_INTERVAL MINUTE
+#define REGISTRATION_INTERVAL HOUR
+/* A collector is forgotten once another on its host has been running without it for so long. */
+#define SUCCESSION_TIME DAY
+/* Days for which `runs` outlasts the rest, so that reports can say what was pruned. */
+#define RUNS_GRACE 30
+
+struct partition {
+    size_t server;
+    const char *table;
+    uint32_t day;
+    uint64_t size;
+};
+
+typedef ARRAY(struct partition) partition_list;
+
+struct registration {
+    char *host;
+    int64_t seen, retain;
+    uint64_t size;
+};
+
+struct fleet {
+    ARRAY(struct registration) collectors;
+    int64_t now; /* the server's */
+};
+
+static void fleet_auto(struct fleet *fleet)
+{
+    ARRAY_EACH (collector, &fleet->collectors)
+        free(collector->host);
+    ARRAY_RELEASE(&fleet->collectors);
+}
+
+static int64_t read_server_clock(struct client *client)
+{
+    AUTO(result_set)
+    struct result_set reply = client_select(client, NULL, "SELECT toUInt32(now())");
+
+    return cursor_u32(&reply.rows) * SECOND;
+}
+
+static void register_collector(struct client *client, const struct store_limits *limits)
+{
+    AUTO(buffer) struct buffer row = {0};
+
+    put_text(&row, limits->host);
+    put_text(&row, limits->state);
+    /* The fraction only puts a restart within the same second in order. */
+    put_u64(&row, read_server_clock(client) + clock_wall() % SECOND);
+    put_u64(&row, limits->retain);
+    put_u64(&row, limits->size);
+    client_insert(client, "collectors", &row);
+}
+
+static struct fleet load_fleet(struct client *client)
+{
+    struct fleet fleet = {.now = read_server_clock(client)};
+    AUTO(result_set)
+    struct result_set reply = client_select(
+        client, NULL,
+        "SELECT host, max(seen_ns) AS seen, argMax(retain_ns, seen_ns), argMax(max_size, seen_ns)"
+        " FROM collectors WHERE seen_ns < %" PRId64
+        " GROUP BY host, state ORDER BY host, seen DESC",
+        fleet.now + DAY);             /* not what was written while the server's clock was ahead */
+    struct registration latest = {0}; /* of a host */
+
+    while (client_next(client, &reply)) {
+        struct registration collector = {.host = take_text(&reply.rows)};
+
+        collector.seen = (int64_t)cursor_u64(&reply.rows);
+        collector.retain = (int64_t)cursor_u64(&reply.rows);
+        collector.size = cursor_u64(&reply.rows);
+        if (!latest.host || !text_equal(latest.host, collector.host))
+            latest = collector;
+        if (latest.seen - collector.seen < SUCCESSION_TIME)
+            ARRAY_PUSH(&fleet.collectors, collector);
+        else
+            free(collector.host);
+    }
+    return fleet;
+}
+
+static uint32_t horizon_by_age(int64_t retain, int64_t now)
+{
+    return retain ? MAX(now - retain, 0) / DAY : 0;
+}
+
+/* A collector that has stopped has no say once all that it can have stored has expired. */
+static bool has_a_say(const struct registration *collector, int64_t now)
+{
+    return horizon_by_age(collector->retain, now) * DAY <= collector->seen + REGISTRATION_INTERVAL;
+}
+
+static const char *const daily_tables[] = {"batches", "rollups", "sums",
+                                           "stacks",  "symbols", "runs"};
+
+static void list_partitions(struct client *client, partition_list *partitions)
+{
+    AUTO(result_set)
+    struct result_set reply = client_select(
+        client, NULL,
+        "SELECT replaceOne(table, '_local', ''), toUInt32OrZero(partition), sum(bytes_on_disk)"
+        " FROM system.parts WHERE database = '%s' AND active GROUP BY table, partition",
+        client->address.database);
+
+    while (client_next(client, &reply)) {
+        AUTO_FREE char *name = take_text(&reply.rows);
+        uint32_t day = cursor_u32(&reply.rows);
+        uint64_t size = cursor_u64(&reply.rows);
+
+        TABLE_EACH (table, daily_tables)
+            if (text_equal(name, *table))
+                ARRAY_PUSH(partitions, (struct partition){client->server, *table, day, size});
+    }
+}
+
+static int latest_first(const void *one, const void *other)
+{
+    return COMPARE(((const struct partition *)other)->day, ((const struct partition *)one)->day);
+}
+
+/* The partitions come latest first. Today stays, whatever its size. */
+static uint32_t choose_horizon(int64_t retain, uint64_t cap, int64_t now,
+                               const partition_list *partitions)
+{
+    uint32_t by_age = horizon_by_age(retain, now), today = now / DAY;
+    uint64_t size = 0;
+
+    ARRAY_EACH (partition, partitions) {
+        size += partition->size;
+        if (cap && size > cap)
+            return MAX(by_age, MIN(partition->day + 1, today));
+    }
+    return by_age;
+}
+
+/* A horizon that this collector would like, as others hold it back. */
+struct proposal {
+    uint32_t horizon;
+    struct store_pruning *result;
+};
+
+static void keep_from(struct proposal *proposal, uint32_t day, const char *host)
+{
+    if (day >= proposal->horizon)
+        return;
+    proposal->horizon = day;
+    snprintf(proposal->result->kept_for, sizeof(proposal->result->kept_for), "%s", host);
+}
+
+static bool is_registered(const struct fleet *fleet, const char *host)
+{
+    ARRAY_EACH (collector, &fleet->collectors)
+        if (text_equal(collector->host, host))
+            return true;
+    return false;
+}
+
+/* Collectors of 0.1.0 do not register, and an import may name any host, or none. */
+static void keep_for_unregistered(struct client *client, const struct fleet *fleet, uint32_t from,
+                                  struct proposal *proposal)
+{
+    if (proposal->horizon <= from)
+        return;
+
+    AUTO(result_set)
+    struct result_set reply =
+        client_select(client, NULL,
+                      "SELECT min(day), description FROM (SELECT day, argMaxMerge(last_description)"
+                      " AS description FROM runs WHERE " IN_DAYS " GROUP BY day, guest, run)"
+                      " GROUP BY description",
+                      from, proposal->horizon - 1);
+
+    while (client_next(client, &reply)) {
+        uint32_t day = cursor_u32(&reply.rows);
+        AUTO(details) Virtprof__RowDetails *details = details_unpack(take_bytes(&reply.rows), 0);
+
+        if (!details)
+            client_damaged(client);
+        else if (*details->host && !is_registered(fleet, details->host))
+            keep_from(proposal, day, details->host);
+    }
+}
+
+static void move_horizon(struct client *client, uint32_t from, uint32_t to,
+                         struct pruned_batches *passed)
+{
+    if (to <= from)
+        return;
+
+    AUTO(result_set)
+    struct result_set reply = client_select(
+        client, NULL,
+        "SELECT uniqExact(guest, run, number), max(end_ns) FROM batches WHERE " IN_DAYS, from,
+        to - 1);
+
+    client_execute(client, NULL,
+                   "INSERT INTO virtprof SELECT max(version), toUInt32(%" PRIu32 ") FROM virtprof",
+                   to);
+    if (client->failed)
+        return;
+    passed->count = cursor_u64(&reply.rows);
+    passed->end = (int64_t)cursor_u64(&reply.rows);
+}
+
+/* Returns the new horizon. */
+static uint32_t advance_horizon(struct client *client, const struct store_limits *limits,
+                                const partition_list *partitions, struct store_pruning *result)
+{
+    AUTO(fleet) struct fleet fleet = load_fleet(client);
+    /* A horizon never moves back, so both clocks must agree that a day is old. */
+    int64_t now = MIN(limits->now, fleet.now);
+    uint32_t from = clickhouse_horizon(client), first_day = UINT32_MAX;
+    struct proposal proposal = {choose_horizon(limits->retain, limits->size, now, partitions),
+                                result};
+    uint32_t own = proposal.horizon;
+
+    ARRAY_EACH (collector, &fleet.collectors)
+        if (has_a_say(collector, now))
+            keep_from(&proposal,
+                      choose_horizon(collector->retain, collector->size, now, partitions),
+                      collector->host);
+    keep_for_unregistered(client, &fleet, from, &proposal);
+
+    uint32_t to = MAX(from, proposal.horizon);
+    uint32_t expired = MIN(MAX(from, horizon_by_age(limits->retain, now)), to);
+
+    ARRAY_EACH (partition, partitions)
+        if (partition->day >= to)
+            first_day = MIN(first_day, partition->day);
+    if (first_day >= own)
+        *result->kept_for = '\0';
+    move_horizon(client, from, expired, &result->for_age);
+    move_horizon(client, expired, to, &result->for_size);
+    return to;
+}
+
+static void prune(struct client *client, const struct store_limits *limits,
+                  struct store_pruning *result)
+{
+    AUTO(array) partition_list partitions = {0};
+
+    for (client->server = 0; client->server < client->address.servers.count; client->server++)
+        list_partitions(client, &partitions);
+    client->server = 0;
+    ARRAY_SORT(&partitions, latest_first);
+
+    uint32_t horizon = advance_horizon(client, limits, &partitions, result);
+
+    ARRAY_EACH (partition, &partitions) {
+        uint32_t grace = text_equal(partition->table, "runs") ? RUNS_GRACE : 0;
+
+        client->server = partition->server;
+        if (partition->day + grace >= horizon)
+            result->size += partition->size;
+        else
+            client_execute(client, NULL, "ALTER TABLE %s%s DROP PARTITION %" PRIu32,
+                           partition->table, client->address.cluster ? "_local" : "",
+                           partition->day);
+    }
+    client->server = 0;
+}
+
+bool clickhouse_prune(struct store *base, const struct store_limits *limits,
+                      struct store_pruning *pruning, struct error *error)
+{
+    struct clickhouse_store *store = clickhouse_of(base);
+    struct client *client = &store->client;
+    int64_t now = clock_monotonic();
+
+    if (now < store->next_pruning) {
+        *pruning = store->last_pruning;
+        pruning->for_age = pruning->for_size = (struct pruned_batches){0};
+        return true;
+    }
+    store->next_pruning = now + PRUNING_INTERVAL;
+    if (now >= store->next_registration) {
+        register_collector(client, limits);
+        store->next_registration = client->failed ? now : now + REGISTRATION_INTERVAL;
+    }
+    prune(client, limits, pruning);
+    if (!client->failed)
+        store->last_pruning = *pruning;
+    return client_end(client, error);
+}
+
+bool clickhouse_find_expiry(struct store *store, int64_t *expiry, struct error *error)
+{
+    struct client *client = &clickhouse_of(store)->client;
+    AUTO(fleet) struct fleet fleet = load_fleet(client);
+    uint32_t agreed = UINT32_MAX;
+
+    ARRAY_EACH (collector, &fleet.collectors)
+        if (has_a_say(collector, fleet.now))
+            agreed = MIN(agreed, horizon_by_age(collector->retain, fleet.now));
+    *expiry = MAX(agreed == UINT32_MAX ? 0 : agreed, clickhouse_horizon(client)) * DAY;
+    return client_end(client, error);
+}

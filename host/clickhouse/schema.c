@@ -1,0 +1,200 @@
+/* Making the tables, and checking those that are there. docs/scaling.md explains them. */
+#include "host/clickhouse/clickhouse_store.h"
+
+#define SCHEMA_VERSION 1
+#define KEY "FixedString(16)"
+#define BY_GUEST "sipHash64(guest)"
+#define BY_KEY "sipHash64(key)"
+
+/* A lookup reads at least so many rows, and the default of 8192 suits scans of narrow ones. */
+#define GRANULARITY "256"
+
+static const struct table {
+    const char *name, *columns, *engine, *sharding;
+} tables[] = {
+    /* First, because it marks the database as a store. */
+    {"virtprof", "version UInt32, horizon UInt32", "ReplacingMergeTree ORDER BY (version, horizon)",
+     "version"},
+    {"batches",
+     "day UInt32, guest String, run " KEY ", number UInt64, start_ns UInt64, end_ns UInt64,"
+     " clock_offset Int64, fingerprint UInt64, digest UInt64, is_sampled UInt32, samples UInt64,"
+     " piece UInt64, source " KEY ", description String, header String",
+     "MergeTree PARTITION BY day ORDER BY (guest, run, number)", BY_GUEST},
+    {"sums",
+     "day UInt32, slot UInt64, guest String, time_ns UInt64, piece UInt64, lane " KEY ", pool " KEY
+     ", source " KEY ", kind UInt32, pid UInt32, tid UInt32, process_start UInt64,"
+     " process_name String, thread_name String, total_count UInt64, total_weight UInt64,"
+     " stacks Array(" KEY "), counts Array(UInt64), weights Array(UInt64)",
+     "MergeTree PARTITION BY day ORDER BY (slot, guest, time_ns)", BY_GUEST},
+    {"rollups", "day UInt32, guest String, slot UInt64, members UInt64, piece UInt64",
+     "MergeTree PARTITION BY day ORDER BY (guest, slot)", BY_GUEST},
+    {"runs",
+     "day UInt32, guest String, run " KEY ", is_sampled UInt32,"
+     " first_ns AggregateFunction(min, UInt64), last_ns AggregateFunction(max, UInt64),"
+     " highest AggregateFunction(max, UInt64),"
+     " last_offset AggregateFunction(argMax, Int64, UInt64),"
+     " last_description AggregateFunction(argMax, String, UInt64)",
+     "AggregatingMergeTree PARTITION BY day ORDER BY (guest, run, is_sampled)", BY_GUEST},
+    {"stacks",
+     "day UInt32, key " KEY ", caller " KEY ", jump " KEY ", symbol " KEY
+     ", address UInt64, depth UInt64",
+     "ReplacingMergeTree PARTITION BY day ORDER BY key", BY_KEY},
+    {"symbols",
+     "day UInt32, key " KEY ", module_kind UInt32, path String, build_id String, name String",
+     "ReplacingMergeTree PARTITION BY day ORDER BY key", BY_KEY},
+    {"collectors", "host String, state String, seen_ns UInt64, retain_ns UInt64, max_size UInt64",
+     "ReplacingMergeTree ORDER BY (host, state)", "sipHash64(host)"},
+};
+
+/* What one server has in the database. */
+struct census {
+    uint64_t tables;
+    bool is_store, is_sharded;
+};
+
+static struct census take_census(struct client *client)
+{
+    AUTO(result_set)
+    struct result_set reply =
+        client_select(client, NULL,
+                      "SELECT count(), countIf(name = 'virtprof'), countIf(name = 'virtprof_local')"
+                      " FROM system.tables WHERE database = '%s'",
+                      client->address.database);
+    struct census census = {.tables = cursor_u64(&reply.rows)};
+
+    census.is_store = cursor_u64(&reply.rows);
+    census.is_sharded = cursor_u64(&reply.rows);
+    if (reply.rows.failed || cursor_left(&reply.rows))
+        client_damaged(client);
+    return census;
+}
+
+/* Also shows that every shard is up. The version is 0 until all the tables are there. */
+static uint32_t check_version(struct client *client, uint32_t *horizon)
+{
+    AUTO(result_set)
+    struct result_set reply =
+        client_select(client, NULL, "SELECT max(version), max(horizon) FROM virtprof");
+    uint32_t version = cursor_u32(&reply.rows);
+
+    *horizon = cursor_u32(&reply.rows);
+    if (reply.rows.failed || cursor_left(&reply.rows))
+        client_damaged(client);
+    if (version > SCHEMA_VERSION)
+        client_fail(client, "is from a newer virtprof", "upgrade virtprof");
+    return version;
+}
+
+uint32_t clickhouse_horizon(struct client *client)
+{
+    uint32_t horizon;
+
+    check_version(client, &horizon);
+    return horizon;
+}
+
+/* A statement reaches all of a cluster only through ZooKeeper, so a writer asks each server. */
+static void check_cluster(struct client *client)
+{
+    AUTO(result_set)
+    struct result_set reply = client_select(
+        client, NULL,
+        "SELECT count(), uniqExact(shard_num) FROM system.clusters WHERE cluster = '%s'",
+        client->address.cluster);
+    uint64_t servers = cursor_u64(&reply.rows), shards = cursor_u64(&reply.rows);
+
+    if (!servers)
+        client_fail(client, "is on a server that knows no such cluster",
+                    "name one of those in its table system.clusters");
+    else if (servers != shards)
+        client_fail(client, "is on a cluster that has replicas",
+                    "define a cluster with one server for each shard");
+    else if (servers != client->address.servers.count)
+        client_fail(client, "is on a cluster whose servers are not those in the address",
+                    "to write, list the HTTP port of every server, with commas between");
+}
+
+/* Without this, a server that loses power may also lose inserts that it has confirmed. */
+static const char *durability(struct client *client)
+{
+    AUTO(result_set)
+    struct result_set reply = client_select(
+        client, NULL,
+        "SELECT name FROM system.merge_tree_settings WHERE name = 'fsync_after_insert'");
+
+    return client_next(client, &reply) ? ", fsync_after_insert = 1, fsync_part_directory = 1" : "";
+}
+
+static void make_tables(struct client *client)
+{
+    const char *database = client->address.database, *cluster = client->address.cluster;
+    const char *settings = durability(client);
+
+    client_execute(client, NULL, "CREATE DATABASE IF NOT EXISTS `%s`", database);
+    TABLE_EACH (table, tables) {
+        client_execute(client, NULL,
+                       "CREATE TABLE IF NOT EXISTS `%s`.%s%s (%s) ENGINE = %s"
+                       " SETTINGS index_granularity = " GRANULARITY "%s",
+                       database, table->name, cluster ? "_local" : "", table->columns,
+                       table->engine, settings);
+        if (cluster)
+            client_execute(client, NULL,
+                           "CREATE TABLE IF NOT EXISTS `%s`.%s (%s)"
+                           " ENGINE = Distributed('%s', '%s', '%s_local', %s)",
+                           database, table->name, table->columns, cluster, database, table->name,
+                           table->sharding);
+    }
+}
+
+static void refuse_other(struct client *client, struct census census)
+{
+    client_fail(client, census.tables ? "is a database of another program's" : "does not exist",
+                census.tables ? "give --store another database"
+                              : "check the database's name; 'collect' and 'import' make one");
+}
+
+/* Whether the server lacks any table. */
+static bool check_server(struct client *client)
+{
+    struct census census = take_census(client);
+    bool is_sharded = client->address.cluster;
+
+    if (census.tables && !census.is_store && !census.is_sharded)
+        refuse_other(client, census);
+    else if (census.tables && census.is_sharded != is_sharded)
+        client_fail(client, is_sharded ? "was made without a cluster" : "was made on a cluster",
+                    "write to it by the address that it was made with");
+    if (is_sharded)
+        check_cluster(client);
+    return census.tables < LENGTH(tables) * (is_sharded ? 2 : 1);
+}
+
+static void prepare_to_write(struct client *client)
+{
+    size_t count = client->address.servers.count;
+    bool lacks_tables = false;
+    uint32_t horizon;
+
+    for (client->server = 0; client->server < count; client->server++)
+        lacks_tables |= check_server(client);
+    for (client->server = 0; lacks_tables && client->server < count; client->server++)
+        make_tables(client);
+    client->server = 0;
+    client->is_in_database = true;
+    if (!check_version(client, &horizon))
+        client_execute(client, NULL, "INSERT INTO virtprof VALUES (%d, 0)", SCHEMA_VERSION);
+}
+
+void clickhouse_prepare(struct client *client, enum store_access access)
+{
+    if (access == STORE_WRITE) {
+        prepare_to_write(client);
+        return;
+    }
+
+    struct census census = take_census(client);
+
+    if (!census.is_store)
+        refuse_other(client, census);
+    client->is_in_database = true;
+}

@@ -1,0 +1,51 @@
+#include "host/guests/host_facts.h"
+
+#include "common/file.h"
+#include "probe/platform/platform.h"
+
+static const char *const state_names[] = {
+    [VIR_DOMAIN_NOSTATE] = "unknown",        [VIR_DOMAIN_RUNNING] = "running",
+    [VIR_DOMAIN_BLOCKED] = "idle",           [VIR_DOMAIN_PAUSED] = "paused",
+    [VIR_DOMAIN_SHUTDOWN] = "shutting down", [VIR_DOMAIN_SHUTOFF] = "shut off",
+    [VIR_DOMAIN_CRASHED] = "crashed",        [VIR_DOMAIN_PMSUSPENDED] = "suspended",
+};
+
+void host_facts_gather(struct host_facts *host)
+{
+    AUTO_FREE char *enable_pmu = file_read_text(KIB, "/sys/module/kvm/parameters/enable_pmu");
+    AUTO(evidence) struct evidence evidence = {0};
+    struct platform platform;
+
+    evidence_gather(&evidence);
+    platform_identify(&evidence, &platform);
+    *host = (struct host_facts){
+        .has_no_pmu = true,
+        .is_guest = platform_is_guest(&platform),
+        .is_hybrid = evidence_has_source(&evidence, "cpu_atom"),
+        .has_kvm_pmu_off = enable_pmu && *enable_pmu == 'N',
+    };
+    for (size_t i = 0; i < evidence.source_count; i++)
+        if (event_source_is_core(&evidence.sources[i]))
+            host->has_no_pmu = false;
+}
+
+bool domain_facts_gather(virDomainPtr domain, struct domain_facts *facts, struct error *error)
+{
+    int state;
+
+    *facts = (struct domain_facts){.name = virDomainGetName(domain)};
+    if (virDomainGetState(domain, &state, NULL, 0) < 0)
+        return virt_fail(error, "cannot read the state of %s", facts->name);
+    facts->is_active = virDomainIsActive(domain) == 1;
+    facts->is_persistent = virDomainIsPersistent(domain) == 1;
+    facts->is_saved = !facts->is_active && virDomainHasManagedSaveImage(domain, 0) == 1;
+    facts->state = state_names[(size_t)state < LENGTH(state_names) ? state : VIR_DOMAIN_NOSTATE];
+    if (facts->is_saved)
+        facts->state = "saved";
+
+    if (!hardware_read(domain, 0, &facts->now, error))
+        return false;
+    facts->next = facts->now;
+    return !facts->is_active || !facts->is_persistent ||
+           hardware_read(domain, VIR_DOMAIN_XML_INACTIVE, &facts->next, error);
+}

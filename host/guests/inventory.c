@@ -1,0 +1,151 @@
+#include "host/guests/inventory.h"
+
+#include "common/clock.h"
+#include "common/log.h"
+#include "common/text.h"
+#include "host/state/control_client.h"
+#include "host/state/state_dir.h"
+
+#include <errno.h>
+
+/* A cloud's guests are deleted without warning, and should not fill the list for ever. */
+#define CUT_SHORT_LISTED_FOR DAY
+
+static struct inventory_entry *entry_named(const struct inventory *inventory, const char *name)
+{
+    ARRAY_EACH (entry, &inventory->entries)
+        if (text_equal(entry->name, name))
+            return entry;
+    return NULL;
+}
+
+static void hear_agent(struct inventory_entry *entry, const Virtprof__Peer *peer)
+{
+    if (entry->agent && entry->last_heard > peer->last_heard_ns)
+        return;
+    entry->agent = peer;
+    entry->sampler = *peer->sampler ? peer->sampler : NULL;
+    entry->last_heard = peer->last_heard_ns;
+}
+
+static enum hearing hearing_of(const struct inventory *inventory, const char *name)
+{
+    if (!inventory->status)
+        return HEARING_NO_COLLECTOR;
+    for (size_t i = 0; i < inventory->status->status->n_peers; i++)
+        if (text_equal(inventory->status->status->peers[i]->name, name))
+            return HEARING_AGENT;
+    return HEARING_NOTHING;
+}
+
+static bool add_domains(struct inventory *inventory, const char *uri, struct error *error)
+{
+    struct host_facts host = {0};
+
+    inventory->connection = virt_connect(uri, VIRT_READ, error);
+    if (!inventory->connection ||
+        !domain_list_read(inventory->connection, 0, &inventory->domains, error))
+        return false;
+    ARRAY_EACH (domain, &inventory->domains) {
+        struct domain_facts facts;
+
+        /* A domain may be undefined at any moment. */
+        if (!domain_facts_gather(*domain, &facts, error)) {
+            log_setback(error);
+            continue;
+        }
+
+        struct inventory_entry entry = {
+            .name = facts.name, .state = facts.state, .is_domain = true};
+
+        lacks_of_domain(&facts, hearing_of(inventory, facts.name), &entry.lacks);
+        ARRAY_PUSH(&inventory->entries, entry);
+    }
+    if (virt_uri_is_local(uri))
+        host_facts_gather(&host);
+    else
+        log_note("that host's own PMU and KVM settings can be checked only on it");
+    lacks_of_host(&host, &inventory->host_lacks);
+    return true;
+}
+
+static void add_agents(struct inventory *inventory, const Virtprof__Status *status)
+{
+    for (size_t i = 0; i < status->n_peers; i++) {
+        const Virtprof__Peer *peer = status->peers[i];
+
+        if (!entry_named(inventory, peer->name))
+            ARRAY_PUSH(&inventory->entries,
+                       (struct inventory_entry){.name = peer->name, .state = "connected"});
+        hear_agent(entry_named(inventory, peer->name), peer);
+    }
+}
+
+/* Only the store remembers an agent that has gone. The list is of use without it. */
+static void add_memories(struct inventory *inventory, const char *location)
+{
+    struct error error;
+    AUTO(store) struct store *store = store_open(location, STORE_READ, &error);
+
+    if (!store || !store_list_guests(store, &inventory->stored, &error)) {
+        log_debug("%s", error.message);
+        return;
+    }
+    ARRAY_EACH (guest, &inventory->stored.list) {
+        if (guest->is_cut_short && clock_wall() - guest->end < CUT_SHORT_LISTED_FOR &&
+            !entry_named(inventory, guest->name))
+            ARRAY_PUSH(&inventory->entries,
+                       (struct inventory_entry){.name = guest->name, .state = "disconnected"});
+
+        struct inventory_entry *entry = entry_named(inventory, guest->name);
+
+        if (!entry)
+            continue;
+        entry->sampler = entry->sampler ?: guest->sampler;
+        entry->is_cut_short = guest->is_cut_short;
+        if (!entry->agent)
+            entry->last_heard = guest->end;
+    }
+}
+
+bool inventory_gather(struct inventory *inventory, const struct inventory_sources *sources,
+                      struct error *error)
+{
+    const char *state = state_location(sources->state, sources->store);
+    bool has_named_collector = sources->state || sources->store;
+    struct error silence;
+
+    inventory->status = control_status(state, &silence);
+    if (!inventory->status && has_named_collector && !sources->uri) {
+        *error = silence;
+        return false;
+    }
+    if (!add_domains(inventory, virt_uri(sources->uri), error)) {
+        if (sources->uri || !inventory->status)
+            return false;
+        log_debug("%s", error->message); /* a collector for EC2 has no libvirt beside it */
+    }
+    if (inventory->status)
+        add_agents(inventory, inventory->status->status);
+    else if (has_named_collector || silence.code != ECONNREFUSED)
+        log_setback(&silence);
+    else
+        log_note("no collector runs in %s, so no agents are listed", state);
+    add_memories(inventory,
+                 sources->state && !sources->store ? state : store_location(sources->store));
+    ARRAY_EACH (entry, &inventory->entries)
+        lacks_of_delivery(entry->agent, entry->is_cut_short, &entry->lacks);
+    return true;
+}
+
+void inventory_release(struct inventory *inventory)
+{
+    ARRAY_EACH (entry, &inventory->entries)
+        ARRAY_RELEASE(&entry->lacks);
+    ARRAY_RELEASE(&inventory->entries);
+    ARRAY_RELEASE(&inventory->host_lacks);
+    store_guests_release(&inventory->stored);
+    reply_auto(&inventory->status);
+    domain_list_release(&inventory->domains);
+    virt_connection_auto(&inventory->connection);
+}

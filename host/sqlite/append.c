@@ -1,0 +1,213 @@
+#include "common/hash.h"
+#include "host/sqlite/sqlite_store.h"
+#include "host/sqlite/sums.h"
+
+#include <string.h>
+
+/* 24 MiB once all are in use. A stack that loses its slot is looked up again. */
+#define KNOWN_STACK_SLOTS (1 << 20)
+
+/* About what each takes on disk besides its text and blobs, with its indexes. */
+#define BATCH_OVERHEAD 120
+#define SYMBOL_OVERHEAD 60
+#define STACK_OVERHEAD 64
+
+struct known_stack {
+    struct content_key key;
+    int64_t id;
+};
+
+/* One row on its way in. */
+struct appending {
+    struct sqlite_store *store;
+    struct database *database;
+    const struct row *row;
+    int64_t *stack_ids, *symbol_ids; /* by the row's numbers; 0 until they are known */
+    int64_t size;                    /* that it adds to the store */
+};
+
+#define SQL_KEY(key) SQL_BLOB((key).bytes, sizeof((key).bytes))
+
+static int64_t store_symbol(struct appending *appending, uint32_t number)
+{
+    const struct row *row = appending->row;
+    const struct row_symbol *symbol = &row->symbols.items[number];
+    const char *path = row_text(row, symbol->path), *name = row_text(row, symbol->name);
+    int64_t *id = &appending->symbol_ids[number];
+
+    if (!*id)
+        *id = database_number(appending->database,
+                              SQL("SELECT id FROM symbols WHERE key = ?", SQL_KEY(symbol->key)));
+    if (*id)
+        return *id;
+    *id = database_insert(appending->database,
+                          SQL("INSERT INTO symbols VALUES (NULL, ?, ?, ?, ?, ?)",
+                              SQL_KEY(symbol->key), SQL_NUMBER(symbol->module_kind), SQL_TEXT(path),
+                              SQL_BLOB(row_text(row, symbol->build_id), symbol->build_id_size),
+                              SQL_TEXT(name)));
+    appending->size += SYMBOL_OVERHEAD + strlen(path) + strlen(name) + symbol->build_id_size;
+    return *id;
+}
+
+static struct known_stack *slot_for(struct sqlite_store *store, const struct content_key *key)
+{
+    return &store->known_stacks[hash_bytes(key, sizeof(*key)) % KNOWN_STACK_SLOTS];
+}
+
+static bool find_stack(struct appending *appending, uint32_t number)
+{
+    const struct content_key *key = &appending->row->stacks.items[number].key;
+    int64_t *id = &appending->stack_ids[number];
+
+    if (number < STACK_FIRST || *id)
+        return true;
+
+    struct known_stack *slot = slot_for(appending->store, key);
+
+    if (slot->id && memcmp(&slot->key, key, sizeof(*key)) == 0)
+        *id = slot->id;
+    else
+        *id = database_number(appending->database,
+                              SQL("SELECT id FROM stacks WHERE key = ?", SQL_KEY(*key)));
+    if (*id)
+        *slot = (struct known_stack){*key, *id};
+    return *id != 0;
+}
+
+static void insert_stack(struct appending *appending, uint32_t number)
+{
+    const struct row_stack *stack = &appending->row->stacks.items[number];
+    int64_t symbol = store_symbol(appending, stack->symbol);
+    int64_t id =
+        database_insert(appending->database,
+                        SQL("INSERT INTO stacks VALUES (NULL, ?, ?, ?, ?, ?)", SQL_KEY(stack->key),
+                            SQL_NUMBER(appending->stack_ids[stack->caller]), SQL_NUMBER(symbol),
+                            SQL_NUMBER(stack->address), SQL_NUMBER(stack->depth)));
+
+    appending->stack_ids[number] = id;
+    appending->size += STACK_OVERHEAD;
+    *slot_for(appending->store, &stack->key) = (struct known_stack){stack->key, id};
+}
+
+/* A stored stack has all its callers stored, under lower ids. */
+static int64_t store_stack(struct appending *appending, uint32_t number)
+{
+    uint32_t missing[STACK_DEPTH_LIMIT];
+    size_t count = 0;
+
+    for (uint32_t at = number; !find_stack(appending, at);
+         at = appending->row->stacks.items[at].caller)
+        missing[count++] = at;
+    while (count)
+        insert_stack(appending, missing[--count]);
+    return appending->stack_ids[number];
+}
+
+/* Stores the stacks that are new, and encodes the sums. Returns the size of what it stored. */
+static int64_t store_samples(struct sqlite_store *store, const struct row *row, struct buffer *out)
+{
+    AUTO_FREE int64_t *stack_ids = allocate(row->stacks.count, sizeof(int64_t));
+    AUTO_FREE int64_t *symbol_ids = allocate(row->symbols.count, sizeof(int64_t));
+    AUTO_FREE struct stored_sum *sums = allocate(row->sums.count, sizeof(*sums));
+    struct appending appending = {store, &store->database, row, stack_ids, symbol_ids, 0};
+
+    stack_ids[STACK_TRUNCATED] = STACK_TRUNCATED;
+    for (size_t i = 0; i < row->sums.count; i++) {
+        const struct row_sum *sum = &row->sums.items[i];
+
+        sums[i] = (struct stored_sum){sum->thread, sum->kind, store_stack(&appending, sum->stack),
+                                      sum->count, sum->weight};
+    }
+    sums_write(sums, row->sums.count, row->period, out);
+    return appending.size;
+}
+
+static int64_t add_guest(struct database *database, const char *name)
+{
+    return database_number(database, SQL("SELECT id FROM guests WHERE name = ?", SQL_TEXT(name)))
+               ?: database_insert(database,
+                                  SQL("INSERT INTO guests (name) VALUES (?)", SQL_TEXT(name)));
+}
+
+/* A run belongs to a guest, so one that claims another's id gets a run of its own. */
+static int64_t add_run(struct database *database, const uint8_t *run_id, int64_t guest)
+{
+    return database_number(database, SQL("SELECT id FROM runs WHERE run_id = ? AND guest = ?",
+                                         SQL_BLOB(run_id, RUN_ID_SIZE), SQL_NUMBER(guest)))
+               ?: database_insert(database, SQL("INSERT INTO runs (run_id, guest) VALUES (?, ?)",
+                                                SQL_BLOB(run_id, RUN_ID_SIZE), SQL_NUMBER(guest)));
+}
+
+static enum row_outcome append_row(struct sqlite_store *store, const struct row *row)
+{
+    struct database *database = &store->database;
+    int64_t guest = add_guest(database, row->guest);
+    int64_t run = add_run(database, row->run_id, guest);
+    sqlite3_stmt *stored =
+        database_select(database, SQL("SELECT digest FROM batches WHERE run = ? AND number = ?",
+                                      SQL_NUMBER(run), SQL_NUMBER(row->number)));
+
+    if (database_next(database, stored))
+        return (uint64_t)sqlite3_column_int64(stored, 0) == row->digest ? ROW_REPEATED
+                                                                        : ROW_CLASHED;
+    if (database_number(database, SQL("SELECT 1 FROM runs WHERE id = ? AND highest_pruned >= ?",
+                                      SQL_NUMBER(run), SQL_NUMBER(row->number))))
+        return ROW_PRUNED;
+
+    AUTO(buffer) struct buffer sums = {0};
+    int64_t size = store_samples(store, row, &sums);
+
+    size += BATCH_OVERHEAD + row->details.size + sums.size;
+    database_insert(database, SQL("INSERT INTO batches"
+                                  " VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                                  SQL_NUMBER(guest), SQL_NUMBER(run), SQL_NUMBER(row->number),
+                                  SQL_NUMBER(row->start), SQL_NUMBER(row->duration),
+                                  SQL_NUMBER(row->fingerprint), SQL_NUMBER(row->digest),
+                                  SQL_NUMBER(size), SQL_NUMBER(row->is_sampled),
+                                  SQL_BLOB(row->details.bytes, row->details.size),
+                                  SQL_BLOB(sums.bytes, sums.size)));
+    database_change(database,
+                    SQL("UPDATE runs SET highest_batch = ?1, clock_offset = ?2"
+                        " WHERE id = ?3 AND highest_batch < ?1",
+                        SQL_NUMBER(row->number), SQL_NUMBER(row->clock_offset), SQL_NUMBER(run)));
+    database_change(database, SQL("UPDATE guests SET size = size + ?,"
+                                  " longest_batch = max(longest_batch, ?) WHERE id = ?",
+                                  SQL_NUMBER(size), SQL_NUMBER(row->duration), SQL_NUMBER(guest)));
+    return ROW_STORED;
+}
+
+static void forget_stacks(struct sqlite_store *store)
+{
+    free(TAKE(store->known_stacks));
+}
+
+bool sqlite_append(struct store *base, struct row *const *rows, size_t count, struct error *error)
+{
+    struct sqlite_store *store = sqlite_of(base);
+    struct database *database = &store->database;
+    uint64_t incoming = 0;
+
+    for (size_t i = 0; i < count; i++)
+        incoming += row_memory(rows[i]);
+    if (!sqlite_check_space(store, incoming, error))
+        return false;
+    database_begin_writing(database);
+
+    /* The sweep may have been another process's. */
+    int64_t sweeps = database_number(database, SQL("SELECT sweeps FROM upkeep"));
+
+    if (sweeps != store->known_sweeps)
+        forget_stacks(store);
+    store->known_sweeps = sweeps;
+    if (!store->known_stacks)
+        store->known_stacks = allocate(KNOWN_STACK_SLOTS, sizeof(struct known_stack));
+
+    for (size_t i = 0; i < count && !database->failed; i++)
+        rows[i]->outcome = append_row(store, rows[i]);
+    if (!database_end(database, error)) {
+        forget_stacks(store); /* some were rolled back */
+        return false;
+    }
+    sqlite_fill_ballast(store);
+    return true;
+}

@@ -1,0 +1,291 @@
+#include "host/sqlite/sqlite_store.h"
+#include "host/sqlite/subtotals.h"
+#include "host/sqlite/sums.h"
+#include "host/store/missing_data.h"
+#include "host/store/row_details.h"
+#include "report/profile/batch_loader.h"
+
+/* Stacks that were first seen together have neighbouring ids, and a step costs less than a seek. */
+#define STACKS_AT_ONCE 32
+
+struct stored_stack {
+    uint32_t caller, symbol; /* no symbol has the id 0 */
+    uint64_t address, depth;
+};
+
+struct loaded_symbol {
+    const char *name; /* NULL until it is loaded */
+    uint32_t module;
+};
+
+struct unloaded_stack {
+    uint64_t id;
+    uint32_t frame;
+};
+
+struct query {
+    struct database *database;
+    struct profile *profile;
+    struct subtotals *subtotals;
+    ARRAY(struct guest_history) guests;
+
+    /* By id. Only the pages that are touched take memory. */
+    struct id_counts ids;
+    struct loaded_symbol *symbols;
+    struct stored_stack *stored;
+    uint32_t *stacks; /* the profile's numbers; 0 until it is loaded */
+
+    ARRAY(struct unloaded_stack) unloaded;
+};
+
+static void query_auto(struct query *query)
+{
+    subtotals_free(query->subtotals);
+    ARRAY_RELEASE(&query->guests);
+    free(query->symbols);
+    free(query->stored);
+    free(query->stacks);
+    ARRAY_RELEASE(&query->unloaded);
+}
+
+static const struct loaded_symbol *load_symbol(struct query *query, uint64_t id)
+{
+    if (id >= query->ids.symbols)
+        return NULL;
+    if (query->symbols[id].name)
+        return &query->symbols[id];
+
+    sqlite3_stmt *found = database_select(
+        query->database,
+        SQL("SELECT module_kind, path, build_id, name FROM symbols WHERE id = ?", SQL_NUMBER(id)));
+
+    if (!database_next(query->database, found))
+        return NULL;
+
+    struct cursor build_id = database_blob(found, 2);
+    struct profile_module module = {.kind = sqlite3_column_int(found, 0),
+                                    .path = database_text(found, 1),
+                                    .build_id = build_id.bytes,
+                                    .build_id_size = MIN(build_id.size, BUILD_ID_LIMIT)};
+
+    query->symbols[id].module = profile_add_module(query->profile, module);
+    query->symbols[id].name = profile_text(query->profile, database_text(found, 3));
+    return &query->symbols[id];
+}
+
+static void read_stacks_around(struct query *query, uint64_t id)
+{
+    uint64_t first = id - id % STACKS_AT_ONCE;
+    sqlite3_stmt *found = database_select(
+        query->database,
+        SQL("SELECT id, caller, symbol, address, depth FROM stacks WHERE id >= ? AND id < ?",
+            SQL_NUMBER(first), SQL_NUMBER(first + STACKS_AT_ONCE)));
+
+    while (database_next(query->database, found)) {
+        uint64_t at = sqlite3_column_int64(found, 0);
+
+        if (at < query->ids.stacks)
+            query->stored[at] = (struct stored_stack){
+                sqlite3_column_int64(found, 1), sqlite3_column_int64(found, 2),
+                sqlite3_column_int64(found, 3), sqlite3_column_int64(found, 4)};
+    }
+}
+
+/* Loads a stack's innermost frame, and moves `id` on to its caller. */
+static bool load_frame(struct query *query, uint64_t *id)
+{
+    const struct stored_stack *stack = &query->stored[*id];
+
+    if (!stack->symbol)
+        read_stacks_around(query, *id);
+
+    const struct loaded_symbol *symbol = load_symbol(query, stack->symbol);
+
+    if (!symbol || stack->caller >= *id)
+        return false;
+
+    uint32_t frame = profile_add_frame(query->profile, symbol->module, stack->address, symbol->name,
+                                       stack->depth);
+
+    ARRAY_PUSH(&query->unloaded, (struct unloaded_stack){*id, frame});
+    *id = stack->caller;
+    return true;
+}
+
+static uint32_t load_stack(void *context, uint64_t id)
+{
+    struct query *query = context;
+
+    while (id >= STACK_FIRST && !query->stacks[id]) {
+        if (query->unloaded.count == STACK_DEPTH_LIMIT || !load_frame(query, &id)) {
+            database_damaged(query->database, "a stack is missing");
+            id = STACK_TRUNCATED;
+        }
+    }
+
+    uint32_t stack = id < STACK_FIRST ? id : query->stacks[id];
+
+    while (query->unloaded.count) {
+        const struct unloaded_stack *callee = &query->unloaded.items[--query->unloaded.count];
+
+        stack = query->stacks[callee->id] = profile_add_stack(query->profile, callee->frame, stack);
+    }
+    return stack;
+}
+
+/* For the sums of a process that another run was sampling for all but `share` of the batch. */
+static bool load_share(struct query *query, struct profile_sample like, struct cursor sums,
+                       double share)
+{
+    struct profile *profile = query->profile;
+    uint64_t period = profile->samplings.items[like.sampling].period;
+    struct profile_sample total = like;
+    double carry = 0;
+
+    for (struct stored_sum stored = {0}; sums_next(&sums, period, &stored);) {
+        struct profile_sample sum = like;
+
+        if (stored.stack >= query->ids.stacks)
+            return false;
+        total.count += sum.count = stored.count;
+        total.weight += sum.weight = stored.weight;
+        if (!overlap_cut(profile, &sum, share, &carry))
+            continue;
+        sum.stack = load_stack(query, stored.stack);
+        profile_add_sum(profile, sum);
+    }
+    overlap_leave_out(profile, &total, share);
+    return !sums.failed;
+}
+
+static bool load_sums(struct query *query, const struct batch_header *header,
+                      const Virtprof__RowDetails *details, struct cursor sums)
+{
+    struct profile *profile = query->profile;
+    struct profile_sample like = {.time = header->start + header->duration / 2,
+                                  .sampling = header->sampling};
+    struct sum_group group;
+
+    overlap_begin(profile, header);
+    while (sums_next_group(&sums, &group)) {
+        if (group.thread >= details->n_threads)
+            return false;
+        like.thread = details_add_thread(profile, header->guest, details->threads[group.thread]);
+        like.kind = MIN(group.kind, SAMPLE_KINDS);
+
+        double share = overlap_share(profile, &like);
+
+        if (share == 1 ? !subtotals_add(query->subtotals, like, group.sums)
+                       : !load_share(query, like, group.sums, share))
+            return false;
+    }
+    overlap_end(profile);
+    return !sums.failed;
+}
+
+static bool load_batch(struct query *query, const char *guest_name, struct cursor run_id,
+                       int64_t start, struct cursor packed_details, struct cursor sums)
+{
+    AUTO(details) Virtprof__RowDetails *details = details_unpack(packed_details, start);
+
+    if (!details || run_id.size != RUN_ID_SIZE)
+        return false;
+
+    uint32_t guest = details_add_guest(query->profile, guest_name, details);
+    struct batch_header header = batch_header_of(run_id.bytes, guest, start);
+
+    return !details_add_header(query->profile, details, &header) ||
+           load_sums(query, &header, details, sums);
+}
+
+static void find_nearest_batches(struct query *query, int64_t id, struct guest_history *guest)
+{
+    int64_t since = query->profile->filter->since;
+
+    guest->heard_before =
+        database_number(query->database, SQL("SELECT start + duration FROM batches"
+                                             " WHERE guest = ? AND is_sampled AND start < ?"
+                                             " ORDER BY start DESC",
+                                             SQL_NUMBER(id), SQL_NUMBER(since)));
+    guest->heard_after =
+        database_number(query->database, SQL("SELECT start FROM batches"
+                                             " WHERE guest = ? AND is_sampled AND start >= ?"
+                                             " ORDER BY start",
+                                             SQL_NUMBER(id), SQL_NUMBER(since)));
+}
+
+/* `run` is at a row of load_guest()'s selection. */
+static void load_run(struct query *query, int64_t id, struct guest_history *guest,
+                     sqlite3_stmt *run)
+{
+    struct database *database = query->database;
+    /* The plus keeps SQLite to the index on time. */
+    sqlite3_stmt *rows = database_select(
+        database,
+        SQL("SELECT start, is_sampled, details, sums FROM batches"
+            " WHERE guest = ? AND +run = ? AND start BETWEEN ? AND ? ORDER BY start",
+            SQL_NUMBER(id), SQL_NUMBER(sqlite3_column_int64(run, 0)),
+            SQL_NUMBER(sqlite3_column_int64(run, 1)), SQL_NUMBER(sqlite3_column_int64(run, 2))));
+
+    while (database_next(database, rows)) {
+        guest->was_heard |= sqlite3_column_int(rows, 1);
+        if (!load_batch(query, guest->name, database_blob(run, 3), sqlite3_column_int64(rows, 0),
+                        database_blob(rows, 2), database_blob(rows, 3)))
+            database_damaged(database, "a batch cannot be read");
+        if (!profile_check_size(query->profile, &database->failure))
+            database->failed = true;
+    }
+}
+
+/* Run by run, so that where two overlap, the earlier one is kept whole. */
+static void load_guest(struct query *query, int64_t id, struct guest_history *guest)
+{
+    struct database *database = query->database;
+    const struct filter *filter = query->profile->filter;
+    /* The index knows only starts, and no batch that is wanted starts before the first bound. */
+    sqlite3_stmt *runs = database_select(
+        database,
+        SQL("SELECT run, min(start), max(start), (SELECT run_id FROM runs WHERE id = run)"
+            " FROM batches WHERE guest = ?1"
+            " AND start >= ?2 - (SELECT longest_batch FROM guests WHERE id = ?1)"
+            " AND start < ?3 AND start + max(duration, 1) > ?2 GROUP BY +run ORDER BY 2, 1",
+            SQL_NUMBER(id), SQL_NUMBER(filter->since), SQL_NUMBER(filter->until ?: INT64_MAX)));
+
+    while (database_next(database, runs))
+        load_run(query, id, guest, runs);
+    if (!subtotals_flush(query->subtotals))
+        database_damaged(database, "a batch cannot be read");
+    if (!guest->was_heard)
+        find_nearest_batches(query, id, guest);
+}
+
+bool sqlite_query(struct store *store, struct profile *profile, struct error *error)
+{
+    struct database *database = &sqlite_of(store)->database;
+    AUTO(query) struct query query = {.database = database, .profile = profile};
+
+    database_begin_reading(database);
+    query.ids = sqlite_count_ids(database);
+    query.symbols = allocate(query.ids.symbols, sizeof(*query.symbols));
+    query.stored = allocate(query.ids.stacks, sizeof(*query.stored));
+    query.stacks = allocate(query.ids.stacks, sizeof(*query.stacks));
+    query.subtotals = subtotals_new(profile, query.stacks, query.ids.stacks, load_stack, &query);
+
+    sqlite3_stmt *guests = database_select(
+        database, SQL("SELECT id, name, pruned_since, pruned_until FROM guests ORDER BY name"));
+
+    while (database_next(database, guests)) {
+        struct guest_history guest = {.name = profile_text(profile, database_text(guests, 1)),
+                                      .pruned_since = sqlite3_column_int64(guests, 2),
+                                      .pruned_until = sqlite3_column_int64(guests, 3)};
+
+        guest.is_wanted = filter_matches(&profile->filter->guests, guest.name);
+        if (guest.is_wanted)
+            load_guest(&query, sqlite3_column_int64(guests, 0), &guest);
+        ARRAY_PUSH(&query.guests, guest);
+    }
+    if (!database_end(database, error))
+        return false;
+    absence_explain(profile, query.guests.items, query.guests.count);
+    return profile_check_size(profile, error);
+}

@@ -1,0 +1,25 @@
+/*
+ * Adds up the sums of many rows before a profile sees them. An hour of a guest names the same
+ * stacks hundreds of times, and here each mention costs an array lookup instead of a hash.
+ */
+#pragma once
+
+#include "common/cursor.h"
+#include "report/profile/profile.h"
+
+struct subtotals;
+
+/* Gives the profile's number for a stored stack. */
+typedef uint32_t stack_loader(void *context, uint64_t id);
+
+/* `numbers` has what load_stack() gave for each id below `id_count`, or 0 until it is asked. */
+struct subtotals *subtotals_new(struct profile *profile, const uint32_t *numbers, uint64_t id_count,
+                                stack_loader *load_stack, void *context);
+void subtotals_free(struct subtotals *subtotals);
+
+/* These two return false if sums were damaged. */
+
+/* Copies one group's sums. `like` has their time, thread, sampling and kind. */
+bool subtotals_add(struct subtotals *subtotals, struct profile_sample like, struct cursor sums);
+/* Hands what it holds to the profile. */
+bool subtotals_flush(struct subtotals *subtotals);

@@ -1,0 +1,25 @@
+/* A stored row's details, read back. The store may be damaged, so they are checked again. */
+#pragma once
+
+#include "common/cursor.h"
+#include "host/store/row.pb-c.h"
+#include "report/profile/overlap.h"
+
+bool details_are_sound(const Virtprof__Batch *batch, int64_t start);
+/* NULL if they, or the row's start, are not sound. */
+Virtprof__RowDetails *details_unpack(struct cursor packed, int64_t start);
+void details_free(Virtprof__RowDetails *details);
+
+static inline void details_auto(Virtprof__RowDetails **holder)
+{
+    details_free(*holder);
+}
+
+/* These two add to the profile, and return its number for what they added. */
+uint32_t details_add_guest(struct profile *profile, const char *name,
+                           const Virtprof__RowDetails *details);
+uint32_t details_add_thread(struct profile *profile, uint32_t guest,
+                            const Virtprof__RowThread *thread);
+/* As translate_header(). */
+bool details_add_header(struct profile *profile, const Virtprof__RowDetails *details,
+                        struct batch_header *header);

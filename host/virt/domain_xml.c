@@ -1,0 +1,93 @@
+#include "host/virt/domain_xml.h"
+
+#include <libxml/parser.h>
+#include <libxml/xpath.h>
+#include <limits.h>
+#include <string.h>
+
+#define CHANNEL_PATH "/domain/devices/channel[target/@name='" SERIAL_PORT_NAME "']"
+
+static bool holds(xmlXPathContextPtr document, const char *expression)
+{
+    xmlXPathObjectPtr value = must_have(xmlXPathEval(BAD_CAST expression, document));
+    bool truth = xmlXPathCastToBoolean(value);
+
+    xmlXPathFreeObject(value);
+    return truth;
+}
+
+/* 0 if there is none, or it does not fit. */
+static uint32_t number_at(xmlXPathContextPtr document, const char *expression)
+{
+    xmlXPathObjectPtr value = must_have(xmlXPathEval(BAD_CAST expression, document));
+    double number = xmlXPathCastToNumber(value);
+
+    xmlXPathFreeObject(value);
+    return number >= 0 && number <= UINT32_MAX ? (uint32_t)number : 0;
+}
+
+static enum cpu_mode cpu_mode_in(xmlXPathContextPtr document)
+{
+    if (holds(document, "/domain/cpu[@mode='host-passthrough' or @mode='maximum']"))
+        return CPU_PASSTHROUGH;
+    return holds(document, "/domain/cpu[@mode='host-model']") ? CPU_HOST_MODEL : CPU_NAMED_MODEL;
+}
+
+static enum pmu_setting pmu_in(xmlXPathContextPtr document)
+{
+    if (holds(document, "/domain/features/pmu[@state='off']"))
+        return PMU_OFF;
+    return holds(document, "/domain/features/pmu") ? PMU_ON : PMU_UNSET;
+}
+
+static enum channel_kind channel_in(xmlXPathContextPtr document)
+{
+    if (holds(document,
+              CHANNEL_PATH "[@type='unix'][target/@type='virtio'][not(source/@mode='connect')]"))
+        return CHANNEL_USABLE;
+    return holds(document, CHANNEL_PATH) ? CHANNEL_FOREIGN : CHANNEL_ABSENT;
+}
+
+static enum port_state port_in(xmlXPathContextPtr document)
+{
+    if (holds(document, CHANNEL_PATH "/target[@state='connected']"))
+        return PORT_OPEN;
+    return holds(document, CHANNEL_PATH "/target/@state") ? PORT_CLOSED : PORT_UNKNOWN;
+}
+
+bool hardware_parse(const char *xml, size_t size, struct hardware *hardware)
+{
+    const int options = XML_PARSE_NONET | XML_PARSE_NOERROR | XML_PARSE_NOWARNING;
+    xmlDocPtr tree = size <= INT_MAX ? xmlReadMemory(xml, (int)size, NULL, NULL, options) : NULL;
+
+    if (!tree)
+        return false;
+
+    xmlXPathContextPtr document = must_have(xmlXPathNewContext(tree));
+    bool is_domain = holds(document, "/domain");
+
+    *hardware = (struct hardware){
+        .is_x86 = !holds(document, "/domain/os/type[@arch!='x86_64' and @arch!='i686']"),
+        .is_emulated = holds(document, "/domain[@type='qemu']"),
+        .cpu_mode = cpu_mode_in(document),
+        .pmu = pmu_in(document),
+        .channel = channel_in(document),
+        .port = port_in(document),
+        .vsock_cid = number_at(document, "/domain/devices/vsock/cid/@address"),
+    };
+    xmlXPathFreeContext(document);
+    xmlFreeDoc(tree);
+    return is_domain;
+}
+
+bool hardware_read(virDomainPtr domain, unsigned flags, struct hardware *hardware,
+                   struct error *error)
+{
+    const char *name = virDomainGetName(domain);
+    AUTO_FREE char *xml = virDomainGetXMLDesc(domain, flags);
+
+    if (!xml)
+        return virt_fail(error, "cannot read the XML of %s", name);
+    return hardware_parse(xml, strlen(xml), hardware) ||
+           error_set(error, "cannot make sense of the XML of %s", name);
+}

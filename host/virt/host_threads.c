@@ -1,0 +1,187 @@
+#include "host/virt/host_threads.h"
+
+#include "common/clock.h"
+#include "common/cursor.h"
+#include "common/file.h"
+#include "common/task.h"
+#include "common/text.h"
+
+#include <fcntl.h>
+#include <fnmatch.h>
+#include <stdio.h>
+
+/* Threads beyond this many in one process are not seen. */
+#define THREAD_LIMIT 16384
+#define COMMAND_LINE_LIMIT MIB
+
+struct activity_thread {
+    uint64_t run, delay;
+    uint32_t cpu;
+    bool is_vcpu;
+};
+
+static void release_threads(struct map *threads)
+{
+    MAP_EACH (entry, threads)
+        free(entry->value);
+    map_release(threads);
+}
+
+static void release_processes(struct map *processes)
+{
+    MAP_EACH (entry, processes) {
+        struct activity_process *process = entry->value;
+
+        release_threads(&process->threads);
+        ARRAY_RELEASE(&process->vcpus);
+        free(process);
+    }
+    map_release(processes);
+}
+
+void activity_release(struct activity *activity)
+{
+    release_processes(&activity->processes);
+    ARRAY_RELEASE(&activity->turns);
+}
+
+/* "CPU 0/KVM", "CPU 0/TCG", or "ALL CPUs/TCG" where one thread emulates them all. */
+static bool is_vcpu_name(const char *name)
+{
+    return fnmatch("CPU [0-9]*/*", name, 0) == 0 || text_equal(name, "ALL CPUs/TCG");
+}
+
+static void read_uuid(struct activity_process *process)
+{
+    AUTO_FREE char *path = text_format("/proc/%d/cmdline", process->pid);
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
+    AUTO(buffer) struct buffer words = {0};
+
+    if (fd < 0 || !file_read_all(fd, COMMAND_LINE_LIMIT, &words))
+        return;
+    for (struct cursor cursor = cursor_over(words.bytes, words.size); cursor_left(&cursor);)
+        if (text_equal(cursor_string(&cursor), "-uuid"))
+            snprintf(process->uuid, sizeof(process->uuid), "%s", cursor_string(&cursor));
+}
+
+/* The kernel says only where a thread last ran, so one that moved is given half on each CPU. */
+static void add_turns(struct activity *activity, const struct activity_process *process,
+                      const struct activity_thread *before, const struct activity_thread *now)
+{
+    struct turn turn = {process, now->cpu, now->is_vcpu, now->run - before->run,
+                        now->delay - before->delay};
+
+    if (before->run && before->cpu != now->cpu) {
+        struct turn half = {process, before->cpu, now->is_vcpu, turn.run / 2, turn.delay / 2};
+
+        ARRAY_PUSH(&activity->turns, half);
+        turn.run -= half.run;
+        turn.delay -= half.delay;
+    }
+    ARRAY_PUSH(&activity->turns, turn);
+}
+
+static void look_at_thread(struct activity *activity, struct activity_process *process, pid_t tid,
+                           struct activity_thread *thread)
+{
+    AUTO_FREE char *text = file_read_text(KIB, "/proc/%d/task/%d/schedstat", process->pid, tid);
+    struct activity_thread now = {0};
+    struct task_status status;
+    char *rest;
+
+    if (!text)
+        return;
+    now.run = strtoull(text, &rest, 10);
+    now.delay = strtoull(rest, NULL, 10);
+    if (now.run == thread->run || !task_read_status(process->pid, tid, &status))
+        return;
+    now.cpu = status.cpu;
+    now.is_vcpu = is_vcpu_name(status.name);
+    if (tid == process->pid) {
+        snprintf(process->name, sizeof(process->name), "%s", status.name);
+        process->start = status.start;
+    }
+    if (now.run < thread->run || now.delay < thread->delay) /* its id has been given out again */
+        *thread = (struct activity_thread){0};
+    if (activity->looks)
+        add_turns(activity, process, thread, &now);
+    *thread = now;
+}
+
+static void look_at_threads(struct activity *activity, struct activity_process *process)
+{
+    AUTO(array) pid_list tids = {0};
+    struct map threads = {0};
+
+    task_list_threads(process->pid, &tids);
+    tids.count = MIN(tids.count, THREAD_LIMIT);
+    process->vcpus.count = 0;
+    ARRAY_EACH (tid, &tids) {
+        struct activity_thread *thread = map_remove(&process->threads, *tid);
+
+        if (map_get(&threads, *tid))
+            continue;
+        thread = thread ? thread : NEW(struct activity_thread);
+        map_put(&threads, *tid, thread);
+        look_at_thread(activity, process, *tid, thread);
+        if (thread->is_vcpu)
+            ARRAY_PUSH(&process->vcpus, *tid);
+    }
+    release_threads(&process->threads);
+    process->threads = threads;
+    if (process->vcpus.count && !*process->uuid)
+        read_uuid(process);
+}
+
+/* Most processes have not run. Two system calls tell so, however many threads they have. */
+static int64_t cpu_time_of(pid_t pid)
+{
+    clockid_t clock;
+
+    return clock_getcpuclockid(pid, &clock) == 0 ? clock_read(clock) : 0;
+}
+
+static int compare_cpus(const void *one, const void *other)
+{
+    return COMPARE(((const struct turn *)one)->cpu, ((const struct turn *)other)->cpu);
+}
+
+void activity_look(struct activity *activity)
+{
+    AUTO(array) pid_list pids = {0};
+    struct map processes = {0};
+
+    activity->turns.count = 0;
+    task_list_processes(&pids);
+    ARRAY_EACH (pid, &pids) {
+        struct activity_process *process = map_remove(&activity->processes, *pid);
+        int64_t cpu_time = cpu_time_of(*pid);
+
+        process = process ? process : NEW(struct activity_process);
+        map_put(&processes, *pid, process);
+        process->pid = *pid;
+        process->domain = NULL;
+        if (cpu_time != process->cpu_time)
+            look_at_threads(activity, process);
+        process->cpu_time = cpu_time;
+    }
+    release_processes(&activity->processes);
+    activity->processes = processes;
+    ARRAY_SORT(&activity->turns, compare_cpus);
+    activity->looks++;
+}
+
+/* Anyone can start a process that names a domain, but hardly before the domain's own. */
+struct activity_process *activity_find_domain(const struct activity *activity, const char *uuid)
+{
+    struct activity_process *oldest = NULL;
+
+    MAP_EACH (entry, &activity->processes) {
+        struct activity_process *process = entry->value;
+
+        if (process->vcpus.count && text_equal(process->uuid, uuid) &&
+            (!oldest || process->start < oldest->start))
+            oldest = process;
+    }
+    return oldest;
+}

@@ -1,0 +1,151 @@
+#include "host/web/query_string.h"
+
+#include "common/parse.h"
+#include "common/text.h"
+#include "report/analysis/view.h"
+#include "report/symbolize/debug_search.h"
+
+#include <event2/http.h>
+#include <string.h>
+#include <strings.h>
+
+#define FREQUENCY_LIMIT 100000
+
+static bool parameter_limit(void *field, const char *text, struct error *error)
+{
+    *(uint64_t *)field = ALL_ROWS;
+    return text_equal(text, "all") || parse_number(text, 1, UINT32_MAX, field, error);
+}
+
+static bool parameter_frequency(void *field, const char *text, struct error *error)
+{
+    return parse_frequency(text, FREQUENCY_LIMIT, field, error);
+}
+
+static bool parameter_flag(void *field, const char *text, struct error *error)
+{
+    bool is_set = !*text || text_equal(text, "1") || strcasecmp(text, "true") == 0;
+
+    *(bool *)field = is_set;
+    return is_set || text_equal(text, "0") || strcasecmp(text, "false") == 0 ||
+           error_usage(error, "'%s' is neither 0 nor 1", text);
+}
+
+#define PARAMETER(key, parser, field)                                             \
+    {                                                                             \
+        .name = (key), .parse = (parser), .offset = offsetof(struct query, field) \
+    }
+
+static const struct option_spec login[] = {PARAMETER("code", option_text, code), {0}};
+static const struct option_spec source[] = {PARAMETER("source", option_text, source), {0}};
+static const struct option_spec latest[] = {PARAMETER("latest", option_duration, latest), {0}};
+static const struct option_spec guest[] = {PARAMETER("guest", option_texts, filter.guests), {0}};
+
+static const struct option_spec report[] = {
+    PARAMETER("format", option_text, format),
+    PARAMETER("by", option_text, by),
+    PARAMETER("limit", parameter_limit, row_limit),
+    PARAMETER("off-cpu", parameter_flag, off_cpu),
+    {0},
+};
+
+static const struct option_spec order[] = {
+    PARAMETER("pid", option_pids, filter.pids),
+    PARAMETER("name", option_texts, filter.names),
+    PARAMETER("unit", option_texts, units),
+    PARAMETER("cgroup", option_texts, cgroups),
+    PARAMETER("all", parameter_flag, all),
+    PARAMETER("duration", option_duration, duration),
+    PARAMETER("frequency", parameter_frequency, frequency),
+    PARAMETER("sampler", option_text, sampler),
+    PARAMETER("event", option_texts, filter.events),
+    PARAMETER("off-cpu", parameter_flag, off_cpu),
+    {0},
+};
+
+#define FILTERS                                                             \
+    {                                                                       \
+        .options = filter_options, .offset = offsetof(struct query, filter) \
+    }
+
+const struct option_group no_parameters[] = {{0}};
+const struct option_group login_parameters[] = {{.options = login}, {0}};
+const struct option_group source_parameters[] = {{.options = source}, {0}};
+const struct option_group guest_parameters[] = {{.options = guest}, {0}};
+const struct option_group order_parameters[] = {{.options = guest}, {.options = order}, {0}};
+const struct option_group profile_parameters[] = {
+    {.options = source}, FILTERS, {.options = latest}, {0}};
+const struct option_group report_parameters[] = {
+    {.options = source}, FILTERS, {.options = latest}, {.options = report}, {0}};
+
+/* NULL if the text would hold a NUL. */
+static const char *decode(struct query *query, const char *encoded)
+{
+    size_t size;
+    char *text = must_have(evhttp_uridecode(encoded, true, &size));
+
+    ARRAY_PUSH(&query->texts, text);
+    return strlen(text) == size ? text : NULL;
+}
+
+static bool set_parameter(const struct option_group *accepted, struct query *query,
+                          const char *name, const char *value, given_options *given,
+                          struct error *error)
+{
+    AUTO(buffer) struct buffer known = {0};
+
+    for (const struct option_group *group = accepted; group->options; group++) {
+        for (const struct option_spec *spec = group->options; spec->name; spec++) {
+            if (text_equal(spec->name, name))
+                return option_apply(spec, (char *)query + group->offset + spec->offset, value,
+                                    given, error) ||
+                       error_prefix(error, "%s", name);
+            buffer_printf(&known, "%s%s", known.size ? ", " : "", spec->name);
+        }
+    }
+    error_usage(error, "unknown parameter '%s'", name);
+    return error_remedy(error, "this request takes %s", known.size ? buffer_text(&known) : "none");
+}
+
+bool query_parse(const char *text, const struct option_group *accepted, struct query *query,
+                 struct error *error)
+{
+    AUTO_FREE char *copy = text_copy(text);
+    AUTO(array) given_options given = {0};
+    char *rest = copy;
+
+    for (size_t count = 0; rest; count++) {
+        char *pair = strsep(&rest, "&");
+
+        if (count == QUERY_PARAMETER_LIMIT)
+            return error_usage(error, "there are more than %d parameters", QUERY_PARAMETER_LIMIT);
+        if (!*pair)
+            continue;
+
+        const char *name = decode(query, strsep(&pair, "="));
+        const char *value = decode(query, pair ?: "");
+
+        if (!name || !value)
+            return error_usage(error, "a parameter holds a NUL");
+        if (!set_parameter(accepted, query, name, value, &given, error))
+            return false;
+    }
+    return true;
+}
+
+void query_release(struct query *query)
+{
+    struct filter *filter = &query->filter;
+    string_list *lists[] = {&filter->guests, &filter->hosts,   &filter->labels,
+                            &filter->names,  &filter->modules, &filter->functions,
+                            &filter->events, &query->units,    &query->cgroups};
+
+    profile_free(TAKE(query->profile));
+    debug_search_free(TAKE(query->debug_search));
+    TABLE_EACH (list, lists)
+        ARRAY_RELEASE(*list);
+    ARRAY_RELEASE(&filter->pids);
+    ARRAY_EACH (text, &query->texts)
+        free(*text);
+    ARRAY_RELEASE(&query->texts);
+}

@@ -1,0 +1,301 @@
+/*
+ * Totals come from the tree of stacks, not from walking each sample's frames: a function's total is
+ * the sum of the subtrees under its outermost calls. So the work does not grow with depth.
+ */
+#include "report/analysis/aggregate.h"
+
+#include "common/intern.h"
+#include "common/map.h"
+
+#include <string.h>
+
+#define NONE UINT32_MAX
+
+/* One for each of the profile's stacks. */
+struct node {
+    uint32_t code;
+    uint32_t first_callee, next_sibling; /* 0 if there is none */
+    bool is_outermost;                   /* no caller has the same code */
+    bool is_visited;
+    struct amount subtree;
+};
+
+struct tallying {
+    const struct view *view;
+    struct profile *profile;
+    struct node *nodes;
+    ARRAY(uint32_t) visited;
+    struct intern code_numbers;
+    ARRAY(struct code) codes;
+    uint32_t *row_numbers; /* by code, in the group at hand; stale ones point at other code */
+};
+
+static struct owner owner_of(const struct view *view, const struct profile_thread *thread)
+{
+    const struct profile_process *process = &view->profile->processes.items[thread->process];
+    const struct profile_guest *guest = &view->profile->guests.items[process->guest];
+    struct owner owner = {0};
+
+    if (view->key.fields & FIELD_LABEL)
+        owner.label = profile_label(guest, view->key.label);
+    if (view->key.fields & FIELD_HOST && *guest->host)
+        owner.label = guest->host;
+    if (view->key.fields & FIELD_GUEST)
+        owner.guest = guest->name;
+    if (view->key.fields & FIELD_PROCESS) {
+        owner.process = process->name;
+        owner.process_start = process->start;
+        owner.pid = process->pid;
+    }
+    if (view->key.fields & FIELD_THREAD) {
+        owner.thread = thread->name;
+        owner.tid = thread->tid;
+    }
+    return owner;
+}
+
+/* Code goes by the name that is shown, which several symbols can share. */
+static uint32_t number_code(struct tallying *tallying, struct code code)
+{
+    uintptr_t key[] = {(uintptr_t)code.function, (uintptr_t)code.module, (uintptr_t)code.file,
+                       code.line};
+    bool is_new;
+    uint32_t number = intern_add(&tallying->code_numbers, key, sizeof(key), &is_new);
+
+    if (is_new)
+        ARRAY_PUSH(&tallying->codes, code);
+    return number;
+}
+
+static void build_tree(struct tallying *tallying)
+{
+    struct profile *profile = tallying->profile;
+    AUTO_FREE bool *is_reached = view_reached_stacks(tallying->view);
+    /* Code 0 is that of the stacks without frames, and so also stands for "not yet numbered". */
+    AUTO_FREE uint32_t *codes = allocate(profile->frames.count, sizeof(*codes));
+    const char *unknown = profile_text(profile, UNKNOWN_FRAME);
+    unsigned fields = tallying->view->key.fields;
+
+    number_code(tallying,
+                (struct code){fields & FIELD_FUNCTION ? unknown : NULL, .module = unknown});
+    tallying->nodes = allocate(profile->stacks.count, sizeof(*tallying->nodes));
+    for (uint32_t stack = STACK_FIRST; stack < profile->stacks.count; stack++) {
+        struct node *node = &tallying->nodes[stack];
+        struct node *caller = &tallying->nodes[profile->stacks.items[stack].caller];
+        uint32_t *code = &codes[profile->stacks.items[stack].frame];
+
+        if (!is_reached[stack])
+            continue;
+        *code = *code ?: number_code(tallying, code_of(profile, stack, fields));
+        node->code = *code;
+        node->next_sibling = caller->first_callee;
+        caller->first_callee = stack;
+    }
+}
+
+static void mark_outermost(struct tallying *tallying, uint32_t root)
+{
+    AUTO_FREE uint32_t *open_calls = allocate(tallying->codes.count, sizeof(*open_calls));
+    struct node *nodes = tallying->nodes;
+
+    for (uint32_t at = nodes[root].first_callee; at >= STACK_FIRST;) {
+        nodes[at].is_outermost = open_calls[nodes[at].code]++ == 0;
+
+        uint32_t next = nodes[at].first_callee;
+
+        for (; !next && at >= STACK_FIRST; at = tallying->profile->stacks.items[at].caller) {
+            open_calls[nodes[at].code]--;
+            next = nodes[at].next_sibling;
+        }
+        at = next;
+    }
+}
+
+static struct tally_row *row_of(struct tallying *tallying, struct tally_group *group,
+                                uint32_t stack)
+{
+    const struct code *code = &tallying->codes.items[tallying->nodes[stack].code];
+    uint32_t *number = &tallying->row_numbers[tallying->nodes[stack].code];
+
+    if (*number >= group->rows.count || code_order(&group->rows.items[*number].code, code) != 0) {
+        *number = group->rows.count;
+        ARRAY_PUSH(&group->rows, (struct tally_row){.code = *code});
+    }
+    return &group->rows.items[*number];
+}
+
+/* Lists the stack, and those of its callers that are new, so that callers come first. */
+static void visit(struct tallying *tallying, uint32_t stack)
+{
+    size_t first = tallying->visited.count;
+
+    for (; stack >= STACK_FIRST && !tallying->nodes[stack].is_visited;
+         stack = tallying->profile->stacks.items[stack].caller) {
+        tallying->nodes[stack].is_visited = true;
+        ARRAY_PUSH(&tallying->visited, stack);
+    }
+    for (size_t end = tallying->visited.count; first + 1 < end; first++) {
+        uint32_t outer = tallying->visited.items[--end];
+
+        tallying->visited.items[end] = tallying->visited.items[first];
+        tallying->visited.items[first] = outer;
+    }
+}
+
+static void add_self(struct tallying *tallying, struct tally_group *group,
+                     const struct profile_sample *sample)
+{
+    struct amount amount = amount_of(tallying->view, sample);
+    struct tally_row *row = row_of(tallying, group, owning_stack(tallying->view, sample->stack));
+
+    amount_add(&row->self, amount);
+    amount_add(sample->stack < STACK_FIRST ? &row->total : &tallying->nodes[sample->stack].subtree,
+               amount);
+    visit(tallying, sample->stack);
+}
+
+/* Leaves the tree clean for the next group. */
+static void add_totals(struct tallying *tallying, struct tally_group *group)
+{
+    while (tallying->visited.count) {
+        uint32_t stack = tallying->visited.items[--tallying->visited.count];
+        struct node *node = &tallying->nodes[stack];
+
+        if (node->is_outermost)
+            amount_add(&row_of(tallying, group, stack)->total, node->subtree);
+        amount_add(&tallying->nodes[tallying->profile->stacks.items[stack].caller].subtree,
+                   node->subtree);
+        node->subtree = (struct amount){0};
+        node->is_visited = false;
+    }
+}
+
+static int compare_rows(const void *one, const void *other, void *view)
+{
+    const struct tally_row *a = one, *b = other;
+    int order = amount_order(view, a->self, b->self);
+
+    order = order ?: amount_order(view, a->total, b->total);
+    return order ?: code_order(&a->code, &b->code);
+}
+
+int owner_order(const struct owner *one, const struct owner *other)
+{
+    int order = name_order(one->label, other->label);
+
+    order = order ?: name_order(one->guest, other->guest);
+    order = order ?: COMPARE(one->pid, other->pid);
+    order = order ?: COMPARE(one->process_start, other->process_start);
+    order = order ?: name_order(one->process, other->process);
+    order = order ?: COMPARE(one->tid, other->tid);
+    return order ?: name_order(one->thread, other->thread);
+}
+
+static int compare_groups(const void *one, const void *other, void *view)
+{
+    const struct tally_group *a = one, *b = other;
+
+    return amount_order(view, a->amount, b->amount) ?: owner_order(&a->owner, &b->owner);
+}
+
+/* Each group's samples, as a chain through their numbers. */
+struct chains {
+    uint32_t *first; /* by group, of which there are no more than threads */
+    uint32_t *next;  /* by sample */
+};
+
+static struct chains gather_groups(const struct view *view, struct tally *tally)
+{
+    struct profile *profile = view->profile;
+    struct chains chains = {allocate(profile->threads.count, sizeof(*chains.first)),
+                            allocate(profile->samples.count, sizeof(*chains.next))};
+    AUTO_FREE uint32_t *groups = allocate(profile->threads.count, sizeof(*groups));
+    AUTO(intern) struct intern owners = {0};
+
+    memset(groups, 0xff, profile->threads.count * sizeof(*groups));
+    for (uint32_t i = 0; i < profile->samples.count; i++) {
+        const struct profile_sample *sample = &profile->samples.items[i];
+        uint32_t *group = &groups[sample->thread];
+
+        if (view_side(view, sample) >= SIDES)
+            continue;
+        if (*group == NONE) {
+            struct owner owner = owner_of(view, &profile->threads.items[sample->thread]);
+
+            *group = intern_add(&owners, &owner, sizeof(owner), NULL);
+            if (*group >= tally->groups.count) {
+                ARRAY_PUSH(&tally->groups, (struct tally_group){.owner = owner});
+                chains.first[*group] = NONE;
+            }
+        }
+        amount_add(&tally->groups.items[*group].amount, amount_of(view, sample));
+        amount_add(&tally->amount, amount_of(view, sample));
+        chains.next[i] = chains.first[*group];
+        chains.first[*group] = i;
+    }
+    return chains;
+}
+
+static void fill_rows(const struct view *view, struct tally *tally, const struct chains *chains)
+{
+    struct tallying tallying = {.view = view, .profile = view->profile};
+
+    build_tree(&tallying);
+    mark_outermost(&tallying, STACK_WHOLE);
+    mark_outermost(&tallying, STACK_TRUNCATED);
+    tallying.row_numbers = allocate(tallying.codes.count, sizeof(*tallying.row_numbers));
+    for (size_t i = 0; i < tally->groups.count; i++) {
+        struct tally_group *group = &tally->groups.items[i];
+
+        for (uint32_t at = chains->first[i]; at != NONE; at = chains->next[at])
+            add_self(&tallying, group, &view->profile->samples.items[at]);
+        add_totals(&tallying, group);
+        if (group->rows.count)
+            qsort_r(group->rows.items, group->rows.count, sizeof(struct tally_row), compare_rows,
+                    (void *)view);
+    }
+    free(tallying.nodes);
+    free(tallying.row_numbers);
+    ARRAY_RELEASE(&tallying.visited);
+    ARRAY_RELEASE(&tallying.codes);
+    intern_release(&tallying.code_numbers);
+}
+
+/* Among guests, one that was silent or has no agent still has a row. */
+static void add_silent_guests(const struct profile *profile, struct tally *tally)
+{
+    AUTO(map) struct map listed = {0};
+
+    ARRAY_EACH (group, &tally->groups)
+        map_put(&listed, (uintptr_t)group->owner.guest, tally);
+    ARRAY_EACH (guest, &profile->guests) {
+        if (guest->rejection || map_get(&listed, (uintptr_t)guest->name))
+            continue;
+        map_put(&listed, (uintptr_t)guest->name, tally);
+        ARRAY_PUSH(&tally->groups, (struct tally_group){.owner.guest = guest->name});
+    }
+}
+
+struct tally tally_of(const struct view *view)
+{
+    struct tally tally = {0};
+    struct chains chains = gather_groups(view, &tally);
+
+    if (view->key.fields & CODE_FIELDS)
+        fill_rows(view, &tally, &chains);
+    if (view->key.fields == FIELD_GUEST)
+        add_silent_guests(view->profile, &tally);
+    if (tally.groups.count)
+        qsort_r(tally.groups.items, tally.groups.count, sizeof(struct tally_group), compare_groups,
+                (void *)view);
+    free(chains.first);
+    free(chains.next);
+    return tally;
+}
+
+void tally_release(struct tally *tally)
+{
+    ARRAY_EACH (group, &tally->groups)
+        ARRAY_RELEASE(&group->rows);
+    ARRAY_RELEASE(&tally->groups);
+}

@@ -1,0 +1,77 @@
+#include "report/analysis/amount.h"
+
+#include <string.h>
+
+struct amount amount_of(const struct view *view, const struct profile_sample *sample)
+{
+    struct amount amount = {.count = sample->count};
+
+    amount.weights[view_side(view, sample)] = sample->weight;
+    return amount;
+}
+
+void amount_add(struct amount *sum, struct amount more)
+{
+    for (int side = 0; side < SIDES; side++)
+        sum->weights[side] += more.weights[side];
+    sum->count += more.count;
+}
+
+uint64_t amount_weight(const struct view *view, struct amount amount)
+{
+    return amount.weights[SIDE_MAIN] + (view->off_cpu ? amount.weights[SIDE_OTHER] : 0);
+}
+
+double amount_share(const struct view *view, struct amount part, struct amount whole)
+{
+    uint64_t all = amount_weight(view, whole);
+
+    return all ? (double)amount_weight(view, part) / (double)all : 0;
+}
+
+int amount_order(const struct view *view, struct amount one, struct amount other)
+{
+    return COMPARE(amount_weight(view, other), amount_weight(view, one))
+               ?: COMPARE(other.weights[SIDE_OTHER], one.weights[SIDE_OTHER]);
+}
+
+/* Every wait ends in the scheduler, so it is charged to the code that entered the kernel. */
+uint32_t owning_stack(const struct view *view, uint32_t stack)
+{
+    const struct profile *profile = view->profile;
+
+    if (view->off_cpu)
+        for (uint32_t at = stack; at >= STACK_FIRST; at = profile->stacks.items[at].caller)
+            if (!profile->functions.items[profile_frame_of(profile, at)->function].is_kernel)
+                return at;
+    return stack;
+}
+
+struct code code_of(struct profile *profile, uint32_t stack, unsigned fields)
+{
+    const struct profile_frame *frame = profile_frame_of(profile, stack);
+    const struct profile_function *function = &profile->functions.items[frame->function];
+
+    return (struct code){
+        .function =
+            fields & FIELD_FUNCTION ? profile_function_name(profile, frame->function) : NULL,
+        .module = function->module_name,
+        .file = fields & FIELD_LINE ? frame->file : NULL,
+        .line = fields & FIELD_LINE ? frame->line : 0,
+        .is_kernel = function->is_kernel,
+    };
+}
+
+int name_order(const char *one, const char *other)
+{
+    return one == other ? 0 : strcmp(one ?: "", other ?: "");
+}
+
+int code_order(const struct code *one, const struct code *other)
+{
+    int order = name_order(one->function, other->function);
+
+    order = order ?: name_order(one->module, other->module);
+    order = order ?: name_order(one->file, other->file);
+    return order ?: COMPARE(one->line, other->line);
+}

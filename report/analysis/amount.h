@@ -1,0 +1,35 @@
+/* What a row stands for, and how much it holds. */
+#pragma once
+
+#include "report/analysis/view.h"
+
+struct amount {
+    uint64_t weights[SIDES];
+    uint64_t count;
+};
+
+/* What the key leaves out is NULL or 0. */
+struct code {
+    const char *function, *module, *file;
+    uint32_t line;
+    bool is_kernel;
+};
+
+/* Of a sample that the view shows. */
+struct amount amount_of(const struct view *view, const struct profile_sample *sample);
+void amount_add(struct amount *sum, struct amount more);
+/* What rows are ranked by: used time, never stolen time; or all waiting. */
+uint64_t amount_weight(const struct view *view, struct amount amount);
+/* From 0 to 1, of those weights. */
+double amount_share(const struct view *view, struct amount part, struct amount whole);
+/* For sorting, the largest first. */
+int amount_order(const struct view *view, struct amount one, struct amount other);
+
+/* Of a sample's stack and its callers, the one whose innermost frame gets the sample as self time.
+ */
+uint32_t owning_stack(const struct view *view, uint32_t stack);
+/* The innermost frame of a stack from STACK_FIRST on: its module, and those of CODE_FIELDS. */
+struct code code_of(struct profile *profile, uint32_t stack, unsigned fields);
+/* Ties go by these, so that the order does not depend on how the profile was loaded. */
+int code_order(const struct code *one, const struct code *other);
+int name_order(const char *one, const char *other);

@@ -1,0 +1,173 @@
+/* docs/reports.md describes the keys. */
+#include "report/export/records.h"
+
+#include "common/text.h"
+#include "report/profile/timestamp.h"
+
+#define SHARE_DIGITS 6
+
+static json_t *time_of(int64_t time)
+{
+    return time ? json_string(moment_iso_text(time).text) : json_null();
+}
+
+static json_t *labels_of(const struct profile_guest *guest)
+{
+    json_t *labels = json_object();
+
+    for (size_t i = 0; i < guest->label_count; i++) {
+        AUTO_FREE char *key = text_printable(guest->labels[i].key);
+
+        json_object_set_new(labels, key, sheet_text(guest->labels[i].value));
+    }
+    return labels;
+}
+
+static json_t *guest_of(const struct overview_guest *guest)
+{
+    json_t *object = json_object(), *spans = json_array();
+
+    for (size_t i = 0; i < guest->span_count; i++)
+        json_array_append_new(spans, json_pack("{so so}", "start", time_of(guest->spans[i].start),
+                                               "end", time_of(guest->spans[i].end)));
+    json_object_set_new(object, "name", sheet_text(guest->described->name));
+    json_object_set_new(object, "platform", sheet_text(guest->described->platform));
+    json_object_set_new(object, "architecture", sheet_text(guest->described->architecture));
+    json_object_set_new(object, "instance_type", sheet_text(guest->described->instance_type));
+    json_object_set_new(object, "labels", labels_of(guest->described));
+    json_object_set_new(object, "samples", sheet_number(guest->sample_count));
+    json_object_set_new(object, "covered_ns", json_integer(guest->covered));
+    json_object_set_new(object, "coverage", spans);
+    json_object_set_new(object, "stolen_share", sheet_share(overview_stolen_share(guest)));
+    sheet_set_clocks(object, &guest->clocks);
+    return object;
+}
+
+static json_t *method_of(const struct overview_method *method)
+{
+    json_t *object = json_object();
+
+    json_object_set_new(object, "sampler", sheet_text(method->sampling->sampler));
+    json_object_set_new(object, "reason", sheet_text(method->sampling->reason));
+    json_object_set_new(object, "event", sheet_text(method->sampling->event));
+    json_object_set_new(object, "shortest_period", sheet_number(method->shortest_period));
+    json_object_set_new(object, "longest_period", sheet_number(method->longest_period));
+    return object;
+}
+
+static json_t *note_of(const struct profile_note *note)
+{
+    json_t *object = json_object();
+
+    json_object_set_new(object, "guest", sheet_text(*note->guest_name ? note->guest_name : NULL));
+    json_object_set_new(object, "time", time_of(note->time));
+    json_object_set_new(object, "text", sheet_text(note->text));
+    json_object_set_new(object, "count", sheet_number(note->repeats + 1));
+    return object;
+}
+
+static json_t *culprit_json(struct culprit culprit)
+{
+    static const char *const kinds[] = {
+        [CULPRIT_QUOTA] = "quota", [CULPRIT_DOMAIN] = "domain", [CULPRIT_PROCESS] = "process"};
+
+    if (culprit.kind == CULPRIT_UNKNOWN)
+        return json_null();
+
+    json_t *cpus = json_array();
+
+    for (size_t i = 0; culprit.rival && i < culprit.rival->cpu_count; i++)
+        json_array_append_new(cpus, json_integer(culprit.rival->cpus[i]));
+    return json_pack("{ss so so}", "kind", kinds[culprit.kind], "name",
+                     sheet_text(culprit.rival ? culprit.rival->name : NULL), "cpus", cpus);
+}
+
+static json_t *finding_of(const struct finding *finding)
+{
+    const struct testimony *by = finding->clocks.by;
+    AUTO_FREE char *text = finding_text(finding);
+    json_t *object = json_object();
+
+    json_object_set_new(object, "text", sheet_text(text));
+    json_object_set_new(object, "guest", sheet_text(finding->guest_name));
+    json_object_set_new(object, "start", time_of(finding->start));
+    json_object_set_new(object, "end", time_of(finding->end));
+    json_object_set_new(object, "share", sheet_share(testimony_share(by[finding->witness])));
+    json_object_set_new(object, "source", json_string(witness_names[finding->witness]));
+    json_object_set_new(object, "host_delay_share", sheet_share(testimony_share(by[WITNESS_HOST])));
+    json_object_set_new(object, "likely_cause", culprit_json(finding->culprit));
+    json_object_set_new(object, "function", sheet_text(finding->function));
+    json_object_set_new(object, "function_share",
+                        sheet_share(finding->function ? finding->function_share : SHARE_UNKNOWN));
+    return object;
+}
+
+static void set_figures(json_t *report, const struct view *view, const struct overview *overview)
+{
+    const struct profile *profile = view->profile;
+    json_t *losses = json_object();
+
+    for (int cause = 0; cause < LOSS_CAUSES; cause++)
+        json_object_set_new(losses, loss_names[cause].key, sheet_number(profile->losses[cause]));
+    json_object_set_new(report, "samples", sheet_number(overview->sample_count));
+    json_object_set_new(report, "lost", sheet_number(overview->lost));
+    json_object_set_new(report, "lost_by_cause", losses);
+    json_object_set_new(report, "may_lack_samples", json_boolean(profile->may_lack_samples));
+    json_object_set_new(report, "sampler", sheet_text(overview->sampler));
+    json_object_set_new(report, "event", sheet_text(overview->event));
+    for (enum side side = 0; side < SIDES; side++)
+        json_object_set_new(
+            report, sheet_weight_key(view, side),
+            sheet_weight(view, overview, side, profile->totals[view_kind(view, side)].weight));
+    json_object_set_new(report, "stolen_share", sheet_share(overview->stolen_share));
+    json_object_set_new(report, "stolen_source",
+                        sheet_text(witness_names[overview->stolen_witness]));
+    sheet_set_clocks(report, &overview->clocks);
+    json_object_set_new(report, "truncated_share", json_real(overview->cut_share));
+    json_object_set_new(report, "user_only", json_boolean(overview->user_only));
+    json_object_set_new(report, "start", time_of(profile->start));
+    json_object_set_new(report, "end", time_of(profile->end));
+    json_object_set_new(report, "duration_ns", json_integer(profile->end - profile->start));
+    json_object_set_new(report, "widened", json_boolean(profile_is_widened(profile)));
+    json_object_set_new(report, "why_empty", sheet_text(overview->why_empty));
+}
+
+json_t *json_summary(const struct view *view, const struct overview *overview)
+{
+    json_t *summary = must_have(json_object());
+    json_t *guests = json_array(), *methods = json_array(), *notes = json_array();
+    json_t *findings = json_array();
+
+    for (size_t i = 0; i < overview->finding_count; i++)
+        json_array_append_new(findings, finding_of(&overview->findings[i]));
+    ARRAY_EACH (guest, &overview->guests)
+        json_array_append_new(guests, guest_of(guest));
+    ARRAY_EACH (method, &overview->methods)
+        json_array_append_new(methods, method_of(method));
+    ARRAY_EACH (note, &view->profile->notes)
+        json_array_append_new(notes, note_of(note));
+
+    set_figures(summary, view, overview);
+    json_object_set_new(summary, "findings", findings);
+    json_object_set_new(summary, "guests", guests);
+    json_object_set_new(summary, "samplings", methods);
+    json_object_set_new(summary, "notes", notes);
+    json_object_set_new(summary, "notes_left_out", sheet_number(view->profile->notes_turned_away));
+    return summary;
+}
+
+void write_json(const struct view *view, FILE *out)
+{
+    AUTO(overview) struct overview overview = overview_of(view);
+    json_auto_t *report = json_summary(view, &overview);
+
+    if (view->base) {
+        struct view base = view_of_base(view);
+        AUTO(overview) struct overview before = overview_of(&base);
+
+        json_object_set_new(report, "base", json_summary(&base, &before));
+    }
+    json_object_set_new(report, "rows", sheet_rows(view, &overview));
+    json_dumpf(report, out, JSON_INDENT(2) | JSON_REAL_PRECISION(SHARE_DIGITS));
+    putc('\n', out);
+}

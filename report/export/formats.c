@@ -1,0 +1,93 @@
+#include "report/export/formats.h"
+
+#include "common/cli/number_format.h"
+#include "common/intern.h"
+#include "common/log.h"
+#include "common/terminal.h"
+#include "report/analysis/overview.h"
+#include "report/export/output.h"
+#include "report/profile/timestamp.h"
+
+#include <signal.h>
+#include <string.h>
+#include <unistd.h>
+
+#define MODULES_NAMED 5
+
+/* What a script's user would otherwise miss. */
+static void warn(const struct view *view, const struct format *format)
+{
+    AUTO(overview) struct overview overview = overview_of(view);
+
+    ARRAY_EACH (note, &view->profile->notes)
+        if (!*note->guest_name)
+            log_warning("%s", note->text);
+    for (int cause = 0; cause < LOSS_CAUSES && !format->has_header; cause++)
+        if (view->profile->losses[cause])
+            log_warning("samples were lost %s: %s", loss_names[cause].phrase,
+                        figure_count(view->profile->losses[cause]).text);
+    if (!format->has_header && profile_is_widened(view->profile))
+        log_note("the range was widened to whole batches: %s",
+                 moment_span_text(view->profile->start, view->profile->end).text);
+    if (overview.why_empty)
+        log_warning("no samples: %s", overview.why_empty);
+}
+
+static void warn_of_missing_lines(const struct view *view)
+{
+    const struct profile *profile = view->profile;
+    AUTO(intern) struct intern seen = {0};
+    AUTO(buffer) struct buffer names = {0};
+
+    ARRAY_EACH (sample, &profile->samples) {
+        if (sample->stack < STACK_FIRST)
+            continue;
+
+        const struct profile_module *module =
+            &profile->modules.items[profile_frame_of(profile, sample->stack)->module];
+        uint32_t count = seen.count;
+
+        if (module->was_sought && *module->path == '/' &&
+            (!module->source_map || source_map_worth(module->source_map) < WORTH_LINES) &&
+            intern_add_text(&seen, module->name) == count && count <= MODULES_NAMED)
+            buffer_printf(&names, "%s%s", count ? ", " : "",
+                          count < MODULES_NAMED ? module->name : "...");
+    }
+    if (seen.count)
+        log_warning("no source lines for %s: install their debug packages, or give --debug-dir",
+                    buffer_text(&names));
+}
+
+bool view_show(struct view *view, const struct format *format, const char *path,
+               struct error *error)
+{
+    /* Both then show as a failed write. */
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
+
+    AUTO(output) struct output *output = output_new(path, error);
+
+    if (!output)
+        return false;
+
+    int fd = fileno(output_stream(output));
+    bool shows_warnings = format->write == write_text && (isatty(fd) || view->is_brief);
+
+    if (format->is_binary && isatty(fd)) {
+        error_usage(error, "--format %s is not text, and would garble the terminal", format->name);
+        return error_remedy(error, "write it to a file, with -o FILE");
+    }
+    if (view->key.fields & FIELD_LINE)
+        warn_of_missing_lines(view);
+    if (view->base)
+        ARRAY_EACH (note, &view->base->notes)
+            if (!*note->guest_name)
+                log_warning("in the base: %s", note->text);
+    view->width = terminal_width(fd);
+    view->has_color = terminal_wants_color(fd);
+    view->has_unicode = terminal_is_interactive(fd);
+    if (!shows_warnings)
+        warn(view, format);
+    format->write(view, output_stream(output));
+    return output_commit(output, error);
+}

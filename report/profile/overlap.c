@@ -1,0 +1,320 @@
+#include "report/profile/overlap.h"
+
+#include "common/cli/number_format.h"
+#include "common/clock.h"
+#include "common/intern.h"
+#include "common/text.h"
+
+#include <string.h>
+
+enum measure {
+    MEASURE_RUNNING,
+    MEASURE_WAITING,
+    MEASURES_OF_PROCESS,
+    MEASURE_CLOCKS = MEASURES_OF_PROCESS
+};
+
+/* A time that belongs to one run. Times in this file are by the guest's monotonic clock. */
+struct interval {
+    int64_t start, end;
+    uint32_t run;
+};
+
+/* In order of time, without overlaps. */
+typedef ARRAY(struct interval) timeline;
+
+struct run {
+    uint64_t last_batch;
+    int64_t unbroken_since; /* no batch or sample has been missing from then on */
+};
+
+/* Spares a search for each sample. */
+struct last_claim {
+    uint64_t batch_serial;
+    uint32_t timeline;
+    double share;
+};
+
+struct overlap {
+    struct intern boots, run_ids, timeline_keys;
+    ARRAY(struct run) runs;
+    ARRAY(timeline) timelines;
+    ARRAY(struct last_claim) last_claims; /* by process and measure */
+    size_t interval_count;
+    uint64_t samples_left_out;
+
+    /* The batch at hand. */
+    struct batch_header batch;
+    uint64_t batch_serial, weight_left_out;
+    uint32_t boot, run;
+};
+
+struct overlap *overlap_new(void)
+{
+    return NEW(struct overlap);
+}
+
+void overlap_free(struct overlap *overlap)
+{
+    if (!overlap)
+        return;
+    intern_release(&overlap->boots);
+    intern_release(&overlap->run_ids);
+    intern_release(&overlap->timeline_keys);
+    ARRAY_EACH (each, &overlap->timelines)
+        free(each->items);
+    free(overlap->timelines.items);
+    free(overlap->runs.items);
+    free(overlap->last_claims.items);
+    free(overlap);
+}
+
+size_t overlap_memory(const struct overlap *overlap)
+{
+    return 2 * (intern_memory(&overlap->boots) + intern_memory(&overlap->run_ids) +
+                intern_memory(&overlap->timeline_keys) +
+                overlap->interval_count * sizeof(struct interval));
+}
+
+/*
+ * Machines can share a name, and clones share PIDs too. The time at which the monotonic clock began
+ * tells them apart. Two agents read it a moment apart, so the next second will do as well.
+ */
+static uint32_t boot_of(struct profile *profile, const struct batch_header *batch)
+{
+    int64_t name = (intptr_t)profile->guests.items[batch->guest].name;
+    int64_t second = (batch->wall_start - batch->monotonic_start) / SECOND;
+    struct intern *boots = &profile->overlap->boots;
+
+    for (int64_t near = second - 1; near <= second + 1; near++) {
+        uint32_t number = intern_find(boots, (int64_t[]){name, near}, 2 * sizeof(int64_t));
+
+        if (number != INTERN_NONE)
+            return number;
+    }
+    return intern_add(boots, (int64_t[]){name, second}, 2 * sizeof(int64_t), NULL);
+}
+
+static uint32_t run_of(struct overlap *overlap, const struct batch_header *batch)
+{
+    bool is_new;
+    uint32_t number = intern_add(&overlap->run_ids, batch->run_id, RUN_ID_SIZE, &is_new);
+
+    if (is_new)
+        ARRAY_PUSH(&overlap->runs, (struct run){.unbroken_since = batch->monotonic_start});
+    return number;
+}
+
+struct timeline_key {
+    uint64_t boot, measure, pid, process_start;
+    const char *counted_event;
+};
+
+static uint32_t timeline_of(struct overlap *overlap, struct timeline_key key)
+{
+    bool is_new;
+    uint32_t number = intern_add(&overlap->timeline_keys, &key, sizeof(key), &is_new);
+
+    if (is_new)
+        ARRAY_PUSH(&overlap->timelines, (timeline){0});
+    return number;
+}
+
+/* The place of the first interval that ends after `time`. */
+static size_t find_interval(const timeline *line, int64_t time)
+{
+    size_t first = 0;
+
+    for (size_t end = line->count; first < end;) {
+        size_t middle = first + (end - first) / 2;
+
+        if (line->items[middle].end <= time)
+            first = middle + 1;
+        else
+            end = middle;
+    }
+    return first;
+}
+
+/*
+ * Returns the place after the interval. A run that has a process in two batches was also watching
+ * it in those between, where it was idle, so the interval is joined to the one before if it can be.
+ */
+static size_t insert(struct overlap *overlap, timeline *line, size_t at, struct interval interval,
+                     int64_t unbroken_since)
+{
+    if (at && line->items[at - 1].run == interval.run &&
+        line->items[at - 1].end >= unbroken_since) {
+        line->items[at - 1].end = interval.end;
+        return at;
+    }
+    ARRAY_RESERVE(line, 1);
+    memmove(line->items + at + 1, line->items + at, (line->count++ - at) * sizeof(interval));
+    line->items[at] = interval;
+    overlap->interval_count++;
+    return at + 1;
+}
+
+/* Gives a run whatever is free of a batch's time, and returns the share that no other run has. */
+static double claim(struct overlap *overlap, uint32_t number, const struct batch_header *batch,
+                    uint32_t run, int64_t unbroken_since)
+{
+    timeline *line = &overlap->timelines.items[number];
+    int64_t length = MAX(batch->duration, 1), taken = 0;
+    int64_t time = batch->monotonic_start, end = time + length;
+
+    for (size_t at = find_interval(line, time); time < end;) {
+        int64_t next = at < line->count ? MIN(line->items[at].start, end) : end;
+
+        if (time < next) {
+            at = insert(overlap, line, at, (struct interval){time, next, run}, unbroken_since);
+        } else {
+            next = MIN(line->items[at].end, end);
+            taken += line->items[at++].run == run ? 0 : next - time;
+        }
+        time = next;
+    }
+    return (double)(length - taken) / (double)length;
+}
+
+double overlap_share_of_clocks(struct profile *profile, const struct batch_header *batch)
+{
+    struct overlap *overlap = profile->overlap;
+    struct timeline_key key = {.boot = boot_of(profile, batch), .measure = MEASURE_CLOCKS};
+
+    return claim(overlap, timeline_of(overlap, key), batch, run_of(overlap, batch),
+                 batch->monotonic_start);
+}
+
+void overlap_begin(struct profile *profile, const struct batch_header *batch)
+{
+    struct overlap *overlap = profile->overlap;
+
+    overlap->batch = *batch;
+    overlap->batch_serial++;
+    overlap->weight_left_out = 0;
+    overlap->boot = boot_of(profile, batch);
+    overlap->run = run_of(overlap, batch);
+
+    struct run *run = &overlap->runs.items[overlap->run];
+
+    if (batch->has_losses)
+        run->unbroken_since = batch->monotonic_start + batch->duration;
+    else if (batch->number != run->last_batch + 1)
+        run->unbroken_since = batch->monotonic_start;
+    run->last_batch = batch->number;
+}
+
+static const struct last_claim *claim_process(struct profile *profile,
+                                              const struct profile_sample *like)
+{
+    struct overlap *overlap = profile->overlap;
+    uint32_t number = profile->threads.items[like->thread].process;
+    enum measure measure = like->kind >= SAMPLE_BLOCKED ? MEASURE_WAITING : MEASURE_RUNNING;
+    size_t place = (size_t)number * MEASURES_OF_PROCESS + measure;
+
+    while (overlap->last_claims.count <= place)
+        ARRAY_PUSH(&overlap->last_claims, (struct last_claim){0});
+
+    struct last_claim *last = &overlap->last_claims.items[place];
+
+    if (last->batch_serial == overlap->batch_serial)
+        return last;
+
+    const struct profile_process *process = &profile->processes.items[number];
+    const struct profile_sampling *sampling = &profile->samplings.items[like->sampling];
+    bool counts_events = measure == MEASURE_RUNNING && sampling->counts_events;
+    struct timeline_key key = {overlap->boot, measure, process->pid, process->start,
+                               counts_events ? sampling->event : NULL};
+
+    last->batch_serial = overlap->batch_serial;
+    last->timeline = timeline_of(overlap, key);
+    last->share = claim(overlap, last->timeline, &overlap->batch, overlap->run,
+                        overlap->runs.items[overlap->run].unbroken_since);
+    return last;
+}
+
+double overlap_share(struct profile *profile, const struct profile_sample *like)
+{
+    return claim_process(profile, like)->share;
+}
+
+bool overlap_keeps(struct profile *profile, const struct profile_sample *sample)
+{
+    const struct overlap *overlap = profile->overlap;
+    const struct batch_header *batch = &overlap->batch;
+    const struct last_claim *last = claim_process(profile, sample);
+
+    if (last->share == 1)
+        return true;
+
+    /* All of the batch has been claimed, so one interval holds each of its moments. */
+    const timeline *line = &overlap->timelines.items[last->timeline];
+    int64_t offset = MAX(MIN(sample->time - batch->start, batch->duration - 1), 0);
+
+    if (line->items[find_interval(line, batch->monotonic_start + offset)].run == overlap->run)
+        return true;
+    overlap_leave_out(profile, sample, 0);
+    return false;
+}
+
+/* Rounds to the nearest. Values from a damaged store may be too large to convert back. */
+static uint64_t whole(double value)
+{
+    return value <= 0 ? 0 : value < (double)INT64_MAX ? (uint64_t)(value + 0.5) : INT64_MAX;
+}
+
+void overlap_leave_out(struct profile *profile, const struct profile_sample *sum, double share)
+{
+    uint32_t process = profile->threads.items[sum->thread].process;
+
+    if (sum->kind <= SAMPLE_STOLEN)
+        profile->overlap->weight_left_out += whole((double)sum->weight * (1 - share));
+    if (!profile->processes.items[process].rejection)
+        profile->overlap->samples_left_out += whole((double)sum->count * (1 - share));
+}
+
+/* The clocks of the targets are not split by process, so they are cut as the samples were. */
+void overlap_end(struct profile *profile)
+{
+    const struct overlap *overlap = profile->overlap;
+    uint64_t weight = overlap->batch.weight, left_out = MIN(overlap->weight_left_out, weight);
+
+    if (!left_out || overlap->batch.reading == NO_READING)
+        return;
+
+    struct clocks *clocks = &profile->readings.items[overlap->batch.reading].clocks, kept = {0};
+
+    clocks_add(&kept, clocks, (double)(weight - left_out) / (double)weight);
+    kept.by[WITNESS_STEAL_CLOCK] = clocks->by[WITNESS_STEAL_CLOCK];
+    *clocks = kept;
+}
+
+bool overlap_cut(const struct profile *profile, struct profile_sample *sum, double share,
+                 double *carry)
+{
+    uint64_t period = profile->samplings.items[sum->sampling].period;
+    double exact = (double)sum->count * share;
+
+    /* A wait is one sample of any length, and is shortened instead. */
+    if (sum->weight != sum->count * period) {
+        sum->weight = whole((double)sum->weight * share);
+        sum->count = MAX(whole(exact), 1);
+        return sum->weight;
+    }
+    sum->count = whole(exact + *carry);
+    sum->weight = sum->count * period;
+    *carry += exact - (double)sum->count;
+    return sum->count;
+}
+
+void overlap_report(struct profile *profile)
+{
+    uint64_t count = profile->overlap->samples_left_out;
+    AUTO_FREE char *text = text_format("left out %s sample%s of processes that another run was "
+                                       "sampling at the same time, so that their time counts once",
+                                       figure_count(count).text, count == 1 ? "" : "s");
+
+    if (count)
+        profile_add_note(profile, "", 0, text);
+}

@@ -1,0 +1,52 @@
+/*
+ * Two runs that sample one process at the same time would count its time twice. So each moment of
+ * a process belongs to the first run that is loaded with it, and other runs' samples of that moment
+ * are left out. CPU time, waits and each counted event are told apart, since they are never summed.
+ *
+ * A loader brackets each batch's samples with overlap_begin() and overlap_end(). Totals are right
+ * in any order; loading run by run leaves the fewest batches to be cut.
+ */
+#pragma once
+
+#include "proto/frame.h"
+#include "report/profile/profile.h"
+
+#define NO_READING SIZE_MAX
+
+/* What is needed of a batch's header. translate_header() fills it. */
+struct batch_header {
+    uint8_t run_id[RUN_ID_SIZE];
+    uint64_t number;
+    uint32_t guest, sampling;
+    int64_t start, duration;
+    int64_t wall_start, monotonic_start; /* by the guest's clocks */
+    bool has_losses;
+    uint64_t weight; /* of its used and stolen samples */
+    size_t reading;  /* its place among the profile's, or NO_READING */
+};
+
+struct overlap *overlap_new(void);
+void overlap_free(struct overlap *overlap);
+size_t overlap_memory(const struct overlap *overlap);
+
+/* The share of a batch, from 0 to 1, for which no other run gave the clocks of the whole guest. */
+double overlap_share_of_clocks(struct profile *profile, const struct batch_header *batch);
+
+void overlap_begin(struct profile *profile, const struct batch_header *batch);
+/* For a sample with its exact time: whether it counts. If not, it is noted as left out. */
+bool overlap_keeps(struct profile *profile, const struct profile_sample *sample);
+/* For sums: the share of the batch in which this thread's samples of this kind count. */
+double overlap_share(struct profile *profile, const struct profile_sample *like);
+/* Notes that all but `share` of a sum is left out. */
+void overlap_leave_out(struct profile *profile, const struct profile_sample *sum, double share);
+void overlap_end(struct profile *profile);
+
+/*
+ * Cuts a sum to `share` of it, and returns whether anything is left. Samples are kept whole:
+ * `carry` starts as 0, and passes the rounding error on to the next sum.
+ */
+bool overlap_cut(const struct profile *profile, struct profile_sample *sum, double share,
+                 double *carry);
+
+/* Adds a note if anything was left out. */
+void overlap_report(struct profile *profile);

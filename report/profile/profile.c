@@ -1,0 +1,349 @@
+#include "report/profile/profile.h"
+
+#include "common/text.h"
+#include "report/profile/gaps.h"
+#include "report/profile/profile_index.h"
+
+#include <string.h>
+
+#define NOTES_KEPT 1000
+
+const void *profile_keep(struct profile *profile, const void *bytes, size_t size)
+{
+    uint32_t number;
+
+    if (!size)
+        bytes = "";
+    if (is_new(profile, TEXTS, &number, bytes, size))
+        ARRAY_PUSH(&profile->index->texts, duplicate(bytes, size));
+    return profile->index->texts.items[number];
+}
+
+const char *profile_text(struct profile *profile, const char *text)
+{
+    return profile_keep(profile, text, text ? strlen(text) : 0);
+}
+
+struct profile *profile_new(const struct filter *filter, int64_t time_step)
+{
+    static const struct filter everything;
+    struct profile *profile = NEW(struct profile);
+
+    profile->filter = filter = filter ? filter : &everything;
+    profile->time_step = time_step;
+    profile->index = NEW(struct profile_index);
+    profile->overlap = overlap_new();
+    profile->gaps = gaps_new();
+    for (uint32_t root = 0, number; root < STACK_FIRST; root++) {
+        struct profile_stack stack = {
+            .is_cut = root == STACK_TRUNCATED,
+            .rejection = filter->modules.count     ? REJECTED_MODULE
+                         : filter->functions.count ? REJECTED_FUNCTION
+                                                   : REJECTED_NOT,
+        };
+
+        is_new(profile, STACKS, &number, &root, sizeof(root));
+        ARRAY_PUSH(&profile->stacks, stack);
+    }
+    return profile;
+}
+
+void profile_free(struct profile *profile)
+{
+    if (!profile)
+        return;
+    TABLE_EACH (table, profile->index->tables)
+        intern_release(table);
+    ARRAY_EACH (text, &profile->index->texts)
+        free(*text);
+    free(profile->index->texts.items);
+    free(profile->index);
+    overlap_free(profile->overlap);
+    gaps_free(profile->gaps);
+    free(profile->guests.items);
+    free(profile->samplings.items);
+    free(profile->processes.items);
+    free(profile->threads.items);
+    free(profile->modules.items);
+    free(profile->functions.items);
+    free(profile->frames.items);
+    free(profile->stacks.items);
+    free(profile->samples.items);
+    free(profile->coverage.items);
+    free(profile->readings.items);
+    free(profile->notes.items);
+    free(profile->victims.items);
+    free(profile);
+}
+
+uint32_t profile_add_guest(struct profile *profile, struct profile_guest guest)
+{
+    AUTO_FREE struct label *labels = allocate(guest.label_count, sizeof(*labels));
+    uint32_t number;
+
+    for (size_t i = 0; i < guest.label_count; i++)
+        labels[i] = (struct label){profile_text(profile, guest.labels[i].key),
+                                   profile_text(profile, guest.labels[i].value)};
+    guest.labels = profile_keep(profile, labels, guest.label_count * sizeof(*labels));
+    if (!IS_NEW(profile, GUESTS, &number, adopt(profile, &guest.name),
+                adopt(profile, &guest.platform), adopt(profile, &guest.architecture),
+                adopt(profile, &guest.instance_type), adopt(profile, &guest.host),
+                (uintptr_t)guest.labels))
+        return number;
+
+    guest.rejection = REJECTED_NOT;
+    if (!filter_matches(&profile->filter->guests, guest.name))
+        guest.rejection = REJECTED_GUEST;
+    else if (!filter_matches(&profile->filter->hosts, guest.host))
+        guest.rejection = REJECTED_HOST;
+    else if (!filter_takes_labels(profile->filter, guest.labels, guest.label_count))
+        guest.rejection = REJECTED_LABEL;
+    ARRAY_PUSH(&profile->guests, guest);
+    return number;
+}
+
+const char *profile_label(const struct profile_guest *guest, const char *key)
+{
+    for (size_t i = 0; i < guest->label_count; i++)
+        if (text_equal(guest->labels[i].key, key))
+            return guest->labels[i].value;
+    return NULL;
+}
+
+uint32_t profile_add_sampling(struct profile *profile, struct profile_sampling sampling)
+{
+    uint32_t number;
+
+    sampling.period = MAX(sampling.period, 1);
+    if (!IS_NEW(profile, SAMPLINGS, &number, adopt(profile, &sampling.sampler),
+                adopt(profile, &sampling.reason), adopt(profile, &sampling.event), sampling.period,
+                sampling.counts_events, sampling.user_only, sampling.sees_stolen, sampling.off_cpu))
+        return number;
+
+    sampling.rejection =
+        filter_matches(&profile->filter->events, sampling.event) ? REJECTED_NOT : REJECTED_EVENT;
+    sampling.is_left_out = sampling.has_coverage = false;
+    sampling.sample_count = 0;
+    ARRAY_PUSH(&profile->samplings, sampling);
+    return number;
+}
+
+uint32_t profile_add_process(struct profile *profile, struct profile_process process)
+{
+    uint32_t number;
+
+    if (!IS_NEW(profile, PROCESSES, &number, process.guest, process.pid, process.start,
+                adopt(profile, &process.name)))
+        return number;
+
+    process.rejection = profile->guests.items[process.guest].rejection;
+    if (!process.rejection && !filter_takes_pid(profile->filter, process.pid))
+        process.rejection = REJECTED_PID;
+    if (!process.rejection && !filter_takes_name(profile->filter, process.name))
+        process.rejection = REJECTED_NAME;
+    ARRAY_PUSH(&profile->processes, process);
+    return number;
+}
+
+uint32_t profile_add_thread(struct profile *profile, struct profile_thread thread)
+{
+    uint32_t number;
+
+    if (IS_NEW(profile, THREADS, &number, thread.process, thread.tid, adopt(profile, &thread.name)))
+        ARRAY_PUSH(&profile->threads, thread);
+    return number;
+}
+
+static enum rejection judge(const struct profile *profile, const struct profile_sample *sample)
+{
+    uint32_t process = profile->threads.items[sample->thread].process;
+    bool is_in_time = profile->has_batch_times || filter_takes_time(profile->filter, sample->time);
+    enum rejection verdicts[] = {
+        profile->processes.items[process].rejection,
+        is_in_time ? REJECTED_NOT : REJECTED_TIME,
+        profile->samplings.items[sample->sampling].rejection,
+        profile->stacks.items[sample->stack].rejection,
+    };
+    enum rejection first = REJECTED_NOT;
+
+    TABLE_EACH (verdict, verdicts)
+        if (*verdict && (!first || *verdict < first))
+            first = *verdict;
+    return first;
+}
+
+/* Counts the sample, and makes it as it is kept. False if it is not. */
+static bool admit(struct profile *profile, struct profile_sample *sample)
+{
+    enum rejection rejection = judge(profile, sample);
+    int64_t step = profile->time_step;
+
+    if (sample->kind >= SAMPLE_KINDS)
+        return false;
+    profile->was_offered_waits |= sample->kind >= SAMPLE_BLOCKED;
+    if (rejection) {
+        profile->rejected[rejection] += sample->count;
+        return false;
+    }
+    if (sample->kind == SAMPLE_USED)
+        profile->samplings.items[sample->sampling].sample_count += sample->count;
+    if (sample->kind == SAMPLE_STOLEN)
+        profile->samplings.items[sample->sampling].sees_stolen = true;
+    if (step != TIME_STEP_EXACT) {
+        sample->time = step ? sample->time - sample->time % step : 0;
+        sample->cpu = 0;
+    }
+    return true;
+}
+
+/* A stack mostly recurs in the same thread, and trying that first spares a search of the table. */
+static bool is_new_sum(struct profile *profile, const struct profile_sample *sample)
+{
+    uint32_t *number = &profile->stacks.items[sample->stack].last_sum;
+
+    if (*number < profile->samples.count) {
+        const struct profile_sample *last = &profile->samples.items[*number];
+
+        if (last->stack == sample->stack && last->thread == sample->thread &&
+            last->time == sample->time && last->sampling == sample->sampling &&
+            last->kind == sample->kind)
+            return false;
+    }
+    return IS_NEW(profile, SAMPLES, number, sample->time,
+                  (uint64_t)sample->thread << 32 | sample->stack,
+                  (uint64_t)sample->sampling << 32 | sample->kind);
+}
+
+void profile_add_sample(struct profile *profile, struct profile_sample sample)
+{
+    if (!admit(profile, &sample))
+        return;
+    /* The table's numbers are places in the array only until profile_add_sum() is used. */
+    if (profile->time_step == TIME_STEP_EXACT ||
+        profile->index->tables[SAMPLES].count != profile->samples.count ||
+        is_new_sum(profile, &sample)) {
+        ARRAY_PUSH(&profile->samples, sample);
+        return;
+    }
+
+    uint32_t number = profile->stacks.items[sample.stack].last_sum;
+
+    profile->samples.items[number].weight += sample.weight;
+    profile->samples.items[number].count += sample.count;
+}
+
+void profile_add_sum(struct profile *profile, struct profile_sample sum)
+{
+    if (admit(profile, &sum))
+        ARRAY_PUSH(&profile->samples, sum);
+}
+
+static void offer_time(struct profile *profile, int64_t start, int64_t end)
+{
+    profile->offered_start = profile->offered_end ? MIN(profile->offered_start, start) : start;
+    profile->offered_end = MAX(profile->offered_end, end);
+}
+
+bool profile_wants_span(const struct profile *profile, int64_t start, int64_t end)
+{
+    const struct filter *filter = profile->filter;
+
+    if (!profile->has_batch_times)
+        return filter_takes_span(filter, start, end);
+    return filter_takes_batch(filter, start, end) &&
+           !(filter->yields_to && filter_takes_batch(filter->yields_to, start, end));
+}
+
+/* The part of a wanted batch that counts. */
+static struct profile_span fit_span(const struct profile *profile, uint32_t guest, int64_t start,
+                                    int64_t end)
+{
+    const char *name = profile->guests.items[guest].name;
+
+    if (profile->has_batch_times)
+        return (struct profile_span){name, start, end};
+    return (struct profile_span){name, MAX(start, profile->filter->since),
+                                 MIN(end, profile->filter->until ?: INT64_MAX)};
+}
+
+bool profile_add_coverage(struct profile *profile, uint32_t guest, uint32_t sampling, int64_t start,
+                          int64_t end)
+{
+    if (profile->guests.items[guest].rejection)
+        return false;
+    offer_time(profile, start, end);
+    profile->was_offered_waits |= profile->samplings.items[sampling].off_cpu;
+    if (!profile_wants_span(profile, start, end) || profile->samplings.items[sampling].rejection)
+        return false;
+    profile->samplings.items[sampling].has_coverage = true;
+    ARRAY_PUSH(&profile->coverage, fit_span(profile, guest, start, end));
+    return true;
+}
+
+void profile_add_reading(struct profile *profile, uint32_t guest, struct reading reading)
+{
+    enum rejection rejection = profile->guests.items[guest].rejection;
+
+    if (!rejection)
+        offer_time(profile, reading.start, reading.end);
+    /* The host may not know the labels that a domain's agent has, so those are judged later. */
+    if ((rejection && rejection != REJECTED_LABEL) ||
+        !profile_wants_span(profile, reading.start, reading.end))
+        return;
+
+    AUTO_FREE struct rival *rivals = allocate(reading.rival_count, sizeof(*rivals));
+    struct profile_span span = fit_span(profile, guest, reading.start, reading.end);
+    struct reading kept = {
+        .guest_name = span.guest_name,
+        .start = span.start,
+        .end = span.end,
+        .rival_count = reading.rival_count,
+    };
+
+    for (size_t i = 0; i < reading.rival_count; i++) {
+        rivals[i] = reading.rivals[i];
+        adopt(profile, &rivals[i].name);
+        rivals[i].cpus =
+            profile_keep(profile, rivals[i].cpus, rivals[i].cpu_count * sizeof(uint32_t));
+    }
+    kept.rivals = profile_keep(profile, rivals, reading.rival_count * sizeof(*rivals));
+    clocks_add(&kept.clocks, &reading.clocks, reading_overlap(&reading, kept.start, kept.end));
+    ARRAY_PUSH(&profile->readings, kept);
+}
+
+void profile_add_loss(struct profile *profile, unsigned cause, uint64_t count)
+{
+    profile->losses[cause < LOSS_CAUSES ? cause : LOSS_OTHER] += count;
+}
+
+void profile_add_note(struct profile *profile, const char *guest_name, int64_t time,
+                      const char *text)
+{
+    struct profile_note note = {guest_name, time, text, 0};
+    uint32_t number;
+
+    /* Notes about the source are few, and guests must not be able to crowd them out. */
+    if (profile->notes.count >= NOTES_KEPT && guest_name && *guest_name)
+        profile->notes_turned_away++;
+    else if (IS_NEW(profile, NOTES, &number, adopt(profile, &note.guest_name),
+                    adopt(profile, &note.text)))
+        ARRAY_PUSH(&profile->notes, note);
+    else
+        profile->notes.items[number].repeats++;
+}
+
+bool profile_check_size(const struct profile *profile, struct error *error)
+{
+    size_t size = profile->samples.capacity * sizeof(struct profile_sample) +
+                  profile->coverage.capacity * sizeof(struct profile_span) +
+                  profile->readings.capacity * sizeof(struct reading) +
+                  overlap_memory(profile->overlap);
+
+    /* An array, or the copies of the texts, is no larger than the table that numbers it. */
+    TABLE_EACH (table, profile->index->tables)
+        size += 2 * intern_memory(table);
+    if (size <= PROFILE_MEMORY_LIMIT)
+        return true;
+    error_set(error, "the profile needs more than %zu MiB of memory", PROFILE_MEMORY_LIMIT / MIB);
+    return error_remedy(error, "ask for less of it, with --since, --until or --guest");
+}

@@ -1,0 +1,309 @@
+/*
+ * The one model that every view is made from, whatever it was read from.
+ *
+ * A loader adds guests, samplings, threads, frames and stacks, and gets a number for each; adding
+ * a thing again gives the same number. Then it adds samples, which the profile filters and sums as
+ * they come. A loader may filter too, to save work, but need not. After profile_finish(), views
+ * read the arrays.
+ *
+ * Texts are copied, and last as long as the profile. Within a profile, equal texts are the same
+ * pointer. None is NULL once added, and none can be trusted. Times count from 1970.
+ */
+#pragma once
+
+#include "proto/segment.h"
+#include "report/profile/sample_filter.h"
+#include "report/profile/steal_time.h"
+#include "report/symbolize/debug_search.h"
+
+#define PROFILE_MEMORY_LIMIT (4096 * MIB)
+
+/* Besides these, a time step can be any number of nanoseconds: samples are summed in buckets. */
+#define TIME_STEP_NONE 0  /* sum over all time */
+#define TIME_STEP_EXACT 1 /* keep each sample, with its CPU */
+
+/* Batches follow each other by the monotonic clock, so by the wall clock they miss by a little. */
+#define BATCH_SEAM (50 * MILLISECOND)
+
+#define NO_FRAME UINT32_MAX
+
+/* What to take from debug files. Each includes those before it. */
+enum detail {
+    DETAIL_NAMES, /* of functions that came without one */
+    DETAIL_LINES,
+    DETAIL_INLINED,
+};
+
+/* These two have the values of Kind and Cause in the stream. */
+enum sample_kind {
+    SAMPLE_USED,
+    SAMPLE_STOLEN,
+    SAMPLE_BLOCKED,
+    SAMPLE_RUNNABLE,
+    SAMPLE_KINDS
+};
+
+enum loss_cause {
+    LOSS_OTHER,
+    LOSS_RING_FULL,
+    LOSS_THROTTLED,
+    LOSS_BACKLOG_FULL,
+    LOSS_CAUSES
+};
+
+/* The step of the filter that turned a sample away, in the order that they are tried. */
+enum rejection {
+    REJECTED_NOT,
+    REJECTED_GUEST,
+    REJECTED_HOST,
+    REJECTED_LABEL,
+    REJECTED_TIME,
+    REJECTED_EVENT,
+    REJECTED_PID,
+    REJECTED_NAME,
+    REJECTED_MODULE,
+    REJECTED_FUNCTION,
+    REJECTIONS
+};
+
+/* In each struct, the fields after the blank line are the profile's to fill. */
+
+/* A guest under one description. With other labels or another kernel, it gets another entry. */
+struct profile_guest {
+    const char *name, *platform, *architecture, *instance_type;
+    const char *host; /* whose collector stored its samples; empty if none did */
+    const struct label *labels;
+    size_t label_count;
+
+    enum rejection rejection;
+};
+
+struct profile_sampling {
+    const char *sampler, *reason, *event;
+    uint64_t period;
+    bool counts_events; /* the weights of used samples are events, not nanoseconds */
+    bool user_only;
+    bool sees_stolen; /* so that no stolen samples means no stolen time */
+    bool off_cpu;     /* waits were sampled too */
+
+    enum rejection rejection;
+    bool is_left_out;      /* its event is unlike the profile's */
+    bool has_coverage;     /* in the wanted guests and times */
+    uint64_t sample_count; /* used ones */
+};
+
+/* A process under one name. One that runs another program gets another entry. */
+struct profile_process {
+    uint32_t guest, pid;
+    uint64_t start;
+    const char *name;
+
+    enum rejection rejection;
+};
+
+struct profile_thread {
+    uint32_t process, tid;
+    const char *name;
+};
+
+struct profile_module {
+    Virtprof__ModuleKind kind;
+    const char *path;
+    const uint8_t *build_id;
+    size_t build_id_size;
+
+    const char *name;              /* without its folder */
+    struct source_map *source_map; /* NULL if there is none, or none was needed yet */
+    bool was_sought;
+    enum rejection rejection;
+};
+
+/* One for each module name and raw name, so that builds and architectures merge. */
+struct profile_function {
+    const char *module_name;
+    const char *raw_name; /* empty if it has none */
+    uint64_t start;       /* only where it has no name */
+    bool is_kernel;
+    bool is_wanted;
+    const char *name; /* read it through profile_function_name() */
+};
+
+/* An inlined call is a frame of its own, at the same address as the one that it is inlined in. */
+struct profile_frame {
+    uint32_t module, function;
+    uint64_t address; /* kept only with more than DETAIL_NAMES, or with TIME_STEP_EXACT */
+    const char *file; /* NULL if unknown */
+    uint32_t line;
+    uint32_t inlined_in; /* or NO_FRAME */
+    uint32_t innermost;  /* of the frames at this address; kept in the outermost only */
+};
+
+/* A caller's number is lower than its callee's. STACK_WHOLE and STACK_TRUNCATED have no frame. */
+struct profile_stack {
+    uint32_t frame, caller;
+    bool is_cut;
+    bool has_wanted_function;
+    enum rejection rejection;
+    uint32_t last_sum; /* while loading: a guess at where its next sample belongs */
+};
+
+/* One sample, or the sum of `count` of them. */
+struct profile_sample {
+    int64_t time; /* as kept: 0, the start of a bucket, or exact */
+    uint64_t weight, count;
+    uint32_t thread, stack, sampling;
+    uint16_t cpu; /* kept with TIME_STEP_EXACT only */
+    uint8_t kind;
+};
+
+/* A time when a guest was being sampled, whether or not anything ran. */
+struct profile_span {
+    const char *guest_name;
+    int64_t start, end;
+};
+
+struct profile_note {
+    const char *guest_name; /* empty in a note about the source, such as damage */
+    int64_t time;           /* the first, if it was repeated; 0 if it has none */
+    const char *text;
+    uint64_t repeats;
+};
+
+/* The function that lost most within a guest's finding, where that took a second reading. */
+struct profile_victim {
+    const char *guest_name;
+    const char *function; /* NULL if no sample was stolen then */
+    double share;
+};
+
+struct profile_total {
+    uint64_t weight, count;
+};
+
+struct profile {
+    const struct filter *filter;
+    int64_t time_step;
+    /*
+     * Set by a caller that will not ask which thread had which stack. A loader may then pair them
+     * as it likes, as long as each keeps its own total. Stolen samples must stay with their guest,
+     * since a finding names the function that it lost most in.
+     */
+    bool pools_stacks;
+    /* Set by a loader that knows only which batch a sample was in. Batches then count whole. */
+    bool has_batch_times;
+    /* Set before loading, by a caller that wants debug files read. It must outlast the profile. */
+    struct debug_search *debug_search;
+    enum detail detail;
+
+    /* These may hold entries that no sample refers to. */
+    ARRAY(struct profile_guest) guests;
+    ARRAY(struct profile_sampling) samplings;
+    ARRAY(struct profile_process) processes;
+    ARRAY(struct profile_thread) threads;
+    ARRAY(struct profile_module) modules;
+    ARRAY(struct profile_function) functions;
+    ARRAY(struct profile_frame) frames;
+    ARRAY(struct profile_stack) stacks;
+
+    ARRAY(struct profile_sample) samples; /* once finished, in order of time */
+    ARRAY(struct profile_span) coverage;  /* once finished, by guest and time, without overlaps */
+    ARRAY(struct reading) readings;       /* once finished, by guest and time */
+    ARRAY(struct profile_note) notes;
+    uint64_t notes_turned_away;
+    uint64_t losses[LOSS_CAUSES];
+    bool may_lack_samples; /* beyond those: batches are missing, or a run's end is not known */
+
+    /* To say why a profile is empty. */
+    uint64_t rejected[REJECTIONS];
+    bool was_offered_waits;
+    int64_t offered_start, offered_end; /* the wanted guests' coverage, before it was cut to fit */
+    const char *why_empty; /* a loader that knows better sets this, through profile_text() */
+
+    /* Set by profile_finish(). */
+    struct profile_total totals[SAMPLE_KINDS];
+    int64_t start, end;
+    const char *counted_event; /* what used weights count, or NULL for nanoseconds */
+
+    ARRAY(struct profile_victim) victims; /* set by findings_sharpen() */
+
+    struct profile_index *index;
+    struct overlap *overlap;
+    struct gaps *gaps;
+};
+
+/* The filter, which may be NULL, must outlast the profile. */
+struct profile *profile_new(const struct filter *filter, int64_t time_step);
+void profile_free(struct profile *profile);
+DEFINE_AUTO(profile)
+
+/* NULL gives the empty text. */
+const char *profile_text(struct profile *profile, const char *text);
+
+uint32_t profile_add_guest(struct profile *profile, struct profile_guest guest);
+uint32_t profile_add_sampling(struct profile *profile, struct profile_sampling sampling);
+uint32_t profile_add_process(struct profile *profile, struct profile_process process);
+uint32_t profile_add_thread(struct profile *profile, struct profile_thread thread);
+uint32_t profile_add_module(struct profile *profile, struct profile_module module);
+/* The address, raw name and depth are as in the stream's Dictionary. */
+uint32_t profile_add_frame(struct profile *profile, uint32_t module, uint64_t address,
+                           const char *raw_name, uint64_t depth);
+/* The outermost frame's caller is STACK_WHOLE or STACK_TRUNCATED. Inlined calls are added too. */
+uint32_t profile_add_stack(struct profile *profile, uint32_t frame, uint32_t caller);
+
+/* A sample of a kind that this version does not know is ignored. */
+void profile_add_sample(struct profile *profile, struct profile_sample sample);
+/* Faster, for a loader that sums its samples itself: this one is kept apart from its like. */
+void profile_add_sum(struct profile *profile, struct profile_sample sum);
+/* Whether the filter wants any of a batch's time. */
+bool profile_wants_span(const struct profile *profile, int64_t start, int64_t end);
+/*
+ * Call this for each batch, or run of batches. It returns whether the filter wants any of it; if
+ * not, its losses and notes should not be added.
+ */
+bool profile_add_coverage(struct profile *profile, uint32_t guest, uint32_t sampling, int64_t start,
+                          int64_t end);
+/*
+ * What the clocks said during a batch, or run of batches. They speak of the guest as a whole, so
+ * only the filters on guests and time apply. It needs no coverage: the host also measures domains
+ * that have no agent. The reading's guest_name is filled in.
+ */
+void profile_add_reading(struct profile *profile, uint32_t guest, struct reading reading);
+/* A cause that this version does not know counts as LOSS_OTHER. */
+void profile_add_loss(struct profile *profile, unsigned cause, uint64_t count);
+void profile_add_note(struct profile *profile, const char *guest_name, int64_t time,
+                      const char *text);
+
+/* Fails once the profile is over its memory limit. Loaders ask after each batch. */
+bool profile_check_size(const struct profile *profile, struct error *error);
+
+/*
+ * Ends the loading. Unlike events are never added up: if there are several, this keeps CPU time,
+ * or else the event with the most samples, and adds a note that says how to see the others.
+ */
+void profile_finish(struct profile *profile);
+
+/* Whether whole batches took a finished profile beyond the range that was asked for. */
+bool profile_is_widened(const struct profile *profile);
+
+/* Demangled when first asked for; "module+0xSTART" if it has no name. */
+const char *profile_function_name(struct profile *profile, uint32_t function);
+/* The value of a guest's label, or NULL. */
+const char *profile_label(const struct profile_guest *guest, const char *key);
+/* One guest's readings in a finished profile, in order of time. */
+const struct reading *profile_readings(const struct profile *profile, const char *guest_name,
+                                       size_t *count);
+
+static inline const struct profile_guest *profile_guest_of(const struct profile *profile,
+                                                           const struct profile_sample *sample)
+{
+    uint32_t process = profile->threads.items[sample->thread].process;
+
+    return &profile->guests.items[profile->processes.items[process].guest];
+}
+
+/* The innermost frame of a stack from STACK_FIRST on. */
+static inline const struct profile_frame *profile_frame_of(const struct profile *profile,
+                                                           uint32_t stack)
+{
+    return &profile->frames.items[profile->stacks.items[stack].frame];
+}

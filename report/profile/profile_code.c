@@ -1,0 +1,159 @@
+/* A profile's modules, functions, frames and stacks. */
+#include "report/profile/profile_index.h"
+
+#include "common/text.h"
+
+#include <inttypes.h>
+
+uint32_t profile_add_module(struct profile *profile, struct profile_module module)
+{
+    uint32_t number;
+
+    module.build_id = profile_keep(profile, module.build_id, module.build_id_size);
+    if (!IS_NEW(profile, MODULES, &number, module.kind, adopt(profile, &module.path),
+                (uintptr_t)module.build_id))
+        return number;
+
+    const char *name = *module.path == '[' ? module.path : text_basename(module.path);
+
+    module.name = profile_text(profile, *name ? name : "[unknown]");
+    module.rejection = filter_takes_module(profile->filter, *name ? module.path : module.name)
+                           ? REJECTED_NOT
+                           : REJECTED_MODULE;
+    module.source_map = NULL;
+    module.was_sought = false;
+    ARRAY_PUSH(&profile->modules, module);
+    return number;
+}
+
+const char *profile_function_name(struct profile *profile, uint32_t function)
+{
+    struct profile_function *named = &profile->functions.items[function];
+
+    if (!named->name) {
+        AUTO_FREE char *name = *named->raw_name
+                                   ? demangle(&profile->index->demangler, named->raw_name)
+                                   : text_format("%s+0x%" PRIx64, named->module_name, named->start);
+
+        named->name = name ? profile_text(profile, name) : named->raw_name;
+    }
+    return named->name;
+}
+
+static uint32_t add_function(struct profile *profile, struct profile_function function)
+{
+    uint32_t number;
+
+    if (!IS_NEW(profile, FUNCTIONS, &number, (uintptr_t)function.module_name,
+                adopt(profile, &function.raw_name), function.start, function.is_kernel))
+        return number;
+
+    ARRAY_PUSH(&profile->functions, function);
+    profile->functions.items[number].is_wanted =
+        profile->filter->functions.count &&
+        filter_takes_function(profile->filter, profile_function_name(profile, number),
+                              function.raw_name);
+    return number;
+}
+
+static struct source_map *source_map_of(struct profile *profile, struct profile_module *module)
+{
+    /* A kernel frame's address is an offset in its function, which a debug file cannot place. */
+    if (profile->debug_search && !module->was_sought &&
+        module->kind == VIRTPROF__MODULE_KIND__MODULE_KIND_FILE) {
+        module->was_sought = true;
+        module->source_map =
+            debug_search_find(profile->debug_search, module->build_id, module->build_id_size,
+                              module->path, profile->detail ? WORTH_LINES : WORTH_NAMES);
+    }
+    return module->source_map;
+}
+
+static uint32_t add_frame(struct profile *profile, struct profile_frame frame, bool *was_added)
+{
+    *was_added = IS_NEW(profile, FRAMES, &frame.innermost, frame.address,
+                        (uint64_t)frame.module << 32 | frame.function, frame.inlined_in);
+    if (*was_added)
+        ARRAY_PUSH(&profile->frames, frame);
+    return frame.innermost;
+}
+
+/* Gives a new frame its line, and the frames that were inlined in it. */
+static void add_places(struct profile *profile, struct source_map *map, uint32_t outermost)
+{
+    struct profile_frame frame = profile->frames.items[outermost];
+    struct profile_function function = {.module_name = profile->modules.items[frame.module].name};
+    struct source_place places[INLINE_DEPTH_LIMIT];
+    size_t count = source_map_places(map, frame.address, places);
+    uint32_t number = outermost;
+    bool was_added;
+
+    for (size_t i = 0; i < (profile->detail == DETAIL_INLINED ? count : 1); i++) {
+        if (i) {
+            function.raw_name = places[i].function ?: "[inlined]";
+            frame.function = add_function(profile, function);
+            frame.inlined_in = number;
+            number = add_frame(profile, frame, &was_added);
+        }
+        profile->frames.items[number].file =
+            places[i].file ? profile_text(profile, places[i].file) : NULL;
+        profile->frames.items[number].line = places[i].file ? places[i].line : 0;
+    }
+    profile->frames.items[outermost].innermost = number;
+}
+
+uint32_t profile_add_frame(struct profile *profile, uint32_t module, uint64_t address,
+                           const char *raw_name, uint64_t depth)
+{
+    struct profile_module *in = &profile->modules.items[module];
+    bool is_named = raw_name && *raw_name, was_added;
+    struct source_map *map = profile->detail || !is_named ? source_map_of(profile, in) : NULL;
+    const char *name = is_named ? raw_name : map ? source_map_name(map, address) : NULL;
+    struct profile_function function = {
+        .module_name = in->name,
+        .raw_name = name,
+        .start = name ? 0 : address - depth,
+        .is_kernel = in->kind == VIRTPROF__MODULE_KIND__MODULE_KIND_KERNEL,
+    };
+    /* Most stacks differ only in their addresses, and most views show none. */
+    bool keeps_address = profile->detail || profile->time_step == TIME_STEP_EXACT;
+    struct profile_frame frame = {module, add_function(profile, function),
+                                  keeps_address ? address : 0, .inlined_in = NO_FRAME};
+    uint32_t number = add_frame(profile, frame, &was_added);
+
+    if (was_added && map && profile->detail)
+        add_places(profile, map, number);
+    return profile->frames.items[number].innermost;
+}
+
+static uint32_t add_stack(struct profile *profile, uint32_t frame, uint32_t caller)
+{
+    uint32_t number;
+
+    if (!IS_NEW(profile, STACKS, &number, (uint64_t)frame << 32 | caller))
+        return number;
+
+    const struct profile_frame *innermost = &profile->frames.items[frame];
+    struct profile_stack stack = profile->stacks.items[caller];
+
+    stack.frame = frame;
+    stack.caller = caller;
+    stack.has_wanted_function |= profile->functions.items[innermost->function].is_wanted;
+    stack.rejection = profile->modules.items[innermost->module].rejection;
+    if (!stack.rejection && profile->filter->functions.count && !stack.has_wanted_function)
+        stack.rejection = REJECTED_FUNCTION;
+    ARRAY_PUSH(&profile->stacks, stack);
+    return number;
+}
+
+uint32_t profile_add_stack(struct profile *profile, uint32_t frame, uint32_t caller)
+{
+    uint32_t frames[INLINE_DEPTH_LIMIT];
+    size_t count = 0;
+
+    for (; frame != NO_FRAME; frame = profile->frames.items[frame].inlined_in)
+        frames[count++] = frame;
+    while (count)
+        caller = add_stack(profile, frames[--count], caller);
+    return caller;
+}

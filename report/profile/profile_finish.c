@@ -1,0 +1,187 @@
+/* What can only be settled once every sample is in. */
+#include "report/profile/profile.h"
+
+#include "common/clock.h"
+#include "common/map.h"
+#include "common/text.h"
+#include "report/profile/gaps.h"
+#include "report/profile/unmatched_filter.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+/* All the samplings whose weights can be added up. */
+struct measure {
+    const struct profile_sampling *first;
+    uint64_t sample_count;
+};
+
+static const char *counted_event(const struct profile_sampling *sampling)
+{
+    return sampling->counts_events ? sampling->event : NULL;
+}
+
+static int by_preference(const void *one, const void *other)
+{
+    const struct measure *a = one, *b = other;
+    int order = COMPARE(!a->sample_count, !b->sample_count);
+
+    order = order ?: COMPARE(a->first->counts_events, b->first->counts_events);
+    order = order ?: COMPARE(b->sample_count, a->sample_count);
+    return order ?: strcmp(a->first->event, b->first->event);
+}
+
+static void note_left_out(struct profile *profile, const struct measure *measure)
+{
+    AUTO_FREE char *text = text_format(
+        "left out %" PRIu64 " samples of %s, which cannot be added to %s; see them with --event %s",
+        measure->sample_count, measure->first->event, profile->counted_event ?: "CPU time",
+        measure->first->event);
+
+    profile_add_note(profile, "", 0, text);
+}
+
+static void choose_measure(struct profile *profile)
+{
+    AUTO_FREE struct measure *measures = allocate(profile->samplings.count, sizeof(*measures));
+    AUTO(map) struct map by_event = {0};
+    size_t count = 0;
+
+    ARRAY_EACH (sampling, &profile->samplings) {
+        struct measure *measure = map_get(&by_event, (uintptr_t)counted_event(sampling));
+
+        if (!sampling->has_coverage && !sampling->sample_count)
+            continue;
+        if (!measure) {
+            measure = &measures[count++];
+            measure->first = sampling;
+            map_put(&by_event, (uintptr_t)counted_event(sampling), measure);
+        }
+        measure->sample_count += sampling->sample_count;
+    }
+    if (!count)
+        return;
+    array_sort(measures, count, sizeof(*measures), by_preference);
+    profile->counted_event = counted_event(measures[0].first);
+    ARRAY_EACH (sampling, &profile->samplings)
+        sampling->is_left_out = counted_event(sampling) != profile->counted_event;
+    for (size_t i = 1; i < count && measures[i].sample_count; i++)
+        note_left_out(profile, &measures[i]);
+}
+
+static int by_time(const void *one, const void *other)
+{
+    const struct profile_sample *a = one, *b = other;
+
+    return COMPARE(a->time, b->time) ?: COMPARE(a->thread, b->thread);
+}
+
+static void settle_samples(struct profile *profile)
+{
+    size_t kept = 0;
+
+    ARRAY_EACH (sample, &profile->samples) {
+        /* Waits are always nanoseconds. Stolen time only means something beside its used time. */
+        if (sample->kind <= SAMPLE_STOLEN && profile->samplings.items[sample->sampling].is_left_out)
+            continue;
+        profile->totals[sample->kind].weight += sample->weight;
+        profile->totals[sample->kind].count += sample->count;
+        profile->samples.items[kept++] = *sample;
+    }
+    profile->samples.count = kept;
+    if (profile->time_step != TIME_STEP_NONE)
+        ARRAY_SORT(&profile->samples, by_time);
+}
+
+static int by_guest_and_time(const void *one, const void *other)
+{
+    const struct profile_span *a = one, *b = other;
+
+    return strcmp(a->guest_name, b->guest_name) ?: COMPARE(a->start, b->start);
+}
+
+static void settle_coverage(struct profile *profile)
+{
+    struct profile_span *last = NULL;
+
+    ARRAY_SORT(&profile->coverage, by_guest_and_time);
+    ARRAY_EACH (span, &profile->coverage) {
+        profile->start = last ? MIN(profile->start, span->start) : span->start;
+        profile->end = MAX(profile->end, span->end);
+        if (last && last->guest_name == span->guest_name && span->start - last->end <= BATCH_SEAM) {
+            last->end = MAX(last->end, span->end);
+        } else {
+            last = last ? last + 1 : span;
+            *last = *span;
+        }
+    }
+    profile->coverage.count = last ? last + 1 - profile->coverage.items : 0;
+}
+
+static int by_reading_order(const void *one, const void *other)
+{
+    const struct reading *a = one, *b = other;
+
+    return strcmp(a->guest_name, b->guest_name) ?: COMPARE(a->start, b->start);
+}
+
+static void settle_readings(struct profile *profile)
+{
+    AUTO(map) struct map wanted = {0};
+    size_t kept = 0;
+
+    ARRAY_EACH (guest, &profile->guests)
+        if (!guest->rejection)
+            map_put(&wanted, (uintptr_t)guest->name, guest);
+    ARRAY_EACH (reading, &profile->readings) {
+        if (!map_get(&wanted, (uintptr_t)reading->guest_name))
+            continue;
+        profile->readings.items[kept++] = *reading;
+        if (!profile->coverage.count) {
+            profile->start = kept > 1 ? MIN(profile->start, reading->start) : reading->start;
+            profile->end = MAX(profile->end, reading->end);
+        }
+    }
+    profile->readings.count = kept;
+    ARRAY_SORT(&profile->readings, by_reading_order);
+}
+
+const struct reading *profile_readings(const struct profile *profile, const char *guest_name,
+                                       size_t *count)
+{
+    const struct reading *readings = profile->readings.items;
+    size_t first = 0;
+
+    for (size_t end = profile->readings.count; first < end;) {
+        size_t middle = first + (end - first) / 2;
+
+        if (strcmp(readings[middle].guest_name, guest_name) < 0)
+            first = middle + 1;
+        else
+            end = middle;
+    }
+    *count = 0;
+    while (first + *count < profile->readings.count &&
+           text_equal(readings[first + *count].guest_name, guest_name))
+        ++*count;
+    return *count ? &readings[first] : NULL;
+}
+
+bool profile_is_widened(const struct profile *profile)
+{
+    const struct filter *filter = profile->filter;
+
+    return profile->end && (profile->start + BATCH_SEAM < filter->since ||
+                            (filter->until && profile->end - BATCH_SEAM > filter->until));
+}
+
+void profile_finish(struct profile *profile)
+{
+    choose_measure(profile);
+    settle_samples(profile);
+    settle_coverage(profile);
+    settle_readings(profile);
+    overlap_report(profile);
+    gaps_report(profile);
+    note_unmatched_values(profile);
+}

@@ -1,0 +1,148 @@
+#include "report/profile/sample_filter.h"
+
+#include "common/cli/label_option.h"
+#include "common/text.h"
+#include "report/profile/timestamp.h"
+
+#include <fnmatch.h>
+#include <string.h>
+
+/* Batches and typed times miss each other by a little, which should not add a whole batch. */
+#define LEAST_OVERLAP (50 * MILLISECOND)
+
+#define FIELD(name) offsetof(struct filter, name)
+
+const struct option_spec filter_options[] = {
+    {"guest", 0, "PATTERN", option_texts, FIELD(guests), "guests with this name", NULL},
+    {"host", 0, "PATTERN", option_texts, FIELD(hosts), "guests while on this host, in a store",
+     NULL},
+    {"label", 0, "KEY=PATTERN", option_labels, FIELD(labels), "guests with this label", NULL},
+    {"pid", 'p', "PID[,PID...]", option_pids, FIELD(pids), "these processes",
+     option_looks_like_pids},
+    {"name", 0, "PATTERN", option_texts, FIELD(names), "processes with this name", NULL},
+    {"module", 0, "PATTERN", option_texts, FIELD(modules),
+     "samples taken in this program or library", NULL},
+    {"function", 0, "PATTERN", option_texts, FIELD(functions),
+     "samples with this function on the stack", NULL},
+    {"event", 'e', "PATTERN", option_texts, FIELD(events), "samples of this event", NULL},
+    {"since", 0, "WHEN", option_text, FIELD(since_text),
+     "from 10m (ago), 14:30 or 2025-03-01T14:30Z", NULL},
+    {"until", 0, "WHEN", option_text, FIELD(until_text), "up to this time", NULL},
+    {0},
+};
+
+bool filter_resolve(struct filter *filter, int64_t now, struct error *error)
+{
+    if (filter->since_text && !moment_parse(filter->since_text, now, 0, &filter->since, error))
+        return error_prefix(error, "--since");
+    if (filter->until_text &&
+        !moment_parse(filter->until_text, now, filter->since, &filter->until, error))
+        return error_prefix(error, "--until");
+    if (!filter->until || filter->since < filter->until)
+        return true;
+    error_usage(error, "--since %s is not before --until %s", moment_text(filter->since).text,
+                moment_text(filter->until).text);
+    return error_remedy(error, "swap them, or give both their dates");
+}
+
+static bool matches(const char *pattern, const char *name)
+{
+    /* As a pattern, "[kernel]" would also match a program called "e". */
+    if (text_starts_with(pattern, "[") && text_ends_with(pattern, "]") && strlen(name) == 1)
+        return false;
+    return text_equal(pattern, name) || fnmatch(pattern, name, 0) == 0;
+}
+
+bool filter_matches(const string_list *patterns, const char *name)
+{
+    for (size_t i = 0; i < patterns->count; i++)
+        if (matches(patterns->items[i], name))
+            return true;
+    return !patterns->count;
+}
+
+/* The pattern that `term` asks of the label `key`, or NULL if it is about another. */
+static const char *pattern_for(const char *term, const char *key)
+{
+    size_t size = strcspn(term, "=");
+
+    if (strncmp(term, key, size) != 0 || key[size])
+        return NULL;
+    return term[size] ? term + size + 1 : "*";
+}
+
+static bool takes_label(const struct filter *filter, const struct label *label)
+{
+    for (size_t i = 0; i < filter->labels.count; i++) {
+        const char *pattern = pattern_for(filter->labels.items[i], label->key);
+
+        if (pattern && matches(pattern, label->value))
+            return true;
+    }
+    return false;
+}
+
+bool filter_takes_labels(const struct filter *filter, const struct label *labels, size_t count)
+{
+    for (size_t asked = 0; asked < filter->labels.count; asked++) {
+        const char *term = filter->labels.items[asked];
+        bool is_met = false;
+
+        for (size_t i = 0; i < count && !is_met; i++)
+            is_met = pattern_for(term, labels[i].key) && takes_label(filter, &labels[i]);
+        if (!is_met)
+            return false;
+    }
+    return true;
+}
+
+bool filter_takes_pid(const struct filter *filter, uint32_t pid)
+{
+    for (size_t i = 0; i < filter->pids.count; i++)
+        if ((uint32_t)filter->pids.items[i] == pid)
+            return true;
+    return !filter->pids.count;
+}
+
+static bool is_cut_from(const char *cut, const char *whole)
+{
+    return strlen(cut) == KERNEL_NAME_LENGTH && text_starts_with(whole, cut);
+}
+
+bool filter_takes_name(const struct filter *filter, const char *name)
+{
+    ARRAY_EACH (pattern, &filter->names)
+        if (is_cut_from(name, *pattern) || is_cut_from(*pattern, name))
+            return true;
+    return filter_matches(&filter->names, name);
+}
+
+bool filter_takes_batch(const struct filter *filter, int64_t start, int64_t end)
+{
+    int64_t until = filter->until ?: INT64_MAX;
+    int64_t shorter = MIN(end - start, until - filter->since);
+
+    return filter_takes_span(filter, start, end) &&
+           MIN(end, until) - MAX(start, filter->since) >= MIN(shorter / 2, LEAST_OVERLAP);
+}
+
+bool filter_takes_module(const struct filter *filter, const char *path)
+{
+    return filter_matches(&filter->modules, path) ||
+           filter_matches(&filter->modules, text_basename(path));
+}
+
+bool filter_takes_function(const struct filter *filter, const char *name, const char *raw_name)
+{
+    if (filter_matches(&filter->functions, name) ||
+        (*raw_name && filter_matches(&filter->functions, raw_name)))
+        return true;
+    /* Not only the first: "(anonymous namespace)::parse(int)". */
+    for (const char *at = strchr(name, '('); at; at = strchr(at + 1, '(')) {
+        AUTO_FREE char *bare = duplicate(name, at - name);
+
+        if (*bare && filter_matches(&filter->functions, bare))
+            return true;
+    }
+    return false;
+}

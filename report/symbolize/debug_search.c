@@ -1,0 +1,185 @@
+#include "report/symbolize/debug_search.h"
+
+#include "common/intern.h"
+#include "common/log.h"
+#include "common/text.h"
+
+#include <errno.h>
+#include <fts.h>
+#include <string.h>
+#include <unistd.h>
+
+#define SYSTEM_FOLDER "/usr/lib/debug"
+#define WALKED_FILE_LIMIT 200000
+#define OPEN_FILE_LIMIT 4096
+#define SHORTEST_BUILD_ID 2
+
+struct build {
+    char *walked_path; /* the best file in the user's folders */
+    enum source_worth walked_worth;
+    struct source_map *map;
+    bool was_sought;
+};
+
+struct debug_search {
+    const string_list *folders;
+    debug_fetcher *fetch;
+    struct intern build_ids;
+    ARRAY(struct build) builds;
+    bool has_walked;
+    size_t open_files;
+};
+
+struct quest {
+    const uint8_t *build_id;
+    size_t size;
+    enum source_worth wanted, worth;
+    struct source_map *best;
+};
+
+struct debug_search *debug_search_new(const string_list *folders, debug_fetcher *fetch,
+                                      struct error *error)
+{
+    ARRAY_EACH (folder, folders) {
+        if (access(*folder, R_OK) != 0) {
+            error_system(error, errno, "cannot look for debug files in %s", *folder);
+            error_remedy(error, "--debug-dir names a folder of debug files or unstripped programs");
+            return NULL;
+        }
+    }
+
+    struct debug_search *search = NEW(struct debug_search);
+
+    search->folders = folders;
+    search->fetch = fetch;
+    return search;
+}
+
+void debug_search_free(struct debug_search *search)
+{
+    if (!search)
+        return;
+    ARRAY_EACH (build, &search->builds) {
+        free(build->walked_path);
+        source_map_free(build->map);
+    }
+    ARRAY_RELEASE(&search->builds);
+    intern_release(&search->build_ids);
+    free(search);
+}
+
+/* Valid until the next call. */
+static struct build *build_of(struct debug_search *search, const uint8_t *build_id, size_t size)
+{
+    uint32_t number = intern_add(&search->build_ids, build_id, size, NULL);
+
+    if (number >= search->builds.count)
+        ARRAY_PUSH(&search->builds, (struct build){0});
+    return &search->builds.items[number];
+}
+
+static void index_file(struct debug_search *search, const char *path)
+{
+    AUTO(source_map) struct source_map *map = source_map_open(path);
+    size_t size;
+
+    if (!map)
+        return;
+
+    const uint8_t *build_id = source_map_build_id(map, &size);
+    struct build *build = build_of(search, build_id, size);
+
+    if (source_map_worth(map) > build->walked_worth) {
+        free(build->walked_path);
+        build->walked_path = text_copy(path);
+        build->walked_worth = source_map_worth(map);
+    }
+}
+
+/* So that any tree will do: a build folder, an unpacked package, or one file. */
+static void walk_folder(struct debug_search *search, const char *folder)
+{
+    FTS *tree = fts_open((char *[]){(char *)folder, NULL},
+                         FTS_PHYSICAL | FTS_COMFOLLOW | FTS_NOCHDIR, NULL);
+    size_t count = 0;
+
+    if (!tree)
+        return;
+    for (const FTSENT *entry; count < WALKED_FILE_LIMIT && (entry = fts_read(tree)); count++)
+        if (entry->fts_info == FTS_F || entry->fts_info == FTS_SL)
+            index_file(search, entry->fts_path);
+    fts_close(tree);
+    if (count == WALKED_FILE_LIMIT)
+        log_warning("looked at only the first %d files in %s", WALKED_FILE_LIMIT, folder);
+}
+
+static bool is_met(const struct quest *quest)
+{
+    return quest->worth >= quest->wanted;
+}
+
+static void try_path(struct quest *quest, const char *path)
+{
+    AUTO(source_map) struct source_map *map = path && !is_met(quest) ? source_map_open(path) : NULL;
+    size_t size = 0;
+    const uint8_t *build_id = map ? source_map_build_id(map, &size) : NULL;
+
+    if (!map || size != quest->size || memcmp(build_id, quest->build_id, size) != 0 ||
+        source_map_worth(map) <= quest->worth)
+        return;
+    log_debug("debug file: %s", path);
+    source_map_free(quest->best);
+    quest->worth = source_map_worth(map);
+    quest->best = TAKE(map);
+}
+
+static void try_build_id_tree(struct quest *quest, const char *folder)
+{
+    AUTO(buffer) struct buffer path = {0};
+
+    buffer_printf(&path, "%s/.build-id/", folder);
+    for (size_t i = 0; i < quest->size; i++)
+        buffer_printf(&path, "%02x%s", quest->build_id[i], i ? "" : "/");
+    buffer_printf(&path, ".debug");
+    try_path(quest, buffer_text(&path));
+}
+
+/* The cheapest first. */
+static void seek(struct debug_search *search, struct quest *quest, const char *path)
+{
+    ARRAY_EACH (folder, search->folders)
+        try_build_id_tree(quest, *folder);
+    try_build_id_tree(quest, SYSTEM_FOLDER);
+    try_path(quest, *path == '/' ? path : NULL);
+    if (is_met(quest))
+        return;
+    if (!search->has_walked)
+        ARRAY_EACH (folder, search->folders)
+            walk_folder(search, *folder);
+    search->has_walked = true;
+    try_path(quest, build_of(search, quest->build_id, quest->size)->walked_path);
+    if (is_met(quest) || !search->fetch)
+        return;
+
+    AUTO_FREE char *fetched = search->fetch(quest->build_id, quest->size, path);
+
+    try_path(quest, fetched);
+}
+
+struct source_map *debug_search_find(struct debug_search *search, const uint8_t *build_id,
+                                     size_t size, const char *path, enum source_worth wanted)
+{
+    struct quest quest = {.build_id = build_id, .size = size, .wanted = wanted};
+
+    if (size < SHORTEST_BUILD_ID)
+        return NULL;
+    if (!build_of(search, build_id, size)->was_sought && search->open_files < OPEN_FILE_LIMIT)
+        seek(search, &quest, path);
+
+    struct build *build = build_of(search, build_id, size);
+
+    build->was_sought = true;
+    build->map = build->map ?: quest.best;
+    search->open_files += quest.best != NULL;
+    return build->map;
+}

@@ -1,0 +1,90 @@
+/* Only a fork indents, so that a deep chain of calls stays narrow. */
+#include "report/analysis/call_tree.h"
+#include "report/text/columns.h"
+
+#include "common/text.h"
+
+#define BRANCHES_SHOWN 100
+#define LEAST_SHARE_SHOWN 0.005
+#define FORKS_DRAWN 24
+
+struct strokes {
+    const char *fork, *last_fork, *trunk, *blank;
+};
+
+struct indent {
+    size_t size, forks;
+};
+
+/* What is drawn before the branches below each open one. */
+struct margin {
+    struct buffer text;
+    ARRAY(struct indent) by_depth;
+};
+
+static void margin_auto(struct margin *margin)
+{
+    buffer_release(&margin->text);
+    ARRAY_RELEASE(&margin->by_depth);
+}
+
+/* What goes before the branch's name. The caller owns it. */
+static char *draw(struct margin *margin, const struct strokes *strokes, const struct branch *branch)
+{
+    margin->by_depth.count = MIN(margin->by_depth.count, branch->depth);
+
+    size_t depth = margin->by_depth.count;
+    struct indent indent = depth ? margin->by_depth.items[depth - 1] : (struct indent){0};
+    bool is_process = !branch->depth && !branch->code.module;
+    bool forks = !is_process && !branch->is_only;
+
+    margin->text.size = indent.size;
+
+    const char *stroke = branch->is_last ? strokes->last_fork : strokes->fork;
+    char *lead = text_format("%s%s", buffer_text(&margin->text), forks ? stroke : "");
+
+    if (forks && indent.forks++ < FORKS_DRAWN)
+        buffer_printf(&margin->text, "%s", branch->is_last ? strokes->blank : strokes->trunk);
+    indent.size = margin->text.size;
+    ARRAY_PUSH(&margin->by_depth, indent);
+    return lead;
+}
+
+static void print_branches(const struct printing *printing, const struct call_tree *tree)
+{
+    static const struct strokes unicode = {"├─", "└─", "│ ", "  "},
+                                ascii = {"|-", "`-", "| ", "  "};
+    bool has_self = printing->view->shape != SHAPE_CALLERS;
+    AUTO(margin) struct margin margin = {0};
+    AUTO(grid) struct grid grid = {0};
+
+    add_amount_columns(&grid, printing, "Total", has_self ? "Self" : NULL);
+    add_code_columns(&grid, FIELD_FUNCTION | FIELD_MODULE);
+    ARRAY_EACH (branch, &tree->branches) {
+        AUTO_FREE char *lead =
+            draw(&margin, printing->view->has_unicode ? &unicode : &ascii, branch);
+
+        add_amount_cells(&grid, printing, branch->total, has_self ? &branch->self : NULL,
+                         tree->whole);
+        add_code_cells(&grid, FIELD_FUNCTION | FIELD_MODULE, lead, &branch->code);
+    }
+    grid_print(&grid, &printing->page);
+}
+
+void print_call_tree(const struct printing *printing)
+{
+    const struct view *view = printing->view;
+    AUTO(call_tree)
+    struct call_tree tree = call_tree_of(view, view->row_limit ?: BRANCHES_SHOWN,
+                                         view->row_limit ? 0 : LEAST_SHARE_SHOWN);
+
+    if (view->focus)
+        page_paragraph(&printing->page, NULL, STYLE_STRONG,
+                       view->shape == SHAPE_CALLERS ? "What called %s" : "What %s called",
+                       view->focus);
+    print_branches(printing, &tree);
+    if (tree.left_out)
+        page_paragraph(&printing->page, NULL, STYLE_FAINT,
+                       "  and %s smaller; --limit all shows them",
+                       figure_count(tree.left_out).text);
+}
