@@ -32,23 +32,23 @@ static void build_parts(struct agent *agent, const pid_list *found)
     const struct agent_options *options = agent->options;
 
     assess_machine(&agent->machine);
-    self_portrait_fill(&agent->portrait, &agent->machine, &options->labels);
+    machine_info_fill(&agent->machine_info, &agent->machine, &options->labels);
     agent->modules = module_cache_new();
     agent->walker = stack_walker_new(agent->modules);
-    agent->batcher = batcher_new(agent->modules, &agent->portrait.message);
+    agent->batcher = batcher_new(agent->modules, &agent->machine_info.message);
     agent->processes = (struct process_table){
         .selection = &options->targets,
         .unmatched = selection_unmatched(&options->targets, found),
         .modules = agent->modules,
-        .watcher = rig_watcher(&agent->rig),
+        .watcher = sampler_control_watcher(&agent->control),
     };
-    agent->rig.request = (struct plan_request){
+    agent->control.request = (struct plan_request){
         .options = options->sampling,
         .default_frequency = options->default_frequency,
         .is_continuous = options->is_continuous,
         .slowdown = 1,
     };
-    agent->rig.setting = (struct sampler_setting){
+    agent->control.setting = (struct sampler_setting){
         .machine = &agent->machine,
         .processes = &agent->processes,
         .walker = agent->walker,
@@ -56,10 +56,10 @@ static void build_parts(struct agent *agent, const pid_list *found)
         .may_read_stacks = !options->is_continuous || options->sampling.off_cpu,
     };
     if (options->is_continuous)
-        agent->doorbell = doorbell_new();
+        agent->proc_notify = proc_notify_new();
     if (options->sampling.off_cpu)
-        agent->rig.setting.waits = waits_new(&agent->processes, agent->walker, agent->batcher,
-                                             options->max_overhead / 100);
+        agent->control.setting.waits = offcpu_new(&agent->processes, agent->walker, agent->batcher,
+                                                  options->max_overhead / 100);
 }
 
 static bool adopt_command(struct agent *agent, struct error *error)
@@ -100,34 +100,34 @@ static bool adopt_running(struct agent *agent, const pid_list *found, struct err
 
 static bool attach(struct agent *agent, const pid_list *found, struct error *error)
 {
-    if (!rig_open(&agent->rig, found, error))
+    if (!sampler_control_open(&agent->control, found, error))
         return false;
-    rig_set_unattended(&agent->rig, true);
+    sampler_control_set_unattended(&agent->control, true);
     return (!agent->launch || adopt_command(agent, error)) && adopt_running(agent, found, error);
 }
 
 /* No sampler gets at another user's process, and trying each would only repeat the warnings. */
 static bool may_do_better(const struct agent *agent, const pid_list *found, int code)
 {
-    struct subject subject;
+    struct target_credentials subject;
 
-    if (!rig_has_lower_rung(&agent->rig) || agent->processes.total_count || !code)
+    if (!sampler_control_has_fallback(&agent->control) || agent->processes.total_count || !code)
         return false;
     if (agent->launch || !is_denial(code))
         return true;
-    subject_gather(found->items[0], &subject);
-    return prospect_of_tracing(&subject) == 0;
+    target_credentials_gather(found->items[0], &subject);
+    return attach_check_of_tracing(&subject) == 0;
 }
 
 /* A sampler that opens may yet attach to nothing. If none does, the best one's failure is told. */
-static bool attach_by_any_rung(struct agent *agent, const pid_list *found, struct error *error)
+static bool attach_by_any_plan(struct agent *agent, const pid_list *found, struct error *error)
 {
     if (attach(agent, found, error))
         return true;
     for (struct error last = *error; may_do_better(agent, found, last.code);) {
-        rig_close(&agent->rig);
+        sampler_control_close(&agent->control);
         error_prefix(&last, "failed");
-        rig_step_down(&agent->rig, last.message);
+        sampler_control_fall_back(&agent->control, last.message);
         map_release(&agent->processes.refused);
         agent->processes.refusal_count = 0;
         if (attach(agent, found, &last))
@@ -140,14 +140,14 @@ static bool attach_by_any_rung(struct agent *agent, const pid_list *found, struc
 static bool could_use_ptrace(const struct agent *agent, const pid_list *found, int code)
 {
     const struct sampling_options *asked = &agent->options->sampling;
-    struct subject subject;
+    struct target_credentials subject;
 
     if (asked->sampler || asked->event || !agent->machine.samplers[SAMPLER_PTRACE].works ||
         (agent->machine.sampler != SAMPLER_NONE && !code))
         return false;
     ARRAY_EACH (pid, found) {
-        subject_gather(*pid, &subject);
-        if (prospect_of_tracing(&subject) == 0)
+        target_credentials_gather(*pid, &subject);
+        if (attach_check_of_tracing(&subject) == 0)
             return true;
     }
     return agent->launch || !found->count;
@@ -186,7 +186,7 @@ static bool set_up(struct agent *agent, struct error *error)
 
     if (agent->stop_request < 0)
         return error_system(error, errno, "cannot start the agent");
-    if (!plan_check(&options->sampling, error) ||
+    if (!sampler_plan_check(&options->sampling, error) ||
         !selection_find_first(&options->targets, &found, error) ||
         !check_for_match(options, &found, error))
         return false;
@@ -196,7 +196,7 @@ static bool set_up(struct agent *agent, struct error *error)
     build_parts(agent, &found);
     if (found.count || agent->launch)
         selection_warn_of_unmatched(&agent->processes.unmatched);
-    if (rig_plan(&agent->rig, error) && attach_by_any_rung(agent, &found, error))
+    if (sampler_control_plan(&agent->control, error) && attach_by_any_plan(agent, &found, error))
         return true;
     if (could_use_ptrace(agent, &found, error->code))
         suggest_ptrace(agent->options->ptrace_command, error);
@@ -216,16 +216,16 @@ void agent_free(struct agent *agent)
 {
     if (!agent)
         return;
-    rig_close(&agent->rig);
+    sampler_control_close(&agent->control);
     launch_free(agent->launch);
-    doorbell_free(agent->doorbell);
-    clocks_free(agent->clocks);
-    waits_free(agent->rig.setting.waits);
+    proc_notify_free(agent->proc_notify);
+    guest_clocks_free(agent->clocks);
+    offcpu_free(agent->control.setting.waits);
     batcher_free(agent->batcher);
     stack_walker_free(agent->walker);
     process_table_release(&agent->processes);
     module_cache_free(agent->modules);
-    self_portrait_release(&agent->portrait);
+    machine_info_release(&agent->machine_info);
     descriptor_auto(&agent->stop_request);
     free(agent);
 }
@@ -251,7 +251,7 @@ struct agent_progress agent_progress(const struct agent *agent)
 
 const Virtprof__Machine *agent_machine(const struct agent *agent)
 {
-    return &agent->portrait.message;
+    return &agent->machine_info.message;
 }
 
 int agent_command_status(struct agent *agent)

@@ -1,4 +1,5 @@
-/* A run: drain the sampler, close a batch at each interval, and do the chores that fall due. */
+/* A run: drain the sampler, close a batch at each interval, and do the periodic tasks that fall
+ * due. */
 #include "agent/main_loop.h"
 
 #include "common/clock.h"
@@ -7,13 +8,13 @@
 #include <inttypes.h>
 #include <poll.h>
 
-#define TENDING_INTERVAL SECOND
+#define HOUSEKEEPING_INTERVAL SECOND
 #define SEARCH_INTERVAL (500 * MILLISECOND)
 
-void run_announce(const struct agent *agent)
+void agent_announce(const struct agent *agent)
 {
-    const Virtprof__Sampling *sampling = &agent->rig.description;
-    uint64_t rate = plan_rate(rig_current_plan(&agent->rig));
+    const Virtprof__Sampling *sampling = &agent->control.description;
+    uint64_t rate = sampler_plan_rate(sampler_control_current_plan(&agent->control));
     const char *scope = sampling->user_only ? ", user space only" : "";
 
     if (rate)
@@ -27,7 +28,7 @@ void run_announce(const struct agent *agent)
 /* The run has ended, and its sampler has given up all that it had. */
 static bool is_finished(const struct agent *agent)
 {
-    return agent->ended && !agent->rig.sampler;
+    return agent->ended && !agent->control.sampler;
 }
 
 static bool deliver(struct agent *agent, int64_t time, struct error *error)
@@ -39,27 +40,27 @@ static bool deliver(struct agent *agent, int64_t time, struct error *error)
                      refusals == 1 ? "process" : "processes");
     agent->refusals_noted += refusals;
 
-    rig_set_unattended(&agent->rig, true);
+    sampler_control_set_unattended(&agent->control, true);
 
-    Virtprof__Batch *batch = batcher_close(agent->batcher, &agent->rig.description, time);
-    struct clock_leads leads = clock_leads_read();
+    Virtprof__Batch *batch = batcher_close(agent->batcher, &agent->control.description, time);
+    struct clock_offsets leads = clock_offsets_read();
 
     batch->is_last = is_finished(agent);
     batch->next_duration_ns = batch->is_last ? 0 : agent->options->interval;
-    batch->guest_clocks = clocks_read(agent->clocks, agent->machine.has_steal_clock);
-    agent->jump = MAX(agent->jump, clock_leads_jump(agent->leads, leads));
+    batch->guest_clocks = guest_clocks_read(agent->clocks, agent->machine.has_steal_clock);
+    agent->jump = MAX(agent->jump, clock_offsets_jump(agent->leads, leads));
     agent->leads = leads;
 
     bool is_taken = agent->sink->take(agent->sink->context, batch, error);
 
     batcher_next(agent->batcher);
-    rig_set_unattended(&agent->rig, false);
+    sampler_control_set_unattended(&agent->control, false);
     return is_taken;
 }
 
 static bool drain(struct agent *agent, int64_t time, struct error *error)
 {
-    struct sampler *sampler = agent->rig.sampler;
+    struct sampler *sampler = agent->control.sampler;
 
     for (;;) {
         sampler->operations->drain(sampler, time);
@@ -70,25 +71,25 @@ static bool drain(struct agent *agent, int64_t time, struct error *error)
     }
 }
 
-static void look_at_waits(struct agent *agent)
+static void poll_offcpu(struct agent *agent)
 {
-    struct rig *rig = &agent->rig;
+    struct sampler_control *control = &agent->control;
 
-    rig_set_unattended(rig, true);
-    waits_look(rig->setting.waits, rig->sampler->reports_waits);
-    rig_set_unattended(rig, false);
+    sampler_control_set_unattended(control, true);
+    offcpu_poll(control->setting.waits, control->sampler->reports_waits);
+    sampler_control_set_unattended(control, false);
 }
 
-bool run_close_sampler(struct agent *agent, int64_t time, struct error *error)
+bool agent_close_sampler(struct agent *agent, int64_t time, struct error *error)
 {
     if (!drain(agent, time, error))
         return false;
-    if (agent->rig.setting.waits) {
-        look_at_waits(agent);
-        waits_hand_over(agent->rig.setting.waits);
+    if (agent->control.setting.waits) {
+        poll_offcpu(agent);
+        offcpu_hand_over(agent->control.setting.waits);
     }
-    rig_finish(&agent->rig);
-    rig_close(&agent->rig);
+    sampler_control_finish(&agent->control);
+    sampler_control_close(&agent->control);
     return deliver(agent, time, error);
 }
 
@@ -99,12 +100,12 @@ static int64_t search_interval(const struct agent *agent)
 
     if (!selection_is_live(targets))
         return 0;
-    if (!agent->rig.sampler->is_told_of_every_exec)
+    if (!agent->control.sampler->is_told_of_every_exec)
         return SEARCH_INTERVAL;
     return targets->cgroups.count || targets->units.count ? agent->options->interval : 0;
 }
 
-/* If a chore is due, this sets its next time, skipping any that have been missed. */
+/* If a task is due, this sets its next time, skipping any that have been missed. */
 static bool is_due(int64_t *next, int64_t interval, int64_t now)
 {
     if (!interval || now < *next)
@@ -113,23 +114,25 @@ static bool is_due(int64_t *next, int64_t interval, int64_t now)
     return true;
 }
 
-static int64_t next_look(const struct agent *agent)
+static int64_t next_poll(const struct agent *agent)
 {
-    return agent->rig.setting.waits ? waits_next_look(agent->rig.setting.waits) : INT64_MAX;
+    return agent->control.setting.waits ? offcpu_next_poll(agent->control.setting.waits)
+                                        : INT64_MAX;
 }
 
-static bool do_chores(struct agent *agent, int64_t now, struct error *error)
+static bool run_periodic_tasks(struct agent *agent, int64_t now, struct error *error)
 {
-    if (now >= next_look(agent))
-        look_at_waits(agent);
+    if (now >= next_poll(agent))
+        poll_offcpu(agent);
     if (is_due(&agent->next_batch, agent->options->interval, now) && !deliver(agent, now, error))
         return false;
     if (is_due(&agent->next_search, search_interval(agent), now)) {
-        rig_set_unattended(&agent->rig, true);
+        sampler_control_set_unattended(&agent->control, true);
         process_table_search(&agent->processes);
-        rig_set_unattended(&agent->rig, false);
+        sampler_control_set_unattended(&agent->control, false);
     }
-    return !is_due(&agent->next_tending, TENDING_INTERVAL, now) || run_tend(agent, now, error);
+    return !is_due(&agent->next_housekeeping, HOUSEKEEPING_INTERVAL, now) ||
+           agent_housekeep(agent, now, error);
 }
 
 static int64_t deadline_of(const struct agent *agent)
@@ -138,26 +141,26 @@ static int64_t deadline_of(const struct agent *agent)
 }
 
 /* At a low rate, waking with cold caches costs more than the samples do. */
-static bool may_doze(const struct agent *agent)
+static bool may_idle(const struct agent *agent)
 {
-    return agent->doorbell && agent->rig.sampler->is_told_of_every_exec &&
-           !doorbell_answer(agent->doorbell);
+    return agent->proc_notify && agent->control.sampler->is_told_of_every_exec &&
+           !proc_notify_consume(agent->proc_notify);
 }
 
 /* Returns whether the agent has been asked to stop. */
 static bool wait_for_work(const struct agent *agent)
 {
-    const struct sampler *sampler = agent->rig.sampler;
+    const struct sampler *sampler = agent->control.sampler;
     int64_t now = clock_monotonic();
-    bool dozes = may_doze(agent);
-    int64_t next_drain = dozes ? agent->next_tending : now + sampler->drain_every;
+    bool idles = may_idle(agent);
+    int64_t next_drain = idles ? agent->next_housekeeping : now + sampler->drain_every;
     int64_t until =
-        MIN(MIN(next_drain, next_look(agent)), MIN(agent->next_batch, deadline_of(agent)));
+        MIN(MIN(next_drain, next_poll(agent)), MIN(agent->next_batch, deadline_of(agent)));
     struct timespec timeout = clock_timespec(MAX(until - now, 0));
     struct pollfd watched[] = {
         {.fd = agent->stop_request, .events = POLLIN},
         {.fd = sampler->fd, .events = POLLIN},
-        {.fd = dozes ? doorbell_fd(agent->doorbell) : -1, .events = POLLIN},
+        {.fd = idles ? proc_notify_fd(agent->proc_notify) : -1, .events = POLLIN},
         {.fd = agent->launch ? launch_fd(agent->launch) : -1, .events = POLLIN},
     };
 
@@ -183,7 +186,7 @@ static bool sample_until_the_end(struct agent *agent, struct error *error)
             return false;
         if (is_out_of_targets(agent))
             return true;
-        if (!do_chores(agent, now, error))
+        if (!run_periodic_tasks(agent, now, error))
             return false;
     }
 }
@@ -204,21 +207,21 @@ bool agent_run(struct agent *agent, const struct agent_sink *sink, struct error 
     agent->sink = sink;
     agent->began = agent->next_search = clock_monotonic();
     agent->next_batch = agent->began + agent->options->interval;
-    agent->next_tending = agent->began + TENDING_INTERVAL;
+    agent->next_housekeeping = agent->began + HOUSEKEEPING_INTERVAL;
     batcher_begin(agent->batcher, agent->began);
-    agent->clocks = clocks_new(&agent->processes);
-    agent->leads = clock_leads_read();
-    if (agent->rig.setting.waits)
-        waits_begin(agent->rig.setting.waits, agent->began);
-    run_announce(agent);
+    agent->clocks = guest_clocks_new(&agent->processes);
+    agent->leads = clock_offsets_read();
+    if (agent->control.setting.waits)
+        offcpu_begin(agent->control.setting.waits, agent->began);
+    agent_announce(agent);
     if (agent->launch && !launch_release(agent->launch, error))
         return false;
-    rig_set_unattended(&agent->rig, false);
+    sampler_control_set_unattended(&agent->control, false);
     if (!sample_until_the_end(agent, error))
         return false;
     agent->ended = MIN(clock_monotonic(), deadline_of(agent));
     if (!drain(agent, agent->ended, error))
         return false;
     tell_of_unmatched(agent);
-    return run_close_sampler(agent, agent->ended, error);
+    return agent_close_sampler(agent, agent->ended, error);
 }

@@ -15,7 +15,7 @@
 struct agent {
     const struct agent_options *options;
     struct assessment machine;
-    struct self_portrait portrait;
+    struct machine_info machine_info;
     int stop_request; /* an eventfd */
 
     struct launch *launch; /* NULL without a command */
@@ -23,24 +23,24 @@ struct agent {
     struct process_table processes;
     struct stack_walker *walker;
     struct batcher *batcher;
-    struct rig rig;
+    struct sampler_control control;
 
     const struct agent_sink *sink;
     int64_t began, ended;
-    int64_t next_batch, next_tending, next_search;
+    int64_t next_batch, next_housekeeping, next_search;
     uint64_t refusals_noted;
 
-    struct doorbell *doorbell; /* or NULL */
-    struct clocks *clocks;
-    struct clock_leads leads;
+    struct proc_notify *proc_notify; /* or NULL */
+    struct guest_clocks *clocks;
+    struct clock_offsets leads;
     int64_t jump; /* of the guest's time, that has not been answered yet */
     struct governor governor;
-    struct silence silence;
-    bool has_told_of_silence;
+    struct watchdog watchdog;
+    bool has_told_of_dead_pmu;
 };
 
 /* Says how samples are being taken, and why. */
-void run_announce(const struct agent *agent);
+void agent_announce(const struct agent *agent);
 /* Delivers all that was sampled up to `time`: a batch has one way of sampling, so it ends too. */
-bool run_close_sampler(struct agent *agent, int64_t time, struct error *error);
-bool run_tend(struct agent *agent, int64_t now, struct error *error);
+bool agent_close_sampler(struct agent *agent, int64_t time, struct error *error);
+bool agent_housekeep(struct agent *agent, int64_t now, struct error *error);

@@ -13,68 +13,68 @@ static const struct sampler_operations *const ways[SAMPLER_NONE][2] = {
     [SAMPLER_PTRACE] = {&ptrace_sampler},
 };
 
-bool rig_plan(struct rig *rig, struct error *error)
+bool sampler_control_plan(struct sampler_control *control, struct error *error)
 {
     int64_t highest = file_read_number(UINT32_MAX, "/proc/sys/kernel/perf_event_max_sample_rate");
 
-    rig->request.highest_frequency = MIN(MAX(highest, 1), UINT32_MAX);
-    rig->rung = 0;
-    if (!plan_ladder(&rig->request, rig->setting.machine, &rig->ladder, error))
+    control->request.highest_frequency = MIN(MAX(highest, 1), UINT32_MAX);
+    control->plan = 0;
+    if (!fallback_chain_plan(&control->request, control->setting.machine, &control->chain, error))
         return false;
 
     /* The probe has tried cycles and the timer. Any other counter may open, and yet be dead. */
-    const struct event *event = &rig_current_plan(rig)->event;
+    const struct event *event = &sampler_control_current_plan(control)->event;
 
     return !event->is_hardware || event->is_cycles || event_can_sample(event, error);
 }
 
-const struct plan *rig_current_plan(const struct rig *rig)
+const struct sampler_plan *sampler_control_current_plan(const struct sampler_control *control)
 {
-    return &rig->ladder.rungs[rig->rung];
+    return &control->chain.plans[control->plan];
 }
 
-bool rig_has_lower_rung(const struct rig *rig)
+bool sampler_control_has_fallback(const struct sampler_control *control)
 {
-    return rig->rung + 1 < rig->ladder.count;
+    return control->plan + 1 < control->chain.count;
 }
 
-void rig_step_down(struct rig *rig, const char *failed)
+void sampler_control_fall_back(struct sampler_control *control, const char *failed)
 {
-    const char *name = rig_current_plan(rig)->name;
-    struct plan *next = &rig->ladder.rungs[++rig->rung];
+    const char *name = sampler_control_current_plan(control)->name;
+    struct sampler_plan *next = &control->chain.plans[++control->plan];
 
     snprintf(next->reason, sizeof(next->reason), "the %s sampler %.400s", name, failed);
 }
 
-static bool open_rung(struct rig *rig, struct error *error)
+static bool open_plan(struct sampler_control *control, struct error *error)
 {
-    rig->setting.plan = rig_current_plan(rig);
-    TABLE_EACH (way, ways[rig->setting.plan->kind]) {
+    control->setting.plan = sampler_control_current_plan(control);
+    TABLE_EACH (way, ways[control->setting.plan->kind]) {
         if (!*way)
             break;
-        rig->sampler = (*way)->open(&rig->setting, error);
-        if (rig->sampler)
+        control->sampler = (*way)->open(&control->setting, error);
+        if (control->sampler)
             return true;
         log_debug("%s", error->message);
     }
     return false;
 }
 
-static bool open_best_rung(struct rig *rig, struct error *error)
+static bool open_best_plan(struct sampler_control *control, struct error *error)
 {
-    while (!open_rung(rig, error)) {
-        if (!rig_has_lower_rung(rig))
+    while (!open_plan(control, error)) {
+        if (!sampler_control_has_fallback(control))
             return false;
         error_prefix(error, "failed");
-        rig_step_down(rig, error->message);
+        sampler_control_fall_back(control, error->message);
     }
     return true;
 }
 
-static void describe(struct rig *rig)
+static void describe(struct sampler_control *control)
 {
-    struct plan *plan = &rig->ladder.rungs[rig->rung];
-    Virtprof__Sampling *description = &rig->description;
+    struct sampler_plan *plan = &control->chain.plans[control->plan];
+    Virtprof__Sampling *description = &control->description;
 
     virtprof__sampling__init(description);
     description->sampler = (char *)plan->name;
@@ -83,91 +83,92 @@ static void describe(struct rig *rig)
     description->unit =
         plan->weighs_time ? VIRTPROF__UNIT__UNIT_NANOSECONDS : VIRTPROF__UNIT__UNIT_EVENTS;
     description->period = plan->weight;
-    description->user_only = rig->sampler->is_user_only;
-    description->sees_stolen = rig->sampler->sees_stolen;
-    description->off_cpu = rig->request.options.off_cpu;
+    description->user_only = control->sampler->is_user_only;
+    description->sees_stolen = control->sampler->sees_stolen;
+    description->off_cpu = control->request.options.off_cpu;
 }
 
 /* Nothing was told while there was no sampler, so the table is read again afterwards. */
-static void attach_again(struct rig *rig, const pid_list *pids)
+static void attach_again(struct sampler_control *control, const pid_list *pids)
 {
-    struct process_table *table = rig->setting.processes;
+    struct process_table *table = control->setting.processes;
     struct error error;
 
-    rig_set_unattended(rig, true);
+    sampler_control_set_unattended(control, true);
     ARRAY_EACH (pid, pids) {
         MAP_EACH (entry, &process_table_find(table, *pid)->threads) {
             struct thread *thread = entry->value;
 
             free(TAKE(thread->attached));
         }
-        if (!rig->sampler->operations->attach(rig->sampler, *pid, false, &error) &&
+        if (!control->sampler->operations->attach(control->sampler, *pid, false, &error) &&
             error.code != ESRCH)
             process_table_refuse(table, *pid, &error);
     }
     process_table_reload_all(table);
-    rig_set_unattended(rig, false);
+    sampler_control_set_unattended(control, false);
 }
 
-bool rig_open(struct rig *rig, const pid_list *newcomers, struct error *error)
+bool sampler_control_open(struct sampler_control *control, const pid_list *new_processes,
+                          struct error *error)
 {
     AUTO(array) pid_list known = {0};
 
-    process_table_list_live(rig->setting.processes, &known);
-    rig->setting.first_targets = newcomers ? newcomers : &known;
+    process_table_list_live(control->setting.processes, &known);
+    control->setting.first_targets = new_processes ? new_processes : &known;
 
-    bool is_open = open_best_rung(rig, error);
+    bool is_open = open_best_plan(control, error);
 
-    rig->setting.first_targets = NULL;
+    control->setting.first_targets = NULL;
     if (!is_open)
         return false;
-    describe(rig);
-    if (!newcomers)
-        attach_again(rig, &known);
+    describe(control);
+    if (!new_processes)
+        attach_again(control, &known);
     return true;
 }
 
-void rig_close(struct rig *rig)
+void sampler_control_close(struct sampler_control *control)
 {
-    struct sampler *sampler = TAKE(rig->sampler);
+    struct sampler *sampler = TAKE(control->sampler);
 
     if (sampler)
         sampler->operations->free(sampler);
 }
 
-void rig_set_unattended(struct rig *rig, bool is_unattended)
+void sampler_control_set_unattended(struct sampler_control *control, bool is_unattended)
 {
-    if (rig->sampler && rig->sampler->operations->set_unattended)
-        rig->sampler->operations->set_unattended(rig->sampler, is_unattended);
+    if (control->sampler && control->sampler->operations->set_unattended)
+        control->sampler->operations->set_unattended(control->sampler, is_unattended);
 }
 
-bool rig_tend(struct rig *rig)
+bool sampler_control_housekeep(struct sampler_control *control)
 {
-    return !rig->sampler || !rig->sampler->operations->tend ||
-           rig->sampler->operations->tend(rig->sampler);
+    return !control->sampler || !control->sampler->operations->housekeep ||
+           control->sampler->operations->housekeep(control->sampler);
 }
 
-void rig_finish(struct rig *rig)
+void sampler_control_finish(struct sampler_control *control)
 {
-    if (rig->sampler && rig->sampler->operations->finish)
-        rig->sampler->operations->finish(rig->sampler);
+    if (control->sampler && control->sampler->operations->finish)
+        control->sampler->operations->finish(control->sampler);
 }
 
 static bool attach(void *context, pid_t pid, bool is_born, struct error *error)
 {
-    struct sampler *sampler = ((struct rig *)context)->sampler;
+    struct sampler *sampler = ((struct sampler_control *)context)->sampler;
 
     return sampler->operations->attach(sampler, pid, is_born, error);
 }
 
 static void detach(void *context, pid_t pid)
 {
-    struct sampler *sampler = ((struct rig *)context)->sampler;
+    struct sampler *sampler = ((struct sampler_control *)context)->sampler;
 
     sampler->operations->detach(sampler, pid);
 }
 
-struct process_watcher rig_watcher(struct rig *rig)
+struct process_watcher sampler_control_watcher(struct sampler_control *control)
 {
-    return (struct process_watcher){attach, detach, rig};
+    return (struct process_watcher){attach, detach, control};
 }

@@ -88,7 +88,7 @@ void log_error(const struct error *error)
     print_error("virtprof: ", error);
 }
 
-void log_setback(const struct error *error)
+void log_retry(const struct error *error)
 {
     print_error("virtprof: warning: ", error);
 }

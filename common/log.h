@@ -13,7 +13,7 @@ void log_debug(const char *format, ...) PRINTF_LIKE(1, 2);
 
 /* A failure that ends the command, and one that it carries on from. Both show the remedy. */
 void log_error(const struct error *error);
-void log_setback(const struct error *error);
+void log_retry(const struct error *error);
 
 /* A line that is rewritten in place, on a terminal only. Any other message replaces it. */
 void log_status(const char *format, ...) PRINTF_LIKE(1, 2);

@@ -46,7 +46,7 @@ int signals_catch_interrupt(void)
     return signalfd(-1, &stops, SFD_CLOEXEC | SFD_NONBLOCK);
 }
 
-int signals_start_deaf_thread(pthread_t *thread, void *(*run)(void *), void *context)
+int signals_start_masked_thread(pthread_t *thread, void *(*run)(void *), void *context)
 {
     sigset_t all, before;
 

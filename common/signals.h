@@ -7,7 +7,7 @@
 #include <signal.h>
 
 /* Signals that come closer together than this are one wish: timeout(1) sends its own twice. */
-#define ONE_GESTURE SECOND
+#define DOUBLE_SIGNAL_WINDOW SECOND
 
 /*
  * Holds back SIGINT, SIGTERM and SIGHUP, in this thread and those that it starts. Returns a
@@ -23,4 +23,4 @@ sigset_t signals_hold_back(void);
 void signals_handle(const struct sigaction *action);
 
 /* Starts a thread that takes no signal at all, not even SIGPIPE. Returns 0 or an errno. */
-int signals_start_deaf_thread(pthread_t *thread, void *(*run)(void *), void *context);
+int signals_start_masked_thread(pthread_t *thread, void *(*run)(void *), void *context);

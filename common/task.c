@@ -140,7 +140,7 @@ struct task_schedule task_parse_schedule(char *text)
 
     schedule.run = strtoll(text, &text, 10);
     schedule.delay = strtoll(text, &text, 10);
-    schedule.turns = strtoull(text, &text, 10);
+    schedule.timeslices = strtoull(text, &text, 10);
     return schedule;
 }
 

@@ -44,7 +44,7 @@ pid_t task_process_of(pid_t tid);
 /* The scheduler's clocks of a thread, in nanoseconds. They lag while it runs or is runnable. */
 struct task_schedule {
     int64_t run, delay;
-    uint64_t turns; /* how often it has been given a CPU */
+    uint64_t timeslices; /* how often it has been given a CPU */
 };
 
 bool task_read_schedule(pid_t pid, pid_t tid, struct task_schedule *schedule);

@@ -59,9 +59,9 @@ static const char *const hypervisor_remedies[] = {
                          "operator for a virtual PMU.",
 };
 
-static void advise_on_ec2(const struct survey *survey, struct buffer *remedy)
+static void advise_on_ec2(const struct probe_result *result, struct buffer *remedy)
 {
-    const struct platform *platform = &survey->platform;
+    const struct platform *platform = &result->platform;
     const char *type = platform->instance_type, *size = type + strcspn(type, ".");
     AUTO_FREE char *family = duplicate(type, size - type);
     const struct ec2_family *row = ec2_families;
@@ -96,7 +96,7 @@ static void advise_on_ec2(const struct survey *survey, struct buffer *remedy)
     buffer_printf(remedy,
                   ". With the instance stopped:" PASTE "aws ec2 modify-instance-attribute "
                   "--instance-id %s --instance-type Value=%s",
-                  *survey->instance_id ? survey->instance_id : "INSTANCE_ID", target);
+                  *result->instance_id ? result->instance_id : "INSTANCE_ID", target);
 }
 
 static void advise_on_kvm(const struct platform *platform, struct buffer *remedy)
@@ -137,14 +137,14 @@ static const char *fixed_remedy(const struct platform *platform)
     return hypervisor_remedies[platform->hypervisor];
 }
 
-void advise_on_pmu(const struct survey *survey, struct buffer *remedy)
+void advise_on_pmu(const struct probe_result *result, struct buffer *remedy)
 {
-    const struct platform *platform = &survey->platform;
+    const struct platform *platform = &result->platform;
 
     if (platform->hypervisor == HYPERVISOR_NONE)
         buffer_printf(remedy, "%s", hypervisor_remedies[HYPERVISOR_NONE]);
     else if (platform->cloud == CLOUD_AWS)
-        advise_on_ec2(survey, remedy);
+        advise_on_ec2(result, remedy);
     else if (fixed_remedy(platform))
         buffer_printf(remedy, "%s", fixed_remedy(platform));
     else
@@ -158,10 +158,10 @@ static void add(struct remedies *remedies, const char *text)
 }
 
 /* An error's remedy is "what to do: the command"; here each command gets a line to itself. */
-static void add_obstacle(struct remedies *remedies, const char *goal, const struct error *obstacle)
+static void add_blocker(struct remedies *remedies, const char *goal, const struct error *blocker)
 {
     AUTO(buffer) struct buffer text = {0};
-    AUTO_FREE char *lines = text_copy(obstacle->remedy);
+    AUTO_FREE char *lines = text_copy(blocker->remedy);
 
     if (!*lines)
         return;
@@ -178,43 +178,44 @@ static void add_obstacle(struct remedies *remedies, const char *goal, const stru
     add(remedies, buffer_text(&text));
 }
 
-static void advise_on_access(const struct survey *survey, struct remedies *remedies)
+static void advise_on_access(const struct probe_result *result, struct remedies *remedies)
 {
-    const struct experiments *experiments = &survey->experiments;
+    const struct trial_series *trials = &result->trials;
 
-    if (!experiments->kernel_stacks)
+    if (!trials->kernel_stacks)
         add(remedies, "For kernel stacks, run as root, or allow them to every user:" PASTE
                       "sudo sysctl kernel.perf_event_paranoid=1");
-    else if (!experiments->kernel_names)
+    else if (!trials->kernel_symbolizer)
         add(remedies, "For the names of kernel functions, show their addresses:" PASTE
                       "sudo sysctl kernel.kptr_restrict=0");
-    if (survey->vpmu == VPMU_WORKING && evidence_number(&survey->evidence, FILE_NMI_WATCHDOG) > 0)
+    if (result->vpmu == VPMU_WORKING && facts_number(&result->facts, FILE_NMI_WATCHDOG) > 0)
         add(remedies, "For one more counter, take it from the NMI watchdog:" PASTE
                       "sudo sysctl kernel.nmi_watchdog=0");
 }
 
-void advise(const struct survey *survey, struct remedies *remedies)
+void advise(const struct probe_result *result, struct remedies *remedies)
 {
-    const struct sampler_verdict *samplers = survey->assessment.samplers;
-    bool is_denied = survey->vpmu == VPMU_DENIED, has_timer = samplers[SAMPLER_TIMER].works;
-    bool lacks_pmu = is_denied || !has_timer ? survey->advertised.promise == PROMISE_NO_PMU
-                                             : !samplers[SAMPLER_HARDWARE].works;
+    const struct sampler_verdict *samplers = result->assessment.samplers;
+    bool is_denied = result->vpmu == VPMU_DENIED, has_timer = samplers[SAMPLER_TIMER].works;
+    bool lacks_pmu = is_denied || !has_timer
+                         ? result->advertised.advertisement == ADVERTISEMENT_NO_PMU
+                         : !samplers[SAMPLER_HARDWARE].works;
     AUTO(buffer) struct buffer pmu_remedy = {0};
 
     remedies->count = 0;
     if (!has_timer)
-        add_obstacle(remedies, "For perf's samplers", &samplers[SAMPLER_TIMER].obstacle);
+        add_blocker(remedies, "For perf's samplers", &samplers[SAMPLER_TIMER].blocker);
     else if (is_denied)
-        add_obstacle(remedies, "For hardware events", &samplers[SAMPLER_HARDWARE].obstacle);
-    if (survey->assessment.sampler == SAMPLER_NONE && samplers[SAMPLER_PTRACE].works)
+        add_blocker(remedies, "For hardware events", &samplers[SAMPLER_HARDWARE].blocker);
+    if (result->assessment.sampler == SAMPLER_NONE && samplers[SAMPLER_PTRACE].works)
         add(remedies, "To sample without perf, ask for ptrace:" PASTE
                       "virtprof record --sampler ptrace -- COMMAND");
-    else if (survey->assessment.sampler == SAMPLER_NONE)
-        add_obstacle(remedies, "For the ptrace sampler", &samplers[SAMPLER_PTRACE].obstacle);
+    else if (result->assessment.sampler == SAMPLER_NONE)
+        add_blocker(remedies, "For the ptrace sampler", &samplers[SAMPLER_PTRACE].blocker);
     if (lacks_pmu) {
-        advise_on_pmu(survey, &pmu_remedy);
+        advise_on_pmu(result, &pmu_remedy);
         add(remedies, buffer_text(&pmu_remedy));
     }
-    if (survey->experiments.were_run && has_timer)
-        advise_on_access(survey, remedies);
+    if (result->trials.were_run && has_timer)
+        advise_on_access(result, remedies);
 }

@@ -31,7 +31,7 @@ enum sampler_kind sampler_named(const char *name);
 
 struct sampler_verdict {
     bool works;
-    struct error obstacle; /* if it does not: why, and the remedy */
+    struct error blocker; /* if it does not: why, and the remedy */
 };
 
 struct assessment {
@@ -50,7 +50,7 @@ struct assessment {
     int64_t hardware_sample_cost; /* to the interrupted thread */
 };
 
-/* Gathers the evidence and runs the trials that the choice needs, on the calling thread. */
+/* Gathers the facts and runs the trials that the choice needs, on the calling thread. */
 void assess_machine(struct assessment *assessment);
 
 /*

@@ -15,14 +15,14 @@ static int try_opening(pid_t pid, const char *name)
 }
 
 /* The kernel guards /proc/PID/mem with the very check that it makes of a tracer. */
-int prospect_of_tracing(const struct subject *subject)
+int attach_check_of_tracing(const struct target_credentials *subject)
 {
     bool is_taken = subject->tracer && !text_equal(subject->tracer_name, TRACER_NAME);
 
     return subject->is_kernel_thread || is_taken ? EPERM : try_opening(subject->pid, "mem");
 }
 
-static int try_events(const struct subject *subject)
+static int try_events(const struct target_credentials *subject)
 {
     int code = try_timer_on(subject->pid, -1, false);
 
@@ -30,39 +30,39 @@ static int try_events(const struct subject *subject)
     return code && code != ESRCH ? code : try_opening(subject->pid, "maps");
 }
 
-static bool try_sampler(const struct survey *survey, const struct subject *subject,
-                        enum sampler_kind kind, struct error *obstacle)
+static bool try_sampler(const struct probe_result *result, const struct target_credentials *subject,
+                        enum sampler_kind kind, struct error *blocker)
 {
-    const struct sampler_verdict *anywhere = &survey->assessment.samplers[kind];
+    const struct sampler_verdict *anywhere = &result->assessment.samplers[kind];
 
     if (!subject->exists || subject->is_zombie)
-        return refusal_of_process(survey, subject, kind, ESRCH, obstacle);
+        return refusal_of_process(result, subject, kind, ESRCH, blocker);
     if (!anywhere->works) {
-        *obstacle = anywhere->obstacle;
+        *blocker = anywhere->blocker;
         return false;
     }
 
-    int code = kind == SAMPLER_PTRACE ? prospect_of_tracing(subject) : try_events(subject);
+    int code = kind == SAMPLER_PTRACE ? attach_check_of_tracing(subject) : try_events(subject);
 
-    return !code || refusal_of_process(survey, subject, kind, code, obstacle);
+    return !code || refusal_of_process(result, subject, kind, code, blocker);
 }
 
-void prospect_try(const struct survey *survey, pid_t pid, struct prospect *prospect)
+void attach_check_try(const struct probe_result *result, pid_t pid, struct attach_check *check)
 {
-    *prospect = (struct prospect){.sampler = survey->assessment.sampler};
-    subject_gather(pid, &prospect->subject);
+    *check = (struct attach_check){.sampler = result->assessment.sampler};
+    target_credentials_gather(pid, &check->subject);
     for (enum sampler_kind kind = 0; kind < SAMPLER_NONE; kind++) {
-        struct sampler_verdict *verdict = &prospect->samplers[kind];
+        struct sampler_verdict *verdict = &check->samplers[kind];
 
-        verdict->works = try_sampler(survey, &prospect->subject, kind, &verdict->obstacle);
+        verdict->works = try_sampler(result, &check->subject, kind, &verdict->blocker);
     }
-    while (prospect->sampler < SAMPLER_NONE && !prospect->samplers[prospect->sampler].works)
-        prospect->sampler++;
-    if (prospect->sampler == SAMPLER_PTRACE)
-        prospect->sampler = SAMPLER_NONE;
+    while (check->sampler < SAMPLER_NONE && !check->samplers[check->sampler].works)
+        check->sampler++;
+    if (check->sampler == SAMPLER_PTRACE)
+        check->sampler = SAMPLER_NONE;
 }
 
-bool prospect_has_sampler(const struct prospect *prospect)
+bool attach_check_has_sampler(const struct attach_check *check)
 {
-    return prospect->sampler != SAMPLER_NONE || prospect->samplers[SAMPLER_PTRACE].works;
+    return check->sampler != SAMPLER_NONE || check->samplers[SAMPLER_PTRACE].works;
 }

@@ -3,8 +3,8 @@
 
 #include "probe/probe_result.h"
 
-struct prospect {
-    struct subject subject;
+struct attach_check {
+    struct target_credentials subject;
     struct sampler_verdict samplers[SAMPLER_NONE];
     enum sampler_kind sampler; /* the one that auto would end up with */
 };
@@ -13,9 +13,9 @@ struct prospect {
 #define TRACER_NAME "virtprof-tracer"
 
 /* The errno with which ptrace would be refused, or 0. */
-int prospect_of_tracing(const struct subject *subject);
+int attach_check_of_tracing(const struct target_credentials *subject);
 
-/* Needs a survey of this machine. */
-void prospect_try(const struct survey *survey, pid_t pid, struct prospect *prospect);
+/* Needs a probe of this machine. */
+void attach_check_try(const struct probe_result *result, pid_t pid, struct attach_check *check);
 /* Whether it can be profiled, if only with --sampler ptrace. */
-bool prospect_has_sampler(const struct prospect *prospect);
+bool attach_check_has_sampler(const struct attach_check *check);

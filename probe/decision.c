@@ -1,4 +1,4 @@
-/* From evidence and trials to a verdict on the PMU and a choice of sampler. No I/O. */
+/* From facts and trials to a verdict on the PMU and a choice of sampler. No I/O. */
 #include "probe/probe_result.h"
 
 #include "probe/advice.h"
@@ -40,23 +40,23 @@ PRINTF_LIKE(3, 4) static void text_fit(char *out, size_t capacity, const char *f
     va_end(arguments);
 }
 
-static bool perf_is_refused(const struct experiments *experiments)
+static bool perf_is_refused(const struct trial_series *trials)
 {
-    return experiments->timer.code && !experiments->timer.ring_refused;
+    return trials->timer.code && !trials->timer.ring_refused;
 }
 
-enum vpmu pmu_judge(const struct survey *survey, const struct pmu_results *pmu)
+enum vpmu pmu_judge(const struct probe_result *result, const struct pmu_results *pmu)
 {
     int code = pmu->cycles.code;
 
-    if (is_denial(code) || (code && perf_is_refused(&survey->experiments)))
+    if (is_denial(code) || (code && perf_is_refused(&result->trials)))
         return VPMU_DENIED;
     if (code == EBUSY || pmu->overflows.ring_refused)
         return VPMU_DENIED;
     if (code == ENOENT || code == ENODEV || code == EOPNOTSUPP)
         return VPMU_ABSENT;
     if (code)
-        return survey->advertised.promise == PROMISE_PMU ? VPMU_BROKEN : VPMU_ABSENT;
+        return result->advertised.advertisement == ADVERTISEMENT_PMU ? VPMU_BROKEN : VPMU_ABSENT;
     if (!plausible_cycle_rate(&pmu->cycles))
         return VPMU_BROKEN;
     return pmu->overflows.samples >= OVERFLOWS_NEEDED ? VPMU_WORKING : VPMU_COUNTING_ONLY;
@@ -84,31 +84,32 @@ static void describe_trial(const struct pmu_results *pmu, struct buffer *text)
 }
 
 /* A thread may run on any kind of core, so the worst PMU decides. Returns that one. */
-static const struct pmu_results *judge_pmus(struct survey *survey)
+static const struct pmu_results *judge_pmus(struct probe_result *result)
 {
-    const struct experiments *experiments = &survey->experiments;
-    const struct pmu_results *worst = experiments->pmus;
+    const struct trial_series *trials = &result->trials;
+    const struct pmu_results *worst = trials->pmus;
     AUTO(buffer) struct buffer text = {0};
 
-    for (size_t at = 1; at < experiments->pmu_count; at++) {
-        if (pmu_judge(survey, &experiments->pmus[at]) > pmu_judge(survey, worst))
-            worst = &experiments->pmus[at];
+    for (size_t at = 1; at < trials->pmu_count; at++) {
+        if (pmu_judge(result, &trials->pmus[at]) > pmu_judge(result, worst))
+            worst = &trials->pmus[at];
     }
-    survey->vpmu = pmu_judge(survey, worst);
+    result->vpmu = pmu_judge(result, worst);
 
-    bool agree = (survey->vpmu == VPMU_WORKING) == (survey->advertised.promise == PROMISE_PMU);
+    bool agree =
+        (result->vpmu == VPMU_WORKING) == (result->advertised.advertisement == ADVERTISEMENT_PMU);
 
-    buffer_printf(&text, "%s%s ", survey->advertised.summary, agree ? ", and" : "; but");
-    if (experiments->pmu_count > 1 && survey->vpmu != VPMU_WORKING)
+    buffer_printf(&text, "%s%s ", result->advertised.summary, agree ? ", and" : "; but");
+    if (trials->pmu_count > 1 && result->vpmu != VPMU_WORKING)
         buffer_printf(&text, "on %s, ", worst->name);
     describe_trial(worst, &text);
-    SAY(survey->vpmu_evidence, "%s", buffer_text(&text));
+    SAY(result->vpmu_facts, "%s", buffer_text(&text));
     return worst;
 }
 
-static const char *pmu_word(const struct survey *survey)
+static const char *pmu_word(const struct probe_result *result)
 {
-    return survey->platform.hypervisor == HYPERVISOR_NONE ? "PMU" : "vPMU";
+    return result->platform.hypervisor == HYPERVISOR_NONE ? "PMU" : "vPMU";
 }
 
 static bool is_amd_guest(const struct platform *platform)
@@ -117,150 +118,153 @@ static bool is_amd_guest(const struct platform *platform)
            (platform->vendor == VENDOR_AMD || platform->vendor == VENDOR_HYGON);
 }
 
-static bool check_hardware(const struct survey *survey, const struct pmu_results *pmu,
-                           struct error *obstacle)
+static bool check_hardware(const struct probe_result *result, const struct pmu_results *pmu,
+                           struct error *blocker)
 {
-    if (survey->vpmu == VPMU_WORKING)
+    if (result->vpmu == VPMU_WORKING)
         return true;
     if (pmu->overflows.ring_refused)
-        return refusal_of_ring(survey, pmu->overflows.code, obstacle);
-    if (survey->vpmu == VPMU_DENIED)
-        return refusal_of_sampler(survey, SAMPLER_HARDWARE, pmu->cycles.code, obstacle);
+        return refusal_of_ring(result, pmu->overflows.code, blocker);
+    if (result->vpmu == VPMU_DENIED)
+        return refusal_of_sampler(result, SAMPLER_HARDWARE, pmu->cycles.code, blocker);
 
     AUTO(buffer) struct buffer remedy = {0};
 
-    error_set(obstacle, states[survey->vpmu].reason, pmu_word(survey));
-    error_set(obstacle, "%s: %s", obstacle->message, survey->vpmu_evidence);
-    advise_on_pmu(survey, &remedy);
-    return error_remedy(obstacle, "%s", buffer_text(&remedy));
+    error_set(blocker, states[result->vpmu].reason, pmu_word(result));
+    error_set(blocker, "%s: %s", blocker->message, result->vpmu_facts);
+    advise_on_pmu(result, &remedy);
+    return error_remedy(blocker, "%s", buffer_text(&remedy));
 }
 
-static bool check_timer(const struct survey *survey, struct error *obstacle)
+static bool check_timer(const struct probe_result *result, struct error *blocker)
 {
-    const struct trial_samples *timer = &survey->experiments.timer;
+    const struct trial_samples *timer = &result->trials.timer;
 
     if (timer->ring_refused)
-        return refusal_of_ring(survey, timer->code, obstacle);
+        return refusal_of_ring(result, timer->code, blocker);
     if (timer->code)
-        return refusal_of_sampler(survey, SAMPLER_TIMER, timer->code, obstacle);
-    return timer->samples || error_set(obstacle, "perf's timer opened, but delivered no samples");
+        return refusal_of_sampler(result, SAMPLER_TIMER, timer->code, blocker);
+    return timer->samples || error_set(blocker, "perf's timer opened, but delivered no samples");
 }
 
-static void choose(struct survey *survey)
+static void choose(struct probe_result *result)
 {
-    struct assessment *result = &survey->assessment;
-    bool hardware = result->samplers[SAMPLER_HARDWARE].works;
-    bool timer = result->samplers[SAMPLER_TIMER].works;
-    const char *no_timer = result->samplers[SAMPLER_TIMER].obstacle.message;
-    const char *vendor = survey->platform.vendor == VENDOR_AMD ? "an AMD" : "a Hygon";
+    struct assessment *assessment = &result->assessment;
+    bool hardware = assessment->samplers[SAMPLER_HARDWARE].works;
+    bool timer = assessment->samplers[SAMPLER_TIMER].works;
+    const char *no_timer = assessment->samplers[SAMPLER_TIMER].blocker.message;
+    const char *vendor = result->platform.vendor == VENDOR_AMD ? "an AMD" : "a Hygon";
     char no_pmu[64] = "";
 
     if (!hardware)
-        SAY(no_pmu, states[survey->vpmu].reason, pmu_word(survey));
+        SAY(no_pmu, states[result->vpmu].reason, pmu_word(result));
 
-    if (hardware && !(timer && is_amd_guest(&survey->platform))) {
-        result->sampler = SAMPLER_HARDWARE;
-        SAY(result->reason, "the %s counted and delivered samples in a trial", pmu_word(survey));
+    if (hardware && !(timer && is_amd_guest(&result->platform))) {
+        assessment->sampler = SAMPLER_HARDWARE;
+        SAY(assessment->reason, "the %s counted and delivered samples in a trial",
+            pmu_word(result));
     } else if (timer) {
-        result->sampler = SAMPLER_TIMER;
+        assessment->sampler = SAMPLER_TIMER;
         if (hardware)
-            SAY(result->reason,
+            SAY(assessment->reason,
                 "this is %s guest; its counters passed the trial, and -e cycles or --sampler "
                 "hardware uses them",
                 vendor);
-        else if (is_amd_guest(&survey->platform))
-            SAY(result->reason, "this is %s guest, and %s", vendor, no_pmu);
+        else if (is_amd_guest(&result->platform))
+            SAY(assessment->reason, "this is %s guest, and %s", vendor, no_pmu);
         else
-            SAY(result->reason, "%s", no_pmu);
+            SAY(assessment->reason, "%s", no_pmu);
     } else {
-        const char *no_ptrace = result->samplers[SAMPLER_PTRACE].obstacle.message;
-        bool one_cause = survey->vpmu == VPMU_DENIED;
+        const char *no_ptrace = assessment->samplers[SAMPLER_PTRACE].blocker.message;
+        bool one_cause = result->vpmu == VPMU_DENIED;
 
-        result->sampler = SAMPLER_NONE;
-        SAY(result->reason, "%s%s%s%s%s", one_cause ? "" : no_pmu, one_cause ? "" : ", and ",
+        assessment->sampler = SAMPLER_NONE;
+        SAY(assessment->reason, "%s%s%s%s%s", one_cause ? "" : no_pmu, one_cause ? "" : ", and ",
             no_timer, *no_ptrace ? "; and " : "", no_ptrace);
     }
 }
 
-static void decide_by_trials(struct survey *survey)
+static void decide_by_trials(struct probe_result *result)
 {
-    const struct pmu_results *pmu = judge_pmus(survey);
-    struct assessment *result = &survey->assessment;
-    struct sampler_verdict *samplers = result->samplers;
-    int ptrace_code = survey->experiments.ptrace_code;
+    const struct pmu_results *pmu = judge_pmus(result);
+    struct assessment *assessment = &result->assessment;
+    struct sampler_verdict *samplers = assessment->samplers;
+    int ptrace_code = result->trials.ptrace_code;
 
     samplers[SAMPLER_HARDWARE].works =
-        check_hardware(survey, pmu, &samplers[SAMPLER_HARDWARE].obstacle);
-    samplers[SAMPLER_TIMER].works = check_timer(survey, &samplers[SAMPLER_TIMER].obstacle);
+        check_hardware(result, pmu, &samplers[SAMPLER_HARDWARE].blocker);
+    samplers[SAMPLER_TIMER].works = check_timer(result, &samplers[SAMPLER_TIMER].blocker);
     samplers[SAMPLER_PTRACE].works =
         !ptrace_code ||
-        refusal_of_sampler(survey, SAMPLER_PTRACE, ptrace_code, &samplers[SAMPLER_PTRACE].obstacle);
-    choose(survey);
+        refusal_of_sampler(result, SAMPLER_PTRACE, ptrace_code, &samplers[SAMPLER_PTRACE].blocker);
+    choose(result);
 
-    for (size_t at = 0; survey->vpmu == VPMU_WORKING && at < survey->experiments.pmu_count; at++) {
-        pmu = &survey->experiments.pmus[at];
-        result->cycles_per_second =
-            MAX(result->cycles_per_second, plausible_cycle_rate(&pmu->cycles));
-        result->hardware_sample_cost = MAX(result->hardware_sample_cost, pmu->overflows.cost);
+    for (size_t at = 0; result->vpmu == VPMU_WORKING && at < result->trials.pmu_count; at++) {
+        pmu = &result->trials.pmus[at];
+        assessment->cycles_per_second =
+            MAX(assessment->cycles_per_second, plausible_cycle_rate(&pmu->cycles));
+        assessment->hardware_sample_cost =
+            MAX(assessment->hardware_sample_cost, pmu->overflows.cost);
     }
 }
 
 /* What root could expect on the machine of a capture, if all that is advertised holds. */
-static void forecast(struct survey *survey)
+static void forecast(struct probe_result *result)
 {
-    const struct platform *platform = &survey->platform;
-    struct assessment *result = &survey->assessment;
-    struct sampler_verdict *samplers = result->samplers;
-    enum promise promise = survey->advertised.promise;
+    const struct platform *platform = &result->platform;
+    struct assessment *assessment = &result->assessment;
+    struct sampler_verdict *samplers = assessment->samplers;
+    enum advertisement advertisement = result->advertised.advertisement;
     bool has_perf = platform->kernel != KERNEL_GVISOR && platform->kernel != KERNEL_WSL1;
-    bool has_pmu = promise == PROMISE_PMU || (!promise && platform->hypervisor == HYPERVISOR_NONE);
+    bool has_pmu = advertisement == ADVERTISEMENT_PMU ||
+                   (!advertisement && platform->hypervisor == HYPERVISOR_NONE);
 
-    survey->vpmu = VPMU_UNTESTED;
-    SAY(survey->vpmu_evidence, "%s; only a trial on the machine shows what works",
-        survey->advertised.summary);
+    result->vpmu = VPMU_UNTESTED;
+    SAY(result->vpmu_facts, "%s; only a trial on the machine shows what works",
+        result->advertised.summary);
     samplers[SAMPLER_PTRACE].works =
-        evidence_number(&survey->evidence, FILE_PTRACE_SCOPE) < 3 ||
-        refusal_of_sampler(survey, SAMPLER_PTRACE, EPERM, &samplers[SAMPLER_PTRACE].obstacle);
+        facts_number(&result->facts, FILE_PTRACE_SCOPE) < 3 ||
+        refusal_of_sampler(result, SAMPLER_PTRACE, EPERM, &samplers[SAMPLER_PTRACE].blocker);
     samplers[SAMPLER_TIMER].works =
         has_perf ||
-        refusal_of_sampler(survey, SAMPLER_TIMER, ENODEV, &samplers[SAMPLER_TIMER].obstacle);
+        refusal_of_sampler(result, SAMPLER_TIMER, ENODEV, &samplers[SAMPLER_TIMER].blocker);
     if (!has_perf) {
         samplers[SAMPLER_HARDWARE] = samplers[SAMPLER_TIMER];
-        result->sampler = SAMPLER_NONE;
-        SAY(result->reason, "%s", samplers[SAMPLER_TIMER].obstacle.message);
+        assessment->sampler = SAMPLER_NONE;
+        SAY(assessment->reason, "%s", samplers[SAMPLER_TIMER].blocker.message);
         return;
     }
-    samplers[SAMPLER_HARDWARE].works = has_pmu || error_set(&samplers[SAMPLER_HARDWARE].obstacle,
-                                                            "%s", survey->advertised.summary);
-    result->sampler = has_pmu && !is_amd_guest(platform) ? SAMPLER_HARDWARE : SAMPLER_TIMER;
+    samplers[SAMPLER_HARDWARE].works =
+        has_pmu || error_set(&samplers[SAMPLER_HARDWARE].blocker, "%s", result->advertised.summary);
+    assessment->sampler = has_pmu && !is_amd_guest(platform) ? SAMPLER_HARDWARE : SAMPLER_TIMER;
     if (is_amd_guest(platform))
-        SAY(result->reason, "this is %s guest",
+        SAY(assessment->reason, "this is %s guest",
             platform->vendor == VENDOR_AMD ? "an AMD" : "a Hygon");
     else if (has_pmu)
-        SAY(result->reason, "%s, though only a trial can confirm it",
-            promise ? "a PMU is advertised" : "bare metal has a PMU");
+        SAY(assessment->reason, "%s, though only a trial can confirm it",
+            advertisement ? "a PMU is advertised" : "bare metal has a PMU");
     else
-        SAY(result->reason, "no usable %s is advertised", pmu_word(survey));
+        SAY(assessment->reason, "no usable %s is advertised", pmu_word(result));
 }
 
-void survey_decide(struct survey *survey)
+void probe_decide(struct probe_result *result)
 {
     AUTO(buffer) struct buffer description = {0};
-    const struct platform *platform = &survey->platform;
-    struct assessment *result = &survey->assessment;
+    const struct platform *platform = &result->platform;
+    struct assessment *assessment = &result->assessment;
 
-    platform_identify(&survey->evidence, &survey->platform);
-    advertised_read(&survey->evidence, platform, &survey->advertised);
+    platform_identify(&result->facts, &result->platform);
+    advertised_read(&result->facts, platform, &result->advertised);
     platform_describe(platform, &description);
-    *result = (struct assessment){
+    *assessment = (struct assessment){
         .hypervisor = hypervisor_key(platform->hypervisor),
         .is_guest = platform_is_guest(platform),
         .has_steal_clock = platform->has_steal_clock,
     };
-    SAY(result->platform, "%s", buffer_text(&description));
-    SAY(result->instance_type, "%s", platform->instance_type);
-    if (survey->experiments.were_run)
-        decide_by_trials(survey);
+    SAY(assessment->platform, "%s", buffer_text(&description));
+    SAY(assessment->instance_type, "%s", platform->instance_type);
+    if (result->trials.were_run)
+        decide_by_trials(result);
     else
-        forecast(survey);
+        forecast(result);
 }

@@ -13,7 +13,7 @@
 #define STEADY_COUNT 1000 /* a rare event that came this often in one trial will come again */
 
 /* One PMU's part in a trial. */
-struct attempt {
+struct counting_attempt {
     struct perf_event_attr attr;
     int cpu;
     struct trial_count result;
@@ -24,7 +24,7 @@ static void no_work(void)
 }
 
 /* Software events are the kernel's own bookkeeping: one that opens, counts. */
-static void run_attempt(const struct event *event, struct attempt *attempt)
+static void run_attempt(const struct event *event, struct counting_attempt *attempt)
 {
     struct perf_event_attr *attr = &attempt->attr;
     trial_workload *work = event->is_hardware ? trial_mix : no_work;
@@ -38,14 +38,15 @@ static void run_attempt(const struct event *event, struct attempt *attempt)
 }
 
 /* Returns how many: one for each kind of core that has the event. */
-static size_t run_attempts(const struct event *event, struct attempt attempts[CORE_KIND_LIMIT])
+static size_t run_attempts(const struct event *event,
+                           struct counting_attempt attempts[CORE_KIND_LIMIT])
 {
     const struct core_kinds *cores = core_kinds_here();
     size_t count = 0;
 
     for (size_t i = 0; event->is_hardware && i < cores->count; i++) {
         const struct core_kind *kind = &cores->kinds[i];
-        struct attempt *attempt = &attempts[count];
+        struct counting_attempt *attempt = &attempts[count];
 
         if (!core_kind_select(kind, event, &attempt->attr))
             continue;
@@ -58,7 +59,7 @@ static size_t run_attempts(const struct event *event, struct attempt attempts[CO
     }
     if (count > 0)
         return count;
-    attempts[0] = (struct attempt){.attr = event->attr, .cpu = TRIAL_ANY_CPU};
+    attempts[0] = (struct counting_attempt){.attr = event->attr, .cpu = TRIAL_ANY_CPU};
     run_attempt(event, &attempts[0]);
     return 1;
 }
@@ -78,7 +79,7 @@ static const char *refusal_cause(const struct event *event, int code)
 }
 
 /* Why an event that opened cannot be trusted, or NULL. */
-static const char *doubt_about(const struct event *event, const struct attempt *attempt)
+static const char *doubt_about(const struct event *event, const struct counting_attempt *attempt)
 {
     if (event->is_kernel_only && attempt->attr.exclude_kernel)
         return event->attr.exclude_kernel
@@ -92,7 +93,7 @@ static const char *doubt_about(const struct event *event, const struct attempt *
     return NULL;
 }
 
-static enum event_verdict judge(const struct event *event, const struct attempt *attempt)
+static enum event_verdict judge(const struct event *event, const struct counting_attempt *attempt)
 {
     if (attempt->result.code)
         return EVENT_UNAVAILABLE;
@@ -103,9 +104,9 @@ static enum event_verdict judge(const struct event *event, const struct attempt 
 }
 
 /* Returns the attempt that did best. */
-static struct attempt try_everywhere(const struct event *event, struct event_trial *trial)
+static struct counting_attempt try_everywhere(const struct event *event, struct event_trial *trial)
 {
-    struct attempt attempts[CORE_KIND_LIMIT], *best = attempts;
+    struct counting_attempt attempts[CORE_KIND_LIMIT], *best = attempts;
     size_t count = run_attempts(event, attempts);
 
     for (size_t i = 1; i < count; i++)
@@ -136,7 +137,8 @@ void event_try_counting(const struct event *event, struct event_trial *trial)
     try_everywhere(event, trial);
 }
 
-static bool overflows(const struct event *event, struct attempt *counted, struct error *error)
+static bool overflows(const struct event *event, struct counting_attempt *counted,
+                      struct error *error)
 {
     struct trial_count pace = counted->result;
     bool must_fire = pace.count >= (event->is_rare ? STEADY_COUNT : 1);
@@ -160,7 +162,7 @@ static bool overflows(const struct event *event, struct attempt *counted, struct
 bool event_can_sample(const struct event *event, struct error *error)
 {
     struct event_trial trial;
-    struct attempt best = try_everywhere(event, &trial);
+    struct counting_attempt best = try_everywhere(event, &trial);
 
     if (trial.verdict == EVENT_UNAVAILABLE) {
         error_set(error, "cannot sample %s: %s", event->name, trial.reason);
@@ -178,7 +180,7 @@ void event_list_working(event_list *working)
 {
     AUTO(array) event_list known = {0};
 
-    event_names_list(&known);
+    generic_events_list(&known);
     ARRAY_EACH (event, &known) {
         struct event_trial trial;
 

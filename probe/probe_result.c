@@ -19,45 +19,45 @@ enum sampler_kind sampler_named(const char *name)
     return kind;
 }
 
-void survey_this_machine(struct survey *survey, bool thorough)
+void probe_this_machine(struct probe_result *result, bool thorough)
 {
-    evidence_gather(&survey->evidence);
-    access_gather(&survey->access);
-    read_instance_id(survey->instance_id);
-    experiments_run(&survey->evidence, &survey->access, thorough, &survey->experiments);
-    survey_decide(survey);
+    facts_gather(&result->facts);
+    access_gather(&result->access);
+    read_instance_id(result->instance_id);
+    trial_series_run(&result->facts, &result->access, thorough, &result->trials);
+    probe_decide(result);
 }
 
-bool survey_capture(struct survey *survey, const char *folder, struct error *error)
+bool probe_capture(struct probe_result *result, const char *folder, struct error *error)
 {
-    *survey = (struct survey){0};
-    if (!evidence_load(&survey->evidence, folder, error))
+    *result = (struct probe_result){0};
+    if (!facts_load(&result->facts, folder, error))
         return false;
-    survey_decide(survey);
+    probe_decide(result);
     return true;
 }
 
-void survey_release(struct survey *survey)
+void probe_result_release(struct probe_result *result)
 {
-    evidence_release(&survey->evidence);
+    facts_release(&result->facts);
 }
 
 void assess_machine(struct assessment *assessment)
 {
-    AUTO(survey) struct survey survey = {0};
+    AUTO(probe_result) struct probe_result result = {0};
 
-    survey_this_machine(&survey, false);
-    *assessment = survey.assessment;
+    probe_this_machine(&result, false);
+    *assessment = result.assessment;
 }
 
 bool explain_refusal(pid_t pid, enum sampler_kind sampler, int code, struct error *error)
 {
-    AUTO(survey) struct survey survey = {0};
-    struct subject subject;
+    AUTO(probe_result) struct probe_result result = {0};
+    struct target_credentials subject;
 
-    evidence_gather(&survey.evidence);
-    access_gather(&survey.access);
-    platform_identify(&survey.evidence, &survey.platform);
-    subject_gather(pid, &subject);
-    return refusal_of_process(&survey, &subject, sampler, code, error);
+    facts_gather(&result.facts);
+    access_gather(&result.access);
+    platform_identify(&result.facts, &result.platform);
+    target_credentials_gather(pid, &subject);
+    return refusal_of_process(&result, &subject, sampler, code, error);
 }

@@ -15,28 +15,28 @@ enum vpmu {
     VPMU_UNTESTED,
 };
 
-struct survey {
-    struct evidence evidence;
+struct probe_result {
+    struct facts facts;
     struct access access; /* all zeros for a capture, like the experiments */
-    struct experiments experiments;
+    struct trial_series trials;
     char instance_id[32]; /* for a remedy to paste; empty if unknown */
 
     struct platform platform;
     struct advertised advertised;
     enum vpmu vpmu;
-    char vpmu_evidence[512];
+    char vpmu_facts[512];
     struct assessment assessment; /* for a capture, a forecast */
 };
 
-void survey_this_machine(struct survey *survey, bool thorough);
-bool survey_capture(struct survey *survey, const char *folder, struct error *error);
-/* A local one can be declared AUTO(survey). */
-void survey_release(struct survey *survey);
-#define survey_auto survey_release
+void probe_this_machine(struct probe_result *result, bool thorough);
+bool probe_capture(struct probe_result *result, const char *folder, struct error *error);
+/* A local one can be declared AUTO(probe_result). */
+void probe_result_release(struct probe_result *result);
+#define probe_result_auto probe_result_release
 
 /* Fills the second half from the first, and touches nothing else. */
-void survey_decide(struct survey *survey);
+void probe_decide(struct probe_result *result);
 
-enum vpmu pmu_judge(const struct survey *survey, const struct pmu_results *pmu);
+enum vpmu pmu_judge(const struct probe_result *result, const struct pmu_results *pmu);
 /* As in `probe --json`. */
 const char *vpmu_key(enum vpmu vpmu);

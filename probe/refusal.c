@@ -39,14 +39,14 @@ static const char *system_call_of(enum sampler_kind sampler)
     return sampler == SAMPLER_PTRACE ? "ptrace" : "perf_event_open";
 }
 
-static const char *container_remedy(const struct survey *survey, enum sampler_kind sampler)
+static const char *container_remedy(const struct probe_result *result, enum sampler_kind sampler)
 {
-    enum container container = survey->platform.container;
+    enum container container = result->platform.container;
 
     if (sampler == SAMPLER_PTRACE)
         return container_remedies[container].ptrace;
     if (container_remedies[container].paranoid_perf &&
-        evidence_number(&survey->evidence, FILE_PARANOID) >= 3)
+        facts_number(&result->facts, FILE_PARANOID) >= 3)
         return container_remedies[container].paranoid_perf;
     return container_remedies[container].perf;
 }
@@ -70,10 +70,10 @@ static bool blame_descriptors(const struct access *access, int code, struct erro
     return code == ENFILE || code == EMFILE;
 }
 
-static bool blame_kernel(const struct survey *survey, enum sampler_kind sampler, int code,
+static bool blame_kernel(const struct probe_result *result, enum sampler_kind sampler, int code,
                          struct error *error)
 {
-    enum kernel kernel = survey->platform.kernel;
+    enum kernel kernel = result->platform.kernel;
 
     if (kernel == KERNEL_GVISOR) {
         error_set(error, "gVisor does not offer %s", system_call_of(sampler));
@@ -81,8 +81,7 @@ static bool blame_kernel(const struct survey *survey, enum sampler_kind sampler,
     } else if (kernel == KERNEL_WSL1) {
         error_set(error, "WSL1 does not offer %s", system_call_of(sampler));
         error_remedy(error, "convert it, in Windows: wsl --set-version DISTRIBUTION 2");
-    } else if (code == ENOSYS && sampler != SAMPLER_PTRACE &&
-               !survey->evidence.files[FILE_PARANOID]) {
+    } else if (code == ENOSYS && sampler != SAMPLER_PTRACE && !result->facts.files[FILE_PARANOID]) {
         error_set(error, "this kernel was built without perf events");
         error_remedy(error, "boot a kernel that has CONFIG_PERF_EVENTS=y");
     } else {
@@ -91,13 +90,14 @@ static bool blame_kernel(const struct survey *survey, enum sampler_kind sampler,
     return true;
 }
 
-static bool blame_seccomp(const struct survey *survey, enum sampler_kind sampler,
+static bool blame_seccomp(const struct probe_result *result, enum sampler_kind sampler,
                           struct error *error)
 {
-    const struct access *access = &survey->access;
-    const char *call = system_call_of(sampler), *remedy = container_remedy(survey, sampler);
+    const struct access *access = &result->access;
+    const char *call = system_call_of(sampler), *remedy = container_remedy(result, sampler);
 
-    if ((sampler == SAMPLER_PTRACE ? access->ptrace_gate : access->perf_gate) == GATE_OPEN)
+    if ((sampler == SAMPLER_PTRACE ? access->ptrace_seccomp : access->perf_seccomp) ==
+        SECCOMP_ALLOWS)
         return false;
     error_set(error, "a seccomp filter refuses %s", call);
     if (remedy)
@@ -112,10 +112,10 @@ static bool blame_seccomp(const struct survey *survey, enum sampler_kind sampler
 }
 
 /* Debian's 3 and Ubuntu's 4 shut out all but CAP_SYS_ADMIN. Other kernels take them for 2. */
-static bool blame_paranoia(const struct survey *survey, struct error *error)
+static bool blame_paranoia(const struct probe_result *result, struct error *error)
 {
-    int64_t level = evidence_number(&survey->evidence, FILE_PARANOID);
-    const struct access *access = &survey->access;
+    int64_t level = facts_number(&result->facts, FILE_PARANOID);
+    const struct access *access = &result->access;
 
     if (level < 3 || access_has(access, CAP_SYS_ADMIN))
         return false;
@@ -126,23 +126,23 @@ static bool blame_paranoia(const struct survey *survey, struct error *error)
               "kernel.perf_event_paranoid is %" PRId64 ", which keeps perf_event_open from %s",
               level, is_privileged ? "all who lack CAP_SYS_ADMIN" : "ordinary users");
     error_remedy(error, "%s: sudo sysctl kernel.perf_event_paranoid=2",
-                 survey->platform.container
+                 result->platform.container
                      ? "on the container's host, let users profile their own programs"
                      : "run as root, or let users profile their own programs");
     return true;
 }
 
 /* Scope 1 lets a process trace its descendants, so it is no obstacle for the caller's own child. */
-static bool blame_yama(const struct survey *survey, bool is_child, struct error *error)
+static bool blame_yama(const struct probe_result *result, bool is_child, struct error *error)
 {
-    int64_t scope = evidence_number(&survey->evidence, FILE_PTRACE_SCOPE);
+    int64_t scope = facts_number(&result->facts, FILE_PTRACE_SCOPE);
 
     if (scope >= 3) {
         error_set(error, "kernel.yama.ptrace_scope is 3, which forbids ptrace to everyone");
         error_remedy(error, "only a reboot lowers it: first take the setting out of /etc/sysctl.d");
         return true;
     }
-    if (scope < (is_child ? 2 : 1) || has_bit(survey->access.capabilities, CAP_SYS_PTRACE))
+    if (scope < (is_child ? 2 : 1) || has_bit(result->access.capabilities, CAP_SYS_PTRACE))
         return false;
     error_set(error, "kernel.yama.ptrace_scope is %" PRId64 ", which %s", scope,
               scope == 1 ? "allows ptrace only on a program that virtprof starts"
@@ -156,7 +156,7 @@ static bool blame_yama(const struct survey *survey, bool is_child, struct error 
     return true;
 }
 
-static bool blame_state(const struct subject *subject, enum sampler_kind sampler,
+static bool blame_state(const struct target_credentials *subject, enum sampler_kind sampler,
                         struct error *error)
 {
     if (subject->is_zombie) {
@@ -173,12 +173,12 @@ static bool blame_state(const struct subject *subject, enum sampler_kind sampler
     return true;
 }
 
-static void advise_privilege(const struct survey *survey, const struct subject *subject,
-                             struct error *error)
+static void advise_privilege(const struct probe_result *result,
+                             const struct target_credentials *subject, struct error *error)
 {
-    const char *remedy = container_remedy(survey, SAMPLER_PTRACE);
+    const char *remedy = container_remedy(result, SAMPLER_PTRACE);
 
-    if (survey->access.user.uid != 0)
+    if (result->access.user.uid != 0)
         error_remedy(error, "run as root: sudo %s record -p %d", program_invocation_short_name,
                      subject->pid);
     else
@@ -186,11 +186,11 @@ static void advise_privilege(const struct survey *survey, const struct subject *
 }
 
 /* The checks of ptrace_may_access(), which guards perf and /proc/PID/maps as well. */
-static bool blame_owner(const struct survey *survey, const struct subject *subject,
+static bool blame_owner(const struct probe_result *result, const struct target_credentials *subject,
                         struct error *error)
 {
-    const struct access *access = &survey->access;
-    const struct account *owner = &subject->owner;
+    const struct access *access = &result->access;
+    const struct user_account *owner = &subject->owner;
     bool is_plain = subject->is_dumpable && !subject->has_mixed_ids && !subject->capabilities;
 
     if (access_has(access, CAP_SYS_PTRACE))
@@ -214,7 +214,7 @@ static bool blame_owner(const struct survey *survey, const struct subject *subje
                      isdigit((unsigned char)*owner->name) ? "\\#" : "", owner->name,
                      program_invocation_short_name, subject->pid);
     else
-        advise_privilege(survey, subject, error);
+        advise_privilege(result, subject, error);
     return true;
 }
 
@@ -229,20 +229,20 @@ static void blame_the_rest(enum sampler_kind sampler, int code, struct error *er
 }
 
 /* What stands in the way whatever the target. */
-static bool blame_machine(const struct survey *survey, enum sampler_kind sampler, int code,
+static bool blame_machine(const struct probe_result *result, enum sampler_kind sampler, int code,
                           struct error *error)
 {
-    return blame_descriptors(&survey->access, code, error) ||
-           blame_kernel(survey, sampler, code, error) || blame_seccomp(survey, sampler, error);
+    return blame_descriptors(&result->access, code, error) ||
+           blame_kernel(result, sampler, code, error) || blame_seccomp(result, sampler, error);
 }
 
-bool refusal_of_sampler(const struct survey *survey, enum sampler_kind sampler, int code,
+bool refusal_of_sampler(const struct probe_result *result, enum sampler_kind sampler, int code,
                         struct error *error)
 {
     bool is_known =
-        blame_machine(survey, sampler, code, error) ||
-        (is_denial(code) && (sampler == SAMPLER_PTRACE ? blame_yama(survey, true, error)
-                                                       : blame_paranoia(survey, error)));
+        blame_machine(result, sampler, code, error) ||
+        (is_denial(code) && (sampler == SAMPLER_PTRACE ? blame_yama(result, true, error)
+                                                       : blame_paranoia(result, error)));
 
     if (!is_known)
         blame_the_rest(sampler, code, error);
@@ -250,38 +250,37 @@ bool refusal_of_sampler(const struct survey *survey, enum sampler_kind sampler, 
     return false;
 }
 
-bool refusal_of_ring(const struct survey *survey, int code, struct error *error)
+bool refusal_of_ring(const struct probe_result *result, int code, struct error *error)
 {
     if (code != EPERM)
         return error_system(error, code, "the kernel gave perf no ring buffer");
     error_set(error,
               "the locked memory for perf's buffers is used up (kernel.perf_event_mlock_kb is "
               "%" PRId64 ", RLIMIT_MEMLOCK %" PRIu64 " KiB)",
-              MAX(evidence_number(&survey->evidence, FILE_MLOCK_KB), 0),
-              survey->access.lock_limit / KIB);
+              MAX(facts_number(&result->facts, FILE_MLOCK_KB), 0), result->access.lock_limit / KIB);
     error->code = code;
     return error_remedy(error, "end your other profilers, or allow more: "
                                "sudo sysctl kernel.perf_event_mlock_kb=8192");
 }
 
-static bool blame_rules(const struct survey *survey, const struct subject *subject,
+static bool blame_rules(const struct probe_result *result, const struct target_credentials *subject,
                         enum sampler_kind sampler, struct error *error)
 {
     /* The owner comes first: no sysctl opens another user's process. */
-    return blame_owner(survey, subject, error) ||
-           (sampler == SAMPLER_PTRACE ? blame_yama(survey, false, error)
-                                      : blame_paranoia(survey, error));
+    return blame_owner(result, subject, error) ||
+           (sampler == SAMPLER_PTRACE ? blame_yama(result, false, error)
+                                      : blame_paranoia(result, error));
 }
 
-bool refusal_of_process(const struct survey *survey, const struct subject *subject,
+bool refusal_of_process(const struct probe_result *result, const struct target_credentials *subject,
                         enum sampler_kind sampler, int code, struct error *error)
 {
     if (!subject->exists && (code == ESRCH || code == ENOENT))
         error_set(error, "there is no such process");
     else if (!blame_state(subject, sampler, error) &&
-             !blame_machine(survey, sampler, code, error) &&
-             !(is_denial(code) && subject->exists && blame_rules(survey, subject, sampler, error)))
-        refusal_of_sampler(survey, sampler, code, error);
+             !blame_machine(result, sampler, code, error) &&
+             !(is_denial(code) && subject->exists && blame_rules(result, subject, sampler, error)))
+        refusal_of_sampler(result, sampler, code, error);
     error->code = code;
     if (!*subject->name)
         return error_prefix(error, "cannot profile %d", subject->pid);

@@ -7,12 +7,12 @@
 #include "probe/probe_result.h"
 
 /* The bare cause, of a sampler that was refused on the caller itself or on its child. */
-bool refusal_of_sampler(const struct survey *survey, enum sampler_kind sampler, int code,
+bool refusal_of_sampler(const struct probe_result *result, enum sampler_kind sampler, int code,
                         struct error *error);
 /* The same for the ring buffer of an event that did open. */
-bool refusal_of_ring(const struct survey *survey, int code, struct error *error);
+bool refusal_of_ring(const struct probe_result *result, int code, struct error *error);
 /* "cannot profile 812 (postgres): ..." */
-bool refusal_of_process(const struct survey *survey, const struct subject *subject,
+bool refusal_of_process(const struct probe_result *result, const struct target_credentials *subject,
                         enum sampler_kind sampler, int code, struct error *error);
 
 /* "ENOENT" */

@@ -100,12 +100,12 @@ static bool try_source(const struct event_source *source, bool thorough, struct 
     return false;
 }
 
-static void try_pmus(const struct evidence *evidence, bool thorough, struct experiments *results)
+static void try_pmus(const struct facts *facts, bool thorough, struct trial_series *results)
 {
-    for (size_t at = 0; at < evidence->source_count && results->pmu_count < LENGTH(results->pmus);
+    for (size_t at = 0; at < facts->source_count && results->pmu_count < LENGTH(results->pmus);
          at++)
         results->pmu_count +=
-            try_source(&evidence->sources[at], thorough, &results->pmus[results->pmu_count]);
+            try_source(&facts->sources[at], thorough, &results->pmus[results->pmu_count]);
     if (results->pmu_count)
         return;
     results->pmus[0] = (struct pmu_results){.name = "cpu"};
@@ -187,16 +187,16 @@ static int try_rings(long count)
 }
 
 /* The trials' own ring is smaller than a sampler's. */
-static void try_locked_memory(struct experiments *experiments)
+static void try_locked_memory(struct trial_series *trials)
 {
-    int code = experiments->timer.code ? 0 : try_rings(sysconf(_SC_NPROCESSORS_ONLN));
+    int code = trials->timer.code ? 0 : try_rings(sysconf(_SC_NPROCESSORS_ONLN));
 
     if (!code)
         return;
-    experiments->timer = (struct trial_samples){.code = code, .ring_refused = true};
-    for (size_t at = 0; at < experiments->pmu_count; at++) {
-        if (experiments->pmus[at].overflows.samples)
-            experiments->pmus[at].overflows = experiments->timer;
+    trials->timer = (struct trial_samples){.code = code, .ring_refused = true};
+    for (size_t at = 0; at < trials->pmu_count; at++) {
+        if (trials->pmus[at].overflows.samples)
+            trials->pmus[at].overflows = trials->timer;
     }
 }
 
@@ -215,27 +215,26 @@ static bool sees_kernel_addresses(void)
     return address != 0;
 }
 
-void experiments_run(const struct evidence *evidence, const struct access *access, bool thorough,
-                     struct experiments *experiments)
+void trial_series_run(const struct facts *facts, const struct access *access, bool thorough,
+                      struct trial_series *trials)
 {
-    *experiments = (struct experiments){
+    *trials = (struct trial_series){
         .were_run = true,
-        .ptrace_code = access->ptrace_gate == GATE_FATAL ? EPERM : try_ptrace(),
+        .ptrace_code = access->ptrace_seccomp == SECCOMP_KILLS ? EPERM : try_ptrace(),
     };
-    if (access->perf_gate == GATE_FATAL) {
-        experiments->timer.code = EPERM;
-        experiments->pmus[experiments->pmu_count++] =
-            (struct pmu_results){"cpu", .cycles.code = EPERM};
+    if (access->perf_seccomp == SECCOMP_KILLS) {
+        trials->timer.code = EPERM;
+        trials->pmus[trials->pmu_count++] = (struct pmu_results){"cpu", .cycles.code = EPERM};
         return;
     }
-    experiments->timer = try_timer();
-    try_pmus(evidence, thorough, experiments);
+    trials->timer = try_timer();
+    try_pmus(facts, thorough, trials);
     if (!thorough)
         return;
-    try_locked_memory(experiments);
-    experiments->kernel_stacks = try_timer_on(0, -1, true) == 0;
-    experiments->kernel_names = sees_kernel_addresses();
-    experiments->per_cpu_events = try_timer_on(-1, MAX(sched_getcpu(), 0), false) == 0;
-    experiments->bpf = access->bpf_gate == GATE_OPEN &&
-                       libbpf_probe_bpf_prog_type(BPF_PROG_TYPE_PERF_EVENT, NULL) == 1;
+    try_locked_memory(trials);
+    trials->kernel_stacks = try_timer_on(0, -1, true) == 0;
+    trials->kernel_symbolizer = sees_kernel_addresses();
+    trials->per_cpu_events = try_timer_on(-1, MAX(sched_getcpu(), 0), false) == 0;
+    trials->bpf = access->bpf_seccomp == SECCOMP_ALLOWS &&
+                  libbpf_probe_bpf_prog_type(BPF_PROG_TYPE_PERF_EVENT, NULL) == 1;
 }

@@ -16,7 +16,7 @@ struct pmu_results {
     bool precise_events, branch_records;
 };
 
-struct experiments {
+struct trial_series {
     bool were_run; /* not for a capture */
     struct trial_samples timer;
     struct pmu_results pmus[4]; /* one for each kind of core */
@@ -24,12 +24,12 @@ struct experiments {
     int ptrace_code; /* the errno from seizing a child, or 0 */
 
     /* Only in a thorough series. */
-    bool kernel_stacks, kernel_names, per_cpu_events, bpf;
+    bool kernel_stacks, kernel_symbolizer, per_cpu_events, bpf;
 };
 
 /* A series that is not thorough has just what the choice of sampler needs. */
-void experiments_run(const struct evidence *evidence, const struct access *access, bool thorough,
-                     struct experiments *experiments);
+void trial_series_run(const struct facts *facts, const struct access *access, bool thorough,
+                      struct trial_series *trials);
 
 /* 0 unless the count could be that of a real core running trial_loop(). */
 uint64_t plausible_cycle_rate(const struct trial_count *cycles);

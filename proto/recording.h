@@ -32,7 +32,7 @@ uint64_t recording_size(const struct recording_writer *writer);
 /* Reading. Damage is stepped over, and told through `damage` when the file has been read. */
 struct recording_damage {
     uint64_t noise_bytes; /* that belonged to no intact frame */
-    bool is_cut;          /* the file stops inside a frame */
+    bool is_truncated;    /* the file stops inside a frame */
 };
 
 /* The message lasts until this returns. A failure ends the reading. */

@@ -9,7 +9,7 @@
 
 #define CHUNK_SIZE (256 * KIB)
 
-struct reading {
+struct frame_scanner {
     const char *path;
     int fd;
     struct buffer bytes;
@@ -18,7 +18,7 @@ struct reading {
     bool has_anything; /* intact */
 };
 
-static bool read_more(struct reading *reading, struct error *error)
+static bool read_more(struct frame_scanner *reading, struct error *error)
 {
     buffer_consume(&reading->bytes, reading->at);
     reading->at = 0;
@@ -45,7 +45,7 @@ static bool refuse_unknown(const char *path, struct error *error)
 }
 
 /* Turns away the files that people are likely to bring by mistake. */
-static bool check_start(const struct reading *reading, struct error *error)
+static bool check_start(const struct frame_scanner *reading, struct error *error)
 {
     static const struct {
         const char *magic, *kind, *remedy;
@@ -71,7 +71,7 @@ static bool check_start(const struct reading *reading, struct error *error)
     return true;
 }
 
-static bool read_frames(struct reading *reading, message_reader *take, void *context,
+static bool read_frames(struct frame_scanner *reading, message_reader *take, void *context,
                         struct recording_damage *damage, struct error *error)
 {
     AUTO(codec) struct codec *codec = codec_new();
@@ -91,11 +91,11 @@ static bool read_frames(struct reading *reading, message_reader *take, void *con
             if (!left)
                 return reading->has_anything || refuse_unknown(reading->path, error);
             /* Another recording may have been joined on after the cut, so look on. */
-            damage->is_cut = true;
+            damage->is_truncated = true;
             frame.size = 1;
             break;
         case FRAME_NOISE:
-            damage->noise_bytes += damage->is_cut ? 0 : frame.size;
+            damage->noise_bytes += damage->is_truncated ? 0 : frame.size;
             /* A damaged start is forgiven, but no frame is so long that none would follow. */
             if (!reading->has_anything && damage->noise_bytes > FRAME_PAYLOAD_LIMIT)
                 return refuse_unknown(reading->path, error);
@@ -118,7 +118,7 @@ bool recording_read(const char *path, message_reader *take, void *context,
 {
     AUTO_CLOSE int fd = text_equal(path, "-") ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)
                                               : open(path, O_RDONLY | O_CLOEXEC);
-    struct reading reading = {.path = path, .fd = fd};
+    struct frame_scanner reading = {.path = path, .fd = fd};
 
     *damage = (struct recording_damage){0};
     if (fd < 0) {

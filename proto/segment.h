@@ -21,7 +21,7 @@
 #define HOST_SAMPLER "host"
 
 enum {
-    STACK_WHOLE,
+    STACK_COMPLETE,
     STACK_TRUNCATED,
     STACK_FIRST
 };
@@ -45,7 +45,7 @@ struct segment_frame {
 
 struct segment_stack {
     uint32_t frame, caller;
-    uint32_t depth; /* 0 for STACK_WHOLE and STACK_TRUNCATED, which have no frame or caller */
+    uint32_t depth; /* 0 for STACK_COMPLETE and STACK_TRUNCATED, which have no frame or caller */
 };
 
 /* Starts as all zeros. A local one can be declared AUTO(segment). */

@@ -55,12 +55,15 @@ $(BUILD)/tidy/%.c: %.c .clang-tidy | $(GENERATED)
 	@mkdir -p $(@D) && $(CLANG) $(TIDY_FLAGS) -MM -MP -MT $@ -MF $@.d $<
 	$(call say,TIDY) clang-tidy --quiet $< -- $(TIDY_FLAGS) $(TIDY_BUDGET) >$@ 2>&1 || { cat $@; false; }
 
-LINTERS := lint-layout lint-warnings lint-tidy lint-python lint-shell
+LINTERS := lint-layout lint-includes lint-warnings lint-tidy lint-python lint-shell
 .PHONY: $(LINTERS)
 lint: $(LINTERS)
 
 lint-layout:
 	@clang-format --dry-run --Werror $(call in_tree,*.[ch])
+
+lint-includes:
+	@$(PYTHON) tests/lint/includes.py .
 
 lint-warnings:
 	@$(MAKE) BUILD=$(BUILD)/strict WERROR=-Werror all unit-tests

@@ -11,15 +11,15 @@
 #define SEGMENT_LENGTH MINUTE
 #define SAMPLE_LIMIT 131072 /* in one batch */
 
-struct entry {
+struct buffered_sample {
     int64_t time;
     uint64_t weight;
     uint32_t thread, stack;
 };
 
-struct track {
+struct buffered_track {
     Virtprof__Track message;
-    ARRAY(struct entry) entries;
+    ARRAY(struct buffered_sample) entries;
     bool is_out_of_order;
     ARRAY(uint64_t) time_steps_us, weights;
     ARRAY(uint32_t) threads, stacks;
@@ -55,7 +55,7 @@ struct batcher *batcher_new(struct module_cache *modules, Virtprof__Machine *mac
     return batcher;
 }
 
-static void track_free(struct track *track)
+static void track_free(struct buffered_track *track)
 {
     ARRAY_RELEASE(&track->entries);
     ARRAY_RELEASE(&track->time_steps_us);
@@ -101,13 +101,13 @@ static uint64_t microseconds_into_batch(const struct batcher *batcher, int64_t t
     return MAX(time - batcher->batch.start_monotonic_ns, 0) / MICROSECOND;
 }
 
-static struct track *track_for(struct batcher *batcher, const struct sample *sample)
+static struct buffered_track *track_for(struct batcher *batcher, const struct sample *sample)
 {
     uint64_t key = (uint64_t)sample->kind << 32 | sample->cpu;
-    struct track *track = map_get(&batcher->tracks_by_key, key);
+    struct buffered_track *track = map_get(&batcher->tracks_by_key, key);
 
     if (!track) {
-        track = NEW(struct track);
+        track = NEW(struct buffered_track);
         virtprof__track__init(&track->message);
         track->message.kind = sample->kind;
         track->message.cpu = sample->cpu;
@@ -122,14 +122,14 @@ void batcher_add(struct batcher *batcher, const struct sample *sample)
     if (sample->time < batcher->run_began)
         return;
 
-    struct track *track = track_for(batcher, sample);
+    struct buffered_track *track = track_for(batcher, sample);
 
     if (track->entries.count && sample->time < track->entries.items[track->entries.count - 1].time)
         track->is_out_of_order = true;
     ARRAY_PUSH(&track->entries,
-               (struct entry){sample->time, sample->weight,
-                              dictionary_thread(batcher->dictionary, sample->thread),
-                              dictionary_stack(batcher->dictionary, &sample->stack)});
+               (struct buffered_sample){sample->time, sample->weight,
+                                        dictionary_thread(batcher->dictionary, sample->thread),
+                                        dictionary_stack(batcher->dictionary, &sample->stack)});
     sample->thread->account.was_sampled = true;
     batcher->entry_count++;
     batcher->sample_count++;
@@ -189,10 +189,12 @@ int64_t batcher_latest_time(const struct batcher *batcher)
 
 static int compare_times(const void *one, const void *other)
 {
-    return COMPARE(((const struct entry *)one)->time, ((const struct entry *)other)->time);
+    return COMPARE(((const struct buffered_sample *)one)->time,
+                   ((const struct buffered_sample *)other)->time);
 }
 
-static void close_track(const struct batcher *batcher, struct track *track, uint64_t period)
+static void close_track(const struct batcher *batcher, struct buffered_track *track,
+                        uint64_t period)
 {
     uint64_t before = 0;
     bool all_are_ordinary = true;

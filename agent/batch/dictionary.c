@@ -123,7 +123,7 @@ static uint32_t number_frame(struct dictionary *dictionary, const struct frame *
 
 static void hash_frames(const struct stack *stack, uint64_t *hashes)
 {
-    hashes[stack->count] = stack->is_whole;
+    hashes[stack->count] = stack->is_complete;
     for (size_t i = stack->count; i-- > 0;)
         hashes[i] = hash_after(hashes[i + 1], &stack->frames[i], sizeof(stack->frames[i]));
 }
@@ -139,7 +139,7 @@ uint32_t dictionary_stack(struct dictionary *dictionary, const struct stack *sta
            !(number = (uintptr_t)map_get(&table->numbers, table->hashes[unknown])))
         unknown++;
     if (!number)
-        number = stack->is_whole ? STACK_WHOLE : STACK_TRUNCATED;
+        number = stack->is_complete ? STACK_COMPLETE : STACK_TRUNCATED;
     while (unknown-- > 0) {
         uintptr_t caller = number;
 

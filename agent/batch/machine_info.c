@@ -26,16 +26,16 @@ static Virtprof__Label *label_new(const char *text)
     return label;
 }
 
-void self_portrait_fill(struct self_portrait *portrait, struct assessment *machine,
-                        const string_list *labels)
+void machine_info_fill(struct machine_info *machine_info, struct assessment *machine,
+                       const string_list *labels)
 {
-    Virtprof__Machine *message = &portrait->message;
+    Virtprof__Machine *message = &machine_info->message;
     struct utsname names = {0};
 
-    self_portrait_release(portrait);
+    machine_info_release(machine_info);
     uname(&names);
     ARRAY_EACH (text, labels)
-        ARRAY_PUSH(&portrait->labels, label_new(*text));
+        ARRAY_PUSH(&machine_info->labels, label_new(*text));
 
     virtprof__machine__init(message);
     message->hostname = text_printable(names.nodename);
@@ -45,15 +45,15 @@ void self_portrait_fill(struct self_portrait *portrait, struct assessment *machi
     message->instance_type = machine->instance_type;
     message->cpu_count = sysconf(_SC_NPROCESSORS_ONLN);
     message->agent_version = VIRTPROF_VERSION;
-    SET_REPEATED(message, labels, &portrait->labels);
+    SET_REPEATED(message, labels, &machine_info->labels);
 }
 
-void self_portrait_release(struct self_portrait *portrait)
+void machine_info_release(struct machine_info *machine_info)
 {
-    ARRAY_EACH (label, &portrait->labels) {
+    ARRAY_EACH (label, &machine_info->labels) {
         free((*label)->key);
         free(*label);
     }
-    ARRAY_RELEASE(&portrait->labels);
-    free(TAKE(portrait->message.hostname));
+    ARRAY_RELEASE(&machine_info->labels);
+    free(TAKE(machine_info->message.hostname));
 }

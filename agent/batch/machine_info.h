@@ -5,12 +5,12 @@
 #include "probe/assessment.h"
 #include "proto/virtprof.pb-c.h"
 
-struct self_portrait {
+struct machine_info {
     Virtprof__Machine message;
     ARRAY(Virtprof__Label *) labels;
 };
 
 /* Each label is "KEY=VALUE". The message points into `machine`, and so follows changes to it. */
-void self_portrait_fill(struct self_portrait *portrait, struct assessment *machine,
-                        const string_list *labels);
-void self_portrait_release(struct self_portrait *portrait);
+void machine_info_fill(struct machine_info *machine_info, struct assessment *machine,
+                       const string_list *labels);
+void machine_info_release(struct machine_info *machine_info);

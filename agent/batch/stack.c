@@ -33,10 +33,10 @@ struct stack stack_walk(struct stack_walker *walker, struct kernel_chain kernel,
     for (size_t i = 0; i < count; i++)
         walker->frames[i] = frame_in_kernel(walker->modules, kernel.addresses[i] - (i > 0));
     if (!user)
-        return (struct stack){walker->frames, count, .is_whole = count > 0};
+        return (struct stack){walker->frames, count, .is_complete = count > 0};
 
     struct unwound unwound =
         unwind(walker->unwinder, space, user, walker->frames + count, STACK_DEPTH_LIMIT - count);
 
-    return (struct stack){walker->frames, count + unwound.count, unwound.is_whole};
+    return (struct stack){walker->frames, count + unwound.count, unwound.is_complete};
 }

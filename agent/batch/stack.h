@@ -1,4 +1,4 @@
-/* A whole stack: the kernel's part, from its call chain, on top of the unwound user part. */
+/* A complete stack: the kernel's part, from its call chain, on top of the unwound user part. */
 #pragma once
 
 #include "agent/unwind/unwind.h"
@@ -6,7 +6,7 @@
 struct stack {
     const struct frame *frames; /* innermost first */
     size_t count;
-    bool is_whole;
+    bool is_complete;
 };
 
 /* Return addresses in the kernel, innermost first, after the address that was interrupted. */

@@ -77,13 +77,13 @@ static bool read_next(struct types *types, struct btf_type *type)
 }
 
 /* A type, and where it lies in the struct that the search began with. */
-struct place {
+struct member_offset {
     uint32_t type, offset;
 };
 
 /* Steps into a member, looking inside members that have no name. */
 /* NOLINTNEXTLINE(misc-no-recursion): bounded by DEEPEST_NESTING */
-static bool enter(struct types *types, struct place *place, const char *name, int depth)
+static bool enter(struct types *types, struct member_offset *place, const char *name, int depth)
 {
     struct btf_type type;
     struct btf_member member;
@@ -102,8 +102,8 @@ static bool enter(struct types *types, struct place *place, const char *name, in
          i < BTF_INFO_VLEN(type.info) &&
          read_at(types, at + sizeof(type) + i * sizeof(member), &member, sizeof(member));
          i++) {
-        struct place inner = {member.type,
-                              place->offset + BTF_MEMBER_BIT_OFFSET(member.offset) / 8};
+        struct member_offset inner = {member.type,
+                                      place->offset + BTF_MEMBER_BIT_OFFSET(member.offset) / 8};
 
         if (member.name_off ? is_named(types, member.name_off, name)
                             : enter(types, &inner, name, depth + 1)) {
@@ -117,7 +117,7 @@ static bool enter(struct types *types, struct place *place, const char *name, in
 static uint32_t find_due_time(struct types *types)
 {
     struct btf_type type;
-    struct place place = {0};
+    struct member_offset place = {0};
 
     while (!place.type && read_next(types, &type))
         if (BTF_INFO_KIND(type.info) == BTF_KIND_STRUCT &&
@@ -130,7 +130,7 @@ static uint32_t find_due_time(struct types *types)
                : 0;
 }
 
-uint32_t timer_layout_due_offset(void)
+uint32_t btf_offsets_due_offset(void)
 {
     AUTO_CLOSE int file = open("/sys/kernel/btf/vmlinux", O_RDONLY | O_CLOEXEC);
     struct types types = {.file = file};

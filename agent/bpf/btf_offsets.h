@@ -4,4 +4,4 @@
 #include "common/base.h"
 
 /* The offset of hw.hrtimer._softexpires in struct perf_event; 0 if there is no telling. */
-uint32_t timer_layout_due_offset(void);
+uint32_t btf_offsets_due_offset(void);

@@ -1,6 +1,6 @@
 #include "agent/bpf/loader.h"
 
-bool programs_open(struct programs *programs, const void *bytes, size_t size)
+bool programs_open(struct bpf_programs *programs, const void *bytes, size_t size)
 {
     if (!getenv("VIRTPROF_DEBUG"))
         libbpf_set_print(NULL);
@@ -8,7 +8,7 @@ bool programs_open(struct programs *programs, const void *bytes, size_t size)
     return programs->object;
 }
 
-bool programs_load(struct programs *programs, const void *constants, size_t size)
+bool programs_load(struct bpf_programs *programs, const void *constants, size_t size)
 {
     struct bpf_map *data = bpf_object__find_map_by_name(programs->object, ".rodata");
 
@@ -16,7 +16,7 @@ bool programs_load(struct programs *programs, const void *constants, size_t size
            bpf_object__load(programs->object) == 0;
 }
 
-void programs_release(struct programs *programs)
+void programs_release(struct bpf_programs *programs)
 {
     ARRAY_EACH (link, &programs->links)
         bpf_link__destroy(*link);
@@ -24,12 +24,12 @@ void programs_release(struct programs *programs)
     bpf_object__close(TAKE(programs->object));
 }
 
-struct bpf_program *programs_find(const struct programs *programs, const char *name)
+struct bpf_program *programs_find(const struct bpf_programs *programs, const char *name)
 {
     return bpf_object__find_program_by_name(programs->object, name);
 }
 
-bool programs_attach(struct programs *programs, const char *name, const char *function)
+bool programs_attach(struct bpf_programs *programs, const char *name, const char *function)
 {
     const struct bpf_program *program = programs_find(programs, name);
     struct bpf_link *link = function ? bpf_program__attach_kprobe(program, false, function)

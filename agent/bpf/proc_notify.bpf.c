@@ -6,11 +6,11 @@
 struct {
     __uint(type, BPF_MAP_TYPE_RINGBUF);
     __uint(max_entries, 4096);
-} bell SEC(".maps");
+} wakeups SEC(".maps");
 
 static __always_inline int ring(void)
 {
-    bpf_ringbuf_output(&bell, &(__u8){0}, 1, 0);
+    bpf_ringbuf_output(&wakeups, &(__u8){0}, 1, 0);
     return 0;
 }
 

@@ -3,11 +3,11 @@
 #include "agent/bpf/loader.h"
 #include "common/embed.h"
 
-EMBED(doorbell_object, "agent/bpf/proc_notify.bpf.o");
+EMBED(proc_notify_object, "agent/bpf/proc_notify.bpf.o");
 
-struct doorbell {
-    struct programs programs;
-    struct ring_buffer *bell;
+struct proc_notify {
+    struct bpf_programs programs;
+    struct ring_buffer *wakeups;
 };
 
 static int ignore(UNUSED void *context, UNUSED void *bytes, UNUSED size_t size)
@@ -15,37 +15,37 @@ static int ignore(UNUSED void *context, UNUSED void *bytes, UNUSED size_t size)
     return 0;
 }
 
-struct doorbell *doorbell_new(void)
+struct proc_notify *proc_notify_new(void)
 {
-    struct doorbell *doorbell = NEW(struct doorbell);
-    struct programs *programs = &doorbell->programs;
+    struct proc_notify *proc_notify = NEW(struct proc_notify);
+    struct bpf_programs *programs = &proc_notify->programs;
 
-    if (programs_open(programs, doorbell_object, EMBEDDED_SIZE(doorbell_object)) &&
+    if (programs_open(programs, proc_notify_object, EMBEDDED_SIZE(proc_notify_object)) &&
         programs_load(programs, NULL, 0) && programs_attach(programs, "on_exec", NULL) &&
         programs_attach(programs, "on_rename", NULL) && programs_attach(programs, "on_exit", NULL))
-        doorbell->bell = ring_buffer__new(bpf_object__find_map_fd_by_name(programs->object, "bell"),
-                                          ignore, NULL, NULL);
-    if (doorbell->bell)
-        return doorbell;
-    doorbell_free(doorbell);
+        proc_notify->wakeups = ring_buffer__new(
+            bpf_object__find_map_fd_by_name(programs->object, "bell"), ignore, NULL, NULL);
+    if (proc_notify->wakeups)
+        return proc_notify;
+    proc_notify_free(proc_notify);
     return NULL;
 }
 
-void doorbell_free(struct doorbell *doorbell)
+void proc_notify_free(struct proc_notify *proc_notify)
 {
-    if (!doorbell)
+    if (!proc_notify)
         return;
-    ring_buffer__free(doorbell->bell);
-    programs_release(&doorbell->programs);
-    free(doorbell);
+    ring_buffer__free(proc_notify->wakeups);
+    programs_release(&proc_notify->programs);
+    free(proc_notify);
 }
 
-int doorbell_fd(const struct doorbell *doorbell)
+int proc_notify_fd(const struct proc_notify *proc_notify)
 {
-    return ring_buffer__epoll_fd(doorbell->bell);
+    return ring_buffer__epoll_fd(proc_notify->wakeups);
 }
 
-bool doorbell_answer(struct doorbell *doorbell)
+bool proc_notify_consume(struct proc_notify *proc_notify)
 {
-    return ring_buffer__consume(doorbell->bell) > 0;
+    return ring_buffer__consume(proc_notify->wakeups) > 0;
 }

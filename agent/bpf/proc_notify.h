@@ -1,18 +1,19 @@
 /*
- * Rings when any thread calls exec, takes a name or exits. Only that news cannot wait: it may be a
- * new target, whose files go when it does, or the last one. So until then an agent can doze.
+ * Wakes the agent when any thread calls exec, takes a name or exits. Only those events cannot wait:
+ * it may be a new target, whose files go when it does, or the last one. So until then an agent can
+ * idle.
  */
 #pragma once
 
 #include "common/base.h"
 
-struct doorbell;
+struct proc_notify;
 
 /* NULL where BPF is not to be had, or is older than Linux 5.8. */
-struct doorbell *doorbell_new(void);
-void doorbell_free(struct doorbell *doorbell);
+struct proc_notify *proc_notify_new(void);
+void proc_notify_free(struct proc_notify *proc_notify);
 
 /* Readable from a ring until its answer. */
-int doorbell_fd(const struct doorbell *doorbell);
-/* Whether it has rung since the last answer. */
-bool doorbell_answer(struct doorbell *doorbell);
+int proc_notify_fd(const struct proc_notify *proc_notify);
+/* Whether it has plan since the last answer. */
+bool proc_notify_consume(struct proc_notify *proc_notify);

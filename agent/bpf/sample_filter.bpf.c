@@ -63,7 +63,7 @@ int filter_tick(void *context)
     __u64 late = unusual_lateness(context);
 
     if (is_wanted())
-        write_sample(context, (struct delays){.late = late});
+        write_sample(context, (struct sample_payload){.late = late});
     return 0;
 }
 
@@ -74,7 +74,7 @@ int filter_late_tick(void *context)
     __u64 late = unusual_lateness(context);
 
     if (late && is_wanted())
-        write_sample(context, (struct delays){.late = late});
+        write_sample(context, (struct sample_payload){.late = late});
     return 0;
 }
 
@@ -86,8 +86,8 @@ int follow_fork(struct bpf_raw_tracepoint_args *context)
     __u8 yes = 1;
 
     if (is_wanted())
-        bpf_map_update_elem(&newborn, &child, &yes, BPF_ANY);
+        bpf_map_update_elem(&forked, &child, &yes, BPF_ANY);
     else
-        bpf_map_delete_elem(&newborn, &child);
+        bpf_map_delete_elem(&forked, &child);
     return 0;
 }

@@ -28,7 +28,7 @@ struct {
     __uint(max_entries, 8192);
     __uint(key_size, sizeof(__u64));
     __uint(value_size, 1);
-} newborn SEC(".maps");
+} forked SEC(".maps");
 
 struct {
     __uint(type, BPF_MAP_TYPE_PERF_EVENT_ARRAY);
@@ -74,7 +74,7 @@ static __always_inline int is_wanted(void)
     __u64 task = bpf_get_current_task();
     __u32 pid = current_pid();
 
-    if (bpf_map_lookup_elem(&targets, &pid) || bpf_map_lookup_elem(&newborn, &task))
+    if (bpf_map_lookup_elem(&targets, &pid) || bpf_map_lookup_elem(&forked, &task))
         return 1;
     return has_wanted_name();
 }
@@ -100,11 +100,11 @@ static __always_inline __u32 smallest_output(void)
 }
 
 /* The kernel adds the stack and the rest, as it does for any sample of the current task. */
-static __always_inline void write_sample(void *context, struct delays delays)
+static __always_inline void write_sample(void *context, struct sample_payload payload)
 {
     __u32 key = bpf_get_smp_processor_id() * OUTPUTS_PER_CPU + smallest_output();
 
-    bpf_perf_event_output(context, &outputs, key, &delays, sizeof(delays));
+    bpf_perf_event_output(context, &outputs, key, &payload, sizeof(payload));
 }
 
 /* The kernel offers these helpers only to programs under a licence compatible with its own. */

@@ -24,9 +24,9 @@
 
 EMBED(filter_object, "agent/bpf/sample_filter.bpf.o");
 
-struct filter {
+struct bpf_filter {
     struct filter_settings settings;
-    struct programs programs;
+    struct bpf_programs programs;
     int targets;
 };
 
@@ -89,20 +89,20 @@ static struct filter_settings settings_for(const struct filter_request *request)
     ARRAY_EACH (pattern, &request->selection->names)
         add_name(&settings, *pattern);
     if (request->wanted[FILTER_TICK] || request->wanted[FILTER_LATE_TICK])
-        settings.due_offset = timer_layout_due_offset();
+        settings.due_offset = btf_offsets_due_offset();
     if (request->wanted[FILTER_TICK] && uname(&kernel) == 0 && filter_may_read_user(&kernel))
         settings.stack_pointer_offset = STACK_POINTER_OFFSET;
     return settings;
 }
 
-static int map_fd(const struct filter *filter, const char *name)
+static int map_fd(const struct bpf_filter *filter, const char *name)
 {
     return bpf_object__find_map_fd_by_name(filter->programs.object, name);
 }
 
-static bool load(struct filter *filter, const struct filter_request *request)
+static bool load(struct bpf_filter *filter, const struct filter_request *request)
 {
-    struct programs *programs = &filter->programs;
+    struct bpf_programs *programs = &filter->programs;
 
     programs_release(programs);
     if (!programs_open(programs, filter_object, EMBEDDED_SIZE(filter_object)))
@@ -117,9 +117,9 @@ static bool load(struct filter *filter, const struct filter_request *request)
     return filter->settings.wants_all || programs_attach(programs, "follow_fork", NULL);
 }
 
-struct filter *filter_new(const struct filter_request *request, struct error *error)
+struct bpf_filter *filter_new(const struct filter_request *request, struct error *error)
 {
-    AUTO(filter) struct filter *filter = NEW(struct filter);
+    AUTO(bpf_filter) struct bpf_filter *filter = NEW(struct bpf_filter);
 
     filter->settings = settings_for(request);
     if (load(filter, request))
@@ -134,7 +134,7 @@ struct filter *filter_new(const struct filter_request *request, struct error *er
     return NULL;
 }
 
-void filter_free(struct filter *filter)
+void bpf_filter_free(struct bpf_filter *filter)
 {
     if (!filter)
         return;
@@ -142,29 +142,29 @@ void filter_free(struct filter *filter)
     free(filter);
 }
 
-int filter_program(const struct filter *filter, enum filter_program program)
+int filter_program(const struct bpf_filter *filter, enum filter_program program)
 {
     return bpf_program__fd(programs_find(&filter->programs, program_names[program]));
 }
 
-bool filter_checks_ticks(const struct filter *filter)
+bool filter_checks_ticks(const struct bpf_filter *filter)
 {
     return filter->settings.due_offset;
 }
 
-bool filter_fits_copies(const struct filter *filter)
+bool filter_fits_copies(const struct bpf_filter *filter)
 {
     return filter->settings.stack_pointer_offset;
 }
 
-bool filter_set_output(struct filter *filter, int cpu, int output, int event)
+bool filter_set_output(struct bpf_filter *filter, int cpu, int output, int event)
 {
     int key = cpu * OUTPUTS_PER_CPU + output;
 
     return bpf_map_update_elem(map_fd(filter, "outputs"), &key, &event, BPF_ANY) == 0;
 }
 
-bool filter_load_beside(const struct filter *filter, struct programs *others)
+bool filter_load_beside(const struct bpf_filter *filter, struct bpf_programs *others)
 {
     static const char *const shared[] = {"targets", "newborn", "outputs"};
 
@@ -175,7 +175,7 @@ bool filter_load_beside(const struct filter *filter, struct programs *others)
     return programs_load(others, &filter->settings, sizeof(filter->settings));
 }
 
-bool filter_can_see(const struct filter *filter, pid_t pid)
+bool filter_can_see(const struct bpf_filter *filter, pid_t pid)
 {
     AUTO_FREE char *name = text_format("%d", pid);
     struct stat namespace;
@@ -185,7 +185,7 @@ bool filter_can_see(const struct filter *filter, pid_t pid)
            namespace.st_ino == filter->settings.namespace_inode;
 }
 
-bool filter_add(struct filter *filter, pid_t pid, struct error *error)
+bool filter_add(struct bpf_filter *filter, pid_t pid, struct error *error)
 {
     if (filter->settings.wants_all ||
         bpf_map_update_elem(filter->targets, &pid, &(uint8_t){1}, BPF_ANY) == 0)
@@ -195,7 +195,7 @@ bool filter_add(struct filter *filter, pid_t pid, struct error *error)
     return error_remedy(error, "use --all, which needs no filter");
 }
 
-void filter_remove(struct filter *filter, pid_t pid)
+void filter_remove(struct bpf_filter *filter, pid_t pid)
 {
     bpf_map_delete_elem(filter->targets, &pid);
 }

@@ -6,7 +6,7 @@
 
 #include <sys/utsname.h>
 
-struct filter;
+struct bpf_filter;
 
 enum filter_program {
     FILTER_EVENT,     /* passes the targets' samples */
@@ -28,23 +28,23 @@ struct filter_request {
 bool filter_may_read_user(const struct utsname *kernel);
 
 /* It starts with no targets. */
-struct filter *filter_new(const struct filter_request *request, struct error *error);
-void filter_free(struct filter *filter);
-DEFINE_AUTO(filter)
+struct bpf_filter *filter_new(const struct filter_request *request, struct error *error);
+void bpf_filter_free(struct bpf_filter *filter);
+DEFINE_AUTO(bpf_filter)
 
 /* For PERF_EVENT_IOC_SET_BPF. */
-int filter_program(const struct filter *filter, enum filter_program program);
+int filter_program(const struct bpf_filter *filter, enum filter_program program);
 /* Without a description of the kernel's types, no tick is ever found late. */
-bool filter_checks_ticks(const struct filter *filter);
+bool filter_checks_ticks(const struct bpf_filter *filter);
 /* Whether the programs write to the short outputs too, and not only to each CPU's last. */
-bool filter_fits_copies(const struct filter *filter);
+bool filter_fits_copies(const struct bpf_filter *filter);
 /* Gives the programs a PERF_COUNT_SW_BPF_OUTPUT event to write to. Sets errno. */
-bool filter_set_output(struct filter *filter, int cpu, int output, int event);
+bool filter_set_output(struct bpf_filter *filter, int cpu, int output, int event);
 /* Loads other programs that include sample_filter.bpf.h, to share its targets and outputs. Sets
  * errno. */
-bool filter_load_beside(const struct filter *filter, struct programs *others);
+bool filter_load_beside(const struct bpf_filter *filter, struct bpf_programs *others);
 
 /* From within a container, the programs cannot tell the PIDs of a container nested in it. */
-bool filter_can_see(const struct filter *filter, pid_t pid);
-bool filter_add(struct filter *filter, pid_t pid, struct error *error);
-void filter_remove(struct filter *filter, pid_t pid);
+bool filter_can_see(const struct bpf_filter *filter, pid_t pid);
+bool filter_add(struct bpf_filter *filter, pid_t pid, struct error *error);
+void filter_remove(struct bpf_filter *filter, pid_t pid);

@@ -32,7 +32,7 @@ struct filter_settings {
 };
 
 /* Comes with a sample that a program has written itself. Times are in nanoseconds. */
-struct delays {
+struct sample_payload {
     __u64 late;              /* a tick's */
     __u64 blocked, runnable; /* a wait's, which has just ended */
     __u64 own_frames;        /* at the top of the kernel's stack, that only ran the program */

@@ -18,9 +18,9 @@ struct cpu_times {
 
 typedef ARRAY(struct cpu_times) cpu_table;
 
-struct clocks {
+struct guest_clocks {
     struct process_table *processes;
-    struct quotas *quotas;
+    struct cgroup_throttling *quotas;
     cpu_table cpus; /* by number; zeros for one that is offline */
     Virtprof__GuestClocks message;
     ARRAY(uint64_t) busy, steal;
@@ -67,7 +67,7 @@ static uint64_t increase(uint64_t before, uint64_t after)
     return after > before ? after - before : 0;
 }
 
-static void advance_cpus(struct clocks *clocks)
+static void advance_cpus(struct guest_clocks *clocks)
 {
     cpu_table now = {0};
 
@@ -94,7 +94,7 @@ static bool is_cgroup_due(uint64_t readings)
  * Only threads that were sampled are read, which keeps the cost in step with the samples. The
  * clock of any other will have kept what it waited, for when its turn comes.
  */
-static uint64_t advance_threads(struct clocks *clocks)
+static uint64_t advance_threads(struct guest_clocks *clocks)
 {
     pid_t asked = 0;
     uint64_t delay = 0;
@@ -107,12 +107,12 @@ static uint64_t advance_threads(struct clocks *clocks)
             continue;
         if (thread->process->pid != asked && is_cgroup_due(account->readings)) {
             asked = thread->process->pid;
-            quotas_add_process(clocks->quotas, asked);
+            cgroup_throttling_add_process(clocks->quotas, asked);
         }
         if (task_read_schedule(thread->process->pid, thread->tid, &now)) {
             delay += account->knows_delay ? increase(account->delay, now.delay) : 0;
             account->delay = now.delay;
-            clocks->message.knows_waiting |= now.turns != 0;
+            clocks->message.knows_waiting |= now.timeslices != 0;
         }
         account->readings++;
         account->knows_delay = true;
@@ -121,12 +121,12 @@ static uint64_t advance_threads(struct clocks *clocks)
     return delay;
 }
 
-Virtprof__GuestClocks *clocks_read(struct clocks *clocks, bool has_steal_clock)
+Virtprof__GuestClocks *guest_clocks_read(struct guest_clocks *clocks, bool has_steal_clock)
 {
     Virtprof__GuestClocks *message = &clocks->message;
     uint64_t delay = advance_threads(clocks);
 
-    message->throttled_ns = quotas_advance(clocks->quotas);
+    message->throttled_ns = cgroup_throttling_advance(clocks->quotas);
     /* The scheduler counts a thread that a quota holds back as waiting for a CPU. */
     message->waiting_ns = increase(message->throttled_ns, delay);
     advance_cpus(clocks);
@@ -137,22 +137,22 @@ Virtprof__GuestClocks *clocks_read(struct clocks *clocks, bool has_steal_clock)
     return message;
 }
 
-struct clocks *clocks_new(struct process_table *processes)
+struct guest_clocks *guest_clocks_new(struct process_table *processes)
 {
-    struct clocks *clocks = NEW(struct clocks);
+    struct guest_clocks *clocks = NEW(struct guest_clocks);
 
     clocks->processes = processes;
-    clocks->quotas = quotas_new();
+    clocks->quotas = cgroup_throttling_new();
     virtprof__guest_clocks__init(&clocks->message);
-    clocks_read(clocks, false);
+    guest_clocks_read(clocks, false);
     return clocks;
 }
 
-void clocks_free(struct clocks *clocks)
+void guest_clocks_free(struct guest_clocks *clocks)
 {
     if (!clocks)
         return;
-    quotas_free(clocks->quotas);
+    cgroup_throttling_free(clocks->quotas);
     ARRAY_RELEASE(&clocks->cpus);
     ARRAY_RELEASE(&clocks->busy);
     ARRAY_RELEASE(&clocks->steal);

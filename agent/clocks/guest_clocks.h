@@ -3,11 +3,11 @@
 
 #include "agent/target/process_table.h"
 
-struct clocks;
+struct guest_clocks;
 
 /* Takes the first reading. */
-struct clocks *clocks_new(struct process_table *processes);
-void clocks_free(struct clocks *clocks);
+struct guest_clocks *guest_clocks_new(struct process_table *processes);
+void guest_clocks_free(struct guest_clocks *clocks);
 
 /* How far each has advanced since the reading before. It lasts until the next. */
-Virtprof__GuestClocks *clocks_read(struct clocks *clocks, bool has_steal_clock);
+Virtprof__GuestClocks *guest_clocks_read(struct guest_clocks *clocks, bool has_steal_clock);

@@ -2,7 +2,7 @@
 
 #include "common/file.h"
 
-struct clock_leads clock_leads_read(void)
+struct clock_offsets clock_offsets_read(void)
 {
     int64_t before = clock_monotonic();
     int64_t hardware = file_read_number(0, "/sys/class/rtc/rtc0/since_epoch");
@@ -10,10 +10,10 @@ struct clock_leads clock_leads_read(void)
 
     if (after - before > SHORTEST_PAUSE / 4 || hardware >= INT64_MAX / SECOND)
         hardware = 0; /* a slow reading says little */
-    return (struct clock_leads){hardware > 0 ? hardware * SECOND - after : 0, wall - after};
+    return (struct clock_offsets){hardware > 0 ? hardware * SECOND - after : 0, wall - after};
 }
 
-int64_t clock_leads_jump(struct clock_leads before, struct clock_leads after)
+int64_t clock_offsets_jump(struct clock_offsets before, struct clock_offsets after)
 {
     int64_t hardware = before.hardware && after.hardware ? after.hardware - before.hardware : 0;
     int64_t jump = MAX(llabs(hardware), llabs(after.wall - before.wall));

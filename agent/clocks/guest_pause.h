@@ -6,15 +6,15 @@
 
 #include "common/clock.h"
 
-/* A shorter standstill counts as stolen time. The hardware clock has whole seconds only. */
+/* A shorter standstill counts as steal time. The hardware clock has whole seconds only. */
 #define SHORTEST_PAUSE (2 * SECOND)
 
 /* How far each of the other clocks is ahead of the monotonic one. */
-struct clock_leads {
+struct clock_offsets {
     int64_t hardware; /* 0 if there is no such clock */
     int64_t wall;     /* which also counts a suspend */
 };
 
-struct clock_leads clock_leads_read(void);
+struct clock_offsets clock_offsets_read(void);
 /* By how much the guest's time has jumped between two readings, either way; 0 if it has not. */
-int64_t clock_leads_jump(struct clock_leads before, struct clock_leads after);
+int64_t clock_offsets_jump(struct clock_offsets before, struct clock_offsets after);

@@ -17,14 +17,14 @@ struct group {
     uint64_t throttled;
 };
 
-struct quotas {
+struct cgroup_throttling {
     char *mounts;
     struct map groups; /* by the hash of the folder */
 };
 
-struct quotas *quotas_new(void)
+struct cgroup_throttling *cgroup_throttling_new(void)
 {
-    struct quotas *quotas = NEW(struct quotas);
+    struct cgroup_throttling *quotas = NEW(struct cgroup_throttling);
 
     quotas->mounts = file_read_text(16 * MIB, "/proc/self/mountinfo");
     return quotas;
@@ -36,7 +36,7 @@ static void group_free(struct group *group)
     free(group);
 }
 
-void quotas_free(struct quotas *quotas)
+void cgroup_throttling_free(struct cgroup_throttling *quotas)
 {
     if (!quotas)
         return;
@@ -56,7 +56,7 @@ static bool read_throttled(const char *folder, uint64_t *throttled)
     return text;
 }
 
-void quotas_add_process(struct quotas *quotas, pid_t pid)
+void cgroup_throttling_add_process(struct cgroup_throttling *quotas, pid_t pid)
 {
     AUTO_FREE char *membership = file_read_text(MIB, "/proc/%d/cgroup", pid);
     AUTO_FREE char *folder =
@@ -76,7 +76,7 @@ void quotas_add_process(struct quotas *quotas, pid_t pid)
     }
 }
 
-uint64_t quotas_advance(struct quotas *quotas)
+uint64_t cgroup_throttling_advance(struct cgroup_throttling *quotas)
 {
     AUTO(array) ARRAY(uint64_t) gone = {0};
     uint64_t sum = 0;

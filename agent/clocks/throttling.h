@@ -3,12 +3,12 @@
 
 #include "common/base.h"
 
-struct quotas;
+struct cgroup_throttling;
 
-struct quotas *quotas_new(void);
-void quotas_free(struct quotas *quotas);
+struct cgroup_throttling *cgroup_throttling_new(void);
+void cgroup_throttling_free(struct cgroup_throttling *quotas);
 
 /* Watches its cgroup from now on, and those above, for as long as they exist. */
-void quotas_add_process(struct quotas *quotas, pid_t pid);
+void cgroup_throttling_add_process(struct cgroup_throttling *quotas, pid_t pid);
 /* Nanoseconds since the last call, summed over groups and CPUs. */
-uint64_t quotas_advance(struct quotas *quotas);
+uint64_t cgroup_throttling_advance(struct cgroup_throttling *quotas);

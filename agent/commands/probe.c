@@ -55,9 +55,9 @@ static bool check_settings(const struct probe_settings *settings, struct error *
 
 static void findings_auto(struct findings *findings)
 {
-    survey_release(&findings->survey);
+    probe_result_release(&findings->result);
     ARRAY_EACH (process, &findings->processes)
-        outlook_release(&process->modules);
+        symbol_check_release(&process->modules);
     ARRAY_RELEASE(&findings->processes);
     ARRAY_RELEASE(&findings->events);
 }
@@ -67,69 +67,69 @@ static void examine_process(struct findings *findings, pid_t pid)
     struct process_findings process = {0};
 
     pid = task_process_of(pid) ?: pid;
-    prospect_try(&findings->survey, pid, &process.prospect);
-    if (prospect_has_sampler(&process.prospect))
-        outlook_gather(pid, &process.modules);
+    attach_check_try(&findings->result, pid, &process.check);
+    if (attach_check_has_sampler(&process.check))
+        symbol_check_gather(pid, &process.modules);
     ARRAY_PUSH(&findings->processes, process);
 }
 
 static bool examine_machine(const struct probe_settings *settings, struct findings *findings,
                             struct error *error)
 {
-    survey_this_machine(&findings->survey, true);
+    probe_this_machine(&findings->result, true);
     if (settings->capture) {
-        if (!evidence_save(&findings->survey.evidence, settings->capture, error))
+        if (!facts_save(&findings->result.facts, settings->capture, error))
             return false;
         log_note("saved the evidence; 'probe --from DIR' judges it on any machine");
     }
     ARRAY_EACH (pid, &settings->pids)
         examine_process(findings, *pid);
     findings->has_events = settings->events;
-    if (settings->events && findings->survey.access.perf_gate != GATE_FATAL)
+    if (settings->events && findings->result.access.perf_seccomp != SECCOMP_KILLS)
         event_list_working(&findings->events);
     return true;
 }
 
-const struct error *findings_obstacle(const struct findings *findings,
-                                      const struct prospect *prospect)
+const struct error *findings_blocker(const struct findings *findings,
+                                     const struct attach_check *check)
 {
-    const struct assessment *machine = &findings->survey.assessment;
+    const struct assessment *machine = &findings->result.assessment;
     enum sampler_kind first = machine->sampler;
 
-    /* Where only ptrace works, what keeps it from this process is the news. */
+    /* Where only ptrace works, what keeps it from this process is what matters. */
     if (first == SAMPLER_NONE)
         first = machine->samplers[SAMPLER_PTRACE].works ? SAMPLER_PTRACE : SAMPLER_TIMER;
-    return &prospect->samplers[first].obstacle;
+    return &check->samplers[first].blocker;
 }
 
 /* Of SAMPLER_NONE: any sampler that auto takes. */
-static const struct error *obstacle_to(const struct findings *findings, enum sampler_kind kind)
+static const struct error *blocker_of(const struct findings *findings, enum sampler_kind kind)
 {
-    const struct assessment *machine = &findings->survey.assessment;
+    const struct assessment *machine = &findings->result.assessment;
 
     if (kind == SAMPLER_NONE && machine->sampler == SAMPLER_NONE)
         kind = SAMPLER_TIMER;
     if (kind != SAMPLER_NONE && !machine->samplers[kind].works)
-        return &machine->samplers[kind].obstacle;
+        return &machine->samplers[kind].blocker;
     ARRAY_EACH (process, &findings->processes) {
-        const struct prospect *prospect = &process->prospect;
+        const struct attach_check *check = &process->check;
 
-        if (kind == SAMPLER_NONE && prospect->sampler == SAMPLER_NONE)
-            return findings_obstacle(findings, prospect);
-        if (kind != SAMPLER_NONE && !prospect->samplers[kind].works)
-            return &prospect->samplers[kind].obstacle;
+        if (kind == SAMPLER_NONE && check->sampler == SAMPLER_NONE)
+            return findings_blocker(findings, check);
+        if (kind != SAMPLER_NONE && !check->samplers[kind].works)
+            return &check->samplers[kind].blocker;
     }
     return NULL;
 }
 
 static int check_requirement(const struct findings *findings, const char *required)
 {
-    const struct error *obstacle = obstacle_to(findings, sampler_named(required));
+    const struct error *blocker = blocker_of(findings, sampler_named(required));
     struct error error;
 
-    if (!obstacle)
+    if (!blocker)
         return EXIT_DONE;
-    error_set(&error, "--require %s is not met: %s", required, obstacle->message);
+    error_set(&error, "--require %s is not met: %s", required, blocker->message);
     fflush(stdout);
     log_error(&error);
     return EXIT_NOT_MET;
@@ -142,10 +142,10 @@ static int run_probe(void *context, UNUSED const struct arguments *arguments)
     struct error error;
 
     if (!check_settings(settings, &error) ||
-        !(settings->from ? survey_capture(&findings.survey, settings->from, &error)
+        !(settings->from ? probe_capture(&findings.result, settings->from, &error)
                          : examine_machine(settings, &findings, &error)))
         return command_fail(&error);
-    advise(&findings.survey, &findings.remedies);
+    advise(&findings.result, &findings.remedies);
     if (settings->json)
         findings_print_json(&findings, stdout);
     else

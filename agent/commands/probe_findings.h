@@ -9,12 +9,12 @@
 #include <stdio.h>
 
 struct process_findings {
-    struct prospect prospect;
-    outlook modules;
+    struct attach_check check;
+    symbol_check modules;
 };
 
 struct findings {
-    struct survey survey;
+    struct probe_result result;
     struct remedies remedies;
     ARRAY(struct process_findings) processes;
     bool has_events; /* they were asked for */
@@ -22,8 +22,8 @@ struct findings {
 };
 
 /* Why auto could not profile a process. */
-const struct error *findings_obstacle(const struct findings *findings,
-                                      const struct prospect *prospect);
+const struct error *findings_blocker(const struct findings *findings,
+                                     const struct attach_check *check);
 
 /* Lines longer than `width` are wrapped, except those that are meant to be pasted. */
 void findings_print_text(const struct findings *findings, size_t width, FILE *out);

@@ -10,9 +10,9 @@ static json_t *text_json(const char *text)
     if (!text || !*text)
         return json_null();
 
-    AUTO_FREE char *mended = text_printable(text);
+    AUTO_FREE char *printable = text_printable(text);
 
-    return json_string(text) ?: json_string(mended);
+    return json_string(text) ?: json_string(printable);
 }
 
 static json_t *number_json(bool is_known, json_int_t number)
@@ -25,17 +25,17 @@ static json_t *flag_json(bool is_known, bool flag)
     return is_known ? json_boolean(flag) : json_null();
 }
 
-static json_t *platform_json(const struct survey *survey)
+static json_t *platform_json(const struct probe_result *result)
 {
-    const struct platform *platform = &survey->platform;
-    json_t *evidence = json_array();
+    const struct platform *platform = &result->platform;
+    json_t *facts = json_array();
 
     for (size_t at = 0; at < platform->finding_count; at++)
-        json_array_append_new(evidence, text_json(platform->findings[at]));
+        json_array_append_new(facts, text_json(platform->findings[at]));
     /* clang-format off */
     return json_pack(
         "{so ss ss? so ss? so ss? ss so so so}",
-        "platform", text_json(survey->assessment.platform),
+        "platform", text_json(result->assessment.platform),
         "hypervisor", hypervisor_key(platform->hypervisor),
         "poses_as", platform->poses_as ? hypervisor_key(platform->poses_as) : NULL,
         "guest", flag_json(platform->hypervisor != HYPERVISOR_UNKNOWN, platform_is_guest(platform)),
@@ -45,11 +45,11 @@ static json_t *platform_json(const struct survey *survey)
         "cpu_vendor", cpu_vendor_key(platform->vendor),
         "cpus", number_json(platform->cpus, platform->cpus),
         "kernel", text_json(platform->release),
-        "evidence", evidence);
+        "evidence", facts);
     /* clang-format on */
 }
 
-static json_t *pmu_json(const struct survey *survey, const struct pmu_results *pmu)
+static json_t *pmu_json(const struct probe_result *result, const struct pmu_results *pmu)
 {
     uint64_t rate = plausible_cycle_rate(&pmu->cycles);
 
@@ -57,7 +57,7 @@ static json_t *pmu_json(const struct survey *survey, const struct pmu_results *p
     return json_pack(
         "{so ss si so so so sb sb}",
         "name", text_json(pmu->name),
-        "state", vpmu_key(pmu_judge(survey, pmu)),
+        "state", vpmu_key(pmu_judge(result, pmu)),
         "counters", pmu->counters,
         "cycles_per_second", number_json(rate, (json_int_t)rate),
         "instructions_counted", number_json(pmu->instructions.ran, (json_int_t)pmu->instructions.count),
@@ -67,36 +67,36 @@ static json_t *pmu_json(const struct survey *survey, const struct pmu_results *p
     /* clang-format on */
 }
 
-static json_t *pmus_json(const struct survey *survey)
+static json_t *pmus_json(const struct probe_result *result)
 {
     json_t *pmus = json_array();
 
-    for (size_t at = 0; at < survey->experiments.pmu_count; at++) {
-        if (!survey->experiments.pmus[at].cycles.code)
-            json_array_append_new(pmus, pmu_json(survey, &survey->experiments.pmus[at]));
+    for (size_t at = 0; at < result->trials.pmu_count; at++) {
+        if (!result->trials.pmus[at].cycles.code)
+            json_array_append_new(pmus, pmu_json(result, &result->trials.pmus[at]));
     }
     return pmus;
 }
 
-static json_t *settings_json(const struct evidence *evidence)
+static json_t *settings_json(const struct facts *facts)
 {
     json_t *settings = json_object();
 
     TABLE_EACH (file, access_settings) {
-        int64_t value = evidence_number(evidence, *file);
+        int64_t value = facts_number(facts, *file);
 
-        json_object_set_new(settings, text_basename(evidence_path(*file)),
-                            number_json(value != EVIDENCE_UNKNOWN, value));
+        json_object_set_new(settings, text_basename(facts_path(*file)),
+                            number_json(value != FACTS_UNKNOWN, value));
     }
     return settings;
 }
 
-static json_t *access_json(const struct survey *survey)
+static json_t *access_json(const struct probe_result *result)
 {
-    const struct experiments *experiments = &survey->experiments;
-    const struct access *access = &survey->access;
+    const struct trial_series *trials = &result->trials;
+    const struct access *access = &result->access;
 
-    if (!experiments->were_run)
+    if (!trials->were_run)
         return json_null();
 
     json_t *capabilities = json_array();
@@ -112,10 +112,10 @@ static json_t *access_json(const struct survey *survey)
         "capabilities", capabilities,
         "seccomp", access->has_seccomp,
         "memlock_limit", number_json(access->lock_limit != UINT64_MAX, (json_int_t)access->lock_limit),
-        "kernel_stacks", experiments->kernel_stacks,
-        "kernel_names", experiments->kernel_names,
-        "per_cpu_events", experiments->per_cpu_events,
-        "bpf", experiments->bpf);
+        "kernel_stacks", trials->kernel_stacks,
+        "kernel_names", trials->kernel_symbolizer,
+        "per_cpu_events", trials->per_cpu_events,
+        "bpf", trials->bpf);
     /* clang-format on */
 }
 
@@ -126,14 +126,14 @@ static json_t *samplers_json(const struct sampler_verdict verdicts[SAMPLER_NONE]
     for (enum sampler_kind kind = 0; kind < SAMPLER_NONE; kind++)
         json_object_set_new(samplers, sampler_name(kind),
                             json_pack("{sb so so}", "works", verdicts[kind].works, "obstacle",
-                                      text_json(verdicts[kind].obstacle.message), "remedy",
-                                      text_json(verdicts[kind].obstacle.remedy)));
+                                      text_json(verdicts[kind].blocker.message), "remedy",
+                                      text_json(verdicts[kind].blocker.remedy)));
     return samplers;
 }
 
 static json_t *verdict_json(const struct findings *findings)
 {
-    const struct survey *survey = &findings->survey;
+    const struct probe_result *result = &findings->result;
     json_t *remedies = json_array();
 
     for (size_t at = 0; at < findings->remedies.count; at++)
@@ -141,51 +141,51 @@ static json_t *verdict_json(const struct findings *findings)
     /* clang-format off */
     return json_pack(
         "{so ss so so sb so so ss so so so}",
-        "advertised_counters", number_json(survey->advertised.counters >= 0, survey->advertised.counters),
-        "vpmu", vpmu_key(survey->vpmu),
-        "vpmu_evidence", text_json(survey->vpmu_evidence),
-        "pmus", pmus_json(survey),
-        "steal_clock", survey->platform.has_steal_clock,
-        "settings", settings_json(&survey->evidence),
-        "access", access_json(survey),
-        "sampler", sampler_name(survey->assessment.sampler),
-        "reason", text_json(survey->assessment.reason),
-        "samplers", samplers_json(survey->assessment.samplers),
+        "advertised_counters", number_json(result->advertised.counters >= 0, result->advertised.counters),
+        "vpmu", vpmu_key(result->vpmu),
+        "vpmu_evidence", text_json(result->vpmu_facts),
+        "pmus", pmus_json(result),
+        "steal_clock", result->platform.has_steal_clock,
+        "settings", settings_json(&result->facts),
+        "access", access_json(result),
+        "sampler", sampler_name(result->assessment.sampler),
+        "reason", text_json(result->assessment.reason),
+        "samplers", samplers_json(result->assessment.samplers),
         "remedies", remedies);
     /* clang-format on */
 }
 
-static json_t *modules_json(const outlook *modules)
+static json_t *modules_json(const symbol_check *modules)
 {
     static const char *const keys[] = {
-        [NAMING_FULL] = "full", [NAMING_EXPORTED] = "exported", [NAMING_NONE] = "none"};
+        [SYMBOLS_FULL] = "full", [SYMBOLS_DYNAMIC] = "exported", [SYMBOLS_NONE] = "none"};
     json_t *list = json_array();
 
     ARRAY_EACH (module, modules)
         json_array_append_new(list, json_pack("{ss ss sb}", "path", module->path, "names",
-                                              keys[module->naming], "unwind_table",
+                                              keys[module->symbols], "unwind_table",
                                               module->has_unwind_table));
     return list;
 }
 
 static json_t *process_json(const struct process_findings *process)
 {
-    const struct prospect *prospect = &process->prospect;
+    const struct attach_check *check = &process->check;
 
     /* clang-format off */
     return json_pack(
         "{si so ss so so}",
-        "pid", prospect->subject.pid,
-        "name", text_json(prospect->subject.name),
-        "sampler", sampler_name(prospect->sampler),
-        "samplers", samplers_json(prospect->samplers),
+        "pid", check->subject.pid,
+        "name", text_json(check->subject.name),
+        "sampler", sampler_name(check->sampler),
+        "samplers", samplers_json(check->samplers),
         "modules", modules_json(&process->modules));
     /* clang-format on */
 }
 
 void findings_print_json(const struct findings *findings, FILE *out)
 {
-    json_auto_t *object = must_have(platform_json(&findings->survey));
+    json_auto_t *object = must_have(platform_json(&findings->result));
     json_auto_t *processes = json_array(), *events = json_array();
 
     json_object_update_new(object, verdict_json(findings));

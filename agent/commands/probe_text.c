@@ -12,13 +12,14 @@
 #define NARROWEST 40
 #define MODULES_NAMED 6
 
-struct page {
+struct probe_page {
     FILE *out;
     size_t width;
 };
 
 /* Prints one line of text, on as many as it takes. Those after the first start at `indent`. */
-static void print_wrapped(const struct page *page, const char *text, size_t column, size_t indent)
+static void print_wrapped(const struct probe_page *page, const char *text, size_t column,
+                          size_t indent)
 {
     while (strlen(text) > page->width - column) {
         const char *gap = memrchr(text, ' ', page->width - column + 1) ?: strchr(text, ' ');
@@ -34,7 +35,7 @@ static void print_wrapped(const struct page *page, const char *text, size_t colu
 
 /* With an empty label, it goes on from the row above. */
 PRINTF_LIKE(3, 4)
-static void row(const struct page *page, const char *label, const char *format, ...)
+static void row(const struct probe_page *page, const char *label, const char *format, ...)
 {
     char text[2048];
     va_list arguments;
@@ -46,11 +47,11 @@ static void row(const struct page *page, const char *label, const char *format, 
     print_wrapped(page, text, LABEL_WIDTH, LABEL_WIDTH + 2);
 }
 
-static void print_platform(const struct page *page, const struct survey *survey)
+static void print_platform(const struct probe_page *page, const struct probe_result *result)
 {
-    row(page, "Platform", "%s", survey->assessment.platform);
-    for (size_t at = 0; at < survey->platform.finding_count; at++)
-        row(page, "", "- %s", survey->platform.findings[at]);
+    row(page, "Platform", "%s", result->assessment.platform);
+    for (size_t at = 0; at < result->platform.finding_count; at++)
+        row(page, "", "- %s", result->platform.findings[at]);
 }
 
 static const char *extra_word(bool works, bool is_advertised)
@@ -58,11 +59,11 @@ static const char *extra_word(bool works, bool is_advertised)
     return works ? "work" : is_advertised ? "are advertised, but the trial got none" : "are absent";
 }
 
-static void print_counters(const struct page *page, const struct survey *survey,
+static void print_counters(const struct probe_page *page, const struct probe_result *result,
                            const struct pmu_results *pmu)
 {
     AUTO_FREE char *which =
-        survey->experiments.pmu_count > 1 ? text_format("on %s, ", pmu->name) : text_copy("");
+        result->trials.pmu_count > 1 ? text_format("on %s, ", pmu->name) : text_copy("");
 
     row(page, "", "- %s%u counter%s at once", which, pmu->counters,
         pmu->counters == 1 ? " runs" : "s run");
@@ -71,30 +72,30 @@ static void print_counters(const struct page *page, const struct survey *survey,
             TRIAL_LOOP_INSTRUCTIONS, pmu->instructions.count);
     else
         row(page, "", "- %sinstructions are not counted", which);
-    if (pmu_judge(survey, pmu) != VPMU_WORKING)
+    if (pmu_judge(result, pmu) != VPMU_WORKING)
         return;
     if (pmu->overflows.cost)
         row(page, "", "- %sa sample costs %.1f us", which,
             (double)pmu->overflows.cost / MICROSECOND);
     row(page, "", "- %sprecise events %s; branch records %s", which,
-        extra_word(pmu->precise_events, survey->advertised.precise_events),
-        extra_word(pmu->branch_records, survey->advertised.branch_records));
+        extra_word(pmu->precise_events, result->advertised.precise_events),
+        extra_word(pmu->branch_records, result->advertised.branch_records));
 }
 
-static void print_pmu(const struct page *page, const struct survey *survey)
+static void print_pmu(const struct probe_page *page, const struct probe_result *result)
 {
     static const char *const words[] = {
         [VPMU_WORKING] = "working", [VPMU_COUNTING_ONLY] = "counting only",
         [VPMU_BROKEN] = "broken",   [VPMU_ABSENT] = "none",
         [VPMU_DENIED] = "denied",   [VPMU_UNTESTED] = "untested",
     };
-    const struct experiments *experiments = &survey->experiments;
+    const struct trial_series *trials = &result->trials;
 
-    row(page, survey->platform.hypervisor == HYPERVISOR_NONE ? "PMU" : "vPMU", "%s: %s",
-        words[survey->vpmu], survey->vpmu_evidence);
-    for (size_t at = 0; at < experiments->pmu_count; at++) {
-        if (pmu_judge(survey, &experiments->pmus[at]) <= VPMU_COUNTING_ONLY)
-            print_counters(page, survey, &experiments->pmus[at]);
+    row(page, result->platform.hypervisor == HYPERVISOR_NONE ? "PMU" : "vPMU", "%s: %s",
+        words[result->vpmu], result->vpmu_facts);
+    for (size_t at = 0; at < trials->pmu_count; at++) {
+        if (pmu_judge(result, &trials->pmus[at]) <= VPMU_COUNTING_ONLY)
+            print_counters(page, result, &trials->pmus[at]);
     }
 }
 
@@ -110,21 +111,22 @@ PRINTF_LIKE(2, 3) static void list(struct buffer *items, const char *format, ...
     buffer_printf(items, "%s%s", items->size ? ", " : "", item);
 }
 
-static void print_settings(const struct page *page, const char *label, const struct survey *survey)
+static void print_settings(const struct probe_page *page, const char *label,
+                           const struct probe_result *result)
 {
     AUTO(buffer) struct buffer items = {0};
 
     TABLE_EACH (file, access_settings) {
-        int64_t value = evidence_number(&survey->evidence, *file);
+        int64_t value = facts_number(&result->facts, *file);
 
-        if (value != EVIDENCE_UNKNOWN)
-            list(&items, "%s=%" PRId64, text_basename(evidence_path(*file)), value);
+        if (value != FACTS_UNKNOWN)
+            list(&items, "%s=%" PRId64, text_basename(facts_path(*file)), value);
     }
     if (items.size)
         row(page, label, "%s%s", *label ? "" : "- ", buffer_text(&items));
 }
 
-static void print_capabilities(const struct page *page, const struct access *access)
+static void print_capabilities(const struct probe_page *page, const struct access *access)
 {
     AUTO(buffer) struct buffer held = {0};
 
@@ -139,13 +141,13 @@ static void print_capabilities(const struct page *page, const struct access *acc
             access->in_user_namespace ? ", but only inside a user namespace" : "");
 }
 
-static void print_seccomp(const struct page *page, const struct access *access)
+static void print_seccomp(const struct probe_page *page, const struct access *access)
 {
     AUTO(buffer) struct buffer refused = {0};
 
-    if (access->perf_gate != GATE_OPEN)
+    if (access->perf_seccomp != SECCOMP_ALLOWS)
         list(&refused, "perf_event_open");
-    if (access->ptrace_gate != GATE_OPEN)
+    if (access->ptrace_seccomp != SECCOMP_ALLOWS)
         list(&refused, "ptrace");
     if (refused.size)
         row(page, "", "- a seccomp filter refuses %s", buffer_text(&refused));
@@ -153,48 +155,48 @@ static void print_seccomp(const struct page *page, const struct access *access)
         row(page, "", "- a seccomp filter lets perf_event_open and ptrace through");
 }
 
-static void print_events_access(const struct page *page, const struct survey *survey)
+static void print_events_access(const struct probe_page *page, const struct probe_result *result)
 {
-    const struct experiments *experiments = &survey->experiments;
-    const struct access *access = &survey->access;
+    const struct trial_series *trials = &result->trials;
+    const struct access *access = &result->access;
 
     row(page, "", "- %s",
-        !experiments->per_cpu_events ? "events per thread only, which slows context switches"
-        : experiments->bpf           ? "one event per CPU, filtered by BPF"
-                                     : "one event per CPU, unfiltered, because BPF is refused");
+        !trials->per_cpu_events ? "events per thread only, which slows context switches"
+        : trials->bpf           ? "one event per CPU, filtered by BPF"
+                                : "one event per CPU, unfiltered, because BPF is refused");
     if (!access_has(access, CAP_IPC_LOCK) && access->lock_limit != UINT64_MAX &&
-        evidence_number(&survey->evidence, FILE_PARANOID) >= 0)
+        facts_number(&result->facts, FILE_PARANOID) >= 0)
         row(page, "",
             "- locked memory for buffers: perf_event_mlock_kb for each CPU, and %" PRIu64
             " KiB more (ulimit -l)",
             access->lock_limit / KIB);
 }
 
-static void print_access(const struct page *page, const struct survey *survey)
+static void print_access(const struct probe_page *page, const struct probe_result *result)
 {
-    const struct experiments *experiments = &survey->experiments;
-    bool has_perf = survey->assessment.samplers[SAMPLER_TIMER].works;
+    const struct trial_series *trials = &result->trials;
+    bool has_perf = result->assessment.samplers[SAMPLER_TIMER].works;
 
-    row(page, "Access", "%s; %s", survey->access.user.name,
-        !has_perf                     ? "perf events refused"
-        : !experiments->kernel_stacks ? "user stacks only"
-        : experiments->kernel_names   ? "kernel stacks allowed"
-                                      : "kernel stacks allowed, but not their names");
-    print_settings(page, "", survey);
-    print_capabilities(page, &survey->access);
-    print_seccomp(page, &survey->access);
+    row(page, "Access", "%s; %s", result->access.user.name,
+        !has_perf                   ? "perf events refused"
+        : !trials->kernel_stacks    ? "user stacks only"
+        : trials->kernel_symbolizer ? "kernel stacks allowed"
+                                    : "kernel stacks allowed, but not their names");
+    print_settings(page, "", result);
+    print_capabilities(page, &result->access);
+    print_seccomp(page, &result->access);
     if (has_perf)
-        print_events_access(page, survey);
+        print_events_access(page, result);
 }
 
-static void print_sampler(const struct page *page, const struct survey *survey)
+static void print_sampler(const struct probe_page *page, const struct probe_result *result)
 {
-    const struct assessment *machine = &survey->assessment;
+    const struct assessment *machine = &result->assessment;
 
     row(page, "Sampler", "%s, because %s", sampler_name(machine->sampler), machine->reason);
     if (machine->sampler == SAMPLER_NONE && machine->samplers[SAMPLER_PTRACE].works)
         row(page, "", "- --sampler ptrace works, but is never chosen for you: " PTRACE_CAVEAT);
-    if (!survey->experiments.were_run)
+    if (!result->trials.were_run)
         return;
     for (enum sampler_kind kind = machine->sampler + 1; kind < SAMPLER_NONE; kind++) {
         if (machine->samplers[kind].works)
@@ -202,11 +204,11 @@ static void print_sampler(const struct page *page, const struct survey *survey)
                 kind == SAMPLER_PTRACE ? ", if you ask for it" : "");
         else
             row(page, "", "- %s does not work: %s", sampler_name(kind),
-                machine->samplers[kind].obstacle.message);
+                machine->samplers[kind].blocker.message);
     }
 }
 
-static void print_events(const struct page *page, const event_list *events)
+static void print_events(const struct probe_page *page, const event_list *events)
 {
     const char *label = "Events";
 
@@ -218,37 +220,38 @@ static void print_events(const struct page *page, const event_list *events)
     }
 }
 
-static void print_obstacle(const struct page *page, const struct error *obstacle)
+static void print_blocker(const struct probe_page *page, const struct error *blocker)
 {
-    AUTO_FREE char *lines = text_copy(obstacle->remedy);
+    AUTO_FREE char *lines = text_copy(blocker->remedy);
 
-    row(page, "Process", "%s", obstacle->message);
+    row(page, "Process", "%s", blocker->message);
     for (char *rest = lines, *line; (line = strsep(&rest, "\n")) && *line;)
         fprintf(page->out, "%*s%s\n", LABEL_WIDTH + 2, "", line);
 }
 
-static bool is_stripped(const struct module_outlook *module)
+static bool is_stripped(const struct module_symbol_check *module)
 {
-    return module->naming == NAMING_EXPORTED;
+    return module->symbols == SYMBOLS_DYNAMIC;
 }
 
-static bool is_nameless(const struct module_outlook *module)
+static bool is_nameless(const struct module_symbol_check *module)
 {
-    return module->naming == NAMING_NONE && !module->is_jit;
+    return module->symbols == SYMBOLS_NONE && !module->is_jit;
 }
 
-static bool lacks_rules(const struct module_outlook *module)
+static bool lacks_rules(const struct module_symbol_check *module)
 {
     return !module->has_unwind_table && !module->is_jit;
 }
 
-static bool has_all_names(const struct module_outlook *module)
+static bool has_all_names(const struct module_symbol_check *module)
 {
-    return module->naming == NAMING_FULL;
+    return module->symbols == SYMBOLS_FULL;
 }
 
-static void print_modules(const struct page *page, const outlook *modules, const char *what,
-                          bool (*belongs)(const struct module_outlook *module))
+static void print_modules(const struct probe_page *page, const symbol_check *modules,
+                          const char *what,
+                          bool (*belongs)(const struct module_symbol_check *module))
 {
     AUTO(buffer) struct buffer names = {0};
     size_t count = 0;
@@ -263,7 +266,7 @@ static void print_modules(const struct page *page, const outlook *modules, const
         row(page, "", "- %s: %s", what, buffer_text(&names));
 }
 
-static void print_outlook(const struct page *page, const outlook *modules)
+static void print_symbol_check(const struct probe_page *page, const symbol_check *modules)
 {
     print_modules(page, modules, "all names", has_all_names);
     print_modules(page, modules, "only exported names, until debug symbols are installed",
@@ -271,32 +274,32 @@ static void print_outlook(const struct page *page, const outlook *modules)
     print_modules(page, modules, "no names, as the file is stripped or unreadable", is_nameless);
     print_modules(page, modules, "no unwind table, so stacks may end early", lacks_rules);
     ARRAY_EACH (module, modules) {
-        if (module->is_jit && module->naming == NAMING_NONE)
+        if (module->is_jit && module->symbols == SYMBOLS_NONE)
             row(page, "",
                 "- no names for code made at run time, until it writes a perf map: node "
                 "--perf-basic-prof, jcmd PID Compiler.perfmap, DOTNET_PerfMapEnabled=1");
     }
 }
 
-static void print_process(const struct page *page, const struct findings *findings,
+static void print_process(const struct probe_page *page, const struct findings *findings,
                           const struct process_findings *process)
 {
-    const struct prospect *prospect = &process->prospect;
+    const struct attach_check *check = &process->check;
 
-    if (!prospect_has_sampler(prospect)) {
-        print_obstacle(page, findings_obstacle(findings, prospect));
+    if (!attach_check_has_sampler(check)) {
+        print_blocker(page, findings_blocker(findings, check));
         return;
     }
-    if (prospect->sampler == SAMPLER_NONE)
+    if (check->sampler == SAMPLER_NONE)
         row(page, "Process", "%d (%s) can be profiled, but only with --sampler ptrace",
-            prospect->subject.pid, prospect->subject.name);
+            check->subject.pid, check->subject.name);
     else
-        row(page, "Process", "%d (%s) can be profiled, by the %s sampler", prospect->subject.pid,
-            prospect->subject.name, sampler_name(prospect->sampler));
-    print_outlook(page, &process->modules);
+        row(page, "Process", "%d (%s) can be profiled, by the %s sampler", check->subject.pid,
+            check->subject.name, sampler_name(check->sampler));
+    print_symbol_check(page, &process->modules);
 }
 
-static void print_remedy(const struct page *page, const char *remedy)
+static void print_remedy(const struct probe_page *page, const char *remedy)
 {
     AUTO_FREE char *lines = text_copy(remedy);
 
@@ -311,16 +314,16 @@ static void print_remedy(const struct page *page, const char *remedy)
 
 void findings_print_text(const struct findings *findings, size_t width, FILE *out)
 {
-    const struct survey *survey = &findings->survey;
-    struct page page = {out, MAX(width, NARROWEST)};
+    const struct probe_result *result = &findings->result;
+    struct probe_page page = {out, MAX(width, NARROWEST)};
 
-    print_platform(&page, survey);
-    print_pmu(&page, survey);
-    if (survey->experiments.were_run)
-        print_access(&page, survey);
+    print_platform(&page, result);
+    print_pmu(&page, result);
+    if (result->trials.were_run)
+        print_access(&page, result);
     else
-        print_settings(&page, "Access", survey);
-    print_sampler(&page, survey);
+        print_settings(&page, "Access", result);
+    print_sampler(&page, result);
     if (findings->has_events)
         print_events(&page, &findings->events);
     ARRAY_EACH (process, &findings->processes)

@@ -157,7 +157,7 @@ static bool obey(const struct relay_packet *packet, struct error *error)
     return true;
 }
 
-static bool hear_caller(struct error *error)
+static bool receive_caller(struct error *error)
 {
     ssize_t size = read(STDIN_FILENO, buffer_reserve(&relay.received, RELAY_CHUNK), RELAY_CHUNK);
 
@@ -188,7 +188,7 @@ static void feed_input(void)
 /* Returns the command's exit status, as a shell would give it. */
 static int attend(void)
 {
-    struct signalfd_siginfo news;
+    struct signalfd_siginfo pending;
     struct error error;
     int status;
 
@@ -207,12 +207,12 @@ static int attend(void)
                 pass_on(relay.ours[line], kinds[line]);
         if (waits[INPUT].revents)
             feed_input();
-        if (waits[LINE_COUNT].revents && !hear_caller(&error)) {
+        if (waits[LINE_COUNT].revents && !receive_caller(&error)) {
             relay.is_abandoned = true;
             descriptor_auto(&relay.ours[INPUT]);
             interrupt(SIGTERM);
         }
-        while (read(relay.child_ends, &news, sizeof(news)) > 0)
+        while (read(relay.child_ends, &pending, sizeof(pending)) > 0)
             continue;
     }
     return WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
@@ -283,7 +283,7 @@ static int run_relay(UNUSED void *settings, UNUSED const struct arguments *argum
     if (!set_up(&error))
         return command_fail(&error);
     dprintf(STDOUT_FILENO, "\n" RELAY_MARK RELAY_READY "\n");
-    while (!relay.child && hear_caller(&error))
+    while (!relay.child && receive_caller(&error))
         continue;
 
     uint8_t status = relay.child > 0 ? attend() : refuse(&error);

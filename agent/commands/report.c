@@ -16,33 +16,33 @@
 #include <sys/stat.h>
 
 struct report_settings {
-    struct filter filter;
+    struct profile_filter filter;
 
     const char *by, *callers, *callees, *format, *output;
     uint64_t row_limit;
     bool tree, off_cpu;
 
     string_list bases;
-    struct filter base_filter; /* only what differs from `filter`, until it is resolved */
+    struct profile_filter base_filter; /* only what differs from `filter`, until it is resolved */
 
     string_list debug_folders;
     bool wants_inlined, refuses_inlined;
 };
 
 /* What the command line decides, before anything is read. */
-struct plan {
+struct report_plan {
     const struct format *format;
     struct view view;
     enum detail detail;
     bool pools_stacks;
     const char *output;
-    const struct report_powers *powers;
+    const struct report_hooks *hooks;
     struct debug_search *debug_search;
 };
 
-struct source {
-    const struct plan *plan; /* set by load() */
-    const char *store;       /* or else recordings */
+struct report_source {
+    const struct report_plan *plan; /* set by load() */
+    const char *store;              /* or else recordings */
     const char *const *paths;
     size_t path_count;
 };
@@ -95,7 +95,7 @@ static const struct option_spec debug_options[] = {
 
 static bool has_base(const struct report_settings *settings)
 {
-    const struct filter *base = &settings->base_filter;
+    const struct profile_filter *base = &settings->base_filter;
 
     return settings->bases.count || base->guests.count || base->pids.count || base->since_text ||
            base->until_text;
@@ -137,7 +137,7 @@ static enum shape shape_of(const struct report_settings *settings)
     return settings->tree ? SHAPE_TREE : SHAPE_TABLE;
 }
 
-static enum detail detail_of(const struct report_settings *settings, const struct plan *plan)
+static enum detail detail_of(const struct report_settings *settings, const struct report_plan *plan)
 {
     bool needs_lines = plan->view.key.fields & FIELD_LINE || plan->format->detail;
 
@@ -147,7 +147,7 @@ static enum detail detail_of(const struct report_settings *settings, const struc
                                                                                    : DETAIL_NAMES;
 }
 
-static bool make_plan(const struct report_settings *settings, struct plan *plan,
+static bool make_plan(const struct report_settings *settings, struct report_plan *plan,
                       struct error *error)
 {
     plan->format = format_find(settings->format, error);
@@ -178,11 +178,11 @@ static bool make_plan(const struct report_settings *settings, struct plan *plan,
 
 static bool read_source(const void *context, struct profile *profile, struct error *error)
 {
-    struct source source = *(const struct source *)context;
-    const struct plan *plan = source.plan;
+    struct report_source source = *(const struct report_source *)context;
+    const struct report_plan *plan = source.plan;
 
-    if (source.store && plan->powers->load_store)
-        return plan->powers->load_store(source.store, profile, plan->output, error);
+    if (source.store && plan->hooks->load_store)
+        return plan->hooks->load_store(source.store, profile, plan->output, error);
     if (source.store) {
         error_set(error, "cannot read %s: the agent reads only recordings", source.store);
         return error_remedy(error, "for a store, use virtprof on the host");
@@ -193,7 +193,7 @@ static bool read_source(const void *context, struct profile *profile, struct err
     return profile_read_recordings(profile, source.paths, source.path_count, error);
 }
 
-static bool can_be_read_again(struct source source)
+static bool can_be_read_again(struct report_source source)
 {
     struct stat status;
 
@@ -204,8 +204,8 @@ static bool can_be_read_again(struct source source)
     return true;
 }
 
-static struct profile *load(const struct plan *plan, struct source source,
-                            const struct filter *filter, struct error *error)
+static struct profile *load(const struct report_plan *plan, struct report_source source,
+                            const struct profile_filter *filter, struct error *error)
 {
     AUTO(profile) struct profile *profile = profile_new(filter, plan->format->time_step);
 
@@ -222,12 +222,12 @@ static struct profile *load(const struct plan *plan, struct source source,
         return NULL;
     }
     if (plan->format->has_header && can_be_read_again(source))
-        findings_sharpen(profile, read_source, &source);
+        findings_attribute(profile, read_source, &source);
     return TAKE(profile);
 }
 
 /* Without --base, the base is another part of the same source. */
-static struct source base_source(const string_list *bases, struct source same)
+static struct report_source base_source(const string_list *bases, struct report_source same)
 {
     struct stat status;
 
@@ -235,8 +235,8 @@ static struct source base_source(const string_list *bases, struct source same)
         return same;
     if (bases->count == 1 && (strstr(bases->items[0], "://") ||
                               (stat(bases->items[0], &status) == 0 && S_ISDIR(status.st_mode))))
-        return (struct source){.store = bases->items[0]};
-    return (struct source){.paths = bases->items, .path_count = bases->count};
+        return (struct report_source){.store = bases->items[0]};
+    return (struct report_source){.paths = bases->items, .path_count = bases->count};
 }
 
 static bool check_base(const struct view *view, struct error *error)
@@ -247,7 +247,7 @@ static bool check_base(const struct view *view, struct error *error)
 
     if (!base.profile->totals[view_kind(view, SIDE_MAIN)].count &&
         !base.profile->totals[view_kind(view, SIDE_OTHER)].count) {
-        AUTO_FREE char *why = explain_emptiness(&base);
+        AUTO_FREE char *why = empty_reason_explain(&base);
 
         error_set(error, "the base has no samples: %s", why);
         return error_remedy(error,
@@ -267,10 +267,10 @@ static bool check_focus(const struct view *view, struct error *error)
     return error_remedy(error, "to match a part of a name, write '*part*'");
 }
 
-static bool report(struct report_settings *settings, struct source source,
-                   const struct report_powers *powers, struct error *error)
+static bool report(struct report_settings *settings, struct report_source source,
+                   const struct report_hooks *hooks, struct error *error)
 {
-    struct plan plan = {.powers = powers};
+    struct report_plan plan = {.hooks = hooks};
     bool compares = has_base(settings);
 
     if (!make_plan(settings, &plan, error) ||
@@ -280,7 +280,7 @@ static bool report(struct report_settings *settings, struct source source,
 
     AUTO(debug_search)
     struct debug_search *search = plan.debug_search =
-        debug_search_new(&settings->debug_folders, powers->fetch_debug_file, error);
+        debug_search_new(&settings->debug_folders, hooks->fetch_debug_file, error);
     AUTO(profile)
     struct profile *profile = search ? load(&plan, source, &settings->filter, error) : NULL;
     AUTO(profile) struct profile *base = NULL;
@@ -298,16 +298,16 @@ static bool report(struct report_settings *settings, struct source source,
            view_show(&plan.view, plan.format, plan.output, error);
 }
 
-static bool choose_source(string_list *files, const struct report_powers *powers,
-                          struct source *source, struct error *error)
+static bool choose_source(string_list *files, const struct report_hooks *hooks,
+                          struct report_source *source, struct error *error)
 {
     if (source->store && files->count) {
         error_usage(error, "cannot read both a store and %s", files->items[0]);
         return error_remedy(error,
                             "name one or the other, or first add the file with 'virtprof import'");
     }
-    if (!source->store && !files->count && powers->implied_store)
-        source->store = powers->implied_store();
+    if (!source->store && !files->count && hooks->implied_store)
+        source->store = hooks->implied_store();
     if (!files->count)
         ARRAY_PUSH(files, RECORDING_DEFAULT_PATH);
     source->paths = files->items;
@@ -316,29 +316,28 @@ static bool choose_source(string_list *files, const struct report_powers *powers
 }
 
 int report_run(struct report_settings *settings, const struct arguments *arguments,
-               const char *store, const struct report_powers *powers)
+               const char *store, const struct report_hooks *hooks)
 {
     AUTO(array) string_list files = {0};
-    struct source source = {.store = store};
+    struct report_source source = {.store = store};
     struct error error;
 
     if (!base_sort_operands(arguments, store, &settings->bases, &files, &error) ||
-        !choose_source(&files, powers, &source, &error) ||
-        !report(settings, source, powers, &error))
+        !choose_source(&files, hooks, &source, &error) || !report(settings, source, hooks, &error))
         return command_fail(&error);
     return EXIT_DONE;
 }
 
 bool report_summarize(const char *path, struct error *error)
 {
-    struct plan plan = {0};
+    struct report_plan plan = {0};
 
     if (!make_plan(&(struct report_settings){0}, &plan, error))
         return false;
 
     AUTO(profile)
     struct profile *profile =
-        load(&plan, (struct source){.paths = &path, .path_count = 1}, NULL, error);
+        load(&plan, (struct report_source){.paths = &path, .path_count = 1}, NULL, error);
 
     plan.view.profile = profile;
     plan.view.is_brief = true;
@@ -347,7 +346,7 @@ bool report_summarize(const char *path, struct error *error)
 
 static int run(void *settings, const struct arguments *arguments)
 {
-    return report_run(settings, arguments, NULL, &(struct report_powers){0});
+    return report_run(settings, arguments, NULL, &(struct report_hooks){0});
 }
 
 const struct command report_command = {

@@ -8,7 +8,7 @@
 struct report_settings;
 
 /* What the host's program can do besides. The agent's has none of it. */
-struct report_powers {
+struct report_hooks {
     /* `output` is the report's path, which must not be a part of the store; or NULL. */
     bool (*load_store)(const char *location, struct profile *profile, const char *output,
                        struct error *error);
@@ -18,7 +18,7 @@ struct report_powers {
 
 /* The whole command. `store` is the one that was named, or NULL. */
 int report_run(struct report_settings *settings, const struct arguments *arguments,
-               const char *store, const struct report_powers *powers);
+               const char *store, const struct report_hooks *hooks);
 
 /* Prints each process's top hotspots in a recording, to standard output. */
 bool report_summarize(const char *path, struct error *error);

@@ -53,14 +53,14 @@ bool base_sort_operands(const struct arguments *arguments, bool has_store, strin
     return true;
 }
 
-static bool ends_before(const struct filter *one, const struct filter *other)
+static bool ends_before(const struct profile_filter *one, const struct profile_filter *other)
 {
     return one->until && one->until <= other->since;
 }
 
 /* `is_same_data` if only their ranges tell the two sides apart. */
-static bool separate_ranges(struct filter *current, struct filter *base, bool is_same_data,
-                            struct error *error)
+static bool separate_ranges(struct profile_filter *current, struct profile_filter *base,
+                            bool is_same_data, struct error *error)
 {
     if (!base->until && base->since < current->since)
         base->until = current->since;
@@ -74,10 +74,10 @@ static bool separate_ranges(struct filter *current, struct filter *base, bool is
     return error_remedy(error, "give a --since that is later than --base-since, or --base-until");
 }
 
-bool base_resolve_filters(struct filter *current, struct filter *base, bool has_own_source,
-                          struct error *error)
+bool base_resolve_filters(struct profile_filter *current, struct profile_filter *base,
+                          bool has_own_source, struct error *error)
 {
-    struct filter own = *base;
+    struct profile_filter own = *base;
     bool has_own_range = own.since_text || own.until_text;
     bool is_same_data = !has_own_source && !own.guests.count && !own.pids.count;
     int64_t now = clock_wall();

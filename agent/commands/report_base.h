@@ -14,5 +14,5 @@ bool base_sort_operands(const struct arguments *arguments, bool has_store, strin
  * Resolves both filters. `base` comes with the --base-... options alone, and takes every other
  * filter from `current`. A bound that was left out is set so that the two ranges do not overlap.
  */
-bool base_resolve_filters(struct filter *current, struct filter *base, bool has_own_source,
-                          struct error *error);
+bool base_resolve_filters(struct profile_filter *current, struct profile_filter *base,
+                          bool has_own_source, struct error *error);

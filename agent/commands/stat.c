@@ -28,21 +28,21 @@ struct run {
     const struct stat_format *format;
     struct output *output;
     struct stat_printer printer;
-    struct plan *plan;
+    struct counter_plan *plan;
     struct launch *launch; /* or NULL */
     struct counter *counter;
     sigset_t signals;
-    struct tally first, previous, latest;
+    struct counts first, previous, latest;
 };
 
 static void run_auto(struct run *run)
 {
     counter_free(run->counter);
     launch_free(run->launch);
-    plan_free(run->plan);
-    tally_release(&run->first);
-    tally_release(&run->previous);
-    tally_release(&run->latest);
+    counter_plan_free(run->plan);
+    counts_release(&run->first);
+    counts_release(&run->previous);
+    counts_release(&run->latest);
     buffer_release(&run->printer.last_header);
     output_free(run->output);
 }
@@ -69,14 +69,14 @@ static void check_command(struct run *run)
     const char *reason =
         "perf cannot follow a command that is set-user-ID, privileged or unreadable";
 
-    if (!plan_uses(run->plan, SOURCE_PERF) ||
+    if (!counter_plan_uses(run->plan, SOURCE_PERF) ||
         try_timer_on(launch_pid(run->launch), -1, false) != EACCES)
         return;
     if (run->first.rows.count > 1 || selection_is_live(&run->settings->targets)) {
         log_warning("%s, so its line is not a true count", reason);
         return;
     }
-    plan_forgo_perf(run->plan, reason);
+    counter_plan_without_perf(run->plan, reason);
     counter_refresh(run->counter);
 }
 
@@ -85,7 +85,7 @@ static bool begin(struct run *run, struct error *error)
 {
     const struct stat_settings *settings = run->settings;
 
-    run->plan = plan_new(&settings->events, settings->topdown, error);
+    run->plan = counter_plan_new(&settings->events, settings->topdown, error);
     if (!run->plan)
         return false;
     if (settings->targets.command) {
@@ -97,7 +97,7 @@ static bool begin(struct run *run, struct error *error)
                                run->launch ? launch_pid(run->launch) : 0, error);
     if (!run->counter || !open_output(run, error))
         return false;
-    if (!plan_uses(run->plan, SOURCE_PERF) && !plan_uses(run->plan, SOURCE_PROC))
+    if (!counter_plan_uses(run->plan, SOURCE_PERF) && !counter_plan_uses(run->plan, SOURCE_PROC))
         log_warning("none of these events counts here: %s", run->plan->events[0].reason);
     catch_signals(&run->signals);
     counter_read(run->counter, &run->first);
@@ -115,13 +115,14 @@ static bool begin(struct run *run, struct error *error)
     return true;
 }
 
-/* Prints the interval that ends with the latest tally. */
+/* Prints the interval that ends with the latest counts. */
 static void print_interval(struct run *run)
 {
-    AUTO(sheet) struct sheet sheet;
+    AUTO(stat_result) struct stat_result result;
 
-    sheet_make(run->plan, run->previous.time ? &run->previous : &run->first, &run->latest, &sheet);
-    run->format->interval(&run->printer, &sheet, run->latest.time - run->first.time);
+    stat_result_make(run->plan, run->previous.time ? &run->previous : &run->first, &run->latest,
+                     &result);
+    run->format->interval(&run->printer, &result, run->latest.time - run->first.time);
     fflush(run->printer.out);
 }
 
@@ -130,7 +131,7 @@ static void end_interval(struct run *run)
     counter_read(run->counter, &run->latest);
     print_interval(run);
 
-    struct tally spare = run->previous;
+    struct counts spare = run->previous;
 
     run->previous = run->latest;
     run->latest = spare;
@@ -198,15 +199,15 @@ static int finish_command(struct run *run, const siginfo_t *stop)
 
 static bool print_results(struct run *run, struct error *error)
 {
-    AUTO(sheet) struct sheet sheet = {0};
+    AUTO(stat_result) struct stat_result result = {0};
 
     if (run->latest.rows.count == 0)
         return selection_explain_no_match(&run->settings->targets, error);
     counter_warn_of_unmatched(run->counter);
     if (run->settings->interval)
         print_interval(run);
-    sheet_make(run->plan, &run->first, &run->latest, &sheet);
-    run->format->summary(&run->printer, &sheet);
+    stat_result_make(run->plan, &run->first, &run->latest, &result);
+    run->format->summary(&run->printer, &result);
     return output_commit(run->output, error);
 }
 

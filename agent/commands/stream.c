@@ -94,7 +94,7 @@ static void save_rest(const struct stream *stream)
     TABLE_EACH (folder, folders) {
         if (save_in(stream->uplink, *folder, &error))
             return;
-        log_setback(&error);
+        log_retry(&error);
     }
 }
 
@@ -157,14 +157,14 @@ static int wait_to_be_asked(const struct stream_settings *settings, const char *
     AUTO_CLOSE int stop = signals_catch();
     int64_t duration = settings->agent.duration;
     struct assessment machine;
-    struct self_portrait portrait = {0};
+    struct machine_info machine_info = {0};
     struct error error;
 
     assess_machine(&machine);
-    self_portrait_fill(&portrait, &machine, &settings->agent.labels);
+    machine_info_fill(&machine_info, &machine, &settings->agent.labels);
     log_note("there are no targets, so nothing is sampled until the host asks");
 
-    struct uplink *uplink = start_uplink(settings, token, &portrait.message, NULL, &error);
+    struct uplink *uplink = start_uplink(settings, token, &machine_info.message, NULL, &error);
     bool is_done = uplink != NULL;
 
     if (uplink) {
@@ -174,7 +174,7 @@ static int wait_to_be_asked(const struct stream_settings *settings, const char *
         is_done = uplink_stop(uplink, &error);
     }
     uplink_free(uplink);
-    self_portrait_release(&portrait);
+    machine_info_release(&machine_info);
     return is_done ? EXIT_DONE : command_fail(&error);
 }
 

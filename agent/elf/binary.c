@@ -12,27 +12,27 @@
 struct binary {
     struct image *image; /* until `file` takes it */
     char *path;
-    struct file_view *view;
+    struct target_fs *view;
     struct buffer name;
     bool is_used;
 
     struct elf_file *file;
-    struct frame_table *eh_frame;
-    struct go_table *go;
+    struct eh_frame *eh_frame;
+    struct gopclntab *go;
 
     bool tried_debug_file, tried_debug_frame, tried_symbols;
     struct elf_file *debug_file;
-    struct frame_table *debug_frame;
+    struct eh_frame *debug_frame;
     struct symbol_table *symbols[2]; /* .symtab, from wherever it is; and .dynsym */
 };
 
-struct binary *binary_new(struct image *image, const char *path, struct file_view *view)
+struct binary *binary_new(struct image *image, const char *path, struct target_fs *view)
 {
     struct binary *binary = NEW(struct binary);
 
     binary->image = image;
     binary->path = text_copy(path);
-    binary->view = file_view_retain(view);
+    binary->view = target_fs_retain(view);
     return binary;
 }
 
@@ -42,9 +42,9 @@ void binary_unload(struct binary *binary)
         return;
     TABLE_EACH (table, binary->symbols)
         symbol_table_free(*table);
-    frame_table_free(binary->debug_frame);
-    frame_table_free(binary->eh_frame);
-    go_table_free(binary->go);
+    eh_frame_free(binary->debug_frame);
+    eh_frame_free(binary->eh_frame);
+    gopclntab_free(binary->go);
     elf_file_free(binary->debug_file);
     buffer_release(&binary->name);
     *binary = (struct binary){
@@ -58,7 +58,7 @@ void binary_free(struct binary *binary)
         return;
     binary_unload(binary);
     image_free(binary->image);
-    file_view_release(binary->view);
+    target_fs_release(binary->view);
     free(binary->path);
     free(binary);
 }
@@ -84,8 +84,8 @@ struct elf_file *binary_elf(struct binary *binary)
     if (binary->image) {
         binary->file = elf_file_new(TAKE(binary->image));
         if (binary->file) {
-            binary->eh_frame = frame_table_of_eh_frame(binary->file);
-            binary->go = go_table_new(binary->file);
+            binary->eh_frame = eh_frame_of_eh_frame(binary->file);
+            binary->go = gopclntab_new(binary->file);
         }
     }
     return binary->file;
@@ -105,21 +105,21 @@ bool binary_find_frame_entry(struct binary *binary, uint64_t address, struct fra
 {
     if (!binary_elf(binary))
         return false;
-    if (frame_table_find(binary->eh_frame, address, entry))
+    if (eh_frame_find(binary->eh_frame, address, entry))
         return true;
     /* Go's is large, and says no more than its own table. */
     if (!binary->tried_debug_frame && !binary->go) {
-        binary->debug_frame = frame_table_of_debug_frame(binary->file);
+        binary->debug_frame = eh_frame_of_debug_frame(binary->file);
         if (!binary->debug_frame && unstripped(binary) != binary->file)
-            binary->debug_frame = frame_table_of_debug_frame(binary->debug_file);
+            binary->debug_frame = eh_frame_of_debug_frame(binary->debug_file);
     }
     binary->tried_debug_frame = true;
-    return frame_table_find(binary->debug_frame, address, entry);
+    return eh_frame_find(binary->debug_frame, address, entry);
 }
 
 bool binary_find_go_function(struct binary *binary, uint64_t address, struct go_function *function)
 {
-    return binary_elf(binary) && go_table_find(binary->go, address, function);
+    return binary_elf(binary) && gopclntab_find(binary->go, address, function);
 }
 
 static const char *find_function(struct binary *binary, uint64_t address)
@@ -175,7 +175,7 @@ const char *binary_name(struct binary *binary, uint64_t address)
 
     if (!binary_elf(binary))
         return NULL;
-    if (go_table_find(binary->go, address, &function))
+    if (gopclntab_find(binary->go, address, &function))
         return function.name;
     if (plt_find_target(binary->file, address, &stub))
         return spell(binary, stub.resolver ? find_function(binary, stub.resolver) : stub.name,

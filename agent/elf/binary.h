@@ -8,7 +8,7 @@
 struct binary;
 
 /* Takes the image, and reads nothing yet. Debug files are looked for in `view`, if there is one. */
-struct binary *binary_new(struct image *image, const char *path, struct file_view *view);
+struct binary *binary_new(struct image *image, const char *path, struct target_fs *view);
 void binary_free(struct binary *binary);
 DEFINE_AUTO(binary)
 

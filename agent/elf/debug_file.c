@@ -12,9 +12,9 @@
 #define MAX_UNPACKED (64 * MIB)
 #define MAX_XZ_MEMORY (128 * MIB)
 
-static struct elf_file *open_candidate(const struct file_view *view, const char *path)
+static struct elf_file *open_candidate(const struct target_fs *view, const char *path)
 {
-    AUTO(found_file) struct found_file found = file_view_find(view, path);
+    AUTO(found_file) struct found_file found = target_fs_find(view, path);
     AUTO_CLOSE int fd = found.owner_can_read ? found_file_open(&found) : -1;
     AUTO(elf_file) struct elf_file *file = fd >= 0 ? elf_file_new(image_of_file(fd)) : NULL;
 
@@ -44,7 +44,7 @@ static bool has_checksum(struct elf_file *file, uint32_t expected)
     return checksum == expected;
 }
 
-static struct elf_file *find_by_build_id(const struct build_id *id, const struct file_view *view)
+static struct elf_file *find_by_build_id(const struct build_id *id, const struct target_fs *view)
 {
     AUTO(buffer) struct buffer path = {0};
 
@@ -61,7 +61,7 @@ static struct elf_file *find_by_build_id(const struct build_id *id, const struct
 }
 
 static struct elf_file *find_by_link(struct elf_file *file, const char *path,
-                                     const struct file_view *view)
+                                     const struct target_fs *view)
 {
     /* What goes before and after the file's own folder, in the order in which GDB looks. */
     static const struct {
@@ -95,7 +95,7 @@ static struct elf_file *find_by_link(struct elf_file *file, const char *path,
 }
 
 struct elf_file *debug_file_find(struct elf_file *file, const char *path,
-                                 const struct file_view *view)
+                                 const struct target_fs *view)
 {
     return find_by_build_id(&file->build_id, view) ?: find_by_link(file, path, view);
 }

@@ -6,6 +6,6 @@
 
 /* The separate debug file of `file`, which lies at `path`, by build ID or debuglink; or NULL. */
 struct elf_file *debug_file_find(struct elf_file *file, const char *path,
-                                 const struct file_view *view);
+                                 const struct target_fs *view);
 /* The small one that Fedora and its relatives pack into .gnu_debugdata, or NULL. */
 struct elf_file *debug_file_unpack(struct elf_file *file);

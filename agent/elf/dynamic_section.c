@@ -66,7 +66,7 @@ static void add_section(struct elf_file *file, uint32_t type, uint64_t address, 
     ARRAY_PUSH(&file->sections, (struct elf_section){"", header});
 }
 
-void dynamic_restore_sections(struct elf_file *file)
+void dynamic_section_restore_headers(struct elf_file *file)
 {
     struct cursor tags = {0};
     const GElf_Phdr *code = NULL;

@@ -4,4 +4,4 @@
 #include "agent/elf/elf_file.h"
 
 /* Makes up the sections that naming needs: the code, .dynstr and .dynsym. */
-void dynamic_restore_sections(struct elf_file *file);
+void dynamic_section_restore_headers(struct elf_file *file);

@@ -11,7 +11,7 @@ struct indexed_entry {
     uint64_t start, offset;
 };
 
-struct frame_table {
+struct eh_frame {
     struct elf_file *file;
     bool is_eh_frame;
     Elf_Data section;     /* for .eh_frame, loaded an entry at a time */
@@ -44,7 +44,7 @@ static uint64_t read_pointer(struct cursor *cursor, uint8_t encoding, uint64_t b
 }
 
 /* `next` is set whenever the entry has a length, even if the rest of it makes no sense. */
-static bool read_raw(struct frame_table *table, uint64_t offset, size_t most, Dwarf_CFI_Entry *raw,
+static bool read_raw(struct eh_frame *table, uint64_t offset, size_t most, Dwarf_CFI_Entry *raw,
                      Dwarf_Off *next)
 {
     Elf_Data section = table->section;
@@ -85,7 +85,7 @@ static uint8_t read_augmentation(const Dwarf_CIE *common, struct frame_entry *en
     return data.failed ? DW_EH_PE_omit : encoding;
 }
 
-static bool read_entry(struct frame_table *table, uint64_t offset, struct frame_entry *entry,
+static bool read_entry(struct eh_frame *table, uint64_t offset, struct frame_entry *entry,
                        Dwarf_Off *next)
 {
     Dwarf_CFI_Entry own, shared;
@@ -122,7 +122,7 @@ static bool read_entry(struct frame_table *table, uint64_t offset, struct frame_
     return !body.failed;
 }
 
-static void build_index(struct frame_table *table)
+static void build_index(struct eh_frame *table)
 {
     for (Dwarf_Off offset = 0, next, seen = 0; seen < MAX_ENTRIES; offset = next, seen++) {
         struct frame_entry entry;
@@ -139,7 +139,7 @@ static void build_index(struct frame_table *table)
 }
 
 /* Finds .eh_frame, and the index if it has the one form that linkers write. */
-static void read_header(struct frame_table *table, const GElf_Phdr *segment)
+static void read_header(struct eh_frame *table, const GElf_Phdr *segment)
 {
     struct cursor header =
         image_load(table->file->image, segment->p_offset, MIN(segment->p_filesz, 24));
@@ -161,9 +161,9 @@ static void read_header(struct frame_table *table, const GElf_Phdr *segment)
     table->pair_count = count;
 }
 
-struct frame_table *frame_table_of_eh_frame(struct elf_file *file)
+struct eh_frame *eh_frame_of_eh_frame(struct elf_file *file)
 {
-    struct frame_table table = {.file = file, .is_eh_frame = true};
+    struct eh_frame table = {.file = file, .is_eh_frame = true};
     const struct elf_section *section = elf_file_section(file, ".eh_frame");
 
     ARRAY_EACH (segment, &file->segments)
@@ -188,20 +188,20 @@ struct frame_table *frame_table_of_eh_frame(struct elf_file *file)
     return duplicate(&table, sizeof(table));
 }
 
-struct frame_table *frame_table_of_debug_frame(struct elf_file *file)
+struct eh_frame *eh_frame_of_debug_frame(struct elf_file *file)
 {
     Elf_Data *data = elf_file_data(file, elf_file_section(file, ".debug_frame"));
 
     if (!data)
         return NULL;
 
-    struct frame_table table = {.file = file, .section = *data};
+    struct eh_frame table = {.file = file, .section = *data};
 
     build_index(&table);
     return duplicate(&table, sizeof(table));
 }
 
-void frame_table_free(struct frame_table *table)
+void eh_frame_free(struct eh_frame *table)
 {
     if (table)
         ARRAY_RELEASE(&table->index);
@@ -209,7 +209,7 @@ void frame_table_free(struct frame_table *table)
 }
 
 /* The offset of the last entry that starts at or before `address`, or UINT64_MAX. */
-static uint64_t search(struct frame_table *table, uint64_t address)
+static uint64_t search(struct eh_frame *table, uint64_t address)
 {
     size_t started = COUNT_STARTED_BY(&table->index, address);
     uint64_t found = started ? table->index.items[started - 1].offset : UINT64_MAX;
@@ -228,7 +228,7 @@ static uint64_t search(struct frame_table *table, uint64_t address)
     return found;
 }
 
-bool frame_table_find(struct frame_table *table, uint64_t address, struct frame_entry *entry)
+bool eh_frame_find(struct eh_frame *table, uint64_t address, struct frame_entry *entry)
 {
     Dwarf_Off next;
 

@@ -13,12 +13,12 @@ struct frame_entry {
     struct cursor common_instructions, instructions;
 };
 
-struct frame_table;
+struct eh_frame;
 
 /* NULL if the file has no such table. The file must outlive it. */
-struct frame_table *frame_table_of_eh_frame(struct elf_file *file);
-struct frame_table *frame_table_of_debug_frame(struct elf_file *file);
-void frame_table_free(struct frame_table *table);
+struct eh_frame *eh_frame_of_eh_frame(struct elf_file *file);
+struct eh_frame *eh_frame_of_debug_frame(struct elf_file *file);
+void eh_frame_free(struct eh_frame *table);
 
 /* `table` may be NULL. */
-bool frame_table_find(struct frame_table *table, uint64_t address, struct frame_entry *entry);
+bool eh_frame_find(struct eh_frame *table, uint64_t address, struct frame_entry *entry);

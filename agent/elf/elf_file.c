@@ -102,7 +102,7 @@ struct elf_file *elf_file_new(struct image *image)
     read_segments(file);
     read_sections(file);
     if (file->sections.count == 0)
-        dynamic_restore_sections(file);
+        dynamic_section_restore_headers(file);
     read_build_id(file);
     return TAKE(file);
 }

@@ -9,7 +9,7 @@
 #define MODULE_TEXT_FIELD 22 /* of moduledata, in words */
 #define MAX_STEPS_SIZE (4 * KIB)
 
-struct go_table {
+struct gopclntab {
     struct image *image;
     uint32_t magic;
     uint8_t instruction_size;
@@ -17,7 +17,7 @@ struct go_table {
     uint64_t names, steps, functions; /* offsets in the file */
 };
 
-static bool read_header(struct go_table *table, uint64_t offset)
+static bool read_header(struct gopclntab *table, uint64_t offset)
 {
     struct cursor header = image_load(table->image, offset, HEADER_SIZE);
 
@@ -42,7 +42,7 @@ static bool read_header(struct go_table *table, uint64_t offset)
 }
 
 /* An external linker merges the table into the other data that needs relocating. */
-static bool search_header(struct go_table *table, struct elf_file *file)
+static bool search_header(struct gopclntab *table, struct elf_file *file)
 {
     const struct elf_section *section = elf_file_section(file, ".data.rel.ro");
     struct cursor words = elf_file_load(file, section);
@@ -72,11 +72,11 @@ static uint64_t find_text(struct elf_file *file)
     return address;
 }
 
-struct go_table *go_table_new(struct elf_file *file)
+struct gopclntab *gopclntab_new(struct elf_file *file)
 {
     const struct elf_section *section =
         elf_file_section(file, ".gopclntab") ?: elf_file_section(file, ".data.rel.ro.gopclntab");
-    struct go_table table = {.image = file->image};
+    struct gopclntab table = {.image = file->image};
 
     if (section ? !read_header(&table, section->header.sh_offset)
                 : !elf_file_section(file, ".go.buildinfo") || !search_header(&table, file))
@@ -86,13 +86,13 @@ struct go_table *go_table_new(struct elf_file *file)
     return table.text ? duplicate(&table, sizeof(table)) : NULL;
 }
 
-void go_table_free(struct go_table *table)
+void gopclntab_free(struct gopclntab *table)
 {
     free(table);
 }
 
 /* Pairs of varints: a zigzag change of the value, and for how many instructions it then holds. */
-static int64_t value_at(const struct go_table *table, uint32_t steps_offset, uint64_t depth)
+static int64_t value_at(const struct gopclntab *table, uint32_t steps_offset, uint64_t depth)
 {
     uint64_t offset = table->steps + steps_offset, reached = 0;
     struct cursor steps =
@@ -112,7 +112,7 @@ static int64_t value_at(const struct go_table *table, uint32_t steps_offset, uin
 }
 
 /* The offset of the record of the function at `place` in the code, or 0. */
-static uint32_t search(const struct go_table *table, uint64_t place)
+static uint32_t search(const struct gopclntab *table, uint64_t place)
 {
     /* Pairs of a start and an offset, and then the end of the last function. */
     for (uint64_t low = 0, high = table->function_count; low < high;) {
@@ -130,7 +130,7 @@ static uint32_t search(const struct go_table *table, uint64_t place)
     return 0;
 }
 
-bool go_table_find(struct go_table *table, uint64_t address, struct go_function *function)
+bool gopclntab_find(struct gopclntab *table, uint64_t address, struct go_function *function)
 {
     uint32_t offset = table ? search(table, address - table->text) : 0;
 

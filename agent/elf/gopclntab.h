@@ -10,11 +10,11 @@ struct go_function {
     bool switches_stacks; /* so `frame_size` may not lead to its caller */
 };
 
-struct go_table;
+struct gopclntab;
 
 /* NULL unless the file was built by Go 1.18 or later. The file must outlive it. */
-struct go_table *go_table_new(struct elf_file *file);
-void go_table_free(struct go_table *table);
+struct gopclntab *gopclntab_new(struct elf_file *file);
+void gopclntab_free(struct gopclntab *table);
 
 /* `table` may be NULL. */
-bool go_table_find(struct go_table *table, uint64_t address, struct go_function *function);
+bool gopclntab_find(struct gopclntab *table, uint64_t address, struct go_function *function);

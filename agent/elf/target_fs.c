@@ -17,16 +17,16 @@
 #define NO_ONE ((uid_t)-1)
 
 /* What makes two views the same. It has no padding. */
-struct standpoint {
+struct fs_credentials {
     uint64_t namespace, root_device, root_inode;
     uint32_t user, group_count, groups[MAX_GROUPS];
 };
 
-struct file_view {
-    LIST_ENTRY(file_view) link;
-    struct file_views *views;
+struct target_fs {
+    LIST_ENTRY(target_fs) link;
+    struct target_fs_table *views;
     size_t references;
-    struct standpoint standpoint;
+    struct fs_credentials fs_credentials;
     int root; /* -1 beyond the cap */
     char root_path[32];
 };
@@ -49,7 +49,7 @@ static size_t read_numbers(const char *status, const char *label, uint32_t *numb
     return count;
 }
 
-static bool read_owner(pid_t tid, struct standpoint *standpoint, pid_t *inner_pid)
+static bool read_owner(pid_t tid, struct fs_credentials *fs_credentials, pid_t *inner_pid)
 {
     AUTO_FREE char *status = file_read_text(MIB, "/proc/%d/status", tid);
     uint32_t users[2], groups[2], pids[33];
@@ -62,32 +62,33 @@ static bool read_owner(pid_t tid, struct standpoint *standpoint, pid_t *inner_pi
     size_t which = users[0] == 0;
     size_t depth = read_numbers(status, "\nNStgid:", pids, LENGTH(pids));
 
-    standpoint->user = users[which];
-    standpoint->groups[0] = groups[which];
-    standpoint->group_count =
-        1 + read_numbers(status, "\nGroups:", standpoint->groups + 1, MAX_GROUPS - 1);
+    fs_credentials->user = users[which];
+    fs_credentials->groups[0] = groups[which];
+    fs_credentials->group_count =
+        1 + read_numbers(status, "\nGroups:", fs_credentials->groups + 1, MAX_GROUPS - 1);
     if (depth > 0)
         *inner_pid = pids[depth - 1];
     return true;
 }
 
-static struct file_view *share(struct file_views *views, struct standpoint standpoint,
+static struct target_fs *share(struct target_fs_table *views, struct fs_credentials fs_credentials,
                                const char *root_path)
 {
     AUTO_CLOSE int root = open(root_path, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    struct file_view *view;
+    struct target_fs *view;
     struct stat status;
 
     if (root < 0 || fstat(root, &status) < 0)
         return NULL;
-    standpoint.root_device = status.st_dev;
-    standpoint.root_inode = status.st_ino;
+    fs_credentials.root_device = status.st_dev;
+    fs_credentials.root_inode = status.st_ino;
     for (view = LIST_FIRST(&views->all); view; view = LIST_NEXT(view, link))
-        if (view->root >= 0 && memcmp(&view->standpoint, &standpoint, sizeof(standpoint)) == 0)
-            return file_view_retain(view);
+        if (view->root >= 0 &&
+            memcmp(&view->fs_credentials, &fs_credentials, sizeof(fs_credentials)) == 0)
+            return target_fs_retain(view);
 
-    view = NEW(struct file_view);
-    *view = (struct file_view){.views = views, .references = 1, .standpoint = standpoint};
+    view = NEW(struct target_fs);
+    *view = (struct target_fs){.views = views, .references = 1, .fs_credentials = fs_credentials};
     view->root = views->count < MAX_HELD_ROOTS ? take_descriptor(&root) : -1;
     snprintf(view->root_path, sizeof(view->root_path), "%s", root_path);
     views->count += view->root >= 0;
@@ -95,33 +96,33 @@ static struct file_view *share(struct file_views *views, struct standpoint stand
     return view;
 }
 
-struct file_view *file_view_of(struct file_views *views, pid_t tid, pid_t *inner_pid)
+struct target_fs *target_fs_of(struct target_fs_table *views, pid_t tid, pid_t *inner_pid)
 {
-    struct standpoint standpoint = {0};
+    struct fs_credentials fs_credentials = {0};
     struct stat namespace;
     char path[32];
 
     snprintf(path, sizeof(path), "/proc/%d/ns/mnt", tid);
-    if (stat(path, &namespace) < 0 || !read_owner(tid, &standpoint, inner_pid))
+    if (stat(path, &namespace) < 0 || !read_owner(tid, &fs_credentials, inner_pid))
         return NULL;
-    standpoint.namespace = namespace.st_ino;
+    fs_credentials.namespace = namespace.st_ino;
     snprintf(path, sizeof(path), "/proc/%d/root", tid);
-    return share(views, standpoint, path);
+    return share(views, fs_credentials, path);
 }
 
-struct file_view *file_view_of_anyone(struct file_views *views)
+struct target_fs *target_fs_of_anyone(struct target_fs_table *views)
 {
-    return share(views, (struct standpoint){.user = NO_ONE}, "/");
+    return share(views, (struct fs_credentials){.user = NO_ONE}, "/");
 }
 
-struct file_view *file_view_retain(struct file_view *view)
+struct target_fs *target_fs_retain(struct target_fs *view)
 {
     if (view)
         view->references++;
     return view;
 }
 
-void file_view_release(struct file_view *view)
+void target_fs_release(struct target_fs *view)
 {
     if (!view || --view->references > 0)
         return;
@@ -131,17 +132,18 @@ void file_view_release(struct file_view *view)
     free(view);
 }
 
-struct file_view *file_views_next(const struct file_views *views, const struct file_view *after)
+struct target_fs *target_fs_table_next(const struct target_fs_table *views,
+                                       const struct target_fs *after)
 {
     return after ? LIST_NEXT(after, link) : LIST_FIRST(&views->all);
 }
 
-uid_t file_view_owner(const struct file_view *view)
+uid_t target_fs_owner(const struct target_fs *view)
 {
-    return view->standpoint.user;
+    return view->fs_credentials.user;
 }
 
-static int open_root(const struct file_view *view)
+static int open_root(const struct target_fs *view)
 {
     if (view->root >= 0)
         return fcntl(view->root, F_DUPFD_CLOEXEC, 0);
@@ -150,8 +152,8 @@ static int open_root(const struct file_view *view)
     struct stat status;
 
     /* The PID may be another process's by now. */
-    if (root < 0 || fstat(root, &status) < 0 || status.st_dev != view->standpoint.root_device ||
-        status.st_ino != view->standpoint.root_inode)
+    if (root < 0 || fstat(root, &status) < 0 || status.st_dev != view->fs_credentials.root_device ||
+        status.st_ino != view->fs_credentials.root_inode)
         return -1;
     return take_descriptor(&root);
 }
@@ -169,7 +171,8 @@ static struct descriptor_path path_of(int fd)
 }
 
 /* `right` is S_IROTH or S_IXOTH. */
-static bool permits(const struct standpoint *who, int handle, const struct stat *file, mode_t right)
+static bool permits(const struct fs_credentials *who, int handle, const struct stat *file,
+                    mode_t right)
 {
     if (who->user == 0)
         return true;
@@ -206,7 +209,7 @@ static char *rewrite(const char *path, const char *name, const char *rest, int l
 }
 
 /* Walks down from the root. Anything else ends the walk, with the path to try instead. */
-static char *walk(const struct file_view *view, const char *path, struct found_file *found)
+static char *walk(const struct target_fs *view, const char *path, struct found_file *found)
 {
     AUTO_CLOSE int at = open_root(view);
     struct stat status;
@@ -218,7 +221,7 @@ static char *walk(const struct file_view *view, const char *path, struct found_f
 
         AUTO_FREE char *word = duplicate(name, rest - name);
 
-        found->owner_can_read &= permits(&view->standpoint, at, &status, S_IXOTH);
+        found->owner_can_read &= permits(&view->fs_credentials, at, &status, S_IXOTH);
         if (text_equal(word, "."))
             return text_format("%.*s%s", (int)(name - path), path, rest);
         if (text_equal(word, ".."))
@@ -235,14 +238,14 @@ static char *walk(const struct file_view *view, const char *path, struct found_f
         }
     }
     if (S_ISREG(status.st_mode)) {
-        found->owner_can_read &= permits(&view->standpoint, at, &status, S_IROTH);
+        found->owner_can_read &= permits(&view->fs_credentials, at, &status, S_IROTH);
         found->handle = take_descriptor(&at);
         found->status = status;
     }
     return NULL;
 }
 
-struct found_file file_view_find(const struct file_view *view, const char *path)
+struct found_file target_fs_find(const struct target_fs *view, const char *path)
 {
     struct found_file found = {.handle = -1, .owner_can_read = true};
     AUTO_FREE char *next = view ? text_copy(path) : NULL;
@@ -268,7 +271,7 @@ struct found_file file_find_in_proc(const char *link)
     return found;
 }
 
-bool file_view_peek(const struct file_view *view, const char *path, struct stat *status)
+bool target_fs_peek(const struct target_fs *view, const char *path, struct stat *status)
 {
     return view && view->root >= 0 &&
            fstatat(view->root, path + strspn(path, "/"), status,

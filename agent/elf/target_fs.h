@@ -12,26 +12,27 @@
 #include <sys/queue.h>
 #include <sys/stat.h>
 
-struct file_view;
+struct target_fs;
 
 /* The views in use, so that processes that see the same share one. It starts as all zeros. */
-struct file_views {
-    LIST_HEAD(, file_view) all;
+struct target_fs_table {
+    LIST_HEAD(, target_fs) all;
     size_t count;
 };
 
 /* A new reference, or NULL if the thread has gone. `inner_pid` is its PID as it sees it. */
-struct file_view *file_view_of(struct file_views *views, pid_t tid, pid_t *inner_pid);
+struct target_fs *target_fs_of(struct target_fs_table *views, pid_t tid, pid_t *inner_pid);
 /* A new reference to our own root, with the rights that everyone has. */
-struct file_view *file_view_of_anyone(struct file_views *views);
+struct target_fs *target_fs_of_anyone(struct target_fs_table *views);
 /* These two take NULL. */
-struct file_view *file_view_retain(struct file_view *view);
-void file_view_release(struct file_view *view);
+struct target_fs *target_fs_retain(struct target_fs *view);
+void target_fs_release(struct target_fs *view);
 
 /* The first view if `after` is NULL. Not a new reference. */
-struct file_view *file_views_next(const struct file_views *views, const struct file_view *after);
+struct target_fs *target_fs_table_next(const struct target_fs_table *views,
+                                       const struct target_fs *after);
 
-uid_t file_view_owner(const struct file_view *view);
+uid_t target_fs_owner(const struct target_fs *view);
 
 /* A regular file that is not open for reading yet. A local one can be declared AUTO(found_file). */
 struct found_file {
@@ -45,8 +46,8 @@ void found_file_auto(struct found_file *file);
 /* For reading; -1 on failure. */
 int found_file_open(const struct found_file *file);
 
-struct found_file file_view_find(const struct file_view *view, const char *path);
+struct found_file target_fs_find(const struct target_fs *view, const char *path);
 /* Follows one of the kernel's own links, such as /proc/PID/exe. */
 struct found_file file_find_in_proc(const char *link);
 /* Quicker than finding, but links may lead out of the root: only for noticing a change. */
-bool file_view_peek(const struct file_view *view, const char *path, struct stat *status);
+bool target_fs_peek(const struct target_fs *view, const char *path, struct stat *status);

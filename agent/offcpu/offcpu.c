@@ -4,34 +4,35 @@
 #include "common/clock.h"
 
 /* Off the round numbers, so as not to keep in step with a program's own timers. */
-#define LOOK_INTERVAL (SECOND / 199)
-#define LOOK_INTERVAL_WITH_REPORTS SECOND
-#define LARGEST_SHARE 0.03 /* of a core, for looks */
+#define POLL_INTERVAL (SECOND / 199)
+#define POLL_INTERVAL_WITH_REPORTS SECOND
+#define LARGEST_SHARE 0.03 /* of a core, for polls */
 
-struct waits {
+struct offcpu {
     struct process_table *processes;
     struct batcher *batcher;
-    struct peeker *peeker;
+    struct task_stack_reader *stack_reader;
     double share;
-    int64_t began, next_look;
+    int64_t began, next_poll;
     int64_t reports_began; /* no report may reach back before this */
 };
 
-struct waits *waits_new(struct process_table *processes, struct stack_walker *walker,
-                        struct batcher *batcher, double limit)
+struct offcpu *offcpu_new(struct process_table *processes, struct stack_walker *walker,
+                          struct batcher *batcher, double limit)
 {
-    struct waits *waits = NEW(struct waits);
+    struct offcpu *waits = NEW(struct offcpu);
 
-    *waits = (struct waits){processes, batcher, peeker_new(walker), .reports_began = INT64_MAX};
+    *waits = (struct offcpu){processes, batcher, task_stack_reader_new(walker),
+                             .reports_began = INT64_MAX};
     waits->share = limit ? MIN(limit / 2, LARGEST_SHARE) : LARGEST_SHARE;
     return waits;
 }
 
-void waits_free(struct waits *waits)
+void offcpu_free(struct offcpu *waits)
 {
     if (!waits)
         return;
-    peeker_free(waits->peeker);
+    task_stack_reader_free(waits->stack_reader);
     free(waits);
 }
 
@@ -47,24 +48,24 @@ static void open_account(struct thread *thread, const struct task_schedule *sche
     thread->account.blocked = thread->account.runnable = 0;
 }
 
-void waits_begin(struct waits *waits, int64_t time)
+void offcpu_begin(struct offcpu *waits, int64_t time)
 {
     struct task_schedule schedule;
 
-    waits->began = waits->reports_began = waits->next_look = time;
+    waits->began = waits->reports_began = waits->next_poll = time;
     THREAD_EACH (thread, waits->processes)
         if (read_schedule(thread, &schedule))
             open_account(thread, &schedule);
 }
 
-void waits_hand_over(struct waits *waits)
+void offcpu_hand_over(struct offcpu *waits)
 {
     waits->reports_began = clock_monotonic();
     THREAD_EACH (thread, waits->processes)
-        thread->account.looked_at = 0;
+        thread->account.polled_at = 0;
 }
 
-static void add(struct waits *waits, struct sample *sample, Virtprof__Kind kind, int64_t length)
+static void add(struct offcpu *waits, struct sample *sample, Virtprof__Kind kind, int64_t length)
 {
     sample->kind = kind;
     sample->weight = length;
@@ -72,16 +73,17 @@ static void add(struct waits *waits, struct sample *sample, Virtprof__Kind kind,
         batcher_add(waits->batcher, sample);
 }
 
-void waits_add_report(struct waits *waits, struct sample sample, const struct delays *delays)
+void offcpu_add_report(struct offcpu *waits, struct sample sample,
+                       const struct sample_payload *payload)
 {
     struct thread_account *account = &sample.thread->account;
     int64_t most = sample.time - MAX(waits->reports_began, sample.thread->process->known_since);
-    int64_t runnable = MIN((int64_t)delays->runnable, most);
-    int64_t blocked = MIN((int64_t)delays->blocked, most - runnable);
+    int64_t runnable = MIN((int64_t)payload->runnable, most);
+    int64_t blocked = MIN((int64_t)payload->blocked, most - runnable);
 
-    /* A look during this wait has counted its first part. */
-    if (sample.time - runnable - blocked < account->last_look)
-        blocked = MAX(blocked - account->looked_at, 0);
+    /* A poll during this wait has counted its first part. */
+    if (sample.time - runnable - blocked < account->last_poll)
+        blocked = MAX(blocked - account->polled_at, 0);
     account->blocked += blocked;
     add(waits, &sample, VIRTPROF__KIND__KIND_BLOCKED, blocked);
     add(waits, &sample, VIRTPROF__KIND__KIND_RUNNABLE, runnable);
@@ -89,11 +91,11 @@ void waits_add_report(struct waits *waits, struct sample sample, const struct de
 
 static bool has_run(const struct task_schedule *before, const struct task_schedule *after)
 {
-    return before->turns != after->turns || before->run != after->run;
+    return before->timeslices != after->timeslices || before->run != after->run;
 }
 
 /* Gives the stack of a thread that was asleep from the reading of `schedule` until now. */
-static bool find_sleeping(struct waits *waits, const struct thread *thread,
+static bool find_sleeping(struct offcpu *waits, const struct thread *thread,
                           const struct task_schedule *schedule, struct sample *sample)
 {
     struct task_status status;
@@ -105,7 +107,7 @@ static bool find_sleeping(struct waits *waits, const struct thread *thread,
     if (status.state == 'R' || task_has_ended(&status))
         return false;
 
-    struct stack stack = peek_at(waits->peeker, thread);
+    struct stack stack = task_stack_read(waits->stack_reader, thread);
 
     if (!read_schedule(thread, &after) || has_run(schedule, &after))
         return false;
@@ -114,10 +116,10 @@ static bool find_sleeping(struct waits *waits, const struct thread *thread,
 }
 
 /*
- * A look lands in a wait with a chance in proportion to its length, so it is fair to charge that
+ * A poll lands in a wait with a chance in proportion to its length, so it is fair to charge that
  * wait with all the blocked time that is not yet accounted for.
  */
-static void look_at(struct waits *waits, struct thread *thread, bool are_reported)
+static void poll_thread(struct offcpu *waits, struct thread *thread, bool are_reported)
 {
     struct thread_account *account = &thread->account;
     struct task_schedule now;
@@ -136,9 +138,10 @@ static void look_at(struct waits *waits, struct thread *thread, bool are_reporte
                                (now.delay - account->settled.delay) - account->blocked,
                            0);
 
-        account->looked_at = (now.turns == account->turns_at_look ? account->looked_at : 0) + owed;
-        account->turns_at_look = now.turns;
-        account->last_look = sample.time;
+        account->polled_at =
+            (now.timeslices == account->timeslices_at_poll ? account->polled_at : 0) + owed;
+        account->timeslices_at_poll = now.timeslices;
+        account->last_poll = sample.time;
         account->blocked += owed;
         add(waits, &sample, VIRTPROF__KIND__KIND_BLOCKED, owed);
     }
@@ -150,29 +153,29 @@ static void look_at(struct waits *waits, struct thread *thread, bool are_reporte
     }
 }
 
-/* A look also makes the report of that wait whole (see short_stack_copy.h), so the first come
+/* A poll also makes the report of that wait complete (see short_stack_copy.h), so the first come
  * sooner. */
-static int64_t look_interval(const struct waits *waits, bool are_reported, int64_t now)
+static int64_t poll_interval(const struct offcpu *waits, bool are_reported, int64_t now)
 {
-    int64_t with_reports = MIN((now - waits->began) / 2, LOOK_INTERVAL_WITH_REPORTS);
+    int64_t with_reports = MIN((now - waits->began) / 2, POLL_INTERVAL_WITH_REPORTS);
 
-    return are_reported ? MAX(with_reports, LOOK_INTERVAL) : LOOK_INTERVAL;
+    return are_reported ? MAX(with_reports, POLL_INTERVAL) : POLL_INTERVAL;
 }
 
-void waits_look(struct waits *waits, bool are_reported)
+void offcpu_poll(struct offcpu *waits, bool are_reported)
 {
     int64_t before = clock_read(CLOCK_THREAD_CPUTIME_ID);
 
     THREAD_EACH (thread, waits->processes)
-        look_at(waits, thread, are_reported);
+        poll_thread(waits, thread, are_reported);
 
     int64_t cost = clock_read(CLOCK_THREAD_CPUTIME_ID) - before, now = clock_monotonic();
     int64_t pause = (int64_t)MIN((double)cost / waits->share, (double)HOUR);
 
-    waits->next_look = now + MAX(look_interval(waits, are_reported, now), pause);
+    waits->next_poll = now + MAX(poll_interval(waits, are_reported, now), pause);
 }
 
-int64_t waits_next_look(const struct waits *waits)
+int64_t offcpu_next_poll(const struct offcpu *waits)
 {
-    return waits->next_look;
+    return waits->next_poll;
 }

@@ -8,21 +8,22 @@
 #include "agent/batch/batcher.h"
 #include "agent/bpf/sample_filter_abi.h"
 
-struct waits;
+struct offcpu;
 
 /* `limit` is the share of a core that the whole agent may take, or 0. */
-struct waits *waits_new(struct process_table *processes, struct stack_walker *walker,
-                        struct batcher *batcher, double limit);
-void waits_free(struct waits *waits);
+struct offcpu *offcpu_new(struct process_table *processes, struct stack_walker *walker,
+                          struct batcher *batcher, double limit);
+void offcpu_free(struct offcpu *waits);
 
 /* Opens the accounts of the threads that are there when the run begins. */
-void waits_begin(struct waits *waits, int64_t time);
+void offcpu_begin(struct offcpu *waits, int64_t time);
 /* Follows a sampler's last look: the next sampler will not know when the waits under way began. */
-void waits_hand_over(struct waits *waits);
+void offcpu_hand_over(struct offcpu *waits);
 /* Adds the wait that has just ended for `sample`, which has all but its kind and weight. */
-void waits_add_report(struct waits *waits, struct sample sample, const struct delays *delays);
+void offcpu_add_report(struct offcpu *waits, struct sample sample,
+                       const struct sample_payload *payload);
 
 /* Looks at every thread. All reports up to now must have been added. */
-void waits_look(struct waits *waits, bool are_reported);
-/* Looks are spaced so that they take a bounded share of a CPU, however many threads there are. */
-int64_t waits_next_look(const struct waits *waits);
+void offcpu_poll(struct offcpu *waits, bool are_reported);
+/* Polls are spaced so that they take a bounded share of a CPU, however many threads there are. */
+int64_t offcpu_next_poll(const struct offcpu *waits);

@@ -22,7 +22,7 @@ struct {
     __uint(value_size, sizeof(struct wait));
 } waits SEC(".maps");
 
-struct window {
+struct sampling_window {
     __u64 began, samples;
 };
 
@@ -30,7 +30,7 @@ struct {
     __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
     __uint(max_entries, 1);
     __uint(key_size, sizeof(__u32));
-    __uint(value_size, sizeof(struct window));
+    __uint(value_size, sizeof(struct sampling_window));
 } windows SEC(".maps");
 
 static __always_inline void begin_wait(__u64 task)
@@ -77,12 +77,12 @@ int on_wakeup(struct bpf_raw_tracepoint_args *context)
 static __always_inline void sample_wait(void *context, __u64 now, __u64 length, __u64 blocked,
                                         __u64 own_frames)
 {
-    struct window *window = bpf_map_lookup_elem(&windows, &(__u32){0});
+    struct sampling_window *window = bpf_map_lookup_elem(&windows, &(__u32){0});
 
     if (!window || !length)
         return;
     if (now - window->began > WINDOW)
-        *window = (struct window){.began = now};
+        *window = (struct sampling_window){.began = now};
 
     __u64 doublings = window->samples / SAMPLES_PER_DOUBLING;
     __u64 period = settings.wait_period
@@ -98,9 +98,9 @@ static __always_inline void sample_wait(void *context, __u64 now, __u64 length, 
         length = period;
     }
     window->samples++;
-    write_sample(context, (struct delays){.blocked = blocked,
-                                          .runnable = length - blocked,
-                                          .own_frames = own_frames});
+    write_sample(context, (struct sample_payload){.blocked = blocked,
+                                                  .runnable = length - blocked,
+                                                  .own_frames = own_frames});
 }
 
 static __always_inline int end_wait(void *context, __u64 own_frames)

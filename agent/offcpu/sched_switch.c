@@ -15,7 +15,8 @@ static const struct hook {
     {"on_return", NULL},
 };
 
-bool switches_follow(struct programs *switches, const struct filter *filter, struct error *error)
+bool sched_switch_attach(struct bpf_programs *switches, const struct bpf_filter *filter,
+                         struct error *error)
 {
     if (programs_open(switches, switches_object, EMBEDDED_SIZE(switches_object)) &&
         filter_load_beside(filter, switches) && programs_attach(switches, "on_fork", NULL) &&

@@ -4,4 +4,5 @@
 #include "agent/bpf/sample_filter.h"
 
 /* The caller releases `switches`, also after a failure. */
-bool switches_follow(struct programs *switches, const struct filter *filter, struct error *error);
+bool sched_switch_attach(struct bpf_programs *switches, const struct bpf_filter *filter,
+                         struct error *error);

@@ -20,13 +20,13 @@ struct {
     __uint(type, BPF_MAP_TYPE_ARRAY);
     __uint(max_entries, 1);
     __uint(key_size, sizeof(__u32));
-    __uint(value_size, sizeof(struct peek_result));
+    __uint(value_size, sizeof(struct task_stack_result));
 } scratch SEC(".maps");
 
 SEC("iter/task")
-int peek(struct task_iteration *iteration)
+int read_task_stack(struct task_iteration *iteration)
 {
-    struct peek_result *result = bpf_map_lookup_elem(&scratch, &(__u32){0});
+    struct task_stack_result *result = bpf_map_lookup_elem(&scratch, &(__u32){0});
     struct task_struct *task = iteration->task;
 
     if (!result || !task)

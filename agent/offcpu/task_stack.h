@@ -4,13 +4,13 @@
 #include "agent/batch/stack.h"
 #include "agent/target/process_table.h"
 
-struct peeker;
+struct task_stack_reader;
 
-struct peeker *peeker_new(struct stack_walker *walker);
-void peeker_free(struct peeker *peeker);
+struct task_stack_reader *task_stack_reader_new(struct stack_walker *walker);
+void task_stack_reader_free(struct task_stack_reader *stack_reader);
 
 /*
  * The caller must check that the thread did not run meanwhile. The frames last until the walker
  * is next used. What may not be read gives an empty stack, and a warning the first time.
  */
-struct stack peek_at(struct peeker *peeker, const struct thread *thread);
+struct stack task_stack_read(struct task_stack_reader *stack_reader, const struct thread *thread);

@@ -47,7 +47,7 @@ static const struct feature {
     {"copies of the stack", without_stack_copy},     /* 3.7 */
 };
 
-static struct perf_event_attr richest(const struct plan *plan)
+static struct perf_event_attr attr_with_all_features(const struct sampler_plan *plan)
 {
     struct perf_event_attr attr = plan->event.attr;
 
@@ -67,7 +67,7 @@ static struct perf_event_attr richest(const struct plan *plan)
     return attr;
 }
 
-bool attributes_on_cpu(const struct plan *plan, const struct perf_event_attr *attr, int cpu,
+bool event_attr_on_cpu(const struct sampler_plan *plan, const struct perf_event_attr *attr, int cpu,
                        struct perf_event_attr *on_cpu)
 {
     struct perf_event_attr selector = plan->event.attr;
@@ -82,7 +82,7 @@ bool attributes_on_cpu(const struct plan *plan, const struct perf_event_attr *at
     return true;
 }
 
-void attributes_select_software(struct perf_event_attr *attr, uint64_t config, uint64_t period)
+void event_attr_select_software(struct perf_event_attr *attr, uint64_t config, uint64_t period)
 {
     attr->type = PERF_TYPE_SOFTWARE;
     attr->config = config;
@@ -90,13 +90,13 @@ void attributes_select_software(struct perf_event_attr *attr, uint64_t config, u
     attr->sample_period = period;
 }
 
-void attributes_drop_stack(struct perf_event_attr *attr)
+void event_attr_drop_stack(struct perf_event_attr *attr)
 {
     without_stack_copy(attr);
     attr->sample_type &= ~(uint64_t)PERF_SAMPLE_CALLCHAIN;
 }
 
-void attributes_drop_news(struct perf_event_attr *attr)
+void event_attr_drop_sideband(struct perf_event_attr *attr)
 {
     attr->mmap = attr->mmap2 = attr->comm = attr->comm_exec = attr->task = 0;
 }
@@ -124,10 +124,10 @@ static int try_with_any_access(struct perf_event_attr *attr)
     return code;
 }
 
-bool attributes_negotiate(const struct plan *plan, struct perf_event_attr *attr,
+bool event_attr_negotiate(const struct sampler_plan *plan, struct perf_event_attr *attr,
                           struct error *error)
 {
-    *attr = richest(plan);
+    *attr = attr_with_all_features(plan);
 
     int first_code = try_with_any_access(attr), code = first_code;
 

@@ -9,14 +9,14 @@
 #define FORMAT_LOST (1U << 4)
 
 /* The richest attributes that the kernel accepts from this user, found by trials on this thread. */
-bool attributes_negotiate(const struct plan *plan, struct perf_event_attr *attr,
+bool event_attr_negotiate(const struct sampler_plan *plan, struct perf_event_attr *attr,
                           struct error *error);
 
 /* The same, selecting the plan's event on one CPU. False if that CPU has no such event. */
-bool attributes_on_cpu(const struct plan *plan, const struct perf_event_attr *attr, int cpu,
+bool event_attr_on_cpu(const struct sampler_plan *plan, const struct perf_event_attr *attr, int cpu,
                        struct perf_event_attr *on_cpu);
 
-void attributes_select_software(struct perf_event_attr *attr, uint64_t config, uint64_t period);
-void attributes_drop_stack(struct perf_event_attr *attr);
-/* The news is what the kernel tells of mappings, names, births and exits. */
-void attributes_drop_news(struct perf_event_attr *attr);
+void event_attr_select_software(struct perf_event_attr *attr, uint64_t config, uint64_t period);
+void event_attr_drop_stack(struct perf_event_attr *attr);
+/* Sideband records are what the kernel tells of mappings, names, births and exits. */
+void event_attr_drop_sideband(struct perf_event_attr *attr);

@@ -15,17 +15,17 @@
 #define SLOW_TIMER_PERIOD (SECOND / 97)
 
 /* One of a CPU's events, which tells whether they all still live. */
-struct witness {
+struct canary_event {
     int event;
     uint64_t time_enabled;
 };
 
 struct per_cpu {
     struct perf_sampler perf;
-    struct filter *filter; /* NULL where BPF is not to be had */
-    struct programs switches;
-    struct perf_event_attr news; /* zeros, unless the news has an event of its own */
-    ARRAY(struct witness) witnesses;
+    struct bpf_filter *filter; /* NULL where BPF is not to be had */
+    struct bpf_programs switches;
+    struct perf_event_attr sideband; /* zeros, unless sideband records have an event of their own */
+    ARRAY(struct canary_event) canaries;
 };
 
 static void per_cpu_free(struct sampler *sampler)
@@ -34,8 +34,8 @@ static void per_cpu_free(struct sampler *sampler)
 
     programs_release(&self->switches);
     perf_sampler_release(&self->perf);
-    filter_free(self->filter);
-    ARRAY_RELEASE(&self->witnesses);
+    bpf_filter_free(self->filter);
+    ARRAY_RELEASE(&self->canaries);
     free(self);
 }
 
@@ -59,14 +59,14 @@ static bool may_watch_cpus(struct error *error)
     return event >= 0 || refuse(errno, error);
 }
 
-/* Ticks show stolen time only where the weights are CPU time, for it to stand beside. */
+/* Ticks show steal time only where the weights are CPU time, for it to stand beside. */
 static bool wants_slow_timer(const struct sampler_setting *setting)
 {
     return setting->plan->kind == SAMPLER_HARDWARE && setting->plan->weighs_time &&
            setting->machine->is_guest;
 }
 
-static enum filter_program main_program(const struct plan *plan)
+static enum filter_program main_program(const struct sampler_plan *plan)
 {
     return plan->event.is_clock ? FILTER_TICK : FILTER_EVENT;
 }
@@ -99,8 +99,8 @@ static struct perf_event_attr companion(const struct perf_sampler *perf, uint64_
 {
     struct perf_event_attr attr = perf->attr;
 
-    attributes_select_software(&attr, config, period);
-    attributes_drop_news(&attr);
+    event_attr_select_software(&attr, config, period);
+    event_attr_drop_sideband(&attr);
     attr.exclude_idle = 1;
     return attr;
 }
@@ -127,7 +127,7 @@ static bool open_outputs(struct per_cpu *self, size_t place)
 static bool open_timer(struct per_cpu *self, size_t place, struct perf_event_attr attr,
                        enum filter_program program)
 {
-    attributes_drop_stack(&attr);
+    event_attr_drop_stack(&attr);
     return perf_sampler_add_event(&self->perf, &attr, -1, place,
                                   filter_program(self->filter, program)) >= 0;
 }
@@ -135,9 +135,10 @@ static bool open_timer(struct per_cpu *self, size_t place, struct perf_event_att
 static bool open_on_cpu(struct per_cpu *self, size_t place)
 {
     struct perf_sampler *perf = &self->perf;
-    struct filter *filter = self->filter;
+    struct bpf_filter *filter = self->filter;
 
-    if (self->news.sample_type && perf_sampler_add_event(perf, &self->news, -1, place, -1) < 0)
+    if (self->sideband.sample_type &&
+        perf_sampler_add_event(perf, &self->sideband, -1, place, -1) < 0)
         return false;
     if (!filter)
         return perf_sampler_add_planned(perf, -1, place, -1);
@@ -154,18 +155,19 @@ static bool open_on_cpu(struct per_cpu *self, size_t place)
 static bool open_events(struct per_cpu *self, struct error *error)
 {
     struct perf_sampler *perf = &self->perf;
-    const struct plan *plan = perf->setting.plan;
+    const struct sampler_plan *plan = perf->setting.plan;
 
     /* An idle CPU has no scheduler tick to reset the kernel's count of interrupts, so the timer
      * would be throttled there. A PMU needs no such help, and Arm's refuses it. */
     perf->attr.exclude_idle = plan->event.is_clock;
     perf->attr.read_format |= PERF_FORMAT_TOTAL_TIME_ENABLED;
-    /* The news is of every process. Were it lost along with the samples, it would count as some. */
+    /* Sideband records are of every process. Lost along with the samples, they would count as some.
+     */
     if (perf->attr.read_format & FORMAT_LOST) {
-        self->news = perf->attr;
-        attributes_select_software(&self->news, PERF_COUNT_SW_DUMMY, 1);
-        self->news.read_format &= ~(uint64_t)FORMAT_LOST;
-        attributes_drop_news(&perf->attr);
+        self->sideband = perf->attr;
+        event_attr_select_software(&self->sideband, PERF_COUNT_SW_DUMMY, 1);
+        self->sideband.read_format &= ~(uint64_t)FORMAT_LOST;
+        event_attr_drop_sideband(&perf->attr);
     }
     perf->tick_period = plan->event.is_clock ? (int64_t)plan->period : SLOW_TIMER_PERIOD;
     for (size_t place = 0; place < ring_set_cpus(perf->rings)->count; place++) {
@@ -174,7 +176,7 @@ static bool open_events(struct per_cpu *self, struct error *error)
         if (!open_on_cpu(self, place))
             return refuse(errno, error);
         if (perf->events.count > first)
-            ARRAY_PUSH(&self->witnesses, (struct witness){.event = perf->events.items[first]});
+            ARRAY_PUSH(&self->canaries, (struct canary_event){.event = perf->events.items[first]});
     }
     perf->sampler.is_told_of_every_exec = true;
     perf->sampler.sees_stolen = (self->filter && filter_checks_ticks(self->filter)) ||
@@ -189,7 +191,7 @@ static void follow_switches(struct per_cpu *self)
 
     if (!self->filter || !self->perf.setting.waits)
         return;
-    self->perf.sampler.reports_waits = switches_follow(&self->switches, self->filter, &error);
+    self->perf.sampler.reports_waits = sched_switch_attach(&self->switches, self->filter, &error);
     if (self->perf.sampler.reports_waits)
         return;
     log_debug("%s", error.message);
@@ -216,14 +218,14 @@ static struct sampler *per_cpu_open(const struct sampler_setting *setting, struc
 static bool per_cpu_attach(struct sampler *sampler, pid_t pid, UNUSED bool is_born,
                            struct error *error)
 {
-    struct filter *filter = ((struct per_cpu *)sampler)->filter;
+    struct bpf_filter *filter = ((struct per_cpu *)sampler)->filter;
 
     return !filter || filter_add(filter, pid, error);
 }
 
 static void per_cpu_detach(struct sampler *sampler, pid_t pid)
 {
-    struct filter *filter = ((struct per_cpu *)sampler)->filter;
+    struct bpf_filter *filter = ((struct per_cpu *)sampler)->filter;
 
     if (filter)
         filter_remove(filter, pid);
@@ -233,18 +235,18 @@ static void per_cpu_detach(struct sampler *sampler, pid_t pid)
  * An event dies when its CPU goes offline, and stays dead when the CPU returns. That can happen
  * between two looks at the list of CPUs, but it shows: the event's time stands still.
  */
-static bool per_cpu_tend(struct sampler *sampler)
+static bool per_cpu_housekeep(struct sampler *sampler)
 {
     struct per_cpu *self = (struct per_cpu *)sampler;
 
-    ARRAY_EACH (witness, &self->witnesses) {
+    ARRAY_EACH (canary, &self->canaries) {
         uint64_t values[3] = {0}; /* the count, the time enabled, and perhaps the losses */
 
-        if (read(witness->event, values, sizeof(values)) <= 0 || values[1] == witness->time_enabled)
+        if (read(canary->event, values, sizeof(values)) <= 0 || values[1] == canary->time_enabled)
             return false;
-        witness->time_enabled = values[1];
+        canary->time_enabled = values[1];
     }
-    return perf_sampler_tend(sampler);
+    return perf_sampler_housekeep(sampler);
 }
 
 const struct sampler_operations per_cpu_sampler = {
@@ -254,6 +256,6 @@ const struct sampler_operations per_cpu_sampler = {
     .detach = per_cpu_detach,
     .drain = perf_sampler_drain,
     .set_unattended = perf_sampler_set_unattended,
-    .tend = per_cpu_tend,
+    .housekeep = per_cpu_housekeep,
     .finish = perf_sampler_finish,
 };

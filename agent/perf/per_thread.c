@@ -66,12 +66,12 @@ static bool per_thread_attach(struct sampler *sampler, pid_t pid, bool is_born, 
     return explain_refusal(pid, perf->setting.plan->kind, code ? code : ESRCH, error);
 }
 
-/* Its events live on in the descendants that inherited them, so tending closes them. */
+/* Its events live on in the descendants that inherited them, so housekeeping closes them. */
 static void per_thread_detach(UNUSED struct sampler *sampler, UNUSED pid_t pid)
 {
 }
 
-static bool per_thread_tend(struct sampler *sampler)
+static bool per_thread_housekeep(struct sampler *sampler)
 {
     struct perf_sampler *perf = (struct perf_sampler *)sampler;
 
@@ -79,7 +79,7 @@ static bool per_thread_tend(struct sampler *sampler)
     for (size_t i = perf->events.count; i-- > 0;)
         if (poll(&(struct pollfd){.fd = perf->events.items[i]}, 1, 0) > 0)
             perf_sampler_close_event(perf, i);
-    return perf_sampler_tend(sampler);
+    return perf_sampler_housekeep(sampler);
 }
 
 const struct sampler_operations per_thread_sampler = {
@@ -89,6 +89,6 @@ const struct sampler_operations per_thread_sampler = {
     .detach = per_thread_detach,
     .drain = perf_sampler_drain,
     .set_unattended = perf_sampler_set_unattended,
-    .tend = per_thread_tend,
+    .housekeep = per_thread_housekeep,
     .finish = perf_sampler_finish,
 };

@@ -13,7 +13,7 @@ static struct task_id read_task(struct cursor *cursor)
     return (struct task_id){pid, (pid_t)cursor_u32(cursor)};
 }
 
-static void read_identity(struct cursor *cursor, struct record *record)
+static void read_identity(struct cursor *cursor, struct perf_record *record)
 {
     record->task = read_task(cursor);
     record->time = (int64_t)cursor_u64(cursor);
@@ -34,7 +34,7 @@ static const uint64_t *chain_part(const uint64_t *chain, size_t length, uint64_t
     return chain + first;
 }
 
-static void read_chain(struct cursor *cursor, struct record *record)
+static void read_chain(struct cursor *cursor, struct perf_record *record)
 {
     uint64_t length = cursor_u64(cursor);
     const uint64_t *chain = cursor_take(cursor, MIN(length, RECORD_SIZE_LIMIT) * sizeof(*chain));
@@ -47,18 +47,18 @@ static void read_chain(struct cursor *cursor, struct record *record)
     user->chain = chain_part(chain, length, PERF_CONTEXT_USER, &user->chain_length);
 }
 
-static void read_delays(struct cursor *cursor, struct record *record)
+static void read_sample_payload(struct cursor *cursor, struct perf_record *record)
 {
-    struct delays *delays = &record->sample.delays;
+    struct sample_payload *payload = &record->sample.payload;
     struct kernel_chain *kernel = &record->sample.kernel;
     struct cursor raw = cursor_slice(cursor, cursor_u32(cursor));
-    const void *bytes = cursor_take(&raw, sizeof(*delays));
+    const void *bytes = cursor_take(&raw, sizeof(*payload));
 
     if (bytes)
-        memcpy(delays, bytes, sizeof(*delays));
-    if (delays->own_frames < kernel->length) {
-        kernel->addresses += delays->own_frames;
-        kernel->length -= delays->own_frames;
+        memcpy(payload, bytes, sizeof(*payload));
+    if (payload->own_frames < kernel->length) {
+        kernel->addresses += payload->own_frames;
+        kernel->length -= payload->own_frames;
     }
 }
 
@@ -90,7 +90,7 @@ static void read_stack(struct cursor *cursor, struct snapshot *user)
     user->stack_size = MIN(filled, area);
 }
 
-static void read_sample(struct cursor *cursor, uint64_t sample_type, struct record *record)
+static void read_sample(struct cursor *cursor, uint64_t sample_type, struct perf_record *record)
 {
     struct snapshot *user = &record->sample.user;
 
@@ -99,7 +99,7 @@ static void read_sample(struct cursor *cursor, uint64_t sample_type, struct reco
         record->sample.period = cursor_u64(cursor);
     read_chain(cursor, record);
     if (sample_type & PERF_SAMPLE_RAW)
-        read_delays(cursor, record);
+        read_sample_payload(cursor, record);
     if (sample_type & PERF_SAMPLE_REGS_USER) {
         record->sample.has_user = read_registers(cursor, user);
         read_stack(cursor, user);
@@ -110,7 +110,7 @@ static void read_sample(struct cursor *cursor, uint64_t sample_type, struct reco
     }
 }
 
-static void read_mapping(struct cursor *cursor, struct record *record)
+static void read_mapping(struct cursor *cursor, struct perf_record *record)
 {
     struct mapping *mapping = &record->mapping;
 
@@ -129,7 +129,7 @@ static void read_mapping(struct cursor *cursor, struct record *record)
     record->type = PERF_RECORD_MMAP2;
 }
 
-static void read_birth_or_exit(struct cursor *cursor, struct record *record)
+static void read_birth_or_exit(struct cursor *cursor, struct perf_record *record)
 {
     record->task.pid = (pid_t)cursor_u32(cursor);
     record->parent.pid = (pid_t)cursor_u32(cursor);
@@ -137,7 +137,7 @@ static void read_birth_or_exit(struct cursor *cursor, struct record *record)
     record->parent.tid = (pid_t)cursor_u32(cursor);
 }
 
-static void read_other(struct cursor *cursor, uint16_t flags, struct record *record)
+static void read_other(struct cursor *cursor, uint16_t flags, struct perf_record *record)
 {
     struct cursor body = cursor_slice(cursor, cursor_left(cursor) - TRAILER_SIZE);
 
@@ -166,7 +166,8 @@ static void read_other(struct cursor *cursor, uint16_t flags, struct record *rec
     cursor->failed |= body.failed;
 }
 
-void record_parse(const void *bytes, size_t size, uint64_t sample_type, struct record *record)
+void perf_record_parse(const void *bytes, size_t size, uint64_t sample_type,
+                       struct perf_record *record)
 {
     struct cursor cursor = cursor_over(bytes, size);
 
@@ -184,11 +185,12 @@ void record_parse(const void *bytes, size_t size, uint64_t sample_type, struct r
         memset(record, 0, sizeof(*record));
 }
 
-void record_copy_compact(const void *bytes, size_t size, uint64_t sample_type, struct buffer *out)
+void perf_record_copy_compact(const void *bytes, size_t size, uint64_t sample_type,
+                              struct buffer *out)
 {
-    struct record record;
+    struct perf_record record;
 
-    record_parse(bytes, size, sample_type, &record);
+    perf_record_parse(bytes, size, sample_type, &record);
     if (record.type != PERF_RECORD_SAMPLE || !record.sample.user.stack) {
         buffer_append(out, bytes, size);
         return;

@@ -13,7 +13,7 @@
 #define RECORD_FIELDS (PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_ID | PERF_SAMPLE_CALLCHAIN)
 
 /* Pointers in it point into the bytes that it was parsed from. */
-struct record {
+struct perf_record {
     uint32_t type; /* PERF_RECORD_..., with MMAP given as MMAP2; 0 if it is of no use */
     struct task_id task;
     int64_t time;
@@ -23,7 +23,7 @@ struct record {
         struct {
             uint64_t period; /* or 0 if it was not asked for */
             struct kernel_chain kernel;
-            struct delays delays; /* all zeros, unless a BPF program wrote the sample */
+            struct sample_payload payload; /* all zeros, unless a BPF program wrote the sample */
             bool has_user;
             struct snapshot user;
         } sample;
@@ -38,7 +38,9 @@ struct record {
 };
 
 /* `bytes` are one whole record, aligned to 8. A malformed one gets the type 0. */
-void record_parse(const void *bytes, size_t size, uint64_t sample_type, struct record *record);
+void perf_record_parse(const void *bytes, size_t size, uint64_t sample_type,
+                       struct perf_record *record);
 
 /* Appends a copy of the record, less the part of a sample's stack area that was not filled. */
-void record_copy_compact(const void *bytes, size_t size, uint64_t sample_type, struct buffer *out);
+void perf_record_copy_compact(const void *bytes, size_t size, uint64_t sample_type,
+                              struct buffer *out);

@@ -16,7 +16,7 @@
 static size_t wanted_ring_size(const struct sampler_setting *setting, bool fits_copies)
 {
     /* Waits end in bursts, whatever the rate. */
-    uint64_t rate = setting->waits ? 0 : plan_rate(setting->plan);
+    uint64_t rate = setting->waits ? 0 : sampler_plan_rate(setting->plan);
     size_t largest = fits_copies ? 8 * MIB : 16 * MIB;
     size_t size = !rate || rate > 5000 ? largest : rate > 250 ? 4 * MIB : 2 * MIB;
 
@@ -26,12 +26,13 @@ static size_t wanted_ring_size(const struct sampler_setting *setting, bool fits_
 }
 
 bool perf_sampler_start(struct perf_sampler *perf, const struct sampler_operations *operations,
-                        const struct sampler_setting *setting, bool has_delays, struct error *error)
+                        const struct sampler_setting *setting, bool has_sample_payload,
+                        struct error *error)
 {
     perf->setting = *setting;
-    if (!attributes_negotiate(setting->plan, &perf->attr, error))
+    if (!event_attr_negotiate(setting->plan, &perf->attr, error))
         return false;
-    if (has_delays)
+    if (has_sample_payload)
         perf->attr.sample_type |= PERF_SAMPLE_RAW;
     perf->rings = ring_set_new(&perf->attr, wanted_ring_size(setting, perf->fits_copies), error);
     if (!perf->rings)
@@ -82,7 +83,7 @@ bool perf_sampler_add_planned(struct perf_sampler *perf, pid_t tid, size_t place
     int cpu = ring_set_cpus(perf->rings)->items[place];
     struct perf_event_attr attr;
 
-    return !attributes_on_cpu(perf->setting.plan, &perf->attr, cpu, &attr) ||
+    return !event_attr_on_cpu(perf->setting.plan, &perf->attr, cpu, &attr) ||
            perf_sampler_add_event(perf, &attr, tid, place, filter) >= 0;
 }
 
@@ -143,7 +144,7 @@ static void take_late_tick(struct perf_sampler *perf, struct sample sample, int6
     batcher_add(perf->setting.batcher, &sample);
 }
 
-static void take_sample(struct perf_sampler *perf, size_t place, const struct record *record,
+static void take_sample(struct perf_sampler *perf, size_t place, const struct perf_record *record,
                         int64_t time)
 {
     const struct sampler_setting *setting = &perf->setting;
@@ -153,7 +154,7 @@ static void take_sample(struct perf_sampler *perf, size_t place, const struct re
     if (!thread || (perf->may_see_double && is_double(perf, thread, place, record->event_id)))
         return;
 
-    const struct snapshot *user = short_copy_user_part(record, thread);
+    const struct snapshot *user = short_stack_copy_user_part(record, thread);
     struct sample sample = {
         .kind = VIRTPROF__KIND__KIND_USED,
         .cpu = ring_set_cpus(perf->rings)->items[place],
@@ -163,15 +164,15 @@ static void take_sample(struct perf_sampler *perf, size_t place, const struct re
         .stack = stack_walk(setting->walker, record->sample.kernel, thread->process->space, user),
     };
 
-    if (user && !sample.stack.is_whole && setting->may_read_stacks)
-        short_copy_prevent(user, perf->attr.sample_stack_user, thread);
+    if (user && !sample.stack.is_complete && setting->may_read_stacks)
+        short_stack_copy_prevent(user, perf->attr.sample_stack_user, thread);
 
-    const struct delays *delays = &record->sample.delays;
+    const struct sample_payload *payload = &record->sample.payload;
 
-    if (delays->late)
-        take_late_tick(perf, sample, (int64_t)delays->late);
-    else if (delays->blocked || delays->runnable)
-        waits_add_report(setting->waits, sample, delays);
+    if (payload->late)
+        take_late_tick(perf, sample, (int64_t)payload->late);
+    else if (payload->blocked || payload->runnable)
+        offcpu_add_report(setting->waits, sample, payload);
     else
         batcher_add(setting->batcher, &sample);
 }
@@ -179,14 +180,14 @@ static void take_sample(struct perf_sampler *perf, size_t place, const struct re
 static void take_unthrottle(struct perf_sampler *perf, size_t place, int64_t time)
 {
     int64_t since = perf->throttled_since[place];
-    double missed = (double)(time - since) / SECOND * (double)plan_rate(perf->setting.plan);
+    double missed = (double)(time - since) / SECOND * (double)sampler_plan_rate(perf->setting.plan);
 
     if (since && time > since)
         batcher_lose(perf->setting.batcher, VIRTPROF__CAUSE__CAUSE_THROTTLED, (uint64_t)missed);
     perf->throttled_since[place] = 0;
 }
 
-static bool take_record(void *context, size_t place, const struct record *record)
+static bool take_record(void *context, size_t place, const struct perf_record *record)
 {
     struct perf_sampler *perf = context;
     struct process_table *processes = perf->setting.processes;
@@ -256,7 +257,7 @@ static bool covers_every_cpu(const struct perf_sampler *perf)
     return true;
 }
 
-bool perf_sampler_tend(struct sampler *sampler)
+bool perf_sampler_housekeep(struct sampler *sampler)
 {
     struct perf_sampler *perf = (struct perf_sampler *)sampler;
 

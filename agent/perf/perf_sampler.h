@@ -24,11 +24,12 @@ struct perf_sampler {
 };
 
 /*
- * The sampler starts as all zeros, and is released also if this fails. `has_delays`: BPF programs
- * will write samples of their own, so every sample needs a place for a struct delays.
+ * The sampler starts as all zeros, and is released also if this fails. `has_sample_payload`: BPF
+ * programs will write samples of their own, so every sample needs a place for a struct
+ * sample_payload.
  */
 bool perf_sampler_start(struct perf_sampler *perf, const struct sampler_operations *operations,
-                        const struct sampler_setting *setting, bool has_delays,
+                        const struct sampler_setting *setting, bool has_sample_payload,
                         struct error *error);
 void perf_sampler_release(struct perf_sampler *perf);
 
@@ -46,5 +47,5 @@ void perf_sampler_close_event(struct perf_sampler *perf, size_t index);
 /* These are operations of struct sampler_operations. */
 void perf_sampler_drain(struct sampler *sampler, int64_t time);
 void perf_sampler_set_unattended(struct sampler *sampler, bool is_unattended);
-bool perf_sampler_tend(struct sampler *sampler);
+bool perf_sampler_housekeep(struct sampler *sampler);
 void perf_sampler_finish(struct sampler *sampler);

@@ -17,7 +17,7 @@ struct ring {
     struct buffer reserve;
     size_t reserve_read;
 
-    struct record peeked;
+    struct perf_record peeked;
     size_t peeked_size; /* 0 if there is none */
 };
 
@@ -108,7 +108,7 @@ static const uint8_t *oldest_mapped(struct ring *ring)
     return ring->joined.bytes;
 }
 
-const struct record *ring_peek(struct ring *ring)
+const struct perf_record *ring_peek(struct ring *ring)
 {
     if (ring->peeked_size)
         return &ring->peeked;
@@ -119,7 +119,7 @@ const struct record *ring_peek(struct ring *ring)
     if (!bytes)
         return NULL;
     ring->peeked_size = size_of_record(bytes);
-    record_parse(bytes, ring->peeked_size, ring->sample_type, &ring->peeked);
+    perf_record_parse(bytes, ring->peeked_size, ring->sample_type, &ring->peeked);
     return &ring->peeked;
 }
 
@@ -144,7 +144,7 @@ void ring_spill(struct ring *ring, size_t limit)
     for (const uint8_t *bytes; ring->reserve.size < limit && (bytes = oldest_mapped(ring));) {
         size_t size = size_of_record(bytes);
 
-        record_copy_compact(bytes, size, ring->sample_type, &ring->reserve);
+        perf_record_copy_compact(bytes, size, ring->sample_type, &ring->reserve);
         give_back(ring, size);
     }
 }

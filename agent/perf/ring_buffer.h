@@ -11,7 +11,7 @@ void ring_free(struct ring *ring);
 int ring_fd(const struct ring *ring);
 
 /* The oldest record, or NULL if there is none. It stays the same until ring_pop(). */
-const struct record *ring_peek(struct ring *ring);
+const struct perf_record *ring_peek(struct ring *ring);
 void ring_pop(struct ring *ring);
 
 /*

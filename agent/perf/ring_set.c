@@ -13,7 +13,7 @@
 #include <sys/resource.h>
 
 #define RESERVE_LIMIT (64 * MIB) /* for all rings together */
-#define RELIEF_INTERVAL (2 * MILLISECOND)
+#define DRAIN_THREAD_INTERVAL (2 * MILLISECOND)
 
 struct ring_set {
     cpu_list cpus;
@@ -22,14 +22,14 @@ struct ring_set {
     int poller;
     ARRAY(size_t) busy; /* during a drain: the places of the rings that have records */
 
-    pthread_t relief;
-    bool has_relief;
+    pthread_t drain_thread;
+    bool has_drain_thread;
     pthread_mutex_t lock; /* guards what follows, and the rings while they are unattended */
     pthread_cond_t changed;
     bool is_unattended, is_closing;
 };
 
-static void *relieve(void *context)
+static void *run_drain_thread(void *context)
 {
     struct ring_set *set = context;
 
@@ -43,7 +43,7 @@ static void *relieve(void *context)
             ring_spill(*ring, RESERVE_LIMIT / set->rings.count);
 
         /* Polling the rings instead would take wake-ups that are meant for their reader. */
-        struct timespec until = clock_timespec(clock_monotonic() + RELIEF_INTERVAL);
+        struct timespec until = clock_timespec(clock_monotonic() + DRAIN_THREAD_INTERVAL);
 
         pthread_cond_clockwait(&set->changed, &set->lock, CLOCK_MONOTONIC, &until);
     }
@@ -51,7 +51,7 @@ static void *relieve(void *context)
     return NULL;
 }
 
-static void tell_relief(struct ring_set *set, bool *flag, bool value)
+static void signal_drain_thread(struct ring_set *set, bool *flag, bool value)
 {
     pthread_mutex_lock(&set->lock);
     *flag = value;
@@ -62,7 +62,7 @@ static void tell_relief(struct ring_set *set, bool *flag, bool value)
 
 void ring_set_unattended(struct ring_set *set, bool is_unattended)
 {
-    tell_relief(set, &set->is_unattended, is_unattended);
+    signal_drain_thread(set, &set->is_unattended, is_unattended);
 }
 
 static void unmap_rings(struct ring_set *set)
@@ -76,9 +76,9 @@ void ring_set_free(struct ring_set *set)
 {
     if (!set)
         return;
-    if (set->has_relief) {
-        tell_relief(set, &set->is_closing, true);
-        pthread_join(set->relief, NULL);
+    if (set->has_drain_thread) {
+        signal_drain_thread(set, &set->is_closing, true);
+        pthread_join(set->drain_thread, NULL);
     }
     unmap_rings(set);
     descriptor_auto(&set->poller);
@@ -154,7 +154,8 @@ struct ring_set *ring_set_new(const struct perf_event_attr *attr, size_t size, s
         return NULL;
     }
     /* Without the thread, a slow moment may lose samples, which are counted. */
-    set->has_relief = signals_start_deaf_thread(&set->relief, relieve, set) == 0;
+    set->has_drain_thread =
+        signals_start_masked_thread(&set->drain_thread, run_drain_thread, set) == 0;
     return set;
 }
 
@@ -185,7 +186,7 @@ static bool find_oldest(struct ring_set *set, int64_t time, size_t *oldest)
 
     for (size_t i = set->busy.count; i-- > 0;) {
         size_t place = set->busy.items[i];
-        const struct record *record = ring_peek(set->rings.items[place]);
+        const struct perf_record *record = ring_peek(set->rings.items[place]);
 
         if (!record || record->time > time) {
             set->busy.items[i] = set->busy.items[--set->busy.count];

@@ -21,7 +21,7 @@ int ring_set_fd(const struct ring_set *set);
 bool ring_set_connect(const struct ring_set *set, size_t place, int event);
 
 /* Returns whether to go on. */
-typedef bool record_taker(void *context, size_t place, const struct record *record);
+typedef bool record_taker(void *context, size_t place, const struct perf_record *record);
 
 /*
  * Takes the records up to `time`, which must be in the past. No slack is needed: if one record

@@ -34,7 +34,8 @@ static bool is_calling_exec(const struct snapshot *user, struct address_space *s
     return name && strstr(name, "execve");
 }
 
-const struct snapshot *short_copy_user_part(const struct record *record, struct thread *thread)
+const struct snapshot *short_stack_copy_user_part(const struct perf_record *record,
+                                                  struct thread *thread)
 {
     const struct snapshot *user = &record->sample.user;
     struct process *process = thread->process;
@@ -50,7 +51,7 @@ const struct snapshot *short_copy_user_part(const struct record *record, struct 
     return record->sample.has_user ? user : NULL;
 }
 
-void short_copy_prevent(const struct snapshot *user, size_t size_asked, struct thread *thread)
+void short_stack_copy_prevent(const struct snapshot *user, size_t size_asked, struct thread *thread)
 {
     uint64_t page = (user->registers.values[REGISTER_SP] + user->stack_size) / getpagesize();
 

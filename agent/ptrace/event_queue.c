@@ -7,47 +7,47 @@
 
 #define URGENT_SIZE MIB
 #define SAMPLES_LIMIT (16 * MIB)
-#define QUEUE_LIMIT (SAMPLES_LIMIT + 4 * MIB) /* samples cannot crowd out the other news */
+#define QUEUE_LIMIT (SAMPLES_LIMIT + 4 * MIB) /* samples cannot crowd out the other events */
 
-bool news_queue_start(struct news_queue *queue)
+bool event_queue_start(struct event_queue *queue)
 {
-    *queue = (struct news_queue){
+    *queue = (struct event_queue){
         .fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
         .lock = PTHREAD_MUTEX_INITIALIZER,
     };
     return queue->fd >= 0;
 }
 
-void news_queue_release(struct news_queue *queue)
+void event_queue_release(struct event_queue *queue)
 {
     descriptor_auto(&queue->fd);
     buffer_release(&queue->incoming);
     buffer_release(&queue->taken);
 }
 
-void news_tell(struct news_queue *queue, struct news news)
+void event_queue_push(struct event_queue *queue, struct tracer_event event)
 {
-    bool is_sample = news.kind == NEWS_SAMPLE;
+    bool is_sample = event.kind == TRACER_SAMPLE;
 
-    news.time = clock_monotonic();
+    event.time = clock_monotonic();
     pthread_mutex_lock(&queue->lock);
 
     size_t size = queue->incoming.size;
 
     if (size < (is_sample ? SAMPLES_LIMIT : QUEUE_LIMIT)) {
-        buffer_append(&queue->incoming, &news, sizeof(news));
-        buffer_append(&queue->incoming, news.user.stack, news.user.stack_size);
+        buffer_append(&queue->incoming, &event, sizeof(event));
+        buffer_append(&queue->incoming, event.user.stack, event.user.stack_size);
     } else {
         queue->dropped += is_sample;
     }
     pthread_mutex_unlock(&queue->lock);
 
     /* A new program's mappings can be read only while it lives. */
-    if (news.kind == NEWS_EXEC || size > URGENT_SIZE)
+    if (event.kind == TRACER_EXEC || size > URGENT_SIZE)
         eventfd_write(queue->fd, 1);
 }
 
-static void take_incoming(struct news_queue *queue)
+static void take_incoming(struct event_queue *queue)
 {
     struct buffer spent = queue->taken;
     eventfd_t count;
@@ -60,21 +60,21 @@ static void take_incoming(struct news_queue *queue)
     pthread_mutex_unlock(&queue->lock);
 }
 
-bool news_next(struct news_queue *queue, int64_t time, struct news *news)
+bool event_queue_pop(struct event_queue *queue, int64_t time, struct tracer_event *event)
 {
     if (queue->read_at == queue->taken.size)
         take_incoming(queue);
     if (!queue->taken.size)
         return false;
-    memcpy(news, queue->taken.bytes + queue->read_at, sizeof(*news));
-    if (news->time > time)
+    memcpy(event, queue->taken.bytes + queue->read_at, sizeof(*event));
+    if (event->time > time)
         return false;
-    news->user.stack = queue->taken.bytes + queue->read_at + sizeof(*news);
-    queue->read_at += sizeof(*news) + news->user.stack_size;
+    event->user.stack = queue->taken.bytes + queue->read_at + sizeof(*event);
+    queue->read_at += sizeof(*event) + event->user.stack_size;
     return true;
 }
 
-uint64_t news_take_dropped(struct news_queue *queue)
+uint64_t event_queue_take_dropped(struct event_queue *queue)
 {
     pthread_mutex_lock(&queue->lock);
 

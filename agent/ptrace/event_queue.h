@@ -7,17 +7,17 @@
 
 #include <pthread.h>
 
-enum news_kind {
-    NEWS_SAMPLE,
-    NEWS_BIRTH,
-    NEWS_EXEC,
-    NEWS_EXIT,
-    NEWS_REFUSAL, /* a thread ran, but might not be stopped */
-    NEWS_SHORT_WRITE,
+enum tracer_event_kind {
+    TRACER_SAMPLE,
+    TRACER_FORK,
+    TRACER_EXEC,
+    TRACER_EXIT,
+    TRACER_REFUSAL, /* a thread ran, but might not be stopped */
+    TRACER_SHORT_WRITE,
 };
 
-struct news {
-    enum news_kind kind;
+struct tracer_event {
+    enum tracer_event_kind kind;
     int64_t time;
     struct task_id task;
     pid_t parent;              /* of a birth: the process in which it happened */
@@ -26,8 +26,8 @@ struct news {
     struct snapshot user;      /* of a sample */
 };
 
-struct news_queue {
-    int fd; /* an eventfd: readable when there is news that should not wait */
+struct event_queue {
+    int fd; /* an eventfd: readable when there is an event that should not wait */
     pthread_mutex_t lock;
     struct buffer incoming;
     uint64_t dropped; /* samples for which there was no room */
@@ -38,12 +38,12 @@ struct news_queue {
 };
 
 /* On failure the cause is in errno. Either way, the queue must be released. */
-bool news_queue_start(struct news_queue *queue);
-void news_queue_release(struct news_queue *queue);
+bool event_queue_start(struct event_queue *queue);
+void event_queue_release(struct event_queue *queue);
 
 /* Copies it, with its stack, and gives it the present time. */
-void news_tell(struct news_queue *queue, struct news news);
+void event_queue_push(struct event_queue *queue, struct tracer_event event);
 /* The oldest, unless it is later than `time`. Its stack lasts until the next call. */
-bool news_next(struct news_queue *queue, int64_t time, struct news *news);
+bool event_queue_pop(struct event_queue *queue, int64_t time, struct tracer_event *event);
 /* Since the last call. */
-uint64_t news_take_dropped(struct news_queue *queue);
+uint64_t event_queue_take_dropped(struct event_queue *queue);

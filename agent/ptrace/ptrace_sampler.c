@@ -16,7 +16,7 @@
 #define RELOAD_RATIO 20 /* of the time between readings of a process's mappings to that of one */
 
 /* No record tells of a new mapping, so they are read again when a sample hints at one. */
-struct reading {
+struct drain_context {
     int64_t good_until;
     uint64_t mapped_size;
 };
@@ -24,7 +24,7 @@ struct reading {
 struct ptrace_sampler {
     struct sampler sampler;
     struct sampler_setting setting;
-    struct news_queue news;
+    struct event_queue event;
     struct tracer *tracer;
     struct map readings;   /* by PID */
     bool is_blind_to_exec; /* gVisor does not say where a program lies */
@@ -36,7 +36,7 @@ static void ptrace_free(struct sampler *sampler)
     struct ptrace_sampler *self = (struct ptrace_sampler *)sampler;
 
     tracer_free(self->tracer);
-    news_queue_release(&self->news);
+    event_queue_release(&self->event);
     MAP_EACH (entry, &self->readings)
         free(entry->value);
     map_release(&self->readings);
@@ -47,8 +47,8 @@ static struct sampler *ptrace_open(const struct sampler_setting *setting, struct
 {
     struct ptrace_sampler *self = NEW(struct ptrace_sampler);
 
-    if (news_queue_start(&self->news))
-        self->tracer = tracer_new(&self->news, (int64_t)setting->plan->weight, error);
+    if (event_queue_start(&self->event))
+        self->tracer = tracer_new(&self->event, (int64_t)setting->plan->weight, error);
     else
         error_system(error, errno, "cannot start the ptrace sampler");
     if (!self->tracer) {
@@ -58,7 +58,7 @@ static struct sampler *ptrace_open(const struct sampler_setting *setting, struct
     self->setting = *setting;
     self->sampler = (struct sampler){
         .operations = &ptrace_sampler,
-        .fd = self->news.fd,
+        .fd = self->event.fd,
         .drain_every = DRAIN_INTERVAL,
         .is_user_only = true,
     };
@@ -69,7 +69,7 @@ static bool ptrace_attach(struct sampler *sampler, pid_t pid, bool is_born, stru
 {
     struct ptrace_sampler *self = (struct ptrace_sampler *)sampler;
     struct task_status status;
-    struct subject subject;
+    struct target_credentials subject;
 
     if (is_born)
         return true;
@@ -78,9 +78,9 @@ static bool ptrace_attach(struct sampler *sampler, pid_t pid, bool is_born, stru
     /* Whoever asks for every process does not want to hear of each of these. */
     if (self->setting.processes->selection->all && (status.is_kernel_thread || pid == getpid()))
         return error_system(error, ESRCH, "cannot trace %d", pid);
-    subject_gather(pid, &subject);
+    target_credentials_gather(pid, &subject);
 
-    int code = prospect_of_tracing(&subject);
+    int code = attach_check_of_tracing(&subject);
 
     if (code)
         return explain_refusal(pid, SAMPLER_PTRACE, code, error);
@@ -104,17 +104,18 @@ static void ptrace_detach(struct sampler *sampler, pid_t pid)
         tracer_forget(self->tracer, pid);
 }
 
-static struct reading *reading_of(struct ptrace_sampler *self, pid_t pid)
+static struct drain_context *reading_of(struct ptrace_sampler *self, pid_t pid)
 {
     if (!map_get(&self->readings, pid))
-        map_put(&self->readings, pid, NEW(struct reading));
+        map_put(&self->readings, pid, NEW(struct drain_context));
     return map_get(&self->readings, pid);
 }
 
 /* Returns whether it read them. */
-static bool read_mappings(struct reading *reading, struct process *process, const struct news *news)
+static bool read_mappings(struct drain_context *reading, struct process *process,
+                          const struct tracer_event *event)
 {
-    if (news->time < reading->good_until)
+    if (event->time < reading->good_until)
         return false;
 
     int64_t start = clock_read(CLOCK_THREAD_CPUTIME_ID);
@@ -125,72 +126,72 @@ static bool read_mappings(struct reading *reading, struct process *process, cons
 
     /* A program that is only starting maps its libraries all at once. */
     reading->good_until = clock_monotonic() + (reading->mapped_size ? RELOAD_RATIO * cost : 0);
-    reading->mapped_size = news->status.mapped_size;
+    reading->mapped_size = event->status.mapped_size;
     return true;
 }
 
 static struct stack walk(struct ptrace_sampler *self, struct process *process,
-                         const struct news *news)
+                         const struct tracer_event *event)
 {
-    struct reading *reading = reading_of(self, process->pid);
+    struct drain_context *reading = reading_of(self, process->pid);
     struct stack_walker *walker = self->setting.walker;
 
-    if (news->status.mapped_size != reading->mapped_size)
-        read_mappings(reading, process, news);
+    if (event->status.mapped_size != reading->mapped_size)
+        read_mappings(reading, process, event);
 
-    struct stack stack = stack_walk(walker, (struct kernel_chain){0}, process->space, &news->user);
+    struct stack stack = stack_walk(walker, (struct kernel_chain){0}, process->space, &event->user);
 
-    if (stack.is_whole || !read_mappings(reading, process, news))
+    if (stack.is_complete || !read_mappings(reading, process, event))
         return stack;
-    return stack_walk(walker, (struct kernel_chain){0}, process->space, &news->user);
+    return stack_walk(walker, (struct kernel_chain){0}, process->space, &event->user);
 }
 
-static void take_sample(struct ptrace_sampler *self, const struct news *news)
+static void take_sample(struct ptrace_sampler *self, const struct tracer_event *event)
 {
     struct process_table *table = self->setting.processes;
-    struct thread *thread = process_table_thread(table, news->task.pid, news->task.tid);
+    struct thread *thread = process_table_thread(table, event->task.pid, event->task.tid);
 
     if (!thread)
         return;
-    process_table_named(table, news->task, news->status.name, false, news->time);
+    process_table_named(table, event->task, event->status.name, false, event->time);
 
     struct sample sample = {
         .kind = VIRTPROF__KIND__KIND_USED,
-        .cpu = news->status.cpu,
-        .time = news->time,
-        .weight = news->cpu_time,
+        .cpu = event->status.cpu,
+        .time = event->time,
+        .weight = event->cpu_time,
         .thread = thread,
-        .stack = walk(self, thread->process, news),
+        .stack = walk(self, thread->process, event),
     };
 
     batcher_add(self->setting.batcher, &sample);
 }
 
-static void take_exec(struct ptrace_sampler *self, const struct news *news)
+static void take_exec(struct ptrace_sampler *self, const struct tracer_event *event)
 {
     struct process_table *table = self->setting.processes;
-    struct process *process = process_table_find(table, news->task.pid);
+    struct process *process = process_table_find(table, event->task.pid);
 
     if (!process)
         return;
-    process_table_named(table, (struct task_id){process->pid, process->pid}, news->status.name,
-                        true, news->time);
+    process_table_named(table, (struct task_id){process->pid, process->pid}, event->status.name,
+                        true, event->time);
     process_table_reload(table, process);
-    *reading_of(self, process->pid) = (struct reading){0};
+    *reading_of(self, process->pid) = (struct drain_context){0};
 }
 
-static void take_refusal(struct ptrace_sampler *self, const struct news *news)
+static void take_refusal(struct ptrace_sampler *self, const struct tracer_event *event)
 {
     struct error error;
 
     batcher_lose(self->setting.batcher, VIRTPROF__CAUSE__CAUSE_OTHER,
-                 news->cpu_time / self->setting.plan->weight);
+                 event->cpu_time / self->setting.plan->weight);
     if (self->has_told_of_refusal)
         return;
     self->has_told_of_refusal = true;
-    explain_refusal(news->task.tid, SAMPLER_PTRACE, EPERM, &error);
+    explain_refusal(event->task.tid, SAMPLER_PTRACE, EPERM, &error);
     batcher_note(self->setting.batcher, "%s", error.message);
-    log_setback(&error);
+    log_retry(&error);
 }
 
 static void take_short_write(struct ptrace_sampler *self, const struct process *process)
@@ -207,34 +208,35 @@ static void take_short_write(struct ptrace_sampler *self, const struct process *
     batcher_note(self->setting.batcher, "%s", text);
 }
 
-static void take_news(struct ptrace_sampler *self, const struct news *news)
+static void take_event(struct ptrace_sampler *self, const struct tracer_event *event)
 {
     struct process *process =
-        process_table_find(self->setting.processes, news->parent ?: news->task.pid);
+        process_table_find(self->setting.processes, event->parent ?: event->task.pid);
 
     if (process && self->is_blind_to_exec)
         process->is_held = false;
-    switch (news->kind) {
-    case NEWS_SAMPLE:
-        take_sample(self, news);
+    switch (event->kind) {
+    case TRACER_SAMPLE:
+        take_sample(self, event);
         break;
-    case NEWS_BIRTH:
-        process_table_forked(self->setting.processes, (struct task_id){news->parent, news->parent},
-                             news->task, news->time);
+    case TRACER_FORK:
+        process_table_forked(self->setting.processes,
+                             (struct task_id){event->parent, event->parent}, event->task,
+                             event->time);
         break;
-    case NEWS_EXEC:
-        take_exec(self, news);
+    case TRACER_EXEC:
+        take_exec(self, event);
         break;
-    case NEWS_EXIT:
-        process_table_exited(self->setting.processes, news->task, news->time);
+    case TRACER_EXIT:
+        process_table_exited(self->setting.processes, event->task, event->time);
         /* The first thread's end is told last, and is the end of any that the tracer missed. */
-        if (process && news->task.tid == news->task.pid)
+        if (process && event->task.tid == event->task.pid)
             process_table_reload(self->setting.processes, process);
         break;
-    case NEWS_REFUSAL:
-        take_refusal(self, news);
+    case TRACER_REFUSAL:
+        take_refusal(self, event);
         break;
-    case NEWS_SHORT_WRITE:
+    case TRACER_SHORT_WRITE:
         take_short_write(self, process);
         break;
     }
@@ -243,21 +245,21 @@ static void take_news(struct ptrace_sampler *self, const struct news *news)
 static void ptrace_drain(struct sampler *sampler, int64_t time)
 {
     struct ptrace_sampler *self = (struct ptrace_sampler *)sampler;
-    struct news news;
+    struct tracer_event event;
 
     batcher_lose(self->setting.batcher, VIRTPROF__CAUSE__CAUSE_RING_FULL,
-                 news_take_dropped(&self->news));
-    while (!batcher_is_full(self->setting.batcher) && news_next(&self->news, time, &news))
-        take_news(self, &news);
+                 event_queue_take_dropped(&self->event));
+    while (!batcher_is_full(self->setting.batcher) && event_queue_pop(&self->event, time, &event))
+        take_event(self, &event);
 }
 
 /* For what leaves no hint: one library in place of another, or a birth that the tracer missed. */
-static bool ptrace_tend(struct sampler *sampler)
+static bool ptrace_housekeep(struct sampler *sampler)
 {
     struct ptrace_sampler *self = (struct ptrace_sampler *)sampler;
 
     MAP_EACH (entry, &self->readings)
-        ((struct reading *)entry->value)->mapped_size = 0;
+        ((struct drain_context *)entry->value)->mapped_size = 0;
     process_table_search(self->setting.processes);
     return true;
 }
@@ -268,5 +270,5 @@ const struct sampler_operations ptrace_sampler = {
     .attach = ptrace_attach,
     .detach = ptrace_detach,
     .drain = ptrace_drain,
-    .tend = ptrace_tend,
+    .housekeep = ptrace_housekeep,
 };

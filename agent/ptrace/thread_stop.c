@@ -90,34 +90,35 @@ static struct stop classify(pid_t tid, int status)
 
 bool stop_collect(bool may_wait, struct stop *stop)
 {
-    siginfo_t news = {0};
+    siginfo_t event = {0};
 
     errno = 0;
-    if (waitid(P_ALL, 0, &news, WSTOPPED | PEEK | (may_wait ? 0 : WNOHANG)) != 0 || !news.si_pid)
+    if (waitid(P_ALL, 0, &event, WSTOPPED | PEEK | (may_wait ? 0 : WNOHANG)) != 0 || !event.si_pid)
         return false;
-    *stop = classify(news.si_pid, news.si_status);
+    *stop = classify(event.si_pid, event.si_status);
     return true;
 }
 
 /* Reaping the agent's own child would not hand it on, but take its exit status away. */
 static bool reap(pid_t tid)
 {
-    siginfo_t news = {0};
+    siginfo_t event = {0};
     struct task_status status;
     bool is_own_child = task_read_status(tid, tid, &status) && status.parent == getpid() &&
                         task_process_of(tid) == tid;
 
     return !is_own_child &&
-           waitid(P_PID, tid, &news, WEXITED | WNOHANG | __WALL | __WNOTHREAD) == 0 && news.si_pid;
+           waitid(P_PID, tid, &event, WEXITED | WNOHANG | __WALL | __WNOTHREAD) == 0 &&
+           event.si_pid;
 }
 
 bool stop_is_void(pid_t tid)
 {
-    siginfo_t news = {0};
+    siginfo_t event = {0};
 
-    if (waitid(P_PID, tid, &news, WEXITED | WNOHANG | PEEK) != 0)
+    if (waitid(P_PID, tid, &event, WEXITED | WNOHANG | PEEK) != 0)
         return true;
-    if (!news.si_pid || news.si_code == CLD_TRAPPED)
+    if (!event.si_pid || event.si_code == CLD_TRAPPED)
         return false;
     reap(tid);
     return true;
@@ -125,10 +126,10 @@ bool stop_is_void(pid_t tid)
 
 void stop_reap_ended(void)
 {
-    siginfo_t news = {0};
+    siginfo_t event = {0};
 
-    while (waitid(P_ALL, 0, &news, WEXITED | WNOHANG | PEEK) == 0 && news.si_pid &&
-           news.si_code != CLD_TRAPPED && reap(news.si_pid))
+    while (waitid(P_ALL, 0, &event, WEXITED | WNOHANG | PEEK) == 0 && event.si_pid &&
+           event.si_code != CLD_TRAPPED && reap(event.si_pid))
         continue;
 }
 

@@ -7,7 +7,7 @@
 #include "agent/ptrace/event_queue.h"
 
 /* How a thread's CPU time is shared out among its samples. */
-struct ledger {
+struct cpu_usage {
     int64_t run; /* at the last sample */
     int64_t usual_gap, owed;
     int64_t memory; /* how many gaps the usual one is the average of */
@@ -26,37 +26,38 @@ struct watched_thread {
 
     int64_t due; /* the tick for which it was last asked to stop */
     struct task_schedule at_last_stop;
-    struct ledger ledger;
+    struct cpu_usage cpu_usage;
 };
 
-struct roster {
-    struct news_queue *news;
+struct thread_table {
+    struct event_queue *event;
     struct map processes; /* by PID */
     struct map threads;   /* struct watched_thread, by tid */
     bool has_schedstat;
     size_t spare_descriptors;
 
     int last_id_file;
-    pid_t last_id;               /* that the kernel had given out, at the last search */
-    ARRAY(struct unborn) unborn; /* ids that are given out, but not in /proc yet */
+    pid_t last_id;                           /* that the kernel had given out, at the last search */
+    ARRAY(struct pending_tids) pending_tids; /* ids that are given out, but not in /proc yet */
     int64_t next_recount;
 };
 
-void roster_start(struct roster *roster, struct news_queue *news);
-void roster_release(struct roster *roster);
+void thread_table_start(struct thread_table *threads, struct event_queue *event);
+void thread_table_release(struct thread_table *threads);
 
 /* `image` is that of the program whose mappings the agent knows. */
-void roster_add(struct roster *roster, pid_t pid, uint64_t image);
-void roster_remove(struct roster *roster, pid_t pid);
+void thread_table_add(struct thread_table *threads, pid_t pid, uint64_t image);
+void thread_table_remove(struct thread_table *threads, pid_t pid);
 
 /* The id that the kernel gave out last, or 0. Read it before adding processes, then update. */
-pid_t roster_read_last_id(const struct roster *roster);
+pid_t thread_table_read_last_id(const struct thread_table *threads);
 /* Adds the threads and children born up to `last_id`, and drops those that have ended. */
-void roster_update(struct roster *roster, pid_t last_id, int64_t now);
+void thread_table_update(struct thread_table *threads, pid_t last_id, int64_t now);
 
 /* Whether a thread is runnable now, and has run since it was last stopped. */
-bool roster_look(struct roster *roster, struct watched_thread *thread);
-bool roster_read_usage(struct roster *roster, struct watched_thread *thread,
-                       struct task_schedule *usage);
-/* Also tells the news, if the process has started another program. */
-bool roster_read_status(struct roster *roster, struct task_id id, struct task_status *status);
+bool thread_table_poll(struct thread_table *threads, struct watched_thread *thread);
+bool thread_table_read_usage(struct thread_table *threads, struct watched_thread *thread,
+                             struct task_schedule *usage);
+/* Also queues an event, if the process has started another program. */
+bool thread_table_read_status(struct thread_table *threads, struct task_id id,
+                              struct task_status *status);

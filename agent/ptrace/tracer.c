@@ -20,22 +20,22 @@
 #define LONGEST_TICK (10 * MILLISECOND)
 #define EFFORT_RATIO 4 /* of the time between rounds to the CPU time of one */
 /* From a tick to our having the CPU, if we get it at once. */
-#define PROMPTNESS (150 * MICROSECOND)
-#define FAIRNESS_PATIENCE (100 * MILLISECOND) /* of CPU time, after which any sample beats none */
-#define WEIGHT_MEMORY 8                       /* samples */
-#define REFUSAL_PATIENCE (250 * MILLISECOND)
-#define SETTLING_PATIENCE SECOND
+#define SHORT_TIMESLICE (150 * MICROSECOND)
+#define FAIRNESS_TIMEOUT (100 * MILLISECOND) /* of CPU time, after which any sample beats none */
+#define WEIGHT_MEMORY 8                      /* samples */
+#define REFUSAL_TIMEOUT (250 * MILLISECOND)
+#define SETTLING_TIMEOUT SECOND
 
-struct order {
+struct tracer_command {
     pid_t pid;
     bool is_wanted;
     uint64_t image;
 };
 
-typedef ARRAY(struct order) order_list;
+typedef ARRAY(struct tracer_command) order_list;
 
 struct tracer {
-    struct news_queue *news;
+    struct event_queue *event;
     int64_t period, tick;
     pthread_t thread;
     sem_t has_started;
@@ -43,10 +43,10 @@ struct tracer {
     bool is_running;
     atomic_bool must_end;
     pthread_mutex_t lock;
-    order_list orders;
+    order_list commands;
 
     /* The thread's own. */
-    struct roster roster;
+    struct thread_table threads;
     int64_t round_due;
     pid_list awaited; /* seized, and yet to stop */
     uint8_t stack[SNAPSHOT_STACK_LIMIT];
@@ -63,7 +63,7 @@ static size_t place_among_awaited(const struct tracer *tracer, pid_t tid)
     return at;
 }
 
-static void cease_awaiting(struct tracer *tracer, size_t at)
+static void stop_awaiting(struct tracer *tracer, size_t at)
 {
     if (at < tracer->awaited.count)
         tracer->awaited.items[at] = tracer->awaited.items[--tracer->awaited.count];
@@ -73,25 +73,26 @@ static void cease_awaiting(struct tracer *tracer, size_t at)
  * A sample's weight is the CPU time between samples, but averaged: what follows a long gap is not
  * at a random place, and must not get all of it. The rest is owed, and paid off by later samples.
  */
-static int64_t weigh(struct ledger *ledger, int64_t run)
+static int64_t weigh(struct cpu_usage *cpu_usage, int64_t run)
 {
     /* After an exec, another thread's clock may have taken the place of the first one's. */
-    int64_t gap = MAX(run - ledger->run, 0);
+    int64_t gap = MAX(run - cpu_usage->run, 0);
 
-    ledger->run = run;
-    ledger->memory = MIN(ledger->memory + 1, WEIGHT_MEMORY);
-    ledger->usual_gap += (gap - ledger->usual_gap) / ledger->memory;
-    ledger->owed += gap;
+    cpu_usage->run = run;
+    cpu_usage->memory = MIN(cpu_usage->memory + 1, WEIGHT_MEMORY);
+    cpu_usage->usual_gap += (gap - cpu_usage->usual_gap) / cpu_usage->memory;
+    cpu_usage->owed += gap;
 
-    int64_t weight = ledger->usual_gap + (ledger->owed - ledger->usual_gap) / ledger->memory;
+    int64_t weight =
+        cpu_usage->usual_gap + (cpu_usage->owed - cpu_usage->usual_gap) / cpu_usage->memory;
 
     weight = MAX(weight, 0);
-    ledger->owed -= weight;
+    cpu_usage->owed -= weight;
     return weight;
 }
 
 /* These bring the scheduler's account up to date, so a turn that is over ends in them. */
-static bool invites_preemption(long call)
+static bool may_be_preempted(long call)
 {
     return call == SYS_clock_gettime || call == SYS_getrusage || call == SYS_times ||
            call == SYS_sched_yield;
@@ -105,32 +106,32 @@ static bool invites_preemption(long call)
 static bool is_fair(const struct watched_thread *thread)
 {
     const struct task_schedule *before = &thread->seen, *after = &thread->at_last_stop;
-    long call = after->turns == before->turns ? -1 : cpu_last_call(thread->id.tid);
+    long call = after->timeslices == before->timeslices ? -1 : cpu_last_call(thread->id.tid);
     int64_t lateness = clock_monotonic() - (after->delay - before->delay) - thread->due;
 
     if (call < 0)
         return true;
     if (!thread->was_preempted)
         return false;
-    if (lateness >= 0 && lateness < PROMPTNESS && !invites_preemption(call))
+    if (lateness >= 0 && lateness < SHORT_TIMESLICE && !may_be_preempted(call))
         return true;
-    return after->run > thread->ledger.run + FAIRNESS_PATIENCE;
+    return after->run > thread->cpu_usage.run + FAIRNESS_TIMEOUT;
 }
 
 /* On a busy machine a thread may get only a moment, and be found where it was the last time. */
 static bool has_moved_on(const struct tracer *tracer, const struct watched_thread *thread)
 {
-    int64_t gap = thread->at_last_stop.run - thread->ledger.run;
+    int64_t gap = thread->at_last_stop.run - thread->cpu_usage.run;
 
     return gap < 0 || gap >= tracer->tick / 4;
 }
 
 /* A repeated call had no stop, so all the time since the last sample is known to be its own. */
-static int64_t weigh_call(struct ledger *ledger, int64_t run)
+static int64_t weigh_call(struct cpu_usage *cpu_usage, int64_t run)
 {
-    int64_t gap = MAX(run - ledger->run, 0);
+    int64_t gap = MAX(run - cpu_usage->run, 0);
 
-    ledger->run = run;
+    cpu_usage->run = run;
     return gap;
 }
 
@@ -145,12 +146,13 @@ static void resume(struct tracer *tracer, const struct stop *stop)
         return;
     }
     stop_release(stop);
-    cease_awaiting(tracer, place_among_awaited(tracer, stop->tid));
+    stop_awaiting(tracer, place_among_awaited(tracer, stop->tid));
 
-    const struct watched_thread *thread = map_get(&tracer->roster.threads, stop->tid);
+    const struct watched_thread *thread = map_get(&tracer->threads.threads, stop->tid);
 
     if (transfer == SHORT_WRITE && thread)
-        news_tell(tracer->news, (struct news){NEWS_SHORT_WRITE, .task = thread->id});
+        event_queue_push(tracer->event,
+                         (struct tracer_event){TRACER_SHORT_WRITE, .task = thread->id});
 }
 
 static void serve(struct tracer *tracer, const struct stop *stop)
@@ -161,20 +163,20 @@ static void serve(struct tracer *tracer, const struct stop *stop)
     }
 
     bool ends_call = stop->kind == STOP_CALL_EXIT;
-    struct roster *roster = &tracer->roster;
-    struct watched_thread *thread = map_get(&roster->threads, stop->tid);
-    struct news news = {.kind = NEWS_SAMPLE};
-    bool is_taken = thread && stop_read(stop, tracer->stack, &news.user) &&
-                    roster_read_usage(roster, thread, &thread->at_last_stop) &&
+    struct thread_table *threads = &tracer->threads;
+    struct watched_thread *thread = map_get(&threads->threads, stop->tid);
+    struct tracer_event event = {.kind = TRACER_SAMPLE};
+    bool is_taken = thread && stop_read(stop, tracer->stack, &event.user) &&
+                    thread_table_read_usage(threads, thread, &thread->at_last_stop) &&
                     (ends_call || (has_moved_on(tracer, thread) && is_fair(thread)));
 
     resume(tracer, stop);
-    if (!is_taken || !roster_read_status(roster, thread->id, &news.status))
+    if (!is_taken || !thread_table_read_status(threads, thread->id, &event.status))
         return;
-    news.task = thread->id;
-    news.cpu_time = (ends_call ? weigh_call : weigh)(&thread->ledger, thread->at_last_stop.run);
-    if (news.cpu_time)
-        news_tell(tracer->news, news);
+    event.task = thread->id;
+    event.cpu_time = (ends_call ? weigh_call : weigh)(&thread->cpu_usage, thread->at_last_stop.run);
+    if (event.cpu_time)
+        event_queue_push(tracer->event, event);
 }
 
 static void serve_those_stopped(struct tracer *tracer)
@@ -203,7 +205,7 @@ static bool await_stop(struct tracer *tracer)
     stop_reap_ended();
     for (size_t at = tracer->awaited.count; at-- > 0;) {
         if (stop_is_void(tracer->awaited.items[at]))
-            cease_awaiting(tracer, at);
+            stop_awaiting(tracer, at);
     }
     return may_come;
 }
@@ -211,35 +213,36 @@ static bool await_stop(struct tracer *tracer)
 static void consider(struct tracer *tracer, struct watched_thread *thread)
 {
     if (place_among_awaited(tracer, thread->id.tid) < tracer->awaited.count ||
-        !roster_look(&tracer->roster, thread))
+        !thread_table_poll(&tracer->threads, thread))
         return;
 
     int code = stop_request(thread->id);
-    int64_t missed = thread->seen.run - thread->ledger.run;
+    int64_t missed = thread->seen.run - thread->cpu_usage.run;
 
     thread->due = tracer->round_due;
     if (!code)
         ARRAY_PUSH(&tracer->awaited, thread->id.tid);
     /* A refusal may pass, as when another run is taking a sample just now. */
-    if (!code || code == ESRCH || missed < REFUSAL_PATIENCE)
+    if (!code || code == ESRCH || missed < REFUSAL_TIMEOUT)
         return;
-    news_tell(tracer->news, (struct news){NEWS_REFUSAL, .task = thread->id, .cpu_time = missed});
-    thread->ledger.run = thread->seen.run;
+    event_queue_push(tracer->event,
+                     (struct tracer_event){TRACER_REFUSAL, .task = thread->id, .cpu_time = missed});
+    thread->cpu_usage.run = thread->seen.run;
 }
 
-static void take_orders(struct tracer *tracer)
+static void take_commands(struct tracer *tracer)
 {
     pthread_mutex_lock(&tracer->lock);
 
-    AUTO(array) order_list orders = tracer->orders;
+    AUTO(array) order_list commands = tracer->commands;
 
-    tracer->orders = (order_list){0};
+    tracer->commands = (order_list){0};
     pthread_mutex_unlock(&tracer->lock);
-    ARRAY_EACH (order, &orders) {
+    ARRAY_EACH (order, &commands) {
         if (order->is_wanted)
-            roster_add(&tracer->roster, order->pid, order->image);
+            thread_table_add(&tracer->threads, order->pid, order->image);
         else
-            roster_remove(&tracer->roster, order->pid);
+            thread_table_remove(&tracer->threads, order->pid);
     }
 }
 
@@ -247,12 +250,12 @@ static void take_orders(struct tracer *tracer)
 static void run_round(struct tracer *tracer, int64_t now)
 {
     int64_t start = clock_read(CLOCK_THREAD_CPUTIME_ID);
-    pid_t last_id = roster_read_last_id(&tracer->roster);
+    pid_t last_id = thread_table_read_last_id(&tracer->threads);
 
     serve_those_stopped(tracer);
-    take_orders(tracer);
-    roster_update(&tracer->roster, last_id, now);
-    MAP_EACH (entry, &tracer->roster.threads) {
+    take_commands(tracer);
+    thread_table_update(&tracer->threads, last_id, now);
+    MAP_EACH (entry, &tracer->threads.threads) {
         serve_those_stopped(tracer);
         consider(tracer, entry->value);
     }
@@ -266,7 +269,7 @@ static void run_round(struct tracer *tracer, int64_t now)
 /* Sees the stops that were asked for to their end, since one may have a call to restart. */
 static void settle(struct tracer *tracer)
 {
-    int64_t deadline = clock_monotonic() + SETTLING_PATIENCE;
+    int64_t deadline = clock_monotonic() + SETTLING_TIMEOUT;
 
     while (await_stop(tracer) && clock_monotonic() < deadline)
         continue;
@@ -308,8 +311,8 @@ static void sample_until_the_end(struct tracer *tracer)
         signal(SIGTSTP, SIG_DFL);
 }
 
-/* From Linux 6.12, a thread that asks for short turns preempts others when it wakes. */
-static void ask_for_short_turns(void)
+/* From Linux 6.12, a thread that asks for short timeslices preempts others when it wakes. */
+static void ask_for_short_timeslices(void)
 {
     struct {
         uint32_t size, policy;
@@ -317,13 +320,13 @@ static void ask_for_short_turns(void)
         int32_t nice;
         uint32_t priority;
         uint64_t runtime, deadline, period;
-    } wishes = {
-        .size = sizeof(wishes),
+    } requests = {
+        .size = sizeof(requests),
         .nice = getpriority(PRIO_PROCESS, gettid()),
         .runtime = 100 * MICROSECOND,
     };
 
-    syscall(SYS_sched_setattr, 0, &wishes, 0);
+    syscall(SYS_sched_setattr, 0, &requests, 0);
 }
 
 /* When the thread ends, the kernel lets go of whatever it has still seized. */
@@ -334,24 +337,24 @@ static void *run_thread(void *context)
     bool is_running = stop_timer_start(&timer, tracer->tick, tracer->failure);
 
     prctl(PR_SET_NAME, TRACER_NAME);
-    ask_for_short_turns();
-    roster_start(&tracer->roster, tracer->news);
+    ask_for_short_timeslices();
+    thread_table_start(&tracer->threads, tracer->event);
     tracer->is_running = is_running;
     sem_post(&tracer->has_started);
     if (is_running) {
         sample_until_the_end(tracer);
         timer_delete(timer);
     }
-    roster_release(&tracer->roster);
+    thread_table_release(&tracer->threads);
     ARRAY_RELEASE(&tracer->awaited);
     return NULL;
 }
 
-struct tracer *tracer_new(struct news_queue *news, int64_t period, struct error *error)
+struct tracer *tracer_new(struct event_queue *event, int64_t period, struct error *error)
 {
     struct tracer *tracer = NEW(struct tracer);
 
-    tracer->news = news;
+    tracer->event = event;
     tracer->period = MAX(period, SHORTEST_TICK);
     tracer->tick = tracer->period / howmany(tracer->period, LONGEST_TICK);
     tracer->failure = error;
@@ -378,23 +381,23 @@ void tracer_free(struct tracer *tracer)
         return;
     tracer->must_end = true;
     pthread_join(tracer->thread, NULL);
-    ARRAY_RELEASE(&tracer->orders);
+    ARRAY_RELEASE(&tracer->commands);
     free(tracer);
 }
 
-static void give_order(struct tracer *tracer, struct order order)
+static void give_order(struct tracer *tracer, struct tracer_command order)
 {
     pthread_mutex_lock(&tracer->lock);
-    ARRAY_PUSH(&tracer->orders, order);
+    ARRAY_PUSH(&tracer->commands, order);
     pthread_mutex_unlock(&tracer->lock);
 }
 
 void tracer_watch(struct tracer *tracer, pid_t pid, uint64_t image)
 {
-    give_order(tracer, (struct order){pid, true, image});
+    give_order(tracer, (struct tracer_command){pid, true, image});
 }
 
 void tracer_forget(struct tracer *tracer, pid_t pid)
 {
-    give_order(tracer, (struct order){.pid = pid});
+    give_order(tracer, (struct tracer_command){.pid = pid});
 }

@@ -8,8 +8,8 @@
 
 struct tracer;
 
-/* `news` must outlive it. */
-struct tracer *tracer_new(struct news_queue *news, int64_t period, struct error *error);
+/* `events` must outlive it. */
+struct tracer *tracer_new(struct event_queue *event, int64_t period, struct error *error);
 /* When this returns, no thread is traced. */
 void tracer_free(struct tracer *tracer);
 

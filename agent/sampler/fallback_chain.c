@@ -18,7 +18,7 @@ static bool can_sample(enum sampler_kind kind, const struct event *event)
     return kind == SAMPLER_HARDWARE ? event->is_hardware : event->is_clock;
 }
 
-bool plan_check(const struct sampling_options *options, struct error *error)
+bool sampler_plan_check(const struct sampling_options *options, struct error *error)
 {
     enum sampler_kind kind = named_kind(options);
     struct event event;
@@ -41,27 +41,27 @@ bool plan_check(const struct sampling_options *options, struct error *error)
     return error_remedy(error, "leave out --sampler: the event decides it");
 }
 
-uint64_t plan_rate(const struct plan *plan)
+uint64_t sampler_plan_rate(const struct sampler_plan *plan)
 {
     return plan->weighs_time ? SECOND / plan->weight : plan->frequency;
 }
 
-static bool check_rate(const struct plan *plan, uint32_t highest, struct error *error)
+static bool check_rate(const struct sampler_plan *plan, uint32_t highest, struct error *error)
 {
-    if (plan->kind == SAMPLER_PTRACE || plan_rate(plan) <= highest)
+    if (plan->kind == SAMPLER_PTRACE || sampler_plan_rate(plan) <= highest)
         return true;
     error_set(error, "cannot take %" PRIu64 " samples a second: the kernel allows %u",
-              plan_rate(plan), highest);
+              sampler_plan_rate(plan), highest);
     return error_remedy(error,
                         "ask for fewer, or: sudo sysctl kernel.perf_event_max_sample_rate=%" PRIu64,
-                        plan_rate(plan));
+                        sampler_plan_rate(plan));
 }
 
 /*
  * Cycles get a fixed period from the rate that the trial measured. Asked for a frequency, the
  * kernel would reprogram the counter at every tick, which costs a guest an exit each time.
  */
-static void set_rate(struct plan *plan, const struct plan_request *request,
+static void set_rate(struct sampler_plan *plan, const struct plan_request *request,
                      const struct assessment *machine)
 {
     const struct sampling_options *options = &request->options;
@@ -87,14 +87,14 @@ static void set_rate(struct plan *plan, const struct plan_request *request,
     plan->weight = MAX(plan->weight, 1);
 }
 
-static bool add_rung(struct ladder *ladder, enum sampler_kind kind, const char *reason,
+static bool add_plan(struct fallback_chain *chain, enum sampler_kind kind, const char *reason,
                      const struct plan_request *request, const struct assessment *machine,
                      struct error *error)
 {
-    struct plan *plan = &ladder->rungs[ladder->count++];
+    struct sampler_plan *plan = &chain->plans[chain->count++];
     const char *usual = kind == SAMPLER_HARDWARE ? "cycles" : "cpu-clock";
 
-    *plan = (struct plan){.kind = kind, .name = sampler_name(kind)};
+    *plan = (struct sampler_plan){.kind = kind, .name = sampler_name(kind)};
     snprintf(plan->reason, sizeof(plan->reason), "%s", reason);
     if (!event_parse(request->options.event ? request->options.event : usual, &plan->event, error))
         return false;
@@ -105,7 +105,7 @@ static bool add_rung(struct ladder *ladder, enum sampler_kind kind, const char *
 }
 
 static bool plan_named(const struct plan_request *request, const struct assessment *machine,
-                       struct ladder *ladder, struct error *error)
+                       struct fallback_chain *chain, struct error *error)
 {
     enum sampler_kind kind = named_kind(&request->options);
     struct event event = {0};
@@ -120,12 +120,12 @@ static bool plan_named(const struct plan_request *request, const struct assessme
         event.is_hardware && !event.is_cycles && machine->samplers[SAMPLER_TIMER].works;
 
     if (!machine->samplers[kind].works && !is_untried) {
-        *error = machine->samplers[kind].obstacle;
+        *error = machine->samplers[kind].blocker;
         if (request->options.event)
             return error_prefix(error, "cannot sample %s", event.name);
         return error_prefix(error, "cannot use the %s sampler", sampler_name(kind));
     }
-    return add_rung(ladder, kind,
+    return add_plan(chain, kind,
                     request->options.sampler ? "it was asked for" : "its event was asked for",
                     request, machine, error);
 }
@@ -139,15 +139,15 @@ static bool is_too_costly(const struct plan_request *request, const struct asses
            (double)machine->hardware_sample_cost * frequency > CONTINUOUS_COST_LIMIT * SECOND;
 }
 
-bool plan_ladder(const struct plan_request *request, const struct assessment *machine,
-                 struct ladder *ladder, struct error *error)
+bool fallback_chain_plan(const struct plan_request *request, const struct assessment *machine,
+                         struct fallback_chain *chain, struct error *error)
 {
     enum sampler_kind first = machine->sampler;
     char reason[sizeof(machine->reason)];
 
-    ladder->count = 0;
+    chain->count = 0;
     if (request->options.sampler || request->options.event)
-        return plan_named(request, machine, ladder, error);
+        return plan_named(request, machine, chain, error);
 
     snprintf(reason, sizeof(reason), "%s", machine->reason);
     if (first == SAMPLER_HARDWARE && is_too_costly(request, machine)) {
@@ -158,11 +158,11 @@ bool plan_ladder(const struct plan_request *request, const struct assessment *ma
     }
     for (enum sampler_kind kind = first; kind <= SAMPLER_TIMER; kind++)
         if (machine->samplers[kind].works &&
-            !add_rung(ladder, kind, reason, request, machine, error))
+            !add_plan(chain, kind, reason, request, machine, error))
             return false;
-    if (ladder->count)
+    if (chain->count)
         return true;
 
-    *error = machine->samplers[SAMPLER_TIMER].obstacle;
+    *error = machine->samplers[SAMPLER_TIMER].blocker;
     return error_prefix(error, "cannot sample with perf events");
 }

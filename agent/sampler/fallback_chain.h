@@ -5,7 +5,7 @@
 #include "probe/assessment.h"
 #include "probe/event/event.h"
 
-struct plan {
+struct sampler_plan {
     enum sampler_kind kind;
     const char *name; /* the kind's, or "software" for an event that is neither clock nor PMU */
     char reason[512];
@@ -20,8 +20,8 @@ struct plan {
 };
 
 /* The best plan first. Whenever one fails, at the start or later, the next is tried. */
-struct ladder {
-    struct plan rungs[SAMPLER_NONE];
+struct fallback_chain {
+    struct sampler_plan plans[SAMPLER_NONE];
     size_t count;
 };
 
@@ -34,9 +34,9 @@ struct plan_request {
 };
 
 /* Refuses options that contradict each other or name no event. Looks at no machine. */
-bool plan_check(const struct sampling_options *options, struct error *error);
-bool plan_ladder(const struct plan_request *request, const struct assessment *machine,
-                 struct ladder *ladder, struct error *error);
+bool sampler_plan_check(const struct sampling_options *options, struct error *error);
+bool fallback_chain_plan(const struct plan_request *request, const struct assessment *machine,
+                         struct fallback_chain *chain, struct error *error);
 
 /* About how many samples a second a busy CPU will give; 0 if there is no telling. */
-uint64_t plan_rate(const struct plan *plan);
+uint64_t sampler_plan_rate(const struct sampler_plan *plan);

@@ -7,13 +7,13 @@
 
 /* What a sampler works with. All of it outlives the sampler. */
 struct sampler_setting {
-    const struct plan *plan;
+    const struct sampler_plan *plan;
     const struct assessment *machine;
     const pid_list *first_targets; /* about to be attached */
     struct process_table *processes;
     struct stack_walker *walker;
     struct batcher *batcher;
-    struct waits *waits;  /* NULL unless off-CPU time is wanted */
+    struct offcpu *waits; /* NULL unless off-CPU time is wanted */
     bool may_read_stacks; /* from the targets' memory, which a target can make slow */
 };
 
@@ -26,7 +26,8 @@ struct sampler {
     bool sees_stolen;
     bool reports_waits;
     bool is_told_of_every_exec; /* so new targets need not be looked for */
-    int64_t standstill; /* set once it has seen the guest stand still for too long to be theft */
+    int64_t
+        standstill; /* set once it has seen the guest stand still for too long to be steal time */
 };
 
 struct sampler_operations {
@@ -45,7 +46,7 @@ struct sampler_operations {
     /* Brackets work during which there can be no drain, such as naming a batch's frames. */
     void (*set_unattended)(struct sampler *sampler, bool is_unattended);
     /* Called about once a second. False asks to be opened afresh, as when a CPU has appeared. */
-    bool (*tend)(struct sampler *sampler);
+    bool (*housekeep)(struct sampler *sampler);
     /* Called after the last drain, to account for what is left. */
     void (*finish)(struct sampler *sampler);
 };

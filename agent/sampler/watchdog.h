@@ -5,7 +5,7 @@
 #include "agent/target/process_table.h"
 
 /* Starts as all zeros. */
-struct silence {
+struct watchdog {
     uint64_t sample_count;
     bool has_begun;
     int64_t cpu_time; /* the targets', when it began */
@@ -15,5 +15,6 @@ struct silence {
  * Call it now and then, with the count of the plan's samples so far. True once the targets have
  * run for so long without one that chance cannot be the cause.
  */
-bool silence_is_failure(struct silence *silence, const struct plan *plan, bool is_user_only,
-                        const struct process_table *targets, uint64_t sample_count);
+bool watchdog_has_expired(struct watchdog *watchdog, const struct sampler_plan *plan,
+                          bool is_user_only, const struct process_table *targets,
+                          uint64_t sample_count);

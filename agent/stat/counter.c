@@ -7,18 +7,18 @@
 
 #include <errno.h>
 
-#define FAMILY_LIMIT 16384
+#define TASK_COUNTERS_LIMIT 16384
 #define REFUSALS_SHOWN 5
 #define ANCESTOR_LIMIT 256
 
-typedef ARRAY(struct family *) family_list;
+typedef ARRAY(struct task_counters *) task_counters_list;
 
 struct counter {
-    const struct plan *plan;
+    const struct counter_plan *plan;
     const struct selection *selection;
     struct selection unmatched;
-    family_list counted; /* the command's is first */
-    family_list refused; /* kept, so that each is tried once */
+    task_counters_list counted; /* the command's is first */
+    task_counters_list refused; /* kept, so that each is tried once */
     struct map owners;
     size_t turned_away;
     struct rusage reaped_at_start;
@@ -44,63 +44,67 @@ static bool explain(const struct counter *counter, pid_t pid, int code, struct e
     error_set(error,
               "cannot count %d: each thread takes %zu descriptors, and the limit on open "
               "files (RLIMIT_NOFILE) is %llu",
-              pid, plan_descriptors(counter->plan), (unsigned long long)limit.rlim_cur);
+              pid, counter_plan_descriptors(counter->plan), (unsigned long long)limit.rlim_cur);
     error->code = code;
     return error_remedy(error,
                         "raise the hard limit with `ulimit -Hn`, or count fewer events with -e");
 }
 
-/* Lists the family as counted or as refused. */
-static bool admit(struct counter *counter, struct family *family, bool at_exec, struct error *error)
+/* Lists the process tree as counted or as refused. */
+static bool admit(struct counter *counter, struct task_counters *counters, bool at_exec,
+                  struct error *error)
 {
-    int code = family_attach(family, at_exec);
+    int code = task_counters_attach(counters, at_exec);
 
     if (code != 0) {
-        ARRAY_PUSH(&counter->refused, family);
-        return explain(counter, family_pid(family), code, error);
+        ARRAY_PUSH(&counter->refused, counters);
+        return explain(counter, task_counters_pid(counters), code, error);
     }
-    ARRAY_PUSH(&counter->counted, family);
+    ARRAY_PUSH(&counter->counted, counters);
     return true;
 }
 
 /* All are made before any is attached, or a parent would adopt children that get their own rows. */
-static void make_families(struct counter *counter, const pid_list *pids, family_list *made)
+static void make_task_counters(struct counter *counter, const pid_list *pids,
+                               task_counters_list *made)
 {
     for (size_t i = 0; i < pids->count; i++) {
         if (map_get(&counter->owners, pids->items[i]))
             continue;
-        if (counter->counted.count + counter->refused.count + made->count >= FAMILY_LIMIT) {
+        if (counter->counted.count + counter->refused.count + made->count >= TASK_COUNTERS_LIMIT) {
             if (counter->turned_away++ == 0)
-                log_warning("more than %d processes match; the rest are not counted", FAMILY_LIMIT);
+                log_warning("more than %d processes match; the rest are not counted",
+                            TASK_COUNTERS_LIMIT);
             continue;
         }
 
-        struct family *family = family_new(pids->items[i], counter->plan, &counter->owners);
+        struct task_counters *counters =
+            task_counters_new(pids->items[i], counter->plan, &counter->owners);
 
-        if (family)
-            ARRAY_PUSH(made, family);
+        if (counters)
+            ARRAY_PUSH(made, counters);
     }
 }
 
 /* A refusal that leaves nothing to count is the error, and so is running out of descriptors. */
 static bool admit_all(struct counter *counter, const pid_list *pids, struct error *error)
 {
-    AUTO(array) family_list made = {0};
+    AUTO(array) task_counters_list made = {0};
     size_t refused_before = counter->refused.count;
     bool can_go_on = true;
 
-    make_families(counter, pids, &made);
-    ARRAY_EACH (family, &made) {
-        bool is_last = family == &made.items[made.count - 1];
+    make_task_counters(counter, pids, &made);
+    ARRAY_EACH (counters, &made) {
+        bool is_last = counters == &made.items[made.count - 1];
 
         if (!can_go_on)
-            ARRAY_PUSH(&counter->refused, *family);
-        else if (admit(counter, *family, false, error))
+            ARRAY_PUSH(&counter->refused, *counters);
+        else if (admit(counter, *counters, false, error))
             continue;
         else if (error->code == EMFILE || (is_last && counter->counted.count == 0))
             can_go_on = false;
         else if (counter->refused.count <= REFUSALS_SHOWN)
-            log_setback(error);
+            log_retry(error);
     }
     if (can_go_on && counter->refused.count > MAX(refused_before, REFUSALS_SHOWN))
         log_warning("%zu processes in all cannot be counted", counter->refused.count);
@@ -109,12 +113,12 @@ static bool admit_all(struct counter *counter, const pid_list *pids, struct erro
 
 static bool admit_command(struct counter *counter, pid_t pid, struct error *error)
 {
-    struct family *family = family_new(pid, counter->plan, &counter->owners);
+    struct task_counters *counters = task_counters_new(pid, counter->plan, &counter->owners);
 
-    if (!family)
+    if (!counters)
         return error_set(error, "cannot find the command's process %d in /proc", pid);
     getrusage(RUSAGE_CHILDREN, &counter->reaped_at_start);
-    return admit(counter, family, true, error);
+    return admit(counter, counters, true, error);
 }
 
 static bool admit_running(struct counter *counter, struct error *error)
@@ -135,7 +139,7 @@ static bool admit_running(struct counter *counter, struct error *error)
     return true;
 }
 
-struct counter *counter_new(const struct plan *plan, const struct selection *selection,
+struct counter *counter_new(const struct counter_plan *plan, const struct selection *selection,
                             pid_t command, struct error *error)
 {
     AUTO(counter) struct counter *counter = NEW(struct counter);
@@ -152,10 +156,10 @@ void counter_free(struct counter *counter)
 {
     if (!counter)
         return;
-    ARRAY_EACH (family, &counter->counted)
-        family_free(*family);
-    ARRAY_EACH (family, &counter->refused)
-        family_free(*family);
+    ARRAY_EACH (counters, &counter->counted)
+        task_counters_free(*counters);
+    ARRAY_EACH (counters, &counter->refused)
+        task_counters_free(*counters);
     ARRAY_RELEASE(&counter->counted);
     ARRAY_RELEASE(&counter->refused);
     map_release(&counter->owners);
@@ -163,78 +167,79 @@ void counter_free(struct counter *counter)
     free(counter);
 }
 
-/* The family whose counters a running process has inherited, or NULL. */
-static struct family *find_ancestor(const struct counter *counter, pid_t pid)
+/* The process tree whose counters a running process has inherited, or NULL. */
+static struct task_counters *find_ancestor(const struct counter *counter, pid_t pid)
 {
     struct task_status status;
 
     for (int depth = 0; depth < ANCESTOR_LIMIT && task_read_status(pid, pid, &status); depth++) {
-        struct family *family = map_get(&counter->owners, status.parent);
+        struct task_counters *counters = map_get(&counter->owners, status.parent);
 
-        if (family)
-            return family_is_attached(family) ? family : NULL;
+        if (counters)
+            return task_counters_is_attached(counters) ? counters : NULL;
         pid = status.parent;
     }
     return NULL;
 }
 
-static void find_strangers(struct counter *counter, pid_list *strangers)
+static void find_new_processes(struct counter *counter, pid_list *new_processes)
 {
     AUTO(array) pid_list found = {0};
 
-    ARRAY_EACH (family, &counter->counted)
-        family_prune(*family);
-    ARRAY_EACH (family, &counter->refused)
-        family_prune(*family);
+    ARRAY_EACH (counters, &counter->counted)
+        task_counters_prune(*counters);
+    ARRAY_EACH (counters, &counter->refused)
+        task_counters_prune(*counters);
     selection_find(counter->selection, &found);
     ARRAY_EACH (pid, &found) {
         selection_remove_matched(&counter->unmatched, *pid, NULL);
         if (map_get(&counter->owners, *pid))
             continue;
 
-        struct family *family = find_ancestor(counter, *pid);
+        struct task_counters *counters = find_ancestor(counter, *pid);
 
-        if (family)
-            family_adopt(family, *pid);
+        if (counters)
+            task_counters_adopt(counters, *pid);
         else if (counter->turned_away == 0)
-            ARRAY_PUSH(strangers, *pid);
+            ARRAY_PUSH(new_processes, *pid);
     }
 }
 
 /*
  * A process that matches and descends from no counted one may still be an orphan that carries
- * inherited counters. Opening every family's anew takes those from it before it gets its own.
+ * inherited counters. Opening every tree's anew takes those from it before it gets its own.
  */
-static void admit_newcomers(struct counter *counter)
+static void attach_new_processes(struct counter *counter)
 {
-    AUTO(array) pid_list strangers = {0};
+    AUTO(array) pid_list new_processes = {0};
     struct error error;
 
-    find_strangers(counter, &strangers);
-    if (strangers.count == 0)
+    find_new_processes(counter, &new_processes);
+    if (new_processes.count == 0)
         return;
-    ARRAY_EACH (family, &counter->counted) {
-        int code = family_is_attached(*family) ? family_attach(*family, false) : 0;
+    ARRAY_EACH (counters, &counter->counted) {
+        int code =
+            task_counters_is_attached(*counters) ? task_counters_attach(*counters, false) : 0;
 
-        if (code != 0 && !explain(counter, family_pid(*family), code, &error))
-            log_setback(&error);
+        if (code != 0 && !explain(counter, task_counters_pid(*counters), code, &error))
+            log_retry(&error);
     }
-    if (!admit_all(counter, &strangers, &error))
-        log_setback(&error);
+    if (!admit_all(counter, &new_processes, &error))
+        log_retry(&error);
 }
 
 static void poll_accounting(struct counter *counter)
 {
-    if (plan_uses(counter->plan, SOURCE_PROC))
-        ARRAY_EACH (family, &counter->counted)
-            family_poll(*family);
+    if (counter_plan_uses(counter->plan, SOURCE_PROC))
+        ARRAY_EACH (counters, &counter->counted)
+            task_counters_poll(*counters);
 }
 
 void counter_refresh(struct counter *counter)
 {
     /* With `all`, every new process inherits from one that is counted. */
     if (selection_is_live(counter->selection) && !counter->selection->all)
-        admit_newcomers(counter);
+        attach_new_processes(counter);
     poll_accounting(counter);
 }
 
@@ -242,8 +247,8 @@ bool counter_is_finished(struct counter *counter)
 {
     if (selection_is_live(counter->selection))
         return false;
-    ARRAY_EACH (family, &counter->counted)
-        if (family_prune(*family))
+    ARRAY_EACH (counters, &counter->counted)
+        if (task_counters_prune(*counters))
             return false;
     return true;
 }
@@ -257,32 +262,32 @@ void counter_warn_of_unmatched(const struct counter *counter)
 }
 
 /* The command may have ended before /proc was asked for the rest of its name. */
-static void complete_command_name(const struct counter *counter, struct tally *tally)
+static void complete_command_name(const struct counter *counter, struct counts *counts)
 {
-    struct tally_row *row = tally->rows.items;
+    struct counts_row *row = counts->rows.items;
 
     if (counter->selection->command && task_name_may_be_cut(row->name))
         task_complete_name(row->name, counter->selection->command[0], row->name);
 }
 
-void counter_read(struct counter *counter, struct tally *tally)
+void counter_read(struct counter *counter, struct counts *counts)
 {
     poll_accounting(counter);
-    tally->time = clock_monotonic();
-    tally->rows.count = 0;
-    ARRAY_RESERVE(&tally->rows, counter->counted.count);
-    ARRAY_EACH (family, &counter->counted)
-        family_read(*family, &tally->rows.items[tally->rows.count++]);
-    complete_command_name(counter, tally);
+    counts->time = clock_monotonic();
+    counts->rows.count = 0;
+    ARRAY_RESERVE(&counts->rows, counter->counted.count);
+    ARRAY_EACH (counters, &counter->counted)
+        task_counters_read(*counters, &counts->rows.items[counts->rows.count++]);
+    complete_command_name(counter, counts);
 }
 
-void counter_settle(struct counter *counter, struct tally *tally)
+void counter_settle(struct counter *counter, struct counts *counts)
 {
-    struct family *command = counter->counted.items[0];
+    struct task_counters *command = counter->counted.items[0];
     struct rusage reaped;
 
     getrusage(RUSAGE_CHILDREN, &reaped);
-    accounting_settle(family_accounting(command), &counter->reaped_at_start, &reaped);
-    family_read(command, &tally->rows.items[0]);
-    complete_command_name(counter, tally);
+    accounting_settle(task_counters_accounting(command), &counter->reaped_at_start, &reaped);
+    task_counters_read(command, &counts->rows.items[0]);
+    complete_command_name(counter, counts);
 }

@@ -10,7 +10,7 @@ struct counter;
  * Starts counting. `command` is a process that is held before exec, or 0. A target that is refused
  * is a warning while others remain. The plan and the selection must outlive the counter.
  */
-struct counter *counter_new(const struct plan *plan, const struct selection *selection,
+struct counter *counter_new(const struct counter_plan *plan, const struct selection *selection,
                             pid_t command, struct error *error);
 void counter_free(struct counter *counter);
 DEFINE_AUTO(counter)
@@ -22,7 +22,7 @@ bool counter_is_finished(struct counter *counter);
 /* Warns of the names, units and cgroups for which no process has been found. */
 void counter_warn_of_unmatched(const struct counter *counter);
 
-/* Replaces what `tally` holds. */
-void counter_read(struct counter *counter, struct tally *tally);
-/* Once the command has been reaped: adds to a tally what polling /proc missed of it. */
-void counter_settle(struct counter *counter, struct tally *tally);
+/* Replaces what `counts` holds. */
+void counter_read(struct counter *counter, struct counts *counts);
+/* Once the command has been reaped: adds to a counts what polling /proc missed of it. */
+void counter_settle(struct counter *counter, struct counts *counts);

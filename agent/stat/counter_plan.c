@@ -18,7 +18,7 @@ static void do_without_perf(struct planned_event *planned, const char *reason)
 {
     *planned = (struct planned_event){.event = planned->event, .is_term = planned->is_term};
     snprintf(planned->reason, sizeof(planned->reason), "%s", reason);
-    if (accounting_measure_for(&planned->event, &planned->measure))
+    if (proc_accounting_measure_for(&planned->event, &planned->measure))
         planned->source = SOURCE_PROC;
 }
 
@@ -39,7 +39,7 @@ static void choose_source(struct planned_event *planned)
     memcpy(planned->attrs, trial.attrs, sizeof(planned->attrs));
 }
 
-static bool has_event(const struct plan *plan, const char *name)
+static bool has_event(const struct counter_plan *plan, const char *name)
 {
     for (size_t i = 0; i < plan->count; i++)
         if (text_equal(plan->events[i].event.name, name))
@@ -47,7 +47,7 @@ static bool has_event(const struct plan *plan, const char *name)
     return false;
 }
 
-static bool add_list(struct plan *plan, const char *list, struct error *error)
+static bool add_list(struct counter_plan *plan, const char *list, struct error *error)
 {
     const size_t limit = PLAN_LIMIT - TERM_COUNT;
     AUTO_FREE char *copy = text_copy(list);
@@ -65,7 +65,7 @@ static bool add_list(struct plan *plan, const char *list, struct error *error)
     return true;
 }
 
-static void add_topdown(struct plan *plan)
+static void add_topdown(struct counter_plan *plan)
 {
     struct error error;
     const struct topdown_model *model = topdown_model_here(&error);
@@ -74,7 +74,7 @@ static void add_topdown(struct plan *plan)
     size_t count = plan->count;
 
     if (!model) {
-        snprintf(plan->topdown_obstacle, sizeof(plan->topdown_obstacle), "%s", error.message);
+        snprintf(plan->topdown_blocker, sizeof(plan->topdown_blocker), "%s", error.message);
         return;
     }
     for (int term = 0; term < TERM_COUNT; term++) {
@@ -93,7 +93,7 @@ static void add_topdown(struct plan *plan)
         }
     }
     if (reason) {
-        snprintf(plan->topdown_obstacle, sizeof(plan->topdown_obstacle),
+        snprintf(plan->topdown_blocker, sizeof(plan->topdown_blocker),
                  "the formula for %s is missing %s: %s", model->name, buffer_text(&missing),
                  reason);
         return;
@@ -102,9 +102,10 @@ static void add_topdown(struct plan *plan)
     plan->count = count;
 }
 
-struct plan *plan_new(const string_list *names, bool wants_topdown, struct error *error)
+struct counter_plan *counter_plan_new(const string_list *names, bool wants_topdown,
+                                      struct error *error)
 {
-    AUTO(plan) struct plan *plan = NEW(struct plan);
+    AUTO(counter_plan) struct counter_plan *plan = NEW(struct counter_plan);
     struct access access;
 
     for (size_t i = 0; i < names->count; i++)
@@ -115,8 +116,9 @@ struct plan *plan_new(const string_list *names, bool wants_topdown, struct error
         return NULL;
     plan->wants_topdown = wants_topdown;
     access_gather(&access);
-    if (access.perf_gate == GATE_FATAL) {
-        plan_forgo_perf(plan, "a seccomp filter refuses perf_event_open; see `virtprof probe`");
+    if (access.perf_seccomp == SECCOMP_KILLS) {
+        counter_plan_without_perf(plan,
+                                  "a seccomp filter refuses perf_event_open; see `virtprof probe`");
         return TAKE(plan);
     }
     for (size_t i = 0; i < plan->count; i++)
@@ -126,22 +128,22 @@ struct plan *plan_new(const string_list *names, bool wants_topdown, struct error
     return TAKE(plan);
 }
 
-void plan_free(struct plan *plan)
+void counter_plan_free(struct counter_plan *plan)
 {
     free(plan);
 }
 
-void plan_forgo_perf(struct plan *plan, const char *reason)
+void counter_plan_without_perf(struct counter_plan *plan, const char *reason)
 {
     for (size_t i = 0; i < plan->count; i++)
         if (!*plan->events[i].reason || plan->events[i].source == SOURCE_PERF)
             do_without_perf(&plan->events[i], reason);
     plan->topdown = NULL;
-    if (!*plan->topdown_obstacle)
-        snprintf(plan->topdown_obstacle, sizeof(plan->topdown_obstacle), "%s", reason);
+    if (!*plan->topdown_blocker)
+        snprintf(plan->topdown_blocker, sizeof(plan->topdown_blocker), "%s", reason);
 }
 
-bool plan_uses(const struct plan *plan, enum source source)
+bool counter_plan_uses(const struct counter_plan *plan, enum counter_source source)
 {
     for (size_t i = 0; i < plan->count; i++)
         if (plan->events[i].source == source)
@@ -149,7 +151,7 @@ bool plan_uses(const struct plan *plan, enum source source)
     return false;
 }
 
-size_t plan_descriptors(const struct plan *plan)
+size_t counter_plan_descriptors(const struct counter_plan *plan)
 {
     size_t count = 0;
 

@@ -8,7 +8,7 @@
 #define PLAN_LIMIT 48 /* events */
 #define PLAN_NONE SIZE_MAX
 
-enum source {
+enum counter_source {
     SOURCE_NONE,
     SOURCE_PERF,
     SOURCE_PROC,
@@ -16,7 +16,7 @@ enum source {
 
 struct planned_event {
     struct event event;
-    enum source source;
+    enum counter_source source;
     char reason[256]; /* why the source is not perf; or, if unproven, what a zero means */
     bool is_unproven; /* it stayed at zero in its trial, so a zero may mean that it is dead */
     bool is_narrowed; /* to user mode, for want of privilege */
@@ -24,27 +24,28 @@ struct planned_event {
 
     struct perf_event_attr attrs[CORE_KIND_LIMIT]; /* with SOURCE_PERF */
     size_t attr_count;
-    enum measure measure; /* with SOURCE_PROC */
+    enum accounting_measure measure; /* with SOURCE_PROC */
 };
 
-struct plan {
+struct counter_plan {
     struct planned_event events[PLAN_LIMIT];
     size_t count;
 
     bool wants_topdown;
     const struct topdown_model *topdown; /* NULL if it is not wanted or cannot be had */
-    char topdown_obstacle[768];
+    char topdown_blocker[768];
     size_t terms[TERM_COUNT]; /* where each is in `events`, or PLAN_NONE */
 };
 
 /* Each of `names` is a list with commas. With none, takes the usual events. Runs their trials. */
-struct plan *plan_new(const string_list *names, bool wants_topdown, struct error *error);
-void plan_free(struct plan *plan);
-DEFINE_AUTO(plan)
+struct counter_plan *counter_plan_new(const string_list *names, bool wants_topdown,
+                                      struct error *error);
+void counter_plan_free(struct counter_plan *plan);
+DEFINE_AUTO(counter_plan)
 
 /* Takes from /proc what it has, and gives up the rest. An event keeps an earlier obstacle. */
-void plan_forgo_perf(struct plan *plan, const char *reason);
+void counter_plan_without_perf(struct counter_plan *plan, const char *reason);
 
-bool plan_uses(const struct plan *plan, enum source source);
+bool counter_plan_uses(const struct counter_plan *plan, enum counter_source source);
 /* The descriptors that one thread takes. */
-size_t plan_descriptors(const struct plan *plan);
+size_t counter_plan_descriptors(const struct counter_plan *plan);

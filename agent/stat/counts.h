@@ -5,27 +5,27 @@
 #include "common/task.h"
 
 /* As perf gives it. Both times pass only while a counted thread is on a CPU. */
-struct reading {
+struct event_count {
     uint64_t value;
     uint64_t enabled;
     uint64_t running; /* less than `enabled` if the event had to take turns on a counter */
 };
 
-struct tally_row {
+struct counts_row {
     pid_t pid;
     char name[PROCESS_NAME_SIZE];
     bool has_ended;
-    struct reading readings[PLAN_LIMIT];
+    struct event_count readings[PLAN_LIMIT];
 };
 
-/* A later tally has the same rows in the same places, and perhaps more. */
-struct tally {
-    ARRAY(struct tally_row) rows;
+/* A later counts has the same rows in the same places, and perhaps more. */
+struct counts {
+    ARRAY(struct counts_row) rows;
     int64_t time;
 };
 
-static inline void tally_release(struct tally *tally)
+static inline void counts_release(struct counts *counts)
 {
-    ARRAY_RELEASE(&tally->rows);
+    ARRAY_RELEASE(&counts->rows);
 }
-#define tally_auto tally_release
+#define counts_auto counts_release

@@ -9,11 +9,11 @@
 #define STAT_MINOR_FAULTS 10 /* fields of /proc/PID/stat, numbered as in proc(5) */
 #define STAT_MAJOR_FAULTS 12
 
-bool accounting_measure_for(const struct event *event, enum measure *measure)
+bool proc_accounting_measure_for(const struct event *event, enum accounting_measure *measure)
 {
     static const struct {
         uint64_t config;
-        enum measure measure;
+        enum accounting_measure measure;
     } equivalents[] = {
         {PERF_COUNT_SW_TASK_CLOCK, MEASURE_CPU_TIME},
         {PERF_COUNT_SW_CPU_CLOCK, MEASURE_CPU_TIME},
@@ -37,7 +37,7 @@ bool accounting_measure_for(const struct event *event, enum measure *measure)
 
 /* The map holds a figure in place of a pointer, plus one because it cannot hold NULL. */
 static void observe(struct accounting *accounting, struct map *seen, pid_t task,
-                    enum measure measure, uint64_t figure)
+                    enum accounting_measure measure, uint64_t figure)
 {
     uint64_t key = (uint64_t)task * MEASURE_COUNT + measure;
     uintptr_t known = (uintptr_t)map_get(&accounting->seen, key);

@@ -9,7 +9,7 @@
 
 #include <sys/resource.h>
 
-enum measure {
+enum accounting_measure {
     MEASURE_CPU_TIME,
     MEASURE_FAULTS,
     MEASURE_MINOR_FAULTS,
@@ -26,7 +26,7 @@ struct accounting {
 };
 
 /* False if the accounting has nothing that means the same as the event. */
-bool accounting_measure_for(const struct event *event, enum measure *measure);
+bool proc_accounting_measure_for(const struct event *event, enum accounting_measure *measure);
 
 /* A task that is new since the last poll adds all that it has done. */
 void accounting_poll(struct accounting *accounting, const pid_list *processes);

@@ -35,7 +35,7 @@ static json_t *count_or_null(double count)
     return count < (double)INT64_MAX ? json_integer((json_int_t)count) : json_null();
 }
 
-static json_t *shares_json(const struct sheet_row *row)
+static json_t *shares_json(const struct stat_result_row *row)
 {
     json_t *shares = json_object();
 
@@ -46,7 +46,8 @@ static json_t *shares_json(const struct sheet_row *row)
 }
 
 /* Adds a row's figures to `object`, and returns it. */
-static json_t *with_figures(json_t *object, const struct plan *plan, const struct sheet_row *row)
+static json_t *with_figures(json_t *object, const struct counter_plan *plan,
+                            const struct stat_result_row *row)
 {
     json_t *counts = json_object(), *scaled = json_object();
 
@@ -68,13 +69,13 @@ static json_t *with_figures(json_t *object, const struct plan *plan, const struc
     return object;
 }
 
-static json_t *events_json(const struct sheet *sheet)
+static json_t *events_json(const struct stat_result *result)
 {
     json_t *events = json_array();
 
-    for (size_t i = 0; i < sheet->plan->count; i++) {
-        const struct planned_event *planned = &sheet->plan->events[i];
-        bool is_available = sheet->is_available[i];
+    for (size_t i = 0; i < result->plan->count; i++) {
+        const struct planned_event *planned = &result->plan->events[i];
+        bool is_available = result->is_available[i];
         bool is_from_perf = is_available && planned->source == SOURCE_PERF;
         const char *source = is_from_perf ? "perf" : "proc";
 
@@ -93,47 +94,49 @@ static json_t *events_json(const struct sheet *sheet)
     return events;
 }
 
-static json_t *topdown_json(const struct plan *plan)
+static json_t *topdown_json(const struct counter_plan *plan)
 {
     if (!plan->topdown)
         return json_pack("{ss so}", "status", "unavailable", "reason",
-                         text_or_null(plan->topdown_obstacle));
+                         text_or_null(plan->topdown_blocker));
     return json_pack("{ss ss so}", "status", "counted", "model", plan->topdown->name, "caveat",
                      text_or_null(plan->topdown->caveat));
 }
 
-static void print_sheet(FILE *out, const char *type, const struct sheet *sheet, int64_t end)
+static void print_stat_result(FILE *out, const char *type, const struct stat_result *result,
+                              int64_t end)
 {
     json_t *processes = json_array();
 
-    for (size_t i = 0; i < sheet->rows.count; i++) {
-        const struct sheet_row *row = &sheet->rows.items[i];
+    for (size_t i = 0; i < result->rows.count; i++) {
+        const struct stat_result_row *row = &result->rows.items[i];
         json_t *process = json_pack("{si so sb}", "pid", row->pid, "name", text_or_null(row->name),
                                     "ended", row->has_ended);
 
-        json_array_append_new(processes, with_figures(process, sheet->plan, row));
+        json_array_append_new(processes, with_figures(process, result->plan, row));
     }
 
     json_t *whole = must_have(
         json_pack("{ss sf sf so so so}", "type", type, "time", (double)end / SECOND, "seconds",
-                  (double)sheet->length / SECOND, "events", events_json(sheet), "processes",
-                  processes, "total", with_figures(json_object(), sheet->plan, &sheet->total)));
+                  (double)result->length / SECOND, "events", events_json(result), "processes",
+                  processes, "total", with_figures(json_object(), result->plan, &result->total)));
 
-    if (sheet->plan->wants_topdown)
-        json_object_set_new(whole, "topdown", topdown_json(sheet->plan));
+    if (result->plan->wants_topdown)
+        json_object_set_new(whole, "topdown", topdown_json(result->plan));
     json_dumpf(whole, out, JSON_REAL_PRECISION(9));
     fputc('\n', out);
     json_decref(whole);
 }
 
-static void print_interval(struct stat_printer *printer, const struct sheet *sheet, int64_t end)
+static void print_interval(struct stat_printer *printer, const struct stat_result *result,
+                           int64_t end)
 {
-    print_sheet(printer->out, "interval", sheet, end);
+    print_stat_result(printer->out, "interval", result, end);
 }
 
-static void print_summary(struct stat_printer *printer, const struct sheet *sheet)
+static void print_summary(struct stat_printer *printer, const struct stat_result *result)
 {
-    print_sheet(printer->out, "summary", sheet, sheet->length);
+    print_stat_result(printer->out, "summary", result, result->length);
 }
 
 const struct stat_format stat_as_json = {print_interval, print_summary};

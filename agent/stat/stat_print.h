@@ -13,8 +13,8 @@ struct stat_printer {
 
 struct stat_format {
     /* `end` is counted from the start of the run. */
-    void (*interval)(struct stat_printer *printer, const struct sheet *sheet, int64_t end);
-    void (*summary)(struct stat_printer *printer, const struct sheet *sheet);
+    void (*interval)(struct stat_printer *printer, const struct stat_result *result, int64_t end);
+    void (*summary)(struct stat_printer *printer, const struct stat_result *result);
 };
 
 extern const struct stat_format stat_as_text, stat_as_json;

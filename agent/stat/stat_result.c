@@ -21,7 +21,7 @@ static bool is_generic(const struct planned_event *planned, uint64_t config)
 }
 
 /* What to divide an event by: the ratio's other event, counted in the same modes. */
-static size_t find_whole(const struct plan *plan, enum ratio ratio, size_t part)
+static size_t find_whole(const struct counter_plan *plan, enum ratio ratio, size_t part)
 {
     const struct perf_event_attr *modes = &plan->events[part].event.attr;
 
@@ -36,7 +36,7 @@ static size_t find_whole(const struct plan *plan, enum ratio ratio, size_t part)
     return PLAN_NONE;
 }
 
-static size_t find_part(const struct plan *plan, enum ratio ratio)
+static size_t find_part(const struct counter_plan *plan, enum ratio ratio)
 {
     for (size_t i = 0; i < plan->count; i++) {
         const struct planned_event *planned = &plan->events[i];
@@ -49,18 +49,18 @@ static size_t find_part(const struct plan *plan, enum ratio ratio)
     return PLAN_NONE;
 }
 
-static void derive_ratios(const struct sheet *sheet, struct sheet_row *row)
+static void derive_ratios(const struct stat_result *result, struct stat_result_row *row)
 {
-    const struct plan *plan = sheet->plan;
+    const struct counter_plan *plan = result->plan;
 
     for (int ratio = 0; ratio < RATIO_COUNT; ratio++) {
-        size_t part = sheet->ratio_follows[ratio];
+        size_t part = result->ratio_follows[ratio];
 
         row->ratios[ratio] = NAN;
         if (part == PLAN_NONE)
             continue;
 
-        double whole = ratio == RATIO_CPUS ? (double)sheet->length
+        double whole = ratio == RATIO_CPUS ? (double)result->length
                                            : row->counts[find_whole(plan, ratio, part)].value;
 
         if (whole > 0)
@@ -68,7 +68,7 @@ static void derive_ratios(const struct sheet *sheet, struct sheet_row *row)
     }
 }
 
-static void derive_shares(const struct plan *plan, struct sheet_row *row)
+static void derive_shares(const struct counter_plan *plan, struct stat_result_row *row)
 {
     double terms[TERM_COUNT] = {0};
 
@@ -92,14 +92,14 @@ static uint64_t growth(uint64_t from, uint64_t to)
     return to > from ? to - from : 0;
 }
 
-static struct reading reading_between(const struct tally *from, const struct tally *to, size_t row,
-                                      size_t event)
+static struct event_count reading_between(const struct counts *from, const struct counts *to,
+                                          size_t row, size_t event)
 {
-    struct reading last = to->rows.items[row].readings[event];
-    struct reading first =
-        row < from->rows.count ? from->rows.items[row].readings[event] : (struct reading){0};
+    struct event_count last = to->rows.items[row].readings[event];
+    struct event_count first =
+        row < from->rows.count ? from->rows.items[row].readings[event] : (struct event_count){0};
 
-    return (struct reading){
+    return (struct event_count){
         .value = growth(first.value, last.value),
         .enabled = growth(first.enabled, last.enabled),
         .running = growth(first.running, last.running),
@@ -107,7 +107,7 @@ static struct reading reading_between(const struct tally *from, const struct tal
 }
 
 /* A process that never ran has truly counted zero. One that ran without a counter is unknown. */
-static struct estimate estimate_of(struct reading reading)
+static struct estimate estimate_of(struct event_count reading)
 {
     double coverage = reading.enabled ? (double)reading.running / (double)reading.enabled : 1;
 
@@ -117,56 +117,56 @@ static struct estimate estimate_of(struct reading reading)
                              coverage};
 }
 
-static bool is_available(const struct plan *plan, const struct tally *tally, size_t event)
+static bool is_available(const struct counter_plan *plan, const struct counts *counts, size_t event)
 {
     if (!plan->events[event].is_unproven)
         return plan->events[event].source != SOURCE_NONE;
-    for (size_t row = 0; row < tally->rows.count; row++)
-        if (tally->rows.items[row].readings[event].value > 0)
+    for (size_t row = 0; row < counts->rows.count; row++)
+        if (counts->rows.items[row].readings[event].value > 0)
             return true;
     return false;
 }
 
 /* Fills in one event's column. The total is the sum of the rows that are known. */
-static void fill_column(struct sheet *sheet, const struct tally *from, const struct tally *to,
-                        size_t event)
+static void fill_column(struct stat_result *result, const struct counts *from,
+                        const struct counts *to, size_t event)
 {
     const struct estimate unknown = {NAN, 1};
-    struct estimate *total = &sheet->total.counts[event];
-    struct reading sum = {0};
+    struct estimate *total = &result->total.counts[event];
+    struct event_count sum = {0};
     double value = 0;
 
-    sheet->is_available[event] = is_available(sheet->plan, to, event);
-    for (size_t row = 0; row < sheet->rows.count; row++) {
-        struct reading reading = reading_between(from, to, row, event);
-        struct estimate estimate = sheet->is_available[event] ? estimate_of(reading) : unknown;
+    result->is_available[event] = is_available(result->plan, to, event);
+    for (size_t row = 0; row < result->rows.count; row++) {
+        struct event_count reading = reading_between(from, to, row, event);
+        struct estimate estimate = result->is_available[event] ? estimate_of(reading) : unknown;
 
-        sheet->rows.items[row].counts[event] = estimate;
+        result->rows.items[row].counts[event] = estimate;
         value += isnan(estimate.value) ? 0 : estimate.value;
         sum.enabled += reading.enabled;
         sum.running += reading.running;
     }
-    *total = sheet->is_available[event] ? estimate_of(sum) : unknown;
+    *total = result->is_available[event] ? estimate_of(sum) : unknown;
     if (!isnan(total->value))
         total->value = value;
 }
 
-static bool is_stale(const struct sheet *sheet, const struct tally *from, size_t row)
+static bool is_stale(const struct stat_result *result, const struct counts *from, size_t row)
 {
     if (row >= from->rows.count || !from->rows.items[row].has_ended)
         return false;
-    for (size_t event = 0; event < sheet->plan->count; event++)
-        if (sheet->rows.items[row].counts[event].value > 0)
+    for (size_t event = 0; event < result->plan->count; event++)
+        if (result->rows.items[row].counts[event].value > 0)
             return false;
     return true;
 }
 
 static int compare_rows(const void *one, const void *other, void *context)
 {
-    const struct sheet_row *first = one, *second = other;
-    const struct sheet *sheet = context;
+    const struct stat_result_row *first = one, *second = other;
+    const struct stat_result *result = context;
 
-    for (size_t event = 0; event < sheet->plan->count; event++) {
+    for (size_t event = 0; event < result->plan->count; event++) {
         /* fmax() puts what is unknown last. */
         int order =
             COMPARE(fmax(second->counts[event].value, -1), fmax(first->counts[event].value, -1));
@@ -177,38 +177,38 @@ static int compare_rows(const void *one, const void *other, void *context)
     return COMPARE(first->pid, second->pid);
 }
 
-void sheet_make(const struct plan *plan, const struct tally *from, const struct tally *to,
-                struct sheet *sheet)
+void stat_result_make(const struct counter_plan *plan, const struct counts *from,
+                      const struct counts *to, struct stat_result *result)
 {
     size_t kept = 0;
 
-    *sheet = (struct sheet){.plan = plan, .length = to->time - from->time};
+    *result = (struct stat_result){.plan = plan, .length = to->time - from->time};
     for (size_t i = 0; i < to->rows.count; i++) {
-        const struct tally_row *counted = &to->rows.items[i];
-        struct sheet_row row = {.pid = counted->pid, .has_ended = counted->has_ended};
+        const struct counts_row *counted = &to->rows.items[i];
+        struct stat_result_row row = {.pid = counted->pid, .has_ended = counted->has_ended};
 
         memcpy(row.name, counted->name, sizeof(row.name));
-        ARRAY_PUSH(&sheet->rows, row);
+        ARRAY_PUSH(&result->rows, row);
     }
     for (size_t event = 0; event < plan->count; event++)
-        fill_column(sheet, from, to, event);
+        fill_column(result, from, to, event);
     for (int ratio = 0; ratio < RATIO_COUNT; ratio++)
-        sheet->ratio_follows[ratio] = find_part(plan, ratio);
+        result->ratio_follows[ratio] = find_part(plan, ratio);
 
-    derive_ratios(sheet, &sheet->total);
-    derive_shares(plan, &sheet->total);
-    for (size_t i = 0; i < sheet->rows.count; i++) {
-        derive_ratios(sheet, &sheet->rows.items[i]);
-        derive_shares(plan, &sheet->rows.items[i]);
-        if (!is_stale(sheet, from, i))
-            sheet->rows.items[kept++] = sheet->rows.items[i];
+    derive_ratios(result, &result->total);
+    derive_shares(plan, &result->total);
+    for (size_t i = 0; i < result->rows.count; i++) {
+        derive_ratios(result, &result->rows.items[i]);
+        derive_shares(plan, &result->rows.items[i]);
+        if (!is_stale(result, from, i))
+            result->rows.items[kept++] = result->rows.items[i];
     }
-    sheet->rows.count = kept;
+    result->rows.count = kept;
     if (kept > 1)
-        qsort_r(sheet->rows.items, kept, sizeof(*sheet->rows.items), compare_rows, sheet);
+        qsort_r(result->rows.items, kept, sizeof(*result->rows.items), compare_rows, result);
 }
 
-void sheet_release(struct sheet *sheet)
+void stat_result_release(struct stat_result *result)
 {
-    ARRAY_RELEASE(&sheet->rows);
+    ARRAY_RELEASE(&result->rows);
 }

@@ -1,4 +1,4 @@
-/* The result for a span of time, worked out from the tallies at its ends. No I/O. */
+/* The result for a span of time, worked out from the counts at its ends. No I/O. */
 #pragma once
 
 #include "agent/stat/counts.h"
@@ -17,7 +17,7 @@ struct estimate {
 };
 
 /* Whatever cannot be worked out is NaN. */
-struct sheet_row {
+struct stat_result_row {
     pid_t pid;
     char name[PROCESS_NAME_SIZE];
     bool has_ended;
@@ -27,17 +27,17 @@ struct sheet_row {
     double topdown_coverage; /* the least of its events' */
 };
 
-struct sheet {
-    ARRAY(struct sheet_row) rows; /* the busiest first */
-    struct sheet_row total;
-    const struct plan *plan;
+struct stat_result {
+    ARRAY(struct stat_result_row) rows; /* the busiest first */
+    struct stat_result_row total;
+    const struct counter_plan *plan;
     int64_t length;
     bool is_available[PLAN_LIMIT];     /* if not, the plan has the reason */
     size_t ratio_follows[RATIO_COUNT]; /* the event that it is a ratio of, or PLAN_NONE */
 };
 
 /* Leaves out processes that had ended before the span and counted nothing in it. */
-void sheet_make(const struct plan *plan, const struct tally *from, const struct tally *to,
-                struct sheet *sheet);
-void sheet_release(struct sheet *sheet);
-#define sheet_auto sheet_release
+void stat_result_make(const struct counter_plan *plan, const struct counts *from,
+                      const struct counts *to, struct stat_result *result);
+void stat_result_release(struct stat_result *result);
+#define stat_result_auto stat_result_release

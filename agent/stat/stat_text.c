@@ -14,13 +14,14 @@
 
 struct column {
     const char *title;
-    void (*write)(const struct sheet *sheet, const struct sheet_row *row, size_t index, char *cell);
+    void (*write)(const struct stat_result *result, const struct stat_result_row *row, size_t index,
+                  char *cell);
     size_t index; /* of the event, ratio or share */
     int width;
 };
 
-struct table {
-    const struct sheet *sheet;
+struct stat_table {
+    const struct stat_result *result;
     char time[16]; /* starts each line of an interval; or empty */
     int name_width;
     struct column columns[COLUMN_LIMIT];
@@ -62,21 +63,21 @@ static void write_number(char *cell, bool is_scaled, double number, int decimals
     *cell = '\0';
 }
 
-static void write_count(const struct sheet *sheet, const struct sheet_row *row, size_t event,
-                        char *cell)
+static void write_count(const struct stat_result *result, const struct stat_result_row *row,
+                        size_t event, char *cell)
 {
     struct estimate count = row->counts[event];
 
     if (isnan(count.value))
         snprintf(cell, CELL_SIZE, "unavailable");
-    else if (sheet->plan->events[event].event.is_clock)
+    else if (result->plan->events[event].event.is_clock)
         write_number(cell, count.coverage < 1, count.value / MILLISECOND, 1, " ms");
     else
         write_number(cell, count.coverage < 1, count.value, 0, "");
 }
 
-static void write_ratio(UNUSED const struct sheet *sheet, const struct sheet_row *row, size_t ratio,
-                        char *cell)
+static void write_ratio(UNUSED const struct stat_result *result, const struct stat_result_row *row,
+                        size_t ratio, char *cell)
 {
     if (ratio_columns[ratio].is_percentage)
         write_number(cell, false, 100 * row->ratios[ratio], 2, "%");
@@ -84,59 +85,59 @@ static void write_ratio(UNUSED const struct sheet *sheet, const struct sheet_row
         write_number(cell, false, row->ratios[ratio], 2, "");
 }
 
-static void write_share(UNUSED const struct sheet *sheet, const struct sheet_row *row, size_t share,
-                        char *cell)
+static void write_share(UNUSED const struct stat_result *result, const struct stat_result_row *row,
+                        size_t share, char *cell)
 {
     write_number(cell, row->topdown_coverage < 1, 100 * row->shares[share], 1, "%");
 }
 
 /* The processes, then the total, which would only repeat a single one. */
-static size_t line_count(const struct sheet *sheet)
+static size_t line_count(const struct stat_result *result)
 {
-    return sheet->rows.count + (sheet->rows.count != 1);
+    return result->rows.count + (result->rows.count != 1);
 }
 
-static const struct sheet_row *line_at(const struct sheet *sheet, size_t line)
+static const struct stat_result_row *line_at(const struct stat_result *result, size_t line)
 {
-    return line < sheet->rows.count ? &sheet->rows.items[line] : &sheet->total;
+    return line < result->rows.count ? &result->rows.items[line] : &result->total;
 }
 
-static void add_column(struct table *table, struct column column)
+static void add_column(struct stat_table *table, struct column column)
 {
     column.width = MAX(column.width, (int)strlen(column.title));
-    for (size_t line = 0; line < line_count(table->sheet); line++) {
+    for (size_t line = 0; line < line_count(table->result); line++) {
         char cell[CELL_SIZE];
 
-        column.write(table->sheet, line_at(table->sheet, line), column.index, cell);
+        column.write(table->result, line_at(table->result, line), column.index, cell);
         column.width = MAX(column.width, (int)strlen(cell));
     }
     table->columns[table->count++] = column;
 }
 
-static void lay_out(struct table *table)
+static void lay_out(struct stat_table *table)
 {
-    const struct sheet *sheet = table->sheet;
+    const struct stat_result *result = table->result;
     int steady_width = *table->time ? (int)strlen("9,999,999,999") : 0;
 
     table->name_width = LEAST_NAME_WIDTH;
-    ARRAY_EACH (row, &sheet->rows) {
+    ARRAY_EACH (row, &result->rows) {
         AUTO_FREE char *name = text_printable(row->name);
 
         table->name_width = MAX(table->name_width, (int)utf8_width(name));
     }
-    for (size_t event = 0; event < sheet->plan->count; event++) {
-        const struct planned_event *planned = &sheet->plan->events[event];
+    for (size_t event = 0; event < result->plan->count; event++) {
+        const struct planned_event *planned = &result->plan->events[event];
 
-        if (planned->is_term || !sheet->is_available[event])
+        if (planned->is_term || !result->is_available[event])
             continue;
         add_column(table, (struct column){planned->event.name, write_count, event, steady_width});
         for (size_t ratio = 0; ratio < RATIO_COUNT; ratio++)
-            if (sheet->ratio_follows[ratio] == event)
+            if (result->ratio_follows[ratio] == event)
                 add_column(table,
                            (struct column){ratio_columns[ratio].title, write_ratio, ratio, 0});
     }
-    for (size_t share = 0; sheet->plan->topdown && share < SHARE_COUNT; share++)
-        if (topdown_gives(sheet->plan->topdown, share))
+    for (size_t share = 0; result->plan->topdown && share < SHARE_COUNT; share++)
+        if (topdown_gives(result->plan->topdown, share))
             add_column(table, (struct column){share_titles[share], write_share, share, 0});
 }
 
@@ -147,7 +148,7 @@ static void start_line(struct buffer *line, const char *time, const char *pid, c
                   name_width - (int)utf8_width(name), "");
 }
 
-static void print_line(FILE *out, const struct table *table, const struct sheet_row *row,
+static void print_line(FILE *out, const struct stat_table *table, const struct stat_result_row *row,
                        size_t first, size_t end)
 {
     AUTO(buffer) struct buffer line = {0};
@@ -159,14 +160,15 @@ static void print_line(FILE *out, const struct table *table, const struct sheet_
          column++) {
         char cell[CELL_SIZE];
 
-        column->write(table->sheet, row, column->index, cell);
+        column->write(table->result, row, column->index, cell);
         buffer_printf(&line, "  %*s", column->width, cell);
     }
     fprintf(out, "%s\n", buffer_text(&line));
 }
 
 /* Prints as many columns from `first` as the terminal has room for, and returns the next. */
-static size_t print_block(struct stat_printer *printer, const struct table *table, size_t first)
+static size_t print_block(struct stat_printer *printer, const struct stat_table *table,
+                          size_t first)
 {
     size_t room = terminal_width(fileno(printer->out)), end = first;
     AUTO(buffer) struct buffer header = {0};
@@ -179,18 +181,18 @@ static size_t print_block(struct stat_printer *printer, const struct table *tabl
             break;
         buffer_printf(&header, "  %*s", column->width, column->title);
     }
-    if (line_count(table->sheet) > 1 ||
+    if (line_count(table->result) > 1 ||
         !text_equal(buffer_text(&header), buffer_text(&printer->last_header)))
         fprintf(printer->out, "\n%s\n", buffer_text(&header));
     printer->last_header.size = 0;
     buffer_append(&printer->last_header, header.bytes, header.size);
 
-    for (size_t line = 0; line < line_count(table->sheet); line++)
-        print_line(printer->out, table, line_at(table->sheet, line), first, end);
+    for (size_t line = 0; line < line_count(table->result); line++)
+        print_line(printer->out, table, line_at(table->result, line), first, end);
     return end;
 }
 
-static void print_table(struct stat_printer *printer, struct table *table)
+static void print_table(struct stat_printer *printer, struct stat_table *table)
 {
     lay_out(table);
     for (size_t column = 0; column < table->count;)
@@ -198,13 +200,13 @@ static void print_table(struct stat_printer *printer, struct table *table)
 }
 
 /* What the reader must know about an event's counts, or NULL. */
-static char *remark_on(const struct sheet *sheet, size_t event)
+static char *remark_on(const struct stat_result *result, size_t event)
 {
-    const struct planned_event *planned = &sheet->plan->events[event];
+    const struct planned_event *planned = &result->plan->events[event];
 
     if (planned->is_term)
         return NULL;
-    if (!sheet->is_available[event])
+    if (!result->is_available[event])
         return text_format("unavailable: %s", planned->reason);
     if (planned->source == SOURCE_PROC)
         return text_format("from /proc, which can miss short-lived threads and children: %s",
@@ -216,21 +218,21 @@ static char *remark_on(const struct sheet *sheet, size_t event)
 }
 
 /* Events with the same remark share a line. */
-static void print_remarks(FILE *out, const struct sheet *sheet)
+static void print_remarks(FILE *out, const struct stat_result *result)
 {
     char *remarks[PLAN_LIMIT] = {0};
 
-    for (size_t event = 0; event < sheet->plan->count; event++)
-        remarks[event] = remark_on(sheet, event);
-    for (size_t event = 0; event < sheet->plan->count; event++) {
+    for (size_t event = 0; event < result->plan->count; event++)
+        remarks[event] = remark_on(result, event);
+    for (size_t event = 0; event < result->plan->count; event++) {
         AUTO_FREE char *remark = remarks[event];
 
         if (!remark)
             continue;
-        fputs(sheet->plan->events[event].event.name, out);
-        for (size_t other = event + 1; other < sheet->plan->count; other++) {
+        fputs(result->plan->events[event].event.name, out);
+        for (size_t other = event + 1; other < result->plan->count; other++) {
             if (remarks[other] && text_equal(remarks[other], remark)) {
-                fprintf(out, ", %s", sheet->plan->events[other].event.name);
+                fprintf(out, ", %s", result->plan->events[other].event.name);
                 free(TAKE(remarks[other]));
             }
         }
@@ -238,13 +240,13 @@ static void print_remarks(FILE *out, const struct sheet *sheet)
     }
 }
 
-static void print_scaling(FILE *out, const struct sheet *sheet)
+static void print_scaling(FILE *out, const struct stat_result *result)
 {
     double least = 1;
 
-    for (size_t line = 0; line < line_count(sheet); line++)
-        for (size_t event = 0; event < sheet->plan->count; event++)
-            least = fmin(least, line_at(sheet, line)->counts[event].coverage);
+    for (size_t line = 0; line < line_count(result); line++)
+        for (size_t event = 0; event < result->plan->count; event++)
+            least = fmin(least, line_at(result, line)->counts[event].coverage);
     if (least < 1)
         fprintf(out,
                 SCALED_MARK " scaled: events were multiplexed on too few counters, and counted for "
@@ -255,31 +257,32 @@ static void print_scaling(FILE *out, const struct sheet *sheet)
               out);
 }
 
-static void print_topdown_remark(FILE *out, const struct plan *plan)
+static void print_topdown_remark(FILE *out, const struct counter_plan *plan)
 {
     if (plan->wants_topdown && !plan->topdown)
-        fprintf(out, "top-down: unavailable: %s\n", plan->topdown_obstacle);
+        fprintf(out, "top-down: unavailable: %s\n", plan->topdown_blocker);
     else if (plan->topdown && plan->topdown->caveat)
         fprintf(out, "top-down for %s: %s\n", plan->topdown->name, plan->topdown->caveat);
 }
 
-static void print_interval(struct stat_printer *printer, const struct sheet *sheet, int64_t end)
+static void print_interval(struct stat_printer *printer, const struct stat_result *result,
+                           int64_t end)
 {
-    struct table table = {.sheet = sheet};
+    struct stat_table table = {.result = result};
 
     snprintf(table.time, sizeof(table.time), "%.3f ", (double)end / SECOND);
     print_table(printer, &table);
 }
 
-static void print_summary(struct stat_printer *printer, const struct sheet *sheet)
+static void print_summary(struct stat_printer *printer, const struct stat_result *result)
 {
-    struct table table = {.sheet = sheet};
+    struct stat_table table = {.result = result};
 
     print_table(printer, &table);
-    fprintf(printer->out, "\n%.3f s elapsed\n", (double)sheet->length / SECOND);
-    print_scaling(printer->out, sheet);
-    print_remarks(printer->out, sheet);
-    print_topdown_remark(printer->out, sheet->plan);
+    fprintf(printer->out, "\n%.3f s elapsed\n", (double)result->length / SECOND);
+    print_scaling(printer->out, result);
+    print_remarks(printer->out, result);
+    print_topdown_remark(printer->out, result->plan);
 }
 
 const struct stat_format stat_as_text = {print_interval, print_summary};

@@ -20,8 +20,8 @@ struct open_counter {
     bool is_extra; /* on a further kind of core, where it is enabled for the same time again */
 };
 
-struct family {
-    const struct plan *plan;
+struct task_counters {
+    const struct counter_plan *plan;
     struct map *owners;
     struct member head;
     char name[PROCESS_NAME_SIZE];
@@ -29,7 +29,7 @@ struct family {
 
     bool is_attached;
     ARRAY(struct open_counter) counters;
-    struct reading closed[PLAN_LIMIT]; /* the sum of the counters that are no longer open */
+    struct event_count closed[PLAN_LIMIT]; /* the sum of the counters that are no longer open */
     struct accounting accounting;
 };
 
@@ -38,29 +38,30 @@ static bool member_status(const struct member *member, struct task_status *statu
     return task_read_status(member->pid, member->pid, status) && status->start == member->start;
 }
 
-struct family *family_new(pid_t pid, const struct plan *plan, struct map *owners)
+struct task_counters *task_counters_new(pid_t pid, const struct counter_plan *plan,
+                                        struct map *owners)
 {
     struct task_status status;
 
     if (!task_read_status(pid, pid, &status))
         return NULL;
 
-    struct family *family = NEW(struct family);
+    struct task_counters *counters = NEW(struct task_counters);
 
-    family->plan = plan;
-    family->owners = owners;
-    family->head = (struct member){pid, status.start};
-    task_read_full_name(pid, status.name, family->name);
-    ARRAY_PUSH(&family->members, family->head);
-    map_put(owners, pid, family);
-    return family;
+    counters->plan = plan;
+    counters->owners = owners;
+    counters->head = (struct member){pid, status.start};
+    task_read_full_name(pid, status.name, counters->name);
+    ARRAY_PUSH(&counters->members, counters->head);
+    map_put(owners, pid, counters);
+    return counters;
 }
 
-static void add_open_counters(const struct family *family, struct reading *sums)
+static void add_open_counters(const struct task_counters *counters, struct event_count *sums)
 {
-    for (size_t i = 0; i < family->counters.count; i++) {
-        const struct open_counter *counter = &family->counters.items[i];
-        struct reading reading, *sum = &sums[counter->event];
+    for (size_t i = 0; i < counters->counters.count; i++) {
+        const struct open_counter *counter = &counters->counters.items[i];
+        struct event_count reading, *sum = &sums[counter->event];
 
         if (read(counter->fd, &reading, sizeof(reading)) != sizeof(reading))
             continue;
@@ -71,68 +72,68 @@ static void add_open_counters(const struct family *family, struct reading *sums)
 }
 
 /* Closing a counter also takes it from every task that inherited it. */
-static void detach(struct family *family)
+static void detach(struct task_counters *counters)
 {
-    add_open_counters(family, family->closed);
-    ARRAY_EACH (counter, &family->counters)
+    add_open_counters(counters, counters->closed);
+    ARRAY_EACH (counter, &counters->counters)
         close(counter->fd);
-    ARRAY_RELEASE(&family->counters);
-    family->is_attached = false;
+    ARRAY_RELEASE(&counters->counters);
+    counters->is_attached = false;
 }
 
-void family_free(struct family *family)
+void task_counters_free(struct task_counters *counters)
 {
-    if (!family)
+    if (!counters)
         return;
-    detach(family);
-    ARRAY_EACH (member, &family->members)
-        map_remove(family->owners, member->pid);
-    ARRAY_RELEASE(&family->members);
-    accounting_release(&family->accounting);
-    free(family);
+    detach(counters);
+    ARRAY_EACH (member, &counters->members)
+        map_remove(counters->owners, member->pid);
+    ARRAY_RELEASE(&counters->members);
+    accounting_release(&counters->accounting);
+    free(counters);
 }
 
-pid_t family_pid(const struct family *family)
+pid_t task_counters_pid(const struct task_counters *counters)
 {
-    return family->head.pid;
+    return counters->head.pid;
 }
 
-void family_adopt(struct family *family, pid_t pid)
+void task_counters_adopt(struct task_counters *counters, pid_t pid)
 {
     struct task_status status;
 
-    if (map_get(family->owners, pid) || pid == getpid() || !task_read_status(pid, pid, &status))
+    if (map_get(counters->owners, pid) || pid == getpid() || !task_read_status(pid, pid, &status))
         return;
-    ARRAY_PUSH(&family->members, (struct member){pid, status.start});
-    map_put(family->owners, pid, family);
+    ARRAY_PUSH(&counters->members, (struct member){pid, status.start});
+    map_put(counters->owners, pid, counters);
 }
 
-bool family_prune(struct family *family)
+bool task_counters_prune(struct task_counters *counters)
 {
     bool is_running = false;
     size_t kept = 0;
 
-    ARRAY_EACH (member, &family->members) {
+    ARRAY_EACH (member, &counters->members) {
         struct task_status status;
 
         if (!member_status(member, &status)) {
-            map_remove(family->owners, member->pid);
+            map_remove(counters->owners, member->pid);
             continue;
         }
         is_running |= !task_has_ended(&status);
-        family->members.items[kept++] = *member;
+        counters->members.items[kept++] = *member;
     }
-    family->members.count = kept;
+    counters->members.count = kept;
     return is_running;
 }
 
-static void adopt_children(struct family *family, pid_t pid, pid_t tid)
+static void adopt_children(struct task_counters *counters, pid_t pid, pid_t tid)
 {
     AUTO_FREE char *children = file_read_text(MIB, "/proc/%d/task/%d/children", pid, tid);
     char *at = children;
 
     for (long child; at && (child = strtol(at, &at, 10)) > 0;)
-        family_adopt(family, (pid_t)child);
+        task_counters_adopt(counters, (pid_t)child);
 }
 
 static int compare_pids(const void *one, const void *other)
@@ -141,35 +142,35 @@ static int compare_pids(const void *one, const void *other)
 }
 
 /* Brings the members up to date, and lists all their threads in order. */
-static void survey(struct family *family, pid_list *threads)
+static void scan(struct task_counters *counters, pid_list *threads)
 {
-    family_prune(family);
-    for (size_t i = 0; i < family->members.count; i++) {
-        pid_t pid = family->members.items[i].pid;
+    task_counters_prune(counters);
+    for (size_t i = 0; i < counters->members.count; i++) {
+        pid_t pid = counters->members.items[i].pid;
         size_t first = threads->count;
 
         task_list_threads(pid, threads);
         for (size_t thread = first; thread < threads->count; thread++)
-            adopt_children(family, pid, threads->items[thread]);
+            adopt_children(counters, pid, threads->items[thread]);
     }
     ARRAY_SORT(threads, compare_pids);
 }
 
-static bool has_newcomer(struct family *family, const pid_list *known)
+static bool has_new_task(struct task_counters *counters, const pid_list *known)
 {
     AUTO(array) pid_list threads = {0};
 
-    survey(family, &threads);
+    scan(counters, &threads);
     ARRAY_EACH (tid, &threads)
         if (!known->count || !bsearch(tid, known->items, known->count, sizeof(*tid), compare_pids))
             return true;
     return false;
 }
 
-static int open_thread(struct family *family, pid_t tid, bool at_exec)
+static int open_thread(struct task_counters *counters, pid_t tid, bool at_exec)
 {
-    for (size_t event = 0; event < family->plan->count; event++) {
-        const struct planned_event *planned = &family->plan->events[event];
+    for (size_t event = 0; event < counters->plan->count; event++) {
+        const struct planned_event *planned = &counters->plan->events[event];
 
         for (size_t kind = 0; kind < planned->attr_count; kind++) {
             struct perf_event_attr attr = planned->attrs[kind];
@@ -182,26 +183,26 @@ static int open_thread(struct family *family, pid_t tid, bool at_exec)
 
             if (fd < 0)
                 return errno;
-            ARRAY_PUSH(&family->counters, (struct open_counter){fd, event, kind > 0});
+            ARRAY_PUSH(&counters->counters, (struct open_counter){fd, event, kind > 0});
         }
     }
     return 0;
 }
 
 /* A thread may have ended, and a descendant may have become another user's. */
-static int open_threads(struct family *family, const pid_list *threads, bool at_exec)
+static int open_threads(struct task_counters *counters, const pid_list *threads, bool at_exec)
 {
     int refusal = 0;
 
     for (size_t i = 0; i < threads->count; i++) {
-        int code = open_thread(family, threads->items[i], at_exec);
+        int code = open_thread(counters, threads->items[i], at_exec);
 
         if (is_denial(code))
             refusal = code;
         else if (code != 0 && code != ESRCH)
             return code;
     }
-    return family->counters.count > 0 ? 0 : refusal;
+    return counters->counters.count > 0 ? 0 : refusal;
 }
 
 /*
@@ -209,63 +210,63 @@ static int open_threads(struct family *family, const pid_list *threads, bool at_
  * kernel does not tell. Opening them on it could count it twice, so the whole attempt is made
  * again. Only if that keeps happening can such a task be missed.
  */
-int family_attach(struct family *family, bool at_exec)
+int task_counters_attach(struct task_counters *counters, bool at_exec)
 {
     for (int attempt = 1;; attempt++) {
         AUTO(array) pid_list threads = {0};
 
-        survey(family, &threads);
-        detach(family);
+        scan(counters, &threads);
+        detach(counters);
 
-        int code = open_threads(family, &threads, at_exec);
+        int code = open_threads(counters, &threads, at_exec);
 
         if (code != 0) {
-            detach(family);
+            detach(counters);
             return code;
         }
-        family->is_attached = threads.count > 0;
-        if (attempt == ATTACH_ATTEMPTS || !has_newcomer(family, &threads))
+        counters->is_attached = threads.count > 0;
+        if (attempt == ATTACH_ATTEMPTS || !has_new_task(counters, &threads))
             return 0;
     }
 }
 
-bool family_is_attached(const struct family *family)
+bool task_counters_is_attached(const struct task_counters *counters)
 {
-    return family->is_attached;
+    return counters->is_attached;
 }
 
-void family_poll(struct family *family)
+void task_counters_poll(struct task_counters *counters)
 {
     AUTO(array) pid_list threads = {0};
     AUTO(array) pid_list processes = {0};
 
-    survey(family, &threads);
-    ARRAY_EACH (member, &family->members)
+    scan(counters, &threads);
+    ARRAY_EACH (member, &counters->members)
         ARRAY_PUSH(&processes, member->pid);
-    accounting_poll(&family->accounting, &processes);
+    accounting_poll(&counters->accounting, &processes);
 }
 
-struct accounting *family_accounting(struct family *family)
+struct accounting *task_counters_accounting(struct task_counters *counters)
 {
-    return &family->accounting;
+    return &counters->accounting;
 }
 
-void family_read(struct family *family, struct tally_row *row)
+void task_counters_read(struct task_counters *counters, struct counts_row *row)
 {
     struct task_status status;
-    bool exists = member_status(&family->head, &status);
+    bool exists = member_status(&counters->head, &status);
     char name[PROCESS_NAME_SIZE];
 
     /* Exec changes the name. A zombie keeps only the start of a long one. */
-    if (exists && (task_read_full_name(family->head.pid, status.name, name) ||
-                   !text_starts_with(family->name, status.name)))
-        memcpy(family->name, name, strlen(name) + 1);
-    row->pid = family->head.pid;
+    if (exists && (task_read_full_name(counters->head.pid, status.name, name) ||
+                   !text_starts_with(counters->name, status.name)))
+        memcpy(counters->name, name, strlen(name) + 1);
+    row->pid = counters->head.pid;
     row->has_ended = !exists || task_has_ended(&status);
-    memcpy(row->name, family->name, sizeof(row->name));
-    memcpy(row->readings, family->closed, sizeof(row->readings));
-    add_open_counters(family, row->readings);
-    for (size_t i = 0; i < family->plan->count; i++)
-        if (family->plan->events[i].source == SOURCE_PROC)
-            row->readings[i].value = family->accounting.totals[family->plan->events[i].measure];
+    memcpy(row->name, counters->name, sizeof(row->name));
+    memcpy(row->readings, counters->closed, sizeof(row->readings));
+    add_open_counters(counters, row->readings);
+    for (size_t i = 0; i < counters->plan->count; i++)
+        if (counters->plan->events[i].source == SOURCE_PROC)
+            row->readings[i].value = counters->accounting.totals[counters->plan->events[i].measure];
 }

@@ -7,30 +7,31 @@
 
 #include "agent/stat/counts.h"
 
-struct family;
+struct task_counters;
 
 /*
- * `owners` maps each known process to its family, and is shared so that none is in two.
+ * `owners` maps each known process to its tree's counters, and is shared so that none is in two.
  * NULL if the process has gone.
  */
-struct family *family_new(pid_t pid, const struct plan *plan, struct map *owners);
-void family_free(struct family *family);
+struct task_counters *task_counters_new(pid_t pid, const struct counter_plan *plan,
+                                        struct map *owners);
+void task_counters_free(struct task_counters *counters);
 
-pid_t family_pid(const struct family *family);
+pid_t task_counters_pid(const struct task_counters *counters);
 /* Takes in a descendant, so that it stays known if its parent ends. */
-void family_adopt(struct family *family, pid_t pid);
+void task_counters_adopt(struct task_counters *counters, pid_t pid);
 /* Forgets the members that have gone. Returns whether any is still running. */
-bool family_prune(struct family *family);
+bool task_counters_prune(struct task_counters *counters);
 
 /*
  * Opens the counters, in place of any that are open; what those counted is kept. With `at_exec`
  * they start when the process runs its program. Returns 0 or an errno.
  */
-int family_attach(struct family *family, bool at_exec);
-bool family_is_attached(const struct family *family);
+int task_counters_attach(struct task_counters *counters, bool at_exec);
+bool task_counters_is_attached(const struct task_counters *counters);
 
 /* For events that come from /proc. */
-void family_poll(struct family *family);
-struct accounting *family_accounting(struct family *family);
+void task_counters_poll(struct task_counters *counters);
+struct accounting *task_counters_accounting(struct task_counters *counters);
 
-void family_read(struct family *family, struct tally_row *row);
+void task_counters_read(struct task_counters *counters, struct counts_row *row);

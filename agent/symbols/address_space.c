@@ -17,7 +17,7 @@ struct address_space {
     ARRAY(struct region) regions; /* in order, and apart */
     struct region *last_found;
     struct module_cache *cache;
-    struct viewpoint viewpoint;
+    struct proc_root proc_root;
     struct module *jit, *parents_jit;
     size_t turned_away;
 };
@@ -27,7 +27,7 @@ struct address_space *address_space_new(struct module_cache *cache, pid_t pid)
     struct address_space *space = NEW(struct address_space);
 
     space->cache = cache;
-    space->viewpoint = viewpoint_like(&(struct viewpoint){.views = module_cache_views(cache)}, pid);
+    space->proc_root = proc_root_like(&(struct proc_root){.views = module_cache_views(cache)}, pid);
     return space;
 }
 
@@ -36,7 +36,7 @@ struct address_space *address_space_fork(const struct address_space *parent, pid
     struct address_space *space = NEW(struct address_space);
 
     space->cache = parent->cache;
-    space->viewpoint = viewpoint_like(&parent->viewpoint, pid);
+    space->proc_root = proc_root_like(&parent->proc_root, pid);
     space->parents_jit = module_retain(parent->jit ?: parent->parents_jit);
     ARRAY_RESERVE(&space->regions, parent->regions.count);
     ARRAY_EACH (region, &parent->regions) {
@@ -54,10 +54,10 @@ void address_space_free(struct address_space *space)
         module_release(region->module);
     ARRAY_RELEASE(&space->regions);
     if (space->jit)
-        jit_map_outlive_process(space->jit->jit_map);
+        perf_map_outlive_process(space->jit->perf_map);
     module_release(space->jit);
     module_release(space->parents_jit);
-    viewpoint_release(&space->viewpoint);
+    proc_root_release(&space->proc_root);
     free(space);
 }
 
@@ -65,7 +65,7 @@ void address_space_free(struct address_space *space)
 static struct module *jit_of(struct address_space *space)
 {
     if (!space->jit)
-        space->jit = module_of_jit(space->cache, &space->viewpoint, space->parents_jit);
+        space->jit = module_of_jit(space->cache, &space->proc_root, space->parents_jit);
     return space->jit;
 }
 
@@ -102,11 +102,11 @@ static void insert(struct address_space *space, struct region added)
 }
 
 /* Starts afresh from /proc, which lists only what is still there. */
-static void shed_stale_regions(struct address_space *space)
+static void drop_stale_regions(struct address_space *space)
 {
     if (space->turned_away++ == 0)
         log_warning("process %d has had more than %zu mappings of code: some may get no names",
-                    space->viewpoint.pid, MAX_REGIONS);
+                    space->proc_root.pid, MAX_REGIONS);
     ARRAY_EACH (region, &space->regions)
         module_release(region->module);
     space->regions.count = 0;
@@ -116,7 +116,7 @@ static void shed_stale_regions(struct address_space *space)
 
 static void add(struct address_space *space, const struct mapping *mapping)
 {
-    struct module *module = module_of_mapping(space->cache, &space->viewpoint, mapping);
+    struct module *module = module_of_mapping(space->cache, &space->proc_root, mapping);
     /* What kernels give as the offset of the vDSO and its like is not one. */
     uint64_t offset = mapping->path[0] == '/' ? mapping->offset : 0;
 
@@ -130,7 +130,7 @@ static void add(struct address_space *space, const struct mapping *mapping)
 void address_space_map(struct address_space *space, const struct mapping *mapping)
 {
     if (space->regions.count >= MAX_REGIONS)
-        shed_stale_regions(space);
+        drop_stale_regions(space);
     if (mapping->start < mapping->end)
         add(space, mapping);
 }
@@ -145,8 +145,8 @@ static bool add_listed(void *context, const struct mapping *mapping)
 
 bool address_space_load(struct address_space *space)
 {
-    viewpoint_look(&space->viewpoint);
-    return mapping_list(space->viewpoint.tid, 'x', add_listed, space);
+    proc_root_open(&space->proc_root);
+    return mapping_list(space->proc_root.tid, 'x', add_listed, space);
 }
 
 /* Reads the file's headers, so it waits until the region's code is seen to run. */

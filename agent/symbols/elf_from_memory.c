@@ -7,7 +7,7 @@
 
 #define MAX_SIZE (32 * MIB)
 
-struct salvage {
+struct memory_copy {
     pid_t tid;
     const struct mapping *wanted;
     struct buffer bytes; /* laid out as in the file */
@@ -16,16 +16,16 @@ struct salvage {
 
 static bool copy_part(void *context, const struct mapping *part)
 {
-    struct salvage *salvage = context;
-    struct buffer *bytes = &salvage->bytes;
+    struct memory_copy *memory_copy = context;
+    struct buffer *bytes = &memory_copy->bytes;
     uint64_t size = part->end - part->start, end = part->offset + size;
 
-    if (part->inode != salvage->wanted->inode || part->device != salvage->wanted->device)
+    if (part->inode != memory_copy->wanted->inode || part->device != memory_copy->wanted->device)
         return true;
     if (part->offset > MAX_SIZE || end > MAX_SIZE || (bytes->size == 0 && part->offset != 0))
         return false;
     if (bytes->size == 0)
-        salvage->origin = part->start;
+        memory_copy->origin = part->start;
     if (end > bytes->size) {
         memset(buffer_reserve(bytes, end - bytes->size), 0, end - bytes->size);
         bytes->size = end;
@@ -33,22 +33,22 @@ static bool copy_part(void *context, const struct mapping *part)
 
     struct iovec local = {bytes->bytes + part->offset, size}, remote = {(void *)part->start, size};
 
-    return process_vm_readv(salvage->tid, &local, 1, &remote, 1, 0) > 0 &&
+    return process_vm_readv(memory_copy->tid, &local, 1, &remote, 1, 0) > 0 &&
            memcmp(bytes->bytes, ELFMAG, SELFMAG) == 0;
 }
 
-struct image *salvage_image(pid_t tid, const struct mapping *mapping)
+struct image *elf_from_memory(pid_t tid, const struct mapping *mapping)
 {
-    struct salvage salvage = {tid, mapping, .origin = 0};
+    struct memory_copy memory_copy = {tid, mapping, .origin = 0};
 
-    mapping_list(tid, 'r', copy_part, &salvage);
+    mapping_list(tid, 'r', copy_part, &memory_copy);
 
-    AUTO(buffer) struct buffer bytes = salvage.bytes;
+    AUTO(buffer) struct buffer bytes = memory_copy.bytes;
     Elf64_Ehdr *header = (Elf64_Ehdr *)bytes.bytes;
 
     if (bytes.size < sizeof(*header) || memcmp(header, ELFMAG, SELFMAG) != 0 ||
         header->e_ident[EI_CLASS] != ELFCLASS64)
         return NULL;
     header->e_shnum = 0; /* sections are not loaded */
-    return image_of_bytes(bytes.bytes, bytes.size, salvage.origin);
+    return image_of_bytes(bytes.bytes, bytes.size, memory_copy.origin);
 }

@@ -8,4 +8,4 @@
 #include "agent/symbols/mapping.h"
 
 /* NULL if the mapping is of no ELF file, or the process's memory may not be read. */
-struct image *salvage_image(pid_t tid, const struct mapping *mapping);
+struct image *elf_from_memory(pid_t tid, const struct mapping *mapping);

@@ -22,7 +22,7 @@ struct known_function {
     char *name;
 };
 
-struct kernel_names {
+struct kernel_symbolizer {
     bool tried_bpf;
     struct bpf_object *object; /* NULL where BPF is not to be had */
     int program, answers;
@@ -33,15 +33,15 @@ struct kernel_names {
     int64_t next_reading, reading_interval;
 };
 
-struct kernel_names *kernel_names_new(void)
+struct kernel_symbolizer *kernel_symbolizer_new(void)
 {
-    struct kernel_names *names = NEW(struct kernel_names);
+    struct kernel_symbolizer *names = NEW(struct kernel_symbolizer);
 
     names->reading_interval = SECOND;
     return names;
 }
 
-void kernel_names_free(struct kernel_names *names)
+void kernel_symbolizer_free(struct kernel_symbolizer *names)
 {
     if (!names)
         return;
@@ -53,7 +53,7 @@ void kernel_names_free(struct kernel_names *names)
     free(names);
 }
 
-static bool ask_kernel(struct kernel_names *names, uint64_t address)
+static bool ask_kernel(struct kernel_symbolizer *names, uint64_t address)
 {
     LIBBPF_OPTS(bpf_test_run_opts, run, .ctx_in = &address, .ctx_size_in = sizeof(address));
 
@@ -61,7 +61,7 @@ static bool ask_kernel(struct kernel_names *names, uint64_t address)
            bpf_map_lookup_elem(names->answers, &(uint32_t){0}, names->answer) == 0;
 }
 
-static bool load_program(struct kernel_names *names)
+static bool load_program(struct kernel_symbolizer *names)
 {
     libbpf_set_print(NULL);
     names->object = bpf_object__open_mem(namer_object, EMBEDDED_SIZE(namer_object), NULL);
@@ -86,7 +86,8 @@ static bool parse_answer(char *answer, struct kernel_symbol *symbol, uint64_t *s
     return true;
 }
 
-static void remember(struct kernel_names *names, size_t place, struct range code, const char *name)
+static void remember(struct kernel_symbolizer *names, size_t place, struct range code,
+                     const char *name)
 {
     struct known_function *at = ARRAY_RESERVE(&names->known, 1) + place;
 
@@ -94,7 +95,7 @@ static void remember(struct kernel_names *names, size_t place, struct range code
     *at = (struct known_function){code, text_copy(name)};
 }
 
-static bool recall_or_ask(struct kernel_names *names, uint64_t address,
+static bool recall_or_ask(struct kernel_symbolizer *names, uint64_t address,
                           struct kernel_symbol *symbol)
 {
     size_t started = COUNT_STARTED_BY(&names->known, address);
@@ -118,7 +119,8 @@ static bool recall_or_ask(struct kernel_names *names, uint64_t address,
 }
 
 /* A miss may be a module that was loaded since; or code that never has a name, so ever rarer. */
-static bool search_table(struct kernel_names *names, uint64_t address, struct kernel_symbol *symbol)
+static bool search_table(struct kernel_symbolizer *names, uint64_t address,
+                         struct kernel_symbol *symbol)
 {
     if (names->table && kallsyms_find(names->table, address, symbol))
         return true;
@@ -134,7 +136,8 @@ static bool search_table(struct kernel_names *names, uint64_t address, struct ke
     return names->table && kallsyms_find(names->table, address, symbol);
 }
 
-bool kernel_names_find(struct kernel_names *names, uint64_t address, struct kernel_symbol *symbol)
+bool kernel_symbolizer_find(struct kernel_symbolizer *names, uint64_t address,
+                            struct kernel_symbol *symbol)
 {
     if (!names->tried_bpf && !load_program(names)) {
         log_debug("BPF cannot name kernel addresses here, so /proc/kallsyms will");

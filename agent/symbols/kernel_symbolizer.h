@@ -7,10 +7,11 @@
 #include "agent/symbols/kernel_symbol.h"
 #include "common/memory.h"
 
-struct kernel_names;
+struct kernel_symbolizer;
 
-struct kernel_names *kernel_names_new(void);
-void kernel_names_free(struct kernel_names *names);
-DEFINE_AUTO(kernel_names)
+struct kernel_symbolizer *kernel_symbolizer_new(void);
+void kernel_symbolizer_free(struct kernel_symbolizer *names);
+DEFINE_AUTO(kernel_symbolizer)
 
-bool kernel_names_find(struct kernel_names *names, uint64_t address, struct kernel_symbol *symbol);
+bool kernel_symbolizer_find(struct kernel_symbolizer *names, uint64_t address,
+                            struct kernel_symbol *symbol);

@@ -20,7 +20,7 @@
 #define EDITION_SHIFT 56
 
 struct module_cache {
-    struct file_views views;
+    struct target_fs_table views;
     struct map files; /* by key */
     TAILQ_HEAD(, module) idle;
     size_t idle_count, files_turned_away;
@@ -28,7 +28,7 @@ struct module_cache {
     uint64_t refresh_count;
 
     struct module *nothing, *kernel, *vdso;
-    struct kernel_names *kernel_names;
+    struct kernel_symbolizer *kernel_symbolizer;
 };
 
 static struct module *module_new(struct module_cache *cache, Virtprof__ModuleKind kind,
@@ -56,8 +56,8 @@ static void module_free(struct module *module)
     if (is_listed(module))
         map_remove(&module->cache->files, module->key);
     binary_free(module->binary);
-    jit_map_free(module->jit_map);
-    file_view_release(module->view);
+    perf_map_free(module->perf_map);
+    target_fs_release(module->view);
     module_release(module->forked_from);
     free(module->path);
     free(module);
@@ -122,7 +122,7 @@ struct module_cache *module_cache_new(void)
     cache->nothing = module_new(cache, VIRTPROF__MODULE_KIND__MODULE_KIND_UNKNOWN, "[unknown]");
     cache->kernel = module_new(cache, VIRTPROF__MODULE_KIND__MODULE_KIND_KERNEL, "[kernel]");
     cache->vdso = open_vdso(cache);
-    cache->kernel_names = kernel_names_new();
+    cache->kernel_symbolizer = kernel_symbolizer_new();
     return cache;
 }
 
@@ -134,7 +134,7 @@ void module_cache_free(struct module_cache *cache)
     module_release(cache->nothing);
     module_release(cache->kernel);
     module_release(cache->vdso);
-    kernel_names_free(cache->kernel_names);
+    kernel_symbolizer_free(cache->kernel_symbolizer);
     map_release(&cache->files);
     free(cache);
 }
@@ -166,7 +166,7 @@ void module_cache_refresh(struct module_cache *cache)
     keep_to_budget(cache);
 }
 
-struct file_views *module_cache_views(struct module_cache *cache)
+struct target_fs_table *module_cache_views(struct module_cache *cache)
 {
     return &cache->views;
 }
@@ -188,7 +188,7 @@ static bool is_current(const struct module *module)
 {
     struct stat now;
 
-    return module && module->binary && file_view_peek(module->view, module->path, &now) &&
+    return module && module->binary && target_fs_peek(module->view, module->path, &now) &&
            now.st_ino == module->status.st_ino && !is_rewritten(&module->status, &now);
 }
 
@@ -201,14 +201,14 @@ static struct image *open_image(struct module_cache *cache, const struct found_f
         return NULL;
     }
     if (found->handle < 0 && text_ends_with(mapping->path, MAPPING_DELETED))
-        return salvage_image(tid, mapping);
+        return elf_from_memory(tid, mapping);
 
     AUTO_CLOSE int fd = found_file_open(found);
 
     return fd < 0 ? NULL : image_of_file(fd);
 }
 
-static struct module *module_of_file(struct module_cache *cache, struct viewpoint *viewpoint,
+static struct module *module_of_file(struct module_cache *cache, struct proc_root *proc_root,
                                      const struct mapping *mapping)
 {
     uint64_t key = key_of(mapping->path, mapping->device, mapping->inode);
@@ -217,7 +217,7 @@ static struct module *module_of_file(struct module_cache *cache, struct viewpoin
     if (mapping->inode && is_current(known))
         return module_retain(known);
 
-    AUTO(found_file) struct found_file found = viewpoint_find_mapped(viewpoint, mapping);
+    AUTO(found_file) struct found_file found = proc_root_find_mapped(proc_root, mapping);
 
     if (!mapping->inode) {
         key = key_of(mapping->path, found.status.st_dev, found.status.st_ino);
@@ -227,7 +227,7 @@ static struct module *module_of_file(struct module_cache *cache, struct viewpoin
         (found.handle < 0 || (known->binary && !is_rewritten(&known->status, &found.status))))
         return module_retain(known);
 
-    struct image *image = open_image(cache, &found, viewpoint->tid, mapping);
+    struct image *image = open_image(cache, &found, proc_root->tid, mapping);
 
     if (!image && known && !known->binary)
         return module_retain(known);
@@ -237,7 +237,7 @@ static struct module *module_of_file(struct module_cache *cache, struct viewpoin
 
     module->key = key;
     module->status = found.status;
-    module->view = file_view_retain(viewpoint->view) ?: file_view_of_anyone(&cache->views);
+    module->view = target_fs_retain(proc_root->view) ?: target_fs_of_anyone(&cache->views);
     module->binary = image ? binary_new(image, module->path, module->view) : NULL;
     if (known || cache->files.count < MAX_FILES)
         map_put(&cache->files, key, module);
@@ -255,7 +255,7 @@ static bool is_anonymous(const char *path)
     return !path[0];
 }
 
-struct module *module_of_mapping(struct module_cache *cache, struct viewpoint *viewpoint,
+struct module *module_of_mapping(struct module_cache *cache, struct proc_root *proc_root,
                                  const struct mapping *mapping)
 {
     if (is_anonymous(mapping->path))
@@ -265,7 +265,7 @@ struct module *module_of_mapping(struct module_cache *cache, struct viewpoint *v
     if (mapping->path[0] != '/')
         return module_new(cache, VIRTPROF__MODULE_KIND__MODULE_KIND_FILE, mapping->path);
 
-    struct module *module = module_of_file(cache, viewpoint, mapping);
+    struct module *module = module_of_file(cache, proc_root, mapping);
 
     /* Some JITs map a memfd twice, to write in one place and run in another. */
     if (!module->binary && text_starts_with(mapping->path, "/memfd:"))
@@ -273,12 +273,12 @@ struct module *module_of_mapping(struct module_cache *cache, struct viewpoint *v
     return module;
 }
 
-struct module *module_of_jit(struct module_cache *cache, const struct viewpoint *viewpoint,
+struct module *module_of_jit(struct module_cache *cache, const struct proc_root *proc_root,
                              struct module *forked_from)
 {
     struct module *module = module_new(cache, VIRTPROF__MODULE_KIND__MODULE_KIND_JIT, "[jit]");
 
-    module->jit_map = jit_map_new(viewpoint);
+    module->perf_map = perf_map_new(proc_root);
     /* Only the first ancestor, so that no chain of the dead builds up. */
     module->forked_from =
         module_retain(forked_from ? forked_from->forked_from ?: forked_from : NULL);
@@ -291,7 +291,7 @@ static void update_jit(struct module *module)
     if (module->refresh_seen == module->cache->refresh_count)
         return;
     module->refresh_seen = module->cache->refresh_count;
-    module->edition += jit_map_update(module->jit_map);
+    module->edition += perf_map_update(module->perf_map);
     if (module->forked_from)
         update_jit(module->forked_from);
 }
@@ -313,11 +313,11 @@ struct frame frame_in_nothing(struct module_cache *cache, uint64_t address)
 }
 
 /* The address itself stays in the guest: it would give away where the kernel lies. */
-static void describe_kernel(struct kernel_names *names, struct frame_description *frame)
+static void describe_kernel(struct kernel_symbolizer *names, struct frame_description *frame)
 {
     struct kernel_symbol symbol = {0};
 
-    kernel_names_find(names, frame->address, &symbol);
+    kernel_symbolizer_find(names, frame->address, &symbol);
     frame->path = symbol.module ?: frame->path;
     frame->name = symbol.name;
     frame->address = symbol.depth;
@@ -327,9 +327,9 @@ static void describe_jit(struct module *module, struct frame_description *frame)
 {
     update_jit(module);
     frame->address &= (UINT64_C(1) << EDITION_SHIFT) - 1;
-    frame->name = jit_map_find(module->jit_map, frame->address);
+    frame->name = perf_map_find(module->perf_map, frame->address);
     if (!frame->name && module->forked_from)
-        frame->name = jit_map_find(module->forked_from->jit_map, frame->address);
+        frame->name = perf_map_find(module->forked_from->perf_map, frame->address);
 }
 
 static void describe_file(struct binary *binary, struct frame_description *frame)
@@ -354,9 +354,9 @@ struct frame_description frame_describe(struct frame frame)
 
     if (module->binary)
         describe_file(module->binary, &description);
-    else if (module->jit_map)
+    else if (module->perf_map)
         describe_jit(module, &description);
     else if (module == module->cache->kernel)
-        describe_kernel(module->cache->kernel_names, &description);
+        describe_kernel(module->cache->kernel_symbolizer, &description);
     return description;
 }

@@ -9,7 +9,7 @@ struct module {
     uint32_t serial; /* unlike the module's address, not given to the next one */
     Virtprof__ModuleKind kind;
     struct binary *binary; /* NULL unless it is an ELF file that could be opened */
-    struct jit_map *jit_map;
+    struct perf_map *perf_map;
 
     struct module_cache *cache;
     size_t references;
@@ -17,7 +17,7 @@ struct module {
 
     /* For a file. */
     uint64_t key;
-    struct file_view *view;
+    struct target_fs *view;
     struct stat status;
     TAILQ_ENTRY(module) idle_link;
     int64_t idle_since;
@@ -33,12 +33,12 @@ static inline bool frame_is_unmapped(struct frame frame)
     return frame.module->kind == VIRTPROF__MODULE_KIND__MODULE_KIND_UNKNOWN;
 }
 
-struct file_views *module_cache_views(struct module_cache *cache);
+struct target_fs_table *module_cache_views(struct module_cache *cache);
 
 /* These give a new reference. The first gives NULL for code that was made at run time. */
-struct module *module_of_mapping(struct module_cache *cache, struct viewpoint *viewpoint,
+struct module *module_of_mapping(struct module_cache *cache, struct proc_root *proc_root,
                                  const struct mapping *mapping);
-struct module *module_of_jit(struct module_cache *cache, const struct viewpoint *viewpoint,
+struct module *module_of_jit(struct module_cache *cache, const struct proc_root *proc_root,
                              struct module *forked_from);
 
 struct frame frame_in_jit(struct module *module, uint64_t address);

@@ -28,8 +28,8 @@ struct jit_function {
 
 typedef ARRAY(struct jit_function) function_list;
 
-struct jit_map {
-    struct viewpoint viewpoint;
+struct perf_map {
+    struct proc_root proc_root;
     time_t not_before; /* a file last written earlier is an earlier process's */
 
     ino_t inode;
@@ -53,36 +53,36 @@ static time_t start_of(pid_t pid)
     return (clock_wall() - age) / SECOND - 2;
 }
 
-struct jit_map *jit_map_new(const struct viewpoint *viewpoint)
+struct perf_map *perf_map_new(const struct proc_root *proc_root)
 {
-    struct jit_map *map = NEW(struct jit_map);
+    struct perf_map *map = NEW(struct perf_map);
 
-    map->viewpoint = viewpoint_like(viewpoint, viewpoint->pid);
-    map->viewpoint.inner_pid = viewpoint->inner_pid;
-    map->not_before = start_of(viewpoint->pid);
-    if (!viewpoint_look(&map->viewpoint) && !map->viewpoint.view)
-        map->viewpoint.view = file_view_of_anyone(viewpoint->views);
+    map->proc_root = proc_root_like(proc_root, proc_root->pid);
+    map->proc_root.inner_pid = proc_root->inner_pid;
+    map->not_before = start_of(proc_root->pid);
+    if (!proc_root_open(&map->proc_root) && !map->proc_root.view)
+        map->proc_root.view = target_fs_of_anyone(proc_root->views);
     return map;
 }
 
-void jit_map_free(struct jit_map *map)
+void perf_map_free(struct perf_map *map)
 {
     if (!map)
         return;
-    viewpoint_release(&map->viewpoint);
+    proc_root_release(&map->proc_root);
     ARRAY_RELEASE(&map->functions);
     ARRAY_RELEASE(&map->fresh);
     buffer_release(&map->names);
     free(map);
 }
 
-void jit_map_outlive_process(struct jit_map *map)
+void perf_map_outlive_process(struct perf_map *map)
 {
-    map->viewpoint.pid = 0;
+    map->proc_root.pid = 0;
 }
 
 /* Appends in order of start. Code that overlaps newer code has been freed. */
-static void keep_newer(struct jit_map *map, function_list *kept, struct jit_function function)
+static void keep_newer(struct perf_map *map, function_list *kept, struct jit_function function)
 {
     for (; kept->count > 0; kept->count--) {
         const struct jit_function *last = &kept->items[kept->count - 1];
@@ -96,7 +96,7 @@ static void keep_newer(struct jit_map *map, function_list *kept, struct jit_func
     ARRAY_PUSH(kept, function);
 }
 
-static void merge_fresh(struct jit_map *map)
+static void merge_fresh(struct perf_map *map)
 {
     function_list merged = {0};
     size_t old = 0;
@@ -116,7 +116,7 @@ static void merge_fresh(struct jit_map *map)
     map->functions = merged;
 }
 
-static void drop_unused_names(struct jit_map *map)
+static void drop_unused_names(struct perf_map *map)
 {
     AUTO(buffer) struct buffer old = map->names;
 
@@ -129,14 +129,14 @@ static void drop_unused_names(struct jit_map *map)
     }
 }
 
-static bool is_full(const struct jit_map *map, int percent)
+static bool is_full(const struct perf_map *map, int percent)
 {
     return map->names.size >= MAX_NAMES_SIZE / 100 * percent ||
            map->functions.count + map->fresh.count >= MAX_FUNCTIONS / 100 * percent;
 }
 
 /* When the living functions alone are too many, the newest are the likeliest to run. */
-static void make_room(struct jit_map *map)
+static void make_room(struct perf_map *map)
 {
     merge_fresh(map);
     drop_unused_names(map);
@@ -144,7 +144,7 @@ static void make_room(struct jit_map *map)
         return;
     if (!map->turned_away)
         log_warning("/tmp/perf-%d.map has too many functions: the older ones lose their names",
-                    map->viewpoint.inner_pid);
+                    map->proc_root.inner_pid);
     map->turned_away += map->functions.count;
     map->functions.count = map->names.size = 0;
     map->has_replaced = true;
@@ -179,7 +179,7 @@ static void cut_program_data(char *name)
         url[strcspn(url, "?#")] = '\0';
 }
 
-static void add_line(struct jit_map *map, char *line)
+static void add_line(struct perf_map *map, char *line)
 {
     uint64_t start, size;
 
@@ -198,7 +198,7 @@ static void add_line(struct jit_map *map, char *line)
 }
 
 /* A last line without its newline is still being written, and waits for the next update. */
-static void read_lines(struct jit_map *map, int fd, uint64_t end)
+static void read_lines(struct perf_map *map, int fd, uint64_t end)
 {
     AUTO_FREE char *block = reallocate(NULL, BLOCK_SIZE, 1);
     bool is_mid_line = end - map->read_size > MAX_READ;
@@ -232,7 +232,7 @@ static uint64_t hash_tail(int fd, uint64_t end)
     return hash_bytes(tail, MAX(pread(fd, tail, size, end - size), 0));
 }
 
-bool jit_map_read(struct jit_map *map, int fd)
+bool perf_map_read(struct perf_map *map, int fd)
 {
     struct stat status;
 
@@ -259,26 +259,26 @@ bool jit_map_read(struct jit_map *map, int fd)
 }
 
 /* Anyone can write in /tmp, so the file must be the process's own, or root's. */
-static bool is_believable(const struct jit_map *map, const struct found_file *found)
+static bool is_believable(const struct perf_map *map, const struct found_file *found)
 {
     return found->owner_can_read && !found->is_behind_link &&
            found->status.st_mtime >= map->not_before &&
-           (found->status.st_uid == file_view_owner(map->viewpoint.view) ||
+           (found->status.st_uid == target_fs_owner(map->proc_root.view) ||
             found->status.st_uid == 0);
 }
 
-bool jit_map_update(struct jit_map *map)
+bool perf_map_update(struct perf_map *map)
 {
-    viewpoint_look(&map->viewpoint);
+    proc_root_open(&map->proc_root);
 
-    AUTO_FREE char *path = text_format("/tmp/perf-%d.map", map->viewpoint.inner_pid);
-    AUTO(found_file) struct found_file found = file_view_find(map->viewpoint.view, path);
+    AUTO_FREE char *path = text_format("/tmp/perf-%d.map", map->proc_root.inner_pid);
+    AUTO(found_file) struct found_file found = target_fs_find(map->proc_root.view, path);
     AUTO_CLOSE int fd = is_believable(map, &found) ? found_file_open(&found) : -1;
 
-    return fd >= 0 && jit_map_read(map, fd);
+    return fd >= 0 && perf_map_read(map, fd);
 }
 
-const char *jit_map_find(struct jit_map *map, uint64_t address)
+const char *perf_map_find(struct perf_map *map, uint64_t address)
 {
     size_t started = COUNT_STARTED_BY(&map->functions, address);
     const struct jit_function *function = started ? &map->functions.items[started - 1] : NULL;
@@ -290,12 +290,12 @@ const char *jit_map_find(struct jit_map *map, uint64_t address)
     return (const char *)map->names.bytes + function->name;
 }
 
-bool jit_map_is_pythons(const struct jit_map *map)
+bool perf_map_is_pythons(const struct perf_map *map)
 {
     return map->is_pythons;
 }
 
-bool jit_map_is_empty(const struct jit_map *map)
+bool perf_map_is_empty(const struct perf_map *map)
 {
     return map->functions.count == 0;
 }

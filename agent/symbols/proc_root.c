@@ -7,40 +7,40 @@
 
 #define MAX_THREADS_TRIED 8
 
-struct viewpoint viewpoint_like(const struct viewpoint *like, pid_t pid)
+struct proc_root proc_root_like(const struct proc_root *like, pid_t pid)
 {
-    return (struct viewpoint){like->views, pid, pid, pid, file_view_retain(like->view)};
+    return (struct proc_root){like->views, pid, pid, pid, target_fs_retain(like->view)};
 }
 
-void viewpoint_release(struct viewpoint *viewpoint)
+void proc_root_release(struct proc_root *proc_root)
 {
-    file_view_release(TAKE(viewpoint->view));
+    target_fs_release(TAKE(proc_root->view));
 }
 
-static bool look_through(struct viewpoint *viewpoint, pid_t tid)
+static bool look_through(struct proc_root *proc_root, pid_t tid)
 {
-    struct file_view *view = file_view_of(viewpoint->views, tid, &viewpoint->inner_pid);
+    struct target_fs *view = target_fs_of(proc_root->views, tid, &proc_root->inner_pid);
 
     if (!view)
         return false;
-    file_view_release(viewpoint->view);
-    viewpoint->view = view;
-    viewpoint->tid = tid;
+    target_fs_release(proc_root->view);
+    proc_root->view = view;
+    proc_root->tid = tid;
     return true;
 }
 
-bool viewpoint_look(struct viewpoint *viewpoint)
+bool proc_root_open(struct proc_root *proc_root)
 {
     AUTO(array) pid_list tids = {0};
 
-    if (!viewpoint->pid)
+    if (!proc_root->pid)
         return false;
-    if (look_through(viewpoint, viewpoint->pid))
+    if (look_through(proc_root, proc_root->pid))
         return true;
     /* A main thread that has exited has no root and no mappings any more. */
-    task_list_threads(viewpoint->pid, &tids);
+    task_list_threads(proc_root->pid, &tids);
     for (size_t i = 0; i < MIN(tids.count, MAX_THREADS_TRIED); i++)
-        if (tids.items[i] != viewpoint->pid && look_through(viewpoint, tids.items[i]))
+        if (tids.items[i] != proc_root->pid && look_through(proc_root, tids.items[i]))
             return true;
     return false;
 }
@@ -82,24 +82,24 @@ static bool find_by_link(pid_t tid, const struct mapping *mapping, struct found_
 }
 
 /* For a process that went before it was seen, and for a chroot, whose paths /proc gives as ours. */
-static void find_in_any_view(struct file_views *views, const struct mapping *mapping,
+static void find_in_any_view(struct target_fs_table *views, const struct mapping *mapping,
                              struct found_file *found)
 {
-    struct file_view *own = file_view_of_anyone(views);
+    struct target_fs *own = target_fs_of_anyone(views);
 
-    if (!keep_if_mapped(found, file_view_find(own, mapping->path), mapping) && mapping->inode)
-        for (struct file_view *view = NULL; (view = file_views_next(views, view));)
-            if (view != own && keep_if_mapped(found, file_view_find(view, mapping->path), mapping))
+    if (!keep_if_mapped(found, target_fs_find(own, mapping->path), mapping) && mapping->inode)
+        for (struct target_fs *view = NULL; (view = target_fs_table_next(views, view));)
+            if (view != own && keep_if_mapped(found, target_fs_find(view, mapping->path), mapping))
                 break;
-    file_view_release(own);
+    target_fs_release(own);
 }
 
-struct found_file viewpoint_find_mapped(struct viewpoint *viewpoint, const struct mapping *mapping)
+struct found_file proc_root_find_mapped(struct proc_root *proc_root, const struct mapping *mapping)
 {
     struct found_file found = {.handle = -1};
 
-    if (!(viewpoint_look(viewpoint) && find_by_link(viewpoint->tid, mapping, &found)) &&
-        !keep_if_mapped(&found, file_view_find(viewpoint->view, mapping->path), mapping))
-        find_in_any_view(viewpoint->views, mapping, &found);
+    if (!(proc_root_open(proc_root) && find_by_link(proc_root->tid, mapping, &found)) &&
+        !keep_if_mapped(&found, target_fs_find(proc_root->view, mapping->path), mapping))
+        find_in_any_view(proc_root->views, mapping, &found);
     return found;
 }

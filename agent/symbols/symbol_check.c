@@ -5,21 +5,21 @@
 #include "common/map.h"
 #include "common/text.h"
 
-static enum naming naming_of(struct module *module)
+static enum symbol_source symbol_source_of(struct module *module)
 {
-    if (module->jit_map) {
-        jit_map_update(module->jit_map);
-        return jit_map_is_empty(module->jit_map) ? NAMING_NONE : NAMING_FULL;
+    if (module->perf_map) {
+        perf_map_update(module->perf_map);
+        return perf_map_is_empty(module->perf_map) ? SYMBOLS_NONE : SYMBOLS_FULL;
     }
     if (!module->binary || !binary_elf(module->binary))
-        return NAMING_NONE;
+        return SYMBOLS_NONE;
     if (binary_has_all_names(module->binary))
-        return NAMING_FULL;
-    return elf_file_section_of_type(binary_elf(module->binary), SHT_DYNSYM) ? NAMING_EXPORTED
-                                                                            : NAMING_NONE;
+        return SYMBOLS_FULL;
+    return elf_file_section_of_type(binary_elf(module->binary), SHT_DYNSYM) ? SYMBOLS_DYNAMIC
+                                                                            : SYMBOLS_NONE;
 }
 
-void outlook_gather(pid_t pid, outlook *modules)
+void symbol_check_gather(pid_t pid, symbol_check *modules)
 {
     AUTO(module_cache) struct module_cache *cache = module_cache_new();
     AUTO(address_space) struct address_space *space = address_space_new(cache, pid);
@@ -29,20 +29,20 @@ void outlook_gather(pid_t pid, outlook *modules)
     address_space_load(space);
     for (size_t at = 0; (module = address_space_module(space, at)); at++) {
         /* The vDSO and its like are the kernel's, and there is nothing to be done about them. */
-        if (map_get(&seen, module->serial) || (!module->jit_map && *module->path != '/'))
+        if (map_get(&seen, module->serial) || (!module->perf_map && *module->path != '/'))
             continue;
         map_put(&seen, module->serial, module);
         ARRAY_PUSH(modules,
-                   (struct module_outlook){
+                   (struct module_symbol_check){
                        .path = text_printable(module->path),
-                       .is_jit = module->jit_map != NULL,
-                       .naming = naming_of(module),
+                       .is_jit = module->perf_map != NULL,
+                       .symbols = symbol_source_of(module),
                        .has_unwind_table = module->binary && binary_has_frames(module->binary),
                    });
     }
 }
 
-void outlook_release(outlook *modules)
+void symbol_check_release(symbol_check *modules)
 {
     ARRAY_EACH (module, modules)
         free(module->path);

@@ -3,21 +3,21 @@
 
 #include "common/array.h"
 
-enum naming {
-    NAMING_FULL,     /* a symbol table, a debug file, Go's table or a JIT's map */
-    NAMING_EXPORTED, /* a stripped file: only the functions that it exports */
-    NAMING_NONE,
+enum symbol_source {
+    SYMBOLS_FULL,    /* a symbol table, a debug file, Go's table or a JIT's map */
+    SYMBOLS_DYNAMIC, /* a stripped file: only the functions that it exports */
+    SYMBOLS_NONE,
 };
 
-struct module_outlook {
+struct module_symbol_check {
     char *path; /* safe to print */
     bool is_jit;
-    enum naming naming;
+    enum symbol_source symbols;
     bool has_unwind_table;
 };
 
-typedef ARRAY(struct module_outlook) outlook;
+typedef ARRAY(struct module_symbol_check) symbol_check;
 
 /* In order of address. Stays empty if the mappings cannot be read. */
-void outlook_gather(pid_t pid, outlook *modules);
-void outlook_release(outlook *modules);
+void symbol_check_gather(pid_t pid, symbol_check *modules);
+void symbol_check_release(symbol_check *modules);

@@ -11,7 +11,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#define PATIENCE (10 * SECOND)
+#define TIMEOUT (10 * SECOND)
 
 struct launch {
     const char *program;
@@ -106,7 +106,7 @@ bool launch_has_ended(struct launch *launch)
 int launch_finish(struct launch *launch, int signal)
 {
     struct timespec pause = clock_timespec(5 * MILLISECOND);
-    int64_t deadline = clock_monotonic() + PATIENCE;
+    int64_t deadline = clock_monotonic() + TIMEOUT;
     int status = 0;
 
     if (!launch->pid)
@@ -116,7 +116,7 @@ int launch_finish(struct launch *launch, int signal)
     while (!launch_has_ended(launch)) {
         if (clock_monotonic() > deadline) {
             log_warning("%s has not ended within %d s; killing it", launch->program,
-                        (int)(PATIENCE / SECOND));
+                        (int)(TIMEOUT / SECOND));
             kill(launch->pid, SIGKILL);
             deadline = INT64_MAX;
         }

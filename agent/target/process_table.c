@@ -11,7 +11,7 @@
 #include <unistd.h>
 
 /* A process goes on running in the kernel after its exit is told, to free its memory. */
-#define AFTERLIFE (2 * SECOND)
+#define EXIT_GRACE_TIME (2 * SECOND)
 #define START_UNIT (10 * MILLISECOND)
 #define REFUSALS_TOLD 5
 #define REFUSALS_KEPT 65536
@@ -200,7 +200,7 @@ void process_table_refuse(struct process_table *table, pid_t pid, const struct e
         map_release(&table->refused);
     map_put(&table->refused, pid, refusal_mark(pid));
     if (++table->refusal_count <= REFUSALS_TOLD)
-        log_setback(why);
+        log_retry(why);
     else if (table->refusal_count == REFUSALS_TOLD + 1)
         log_warning("more processes cannot be profiled; the report will give their number");
 }
@@ -277,14 +277,14 @@ void process_table_sweep(struct process_table *table, int64_t now)
     MAP_EACH (entry, &table->processes) {
         struct process *process = entry->value;
 
-        if (process->ended && process->ended < now - AFTERLIFE)
+        if (process->ended && process->ended < now - EXIT_GRACE_TIME)
             ARRAY_PUSH(&processes, process);
         if (process->ended || process->threads.count == process->live_threads)
             continue;
         MAP_EACH (member, &process->threads) {
             struct thread *thread = member->value;
 
-            if (thread->ended && thread->ended < now - AFTERLIFE)
+            if (thread->ended && thread->ended < now - EXIT_GRACE_TIME)
                 ARRAY_PUSH(&threads, thread);
         }
     }
@@ -387,8 +387,8 @@ static struct process *add_at_exec(struct process_table *table, pid_t pid, const
 }
 
 /* A process that is no target may become one by its new name, or have entered a cgroup since. */
-static void consider_stranger(struct process_table *table, pid_t pid, const char *name,
-                              bool by_exec, int64_t time)
+static void consider_unknown_process(struct process_table *table, pid_t pid, const char *name,
+                                     bool by_exec, int64_t time)
 {
     if (pid <= 0 || pid == getpid())
         return;
@@ -413,7 +413,7 @@ void process_table_named(struct process_table *table, struct task_id task, const
 
     if (!process) {
         if (is_main)
-            consider_stranger(table, task.pid, name, by_exec, time);
+            consider_unknown_process(table, task.pid, name, by_exec, time);
         return;
     }
     process->is_held = false;

@@ -22,8 +22,8 @@ struct thread_account {
     int64_t since;                /* 0 until the account is opened */
     struct task_schedule settled; /* its clocks then */
     int64_t blocked, runnable;
-    int64_t last_look, looked_at; /* when it was last found asleep, and that wait's length then */
-    uint64_t turns_at_look;
+    int64_t last_poll, polled_at; /* when it was last found asleep, and that wait's length then */
+    uint64_t timeslices_at_poll;
 };
 
 struct thread {
@@ -41,7 +41,7 @@ struct process {
     char name[PROCESS_NAME_SIZE];
     bool is_name_cut;    /* it may be, and /proc did not have the rest */
     uint64_t start;      /* in 10 ms since boot */
-    int64_t known_since; /* an older record of this PID's birth is no news */
+    int64_t known_since; /* an older record of this PID's birth is ignored */
     int64_t ended;       /* or 0 */
     bool is_held;        /* the command to profile, while it is still a copy of this program */
     bool is_in_exec;     /* its registers may still be the old program's */

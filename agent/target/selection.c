@@ -92,13 +92,13 @@ bool selection_matches(const struct selection *selection, pid_t pid)
            matches(selection, pid, status.name);
 }
 
-struct kinship {
+struct ancestry {
     pid_t pid, parent;
 };
 
 void selection_find(const struct selection *selection, pid_list *found)
 {
-    AUTO(array) ARRAY(struct kinship) others = {0};
+    AUTO(array) ARRAY(struct ancestry) others = {0};
     AUTO(array) pid_list running = {0};
     AUTO(map) struct map chosen = {0}; /* a set: any value will do */
 
@@ -114,7 +114,7 @@ void selection_find(const struct selection *selection, pid_list *found)
             map_put(&chosen, *pid, found);
             ARRAY_PUSH(found, *pid);
         } else if (*pid != getpid()) {
-            ARRAY_PUSH(&others, (struct kinship){*pid, status.parent});
+            ARRAY_PUSH(&others, (struct ancestry){*pid, status.parent});
         }
     }
 

@@ -11,8 +11,8 @@ struct interpreter {
     const struct frame_entry *entry;
     struct cursor code;
     uint64_t address;
-    struct row *row;
-    struct row initial, remembered[MAX_REMEMBERED];
+    struct cfi_row *row;
+    struct cfi_row initial, remembered[MAX_REMEMBERED];
     size_t remembered_count;
 };
 
@@ -33,7 +33,7 @@ static uint8_t read_register(struct interpreter *run)
     return register_from_dwarf(cursor_uleb(&run->code));
 }
 
-static struct location read_expression(struct interpreter *run, enum whereabouts kind)
+static struct location read_expression(struct interpreter *run, enum register_rule kind)
 {
     struct cursor code = cursor_slice(&run->code, cursor_uleb(&run->code));
 
@@ -161,7 +161,7 @@ static bool execute_until(struct interpreter *run, struct cursor code, uint64_t 
     return !run->code.failed;
 }
 
-bool row_find(const struct frame_entry *entry, uint64_t address, struct row *row)
+bool cfi_row_find(const struct frame_entry *entry, uint64_t address, struct cfi_row *row)
 {
     struct interpreter run; /* most of it is never touched */
 
@@ -170,7 +170,7 @@ bool row_find(const struct frame_entry *entry, uint64_t address, struct row *row
     run.row = row;
     run.remembered_count = 0;
     run.initial = *row =
-        (struct row){.return_register = register_from_dwarf(entry->return_register)};
+        (struct cfi_row){.return_register = register_from_dwarf(entry->return_register)};
     if (!execute_until(&run, entry->common_instructions, address))
         return false;
     run.initial = *row;
@@ -179,8 +179,8 @@ bool row_find(const struct frame_entry *entry, uint64_t address, struct row *row
 }
 
 /* `cfa` is NULL while that itself is being worked out. */
-static bool evaluate(const struct location *location, struct machine *machine, const uint64_t *cfa,
-                     uint64_t *value)
+static bool evaluate(const struct location *location, struct frame_state *machine,
+                     const uint64_t *cfa, uint64_t *value)
 {
     bool is_known = false;
 
@@ -197,8 +197,8 @@ static bool evaluate(const struct location *location, struct machine *machine, c
     return is_known;
 }
 
-static bool recover(const struct row *row, uint8_t number, struct machine *machine, uint64_t cfa,
-                    uint64_t *value)
+static bool recover(const struct cfi_row *row, uint8_t number, struct frame_state *machine,
+                    uint64_t cfa, uint64_t *value)
 {
     const struct location *location = &row->registers[number];
 
@@ -224,7 +224,7 @@ static uint64_t overhang(const struct location *return_address)
     return is_outside ? return_address->offset + sizeof(uint64_t) : 0;
 }
 
-bool row_apply(const struct row *row, struct machine *machine, struct registers *caller)
+bool cfi_row_apply(const struct cfi_row *row, struct frame_state *machine, struct registers *caller)
 {
     uint64_t cfa = 0;
 

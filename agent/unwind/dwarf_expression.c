@@ -8,7 +8,7 @@
 /* A mistake fails the cursor, which ends the run. */
 struct evaluation {
     struct cursor code;
-    struct machine *machine;
+    struct frame_state *machine;
     uint64_t values[MAX_DEPTH];
     size_t depth;
 };
@@ -149,7 +149,7 @@ static void operate(struct evaluation *run, uint8_t operation)
     }
 }
 
-bool expression_evaluate(struct cursor code, struct machine *machine, const uint64_t *first,
+bool expression_evaluate(struct cursor code, struct frame_state *machine, const uint64_t *first,
                          uint64_t *result)
 {
     struct evaluation run = {.code = code, .machine = machine};

@@ -54,19 +54,19 @@ static inline uint64_t without_signature(uint64_t address)
 
 #define HAS_LINK_REGISTER (CALL_PUSHES == 0)
 
-struct machine {
+struct frame_state {
     struct registers registers;
     const uint8_t *stack;
     uint64_t stack_start, stack_size;
     bool lacked_register; /* one was asked for that is not known */
 };
 
-static inline bool machine_knows(const struct machine *machine, uint8_t number)
+static inline bool machine_knows(const struct frame_state *machine, uint8_t number)
 {
     return machine->registers.known & REGISTER_BIT(number);
 }
 
-static inline bool machine_register(struct machine *machine, uint8_t number, uint64_t *value)
+static inline bool machine_register(struct frame_state *machine, uint8_t number, uint64_t *value)
 {
     if (!machine_knows(machine, number)) {
         machine->lacked_register |= number != REGISTER_RETURN;
@@ -76,7 +76,8 @@ static inline bool machine_register(struct machine *machine, uint8_t number, uin
     return true;
 }
 
-static inline bool machine_word(const struct machine *machine, uint64_t address, uint64_t *value)
+static inline bool machine_word(const struct frame_state *machine, uint64_t address,
+                                uint64_t *value)
 {
     uint64_t offset = address - machine->stack_start;
 

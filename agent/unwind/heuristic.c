@@ -23,7 +23,7 @@ static bool take_if_sound(struct walk *walk, struct rule rule)
     return true;
 }
 
-bool guess_with_table(struct walk *walk, struct rule rule)
+bool heuristic_step_by_table(struct walk *walk, struct rule rule)
 {
     struct registers *registers = &walk->machine.registers;
 
@@ -40,10 +40,10 @@ bool guess_with_table(struct walk *walk, struct rule rule)
 
 static bool is_python_trampoline(const struct walk *walk)
 {
-    const struct jit_map *map = walk->site.frame.module->jit_map;
+    const struct perf_map *map = walk->site.frame.module->perf_map;
     const uint64_t *values = walk->machine.registers.values;
 
-    return !HAS_LINK_REGISTER && map && jit_map_is_pythons(map) &&
+    return !HAS_LINK_REGISTER && map && perf_map_is_pythons(map) &&
            values[REGISTER_FP] != values[REGISTER_SP];
 }
 
@@ -65,16 +65,16 @@ static bool try_frameless(struct walk *walk, struct step *step)
 {
     enum call_kind call = walk->site.is_call ? CALL_NONE : try_rule(walk, frameless, step);
 
-    if (call == CALL_INDIRECT || walk->site.frame.module->jit_map)
+    if (call == CALL_INDIRECT || walk->site.frame.module->perf_map)
         return call == CALL_INDIRECT;
     /* A link register is left as it is by the function's own calls, which are mostly direct. */
     return (call == CALL_DIRECT && !HAS_LINK_REGISTER) ||
-           (call == CALL_UNREADABLE && step->site.frame.module->jit_map);
+           (call == CALL_UNREADABLE && step->site.frame.module->perf_map);
 }
 
 static bool is_within_jit(const struct walk *walk, const struct step *step)
 {
-    return walk->site.frame.module->jit_map && step->site.frame.module->jit_map;
+    return walk->site.frame.module->perf_map && step->site.frame.module->perf_map;
 }
 
 static bool take_by_convention(struct walk *walk)
@@ -95,19 +95,19 @@ static bool take_by_convention(struct walk *walk)
     return true;
 }
 
-bool guess_caller(struct walk *walk, bool has_table)
+bool heuristic_find_caller(struct walk *walk, bool has_table)
 {
     struct rule traced = site_traced_rule(walk->sites, walk->site);
 
     if (machine_knows(&walk->machine, REGISTER_SP) ? take_if_sound(walk, traced)
-                                                   : guess_with_table(walk, traced))
+                                                   : heuristic_step_by_table(walk, traced))
         return true;
     if (is_python_trampoline(walk) && take_if_sound(walk, python_trampoline))
         return true;
     return !has_table && take_by_convention(walk);
 }
 
-bool guess_has_frame_record(struct walk *walk)
+bool heuristic_has_frame_record(struct walk *walk)
 {
     struct rule traced = site_traced_rule(walk->sites, walk->site);
 

@@ -4,8 +4,8 @@
 #include "agent/unwind/walk.h"
 
 /* For a function that has no table, or a wrong one. */
-bool guess_caller(struct walk *walk, bool has_table);
+bool heuristic_find_caller(struct walk *walk, bool has_table);
 /* For one whose table counts from a stack pointer that an earlier guess could not supply. */
-bool guess_with_table(struct walk *walk, struct rule rule);
+bool heuristic_step_by_table(struct walk *walk, struct rule rule);
 /* Whether a function that has no table may be taken to keep a frame pointer. */
-bool guess_has_frame_record(struct walk *walk);
+bool heuristic_has_frame_record(struct walk *walk);

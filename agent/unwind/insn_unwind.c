@@ -14,26 +14,26 @@ static const uint8_t call_sizes[] = {4};
 #endif
 
 /* In terms of the registers as they were where the trace began. */
-struct value {
-    enum place base; /* PLACE_OTHER if it is unknown */
-    bool is_loaded;  /* from base + offset, rather than equal to it */
+struct symbolic_value {
+    enum insn_operand base; /* PLACE_OTHER if it is unknown */
+    bool is_loaded;         /* from base + offset, rather than equal to it */
     int64_t offset;
 };
 
-static const struct value unknown = {.base = PLACE_OTHER};
+static const struct symbolic_value unknown = {.base = PLACE_OTHER};
 
-struct path {
+struct code_path {
     uint64_t address;
-    struct value values[PLACE_OTHER];
+    struct symbolic_value values[PLACE_OTHER];
     /* Where each register was first stored along the way, and what it held. */
-    struct value slots[PLACE_OTHER], stored[PLACE_OTHER];
-    struct value sp_at_call; /* the first */
+    struct symbolic_value slots[PLACE_OTHER], stored[PLACE_OTHER];
+    struct symbolic_value sp_at_call; /* the first */
 };
 
 /* Breadth first, since the nearest return has the fewest calls before it. */
 struct trace {
     struct elf_file *file;
-    struct path paths[MAX_PATHS];
+    struct code_path paths[MAX_PATHS];
     size_t count, budget;
     struct rule rule, doubtful_rule;
 };
@@ -43,12 +43,12 @@ static struct instruction decode_at(struct elf_file *file, uint64_t address)
     return instruction_decode(elf_file_code(file, address, MAX_INSTRUCTION_SIZE), address);
 }
 
-static bool is_same(struct value one, struct value other)
+static bool is_same(struct symbolic_value one, struct symbolic_value other)
 {
     return one.base != PLACE_OTHER && one.base == other.base && one.offset == other.offset;
 }
 
-static struct value load(const struct path *path, struct value slot)
+static struct symbolic_value load(const struct code_path *path, struct symbolic_value slot)
 {
     for (size_t place = 0; place < PLACE_OTHER; place++)
         if (is_same(path->slots[place], slot))
@@ -57,9 +57,9 @@ static struct value load(const struct path *path, struct value slot)
     return slot;
 }
 
-static void make_move(struct path *path, struct move move)
+static void make_move(struct code_path *path, struct move move)
 {
-    struct value sum = move.base == PLACE_OTHER ? unknown : path->values[move.base];
+    struct symbolic_value sum = move.base == PLACE_OTHER ? unknown : path->values[move.base];
 
     sum.offset += move.offset;
     if (sum.is_loaded)
@@ -72,7 +72,7 @@ static void make_move(struct path *path, struct move move)
     }
 }
 
-static void add_path(struct trace *trace, const struct path *path, uint64_t address)
+static void add_path(struct trace *trace, const struct code_path *path, uint64_t address)
 {
     for (size_t i = 0; i < trace->count; i++)
         if (trace->paths[i].address == address)
@@ -84,9 +84,9 @@ static void add_path(struct trace *trace, const struct path *path, uint64_t addr
 }
 
 /* As a rule gives it: from the CFA, or 0 for a register that keeps its value. */
-static bool find_offset(const struct path *path, enum place place, int32_t *offset)
+static bool find_offset(const struct code_path *path, enum insn_operand place, int32_t *offset)
 {
-    struct value value = path->values[place], cfa = path->values[PLACE_SP];
+    struct symbolic_value value = path->values[place], cfa = path->values[PLACE_SP];
     int64_t distance = value.is_loaded ? value.offset - cfa.offset : 0;
 
     *offset = (int32_t)distance;
@@ -95,9 +95,9 @@ static bool find_offset(const struct path *path, enum place place, int32_t *offs
     return value.base == cfa.base && distance < 0 && distance > -MAX_FRAME_SIZE;
 }
 
-static struct rule rule_at_return(const struct path *path)
+static struct rule rule_at_return(const struct code_path *path)
 {
-    struct value cfa = path->values[PLACE_SP];
+    struct symbolic_value cfa = path->values[PLACE_SP];
     struct rule rule = {RULE_OFFSETS, cfa.base == PLACE_SP ? REGISTER_SP : REGISTER_FP,
                         .cfa_offset = (int32_t)cfa.offset};
 
@@ -112,7 +112,7 @@ static struct rule rule_at_return(const struct path *path)
     return rule;
 }
 
-static void follow(struct trace *trace, struct path path)
+static void follow(struct trace *trace, struct code_path path)
 {
     struct instruction instruction = {.flow = FLOW_NEXT};
 
@@ -128,18 +128,18 @@ static void follow(struct trace *trace, struct path path)
         add_path(trace, &path, instruction.target);
     if (instruction.flow == FLOW_BRANCH || instruction.flow == FLOW_CALL)
         add_path(trace, &path, path.address);
-    if (instruction.flow == FLOW_RETURN || instruction.flow == FLOW_ABROAD)
+    if (instruction.flow == FLOW_RETURN || instruction.flow == FLOW_TAIL_CALL)
         trace->rule = rule_at_return(&path);
     /* A switch does not take the frame down first. */
     if (instruction.flow == FLOW_COMPUTED && trace->doubtful_rule.kind == RULE_NONE &&
-        !is_same(path.values[PLACE_SP], (struct value){PLACE_SP, .offset = CALL_PUSHES}))
+        !is_same(path.values[PLACE_SP], (struct symbolic_value){PLACE_SP, .offset = CALL_PUSHES}))
         trace->doubtful_rule = rule_at_return(&path);
 }
 
-struct rule trace_to_return(struct elf_file *file, uint64_t address, bool is_after_call)
+struct rule insn_trace_to_return(struct elf_file *file, uint64_t address, bool is_after_call)
 {
     struct trace trace; /* most of it is never touched */
-    struct path start = {
+    struct code_path start = {
         .values = {{.base = PLACE_SP}, {.base = PLACE_FP}, {.base = PLACE_LINK}},
         .slots = {unknown, unknown, unknown},
         .sp_at_call = unknown,
@@ -176,7 +176,7 @@ static bool add_lead(struct leads *leads, uint64_t address)
     return true;
 }
 
-struct range trace_reach(struct elf_file *file, uint64_t function)
+struct range insn_trace_reach(struct elf_file *file, uint64_t function)
 {
     struct leads leads = {{function}, 1};
     struct range reach = {function, function};
@@ -204,7 +204,7 @@ struct range trace_reach(struct elf_file *file, uint64_t function)
     return reach;
 }
 
-struct instruction trace_call_before(struct elf_file *file, uint64_t address)
+struct instruction insn_call_before(struct elf_file *file, uint64_t address)
 {
     TABLE_EACH (size, call_sizes) {
         struct instruction call = decode_at(file, address - *size);
@@ -216,7 +216,7 @@ struct instruction trace_call_before(struct elf_file *file, uint64_t address)
     return (struct instruction){.flow = FLOW_STOP};
 }
 
-uint64_t trace_call_after(struct elf_file *file, uint64_t address)
+uint64_t insn_call_after(struct elf_file *file, uint64_t address)
 {
     for (int i = 0; i < 3; i++) { /* leave room for passing on a result */
         struct instruction instruction = decode_at(file, address);
@@ -228,7 +228,7 @@ uint64_t trace_call_after(struct elf_file *file, uint64_t address)
     return 0;
 }
 
-bool trace_sets_frame_pointer(struct elf_file *file, uint64_t address)
+bool insn_sets_frame_pointer(struct elf_file *file, uint64_t address)
 {
     for (uint64_t back = 0; back < MAX_LOOK_BACK; back += CODE_ALIGNMENT) {
         struct instruction instruction = decode_at(file, (address & -CODE_ALIGNMENT) - back);

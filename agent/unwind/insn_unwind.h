@@ -12,12 +12,12 @@
  * Follows the code from `address` to a return, and gives the rule that the instructions on the
  * way imply, or RULE_NONE. A call that never returns can mislead it, so check where the rule leads.
  */
-struct rule trace_to_return(struct elf_file *file, uint64_t address, bool is_after_call);
+struct rule insn_trace_to_return(struct elf_file *file, uint64_t address, bool is_after_call);
 /* Spans all the code that runs in the frame of `function`, tail calls included; or is ANYWHERE. */
-struct range trace_reach(struct elf_file *file, uint64_t function);
+struct range insn_trace_reach(struct elf_file *file, uint64_t function);
 /* The call that ends at `address`. Its flow is FLOW_STOP if there is none. */
-struct instruction trace_call_before(struct elf_file *file, uint64_t address);
+struct instruction insn_call_before(struct elf_file *file, uint64_t address);
 /* The target of a call that comes straight after `address`, or 0. */
-uint64_t trace_call_after(struct elf_file *file, uint64_t address);
+uint64_t insn_call_after(struct elf_file *file, uint64_t address);
 /* Whether the code before `address` points the frame pointer into the stack, not just saves it. */
-bool trace_sets_frame_pointer(struct elf_file *file, uint64_t address);
+bool insn_sets_frame_pointer(struct elf_file *file, uint64_t address);

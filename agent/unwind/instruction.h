@@ -5,7 +5,7 @@
 
 #define MAX_INSTRUCTION_SIZE 15
 
-enum place {
+enum insn_operand {
     PLACE_SP,
     PLACE_FP,
     PLACE_LINK,
@@ -18,7 +18,8 @@ struct move {
         MOVE_LOAD,
         MOVE_STORE
     } kind;
-    enum place place, base; /* place = base + offset; or it is loaded from, or stored, there */
+    enum insn_operand place,
+        base; /* place = base + offset; or it is loaded from, or stored, there */
     int32_t offset;
 };
 
@@ -27,10 +28,10 @@ enum flow {
     FLOW_CALL,
     FLOW_BRANCH, /* to the target, or on */
     FLOW_JUMP,
-    FLOW_RETURN,   /* to PLACE_LINK */
-    FLOW_ABROAD,   /* a jump to a function in another file, which returns there for us */
-    FLOW_COMPUTED, /* a jump that may be either a switch or a tail call */
-    FLOW_STOP,     /* a trap, or no instruction at all */
+    FLOW_RETURN,    /* to PLACE_LINK */
+    FLOW_TAIL_CALL, /* a jump to a function in another file, which returns there for us */
+    FLOW_COMPUTED,  /* a jump that may be either a switch or a tail call */
+    FLOW_STOP,      /* a trap, or no instruction at all */
 };
 
 struct instruction {

@@ -13,14 +13,14 @@ static int32_t signed_bits(uint32_t word, int lowest, int count)
 }
 
 /* Register 31 is the stack pointer in an address, and zero in a load or a store. */
-static enum place address_register(uint32_t word, int lowest)
+static enum insn_operand address_register(uint32_t word, int lowest)
 {
     uint32_t number = bits(word, lowest, 5);
 
     return number == 31 ? PLACE_SP : number == 29 ? PLACE_FP : PLACE_OTHER;
 }
 
-static enum place data_register(uint32_t word, int lowest)
+static enum insn_operand data_register(uint32_t word, int lowest)
 {
     uint32_t number = bits(word, lowest, 5);
 
@@ -53,7 +53,7 @@ static void transfer(uint32_t word, int lowest, int32_t offset, struct instructi
 static void index_base(uint32_t word, uint32_t indexing, int32_t offset,
                        struct instruction *instruction)
 {
-    enum place base = address_register(word, 5);
+    enum insn_operand base = address_register(word, 5);
 
     if (indexing & 1)
         instruction_add(instruction, (struct move){MOVE_SET, base, base, offset});
@@ -112,7 +112,7 @@ static const struct form {
     {0x7e000000, 0x34000000, FLOW_BRANCH, 5, 19, NULL},      /* cbz, cbnz */
     {0x7e000000, 0x36000000, FLOW_BRANCH, 5, 14, NULL},      /* tbz, tbnz */
     {0xffff0000, 0xd65f0000, .flow = FLOW_RETURN},           /* ret */
-    {0xffffffff, 0xd61f0220, .flow = FLOW_ABROAD},           /* br x17, which ends a PLT stub */
+    {0xffffffff, 0xd61f0220, .flow = FLOW_TAIL_CALL},        /* br x17, which ends a PLT stub */
     {0xfeff0000, 0xd61f0000, .flow = FLOW_COMPUTED},         /* br */
     {0xffe00000, 0xd4200000, .flow = FLOW_STOP},             /* brk */
     {0xffff0000, 0x00000000, .flow = FLOW_STOP},             /* udf, and the end of the code */

@@ -129,18 +129,18 @@ static bool read_encoding(struct cursor *code, struct encoding *encoding)
     return form != 'x' && !code->failed;
 }
 
-static enum place place_of(uint8_t number)
+static enum insn_operand place_of(uint8_t number)
 {
     return number == 4 ? PLACE_SP : number == 5 ? PLACE_FP : PLACE_OTHER;
 }
 
-static void push(struct instruction *instruction, enum place place)
+static void push(struct instruction *instruction, enum insn_operand place)
 {
     instruction_add(instruction, (struct move){MOVE_STORE, place, PLACE_SP, -8});
     instruction_add(instruction, (struct move){MOVE_SET, PLACE_SP, PLACE_SP, -8});
 }
 
-static void pop(struct instruction *instruction, enum place place)
+static void pop(struct instruction *instruction, enum insn_operand place)
 {
     instruction_add(instruction, (struct move){MOVE_LOAD, place, PLACE_SP, 0});
     instruction_add(instruction, (struct move){MOVE_SET, PLACE_SP, PLACE_SP, 8});
@@ -160,7 +160,7 @@ static void interpret_indirect(const struct encoding *encoding, struct instructi
     if (operation == 2)
         instruction->flow = FLOW_CALL;
     else if (operation == 4)
-        leave_by(instruction, encoding->base == RIP ? FLOW_ABROAD : FLOW_COMPUTED);
+        leave_by(instruction, encoding->base == RIP ? FLOW_TAIL_CALL : FLOW_COMPUTED);
     else if (operation == 6)
         push(instruction, PLACE_OTHER);
 }
@@ -168,9 +168,9 @@ static void interpret_indirect(const struct encoding *encoding, struct instructi
 /* Moves and arithmetic. Other uses of RBP do not matter: it is restored before the return. */
 static struct move move_of(const struct encoding *encoding)
 {
-    enum place reg = place_of(encoding->reg);
-    enum place base = encoding->has_index ? PLACE_OTHER : place_of(encoding->base);
-    enum place written = encoding->is_memory || base != PLACE_SP ? PLACE_OTHER : PLACE_SP;
+    enum insn_operand reg = place_of(encoding->reg);
+    enum insn_operand base = encoding->has_index ? PLACE_OTHER : place_of(encoding->base);
+    enum insn_operand written = encoding->is_memory || base != PLACE_SP ? PLACE_OTHER : PLACE_SP;
     uint8_t operation = encoding->reg & 7;
 
     switch (encoding->opcode) {
@@ -203,7 +203,8 @@ static struct move move_of(const struct encoding *encoding)
 
 static void interpret(const struct encoding *encoding, struct instruction *instruction)
 {
-    enum place in_opcode = place_of((encoding->opcode & 7) | (encoding->rex & REX_B ? 8 : 0));
+    enum insn_operand in_opcode =
+        place_of((encoding->opcode & 7) | (encoding->rex & REX_B ? 8 : 0));
 
     switch (encoding->map << 8 | encoding->opcode) {
     case 0x50 ... 0x57:

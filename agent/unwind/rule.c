@@ -69,7 +69,7 @@ static bool reduce_location(const struct location *location, int32_t *offset)
 }
 
 /* GCC builds an ordinary frame record on a realigned stack, with a copy of the return address. */
-static bool is_realigned(const struct row *row)
+static bool is_realigned(const struct cfi_row *row)
 {
     const struct location *fp = &row->registers[REGISTER_FP];
 
@@ -77,7 +77,7 @@ static bool is_realigned(const struct row *row)
            fp->expression[0] == DW_OP_breg6 && fp->expression[1] == 0;
 }
 
-static struct rule rule_of_row(const struct row *row, bool is_signal_frame)
+static struct rule rule_of_row(const struct cfi_row *row, bool is_signal_frame)
 {
     struct rule rule = {RULE_OFFSETS, row->cfa.base, .cfa_offset = row->cfa.offset};
 
@@ -92,7 +92,7 @@ static struct rule rule_of_row(const struct row *row, bool is_signal_frame)
     return rule;
 }
 
-bool rule_find_row(struct frame frame, struct row *row, bool *is_signal_frame)
+bool rule_find_row(struct frame frame, struct cfi_row *row, bool *is_signal_frame)
 {
     struct frame_entry entry;
 
@@ -100,17 +100,17 @@ bool rule_find_row(struct frame frame, struct row *row, bool *is_signal_frame)
         !binary_find_frame_entry(frame.module->binary, frame.address, &entry))
         return false;
     *is_signal_frame = entry.is_signal_frame;
-    return row_find(&entry, frame.address, row);
+    return cfi_row_find(&entry, frame.address, row);
 }
 
 /* As makecontext() does, so that a coroutine returns into the code that ends it. */
-static bool is_planted(struct binary *binary, uint64_t return_address)
+static bool is_fake_return(struct binary *binary, uint64_t return_address)
 {
     struct frame_entry entry;
 
     return binary_find_frame_entry(binary, return_address, &entry) &&
            entry.code.start == return_address &&
-           trace_call_before(binary_elf(binary), return_address).flow != FLOW_CALL;
+           insn_call_before(binary_elf(binary), return_address).flow != FLOW_CALL;
 }
 
 struct rule rule_for(struct frame frame, bool is_call)
@@ -119,7 +119,7 @@ struct rule rule_for(struct frame frame, bool is_call)
     struct elf_file *file = binary ? binary_elf(binary) : NULL;
     struct go_function function;
     struct frame_entry entry;
-    struct row row;
+    struct cfi_row row;
 
     if (!file || !elf_file_is_native(file))
         return (struct rule){.kind = RULE_NONE};
@@ -131,9 +131,9 @@ struct rule rule_for(struct frame frame, bool is_call)
     if ((!has_entry || entry.is_signal_frame) && signal_frame_is_at(file, frame.address))
         return (struct rule){.kind = RULE_SIGNAL};
     if (is_call && (!has_entry || entry.code.end == frame.address + 1) &&
-        is_planted(binary, frame.address + 1))
-        return (struct rule){.kind = RULE_PLANTED};
-    if (!has_entry || !row_find(&entry, frame.address, &row))
+        is_fake_return(binary, frame.address + 1))
+        return (struct rule){.kind = RULE_FAKE_RETURN};
+    if (!has_entry || !cfi_row_find(&entry, frame.address, &row))
         return (struct rule){.kind = RULE_NONE};
     return rule_of_row(&row, entry.is_signal_frame);
 }

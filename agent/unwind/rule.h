@@ -12,7 +12,7 @@ enum rule_kind {
     RULE_PREEMPTION,   /* offsets, to a Go function that was interrupted rather than calling */
     RULE_SIGNAL,
     RULE_OUTERMOST,
-    RULE_PLANTED, /* outermost too: the start of a function, posing as a return address */
+    RULE_FAKE_RETURN, /* outermost too: the start of a function, posing as a return address */
 };
 
 struct rule {
@@ -29,4 +29,4 @@ struct rule {
 /* `is_call` says that the frame's address is one less than a return address. */
 struct rule rule_for(struct frame frame, bool is_call);
 /* False if no DWARF table covers the frame. */
-bool rule_find_row(struct frame frame, struct row *row, bool *is_signal_frame);
+bool rule_find_row(struct frame frame, struct cfi_row *row, bool *is_signal_frame);

@@ -18,14 +18,14 @@ static bool keeps_frame_record(struct module *module, struct range code)
 
 static enum call_kind call_kind_of(struct frame frame, struct elf_file *file)
 {
-    struct instruction call = trace_call_before(file, frame.address + 1);
+    struct instruction call = insn_call_before(file, frame.address + 1);
     struct frame_entry callee;
 
     if (call.flow != FLOW_CALL) {
         enum rule_kind kind = rule_for(frame, true).kind;
 
         /* These return addresses are put in place without a call. */
-        return kind == RULE_SIGNAL || kind == RULE_PLANTED ? CALL_DIRECT : CALL_NONE;
+        return kind == RULE_SIGNAL || kind == RULE_FAKE_RETURN ? CALL_DIRECT : CALL_NONE;
     }
     if (!call.target)
         return CALL_INDIRECT;
@@ -37,9 +37,9 @@ static enum call_kind call_kind_of(struct frame frame, struct elf_file *file)
 
 static struct range reach_of_call(struct frame frame, struct elf_file *file)
 {
-    uint64_t target = trace_call_before(file, frame.address + 1).target;
+    uint64_t target = insn_call_before(file, frame.address + 1).target;
 
-    return target ? trace_reach(file, target) : ANYWHERE;
+    return target ? insn_trace_reach(file, target) : ANYWHERE;
 }
 
 static bool is_named(struct binary *binary, uint64_t address, const char *const *names)
@@ -57,19 +57,19 @@ static bool is_named(struct binary *binary, uint64_t address, const char *const 
 /* A stripped libc has no names for the functions that call main() and a thread's own function. */
 static bool is_unnamed_starter(struct binary *binary, struct elf_file *file, uint64_t address)
 {
-    struct instruction call = trace_call_before(file, address + 1);
+    struct instruction call = insn_call_before(file, address + 1);
     struct frame_entry entry;
 
     if (call.flow != FLOW_CALL || call.target)
         return false;
-    if (IS_NAMED(binary, trace_call_after(file, address + 1), "exit", "pthread_exit"))
+    if (IS_NAMED(binary, insn_call_after(file, address + 1), "exit", "pthread_exit"))
         return true;
     /* glibc's start_thread() goes on for longer, but comes just before pthread_create(). */
     return binary_find_frame_entry(binary, address, &entry) &&
            IS_NAMED(binary, roundup(entry.code.end, FUNCTION_ALIGNMENT), "pthread_create");
 }
 
-static bool is_first(struct site site, struct elf_file *file)
+static bool is_first(struct code_site site, struct elf_file *file)
 {
     struct binary *binary = site.frame.module->binary;
     uint64_t address = site.frame.address;
@@ -85,10 +85,10 @@ static bool sets_frame_pointer(struct frame frame, struct elf_file *file)
     struct go_function function;
 
     return binary_find_go_function(frame.module->binary, frame.address, &function) ||
-           trace_sets_frame_pointer(file, frame.address);
+           insn_sets_frame_pointer(file, frame.address);
 }
 
-void site_work_out(struct site site, enum site_question question, struct site_slot *slot)
+void site_work_out(struct code_site site, enum site_question question, struct site_slot *slot)
 {
     struct elf_file *file = binary_elf(site.frame.module->binary);
     bool is_readable = file && elf_file_is_native(file);
@@ -99,7 +99,8 @@ void site_work_out(struct site site, enum site_question question, struct site_sl
         break;
     case ASK_TRACED_RULE:
         if (is_readable)
-            slot->rule = trace_to_return(file, site.frame.address + site.is_call, site.is_call);
+            slot->rule =
+                insn_trace_to_return(file, site.frame.address + site.is_call, site.is_call);
         break;
     case ASK_CALL_KIND:
         slot->answer = is_readable ? call_kind_of(site.frame, file) : CALL_UNREADABLE;
@@ -116,14 +117,14 @@ void site_work_out(struct site site, enum site_question question, struct site_sl
     }
 }
 
-enum call_kind site_call_kind(struct site_cache *cache, struct site site)
+enum call_kind site_call_kind(struct rule_cache *cache, struct code_site site)
 {
     if (site.frame.module->binary)
         return site_ask(cache, site, ASK_CALL_KIND)->answer;
     return frame_is_unmapped(site.frame) ? CALL_NONE : CALL_UNREADABLE;
 }
 
-bool site_may_lead_to(struct site_cache *cache, struct site caller, struct site callee)
+bool site_may_lead_to(struct rule_cache *cache, struct code_site caller, struct code_site callee)
 {
     struct range reach =
         caller.frame.module->binary ? site_ask(cache, caller, ASK_REACH)->reach : ANYWHERE;
@@ -132,13 +133,13 @@ bool site_may_lead_to(struct site_cache *cache, struct site caller, struct site 
            (caller.frame.module == callee.frame.module && range_holds(reach, callee.frame.address));
 }
 
-bool site_keeps_frame_pointer(struct site_cache *cache, struct site site, struct rule rule)
+bool site_keeps_frame_pointer(struct rule_cache *cache, struct code_site site, struct rule rule)
 {
     return rule.has_frame_record && (rule.kind != RULE_OFFSETS || rule.base == REGISTER_FP ||
                                      site_ask(cache, site, ASK_SETS_FP)->answer);
 }
 
-bool site_is_first(struct site_cache *cache, struct site site)
+bool site_is_first(struct rule_cache *cache, struct code_site site)
 {
     return site.frame.module->binary && site_ask(cache, site, ASK_IS_FIRST)->answer;
 }

@@ -4,7 +4,7 @@
 #include "agent/symbols/module_internal.h"
 #include "agent/unwind/rule.h"
 
-#define SITE_CACHE_BITS 13
+#define RULE_CACHE_BITS 13
 
 /* What lies just before a return address. */
 enum call_kind {
@@ -16,7 +16,7 @@ enum call_kind {
     CALL_TO_FRAMED, /* direct, to one whose table shows a frame pointer */
 };
 
-struct site {
+struct code_site {
     struct frame frame;
     bool is_call; /* the frame's address is one less than a return address */
 };
@@ -34,8 +34,8 @@ struct site_slot {
 };
 
 /* It starts as all zeros. */
-struct site_cache {
-    struct site_slot slots[1 << SITE_CACHE_BITS];
+struct rule_cache {
+    struct site_slot slots[1 << RULE_CACHE_BITS];
 };
 
 enum site_question {
@@ -47,16 +47,16 @@ enum site_question {
     ASK_IS_FIRST
 };
 
-void site_work_out(struct site site, enum site_question question, struct site_slot *slot);
+void site_work_out(struct code_site site, enum site_question question, struct site_slot *slot);
 
 /* The answer lasts until the next question. */
-static inline const struct site_slot *site_ask(struct site_cache *cache, struct site site,
+static inline const struct site_slot *site_ask(struct rule_cache *cache, struct code_site site,
                                                enum site_question question)
 {
     uint32_t serial = site.frame.module->serial;
     uint8_t tag = question << 1 | site.is_call;
     uint64_t key = site.frame.address ^ (uint64_t)serial << 32 ^ (uint64_t)tag << 28;
-    struct site_slot *slot = &cache->slots[key * 0x9e3779b97f4a7c15U >> (64 - SITE_CACHE_BITS)];
+    struct site_slot *slot = &cache->slots[key * 0x9e3779b97f4a7c15U >> (64 - RULE_CACHE_BITS)];
 
     if (slot->address != site.frame.address || slot->serial != serial || slot->question != tag) {
         *slot = (struct site_slot){site.frame.address, serial, .question = tag};
@@ -66,21 +66,21 @@ static inline const struct site_slot *site_ask(struct site_cache *cache, struct 
 }
 
 /* A JIT has very many addresses and nothing to say of any, so they stay out of the cache. */
-static inline struct rule site_rule(struct site_cache *cache, struct site site)
+static inline struct rule site_rule(struct rule_cache *cache, struct code_site site)
 {
     return site.frame.module->binary ? site_ask(cache, site, ASK_RULE)->rule : (struct rule){0};
 }
 
-static inline struct rule site_traced_rule(struct site_cache *cache, struct site site)
+static inline struct rule site_traced_rule(struct rule_cache *cache, struct code_site site)
 {
     return site.frame.module->binary ? site_ask(cache, site, ASK_TRACED_RULE)->rule
                                      : (struct rule){0};
 }
 
-enum call_kind site_call_kind(struct site_cache *cache, struct site site);
+enum call_kind site_call_kind(struct rule_cache *cache, struct code_site site);
 /* False if the call at `caller` cannot have led to `callee`, as with an old return address. */
-bool site_may_lead_to(struct site_cache *cache, struct site caller, struct site callee);
+bool site_may_lead_to(struct rule_cache *cache, struct code_site caller, struct code_site callee);
 /* Whether the frame pointer points to the record that the site's `rule` says is saved. */
-bool site_keeps_frame_pointer(struct site_cache *cache, struct site site, struct rule rule);
+bool site_keeps_frame_pointer(struct rule_cache *cache, struct code_site site, struct rule rule);
 /* Whether it is in a function that a thread begins with, although no table says so. */
-bool site_is_first(struct site_cache *cache, struct site site);
+bool site_is_first(struct rule_cache *cache, struct code_site site);

@@ -40,7 +40,7 @@ bool signal_frame_is_at(struct elf_file *file, uint64_t address)
            memmem(around.bytes, around.size, sigreturn_code, sizeof(sigreturn_code));
 }
 
-bool signal_frame_read(struct machine *machine, struct registers *interrupted)
+bool signal_frame_read(struct frame_state *machine, struct registers *interrupted)
 {
     uint64_t frame = machine->registers.values[REGISTER_SP];
 

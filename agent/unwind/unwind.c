@@ -7,7 +7,7 @@
 #define PREFETCH_DISTANCE (2 * KIB)
 
 struct unwinder {
-    struct site_cache sites;
+    struct rule_cache sites;
 };
 
 /*
@@ -19,7 +19,7 @@ struct chain {
     uint64_t fp;
 };
 
-struct job {
+struct unwind_job {
     struct walk walk;
     struct chain chain;
     bool follows_every_register; /* rather than only the stack and frame pointers */
@@ -42,7 +42,7 @@ void unwinder_free(struct unwinder *unwinder)
 
 static bool take_registers(struct walk *walk, const struct registers *caller, bool is_return)
 {
-    struct site site = walk_site_of(walk, caller->values[REGISTER_IP], is_return);
+    struct code_site site = walk_site_of(walk, caller->values[REGISTER_IP], is_return);
     uint64_t lowest = walk->machine.registers.values[REGISTER_SP] + walk->site.is_call;
 
     /* A signal handler may have a stack of its own. */
@@ -64,21 +64,21 @@ static bool step_over_signal(struct walk *walk)
 static bool step_by_row(struct walk *walk)
 {
     struct registers caller;
-    struct row row;
+    struct cfi_row row;
     bool is_signal_frame;
 
     return rule_find_row(walk->site.frame, &row, &is_signal_frame) &&
-           row_apply(&row, &walk->machine, &caller) &&
+           cfi_row_apply(&row, &walk->machine, &caller) &&
            take_registers(walk, &caller, !is_signal_frame);
 }
 
-static bool step_by_offsets(struct job *job, struct rule rule)
+static bool step_by_offsets(struct unwind_job *job, struct rule rule)
 {
     struct walk *walk = &job->walk;
     struct step step;
 
     if (rule.base == REGISTER_SP && !machine_knows(&walk->machine, REGISTER_SP))
-        return guess_with_table(walk, rule);
+        return heuristic_step_by_table(walk, rule);
     if (job->follows_every_register && step_by_row(walk))
         return true;
 
@@ -88,9 +88,9 @@ static bool step_by_offsets(struct job *job, struct rule rule)
         walk_take(walk, &step);
         return true;
     }
-    job->is_at_zero = result == STEP_ASTRAY && step.ip == 0 && walk->site.is_call;
+    job->is_at_zero = result == STEP_INVALID && step.ip == 0 && walk->site.is_call;
     /* Assembly sometimes pushes more than its table admits. */
-    return result == STEP_ASTRAY && !job->is_at_zero && guess_caller(walk, true);
+    return result == STEP_INVALID && !job->is_at_zero && heuristic_find_caller(walk, true);
 }
 
 static bool step_over_stack_switch(struct walk *walk)
@@ -124,13 +124,13 @@ static bool step_over_preemption(struct walk *walk, struct rule rule)
     return !frame_is_unmapped(step.site.frame);
 }
 
-static bool step_on_copy(struct job *job, struct rule rule)
+static bool step_on_copy(struct unwind_job *job, struct rule rule)
 {
     switch (rule.kind) {
     case RULE_OFFSETS:
         return step_by_offsets(job, rule);
     case RULE_ROW:
-        return step_by_row(&job->walk) || guess_caller(&job->walk, true);
+        return step_by_row(&job->walk) || heuristic_find_caller(&job->walk, true);
     case RULE_SIGNAL:
         return step_over_signal(&job->walk);
     case RULE_STACK_SWITCH:
@@ -138,7 +138,7 @@ static bool step_on_copy(struct job *job, struct rule rule)
     case RULE_PREEMPTION:
         return step_over_preemption(&job->walk, rule);
     default:
-        return guess_caller(&job->walk, false);
+        return heuristic_find_caller(&job->walk, false);
     }
 }
 
@@ -147,11 +147,11 @@ static bool is_in_chain(struct walk *walk, struct rule rule)
 {
     /* A new thread may keep the frame pointer of the one that made it. */
     if (rule.kind == RULE_NONE)
-        return guess_has_frame_record(walk) && !site_is_first(walk->sites, walk->site);
+        return heuristic_has_frame_record(walk) && !site_is_first(walk->sites, walk->site);
     return site_keeps_frame_pointer(walk->sites, walk->site, rule);
 }
 
-static bool step_on_chain(struct job *job, struct rule rule)
+static bool step_on_chain(struct unwind_job *job, struct rule rule)
 {
     struct walk *walk = &job->walk;
     uint64_t fp = walk->machine.registers.values[REGISTER_FP], unused;
@@ -160,7 +160,7 @@ static bool step_on_chain(struct job *job, struct rule rule)
         (!job->has_left_copy && machine_word(&walk->machine, fp + sizeof(fp), &unused)))
         return false;
 
-    struct site site = walk_site_of(walk, without_signature(*job->chain.next++), true);
+    struct code_site site = walk_site_of(walk, without_signature(*job->chain.next++), true);
 
     if (frame_is_unmapped(site.frame) ||
         (rule.kind == RULE_NONE && (site_call_kind(walk->sites, site) == CALL_NONE ||
@@ -171,7 +171,7 @@ static bool step_on_chain(struct job *job, struct rule rule)
     return true;
 }
 
-static bool step(struct job *job, struct rule rule)
+static bool step(struct unwind_job *job, struct rule rule)
 {
     const uint64_t *values = job->walk.machine.registers.values;
     struct chain *chain = &job->chain;
@@ -190,9 +190,9 @@ static bool step(struct job *job, struct rule rule)
 }
 
 /* The copy is in no cache of ours, and each frame would wait for its own line in turn. */
-static void prefetch(struct job *job)
+static void prefetch(struct unwind_job *job)
 {
-    const struct machine *machine = &job->walk.machine;
+    const struct frame_state *machine = &job->walk.machine;
     uint64_t reached = machine->registers.values[REGISTER_SP] - machine->stack_start;
     size_t end = MIN(reached + PREFETCH_DISTANCE, machine->stack_size);
 
@@ -201,11 +201,11 @@ static void prefetch(struct job *job)
         __builtin_prefetch(machine->stack + job->prefetched);
 }
 
-static void start(struct job *job, const struct snapshot *snapshot)
+static void start(struct unwind_job *job, const struct snapshot *snapshot)
 {
     const uint64_t *values = snapshot->registers.values;
 
-    job->walk.machine = (struct machine){
+    job->walk.machine = (struct frame_state){
         .registers = snapshot->registers,
         .stack = snapshot->stack,
         .stack_start = values[REGISTER_SP],
@@ -219,22 +219,22 @@ static void start(struct job *job, const struct snapshot *snapshot)
     job->count = 0;
 }
 
-/* Returns whether the stack is whole. */
-static bool walk_stack(struct job *job, const struct snapshot *snapshot)
+/* Returns whether the stack is complete. */
+static bool walk_stack(struct unwind_job *job, const struct snapshot *snapshot)
 {
     struct walk *walk = &job->walk;
 
     for (start(job, snapshot); job->count < job->capacity;) {
         prefetch(job);
 
-        struct site site = walk->site;
+        struct code_site site = walk->site;
         struct rule rule = site_rule(walk->sites, site);
 
         /* With no call before it, the return address itself is what lies in the function. */
         site.frame.address +=
-            site.is_call && (rule.kind == RULE_SIGNAL || rule.kind == RULE_PLANTED);
+            site.is_call && (rule.kind == RULE_SIGNAL || rule.kind == RULE_FAKE_RETURN);
         job->frames[job->count++] = site.frame;
-        if (rule.kind == RULE_OUTERMOST || rule.kind == RULE_PLANTED)
+        if (rule.kind == RULE_OUTERMOST || rule.kind == RULE_FAKE_RETURN)
             return true;
         if (!step(job, rule))
             return job->is_at_zero || site_is_first(walk->sites, site);
@@ -245,15 +245,15 @@ static bool walk_stack(struct job *job, const struct snapshot *snapshot)
 struct unwound unwind(struct unwinder *unwinder, struct address_space *space,
                       const struct snapshot *snapshot, struct frame *frames, size_t capacity)
 {
-    struct job job = {.walk = {.sites = &unwinder->sites, .space = space},
-                      .frames = frames,
-                      .capacity = capacity};
-    bool is_whole = walk_stack(&job, snapshot);
+    struct unwind_job job = {.walk = {.sites = &unwinder->sites, .space = space},
+                             .frames = frames,
+                             .capacity = capacity};
+    bool is_complete = walk_stack(&job, snapshot);
 
     /* Few functions need more than two registers of their callees', so that is a second try. */
-    if (!is_whole && job.walk.machine.lacked_register && snapshot->stack_size) {
+    if (!is_complete && job.walk.machine.lacked_register && snapshot->stack_size) {
         job.follows_every_register = true;
-        is_whole = walk_stack(&job, snapshot);
+        is_complete = walk_stack(&job, snapshot);
     }
-    return (struct unwound){job.count, is_whole};
+    return (struct unwound){job.count, is_complete};
 }

@@ -17,7 +17,7 @@ struct snapshot {
 
 struct unwound {
     size_t count;
-    bool is_whole; /* it reached the thread's first function */
+    bool is_complete; /* it reached the thread's first function */
 };
 
 /* Holds the cache of rules. It belongs to one thread. */

@@ -5,33 +5,33 @@
 #include "agent/unwind/rule_cache.h"
 
 struct walk {
-    struct site_cache *sites;
+    struct rule_cache *sites;
     struct address_space *space;
-    struct machine machine;
-    struct site site; /* where the machine stands */
+    struct frame_state machine;
+    struct code_site site; /* where the machine stands */
 };
 
 /* The caller that a rule leads to. */
 struct step {
-    struct site site;
+    struct code_site site;
     uint64_t ip, sp, fp;
 };
 
 enum step_result {
     STEP_FOUND,
     STEP_LACKING, /* it needs a register, or a part of the stack, that we do not have */
-    STEP_ASTRAY,  /* it leads to where no code is, or down the stack */
+    STEP_INVALID, /* it leads to where no code is, or down the stack */
 };
 
-static inline struct site walk_site_of(struct walk *walk, uint64_t ip, bool is_return)
+static inline struct code_site walk_site_of(struct walk *walk, uint64_t ip, bool is_return)
 {
-    return (struct site){address_space_find(walk->space, ip - is_return), is_return};
+    return (struct code_site){address_space_find(walk->space, ip - is_return), is_return};
 }
 
 /* Works out a step by a rule of offsets, without taking it. */
 static inline enum step_result walk_try(struct walk *walk, struct rule rule, struct step *step)
 {
-    struct machine *machine = &walk->machine;
+    struct frame_state *machine = &walk->machine;
     const uint64_t *values = machine->registers.values;
 
     if (!machine_register(machine, rule.base, &step->sp))
@@ -46,7 +46,7 @@ static inline enum step_result walk_try(struct walk *walk, struct rule rule, str
     step->ip = without_signature(step->ip);
     step->site = walk_site_of(walk, step->ip, true);
     if (step->sp < values[REGISTER_SP] + walk->site.is_call || frame_is_unmapped(step->site.frame))
-        return STEP_ASTRAY;
+        return STEP_INVALID;
     return STEP_FOUND;
 }
 

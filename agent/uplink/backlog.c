@@ -45,14 +45,14 @@ size_t backlog_index_of(const struct backlog *backlog, uint64_t number)
     return low;
 }
 
-static void release_frame(struct backlog *backlog, struct entry *entry)
+static void release_frame(struct backlog *backlog, struct backlog_entry *entry)
 {
     if (entry->frame)
         backlog->size -= sizeof(*entry) + entry->frame_size;
     free(TAKE(entry->frame));
 }
 
-void entry_count_as_lost(const struct entry *entry, uint64_t losses[CAUSE_LIMIT])
+void entry_count_as_lost(const struct backlog_entry *entry, uint64_t losses[CAUSE_LIMIT])
 {
     for (size_t cause = 0; cause < CAUSE_LIMIT; cause++)
         losses[cause] += entry->losses[cause];
@@ -62,11 +62,11 @@ void entry_count_as_lost(const struct entry *entry, uint64_t losses[CAUSE_LIMIT]
 /* Removes entries, of which those that are not acknowledged count as lost. */
 static void remove_entries(struct backlog *backlog, size_t from, size_t to)
 {
-    struct entry *entries = backlog->entries.items;
+    struct backlog_entry *entries = backlog->entries.items;
 
     if (from >= to)
         return;
-    for (struct entry *entry = entries + from; entry < entries + to; entry++) {
+    for (struct backlog_entry *entry = entries + from; entry < entries + to; entry++) {
         release_frame(backlog, entry);
         if (entry->number <= backlog->acknowledged)
             continue;
@@ -95,7 +95,7 @@ static void forget_delivered_segments(struct backlog *backlog)
 
     size_t needed =
         MIN(backlog_index_of(backlog, backlog->acknowledged + 1), backlog->entries.count - 1);
-    const struct entry *entry = &backlog->entries.items[needed];
+    const struct backlog_entry *entry = &backlog->entries.items[needed];
 
     remove_entries(backlog, 0,
                    entry->frame ? backlog_index_of(backlog, entry->segment_start) : needed);
@@ -103,7 +103,7 @@ static void forget_delivered_segments(struct backlog *backlog)
 
 static bool drop_oldest_segment(struct backlog *backlog)
 {
-    struct entry *entries = backlog->entries.items;
+    struct backlog_entry *entries = backlog->entries.items;
     size_t from = backlog_count_dropped(backlog), to = from;
 
     while (to < backlog->entries.count && entries[to].segment_start == entries[from].segment_start)
@@ -132,7 +132,7 @@ static void settle_host_times(struct backlog *backlog)
 {
     for (size_t i = backlog_index_of(backlog, backlog->clock_owed); i < backlog->entries.count;
          i++) {
-        struct entry *entry = &backlog->entries.items[i];
+        struct backlog_entry *entry = &backlog->entries.items[i];
 
         if (!backlog->clock_read_at || entry->monotonic_start > backlog->clock_read_at)
             return;
@@ -150,11 +150,11 @@ void backlog_set_clock(struct backlog *backlog, int64_t host_time, int64_t monot
     settle_host_times(backlog);
 }
 
-struct entry *backlog_add_entry(struct backlog *backlog, const Virtprof__Message *message,
-                                const uint8_t *frame, size_t frame_size)
+struct backlog_entry *backlog_add_entry(struct backlog *backlog, const Virtprof__Message *message,
+                                        const uint8_t *frame, size_t frame_size)
 {
     const Virtprof__Batch *batch = message->batch;
-    struct entry entry = {
+    struct backlog_entry entry = {
         .number = batch->number,
         .segment_start = batch->segment_start,
         .fingerprint = message->fingerprint,
@@ -232,7 +232,7 @@ static uint64_t last_shared_batch(const struct backlog *backlog, const Virtprof_
         if (index == backlog->entries.count)
             break;
 
-        const struct entry *entry = &backlog->entries.items[index];
+        const struct backlog_entry *entry = &backlog->entries.items[index];
 
         if (entry->number != greeting->stored_batches[i])
             continue;
@@ -284,7 +284,8 @@ static bool has_untold_losses(const struct backlog *backlog)
     return false;
 }
 
-static void tell_losses(struct backlog *backlog, struct entry *entry, Virtprof__Batch *batch)
+static void tell_losses(struct backlog *backlog, struct backlog_entry *entry,
+                        Virtprof__Batch *batch)
 {
     if (has_untold_losses(backlog) && backlog->told_in != entry->number) {
         memset(backlog->told_losses, 0, sizeof(backlog->told_losses));
@@ -313,7 +314,8 @@ Virtprof__Message *backlog_next(struct backlog *backlog)
     if (backlog_is_all_sent(backlog))
         return NULL;
 
-    struct entry *entry = &backlog->entries.items[backlog_index_of(backlog, backlog->sent + 1)];
+    struct backlog_entry *entry =
+        &backlog->entries.items[backlog_index_of(backlog, backlog->sent + 1)];
     Virtprof__Message *message =
         must_have(frame_read(backlog->codec, entry->frame, entry->frame_size, &error).message);
     Virtprof__Batch *batch = message->batch;

@@ -6,7 +6,7 @@
 
 #define CAUSE_LIMIT 8
 
-struct entry {
+struct backlog_entry {
     uint64_t number, segment_start, fingerprint, samples;
     uint64_t losses[CAUSE_LIMIT];
     int64_t monotonic_start;
@@ -19,7 +19,7 @@ struct entry {
 struct backlog {
     uint8_t run_id[RUN_ID_SIZE];
     struct codec *codec;
-    ARRAY(struct entry) entries; /* in order of number */
+    ARRAY(struct backlog_entry) entries; /* in order of number */
     size_t size, size_limit;
 
     uint64_t last, acknowledged;
@@ -50,6 +50,6 @@ size_t backlog_index_of(const struct backlog *backlog, uint64_t number);
 /* Dropped entries are always at the front. */
 size_t backlog_count_dropped(const struct backlog *backlog);
 /* Copies the frame, which holds `message`. */
-struct entry *backlog_add_entry(struct backlog *backlog, const Virtprof__Message *message,
-                                const uint8_t *frame, size_t frame_size);
-void entry_count_as_lost(const struct entry *entry, uint64_t losses[CAUSE_LIMIT]);
+struct backlog_entry *backlog_add_entry(struct backlog *backlog, const Virtprof__Message *message,
+                                        const uint8_t *frame, size_t frame_size);
+void entry_count_as_lost(const struct backlog_entry *entry, uint64_t losses[CAUSE_LIMIT]);

@@ -32,7 +32,7 @@ struct backlog_frame backlog_frame_after(const struct backlog *backlog, uint64_t
     if (index == backlog->entries.count)
         return (struct backlog_frame){0};
 
-    const struct entry *entry = &backlog->entries.items[index];
+    const struct backlog_entry *entry = &backlog->entries.items[index];
 
     return (struct backlog_frame){entry->number, entry->segment_start, entry->frame,
                                   entry->frame_size};
@@ -69,7 +69,8 @@ void backlog_restore_segment(struct backlog *backlog, const uint8_t *frames, siz
             frame.message->batch->number <= backlog->last)
             return;
 
-        struct entry *entry = backlog_add_entry(backlog, frame.message, frames + at, frame.size);
+        struct backlog_entry *entry =
+            backlog_add_entry(backlog, frame.message, frames + at, frame.size);
 
         /* Only the wall clock went on between the two boots. */
         if (backlog->is_of_earlier_boot)

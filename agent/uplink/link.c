@@ -13,25 +13,24 @@
 #define BATCHES_AT_ONCE 16 /* before the backlog is let go for a moment */
 #define FRESH_CLOCK_LIMIT (2 * SECOND)
 
-struct conversation {
+struct link {
     struct wire *wire;
     struct codec *codec;
     struct spool *spool;
     struct backlog *backlog; /* the spool's */
-    struct errands *errands;
+    struct remote_control *remote;
     Virtprof__Hello hello;
     uint64_t id, sequence;
     char *guest;
 
-    int64_t patience;
+    int64_t timeout;
     int64_t heard_at; /* or when a slow link last took more of a frame */
     int64_t asked_at; /* 0 unless a Hello or KeepAlive awaits its answer */
     bool is_run_over, has_sent_end, is_done;
     bool has_more_to_send;
 };
 
-static bool say(struct conversation *conversation, const Virtprof__Message *message,
-                struct error *error)
+static bool say(struct link *conversation, const Virtprof__Message *message, struct error *error)
 {
     const struct error *trouble = spool_trouble(conversation->spool);
     Virtprof__BacklogHealth health = VIRTPROF__BACKLOG_HEALTH__INIT;
@@ -48,7 +47,7 @@ static bool say(struct conversation *conversation, const Virtprof__Message *mess
     return wire_queue(conversation->wire, conversation->codec, &sent, error);
 }
 
-static bool say_hello(struct conversation *conversation, struct error *error)
+static bool say_hello(struct link *conversation, struct error *error)
 {
     Virtprof__Message message = VIRTPROF__MESSAGE__INIT;
     struct backlog_totals totals = backlog_totals(conversation->backlog);
@@ -66,7 +65,7 @@ static bool say_hello(struct conversation *conversation, struct error *error)
     return say(conversation, &message, error);
 }
 
-static bool say_keep_alive(struct conversation *conversation, struct error *error)
+static bool say_keep_alive(struct link *conversation, struct error *error)
 {
     Virtprof__Message message = VIRTPROF__MESSAGE__INIT;
     Virtprof__KeepAlive keep_alive = VIRTPROF__KEEP_ALIVE__INIT;
@@ -77,7 +76,7 @@ static bool say_keep_alive(struct conversation *conversation, struct error *erro
     return say(conversation, &message, error);
 }
 
-static bool say_end(struct conversation *conversation, struct error *error)
+static bool say_end(struct link *conversation, struct error *error)
 {
     Virtprof__Message message = VIRTPROF__MESSAGE__INIT;
     Virtprof__End end = VIRTPROF__END__INIT;
@@ -89,36 +88,35 @@ static bool say_end(struct conversation *conversation, struct error *error)
     return say(conversation, &message, error);
 }
 
-struct conversation *conversation_new(struct wire *wire, struct spool *spool,
-                                      struct errands *errands, const Virtprof__Hello *introduction,
-                                      int64_t patience)
+struct link *link_new(struct wire *wire, struct spool *spool, struct remote_control *remote,
+                      const Virtprof__Hello *introduction, int64_t timeout)
 {
-    struct conversation *conversation = NEW(struct conversation);
+    struct link *conversation = NEW(struct link);
 
     conversation->wire = wire;
     conversation->codec = codec_new();
     conversation->spool = spool;
     conversation->backlog = spool_backlog(spool);
-    conversation->errands = errands;
+    conversation->remote = remote;
     conversation->hello = *introduction;
-    conversation->patience = patience;
+    conversation->timeout = timeout;
     return conversation;
 }
 
-void conversation_free(struct conversation *conversation)
+void link_free(struct link *conversation)
 {
     if (!conversation)
         return;
-    if (conversation->errands)
-        errands_abandon(conversation->errands);
+    if (conversation->remote)
+        remote_control_abandon(conversation->remote);
     wire_free(conversation->wire);
     codec_free(conversation->codec);
     free(conversation->guest);
     free(conversation);
 }
 
-static bool hear_greeting(struct conversation *conversation, const Virtprof__Greeting *greeting,
-                          struct error *error)
+static bool receive_greeting(struct link *conversation, const Virtprof__Greeting *greeting,
+                             struct error *error)
 {
     if (backlog_resume(conversation->backlog, greeting)) {
         log_note("the collector has batches of this run that this agent did not make, so the VM "
@@ -129,7 +127,7 @@ static bool hear_greeting(struct conversation *conversation, const Virtprof__Gre
     return true;
 }
 
-static bool hear_refusal(const Virtprof__Refusal *refusal, struct error *error)
+static bool receive_refusal(const Virtprof__Refusal *refusal, struct error *error)
 {
     error_set(error, "the collector refused: %s", refusal->reason);
     error->code = refusal->is_final ? EKEYREJECTED : ECONNREFUSED;
@@ -137,7 +135,7 @@ static bool hear_refusal(const Virtprof__Refusal *refusal, struct error *error)
 }
 
 /* An answer that lay in a buffer, say while this process was stopped, gives a time that is past. */
-static void hear_clock(struct conversation *conversation, const Virtprof__Message *message)
+static void receive_clock(struct link *conversation, const Virtprof__Message *message)
 {
     int64_t now = clock_monotonic();
 
@@ -148,13 +146,13 @@ static void hear_clock(struct conversation *conversation, const Virtprof__Messag
     conversation->asked_at = 0;
 }
 
-static bool hear(struct conversation *conversation, const Virtprof__Message *message,
-                 struct error *error)
+static bool receive(struct link *conversation, const Virtprof__Message *message,
+                    struct error *error)
 {
     /* A collector that could not read the Hello does not know the conversation's number. */
     if (message->body_case == VIRTPROF__MESSAGE__BODY_REFUSAL &&
         (message->conversation == conversation->id || !message->conversation))
-        return hear_refusal(message->refusal, error);
+        return receive_refusal(message->refusal, error);
     if (message->conversation != conversation->id)
         return true;
 
@@ -164,21 +162,21 @@ static bool hear(struct conversation *conversation, const Virtprof__Message *mes
             error->code = EKEYREJECTED;
             return false;
         }
-        hear_clock(conversation, message);
-        return hear_greeting(conversation, message->greeting, error);
+        receive_clock(conversation, message);
+        return receive_greeting(conversation, message->greeting, error);
     }
     if (message->body_case == VIRTPROF__MESSAGE__BODY_ACKNOWLEDGEMENT && conversation->guest) {
-        hear_clock(conversation, message);
+        receive_clock(conversation, message);
         backlog_acknowledge(conversation->backlog, message->acknowledgement->through_batch);
         conversation->is_done = conversation->has_sent_end && message->acknowledgement->has_end;
     }
-    if (message->body_case == VIRTPROF__MESSAGE__BODY_REQUEST && conversation->errands)
-        errands_hear(conversation->errands, message->request);
+    if (message->body_case == VIRTPROF__MESSAGE__BODY_REQUEST && conversation->remote)
+        remote_control_receive(conversation->remote, message->request);
     return true;
 }
 
 /* Noise does no harm in this direction: each Acknowledgement says all that the one before did. */
-static bool hear_all(struct conversation *conversation, struct error *error)
+static bool receive_all(struct link *conversation, struct error *error)
 {
     if (!wire_receive(conversation->wire, error))
         return false;
@@ -190,12 +188,12 @@ static bool hear_all(struct conversation *conversation, struct error *error)
             return true;
         if (frame.kind == FRAME_REFUSED)
             return error_prefix(error, "cannot read the collector's answer");
-        if (frame.kind == FRAME_MESSAGE && !hear(conversation, frame.message, error))
+        if (frame.kind == FRAME_MESSAGE && !receive(conversation, frame.message, error))
             return false;
     }
 }
 
-static bool can_send_batch(const struct conversation *conversation)
+static bool can_send_batch(const struct link *conversation)
 {
     return conversation->guest && !wire_unsent(conversation->wire) &&
            !backlog_is_all_sent(conversation->backlog) &&
@@ -203,19 +201,19 @@ static bool can_send_batch(const struct conversation *conversation)
 }
 
 /* Someone is waiting for these, so they go ahead of the backlog. */
-static bool say_replies(struct conversation *conversation, struct error *error)
+static bool say_replies(struct link *conversation, struct error *error)
 {
     Virtprof__Message message = VIRTPROF__MESSAGE__INIT;
 
     message.body_case = VIRTPROF__MESSAGE__BODY_REPLY;
-    while (conversation->errands && conversation->guest && !wire_unsent(conversation->wire) &&
-           (message.reply = errands_next_reply(conversation->errands)))
+    while (conversation->remote && conversation->guest && !wire_unsent(conversation->wire) &&
+           (message.reply = remote_control_next_reply(conversation->remote)))
         if (!say(conversation, &message, error) || !wire_flush(conversation->wire, error))
             return false;
     return true;
 }
 
-static bool say_all(struct conversation *conversation, struct error *error)
+static bool say_all(struct link *conversation, struct error *error)
 {
     struct wire *wire = conversation->wire;
 
@@ -235,7 +233,7 @@ static bool say_all(struct conversation *conversation, struct error *error)
 }
 
 /* A slow link that takes more of a frame is not silent. */
-static bool flush_what_waited(struct conversation *conversation, struct error *error)
+static bool flush_what_waited(struct link *conversation, struct error *error)
 {
     size_t unsent = wire_unsent(conversation->wire);
 
@@ -248,15 +246,15 @@ static bool flush_what_waited(struct conversation *conversation, struct error *e
     return true;
 }
 
-static int64_t end_of_patience(const struct conversation *conversation)
+static int64_t end_of_timeout(const struct link *conversation)
 {
     return (conversation->asked_at ? conversation->asked_at : conversation->heard_at) +
-           conversation->patience;
+           conversation->timeout;
 }
 
-static bool mind_silence(struct conversation *conversation, struct error *error)
+static bool check_timeout(struct link *conversation, struct error *error)
 {
-    if (clock_monotonic() < end_of_patience(conversation))
+    if (clock_monotonic() < end_of_timeout(conversation))
         return true;
     if (!conversation->asked_at)
         return say_keep_alive(conversation, error);
@@ -265,38 +263,38 @@ static bool mind_silence(struct conversation *conversation, struct error *error)
     return false;
 }
 
-bool conversation_advance(struct conversation *conversation, struct error *error)
+bool link_advance(struct link *conversation, struct error *error)
 {
-    if (!(conversation->id ? hear_all(conversation, error) : say_hello(conversation, error)))
+    if (!(conversation->id ? receive_all(conversation, error) : say_hello(conversation, error)))
         return false;
     spool_sync(conversation->spool);
     return conversation->is_done ||
-           (flush_what_waited(conversation, error) && mind_silence(conversation, error) &&
+           (flush_what_waited(conversation, error) && check_timeout(conversation, error) &&
             say_all(conversation, error));
 }
 
-void conversation_end_run(struct conversation *conversation, int64_t patience)
+void link_end_run(struct link *conversation, int64_t timeout)
 {
     conversation->is_run_over = true;
-    conversation->patience = patience;
+    conversation->timeout = timeout;
 }
 
-short conversation_events(const struct conversation *conversation)
+short link_events(const struct link *conversation)
 {
     return POLLIN | (wire_waits_to_write(conversation->wire) ? POLLOUT : 0);
 }
 
-int64_t conversation_deadline(const struct conversation *conversation)
+int64_t link_deadline(const struct link *conversation)
 {
-    return conversation->has_more_to_send ? 0 : end_of_patience(conversation);
+    return conversation->has_more_to_send ? 0 : end_of_timeout(conversation);
 }
 
-const char *conversation_guest(const struct conversation *conversation)
+const char *link_guest(const struct link *conversation)
 {
     return conversation->guest;
 }
 
-bool conversation_is_done(const struct conversation *conversation)
+bool link_is_done(const struct link *conversation)
 {
     return conversation->is_done;
 }

@@ -27,7 +27,7 @@ static char *owner_of(pid_t pid)
                                     : text_copy("");
 }
 
-static void list_processes(struct census *census)
+static void list_processes(struct process_list *process_list)
 {
     AUTO(array) pid_list pids = {0};
     struct task_status status;
@@ -45,13 +45,13 @@ static void list_processes(struct census *census)
         process->pid = *pid;
         process->name = text_printable(name);
         process->user = NULL;
-        ARRAY_PUSH(&census->processes, process);
+        ARRAY_PUSH(&process_list->processes, process);
     }
 }
 
-static void read_cpu_times(struct census *census, int64_t elapsed)
+static void read_cpu_times(struct process_list *process_list, int64_t elapsed)
 {
-    ARRAY_EACH (item, &census->processes) {
+    ARRAY_EACH (item, &process_list->processes) {
         Virtprof__Process *process = *item;
         uint64_t time = task_cpu_time((pid_t)process->pid, false);
 
@@ -69,25 +69,25 @@ static int compare_busy(const void *one, const void *other)
                ?: COMPARE((*second)->cpu_ns, (*first)->cpu_ns);
 }
 
-void census_take(struct census *census)
+void process_list_take(struct process_list *process_list)
 {
-    list_processes(census);
+    list_processes(process_list);
 
     int64_t start = clock_monotonic();
 
-    read_cpu_times(census, 0);
+    read_cpu_times(process_list, 0);
     usleep(WATCH_TIME / MICROSECOND);
-    read_cpu_times(census, clock_monotonic() - start);
-    ARRAY_SORT(&census->processes, compare_busy);
-    while (census->processes.count > PROCESS_LIMIT)
-        process_free(census->processes.items[--census->processes.count]);
-    ARRAY_EACH (process, &census->processes)
+    read_cpu_times(process_list, clock_monotonic() - start);
+    ARRAY_SORT(&process_list->processes, compare_busy);
+    while (process_list->processes.count > PROCESS_LIMIT)
+        process_free(process_list->processes.items[--process_list->processes.count]);
+    ARRAY_EACH (process, &process_list->processes)
         (*process)->user = owner_of((pid_t)(*process)->pid);
 }
 
-void census_release(struct census *census)
+void process_list_release(struct process_list *process_list)
 {
-    ARRAY_EACH (process, &census->processes)
+    ARRAY_EACH (process, &process_list->processes)
         process_free(*process);
-    ARRAY_RELEASE(&census->processes);
+    ARRAY_RELEASE(&process_list->processes);
 }

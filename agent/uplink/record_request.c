@@ -42,7 +42,8 @@ static bool read_targets(const Virtprof__Order *order, struct selection *targets
     return !selection_is_empty(targets) || error_set(error, "no target was given");
 }
 
-bool order_read(const Virtprof__Order *order, struct agent_options *options, struct error *error)
+bool record_request_parse(const Virtprof__Order *order, struct agent_options *options,
+                          struct error *error)
 {
     options->sampling = (struct sampling_options){
         .sampler = *order->sampler ? order->sampler : NULL,
@@ -57,7 +58,7 @@ bool order_read(const Virtprof__Order *order, struct agent_options *options, str
     return check_sampling(order, error) && read_targets(order, &options->targets, error);
 }
 
-void order_release(struct agent_options *options)
+void record_request_release(struct agent_options *options)
 {
     struct selection *targets = &options->targets;
 

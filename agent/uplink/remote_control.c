@@ -10,11 +10,11 @@
 #include <string.h>
 #include <sys/eventfd.h>
 
-#define ERRAND_LIMIT 4
+#define CONTROL_JOB_LIMIT 4
 #define OUTBOX_LIMIT (16 * MIB)
 
-struct errand {
-    struct errands *errands;
+struct control_job {
+    struct remote_control *remote;
     Virtprof__Request *request; /* NULL in a free slot */
     pthread_t thread;
 
@@ -23,10 +23,10 @@ struct errand {
     bool should_stop, is_abandoned, is_over;
 };
 
-struct errands {
+struct remote_control {
     const string_list *labels;
     int reply_ready;
-    struct errand slots[ERRAND_LIMIT];
+    struct control_job slots[CONTROL_JOB_LIMIT];
     Virtprof__Reply *current;
 
     pthread_mutex_t lock;
@@ -34,37 +34,37 @@ struct errands {
     size_t outbox_size;
 };
 
-struct errands *errands_new(const string_list *labels, int reply_ready)
+struct remote_control *remote_control_new(const string_list *labels, int reply_ready)
 {
-    struct errands *errands = NEW(struct errands);
+    struct remote_control *remote = NEW(struct remote_control);
 
-    errands->labels = labels;
-    errands->reply_ready = reply_ready;
-    pthread_mutex_init(&errands->lock, NULL);
-    return errands;
+    remote->labels = labels;
+    remote->reply_ready = reply_ready;
+    pthread_mutex_init(&remote->lock, NULL);
+    return remote;
 }
 
-/* A last reply is small, and may go over the limit so that the host hears why its errand ended. */
-static bool post(struct errand *errand, Virtprof__Reply *reply)
+/* A last reply is small, and may go over the limit so that the host hears why its job ended. */
+static bool post(struct control_job *job, Virtprof__Reply *reply)
 {
-    struct errands *errands = errand->errands;
+    struct remote_control *remote = job->remote;
 
-    reply->id = errand->request->id;
-    pthread_mutex_lock(&errands->lock);
+    reply->id = job->request->id;
+    pthread_mutex_lock(&remote->lock);
 
-    bool fits = errands->outbox_size < (reply->is_last ? 2 * OUTBOX_LIMIT : OUTBOX_LIMIT);
+    bool fits = remote->outbox_size < (reply->is_last ? 2 * OUTBOX_LIMIT : OUTBOX_LIMIT);
 
-    if (fits && !errand->is_abandoned) {
-        ARRAY_PUSH(&errands->outbox, message_copy(&reply->base));
-        errands->outbox_size += sizeof(*reply) + virtprof__reply__get_packed_size(reply);
+    if (fits && !job->is_abandoned) {
+        ARRAY_PUSH(&remote->outbox, message_copy(&reply->base));
+        remote->outbox_size += sizeof(*reply) + virtprof__reply__get_packed_size(reply);
     }
-    pthread_mutex_unlock(&errands->lock);
-    eventfd_write(errands->reply_ready, 1);
+    pthread_mutex_unlock(&remote->lock);
+    eventfd_write(remote->reply_ready, 1);
     return fits;
 }
 
 /* `error` is NULL after a success. */
-static void post_last(struct errand *errand, struct error *error)
+static void post_last(struct control_job *job, struct error *error)
 {
     Virtprof__Reply reply = VIRTPROF__REPLY__INIT;
 
@@ -74,19 +74,19 @@ static void post_last(struct errand *errand, struct error *error)
         reply.remedy = error->remedy;
         reply.code = error->code == EBUSY ? EBUSY : 0;
     }
-    post(errand, &reply);
+    post(job, &reply);
 }
 
-static void list_processes(struct errand *errand)
+static void list_processes(struct control_job *job)
 {
-    AUTO(census) struct census census = {0};
+    AUTO(process_list) struct process_list process_list = {0};
     Virtprof__Reply reply = VIRTPROF__REPLY__INIT;
 
-    census_take(&census);
+    process_list_take(&process_list);
     reply.is_last = true;
-    reply.processes = census.processes.items;
-    reply.n_processes = census.processes.count;
-    post(errand, &reply);
+    reply.processes = process_list.processes.items;
+    reply.n_processes = process_list.processes.count;
+    post(job, &reply);
 }
 
 static bool take_batch(void *context, Virtprof__Batch *batch, struct error *error)
@@ -108,22 +108,22 @@ static bool take_batch(void *context, Virtprof__Batch *batch, struct error *erro
     return error_remedy(error, "ask for a lower rate, or fewer targets");
 }
 
-static void set_agent(struct errand *errand, struct agent *agent)
+static void set_agent(struct control_job *job, struct agent *agent)
 {
-    pthread_mutex_lock(&errand->errands->lock);
-    errand->agent = agent;
-    if (agent && errand->should_stop)
+    pthread_mutex_lock(&job->remote->lock);
+    job->agent = agent;
+    if (agent && job->should_stop)
         agent_stop(agent);
-    pthread_mutex_unlock(&errand->errands->lock);
+    pthread_mutex_unlock(&job->remote->lock);
 }
 
-static bool record(struct errand *errand, struct error *error)
+static bool record(struct control_job *job, struct error *error)
 {
-    AUTO(order) struct agent_options options = {.labels = *errand->errands->labels};
+    AUTO(order) struct agent_options options = {.labels = *job->remote->labels};
 
-    if (!errand->request->order)
+    if (!job->request->order)
         return error_set(error, "the request does not say what to record");
-    if (!order_read(errand->request->order, &options, error))
+    if (!record_request_parse(job->request->order, &options, error))
         return false;
     log_note("the host has asked for a recording");
 
@@ -131,57 +131,57 @@ static bool record(struct errand *errand, struct error *error)
 
     if (!agent)
         return false;
-    set_agent(errand, agent);
+    set_agent(job, agent);
 
-    bool is_done = agent_run(agent, &(struct agent_sink){take_batch, errand}, error);
+    bool is_done = agent_run(agent, &(struct agent_sink){take_batch, job}, error);
 
-    set_agent(errand, NULL);
+    set_agent(job, NULL);
     return is_done && (agent_progress(agent).processes_ever ||
                        selection_explain_no_match(&options.targets, error));
 }
 
-static void *run_errand(void *context)
+static void *run_control_job(void *context)
 {
-    struct errand *errand = context;
+    struct control_job *job = context;
     struct error error;
 
-    if (errand->request->question == VIRTPROF__QUESTION__QUESTION_PROCESSES)
-        list_processes(errand);
+    if (job->request->question == VIRTPROF__QUESTION__QUESTION_PROCESSES)
+        list_processes(job);
     else
-        post_last(errand, record(errand, &error) ? NULL : &error);
+        post_last(job, record(job, &error) ? NULL : &error);
 
-    pthread_mutex_lock(&errand->errands->lock);
-    errand->is_over = true;
-    pthread_mutex_unlock(&errand->errands->lock);
+    pthread_mutex_lock(&job->remote->lock);
+    job->is_over = true;
+    pthread_mutex_unlock(&job->remote->lock);
     return NULL;
 }
 
-static void clear_slot(struct errand *errand)
+static void clear_slot(struct control_job *job)
 {
-    if (errand->request)
-        pthread_join(errand->thread, NULL);
-    virtprof__request__free_unpacked(errand->request, NULL);
-    *errand = (struct errand){0};
+    if (job->request)
+        pthread_join(job->thread, NULL);
+    virtprof__request__free_unpacked(job->request, NULL);
+    *job = (struct control_job){0};
 }
 
-static struct errand *find_free_slot(struct errands *errands)
+static struct control_job *find_free_slot(struct remote_control *remote)
 {
-    TABLE_EACH (errand, errands->slots) {
-        pthread_mutex_lock(&errands->lock);
+    TABLE_EACH (job, remote->slots) {
+        pthread_mutex_lock(&remote->lock);
 
-        bool is_free = !errand->request || errand->is_over;
+        bool is_free = !job->request || job->is_over;
 
-        pthread_mutex_unlock(&errands->lock);
+        pthread_mutex_unlock(&remote->lock);
         if (is_free) {
-            clear_slot(errand);
-            return errand;
+            clear_slot(job);
+            return job;
         }
     }
     return NULL;
 }
 
-static bool start_errand(struct errands *errands, const Virtprof__Request *request,
-                         struct error *error)
+static bool start_control_job(struct remote_control *remote, const Virtprof__Request *request,
+                              struct error *error)
 {
     if (request->question != VIRTPROF__QUESTION__QUESTION_PROCESSES &&
         request->question != VIRTPROF__QUESTION__QUESTION_RECORD) {
@@ -189,82 +189,82 @@ static bool start_errand(struct errands *errands, const Virtprof__Request *reque
         return error_remedy(error, "upgrade it");
     }
 
-    struct errand *errand = find_free_slot(errands);
+    struct control_job *job = find_free_slot(remote);
 
-    if (!errand) {
-        error_set(error, "the agent is already busy with %d requests", ERRAND_LIMIT);
+    if (!job) {
+        error_set(error, "the agent is already busy with %d requests", CONTROL_JOB_LIMIT);
         error->code = EBUSY;
         return error_remedy(error, "try again when one has finished");
     }
-    errand->errands = errands;
-    errand->request = message_copy(&request->base);
+    job->remote = remote;
+    job->request = message_copy(&request->base);
 
-    int code = pthread_create(&errand->thread, NULL, run_errand, errand);
+    int code = pthread_create(&job->thread, NULL, run_control_job, job);
 
     if (code)
-        virtprof__request__free_unpacked(TAKE(errand->request), NULL);
+        virtprof__request__free_unpacked(TAKE(job->request), NULL);
     return !code || error_system(error, code, "the agent cannot start a thread");
 }
 
-static void stop_errand(struct errand *errand)
+static void stop_control_job(struct control_job *job)
 {
-    errand->should_stop = true;
-    if (errand->agent)
-        agent_stop(errand->agent);
+    job->should_stop = true;
+    if (job->agent)
+        agent_stop(job->agent);
 }
 
-void errands_hear(struct errands *errands, const Virtprof__Request *request)
+void remote_control_receive(struct remote_control *remote, const Virtprof__Request *request)
 {
-    struct errand refused = {.errands = errands, .request = (Virtprof__Request *)request};
+    struct control_job refused = {.remote = remote, .request = (Virtprof__Request *)request};
     struct error error;
 
     if (request->question != VIRTPROF__QUESTION__QUESTION_FINISH) {
-        if (!start_errand(errands, request, &error))
+        if (!start_control_job(remote, request, &error))
             post_last(&refused, &error);
         return;
     }
-    pthread_mutex_lock(&errands->lock);
-    TABLE_EACH (errand, errands->slots)
-        if (errand->request && errand->request->id == request->id)
-            stop_errand(errand);
-    pthread_mutex_unlock(&errands->lock);
+    pthread_mutex_lock(&remote->lock);
+    TABLE_EACH (job, remote->slots)
+        if (job->request && job->request->id == request->id)
+            stop_control_job(job);
+    pthread_mutex_unlock(&remote->lock);
 }
 
-Virtprof__Reply *errands_next_reply(struct errands *errands)
+Virtprof__Reply *remote_control_next_reply(struct remote_control *remote)
 {
-    virtprof__reply__free_unpacked(TAKE(errands->current), NULL);
-    pthread_mutex_lock(&errands->lock);
-    if (errands->outbox.count) {
-        Virtprof__Reply **replies = errands->outbox.items;
+    virtprof__reply__free_unpacked(TAKE(remote->current), NULL);
+    pthread_mutex_lock(&remote->lock);
+    if (remote->outbox.count) {
+        Virtprof__Reply **replies = remote->outbox.items;
 
-        errands->current = *replies;
-        errands->outbox_size -= sizeof(**replies) + virtprof__reply__get_packed_size(*replies);
-        memmove(replies, replies + 1, --errands->outbox.count * sizeof(Virtprof__Reply *));
+        remote->current = *replies;
+        remote->outbox_size -= sizeof(**replies) + virtprof__reply__get_packed_size(*replies);
+        memmove(replies, replies + 1, --remote->outbox.count * sizeof(Virtprof__Reply *));
     }
-    pthread_mutex_unlock(&errands->lock);
-    return errands->current;
+    pthread_mutex_unlock(&remote->lock);
+    return remote->current;
 }
 
-void errands_abandon(struct errands *errands)
+void remote_control_abandon(struct remote_control *remote)
 {
-    pthread_mutex_lock(&errands->lock);
-    TABLE_EACH (errand, errands->slots) {
-        errand->is_abandoned = true;
-        stop_errand(errand);
+    pthread_mutex_lock(&remote->lock);
+    TABLE_EACH (job, remote->slots) {
+        job->is_abandoned = true;
+        stop_control_job(job);
     }
-    pthread_mutex_unlock(&errands->lock);
-    while (errands_next_reply(errands))
+    pthread_mutex_unlock(&remote->lock);
+    while (remote_control_next_reply(remote))
         continue;
 }
 
-void errands_free(struct errands *errands)
+void remote_control_free(struct remote_control *remote)
 {
-    if (!errands)
+    if (!remote)
         return;
-    errands_abandon(errands);
-    TABLE_EACH (errand, errands->slots)
-        clear_slot(errand);
-    ARRAY_RELEASE(&errands->outbox);
-    pthread_mutex_destroy(&errands->lock);
-    free(errands);
+    remote_control_abandon(remote);
+    TABLE_EACH (job, remote->slots)
+        clear_slot(job);
+    ARRAY_RELEASE(&remote->outbox);
+    pthread_mutex_destroy(&remote->lock);
+    free(remote);
 }

@@ -248,7 +248,7 @@ void spool_sync(struct spool *spool)
         struct error shown = spool->trouble;
 
         error_prefix(&shown, "the backlog is in memory only, and a kill would lose it");
-        log_setback(&shown);
+        log_retry(&shown);
     } else if (was_in_trouble && !spool->is_in_trouble) {
         log_note("the backlog is on disk again");
     }

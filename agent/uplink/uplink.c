@@ -19,10 +19,10 @@
 #define FIRST_DELAY (50 * MILLISECOND)
 #define LONGEST_DELAY (10 * SECOND)
 #define LONGEST_FINAL_DELAY (500 * MILLISECOND) /* once the run is over */
-#define LEAST_PATIENCE SECOND
-#define USUAL_PATIENCE_LIMIT (20 * SECOND)
-#define FINAL_PATIENCE (2 * SECOND)
-#define PATIENCE_DOUBLINGS 2
+#define LEAST_TIMEOUT SECOND
+#define USUAL_TIMEOUT_LIMIT (20 * SECOND)
+#define FINAL_TIMEOUT (2 * SECOND)
+#define TIMEOUT_DOUBLINGS 2
 #define REPEAT_WARNING_AFTER (10 * MINUTE)
 #define ASSET_TAG_PATH "/sys/class/dmi/id/board_asset_tag"
 
@@ -40,7 +40,7 @@ struct uplink {
     Virtprof__Hello hello;
     char *asset_tag;
     struct spool_folder folder;
-    struct errands *errands; /* NULL unless control is allowed */
+    struct remote_control *remote; /* NULL unless control is allowed */
 
     pthread_t thread;
     bool has_thread;
@@ -56,7 +56,7 @@ struct uplink {
     /* The thread's, until it is joined. */
     earlier_run_list earlier_runs;
     enum stage stage_seen;
-    unsigned failures, silences; /* in a row */
+    unsigned failures, timeouts; /* in a row */
     char *guest;
     struct error trouble;
     int64_t warned_at; /* of `trouble`; 0 while all is well */
@@ -77,7 +77,7 @@ static bool notice_stage(struct uplink *uplink)
         return false;
     clear_event(uplink->stage_changed);
     uplink->stage_seen = uplink->stage;
-    uplink->failures = uplink->silences = 0;
+    uplink->failures = uplink->timeouts = 0;
     return true;
 }
 
@@ -97,13 +97,13 @@ static void wait_for(struct uplink *uplink, int fd, short events, int64_t deadli
 }
 
 /* It grows with each silence, or a collector that is merely slow would never be heard. */
-static int64_t patience(const struct uplink *uplink)
+static int64_t timeout(const struct uplink *uplink)
 {
-    int64_t most = uplink->stage == STAGE_SAMPLING ? USUAL_PATIENCE_LIMIT : FINAL_PATIENCE;
+    int64_t most = uplink->stage == STAGE_SAMPLING ? USUAL_TIMEOUT_LIMIT : FINAL_TIMEOUT;
     /* A little over the interval, so that acknowledgements alone keep a link alive. */
-    int64_t usual = MAX(uplink->options.interval / 2 * 3, LEAST_PATIENCE);
+    int64_t usual = MAX(uplink->options.interval / 2 * 3, LEAST_TIMEOUT);
 
-    return MIN(usual, most) << MIN(uplink->silences, PATIENCE_DOUBLINGS);
+    return MIN(usual, most) << MIN(uplink->timeouts, TIMEOUT_DOUBLINGS);
 }
 
 static void announce(struct uplink *uplink, const char *guest)
@@ -113,13 +113,13 @@ static void announce(struct uplink *uplink, const char *guest)
                  uplink->options.address.text, guest);
     free(uplink->guest);
     uplink->guest = text_copy(guest);
-    uplink->silences = 0;
+    uplink->timeouts = 0;
     uplink->warned_at = 0;
 }
 
 static int connect_unlocked(struct uplink *uplink, struct error *error)
 {
-    int64_t time_allowed = patience(uplink);
+    int64_t time_allowed = timeout(uplink);
 
     pthread_mutex_unlock(&uplink->lock);
 
@@ -131,7 +131,7 @@ static int connect_unlocked(struct uplink *uplink, struct error *error)
 }
 
 /* True once there is nothing more to do for that run. */
-static bool converse(struct uplink *uplink, struct spool *spool, struct error *error)
+static bool run_link(struct uplink *uplink, struct spool *spool, struct error *error)
 {
     const struct backlog *backlog = spool_backlog(spool);
     bool is_current = spool == uplink->spool;
@@ -140,22 +140,22 @@ static bool converse(struct uplink *uplink, struct spool *spool, struct error *e
     if (fd < 0)
         return false;
 
-    uplink->hello.allows_control = is_current && uplink->errands;
+    uplink->hello.allows_control = is_current && uplink->remote;
 
-    AUTO(conversation)
-    struct conversation *conversation =
-        conversation_new(wire_new(fd, uplink->tls), spool, is_current ? uplink->errands : NULL,
-                         &uplink->hello, patience(uplink));
+    AUTO(link)
+    struct link *conversation =
+        link_new(wire_new(fd, uplink->tls), spool, is_current ? uplink->remote : NULL,
+                 &uplink->hello, timeout(uplink));
     uint64_t first_waiting = backlog_totals(backlog).first_batch;
     bool is_announced = false;
 
     for (; uplink->stage != STAGE_STOPPING; notice_stage(uplink)) {
         if (uplink->stage == STAGE_ENDING || !is_current)
-            conversation_end_run(conversation, patience(uplink));
-        if (!conversation_advance(conversation, error))
+            link_end_run(conversation, timeout(uplink));
+        if (!link_advance(conversation, error))
             return false;
 
-        const char *guest = conversation_guest(conversation);
+        const char *guest = link_guest(conversation);
         /* A collector with a full disk still greets, so a greeting alone proves little. */
         bool is_working = guest && (backlog_totals(backlog).first_batch > first_waiting ||
                                     !backlog_has_waiting(backlog));
@@ -166,10 +166,9 @@ static bool converse(struct uplink *uplink, struct spool *spool, struct error *e
         }
         if (is_working)
             uplink->failures = 0;
-        if (conversation_is_done(conversation))
+        if (link_is_done(conversation))
             break;
-        wait_for(uplink, fd, conversation_events(conversation),
-                 conversation_deadline(conversation));
+        wait_for(uplink, fd, link_events(conversation), link_deadline(conversation));
     }
     return true;
 }
@@ -191,7 +190,7 @@ static bool deliver_earlier_runs(struct uplink *uplink, struct error *error)
 
         if (!run)
             break;
-        if (converse(uplink, run->spool, error)) {
+        if (run_link(uplink, run->spool, error)) {
             const struct backlog *backlog = spool_backlog(run->spool);
 
             run->is_refused = backlog_has_waiting(backlog);
@@ -200,7 +199,7 @@ static bool deliver_earlier_runs(struct uplink *uplink, struct error *error)
         } else if (error->code == EKEYREJECTED) {
             run->is_refused = true;
             error_prefix(error, "an earlier agent's samples stay in %s", uplink->folder.path);
-            log_setback(error);
+            log_retry(error);
         } else {
             return false;
         }
@@ -213,7 +212,7 @@ static bool deliver_runs(struct uplink *uplink, struct error *error)
 {
     if (!deliver_earlier_runs(uplink, error))
         return false;
-    if (uplink->stage == STAGE_STOPPING || converse(uplink, uplink->spool, error))
+    if (uplink->stage == STAGE_STOPPING || run_link(uplink, uplink->spool, error))
         return true;
     if (!uplink->warned_at) /* another collector may be the next to answer */
         ARRAY_EACH (run, &uplink->earlier_runs)
@@ -233,7 +232,7 @@ static void warn(struct uplink *uplink, const struct error *error)
     uplink->warned_at = now;
     error_prefix(&shown, "%s is out of reach, so samples are kept for later",
                  uplink->options.address.text);
-    log_setback(&shown);
+    log_retry(&shown);
 }
 
 /* The jitter keeps a restarted collector from meeting all of its agents at once. */
@@ -273,7 +272,7 @@ static void *deliver(void *context)
         if (uplink->stage == STAGE_ENDING && !backlog_has_waiting(uplink->backlog))
             break;
         earlier_runs_trim(&uplink->earlier_runs, uplink->spool, uplink->options.backlog_limit);
-        uplink->silences += error.code == ETIMEDOUT;
+        uplink->timeouts += error.code == ETIMEDOUT;
         if (uplink->stage != STAGE_STOPPING)
             warn(uplink, &error);
         back_off(uplink);
@@ -306,7 +305,7 @@ static bool start_thread(struct uplink *uplink, struct error *error)
     if (uplink->has_more_to_send < 0 || uplink->stage_changed < 0 || uplink->thread_ended < 0)
         return error_system(error, errno, "cannot make an eventfd");
 
-    int code = signals_start_deaf_thread(&uplink->thread, deliver, uplink);
+    int code = signals_start_masked_thread(&uplink->thread, deliver, uplink);
 
     uplink->has_thread = code == 0;
     return uplink->has_thread || error_system(error, code, "cannot start a thread");
@@ -331,7 +330,7 @@ struct uplink *uplink_new(const struct uplink_options *options, struct error *er
             return NULL;
     }
     if (options->allows_control)
-        uplink->errands = errands_new(options->labels, uplink->has_more_to_send);
+        uplink->remote = remote_control_new(options->labels, uplink->has_more_to_send);
     write_hello(uplink);
     spool_folder_open(&uplink->folder, &options->address, &uplink->token, uplink->machine);
     uplink->spool = spool_new(&uplink->folder, options->backlog_limit, error);
@@ -363,7 +362,7 @@ void uplink_free(struct uplink *uplink)
     if (!uplink)
         return;
     join_thread(uplink);
-    errands_free(uplink->errands);
+    remote_control_free(uplink->remote);
     earlier_runs_release(&uplink->earlier_runs);
     spool_free(uplink->spool);
     spool_folder_release(&uplink->folder);

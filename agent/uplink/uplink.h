@@ -14,7 +14,7 @@ struct uplink_options {
     struct address address;
     const char *token; /* for TLS */
     const Virtprof__Machine *machine;
-    int64_t interval; /* between batches, which sets how soon silence is suspect */
+    int64_t interval; /* between batches, which sets how soon a link times out */
     uint64_t backlog_limit;
     bool allows_control;
     const string_list *labels; /* for the recordings that a host asks for */

@@ -12,9 +12,9 @@ const struct duration_unit duration_units[] = {
     {"d", DAY, 1e9},
 };
 
-struct figure figure_count(uint64_t count)
+struct number_text format_count(uint64_t count)
 {
-    struct figure figure = {""};
+    struct number_text figure = {""};
     char digits[24], *out = figure.text;
     int size = snprintf(digits, sizeof(digits), "%" PRIu64, count);
 
@@ -26,9 +26,9 @@ struct figure figure_count(uint64_t count)
     return figure;
 }
 
-struct figure figure_duration(uint64_t nanoseconds)
+struct number_text format_duration(uint64_t nanoseconds)
 {
-    struct figure figure = {"0"};
+    struct number_text figure = {"0"};
 
     TABLE_EACH (unit, duration_units) {
         double amount = (double)nanoseconds / (double)unit->length;
@@ -42,9 +42,9 @@ struct figure figure_duration(uint64_t nanoseconds)
     return figure;
 }
 
-struct figure figure_share(double share)
+struct number_text format_share(double share)
 {
-    struct figure figure = {"<0.1%"};
+    struct number_text figure = {"<0.1%"};
 
     if (share <= 0 || share >= 0.0005)
         snprintf(figure.text, sizeof(figure.text), "%.1f%%",
@@ -52,10 +52,10 @@ struct figure figure_share(double share)
     return figure;
 }
 
-struct figure figure_bar(double share)
+struct number_text format_bar(double share)
 {
     static const char *const eighths[] = {"", "▏", "▎", "▍", "▌", "▋", "▊", "▉", "█"};
-    struct figure figure = {""};
+    struct number_text figure = {""};
     char *out = figure.text;
 
     for (int left = (int)(MIN(share, 1) * BAR_WIDTH * 8 + 0.5); left > 0; left -= 8)

@@ -3,7 +3,7 @@
 
 #include "common/base.h"
 
-struct figure {
+struct number_text {
     char text[48];
 };
 
@@ -17,12 +17,12 @@ struct duration_unit {
 extern const struct duration_unit duration_units[7];
 
 /* "1,234,567" */
-struct figure figure_count(uint64_t count);
+struct number_text format_count(uint64_t count);
 /* "850 us", "12.5 ms", "3.60 s", "25.0 min", "1.50 h" */
-struct figure figure_duration(uint64_t nanoseconds);
+struct number_text format_duration(uint64_t nanoseconds);
 /* "12.3%". Only none is "0.0%", and only all is "100.0%". */
-struct figure figure_share(double share);
+struct number_text format_share(double share);
 /* Blocks that fill that share of `BAR_WIDTH` columns, in UTF-8. */
-struct figure figure_bar(double share);
+struct number_text format_bar(double share);
 
 #define BAR_WIDTH 10

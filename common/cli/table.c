@@ -15,7 +15,8 @@
 #define WIDEST_PADDING 60
 #define DEEPEST_NESTING 3
 
-static void put_styled(const struct page *page, enum style style, const char *text, size_t size)
+static void put_styled(const struct text_page *page, enum style style, const char *text,
+                       size_t size)
 {
     static const char *const codes[] = {
         [STYLE_STRONG] = "1",  [STYLE_FAINT] = "2",    [STYLE_BAR] = "36",
@@ -28,7 +29,7 @@ static void put_styled(const struct page *page, enum style style, const char *te
         fwrite(text, 1, size, page->out);
 }
 
-void page_paragraph(const struct page *page, const char *title, enum style style,
+void page_paragraph(const struct text_page *page, const char *title, enum style style,
                     const char *format, ...)
 {
     int indent = title ? PARAGRAPH_INDENT : 0;
@@ -95,7 +96,7 @@ static void elide(const char *name, int kept, struct buffer *into)
 }
 
 /* What tells functions apart is mostly at their end: a method's name, or an address. */
-static char *cut(const char *text, const struct grid_column *column)
+static char *cut(const char *text, const struct table_column *column)
 {
     static const size_t fifths_from_start[] = {[COLUMN_NAME] = 5, [COLUMN_FUNCTION] = 2};
     size_t room = column->width - strlen(ELLIPSIS);
@@ -106,7 +107,7 @@ static char *cut(const char *text, const struct grid_column *column)
 }
 
 /* The caller owns the result. */
-static char *shorten(const char *text, const struct grid_column *column)
+static char *shorten(const char *text, const struct table_column *column)
 {
     AUTO(buffer) struct buffer elided = {0};
     const char *fitted = text;
@@ -120,40 +121,40 @@ static char *shorten(const char *text, const struct grid_column *column)
     return utf8_width(fitted) <= column->width ? text_copy(fitted) : cut(fitted, column);
 }
 
-void grid_add_cell(struct grid *grid, enum style style, const char *text)
+void table_add_cell(struct table *table, enum style style, const char *text)
 {
-    struct grid_column *column = &grid->columns.items[grid->cells.count % grid->columns.count];
-    struct grid_cell cell = {text_printable(text), style};
+    struct table_column *column = &table->columns.items[table->cells.count % table->columns.count];
+    struct table_cell cell = {text_printable(text), style};
 
     column->width = MAX(column->width, utf8_width(cell.text));
-    ARRAY_PUSH(&grid->cells, cell);
+    ARRAY_PUSH(&table->cells, cell);
 }
 
-void grid_add_column(struct grid *grid, const char *title, enum column_kind kind,
-                     size_t least_width)
+void table_add_column(struct table *table, const char *title, enum column_kind kind,
+                      size_t least_width)
 {
-    ARRAY_PUSH(&grid->columns, (struct grid_column){.kind = kind, .width = least_width});
-    grid_add_cell(grid, STYLE_FAINT, title);
+    ARRAY_PUSH(&table->columns, (struct table_column){.kind = kind, .width = least_width});
+    table_add_cell(table, STYLE_FAINT, title);
 }
 
-void grid_make_optional(struct grid *grid)
+void table_make_optional(struct table *table)
 {
-    grid->columns.items[grid->columns.count - 1].is_optional = true;
+    table->columns.items[table->columns.count - 1].is_optional = true;
 }
 
-static size_t readable_width(const struct grid_column *column)
+static size_t readable_width(const struct table_column *column)
 {
     return GAP + (column->kind < COLUMN_NAME ? column->width : MIN(column->width, READABLE_NAME));
 }
 
-static void drop_columns(struct grid *grid, size_t room)
+static void drop_columns(struct table *table, size_t room)
 {
     size_t needed = 0;
 
-    ARRAY_EACH (column, &grid->columns)
+    ARRAY_EACH (column, &table->columns)
         needed += readable_width(column);
-    for (size_t i = grid->columns.count; i-- > 0 && needed > room;) {
-        struct grid_column *column = &grid->columns.items[i];
+    for (size_t i = table->columns.count; i-- > 0 && needed > room;) {
+        struct table_column *column = &table->columns.items[i];
 
         column->is_dropped = column->is_optional;
         needed -= column->is_dropped ? readable_width(column) : 0;
@@ -161,25 +162,25 @@ static void drop_columns(struct grid *grid, size_t room)
 }
 
 /* A function or a line may stay twice as wide as any other name. */
-static size_t slack(const struct grid_column *column)
+static size_t slack(const struct table_column *column)
 {
     if (column->is_dropped || column->kind < COLUMN_NAME || column->width <= NARROWEST_NAME)
         return 0;
     return column->kind == COLUMN_NAME ? 2 * column->width : column->width;
 }
 
-static void fit_columns(struct grid *grid, size_t room)
+static void fit_columns(struct table *table, size_t room)
 {
     size_t needed = 0;
 
-    ARRAY_EACH (column, &grid->columns) {
+    ARRAY_EACH (column, &table->columns) {
         column->width = MIN(column->width, room == SIZE_MAX ? WIDEST_PADDING : MAX(room, 32));
         needed += column->is_dropped ? 0 : GAP + column->width;
     }
     for (; needed > room; needed--) {
-        struct grid_column *widest = grid->columns.items;
+        struct table_column *widest = table->columns.items;
 
-        ARRAY_EACH (column, &grid->columns)
+        ARRAY_EACH (column, &table->columns)
             widest = slack(column) > slack(widest) ? column : widest;
         if (!slack(widest))
             return;
@@ -187,13 +188,13 @@ static void fit_columns(struct grid *grid, size_t room)
     }
 }
 
-static void print_row(const struct grid *grid, const struct grid_cell *cells,
-                      const struct page *page)
+static void print_row(const struct table *table, const struct table_cell *cells,
+                      const struct text_page *page)
 {
     size_t spaces = 0; /* held back, so that no line ends in them */
 
-    for (size_t i = 0; i < grid->columns.count; i++) {
-        const struct grid_column *column = &grid->columns.items[i];
+    for (size_t i = 0; i < table->columns.count; i++) {
+        const struct table_column *column = &table->columns.items[i];
 
         if (column->is_dropped)
             continue;
@@ -213,18 +214,18 @@ static void print_row(const struct grid *grid, const struct grid_cell *cells,
     putc('\n', page->out);
 }
 
-void grid_print(struct grid *grid, const struct page *page)
+void table_print(struct table *table, const struct text_page *page)
 {
-    drop_columns(grid, page->width);
-    fit_columns(grid, page->width);
-    for (size_t at = 0; at < grid->cells.count && !ferror(page->out); at += grid->columns.count)
-        print_row(grid, &grid->cells.items[at], page);
+    drop_columns(table, page->width);
+    fit_columns(table, page->width);
+    for (size_t at = 0; at < table->cells.count && !ferror(page->out); at += table->columns.count)
+        print_row(table, &table->cells.items[at], page);
 }
 
-void grid_release(struct grid *grid)
+void table_release(struct table *table)
 {
-    ARRAY_EACH (cell, &grid->cells)
+    ARRAY_EACH (cell, &table->cells)
         free(cell->text);
-    ARRAY_RELEASE(&grid->cells);
-    ARRAY_RELEASE(&grid->columns);
+    ARRAY_RELEASE(&table->cells);
+    ARRAY_RELEASE(&table->columns);
 }

@@ -5,7 +5,7 @@
 
 #include <stdio.h>
 
-struct page {
+struct text_page {
     FILE *out;
     size_t width; /* SIZE_MAX if nothing should be cut to fit */
     bool has_color;
@@ -23,7 +23,7 @@ enum style {
 #define PARAGRAPH_INDENT 10
 
 /* Wrapped text. With a title, which may be empty, it hangs at PARAGRAPH_INDENT. */
-void page_paragraph(const struct page *page, const char *title, enum style style,
+void page_paragraph(const struct text_page *page, const char *title, enum style style,
                     const char *format, ...) PRINTF_LIKE(4, 5);
 
 enum column_kind {
@@ -34,28 +34,28 @@ enum column_kind {
     COLUMN_FUNCTION, /* loses its nested arguments, and then its middle */
 };
 
-struct grid_column {
+struct table_column {
     enum column_kind kind;
     size_t width;
     bool is_optional, is_dropped;
 };
 
-struct grid_cell {
+struct table_cell {
     char *text;
     enum style style;
 };
 
-/* Starts as all zeros: add the columns, then cells row by row. Can be declared AUTO(grid). */
-struct grid {
-    ARRAY(struct grid_column) columns;
-    ARRAY(struct grid_cell) cells;
+/* Starts as all zeros: add the columns, then cells row by row. Can be declared AUTO(table). */
+struct table {
+    ARRAY(struct table_column) columns;
+    ARRAY(struct table_cell) cells;
 };
 
-void grid_add_column(struct grid *grid, const char *title, enum column_kind kind,
-                     size_t least_width);
+void table_add_column(struct table *table, const char *title, enum column_kind kind,
+                      size_t least_width);
 /* Lets the column just added go, where it would leave the names too little room. */
-void grid_make_optional(struct grid *grid);
-void grid_add_cell(struct grid *grid, enum style style, const char *text);
-void grid_print(struct grid *grid, const struct page *page);
-void grid_release(struct grid *grid);
-#define grid_auto grid_release
+void table_make_optional(struct table *table);
+void table_add_cell(struct table *table, enum style style, const char *text);
+void table_print(struct table *table, const struct text_page *page);
+void table_release(struct table *table);
+#define table_auto table_release

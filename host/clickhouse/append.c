@@ -24,7 +24,7 @@ struct known_key {
 };
 
 /* Some rows on their way in. */
-struct appending {
+struct clickhouse_insert {
     struct clickhouse_store *store;
     struct buffer names;     /* BATCH_NAME_COLUMNS of each */
     struct intern stored;    /* the names that the store has, or is about to */
@@ -33,7 +33,7 @@ struct appending {
     struct buffer symbols, stacks, sums, batches;
 };
 
-static void appending_auto(struct appending *appending)
+static void clickhouse_insert_auto(struct clickhouse_insert *appending)
 {
     buffer_release(&appending->names);
     intern_release(&appending->stored);
@@ -44,11 +44,11 @@ static void appending_auto(struct appending *appending)
     buffer_release(&appending->batches);
 }
 
-/* One row as a piece. */
+/* One row as a chunk. */
 struct placed_row {
     const struct row *row;
     const Virtprof__RowDetails *details;
-    uint64_t piece;
+    uint64_t chunk;
     int64_t time;
     uint32_t day;
     struct content_key source, sampling;
@@ -59,7 +59,7 @@ static int64_t middle_of(const struct row *row)
     return row->start + row->duration / 2;
 }
 
-static bool is_news(struct clickhouse_store *store, struct known_key key)
+static bool is_unknown(struct clickhouse_store *store, struct known_key key)
 {
     struct known_key *slot = &store->known_keys[hash_bytes(&key, sizeof(key)) % KNOWN_KEY_SLOTS];
     bool is_known = memcmp(slot, &key, sizeof(key)) == 0;
@@ -96,7 +96,7 @@ static struct jump jump_through(const struct jump *jumps, uint32_t caller)
     return (struct jump){caller, 1};
 }
 
-static void put_stacks(struct appending *appending, const struct placed_row *placed)
+static void put_stacks(struct clickhouse_insert *appending, const struct placed_row *placed)
 {
     const struct row *row = placed->row;
     AUTO_FREE struct jump *jumps = allocate(row->stacks.count, sizeof(*jumps));
@@ -107,9 +107,10 @@ static void put_stacks(struct appending *appending, const struct placed_row *pla
         const struct row_symbol *symbol = &row->symbols.items[stack->symbol];
 
         jumps[i] = jump_through(jumps, stack->caller);
-        if (!is_news(appending->store, (struct known_key){stack->key, placed->day, KNOWN_STACK}))
+        if (!is_unknown(appending->store, (struct known_key){stack->key, placed->day, KNOWN_STACK}))
             continue;
-        if (is_news(appending->store, (struct known_key){symbol->key, placed->day, KNOWN_SYMBOL}))
+        if (is_unknown(appending->store,
+                       (struct known_key){symbol->key, placed->day, KNOWN_SYMBOL}))
             put_symbol(&appending->symbols, placed, symbol);
         put_u32(out, placed->day);
         put_key(out, stack->key);
@@ -132,11 +133,11 @@ static struct content_key narrow(struct content_key whole, const void *bytes, si
 }
 
 /*
- * A lane is one source's sums of one thread and kind. A pool is every lane that was sampled alike,
- * except that stolen time stays with its source: reports say where each guest lost it.
+ * A series is one source's sums of one thread and kind. A group is every series that was sampled
+ * alike, except that steal time stays with its source: reports say where each guest lost it.
  */
-static void put_lane(struct buffer *out, const struct placed_row *placed,
-                     const struct row_sum *sums, size_t count)
+static void put_series(struct buffer *out, const struct placed_row *placed,
+                       const struct row_sum *sums, size_t count)
 {
     const Virtprof__RowThread *thread = placed->details->threads[sums->thread];
     AUTO(buffer) struct buffer owner = {0};
@@ -158,7 +159,7 @@ static void put_lane(struct buffer *out, const struct placed_row *placed,
     put_u64(out, slot_at(LEVEL_BATCH, placed->time));
     put_text(out, placed->row->guest);
     put_u64(out, placed->time);
-    put_u64(out, placed->piece);
+    put_u64(out, placed->chunk);
     put_key(out, narrow(placed->source, owner.bytes, owner.size));
     put_key(out, narrow(alike, &sums->kind, sizeof(sums->kind)));
     put_key(out, placed->source);
@@ -176,17 +177,17 @@ static void put_lane(struct buffer *out, const struct placed_row *placed,
         put_u64(out, sums[i].weight);
 }
 
-static int compare_lanes(const struct row_sum *one, const struct row_sum *other)
+static int compare_series(const struct row_sum *one, const struct row_sum *other)
 {
     return COMPARE(one->thread, other->thread) ?: COMPARE(one->kind, other->kind);
 }
 
 /* Equal counts and weights side by side compress to almost nothing. */
-static int by_lane_and_count(const void *one, const void *other)
+static int by_series_and_count(const void *one, const void *other)
 {
     const struct row_sum *a = one, *b = other;
 
-    return compare_lanes(a, b) ?: COMPARE(b->count, a->count);
+    return compare_series(a, b) ?: COMPARE(b->count, a->count);
 }
 
 static void put_sums(struct buffer *out, const struct placed_row *placed)
@@ -198,11 +199,11 @@ static void put_sums(struct buffer *out, const struct placed_row *placed)
 
     AUTO_FREE struct row_sum *sums = duplicate(placed->row->sums.items, count * sizeof(*sums));
 
-    array_sort(sums, count, sizeof(*sums), by_lane_and_count);
+    array_sort(sums, count, sizeof(*sums), by_series_and_count);
     for (size_t first = 0, end = 0; first < count; first = end) {
-        while (end < count && compare_lanes(&sums[first], &sums[end]) == 0)
+        while (end < count && compare_series(&sums[first], &sums[end]) == 0)
             end++;
-        put_lane(out, placed, sums + first, end - first);
+        put_series(out, placed, sums + first, end - first);
     }
 }
 
@@ -254,20 +255,20 @@ static void put_batch(struct buffer *out, struct placed_row *placed)
     put_u64(out, row->digest);
     put_u32(out, row->is_sampled);
     put_u64(out, row->sample_count);
-    put_u64(out, placed->piece);
+    put_u64(out, placed->chunk);
     put_key(out, placed->source);
     put_bytes(out, description.bytes, description.size);
     put_bytes(out, header.bytes, header.size);
 }
 
-static void put_row(struct appending *appending, const struct row *row, uint64_t piece)
+static void put_row(struct clickhouse_insert *appending, const struct row *row, uint64_t chunk)
 {
     AUTO(details)
     Virtprof__RowDetails *details =
         must_have(details_unpack(cursor_over(row->details.bytes, row->details.size), row->start));
     struct placed_row placed = {.row = row,
                                 .details = details,
-                                .piece = piece,
+                                .chunk = chunk,
                                 .time = middle_of(row),
                                 .day = middle_of(row) / DAY};
 
@@ -277,7 +278,7 @@ static void put_row(struct appending *appending, const struct row *row, uint64_t
 }
 
 /* Whether the name is new. If not, `digest` becomes the one that it was first noted with. */
-static bool note_stored(struct appending *appending, const void *name, size_t size,
+static bool note_stored(struct clickhouse_insert *appending, const void *name, size_t size,
                         uint64_t *digest)
 {
     bool is_new;
@@ -290,9 +291,9 @@ static bool note_stored(struct appending *appending, const void *name, size_t si
 }
 
 /* This only saves room, and gives the outcomes: another writer may get in after it. */
-static void find_stored(struct appending *appending)
+static void find_stored(struct clickhouse_insert *appending)
 {
-    struct client *client = &appending->store->client;
+    struct http_client *client = &appending->store->client;
     AUTO(result_set)
     struct result_set reply =
         client_select(client, ATTACH({"given", BATCH_NAME_COLUMNS, &appending->names}),
@@ -312,8 +313,8 @@ static void find_stored(struct appending *appending)
     }
 }
 
-static enum row_outcome add_row(struct appending *appending, const struct row *row, uint64_t piece,
-                                uint32_t horizon)
+static enum row_outcome add_row(struct clickhouse_insert *appending, const struct row *row,
+                                uint64_t chunk, uint32_t horizon)
 {
     AUTO(buffer) struct buffer name = {0};
     uint32_t day = middle_of(row) / DAY;
@@ -328,14 +329,14 @@ static enum row_outcome add_row(struct appending *appending, const struct row *r
     put_name(&name, row);
     if (!note_stored(appending, name.bytes, name.size, &digest))
         return digest == row->digest ? ROW_REPEATED : ROW_CLASHED;
-    put_row(appending, row, piece);
+    put_row(appending, row, chunk);
     return ROW_STORED;
 }
 
 /* In this order, whatever a reader finds is whole. */
-static void insert(struct appending *appending)
+static void insert(struct clickhouse_insert *appending)
 {
-    struct client *client = &appending->store->client;
+    struct http_client *client = &appending->store->client;
 
     client_insert(client, "symbols", &appending->symbols);
     client_insert(client, "stacks", &appending->stacks);
@@ -352,20 +353,21 @@ static void insert(struct appending *appending)
 
 static void append_rows(struct clickhouse_store *store, struct row *const *rows, size_t count)
 {
-    AUTO(appending) struct appending appending = {.store = store, .days = {UINT32_MAX, 0}};
-    AUTO_FREE uint64_t *pieces = allocate(count, sizeof(*pieces));
+    AUTO(clickhouse_insert)
+    struct clickhouse_insert appending = {.store = store, .days = {UINT32_MAX, 0}};
+    AUTO_FREE uint64_t *chunks = allocate(count, sizeof(*chunks));
     uint32_t horizon = clickhouse_horizon(&store->client);
 
     for (size_t i = 0; i < count; i++)
         put_name(&appending.names, rows[i]);
     find_stored(&appending);
-    clickhouse_draw_ids(&store->client, pieces, count);
+    clickhouse_draw_ids(&store->client, chunks, count);
     if (store->client.failed)
         return;
     if (!store->known_keys)
         store->known_keys = allocate(KNOWN_KEY_SLOTS, sizeof(struct known_key));
     for (size_t i = 0; i < count; i++)
-        rows[i]->outcome = add_row(&appending, rows[i], pieces[i], horizon);
+        rows[i]->outcome = add_row(&appending, rows[i], chunks[i], horizon);
     insert(&appending);
 }
 
@@ -374,7 +376,7 @@ bool clickhouse_append(struct store *base, struct row *const *rows, size_t count
 {
     struct clickhouse_store *store = clickhouse_of(base);
     int64_t began = clock_monotonic();
-    struct error setback;
+    struct error problem;
 
     if (!count)
         return true;
@@ -388,9 +390,9 @@ bool clickhouse_append(struct store *base, struct row *const *rows, size_t count
         return false;
     }
     rollup_make(store, false);
-    if (!client_end(&store->client, &setback)) {
-        error_prefix(&setback, "cannot make a rollup, so some reports will be slower");
-        log_setback(&setback);
+    if (!client_end(&store->client, &problem)) {
+        error_prefix(&problem, "cannot make a rollup, so some reports will be slower");
+        log_retry(&problem);
     }
     return true;
 }

@@ -28,7 +28,7 @@ static void clickhouse_close(struct store *base)
     free(store);
 }
 
-void clickhouse_draw_ids(struct client *client, uint64_t *ids, size_t count)
+void clickhouse_draw_ids(struct http_client *client, uint64_t *ids, size_t count)
 {
     for (size_t i = 0; i < count; i += IDS_AT_ONCE)
         if (!file_read_random(ids + i, MIN(count - i, IDS_AT_ONCE) * sizeof(*ids)))
@@ -39,7 +39,7 @@ static bool clickhouse_find_run(struct store *store, const char *guest, const ui
                                 uint64_t first, uint64_t last, struct store_run *run,
                                 struct error *error)
 {
-    struct client *client = &clickhouse_of(store)->client;
+    struct http_client *client = &clickhouse_of(store)->client;
     AUTO(buffer) struct buffer wanted = {0};
     const struct attachment *tables =
         ATTACH({"wanted", "guest String, run FixedString(16)", &wanted});
@@ -80,7 +80,7 @@ static bool clickhouse_find_run(struct store *store, const char *guest, const ui
 static bool clickhouse_find_guests(struct store *store, const uint8_t *run_id, struct intern *names,
                                    struct error *error)
 {
-    struct client *client = &clickhouse_of(store)->client;
+    struct http_client *client = &clickhouse_of(store)->client;
     AUTO(buffer) struct buffer wanted = {0};
 
     buffer_append(&wanted, run_id, RUN_ID_SIZE);
@@ -101,7 +101,7 @@ static bool clickhouse_find_guests(struct store *store, const uint8_t *run_id, s
 static bool clickhouse_list_guests(struct store *store, struct store_guests *guests,
                                    struct error *error)
 {
-    struct client *client = &clickhouse_of(store)->client;
+    struct http_client *client = &clickhouse_of(store)->client;
     AUTO(result_set)
     struct result_set reply = client_select(
         client, NULL,

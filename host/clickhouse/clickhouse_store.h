@@ -1,9 +1,9 @@
 /*
  * What the files of the ClickHouse store share. The schema is in schema.c.
  *
- * ClickHouse has no transactions and no unique keys, so samples are written as pieces. A piece is
+ * ClickHouse has no transactions and no unique keys, so samples are written as chunks. A chunk is
  * some rows of `sums` under a random id, and counts only once a row of `batches` or `rollups` names
- * that id. A reader takes one piece for each batch, however many were written.
+ * that id. A reader takes one chunk for each batch, however many were written.
  */
 #pragma once
 
@@ -18,7 +18,7 @@ struct known_key;
 
 struct clickhouse_store {
     struct store base;
-    struct client client;
+    struct http_client client;
     struct known_key *known_keys;            /* of stacks and symbols that were inserted lately */
     struct map stale_slots;                  /* that have got batches since their last rollup */
     int64_t next_pruning, next_registration; /* by the monotonic clock */
@@ -40,11 +40,11 @@ struct day_range {
 #define DAYS(range) (range).first, (range).last
 
 /* These leave a failure in the client. */
-void clickhouse_prepare(struct client *client, enum store_access access);
+void clickhouse_prepare(struct http_client *client, enum store_access access);
 /* The first day that has not been pruned. Whatever is left of earlier ones does not count. */
-uint32_t clickhouse_horizon(struct client *client);
+uint32_t clickhouse_horizon(struct http_client *client);
 /* Fills `ids` with random numbers. */
-void clickhouse_draw_ids(struct client *client, uint64_t *ids, size_t count);
+void clickhouse_draw_ids(struct http_client *client, uint64_t *ids, size_t count);
 
 /* Notes that a guest has got a batch at this time, so that its rollups are made again. */
 void rollup_note(struct clickhouse_store *store, const char *guest, int64_t time);

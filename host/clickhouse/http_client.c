@@ -68,7 +68,7 @@ struct request {
     bool changes_store;
 };
 
-void client_fail(struct client *client, const char *problem, const char *remedy)
+void client_fail(struct http_client *client, const char *problem, const char *remedy)
 {
     if (client->failed)
         return;
@@ -78,13 +78,13 @@ void client_fail(struct client *client, const char *problem, const char *remedy)
     error_remedy(&client->failure, "%s", remedy);
 }
 
-void client_damaged(struct client *client)
+void client_damaged(struct http_client *client)
 {
     client_fail(client, "gave an answer that makes no sense",
                 "check that this is ClickHouse's HTTP port, and that its tables were not altered");
 }
 
-bool client_end(struct client *client, struct error *error)
+bool client_end(struct http_client *client, struct error *error)
 {
     bool failed = client->failed;
 
@@ -94,7 +94,7 @@ bool client_end(struct client *client, struct error *error)
     return !failed;
 }
 
-static void note_transfer_failure(struct client *client, CURLcode result)
+static void note_transfer_failure(struct http_client *client, CURLcode result)
 {
     AUTO_FREE char *problem = text_format("cannot be reached: %s", curl_easy_strerror(result));
 
@@ -109,7 +109,7 @@ static void note_transfer_failure(struct client *client, CURLcode result)
                     "clickhouses:// for HTTPS");
 }
 
-static void note_refusal(struct client *client, long status, struct buffer *body)
+static void note_refusal(struct http_client *client, long status, struct buffer *body)
 {
     const char *text = buffer_text(body), *remedy = "";
     const char *coded = memmem(text, body->size, "Code: ", strlen("Code: "));
@@ -144,7 +144,7 @@ static void add_parameter(struct buffer *url, const char *name, const char *valu
     curl_free(escaped);
 }
 
-static void set_url(struct client *client, const struct request *request)
+static void set_url(struct http_client *client, const struct request *request)
 {
     AUTO(buffer) struct buffer url = {0};
 
@@ -170,7 +170,7 @@ static const char *bytes_of(const struct buffer *buffer)
 }
 
 /* Returns the form that it made, if any, for the caller to free. */
-static curl_mime *set_body(struct client *client, const struct request *request)
+static curl_mime *set_body(struct http_client *client, const struct request *request)
 {
     if (!request->attachments) {
         curl_easy_setopt(client->curl, CURLOPT_POSTFIELDSIZE_LARGE,
@@ -193,7 +193,7 @@ static curl_mime *set_body(struct client *client, const struct request *request)
 }
 
 /* Frees the request's SQL. */
-static struct result_set send_request(struct client *client, struct request request)
+static struct result_set send_request(struct http_client *client, struct request request)
 {
     AUTO_FREE char *sql = request.sql;
     struct result_set reply = {0};
@@ -236,7 +236,7 @@ PRINTF_LIKE(1, 0) static char *format_sql(const char *format, va_list arguments)
     return must_have(vasprintf(&sql, format, arguments) < 0 ? NULL : sql);
 }
 
-struct result_set client_select(struct client *client, const struct attachment *attachments,
+struct result_set client_select(struct http_client *client, const struct attachment *attachments,
                                 const char *format, ...)
 {
     struct request request = {.attachments = attachments};
@@ -248,14 +248,14 @@ struct result_set client_select(struct client *client, const struct attachment *
     return send_request(client, request);
 }
 
-bool client_next(struct client *client, const struct result_set *reply)
+bool client_next(struct http_client *client, const struct result_set *reply)
 {
     if (reply->rows.failed)
         client_damaged(client);
     return !client->failed && cursor_left(&reply->rows);
 }
 
-static void send_change(struct client *client, struct request request)
+static void send_change(struct http_client *client, struct request request)
 {
     request.changes_store = true;
 
@@ -265,8 +265,8 @@ static void send_change(struct client *client, struct request request)
         client_damaged(client);
 }
 
-void client_execute(struct client *client, const struct attachment *attachments, const char *format,
-                    ...)
+void client_execute(struct http_client *client, const struct attachment *attachments,
+                    const char *format, ...)
 {
     struct request request = {.attachments = attachments};
     va_list arguments;
@@ -277,7 +277,7 @@ void client_execute(struct client *client, const struct attachment *attachments,
     send_change(client, request);
 }
 
-void client_insert(struct client *client, const char *table, const struct buffer *rows)
+void client_insert(struct http_client *client, const char *table, const struct buffer *rows)
 {
     if (rows->size)
         send_change(client,
@@ -323,7 +323,7 @@ static bool set_credentials(CURL *curl, const struct clickhouse_address *address
     return true;
 }
 
-static void choose_settings(struct client *client)
+static void choose_settings(struct http_client *client)
 {
     AUTO(buffer) struct buffer needed = {0};
 
@@ -350,7 +350,7 @@ static void start_library(void)
     curl_global_init(CURL_GLOBAL_DEFAULT);
 }
 
-bool client_open(struct client *client, const char *location, struct error *error)
+bool client_open(struct http_client *client, const char *location, struct error *error)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
 
@@ -376,7 +376,7 @@ bool client_open(struct client *client, const char *location, struct error *erro
     return client_end(client, error);
 }
 
-void client_release(struct client *client)
+void client_release(struct http_client *client)
 {
     curl_easy_cleanup(client->curl);
     curl_slist_free_all(client->headers);

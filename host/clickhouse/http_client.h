@@ -13,7 +13,7 @@
 #include <curl/curl.h>
 
 /* Starts as all zeros. */
-struct client {
+struct http_client {
     struct clickhouse_address address;
     size_t server;       /* which of the address's is asked */
     bool is_in_database; /* tables are named without their database, which must exist */
@@ -25,8 +25,8 @@ struct client {
 };
 
 /* The caller releases the client, also after a failure. */
-bool client_open(struct client *client, const char *location, struct error *error);
-void client_release(struct client *client);
+bool client_open(struct http_client *client, const char *location, struct error *error);
+void client_release(struct http_client *client);
 
 /* Rows that go with a statement, as a temporary table. A list ends with zeros. */
 struct attachment {
@@ -45,16 +45,16 @@ struct result_set {
 void result_set_auto(struct result_set *reply);
 
 /* `attachments` may be NULL. */
-struct result_set client_select(struct client *client, const struct attachment *attachments,
+struct result_set client_select(struct http_client *client, const struct attachment *attachments,
                                 const char *format, ...) PRINTF_LIKE(3, 4);
 /* Whether there is another row to read. Fails the client if the one before was cut short. */
-bool client_next(struct client *client, const struct result_set *reply);
-void client_execute(struct client *client, const struct attachment *attachments, const char *format,
-                    ...) PRINTF_LIKE(3, 4);
+bool client_next(struct http_client *client, const struct result_set *reply);
+void client_execute(struct http_client *client, const struct attachment *attachments,
+                    const char *format, ...) PRINTF_LIKE(3, 4);
 /* The rows have every column of the table, and there may be none. */
-void client_insert(struct client *client, const char *table, const struct buffer *rows);
+void client_insert(struct http_client *client, const char *table, const struct buffer *rows);
 
 /* Fails the client with "the store at ADDRESS " and then `problem`, unless it has failed. */
-void client_fail(struct client *client, const char *problem, const char *remedy);
-void client_damaged(struct client *client);
-bool client_end(struct client *client, struct error *error);
+void client_fail(struct http_client *client, const char *problem, const char *remedy);
+void client_damaged(struct http_client *client);
+bool client_end(struct http_client *client, struct error *error);

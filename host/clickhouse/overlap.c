@@ -1,4 +1,4 @@
-/* One statement totals each batch's lanes, and another reads the batches that count in part. */
+/* One statement totals each batch's series, and another reads the batches that count in part. */
 #include "host/clickhouse/overlap.h"
 
 #include "host/clickhouse/stacks.h"
@@ -10,35 +10,35 @@ struct contested {
     uint32_t run; /* numbered in order of time */
 };
 
-struct lane_key {
-    uint64_t piece;
-    struct content_key lane;
+struct series_key {
+    uint64_t chunk;
+    struct content_key series;
 };
 
 /* One thread's samples of one kind, in one batch. */
-struct lane {
-    struct lane_key key;
+struct batch_series {
+    struct series_key key;
     uint32_t batch; /* its place among the contested */
     struct profile_sample total;
     double share;
 };
 
 struct resolution {
-    struct client *client;
+    struct http_client *client;
     struct day_range days;
     struct profile *profile;
     const char *guest;
     ARRAY(struct contested) contested; /* run by run */
-    ARRAY(struct lane) lanes;
-    struct intern lane_keys; /* numbers those, once they are sorted */
-    piece_list partial;      /* the batches that count in part */
+    ARRAY(struct batch_series) series_list;
+    struct intern series_keys; /* numbers those, once they are sorted */
+    chunk_list partial;        /* the batches that count in part */
 };
 
 static void resolution_auto(struct resolution *resolution)
 {
     ARRAY_RELEASE(&resolution->contested);
-    ARRAY_RELEASE(&resolution->lanes);
-    intern_release(&resolution->lane_keys);
+    ARRAY_RELEASE(&resolution->series_list);
+    intern_release(&resolution->series_keys);
     ARRAY_RELEASE(&resolution->partial);
 }
 
@@ -79,90 +79,91 @@ static void find_contested(struct resolution *resolution, wanted_batches *batche
 }
 
 /* Each row starts with a lane_key, and then has `columns`. */
-static struct result_set select_lanes(const struct resolution *resolution, const piece_list *pieces,
-                                      const char *columns)
+static struct result_set select_series(const struct resolution *resolution,
+                                       const chunk_list *chunks, const char *columns)
 {
-    AUTO(piece_plan) struct piece_plan plan = {0};
+    AUTO(chunk_plan) struct chunk_plan plan = {0};
 
-    piece_plan_add(&plan, resolution->guest, pieces);
+    chunk_plan_add(&plan, resolution->guest, chunks);
     return client_select(resolution->client, ATTACH(PLAN_TABLES(&plan)),
                          "SELECT piece, lane, %s FROM sums PREWHERE " IN_PLAN, columns,
                          DAYS(resolution->days));
 }
 
-static struct lane_key take_lane_key(struct cursor *row)
+static struct series_key take_series_key(struct cursor *row)
 {
-    uint64_t piece = cursor_u64(row);
+    uint64_t chunk = cursor_u64(row);
 
-    return (struct lane_key){piece, take_key(row)};
+    return (struct series_key){chunk, take_key(row)};
 }
 
 static int by_batch(const void *one, const void *other)
 {
-    return COMPARE(((const struct lane *)one)->batch, ((const struct lane *)other)->batch);
+    return COMPARE(((const struct batch_series *)one)->batch,
+                   ((const struct batch_series *)other)->batch);
 }
 
-static void load_lanes(struct resolution *resolution)
+static void load_series(struct resolution *resolution)
 {
-    AUTO(array) piece_list pieces = {0};
-    AUTO(map) struct map by_piece = {0};
+    AUTO(array) chunk_list chunks = {0};
+    AUTO(map) struct map by_chunk = {0};
 
     ARRAY_EACH (each, &resolution->contested) {
-        ARRAY_PUSH(&pieces, each->batch->piece);
-        map_put(&by_piece, each->batch->piece.id, each);
+        ARRAY_PUSH(&chunks, each->batch->chunk);
+        map_put(&by_chunk, each->batch->chunk.id, each);
     }
 
     AUTO(result_set)
     struct result_set reply =
-        select_lanes(resolution, &pieces, THREAD_COLUMNS ", kind, total_count, total_weight");
+        select_series(resolution, &chunks, THREAD_COLUMNS ", kind, total_count, total_weight");
 
     while (client_next(resolution->client, &reply)) {
-        struct lane lane = {.key = take_lane_key(&reply.rows)};
-        const struct contested *owner = map_get(&by_piece, lane.key.piece);
+        struct batch_series series = {.key = take_series_key(&reply.rows)};
+        const struct contested *owner = map_get(&by_chunk, series.key.chunk);
 
         if (!owner) {
             client_damaged(resolution->client);
             break;
         }
-        lane.batch = owner - resolution->contested.items;
-        lane.total.time = owner->batch->piece.time;
-        lane.total.sampling = owner->batch->header.sampling;
-        lane.total.thread =
+        series.batch = owner - resolution->contested.items;
+        series.total.time = owner->batch->chunk.time;
+        series.total.sampling = owner->batch->header.sampling;
+        series.total.thread =
             take_thread(resolution->profile, owner->batch->header.guest, &reply.rows);
 
         uint32_t kind = cursor_u32(&reply.rows);
 
-        lane.total.kind = MIN(kind, SAMPLE_KINDS);
-        lane.total.count = cursor_u64(&reply.rows);
-        lane.total.weight = cursor_u64(&reply.rows);
-        ARRAY_PUSH(&resolution->lanes, lane);
+        series.total.kind = MIN(kind, SAMPLE_KINDS);
+        series.total.count = cursor_u64(&reply.rows);
+        series.total.weight = cursor_u64(&reply.rows);
+        ARRAY_PUSH(&resolution->series_list, series);
     }
-    ARRAY_SORT(&resolution->lanes, by_batch);
-    ARRAY_EACH (lane, &resolution->lanes)
-        intern_add(&resolution->lane_keys, &lane->key, sizeof(lane->key), NULL);
+    ARRAY_SORT(&resolution->series_list, by_batch);
+    ARRAY_EACH (series, &resolution->series_list)
+        intern_add(&resolution->series_keys, &series->key, sizeof(series->key), NULL);
 }
 
 static void share_out(struct resolution *resolution)
 {
     struct profile *profile = resolution->profile;
-    struct lane *lanes = resolution->lanes.items;
+    struct batch_series *series_list = resolution->series_list.items;
 
     for (size_t place = 0, at = 0; place < resolution->contested.count; place++) {
         struct wanted_batch *batch = resolution->contested.items[place].batch;
         bool keeps_all = true, keeps_any = false;
 
         overlap_begin(profile, &batch->header);
-        for (; at < resolution->lanes.count && lanes[at].batch == place; at++) {
-            lanes[at].share = overlap_share(profile, &lanes[at].total);
-            overlap_leave_out(profile, &lanes[at].total, lanes[at].share);
-            keeps_all &= lanes[at].share == 1;
-            keeps_any |= lanes[at].share > 0;
+        for (; at < resolution->series_list.count && series_list[at].batch == place; at++) {
+            series_list[at].share = overlap_share(profile, &series_list[at].total);
+            overlap_leave_out(profile, &series_list[at].total, series_list[at].share);
+            keeps_all &= series_list[at].share == 1;
+            keeps_any |= series_list[at].share > 0;
         }
         overlap_end(profile);
         if (!keeps_all)
             batch->sample_count = 0;
         if (!keeps_all && keeps_any)
-            ARRAY_PUSH(&resolution->partial, batch->piece);
+            ARRAY_PUSH(&resolution->partial, batch->chunk);
     }
 }
 
@@ -178,14 +179,14 @@ static void load_partial_batches(struct resolution *resolution)
     AUTO(array) ARRAY(struct profile_sample) sums = {0}; /* with places in `stacks` */
     AUTO(result_set)
     struct result_set reply =
-        select_lanes(resolution, &resolution->partial, "stacks, counts, weights");
+        select_series(resolution, &resolution->partial, "stacks, counts, weights");
 
     while (client_next(resolution->client, &reply)) {
-        struct lane_key key = take_lane_key(&reply.rows);
+        struct series_key key = take_series_key(&reply.rows);
         struct cursor keys = take_array(&reply.rows, sizeof(struct content_key));
         struct cursor counts = take_array(&reply.rows, sizeof(uint64_t));
         struct cursor weights = take_array(&reply.rows, sizeof(uint64_t));
-        uint32_t number = intern_find(&resolution->lane_keys, &key, sizeof(key));
+        uint32_t number = intern_find(&resolution->series_keys, &key, sizeof(key));
         double carry = 0;
 
         if (number == INTERN_NONE) {
@@ -193,13 +194,13 @@ static void load_partial_batches(struct resolution *resolution)
             break;
         }
         while (cursor_left(&keys) && !keys.failed) {
-            const struct lane *lane = &resolution->lanes.items[number];
-            struct profile_sample sum = lane->total;
+            const struct batch_series *series = &resolution->series_list.items[number];
+            struct profile_sample sum = series->total;
             struct content_key stack = take_key(&keys);
 
             sum.count = cursor_u64(&counts);
             sum.weight = cursor_u64(&weights);
-            if (!overlap_cut(profile, &sum, lane->share, &carry))
+            if (!overlap_cut(profile, &sum, series->share, &carry))
                 continue;
             sum.stack = stack_set_want(stacks, stack);
             ARRAY_PUSH(&sums, sum);
@@ -213,8 +214,8 @@ static void load_partial_batches(struct resolution *resolution)
     stack_set_free(stacks);
 }
 
-void clickhouse_load_overlaps(struct client *client, struct day_range days, struct profile *profile,
-                              wanted_batches *batches)
+void clickhouse_load_overlaps(struct http_client *client, struct day_range days,
+                              struct profile *profile, wanted_batches *batches)
 {
     AUTO(resolution)
     struct resolution resolution = {.client = client, .days = days, .profile = profile};
@@ -223,7 +224,7 @@ void clickhouse_load_overlaps(struct client *client, struct day_range days, stru
     if (!resolution.contested.count)
         return;
     resolution.guest = profile->guests.items[batches->items->header.guest].name;
-    load_lanes(&resolution);
+    load_series(&resolution);
     share_out(&resolution);
     if (resolution.partial.count)
         load_partial_batches(&resolution);

@@ -7,7 +7,7 @@
 
 struct wanted_batch {
     struct batch_header header;
-    struct piece piece;
+    struct chunk chunk;
     uint64_t sample_count; /* that the server has yet to sum */
 };
 
@@ -17,5 +17,5 @@ typedef ARRAY(struct wanted_batch) wanted_batches;
  * Takes one guest's batches, in order of their starts. Where a batch repeats any of another run's
  * time, this adds the rest of its samples to the profile, and sets its `sample_count` to 0.
  */
-void clickhouse_load_overlaps(struct client *client, struct day_range days, struct profile *profile,
-                              wanted_batches *batches);
+void clickhouse_load_overlaps(struct http_client *client, struct day_range days,
+                              struct profile *profile, wanted_batches *batches);

@@ -44,7 +44,7 @@ static void fleet_auto(struct fleet *fleet)
     ARRAY_RELEASE(&fleet->collectors);
 }
 
-static int64_t read_server_clock(struct client *client)
+static int64_t read_server_clock(struct http_client *client)
 {
     AUTO(result_set)
     struct result_set reply = client_select(client, NULL, "SELECT toUInt32(now())");
@@ -52,7 +52,7 @@ static int64_t read_server_clock(struct client *client)
     return cursor_u32(&reply.rows) * SECOND;
 }
 
-static void register_collector(struct client *client, const struct store_limits *limits)
+static void register_collector(struct http_client *client, const struct store_limits *limits)
 {
     AUTO(buffer) struct buffer row = {0};
 
@@ -65,7 +65,7 @@ static void register_collector(struct client *client, const struct store_limits 
     client_insert(client, "collectors", &row);
 }
 
-static struct fleet load_fleet(struct client *client)
+static struct fleet load_fleet(struct http_client *client)
 {
     struct fleet fleet = {.now = read_server_clock(client)};
     AUTO(result_set)
@@ -107,7 +107,7 @@ static bool has_a_say(const struct registration *collector, int64_t now)
 static const char *const daily_tables[] = {"batches", "rollups", "sums",
                                            "stacks",  "symbols", "runs"};
 
-static void list_partitions(struct client *client, partition_list *partitions)
+static void list_partitions(struct http_client *client, partition_list *partitions)
 {
     AUTO(result_set)
     struct result_set reply = client_select(
@@ -170,8 +170,8 @@ static bool is_registered(const struct fleet *fleet, const char *host)
 }
 
 /* Collectors of 0.1.0 do not register, and an import may name any host, or none. */
-static void keep_for_unregistered(struct client *client, const struct fleet *fleet, uint32_t from,
-                                  struct proposal *proposal)
+static void keep_for_unregistered(struct http_client *client, const struct fleet *fleet,
+                                  uint32_t from, struct proposal *proposal)
 {
     if (proposal->horizon <= from)
         return;
@@ -195,7 +195,7 @@ static void keep_for_unregistered(struct client *client, const struct fleet *fle
     }
 }
 
-static void move_horizon(struct client *client, uint32_t from, uint32_t to,
+static void move_horizon(struct http_client *client, uint32_t from, uint32_t to,
                          struct pruned_batches *passed)
 {
     if (to <= from)
@@ -217,7 +217,7 @@ static void move_horizon(struct client *client, uint32_t from, uint32_t to,
 }
 
 /* Returns the new horizon. */
-static uint32_t advance_horizon(struct client *client, const struct store_limits *limits,
+static uint32_t advance_horizon(struct http_client *client, const struct store_limits *limits,
                                 const partition_list *partitions, struct store_pruning *result)
 {
     AUTO(fleet) struct fleet fleet = load_fleet(client);
@@ -248,7 +248,7 @@ static uint32_t advance_horizon(struct client *client, const struct store_limits
     return to;
 }
 
-static void prune(struct client *client, const struct store_limits *limits,
+static void prune(struct http_client *client, const struct store_limits *limits,
                   struct store_pruning *result)
 {
     AUTO(array) partition_list partitions = {0};
@@ -278,7 +278,7 @@ bool clickhouse_prune(struct store *base, const struct store_limits *limits,
                       struct store_pruning *pruning, struct error *error)
 {
     struct clickhouse_store *store = clickhouse_of(base);
-    struct client *client = &store->client;
+    struct http_client *client = &store->client;
     int64_t now = clock_monotonic();
 
     if (now < store->next_pruning) {
@@ -299,7 +299,7 @@ bool clickhouse_prune(struct store *base, const struct store_limits *limits,
 
 bool clickhouse_find_expiry(struct store *store, int64_t *expiry, struct error *error)
 {
-    struct client *client = &clickhouse_of(store)->client;
+    struct http_client *client = &clickhouse_of(store)->client;
     AUTO(fleet) struct fleet fleet = load_fleet(client);
     uint32_t agreed = UINT32_MAX;
 

@@ -8,20 +8,20 @@
 /* Headers are fetched for so many guests' hours at once, which bounds the server's sort. */
 #define GUEST_HOURS_AT_ONCE 1000
 
-struct query {
-    struct client *client;
+struct clickhouse_load {
+    struct http_client *client;
     struct profile *profile;
     uint32_t horizon;
     char *in_time; /* a condition on `start_ns` and `end_ns` */
 
     ARRAY(struct guest_history) guests;
     ARRAY(uint32_t) candidates; /* the wanted guests that have a run in that time */
-    struct sources sources;
-    struct piece_plan plan;
+    struct sum_sources sources;
+    struct chunk_plan plan;
     uint64_t sample_count; /* of the batches in the plan */
 };
 
-static void query_auto(struct query *query)
+static void clickhouse_load_auto(struct clickhouse_load *query)
 {
     free(query->in_time);
     ARRAY_RELEASE(&query->guests);
@@ -30,10 +30,10 @@ static void query_auto(struct query *query)
         details_free(source->details);
     ARRAY_RELEASE(&query->sources.list);
     intern_release(&query->sources.keys);
-    piece_plan_release(&query->plan);
+    chunk_plan_release(&query->plan);
 }
 
-static void load_guests(struct query *query)
+static void load_guests(struct clickhouse_load *query)
 {
     struct day_range *days = &query->plan.days;
     AUTO(result_set)
@@ -72,7 +72,7 @@ static void load_guests(struct query *query)
 /* A source is added to the profile with its first batch, so that they come in order of time. */
 #define NOT_ADDED UINT32_MAX
 
-static void load_sources(struct query *query, const struct attachment *guests)
+static void load_sources(struct clickhouse_load *query, const struct attachment *guests)
 {
     AUTO(result_set)
     struct result_set reply =
@@ -90,13 +90,13 @@ static void load_sources(struct query *query, const struct attachment *guests)
             break;
         }
         intern_add(&query->sources.keys, &key, sizeof(key), NULL);
-        ARRAY_PUSH(&query->sources.list, (struct source){TAKE(details), NOT_ADDED, 0});
+        ARRAY_PUSH(&query->sources.list, (struct sum_source){TAKE(details), NOT_ADDED, 0});
     }
 }
 
 /* Lends the details their source's machine and sampling, and adds them. */
-static bool add_header(struct profile *profile, struct source *source, Virtprof__RowDetails details,
-                       struct batch_header *header, bool *is_wanted)
+static bool add_header(struct profile *profile, struct sum_source *source,
+                       Virtprof__RowDetails details, struct batch_header *header, bool *is_wanted)
 {
     Virtprof__Batch batch = *details.batch;
 
@@ -111,14 +111,14 @@ static bool add_header(struct profile *profile, struct source *source, Virtprof_
 }
 
 /* Reads a row from its start on, and adds it to `batches` if the samples are wanted. */
-static bool load_batch(struct query *query, struct guest_history *guest, struct cursor *row,
-                       wanted_batches *batches)
+static bool load_batch(struct clickhouse_load *query, struct guest_history *guest,
+                       struct cursor *row, wanted_batches *batches)
 {
     int64_t start = (int64_t)cursor_u64(row);
     struct content_key run = take_key(row);
     uint64_t id = cursor_u64(row), sample_count = cursor_u64(row);
     bool is_sampled = cursor_u32(row), is_wanted;
-    struct source *source = sources_find(&query->sources, take_key(row));
+    struct sum_source *source = sources_find(&query->sources, take_key(row));
     struct cursor packed = take_bytes(row);
     AUTO(details)
     Virtprof__RowDetails *details = virtprof__row_details__unpack(NULL, packed.size, packed.bytes);
@@ -134,26 +134,27 @@ static bool load_batch(struct query *query, struct guest_history *guest, struct 
         return false;
 
     int64_t time = start + header.duration / 2;
-    struct piece piece = {id, slot_at(LEVEL_BATCH, time), time};
+    struct chunk chunk = {id, slot_at(LEVEL_BATCH, time), time};
 
     guest->was_heard |= is_sampled;
     if (is_wanted)
-        ARRAY_PUSH(batches, (struct wanted_batch){header, piece, sample_count});
+        ARRAY_PUSH(batches, (struct wanted_batch){header, chunk, sample_count});
     return true;
 }
 
-static void plan_guest(struct query *query, const char *guest_name, wanted_batches *batches)
+static void plan_guest(struct clickhouse_load *query, const char *guest_name,
+                       wanted_batches *batches)
 {
-    AUTO(array) piece_list pieces = {0};
+    AUTO(array) chunk_list chunks = {0};
 
     clickhouse_load_overlaps(query->client, query->plan.days, query->profile, batches);
     ARRAY_EACH (batch, batches) {
         if (batch->sample_count)
-            ARRAY_PUSH(&pieces, batch->piece);
+            ARRAY_PUSH(&chunks, batch->chunk);
         query->sample_count += batch->sample_count;
     }
-    piece_plan_shorten(&query->plan, &pieces);
-    piece_plan_add(&query->plan, guest_name, &pieces);
+    chunk_plan_shorten(&query->plan, &chunks);
+    chunk_plan_add(&query->plan, guest_name, &chunks);
 }
 
 /* Moves past the guest's name, if the next row is one of that guest's. */
@@ -167,9 +168,9 @@ static bool take_name(struct cursor *rows, const char *name)
     return true;
 }
 
-static void load_batches(struct query *query, const uint32_t *candidates, size_t count)
+static void load_batches(struct clickhouse_load *query, const uint32_t *candidates, size_t count)
 {
-    struct client *client = query->client;
+    struct http_client *client = query->client;
     AUTO(buffer) struct buffer names = {0};
     AUTO(array) wanted_batches batches = {0};
     const struct attachment *guests = ATTACH({"guests", "guest String", &names});
@@ -181,11 +182,11 @@ static void load_batches(struct query *query, const uint32_t *candidates, size_t
     struct result_set reply = client_select(
         client, guests,
         "SELECT guest, start_ns, run, piece, samples, is_sampled, source, header FROM batches"
-        " PREWHERE " IN_DAYS " AND guest IN guests AND %s" ONE_PIECE_A_BATCH,
+        " PREWHERE " IN_DAYS " AND guest IN guests AND %s" ONE_CHUNK_A_BATCH,
         DAYS(query->plan.days), query->in_time);
 
     load_sources(query, guests); /* afterwards, so that it has the source of every batch */
-    piece_plan_find_rollups(&query->plan, client, &names);
+    chunk_plan_find_rollups(&query->plan, client, &names);
     for (size_t i = 0; i < count; i++) {
         struct guest_history *guest = &query->guests.items[candidates[i]];
 
@@ -200,16 +201,16 @@ static void load_batches(struct query *query, const uint32_t *candidates, size_t
         client->failed = true;
 }
 
-static size_t guests_at_once(const struct query *query)
+static size_t guests_at_once(const struct clickhouse_load *query)
 {
-    const struct filter *filter = query->profile->filter;
+    const struct profile_filter *filter = query->profile->filter;
     int64_t since = MAX(filter->since, query->plan.days.first * DAY);
     int64_t until = MIN(filter->until ?: INT64_MAX, (query->plan.days.last + 1) * DAY);
 
     return MAX(GUEST_HOURS_AT_ONCE / MAX((until - since) / HOUR, 1), 1);
 }
 
-static void find_nearest_batches(struct query *query, struct guest_history *guest)
+static void find_nearest_batches(struct clickhouse_load *query, struct guest_history *guest)
 {
     int64_t since = MAX(query->profile->filter->since, 0);
     AUTO(buffer) struct buffer name = {0};
@@ -227,7 +228,7 @@ static void find_nearest_batches(struct query *query, struct guest_history *gues
     guest->heard_after = (int64_t)cursor_u64(&reply.rows);
 }
 
-static void load_samples(struct query *query)
+static void load_samples(struct clickhouse_load *query)
 {
     uint64_t found =
         clickhouse_load_sums(query->client, &query->plan, &query->sources, query->profile);
@@ -246,10 +247,10 @@ static void load_samples(struct query *query)
 
 bool clickhouse_query(struct store *store, struct profile *profile, struct error *error)
 {
-    struct client *client = &clickhouse_of(store)->client;
-    const struct filter *filter = profile->filter;
-    AUTO(query)
-    struct query query = {
+    struct http_client *client = &clickhouse_of(store)->client;
+    const struct profile_filter *filter = profile->filter;
+    AUTO(clickhouse_load)
+    struct clickhouse_load query = {
         .client = client,
         .profile = profile,
         .horizon = clickhouse_horizon(client),
@@ -271,6 +272,6 @@ bool clickhouse_query(struct store *store, struct profile *profile, struct error
             find_nearest_batches(&query, guest);
     if (!client_end(client, error))
         return false;
-    absence_explain(profile, query.guests.items, query.guests.count);
+    missing_data_explain(profile, query.guests.items, query.guests.count);
     return profile_check_size(profile, error);
 }

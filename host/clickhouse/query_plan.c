@@ -2,19 +2,19 @@
 
 #define LEVEL_SHIFT 56
 
-int64_t level_span(enum level level)
+int64_t level_span(enum rollup_level level)
 {
     static const int64_t spans[LEVELS] = {10 * MINUTE, 10 * MINUTE, HOUR};
 
     return spans[level];
 }
 
-uint64_t slot_at(enum level level, int64_t time)
+uint64_t slot_at(enum rollup_level level, int64_t time)
 {
     return (uint64_t)level << LEVEL_SHIFT | time / level_span(level);
 }
 
-uint64_t pieces_members(const struct piece *batches, size_t count)
+uint64_t chunks_members(const struct chunk *batches, size_t count)
 {
     uint64_t sum = 0;
 
@@ -23,17 +23,17 @@ uint64_t pieces_members(const struct piece *batches, size_t count)
     return sum;
 }
 
-void piece_plan_release(struct piece_plan *plan)
+void chunk_plan_release(struct chunk_plan *plan)
 {
     intern_release(&plan->members);
     ARRAY_RELEASE(&plan->rollups);
     intern_release(&plan->slots);
-    buffer_release(&plan->piece_rows);
+    buffer_release(&plan->chunk_rows);
     buffer_release(&plan->slot_rows);
     buffer_release(&plan->guest_rows);
 }
 
-void piece_plan_find_rollups(struct piece_plan *plan, struct client *client,
+void chunk_plan_find_rollups(struct chunk_plan *plan, struct http_client *client,
                              const struct buffer *guests)
 {
     AUTO(result_set)
@@ -46,7 +46,7 @@ void piece_plan_find_rollups(struct piece_plan *plan, struct client *client,
     plan->rollups.count = 0;
     while (client_next(client, &reply)) {
         uint64_t members = cursor_u64(&reply.rows), id = cursor_u64(&reply.rows);
-        struct piece rollup = {.id = id, .slot = cursor_u64(&reply.rows)};
+        struct chunk rollup = {.id = id, .slot = cursor_u64(&reply.rows)};
         bool is_new;
 
         intern_add(&plan->members, &members, sizeof(members), &is_new);
@@ -55,11 +55,11 @@ void piece_plan_find_rollups(struct piece_plan *plan, struct client *client,
     }
 }
 
-/* Finds the piece that stands for the most batches from the first on, and returns for how many. */
-static size_t find_longest(const struct piece_plan *plan, const struct piece *batches, size_t count,
-                           int64_t time_before, struct piece *found)
+/* Finds the chunk that stands for the most batches from the first on, and returns for how many. */
+static size_t find_longest(const struct chunk_plan *plan, const struct chunk *batches, size_t count,
+                           int64_t time_before, struct chunk *found)
 {
-    for (enum level level = LEVELS - 1; level > LEVEL_BATCH; level--) {
+    for (enum rollup_level level = LEVELS - 1; level > LEVEL_BATCH; level--) {
         uint64_t slot = slot_at(level, batches->time);
         int64_t step = plan->time_step;
         size_t size = 1;
@@ -69,7 +69,7 @@ static size_t find_longest(const struct piece_plan *plan, const struct piece *ba
         while (size < count && slot_at(level, batches[size].time) == slot)
             size++;
 
-        uint64_t members = pieces_members(batches, size);
+        uint64_t members = chunks_members(batches, size);
         uint32_t number = intern_find(&plan->members, &members, sizeof(members));
 
         if (number != INTERN_NONE &&
@@ -84,35 +84,35 @@ static size_t find_longest(const struct piece_plan *plan, const struct piece *ba
 
 static int by_time(const void *one, const void *other)
 {
-    return COMPARE(((const struct piece *)one)->time, ((const struct piece *)other)->time);
+    return COMPARE(((const struct chunk *)one)->time, ((const struct chunk *)other)->time);
 }
 
-void piece_plan_shorten(const struct piece_plan *plan, piece_list *pieces)
+void chunk_plan_shorten(const struct chunk_plan *plan, chunk_list *chunks)
 {
     int64_t time_before = -1;
     size_t kept = 0;
 
-    ARRAY_SORT(pieces, by_time);
-    for (size_t at = 0; at < pieces->count;) {
-        struct piece found;
+    ARRAY_SORT(chunks, by_time);
+    for (size_t at = 0; at < chunks->count;) {
+        struct chunk found;
 
-        at += find_longest(plan, pieces->items + at, pieces->count - at, time_before, &found);
-        time_before = pieces->items[at - 1].time;
-        pieces->items[kept++] = found;
+        at += find_longest(plan, chunks->items + at, chunks->count - at, time_before, &found);
+        time_before = chunks->items[at - 1].time;
+        chunks->items[kept++] = found;
     }
-    pieces->count = kept;
+    chunks->count = kept;
 }
 
-void piece_plan_add(struct piece_plan *plan, const char *guest, const piece_list *pieces)
+void chunk_plan_add(struct chunk_plan *plan, const char *guest, const chunk_list *chunks)
 {
-    if (pieces->count)
+    if (chunks->count)
         put_text(&plan->guest_rows, guest);
-    ARRAY_EACH (piece, pieces) {
+    ARRAY_EACH (chunk, chunks) {
         bool is_new;
 
-        put_u64(&plan->piece_rows, piece->id);
-        intern_add(&plan->slots, &piece->slot, sizeof(piece->slot), &is_new);
+        put_u64(&plan->chunk_rows, chunk->id);
+        intern_add(&plan->slots, &chunk->slot, sizeof(chunk->slot), &is_new);
         if (is_new)
-            put_u64(&plan->slot_rows, piece->slot);
+            put_u64(&plan->slot_rows, chunk->slot);
     }
 }

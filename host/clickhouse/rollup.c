@@ -7,14 +7,14 @@
 /* A slot is due when it has been over, and has got no batch, for so long. */
 #define QUIET (30 * SECOND)
 /* How long acknowledgements may be kept waiting before another statement is begun. */
-#define PATIENCE (500 * MILLISECOND)
+#define TIMEOUT (500 * MILLISECOND)
 #define GUESTS_AT_ONCE 16
-/* Fewer pieces are not worth a rollup. */
-#define FEWEST_PIECES 3
+/* Fewer chunks are not worth a rollup. */
+#define FEWEST_CHUNKS 3
 
 struct stale_slot {
     char *guest;
-    enum level level;
+    enum rollup_level level;
     int64_t start;
     int64_t due; /* by the wall clock */
 };
@@ -32,7 +32,7 @@ static void stale_slot_free(struct stale_slot *slot)
 
 void rollup_note(struct clickhouse_store *store, const char *guest, int64_t time)
 {
-    for (enum level level = LEVEL_BATCH + 1; level < LEVELS; level++) {
+    for (enum rollup_level level = LEVEL_BATCH + 1; level < LEVELS; level++) {
         struct stale_slot like = {(char *)guest, level, time - time % level_span(level), 0};
         struct stale_slot *slot = map_get(&store->stale_slots, key_of(&like));
 
@@ -55,52 +55,52 @@ void rollup_release(struct clickhouse_store *store)
 }
 
 /* Plans the guests whose slot is worth a rollup, and gives a row with the members of each. */
-static void plan_slot(struct client *client, const struct stale_slot *slot,
-                      const struct buffer *guests, struct piece_plan *plan, struct buffer *members)
+static void plan_slot(struct http_client *client, const struct stale_slot *slot,
+                      const struct buffer *guests, struct chunk_plan *plan, struct buffer *members)
 {
-    AUTO(array) piece_list pieces = {0};
+    AUTO(array) chunk_list chunks = {0};
     AUTO(result_set)
     struct result_set reply = client_select(
         client, ATTACH({"guests", "guest String", guests}),
         "SELECT guest, groupArray(piece), groupArray(middle) FROM ("
         " SELECT guest, piece, intDiv(start_ns + end_ns, 2) AS middle FROM batches WHERE " IN_DAYS
         " AND guest IN guests AND samples > 0 AND middle >= %" PRId64
-        " AND middle < %" PRId64 ONE_PIECE_A_BATCH ") GROUP BY guest",
+        " AND middle < %" PRId64 ONE_CHUNK_A_BATCH ") GROUP BY guest",
         DAYS(plan->days), slot->start, slot->start + level_span(slot->level));
 
-    piece_plan_find_rollups(plan, client, guests);
+    chunk_plan_find_rollups(plan, client, guests);
     while (client_next(client, &reply)) {
         AUTO_FREE char *guest = take_text(&reply.rows);
         struct cursor ids = cursor_slice(&reply.rows, cursor_uleb(&reply.rows) * sizeof(uint64_t));
         struct cursor times =
             cursor_slice(&reply.rows, cursor_uleb(&reply.rows) * sizeof(uint64_t));
 
-        for (pieces.count = 0; cursor_left(&ids);) {
+        for (chunks.count = 0; cursor_left(&ids);) {
             int64_t time = (int64_t)cursor_u64(&times);
 
-            ARRAY_PUSH(&pieces, (struct piece){cursor_u64(&ids), slot_at(LEVEL_BATCH, time), time});
+            ARRAY_PUSH(&chunks, (struct chunk){cursor_u64(&ids), slot_at(LEVEL_BATCH, time), time});
         }
 
-        uint64_t sum = pieces_members(pieces.items, pieces.count);
+        uint64_t sum = chunks_members(chunks.items, chunks.count);
 
-        piece_plan_shorten(plan, &pieces);
-        if (pieces.count < FEWEST_PIECES)
+        chunk_plan_shorten(plan, &chunks);
+        if (chunks.count < FEWEST_CHUNKS)
             continue;
-        piece_plan_add(plan, guest, &pieces);
+        chunk_plan_add(plan, guest, &chunks);
         put_text(members, guest);
         put_u64(members, sum);
     }
 }
 
-/* One statement makes the pieces of several guests, so their ids come from one random number. */
-#define PIECE_OF(guest) "sipHash64(concat('%016" PRIx64 "', " guest "))"
+/* One statement makes the chunks of several guests, so their ids come from one random number. */
+#define CHUNK_OF(guest) "sipHash64(concat('%016" PRIx64 "', " guest "))"
 
-static void roll_up(struct client *client, const struct stale_slot *slot,
+static void roll_up(struct http_client *client, const struct stale_slot *slot,
                     const struct buffer *guests)
 {
     uint32_t day = slot->start / DAY;
     uint64_t number = slot_at(slot->level, slot->start), salt = 0;
-    AUTO(piece_plan) struct piece_plan plan = {.days = {day, day}};
+    AUTO(chunk_plan) struct chunk_plan plan = {.days = {day, day}};
     AUTO(buffer) struct buffer members = {0};
 
     plan_slot(client, slot, guests, &plan, &members);
@@ -111,7 +111,7 @@ static void roll_up(struct client *client, const struct stale_slot *slot,
     client_execute(
         client, ATTACH(PLAN_TABLES(&plan)),
         "INSERT INTO sums SELECT toUInt32(%" PRIu32 "), toUInt64(%" PRIu64 "), a, b,"
-        " " PIECE_OF("a") ", lane, c, d, e, f, g, h, i, j, k, l,"
+        " " CHUNK_OF("a") ", lane, c, d, e, f, g, h, i, j, k, l,"
         " all_stacks, all_counts, all_weights FROM ("
         " SELECT lane, groupArray(stack) AS all_stacks, groupArray(n) AS all_counts,"
         " groupArray(w) AS all_weights FROM ("
@@ -129,7 +129,7 @@ static void roll_up(struct client *client, const struct stale_slot *slot,
     /* clang-format on */
     client_execute(client, ATTACH({"made", "guest String, members UInt64", &members}),
                    "INSERT INTO rollups SELECT toUInt32(%" PRIu32 "), guest, toUInt64(%" PRIu64 "),"
-                   " members, " PIECE_OF("guest") " FROM made",
+                   " members, " CHUNK_OF("guest") " FROM made",
                    day, number, salt);
 }
 
@@ -145,7 +145,7 @@ static int by_slot(const void *one, const void *other)
 void rollup_make(struct clickhouse_store *store, bool all)
 {
     AUTO(array) ARRAY(struct stale_slot *) due = {0};
-    int64_t now = clock_wall(), deadline = all ? INT64_MAX : clock_monotonic() + PATIENCE;
+    int64_t now = clock_wall(), deadline = all ? INT64_MAX : clock_monotonic() + TIMEOUT;
 
     MAP_EACH (entry, &store->stale_slots)
         if (all || ((struct stale_slot *)entry->value)->due <= now)

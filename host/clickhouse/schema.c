@@ -9,7 +9,7 @@
 /* A lookup reads at least so many rows, and the default of 8192 suits scans of narrow ones. */
 #define GRANULARITY "256"
 
-static const struct table {
+static const struct table_definition {
     const char *name, *columns, *engine, *sharding;
 } tables[] = {
     /* First, because it marks the database as a store. */
@@ -47,12 +47,12 @@ static const struct table {
 };
 
 /* What one server has in the database. */
-struct census {
+struct table_count {
     uint64_t tables;
     bool is_store, is_sharded;
 };
 
-static struct census take_census(struct client *client)
+static struct table_count count_tables(struct http_client *client)
 {
     AUTO(result_set)
     struct result_set reply =
@@ -60,17 +60,17 @@ static struct census take_census(struct client *client)
                       "SELECT count(), countIf(name = 'virtprof'), countIf(name = 'virtprof_local')"
                       " FROM system.tables WHERE database = '%s'",
                       client->address.database);
-    struct census census = {.tables = cursor_u64(&reply.rows)};
+    struct table_count found = {.tables = cursor_u64(&reply.rows)};
 
-    census.is_store = cursor_u64(&reply.rows);
-    census.is_sharded = cursor_u64(&reply.rows);
+    found.is_store = cursor_u64(&reply.rows);
+    found.is_sharded = cursor_u64(&reply.rows);
     if (reply.rows.failed || cursor_left(&reply.rows))
         client_damaged(client);
-    return census;
+    return found;
 }
 
 /* Also shows that every shard is up. The version is 0 until all the tables are there. */
-static uint32_t check_version(struct client *client, uint32_t *horizon)
+static uint32_t check_version(struct http_client *client, uint32_t *horizon)
 {
     AUTO(result_set)
     struct result_set reply =
@@ -85,7 +85,7 @@ static uint32_t check_version(struct client *client, uint32_t *horizon)
     return version;
 }
 
-uint32_t clickhouse_horizon(struct client *client)
+uint32_t clickhouse_horizon(struct http_client *client)
 {
     uint32_t horizon;
 
@@ -94,7 +94,7 @@ uint32_t clickhouse_horizon(struct client *client)
 }
 
 /* A statement reaches all of a cluster only through ZooKeeper, so a writer asks each server. */
-static void check_cluster(struct client *client)
+static void check_cluster(struct http_client *client)
 {
     AUTO(result_set)
     struct result_set reply = client_select(
@@ -115,7 +115,7 @@ static void check_cluster(struct client *client)
 }
 
 /* Without this, a server that loses power may also lose inserts that it has confirmed. */
-static const char *durability(struct client *client)
+static const char *durability(struct http_client *client)
 {
     AUTO(result_set)
     struct result_set reply = client_select(
@@ -125,7 +125,7 @@ static const char *durability(struct client *client)
     return client_next(client, &reply) ? ", fsync_after_insert = 1, fsync_part_directory = 1" : "";
 }
 
-static void make_tables(struct client *client)
+static void make_tables(struct http_client *client)
 {
     const char *database = client->address.database, *cluster = client->address.cluster;
     const char *settings = durability(client);
@@ -146,30 +146,30 @@ static void make_tables(struct client *client)
     }
 }
 
-static void refuse_other(struct client *client, struct census census)
+static void refuse_other(struct http_client *client, struct table_count found)
 {
-    client_fail(client, census.tables ? "is a database of another program's" : "does not exist",
-                census.tables ? "give --store another database"
-                              : "check the database's name; 'collect' and 'import' make one");
+    client_fail(client, found.tables ? "is a database of another program's" : "does not exist",
+                found.tables ? "give --store another database"
+                             : "check the database's name; 'collect' and 'import' make one");
 }
 
 /* Whether the server lacks any table. */
-static bool check_server(struct client *client)
+static bool check_server(struct http_client *client)
 {
-    struct census census = take_census(client);
+    struct table_count found = count_tables(client);
     bool is_sharded = client->address.cluster;
 
-    if (census.tables && !census.is_store && !census.is_sharded)
-        refuse_other(client, census);
-    else if (census.tables && census.is_sharded != is_sharded)
+    if (found.tables && !found.is_store && !found.is_sharded)
+        refuse_other(client, found);
+    else if (found.tables && found.is_sharded != is_sharded)
         client_fail(client, is_sharded ? "was made without a cluster" : "was made on a cluster",
                     "write to it by the address that it was made with");
     if (is_sharded)
         check_cluster(client);
-    return census.tables < LENGTH(tables) * (is_sharded ? 2 : 1);
+    return found.tables < LENGTH(tables) * (is_sharded ? 2 : 1);
 }
 
-static void prepare_to_write(struct client *client)
+static void prepare_to_write(struct http_client *client)
 {
     size_t count = client->address.servers.count;
     bool lacks_tables = false;
@@ -185,16 +185,16 @@ static void prepare_to_write(struct client *client)
         client_execute(client, NULL, "INSERT INTO virtprof VALUES (%d, 0)", SCHEMA_VERSION);
 }
 
-void clickhouse_prepare(struct client *client, enum store_access access)
+void clickhouse_prepare(struct http_client *client, enum store_access access)
 {
     if (access == STORE_WRITE) {
         prepare_to_write(client);
         return;
     }
 
-    struct census census = take_census(client);
+    struct table_count found = count_tables(client);
 
-    if (!census.is_store)
-        refuse_other(client, census);
+    if (!found.is_store)
+        refuse_other(client, found);
     client->is_in_database = true;
 }

@@ -70,8 +70,8 @@ static uint32_t want_symbol(struct stack_set *set, struct content_key key)
 }
 
 /* `source` is the columns after the key, and the table. It is asked for keys from `first` on. */
-static struct result_set look_up(struct client *client, const char *source, struct day_range days,
-                                 const struct intern *keys, uint32_t first)
+static struct result_set look_up(struct http_client *client, const char *source,
+                                 struct day_range days, const struct intern *keys, uint32_t first)
 {
     AUTO(buffer) struct buffer wanted = {0};
 
@@ -85,7 +85,7 @@ static struct result_set look_up(struct client *client, const char *source, stru
 }
 
 /* Wants the callers that the stacks name, for the next round. */
-static void fetch_round(struct stack_set *set, struct client *client, struct day_range days,
+static void fetch_round(struct stack_set *set, struct http_client *client, struct day_range days,
                         uint32_t first)
 {
     AUTO(result_set)
@@ -106,7 +106,7 @@ static void fetch_round(struct stack_set *set, struct client *client, struct day
     }
 }
 
-static void fetch_symbols(struct stack_set *set, struct client *client, struct day_range days)
+static void fetch_symbols(struct stack_set *set, struct http_client *client, struct day_range days)
 {
     AUTO(result_set)
     struct result_set reply = look_up(client, "module_kind, path, build_id, name FROM symbols",
@@ -127,7 +127,7 @@ static void fetch_symbols(struct stack_set *set, struct client *client, struct d
     }
 }
 
-void stack_set_fetch(struct stack_set *set, struct client *client, struct day_range days)
+void stack_set_fetch(struct stack_set *set, struct http_client *client, struct day_range days)
 {
     for (uint32_t asked = STACK_FIRST, wanted; asked < set->stack_keys.count; asked = wanted) {
         wanted = set->stack_keys.count;

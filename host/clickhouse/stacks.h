@@ -12,6 +12,6 @@ void stack_set_free(struct stack_set *set);
 /* Returns the stack's place in the set. */
 uint32_t stack_set_want(struct stack_set *set, struct content_key key);
 struct content_key stack_set_key(const struct stack_set *set, uint32_t place);
-void stack_set_fetch(struct stack_set *set, struct client *client, struct day_range days);
+void stack_set_fetch(struct stack_set *set, struct http_client *client, struct day_range days);
 /* The profile's number for it. Where the store has lost frames, it is cut short, with a note. */
 uint32_t stack_set_number(struct stack_set *set, uint32_t place);

@@ -1,81 +1,83 @@
 /*
- * One statement totals each lane, which shows what the filter wants. Another sums the wanted lanes
- * by stack: each lane apart, or in pools if the profile allows. A pool's stacks are then dealt out
- * to its lanes, so that a fleet's answer is as long as its different stacks, however many threads
- * had them. With a filter on stacks, a third statement totals each lane's wanted stacks.
+ * One statement totals each series, which shows what the filter wants. Another sums the wanted
+ * series by stack: each series apart, or in groups if the profile allows. A group's stacks are then
+ * dealt out to its series, so that a fleet's answer is as long as its different stacks, however
+ * many threads had them. With a filter on stacks, a third statement totals each series's wanted
+ * stacks.
  */
 #include "host/clickhouse/sums.h"
 
 #include "common/text.h"
 #include "host/clickhouse/stacks.h"
 
-#define NO_LANE UINT32_MAX
+#define NO_SERIES UINT32_MAX
 
-/* A row for each stack of the wanted lanes. It takes the arguments of IN_PLAN, and LANE_TABLE. */
+/* A row for each stack of the wanted series. It takes the arguments of IN_PLAN, and SERIES_TABLE.
+ */
 #define FROM_STACKS                                                             \
     " FROM sums ARRAY JOIN stacks AS stack, counts AS count, weights AS weight" \
     " PREWHERE " IN_PLAN " AND lane IN lanes"
-#define LANE_TABLE(summing)                                    \
-    {                                                          \
-        "lanes", "lane FixedString(16)", &(summing)->lane_rows \
+#define SERIES_TABLE(summing)                                    \
+    {                                                            \
+        "lanes", "lane FixedString(16)", &(summing)->series_rows \
     }
 
-/* One lane in one step of time. Its count and weight are what it has yet to be dealt. */
-struct lane {
+/* One series in one step of time. Its count and weight are what it has yet to be dealt. */
+struct series {
     struct profile_sample sample;
-    uint32_t next; /* in its pool */
+    uint32_t next; /* in its group */
 };
 
-struct pool_key {
+struct group_key {
     struct content_key key;
     uint64_t step_number;
 };
 
-struct pool_sum {
-    uint32_t pool, stack; /* its place in the stack set */
+struct group_sum {
+    uint32_t group, stack; /* its place in the stack set */
     struct profile_total total;
 };
 
 struct summing {
-    struct client *client;
-    const struct piece_plan *plan;
+    struct http_client *client;
+    const struct chunk_plan *plan;
     struct profile *profile;
     bool is_pooled;
     char *step_column; /* to follow another column; empty if there is no time step */
 
-    ARRAY(struct lane) lanes;
-    struct intern lane_keys; /* numbers those */
-    struct buffer lane_rows; /* the same keys, without their steps */
-    struct intern pool_keys;
-    ARRAY(uint32_t) first_lanes; /* by pool */
-    ARRAY(struct pool_sum) sums;
+    ARRAY(struct series) series_list;
+    struct intern series_keys; /* numbers those */
+    struct buffer series_rows; /* the same keys, without their steps */
+    struct intern group_keys;
+    ARRAY(uint32_t) first_series; /* by group */
+    ARRAY(struct group_sum) sums;
     struct stack_set *stacks;
 };
 
 static void summing_auto(struct summing *summing)
 {
     free(summing->step_column);
-    ARRAY_RELEASE(&summing->lanes);
-    intern_release(&summing->lane_keys);
-    buffer_release(&summing->lane_rows);
-    intern_release(&summing->pool_keys);
-    ARRAY_RELEASE(&summing->first_lanes);
+    ARRAY_RELEASE(&summing->series_list);
+    intern_release(&summing->series_keys);
+    buffer_release(&summing->series_rows);
+    intern_release(&summing->group_keys);
+    ARRAY_RELEASE(&summing->first_series);
     ARRAY_RELEASE(&summing->sums);
     stack_set_free(summing->stacks);
 }
 
-struct source *sources_find(const struct sources *sources, struct content_key key)
+struct sum_source *sources_find(const struct sum_sources *sources, struct content_key key)
 {
     uint32_t number = intern_find(&sources->keys, &key, sizeof(key));
 
     return number == INTERN_NONE ? NULL : &sources->list.items[number];
 }
 
-static struct pool_key take_pool_key(const struct summing *summing, struct cursor *row)
+static struct group_key take_group_key(const struct summing *summing, struct cursor *row)
 {
     struct content_key key = take_key(row);
 
-    return (struct pool_key){key, *summing->step_column ? cursor_u64(row) : 0};
+    return (struct group_key){key, *summing->step_column ? cursor_u64(row) : 0};
 }
 
 uint32_t take_thread(struct profile *profile, uint32_t guest, struct cursor *row)
@@ -90,8 +92,8 @@ uint32_t take_thread(struct profile *profile, uint32_t guest, struct cursor *row
     return details_add_thread(profile, guest, &thread);
 }
 
-static void add_lane(struct summing *summing, struct pool_key key, struct content_key pool_key,
-                     struct profile_sample sample)
+static void add_series(struct summing *summing, struct group_key key, struct content_key group_key,
+                       struct profile_sample sample)
 {
     struct profile *profile = summing->profile;
     bool is_new;
@@ -101,20 +103,20 @@ static void add_lane(struct summing *summing, struct pool_key key, struct conten
         profile_add_sample(profile, sample);
         return;
     }
-    intern_add(&summing->lane_keys, &key, sizeof(key), NULL);
-    put_key(&summing->lane_rows, key.key);
+    intern_add(&summing->series_keys, &key, sizeof(key), NULL);
+    put_key(&summing->series_rows, key.key);
     if (summing->is_pooled)
-        key.key = pool_key;
+        key.key = group_key;
 
-    uint32_t pool = intern_add(&summing->pool_keys, &key, sizeof(key), &is_new);
+    uint32_t group = intern_add(&summing->group_keys, &key, sizeof(key), &is_new);
 
     if (is_new)
-        ARRAY_PUSH(&summing->first_lanes, NO_LANE);
-    ARRAY_PUSH(&summing->lanes, (struct lane){sample, summing->first_lanes.items[pool]});
-    summing->first_lanes.items[pool] = summing->lanes.count - 1;
+        ARRAY_PUSH(&summing->first_series, NO_SERIES);
+    ARRAY_PUSH(&summing->series_list, (struct series){sample, summing->first_series.items[group]});
+    summing->first_series.items[group] = summing->series_list.count - 1;
 }
 
-static uint64_t load_lanes(struct summing *summing, const struct sources *sources)
+static uint64_t load_series(struct summing *summing, const struct sum_sources *sources)
 {
     AUTO(result_set)
     struct result_set reply = client_select(
@@ -129,9 +131,9 @@ static uint64_t load_lanes(struct summing *summing, const struct sources *source
     uint64_t count = 0;
 
     while (client_next(summing->client, &reply)) {
-        struct pool_key key = take_pool_key(summing, row);
-        struct content_key pool_key = take_key(row);
-        const struct source *source = sources_find(sources, take_key(row));
+        struct group_key key = take_group_key(summing, row);
+        struct content_key group_key = take_key(row);
+        const struct sum_source *source = sources_find(sources, take_key(row));
 
         if (!source) {
             client_damaged(summing->client);
@@ -147,28 +149,28 @@ static uint64_t load_lanes(struct summing *summing, const struct sources *source
         sample.count = cursor_u64(row);
         sample.weight = cursor_u64(row);
         count += sample.count;
-        add_lane(summing, key, pool_key, sample);
+        add_series(summing, key, group_key, sample);
     }
     return count;
 }
 
-static void load_pools(struct summing *summing)
+static void load_groups(struct summing *summing)
 {
     const char *column = summing->is_pooled ? "pool" : "lane";
     AUTO(result_set)
     struct result_set reply = client_select(
-        summing->client, ATTACH(PLAN_TABLES(summing->plan), LANE_TABLE(summing)),
+        summing->client, ATTACH(PLAN_TABLES(summing->plan), SERIES_TABLE(summing)),
         "SELECT %s%s, stack, sum(count), sum(weight)" FROM_STACKS " GROUP BY %s%s, stack", column,
         summing->step_column, DAYS(summing->plan->days), column, summing->step_column);
 
     while (client_next(summing->client, &reply)) {
-        struct pool_key key = take_pool_key(summing, &reply.rows);
-        struct pool_sum sum = {.pool = intern_find(&summing->pool_keys, &key, sizeof(key)),
-                               .stack = stack_set_want(summing->stacks, take_key(&reply.rows))};
+        struct group_key key = take_group_key(summing, &reply.rows);
+        struct group_sum sum = {.group = intern_find(&summing->group_keys, &key, sizeof(key)),
+                                .stack = stack_set_want(summing->stacks, take_key(&reply.rows))};
 
         sum.total.count = cursor_u64(&reply.rows);
         sum.total.weight = cursor_u64(&reply.rows);
-        if (sum.pool == INTERN_NONE)
+        if (sum.group == INTERN_NONE)
             client_damaged(summing->client);
         ARRAY_PUSH(&summing->sums, sum);
     }
@@ -182,7 +184,7 @@ static bool is_wanted(struct summing *summing, uint32_t place)
 }
 
 /* Names are matched here, demangled, so the server is given the stacks that passed. */
-static void narrow_lanes(struct summing *summing)
+static void narrow_series(struct summing *summing)
 {
     AUTO(buffer) struct buffer wanted = {0};
 
@@ -195,38 +197,38 @@ static void narrow_lanes(struct summing *summing)
     AUTO(result_set)
     struct result_set reply =
         client_select(summing->client,
-                      ATTACH(PLAN_TABLES(summing->plan), LANE_TABLE(summing),
+                      ATTACH(PLAN_TABLES(summing->plan), SERIES_TABLE(summing),
                              {"wanted", "stack FixedString(16)", &wanted}),
                       "SELECT lane%s, sum(count), sum(weight)" FROM_STACKS
                       " WHERE stack IN wanted GROUP BY lane%s",
                       summing->step_column, DAYS(summing->plan->days), summing->step_column);
 
-    ARRAY_EACH (lane, &summing->lanes)
-        lane->sample.count = lane->sample.weight = 0;
+    ARRAY_EACH (series, &summing->series_list)
+        series->sample.count = series->sample.weight = 0;
     while (client_next(summing->client, &reply)) {
-        struct pool_key key = take_pool_key(summing, &reply.rows);
-        uint32_t lane = intern_find(&summing->lane_keys, &key, sizeof(key));
+        struct group_key key = take_group_key(summing, &reply.rows);
+        uint32_t series = intern_find(&summing->series_keys, &key, sizeof(key));
 
-        if (lane == INTERN_NONE) {
+        if (series == INTERN_NONE) {
             client_damaged(summing->client);
             return;
         }
-        summing->lanes.items[lane].sample.count = cursor_u64(&reply.rows);
-        summing->lanes.items[lane].sample.weight = cursor_u64(&reply.rows);
+        summing->series_list.items[series].sample.count = cursor_u64(&reply.rows);
+        summing->series_list.items[series].sample.weight = cursor_u64(&reply.rows);
     }
 }
 
-/* Fills the pool's lanes one after another. The last takes whatever is left. */
-static void deal(struct summing *summing, struct pool_sum sum)
+/* Fills the group's series one after another. The last takes whatever is left. */
+static void distribute(struct summing *summing, struct group_sum sum)
 {
     uint32_t stack = stack_set_number(summing->stacks, sum.stack);
-    uint32_t *first = &summing->first_lanes.items[sum.pool];
-    bool is_only_counted = !is_wanted(summing, sum.stack); /* so it is in no lane's total */
+    uint32_t *first = &summing->first_series.items[sum.group];
+    bool is_only_counted = !is_wanted(summing, sum.stack); /* so it is in no series's total */
 
     for (uint32_t *link = first; sum.total.count || sum.total.weight;) {
-        struct lane *lane = &summing->lanes.items[*link];
-        struct profile_sample share = lane->sample;
-        bool is_last = lane->next == NO_LANE || is_only_counted;
+        struct series *series = &summing->series_list.items[*link];
+        struct profile_sample share = series->sample;
+        bool is_last = series->next == NO_SERIES || is_only_counted;
 
         share.stack = stack;
         share.count = is_last ? sum.total.count : MIN(share.count, sum.total.count);
@@ -237,19 +239,19 @@ static void deal(struct summing *summing, struct pool_sum sum)
             return;
         sum.total.count -= share.count;
         sum.total.weight -= share.weight;
-        lane->sample.count -= share.count;
-        lane->sample.weight -= share.weight;
-        if (!lane->sample.count && !lane->sample.weight)
-            *link = lane->next;
+        series->sample.count -= share.count;
+        series->sample.weight -= share.weight;
+        if (!series->sample.count && !series->sample.weight)
+            *link = series->next;
         else
-            link = &lane->next;
+            link = &series->next;
     }
 }
 
-uint64_t clickhouse_load_sums(struct client *client, const struct piece_plan *plan,
-                              const struct sources *sources, struct profile *profile)
+uint64_t clickhouse_load_sums(struct http_client *client, const struct chunk_plan *plan,
+                              const struct sum_sources *sources, struct profile *profile)
 {
-    const struct filter *filter = profile->filter;
+    const struct profile_filter *filter = profile->filter;
     AUTO(summing)
     struct summing summing = {
         .client = client,
@@ -261,15 +263,15 @@ uint64_t clickhouse_load_sums(struct client *client, const struct piece_plan *pl
                            : text_copy(""),
         .stacks = stack_set_new(profile),
     };
-    uint64_t count = plan->piece_rows.size ? load_lanes(&summing, sources) : 0;
+    uint64_t count = plan->chunk_rows.size ? load_series(&summing, sources) : 0;
 
-    if (summing.lanes.count)
-        load_pools(&summing);
+    if (summing.series_list.count)
+        load_groups(&summing);
     stack_set_fetch(summing.stacks, client, plan->days);
     if (summing.is_pooled && (filter->modules.count || filter->functions.count) && !client->failed)
-        narrow_lanes(&summing);
+        narrow_series(&summing);
     for (size_t i = 0; i < summing.sums.count && !client->failed; i++) {
-        deal(&summing, summing.sums.items[i]);
+        distribute(&summing, summing.sums.items[i]);
         if (i % UINT16_MAX == 0 && !profile_check_size(profile, &client->failure))
             client->failed = true;
     }

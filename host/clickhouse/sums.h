@@ -5,23 +5,23 @@
 #include "host/store/row_details.h"
 
 /* A guest under one description. */
-struct source {
+struct sum_source {
     Virtprof__RowDetails *details;
     uint32_t guest, sampling; /* the profile's numbers */
 };
 
-struct sources {
+struct sum_sources {
     struct intern keys;
-    ARRAY(struct source) list; /* by the numbers of their keys */
+    ARRAY(struct sum_source) list; /* by the numbers of their keys */
 };
 
 /* NULL if there is none. */
-struct source *sources_find(const struct sources *sources, struct content_key key);
+struct sum_source *sources_find(const struct sum_sources *sources, struct content_key key);
 
 #define THREAD_COLUMNS "process_name, thread_name, pid, tid, process_start"
 /* Reads those columns, and returns the profile's number for the thread. */
 uint32_t take_thread(struct profile *profile, uint32_t guest, struct cursor *row);
 
-/* Returns how many samples the plan's pieces hold, wanted or not. */
-uint64_t clickhouse_load_sums(struct client *client, const struct piece_plan *plan,
-                              const struct sources *sources, struct profile *profile);
+/* Returns how many samples the plan's chunks hold, wanted or not. */
+uint64_t clickhouse_load_sums(struct http_client *client, const struct chunk_plan *plan,
+                              const struct sum_sources *sources, struct profile *profile);

@@ -21,20 +21,21 @@ struct guest_identity {
     struct token token; /* all zeros unless it came over TLS */
 };
 
-struct gate;
+struct agent_auth;
 
-struct gate *gate_new(const struct collector_options *options);
-void gate_free(struct gate *gate);
+struct agent_auth *agent_auth_new(const struct collector_options *options);
+void agent_auth_free(struct agent_auth *auth);
 
-/* Loads the keys, or makes them, the first time. The context is the gate's. */
-SSL_CTX *gate_tls(struct gate *gate, struct error *error);
+/* Loads the keys, or makes them, the first time. The context is this object's. */
+SSL_CTX *agent_auth_tls(struct agent_auth *auth, struct error *error);
 /* This one can be called from any thread. */
-void gate_name_cid(struct gate *gate, uint32_t cid, const char *guest);
+void agent_auth_name_cid(struct agent_auth *auth, uint32_t cid, const char *guest);
 
 /* A failure's code is EKEYREJECTED if trying again cannot help. */
-bool gate_admit(struct gate *gate, const struct arrival *arrival, const Virtprof__Hello *hello,
-                struct guest_identity *identity, struct error *error);
-/* Takes note of revocations, which gate_still_admits() then applies. */
-void gate_refresh(struct gate *gate);
-bool gate_still_admits(const struct gate *gate, const struct guest_identity *identity,
-                       struct error *error);
+bool agent_auth_admit(struct agent_auth *auth, const struct arrival *arrival,
+                      const Virtprof__Hello *hello, struct guest_identity *identity,
+                      struct error *error);
+/* Takes note of revocations, which agent_auth_still_admits() then applies. */
+void agent_auth_refresh(struct agent_auth *auth);
+bool agent_auth_still_admits(const struct agent_auth *auth, const struct guest_identity *identity,
+                             struct error *error);

@@ -22,7 +22,7 @@ struct adoption {
 };
 
 struct collector {
-    struct hub hub;
+    struct server server;
     int state_claim, store_claim, signal_fd;
     struct listener *control;
     ARRAY(struct listener *) listeners;
@@ -37,14 +37,14 @@ static void on_signal(UNUSED int fd, UNUSED short what, void *context)
 {
     struct collector *collector = context;
 
-    event_base_loopbreak(collector->hub.events);
+    event_base_loopbreak(collector->server.events);
 }
 
 static void on_results(UNUSED int fd, UNUSED short what, void *context)
 {
     struct collector *collector = context;
 
-    roster_take_results(&collector->hub);
+    connection_table_take_results(&collector->server);
 }
 
 static void on_adoptions(int fd, UNUSED short what, void *context)
@@ -55,7 +55,7 @@ static void on_adoptions(int fd, UNUSED short what, void *context)
     eventfd_read(fd, &count);
     pthread_mutex_lock(&collector->lock);
     ARRAY_EACH (adoption, &collector->adoptions)
-        connection_new(&collector->hub, adoption->fd, NULL, &adoption->arrival);
+        connection_new(&collector->server, adoption->fd, NULL, &adoption->arrival);
     ARRAY_RELEASE(&collector->adoptions);
     pthread_mutex_unlock(&collector->lock);
 }
@@ -63,7 +63,7 @@ static void on_adoptions(int fd, UNUSED short what, void *context)
 /* The keys and the control socket may have gone with it, so only a new start can go on. */
 static bool has_lost_store(struct collector *collector)
 {
-    return committer_trouble(collector->hub.committer).code == ESTALE;
+    return committer_trouble(collector->server.committer).code == ESTALE;
 }
 
 static void on_tick(UNUSED int fd, UNUSED short what, void *context)
@@ -71,8 +71,8 @@ static void on_tick(UNUSED int fd, UNUSED short what, void *context)
     struct collector *collector = context;
 
     if (has_lost_store(collector))
-        event_base_loopbreak(collector->hub.events);
-    roster_apply_revocations(&collector->hub);
+        event_base_loopbreak(collector->server.events);
+    connection_table_apply_revocations(&collector->server);
     listener_resume(collector->control);
     ARRAY_EACH (listener, &collector->listeners)
         listener_resume(*listener);
@@ -82,7 +82,7 @@ static void on_tick(UNUSED int fd, UNUSED short what, void *context)
 static void watch(struct collector *collector, int fd, event_callback_fn callback)
 {
     struct event *event = must_have(event_new(
-        collector->hub.events, fd, EV_PERSIST | (fd < 0 ? 0 : EV_READ), callback, collector));
+        collector->server.events, fd, EV_PERSIST | (fd < 0 ? 0 : EV_READ), callback, collector));
 
     event_add(event, fd < 0 ? &(struct timeval){TICK_SECONDS, 0} : NULL);
     ARRAY_PUSH(&collector->events, event);
@@ -95,8 +95,8 @@ static bool start_loop(struct collector *collector, struct error *error)
 
     collector->signal_fd = signals_catch();
     collector->adoption_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-    collector->hub.events = event_base_new();
-    if (collector->signal_fd < 0 || collector->adoption_fd < 0 || !collector->hub.events)
+    collector->server.events = event_base_new();
+    if (collector->signal_fd < 0 || collector->adoption_fd < 0 || !collector->server.events)
         return error_system(error, errno, "cannot start the event loop");
     watch(collector, collector->signal_fd, on_signal);
     watch(collector, collector->adoption_fd, on_adoptions);
@@ -121,21 +121,21 @@ static bool start_committer(struct collector *collector, const struct collector_
         if (collector->store_claim < 0)
             return false;
     }
-    collector->hub.committer = committer_new(TAKE(store), TAKE(retention), error);
-    if (!collector->hub.committer)
+    collector->server.committer = committer_new(TAKE(store), TAKE(retention), error);
+    if (!collector->server.committer)
         return false;
-    watch(collector, committer_results_fd(collector->hub.committer), on_results);
+    watch(collector, committer_results_fd(collector->server.committer), on_results);
     return true;
 }
 
 static bool start_listeners(struct collector *collector, const struct collector_options *options,
                             struct error *error)
 {
-    collector->control = listener_for_control(&collector->hub, options->state, error);
+    collector->control = listener_for_control(&collector->server, options->state, error);
     if (!collector->control)
         return false;
     ARRAY_EACH (address, &options->listen) {
-        struct listener *listener = listener_for_agents(&collector->hub, *address, error);
+        struct listener *listener = listener_for_agents(&collector->server, *address, error);
 
         if (!listener)
             return false;
@@ -147,17 +147,17 @@ static bool start_listeners(struct collector *collector, const struct collector_
 struct collector *collector_new(const struct collector_options *options, struct error *error)
 {
     AUTO(collector) struct collector *collector = NEW(struct collector);
-    struct hub *hub = &collector->hub;
+    struct server *server = &collector->server;
 
     collector->state_claim = collector->store_claim = -1;
     pthread_mutex_init(&collector->lock, NULL);
-    TAILQ_INIT(&hub->connections);
-    virtprof__health__init(&hub->health);
-    hub->health.started_ns = clock_wall();
-    hub->options = options;
-    hub->codec = codec_new();
-    hub->gate = gate_new(options);
-    hub->switchboard = switchboard_new(hub);
+    TAILQ_INIT(&server->connections);
+    virtprof__health__init(&server->health);
+    server->health.started_ns = clock_wall();
+    server->options = options;
+    server->codec = codec_new();
+    server->auth = agent_auth_new(options);
+    server->control_server = control_server_new(server);
 
     if (!start_loop(collector, error) || !start_committer(collector, options, error) ||
         !start_listeners(collector, options, error))
@@ -166,21 +166,21 @@ struct collector *collector_new(const struct collector_options *options, struct 
 }
 
 /* What was read is committed and acknowledged first, so that no agent has to send it again. */
-static void hub_release(struct hub *hub)
+static void server_release(struct server *server)
 {
-    if (hub->committer) {
-        committer_finish(hub->committer);
-        roster_take_results(hub);
+    if (server->committer) {
+        committer_finish(server->committer);
+        connection_table_take_results(server);
     }
-    while (!TAILQ_EMPTY(&hub->connections))
-        connection_free(TAILQ_FIRST(&hub->connections));
-    map_release(&hub->connections_by_number);
-    switchboard_free(hub->switchboard);
-    committer_free(hub->committer);
-    gate_free(hub->gate);
-    codec_free(hub->codec);
-    if (hub->events)
-        event_base_free(hub->events);
+    while (!TAILQ_EMPTY(&server->connections))
+        connection_free(TAILQ_FIRST(&server->connections));
+    map_release(&server->connections_by_number);
+    control_server_free(server->control_server);
+    committer_free(server->committer);
+    agent_auth_free(server->auth);
+    codec_free(server->codec);
+    if (server->events)
+        event_base_free(server->events);
 }
 
 void collector_free(struct collector *collector)
@@ -194,7 +194,7 @@ void collector_free(struct collector *collector)
     ARRAY_EACH (event, &collector->events)
         event_free(*event);
     ARRAY_RELEASE(&collector->events);
-    hub_release(&collector->hub);
+    server_release(&collector->server);
 
     ARRAY_EACH (adoption, &collector->adoptions)
         descriptor_auto(&adoption->fd);
@@ -211,11 +211,11 @@ bool collector_run(struct collector *collector, struct error *error)
 {
     ARRAY_EACH (listener, &collector->listeners)
         log_note("listening on %s", listener_address(*listener));
-    if (event_base_dispatch(collector->hub.events) != 0)
+    if (event_base_dispatch(collector->server.events) != 0)
         return error_system(error, errno, "the event loop failed");
     if (!has_lost_store(collector))
         return true;
-    *error = committer_trouble(collector->hub.committer);
+    *error = committer_trouble(collector->server.committer);
     return false;
 }
 
@@ -233,15 +233,15 @@ void collector_adopt(struct collector *collector, int fd, const char *guest)
 
 void collector_name_cid(struct collector *collector, uint32_t cid, const char *guest)
 {
-    gate_name_cid(collector->hub.gate, cid, guest);
+    agent_auth_name_cid(collector->server.auth, cid, guest);
 }
 
 bool collector_append(struct collector *collector, struct row *row)
 {
-    bool has_room = committer_has_room(collector->hub.committer);
+    bool has_room = committer_has_room(collector->server.committer);
 
     if (has_room)
-        committer_submit(collector->hub.committer, &(struct job){.row = row});
+        committer_submit(collector->server.committer, &(struct commit_job){.row = row});
     else
         row_free(row);
     return has_room;

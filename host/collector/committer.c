@@ -32,7 +32,7 @@ struct committer {
     Virtprof__Health health;
 };
 
-static void job_release(struct job *job)
+static void job_release(struct commit_job *job)
 {
     row_free(job->row);
     free(job->guest);
@@ -53,7 +53,7 @@ static void note_trouble(struct committer *committer, const struct error *error)
         struct error shown = *error;
 
         error_prefix(&shown, "nothing is being acknowledged, so agents keep their samples");
-        log_setback(&shown);
+        log_retry(&shown);
     } else if (!error && committer->has_trouble) {
         log_note("the store takes batches again");
     }
@@ -109,7 +109,7 @@ static void commit(struct committer *committer, job_list *jobs)
         job->has_failed = job->row != NULL;
 }
 
-static void answer(struct committer *committer, struct job *job)
+static void answer(struct committer *committer, struct commit_job *job)
 {
     struct error error;
 
@@ -156,7 +156,7 @@ static void prune(struct committer *committer)
         note_trouble(committer, &error);
     } else if (!is_pruned && !committer->has_failed_to_prune) {
         error_prefix(&error, "old batches stay for now");
-        log_setback(&error);
+        log_retry(&error);
     }
     committer->has_failed_to_prune = !is_pruned;
 
@@ -270,7 +270,7 @@ bool committer_has_room(struct committer *committer)
     return has_room;
 }
 
-void committer_submit(struct committer *committer, const struct job *job)
+void committer_submit(struct committer *committer, const struct commit_job *job)
 {
     pthread_mutex_lock(&committer->lock);
 

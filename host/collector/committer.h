@@ -11,7 +11,7 @@
 
 #define QUEUE_LIMIT (32 * MIB)
 
-struct job {
+struct commit_job {
     /* Whom the result is for. With a ticket of 0 there is none, and the epoch does not matter. */
     uint64_t connection, ticket;
     uint64_t epoch; /* given with a row; set in the answer to a question */
@@ -29,7 +29,7 @@ struct job {
     bool has_failed; /* committer_trouble() says why */
 };
 
-typedef ARRAY(struct job) job_list;
+typedef ARRAY(struct commit_job) job_list;
 
 struct committer;
 
@@ -42,7 +42,7 @@ void committer_free(struct committer *committer);
 
 /* These can be called from any thread. A job is taken over even when there is no room. */
 bool committer_has_room(struct committer *committer);
-void committer_submit(struct committer *committer, const struct job *job);
+void committer_submit(struct committer *committer, const struct commit_job *job);
 struct error committer_trouble(struct committer *committer);
 /* Fills in what concerns the store, but for `store_trouble`. True if there is such trouble. */
 bool committer_describe(struct committer *committer, Virtprof__Health *health);

@@ -10,26 +10,26 @@
 #include <string.h>
 #include <sys/socket.h>
 
-#define HELLO_PATIENCE (10 * SECOND)
+#define HELLO_TIMEOUT (10 * SECOND)
 #define IDLE_LIMIT (2 * MINUTE)
 #define LINGER_TIME (2 * SECOND)
 #define HELLO_SIZE_LIMIT (64 * KIB)
 #define UNSENT_LIMIT (64 * KIB)
 
 /* Work is measured in bytes: those received, unpacked and made into rows. */
-static const struct rate work_rate = {16 * MIB, 128 * MIB};
+static const struct token_rate work_rate = {16 * MIB, 128 * MIB};
 #define CONNECTION_COST (64 * KIB) /* covers a TLS handshake */
 #define MESSAGE_COST (4 * KIB)
 #define NOISE_COST 64
 #define TURN_COST_LIMIT MIB
 
-static const struct rate log_rate = {5, 200};
+static const struct token_rate log_rate = {5, 200};
 
-bool hub_may_log(struct hub *hub)
+bool server_may_log(struct server *server)
 {
-    if (allowance_wait(hub->log_allowance, log_rate))
+    if (rate_limit_wait(server->log_rate_limit, log_rate))
         return false;
-    allowance_spend(&hub->log_allowance, log_rate, 1);
+    rate_limit_spend(&server->log_rate_limit, log_rate, 1);
     return true;
 }
 
@@ -42,12 +42,12 @@ static bool is_serial(const struct connection *connection)
 bool connection_can_lose(const struct connection *connection)
 {
     return is_serial(connection) || (connection->arrival.transport == TRANSPORT_UNIX &&
-                                     (connection->intake || connection->last_ended));
+                                     (connection->ingest || connection->last_ended));
 }
 
 const char *connection_name(const struct connection *connection)
 {
-    return connection->intake ? connection->intake->identity.name : connection->arrival.source;
+    return connection->ingest ? connection->ingest->identity.name : connection->arrival.source;
 }
 
 void connection_wake(struct connection *connection)
@@ -64,20 +64,20 @@ bool connection_send(struct connection *connection, const Virtprof__Message *mes
         return false;
     if (message->body_case == VIRTPROF__MESSAGE__BODY_GREETING)
         wire_queue_preamble(connection->wire);
-    return wire_queue(connection->wire, connection->hub->codec, message, &error);
+    return wire_queue(connection->wire, connection->server->codec, message, &error);
 }
 
 /* Local agents all have one name, and are each their own affair. */
-void connection_share_allowance(struct connection *connection, const char *name)
+void connection_share_rate_limit(struct connection *connection, const char *name)
 {
     if (connection->arrival.transport != TRANSPORT_UNIX)
-        connection->allowance =
-            &connection->hub->allowances[hash_bytes(name, strlen(name)) % ALLOWANCE_SLOTS];
+        connection->rate_limit =
+            &connection->server->rate_limits[hash_bytes(name, strlen(name)) % RATE_LIMIT_SLOTS];
 }
 
 void connection_charge(struct connection *connection, uint64_t cost)
 {
-    allowance_spend(connection->allowance, work_rate, cost);
+    rate_limit_spend(connection->rate_limit, work_rate, cost);
     connection->turn_cost += cost;
 }
 
@@ -101,7 +101,7 @@ static void charge_for_wire(struct connection *connection, uint64_t extra)
 
 static void count_memory(struct connection *connection, size_t memory)
 {
-    connection->hub->memory += memory - connection->memory;
+    connection->server->memory += memory - connection->memory;
     connection->memory = memory;
 }
 
@@ -117,7 +117,7 @@ static void take_noise(struct connection *connection)
 {
     struct error error;
 
-    if (connection->intake) {
+    if (connection->ingest) {
         error_set(&error, "bytes were lost or damaged on the way");
         error.code = EILSEQ;
     } else if (!connection_can_lose(connection)) {
@@ -125,22 +125,22 @@ static void take_noise(struct connection *connection)
     } else {
         return;
     }
-    dialogue_refuse(connection, &error);
+    dispatch_refuse(connection, &error);
 }
 
 static void read_frame(struct connection *connection)
 {
-    bool is_known = connection->intake || connection_can_lose(connection);
+    bool is_known = connection->ingest || connection_can_lose(connection);
     struct error error;
     struct frame_result frame =
-        wire_next(connection->wire, connection->hub->codec,
+        wire_next(connection->wire, connection->server->codec,
                   is_known ? FRAME_UNPACKED_LIMIT : HELLO_SIZE_LIMIT, &error);
 
     connection->has_frames = frame.kind != FRAME_INCOMPLETE;
     if (frame.kind == FRAME_MESSAGE)
-        dialogue_hear(connection, frame.message);
+        dispatch_message(connection, frame.message);
     else if (frame.kind == FRAME_REFUSED)
-        dialogue_refuse(connection, &error);
+        dispatch_refuse(connection, &error);
     else if (frame.kind == FRAME_NOISE)
         take_noise(connection);
     charge_for_wire(connection, frame.kind == FRAME_MESSAGE || frame.kind == FRAME_REFUSED
@@ -150,16 +150,16 @@ static void read_frame(struct connection *connection)
 
 static bool lacks_room(const struct connection *connection)
 {
-    return connection->intake && !committer_has_room(connection->hub->committer);
+    return connection->ingest && !committer_has_room(connection->server->committer);
 }
 
 /* While a connection is held back, its silence is not its fault. */
 static bool may_read(struct connection *connection)
 {
     connection->needs_room = lacks_room(connection);
-    if (!connection->needs_room && !allowance_wait(*connection->allowance, work_rate))
+    if (!connection->needs_room && !rate_limit_wait(*connection->rate_limit, work_rate))
         return true;
-    if (connection->intake)
+    if (connection->ingest)
         connection->deadline = clock_monotonic() + IDLE_LIMIT;
     return false;
 }
@@ -169,7 +169,7 @@ static bool receive(struct connection *connection, struct error *error)
     uint64_t before = wire_received(connection->wire);
 
     if (!connection->has_begun) {
-        if (allowance_wait(*connection->allowance, work_rate))
+        if (rate_limit_wait(*connection->rate_limit, work_rate))
             return true;
         connection_charge(connection, CONNECTION_COST);
         connection->has_begun = true;
@@ -177,7 +177,7 @@ static bool receive(struct connection *connection, struct error *error)
     if (!wire_receive(connection->wire, error))
         return false;
     connection->has_frames = wire_received(connection->wire) > before;
-    connection->hub->health.received_bytes += wire_received(connection->wire) - before;
+    connection->server->health.received_bytes += wire_received(connection->wire) - before;
     return true;
 }
 
@@ -193,7 +193,7 @@ static bool take_input(struct connection *connection, bool is_ready, struct erro
     while (connection->has_frames && !connection->is_closing &&
            connection->turn_cost < TURN_COST_LIMIT && may_read(connection))
         read_frame(connection);
-    if (has_heard && connection->intake)
+    if (has_heard && connection->ingest)
         connection->deadline = clock_monotonic() + IDLE_LIMIT;
     if (connection->is_closing)
         connection_forget_input(connection);
@@ -202,7 +202,7 @@ static bool take_input(struct connection *connection, bool is_ready, struct erro
 
 static bool has_deadline(const struct connection *connection)
 {
-    return connection->intake || !is_serial(connection);
+    return connection->ingest || !is_serial(connection);
 }
 
 /* False once the connection is over. */
@@ -215,9 +215,9 @@ static bool take_turn(struct connection *connection, bool is_ready, struct error
         if (connection->is_closing)
             return false;
         error_set(error, "it was silent for too long");
-        dialogue_refuse(connection, error);
+        dispatch_refuse(connection, error);
     }
-    dialogue_catch_up(connection);
+    dispatch_catch_up(connection);
     if (!wire_flush(connection->wire, error))
         return false;
     if (connection->is_closing && !wire_unsent(connection->wire))
@@ -236,7 +236,7 @@ static void watch(struct event *event, bool is_wanted)
 /* A timer of no length runs only after the others that are ready have had their turns. */
 static void schedule(struct connection *connection)
 {
-    int64_t pause = allowance_wait(*connection->allowance, work_rate);
+    int64_t pause = rate_limit_wait(*connection->rate_limit, work_rate);
     int64_t wait = has_deadline(connection) ? connection->deadline - clock_monotonic() : DAY;
     bool is_held = pause || connection->needs_room;
 
@@ -256,54 +256,54 @@ static void on_event(UNUSED int fd, short what, void *context)
     struct error error = {0};
 
     if (!take_turn(connection, what & (EV_READ | EV_WRITE), &error)) {
-        dialogue_part(connection, &error);
+        dispatch_disconnect(connection, &error);
         connection_free(connection);
         return;
     }
     count_memory(connection, wire_memory(connection->wire) +
-                                 (connection->intake ? intake_memory(connection->intake) : 0));
+                                 (connection->ingest ? ingest_memory(connection->ingest) : 0));
     schedule(connection);
-    roster_limit_memory(connection->hub);
+    connection_table_limit_memory(connection->server);
 }
 
-struct connection *connection_new(struct hub *hub, int fd, SSL_CTX *tls,
+struct connection *connection_new(struct server *server, int fd, SSL_CTX *tls,
                                   const struct arrival *arrival)
 {
     struct connection *connection = NEW(struct connection);
 
-    connection->hub = hub;
-    connection->number = ++hub->last_number;
+    connection->server = server;
+    connection->number = ++server->last_number;
     connection->arrival = *arrival;
     connection->fd = fd;
     connection->wire = wire_new(fd, tls);
-    connection->allowance = &connection->own_allowance;
-    connection_share_allowance(connection, arrival->source);
+    connection->rate_limit = &connection->own_rate_limit;
+    connection_share_rate_limit(connection, arrival->source);
     connection->deadline =
-        clock_monotonic() + (arrival->transport == TRANSPORT_UNIX ? IDLE_LIMIT : HELLO_PATIENCE);
+        clock_monotonic() + (arrival->transport == TRANSPORT_UNIX ? IDLE_LIMIT : HELLO_TIMEOUT);
     connection->readable =
-        must_have(event_new(hub->events, fd, EV_READ | EV_PERSIST, on_event, connection));
+        must_have(event_new(server->events, fd, EV_READ | EV_PERSIST, on_event, connection));
     connection->writable =
-        must_have(event_new(hub->events, fd, EV_WRITE | EV_PERSIST, on_event, connection));
-    connection->timer = must_have(evtimer_new(hub->events, on_event, connection));
+        must_have(event_new(server->events, fd, EV_WRITE | EV_PERSIST, on_event, connection));
+    connection->timer = must_have(evtimer_new(server->events, on_event, connection));
 
-    TAILQ_INSERT_TAIL(&hub->connections, connection, link);
-    map_put(&hub->connections_by_number, connection->number, connection);
-    hub->health.connections++;
+    TAILQ_INSERT_TAIL(&server->connections, connection, link);
+    map_put(&server->connections_by_number, connection->number, connection);
+    server->health.connections++;
     schedule(connection);
     return connection;
 }
 
 void connection_free(struct connection *connection)
 {
-    struct hub *hub = connection->hub;
+    struct server *server = connection->server;
     struct error error;
 
-    dialogue_catch_up(connection);
+    dispatch_catch_up(connection);
     wire_flush(connection->wire, &error);
-    dialogue_end(connection);
+    dispatch_end(connection);
     count_memory(connection, 0);
-    TAILQ_REMOVE(&hub->connections, connection, link);
-    map_remove(&hub->connections_by_number, connection->number);
+    TAILQ_REMOVE(&server->connections, connection, link);
+    map_remove(&server->connections_by_number, connection->number);
     event_free(connection->readable);
     event_free(connection->writable);
     event_free(connection->timer);

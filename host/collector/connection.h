@@ -11,16 +11,16 @@
 #include <event2/event.h>
 #include <sys/queue.h>
 
-#define ALLOWANCE_SLOTS 65536
+#define RATE_LIMIT_SLOTS 65536
 
 /* What the connections share. It belongs to the thread that owns the sockets. */
-struct hub {
+struct server {
     const struct collector_options *options;
     struct event_base *events;
     struct codec *codec;
-    struct gate *gate;
+    struct agent_auth *auth;
     struct committer *committer;
-    struct switchboard *switchboard;
+    struct control_server *control_server;
     Virtprof__Health health;
 
     TAILQ_HEAD(, connection) connections; /* whichever has waited longest to store comes first */
@@ -30,13 +30,13 @@ struct hub {
     size_t memory;        /* that the connections hold */
 
     /* By the hash of a name, so that connecting again does not renew one. */
-    int64_t allowances[ALLOWANCE_SLOTS];
-    int64_t log_allowance;
+    int64_t rate_limits[RATE_LIMIT_SLOTS];
+    int64_t log_rate_limit;
 };
 
 struct connection {
     TAILQ_ENTRY(connection) link;
-    struct hub *hub;
+    struct server *server;
     uint64_t number;
     struct arrival arrival;
 
@@ -44,7 +44,7 @@ struct connection {
     struct wire *wire;
     struct event *readable, *writable, *timer;
     int64_t deadline; /* for the next sign of life */
-    int64_t own_allowance, *allowance;
+    int64_t own_rate_limit, *rate_limit;
     uint64_t charged; /* of the wire's cost */
     uint64_t turn_cost;
     size_t memory;
@@ -54,14 +54,14 @@ struct connection {
     bool needs_room; /* in the committer's queue */
     bool is_closing; /* a socket that was refused, and is given a moment to read why */
 
-    struct intake *intake; /* NULL between conversations */
+    struct ingest *ingest; /* NULL between conversations */
     uint64_t ticket;       /* the collector's own number for the conversation */
     uint64_t last_ended;   /* the agent's number for the one before */
     bool owes_acknowledgement;
 };
 
 /* Takes over `fd`. `tls` may be NULL. */
-struct connection *connection_new(struct hub *hub, int fd, SSL_CTX *tls,
+struct connection *connection_new(struct server *server, int fd, SSL_CTX *tls,
                                   const struct arrival *arrival);
 void connection_free(struct connection *connection);
 
@@ -70,7 +70,7 @@ void connection_wake(struct connection *connection);
 /* False, with nothing sent, if the agent has left too much unread. */
 bool connection_send(struct connection *connection, const Virtprof__Message *message);
 /* From now on it spends what all connections of this guest, or from this place, share. */
-void connection_share_allowance(struct connection *connection, const char *name);
+void connection_share_rate_limit(struct connection *connection, const char *name);
 void connection_charge(struct connection *connection, uint64_t cost);
 /* Whether bytes may go missing here, so that a new conversation can follow a broken one. */
 bool connection_can_lose(const struct connection *connection);
@@ -82,4 +82,4 @@ void connection_forget_input(struct connection *connection);
 const char *connection_name(const struct connection *connection);
 
 /* Whether there is room in the log, which no guest may flood. */
-bool hub_may_log(struct hub *hub);
+bool server_may_log(struct server *server);

@@ -9,8 +9,8 @@
 #define CLIENT_LIMIT 64
 #define UNSENT_LIMIT (32 * MIB)
 
-struct client {
-    struct switchboard *switchboard;
+struct control_client {
+    struct control_server *control_server;
     uint64_t id;
     struct wire *wire;
     struct event *readable, *writable;
@@ -18,30 +18,30 @@ struct client {
     struct connection *agent; /* that owes it replies, or NULL */
 };
 
-struct switchboard {
-    struct hub *hub;
+struct control_server {
+    struct server *server;
     struct map clients; /* by id */
 };
 
-struct switchboard *switchboard_new(struct hub *hub)
+struct control_server *control_server_new(struct server *server)
 {
-    struct switchboard *switchboard = NEW(struct switchboard);
+    struct control_server *control_server = NEW(struct control_server);
 
-    switchboard->hub = hub;
-    return switchboard;
+    control_server->server = server;
+    return control_server;
 }
 
-static void pass_on(struct client *client, Virtprof__Request *request)
+static void pass_on(struct control_client *client, Virtprof__Request *request)
 {
     Virtprof__Message message = VIRTPROF__MESSAGE__INIT;
 
     request->id = client->id;
     message.body_case = VIRTPROF__MESSAGE__BODY_REQUEST;
     message.request = request;
-    dialogue_say(client->agent, &message);
+    dispatch_send(client->agent, &message);
 }
 
-static void ask_to_finish(struct client *client)
+static void ask_to_finish(struct control_client *client)
 {
     Virtprof__Request request = VIRTPROF__REQUEST__INIT;
 
@@ -50,30 +50,30 @@ static void ask_to_finish(struct client *client)
         pass_on(client, &request);
 }
 
-static void client_free(struct client *client)
+static void client_free(struct control_client *client)
 {
     struct error error;
 
     ask_to_finish(client);
     wire_flush(client->wire, &error);
-    map_remove(&client->switchboard->clients, client->id);
+    map_remove(&client->control_server->clients, client->id);
     event_free(client->readable);
     event_free(client->writable);
     wire_free(client->wire);
     free(client);
 }
 
-void switchboard_free(struct switchboard *switchboard)
+void control_server_free(struct control_server *control_server)
 {
-    if (!switchboard)
+    if (!control_server)
         return;
-    while (switchboard->clients.count)
-        client_free(map_next(&switchboard->clients, NULL)->value);
-    map_release(&switchboard->clients);
-    free(switchboard);
+    while (control_server->clients.count)
+        client_free(map_next(&control_server->clients, NULL)->value);
+    map_release(&control_server->clients);
+    free(control_server);
 }
 
-static bool send_reply(struct client *client, Virtprof__Reply *reply, struct error *error)
+static bool send_reply(struct control_client *client, Virtprof__Reply *reply, struct error *error)
 {
     Virtprof__Message message = VIRTPROF__MESSAGE__INIT;
 
@@ -83,10 +83,10 @@ static bool send_reply(struct client *client, Virtprof__Reply *reply, struct err
     if (reply->is_last)
         client->agent = NULL;
     event_add(client->writable, NULL);
-    return wire_queue(client->wire, client->switchboard->hub->codec, &message, error);
+    return wire_queue(client->wire, client->control_server->server->codec, &message, error);
 }
 
-static void send_failure(struct client *client, struct error *error, int code)
+static void send_failure(struct control_client *client, struct error *error, int code)
 {
     Virtprof__Reply reply = VIRTPROF__REPLY__INIT;
     struct error ignored;
@@ -98,16 +98,16 @@ static void send_failure(struct client *client, struct error *error, int code)
     send_reply(client, &reply, &ignored);
 }
 
-static void send_status(struct client *client)
+static void send_status(struct control_client *client)
 {
-    struct hub *hub = client->switchboard->hub;
+    struct server *server = client->control_server->server;
     Virtprof__Reply reply = VIRTPROF__REPLY__INIT;
     Virtprof__Status status = VIRTPROF__STATUS__INIT;
-    Virtprof__Health health = hub->health;
-    AUTO(array) peer_list peers = roster_peers(hub);
-    struct error trouble = committer_trouble(hub->committer), error;
+    Virtprof__Health health = server->health;
+    AUTO(array) peer_list peers = connection_table_peers(server);
+    struct error trouble = committer_trouble(server->committer), error;
 
-    if (committer_describe(hub->committer, &health))
+    if (committer_describe(server->committer, &health))
         health.store_trouble = trouble.message;
     status.health = &health;
     status.peers = peers.items;
@@ -118,16 +118,17 @@ static void send_status(struct client *client)
         send_failure(client, &error, 0);
 }
 
-static void ask_agent(struct client *client, Virtprof__Request *request)
+static void ask_agent(struct control_client *client, Virtprof__Request *request)
 {
-    struct connection *agent = roster_find(client->switchboard->hub, request->guest);
+    struct connection *agent =
+        connection_table_find(client->control_server->server, request->guest);
     struct error error;
 
     if (!agent) {
         error_set(&error, "no agent named '%s' is connected", request->guest);
         error_remedy(&error, "'virtprof guests' lists those that are");
         send_failure(client, &error, ENOENT);
-    } else if (!agent->intake->peer.allows_control) {
+    } else if (!agent->ingest->peer.allows_control) {
         error_set(&error, "the agent in %s does not allow control", request->guest);
         error_remedy(&error, "in the guest, run 'virtprof-agent stream' with --allow-control");
         send_failure(client, &error, EPERM);
@@ -137,7 +138,7 @@ static void ask_agent(struct client *client, Virtprof__Request *request)
     }
 }
 
-static void hear(struct client *client, Virtprof__Request *request)
+static void receive(struct control_client *client, Virtprof__Request *request)
 {
     if (request->question == VIRTPROF__QUESTION__QUESTION_FINISH) {
         ask_to_finish(client);
@@ -153,9 +154,9 @@ static void hear(struct client *client, Virtprof__Request *request)
         ask_agent(client, request);
 }
 
-static bool hear_all(struct client *client)
+static bool receive_all(struct control_client *client)
 {
-    struct codec *codec = client->switchboard->hub->codec;
+    struct codec *codec = client->control_server->server->codec;
     struct error error;
 
     if (!wire_receive(client->wire, &error))
@@ -165,7 +166,7 @@ static bool hear_all(struct client *client)
 
         if (frame.kind == FRAME_MESSAGE &&
             frame.message->body_case == VIRTPROF__MESSAGE__BODY_REQUEST)
-            hear(client, frame.message->request);
+            receive(client, frame.message->request);
         else if (frame.kind != FRAME_PREAMBLE)
             return frame.kind == FRAME_INCOMPLETE;
     }
@@ -173,41 +174,41 @@ static bool hear_all(struct client *client)
 
 static void on_event(UNUSED int fd, short what, void *context)
 {
-    struct client *client = context;
+    struct control_client *client = context;
     struct error error;
 
-    if (((what & EV_READ) && !hear_all(client)) || !wire_flush(client->wire, &error))
+    if (((what & EV_READ) && !receive_all(client)) || !wire_flush(client->wire, &error))
         client_free(client);
     else if (!wire_unsent(client->wire))
         event_del(client->writable);
 }
 
-void switchboard_accept(struct switchboard *switchboard, int fd)
+void control_server_accept(struct control_server *control_server, int fd)
 {
-    struct hub *hub = switchboard->hub;
+    struct server *server = control_server->server;
 
-    if (switchboard->clients.count >= CLIENT_LIMIT) {
+    if (control_server->clients.count >= CLIENT_LIMIT) {
         close(fd);
         return;
     }
 
-    struct client *client = NEW(struct client);
+    struct control_client *client = NEW(struct control_client);
 
-    client->switchboard = switchboard;
-    client->id = ++hub->last_number;
+    client->control_server = control_server;
+    client->id = ++server->last_number;
     client->wire = wire_new(fd, NULL);
     client->readable =
-        must_have(event_new(hub->events, fd, EV_READ | EV_PERSIST, on_event, client));
+        must_have(event_new(server->events, fd, EV_READ | EV_PERSIST, on_event, client));
     client->writable =
-        must_have(event_new(hub->events, fd, EV_WRITE | EV_PERSIST, on_event, client));
+        must_have(event_new(server->events, fd, EV_WRITE | EV_PERSIST, on_event, client));
     event_add(client->readable, NULL);
-    map_put(&switchboard->clients, client->id, client);
+    map_put(&control_server->clients, client->id, client);
 }
 
-void switchboard_relay(struct switchboard *switchboard, const struct connection *from,
-                       Virtprof__Reply *reply)
+void control_server_relay(struct control_server *control_server, const struct connection *from,
+                          Virtprof__Reply *reply)
 {
-    struct client *client = map_get(&switchboard->clients, reply->id);
+    struct control_client *client = map_get(&control_server->clients, reply->id);
     struct error error;
 
     if (!client || client->agent != from)
@@ -220,12 +221,12 @@ void switchboard_relay(struct switchboard *switchboard, const struct connection 
     send_failure(client, &error, 0);
 }
 
-void switchboard_lose(struct switchboard *switchboard, const struct connection *connection)
+void control_server_lose(struct control_server *control_server, const struct connection *connection)
 {
     struct error error;
 
-    MAP_EACH (entry, &switchboard->clients) {
-        struct client *client = entry->value;
+    MAP_EACH (entry, &control_server->clients) {
+        struct control_client *client = entry->value;
 
         if (client->agent != connection)
             continue;

@@ -3,13 +3,14 @@
 
 #include "host/collector/connection.h"
 
-struct switchboard *switchboard_new(struct hub *hub);
-void switchboard_free(struct switchboard *switchboard);
+struct control_server *control_server_new(struct server *server);
+void control_server_free(struct control_server *control_server);
 
 /* Takes over a client's socket. */
-void switchboard_accept(struct switchboard *switchboard, int fd);
+void control_server_accept(struct control_server *control_server, int fd);
 /* Passes an agent's reply to the client that asked that agent. */
-void switchboard_relay(struct switchboard *switchboard, const struct connection *from,
-                       Virtprof__Reply *reply);
+void control_server_relay(struct control_server *control_server, const struct connection *from,
+                          Virtprof__Reply *reply);
 /* Fails the requests that this connection's conversation has not finished. */
-void switchboard_lose(struct switchboard *switchboard, const struct connection *connection);
+void control_server_lose(struct control_server *control_server,
+                         const struct connection *connection);

@@ -14,7 +14,7 @@
 #define HELLO_COST (256 * KIB)
 #define RECEIPT_COST 256
 #define TABLE_COST_DIVISOR 8
-#define SHELVE_ABOVE (64 * MIB) /* held by all connections */
+#define PACK_SEGMENTS_ABOVE (64 * MIB) /* held by all connections */
 
 static const char *const transport_names[] = {
     [TRANSPORT_UNIX] = "unix",
@@ -23,13 +23,13 @@ static const char *const transport_names[] = {
     [TRANSPORT_TLS] = "tls",
 };
 
-void dialogue_end(struct connection *connection)
+void dispatch_end(struct connection *connection)
 {
-    if (!connection->intake)
+    if (!connection->ingest)
         return;
-    switchboard_lose(connection->hub->switchboard, connection);
-    connection->last_ended = connection->intake->id;
-    intake_free(TAKE(connection->intake));
+    control_server_lose(connection->server->control_server, connection);
+    connection->last_ended = connection->ingest->id;
+    ingest_free(TAKE(connection->ingest));
     connection->ticket = 0;
     connection->owes_acknowledgement = false;
 }
@@ -50,9 +50,10 @@ static void send_refusal(struct connection *connection, uint64_t conversation,
     connection_send(connection, &message);
 }
 
-static void dismiss(struct connection *connection, uint64_t conversation, const struct error *error)
+static void close_run(struct connection *connection, uint64_t conversation,
+                      const struct error *error)
 {
-    dialogue_end(connection);
+    dispatch_end(connection);
     connection->last_ended = conversation;
     send_refusal(connection, conversation, error);
     if (error->code != EILSEQ || !connection_can_lose(connection))
@@ -61,57 +62,57 @@ static void dismiss(struct connection *connection, uint64_t conversation, const 
 
 static void refuse(struct connection *connection, uint64_t conversation, const struct error *error)
 {
-    struct hub *hub = connection->hub;
+    struct server *server = connection->server;
     bool is_loss = error->code == EILSEQ;
 
     if (connection->is_closing)
         return;
-    hub->health.broken_conversations += is_loss;
-    hub->health.refusals += !is_loss;
-    if (hub_may_log(hub))
+    server->health.broken_conversations += is_loss;
+    server->health.refusals += !is_loss;
+    if (server_may_log(server))
         log_warning("%s %s: %s", is_loss ? "starting over with" : "refused",
                     connection_name(connection), error->message);
-    dismiss(connection, conversation, error);
+    close_run(connection, conversation, error);
 }
 
-void dialogue_refuse(struct connection *connection, const struct error *error)
+void dispatch_refuse(struct connection *connection, const struct error *error)
 {
-    struct intake *intake = connection->intake;
+    struct ingest *ingest = connection->ingest;
 
-    if (intake && intake_is_done(intake))
-        dismiss(connection, intake->id, error);
+    if (ingest && ingest_is_done(ingest))
+        close_run(connection, ingest->id, error);
     else
-        refuse(connection, intake ? intake->id : 0, error);
+        refuse(connection, ingest ? ingest->id : 0, error);
 }
 
-void dialogue_part(struct connection *connection, const struct error *error)
+void dispatch_disconnect(struct connection *connection, const struct error *error)
 {
-    struct intake *intake = connection->intake;
+    struct ingest *ingest = connection->ingest;
 
-    if (connection->is_closing || (intake ? intake_is_done(intake) : error->code == EPIPE))
+    if (connection->is_closing || (ingest ? ingest_is_done(ingest) : error->code == EPIPE))
         return;
-    connection->hub->health.refusals += !intake;
-    if (hub_may_log(connection->hub))
-        log_warning("%s %s: %s", intake ? "lost" : "could not take", connection_name(connection),
+    connection->server->health.refusals += !ingest;
+    if (server_may_log(connection->server))
+        log_warning("%s %s: %s", ingest ? "lost" : "could not take", connection_name(connection),
                     error->message);
 }
 
-void dialogue_say(struct connection *connection, Virtprof__Message *message)
+void dispatch_send(struct connection *connection, Virtprof__Message *message)
 {
-    struct intake *intake = connection->intake;
+    struct ingest *ingest = connection->ingest;
     struct error error;
 
-    message->run_id = (ProtobufCBinaryData){RUN_ID_SIZE, intake->run_id};
-    message->conversation = intake->id;
-    message->agent_clock_ns = intake->agent_clock;
+    message->run_id = (ProtobufCBinaryData){RUN_ID_SIZE, ingest->run_id};
+    message->conversation = ingest->id;
+    message->agent_clock_ns = ingest->agent_clock;
     message->collector_clock_ns = clock_wall();
     if (connection_send(connection, message))
         return;
     error_set(&error, "it does not read the collector's answers");
-    dialogue_refuse(connection, &error);
+    dispatch_refuse(connection, &error);
 }
 
-void dialogue_catch_up(struct connection *connection)
+void dispatch_catch_up(struct connection *connection)
 {
     Virtprof__Message message = VIRTPROF__MESSAGE__INIT;
     Virtprof__Acknowledgement acknowledgement = VIRTPROF__ACKNOWLEDGEMENT__INIT;
@@ -119,13 +120,13 @@ void dialogue_catch_up(struct connection *connection)
     if (!connection->owes_acknowledgement)
         return;
     connection->owes_acknowledgement = false;
-    acknowledgement.through_batch = connection->intake->last_committed;
-    acknowledgement.has_end = intake_is_done(connection->intake);
-    if (acknowledgement.has_end && hub_may_log(connection->hub))
+    acknowledgement.through_batch = connection->ingest->last_committed;
+    acknowledgement.has_end = ingest_is_done(connection->ingest);
+    if (acknowledgement.has_end && server_may_log(connection->server))
         log_note("%s has finished its run", connection_name(connection));
     message.body_case = VIRTPROF__MESSAGE__BODY_ACKNOWLEDGEMENT;
     message.acknowledgement = &acknowledgement;
-    dialogue_say(connection, &message);
+    dispatch_send(connection, &message);
 }
 
 static void greet(struct connection *connection, const struct store_run *run)
@@ -140,19 +141,19 @@ static void greet(struct connection *connection, const struct store_run *run)
         numbers[i] = run->receipts.items[i].number;
         fingerprints[i] = run->receipts.items[i].fingerprint;
     }
-    greeting.guest = connection->intake->identity.name;
+    greeting.guest = connection->ingest->identity.name;
     greeting.highest_batch = run->highest_batch;
     greeting.stored_batches = numbers;
     greeting.stored_fingerprints = fingerprints;
     greeting.n_stored_batches = greeting.n_stored_fingerprints = count;
     message.body_case = VIRTPROF__MESSAGE__BODY_GREETING;
     message.greeting = &greeting;
-    if (hub_may_log(connection->hub))
-        log_note("%s connected over %s", greeting.guest, connection->intake->peer.transport);
-    dialogue_say(connection, &message);
+    if (server_may_log(connection->server))
+        log_note("%s connected over %s", greeting.guest, connection->ingest->peer.transport);
+    dispatch_send(connection, &message);
 }
 
-void dialogue_take_result(struct connection *connection, const struct job *result)
+void dispatch_take_result(struct connection *connection, const struct commit_job *result)
 {
     struct error error;
 
@@ -161,13 +162,13 @@ void dialogue_take_result(struct connection *connection, const struct job *resul
         return;
     if (result->has_failed) {
         /* The cause is in the collector's log, and may name paths that are no guest's business. */
-        bool is_full = committer_trouble(connection->hub->committer).code == ENOSPC;
+        bool is_full = committer_trouble(connection->server->committer).code == ENOSPC;
 
         error_set(&error, is_full ? "its disk is full" : "it cannot write to its store");
         error_remedy(&error, "see the collector's log");
-        dismiss(connection, connection->intake->id, &error);
-    } else if (!intake_take_result(connection->intake, result, &error)) {
-        dialogue_refuse(connection, &error);
+        close_run(connection, connection->ingest->id, &error);
+    } else if (!ingest_take_result(connection->ingest, result, &error)) {
+        dispatch_refuse(connection, &error);
     } else if (result->guest) {
         greet(connection, &result->run);
     } else {
@@ -176,121 +177,121 @@ void dialogue_take_result(struct connection *connection, const struct job *resul
     }
 }
 
-static void submit(struct connection *connection, struct job *job)
+static void submit(struct connection *connection, struct commit_job *job)
 {
     job->connection = connection->number;
     job->ticket = connection->ticket;
-    job->epoch = connection->intake->epoch;
-    committer_submit(connection->hub->committer, job);
+    job->epoch = connection->ingest->epoch;
+    committer_submit(connection->server->committer, job);
 }
 
 /* Ends any other conversation about the run, and counts those that the guest has left. */
-static size_t displace_others(struct hub *hub, const char *guest, const uint8_t *run_id)
+static size_t displace_others(struct server *server, const char *guest, const uint8_t *run_id)
 {
     struct connection *other;
     struct error error;
     size_t count = 0;
 
     error_set(&error, "this run has connected again");
-    TAILQ_FOREACH (other, &hub->connections, link) {
-        if (!other->intake || !text_equal(other->intake->identity.name, guest))
+    TAILQ_FOREACH (other, &server->connections, link) {
+        if (!other->ingest || !text_equal(other->ingest->identity.name, guest))
             continue;
-        if (memcmp(other->intake->run_id, run_id, RUN_ID_SIZE) == 0)
-            dismiss(other, other->intake->id, &error);
+        if (memcmp(other->ingest->run_id, run_id, RUN_ID_SIZE) == 0)
+            close_run(other, other->ingest->id, &error);
         else
             count++;
     }
     return count;
 }
 
-static bool is_group_full(struct hub *hub, const struct token *token)
+static bool is_group_full(struct server *server, const struct token *token)
 {
     struct connection *other;
     size_t count = 0;
 
     if (!token->is_group)
         return false;
-    TAILQ_FOREACH (other, &hub->connections, link)
-        count += other->intake && other->intake->identity.token.is_group &&
-                 text_equal(other->intake->identity.token.name, token->name);
-    return count >= hub->connection_limit / GROUP_DIVISOR;
+    TAILQ_FOREACH (other, &server->connections, link)
+        count += other->ingest && other->ingest->identity.token.is_group &&
+                 text_equal(other->ingest->identity.token.name, token->name);
+    return count >= server->connection_limit / GROUP_DIVISOR;
 }
 
-static bool hear_hello(struct connection *connection, const Virtprof__Message *message,
-                       struct error *error)
+static bool receive_hello(struct connection *connection, const Virtprof__Message *message,
+                          struct error *error)
 {
-    struct hub *hub = connection->hub;
+    struct server *server = connection->server;
     enum transport transport = connection->arrival.transport;
     struct guest_identity identity;
-    struct job question;
+    struct commit_job question;
 
-    dialogue_end(connection);
-    if (!gate_admit(hub->gate, &connection->arrival, message->hello, &identity, error))
+    dispatch_end(connection);
+    if (!agent_auth_admit(server->auth, &connection->arrival, message->hello, &identity, error))
         return false;
 
-    size_t others = displace_others(hub, identity.name, message->run_id.data);
+    size_t others = displace_others(server, identity.name, message->run_id.data);
 
     if (others >= CONNECTIONS_PER_GUEST && transport != TRANSPORT_UNIX) {
         error_set(error, "%s already has %d connections", identity.name, CONNECTIONS_PER_GUEST);
         return error_remedy(error, "machines that share a token need 'virtprof token --group'");
     }
-    if (is_group_full(hub, &identity.token)) {
+    if (is_group_full(server, &identity.token)) {
         error_set(error, "the group %s already has %zu connections", identity.token.name,
-                  hub->connection_limit / GROUP_DIVISOR);
+                  server->connection_limit / GROUP_DIVISOR);
         return error_remedy(error, "split it into several groups, or over several collectors");
     }
-    connection_share_allowance(connection, identity.name);
+    connection_share_rate_limit(connection, identity.name);
     connection_charge(connection, HELLO_COST);
-    connection->intake = intake_new(message, &identity, &question);
-    connection->intake->peer.transport = (char *)transport_names[transport];
-    connection->ticket = ++hub->last_number;
+    connection->ingest = ingest_new(message, &identity, &question);
+    connection->ingest->peer.transport = (char *)transport_names[transport];
+    connection->ticket = ++server->last_number;
     submit(connection, &question);
     return true;
 }
 
-static bool hear_batch(struct connection *connection, Virtprof__Message *message,
-                       struct error *error)
+static bool receive_batch(struct connection *connection, Virtprof__Message *message,
+                          struct error *error)
 {
-    struct hub *hub = connection->hub;
-    struct intake *intake = connection->intake;
-    uint64_t lost_before = intake->peer.lost_samples;
-    struct job job = {0};
+    struct server *server = connection->server;
+    struct ingest *ingest = connection->ingest;
+    uint64_t lost_before = ingest->peer.lost_samples;
+    struct commit_job job = {0};
 
-    if (!intake_take_batch(intake, message, hub->options->host, &job.row, error)) {
+    if (!ingest_take_batch(ingest, message, server->options->host, &job.row, error)) {
         connection_charge(connection, ROW_MEMORY_LIMIT); /* the most that trying can have cost */
         return false;
     }
     /* Each batch costs a pass over the segment's tables, to unshelve them and to index its row. */
-    connection_charge(connection, segment_memory(&intake->segment) / TABLE_COST_DIVISOR);
-    if (hub->memory > SHELVE_ABOVE)
-        shelf_put_away(&intake->shelf, &intake->segment);
+    connection_charge(connection, segment_memory(&ingest->segment) / TABLE_COST_DIVISOR);
+    if (server->memory > PACK_SEGMENTS_ABOVE)
+        packed_segment_pack(&ingest->packed, &ingest->segment);
     if (!job.row)
         return true;
-    hub->health.lost_samples += intake->peer.lost_samples - lost_before;
+    server->health.lost_samples += ingest->peer.lost_samples - lost_before;
     connection_charge(connection, row_memory(job.row));
     submit(connection, &job);
-    TAILQ_REMOVE(&hub->connections, connection, link);
-    TAILQ_INSERT_TAIL(&hub->connections, connection, link);
+    TAILQ_REMOVE(&server->connections, connection, link);
+    TAILQ_INSERT_TAIL(&server->connections, connection, link);
     return true;
 }
 
-static bool hear_more(struct connection *connection, Virtprof__Message *message,
-                      struct error *error)
+static bool receive_more(struct connection *connection, Virtprof__Message *message,
+                         struct error *error)
 {
-    if (!intake_follow(connection->intake, message, error))
+    if (!ingest_follow(connection->ingest, message, error))
         return false;
     switch (message->body_case) {
     case VIRTPROF__MESSAGE__BODY_BATCH:
-        return hear_batch(connection, message, error);
+        return receive_batch(connection, message, error);
     case VIRTPROF__MESSAGE__BODY_END:
-        connection->intake->has_end = true;
+        connection->ingest->has_end = true;
         connection->owes_acknowledgement = true;
         return true;
     case VIRTPROF__MESSAGE__BODY_KEEP_ALIVE:
         connection->owes_acknowledgement = true;
         return true;
     case VIRTPROF__MESSAGE__BODY_REPLY:
-        switchboard_relay(connection->hub->switchboard, connection, message->reply);
+        control_server_relay(connection->server->control_server, connection, message->reply);
         return true;
     default:
         return true;
@@ -298,7 +299,7 @@ static bool hear_more(struct connection *connection, Virtprof__Message *message,
 }
 
 /* On a serial port this is usual: the collector has restarted, or the guest was reverted. */
-static void hear_stray(struct connection *connection, uint64_t conversation)
+static void receive_stray(struct connection *connection, uint64_t conversation)
 {
     struct error error;
 
@@ -309,21 +310,21 @@ static void hear_stray(struct connection *connection, uint64_t conversation)
     } else if (conversation != connection->last_ended) {
         error_set(&error, "it has no record of this conversation");
         error.code = EILSEQ;
-        dismiss(connection, conversation, &error);
+        close_run(connection, conversation, &error);
     }
 }
 
-void dialogue_hear(struct connection *connection, Virtprof__Message *message)
+void dispatch_message(struct connection *connection, Virtprof__Message *message)
 {
     uint64_t conversation = message->conversation;
     struct error error;
 
     if (message->body_case == VIRTPROF__MESSAGE__BODY_HELLO && conversation) {
-        if (!hear_hello(connection, message, &error))
+        if (!receive_hello(connection, message, &error))
             refuse(connection, conversation, &error);
-    } else if (!connection->intake || conversation != connection->intake->id) {
-        hear_stray(connection, conversation);
-    } else if (!hear_more(connection, message, &error)) {
+    } else if (!connection->ingest || conversation != connection->ingest->id) {
+        receive_stray(connection, conversation);
+    } else if (!receive_more(connection, message, &error)) {
         refuse(connection, conversation, &error);
     }
 }

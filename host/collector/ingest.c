@@ -22,25 +22,25 @@ static void set_text(char **field, const char *claimed)
     *field = text_copy(shown);
 }
 
-static void take_backlog_health(struct intake *intake, const Virtprof__BacklogHealth *sent)
+static void take_backlog_health(struct ingest *ingest, const Virtprof__BacklogHealth *sent)
 {
-    set_text(&intake->backlog.disk_trouble, sent ? sent->disk_trouble : "");
-    intake->backlog.dropped_samples = sent ? sent->dropped_samples : 0;
+    set_text(&ingest->backlog.disk_trouble, sent ? sent->disk_trouble : "");
+    ingest->backlog.dropped_samples = sent ? sent->dropped_samples : 0;
 }
 
-struct intake *intake_new(const Virtprof__Message *hello, const struct guest_identity *identity,
-                          struct job *question)
+struct ingest *ingest_new(const Virtprof__Message *hello, const struct guest_identity *identity,
+                          struct commit_job *question)
 {
-    struct intake *intake = NEW(struct intake);
-    Virtprof__Peer *peer = &intake->peer;
+    struct ingest *ingest = NEW(struct ingest);
+    Virtprof__Peer *peer = &ingest->peer;
 
-    intake->id = hello->conversation;
-    memcpy(intake->run_id, hello->run_id.data, RUN_ID_SIZE);
-    intake->identity = *identity;
-    intake->agent_clock = hello->agent_clock_ns;
+    ingest->id = hello->conversation;
+    memcpy(ingest->run_id, hello->run_id.data, RUN_ID_SIZE);
+    ingest->identity = *identity;
+    ingest->agent_clock = hello->agent_clock_ns;
 
     virtprof__peer__init(peer);
-    peer->name = intake->identity.name;
+    peer->name = ingest->identity.name;
     peer->identity = (char *)identity->basis;
     peer->connected_ns = peer->last_heard_ns = clock_wall();
     peer->allows_control = hello->hello->allows_control;
@@ -48,33 +48,33 @@ struct intake *intake_new(const Virtprof__Message *hello, const struct guest_ide
     set_text(&peer->hostname, hello->hello->hostname);
     set_text(&peer->platform, hello->hello->platform);
     set_text(&peer->agent_version, hello->hello->agent_version);
-    virtprof__backlog_health__init(&intake->backlog);
-    intake->backlog.disk_trouble = NULL;
-    peer->backlog = &intake->backlog;
-    take_backlog_health(intake, hello->backlog_health);
+    virtprof__backlog_health__init(&ingest->backlog);
+    ingest->backlog.disk_trouble = NULL;
+    peer->backlog = &ingest->backlog;
+    take_backlog_health(ingest, hello->backlog_health);
 
-    *question = (struct job){
+    *question = (struct commit_job){
         .guest = text_copy(identity->name),
         .first = hello->hello->first_batch,
         .last = hello->hello->last_batch,
     };
-    memcpy(question->run_id, intake->run_id, RUN_ID_SIZE);
-    return intake;
+    memcpy(question->run_id, ingest->run_id, RUN_ID_SIZE);
+    return ingest;
 }
 
-void intake_free(struct intake *intake)
+void ingest_free(struct ingest *ingest)
 {
-    if (!intake)
+    if (!ingest)
         return;
-    free(intake->peer.hostname);
-    free(intake->peer.platform);
-    free(intake->peer.agent_version);
-    free(intake->peer.sampler);
-    free(intake->peer.reason);
-    free(intake->backlog.disk_trouble);
-    segment_release(&intake->segment);
-    shelf_release(&intake->shelf);
-    free(intake);
+    free(ingest->peer.hostname);
+    free(ingest->peer.platform);
+    free(ingest->peer.agent_version);
+    free(ingest->peer.sampler);
+    free(ingest->peer.reason);
+    free(ingest->backlog.disk_trouble);
+    segment_release(&ingest->segment);
+    packed_segment_release(&ingest->packed);
+    free(ingest);
 }
 
 static bool for_good(struct error *error)
@@ -83,18 +83,18 @@ static bool for_good(struct error *error)
     return false;
 }
 
-bool intake_follow(struct intake *intake, const Virtprof__Message *message, struct error *error)
+bool ingest_follow(struct ingest *ingest, const Virtprof__Message *message, struct error *error)
 {
-    if (message->sequence != ++intake->last_sequence) {
+    if (message->sequence != ++ingest->last_sequence) {
         error_set(error, "messages were lost on the way");
         error->code = EILSEQ;
         return false;
     }
-    if (!intake->is_greeted || memcmp(message->run_id.data, intake->run_id, RUN_ID_SIZE) != 0)
+    if (!ingest->is_greeted || memcmp(message->run_id.data, ingest->run_id, RUN_ID_SIZE) != 0)
         return error_set(error, "a message came before the greeting, or for another run");
-    intake->agent_clock = message->agent_clock_ns;
-    intake->peer.last_heard_ns = clock_wall();
-    take_backlog_health(intake, message->backlog_health);
+    ingest->agent_clock = message->agent_clock_ns;
+    ingest->peer.last_heard_ns = clock_wall();
+    take_backlog_health(ingest, message->backlog_health);
     return true;
 }
 
@@ -135,19 +135,19 @@ static void label_member(const char *group, Virtprof__Machine *machine, struct m
     machine->n_labels = count;
 }
 
-static bool take_dictionary(struct intake *intake, const Virtprof__Batch *sent, struct error *error)
+static bool take_dictionary(struct ingest *ingest, const Virtprof__Batch *sent, struct error *error)
 {
     Virtprof__Batch batch = *sent;
     Virtprof__Machine machine;
     struct member_labels room;
 
-    if (batch.machine && intake->identity.token.is_group) {
+    if (batch.machine && ingest->identity.token.is_group) {
         machine = *batch.machine;
-        label_member(intake->identity.token.name, &machine, &room);
+        label_member(ingest->identity.token.name, &machine, &room);
         batch.machine = &machine;
     }
-    shelf_restore(&intake->shelf, &intake->segment, &batch);
-    return segment_take(&intake->segment, &batch, error);
+    packed_segment_unpack(&ingest->packed, &ingest->segment, &batch);
+    return segment_take(&ingest->segment, &batch, error);
 }
 
 /* The agent works out the time from this collector's clock, and is believed within limits. */
@@ -170,16 +170,16 @@ static void describe_batch(Virtprof__Peer *peer, const Virtprof__Batch *batch)
         peer->lost_samples += batch->losses[i]->count;
 }
 
-bool intake_take_batch(struct intake *intake, const Virtprof__Message *message, const char *host,
+bool ingest_take_batch(struct ingest *ingest, const Virtprof__Message *message, const char *host,
                        struct row **row, struct error *error)
 {
     Virtprof__Batch *batch = message->batch;
 
-    if (batch->number <= intake->last_batch || intake->has_end) {
+    if (batch->number <= ingest->last_batch || ingest->has_end) {
         error_set(error, "batch %" PRIu64 " is out of order", batch->number);
         return for_good(error);
     }
-    if (!take_dictionary(intake, batch, error))
+    if (!take_dictionary(ingest, batch, error))
         return for_good(error);
     if (batch->host_clocks || text_equal(batch->sampling->sampler, HOST_SAMPLER)) {
         error_set(error, "batch %" PRIu64 " claims to be the host's own", batch->number);
@@ -190,47 +190,47 @@ bool intake_take_batch(struct intake *intake, const Virtprof__Message *message, 
                   (int)(PAST_LIMIT / DAY));
         return for_good(error);
     }
-    intake->last_batch = batch->number;
+    ingest->last_batch = batch->number;
     if (message->dictionary_only)
         return true;
 
     struct row_origin origin = {
-        .guest = intake->identity.name,
-        .run_id = intake->run_id,
+        .guest = ingest->identity.name,
+        .run_id = ingest->run_id,
         .host_time = host_time_of(message),
         .fingerprint = message->fingerprint,
         .host = host,
     };
 
-    *row = row_new(&intake->segment, batch, &origin, error);
+    *row = row_new(&ingest->segment, batch, &origin, error);
     if (!*row)
         return for_good(error);
-    intake->uncommitted++;
-    describe_batch(&intake->peer, batch);
+    ingest->uncommitted++;
+    describe_batch(&ingest->peer, batch);
     return true;
 }
 
-bool intake_take_result(struct intake *intake, const struct job *result, struct error *error)
+bool ingest_take_result(struct ingest *ingest, const struct commit_job *result, struct error *error)
 {
     if (result->guest) {
-        intake->is_greeted = true;
-        intake->epoch = result->epoch;
+        ingest->is_greeted = true;
+        ingest->epoch = result->epoch;
         return true;
     }
     if (result->outcome == ROW_CLASHED)
         return error_set(error, "another copy of this agent has stored batch %" PRIu64,
                          result->number);
-    intake->last_committed = result->number;
-    intake->uncommitted--;
+    ingest->last_committed = result->number;
+    ingest->uncommitted--;
     return true;
 }
 
-size_t intake_memory(const struct intake *intake)
+size_t ingest_memory(const struct ingest *ingest)
 {
-    return segment_memory(&intake->segment) + shelf_memory(&intake->shelf);
+    return segment_memory(&ingest->segment) + packed_segment_memory(&ingest->packed);
 }
 
-bool intake_is_done(const struct intake *intake)
+bool ingest_is_done(const struct ingest *ingest)
 {
-    return intake->has_end && !intake->uncommitted;
+    return ingest->has_end && !ingest->uncommitted;
 }

@@ -10,7 +10,7 @@
 #include "host/collector/committer.h"
 #include "host/collector/packed_segment.h"
 
-struct intake {
+struct ingest {
     uint64_t id; /* the agent's number for the conversation */
     uint8_t run_id[RUN_ID_SIZE];
     struct guest_identity identity;
@@ -23,24 +23,25 @@ struct intake {
     uint64_t epoch;
 
     struct segment segment;
-    struct shelf shelf;
+    struct packed_segment packed;
     uint64_t last_batch, last_committed;
     size_t uncommitted;
     bool has_end;
 };
 
 /* `question` is for the committer, whose answer makes the Greeting. */
-struct intake *intake_new(const Virtprof__Message *hello, const struct guest_identity *identity,
-                          struct job *question);
-void intake_free(struct intake *intake);
+struct ingest *ingest_new(const Virtprof__Message *hello, const struct guest_identity *identity,
+                          struct commit_job *question);
+void ingest_free(struct ingest *ingest);
 
 /* Checks that nothing is missing before this message. */
-bool intake_follow(struct intake *intake, const Virtprof__Message *message, struct error *error);
+bool ingest_follow(struct ingest *ingest, const Virtprof__Message *message, struct error *error);
 /* `*row` is left NULL if the batch has nothing to store. */
-bool intake_take_batch(struct intake *intake, const Virtprof__Message *message, const char *host,
+bool ingest_take_batch(struct ingest *ingest, const Virtprof__Message *message, const char *host,
                        struct row **row, struct error *error);
-bool intake_take_result(struct intake *intake, const struct job *result, struct error *error);
+bool ingest_take_result(struct ingest *ingest, const struct commit_job *result,
+                        struct error *error);
 
-size_t intake_memory(const struct intake *intake);
+size_t ingest_memory(const struct ingest *ingest);
 /* Whether the End has come, and all before it is committed. */
-bool intake_is_done(const struct intake *intake);
+bool ingest_is_done(const struct ingest *ingest);

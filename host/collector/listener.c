@@ -19,7 +19,7 @@
 #define SUFFIX ".sock"
 
 struct listener {
-    struct hub *hub;
+    struct server *server;
     bool is_for_control;
     struct address address;
     SSL_CTX *tls;
@@ -45,7 +45,7 @@ static void name_after_socket(struct arrival *arrival, const char *path)
     snprintf(arrival->source, sizeof(arrival->source), "%.*s", (int)size, name);
 }
 
-static void welcome(struct listener *listener, int fd, const struct caller *caller)
+static void accept_connection(struct listener *listener, int fd, const struct caller *caller)
 {
     struct arrival arrival = {.transport = listener->address.transport, .cid = caller->cid};
 
@@ -53,14 +53,14 @@ static void welcome(struct listener *listener, int fd, const struct caller *call
         name_after_socket(&arrival, listener->address.name);
     else
         snprintf(arrival.source, sizeof(arrival.source), "%s", caller->place);
-    if (roster_make_room(listener->hub, &arrival)) {
-        connection_new(listener->hub, fd, listener->tls, &arrival);
+    if (connection_table_make_room(listener->server, &arrival)) {
+        connection_new(listener->server, fd, listener->tls, &arrival);
         return;
     }
     close(fd);
-    if (hub_may_log(listener->hub))
+    if (server_may_log(listener->server))
         log_warning("refused %s: all %zu connections are in use", caller->place,
-                    listener->hub->connection_limit);
+                    listener->server->connection_limit);
 }
 
 static void on_readable(int listening, UNUSED short what, void *context)
@@ -77,25 +77,25 @@ static void on_readable(int listening, UNUSED short what, void *context)
             return;
         }
         if (listener->is_for_control)
-            switchboard_accept(listener->hub->switchboard, fd);
+            control_server_accept(listener->server->control_server, fd);
         else
-            welcome(listener, fd, &caller);
+            accept_connection(listener, fd, &caller);
     }
 }
 
-static struct listener *listener_new(struct hub *hub, int fd)
+static struct listener *listener_new(struct server *server, int fd)
 {
     struct listener *listener = NEW(struct listener);
 
-    listener->hub = hub;
+    listener->server = server;
     listener->fd = fd;
     listener->readable =
-        must_have(event_new(hub->events, fd, EV_READ | EV_PERSIST, on_readable, listener));
+        must_have(event_new(server->events, fd, EV_READ | EV_PERSIST, on_readable, listener));
     listener_resume(listener);
     return listener;
 }
 
-struct listener *listener_for_agents(struct hub *hub, const char *text, struct error *error)
+struct listener *listener_for_agents(struct server *server, const char *text, struct error *error)
 {
     struct address address;
     SSL_CTX *tls = NULL;
@@ -103,7 +103,7 @@ struct listener *listener_for_agents(struct hub *hub, const char *text, struct e
     if (!address_parse(text, &address, error))
         return NULL;
     if (address.transport == TRANSPORT_TLS) {
-        tls = gate_tls(hub->gate, error);
+        tls = agent_auth_tls(server->auth, error);
         if (!tls)
             return NULL;
     }
@@ -113,18 +113,18 @@ struct listener *listener_for_agents(struct hub *hub, const char *text, struct e
     if (fd < 0)
         return NULL;
 
-    struct listener *listener = listener_new(hub, fd);
+    struct listener *listener = listener_new(server, fd);
 
     listener->address = address;
     listener->tls = tls;
-    hub->connection_limit = raise_connection_limit();
+    server->connection_limit = raise_connection_limit();
     return listener;
 }
 
-struct listener *listener_for_control(struct hub *hub, const char *state, struct error *error)
+struct listener *listener_for_control(struct server *server, const char *state, struct error *error)
 {
     int fd = state_listen(state, error);
-    struct listener *listener = fd < 0 ? NULL : listener_new(hub, fd);
+    struct listener *listener = fd < 0 ? NULL : listener_new(server, fd);
 
     if (listener)
         listener->is_for_control = true;

@@ -5,8 +5,9 @@
 
 struct listener;
 
-struct listener *listener_for_agents(struct hub *hub, const char *text, struct error *error);
-struct listener *listener_for_control(struct hub *hub, const char *state, struct error *error);
+struct listener *listener_for_agents(struct server *server, const char *text, struct error *error);
+struct listener *listener_for_control(struct server *server, const char *state,
+                                      struct error *error);
 /* Removes the socket file of a listener for agents, if it has one. */
 void listener_free(struct listener *listener);
 

@@ -2,33 +2,34 @@
 
 #include "common/cursor.h"
 
-/* A segment's tables only grow, so what is on the shelf stays good, and only the rest is added. */
-void shelf_put_away(struct shelf *shelf, struct segment *segment)
+/* A segment's tables only grow, so what is on the packed segment stays good, and only the rest is
+ * added. */
+void packed_segment_pack(struct packed_segment *packed, struct segment *segment)
 {
-    for (; shelf->frame_count < segment->frames.count; shelf->frame_count++) {
-        const struct segment_frame *frame = &segment->frames.items[shelf->frame_count];
+    for (; packed->frame_count < segment->frames.count; packed->frame_count++) {
+        const struct segment_frame *frame = &segment->frames.items[packed->frame_count];
 
-        buffer_append_uleb(&shelf->frames, frame->module);
-        buffer_append_uleb(&shelf->frames, frame->name);
-        buffer_append_uleb(&shelf->frames, frame->address);
-        buffer_append_uleb(&shelf->frames, frame->depth);
+        buffer_append_uleb(&packed->frames, frame->module);
+        buffer_append_uleb(&packed->frames, frame->name);
+        buffer_append_uleb(&packed->frames, frame->address);
+        buffer_append_uleb(&packed->frames, frame->depth);
     }
-    for (; shelf->stack_count < segment->stacks.count; shelf->stack_count++) {
-        const struct segment_stack *stack = &segment->stacks.items[shelf->stack_count];
+    for (; packed->stack_count < segment->stacks.count; packed->stack_count++) {
+        const struct segment_stack *stack = &segment->stacks.items[packed->stack_count];
 
-        buffer_append_uleb(&shelf->stacks, stack->frame);
-        buffer_append_uleb(&shelf->stacks, shelf->stack_count - stack->caller);
+        buffer_append_uleb(&packed->stacks, stack->frame);
+        buffer_append_uleb(&packed->stacks, packed->stack_count - stack->caller);
     }
     ARRAY_RELEASE(&segment->frames);
     ARRAY_RELEASE(&segment->stacks);
 }
 
-static void restore_frames(const struct shelf *shelf, struct segment *segment)
+static void restore_frames(const struct packed_segment *packed, struct segment *segment)
 {
-    struct cursor cursor = cursor_over(shelf->frames.bytes, shelf->frames.size);
+    struct cursor cursor = cursor_over(packed->frames.bytes, packed->frames.size);
 
-    ARRAY_RESERVE(&segment->frames, shelf->frame_count);
-    while (segment->frames.count < shelf->frame_count) {
+    ARRAY_RESERVE(&segment->frames, packed->frame_count);
+    while (segment->frames.count < packed->frame_count) {
         struct segment_frame *frame = &segment->frames.items[segment->frames.count++];
 
         frame->module = cursor_uleb(&cursor);
@@ -38,37 +39,38 @@ static void restore_frames(const struct shelf *shelf, struct segment *segment)
     }
 }
 
-static void restore_stacks(const struct shelf *shelf, struct segment *segment)
+static void restore_stacks(const struct packed_segment *packed, struct segment *segment)
 {
-    struct cursor cursor = cursor_over(shelf->stacks.bytes, shelf->stacks.size);
-    struct segment_stack *stacks = ARRAY_RESERVE(&segment->stacks, shelf->stack_count);
+    struct cursor cursor = cursor_over(packed->stacks.bytes, packed->stacks.size);
+    struct segment_stack *stacks = ARRAY_RESERVE(&segment->stacks, packed->stack_count);
 
-    for (size_t i = 0; i < shelf->stack_count; i++) {
+    for (size_t i = 0; i < packed->stack_count; i++) {
         stacks[i].frame = cursor_uleb(&cursor);
         stacks[i].caller = i - cursor_uleb(&cursor);
         stacks[i].depth = i < STACK_FIRST ? 0 : stacks[stacks[i].caller].depth + 1;
     }
-    segment->stacks.count = shelf->stack_count;
+    segment->stacks.count = packed->stack_count;
 }
 
-void shelf_restore(struct shelf *shelf, struct segment *segment, const Virtprof__Batch *batch)
+void packed_segment_unpack(struct packed_segment *packed, struct segment *segment,
+                           const Virtprof__Batch *batch)
 {
     if (batch->number == batch->segment_start) {
-        shelf_release(shelf);
-    } else if (segment->stacks.count < shelf->stack_count) {
-        restore_frames(shelf, segment);
-        restore_stacks(shelf, segment);
+        packed_segment_release(packed);
+    } else if (segment->stacks.count < packed->stack_count) {
+        restore_frames(packed, segment);
+        restore_stacks(packed, segment);
     }
 }
 
-size_t shelf_memory(const struct shelf *shelf)
+size_t packed_segment_memory(const struct packed_segment *packed)
 {
-    return shelf->frames.capacity + shelf->stacks.capacity;
+    return packed->frames.capacity + packed->stacks.capacity;
 }
 
-void shelf_release(struct shelf *shelf)
+void packed_segment_release(struct packed_segment *packed)
 {
-    buffer_release(&shelf->frames);
-    buffer_release(&shelf->stacks);
-    *shelf = (struct shelf){0};
+    buffer_release(&packed->frames);
+    buffer_release(&packed->stacks);
+    *packed = (struct packed_segment){0};
 }

@@ -7,15 +7,16 @@
 #include "proto/segment.h"
 
 /* Starts as all zeros. */
-struct shelf {
+struct packed_segment {
     struct buffer frames, stacks;
     size_t frame_count, stack_count;
 };
 
-/* Empties the segment's two tables. It cannot be used until shelf_restore(). */
-void shelf_put_away(struct shelf *shelf, struct segment *segment);
+/* Empties the segment's two tables. It cannot be used until packed_segment_unpack(). */
+void packed_segment_pack(struct packed_segment *packed, struct segment *segment);
 /* Readies the segment to take this batch. */
-void shelf_restore(struct shelf *shelf, struct segment *segment, const Virtprof__Batch *batch);
+void packed_segment_unpack(struct packed_segment *packed, struct segment *segment,
+                           const Virtprof__Batch *batch);
 
-size_t shelf_memory(const struct shelf *shelf);
-void shelf_release(struct shelf *shelf);
+size_t packed_segment_memory(const struct packed_segment *packed);
+void packed_segment_release(struct packed_segment *packed);

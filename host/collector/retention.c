@@ -94,7 +94,7 @@ static int64_t read_clock(struct retention *retention)
     if (is_ahead && !retention->is_clock_ahead)
         log_warning("the clock has jumped ahead, or the collector was stopped, from %s to %s; "
                     "--retain does not count that time, so samples stay longer",
-                    moment_text(now).text, moment_text(wall).text);
+                    timestamp_text(now).text, timestamp_text(wall).text);
     retention->is_clock_ahead = is_ahead;
     retention->last_read = uptime;
     return now;
@@ -106,7 +106,7 @@ static void write_line(struct pruning_log *log)
         return;
     log_note("pruned %" PRIu64 " %s for %s, the newest from %s", log->batches.count,
              log->batches.count == 1 ? "batch" : "batches", log->option,
-             moment_text(log->batches.end).text);
+             timestamp_text(log->batches.end).text);
     log->batches = (struct pruned_batches){0};
     log->next_line = clock_monotonic() + LOG_INTERVAL;
 }
@@ -134,7 +134,7 @@ static void log_kept(struct retention *retention, const char *host)
                  "give its collector the same limits; if it is gone, run one for a moment with "
                  "those and --host %s",
                  host);
-    log_setback(&error);
+    log_retry(&error);
 }
 
 bool retention_prune(struct retention *retention, struct store *store,

@@ -125,11 +125,11 @@ static int run_collect(void *parsed, UNUSED const struct arguments *arguments)
         return command_fail(&error);
 
     AUTO(collector) struct collector *collector = collector_new(&settings->collector, &error);
-    AUTO(attendant) struct attendant *attendant = NULL;
+    AUTO(virt_service) struct virt_service *service = NULL;
 
     if (collector && settings->libvirt)
-        attendant = attendant_new(settings->libvirt, settings->collector.host, collector, &error);
-    if (!collector || (settings->libvirt && !attendant))
+        service = virt_service_new(settings->libvirt, settings->collector.host, collector, &error);
+    if (!collector || (settings->libvirt && !service))
         return command_fail(&error);
 
     struct web_subject subject = {.store = settings->collector.store,

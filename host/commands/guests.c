@@ -31,7 +31,7 @@ static const struct option_spec guests_options[] = {
 struct change {
     virDomainPtr domain;
     struct domain_facts facts;
-    struct preparation plan;
+    struct channel_change plan;
 };
 
 typedef ARRAY(struct change) change_list;
@@ -58,7 +58,7 @@ static bool plan_change(virDomainPtr domain, change_list *changes, struct error 
         if (earlier->domain == domain)
             return true;
     if (!domain_facts_gather(domain, &change.facts, error) ||
-        !preparation_plan(&change.facts, &change.plan, error))
+        !channel_change_plan(&change.facts, &change.plan, error))
         return false;
 
     AUTO_FREE char *name = text_printable(change.facts.name);
@@ -98,13 +98,13 @@ static bool apply_change(const struct change *change)
 {
     AUTO_FREE char *name = text_printable(change->facts.name);
     struct error error;
-    enum preparation_outcome outcome =
-        preparation_apply(change->domain, &change->facts, &change->plan, &error);
+    enum channel_change_outcome outcome =
+        channel_change_apply(change->domain, &change->facts, &change->plan, &error);
 
     fflush(stdout);
-    if (outcome == PREPARATION_FAILED) {
+    if (outcome == CHANNEL_CHANGE_FAILED) {
         log_error(&error);
-    } else if (outcome == PREPARATION_NEEDS_RESTART) {
+    } else if (outcome == CHANNEL_CHANGE_NEEDS_RESTART) {
         log_note("%s", error.message);
         printf("%s needs a restart to get the channel: shut it down and start it again.\n", name);
     } else if (change->facts.is_active) {
@@ -112,20 +112,20 @@ static bool apply_change(const struct change *change)
     } else {
         printf("%s will have the channel when it starts.\n", name);
     }
-    return outcome != PREPARATION_FAILED;
+    return outcome != CHANNEL_CHANGE_FAILED;
 }
 
 /* A CPU that is tied to this host can break migration, so that change is left to the operator. */
 static void print_cpu_advice(const struct change *change)
 {
     AUTO_FREE char *name = text_printable(change->facts.name);
-    AUTO(array) lack_list lacks = {0};
+    AUTO(array) config_problem_list problems = {0};
 
-    lacks_of_domain(&change->facts, HEARING_NO_COLLECTOR, &lacks);
-    ARRAY_EACH (lack, &lacks)
-        if ((*lack)->is_of_cpu)
-            printf("Not changed: %s has %s\n  %s:\n    %s\n", name, (*lack)->problem,
-                   (*lack)->remedy, (*lack)->xml);
+    config_check_domain(&change->facts, AGENT_STATUS_NO_COLLECTOR, &problems);
+    ARRAY_EACH (problem, &problems)
+        if ((*problem)->is_of_cpu)
+            printf("Not changed: %s has %s\n  %s:\n    %s\n", name, (*problem)->problem,
+                   (*problem)->remedy, (*problem)->xml);
 }
 
 static int prepare(const struct guests_settings *settings, char **names)

@@ -74,7 +74,7 @@ static void print_warnings(const char *path, const struct import_result *result)
         log_warning("%s: the store also has this run under %s, so a report on all guests may count "
                     "it twice",
                     path, list_names(&result->other_guests, &names));
-    if (result->damage.is_cut)
+    if (result->damage.is_truncated)
         log_warning("%s is cut short; its whole batches were read", path);
     if (result->damage.noise_bytes)
         log_warning("%s is damaged: skipped %" PRIu64 " bytes", path, result->damage.noise_bytes);
@@ -115,7 +115,7 @@ static int run_import(void *settings, const struct arguments *arguments)
             break;
     }
     if (target->store && !target->is_unusable && !store_settle(target->store, &error))
-        log_setback(&error);
+        log_retry(&error);
     store_free(target->store);
     return status;
 }

@@ -4,7 +4,7 @@
 #include "host/remote/remote.h"
 #include "probe/platform/facts.h"
 
-static bool save_evidence(void *folder, const char *name, char *text, struct error *error)
+static bool save_facts(void *folder, const char *name, char *text, struct error *error)
 {
     return capture_save_file(folder, name, text_trim(text), error);
 }
@@ -14,7 +14,7 @@ static bool probe_over_ssh(const struct remote_settings *remote, const struct ar
 {
     const char *capture = remote_option_value(arguments, "capture");
     struct remote_job job = {probe_command.name, arguments, capture ? "capture" : NULL,
-                             .take_file = save_evidence, .context = (void *)capture};
+                             .take_file = save_facts, .context = (void *)capture};
 
     if (remote_option_value(arguments, "from")) {
         error_usage(error, "--ssh looks at another machine, and --from at a capture");

@@ -12,7 +12,7 @@
 
 #include <inttypes.h>
 
-struct download {
+struct guest_download {
     const char *guest;
     struct recording_writer *writer;
     uint64_t samples, elapsed;
@@ -30,7 +30,7 @@ const struct option_spec guest_options[] = {
 
 static bool take_batch(void *context, Virtprof__Batch *batch, struct error *error)
 {
-    struct download *download = context;
+    struct guest_download *download = context;
 
     if (batch->machine)
         batch->machine->hostname = (char *)download->guest;
@@ -70,7 +70,7 @@ static bool download_recording(const struct guest_settings *guest, const Virtpro
                                struct recording_writer *writer, struct error *error)
 {
     AUTO_CLOSE int stop = signals_catch();
-    struct download download = {.guest = guest->name, .writer = writer};
+    struct guest_download download = {.guest = guest->name, .writer = writer};
     struct control_sink sink = {take_batch, &download, stop};
     bool is_done = control_record(state_location(guest->state, guest->store), guest->name, order,
                                   &sink, error);

@@ -44,9 +44,9 @@ static bool load_store(const char *location, struct profile *profile, const char
 
 static int run_report(void *settings, const struct arguments *arguments)
 {
-    static const struct report_powers powers = {load_store, implied_store, fetch_debug_file};
+    static const struct report_hooks hooks = {load_store, implied_store, fetch_debug_file};
 
-    return report_run(arguments->base_settings, arguments, *(const char **)settings, &powers);
+    return report_run(arguments->base_settings, arguments, *(const char **)settings, &hooks);
 }
 
 const struct command host_report_command = {

@@ -34,7 +34,7 @@ static bool check_subject(const struct web_subject *subject, struct error *error
 {
     /* It wants no sample, so reading costs little. */
     AUTO(profile)
-    struct profile *nothing = profile_new(&(struct filter){.until = 1}, TIME_STEP_NONE);
+    struct profile *nothing = profile_new(&(struct profile_filter){.until = 1}, TIME_STEP_NONE);
     AUTO(store)
     struct store *store = subject->store ? store_open(subject->store, STORE_READ, error) : NULL;
 

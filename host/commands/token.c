@@ -105,20 +105,20 @@ static bool become_owner(const char *state, struct error *error)
 }
 
 /* A revocation covers what was issued before it, even if this clock has since been set back. */
-static int64_t next_time(const struct ledger_entry *entry)
+static int64_t next_time(const struct token_log_entry *entry)
 {
-    int64_t now = MAX(clock_wall(), LEDGER_EARLIEST_TIME);
+    int64_t now = MAX(clock_wall(), TOKEN_LOG_EARLIEST_TIME);
 
     return entry ? MAX(now, MAX(entry->issued, entry->revoked) + 1) : now;
 }
 
-static bool issue(const char *state, const struct ledger *ledger, const char *name, bool is_group,
-                  struct error *error)
+static bool issue(const char *state, const struct token_log *token_log, const char *name,
+                  bool is_group, struct error *error)
 {
     if (!check_name(name, error))
         return false;
 
-    const struct ledger_entry *entry = ledger_find(ledger, name);
+    const struct token_log_entry *entry = token_log_find(token_log, name);
     struct token token = {.issued = next_time(entry), .is_group = is_group};
 
     if (entry && entry->is_group != is_group && entry->issued > entry->revoked) {
@@ -130,7 +130,7 @@ static bool issue(const char *state, const struct ledger *ledger, const char *na
 
     AUTO(keys) struct keys *keys = keys_open(state, error);
 
-    if (!keys || !keys_sign(keys, &token, error) || !ledger_write_issue(state, &token, error))
+    if (!keys || !keys_sign(keys, &token, error) || !token_log_write_issue(state, &token, error))
         return false;
 
     AUTO_FREE char *text = token_format(&token);
@@ -139,10 +139,10 @@ static bool issue(const char *state, const struct ledger *ledger, const char *na
     return true;
 }
 
-static bool revoke_tokens(const char *state, const struct ledger *ledger, const char *name,
+static bool revoke_tokens(const char *state, const struct token_log *token_log, const char *name,
                           struct error *error)
 {
-    const struct ledger_entry *entry = ledger_find(ledger, name);
+    const struct token_log_entry *entry = token_log_find(token_log, name);
 
     if (!entry) {
         error_set(error, "no token was made for '%s' with the keys in %s", name, state);
@@ -152,22 +152,22 @@ static bool revoke_tokens(const char *state, const struct ledger *ledger, const 
                        : "'virtprof token --list' shows the names; for one that the ledger "
                          "has lost, make a token and then revoke it");
     }
-    if (!ledger_write_revocation(state, name, next_time(entry), error))
+    if (!token_log_write_revocation(state, name, next_time(entry), error))
         return false;
     log_note("revoked every token made so far for %s", name);
     return true;
 }
 
-static void list_tokens(const char *state, const struct ledger *ledger)
+static void list_tokens(const char *state, const struct token_log *token_log)
 {
-    if (!ledger->names.count) {
+    if (!token_log->names.count) {
         log_note("no token was made with the keys in %s", state);
         return;
     }
     printf("%-7s %-8s %-21s %s\n", "KIND", "STATE", "LAST MADE", "NAME");
-    for (uint32_t i = 0; i < ledger->names.count; i++) {
-        const struct ledger_entry *entry = &ledger->entries.items[i];
-        AUTO_FREE char *name = text_printable(intern_key(&ledger->names, i));
+    for (uint32_t i = 0; i < token_log->names.count; i++) {
+        const struct token_log_entry *entry = &token_log->entries.items[i];
+        AUTO_FREE char *name = text_printable(intern_key(&token_log->names, i));
         time_t issued = entry->issued / SECOND;
         char date[32];
 
@@ -181,7 +181,7 @@ static bool act(const struct token_settings *settings, const struct arguments *a
                 struct error *error)
 {
     const char *state = state_location(settings->state, settings->store);
-    AUTO(ledger) struct ledger ledger = {0};
+    AUTO(token_log) struct token_log token_log = {0};
 
     if (!check_is_no_verb(arguments, error))
         return false;
@@ -189,15 +189,15 @@ static bool act(const struct token_settings *settings, const struct arguments *a
         return error_usage(error, "give one of NAME, --group NAME, --revoke NAME and --list");
     if (!check_state(state, error) || !become_owner(state, error))
         return false;
-    if (!ledger_refresh(&ledger, state, error))
+    if (!token_log_refresh(&token_log, state, error))
         return error->code == EACCES &&
                error_remedy(error, "run as root, or as the collector's user");
     if (settings->revoked)
-        return revoke_tokens(state, &ledger, settings->revoked, error);
+        return revoke_tokens(state, &token_log, settings->revoked, error);
     if (!settings->lists)
-        return issue(state, &ledger, settings->group ?: *arguments->operands, settings->group,
+        return issue(state, &token_log, settings->group ?: *arguments->operands, settings->group,
                      error);
-    list_tokens(state, &ledger);
+    list_tokens(state, &token_log);
     return true;
 }
 

@@ -103,7 +103,7 @@ static bool settle_times(struct top_settings *settings, struct error *error)
     return true;
 }
 
-static struct source *open_source(const struct top_settings *settings, struct error *error)
+static struct top_source *open_source(const struct top_settings *settings, struct error *error)
 {
     if (settings->store)
         return store_source_new(settings->store, settings->window, error);
@@ -123,7 +123,7 @@ static int run_top(void *context, const struct arguments *arguments)
         !check_source(settings, &error) || !settle_times(settings, &error))
         return command_fail(&error);
 
-    AUTO(source) struct source *source = open_source(settings, &error);
+    AUTO(top_source) struct top_source *source = open_source(settings, &error);
 
     if (!source ||
         !(settings->plain ? display_plain : display_screen)(source, &settings->schedule, &error) ||

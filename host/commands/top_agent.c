@@ -9,9 +9,9 @@
 #define FIRST_BATCH_POLL 10 /* milliseconds */
 
 struct agent_source {
-    struct source source;
+    struct top_source source;
     struct agent *agent;
-    struct window *window;
+    struct recent_batches *window;
 
     pthread_t thread;
     bool is_running; /* and not yet joined */
@@ -23,7 +23,7 @@ struct agent_source {
 static bool keep_batch(void *context, Virtprof__Batch *batch, struct error *error)
 {
     struct agent_source *self = context;
-    bool is_kept = window_add(self->window, batch, error);
+    bool is_kept = recent_batches_add(self->window, batch, error);
 
     self->has_batch = true;
     return is_kept;
@@ -39,17 +39,17 @@ static void *run_agent(void *context)
     return NULL;
 }
 
-static struct profile *read_agent(struct source *source, UNUSED struct error *error)
+static struct profile *read_agent(struct top_source *source, UNUSED struct error *error)
 {
     struct agent_source *self = (struct agent_source *)source;
 
     /* The first batch is due at about the time of the first refresh, which should not be empty. */
     while (!self->has_batch && !self->has_ended)
         poll(NULL, 0, FIRST_BATCH_POLL);
-    return window_profile(self->window);
+    return recent_batches_profile(self->window);
 }
 
-static bool has_agent_ended(struct source *source)
+static bool has_agent_ended(struct top_source *source)
 {
     return ((struct agent_source *)source)->has_ended;
 }
@@ -63,30 +63,30 @@ static void stop_agent(struct agent_source *self)
     self->is_running = false;
 }
 
-static void free_agent(struct source *source)
+static void free_agent(struct top_source *source)
 {
     struct agent_source *self = (struct agent_source *)source;
 
     stop_agent(self);
     agent_free(self->agent);
-    window_free(self->window);
+    recent_batches_free(self->window);
     free(self);
 }
 
-struct source *agent_source_new(const struct agent_options *options, int64_t length,
-                                struct error *error)
+struct top_source *agent_source_new(const struct agent_options *options, int64_t length,
+                                    struct error *error)
 {
     struct agent_source *self = NEW(struct agent_source);
-    AUTO(source) struct source *source = &self->source;
+    AUTO(top_source) struct top_source *source = &self->source;
 
-    *source = (struct source){
+    *source = (struct top_source){
         .nothing = "No target has run lately.",
         .start = {.level = LEVEL_PROCESSES},
         .read = read_agent,
         .has_ended = has_agent_ended,
         .free = free_agent,
     };
-    self->window = window_new(length);
+    self->window = recent_batches_new(length);
     self->agent = agent_new(options, error);
     if (!self->agent)
         return NULL;
@@ -102,7 +102,7 @@ struct source *agent_source_new(const struct agent_options *options, int64_t len
     return TAKE(source);
 }
 
-bool agent_source_finish(struct source *source, int *status, struct error *error)
+bool agent_source_finish(struct top_source *source, int *status, struct error *error)
 {
     struct agent_source *self = (struct agent_source *)source;
     bool has_ended_by_itself = self->has_ended;

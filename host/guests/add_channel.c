@@ -5,15 +5,15 @@
 #include <libvirt/virterror.h>
 #include <string.h>
 
-bool preparation_plan(const struct domain_facts *domain, struct preparation *plan,
-                      struct error *error)
+bool channel_change_plan(const struct domain_facts *domain, struct channel_change *plan,
+                         struct error *error)
 {
     if (domain->next.channel == CHANNEL_FOREIGN) {
         error_set(error, "%s has a channel " SERIAL_PORT_NAME " that libvirt cannot open",
                   domain->name);
         return error_remedy(error, "remove it with 'virsh edit', and try again");
     }
-    *plan = (struct preparation){
+    *plan = (struct channel_change){
         .adds_to_definition = domain->is_persistent && domain->next.channel == CHANNEL_ABSENT,
         .plugs_in = domain->is_active && domain->now.channel != CHANNEL_USABLE,
     };
@@ -42,22 +42,24 @@ static bool add_to_definition(virDomainPtr domain)
            (virGetLastErrorCode() == VIR_ERR_NO_SUPPORT && define_again(domain));
 }
 
-enum preparation_outcome preparation_apply(virDomainPtr domain, const struct domain_facts *facts,
-                                           const struct preparation *plan, struct error *error)
+enum channel_change_outcome channel_change_apply(virDomainPtr domain,
+                                                 const struct domain_facts *facts,
+                                                 const struct channel_change *plan,
+                                                 struct error *error)
 {
     if (plan->adds_to_definition && !add_to_definition(domain)) {
         virt_fail(error, "cannot add the channel to %s", facts->name);
-        return PREPARATION_FAILED;
+        return CHANNEL_CHANGE_FAILED;
     }
     if (plan->adds_to_definition && facts->is_saved) {
         error_set(error, "%s will resume with the devices that it was saved with", facts->name);
-        return PREPARATION_NEEDS_RESTART;
+        return CHANNEL_CHANGE_NEEDS_RESTART;
     }
     /* This fails in a domain with no virtio-serial controller, which cannot be plugged in. */
     if (plan->plugs_in &&
         virDomainAttachDeviceFlags(domain, CHANNEL_XML, VIR_DOMAIN_AFFECT_LIVE) < 0) {
         virt_fail(error, "cannot plug the channel into %s while it runs", facts->name);
-        return facts->is_persistent ? PREPARATION_NEEDS_RESTART : PREPARATION_FAILED;
+        return facts->is_persistent ? CHANNEL_CHANGE_NEEDS_RESTART : CHANNEL_CHANGE_FAILED;
     }
-    return PREPARATION_DONE;
+    return CHANNEL_CHANGE_DONE;
 }

@@ -7,35 +7,35 @@
 
 #define WORD_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-"
 
-static bool has_no_channel(const struct hardware *hardware)
+static bool has_no_channel(const struct domain_hardware *hardware)
 {
     return hardware->channel == CHANNEL_ABSENT;
 }
 
-static bool has_foreign_channel(const struct hardware *hardware)
+static bool has_foreign_channel(const struct domain_hardware *hardware)
 {
     return hardware->channel == CHANNEL_FOREIGN;
 }
 
-static bool is_emulated_x86(const struct hardware *hardware)
+static bool is_emulated_x86(const struct domain_hardware *hardware)
 {
     return hardware->is_x86 && hardware->is_emulated;
 }
 
-static bool has_pmu_off(const struct hardware *hardware)
+static bool has_pmu_off(const struct domain_hardware *hardware)
 {
     return hardware->pmu == PMU_OFF;
 }
 
 /* libvirt calls the PMU "on by default", but QEMU's x86 models have none unless it is asked for. */
-static bool has_model_without_pmu(const struct hardware *hardware)
+static bool has_model_without_pmu(const struct domain_hardware *hardware)
 {
     return hardware->is_x86 && hardware->cpu_mode != CPU_PASSTHROUGH && hardware->pmu != PMU_ON;
 }
 
 static const struct {
-    bool (*applies)(const struct hardware *hardware);
-    struct lack lack;
+    bool (*applies)(const struct domain_hardware *hardware);
+    struct config_problem problem;
 } hardware_rules[] = {
     {has_no_channel,
      {"channel", "no channel for the agent",
@@ -55,70 +55,72 @@ static const struct {
       "<cpu mode='host-passthrough'/>", true}},
 };
 
-static const struct lack restart = {
+static const struct config_problem restart = {
     "restart", "its definition has changes that it does not run with yet",
     "shut it down and start it again; a reboot from inside is not enough", NULL, false};
-static const struct lack passing_channel = {
+static const struct config_problem passing_channel = {
     "channel-not-kept", "the channel will be gone after its next shutdown",
     "run 'virtprof guests --prepare %s', or add this to <devices>", CHANNEL_XML, false};
-static const struct lack agent = {"agent", "no agent is running",
-                                  "in the guest, run 'virtprof-agent stream --all --to serial'",
-                                  NULL, false};
-static const struct lack listener = {
+static const struct config_problem agent = {
+    "agent", "no agent is running", "in the guest, run 'virtprof-agent stream --all --to serial'",
+    NULL, false};
+static const struct config_problem listener = {
     "unheard", "its port is open, but the collector hears no agent",
     "run the collector with --libvirt, and let no other program hold the port's socket", NULL,
     false};
 
 /* libvirt knows nothing of a port that was plugged in, until it is first opened. */
-static const struct lack *const silences[HEARING_AGENT + 1][PORT_OPEN + 1] = {
-    [HEARING_NO_COLLECTOR] = {[PORT_CLOSED] = &agent},
-    [HEARING_NOTHING] = {[PORT_UNKNOWN] = &agent, [PORT_CLOSED] = &agent, [PORT_OPEN] = &listener},
+static const struct config_problem *const silences[AGENT_STATUS_CONNECTED + 1][PORT_OPEN + 1] = {
+    [AGENT_STATUS_NO_COLLECTOR] = {[PORT_CLOSED] = &agent},
+    [AGENT_STATUS_ABSENT] =
+        {[PORT_UNKNOWN] = &agent, [PORT_CLOSED] = &agent, [PORT_OPEN] = &listener},
 };
 
-static const struct lack no_pmu = {"host-pmu", "the host has no PMU to give",
-                                   "look for a firmware setting that hides the counters", NULL,
-                                   false};
-static const struct lack no_nested_pmu = {
+static const struct config_problem no_pmu = {"host-pmu", "the host has no PMU to give",
+                                             "look for a firmware setting that hides the counters",
+                                             NULL, false};
+static const struct config_problem no_nested_pmu = {
     "host-pmu", "the host has no PMU to give, being itself a guest without one",
     "'virtprof probe' on the host says how to get one", NULL, false};
-static const struct lack hybrid = {"host-hybrid",
-                                   "KVM gives no vPMU on a host with two kinds of core",
-                                   "switch off the efficiency cores in the firmware", NULL, false};
-static const struct lack kvm_pmu_off = {
+static const struct config_problem hybrid = {
+    "host-hybrid", "KVM gives no vPMU on a host with two kinds of core",
+    "switch off the efficiency cores in the firmware", NULL, false};
+static const struct config_problem kvm_pmu_off = {
     "host-kvm", "KVM on the host has vPMUs switched off",
     "put 'options kvm enable_pmu=1' in /etc/modprobe.d/kvm.conf, and load the module again", NULL,
     false};
 
-static const struct lack cut_short = {
+static const struct config_problem cut_short = {
     "cut-short", "its last run was cut short, so samples are missing",
     "start the agent again, which delivers the backlog that is left on disk", NULL, false};
-static const struct lack backlog_disk = {
+static const struct config_problem backlog_disk = {
     "backlog-disk", "its agent keeps the backlog in memory only, and would lose it if killed",
     "see the agent's log for the cause, such as a full or read-only disk", NULL, false};
-static const struct lack backlog_size = {
+static const struct config_problem backlog_size = {
     "backlog-size", "its agent has dropped samples from a full backlog",
     "to outlast a longer break, give the agent a larger --backlog", NULL, false};
 
-void lacks_of_delivery(const Virtprof__Peer *peer, bool is_cut_short, lack_list *lacks)
+void lacks_of_delivery(const Virtprof__Peer *peer, bool is_cut_short, config_problem_list *problems)
 {
     if (!peer && is_cut_short)
-        ARRAY_PUSH(lacks, &cut_short);
+        ARRAY_PUSH(problems, &cut_short);
     if (peer && peer->backlog && *peer->backlog->disk_trouble)
-        ARRAY_PUSH(lacks, &backlog_disk);
+        ARRAY_PUSH(problems, &backlog_disk);
     if (peer && peer->backlog && peer->backlog->dropped_samples)
-        ARRAY_PUSH(lacks, &backlog_size);
+        ARRAY_PUSH(problems, &backlog_size);
 }
 
-void lacks_of_host(const struct host_facts *host, lack_list *lacks)
+void config_check_host(const struct host_facts *host, config_problem_list *problems)
 {
     if (host->has_no_pmu)
-        ARRAY_PUSH(lacks, host->is_guest ? &no_nested_pmu : &no_pmu);
+        ARRAY_PUSH(problems, host->is_guest ? &no_nested_pmu : &no_pmu);
     /* KVM clears the setting by itself in the other two cases, and setting it would not help. */
     else if (host->has_kvm_pmu_off)
-        ARRAY_PUSH(lacks, host->is_hybrid ? &hybrid : &kvm_pmu_off);
+        ARRAY_PUSH(problems, host->is_hybrid ? &hybrid : &kvm_pmu_off);
 }
 
-void lacks_of_domain(const struct domain_facts *domain, enum hearing hearing, lack_list *lacks)
+void config_check_domain(const struct domain_facts *domain, enum agent_status agent_status,
+                         config_problem_list *problems)
 {
     bool needs_restart = false;
 
@@ -126,27 +128,28 @@ void lacks_of_domain(const struct domain_facts *domain, enum hearing hearing, la
         bool is_kept = rule->applies(&domain->next);
 
         if (rule->applies == has_no_channel && is_kept && !has_no_channel(&domain->now))
-            ARRAY_PUSH(lacks, &passing_channel);
+            ARRAY_PUSH(problems, &passing_channel);
         else if (is_kept)
-            ARRAY_PUSH(lacks, &rule->lack);
+            ARRAY_PUSH(problems, &rule->problem);
         else if (rule->applies(&domain->now))
             needs_restart = true;
     }
     if (needs_restart)
-        ARRAY_PUSH(lacks, &restart);
+        ARRAY_PUSH(problems, &restart);
     if (domain->is_active && domain->now.channel == CHANNEL_USABLE &&
-        silences[hearing][domain->now.port])
-        ARRAY_PUSH(lacks, silences[hearing][domain->now.port]);
+        silences[agent_status][domain->now.port])
+        ARRAY_PUSH(problems, silences[agent_status][domain->now.port]);
 }
 
-char *lack_remedy(const struct lack *lack, const char *const *names, size_t count)
+char *config_problem_remedy(const struct config_problem *problem, const char *const *names,
+                            size_t count)
 {
-    const char *gap = strstr(lack->remedy, " %s");
+    const char *gap = strstr(problem->remedy, " %s");
     struct buffer text = {0};
 
     if (!gap)
-        return text_copy(lack->remedy);
-    buffer_append(&text, lack->remedy, gap - lack->remedy);
+        return text_copy(problem->remedy);
+    buffer_append(&text, problem->remedy, gap - problem->remedy);
     for (size_t i = 0; i < count; i++) {
         bool is_word = names[i][0] != '-' && !names[i][strspn(names[i], WORD_CHARACTERS)];
 

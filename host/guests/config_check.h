@@ -5,7 +5,7 @@
 #include "host/guests/host_facts.h"
 #include "proto/control.pb-c.h"
 
-struct lack {
+struct config_problem {
     const char *key; /* for programs */
     const char *problem;
     const char *remedy; /* a command in it has %s, for the domain's name */
@@ -13,21 +13,24 @@ struct lack {
     bool is_of_cpu;     /* so the change can break migration */
 };
 
-typedef ARRAY(const struct lack *) lack_list;
+typedef ARRAY(const struct config_problem *) config_problem_list;
 
 /* What the collector hears from a domain. */
-enum hearing {
-    HEARING_NO_COLLECTOR,
-    HEARING_NOTHING,
-    HEARING_AGENT,
+enum agent_status {
+    AGENT_STATUS_NO_COLLECTOR,
+    AGENT_STATUS_ABSENT,
+    AGENT_STATUS_CONNECTED,
 };
 
 /* These append. No lack hides another, so one round of changes is enough. */
-void lacks_of_host(const struct host_facts *host, lack_list *lacks);
-void lacks_of_domain(const struct domain_facts *domain, enum hearing hearing, lack_list *lacks);
+void config_check_host(const struct host_facts *host, config_problem_list *problems);
+void config_check_domain(const struct domain_facts *domain, enum agent_status agent_status,
+                         config_problem_list *problems);
 
 /* `agent` is NULL if none is connected. */
-void lacks_of_delivery(const Virtprof__Peer *agent, bool is_cut_short, lack_list *lacks);
+void lacks_of_delivery(const Virtprof__Peer *agent, bool is_cut_short,
+                       config_problem_list *problems);
 
 /* For these domains; NAME stands in for a name that a shell would not take as it is. */
-char *lack_remedy(const struct lack *lack, const char *const *names, size_t count);
+char *config_problem_remedy(const struct config_problem *problem, const char *const *names,
+                            size_t count);

@@ -13,19 +13,19 @@ static const char *const state_names[] = {
 void host_facts_gather(struct host_facts *host)
 {
     AUTO_FREE char *enable_pmu = file_read_text(KIB, "/sys/module/kvm/parameters/enable_pmu");
-    AUTO(evidence) struct evidence evidence = {0};
+    AUTO(facts) struct facts facts = {0};
     struct platform platform;
 
-    evidence_gather(&evidence);
-    platform_identify(&evidence, &platform);
+    facts_gather(&facts);
+    platform_identify(&facts, &platform);
     *host = (struct host_facts){
         .has_no_pmu = true,
         .is_guest = platform_is_guest(&platform),
-        .is_hybrid = evidence_has_source(&evidence, "cpu_atom"),
+        .is_hybrid = facts_has_source(&facts, "cpu_atom"),
         .has_kvm_pmu_off = enable_pmu && *enable_pmu == 'N',
     };
-    for (size_t i = 0; i < evidence.source_count; i++)
-        if (event_source_is_core(&evidence.sources[i]))
+    for (size_t i = 0; i < facts.source_count; i++)
+        if (event_source_is_core(&facts.sources[i]))
             host->has_no_pmu = false;
 }
 
@@ -43,9 +43,9 @@ bool domain_facts_gather(virDomainPtr domain, struct domain_facts *facts, struct
     if (facts->is_saved)
         facts->state = "saved";
 
-    if (!hardware_read(domain, 0, &facts->now, error))
+    if (!domain_xml_read(domain, 0, &facts->now, error))
         return false;
     facts->next = facts->now;
     return !facts->is_active || !facts->is_persistent ||
-           hardware_read(domain, VIR_DOMAIN_XML_INACTIVE, &facts->next, error);
+           domain_xml_read(domain, VIR_DOMAIN_XML_INACTIVE, &facts->next, error);
 }

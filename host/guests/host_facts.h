@@ -17,8 +17,8 @@ struct domain_facts {
     bool is_active;
     bool is_saved; /* its next start resumes it, with the hardware that it had */
     bool is_persistent;
-    struct hardware now;
-    struct hardware next; /* as defined for its next start; `now` if it has no definition */
+    struct domain_hardware now;
+    struct domain_hardware next; /* as defined for its next start; `now` if it has no definition */
 };
 
 /* Of this machine. */

@@ -19,7 +19,7 @@ static struct inventory_entry *entry_named(const struct inventory *inventory, co
     return NULL;
 }
 
-static void hear_agent(struct inventory_entry *entry, const Virtprof__Peer *peer)
+static void receive_agent(struct inventory_entry *entry, const Virtprof__Peer *peer)
 {
     if (entry->agent && entry->last_heard > peer->last_heard_ns)
         return;
@@ -28,14 +28,14 @@ static void hear_agent(struct inventory_entry *entry, const Virtprof__Peer *peer
     entry->last_heard = peer->last_heard_ns;
 }
 
-static enum hearing hearing_of(const struct inventory *inventory, const char *name)
+static enum agent_status agent_status_of(const struct inventory *inventory, const char *name)
 {
     if (!inventory->status)
-        return HEARING_NO_COLLECTOR;
+        return AGENT_STATUS_NO_COLLECTOR;
     for (size_t i = 0; i < inventory->status->status->n_peers; i++)
         if (text_equal(inventory->status->status->peers[i]->name, name))
-            return HEARING_AGENT;
-    return HEARING_NOTHING;
+            return AGENT_STATUS_CONNECTED;
+    return AGENT_STATUS_ABSENT;
 }
 
 static bool add_domains(struct inventory *inventory, const char *uri, struct error *error)
@@ -51,21 +51,21 @@ static bool add_domains(struct inventory *inventory, const char *uri, struct err
 
         /* A domain may be undefined at any moment. */
         if (!domain_facts_gather(*domain, &facts, error)) {
-            log_setback(error);
+            log_retry(error);
             continue;
         }
 
         struct inventory_entry entry = {
             .name = facts.name, .state = facts.state, .is_domain = true};
 
-        lacks_of_domain(&facts, hearing_of(inventory, facts.name), &entry.lacks);
+        config_check_domain(&facts, agent_status_of(inventory, facts.name), &entry.problems);
         ARRAY_PUSH(&inventory->entries, entry);
     }
     if (virt_uri_is_local(uri))
         host_facts_gather(&host);
     else
         log_note("that host's own PMU and KVM settings can be checked only on it");
-    lacks_of_host(&host, &inventory->host_lacks);
+    config_check_host(&host, &inventory->host_problems);
     return true;
 }
 
@@ -77,12 +77,12 @@ static void add_agents(struct inventory *inventory, const Virtprof__Status *stat
         if (!entry_named(inventory, peer->name))
             ARRAY_PUSH(&inventory->entries,
                        (struct inventory_entry){.name = peer->name, .state = "connected"});
-        hear_agent(entry_named(inventory, peer->name), peer);
+        receive_agent(entry_named(inventory, peer->name), peer);
     }
 }
 
 /* Only the store remembers an agent that has gone. The list is of use without it. */
-static void add_memories(struct inventory *inventory, const char *location)
+static void add_stored_guests(struct inventory *inventory, const char *location)
 {
     struct error error;
     AUTO(store) struct store *store = store_open(location, STORE_READ, &error);
@@ -128,22 +128,22 @@ bool inventory_gather(struct inventory *inventory, const struct inventory_source
     if (inventory->status)
         add_agents(inventory, inventory->status->status);
     else if (has_named_collector || silence.code != ECONNREFUSED)
-        log_setback(&silence);
+        log_retry(&silence);
     else
         log_note("no collector runs in %s, so no agents are listed", state);
-    add_memories(inventory,
-                 sources->state && !sources->store ? state : store_location(sources->store));
+    add_stored_guests(inventory,
+                      sources->state && !sources->store ? state : store_location(sources->store));
     ARRAY_EACH (entry, &inventory->entries)
-        lacks_of_delivery(entry->agent, entry->is_cut_short, &entry->lacks);
+        lacks_of_delivery(entry->agent, entry->is_cut_short, &entry->problems);
     return true;
 }
 
 void inventory_release(struct inventory *inventory)
 {
     ARRAY_EACH (entry, &inventory->entries)
-        ARRAY_RELEASE(&entry->lacks);
+        ARRAY_RELEASE(&entry->problems);
     ARRAY_RELEASE(&inventory->entries);
-    ARRAY_RELEASE(&inventory->host_lacks);
+    ARRAY_RELEASE(&inventory->host_problems);
     store_guests_release(&inventory->stored);
     reply_auto(&inventory->status);
     domain_list_release(&inventory->domains);

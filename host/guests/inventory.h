@@ -10,17 +10,17 @@
 struct inventory_entry {
     const char *name, *state;
     bool is_domain;
-    const Virtprof__Peer *agent; /* the one that was heard last, or NULL if none is connected */
-    const char *sampler;         /* or NULL */
-    int64_t last_heard;          /* or 0 */
-    bool is_cut_short;           /* as the store has it */
-    lack_list lacks;             /* its own, without the host's */
+    const Virtprof__Peer *agent;  /* the one that was heard last, or NULL if none is connected */
+    const char *sampler;          /* or NULL */
+    int64_t last_heard;           /* or 0 */
+    bool is_cut_short;            /* as the store has it */
+    config_problem_list problems; /* its own, without the host's */
 };
 
 /* The entries borrow from the rest. A local one can be declared AUTO(inventory). */
 struct inventory {
     ARRAY(struct inventory_entry) entries;
-    lack_list host_lacks;
+    config_problem_list host_problems;
 
     virConnectPtr connection;
     struct domain_list domains;

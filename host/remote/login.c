@@ -54,13 +54,13 @@ static bool send_agent(struct login *login, UNUSED const char *detail, UNUSED st
 /* Reads one line straight into what will be sent. */
 static bool pass_typed_line(struct ssh *ssh, int terminal, struct error *error)
 {
-    enum ssh_news news;
+    enum ssh_events events;
 
-    while ((news = ssh_wait(ssh, terminal)) == SSH_MOVED && ssh->incoming.size < LINE_LIMIT)
+    while ((events = ssh_wait(ssh, terminal)) == SSH_MOVED && ssh->incoming.size < LINE_LIMIT)
         continue;
 
     char *line = (char *)buffer_reserve(&ssh->outgoing, LINE_LIMIT);
-    ssize_t size = news == SSH_OTHER_IS_READABLE ? read(terminal, line, LINE_LIMIT) : 0;
+    ssize_t size = events == SSH_OTHER_IS_READABLE ? read(terminal, line, LINE_LIMIT) : 0;
 
     if (size <= 0 || line[size - 1] != '\n')
         return error_set(error, "no password was given for sudo");
@@ -99,7 +99,7 @@ static const struct {
     const char *word;
     bool (*answer)(struct login *login, const char *detail, struct error *error);
     const char *failure, *remedy;
-} cues[] = {
+} login_lines[] = {
     {"machine ", .answer = offer_agent},
     {"send", .answer = send_agent},
     {"password", .answer = ask_for_password},
@@ -110,7 +110,7 @@ static const struct {
     {"no-sudo", .failure = "it has no sudo", .remedy = "log in as root, or leave out --sudo"},
 };
 
-static bool hear(struct login *login, const char *line, struct error *error)
+static bool receive(struct login *login, const char *line, struct error *error)
 {
     if (!text_starts_with(line, RELAY_MARK)) {
         if (*line)
@@ -118,7 +118,7 @@ static bool hear(struct login *login, const char *line, struct error *error)
         return true;
     }
     line += strlen(RELAY_MARK);
-    TABLE_EACH (cue, cues) {
+    TABLE_EACH (cue, login_lines) {
         if (!text_starts_with(line, cue->word))
             continue;
         if (cue->answer)
@@ -150,16 +150,16 @@ static bool take_step(struct login *login, struct error *error)
         AUTO_FREE char *line = duplicate(incoming->bytes, end - incoming->bytes);
 
         buffer_consume(incoming, end + 1 - incoming->bytes);
-        return hear(login, text_trim(line), error);
+        return receive(login, text_trim(line), error);
     }
     if (incoming->size > LINE_LIMIT)
         return error_set(error, "its login prints a line of over %zu bytes", LINE_LIMIT);
 
-    enum ssh_news news = ssh_wait(login->ssh, -1);
+    enum ssh_events events = ssh_wait(login->ssh, -1);
 
-    if (news == SSH_CLOSED)
+    if (events == SSH_CLOSED)
         return explain_closing(login, error);
-    return news != SSH_SIGNALLED || error_set(error, "interrupted");
+    return events != SSH_SIGNALLED || error_set(error, "interrupted");
 }
 
 bool login_start_agent(struct ssh *ssh, bool sudo, struct error *error)

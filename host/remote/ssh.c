@@ -75,11 +75,11 @@ struct ssh *ssh_new(const char *destination, struct error *error)
 
 static bool take_signal(struct ssh *ssh)
 {
-    struct signalfd_siginfo news;
+    struct signalfd_siginfo events;
 
-    if (read(ssh->signals, &news, sizeof(news)) != sizeof(news))
+    if (read(ssh->signals, &events, sizeof(events)) != sizeof(events))
         return false;
-    ssh->signal = (int)news.ssi_signo;
+    ssh->signal = (int)events.ssi_signo;
     return true;
 }
 
@@ -111,7 +111,7 @@ static void send_some(struct ssh *ssh)
         buffer_consume(out, size < 0 ? out->size : (size_t)size);
 }
 
-static enum ssh_news receive_some(struct ssh *ssh)
+static enum ssh_events receive_some(struct ssh *ssh)
 {
     ssize_t size =
         recv(ssh->fd, buffer_reserve(&ssh->incoming, READ_SIZE), READ_SIZE, MSG_DONTWAIT);
@@ -120,7 +120,7 @@ static enum ssh_news receive_some(struct ssh *ssh)
     return size > 0 || (size < 0 && errno == EAGAIN) ? SSH_MOVED : SSH_CLOSED;
 }
 
-enum ssh_news ssh_wait(struct ssh *ssh, int other)
+enum ssh_events ssh_wait(struct ssh *ssh, int other)
 {
     struct pollfd waits[] = {
         {ssh->fd, POLLIN | (ssh->outgoing.size ? POLLOUT : 0), 0},

@@ -16,12 +16,12 @@ struct ssh {
     sigset_t earlier_mask;
 };
 
-/* Until it is freed, SIGINT, SIGTERM and SIGHUP are news for ssh_wait(), and do not end ssh. */
+/* Until it is freed, SIGINT, SIGTERM and SIGHUP go to ssh_wait(), and do not end ssh. */
 struct ssh *ssh_new(const char *destination, struct error *error);
 void ssh_free(struct ssh *ssh);
 DEFINE_AUTO(ssh)
 
-enum ssh_news {
+enum ssh_events {
     SSH_MOVED, /* bytes, either way */
     SSH_OTHER_IS_READABLE,
     SSH_SIGNALLED,
@@ -29,6 +29,6 @@ enum ssh_news {
 };
 
 /* `other` is a descriptor to watch as well, or -1. */
-enum ssh_news ssh_wait(struct ssh *ssh, int other);
+enum ssh_events ssh_wait(struct ssh *ssh, int other);
 /* Ends the conversation, lets ssh take its leave, and returns its exit status. */
 int ssh_close(struct ssh *ssh);

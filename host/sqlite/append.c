@@ -18,7 +18,7 @@ struct known_stack {
 };
 
 /* One row on its way in. */
-struct appending {
+struct sqlite_insert {
     struct sqlite_store *store;
     struct database *database;
     const struct row *row;
@@ -28,7 +28,7 @@ struct appending {
 
 #define SQL_KEY(key) SQL_BLOB((key).bytes, sizeof((key).bytes))
 
-static int64_t store_symbol(struct appending *appending, uint32_t number)
+static int64_t store_symbol(struct sqlite_insert *appending, uint32_t number)
 {
     const struct row *row = appending->row;
     const struct row_symbol *symbol = &row->symbols.items[number];
@@ -54,7 +54,7 @@ static struct known_stack *slot_for(struct sqlite_store *store, const struct con
     return &store->known_stacks[hash_bytes(key, sizeof(*key)) % KNOWN_STACK_SLOTS];
 }
 
-static bool find_stack(struct appending *appending, uint32_t number)
+static bool find_stack(struct sqlite_insert *appending, uint32_t number)
 {
     const struct content_key *key = &appending->row->stacks.items[number].key;
     int64_t *id = &appending->stack_ids[number];
@@ -74,7 +74,7 @@ static bool find_stack(struct appending *appending, uint32_t number)
     return *id != 0;
 }
 
-static void insert_stack(struct appending *appending, uint32_t number)
+static void insert_stack(struct sqlite_insert *appending, uint32_t number)
 {
     const struct row_stack *stack = &appending->row->stacks.items[number];
     int64_t symbol = store_symbol(appending, stack->symbol);
@@ -90,7 +90,7 @@ static void insert_stack(struct appending *appending, uint32_t number)
 }
 
 /* A stored stack has all its callers stored, under lower ids. */
-static int64_t store_stack(struct appending *appending, uint32_t number)
+static int64_t store_stack(struct sqlite_insert *appending, uint32_t number)
 {
     uint32_t missing[STACK_DEPTH_LIMIT];
     size_t count = 0;
@@ -109,7 +109,7 @@ static int64_t store_samples(struct sqlite_store *store, const struct row *row, 
     AUTO_FREE int64_t *stack_ids = allocate(row->stacks.count, sizeof(int64_t));
     AUTO_FREE int64_t *symbol_ids = allocate(row->symbols.count, sizeof(int64_t));
     AUTO_FREE struct stored_sum *sums = allocate(row->sums.count, sizeof(*sums));
-    struct appending appending = {store, &store->database, row, stack_ids, symbol_ids, 0};
+    struct sqlite_insert appending = {store, &store->database, row, stack_ids, symbol_ids, 0};
 
     stack_ids[STACK_TRUNCATED] = STACK_TRUNCATED;
     for (size_t i = 0; i < row->sums.count; i++) {

@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 /* How long to wait for another writer. */
-#define PATIENCE_MS 60000
+#define TIMEOUT_MS 60000
 
 void database_damaged(struct database *database, const char *what)
 {
@@ -93,7 +93,7 @@ bool database_open(struct database *database, const char *path, const char *name
         fail_as_denied(database, access(path, W_OK) != 0 ? errno : 0);
     if (database->failed)
         return database_end(database, error);
-    sqlite3_busy_timeout(database->connection, PATIENCE_MS);
+    sqlite3_busy_timeout(database->connection, TIMEOUT_MS);
     /* The file may come from anywhere, and root may be reading it. */
     sqlite3_db_config(database->connection, SQLITE_DBCONFIG_TRUSTED_SCHEMA, 0, NULL);
     sqlite3_db_config(database->connection, SQLITE_DBCONFIG_ENABLE_TRIGGER, 0, NULL);
@@ -157,7 +157,7 @@ void database_script(struct database *database, const char *sql)
 /* SQLite does not wait by itself when two processes turn on the log at once. */
 void database_configure(struct database *database, const char *sql)
 {
-    int64_t deadline = clock_monotonic() + PATIENCE_MS * MILLISECOND;
+    int64_t deadline = clock_monotonic() + TIMEOUT_MS * MILLISECOND;
     int result;
 
     database->is_writing = true;
@@ -307,5 +307,5 @@ void database_empty_log(struct database *database)
 
     if (result != SQLITE_BUSY)
         check(database, result);
-    sqlite3_busy_timeout(database->connection, PATIENCE_MS);
+    sqlite3_busy_timeout(database->connection, TIMEOUT_MS);
 }

@@ -15,7 +15,7 @@
 #define WRITE_FACTOR 3
 #define WRITE_OVERHEAD (256 * KIB)
 /* More than the log holds, and the file has yet to take, unless a reader stalls checkpoints. */
-#define LOG_ALLOWANCE (32 * MIB)
+#define WAL_RESERVE (32 * MIB)
 /* The pages that deleting a row may change, in its table and its indexes. */
 #define LOG_PER_ROW (64 * KIB)
 
@@ -54,8 +54,8 @@ bool sqlite_check_space(struct sqlite_store *store, uint64_t incoming, struct er
 
     /* So that writing does not stop and resume with every commit. */
     if (store->lacks_space)
-        needed += MIN(min_free / 8, LOG_ALLOWANCE);
-    if (disk.available < needed + LOG_ALLOWANCE) {
+        needed += MIN(min_free / 8, WAL_RESERVE);
+    if (disk.available < needed + WAL_RESERVE) {
         database_empty_log(&store->database);
         if (!database_end(&store->database, error))
             return false;
@@ -102,7 +102,7 @@ void sqlite_fill_ballast(struct sqlite_store *store)
         return;
 
     /* The log cannot start over before the file has grown by the pages that only the log has. */
-    uint64_t growth = MIN((uint64_t)MAX(size - file.st_size, 0), LOG_ALLOWANCE);
+    uint64_t growth = MIN((uint64_t)MAX(size - file.st_size, 0), WAL_RESERVE);
     off_t wanted = (off_t)(sqlite_ballast_size(size) + whole_steps(growth));
     AUTO_CLOSE int fd = open(path, O_WRONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
 

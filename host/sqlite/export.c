@@ -16,7 +16,7 @@ struct exported_symbol {
     uint64_t row;
 };
 
-struct exporter {
+struct row_exporter {
     struct database *database;
     struct id_counts ids;
     struct exported_stack *stacks; /* by id */
@@ -38,7 +38,7 @@ static uint32_t add_text(struct row *row, const char *text)
     return row_add_bytes(row, text, strlen(text) + 1);
 }
 
-static bool add_symbol(struct exporter *exporter, struct row *row, uint64_t id)
+static bool add_symbol(struct row_exporter *exporter, struct row *row, uint64_t id)
 {
     if (exporter->symbols[id].row == exporter->row_count)
         return true;
@@ -64,7 +64,7 @@ static bool add_symbol(struct exporter *exporter, struct row *row, uint64_t id)
     return true;
 }
 
-static bool load_stack(struct exporter *exporter, uint64_t id)
+static bool load_stack(struct row_exporter *exporter, uint64_t id)
 {
     struct exported_stack *known = &exporter->stacks[id];
 
@@ -86,7 +86,7 @@ static bool load_stack(struct exporter *exporter, uint64_t id)
 }
 
 /* Adds whichever of a stack and its callers the row lacks, outermost first. */
-static bool add_stack(struct exporter *exporter, struct row *row, uint64_t id)
+static bool add_stack(struct row_exporter *exporter, struct row *row, uint64_t id)
 {
     uint32_t missing[STACK_DEPTH_LIMIT];
     size_t count = 0;
@@ -114,7 +114,7 @@ static bool add_stack(struct exporter *exporter, struct row *row, uint64_t id)
     return true;
 }
 
-static bool add_sums(struct exporter *exporter, struct row *row, struct cursor sums,
+static bool add_sums(struct row_exporter *exporter, struct row *row, struct cursor sums,
                      size_t thread_count)
 {
     struct sum_group group;
@@ -134,7 +134,7 @@ static bool add_sums(struct exporter *exporter, struct row *row, struct cursor s
     return !sums.failed;
 }
 
-static struct row *make_row(struct exporter *exporter, sqlite3_stmt *batch)
+static struct row *make_row(struct row_exporter *exporter, sqlite3_stmt *batch)
 {
     uint8_t run_id[RUN_ID_SIZE];
     struct row_origin origin = {.guest = database_text(batch, 0),
@@ -158,7 +158,7 @@ static struct row *make_row(struct exporter *exporter, sqlite3_stmt *batch)
 bool sqlite_export(struct store *store, row_taker *take, void *context, struct error *error)
 {
     struct database *database = &sqlite_of(store)->database;
-    struct exporter exporter = {.database = database};
+    struct row_exporter exporter = {.database = database};
 
     database_begin_reading(database);
     exporter.ids = sqlite_count_ids(database);

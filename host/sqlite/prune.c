@@ -38,7 +38,7 @@ struct pruner {
     uint64_t allowed;
 };
 
-struct victim {
+struct expired_batch {
     int64_t id, guest, run, number, start, end, size;
 };
 
@@ -69,12 +69,12 @@ static bool is_slice_full(const struct pruner *pruner)
 static int64_t delete_batches(struct pruner *pruner, sqlite3_stmt *selection, int64_t enough)
 {
     struct database *database = pruner->database;
-    struct victim victims[SLICE];
+    struct expired_batch victims[SLICE];
     size_t count = 0;
     int64_t total = 0;
 
     while (!is_slice_full(pruner) && total < enough && database_next(database, selection)) {
-        victims[count] = (struct victim){
+        victims[count] = (struct expired_batch){
             sqlite3_column_int64(selection, 0), sqlite3_column_int64(selection, 1),
             sqlite3_column_int64(selection, 2), sqlite3_column_int64(selection, 3),
             sqlite3_column_int64(selection, 4), sqlite3_column_int64(selection, 5),
@@ -85,7 +85,7 @@ static int64_t delete_batches(struct pruner *pruner, sqlite3_stmt *selection, in
         total += victims[count++].size;
     }
     sqlite3_reset(selection);
-    for (const struct victim *victim = victims; victim < victims + count; victim++) {
+    for (const struct expired_batch *victim = victims; victim < victims + count; victim++) {
         database_change(database, SQL("DELETE FROM batches WHERE id = ?", SQL_NUMBER(victim->id)));
         database_change(database,
                         SQL("UPDATE runs SET highest_pruned = max(highest_pruned, ?) WHERE id = ?",

@@ -23,7 +23,7 @@ struct unloaded_stack {
     uint32_t frame;
 };
 
-struct query {
+struct sqlite_load {
     struct database *database;
     struct profile *profile;
     struct subtotals *subtotals;
@@ -38,7 +38,7 @@ struct query {
     ARRAY(struct unloaded_stack) unloaded;
 };
 
-static void query_auto(struct query *query)
+static void sqlite_load_auto(struct sqlite_load *query)
 {
     subtotals_free(query->subtotals);
     ARRAY_RELEASE(&query->guests);
@@ -48,7 +48,7 @@ static void query_auto(struct query *query)
     ARRAY_RELEASE(&query->unloaded);
 }
 
-static const struct loaded_symbol *load_symbol(struct query *query, uint64_t id)
+static const struct loaded_symbol *load_symbol(struct sqlite_load *query, uint64_t id)
 {
     if (id >= query->ids.symbols)
         return NULL;
@@ -73,7 +73,7 @@ static const struct loaded_symbol *load_symbol(struct query *query, uint64_t id)
     return &query->symbols[id];
 }
 
-static void read_stacks_around(struct query *query, uint64_t id)
+static void read_stacks_around(struct sqlite_load *query, uint64_t id)
 {
     uint64_t first = id - id % STACKS_AT_ONCE;
     sqlite3_stmt *found = database_select(
@@ -92,7 +92,7 @@ static void read_stacks_around(struct query *query, uint64_t id)
 }
 
 /* Loads a stack's innermost frame, and moves `id` on to its caller. */
-static bool load_frame(struct query *query, uint64_t *id)
+static bool load_frame(struct sqlite_load *query, uint64_t *id)
 {
     const struct stored_stack *stack = &query->stored[*id];
 
@@ -114,7 +114,7 @@ static bool load_frame(struct query *query, uint64_t *id)
 
 static uint32_t load_stack(void *context, uint64_t id)
 {
-    struct query *query = context;
+    struct sqlite_load *query = context;
 
     while (id >= STACK_FIRST && !query->stacks[id]) {
         if (query->unloaded.count == STACK_DEPTH_LIMIT || !load_frame(query, &id)) {
@@ -134,7 +134,7 @@ static uint32_t load_stack(void *context, uint64_t id)
 }
 
 /* For the sums of a process that another run was sampling for all but `share` of the batch. */
-static bool load_share(struct query *query, struct profile_sample like, struct cursor sums,
+static bool load_share(struct sqlite_load *query, struct profile_sample like, struct cursor sums,
                        double share)
 {
     struct profile *profile = query->profile;
@@ -158,7 +158,7 @@ static bool load_share(struct query *query, struct profile_sample like, struct c
     return !sums.failed;
 }
 
-static bool load_sums(struct query *query, const struct batch_header *header,
+static bool load_sums(struct sqlite_load *query, const struct batch_header *header,
                       const Virtprof__RowDetails *details, struct cursor sums)
 {
     struct profile *profile = query->profile;
@@ -183,7 +183,7 @@ static bool load_sums(struct query *query, const struct batch_header *header,
     return !sums.failed;
 }
 
-static bool load_batch(struct query *query, const char *guest_name, struct cursor run_id,
+static bool load_batch(struct sqlite_load *query, const char *guest_name, struct cursor run_id,
                        int64_t start, struct cursor packed_details, struct cursor sums)
 {
     AUTO(details) Virtprof__RowDetails *details = details_unpack(packed_details, start);
@@ -198,7 +198,7 @@ static bool load_batch(struct query *query, const char *guest_name, struct curso
            load_sums(query, &header, details, sums);
 }
 
-static void find_nearest_batches(struct query *query, int64_t id, struct guest_history *guest)
+static void find_nearest_batches(struct sqlite_load *query, int64_t id, struct guest_history *guest)
 {
     int64_t since = query->profile->filter->since;
 
@@ -215,7 +215,7 @@ static void find_nearest_batches(struct query *query, int64_t id, struct guest_h
 }
 
 /* `run` is at a row of load_guest()'s selection. */
-static void load_run(struct query *query, int64_t id, struct guest_history *guest,
+static void load_run(struct sqlite_load *query, int64_t id, struct guest_history *guest,
                      sqlite3_stmt *run)
 {
     struct database *database = query->database;
@@ -238,10 +238,10 @@ static void load_run(struct query *query, int64_t id, struct guest_history *gues
 }
 
 /* Run by run, so that where two overlap, the earlier one is kept whole. */
-static void load_guest(struct query *query, int64_t id, struct guest_history *guest)
+static void load_guest(struct sqlite_load *query, int64_t id, struct guest_history *guest)
 {
     struct database *database = query->database;
-    const struct filter *filter = query->profile->filter;
+    const struct profile_filter *filter = query->profile->filter;
     /* The index knows only starts, and no batch that is wanted starts before the first bound. */
     sqlite3_stmt *runs = database_select(
         database,
@@ -262,7 +262,7 @@ static void load_guest(struct query *query, int64_t id, struct guest_history *gu
 bool sqlite_query(struct store *store, struct profile *profile, struct error *error)
 {
     struct database *database = &sqlite_of(store)->database;
-    AUTO(query) struct query query = {.database = database, .profile = profile};
+    AUTO(sqlite_load) struct sqlite_load query = {.database = database, .profile = profile};
 
     database_begin_reading(database);
     query.ids = sqlite_count_ids(database);
@@ -286,6 +286,6 @@ bool sqlite_query(struct store *store, struct profile *profile, struct error *er
     }
     if (!database_end(database, error))
         return false;
-    absence_explain(profile, query.guests.items, query.guests.count);
+    missing_data_explain(profile, query.guests.items, query.guests.count);
     return profile_check_size(profile, error);
 }

@@ -8,14 +8,14 @@
 #define NO_GROUP UINT32_MAX
 
 /* The groups whose samples the profile would put together, stack by stack. */
-struct lane {
+struct subtotal_series {
     struct profile_sample like;
     uint32_t last_group;
 };
 
 struct held_group {
     uint32_t offset, size; /* in `bytes` */
-    uint32_t earlier;      /* in its lane */
+    uint32_t earlier;      /* in its series */
 };
 
 struct stack_total {
@@ -28,14 +28,14 @@ struct subtotals {
     stack_loader *load_stack;
     void *context;
 
-    struct intern lane_numbers;
-    ARRAY(struct lane) lanes;
+    struct intern series_numbers;
+    ARRAY(struct subtotal_series) series_list;
     ARRAY(struct held_group) groups;
     struct buffer bytes;
 
     const uint32_t *numbers;
     uint64_t id_count;
-    ARRAY(struct stack_total) totals; /* of the lane at hand, by the profile's numbers */
+    ARRAY(struct stack_total) totals; /* of the series at hand, by the profile's numbers */
     ARRAY(uint32_t) listed;           /* those that it has */
 };
 
@@ -56,8 +56,8 @@ void subtotals_free(struct subtotals *subtotals)
 {
     if (!subtotals)
         return;
-    intern_release(&subtotals->lane_numbers);
-    ARRAY_RELEASE(&subtotals->lanes);
+    intern_release(&subtotals->series_numbers);
+    ARRAY_RELEASE(&subtotals->series_list);
     ARRAY_RELEASE(&subtotals->groups);
     buffer_release(&subtotals->bytes);
     ARRAY_RELEASE(&subtotals->totals);
@@ -65,17 +65,18 @@ void subtotals_free(struct subtotals *subtotals)
     free(subtotals);
 }
 
-static struct lane *lane_for(struct subtotals *subtotals, const struct profile_sample *like)
+static struct subtotal_series *series_for(struct subtotals *subtotals,
+                                          const struct profile_sample *like)
 {
     const struct profile *profile = subtotals->profile;
     int64_t key[] = {like->thread, like->sampling, like->kind,
                      profile->time_step ? like->time / profile->time_step : 0};
     bool is_new;
-    uint32_t number = intern_add(&subtotals->lane_numbers, key, sizeof(key), &is_new);
+    uint32_t number = intern_add(&subtotals->series_numbers, key, sizeof(key), &is_new);
 
     if (is_new)
-        ARRAY_PUSH(&subtotals->lanes, (struct lane){*like, NO_GROUP});
-    return &subtotals->lanes.items[number];
+        ARRAY_PUSH(&subtotals->series_list, (struct subtotal_series){*like, NO_GROUP});
+    return &subtotals->series_list.items[number];
 }
 
 bool subtotals_add(struct subtotals *subtotals, struct profile_sample like, struct cursor sums)
@@ -83,15 +84,15 @@ bool subtotals_add(struct subtotals *subtotals, struct profile_sample like, stru
     if (!sums.size)
         return true;
 
-    struct lane *lane = lane_for(subtotals, &like);
+    struct subtotal_series *series = series_for(subtotals, &like);
 
     ARRAY_PUSH(&subtotals->groups,
-               (struct held_group){subtotals->bytes.size, sums.size, lane->last_group});
-    lane->last_group = subtotals->groups.count - 1;
+               (struct held_group){subtotals->bytes.size, sums.size, series->last_group});
+    series->last_group = subtotals->groups.count - 1;
     buffer_append(&subtotals->bytes, sums.bytes, sums.size);
 
     size_t held = subtotals->bytes.size + subtotals->groups.count * sizeof(struct held_group) +
-                  subtotals->lanes.count * sizeof(struct lane);
+                  subtotals->series_list.count * sizeof(struct subtotal_series);
 
     return held < HELD_LIMIT || subtotals_flush(subtotals);
 }
@@ -120,13 +121,13 @@ static bool total_group(struct subtotals *subtotals, const struct held_group *gr
     return !sums.failed;
 }
 
-static bool flush_lane(struct subtotals *subtotals, const struct lane *lane)
+static bool flush_series(struct subtotals *subtotals, const struct subtotal_series *series)
 {
-    uint64_t period = subtotals->profile->samplings.items[lane->like.sampling].period;
-    struct profile_sample sample = lane->like;
+    uint64_t period = subtotals->profile->samplings.items[series->like.sampling].period;
+    struct profile_sample sample = series->like;
 
     subtotals->listed.count = 0;
-    for (uint32_t at = lane->last_group; at != NO_GROUP; at = subtotals->groups.items[at].earlier)
+    for (uint32_t at = series->last_group; at != NO_GROUP; at = subtotals->groups.items[at].earlier)
         if (!total_group(subtotals, &subtotals->groups.items[at], period))
             return false;
     ARRAY_EACH (stack, &subtotals->listed) {
@@ -145,9 +146,9 @@ bool subtotals_flush(struct subtotals *subtotals)
 {
     bool is_intact = true;
 
-    ARRAY_EACH (lane, &subtotals->lanes)
-        is_intact = is_intact && flush_lane(subtotals, lane);
-    intern_release(&subtotals->lane_numbers);
-    subtotals->lanes.count = subtotals->groups.count = subtotals->bytes.size = 0;
+    ARRAY_EACH (series, &subtotals->series_list)
+        is_intact = is_intact && flush_series(subtotals, series);
+    intern_release(&subtotals->series_numbers);
+    subtotals->series_list.count = subtotals->groups.count = subtotals->bytes.size = 0;
     return is_intact;
 }

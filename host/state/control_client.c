@@ -11,7 +11,7 @@
 #include <unistd.h>
 
 /* A recording sends a batch each second, but a slow guest may take long to attach. */
-#define PATIENCE MINUTE
+#define TIMEOUT MINUTE
 
 struct call {
     struct wire *wire;
@@ -49,15 +49,15 @@ static bool call_start(struct call *call, const char *state, Virtprof__Request *
 }
 
 /* The first wish is passed on. A later signal gives up on the agent, which may never finish. */
-static bool hear_wish_to_finish(struct call *call, struct error *error)
+static bool receive_finish_signal(struct call *call, struct error *error)
 {
     Virtprof__Request finish = VIRTPROF__REQUEST__INIT;
-    struct signalfd_siginfo news; /* an eventfd fills only the start */
-    bool is_signal = read(call->finish_fd, &news, sizeof(news)) == sizeof(news);
+    struct signalfd_siginfo pending; /* an eventfd fills only the start */
+    bool is_signal = read(call->finish_fd, &pending, sizeof(pending)) == sizeof(pending);
     int64_t now = clock_monotonic();
 
     if (call->finish_asked_at)
-        return !is_signal || now - call->finish_asked_at < ONE_GESTURE ||
+        return !is_signal || now - call->finish_asked_at < DOUBLE_SIGNAL_WINDOW ||
                error_set(error, "gave up waiting for the agent to finish");
     call->finish_asked_at = now;
     finish.question = VIRTPROF__QUESTION__QUESTION_FINISH;
@@ -74,7 +74,7 @@ static bool exchange(struct call *call, int64_t deadline, struct error *error)
     if (poll(waits, LENGTH(waits), clock_timeout_until(deadline)) == 0)
         return error_system(error, ETIMEDOUT, "there is no answer");
     if (waits[1].revents)
-        return hear_wish_to_finish(call, error);
+        return receive_finish_signal(call, error);
     return (wire_receive(call->wire, error) && wire_flush(call->wire, error)) ||
            error_prefix(error, "lost the collector");
 }
@@ -82,7 +82,7 @@ static bool exchange(struct call *call, int64_t deadline, struct error *error)
 /* The reply lasts until the next call. One that tells of a failure is a failure. */
 static Virtprof__Reply *next_reply(struct call *call, struct error *error)
 {
-    int64_t deadline = clock_monotonic() + PATIENCE;
+    int64_t deadline = clock_monotonic() + TIMEOUT;
     struct frame_result frame;
 
     do {
@@ -150,7 +150,7 @@ static Virtprof__Batch *read_batch(struct codec *codec, struct segment *segment,
 /* An agent that keeps sending is never silent, and could fill the host's disk. */
 static bool is_overdue(const struct call *call, int64_t planned_end)
 {
-    return clock_monotonic() - PATIENCE > MIN(call->finish_asked_at ?: INT64_MAX, planned_end);
+    return clock_monotonic() - TIMEOUT > MIN(call->finish_asked_at ?: INT64_MAX, planned_end);
 }
 
 bool control_record(const char *state, const char *guest, const Virtprof__Order *order,

@@ -14,7 +14,7 @@
 
 #define SOCKET_NAME "control"
 /* A collector that was just killed holds its lock until the kernel has finished with it. */
-#define CLAIM_PATIENCE SECOND
+#define CLAIM_TIMEOUT SECOND
 #define CLAIM_STEP (10 * MILLISECOND)
 
 static bool is_folder(const char *store)
@@ -41,7 +41,7 @@ bool state_make(const char *folder, struct error *error)
 static int claim(const char *folder, const char *advice, struct error *error)
 {
     AUTO_CLOSE int fd = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    int64_t deadline = clock_monotonic() + CLAIM_PATIENCE;
+    int64_t deadline = clock_monotonic() + CLAIM_TIMEOUT;
 
     while (fd >= 0) {
         if (flock(fd, LOCK_EX | LOCK_NB) == 0)

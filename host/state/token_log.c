@@ -16,17 +16,17 @@
 #define SIZE_LIMIT (64 * MIB)
 #define BLANKS " \t\v\f"
 
-static struct ledger_entry *entry_for(struct ledger *ledger, const char *name)
+static struct token_log_entry *entry_for(struct token_log *token_log, const char *name)
 {
-    uint32_t number = intern_add_text(&ledger->names, name);
+    uint32_t number = intern_add_text(&token_log->names, name);
 
-    if (number == ledger->entries.count)
-        ARRAY_PUSH(&ledger->entries, (struct ledger_entry){0});
-    return &ledger->entries.items[number];
+    if (number == token_log->entries.count)
+        ARRAY_PUSH(&token_log->entries, (struct token_log_entry){0});
+    return &token_log->entries.items[number];
 }
 
 /* A line that is not understood in full may be meant to revoke, so none is skipped. */
-static bool parse_line(struct ledger *ledger, char *line, struct error *error)
+static bool parse_line(struct token_log *token_log, char *line, struct error *error)
 {
     const char *verb = strtok_r(line, BLANKS, &line), *time_text = strtok_r(NULL, BLANKS, &line);
     const char *name = strtok_r(NULL, BLANKS, &line), *excess = strtok_r(NULL, BLANKS, &line);
@@ -39,25 +39,25 @@ static bool parse_line(struct ledger *ledger, char *line, struct error *error)
         return error_set(error, "'%s' cannot be the name of a token", name);
     if (!parse_number(time_text, 1, INT64_MAX / 2, &time, error))
         return false;
-    if (is_revocation && time < LEDGER_EARLIEST_TIME)
+    if (is_revocation && time < TOKEN_LOG_EARLIEST_TIME)
         return error_set(error, "'%s' is not in nanoseconds, as from 'date +%%s%%N'", time_text);
 
-    struct ledger_entry *entry = entry_for(ledger, name);
+    struct token_log_entry *entry = entry_for(token_log, name);
 
     if (is_revocation)
         entry->revoked = MAX(entry->revoked, (int64_t)time);
     else if ((int64_t)time > entry->issued)
-        *entry = (struct ledger_entry){is_group, (int64_t)time, entry->revoked};
+        *entry = (struct token_log_entry){is_group, (int64_t)time, entry->revoked};
     return true;
 }
 
 /* Adds the lines in `text`, which it changes. */
-static bool parse_lines(struct ledger *ledger, char *text, struct error *error)
+static bool parse_lines(struct token_log *token_log, char *text, struct error *error)
 {
     for (size_t number = 1; text; number++) {
         char *whole = strsep(&text, "\n"), *line = text_trim(strsep(&whole, "#"));
 
-        if (*line && !parse_line(ledger, line, error)) {
+        if (*line && !parse_line(token_log, line, error)) {
             error->is_usage = false;
             return error_prefix(error, "line %zu", number);
         }
@@ -72,14 +72,14 @@ static bool is_unchanged(const struct stat *one, const struct stat *other)
            one->st_ctim.tv_nsec == other->st_ctim.tv_nsec;
 }
 
-bool ledger_refresh(struct ledger *ledger, const char *state, struct error *error)
+bool token_log_refresh(struct token_log *token_log, const char *state, struct error *error)
 {
     AUTO_FREE char *path = text_format(PATH_FORMAT, state);
-    struct ledger fresh = {0};
+    struct token_log fresh = {0};
 
     if (stat(path, &fresh.file) != 0)
         return errno == ENOENT || error_system(error, errno, "cannot read %s", path);
-    if (is_unchanged(&fresh.file, &ledger->file))
+    if (is_unchanged(&fresh.file, &token_log->file))
         return true;
 
     AUTO_FREE char *text = text_file_read(path, SIZE_LIMIT, error);
@@ -87,38 +87,38 @@ bool ledger_refresh(struct ledger *ledger, const char *state, struct error *erro
     if (!text)
         return false;
     if (!parse_lines(&fresh, text, error)) {
-        ledger_release(&fresh);
+        token_log_release(&fresh);
         error_prefix(error, "cannot read %s", path);
         return error_remedy(error, "mend that line; if it is two run together, part them");
     }
     /* An editor or a copy leaves the file empty for a moment. */
-    for (uint32_t i = 0; i < ledger->names.count; i++) {
-        int64_t revoked = ledger->entries.items[i].revoked;
-        struct ledger_entry *entry = entry_for(&fresh, intern_key(&ledger->names, i));
+    for (uint32_t i = 0; i < token_log->names.count; i++) {
+        int64_t revoked = token_log->entries.items[i].revoked;
+        struct token_log_entry *entry = entry_for(&fresh, intern_key(&token_log->names, i));
 
         entry->revoked = MAX(entry->revoked, revoked);
     }
-    ledger_release(ledger);
-    *ledger = fresh;
+    token_log_release(token_log);
+    *token_log = fresh;
     return true;
 }
 
-void ledger_release(struct ledger *ledger)
+void token_log_release(struct token_log *token_log)
 {
-    intern_release(&ledger->names);
-    ARRAY_RELEASE(&ledger->entries);
+    intern_release(&token_log->names);
+    ARRAY_RELEASE(&token_log->entries);
 }
 
-const struct ledger_entry *ledger_find(const struct ledger *ledger, const char *name)
+const struct token_log_entry *token_log_find(const struct token_log *token_log, const char *name)
 {
-    uint32_t number = intern_find(&ledger->names, name, strlen(name));
+    uint32_t number = intern_find(&token_log->names, name, strlen(name));
 
-    return number == INTERN_NONE ? NULL : &ledger->entries.items[number];
+    return number == INTERN_NONE ? NULL : &token_log->entries.items[number];
 }
 
-bool ledger_has_revoked(const struct ledger *ledger, const struct token *token)
+bool token_log_has_revoked(const struct token_log *token_log, const struct token *token)
 {
-    const struct ledger_entry *entry = ledger_find(ledger, token->name);
+    const struct token_log_entry *entry = token_log_find(token_log, token->name);
 
     return entry && token->issued <= entry->revoked;
 }
@@ -146,13 +146,14 @@ static bool write_line(const char *state, const char *verb, int64_t time, const 
     return false;
 }
 
-bool ledger_write_issue(const char *state, const struct token *token, struct error *error)
+bool token_log_write_issue(const char *state, const struct token *token, struct error *error)
 {
     return write_line(state, token->is_group ? "group" : "guest", token->issued, token->name,
                       error);
 }
 
-bool ledger_write_revocation(const char *state, const char *name, int64_t time, struct error *error)
+bool token_log_write_revocation(const char *state, const char *name, int64_t time,
+                                struct error *error)
 {
     return write_line(state, "revoke", time, name, error);
 }

@@ -1,5 +1,5 @@
 /*
- * Which tokens were issued and revoked, in STATE/keys/ledger. It holds no secrets. Its lines are
+ * Which tokens were issued and revoked, in STATE/keys/token log. It holds no secrets. Its lines are
  * "guest TIME NAME", "group TIME NAME" and "revoke TIME NAME", in any order; "#" starts a comment.
  */
 #pragma once
@@ -10,28 +10,28 @@
 #include <sys/stat.h>
 
 /* In nanoseconds this is April 1970. A smaller time in a revocation is in another unit. */
-#define LEDGER_EARLIEST_TIME 10000000000000000
+#define TOKEN_LOG_EARLIEST_TIME 10000000000000000
 
-struct ledger_entry {
+struct token_log_entry {
     bool is_group;
     int64_t issued, revoked; /* the latest of each, or 0 */
 };
 
-/* Starts as all zeros. A local one can be declared AUTO(ledger). */
-struct ledger {
+/* Starts as all zeros. A local one can be declared AUTO(token log). */
+struct token_log {
     struct intern names;
-    ARRAY(struct ledger_entry) entries; /* by the number of the name */
-    struct stat file;                   /* as it was when it was read */
+    ARRAY(struct token_log_entry) entries; /* by the number of the name */
+    struct stat file;                      /* as it was when it was read */
 };
 
 /* Reads the file again if it has changed, and forgets no revocation. A failure changes nothing. */
-bool ledger_refresh(struct ledger *ledger, const char *state, struct error *error);
-void ledger_release(struct ledger *ledger);
-#define ledger_auto ledger_release
+bool token_log_refresh(struct token_log *token_log, const char *state, struct error *error);
+void token_log_release(struct token_log *token_log);
+#define token_log_auto token_log_release
 
-const struct ledger_entry *ledger_find(const struct ledger *ledger, const char *name);
-bool ledger_has_revoked(const struct ledger *ledger, const struct token *token);
+const struct token_log_entry *token_log_find(const struct token_log *token_log, const char *name);
+bool token_log_has_revoked(const struct token_log *token_log, const struct token *token);
 
-bool ledger_write_issue(const char *state, const struct token *token, struct error *error);
-bool ledger_write_revocation(const char *state, const char *name, int64_t time,
-                             struct error *error);
+bool token_log_write_issue(const char *state, const struct token *token, struct error *error);
+bool token_log_write_revocation(const char *state, const char *name, int64_t time,
+                                struct error *error);

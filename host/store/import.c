@@ -228,7 +228,7 @@ bool import_path(struct import_target *target, const char *path, struct import_r
         error_set(error,
                   "cannot import %" PRIu64 " batches of %s: they are older than the store's"
                   " retention, which keeps nothing from before %s",
-                  result->batches_expired, path, moment_text(target->expiry).text);
+                  result->batches_expired, path, timestamp_text(target->expiry).text);
         return error_remedy(error, "import into another store, or first start the collector with "
                                    "a longer --retain; 'virtprof report' reads the file itself");
     }

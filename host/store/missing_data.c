@@ -6,18 +6,18 @@
 /* Of a fleet's guests, only so many are named one by one. */
 #define NAMES_SHOWN 12
 
-static bool was_pruned(const struct filter *filter, const struct guest_history *guest)
+static bool was_pruned(const struct profile_filter *filter, const struct guest_history *guest)
 {
     return guest->pruned_until &&
            filter_takes_span(filter, guest->pruned_since, guest->pruned_until);
 }
 
-static void describe_gap(const struct filter *filter, const struct guest_history *guest,
+static void describe_gap(const struct profile_filter *filter, const struct guest_history *guest,
                          struct buffer *out)
 {
     if (was_pruned(filter, guest)) {
         buffer_printf(out, "the samples of %s up to %s were pruned", guest->name,
-                      moment_text(guest->pruned_until).text);
+                      timestamp_text(guest->pruned_until).text);
         return;
     }
 
@@ -29,12 +29,13 @@ static void describe_gap(const struct filter *filter, const struct guest_history
         after = guest->pruned_since;
     buffer_printf(out, "%s was disconnected then", guest->name);
     if (before)
-        buffer_printf(out, ", last heard at %s", moment_text(before).text);
+        buffer_printf(out, ", last heard at %s", timestamp_text(before).text);
     if (after)
-        buffer_printf(out, ", %s heard at %s", before ? "next" : "first", moment_text(after).text);
+        buffer_printf(out, ", %s heard at %s", before ? "next" : "first",
+                      timestamp_text(after).text);
 }
 
-static void describe_gaps(const struct filter *filter, const struct guest_history *guests,
+static void describe_gaps(const struct profile_filter *filter, const struct guest_history *guests,
                           size_t count, struct buffer *out)
 {
     size_t gaps = 0;
@@ -76,8 +77,9 @@ static const char *nearest_name(const char *name, const struct guest_history *gu
     return nearest;
 }
 
-static void describe_unknown_names(const struct filter *filter, const struct guest_history *guests,
-                                   size_t count, struct buffer *out)
+static void describe_unknown_names(const struct profile_filter *filter,
+                                   const struct guest_history *guests, size_t count,
+                                   struct buffer *out)
 {
     const char *unknown = NULL;
 
@@ -97,7 +99,7 @@ static void describe_unknown_names(const struct filter *filter, const struct gue
                       nearest_name(unknown, guests, count));
 }
 
-void absence_explain(struct profile *profile, const struct guest_history *guests, size_t count)
+void missing_data_explain(struct profile *profile, const struct guest_history *guests, size_t count)
 {
     AUTO(buffer) struct buffer names = {0}, gaps = {0};
     bool was_any_heard = false;

@@ -17,4 +17,5 @@ struct guest_history {
 };
 
 /* Sets the profile's `why_empty` if no guest was heard, and otherwise adds notes. */
-void absence_explain(struct profile *profile, const struct guest_history *guests, size_t count);
+void missing_data_explain(struct profile *profile, const struct guest_history *guests,
+                          size_t count);

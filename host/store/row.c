@@ -12,7 +12,7 @@
 #include <openssl/sha.h>
 #include <string.h>
 
-struct builder {
+struct row_builder {
     const struct segment *segment;
     struct row *row;
     uint32_t *stack_numbers; /* the row's, by the segment's; 0 if the row does not have it */
@@ -20,7 +20,7 @@ struct builder {
     struct intern symbols, threads, sums;
 };
 
-static void builder_auto(struct builder *builder)
+static void row_builder_auto(struct row_builder *builder)
 {
     row_free(builder->row);
     free(builder->stack_numbers);
@@ -49,14 +49,14 @@ uint32_t row_add_bytes(struct row *row, const void *bytes, size_t size)
     return row->text.size - size;
 }
 
-static uint32_t append_string(struct builder *builder, uint32_t number)
+static uint32_t append_string(struct row_builder *builder, uint32_t number)
 {
     const char *text = segment_string(builder->segment, number);
 
     return row_add_bytes(builder->row, text, strlen(text) + 1);
 }
 
-static uint32_t add_symbol(struct builder *builder, const struct segment_frame *frame)
+static uint32_t add_symbol(struct row_builder *builder, const struct segment_frame *frame)
 {
     const struct segment_module *module = &builder->segment->modules.items[frame->module];
     struct row *row = builder->row;
@@ -78,7 +78,7 @@ static uint32_t add_symbol(struct builder *builder, const struct segment_frame *
     return number;
 }
 
-static void add_stack(struct builder *builder, uint32_t in_segment)
+static void add_stack(struct row_builder *builder, uint32_t in_segment)
 {
     const struct segment_stack *sent = &builder->segment->stacks.items[in_segment];
     const struct segment_frame *frame = &builder->segment->frames.items[sent->frame];
@@ -96,7 +96,7 @@ static void add_stack(struct builder *builder, uint32_t in_segment)
 }
 
 /* Adds whichever of a stack and its callers the row lacks, outermost first. */
-static bool add_stack_with_callers(struct builder *builder, uint32_t stack)
+static bool add_stack_with_callers(struct row_builder *builder, uint32_t stack)
 {
     uint32_t missing[STACK_DEPTH_LIMIT];
     size_t count = 0;
@@ -109,7 +109,7 @@ static bool add_stack_with_callers(struct builder *builder, uint32_t stack)
     return row_memory(builder->row) <= ROW_MEMORY_LIMIT;
 }
 
-static bool add_track(struct builder *builder, const Virtprof__Batch *batch,
+static bool add_track(struct row_builder *builder, const Virtprof__Batch *batch,
                       const Virtprof__Track *track)
 {
     struct row *row = builder->row;
@@ -140,7 +140,7 @@ static void append_details(struct row *row, const Virtprof__RowDetails *details)
     row->details.size += virtprof__row_details__pack(details, room);
 }
 
-static bool add_header(struct builder *builder, const Virtprof__Batch *batch, const char *host)
+static bool add_header(struct row_builder *builder, const Virtprof__Batch *batch, const char *host)
 {
     Virtprof__RowDetails details = VIRTPROF__ROW_DETAILS__INIT;
     Virtprof__Batch header = *batch;
@@ -159,7 +159,7 @@ static bool add_header(struct builder *builder, const Virtprof__Batch *batch, co
 }
 
 /* Packed messages merge when they are joined, so the threads can be appended one by one. */
-static bool add_threads(struct builder *builder)
+static bool add_threads(struct row_builder *builder)
 {
     const struct segment *segment = builder->segment;
 
@@ -183,7 +183,7 @@ static bool add_threads(struct builder *builder)
     return true;
 }
 
-static uint64_t digest_samples(struct builder *builder)
+static uint64_t digest_samples(struct row_builder *builder)
 {
     const struct row *row = builder->row;
     AUTO(buffer) struct buffer content = {0};
@@ -215,7 +215,7 @@ struct row *row_new_empty(const Virtprof__Batch *batch, const struct row_origin 
     row->period = batch->sampling->period;
     row->sample_count = batch_sample_count(batch);
     row->is_sampled = !text_equal(batch->sampling->sampler, HOST_SAMPLER);
-    ARRAY_PUSH(&row->stacks, (struct row_stack){.key.bytes = {STACK_WHOLE}});
+    ARRAY_PUSH(&row->stacks, (struct row_stack){.key.bytes = {STACK_COMPLETE}});
     ARRAY_PUSH(&row->stacks, (struct row_stack){.key.bytes = {STACK_TRUNCATED}});
     return row;
 }
@@ -223,8 +223,8 @@ struct row *row_new_empty(const Virtprof__Batch *batch, const struct row_origin 
 struct row *row_new(const struct segment *segment, const Virtprof__Batch *batch,
                     const struct row_origin *origin, struct error *error)
 {
-    AUTO(builder)
-    struct builder builder = {.segment = segment, .row = row_new_empty(batch, origin)};
+    AUTO(row_builder)
+    struct row_builder builder = {.segment = segment, .row = row_new_empty(batch, origin)};
 
     builder.stack_numbers = allocate(segment->stacks.count, sizeof(uint32_t));
     builder.stack_numbers[STACK_TRUNCATED] = STACK_TRUNCATED;

@@ -63,7 +63,7 @@ struct row {
     struct buffer details; /* a packed RowDetails */
     struct buffer text;
     ARRAY(struct row_symbol) symbols;
-    ARRAY(struct row_stack) stacks; /* begins with STACK_WHOLE and STACK_TRUNCATED */
+    ARRAY(struct row_stack) stacks; /* begins with STACK_COMPLETE and STACK_TRUNCATED */
     ARRAY(struct row_sum) sums;
 
     enum row_outcome outcome; /* set by store_append() */

@@ -38,7 +38,7 @@ void details_free(Virtprof__RowDetails *details)
 uint32_t details_add_guest(struct profile *profile, const char *name,
                            const Virtprof__RowDetails *details)
 {
-    return translate_machine(profile, details->batch->machine, name, details->host);
+    return batch_loader_add_machine(profile, details->batch->machine, name, details->host);
 }
 
 uint32_t details_add_thread(struct profile *profile, uint32_t guest,
@@ -61,5 +61,5 @@ bool details_add_header(struct profile *profile, const Virtprof__RowDetails *det
 {
     struct ticks ticks = {details->used_weight, details->stolen_weight, details->stolen_samples};
 
-    return translate_header(profile, details->batch, ticks, header);
+    return batch_loader_add_header(profile, details->batch, ticks, header);
 }

@@ -20,6 +20,6 @@ uint32_t details_add_guest(struct profile *profile, const char *name,
                            const Virtprof__RowDetails *details);
 uint32_t details_add_thread(struct profile *profile, uint32_t guest,
                             const Virtprof__RowThread *thread);
-/* As translate_header(). */
+/* As batch_loader_add_header(). */
 bool details_add_header(struct profile *profile, const Virtprof__RowDetails *details,
                         struct batch_header *header);

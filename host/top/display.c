@@ -22,7 +22,7 @@ static void interrupt(UNUSED int number)
     is_interrupted = true;
 }
 
-struct pace pace_start(const struct schedule *schedule, const struct source *source)
+struct pace pace_start(const struct schedule *schedule, const struct top_source *source)
 {
     /* A second signal ends a program that hangs in a call to libvirt. */
     struct sigaction action = {.sa_handler = interrupt, .sa_flags = SA_RESETHAND};
@@ -47,7 +47,7 @@ void pace_count_refresh(struct pace *pace)
                                    : now + interval + BATCH_JITTER;
 }
 
-bool pace_is_over(const struct pace *pace, struct source *source)
+bool pace_is_over(const struct pace *pace, struct top_source *source)
 {
     return is_interrupted || clock_monotonic() >= pace->end ||
            (pace->schedule.count && pace->refreshes >= pace->schedule.count) ||
@@ -59,37 +59,38 @@ int pace_timeout(const struct pace *pace)
     return clock_timeout_until(MIN(MIN(pace->next, pace->end), clock_monotonic() + LONGEST_WAIT));
 }
 
-static bool print_page(struct source *source, struct error *error)
+static bool print_page(struct top_source *source, struct error *error)
 {
     AUTO(profile) struct profile *profile = source->read(source, error);
-    struct page page = {stdout, terminal_width(STDOUT_FILENO), false};
-    AUTO(board) struct board board = {0};
+    struct text_page page = {stdout, terminal_width(STDOUT_FILENO), false};
+    AUTO(top_model) struct top_model model = {0};
 
     if (!profile)
         return false;
-    board_fill(&board, profile, &source->start);
-    pane_title(&board, source->title, &page);
-    pane_findings(&board, &page);
+    top_model_fill(&model, profile, &source->start);
+    pane_title(&model, source->title, &page);
+    pane_findings(&model, &page);
     putchar('\n');
-    if (board.entries.count)
-        pane_entries(&board, &page);
+    if (model.entries.count)
+        pane_entries(&model, &page);
     else
         page_paragraph(&page, NULL, STYLE_PLAIN, "%s", source->nothing);
-    for (size_t i = 0; i < MIN(board.entries.count, DETAILED_ENTRIES); i++) {
-        const struct entry *entry = &board.entries.items[i];
+    for (size_t i = 0; i < MIN(model.entries.count, DETAILED_ENTRIES); i++) {
+        const struct top_entry *entry = &model.entries.items[i];
 
-        if (!entry->group || entry->group->amount.count < board.tally.amount.count / DETAILED_PART)
+        if (!entry->group ||
+            entry->group->amount.count < model.aggregate.amount.count / DETAILED_PART)
             continue;
         putchar('\n');
         page_paragraph(&page, NULL, STYLE_PLAIN, entry->id ? "%s (%u)" : "%s", entry->name,
                        entry->id);
-        pane_details(&board, entry, DETAIL_ROWS, &page);
+        pane_details(&model, entry, DETAIL_ROWS, &page);
     }
     putchar('\n');
     return true;
 }
 
-bool display_plain(struct source *source, const struct schedule *schedule, struct error *error)
+bool display_plain(struct top_source *source, const struct schedule *schedule, struct error *error)
 {
     struct pace pace = pace_start(schedule, source);
 

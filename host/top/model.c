@@ -8,67 +8,67 @@
 /* Less than this is noise, and should not shuffle a list that is in order of loss. */
 #define LEAST_LOSS 0.01
 
-static bool has_testimony(struct testimony testimony)
+static bool has_steal_time(struct steal_time steal_time)
 {
-    return testimony.ran || testimony.lost;
+    return steal_time.ran || steal_time.lost;
 }
 
 /* A domain that sleeps has readings with nothing in them, so time is taken from their span. */
-static void add_host_rates(const struct profile *profile, struct entry *entry)
+static void add_host_rates(const struct profile *profile, struct top_entry *entry)
 {
     size_t count;
-    const struct reading *first = profile_readings(profile, entry->guest, &count);
+    const struct clock_reading *first = profile_readings(profile, entry->guest, &count);
     struct clocks sum = readings_sum(first, count, 0, INT64_MAX);
     int64_t start = INT64_MAX, end = 0;
 
-    for (const struct reading *each = first; each < first + count; each++) {
-        if (entry->seconds > 0 && !has_testimony(each->clocks.by[WITNESS_HOST]))
+    for (const struct clock_reading *each = first; each < first + count; each++) {
+        if (entry->seconds > 0 && !has_steal_time(each->clocks.by[STEAL_SOURCE_HOST]))
             continue;
         start = MIN(start, each->start);
         end = MAX(end, each->end);
     }
     if (end <= start)
         return;
-    entry->rates[RATE_HOST_RUN] = (double)sum.by[WITNESS_HOST].ran / (double)(end - start);
-    entry->rates[RATE_HOST_DELAY] = (double)sum.by[WITNESS_HOST].lost / (double)(end - start);
+    entry->rates[RATE_HOST_RUN] = (double)sum.by[STEAL_SOURCE_HOST].ran / (double)(end - start);
+    entry->rates[RATE_HOST_DELAY] = (double)sum.by[STEAL_SOURCE_HOST].lost / (double)(end - start);
     entry->rates[RATE_HOST_QUOTA] = (double)sum.over_quota / (double)(end - start);
 }
 
-double board_rate(const struct board *board, const struct entry *entry, struct amount amount,
-                  enum side side)
+double top_model_rate(const struct top_model *model, const struct top_entry *entry,
+                      struct amount amount, enum side side)
 {
-    const struct overview_guest *guest = overview_guest(&board->overview, entry->guest);
-    bool is_events = side == SIDE_MAIN && board->view.profile->counted_event;
+    const struct overview_guest *guest = overview_guest(&model->overview, entry->guest);
+    bool is_events = side == SIDE_MAIN && model->view.profile->counted_event;
 
     if (entry->seconds <= 0 ||
-        (side == SIDE_OTHER && !has_testimony(guest->clocks.by[WITNESS_TICKS])))
+        (side == SIDE_OTHER && !has_steal_time(guest->clocks.by[STEAL_SOURCE_TICKS])))
         return RATE_UNKNOWN;
     return (double)amount.weights[side] / entry->seconds / (is_events ? 1 : SECOND);
 }
 
-static struct entry entry_for(const struct board *board, const char *guest_name,
-                              struct tally_group *group)
+static struct top_entry entry_for(const struct top_model *model, const char *guest_name,
+                                  struct aggregate_group *group)
 {
-    const struct overview_guest *guest = overview_guest(&board->overview, guest_name);
-    struct entry entry = {.guest = guest_name, .name = guest_name, .group = group};
+    const struct overview_guest *guest = overview_guest(&model->overview, guest_name);
+    struct top_entry entry = {.guest = guest_name, .name = guest_name, .group = group};
     struct amount amount = group ? group->amount : (struct amount){0};
 
     TABLE_EACH (rate, entry.rates)
         *rate = RATE_UNKNOWN;
     if (guest && guest->covered)
         entry.seconds = (double)guest->covered / SECOND;
-    entry.rates[RATE_USED] = board_rate(board, &entry, amount, SIDE_MAIN);
-    entry.rates[RATE_STOLEN] = board_rate(board, &entry, amount, SIDE_OTHER);
+    entry.rates[RATE_USED] = top_model_rate(model, &entry, amount, SIDE_MAIN);
+    entry.rates[RATE_STOLEN] = top_model_rate(model, &entry, amount, SIDE_OTHER);
     return entry;
 }
 
-static void add_guests(struct board *board)
+static void add_guests(struct top_model *model)
 {
-    const struct profile *profile = board->view.profile;
+    const struct profile *profile = model->view.profile;
     AUTO(map) struct map groups = {0};
     AUTO(map) struct map seen = {0};
 
-    ARRAY_EACH (group, &board->tally.groups)
+    ARRAY_EACH (group, &model->aggregate.groups)
         map_put(&groups, (uintptr_t)group->owner.guest, group);
     ARRAY_EACH (described, &profile->guests) {
         uintptr_t key = (uintptr_t)described->name;
@@ -77,46 +77,46 @@ static void add_guests(struct board *board)
             continue;
         map_put(&seen, key, described);
 
-        const struct overview_guest *guest = overview_guest(&board->overview, described->name);
-        struct entry entry = entry_for(board, described->name, map_get(&groups, key));
+        const struct overview_guest *guest = overview_guest(&model->overview, described->name);
+        struct top_entry entry = entry_for(model, described->name, map_get(&groups, key));
 
         if (guest && guest->covered && entry.rates[RATE_STOLEN] < 0 &&
-            has_testimony(guest->clocks.by[WITNESS_STEAL_CLOCK]))
+            has_steal_time(guest->clocks.by[STEAL_SOURCE_GUEST_CLOCK]))
             entry.rates[RATE_STOLEN] =
-                (double)guest->clocks.by[WITNESS_STEAL_CLOCK].lost / (double)guest->covered;
+                (double)guest->clocks.by[STEAL_SOURCE_GUEST_CLOCK].lost / (double)guest->covered;
         entry.finding = guest ? guest->finding : NULL;
         add_host_rates(profile, &entry);
-        ARRAY_PUSH(&board->entries, entry);
+        ARRAY_PUSH(&model->entries, entry);
     }
 }
 
-static void add_tasks(struct board *board, const struct place *place)
+static void add_tasks(struct top_model *model, const struct top_position *place)
 {
     bool is_thread = place->level == LEVEL_THREADS;
 
-    ARRAY_EACH (group, &board->tally.groups) {
+    ARRAY_EACH (group, &model->aggregate.groups) {
         const struct owner *owner = &group->owner;
 
         if ((*place->guest && !text_equal(owner->guest, place->guest)) ||
             (is_thread && owner->pid != place->pid))
             continue;
 
-        struct entry entry = entry_for(board, owner->guest, group);
+        struct top_entry entry = entry_for(model, owner->guest, group);
 
         entry.name = is_thread ? owner->thread : owner->process;
         entry.id = is_thread ? owner->tid : owner->pid;
-        ARRAY_PUSH(&board->entries, entry);
+        ARRAY_PUSH(&model->entries, entry);
     }
 }
 
 static int by_name(const void *one, const void *other)
 {
-    const struct entry *a = one, *b = other;
+    const struct top_entry *a = one, *b = other;
 
     return strverscmp(a->name, b->name) ?: COMPARE(a->id, b->id);
 }
 
-static double cpu_of(const struct entry *entry)
+static double cpu_of(const struct top_entry *entry)
 {
     return MAX(entry->rates[RATE_USED], entry->rates[RATE_HOST_RUN]);
 }
@@ -126,7 +126,7 @@ static int by_cpu(const void *one, const void *other)
     return COMPARE(cpu_of(other), cpu_of(one)) ?: by_name(one, other);
 }
 
-static double loss_of(const struct entry *entry)
+static double loss_of(const struct top_entry *entry)
 {
     double loss = MAX(entry->rates[RATE_STOLEN], entry->rates[RATE_HOST_DELAY]);
 
@@ -140,13 +140,13 @@ static int by_loss(const void *one, const void *other)
 
 static int row_by_name(const void *one, const void *other)
 {
-    return strcmp(((const struct tally_row *)one)->code.function,
-                  ((const struct tally_row *)other)->code.function);
+    return strcmp(((const struct aggregate_row *)one)->code.function,
+                  ((const struct aggregate_row *)other)->code.function);
 }
 
 static int row_by_cpu(const void *one, const void *other)
 {
-    const struct tally_row *a = one, *b = other;
+    const struct aggregate_row *a = one, *b = other;
     int order = COMPARE(b->self.weights[SIDE_MAIN], a->self.weights[SIDE_MAIN]);
 
     order = order ?: COMPARE(b->total.weights[SIDE_MAIN], a->total.weights[SIDE_MAIN]);
@@ -155,13 +155,14 @@ static int row_by_cpu(const void *one, const void *other)
 
 static int row_by_loss(const void *one, const void *other)
 {
-    const struct tally_row *a = one, *b = other;
+    const struct aggregate_row *a = one, *b = other;
 
     return COMPARE(b->self.weights[SIDE_OTHER], a->self.weights[SIDE_OTHER])
                ?: row_by_cpu(one, other);
 }
 
-void board_fill(struct board *board, struct profile *profile, const struct place *place)
+void top_model_fill(struct top_model *model, struct profile *profile,
+                    const struct top_position *place)
 {
     static const unsigned fields[] = {
         [LEVEL_GUESTS] = FIELD_GUEST,
@@ -176,32 +177,32 @@ void board_fill(struct board *board, struct profile *profile, const struct place
         [ORDER_NAME] = {by_name, row_by_name},
     };
 
-    board_release(board);
-    board->level = place->level;
-    board->view =
+    top_model_release(model);
+    model->level = place->level;
+    model->view =
         (struct view){.profile = profile, .key.fields = fields[place->level] | CODE_FIELDS};
-    board->overview = overview_of(&board->view);
-    board->tally = tally_of(&board->view);
+    model->overview = overview_of(&model->view);
+    model->aggregate = aggregate_of(&model->view);
     if (place->level == LEVEL_GUESTS)
-        add_guests(board);
+        add_guests(model);
     else
-        add_tasks(board, place);
-    ARRAY_SORT(&board->entries, orders[place->order].entries);
-    ARRAY_EACH (entry, &board->entries)
+        add_tasks(model, place);
+    ARRAY_SORT(&model->entries, orders[place->order].entries);
+    ARRAY_EACH (entry, &model->entries)
         if (entry->group)
             ARRAY_SORT(&entry->group->rows, orders[place->order].rows);
 }
 
-void board_release(struct board *board)
+void top_model_release(struct top_model *model)
 {
-    overview_release(&board->overview);
-    tally_release(&board->tally);
-    ARRAY_RELEASE(&board->entries);
+    overview_release(&model->overview);
+    aggregate_release(&model->aggregate);
+    ARRAY_RELEASE(&model->entries);
 }
 
-const struct tally_row *entry_hottest(const struct entry *entry)
+const struct aggregate_row *entry_hottest(const struct top_entry *entry)
 {
-    const struct tally_row *hottest = NULL;
+    const struct aggregate_row *hottest = NULL;
 
     if (entry->group)
         ARRAY_EACH (row, &entry->group->rows)

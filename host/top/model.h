@@ -6,7 +6,7 @@
 #include "report/analysis/overview.h"
 
 /* Each is in CPUs, or RATE_UNKNOWN. Where events are sampled, RATE_USED is events a second. */
-enum rate {
+enum top_rate {
     RATE_USED,
     RATE_STOLEN,
     RATE_HOST_RUN,
@@ -17,31 +17,32 @@ enum rate {
 
 #define RATE_UNKNOWN (-1.0)
 
-struct entry {
+struct top_entry {
     const char *guest, *name;
     uint32_t id; /* of the process or thread */
     double rates[RATES];
     double seconds;                /* that its samples span */
-    struct tally_group *group;     /* NULL if it has no samples */
+    struct aggregate_group *group; /* NULL if it has no samples */
     const struct finding *finding; /* a guest's, or NULL */
 };
 
-/* It borrows from the profile. A local one can be declared AUTO(board). */
-struct board {
+/* It borrows from the profile. A local one can be declared AUTO(model). */
+struct top_model {
     struct view view;
-    enum level level;
+    enum top_level level;
     struct overview overview;
-    struct tally tally;
-    ARRAY(struct entry) entries;
+    struct aggregate aggregate;
+    ARRAY(struct top_entry) entries;
 };
 
-/* Entries, and the rows of their groups, are in the place's order. */
-void board_fill(struct board *board, struct profile *profile, const struct place *place);
-void board_release(struct board *board);
-#define board_auto board_release
+/* Entries, and the rows of their groups, are in the position's order. */
+void top_model_fill(struct top_model *model, struct profile *profile,
+                    const struct top_position *place);
+void top_model_release(struct top_model *model);
+#define top_model_auto top_model_release
 
 /* Samples' weight on one side, as a rate of that entry's. */
-double board_rate(const struct board *board, const struct entry *entry, struct amount amount,
-                  enum side side);
+double top_model_rate(const struct top_model *model, const struct top_entry *entry,
+                      struct amount amount, enum side side);
 /* The row with most used time, or NULL. */
-const struct tally_row *entry_hottest(const struct entry *entry);
+const struct aggregate_row *entry_hottest(const struct top_entry *entry);

@@ -4,16 +4,16 @@
 
 void navigation_release(struct navigation *navigation)
 {
-    board_release(&navigation->board);
+    top_model_release(&navigation->model);
     free(navigation->followed_name);
     free(navigation->process_name);
 }
 
-const struct entry *navigation_chosen(const struct navigation *navigation)
+const struct top_entry *navigation_chosen(const struct navigation *navigation)
 {
-    const struct board *board = &navigation->board;
+    const struct top_model *model = &navigation->model;
 
-    return board->entries.count ? &board->entries.items[navigation->entries.chosen] : NULL;
+    return model->entries.count ? &model->entries.items[navigation->entries.chosen] : NULL;
 }
 
 static void follow(struct navigation *navigation, const char *name, uint32_t id)
@@ -25,7 +25,7 @@ static void follow(struct navigation *navigation, const char *name, uint32_t id)
 
 static void follow_chosen(struct navigation *navigation)
 {
-    const struct entry *chosen = navigation_chosen(navigation);
+    const struct top_entry *chosen = navigation_chosen(navigation);
 
     if (chosen)
         follow(navigation, chosen->name, chosen->id);
@@ -33,30 +33,30 @@ static void follow_chosen(struct navigation *navigation)
 
 void navigation_show(struct navigation *navigation, struct profile *profile)
 {
-    struct board *board = &navigation->board;
+    struct top_model *model = &navigation->model;
 
-    board_fill(board, profile, &navigation->place);
-    ARRAY_EACH (entry, &board->entries) {
+    top_model_fill(model, profile, &navigation->place);
+    ARRAY_EACH (entry, &model->entries) {
         if (navigation->followed_name && entry->id == navigation->followed_id &&
             text_equal(entry->name, navigation->followed_name)) {
-            navigation->entries.chosen = entry - board->entries.items;
+            navigation->entries.chosen = entry - model->entries.items;
             return;
         }
     }
     /* It has gone quiet, and another's functions must not take the place of its own unnoticed. */
     navigation->is_in_details = false;
-    navigation->entries.chosen = MIN(navigation->entries.chosen, MAX(board->entries.count, 1) - 1);
+    navigation->entries.chosen = MIN(navigation->entries.chosen, MAX(model->entries.count, 1) - 1);
 }
 
 static void show_again(struct navigation *navigation)
 {
-    navigation_show(navigation, navigation->board.view.profile);
+    navigation_show(navigation, navigation->model.view.profile);
 }
 
 char *navigation_path(const struct navigation *navigation)
 {
-    const struct place *place = &navigation->place;
-    const struct entry *chosen = navigation_chosen(navigation);
+    const struct top_position *place = &navigation->place;
+    const struct top_entry *chosen = navigation_chosen(navigation);
     struct buffer path = {0};
 
     buffer_printf(&path, navigation->outermost == LEVEL_GUESTS ? "guests" : "processes");
@@ -65,7 +65,8 @@ char *navigation_path(const struct navigation *navigation)
     if (place->level == LEVEL_THREADS)
         buffer_printf(&path, " > %s (%u)", navigation->process_name, place->pid);
     if (navigation->is_in_details && chosen)
-        buffer_printf(&path, " > %s > %s", chosen->name, chosen->group ? "functions" : "rivals");
+        buffer_printf(&path, " > %s > %s", chosen->name,
+                      chosen->group ? "functions" : "neighbours");
     return buffer_text(&path);
 }
 
@@ -75,12 +76,12 @@ void navigation_move(struct navigation *navigation, int rows)
 
     scroll->chosen = MAX((int64_t)scroll->chosen + rows, 0);
     if (!navigation->is_in_details) {
-        scroll->chosen = MIN(scroll->chosen, MAX(navigation->board.entries.count, 1) - 1);
+        scroll->chosen = MIN(scroll->chosen, MAX(navigation->model.entries.count, 1) - 1);
         follow_chosen(navigation);
     }
 }
 
-void navigation_sort(struct navigation *navigation, enum order order)
+void navigation_sort(struct navigation *navigation, enum top_order order)
 {
     navigation->place.order = order;
     navigation->details = (struct scroll){0};
@@ -96,8 +97,8 @@ void navigation_toggle_details(struct navigation *navigation)
 
 void navigation_enter(struct navigation *navigation)
 {
-    const struct entry *chosen = navigation_chosen(navigation);
-    struct place *place = &navigation->place;
+    const struct top_entry *chosen = navigation_chosen(navigation);
+    struct top_position *place = &navigation->place;
 
     if (!chosen || navigation->is_in_details)
         return;
@@ -117,7 +118,7 @@ void navigation_enter(struct navigation *navigation)
 
 void navigation_leave(struct navigation *navigation)
 {
-    struct place *place = &navigation->place;
+    struct top_position *place = &navigation->place;
 
     if (navigation->is_in_details) {
         navigation->is_in_details = false;

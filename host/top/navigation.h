@@ -9,9 +9,9 @@ struct scroll {
 };
 
 struct navigation {
-    struct place place;
-    enum level outermost;
-    struct board board;
+    struct top_position place;
+    enum top_level outermost;
+    struct top_model model;
 
     struct scroll entries, details;
     bool is_in_details; /* the chosen entry's functions fill the screen */
@@ -24,15 +24,15 @@ struct navigation {
 
 void navigation_release(struct navigation *navigation);
 
-/* The board borrows from the profile until the next call. */
+/* The model borrows from the profile until the next call. */
 void navigation_show(struct navigation *navigation, struct profile *profile);
 /* NULL if the list is empty. */
-const struct entry *navigation_chosen(const struct navigation *navigation);
+const struct top_entry *navigation_chosen(const struct navigation *navigation);
 /* "guests > web-1 > postgres > functions". The caller owns it, and must escape it. */
 char *navigation_path(const struct navigation *navigation);
 
 void navigation_move(struct navigation *navigation, int rows);
-void navigation_sort(struct navigation *navigation, enum order order);
+void navigation_sort(struct navigation *navigation, enum top_order order);
 void navigation_enter(struct navigation *navigation);
 void navigation_leave(struct navigation *navigation);
 void navigation_toggle_details(struct navigation *navigation);

@@ -17,15 +17,15 @@ struct kept_segment {
     ARRAY(struct kept_batch) batches;
 };
 
-struct window {
+struct recent_batches {
     pthread_mutex_t lock;
     int64_t length;
     ARRAY(struct kept_segment) segments;
 };
 
-struct window *window_new(int64_t length)
+struct recent_batches *recent_batches_new(int64_t length)
 {
-    struct window *window = NEW(struct window);
+    struct recent_batches *window = NEW(struct recent_batches);
 
     pthread_mutex_init(&window->lock, NULL);
     window->length = length;
@@ -44,7 +44,7 @@ static void drop_batches(struct kept_segment *segment, int64_t oldest)
 }
 
 /* The last segment's dictionaries are needed for as long as more of its batches may come. */
-static void drop_before(struct window *window, int64_t oldest, size_t segments_to_keep)
+static void drop_before(struct recent_batches *window, int64_t oldest, size_t segments_to_keep)
 {
     struct kept_segment *segments = window->segments.items;
     size_t gone = 0;
@@ -61,7 +61,7 @@ static void drop_before(struct window *window, int64_t oldest, size_t segments_t
         memmove(segments, segments + gone, window->segments.count * sizeof(*segments));
 }
 
-void window_free(struct window *window)
+void recent_batches_free(struct recent_batches *window)
 {
     if (!window)
         return;
@@ -79,7 +79,8 @@ static Virtprof__Batch *copy_without_dictionary(const Virtprof__Batch *batch)
     return message_copy(&bare.base);
 }
 
-static bool add_locked(struct window *window, const Virtprof__Batch *batch, struct error *error)
+static bool add_locked(struct recent_batches *window, const Virtprof__Batch *batch,
+                       struct error *error)
 {
     int64_t now = clock_monotonic();
     /* After a pause, one batch can be longer than the window, and is all that there is to show. */
@@ -99,7 +100,8 @@ static bool add_locked(struct window *window, const Virtprof__Batch *batch, stru
     return false;
 }
 
-bool window_add(struct window *window, const Virtprof__Batch *batch, struct error *error)
+bool recent_batches_add(struct recent_batches *window, const Virtprof__Batch *batch,
+                        struct error *error)
 {
     pthread_mutex_lock(&window->lock);
 
@@ -109,7 +111,7 @@ bool window_add(struct window *window, const Virtprof__Batch *batch, struct erro
     return is_added;
 }
 
-struct profile *window_profile(struct window *window)
+struct profile *recent_batches_profile(struct recent_batches *window)
 {
     static const uint8_t only_run[RUN_ID_SIZE];
     struct profile *profile = profile_new(NULL, TIME_STEP_NONE);
@@ -117,15 +119,15 @@ struct profile *window_profile(struct window *window)
     pthread_mutex_lock(&window->lock);
     drop_before(window, clock_monotonic() - 2 * window->length, 1); /* if no more have come */
     ARRAY_EACH (each, &window->segments) {
-        struct translation translation = {0};
+        struct batch_loader loader = {0};
 
         ARRAY_EACH (kept, &each->batches) {
-            uint32_t guest = translate_machine(profile, each->segment.machine, NULL, NULL);
+            uint32_t guest = batch_loader_add_machine(profile, each->segment.machine, NULL, NULL);
 
-            translate_batch(&translation, profile, &each->segment, kept->batch,
-                            batch_header_of(only_run, guest, kept->batch->start_wall_ns));
+            batch_loader_add_batch(&loader, profile, &each->segment, kept->batch,
+                                   batch_header_of(only_run, guest, kept->batch->start_wall_ns));
         }
-        translation_release(&translation);
+        batch_loader_release(&loader);
     }
     pthread_mutex_unlock(&window->lock);
     profile_finish(profile);

@@ -3,13 +3,14 @@
 
 #include "report/profile/profile.h"
 
-struct window;
+struct recent_batches;
 
-struct window *window_new(int64_t length);
-void window_free(struct window *window);
-DEFINE_AUTO(window)
+struct recent_batches *recent_batches_new(int64_t length);
+void recent_batches_free(struct recent_batches *window);
+DEFINE_AUTO(recent_batches)
 
 /* Copies the batch. A segment's batches must come one after the other. Safe from any thread. */
-bool window_add(struct window *window, const Virtprof__Batch *batch, struct error *error);
+bool recent_batches_add(struct recent_batches *window, const Virtprof__Batch *batch,
+                        struct error *error);
 /* Finished, and the caller's. It reaches back from the newest batch, and holds whole ones only. */
-struct profile *window_profile(struct window *window);
+struct profile *recent_batches_profile(struct recent_batches *window);

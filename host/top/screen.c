@@ -15,7 +15,7 @@
 #include <unistd.h>
 
 #define ESCAPE 27
-#define ESCAPE_PATIENCE 50 /* milliseconds for the rest of a key's sequence */
+#define ESCAPE_TIMEOUT 50 /* milliseconds for the rest of a key's sequence */
 #define WARNING_COLOR 1
 #define LEAST_HEIGHT_FOR_DETAILS 10
 
@@ -23,7 +23,7 @@ static const char help_line[] =
     "q quit  Enter open  Esc back  f functions  p pause  sort: c CPU s stolen n name";
 
 struct screen {
-    struct source *source;
+    struct top_source *source;
     struct profile *profile; /* NULL until the first refresh */
     struct navigation navigation;
     struct error trouble; /* with the last refresh */
@@ -33,15 +33,16 @@ struct screen {
 
 /* A pane's text, on its way to the screen. A local one can be declared AUTO(lines). */
 struct lines {
-    struct page page;
+    struct text_page page;
     char *text;
     size_t size;
     string_list each;
 };
 
-static const struct page *lines_open(struct lines *lines)
+static const struct text_page *lines_open(struct lines *lines)
 {
-    lines->page = (struct page){must_have(open_memstream(&lines->text, &lines->size)), COLS, false};
+    lines->page =
+        (struct text_page){must_have(open_memstream(&lines->text, &lines->size)), COLS, false};
     return &lines->page;
 }
 
@@ -106,14 +107,14 @@ static void draw_heading(struct screen *screen)
     AUTO(lines) struct lines title = {0}, warnings = {0}, place = {0};
     AUTO_FREE char *path = navigation_path(navigation);
 
-    pane_title(&navigation->board, screen->source->title, lines_open(&title));
+    pane_title(&navigation->model, screen->source->title, lines_open(&title));
     draw_lines(screen, &title, A_BOLD);
 
     lines_open(&warnings);
     if (*screen->trouble.message)
         page_paragraph(&warnings.page, NULL, STYLE_PLAIN, "Not up to date: %s",
                        screen->trouble.message);
-    pane_findings(&navigation->board, &warnings.page);
+    pane_findings(&navigation->model, &warnings.page);
     draw_lines(screen, &warnings, COLOR_PAIR(WARNING_COLOR));
 
     draw_line(screen, "", A_NORMAL);
@@ -125,8 +126,8 @@ static void draw_heading(struct screen *screen)
 static void draw_body(struct screen *screen)
 {
     struct navigation *navigation = &screen->navigation;
-    const struct board *board = &navigation->board;
-    const struct entry *chosen = navigation_chosen(navigation);
+    const struct top_model *model = &navigation->model;
+    const struct top_entry *chosen = navigation_chosen(navigation);
     AUTO(lines) struct lines entries = {0}, details = {0};
     int height = LINES - 1 - screen->y;
 
@@ -136,18 +137,18 @@ static void draw_body(struct screen *screen)
                                                                    : "It has not run lately.",
                   A_NORMAL);
     } else if (navigation->is_in_details) {
-        pane_details(board, chosen, SIZE_MAX, lines_open(&details));
+        pane_details(model, chosen, SIZE_MAX, lines_open(&details));
         draw_table(screen, &details, height, &navigation->details);
     } else {
         bool has_details = height >= LEAST_HEIGHT_FOR_DETAILS;
 
-        pane_entries(board, lines_open(&entries));
+        pane_entries(model, lines_open(&entries));
         draw_table(screen, &entries, has_details ? height * 3 / 5 : height, &navigation->entries);
         if (!has_details)
             return;
         draw_line(screen, "", A_NORMAL);
         height = LINES - 1 - screen->y;
-        pane_details(board, chosen, height - 1, lines_open(&details));
+        pane_details(model, chosen, height - 1, lines_open(&details));
         draw_table(screen, &details, height, NULL);
     }
 }
@@ -284,12 +285,12 @@ static void set_up_terminal(void)
     noecho();
     keypad(stdscr, true);
     curs_set(0);
-    set_escdelay(ESCAPE_PATIENCE);
+    set_escdelay(ESCAPE_TIMEOUT);
     if (terminal_wants_color(STDOUT_FILENO) && start_color() == OK && use_default_colors() == OK)
         init_pair(WARNING_COLOR, COLOR_YELLOW, -1);
 }
 
-bool display_screen(struct source *source, const struct schedule *schedule, struct error *error)
+bool display_screen(struct top_source *source, const struct schedule *schedule, struct error *error)
 {
     struct screen screen = {
         .source = source,

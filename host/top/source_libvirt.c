@@ -4,41 +4,41 @@
 #include "host/virt/vcpu_monitor.h"
 
 struct libvirt_source {
-    struct source source;
-    struct meter *meter;
-    struct window *window;
+    struct top_source source;
+    struct vcpu_monitor *monitor;
+    struct recent_batches *window;
 };
 
 static void keep_batch(void *window, const Virtprof__Batch *batch)
 {
     struct error error;
 
-    window_add(window, batch, &error); /* only a domain's name of 4 KiB could fail it */
+    recent_batches_add(window, batch, &error); /* only a domain's name of 4 KiB could fail it */
 }
 
-static struct profile *read_libvirt(struct source *source, struct error *error)
+static struct profile *read_libvirt(struct top_source *source, struct error *error)
 {
     struct libvirt_source *self = (struct libvirt_source *)source;
-    bool has_answered = meter_look(self->meter, error);
+    bool has_answered = vcpu_monitor_poll(self->monitor, error);
 
-    meter_read(self->meter, keep_batch, self->window);
-    return has_answered ? window_profile(self->window) : NULL;
+    vcpu_monitor_read(self->monitor, keep_batch, self->window);
+    return has_answered ? recent_batches_profile(self->window) : NULL;
 }
 
-static void free_libvirt(struct source *source)
+static void free_libvirt(struct top_source *source)
 {
     struct libvirt_source *self = (struct libvirt_source *)source;
 
-    meter_free(self->meter);
-    window_free(self->window);
+    vcpu_monitor_free(self->monitor);
+    recent_batches_free(self->window);
     free(self);
 }
 
-struct source *libvirt_source_new(const char *uri, int64_t length, struct error *error)
+struct top_source *libvirt_source_new(const char *uri, int64_t length, struct error *error)
 {
-    struct meter *meter = meter_new(uri, error);
+    struct vcpu_monitor *monitor = vcpu_monitor_new(uri, error);
 
-    if (!meter)
+    if (!monitor)
         return NULL;
 
     struct libvirt_source *self = NEW(struct libvirt_source);
@@ -49,8 +49,8 @@ struct source *libvirt_source_new(const char *uri, int64_t length, struct error 
         .source.start = {.level = LEVEL_GUESTS, .order = ORDER_LOST},
         .source.read = read_libvirt,
         .source.free = free_libvirt,
-        .meter = meter,
-        .window = window_new(length),
+        .monitor = monitor,
+        .window = recent_batches_new(length),
     };
     return &self->source;
 }

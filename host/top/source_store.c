@@ -4,16 +4,16 @@
 #include "host/store/store.h"
 
 struct store_source {
-    struct source source;
+    struct top_source source;
     struct store *store;
-    struct filter filter;
+    struct profile_filter filter;
     int64_t length;
 };
 
-static struct profile *read_store(struct source *source, struct error *error)
+static struct profile *read_store(struct top_source *source, struct error *error)
 {
     struct store_source *self = (struct store_source *)source;
-    struct filter shown = self->filter;
+    struct profile_filter shown = self->filter;
 
     self->filter.since = clock_wall() - self->length;
 
@@ -27,13 +27,13 @@ static struct profile *read_store(struct source *source, struct error *error)
     return TAKE(profile);
 }
 
-static void free_store(struct source *source)
+static void free_store(struct top_source *source)
 {
     store_free(((struct store_source *)source)->store);
     free(source);
 }
 
-struct source *store_source_new(const char *location, int64_t length, struct error *error)
+struct top_source *store_source_new(const char *location, int64_t length, struct error *error)
 {
     struct store *store = store_open(location, STORE_READ, error);
 

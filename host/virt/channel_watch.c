@@ -24,10 +24,10 @@
 struct followed {
     uint8_t uuid[VIR_UUID_BUFLEN];
     char *name;
-    struct hardware hardware;
-    bool is_listed, is_stale, was_called_deaf;
+    struct domain_hardware hardware;
+    bool is_listed, is_stale, was_reported_ignored;
 
-    struct conduit *conduit;
+    struct channel_proxy *proxy;
     unsigned failures;
     int64_t retry_time;
 };
@@ -46,9 +46,9 @@ static const struct {
     {VIR_DOMAIN_EVENT_ID_DEVICE_REMOVED, (any_function *)on_device},
 };
 
-struct follower {
+struct channel_watch {
     const char *uri;
-    const struct follower_sink *sink;
+    const struct channel_watch_sink *sink;
     struct event_base *base;
     struct event *tick;
 
@@ -61,13 +61,13 @@ struct follower {
 static void on_device(UNUSED virConnectPtr connection, virDomainPtr domain,
                       UNUSED const char *alias, void *context)
 {
-    struct follower *follower = context;
-    struct followed *followed = map_get(&follower->domains, virDomainGetID(domain));
+    struct channel_watch *watch = context;
+    struct followed *followed = map_get(&watch->domains, virDomainGetID(domain));
 
     if (followed)
         followed->is_stale = true;
-    follower->must_list = true;
-    event_active(follower->tick, EV_TIMEOUT, 0);
+    watch->must_list = true;
+    event_active(watch->tick, EV_TIMEOUT, 0);
 }
 
 static void on_life_cycle(virConnectPtr connection, virDomainPtr domain, UNUSED int event,
@@ -78,20 +78,20 @@ static void on_life_cycle(virConnectPtr connection, virDomainPtr domain, UNUSED 
 
 static void detach(struct followed *followed)
 {
-    if (followed->conduit)
+    if (followed->proxy)
         log_note("detached from %s", followed->name);
-    conduit_free(TAKE(followed->conduit));
+    channel_proxy_free(TAKE(followed->proxy));
 }
 
-static void attach(const struct follower *follower, struct followed *followed)
+static void attach(const struct channel_watch *watch, struct followed *followed)
 {
     struct error error;
     int fd;
 
-    followed->conduit = conduit_new(follower->base, follower->uri, followed->uuid, &fd, &error);
-    if (followed->conduit) {
+    followed->proxy = channel_proxy_new(watch->base, watch->uri, followed->uuid, &fd, &error);
+    if (followed->proxy) {
         followed->failures = 0;
-        follower->sink->adopt(follower->sink->context, fd, followed->name);
+        watch->sink->adopt(watch->sink->context, fd, followed->name);
         log_note("attached to %s", followed->name);
     } else if (++followed->failures == FAILURES_BEFORE_WARNING) {
         log_warning("%s: %s; trying again", followed->name, error.message);
@@ -99,26 +99,27 @@ static void attach(const struct follower *follower, struct followed *followed)
     followed->retry_time = clock_monotonic() + MIN(followed->failures * SECOND, LONGEST_RETRY);
 }
 
-static void tend(const struct follower *follower, struct followed *followed)
+static void update_channel(const struct channel_watch *watch, struct followed *followed)
 {
     bool has_channel = followed->hardware.channel == CHANNEL_USABLE;
 
-    if (followed->conduit && conduit_is_ignored(followed->conduit) && !followed->was_called_deaf) {
+    if (followed->proxy && channel_proxy_is_ignored(followed->proxy) &&
+        !followed->was_reported_ignored) {
         log_warning("%s does not read its channel, so answers to it are dropped", followed->name);
-        followed->was_called_deaf = true;
+        followed->was_reported_ignored = true;
     }
-    if (followed->conduit && (!has_channel || conduit_has_ended(followed->conduit))) {
+    if (followed->proxy && (!has_channel || channel_proxy_has_ended(followed->proxy))) {
         detach(followed);
         followed->retry_time = clock_monotonic() + SECOND / 2;
     }
-    if (has_channel && !followed->conduit && clock_monotonic() >= followed->retry_time)
-        attach(follower, followed);
+    if (has_channel && !followed->proxy && clock_monotonic() >= followed->retry_time)
+        attach(watch, followed);
 }
 
-static void set_hardware(const struct follower *follower, struct followed *followed,
-                         struct hardware hardware)
+static void set_hardware(const struct channel_watch *watch, struct followed *followed,
+                         struct domain_hardware hardware)
 {
-    const struct follower_sink *sink = follower->sink;
+    const struct channel_watch_sink *sink = watch->sink;
     uint32_t old_cid = followed->hardware.vsock_cid;
     bool is_taken_over = false;
 
@@ -127,28 +128,28 @@ static void set_hardware(const struct follower *follower, struct followed *follo
         sink->name_cid(sink->context, hardware.vsock_cid, followed->name);
     if (!old_cid)
         return;
-    MAP_EACH (entry, &follower->domains)
+    MAP_EACH (entry, &watch->domains)
         is_taken_over |= ((struct followed *)entry->value)->hardware.vsock_cid == old_cid;
     if (!is_taken_over)
         sink->name_cid(sink->context, old_cid, NULL);
 }
 
-static void forget(struct follower *follower, uint64_t id)
+static void forget(struct channel_watch *watch, uint64_t id)
 {
-    struct followed *followed = map_remove(&follower->domains, id);
+    struct followed *followed = map_remove(&watch->domains, id);
 
     detach(followed);
-    set_hardware(follower, followed, (struct hardware){0});
+    set_hardware(watch, followed, (struct domain_hardware){0});
     free(followed->name);
     free(followed);
 }
 
 /* Also leaves the rest marked as unlisted, ready for the next list. */
-static void forget_unlisted(struct follower *follower)
+static void forget_unlisted(struct channel_watch *watch)
 {
     AUTO(array) ARRAY(uint64_t) gone = {0};
 
-    MAP_EACH (entry, &follower->domains) {
+    MAP_EACH (entry, &watch->domains) {
         struct followed *followed = entry->value;
 
         if (!followed->is_listed)
@@ -156,21 +157,21 @@ static void forget_unlisted(struct follower *follower)
         followed->is_listed = false;
     }
     ARRAY_EACH (id, &gone)
-        forget(follower, *id);
+        forget(watch, *id);
 }
 
-static void take_listed(struct follower *follower, virDomainPtr domain)
+static void take_listed(struct channel_watch *watch, virDomainPtr domain)
 {
     unsigned id = virDomainGetID(domain);
-    struct followed *followed = map_get(&follower->domains, id);
+    struct followed *followed = map_get(&watch->domains, id);
     uint8_t uuid[VIR_UUID_BUFLEN];
-    struct hardware hardware;
+    struct domain_hardware hardware;
     struct error error;
 
     virDomainGetUUID(domain, uuid);
     /* A new libvirtd gives out again the ids of domains that stopped while it was away. */
     if (followed && memcmp(followed->uuid, uuid, sizeof(uuid)) != 0) {
-        forget(follower, id);
+        forget(watch, id);
         followed = NULL;
     }
     if (!followed) {
@@ -178,79 +179,78 @@ static void take_listed(struct follower *follower, virDomainPtr domain)
         *followed =
             (struct followed){.name = text_copy(virDomainGetName(domain)), .is_stale = true};
         memcpy(followed->uuid, uuid, sizeof(uuid));
-        map_put(&follower->domains, id, followed);
+        map_put(&watch->domains, id, followed);
     }
     followed->is_listed = true;
-    if (followed->is_stale && hardware_read(domain, 0, &hardware, &error)) {
-        set_hardware(follower, followed, hardware);
+    if (followed->is_stale && domain_xml_read(domain, 0, &hardware, &error)) {
+        set_hardware(watch, followed, hardware);
         followed->is_stale = false;
         followed->retry_time = 0;
     }
-    follower->must_list |= followed->is_stale;
+    watch->must_list |= followed->is_stale;
 }
 
-static void take_list(struct follower *follower)
+static void take_list(struct channel_watch *watch)
 {
     AUTO(domain_list) struct domain_list list = {0};
     struct error error;
 
-    if (!domain_list_read(follower->connection, VIR_CONNECT_LIST_DOMAINS_ACTIVE, &list, &error))
+    if (!domain_list_read(watch->connection, VIR_CONNECT_LIST_DOMAINS_ACTIVE, &list, &error))
         return;
-    follower->must_list = false;
+    watch->must_list = false;
     ARRAY_EACH (domain, &list)
-        take_listed(follower, *domain);
-    forget_unlisted(follower);
+        take_listed(watch, *domain);
+    forget_unlisted(watch);
 }
 
 /* The domains run on without libvirtd, and so keep their CIDs. */
-static void disconnect(struct follower *follower)
+static void disconnect(struct channel_watch *watch)
 {
-    MAP_EACH (entry, &follower->domains) {
+    MAP_EACH (entry, &watch->domains) {
         struct followed *followed = entry->value;
 
         detach(followed);
         followed->is_stale = true;
     }
-    TABLE_EACH (id, follower->subscription_ids)
+    TABLE_EACH (id, watch->subscription_ids)
         if (*id >= 0)
-            virConnectDomainEventDeregisterAny(follower->connection, *id);
-    virt_connection_auto(&follower->connection);
+            virConnectDomainEventDeregisterAny(watch->connection, *id);
+    virt_connection_auto(&watch->connection);
 }
 
-static bool reconnect(struct follower *follower)
+static bool reconnect(struct channel_watch *watch)
 {
     struct error error;
 
-    follower->connection = virt_connect(follower->uri, VIRT_READ, &error);
-    if (!follower->connection)
+    watch->connection = virt_connect(watch->uri, VIRT_READ, &error);
+    if (!watch->connection)
         return false;
-    virConnectSetKeepAlive(follower->connection, KEEP_ALIVE_SECONDS, KEEP_ALIVE_MISSES);
+    virConnectSetKeepAlive(watch->connection, KEEP_ALIVE_SECONDS, KEEP_ALIVE_MISSES);
     for (size_t i = 0; i < LENGTH(subscriptions); i++)
-        follower->subscription_ids[i] = virConnectDomainEventRegisterAny(
-            follower->connection, NULL, subscriptions[i].event,
-            VIR_DOMAIN_EVENT_CALLBACK(subscriptions[i].callback), follower, NULL);
-    if (follower->was_lost)
+        watch->subscription_ids[i] = virConnectDomainEventRegisterAny(
+            watch->connection, NULL, subscriptions[i].event,
+            VIR_DOMAIN_EVENT_CALLBACK(subscriptions[i].callback), watch, NULL);
+    if (watch->was_lost)
         log_note("libvirt is back");
-    follower->must_list = true;
+    watch->must_list = true;
     return true;
 }
 
 static void on_tick(UNUSED evutil_socket_t fd, UNUSED short what, void *context)
 {
-    struct follower *follower = context;
+    struct channel_watch *watch = context;
 
-    if (follower->connection && virConnectIsAlive(follower->connection) != 1) {
-        log_warning("lost libvirt at %s; agents keep their samples until it is back",
-                    follower->uri);
-        follower->was_lost = true;
-        disconnect(follower);
+    if (watch->connection && virConnectIsAlive(watch->connection) != 1) {
+        log_warning("lost libvirt at %s; agents keep their samples until it is back", watch->uri);
+        watch->was_lost = true;
+        disconnect(watch);
     }
-    if (!follower->connection && !reconnect(follower))
+    if (!watch->connection && !reconnect(watch))
         return;
-    if (follower->must_list)
-        take_list(follower);
-    MAP_EACH (entry, &follower->domains)
-        tend(follower, entry->value);
+    if (watch->must_list)
+        take_list(watch);
+    MAP_EACH (entry, &watch->domains)
+        update_channel(watch, entry->value);
 }
 
 static void on_stop(UNUSED evutil_socket_t fd, UNUSED short what, void *base)
@@ -258,22 +258,22 @@ static void on_stop(UNUSED evutil_socket_t fd, UNUSED short what, void *base)
     event_base_loopbreak(base);
 }
 
-void follower_run(const char *uri, const struct follower_sink *sink, int stop_fd)
+void channel_watch_run(const char *uri, const struct channel_watch_sink *sink, int stop_fd)
 {
-    struct follower follower = {.uri = uri, .sink = sink, .base = must_have(event_base_new())};
+    struct channel_watch watch = {.uri = uri, .sink = sink, .base = must_have(event_base_new())};
 
-    virt_loop_enter(follower.base);
-    follower.tick = must_have(event_new(follower.base, -1, EV_PERSIST, on_tick, &follower));
-    event_add(follower.tick, &(struct timeval){.tv_sec = 1});
-    event_active(follower.tick, EV_TIMEOUT, 0);
-    event_base_once(follower.base, stop_fd, EV_READ, on_stop, follower.base, NULL);
-    event_base_dispatch(follower.base);
+    virt_loop_enter(watch.base);
+    watch.tick = must_have(event_new(watch.base, -1, EV_PERSIST, on_tick, &watch));
+    event_add(watch.tick, &(struct timeval){.tv_sec = 1});
+    event_active(watch.tick, EV_TIMEOUT, 0);
+    event_base_once(watch.base, stop_fd, EV_READ, on_stop, watch.base, NULL);
+    event_base_dispatch(watch.base);
 
-    if (follower.connection)
-        disconnect(&follower);
-    forget_unlisted(&follower);
-    map_release(&follower.domains);
-    event_free(follower.tick);
+    if (watch.connection)
+        disconnect(&watch);
+    forget_unlisted(&watch);
+    map_release(&watch.domains);
+    event_free(watch.tick);
     virt_loop_leave();
-    event_base_free(follower.base);
+    event_base_free(watch.base);
 }

@@ -55,7 +55,7 @@ static enum port_state port_in(xmlXPathContextPtr document)
     return holds(document, CHANNEL_PATH "/target/@state") ? PORT_CLOSED : PORT_UNKNOWN;
 }
 
-bool hardware_parse(const char *xml, size_t size, struct hardware *hardware)
+bool domain_xml_parse(const char *xml, size_t size, struct domain_hardware *hardware)
 {
     const int options = XML_PARSE_NONET | XML_PARSE_NOERROR | XML_PARSE_NOWARNING;
     xmlDocPtr tree = size <= INT_MAX ? xmlReadMemory(xml, (int)size, NULL, NULL, options) : NULL;
@@ -66,7 +66,7 @@ bool hardware_parse(const char *xml, size_t size, struct hardware *hardware)
     xmlXPathContextPtr document = must_have(xmlXPathNewContext(tree));
     bool is_domain = holds(document, "/domain");
 
-    *hardware = (struct hardware){
+    *hardware = (struct domain_hardware){
         .is_x86 = !holds(document, "/domain/os/type[@arch!='x86_64' and @arch!='i686']"),
         .is_emulated = holds(document, "/domain[@type='qemu']"),
         .cpu_mode = cpu_mode_in(document),
@@ -80,14 +80,14 @@ bool hardware_parse(const char *xml, size_t size, struct hardware *hardware)
     return is_domain;
 }
 
-bool hardware_read(virDomainPtr domain, unsigned flags, struct hardware *hardware,
-                   struct error *error)
+bool domain_xml_read(virDomainPtr domain, unsigned flags, struct domain_hardware *hardware,
+                     struct error *error)
 {
     const char *name = virDomainGetName(domain);
     AUTO_FREE char *xml = virDomainGetXMLDesc(domain, flags);
 
     if (!xml)
         return virt_fail(error, "cannot read the XML of %s", name);
-    return hardware_parse(xml, strlen(xml), hardware) ||
+    return domain_xml_parse(xml, strlen(xml), hardware) ||
            error_set(error, "cannot make sense of the XML of %s", name);
 }

@@ -32,7 +32,7 @@ enum port_state {
     PORT_OPEN,
 };
 
-struct hardware {
+struct domain_hardware {
     bool is_x86;
     bool is_emulated; /* by QEMU, without KVM */
     enum cpu_mode cpu_mode;
@@ -43,7 +43,7 @@ struct hardware {
 };
 
 /* False if the text is not a domain's XML. */
-bool hardware_parse(const char *xml, size_t size, struct hardware *hardware);
+bool domain_xml_parse(const char *xml, size_t size, struct domain_hardware *hardware);
 /* `flags` is 0 for what the domain has now, or VIR_DOMAIN_XML_INACTIVE for its next start. */
-bool hardware_read(virDomainPtr domain, unsigned flags, struct hardware *hardware,
-                   struct error *error);
+bool domain_xml_read(virDomainPtr domain, unsigned flags, struct domain_hardware *hardware,
+                     struct error *error);

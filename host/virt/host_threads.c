@@ -14,7 +14,7 @@
 #define THREAD_LIMIT 16384
 #define COMMAND_LINE_LIMIT MIB
 
-struct activity_thread {
+struct host_thread {
     uint64_t run, delay;
     uint32_t cpu;
     bool is_vcpu;
@@ -30,7 +30,7 @@ static void release_threads(struct map *threads)
 static void release_processes(struct map *processes)
 {
     MAP_EACH (entry, processes) {
-        struct activity_process *process = entry->value;
+        struct host_process *process = entry->value;
 
         release_threads(&process->threads);
         ARRAY_RELEASE(&process->vcpus);
@@ -39,10 +39,10 @@ static void release_processes(struct map *processes)
     map_release(processes);
 }
 
-void activity_release(struct activity *activity)
+void host_threads_release(struct host_threads *activity)
 {
     release_processes(&activity->processes);
-    ARRAY_RELEASE(&activity->turns);
+    ARRAY_RELEASE(&activity->slices);
 }
 
 /* "CPU 0/KVM", "CPU 0/TCG", or "ALL CPUs/TCG" where one thread emulates them all. */
@@ -51,7 +51,7 @@ static bool is_vcpu_name(const char *name)
     return fnmatch("CPU [0-9]*/*", name, 0) == 0 || text_equal(name, "ALL CPUs/TCG");
 }
 
-static void read_uuid(struct activity_process *process)
+static void read_uuid(struct host_process *process)
 {
     AUTO_FREE char *path = text_format("/proc/%d/cmdline", process->pid);
     AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
@@ -65,27 +65,27 @@ static void read_uuid(struct activity_process *process)
 }
 
 /* The kernel says only where a thread last ran, so one that moved is given half on each CPU. */
-static void add_turns(struct activity *activity, const struct activity_process *process,
-                      const struct activity_thread *before, const struct activity_thread *now)
+static void add_slices(struct host_threads *activity, const struct host_process *process,
+                       const struct host_thread *before, const struct host_thread *now)
 {
-    struct turn turn = {process, now->cpu, now->is_vcpu, now->run - before->run,
-                        now->delay - before->delay};
+    struct slice slice = {process, now->cpu, now->is_vcpu, now->run - before->run,
+                          now->delay - before->delay};
 
     if (before->run && before->cpu != now->cpu) {
-        struct turn half = {process, before->cpu, now->is_vcpu, turn.run / 2, turn.delay / 2};
+        struct slice half = {process, before->cpu, now->is_vcpu, slice.run / 2, slice.delay / 2};
 
-        ARRAY_PUSH(&activity->turns, half);
-        turn.run -= half.run;
-        turn.delay -= half.delay;
+        ARRAY_PUSH(&activity->slices, half);
+        slice.run -= half.run;
+        slice.delay -= half.delay;
     }
-    ARRAY_PUSH(&activity->turns, turn);
+    ARRAY_PUSH(&activity->slices, slice);
 }
 
-static void look_at_thread(struct activity *activity, struct activity_process *process, pid_t tid,
-                           struct activity_thread *thread)
+static void poll_thread(struct host_threads *activity, struct host_process *process, pid_t tid,
+                        struct host_thread *thread)
 {
     AUTO_FREE char *text = file_read_text(KIB, "/proc/%d/task/%d/schedstat", process->pid, tid);
-    struct activity_thread now = {0};
+    struct host_thread now = {0};
     struct task_status status;
     char *rest;
 
@@ -102,13 +102,13 @@ static void look_at_thread(struct activity *activity, struct activity_process *p
         process->start = status.start;
     }
     if (now.run < thread->run || now.delay < thread->delay) /* its id has been given out again */
-        *thread = (struct activity_thread){0};
-    if (activity->looks)
-        add_turns(activity, process, thread, &now);
+        *thread = (struct host_thread){0};
+    if (activity->polls)
+        add_slices(activity, process, thread, &now);
     *thread = now;
 }
 
-static void look_at_threads(struct activity *activity, struct activity_process *process)
+static void poll_threads(struct host_threads *activity, struct host_process *process)
 {
     AUTO(array) pid_list tids = {0};
     struct map threads = {0};
@@ -117,13 +117,13 @@ static void look_at_threads(struct activity *activity, struct activity_process *
     tids.count = MIN(tids.count, THREAD_LIMIT);
     process->vcpus.count = 0;
     ARRAY_EACH (tid, &tids) {
-        struct activity_thread *thread = map_remove(&process->threads, *tid);
+        struct host_thread *thread = map_remove(&process->threads, *tid);
 
         if (map_get(&threads, *tid))
             continue;
-        thread = thread ? thread : NEW(struct activity_thread);
+        thread = thread ? thread : NEW(struct host_thread);
         map_put(&threads, *tid, thread);
-        look_at_thread(activity, process, *tid, thread);
+        poll_thread(activity, process, *tid, thread);
         if (thread->is_vcpu)
             ARRAY_PUSH(&process->vcpus, *tid);
     }
@@ -143,41 +143,41 @@ static int64_t cpu_time_of(pid_t pid)
 
 static int compare_cpus(const void *one, const void *other)
 {
-    return COMPARE(((const struct turn *)one)->cpu, ((const struct turn *)other)->cpu);
+    return COMPARE(((const struct slice *)one)->cpu, ((const struct slice *)other)->cpu);
 }
 
-void activity_look(struct activity *activity)
+void host_threads_poll(struct host_threads *activity)
 {
     AUTO(array) pid_list pids = {0};
     struct map processes = {0};
 
-    activity->turns.count = 0;
+    activity->slices.count = 0;
     task_list_processes(&pids);
     ARRAY_EACH (pid, &pids) {
-        struct activity_process *process = map_remove(&activity->processes, *pid);
+        struct host_process *process = map_remove(&activity->processes, *pid);
         int64_t cpu_time = cpu_time_of(*pid);
 
-        process = process ? process : NEW(struct activity_process);
+        process = process ? process : NEW(struct host_process);
         map_put(&processes, *pid, process);
         process->pid = *pid;
         process->domain = NULL;
         if (cpu_time != process->cpu_time)
-            look_at_threads(activity, process);
+            poll_threads(activity, process);
         process->cpu_time = cpu_time;
     }
     release_processes(&activity->processes);
     activity->processes = processes;
-    ARRAY_SORT(&activity->turns, compare_cpus);
-    activity->looks++;
+    ARRAY_SORT(&activity->slices, compare_cpus);
+    activity->polls++;
 }
 
 /* Anyone can start a process that names a domain, but hardly before the domain's own. */
-struct activity_process *activity_find_domain(const struct activity *activity, const char *uuid)
+struct host_process *host_threads_find_domain(const struct host_threads *activity, const char *uuid)
 {
-    struct activity_process *oldest = NULL;
+    struct host_process *oldest = NULL;
 
     MAP_EACH (entry, &activity->processes) {
-        struct activity_process *process = entry->value;
+        struct host_process *process = entry->value;
 
         if (process->vcpus.count && text_equal(process->uuid, uuid) &&
             (!oldest || process->start < oldest->start))

@@ -6,7 +6,7 @@
 
 #include <libvirt/libvirt.h>
 
-struct activity_process {
+struct host_process {
     pid_t pid;
     char name[16];
     /* Of a QEMU: its vCPU threads, and the domain that its command line names. */
@@ -21,24 +21,25 @@ struct activity_process {
 };
 
 /* One thread's time on one CPU. */
-struct turn {
-    const struct activity_process *process;
+struct slice {
+    const struct host_process *process;
     uint32_t cpu;
     bool is_vcpu;
     uint64_t run, delay;
 };
 
-typedef ARRAY(struct turn) turn_list;
+typedef ARRAY(struct slice) slice_list;
 
 /* Starts as all zeros. */
-struct activity {
+struct host_threads {
     struct map processes; /* by PID */
-    turn_list turns;      /* in order of CPU; none after the first look */
-    uint64_t looks;
+    slice_list slices;    /* in order of CPU; none after the first look */
+    uint64_t polls;
 };
 
-void activity_look(struct activity *activity);
-void activity_release(struct activity *activity);
+void host_threads_poll(struct host_threads *activity);
+void host_threads_release(struct host_threads *activity);
 
 /* The QEMU that runs a domain, or NULL if none can be seen. */
-struct activity_process *activity_find_domain(const struct activity *activity, const char *uuid);
+struct host_process *host_threads_find_domain(const struct host_threads *activity,
+                                              const char *uuid);

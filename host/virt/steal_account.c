@@ -4,136 +4,140 @@
 #include "proto/segment.h"
 
 #define CANDIDATE_LIMIT 64
-#define LEAST_RIVAL_SHARE 0.05 /* of the delay, to be kept */
+#define LEAST_NEIGHBOUR_SHARE 0.05 /* of the delay, to be kept */
 
-static bool is_vcpu_of(const struct turn *turn, const struct activity_process *qemu)
+static bool is_vcpu_of(const struct slice *slice, const struct host_process *qemu)
 {
-    return turn->is_vcpu && turn->process == qemu;
+    return slice->is_vcpu && slice->process == qemu;
 }
 
 static int compare_taken(const void *one, const void *other)
 {
-    return COMPARE(((const struct account_rival *)other)->taken,
-                   ((const struct account_rival *)one)->taken);
+    return COMPARE(((const struct account_neighbour *)other)->taken,
+                   ((const struct account_neighbour *)one)->taken);
 }
 
-static void keep_largest(struct account *account, size_t limit, uint64_t least)
+static void keep_largest(struct steal_account *account, size_t limit, uint64_t least)
 {
-    ARRAY_SORT(&account->rivals, compare_taken);
-    for (; account->rivals.count; account->rivals.count--) {
-        struct account_rival *last = &account->rivals.items[account->rivals.count - 1];
+    ARRAY_SORT(&account->neighbours, compare_taken);
+    for (; account->neighbours.count; account->neighbours.count--) {
+        struct account_neighbour *last = &account->neighbours.items[account->neighbours.count - 1];
 
-        if (account->rivals.count <= limit && last->taken >= least)
+        if (account->neighbours.count <= limit && last->taken >= least)
             break;
         free(last->name);
     }
 }
 
-static struct account_rival *rival_named(struct account *account, const char *name, bool is_domain)
+static struct account_neighbour *neighbour_named(struct steal_account *account, const char *name,
+                                                 bool is_domain)
 {
-    ARRAY_EACH (rival, &account->rivals)
-        if (rival->is_domain == is_domain && text_equal(rival->name, name))
-            return rival;
-    if (account->rivals.count == CANDIDATE_LIMIT)
+    ARRAY_EACH (neighbour, &account->neighbours)
+        if (neighbour->is_domain == is_domain && text_equal(neighbour->name, name))
+            return neighbour;
+    if (account->neighbours.count == CANDIDATE_LIMIT)
         keep_largest(account, CANDIDATE_LIMIT / 2, 0);
-    ARRAY_PUSH(&account->rivals,
-               (struct account_rival){.name = text_copy(name), .is_domain = is_domain});
-    return &account->rivals.items[account->rivals.count - 1];
+    ARRAY_PUSH(&account->neighbours,
+               (struct account_neighbour){.name = text_copy(name), .is_domain = is_domain});
+    return &account->neighbours.items[account->neighbours.count - 1];
 }
 
-static void add_cpu(struct account_rival *rival, uint32_t cpu)
+static void add_cpu(struct account_neighbour *neighbour, uint32_t cpu)
 {
     size_t at = 0;
 
-    while (at < rival->cpu_count && rival->cpus[at] < cpu)
+    while (at < neighbour->cpu_count && neighbour->cpus[at] < cpu)
         at++;
-    if (rival->cpu_count == RIVAL_CPU_LIMIT || (at < rival->cpu_count && rival->cpus[at] == cpu))
+    if (neighbour->cpu_count == NEIGHBOUR_CPU_LIMIT ||
+        (at < neighbour->cpu_count && neighbour->cpus[at] == cpu))
         return;
-    for (size_t i = rival->cpu_count++; i > at; i--)
-        rival->cpus[i] = rival->cpus[i - 1];
-    rival->cpus[at] = cpu;
+    for (size_t i = neighbour->cpu_count++; i > at; i--)
+        neighbour->cpus[i] = neighbour->cpus[i - 1];
+    neighbour->cpus[at] = cpu;
 }
 
-static void charge(struct account *account, const struct turn *victim, const struct turn *culprit,
-                   uint64_t taken)
+static void charge(struct steal_account *account, const struct slice *victim,
+                   const struct slice *cause, uint64_t taken)
 {
-    const struct activity_process *process = culprit->process;
+    const struct host_process *process = cause->process;
     AUTO_FREE char *itself =
         process == victim->process ? text_format("another thread of %s", process->domain) : NULL;
     const char *name = process->domain ? process->domain : process->name;
-    struct account_rival *rival = rival_named(account, itself ? itself : name, process->domain);
+    struct account_neighbour *neighbour =
+        neighbour_named(account, itself ? itself : name, process->domain);
 
-    rival->taken += taken;
-    add_cpu(rival, culprit->cpu);
+    neighbour->taken += taken;
+    add_cpu(neighbour, cause->cpu);
 }
 
 /*
  * A wait is shared among those who ran on that CPU, by how much they ran. None is charged more than
  * it ran: the rest was taken by processes that have ended, or on a CPU where no look found them.
  */
-static void share_out(struct account *account, const turn_list *turns, const struct turn *victim,
-                      double delay)
+static void share_out(struct steal_account *account, const slice_list *slices,
+                      const struct slice *victim, double delay)
 {
-    const struct turn *first = victim, *end = victim;
+    const struct slice *first = victim, *end = victim;
     uint64_t others = 0;
 
-    while (first > turns->items && first[-1].cpu == victim->cpu)
+    while (first > slices->items && first[-1].cpu == victim->cpu)
         first--;
-    while (end < turns->items + turns->count && end->cpu == victim->cpu)
+    while (end < slices->items + slices->count && end->cpu == victim->cpu)
         end++;
-    for (const struct turn *turn = first; turn < end; turn++)
-        others += turn == victim ? 0 : turn->run;
+    for (const struct slice *slice = first; slice < end; slice++)
+        others += slice == victim ? 0 : slice->run;
 
     double share = others ? MIN(delay / (double)others, 1) : 0;
 
-    for (const struct turn *turn = first; turn < end; turn++) {
-        uint64_t taken = (uint64_t)((double)turn->run * share);
+    for (const struct slice *slice = first; slice < end; slice++) {
+        uint64_t taken = (uint64_t)((double)slice->run * share);
 
-        if (turn != victim && taken)
-            charge(account, victim, turn, taken);
+        if (slice != victim && taken)
+            charge(account, victim, slice, taken);
     }
 }
 
-uint64_t turns_delay(const turn_list *turns, const struct activity_process *qemu)
+uint64_t slices_delay(const slice_list *slices, const struct host_process *qemu)
 {
     uint64_t delay = 0;
 
-    ARRAY_EACH (turn, turns)
-        delay += is_vcpu_of(turn, qemu) ? turn->delay : 0;
+    ARRAY_EACH (slice, slices)
+        delay += is_vcpu_of(slice, qemu) ? slice->delay : 0;
     return delay;
 }
 
-void account_add_turns(struct account *account, const turn_list *turns,
-                       const struct activity_process *qemu, uint64_t throttled)
+void account_add_slices(struct steal_account *account, const slice_list *slices,
+                        const struct host_process *qemu, uint64_t throttled)
 {
-    uint64_t delay = turns_delay(turns, qemu);
+    uint64_t delay = slices_delay(slices, qemu);
 
     throttled = MIN(throttled, delay);
     account->delay += delay;
     account->throttled += throttled;
-    ARRAY_EACH (turn, turns) {
-        if (!is_vcpu_of(turn, qemu))
+    ARRAY_EACH (slice, slices) {
+        if (!is_vcpu_of(slice, qemu))
             continue;
-        account->run += turn->run;
-        if (turn->delay)
-            share_out(account, turns, turn,
-                      (double)turn->delay * (double)(delay - throttled) / (double)delay);
+        account->run += slice->run;
+        if (slice->delay)
+            share_out(account, slices, slice,
+                      (double)slice->delay * (double)(delay - throttled) / (double)delay);
     }
 }
 
-void account_settle(struct account *account)
+void account_settle(struct steal_account *account)
 {
-    keep_largest(account, RIVAL_LIMIT, (uint64_t)((double)account->delay * LEAST_RIVAL_SHARE));
+    keep_largest(account, NEIGHBOUR_LIMIT,
+                 (uint64_t)((double)account->delay * LEAST_NEIGHBOUR_SHARE));
 }
 
-void account_release(struct account *account)
+void account_release(struct steal_account *account)
 {
     keep_largest(account, 0, 0);
-    ARRAY_RELEASE(&account->rivals);
-    *account = (struct account){0};
+    ARRAY_RELEASE(&account->neighbours);
+    *account = (struct steal_account){0};
 }
 
-void account_to_batch(struct account *account, char *domain, uint64_t number,
+void account_to_batch(struct steal_account *account, char *domain, uint64_t number,
                       struct account_batch *out)
 {
     *out = (struct account_batch){
@@ -142,22 +146,22 @@ void account_to_batch(struct account *account, char *domain, uint64_t number,
         .sampling = VIRTPROF__SAMPLING__INIT,
         .clocks = VIRTPROF__HOST_CLOCKS__INIT,
     };
-    for (size_t i = 0; i < account->rivals.count; i++) {
-        struct account_rival *rival = &account->rivals.items[i];
-        Virtprof__Rival *sent = out->rival_list[i] = &out->rivals[i];
+    for (size_t i = 0; i < account->neighbours.count; i++) {
+        struct account_neighbour *neighbour = &account->neighbours.items[i];
+        Virtprof__Neighbour *sent = out->neighbour_list[i] = &out->neighbours[i];
 
-        virtprof__rival__init(sent);
-        sent->name = rival->name;
-        sent->is_domain = rival->is_domain;
-        sent->run_ns = rival->taken;
-        sent->cpus = rival->cpus;
-        sent->n_cpus = rival->cpu_count;
+        virtprof__neighbour__init(sent);
+        sent->name = neighbour->name;
+        sent->is_domain = neighbour->is_domain;
+        sent->run_ns = neighbour->taken;
+        sent->cpus = neighbour->cpus;
+        sent->n_cpus = neighbour->cpu_count;
     }
     out->clocks.run_ns = account->run;
     out->clocks.delay_ns = account->delay;
     out->clocks.throttled_ns = account->throttled;
-    out->clocks.rivals = out->rival_list;
-    out->clocks.n_rivals = account->rivals.count;
+    out->clocks.neighbours = out->neighbour_list;
+    out->clocks.n_neighbours = account->neighbours.count;
     out->machine.hostname = domain;
     out->machine.cpu_count = account->vcpu_count;
     out->sampling.sampler = HOST_SAMPLER;

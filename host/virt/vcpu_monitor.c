@@ -13,53 +13,54 @@ struct vcpu_clocks {
     uint64_t run, delay;
 };
 
-struct metered {
+struct monitored_domain {
     char *name;
     char uuid[VIR_UUID_STRING_BUFLEN];
     bool is_running;
-    virDomainPtr handle;           /* during a look, if libvirt answered */
-    struct activity_process *qemu; /* during a look, if it can be seen */
-    struct account account;
+    virDomainPtr handle;       /* during a poll, if libvirt answered */
+    struct host_process *qemu; /* during a poll, if it can be seen */
+    struct steal_account account;
     struct throttling throttling;
     struct vcpu_clocks clocks; /* libvirt's, at the look before */
 };
 
-struct meter {
+struct vcpu_monitor {
     const char *uri;
     virConnectPtr connection;
-    struct activity activity;
-    ARRAY(struct metered) domains;
-    int64_t last_look; /* by the monotonic clock */
+    struct host_threads activity;
+    ARRAY(struct monitored_domain) domains;
+    int64_t last_poll; /* by the monotonic clock */
     uint64_t last_batch;
 };
 
-static struct metered *find_or_add(struct meter *meter, virDomainPtr domain)
+static struct monitored_domain *find_or_add(struct vcpu_monitor *monitor, virDomainPtr domain)
 {
-    struct metered added = {0};
+    struct monitored_domain added = {0};
 
     virDomainGetUUIDString(domain, added.uuid);
-    ARRAY_EACH (known, &meter->domains)
+    ARRAY_EACH (known, &monitor->domains)
         if (text_equal(known->uuid, added.uuid) &&
             text_equal(known->name, virDomainGetName(domain)))
             return known;
     added.name = text_copy(virDomainGetName(domain));
-    ARRAY_PUSH(&meter->domains, added);
-    return &meter->domains.items[meter->domains.count - 1];
+    ARRAY_PUSH(&monitor->domains, added);
+    return &monitor->domains.items[monitor->domains.count - 1];
 }
 
-static bool list_domains(struct meter *meter, struct domain_list *list, struct error *error)
+static bool list_domains(struct vcpu_monitor *monitor, struct domain_list *list,
+                         struct error *error)
 {
-    if (!meter->connection)
-        meter->connection = virt_connect(meter->uri, VIRT_READ, error);
-    if (!meter->connection ||
-        !domain_list_read(meter->connection, VIR_CONNECT_LIST_DOMAINS_ACTIVE, list, error)) {
-        virt_connection_auto(&meter->connection);
+    if (!monitor->connection)
+        monitor->connection = virt_connect(monitor->uri, VIRT_READ, error);
+    if (!monitor->connection ||
+        !domain_list_read(monitor->connection, VIR_CONNECT_LIST_DOMAINS_ACTIVE, list, error)) {
+        virt_connection_auto(&monitor->connection);
         return false;
     }
-    ARRAY_EACH (known, &meter->domains)
+    ARRAY_EACH (known, &monitor->domains)
         known->is_running = false;
     ARRAY_EACH (domain, list) {
-        struct metered *known = find_or_add(meter, *domain);
+        struct monitored_domain *known = find_or_add(monitor, *domain);
 
         known->is_running = true;
         known->handle = *domain;
@@ -67,7 +68,7 @@ static bool list_domains(struct meter *meter, struct domain_list *list, struct e
     return true;
 }
 
-static void add_time(struct account *account, int64_t elapsed, uint32_t vcpu_count)
+static void add_time(struct steal_account *account, int64_t elapsed, uint32_t vcpu_count)
 {
     if (!account->duration)
         account->start = clock_wall() - elapsed;
@@ -75,18 +76,19 @@ static void add_time(struct account *account, int64_t elapsed, uint32_t vcpu_cou
     account->vcpu_count = vcpu_count;
 }
 
-static void measure_in_proc(const struct meter *meter, struct metered *domain, int64_t elapsed)
+static void measure_in_proc(const struct vcpu_monitor *monitor, struct monitored_domain *domain,
+                            int64_t elapsed)
 {
-    const struct activity_process *qemu = domain->qemu;
+    const struct host_process *qemu = domain->qemu;
     const struct throttling before = domain->throttling;
-    const turn_list *turns = &meter->activity.turns;
+    const slice_list *slices = &monitor->activity.slices;
     uint64_t throttled = 0;
 
-    if (!before.groups || turns_delay(turns, qemu) >= LEAST_THROTTLED_DELAY)
+    if (!before.groups || slices_delay(slices, qemu) >= LEAST_THROTTLED_DELAY)
         domain->throttling = throttling_read(qemu->pid, &qemu->vcpus);
     if (domain->throttling.groups == before.groups && domain->throttling.total > before.total)
         throttled = domain->throttling.total - before.total;
-    account_add_turns(&domain->account, turns, qemu, throttled);
+    account_add_slices(&domain->account, slices, qemu, throttled);
     add_time(&domain->account, elapsed, qemu->vcpus.count);
     domain->clocks.count = 0;
 }
@@ -115,12 +117,12 @@ static struct vcpu_clocks ask_for_clocks(virDomainPtr domain)
     return clocks;
 }
 
-static void measure_by_libvirt(struct metered *domain, int64_t elapsed)
+static void measure_by_libvirt(struct monitored_domain *domain, int64_t elapsed)
 {
     const struct vcpu_clocks before = domain->clocks;
     struct vcpu_clocks now =
         domain->handle ? ask_for_clocks(domain->handle) : (struct vcpu_clocks){0};
-    struct account *account = &domain->account;
+    struct steal_account *account = &domain->account;
 
     domain->clocks = now;
     /* The clocks start again when a domain is restored. */
@@ -131,24 +133,24 @@ static void measure_by_libvirt(struct metered *domain, int64_t elapsed)
     add_time(account, elapsed, now.count);
 }
 
-bool meter_look(struct meter *meter, struct error *error)
+bool vcpu_monitor_poll(struct vcpu_monitor *monitor, struct error *error)
 {
     AUTO(domain_list) struct domain_list list = {0};
-    bool has_list = list_domains(meter, &list, error);
-    int64_t now = clock_monotonic(), elapsed = meter->last_look ? now - meter->last_look : 0;
+    bool has_list = list_domains(monitor, &list, error);
+    int64_t now = clock_monotonic(), elapsed = monitor->last_poll ? now - monitor->last_poll : 0;
 
-    meter->last_look = now;
-    if (virt_uri_is_local(meter->uri))
-        activity_look(&meter->activity);
+    monitor->last_poll = now;
+    if (virt_uri_is_local(monitor->uri))
+        host_threads_poll(&monitor->activity);
     /* Every QEMU needs its name before any is blamed. */
-    ARRAY_EACH (domain, &meter->domains) {
-        domain->qemu = activity_find_domain(&meter->activity, domain->uuid);
+    ARRAY_EACH (domain, &monitor->domains) {
+        domain->qemu = host_threads_find_domain(&monitor->activity, domain->uuid);
         if (domain->qemu)
             domain->qemu->domain = domain->name;
     }
-    ARRAY_EACH (domain, &meter->domains) {
+    ARRAY_EACH (domain, &monitor->domains) {
         if (domain->qemu)
-            measure_in_proc(meter, domain, elapsed);
+            measure_in_proc(monitor, domain, elapsed);
         else
             measure_by_libvirt(domain, elapsed);
         domain->handle = NULL;
@@ -156,44 +158,44 @@ bool meter_look(struct meter *meter, struct error *error)
     return has_list;
 }
 
-void meter_read(struct meter *meter, meter_reader *take, void *context)
+void vcpu_monitor_read(struct vcpu_monitor *monitor, vcpu_monitor_reader *take, void *context)
 {
     size_t kept = 0;
 
-    meter->last_batch++;
-    ARRAY_EACH (domain, &meter->domains) {
+    monitor->last_batch++;
+    ARRAY_EACH (domain, &monitor->domains) {
         struct account_batch made;
 
         account_settle(&domain->account);
-        account_to_batch(&domain->account, domain->name, meter->last_batch, &made);
+        account_to_batch(&domain->account, domain->name, monitor->last_batch, &made);
         take(context, &made.batch);
         account_release(&domain->account);
         if (domain->is_running)
-            meter->domains.items[kept++] = *domain;
+            monitor->domains.items[kept++] = *domain;
         else
             free(domain->name);
     }
-    meter->domains.count = kept;
+    monitor->domains.count = kept;
 }
 
-struct meter *meter_new(const char *uri, struct error *error)
+struct vcpu_monitor *vcpu_monitor_new(const char *uri, struct error *error)
 {
-    AUTO(meter) struct meter *meter = NEW(struct meter);
+    AUTO(vcpu_monitor) struct vcpu_monitor *monitor = NEW(struct vcpu_monitor);
 
-    meter->uri = uri;
-    return meter_look(meter, error) ? TAKE(meter) : NULL;
+    monitor->uri = uri;
+    return vcpu_monitor_poll(monitor, error) ? TAKE(monitor) : NULL;
 }
 
-void meter_free(struct meter *meter)
+void vcpu_monitor_free(struct vcpu_monitor *monitor)
 {
-    if (!meter)
+    if (!monitor)
         return;
-    ARRAY_EACH (domain, &meter->domains) {
+    ARRAY_EACH (domain, &monitor->domains) {
         free(domain->name);
         account_release(&domain->account);
     }
-    ARRAY_RELEASE(&meter->domains);
-    activity_release(&meter->activity);
-    virt_connection_auto(&meter->connection);
-    free(meter);
+    ARRAY_RELEASE(&monitor->domains);
+    host_threads_release(&monitor->activity);
+    virt_connection_auto(&monitor->connection);
+    free(monitor);
 }

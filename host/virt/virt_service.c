@@ -13,12 +13,12 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-#define LOOKS_PER_BATCH 5
-#define STOP_PATIENCE (3 * SECOND)
+#define POLLS_PER_BATCH 5
+#define STOP_TIMEOUT (3 * SECOND)
 
-struct attendant {
+struct virt_service {
     const char *uri, *host;
-    struct meter *meter;
+    struct vcpu_monitor *monitor;
     uint8_t run_id[RUN_ID_SIZE];
     bool is_dropping;
 
@@ -32,52 +32,52 @@ struct attendant {
 
 static void adopt(void *context, int fd, const char *domain)
 {
-    struct attendant *attendant = context;
+    struct virt_service *service = context;
 
-    pthread_mutex_lock(&attendant->lock);
-    if (attendant->collector)
-        collector_adopt(attendant->collector, fd, domain);
-    pthread_mutex_unlock(&attendant->lock);
+    pthread_mutex_lock(&service->lock);
+    if (service->collector)
+        collector_adopt(service->collector, fd, domain);
+    pthread_mutex_unlock(&service->lock);
 }
 
 static void name_cid(void *context, uint32_t cid, const char *domain)
 {
-    struct attendant *attendant = context;
+    struct virt_service *service = context;
 
-    pthread_mutex_lock(&attendant->lock);
-    if (attendant->collector)
-        collector_name_cid(attendant->collector, cid, domain);
-    pthread_mutex_unlock(&attendant->lock);
+    pthread_mutex_lock(&service->lock);
+    if (service->collector)
+        collector_name_cid(service->collector, cid, domain);
+    pthread_mutex_unlock(&service->lock);
 }
 
-static bool append(struct attendant *attendant, struct row *row)
+static bool append(struct virt_service *service, struct row *row)
 {
-    pthread_mutex_lock(&attendant->lock);
+    pthread_mutex_lock(&service->lock);
 
-    bool is_taken = attendant->collector && collector_append(attendant->collector, row);
+    bool is_taken = service->collector && collector_append(service->collector, row);
 
-    pthread_mutex_unlock(&attendant->lock);
+    pthread_mutex_unlock(&service->lock);
     return is_taken;
 }
 
 static void *follow(void *context)
 {
-    struct attendant *attendant = context;
-    struct follower_sink sink = {adopt, name_cid, attendant};
+    struct virt_service *service = context;
+    struct channel_watch_sink sink = {adopt, name_cid, service};
 
-    follower_run(attendant->uri, &sink, attendant->stop_fd);
+    channel_watch_run(service->uri, &sink, service->stop_fd);
     return NULL;
 }
 
 static void store_batch(void *context, const Virtprof__Batch *batch)
 {
-    struct attendant *attendant = context;
+    struct virt_service *service = context;
     AUTO(segment) struct segment segment = {0};
     struct row_origin origin = {
         .guest = batch->machine->hostname,
-        .run_id = attendant->run_id,
+        .run_id = service->run_id,
         .host_time = batch->start_wall_ns,
-        .host = attendant->host,
+        .host = service->host,
     };
     struct error error;
 
@@ -86,49 +86,49 @@ static void store_batch(void *context, const Virtprof__Batch *batch)
 
     struct row *row =
         segment_take(&segment, batch, &error) ? row_new(&segment, batch, &origin, &error) : NULL;
-    bool is_dropped = !row || !append(attendant, row);
+    bool is_dropped = !row || !append(service, row);
 
-    if (is_dropped && !attendant->is_dropping)
+    if (is_dropped && !service->is_dropping)
         log_warning("dropping the host's figures for now: %s",
                     row ? "the store is behind" : error.message);
-    attendant->is_dropping = is_dropped;
+    service->is_dropping = is_dropped;
 }
 
 static void *measure(void *context)
 {
-    struct attendant *attendant = context;
-    struct pollfd stop = {.fd = attendant->stop_fd, .events = POLLIN};
+    struct virt_service *service = context;
+    struct pollfd stop = {.fd = service->stop_fd, .events = POLLIN};
     bool is_stopping = false;
     struct error error;
 
     while (!is_stopping) {
-        for (int look = 0; look < LOOKS_PER_BATCH && !is_stopping; look++) {
-            is_stopping = poll(&stop, 1, METER_PERIOD / MILLISECOND) > 0;
-            if (!meter_look(attendant->meter, &error)) /* the follower warns of it */
+        for (int poll_host = 0; poll_host < POLLS_PER_BATCH && !is_stopping; poll_host++) {
+            is_stopping = poll(&stop, 1, VCPU_MONITOR_PERIOD / MILLISECOND) > 0;
+            if (!vcpu_monitor_poll(service->monitor, &error)) /* the channel watch warns of it */
                 log_debug("%s", error.message);
         }
-        meter_read(attendant->meter, store_batch, attendant);
+        vcpu_monitor_read(service->monitor, store_batch, service);
     }
     return NULL;
 }
 
-static bool start_thread(struct attendant *attendant, void *(*run)(void *), struct error *error)
+static bool start_thread(struct virt_service *service, void *(*run)(void *), struct error *error)
 {
-    int code = pthread_create(&attendant->threads[attendant->thread_count], NULL, run, attendant);
+    int code = pthread_create(&service->threads[service->thread_count], NULL, run, service);
 
-    attendant->thread_count += code == 0;
+    service->thread_count += code == 0;
     return code == 0 || error_system(error, code, "cannot start a thread for libvirt");
 }
 
-struct attendant *attendant_new(const char *uri, const char *host, struct collector *collector,
-                                struct error *error)
+struct virt_service *virt_service_new(const char *uri, const char *host,
+                                      struct collector *collector, struct error *error)
 {
-    AUTO(attendant) struct attendant *attendant = NEW(struct attendant);
+    AUTO(virt_service) struct virt_service *service = NEW(struct virt_service);
 
-    *attendant = (struct attendant){.uri = uri, .host = host, .collector = collector};
-    pthread_mutex_init(&attendant->lock, NULL);
-    attendant->stop_fd = eventfd(0, EFD_CLOEXEC);
-    if (attendant->stop_fd < 0 || !file_read_random(attendant->run_id, RUN_ID_SIZE)) {
+    *service = (struct virt_service){.uri = uri, .host = host, .collector = collector};
+    pthread_mutex_init(&service->lock, NULL);
+    service->stop_fd = eventfd(0, EFD_CLOEXEC);
+    if (service->stop_fd < 0 || !file_read_random(service->run_id, RUN_ID_SIZE)) {
         error_system(error, errno, "cannot prepare for libvirt");
         return NULL;
     }
@@ -137,40 +137,40 @@ struct attendant *attendant_new(const char *uri, const char *host, struct collec
     /* Without the right to write, the trouble would show only when a domain has a channel. */
     AUTO(virt_connection) virConnectPtr trial = virt_connect(uri, VIRT_WRITE, error);
 
-    attendant->meter = trial ? meter_new(uri, error) : NULL;
-    if (attendant->meter)
+    service->monitor = trial ? vcpu_monitor_new(uri, error) : NULL;
+    if (service->monitor)
         log_note("following the domains of %s", uri);
-    if (!attendant->meter || !start_thread(attendant, follow, error) ||
-        !start_thread(attendant, measure, error))
+    if (!service->monitor || !start_thread(service, follow, error) ||
+        !start_thread(service, measure, error))
         return NULL;
-    return TAKE(attendant);
+    return TAKE(service);
 }
 
 /* Calls to libvirt have no timeout, and a collector that is told to stop must. */
-static bool join_threads(struct attendant *attendant)
+static bool join_threads(struct virt_service *service)
 {
-    struct timespec deadline = clock_timespec(clock_wall() + STOP_PATIENCE);
+    struct timespec deadline = clock_timespec(clock_wall() + STOP_TIMEOUT);
 
-    eventfd_write(attendant->stop_fd, 1);
-    for (size_t i = 0; i < attendant->thread_count; i++)
-        if (pthread_timedjoin_np(attendant->threads[i], NULL, &deadline) != 0)
+    eventfd_write(service->stop_fd, 1);
+    for (size_t i = 0; i < service->thread_count; i++)
+        if (pthread_timedjoin_np(service->threads[i], NULL, &deadline) != 0)
             return false;
     return true;
 }
 
-void attendant_free(struct attendant *attendant)
+void virt_service_free(struct virt_service *service)
 {
-    if (!attendant)
+    if (!service)
         return;
-    if (!join_threads(attendant)) {
-        log_warning("libvirt at %s does not answer; not waiting for it", attendant->uri);
-        pthread_mutex_lock(&attendant->lock);
-        attendant->collector = NULL;
-        pthread_mutex_unlock(&attendant->lock);
+    if (!join_threads(service)) {
+        log_warning("libvirt at %s does not answer; not waiting for it", service->uri);
+        pthread_mutex_lock(&service->lock);
+        service->collector = NULL;
+        pthread_mutex_unlock(&service->lock);
         return; /* the threads still use the rest */
     }
-    meter_free(attendant->meter);
-    descriptor_auto(&attendant->stop_fd);
-    pthread_mutex_destroy(&attendant->lock);
-    free(attendant);
+    vcpu_monitor_free(service->monitor);
+    descriptor_auto(&service->stop_fd);
+    pthread_mutex_destroy(&service->lock);
+    free(service);
 }

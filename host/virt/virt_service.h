@@ -3,11 +3,11 @@
 
 #include "host/collector/collector.h"
 
-struct attendant;
+struct virt_service;
 
 /* Fails if libvirt cannot be used now; later it may come and go. The texts must last. */
-struct attendant *attendant_new(const char *uri, const char *host, struct collector *collector,
-                                struct error *error);
+struct virt_service *virt_service_new(const char *uri, const char *host,
+                                      struct collector *collector, struct error *error);
 /* The collector is not used after this, even if libvirtd hangs. */
-void attendant_free(struct attendant *attendant);
-DEFINE_AUTO(attendant)
+void virt_service_free(struct virt_service *service);
+DEFINE_AUTO(virt_service)

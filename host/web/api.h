@@ -6,9 +6,9 @@
 #include "host/web/web.h"
 #include "report/profile/profile.h"
 
-struct site {
+struct api_context {
     struct web_subject subject;
-    struct orders *orders; /* NULL if there can be no collector */
+    struct web_recordings *recordings; /* NULL if there can be no collector */
 };
 
 struct answer {
@@ -17,8 +17,8 @@ struct answer {
 };
 
 /* A failure's `is_usage` and `code` choose the status. */
-typedef bool answerer(const struct site *site, struct query *query, struct answer *answer,
-                      struct error *error);
+typedef bool answerer(const struct api_context *site, struct query_string *query,
+                      struct answer *answer, struct error *error);
 
 /* sources.c */
 answerer answer_sources, answer_summary, answer_profile, answer_report, answer_recording;
@@ -28,8 +28,9 @@ answerer answer_fleet, answer_processes, answer_record, answer_finish;
 answerer answer_metrics;
 
 /* A finished profile for questions about guests, not stacks. The query keeps it. */
-struct profile *load_outline(const struct site *site, struct query *query, struct error *error);
+struct profile *load_summary(const struct api_context *site, struct query_string *query,
+                             struct error *error);
 /* Takes the value, and returns true. */
 bool answer_json(struct answer *answer, json_t *value);
 /* Leaves `*status` NULL, and succeeds, if no collector runs. */
-bool ask_status(const struct site *site, Virtprof__Reply **status, struct error *error);
+bool ask_status(const struct api_context *site, Virtprof__Reply **status, struct error *error);

@@ -13,7 +13,7 @@ struct visitor {
     bool is_navigation;        /* to the page or the login link, which show no data */
 };
 
-struct admission {
+struct web_auth {
     string_list names; /* besides those of loopback, and the address that a request arrives at */
     bool is_secure;
     char *token;
@@ -30,16 +30,16 @@ enum link_verdict {
 };
 
 /* Takes the token from the file, which is made if need be; without one, makes a token up. */
-bool admission_start(struct admission *admission, const char *token_file, unsigned port,
-                     struct error *error);
-void admission_release(struct admission *admission);
+bool web_auth_start(struct web_auth *auth, const char *token_file, unsigned port,
+                    struct error *error);
+void web_auth_release(struct web_auth *auth);
 
 /* Fails for a host name that is not allowed, and for a request that another site's page made. */
-bool admission_check_place(const struct admission *admission, const struct visitor *visitor,
-                           struct error *error);
-bool admission_knows(const struct admission *admission, const struct visitor *visitor);
+bool web_auth_check_place(const struct web_auth *auth, const struct visitor *visitor,
+                          struct error *error);
+bool web_auth_knows(const struct web_auth *auth, const struct visitor *visitor);
 
 /* Unless the verdict is LINK_WRONG, there is a new code afterwards. */
-enum link_verdict admission_use_link(struct admission *admission, const char *code, int64_t now);
+enum link_verdict web_auth_use_link(struct web_auth *auth, const char *code, int64_t now);
 /* The value of the Set-Cookie header that logs a browser in. The caller owns it. */
-char *admission_cookie(const struct admission *admission);
+char *web_auth_cookie(const struct web_auth *auth);

@@ -12,7 +12,7 @@
 #define USUAL_DURATION (10 * SECOND)
 #define LONGEST_DURATION (10 * MINUTE)
 
-bool ask_status(const struct site *site, Virtprof__Reply **status, struct error *error)
+bool ask_status(const struct api_context *site, Virtprof__Reply **status, struct error *error)
 {
     *status = site->subject.state ? control_status(site->subject.state, error) : NULL;
     return *status || !site->subject.is_collector;
@@ -23,10 +23,10 @@ static json_t *collector_json(const Virtprof__Health *health)
     /* clang-format off */
     return json_pack(
         "{ss so so so}",
-        "started", moment_iso_text(health->started_ns).text,
-        "stored_samples", sheet_number(health->stored_samples),
-        "store_bytes", sheet_number(health->store_bytes),
-        "store_trouble", sheet_text(*health->store_trouble ? health->store_trouble : NULL));
+        "started", timestamp_iso_text(health->started_ns).text,
+        "stored_samples", records_number(health->stored_samples),
+        "store_bytes", records_number(health->store_bytes),
+        "store_trouble", records_text(*health->store_trouble ? health->store_trouble : NULL));
     /* clang-format on */
 }
 
@@ -45,12 +45,12 @@ static json_t *agent_json(const Virtprof__Peer *peer)
         {"backlog_trouble", peer->backlog ? peer->backlog->disk_trouble : ""},
     };
     json_t *agent = json_pack(
-        "{so so so sb}", "silent_ns", sheet_number(MAX(clock_wall() - peer->last_heard_ns, 0)),
-        "samples", sheet_number(peer->samples), "lost_samples", sheet_number(peer->lost_samples),
-        "allows_control", peer->allows_control);
+        "{so so so sb}", "silent_ns", records_number(MAX(clock_wall() - peer->last_heard_ns, 0)),
+        "samples", records_number(peer->samples), "lost_samples",
+        records_number(peer->lost_samples), "allows_control", peer->allows_control);
 
     TABLE_EACH (row, texts)
-        json_object_set_new(agent, row->key, sheet_text(row->text));
+        json_object_set_new(agent, row->key, records_text(row->text));
     return agent;
 }
 
@@ -65,10 +65,10 @@ static bool list_stored(const char *location, json_t *list, struct error *error)
     ARRAY_EACH (guest, &guests.list)
         json_array_append_new(list, json_pack(
             "{so so ss ss sb}",
-            "name", sheet_text(guest->name),
-            "host", sheet_text(guest->host),
-            "start", moment_iso_text(guest->start).text,
-            "end", moment_iso_text(guest->end).text,
+            "name", records_text(guest->name),
+            "host", records_text(guest->host),
+            "start", timestamp_iso_text(guest->start).text,
+            "end", timestamp_iso_text(guest->end).text,
             "is_cut_short", guest->is_cut_short));
     /* clang-format on */
     return true;
@@ -89,8 +89,8 @@ static bool list_domains(const struct web_subject *subject, json_t *list, struct
     return true;
 }
 
-bool answer_fleet(const struct site *site, UNUSED struct query *query, struct answer *answer,
-                  struct error *error)
+bool answer_fleet(const struct api_context *site, UNUSED struct query_string *query,
+                  struct answer *answer, struct error *error)
 {
     const struct web_subject *subject = &site->subject;
     AUTO(reply) Virtprof__Reply *reply = NULL;
@@ -112,19 +112,19 @@ bool answer_fleet(const struct site *site, UNUSED struct query *query, struct an
         "agents", agents,
         "stored", stored,
         "domains", domains,
-        "libvirt_trouble", sheet_text(lacks_libvirt ? error->message : NULL)));
+        "libvirt_trouble", records_text(lacks_libvirt ? error->message : NULL)));
     /* clang-format on */
 }
 
 /* The one guest that the query names, or NULL. */
-static const char *guest_to_ask(const struct site *site, const struct query *query,
+static const char *guest_to_ask(const struct api_context *site, const struct query_string *query,
                                 struct error *error)
 {
     if (query->filter.guests.count != 1) {
         error_usage(error, "name one guest, with guest=NAME");
         return NULL;
     }
-    if (!site->orders) {
+    if (!site->recordings) {
         error_set(error, "this server shows recordings, and has no collector to ask");
         error->code = ECONNREFUSED;
         return NULL;
@@ -132,8 +132,8 @@ static const char *guest_to_ask(const struct site *site, const struct query *que
     return query->filter.guests.items[0];
 }
 
-bool answer_processes(const struct site *site, struct query *query, struct answer *answer,
-                      struct error *error)
+bool answer_processes(const struct api_context *site, struct query_string *query,
+                      struct answer *answer, struct error *error)
 {
     const char *guest = guest_to_ask(site, query, error);
     AUTO(reply)
@@ -150,21 +150,21 @@ bool answer_processes(const struct site *site, struct query *query, struct answe
         /* clang-format off */
         json_array_append_new(processes, json_pack(
             "{so so so so so}",
-            "pid", sheet_number(process->pid),
-            "name", sheet_text(process->name),
-            "user", sheet_text(process->user),
+            "pid", records_number(process->pid),
+            "name", records_text(process->name),
+            "user", records_text(process->user),
             /* JSON has no NaN, which a guest could send. */
             "cpu_share", json_real(process->cpu_share) ?: json_real(0),
-            "cpu_ns", sheet_number(process->cpu_ns)));
+            "cpu_ns", records_number(process->cpu_ns)));
         /* clang-format on */
     }
     return answer_json(answer, json_pack("{so}", "processes", processes));
 }
 
 /* It borrows from the query. */
-static Virtprof__Order order_of(const struct query *query)
+static Virtprof__Order order_of(const struct query_string *query)
 {
-    const struct filter *filter = &query->filter;
+    const struct profile_filter *filter = &query->filter;
     Virtprof__Order order = VIRTPROF__ORDER__INIT;
 
     order.n_pids = filter->pids.count;
@@ -184,8 +184,8 @@ static Virtprof__Order order_of(const struct query *query)
     return order;
 }
 
-bool answer_record(const struct site *site, struct query *query, struct answer *answer,
-                   struct error *error)
+bool answer_record(const struct api_context *site, struct query_string *query,
+                   struct answer *answer, struct error *error)
 {
     const char *guest = guest_to_ask(site, query, error);
     Virtprof__Order order = order_of(query);
@@ -200,15 +200,15 @@ bool answer_record(const struct site *site, struct query *query, struct answer *
         return error_remedy(error, "for a longer one, use 'virtprof record --guest'");
     }
 
-    AUTO_FREE char *id = orders_place(site->orders, guest, &order, error);
+    AUTO_FREE char *id = web_recordings_start(site->recordings, guest, &order, error);
 
     return id && answer_json(answer, json_pack("{ss}", "id", id));
 }
 
-bool answer_finish(const struct site *site, struct query *query, struct answer *answer,
-                   struct error *error)
+bool answer_finish(const struct api_context *site, struct query_string *query,
+                   struct answer *answer, struct error *error)
 {
-    if (site->orders && query->source && orders_finish(site->orders, query->source))
+    if (site->recordings && query->source && web_recordings_finish(site->recordings, query->source))
         return answer_json(answer, json_object());
     error_set(error, "there is no recording '%s'", query->source ?: "");
     error->code = ENOENT;

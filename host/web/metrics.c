@@ -140,10 +140,10 @@ static bool put_stored(FILE *out, const char *location, struct error *error)
 
 static double host_delay_share(const struct overview_guest *guest)
 {
-    return testimony_share(guest->clocks.by[WITNESS_HOST]);
+    return steal_time_share(guest->clocks.by[STEAL_SOURCE_HOST]);
 }
 
-static bool put_theft(FILE *out, const struct site *site, struct error *error)
+static bool put_steal(FILE *out, const struct api_context *site, struct error *error)
 {
     static const struct {
         struct metric metric;
@@ -154,8 +154,8 @@ static bool put_theft(FILE *out, const struct site *site, struct error *error)
         {{"guest_host_delay_ratio", "CPU time stolen of late, as the host saw it."},
          host_delay_share},
     };
-    AUTO(query) struct query recent = {.filter.since_text = RECENT};
-    struct profile *profile = load_outline(site, &recent, error);
+    AUTO(query_string) struct query_string recent = {.filter.since_text = RECENT};
+    struct profile *profile = load_summary(site, &recent, error);
 
     if (!profile)
         return false;
@@ -170,8 +170,8 @@ static bool put_theft(FILE *out, const struct site *site, struct error *error)
     return true;
 }
 
-bool answer_metrics(const struct site *site, UNUSED struct query *query, struct answer *answer,
-                    struct error *error)
+bool answer_metrics(const struct api_context *site, UNUSED struct query_string *query,
+                    struct answer *answer, struct error *error)
 {
     AUTO(reply) Virtprof__Reply *reply = NULL;
     const char *store = site->subject.store;
@@ -189,6 +189,6 @@ bool answer_metrics(const struct site *site, UNUSED struct query *query, struct 
     /* A store in trouble is when the rest is needed most. */
     if (store)
         put_single(out, (struct metric){"store_readable", "Whether the store answered."},
-                   put_stored(out, store, error) && put_theft(out, site, error));
+                   put_stored(out, store, error) && put_steal(out, site, error));
     return true;
 }

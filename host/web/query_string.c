@@ -31,9 +31,9 @@ static bool parameter_flag(void *field, const char *text, struct error *error)
            error_usage(error, "'%s' is neither 0 nor 1", text);
 }
 
-#define PARAMETER(key, parser, field)                                             \
-    {                                                                             \
-        .name = (key), .parse = (parser), .offset = offsetof(struct query, field) \
+#define PARAMETER(key, parser, field)                                                    \
+    {                                                                                    \
+        .name = (key), .parse = (parser), .offset = offsetof(struct query_string, field) \
     }
 
 static const struct option_spec login[] = {PARAMETER("code", option_text, code), {0}};
@@ -63,9 +63,9 @@ static const struct option_spec order[] = {
     {0},
 };
 
-#define FILTERS                                                             \
-    {                                                                       \
-        .options = filter_options, .offset = offsetof(struct query, filter) \
+#define FILTERS                                                                    \
+    {                                                                              \
+        .options = filter_options, .offset = offsetof(struct query_string, filter) \
     }
 
 const struct option_group no_parameters[] = {{0}};
@@ -79,7 +79,7 @@ const struct option_group report_parameters[] = {
     {.options = source}, FILTERS, {.options = latest}, {.options = report}, {0}};
 
 /* NULL if the text would hold a NUL. */
-static const char *decode(struct query *query, const char *encoded)
+static const char *decode(struct query_string *query, const char *encoded)
 {
     size_t size;
     char *text = must_have(evhttp_uridecode(encoded, true, &size));
@@ -88,7 +88,7 @@ static const char *decode(struct query *query, const char *encoded)
     return strlen(text) == size ? text : NULL;
 }
 
-static bool set_parameter(const struct option_group *accepted, struct query *query,
+static bool set_parameter(const struct option_group *accepted, struct query_string *query,
                           const char *name, const char *value, given_options *given,
                           struct error *error)
 {
@@ -107,7 +107,7 @@ static bool set_parameter(const struct option_group *accepted, struct query *que
     return error_remedy(error, "this request takes %s", known.size ? buffer_text(&known) : "none");
 }
 
-bool query_parse(const char *text, const struct option_group *accepted, struct query *query,
+bool query_parse(const char *text, const struct option_group *accepted, struct query_string *query,
                  struct error *error)
 {
     AUTO_FREE char *copy = text_copy(text);
@@ -133,9 +133,9 @@ bool query_parse(const char *text, const struct option_group *accepted, struct q
     return true;
 }
 
-void query_release(struct query *query)
+void query_release(struct query_string *query)
 {
-    struct filter *filter = &query->filter;
+    struct profile_filter *filter = &query->filter;
     string_list *lists[] = {&filter->guests, &filter->hosts,   &filter->labels,
                             &filter->names,  &filter->modules, &filter->functions,
                             &filter->events, &query->units,    &query->cgroups};

@@ -6,8 +6,8 @@
 #define QUERY_PARAMETER_LIMIT 256
 
 /* Starts as all zeros. A local one can be declared AUTO(query). */
-struct query {
-    struct filter filter; /* an order uses its guests, pids, names and events */
+struct query_string {
+    struct profile_filter filter; /* a request to record uses its guests, pids, names and events */
     const char *source;
     int64_t latest;
 
@@ -35,7 +35,7 @@ extern const struct option_group no_parameters[], login_parameters[], source_par
     profile_parameters[], report_parameters[], guest_parameters[], order_parameters[];
 
 /* `text` is what follows the "?". A failure is a usage error. */
-bool query_parse(const char *text, const struct option_group *accepted, struct query *query,
+bool query_parse(const char *text, const struct option_group *accepted, struct query_string *query,
                  struct error *error);
-void query_release(struct query *query);
-#define query_auto query_release
+void query_release(struct query_string *query);
+#define query_string_auto query_release

@@ -19,17 +19,17 @@
 #include <time.h>
 #include <unistd.h>
 
-#define ORDERS_KEPT 32
-#define ORDERS_AT_ONCE 8
+#define WEB_RECORDINGS_KEPT 32
+#define WEB_RECORDINGS_AT_ONCE 8
 #define SUFFIX ".vprof"
 
-struct order {
+struct web_recording {
     char *id; /* the file's stem: the time, and then the guest */
     struct error failure;
     bool has_failed, is_empty;
 
     /* While it is under way. */
-    struct orders *orders;
+    struct web_recordings *recordings;
     char *guest;
     Virtprof__Order *message;
     struct recording_writer *writer;
@@ -37,15 +37,15 @@ struct order {
     int finish_fd; /* -1 once it is over */
 };
 
-struct orders {
+struct web_recordings {
     const char *state;
     char *folder;
     struct workers *workers;
     pthread_mutex_t lock;
-    ARRAY(struct order *) list; /* the oldest first */
+    ARRAY(struct web_recording *) list; /* the oldest first */
 };
 
-static void order_free(struct order *order)
+static void web_recording_free(struct web_recording *order)
 {
     if (!order)
         return;
@@ -57,25 +57,25 @@ static void order_free(struct order *order)
     descriptor_auto(&order->finish_fd);
     free(order);
 }
-DEFINE_AUTO(order)
+DEFINE_AUTO(web_recording)
 
-static struct order *order_new(char *id)
+static struct web_recording *order_new(char *id)
 {
-    struct order *order = NEW(struct order);
+    struct web_recording *order = NEW(struct web_recording);
 
     order->id = id;
     order->finish_fd = -1;
     return order;
 }
 
-static char *path_for(const struct orders *orders, const char *id)
+static char *path_for(const struct web_recordings *recordings, const char *id)
 {
-    return text_format("%s/%s" SUFFIX, orders->folder, id);
+    return text_format("%s/%s" SUFFIX, recordings->folder, id);
 }
 
-static struct order *find(const struct orders *orders, const char *id)
+static struct web_recording *find(const struct web_recordings *recordings, const char *id)
 {
-    ARRAY_EACH (order, &orders->list)
+    ARRAY_EACH (order, &recordings->list)
         if (text_equal((*order)->id, id))
             return *order;
     return NULL;
@@ -86,48 +86,49 @@ static int is_recording(const struct dirent *entry)
     return isdigit((unsigned char)*entry->d_name) && text_ends_with(entry->d_name, SUFFIX);
 }
 
-struct orders *orders_new(const char *state)
+struct web_recordings *web_recordings_new(const char *state)
 {
-    struct orders *orders = NEW(struct orders);
+    struct web_recordings *recordings = NEW(struct web_recordings);
     struct dirent **entries = NULL;
 
-    *orders = (struct orders){.state = state,
-                              .folder = text_format("%s/recordings", state),
-                              .workers = workers_new(ORDERS_AT_ONCE, ORDERS_AT_ONCE),
-                              .lock = PTHREAD_MUTEX_INITIALIZER};
-    for (int i = 0, count = scandir(orders->folder, &entries, is_recording, alphasort); i < count;
-         i++) {
+    *recordings = (struct web_recordings){
+        .state = state,
+        .folder = text_format("%s/recordings", state),
+        .workers = workers_new(WEB_RECORDINGS_AT_ONCE, WEB_RECORDINGS_AT_ONCE),
+        .lock = PTHREAD_MUTEX_INITIALIZER};
+    for (int i = 0, count = scandir(recordings->folder, &entries, is_recording, alphasort);
+         i < count; i++) {
         AUTO_FREE struct dirent *entry = entries[i];
 
-        ARRAY_PUSH(&orders->list,
+        ARRAY_PUSH(&recordings->list,
                    order_new(duplicate(entry->d_name, strlen(entry->d_name) - strlen(SUFFIX))));
     }
     free(entries);
-    return orders;
+    return recordings;
 }
 
-bool orders_retire(struct orders *orders, int64_t deadline)
+bool web_recordings_retire(struct web_recordings *recordings, int64_t deadline)
 {
-    if (!orders)
+    if (!recordings)
         return true;
-    pthread_mutex_lock(&orders->lock);
-    ARRAY_EACH (order, &orders->list)
+    pthread_mutex_lock(&recordings->lock);
+    ARRAY_EACH (order, &recordings->list)
         if ((*order)->finish_fd >= 0)
             eventfd_write((*order)->finish_fd, 1);
-    pthread_mutex_unlock(&orders->lock);
-    if (!workers_retire(orders->workers, deadline))
+    pthread_mutex_unlock(&recordings->lock);
+    if (!workers_retire(recordings->workers, deadline))
         return false;
-    ARRAY_EACH (order, &orders->list)
-        order_free(*order);
-    free(orders->list.items);
-    free(orders->folder);
-    free(orders);
+    ARRAY_EACH (order, &recordings->list)
+        web_recording_free(*order);
+    free(recordings->list.items);
+    free(recordings->folder);
+    free(recordings);
     return true;
 }
 
 static bool take_batch(void *context, Virtprof__Batch *batch, struct error *error)
 {
-    struct order *order = context;
+    struct web_recording *order = context;
     Virtprof__Batch named = *batch;
     Virtprof__Machine machine;
 
@@ -144,61 +145,62 @@ static bool take_batch(void *context, Virtprof__Batch *batch, struct error *erro
     return error_remedy(error, "ask for fewer processes, a lower rate or a shorter time");
 }
 
-static bool delete_file(const struct order *order, const struct orders *orders)
+static bool delete_file(const struct web_recording *order, const struct web_recordings *recordings)
 {
-    AUTO_FREE char *path = path_for(orders, order->id);
+    AUTO_FREE char *path = path_for(recordings, order->id);
 
     return unlink(path) == 0;
 }
 
-static bool ended_alike(const struct order *order, const struct order *ended)
+static bool ended_alike(const struct web_recording *order, const struct web_recording *ended)
 {
     return order->finish_fd < 0 && order->has_failed == ended->has_failed &&
            order->is_empty == ended->is_empty;
 }
 
 /* Only for another that ended the same way, so that no failure costs a good recording. */
-static void drop_oldest(struct orders *orders, const struct order *ended)
+static void drop_oldest(struct web_recordings *recordings, const struct web_recording *ended)
 {
     size_t alike = 0, kept = 0;
 
-    ARRAY_EACH (order, &orders->list)
+    ARRAY_EACH (order, &recordings->list)
         alike += ended_alike(*order, ended);
-    ARRAY_EACH (order, &orders->list) {
-        if (alike <= ORDERS_KEPT || *order == ended || !ended_alike(*order, ended)) {
-            orders->list.items[kept++] = *order;
+    ARRAY_EACH (order, &recordings->list) {
+        if (alike <= WEB_RECORDINGS_KEPT || *order == ended || !ended_alike(*order, ended)) {
+            recordings->list.items[kept++] = *order;
             continue;
         }
-        if (delete_file(*order, orders))
-            log_note("deleted the recording %s, to keep the newest %d", (*order)->id, ORDERS_KEPT);
-        order_free(*order);
+        if (delete_file(*order, recordings))
+            log_note("deleted the recording %s, to keep the newest %d", (*order)->id,
+                     WEB_RECORDINGS_KEPT);
+        web_recording_free(*order);
         alike--;
     }
-    orders->list.count = kept;
+    recordings->list.count = kept;
 }
 
 static void carry_out(void *job)
 {
-    struct order *order = job;
-    struct orders *orders = order->orders;
+    struct web_recording *order = job;
+    struct web_recordings *recordings = order->recordings;
     struct control_sink sink = {take_batch, order, order->finish_fd};
     struct error error = {0};
-    bool is_done = control_record(orders->state, order->guest, order->message, &sink, &error) &&
+    bool is_done = control_record(recordings->state, order->guest, order->message, &sink, &error) &&
                    recording_write_end(order->writer, &error);
 
     recording_writer_free(TAKE(order->writer));
-    pthread_mutex_lock(&orders->lock);
+    pthread_mutex_lock(&recordings->lock);
     order->failure = error;
     order->has_failed = !is_done;
     order->is_empty = !order->samples;
     if (order->has_failed && order->is_empty)
-        delete_file(order, orders);
+        delete_file(order, recordings);
     close(take_descriptor(&order->finish_fd));
-    drop_oldest(orders, order);
-    pthread_mutex_unlock(&orders->lock);
+    drop_oldest(recordings, order);
+    pthread_mutex_unlock(&recordings->lock);
 }
 
-static char *unused_id(const struct orders *orders, const char *guest)
+static char *unused_id(const struct web_recordings *recordings, const char *guest)
 {
     char when[32];
     struct tm parts;
@@ -212,89 +214,90 @@ static char *unused_id(const struct orders *orders, const char *guest)
 
     char *id = text_copy(stem);
 
-    for (unsigned number = 2; find(orders, id); number++) {
+    for (unsigned number = 2; find(recordings, id); number++) {
         free(id);
         id = text_format("%s.%u", stem, number);
     }
     return id;
 }
 
-static char *place(struct orders *orders, const char *guest, const Virtprof__Order *message,
-                   struct error *error)
+static char *place(struct web_recordings *recordings, const char *guest,
+                   const Virtprof__Order *message, struct error *error)
 {
-    AUTO(order) struct order *order = order_new(unused_id(orders, guest));
-    AUTO_FREE char *path = path_for(orders, order->id);
+    AUTO(web_recording) struct web_recording *order = order_new(unused_id(recordings, guest));
+    AUTO_FREE char *path = path_for(recordings, order->id);
 
-    order->orders = orders;
+    order->recordings = recordings;
     order->guest = text_copy(guest);
     order->message = message_copy(&message->base);
-    if (!state_make(orders->folder, error) ||
+    if (!state_make(recordings->folder, error) ||
         !(order->writer = recording_writer_new(path, true, error)))
         return NULL;
     if ((order->finish_fd = eventfd(0, EFD_CLOEXEC)) < 0) {
         error_system(error, errno, "cannot start a recording");
         return NULL;
     }
-    if (!workers_submit(orders->workers, carry_out, order)) {
-        error_system(error, EBUSY, "cannot have more than %d recordings at once", ORDERS_AT_ONCE);
+    if (!workers_submit(recordings->workers, carry_out, order)) {
+        error_system(error, EBUSY, "cannot have more than %d recordings at once",
+                     WEB_RECORDINGS_AT_ONCE);
         return NULL;
     }
 
     char *id = text_copy(order->id);
 
-    ARRAY_PUSH(&orders->list, TAKE(order));
+    ARRAY_PUSH(&recordings->list, TAKE(order));
     return id;
 }
 
-char *orders_place(struct orders *orders, const char *guest, const Virtprof__Order *order,
-                   struct error *error)
+char *web_recordings_start(struct web_recordings *recordings, const char *guest,
+                           const Virtprof__Order *order, struct error *error)
 {
-    pthread_mutex_lock(&orders->lock);
+    pthread_mutex_lock(&recordings->lock);
 
-    char *id = place(orders, guest, order, error);
+    char *id = place(recordings, guest, order, error);
 
-    pthread_mutex_unlock(&orders->lock);
+    pthread_mutex_unlock(&recordings->lock);
     return id;
 }
 
-bool orders_finish(struct orders *orders, const char *id)
+bool web_recordings_finish(struct web_recordings *recordings, const char *id)
 {
-    pthread_mutex_lock(&orders->lock);
+    pthread_mutex_lock(&recordings->lock);
 
-    struct order *order = find(orders, id);
+    struct web_recording *order = find(recordings, id);
 
     if (order && order->finish_fd >= 0)
         eventfd_write(order->finish_fd, 1);
-    pthread_mutex_unlock(&orders->lock);
+    pthread_mutex_unlock(&recordings->lock);
     return order;
 }
 
-static json_t *order_json(const struct order *order)
+static json_t *order_json(const struct web_recording *order)
 {
     const char *state = order->finish_fd >= 0 ? "recording"
                         : order->has_failed   ? "failed"
                                               : "ready";
 
-    return json_pack("{so so ss ss so so}", "id", sheet_text(order->id), "name",
-                     sheet_text(order->id), "kind", "ordered", "state", state, "error",
-                     sheet_text(order->has_failed ? order->failure.message : NULL), "remedy",
-                     sheet_text(order->has_failed ? order->failure.remedy : NULL));
+    return json_pack("{so so ss ss so so}", "id", records_text(order->id), "name",
+                     records_text(order->id), "kind", "ordered", "state", state, "error",
+                     records_text(order->has_failed ? order->failure.message : NULL), "remedy",
+                     records_text(order->has_failed ? order->failure.remedy : NULL));
 }
 
-void orders_list(struct orders *orders, json_t *sources)
+void web_recordings_list(struct web_recordings *recordings, json_t *sources)
 {
-    pthread_mutex_lock(&orders->lock);
-    for (size_t i = orders->list.count; i--;)
-        json_array_append_new(sources, order_json(orders->list.items[i]));
-    pthread_mutex_unlock(&orders->lock);
+    pthread_mutex_lock(&recordings->lock);
+    for (size_t i = recordings->list.count; i--;)
+        json_array_append_new(sources, order_json(recordings->list.items[i]));
+    pthread_mutex_unlock(&recordings->lock);
 }
 
-char *orders_path(struct orders *orders, const char *id)
+char *web_recordings_path(struct web_recordings *recordings, const char *id)
 {
-    pthread_mutex_lock(&orders->lock);
+    pthread_mutex_lock(&recordings->lock);
 
-    bool is_known = find(orders, id);
+    bool is_known = find(recordings, id);
 
-    pthread_mutex_unlock(&orders->lock);
-    return is_known ? path_for(orders, id) : NULL;
+    pthread_mutex_unlock(&recordings->lock);
+    return is_known ? path_for(recordings, id) : NULL;
 }

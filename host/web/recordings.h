@@ -8,21 +8,21 @@
 
 #define ORDER_SIZE_LIMIT (128 * MIB)
 
-struct orders;
+struct web_recordings;
 
-struct orders *orders_new(const char *state);
+struct web_recordings *web_recordings_new(const char *state);
 /* Asks those under way to finish. As workers_retire(). */
-bool orders_retire(struct orders *orders, int64_t deadline);
+bool web_recordings_retire(struct web_recordings *recordings, int64_t deadline);
 
 /* The rest can be called from any thread. The caller owns the texts that they return. */
 
 /* Starts a recording in the background, and returns its id. */
-char *orders_place(struct orders *orders, const char *guest, const Virtprof__Order *order,
-                   struct error *error);
+char *web_recordings_start(struct web_recordings *recordings, const char *guest,
+                           const Virtprof__Order *order, struct error *error);
 /* Ends a recording early but whole. False if there is none of that id. */
-bool orders_finish(struct orders *orders, const char *id);
+bool web_recordings_finish(struct web_recordings *recordings, const char *id);
 
 /* Appends each as a source, the newest first. */
-void orders_list(struct orders *orders, json_t *sources);
+void web_recordings_list(struct web_recordings *recordings, json_t *sources);
 /* NULL if there is none of that id. */
-char *orders_path(struct orders *orders, const char *id);
+char *web_recordings_path(struct web_recordings *recordings, const char *id);

@@ -26,8 +26,8 @@ int status_of_error(const struct error *error)
 
 struct response response_of_error(int status, const struct error *error)
 {
-    json_auto_t *object = json_pack("{so so}", "error", sheet_text(error->message), "remedy",
-                                    sheet_text(*error->remedy ? error->remedy : NULL));
+    json_auto_t *object = json_pack("{so so}", "error", records_text(error->message), "remedy",
+                                    records_text(*error->remedy ? error->remedy : NULL));
     char *body = must_have(json_dumps(object, 0));
 
     return (struct response){

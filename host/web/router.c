@@ -46,29 +46,30 @@ static const struct route routes[] = {
 };
 
 struct router {
-    const struct site *site;
-    struct admission *admission;
+    const struct api_context *site;
+    struct web_auth *auth;
     char *address, *page_policy;
     struct workers *pools[POOLS];
 };
 
 /* A worker touches neither the request nor libevent, but for activating `done`. */
-struct job {
-    const struct site *site;
+struct request_job {
+    const struct api_context *site;
     const struct route *route;
     struct evhttp_request *request;
-    struct query query;
+    struct query_string query;
     bool takes_zstd;
     struct response response;
     struct event *done;
 };
 
-struct router *router_new(const struct site *site, struct admission *admission, const char *address)
+struct router *router_new(const struct api_context *site, struct web_auth *auth,
+                          const char *address)
 {
     struct router *router = NEW(struct router);
 
     *router = (struct router){site,
-                              admission,
+                              auth,
                               text_copy(address),
                               page_policy(true),
                               {[POOL_QUICK] = workers_new(4, JOBS_IN_A_POOL),
@@ -89,7 +90,7 @@ bool router_retire(struct router *router, int64_t deadline)
     return true;
 }
 
-static void job_free(struct job *job)
+static void request_job_free(struct request_job *job)
 {
     if (!job)
         return;
@@ -99,7 +100,7 @@ static void job_free(struct job *job)
         event_free(job->done);
     free(job);
 }
-DEFINE_AUTO(job)
+DEFINE_AUTO(request_job)
 
 struct held_answer {
     FILE *memory;
@@ -114,7 +115,7 @@ static ssize_t hold(void *context, const char *bytes, size_t size)
     return held->offered > ANSWER_LIMIT ? 0 : (ssize_t)fwrite(bytes, 1, size, held->memory);
 }
 
-static bool answer_job(struct job *job, struct error *error)
+static bool answer_job(struct request_job *job, struct error *error)
 {
     struct response *response = &job->response;
     struct held_answer held = {must_have(open_memstream(&response->body, &response->size)), 0};
@@ -135,7 +136,7 @@ static bool answer_job(struct job *job, struct error *error)
 
 static void run_job(void *context)
 {
-    struct job *job = context;
+    struct request_job *job = context;
     struct response *response = &job->response;
     struct error error = {0};
     bool is_answered = answer_job(job, &error);
@@ -154,7 +155,7 @@ static void run_job(void *context)
 /* If the client has gone, libevent has kept the request for this reply, which then frees it. */
 static void finish_job(UNUSED evutil_socket_t fd, UNUSED short what, void *context)
 {
-    AUTO(job) struct job *job = context;
+    AUTO(request_job) struct request_job *job = context;
 
     response_send(job->request, &job->response);
 }
@@ -173,14 +174,15 @@ static void start_job(struct router *router, const struct route *route,
                       struct evhttp_request *request)
 {
     struct event_base *base = evhttp_connection_get_base(evhttp_request_get_connection(request));
-    AUTO(job) struct job *job = NEW(struct job);
+    AUTO(request_job) struct request_job *job = NEW(struct request_job);
     struct error error = {0};
 
-    *job = (struct job){.site = router->site,
-                        .route = route,
-                        .request = request,
-                        .takes_zstd = strstr(header(request, "Accept-Encoding") ?: "", "zstd"),
-                        .done = must_have(event_new(base, -1, 0, finish_job, job))};
+    *job =
+        (struct request_job){.site = router->site,
+                             .route = route,
+                             .request = request,
+                             .takes_zstd = strstr(header(request, "Accept-Encoding") ?: "", "zstd"),
+                             .done = must_have(event_new(base, -1, 0, finish_job, job))};
     if (!query_parse(query_text(request), route->parameters, &job->query, &error)) {
         refuse(request, HTTP_BADREQUEST, &error);
     } else if (workers_submit(router->pools[route->pool], run_job, job)) {
@@ -214,7 +216,7 @@ static void route_request(struct router *router, const char *path, struct evhttp
     refuse(request, HTTP_NOTFOUND, &error);
 }
 
-/* The page holds no data. To a stranger it shows how to log in. */
+/* The page holds no data. To an unknown client it shows how to log in. */
 static void send_page(struct router *router, struct evhttp_request *request, bool is_known)
 {
     struct response response = {.status = is_known ? HTTP_OK : HTTP_UNAUTHORIZED,
@@ -229,7 +231,7 @@ static void send_page(struct router *router, struct evhttp_request *request, boo
 
 static void let_in(struct router *router, struct evhttp_request *request, int status)
 {
-    AUTO_FREE char *cookie = admission_cookie(router->admission);
+    AUTO_FREE char *cookie = web_auth_cookie(router->auth);
 
     response_add_header(request, "Set-Cookie", cookie);
     response_send(request,
@@ -239,15 +241,15 @@ static void let_in(struct router *router, struct evhttp_request *request, int st
 
 static void follow_link(struct router *router, struct evhttp_request *request, bool is_known)
 {
-    AUTO(query) struct query query = {0};
+    AUTO(query_string) struct query_string query = {0};
     enum link_verdict verdict = LINK_WRONG;
 
     if (query_parse(query_text(request), login_parameters, &query, &(struct error){0}))
-        verdict = admission_use_link(router->admission, query.code, clock_monotonic());
+        verdict = web_auth_use_link(router->auth, query.code, clock_monotonic());
     if (verdict != LINK_WRONG)
         log_note("the link %s; the next one is %s/login?code=%s",
                  verdict == LINK_GOOD ? "was used" : "had expired", router->address,
-                 router->admission->code);
+                 router->auth->code);
     if (verdict != LINK_GOOD && !is_known) {
         send_page(router, request, false);
         return;
@@ -287,11 +289,11 @@ void router_take(struct evhttp_request *request, void *context)
         .local_address = local_address,
         .is_navigation = is_get && (text_equal(path, "/") || text_equal(path, "/login")),
     };
-    bool is_known = admission_knows(router->admission, &visitor);
+    bool is_known = web_auth_knows(router->auth, &visitor);
     struct error error = {0};
 
     find_local_address(request, local_address);
-    if (!admission_check_place(router->admission, &visitor, &error)) {
+    if (!web_auth_check_place(router->auth, &visitor, &error)) {
         refuse(request, HTTP_FORBIDDEN, &error);
     } else if (visitor.is_navigation) {
         (text_equal(path, "/") ? send_page : follow_link)(router, request, is_known);

@@ -1,4 +1,4 @@
-/* From an HTTP request to its answer: admission, the routes, and the threads that answer. */
+/* From an HTTP request to its answer: authentication, the routes, and the threads that answer. */
 #pragma once
 
 #include "host/web/api.h"
@@ -9,7 +9,7 @@
 struct router;
 
 /* `address` is how the login link begins. The rest must last until the router has retired. */
-struct router *router_new(const struct site *site, struct admission *admission,
+struct router *router_new(const struct api_context *site, struct web_auth *auth,
                           const char *address);
 /* Once the event loop has stopped. As workers_retire(). */
 bool router_retire(struct router *router, int64_t deadline);

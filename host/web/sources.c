@@ -21,7 +21,7 @@
 struct needs {
     int64_t time_step;
     bool has_timeline; /* which then chooses the step */
-    bool is_outline, has_findings;
+    bool is_summary, has_findings;
     enum detail detail;
 };
 
@@ -34,7 +34,7 @@ bool answer_json(struct answer *answer, json_t *value)
 
 static json_t *source_json(const char *id, const char *name, const char *kind)
 {
-    return json_pack("{ss so ss ss sn sn}", "id", id, "name", sheet_text(name), "kind", kind,
+    return json_pack("{ss so ss ss sn sn}", "id", id, "name", records_text(name), "kind", kind,
                      "state", "ready", "error", "remedy");
 }
 
@@ -43,8 +43,8 @@ static bool has_numbered_files(const struct web_subject *subject)
     return subject->store || subject->path_count > 1;
 }
 
-bool answer_sources(const struct site *site, UNUSED struct query *query, struct answer *answer,
-                    UNUSED struct error *error)
+bool answer_sources(const struct api_context *site, UNUSED struct query_string *query,
+                    struct answer *answer, UNUSED struct error *error)
 {
     const struct web_subject *subject = &site->subject;
     const char *whole = subject->path_count == 1 ? subject->paths[0] : "All recordings";
@@ -57,15 +57,15 @@ bool answer_sources(const struct site *site, UNUSED struct query *query, struct 
 
         json_array_append_new(sources, source_json(id, subject->paths[i], "recording"));
     }
-    if (site->orders)
-        orders_list(site->orders, sources);
+    if (site->recordings)
+        web_recordings_list(site->recordings, sources);
     return answer_json(answer, json_pack("{so}", "sources", sources));
 }
 
 /* The file behind a source other than the main one. The caller owns the path. */
-static char *path_of(const struct site *site, const char *id, struct error *error)
+static char *path_of(const struct api_context *site, const char *id, struct error *error)
 {
-    char *path = id && site->orders ? orders_path(site->orders, id) : NULL;
+    char *path = id && site->recordings ? web_recordings_path(site->recordings, id) : NULL;
     uint64_t number;
 
     if (path)
@@ -78,16 +78,16 @@ static char *path_of(const struct site *site, const char *id, struct error *erro
     return NULL;
 }
 
-struct source {
-    const struct site *site;
+struct web_source {
+    const struct api_context *site;
     const char *id;      /* NULL for the main one */
     struct store *store; /* if it is one */
 };
 
 static bool read_source(const void *context, struct profile *profile, struct error *error)
 {
-    const struct source *source = context;
-    const struct site *site = source->site;
+    const struct web_source *source = context;
+    const struct api_context *site = source->site;
 
     if (source->store)
         return store_query(source->store, profile, error);
@@ -101,11 +101,11 @@ static bool read_source(const void *context, struct profile *profile, struct err
 }
 
 /* Applies `latest`, and finds how long a time is left to read. */
-static bool fit_to_store(struct store *store, struct query *query, int64_t *length,
+static bool fit_to_store(struct store *store, struct query_string *query, int64_t *length,
                          struct error *error)
 {
     AUTO(store_guests) struct store_guests guests = {0};
-    struct filter *filter = &query->filter;
+    struct profile_filter *filter = &query->filter;
     int64_t start = INT64_MAX, end = 0;
 
     if (!store_list_guests(store, &guests, error))
@@ -124,8 +124,8 @@ static bool fit_to_store(struct store *store, struct query *query, int64_t *leng
 }
 
 /* A finished profile, which the query keeps. */
-static struct profile *load(const struct site *site, struct query *query, struct needs needs,
-                            struct error *error)
+static struct profile *load(const struct api_context *site, struct query_string *query,
+                            struct needs needs, struct error *error)
 {
     const struct web_subject *subject = &site->subject;
     AUTO(store) struct store *store = NULL;
@@ -137,44 +137,45 @@ static struct profile *load(const struct site *site, struct query *query, struct
         (!(store = store_open(subject->store, STORE_READ, error)) ||
          !fit_to_store(store, query, &length, error)))
         return NULL;
-    if (!needs.is_outline &&
+    if (!needs.is_summary &&
         !(query->debug_search = debug_search_new(&subject->debug_folders, NULL, error)))
         return NULL;
     if (needs.has_timeline)
         needs.time_step = store ? page_round_step(length / STORE_STEPS) : TIME_STEP_EXACT;
 
     struct profile *profile = query->profile = profile_new(&query->filter, needs.time_step);
-    struct source source = {site, query->source, store};
+    struct web_source source = {site, query->source, store};
 
-    profile->pools_stacks = needs.is_outline;
+    profile->pools_stacks = needs.is_summary;
     profile->debug_search = query->debug_search;
     profile->detail = needs.detail;
     if (!read_source(&source, profile, error))
         return NULL;
     profile_finish(profile);
     if (needs.has_findings)
-        findings_sharpen(profile, read_source, &source);
+        findings_attribute(profile, read_source, &source);
     return profile;
 }
 
-struct profile *load_outline(const struct site *site, struct query *query, struct error *error)
+struct profile *load_summary(const struct api_context *site, struct query_string *query,
+                             struct error *error)
 {
-    return load(site, query, (struct needs){.is_outline = true}, error);
+    return load(site, query, (struct needs){.is_summary = true}, error);
 }
 
-bool answer_summary(const struct site *site, struct query *query, struct answer *answer,
-                    struct error *error)
+bool answer_summary(const struct api_context *site, struct query_string *query,
+                    struct answer *answer, struct error *error)
 {
     struct profile *profile =
-        load(site, query, (struct needs){.is_outline = true, .has_findings = true}, error);
+        load(site, query, (struct needs){.is_summary = true, .has_findings = true}, error);
 
     if (profile)
         page_write_summary(profile, answer->out);
     return profile;
 }
 
-bool answer_profile(const struct site *site, struct query *query, struct answer *answer,
-                    struct error *error)
+bool answer_profile(const struct api_context *site, struct query_string *query,
+                    struct answer *answer, struct error *error)
 {
     struct profile *profile =
         load(site, query, (struct needs){.has_timeline = true, .has_findings = true}, error);
@@ -184,8 +185,8 @@ bool answer_profile(const struct site *site, struct query *query, struct answer 
     return profile;
 }
 
-bool answer_report(const struct site *site, struct query *query, struct answer *answer,
-                   struct error *error)
+bool answer_report(const struct api_context *site, struct query_string *query,
+                   struct answer *answer, struct error *error)
 {
     const struct format *format = format_find(query->format ?: "json", error);
     struct view view = {
@@ -207,8 +208,8 @@ bool answer_report(const struct site *site, struct query *query, struct answer *
     return true;
 }
 
-bool answer_recording(const struct site *site, struct query *query, struct answer *answer,
-                      struct error *error)
+bool answer_recording(const struct api_context *site, struct query_string *query,
+                      struct answer *answer, struct error *error)
 {
     AUTO_FREE char *path = path_of(site, query->source, error);
     AUTO(buffer) struct buffer bytes = {0};

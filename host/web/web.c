@@ -39,9 +39,9 @@ const struct option_spec web_option_specs[] = {
 };
 
 struct web {
-    struct site site;
+    struct api_context site;
     struct endpoint endpoint;
-    struct admission admission;
+    struct web_auth auth;
     struct router *router;
     struct event_base *base;
     struct evhttp *http;
@@ -86,7 +86,7 @@ static void *run_loop(void *base)
 /* The thread and its workers take no signals, so a closed socket is only ever an EPIPE. */
 static bool start_thread(struct web *web, struct error *error)
 {
-    int failure = signals_start_deaf_thread(&web->thread, run_loop, web->base);
+    int failure = signals_start_masked_thread(&web->thread, run_loop, web->base);
 
     web->is_running = !failure;
     return !failure || error_system(error, failure, "cannot start the web server's thread");
@@ -129,16 +129,16 @@ static bool may_print_secrets(const struct web_subject *subject)
 
 static void announce(const struct web *web, const char *token_file)
 {
-    if (*web->admission.code)
+    if (*web->auth.code)
         log_note("open this link, which works once: %s/login?code=%s", web->endpoint.url,
-                 web->admission.code);
+                 web->auth.code);
     else
         log_note("open %s/ and log in with the token", web->endpoint.url);
     endpoint_announce(&web->endpoint);
     if (token_file)
         log_note("the token for scripts is in %s", token_file);
     else
-        log_note("the token for scripts is %s", web->admission.token);
+        log_note("the token for scripts is %s", web->auth.token);
 }
 
 struct web *web_new(const struct web_options *options, const struct web_subject *subject,
@@ -156,16 +156,17 @@ struct web *web_new(const struct web_options *options, const struct web_subject 
     }
     if (!endpoint_open(&web->endpoint, options, own_state, error))
         return NULL;
-    web->admission.is_secure = web->endpoint.tls;
-    ARRAY_PUSH(&web->admission.names, web->endpoint.name);
+    web->auth.is_secure = web->endpoint.tls;
+    ARRAY_PUSH(&web->auth.names, web->endpoint.name);
     ARRAY_EACH (name, &options->names)
-        ARRAY_PUSH(&web->admission.names, *name);
-    if (!admission_start(&web->admission, token_file, web->endpoint.address.port, error))
+        ARRAY_PUSH(&web->auth.names, *name);
+    if (!web_auth_start(&web->auth, token_file, web->endpoint.address.port, error))
         return NULL;
     if (!may_print_secrets(subject))
-        *web->admission.code = '\0'; /* which matches no link */
-    web->site = (struct site){*subject, subject->state ? orders_new(subject->state) : NULL};
-    web->router = router_new(&web->site, &web->admission, web->endpoint.url);
+        *web->auth.code = '\0'; /* which matches no link */
+    web->site =
+        (struct api_context){*subject, subject->state ? web_recordings_new(subject->state) : NULL};
+    web->router = router_new(&web->site, &web->auth, web->endpoint.url);
     if (!start_http(web, error))
         return NULL;
     announce(web, token_file);
@@ -182,13 +183,14 @@ void web_free(struct web *web)
         event_base_loopexit(web->base, NULL);
         pthread_join(web->thread, NULL);
     }
-    if (!router_retire(web->router, deadline) || !orders_retire(web->site.orders, deadline))
+    if (!router_retire(web->router, deadline) ||
+        !web_recordings_retire(web->site.recordings, deadline))
         return;
     if (web->http)
         evhttp_free(web->http);
     if (web->base)
         event_base_free(web->base);
-    admission_release(&web->admission);
+    web_auth_release(&web->auth);
     endpoint_release(&web->endpoint);
     free(web);
 }

@@ -47,9 +47,9 @@ static bool suggest(const char *wrong, struct error *error)
     struct suggestions found = {.wrong = wrong};
     AUTO(buffer) struct buffer question = {0};
 
-    event_names_visit(consider, &found);
+    generic_events_visit(consider, &found);
     if (found.count == 0)
-        event_library_visit(consider, &found);
+        libpfm_visit(consider, &found);
     for (size_t i = 0; i < found.count; i++) {
         bool is_last = i + 1 == found.count;
         const char *before = is_last ? " or " : ", ";
@@ -84,9 +84,9 @@ static bool parse_with_library(const char *name, struct event *event, struct err
 {
     struct perf_event_attr attr;
 
-    if (!event_library_encode(name, &attr, error))
+    if (!libpfm_encode(name, &attr, error))
         return false;
-    if (!event_names_identify(&attr, event)) {
+    if (!generic_events_identify(&attr, event)) {
         bool is_hardware = attr.type != PERF_TYPE_SOFTWARE && attr.type != PERF_TYPE_TRACEPOINT;
 
         *event = (struct event){
@@ -129,7 +129,7 @@ static bool refuse(const char *name, char *stem, struct error *error)
 
     if (colon) {
         *colon = '\0';
-        if (event_names_find(stem, &generic)) {
+        if (generic_events_find(stem, &generic)) {
             error_usage(error, "the event '%s' has an unknown modifier", name);
             return error_remedy(error, "use :u for user mode, :k for the kernel, :p for precision");
         }
@@ -152,7 +152,7 @@ bool event_parse(const char *name, struct event *event, struct error *error)
     AUTO_FREE char *stem = text_copy(name);
     const char *modifiers = cut_modifiers(stem);
 
-    if (!event_names_find(stem, event) && !parse_raw(stem, event) &&
+    if (!generic_events_find(stem, event) && !parse_raw(stem, event) &&
         !parse_with_library(stem, event, error))
         return refuse(name, stem, error);
     apply_modifiers(modifiers, &event->attr);

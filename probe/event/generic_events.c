@@ -96,7 +96,7 @@ static struct event event_of(const struct generic_event *generic)
     return event;
 }
 
-bool event_names_find(const char *name, struct event *event)
+bool generic_events_find(const char *name, struct event *event)
 {
     TABLE_EACH (generic, generic_events) {
         if (strcasecmp(name, generic->name) == 0 ||
@@ -108,7 +108,7 @@ bool event_names_find(const char *name, struct event *event)
     return false;
 }
 
-bool event_names_identify(const struct perf_event_attr *attr, struct event *event)
+bool generic_events_identify(const struct perf_event_attr *attr, struct event *event)
 {
     TABLE_EACH (generic, generic_events) {
         if (generic->type == attr->type && generic->config == attr->config) {
@@ -119,13 +119,13 @@ bool event_names_identify(const struct perf_event_attr *attr, struct event *even
     return false;
 }
 
-void event_names_list(event_list *events)
+void generic_events_list(event_list *events)
 {
     TABLE_EACH (generic, generic_events)
         ARRAY_PUSH(events, event_of(generic));
 }
 
-void event_names_visit(event_name_visitor *visit, void *context)
+void generic_events_visit(event_name_visitor *visit, void *context)
 {
     TABLE_EACH (generic, generic_events) {
         visit(context, generic->name);

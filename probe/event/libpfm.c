@@ -20,7 +20,7 @@ static void initialise_once(void)
     pthread_once(&once, initialise);
 }
 
-bool event_library_encode(const char *name, struct perf_event_attr *attr, struct error *error)
+bool libpfm_encode(const char *name, struct perf_event_attr *attr, struct error *error)
 {
     struct perf_event_attr encoded = {.size = sizeof(encoded)};
     pfm_perf_encode_arg_t request = {.attr = &encoded, .size = sizeof(request)};
@@ -62,7 +62,7 @@ static void visit_event(int index, event_name_visitor *visit, void *context)
     }
 }
 
-void event_library_visit(event_name_visitor *visit, void *context)
+void libpfm_visit(event_name_visitor *visit, void *context)
 {
     initialise_once();
     for (pfm_pmu_t id = PFM_PMU_NONE; id < PFM_PMU_MAX; id++) {

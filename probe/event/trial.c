@@ -10,8 +10,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#define PATIENCE (50 * MILLISECOND) /* of CPU time: five ticks of the coarsest kernel */
-#define ROUND_LIMIT 200000          /* in case the CPU clock stands still */
+#define TIMEOUT (50 * MILLISECOND) /* of CPU time: five ticks of the coarsest kernel */
+#define ROUND_LIMIT 200000         /* in case the CPU clock stands still */
 #define RING_PAGES 4
 #define TIMED_LIMIT 32
 
@@ -100,7 +100,7 @@ struct trial_count trial_count(const struct perf_event_attr *attr, int cpu, tria
     struct trial_count result = read_counter(fd);
 
     /* With every counter taken, the event's turn comes at a later tick. */
-    for (int round = 1; !result.ran && cpu_time() - start < PATIENCE && round < 200; round++) {
+    for (int round = 1; !result.ran && cpu_time() - start < TIMEOUT && round < 200; round++) {
         used += run_counted(fd, work);
         result = read_counter(fd);
         result.count /= round + 1;
@@ -200,7 +200,7 @@ static void run_sampled(const struct perf_event_mmap_page *ring, trial_workload 
         tally(ring, result);
         /* Without a steal clock, a stall of the whole guest counts as this thread's CPU time. */
         spent += MIN(end - start, MILLISECOND);
-        if (spent > PATIENCE)
+        if (spent > TIMEOUT)
             break;
     }
     array_sort(interrupted, timed, sizeof(*interrupted), compare_times);

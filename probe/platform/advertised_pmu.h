@@ -3,18 +3,18 @@
 
 #include "probe/platform/platform.h"
 
-enum promise {
-    PROMISE_UNKNOWN,
-    PROMISE_NO_PMU,
-    PROMISE_PMU,
+enum advertisement {
+    ADVERTISEMENT_UNKNOWN,
+    ADVERTISEMENT_NO_PMU,
+    ADVERTISEMENT_PMU,
 };
 
 struct advertised {
-    enum promise promise;
+    enum advertisement advertisement;
     int counters; /* general ones, as CPUID gives them even if no event can use them; or -1 */
     bool precise_events, branch_records;
     char summary[192]; /* "CPUID advertises no counters" */
 };
 
-void advertised_read(const struct evidence *evidence, const struct platform *platform,
+void advertised_read(const struct facts *facts, const struct platform *platform,
                      struct advertised *advertised);

@@ -16,7 +16,7 @@ static const uint32_t processor_leaves[] = {
 /* Of each hypervisor's block: its name, its features, and Hyper-V's privileges. */
 #define BLOCK_LEAVES 4
 
-static const struct leaf *find(const struct leaves *leaves, uint32_t number)
+static const struct cpuid_leaf *find(const struct cpuid_leaves *leaves, uint32_t number)
 {
     for (size_t at = 0; at < leaves->count; at++) {
         if (leaves->items[at].number == number)
@@ -31,19 +31,19 @@ static bool is_hypervisor_leaf(uint32_t number)
 }
 
 /* Asked for a leaf beyond its last, an Intel CPU answers with the last one's values. */
-static bool is_beyond_last(const struct leaves *leaves, uint32_t number)
+static bool is_beyond_last(const struct cpuid_leaves *leaves, uint32_t number)
 {
-    const struct leaf *first = find(leaves, number & LEAF_EXTENDED);
+    const struct cpuid_leaf *first = find(leaves, number & LEAF_EXTENDED);
 
     return !is_hypervisor_leaf(number) && first && number != first->number && number > first->eax;
 }
 
-const struct leaf *leaves_find(const struct leaves *leaves, uint32_t number)
+const struct cpuid_leaf *cpuid_find(const struct cpuid_leaves *leaves, uint32_t number)
 {
     return is_beyond_last(leaves, number) ? NULL : find(leaves, number);
 }
 
-static void add(struct leaves *leaves, struct leaf leaf)
+static void add(struct cpuid_leaves *leaves, struct cpuid_leaf leaf)
 {
     bool is_wanted =
         is_hypervisor_leaf(leaf.number) && leaf.number % LEAF_HYPERVISOR_STEP < BLOCK_LEAVES;
@@ -55,9 +55,9 @@ static void add(struct leaves *leaves, struct leaf leaf)
 }
 
 #if defined(__x86_64__)
-static struct leaf ask(uint32_t number)
+static struct cpuid_leaf ask(uint32_t number)
 {
-    struct leaf leaf = {.number = number};
+    struct cpuid_leaf leaf = {.number = number};
 
     __cpuid_count(number, 0, leaf.eax, leaf.ebx, leaf.ecx, leaf.edx);
     return leaf;
@@ -72,11 +72,11 @@ static bool is_printable(uint32_t characters)
     return true;
 }
 
-static void read_hypervisors(struct leaves *leaves)
+static void read_hypervisors(struct cpuid_leaves *leaves)
 {
     for (uint32_t base = LEAF_HYPERVISOR; base < LEAF_HYPERVISOR_END;
          base += LEAF_HYPERVISOR_STEP) {
-        struct leaf first = ask(base);
+        struct cpuid_leaf first = ask(base);
         uint32_t last = MAX(first.eax, base + 1); /* old KVM gives 0 */
 
         if (first.ebx <= 0xffffff || !is_printable(first.ebx))
@@ -87,7 +87,7 @@ static void read_hypervisors(struct leaves *leaves)
     }
 }
 
-void leaves_read(struct leaves *leaves)
+void cpuid_read(struct cpuid_leaves *leaves)
 {
     TABLE_EACH (number, processor_leaves) {
         if (*number == LEAF_EXTENDED && has_bit(ask(1).ecx, 31))
@@ -97,17 +97,17 @@ void leaves_read(struct leaves *leaves)
     }
 }
 #else
-void leaves_read(UNUSED struct leaves *leaves)
+void cpuid_read(UNUSED struct cpuid_leaves *leaves)
 {
 }
 #endif
 
-void leaves_parse(struct leaves *leaves, const char *text)
+void cpuid_parse(struct cpuid_leaves *leaves, const char *text)
 {
     while (*text) {
         size_t size = strcspn(text, "\r\n");
         char line[160];
-        struct leaf leaf;
+        struct cpuid_leaf leaf;
         uint32_t subleaf;
         int edx_at = 0, end = 0;
 
@@ -122,15 +122,16 @@ void leaves_parse(struct leaves *leaves, const char *text)
     }
 }
 
-void leaves_format(const struct leaves *leaves, struct buffer *text)
+void cpuid_format(const struct cpuid_leaves *leaves, struct buffer *text)
 {
     buffer_printf(text, "CPU:\n");
-    for (const struct leaf *leaf = leaves->items; leaf < leaves->items + leaves->count; leaf++)
+    for (const struct cpuid_leaf *leaf = leaves->items; leaf < leaves->items + leaves->count;
+         leaf++)
         buffer_printf(text, "   0x%08x 0x00: eax=0x%08x ebx=0x%08x ecx=0x%08x edx=0x%08x\n",
                       leaf->number, leaf->eax, leaf->ebx, leaf->ecx, leaf->edx);
 }
 
-void leaf_name(const struct leaf *leaf, char name[static 13])
+void cpuid_leaf_name(const struct cpuid_leaf *leaf, char name[static 13])
 {
     memset(name, 0, 13);
     if (!leaf)

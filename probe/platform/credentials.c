@@ -30,9 +30,9 @@ const struct capability access_capabilities[] = {
 };
 
 /* getpwuid() would load NSS modules, which a static program cannot. */
-struct account access_identify(uid_t uid)
+struct user_account access_identify(uid_t uid)
 {
-    struct account identity = {.uid = uid};
+    struct user_account identity = {.uid = uid};
     FILE *users = fopen("/etc/passwd", "re");
     struct passwd row, *found;
     char space[4096];
@@ -77,24 +77,24 @@ static bool reaches_bpf(void)
 }
 
 /* In a child, in case the filter kills. It answers through a pipe, since SIGCHLD may be ignored. */
-static enum gate try_gate(bool (*reaches_kernel)(void))
+static enum seccomp_verdict try_seccomp(bool (*reaches_kernel)(void))
 {
     int ends[2];
-    char answer = GATE_FATAL;
+    char answer = SECCOMP_KILLS;
 
     if (pipe2(ends, O_CLOEXEC) != 0)
-        return GATE_OPEN;
+        return SECCOMP_ALLOWS;
 
     pid_t child = fork();
 
     if (child == 0) {
         prctl(PR_SET_DUMPABLE, 0);
-        answer = reaches_kernel() ? GATE_OPEN : GATE_SHUT;
+        answer = reaches_kernel() ? SECCOMP_ALLOWS : SECCOMP_DENIES;
         _exit(!file_write_all(ends[1], &answer, 1));
     }
     close(ends[1]);
     if (child < 0 || TEMP_FAILURE_RETRY(read(ends[0], &answer, 1)) < 0)
-        answer = GATE_OPEN;
+        answer = SECCOMP_ALLOWS;
     close(ends[0]);
     if (child > 0)
         TEMP_FAILURE_RETRY(waitpid(child, NULL, 0));
@@ -120,9 +120,9 @@ void access_gather(struct access *access)
         .descriptor_hard_limit = descriptors.rlim_max,
     };
     if (access->has_seccomp) {
-        access->perf_gate = try_gate(reaches_perf);
-        access->ptrace_gate = try_gate(reaches_ptrace);
-        access->bpf_gate = try_gate(reaches_bpf);
+        access->perf_seccomp = try_seccomp(reaches_perf);
+        access->ptrace_seccomp = try_seccomp(reaches_ptrace);
+        access->bpf_seccomp = try_seccomp(reaches_bpf);
     }
 }
 
@@ -149,14 +149,14 @@ static unsigned read_ids(const char *ids, bool *are_mixed)
     return effective;
 }
 
-void subject_gather(pid_t pid, struct subject *subject)
+void target_credentials_gather(pid_t pid, struct target_credentials *subject)
 {
     AUTO_FREE char *status = file_read_text(STATUS_LIMIT, "/proc/%d/status", pid);
     AUTO_FREE char *memory = text_format("/proc/%d/mem", pid);
     struct task_status task;
     struct stat file;
 
-    *subject = (struct subject){.pid = pid, .exists = status != NULL};
+    *subject = (struct target_credentials){.pid = pid, .exists = status != NULL};
     if (!status)
         return;
     read_name(pid, subject->name, sizeof(subject->name));

@@ -4,24 +4,24 @@
 #include "common/base.h"
 
 /* What a seccomp filter does with a system call. */
-enum gate {
-    GATE_OPEN,
-    GATE_SHUT,
-    GATE_FATAL, /* ends the caller, as systemd's filters do by default */
+enum seccomp_verdict {
+    SECCOMP_ALLOWS,
+    SECCOMP_DENIES,
+    SECCOMP_KILLS, /* ends the caller, as systemd's filters do by default */
 };
 
-struct account {
+struct user_account {
     uid_t uid;
     char name[40]; /* the number, if /etc/passwd has no name for it */
 };
 
 struct access {
-    struct account user;
+    struct user_account user;
     gid_t gid;
     uint64_t capabilities;  /* effective: a bit for each CAP_ */
     bool in_user_namespace; /* where they count for nothing with perf */
     bool has_seccomp;
-    enum gate perf_gate, ptrace_gate, bpf_gate;
+    enum seccomp_verdict perf_seccomp, ptrace_seccomp, bpf_seccomp;
     uint64_t lock_limit; /* RLIMIT_MEMLOCK; UINT64_MAX for none */
     uint64_t descriptor_limit, descriptor_hard_limit;
 };
@@ -32,7 +32,7 @@ extern const struct capability {
     unsigned number;
 } access_capabilities[6];
 
-struct account access_identify(uid_t uid);
+struct user_account access_identify(uid_t uid);
 void access_gather(struct access *access);
 /* Whether a capability holds for the whole machine. */
 bool access_has(const struct access *access, unsigned capability);
@@ -40,11 +40,11 @@ bool access_has(const struct access *access, unsigned capability);
 /* What follows "key:" in the text of /proc/PID/status, which may be NULL; "" if it is not there. */
 const char *status_field(const char *status, const char *key);
 
-struct subject {
+struct target_credentials {
     pid_t pid;
     bool exists;
     char name[64]; /* safe to print */
-    struct account owner;
+    struct user_account owner;
     bool has_mixed_ids; /* real, effective and saved differ, as after set-user-ID */
     gid_t gid;
     bool is_zombie, is_kernel_thread, is_dumpable;
@@ -53,4 +53,4 @@ struct subject {
     char tracer_name[64];
 };
 
-void subject_gather(pid_t pid, struct subject *subject);
+void target_credentials_gather(pid_t pid, struct target_credentials *subject);

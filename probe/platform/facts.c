@@ -96,8 +96,8 @@ static const struct {
     [FILE_NMI_WATCHDOG] = {SYSCTL "nmi_watchdog", NULL},
 };
 
-const enum evidence_file access_settings[] = {FILE_PARANOID, FILE_PTRACE_SCOPE, FILE_KPTR_RESTRICT,
-                                              FILE_MLOCK_KB};
+const enum facts_file access_settings[] = {FILE_PARANOID, FILE_PTRACE_SCOPE, FILE_KPTR_RESTRICT,
+                                           FILE_MLOCK_KB};
 
 /* Besides the cores' PMUs. Every kernel with perf has the first. */
 static const char *const notable_sources[] = {"software", "ibs_op", "arm_spe", "intel_pt"};
@@ -166,7 +166,7 @@ bool event_source_is_core(const struct event_source *source)
            text_starts_with(source->name, "armv") || *source->cpus;
 }
 
-static void read_source(struct evidence *evidence, struct origin *origin, const char *name)
+static void read_source(struct facts *facts, struct origin *origin, const char *name)
 {
     AUTO_FREE char *cpus_path = text_format(SOURCES_PATH "/%s/cpus", name);
     AUTO_FREE char *cpus = read_start(origin, cpus_path);
@@ -179,17 +179,17 @@ static void read_source(struct evidence *evidence, struct origin *origin, const 
 
     TABLE_EACH (prefix, notable_sources)
         is_wanted |= text_starts_with(name, *prefix);
-    if (!is_wanted || evidence->source_count == LENGTH(evidence->sources))
+    if (!is_wanted || facts->source_count == LENGTH(facts->sources))
         return;
 
     AUTO_FREE char *type_path = text_format(SOURCES_PATH "/%s/type", name);
     AUTO_FREE char *type = read_start(origin, type_path);
 
     source.type = type ? (int)strtol(type, NULL, 10) : 0;
-    evidence->sources[evidence->source_count++] = source;
+    facts->sources[facts->source_count++] = source;
 }
 
-static void read_sources(struct evidence *evidence, struct origin *origin)
+static void read_sources(struct facts *facts, struct origin *origin)
 {
     AUTO_FREE char *path = text_format("%s/" SOURCES_PATH, origin->root);
     AUTO_FREE struct dirent **entries = NULL;
@@ -197,46 +197,46 @@ static void read_sources(struct evidence *evidence, struct origin *origin)
 
     for (int at = 0; at < count; at++) {
         if (entries[at]->d_name[0] != '.' && !text_starts_with(entries[at]->d_name, "uncore"))
-            read_source(evidence, origin, entries[at]->d_name);
+            read_source(facts, origin, entries[at]->d_name);
         free(entries[at]);
     }
 }
 
 /* Returns whether there was any. */
-static bool read_files(struct evidence *evidence, struct origin *origin)
+static bool read_files(struct facts *facts, struct origin *origin)
 {
     bool found = false;
 
     for (int file = 0; file < FILE_COUNT; file++) {
-        char *text = evidence->files[file] = read_start(origin, files[file].path);
+        char *text = facts->files[file] = read_start(origin, files[file].path);
 
         if (text && files[file].redact)
             files[file].redact(text);
         found |= text && (*text || files[file].redact == keep_nothing);
     }
-    read_sources(evidence, origin);
-    return found || evidence->source_count;
+    read_sources(facts, origin);
+    return found || facts->source_count;
 }
 
-void evidence_gather(struct evidence *evidence)
+void facts_gather(struct facts *facts)
 {
-    *evidence = (struct evidence){0};
-    leaves_read(&evidence->cpuid);
-    read_files(evidence, &(struct origin){.root = ""});
+    *facts = (struct facts){0};
+    cpuid_read(&facts->cpuid);
+    read_files(facts, &(struct origin){.root = ""});
 
-    char *cpuinfo = evidence->files[FILE_CPUINFO];
+    char *cpuinfo = facts->files[FILE_CPUINFO];
     char *second_cpu = cpuinfo ? strstr(cpuinfo, "\n\nprocessor") : NULL;
 
     if (second_cpu)
         *second_cpu = '\0';
 }
 
-bool evidence_load(struct evidence *evidence, const char *folder, struct error *error)
+bool facts_load(struct facts *facts, const char *folder, struct error *error)
 {
     AUTO_FREE char *root = realpath(folder, NULL);
     AUTO_CLOSE int fd = root ? open(root, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
 
-    *evidence = (struct evidence){0};
+    *facts = (struct facts){0};
     if (fd < 0) {
         error_system(error, errno, "cannot read the capture %s", folder);
         return error_remedy(error, "name a folder that 'probe --capture' wrote");
@@ -245,12 +245,12 @@ bool evidence_load(struct evidence *evidence, const char *folder, struct error *
     struct origin origin = {.root = text_equal(root, "/") ? "" : root, .error = error};
     AUTO_FREE char *cpuid = read_start(&origin, CPUID_PATH);
 
-    leaves_parse(&evidence->cpuid, cpuid ? cpuid : "");
-    if (cpuid && *cpuid && !evidence->cpuid.count) {
+    cpuid_parse(&facts->cpuid, cpuid ? cpuid : "");
+    if (cpuid && *cpuid && !facts->cpuid.count) {
         error_set(error, "cannot read %s/" CPUID_PATH ": it has no raw CPUID leaves", folder);
         return error_remedy(error, "write it with: cpuid -1 -r > " CPUID_PATH);
     }
-    if (read_files(evidence, &origin) || evidence->cpuid.count || origin.has_failed)
+    if (read_files(facts, &origin) || facts->cpuid.count || origin.has_failed)
         return !origin.has_failed;
     error_set(error, "%s is no capture: it has no readable " CPUID_PATH ", sys/ or proc/ files",
               folder);
@@ -302,57 +302,57 @@ bool capture_check_unused(const char *folder, struct error *error)
     return error_remedy(error, "name a new folder");
 }
 
-bool evidence_save(const struct evidence *evidence, const char *folder, struct error *error)
+bool facts_save(const struct facts *facts, const char *folder, struct error *error)
 {
     AUTO(buffer) struct buffer cpuid = {0};
 
     if (!capture_check_unused(folder, error))
         return false;
-    leaves_format(&evidence->cpuid, &cpuid);
-    if (evidence->cpuid.count &&
+    cpuid_format(&facts->cpuid, &cpuid);
+    if (facts->cpuid.count &&
         !capture_save_file(folder, CPUID_PATH, text_trim(buffer_text(&cpuid)), error))
         return false;
     for (int file = 0; file < FILE_COUNT; file++) {
-        if (evidence->files[file] &&
-            !capture_save_file(folder, files[file].path, evidence->files[file], error))
+        if (facts->files[file] &&
+            !capture_save_file(folder, files[file].path, facts->files[file], error))
             return false;
     }
-    for (size_t at = 0; at < evidence->source_count; at++) {
-        if (!save_source(folder, &evidence->sources[at], error))
+    for (size_t at = 0; at < facts->source_count; at++) {
+        if (!save_source(folder, &facts->sources[at], error))
             return false;
     }
     return true;
 }
 
-void evidence_release(struct evidence *evidence)
+void facts_release(struct facts *facts)
 {
-    TABLE_EACH (text, evidence->files)
+    TABLE_EACH (text, facts->files)
         free(*text);
-    *evidence = (struct evidence){0};
+    *facts = (struct facts){0};
 }
 
-const char *evidence_path(enum evidence_file file)
+const char *facts_path(enum facts_file file)
 {
     return files[file].path;
 }
 
-const char *evidence_text(const struct evidence *evidence, enum evidence_file file)
+const char *facts_text(const struct facts *facts, enum facts_file file)
 {
-    return evidence->files[file] ? evidence->files[file] : "";
+    return facts->files[file] ? facts->files[file] : "";
 }
 
-int64_t evidence_number(const struct evidence *evidence, enum evidence_file file)
+int64_t facts_number(const struct facts *facts, enum facts_file file)
 {
-    const char *text = evidence_text(evidence, file);
+    const char *text = facts_text(facts, file);
     char *end;
     int64_t number = strtoll(text, &end, 10);
 
-    return end == text ? EVIDENCE_UNKNOWN : number;
+    return end == text ? FACTS_UNKNOWN : number;
 }
 
-char *evidence_cpuinfo(const struct evidence *evidence, const char *key)
+char *facts_cpuinfo(const struct facts *facts, const char *key)
 {
-    for (const char *line = evidence_text(evidence, FILE_CPUINFO); *line;) {
+    for (const char *line = facts_text(facts, FILE_CPUINFO); *line;) {
         const char *end = strchrnul(line, '\n');
 
         if (text_starts_with(line, key)) {
@@ -369,9 +369,9 @@ char *evidence_cpuinfo(const struct evidence *evidence, const char *key)
     return text_copy("");
 }
 
-bool evidence_has_cpu_flag(const struct evidence *evidence, const char *flag)
+bool facts_has_cpu_flag(const struct facts *facts, const char *flag)
 {
-    AUTO_FREE char *flags = evidence_cpuinfo(evidence, "flags");
+    AUTO_FREE char *flags = facts_cpuinfo(facts, "flags");
 
     for (char *rest = flags, *word; (word = strsep(&rest, " \t"));) {
         if (text_equal(word, flag))
@@ -380,10 +380,10 @@ bool evidence_has_cpu_flag(const struct evidence *evidence, const char *flag)
     return false;
 }
 
-bool evidence_has_source(const struct evidence *evidence, const char *prefix)
+bool facts_has_source(const struct facts *facts, const char *prefix)
 {
-    for (size_t at = 0; at < evidence->source_count; at++) {
-        if (text_starts_with(evidence->sources[at].name, prefix))
+    for (size_t at = 0; at < facts->source_count; at++) {
+        if (text_starts_with(facts->sources[at].name, prefix))
             return true;
     }
     return false;

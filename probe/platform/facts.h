@@ -7,7 +7,7 @@
 #include "common/error.h"
 #include "probe/platform/cpuid.h"
 
-enum evidence_file {
+enum facts_file {
     FILE_SYS_VENDOR,
     FILE_PRODUCT_NAME,
     FILE_PRODUCT_VERSION,
@@ -40,7 +40,7 @@ enum evidence_file {
 };
 
 /* The sysctls that say who may profile what. */
-extern const enum evidence_file access_settings[4];
+extern const enum facts_file access_settings[4];
 
 /* An entry of /sys/bus/event_source/devices. */
 struct event_source {
@@ -49,35 +49,35 @@ struct event_source {
     char cpus[128]; /* those that a core's PMU serves, where there may be several; else empty */
 };
 
-struct evidence {
-    struct leaves cpuid;
+struct facts {
+    struct cpuid_leaves cpuid;
     char *files[FILE_COUNT]; /* trimmed; NULL if missing */
     struct event_source sources[16];
     size_t source_count;
 };
 
-void evidence_gather(struct evidence *evidence);
-/* Reads nothing outside `folder`. A folder without any evidence is an error. */
-bool evidence_load(struct evidence *evidence, const char *folder, struct error *error);
+void facts_gather(struct facts *facts);
+/* Reads nothing outside `folder`. A folder without any facts is an error. */
+bool facts_load(struct facts *facts, const char *folder, struct error *error);
 /* `folder` must be new or empty. */
-bool evidence_save(const struct evidence *evidence, const char *folder, struct error *error);
+bool facts_save(const struct facts *facts, const char *folder, struct error *error);
 /* Its two steps, for a capture that arrives from another machine. */
 bool capture_check_unused(const char *folder, struct error *error);
 bool capture_save_file(const char *folder, const char *name, const char *text, struct error *error);
-/* A local one can be declared AUTO(evidence). */
-void evidence_release(struct evidence *evidence);
-#define evidence_auto evidence_release
+/* A local one can be declared AUTO(facts). */
+void facts_release(struct facts *facts);
+#define facts_auto facts_release
 
 /* Where the file is, from the root and without the first slash. */
-const char *evidence_path(enum evidence_file file);
+const char *facts_path(enum facts_file file);
 /* "" if the file is missing. */
-const char *evidence_text(const struct evidence *evidence, enum evidence_file file);
-#define EVIDENCE_UNKNOWN INT64_MIN
-int64_t evidence_number(const struct evidence *evidence, enum evidence_file file);
+const char *facts_text(const struct facts *facts, enum facts_file file);
+#define FACTS_UNKNOWN INT64_MIN
+int64_t facts_number(const struct facts *facts, enum facts_file file);
 /* The first value for `key` in /proc/cpuinfo, which the caller owns; "" if there is none. */
-char *evidence_cpuinfo(const struct evidence *evidence, const char *key);
-bool evidence_has_cpu_flag(const struct evidence *evidence, const char *flag);
-bool evidence_has_source(const struct evidence *evidence, const char *prefix);
+char *facts_cpuinfo(const struct facts *facts, const char *key);
+bool facts_has_cpu_flag(const struct facts *facts, const char *flag);
+bool facts_has_source(const struct facts *facts, const char *prefix);
 bool event_source_is_core(const struct event_source *source);
 
 #define AZURE_ASSET_TAG "7783-7084-3265-9085-8269-3286-77"

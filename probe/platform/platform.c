@@ -1,5 +1,5 @@
 /*
- * One small detector for each source of evidence, and one function that weighs what they found.
+ * One small detector for each source of facts, and one function that weighs what they found.
  * No source is enough alone: many hypervisors borrow KVM's or Hyper-V's CPUID name, firmware
  * strings can be set to anything, and arm64 has no CPUID.
  */
@@ -38,13 +38,13 @@ static const struct meaning vendors[] = {
 };
 
 /* A file whose text matches a shell pattern. In each table, the first row that does wins. */
-struct clue {
-    enum evidence_file file;
+struct signature {
+    enum facts_file file;
     int value;
     const char *pattern;
 };
 
-static const struct clue firmware_clues[] = {
+static const struct signature firmware_signatures[] = {
     {FILE_PRODUCT_NAME, HYPERVISOR_NONE, "*.metal"},
     {FILE_PRODUCT_NAME, HYPERVISOR_NONE, "*.metal-*"},
     {FILE_SYS_VENDOR, HYPERVISOR_NITRO, "Amazon EC2"},
@@ -83,14 +83,14 @@ static const struct clue firmware_clues[] = {
 };
 
 /* What the kernel found out by talking to the hypervisor. */
-static const struct clue kernel_clues[] = {
+static const struct signature kernel_signatures[] = {
     {FILE_HYPERVISOR_TYPE, HYPERVISOR_XEN, "xen"},
     {FILE_XEN_CAPABILITIES, HYPERVISOR_XEN, "*"},
     {FILE_CLOCK_SOURCES, HYPERVISOR_KVM, "*kvm-clock*"},
     {FILE_CLOCK_SOURCES, HYPERVISOR_HYPERV, "*hyperv_clocksource*"},
 };
 
-static const struct clue cloud_clues[] = {
+static const struct signature cloud_signatures[] = {
     {FILE_SYS_VENDOR, CLOUD_AWS, "Amazon EC2"},
     {FILE_BIOS_VENDOR, CLOUD_AWS, "Amazon EC2"},
     {FILE_BIOS_VERSION, CLOUD_AWS, "*.amazon"},
@@ -99,7 +99,7 @@ static const struct clue cloud_clues[] = {
     {FILE_ASSET_TAG, CLOUD_AZURE, AZURE_ASSET_TAG},
 };
 
-static const struct clue container_clues[] = {
+static const struct signature container_signatures[] = {
     {FILE_INIT_CGROUP, CONTAINER_KUBERNETES, "*kubepods*"},
     {FILE_KUBERNETES, CONTAINER_KUBERNETES, "*"}, /* a cgroup namespace hides that path */
     {FILE_PODMAN, CONTAINER_PODMAN, "*"},
@@ -111,7 +111,7 @@ static const struct clue container_clues[] = {
     {FILE_CONTAINER_MANAGER, CONTAINER_OTHER, "?*"},
 };
 
-static const struct clue system_clues[] = {
+static const struct signature system_signatures[] = {
     {FILE_GVISOR, KERNEL_GVISOR, "*"},
     {FILE_RELEASE, KERNEL_GVISOR, "*-gvisor"},
     {FILE_VERSION, KERNEL_GVISOR, "*Sun Jan 10 15:06:54 PST 2016*"},
@@ -142,34 +142,33 @@ PRINTF_LIKE(2, 3) static void note(struct platform *platform, const char *format
     platform->finding_count++;
 }
 
-static void note_file(struct platform *platform, const struct evidence *evidence,
-                      enum evidence_file file)
+static void note_file(struct platform *platform, const struct facts *facts, enum facts_file file)
 {
-    const char *text = evidence_text(evidence, file);
+    const char *text = facts_text(facts, file);
 
     if (*text)
-        note(platform, "/%s is \"%.*s\"", evidence_path(file), (int)MIN(strcspn(text, "\n"), 80),
+        note(platform, "/%s is \"%.*s\"", facts_path(file), (int)MIN(strcspn(text, "\n"), 80),
              text);
     else
-        note(platform, "/%s exists", evidence_path(file));
+        note(platform, "/%s exists", facts_path(file));
 }
 
-/* The value of the first clue that matches, or 0. */
-static int follow(const struct clue *clues, size_t count, const struct evidence *evidence,
+/* The value of the first signature that matches, or 0. */
+static int follow(const struct signature *table, size_t count, const struct facts *facts,
                   struct platform *platform)
 {
-    for (const struct clue *clue = clues; clue < clues + count; clue++) {
-        const char *text = evidence->files[clue->file];
+    for (const struct signature *signature = table; signature < table + count; signature++) {
+        const char *text = facts->files[signature->file];
 
-        if (!text || fnmatch(clue->pattern, text, 0) != 0)
+        if (!text || fnmatch(signature->pattern, text, 0) != 0)
             continue;
-        if (clue->value)
-            note_file(platform, evidence, clue->file);
-        return clue->value;
+        if (signature->value)
+            note_file(platform, facts, signature->file);
+        return signature->value;
     }
     return 0;
 }
-#define FOLLOW(clues, evidence, platform) follow(clues, LENGTH(clues), evidence, platform)
+#define FOLLOW(signatures, facts, platform) follow(signatures, LENGTH(signatures), facts, platform)
 
 static int look_up(const struct meaning *meanings, size_t count, const char *name)
 {
@@ -180,29 +179,28 @@ static int look_up(const struct meaning *meanings, size_t count, const char *nam
     return 0;
 }
 
-static enum cpu_vendor detect_vendor(const struct evidence *evidence)
+static enum cpu_vendor detect_vendor(const struct facts *facts)
 {
-    AUTO_FREE char *listed = evidence_cpuinfo(evidence, "vendor_id");
-    AUTO_FREE char *implementer = evidence_cpuinfo(evidence, "CPU implementer");
+    AUTO_FREE char *listed = facts_cpuinfo(facts, "vendor_id");
+    AUTO_FREE char *implementer = facts_cpuinfo(facts, "CPU implementer");
     char name[13];
 
-    leaf_name(leaves_find(&evidence->cpuid, 0), name);
+    cpuid_leaf_name(cpuid_find(&facts->cpuid, 0), name);
     if (!*name && *implementer)
         return VENDOR_ARM;
     return look_up(vendors, LENGTH(vendors), *name ? text_trim(name) : listed);
 }
 
 /* x86's own announcement: HYPERVISOR_OTHER for some hypervisor, or none, or unknown. */
-static enum hypervisor detect_bit(const struct evidence *evidence, struct platform *platform)
+static enum hypervisor detect_bit(const struct facts *facts, struct platform *platform)
 {
-    const struct leaf *features = leaves_find(&evidence->cpuid, 1);
-    AUTO_FREE char *flags = evidence_cpuinfo(evidence, "flags");
+    const struct cpuid_leaf *features = cpuid_find(&facts->cpuid, 1);
+    AUTO_FREE char *flags = facts_cpuinfo(facts, "flags");
 
     if (!features && !*flags)
         return HYPERVISOR_UNKNOWN;
 
-    bool is_set =
-        features ? has_bit(features->ecx, 31) : evidence_has_cpu_flag(evidence, "hypervisor");
+    bool is_set = features ? has_bit(features->ecx, 31) : facts_has_cpu_flag(facts, "hypervisor");
 
     note(platform, "%s hypervisor bit is %s", features ? "CPUID's" : "in /proc/cpuinfo, the",
          is_set ? "set" : "clear");
@@ -210,16 +208,16 @@ static enum hypervisor detect_bit(const struct evidence *evidence, struct platfo
 }
 
 /* The last known name wins: a hypervisor puts the one that it imitates first. */
-static enum hypervisor detect_signature(const struct evidence *evidence, struct platform *platform)
+static enum hypervisor detect_signature(const struct facts *facts, struct platform *platform)
 {
     enum hypervisor found = HYPERVISOR_UNKNOWN;
 
     for (uint32_t base = LEAF_HYPERVISOR; base < LEAF_HYPERVISOR_END;
          base += LEAF_HYPERVISOR_STEP) {
-        const struct leaf *features = leaves_find(&evidence->cpuid, base + 1);
+        const struct cpuid_leaf *features = cpuid_find(&facts->cpuid, base + 1);
         char name[13];
 
-        leaf_name(leaves_find(&evidence->cpuid, base), name);
+        cpuid_leaf_name(cpuid_find(&facts->cpuid, base), name);
 
         enum hypervisor named = look_up(signatures, LENGTH(signatures), name);
 
@@ -234,13 +232,12 @@ static enum hypervisor detect_signature(const struct evidence *evidence, struct 
     return found;
 }
 
-static bool detect_host(const struct evidence *evidence, enum hypervisor named,
-                        struct platform *platform)
+static bool detect_host(const struct facts *facts, enum hypervisor named, struct platform *platform)
 {
-    const struct leaf *privileges = leaves_find(&evidence->cpuid, LEAF_HYPERVISOR + 3);
+    const struct cpuid_leaf *privileges = cpuid_find(&facts->cpuid, LEAF_HYPERVISOR + 3);
 
-    if (strstr(evidence_text(evidence, FILE_XEN_CAPABILITIES), "control_d")) {
-        note_file(platform, evidence, FILE_XEN_CAPABILITIES);
+    if (strstr(facts_text(facts, FILE_XEN_CAPABILITIES), "control_d")) {
+        note_file(platform, facts, FILE_XEN_CAPABILITIES);
         return true;
     }
     if (named != HYPERVISOR_HYPERV || !privileges ||
@@ -250,11 +247,11 @@ static bool detect_host(const struct evidence *evidence, enum hypervisor named,
     return true;
 }
 
-static enum hypervisor detect_firmware(const struct evidence *evidence, enum hypervisor bit,
+static enum hypervisor detect_firmware(const struct facts *facts, enum hypervisor bit,
                                        struct platform *platform)
 {
-    enum hypervisor named = FOLLOW(firmware_clues, evidence, platform);
-    const char *bios = evidence_text(evidence, FILE_BIOS_VENDOR);
+    enum hypervisor named = FOLLOW(firmware_signatures, facts, platform);
+    const char *bios = facts_text(facts, FILE_BIOS_VENDOR);
 
     /* Google's metal has the product name of its VMs, but another BIOS. */
     if (platform->cloud == CLOUD_GCP &&
@@ -264,8 +261,8 @@ static enum hypervisor detect_firmware(const struct evidence *evidence, enum hyp
 }
 
 /* QEMU's machines look the same whether KVM runs them or QEMU emulates the CPU. */
-static enum hypervisor detect_accelerator(const struct evidence *evidence,
-                                          enum hypervisor otherwise, struct platform *platform)
+static enum hypervisor detect_accelerator(const struct facts *facts, enum hypervisor otherwise,
+                                          struct platform *platform)
 {
     static const struct {
         const char *key, *pattern, *meaning;
@@ -276,14 +273,14 @@ static enum hypervisor detect_accelerator(const struct evidence *evidence,
     };
 
     TABLE_EACH (mark, marks) {
-        AUTO_FREE char *value = evidence_cpuinfo(evidence, mark->key);
+        AUTO_FREE char *value = facts_cpuinfo(facts, mark->key);
 
         if (fnmatch(mark->pattern, value, 0) == 0) {
             note(platform, "%s", mark->meaning);
             return HYPERVISOR_TCG;
         }
     }
-    if (!evidence->files[FILE_KVM_RANDOMNESS])
+    if (!facts->files[FILE_KVM_RANDOMNESS])
         return otherwise;
     note(platform, "the hypervisor answers SMCCC's calls for randomness, as KVM does");
     return HYPERVISOR_KVM;
@@ -301,16 +298,15 @@ static bool borrows_name(enum hypervisor maker, enum hypervisor name)
 }
 
 /* With nothing that names a hypervisor. */
-static enum hypervisor judge_by_absence(const struct evidence *evidence, enum hypervisor bit,
+static enum hypervisor judge_by_absence(const struct facts *facts, enum hypervisor bit,
                                         struct platform *platform)
 {
-    enum evidence_file board =
-        evidence->files[FILE_SYS_VENDOR] ? FILE_SYS_VENDOR : FILE_TREE_MACHINE;
+    enum facts_file board = facts->files[FILE_SYS_VENDOR] ? FILE_SYS_VENDOR : FILE_TREE_MACHINE;
 
     if (bit)
         return bit;
-    if (platform->vendor == VENDOR_ARM && *evidence_text(evidence, board)) {
-        note_file(platform, evidence, board);
+    if (platform->vendor == VENDOR_ARM && *facts_text(facts, board)) {
+        note_file(platform, facts, board);
         note(platform, "that is no known hypervisor, but arm64 has no bit to rule one out");
         return HYPERVISOR_NONE;
     }
@@ -318,13 +314,13 @@ static enum hypervisor judge_by_absence(const struct evidence *evidence, enum hy
     return HYPERVISOR_UNKNOWN;
 }
 
-static enum hypervisor detect_hypervisor(const struct evidence *evidence, struct platform *platform)
+static enum hypervisor detect_hypervisor(const struct facts *facts, struct platform *platform)
 {
-    enum hypervisor bit = detect_bit(evidence, platform);
-    enum hypervisor named = bit == HYPERVISOR_NONE ? 0 : detect_signature(evidence, platform);
-    enum hypervisor maker = detect_firmware(evidence, bit, platform);
+    enum hypervisor bit = detect_bit(facts, platform);
+    enum hypervisor named = bit == HYPERVISOR_NONE ? 0 : detect_signature(facts, platform);
+    enum hypervisor maker = detect_firmware(facts, bit, platform);
 
-    platform->is_host = detect_host(evidence, named, platform);
+    platform->is_host = detect_host(facts, named, platform);
     if (named && (platform->is_host || !borrows_name(maker, named)))
         return named;
     if (named && (maker != HYPERVISOR_NITRO || named != HYPERVISOR_KVM)) /* Nitro is KVM */
@@ -338,28 +334,28 @@ static enum hypervisor detect_hypervisor(const struct evidence *evidence, struct
 
     if (!is_vague && maker > HYPERVISOR_NONE && !platform->is_host)
         return maker;
-    named = FOLLOW(kernel_clues, evidence, platform);
+    named = FOLLOW(kernel_signatures, facts, platform);
     if (named)
         return named;
     if (is_vague)
-        return detect_accelerator(evidence, maker, platform);
-    return maker && bit != HYPERVISOR_OTHER ? maker : judge_by_absence(evidence, bit, platform);
+        return detect_accelerator(facts, maker, platform);
+    return maker && bit != HYPERVISOR_OTHER ? maker : judge_by_absence(facts, bit, platform);
 }
 
-static bool has_lost_time(const struct evidence *evidence)
+static bool has_lost_time(const struct facts *facts)
 {
     uint64_t steal = 0;
 
-    sscanf(evidence_text(evidence, FILE_STAT), "cpu %*u %*u %*u %*u %*u %*u %*u %" SCNu64, &steal);
+    sscanf(facts_text(facts, FILE_STAT), "cpu %*u %*u %*u %*u %*u %*u %*u %" SCNu64, &steal);
     return steal > 0;
 }
 
-static unsigned count_cpus(const struct evidence *evidence)
+static unsigned count_cpus(const struct facts *facts)
 {
     AUTO(array) cpu_list online = {0};
     char list[1024]; /* bounds what a capture can make the list grow to */
 
-    snprintf(list, sizeof(list), "%s", evidence_text(evidence, FILE_CPUS_ONLINE));
+    snprintf(list, sizeof(list), "%s", facts_text(facts, FILE_CPUS_ONLINE));
     cpu_list_parse(list, &online);
     return online.count;
 }
@@ -369,21 +365,21 @@ static void copy_word(char *out, size_t capacity, const char *text)
     text_escape(out, capacity, text, strcspn(text, " \n"));
 }
 
-void platform_identify(const struct evidence *evidence, struct platform *platform)
+void platform_identify(const struct facts *facts, struct platform *platform)
 {
-    const char *product = evidence_text(evidence, FILE_PRODUCT_NAME);
-    const char *version = evidence_text(evidence, FILE_VERSION);
+    const char *product = facts_text(facts, FILE_PRODUCT_NAME);
+    const char *version = facts_text(facts, FILE_VERSION);
 
     *platform = (struct platform){
-        .vendor = detect_vendor(evidence),
-        .cpus = count_cpus(evidence),
-        .has_firmware = evidence->files[FILE_SYS_VENDOR] || *product,
+        .vendor = detect_vendor(facts),
+        .cpus = count_cpus(facts),
+        .has_firmware = facts->files[FILE_SYS_VENDOR] || *product,
     };
-    platform->cloud = FOLLOW(cloud_clues, evidence, platform);
-    platform->kernel = FOLLOW(system_clues, evidence, platform);
-    platform->hypervisor = detect_hypervisor(evidence, platform);
-    platform->container = FOLLOW(container_clues, evidence, platform);
-    platform->has_steal_clock |= platform->hypervisor == HYPERVISOR_XEN || has_lost_time(evidence);
+    platform->cloud = FOLLOW(cloud_signatures, facts, platform);
+    platform->kernel = FOLLOW(system_signatures, facts, platform);
+    platform->hypervisor = detect_hypervisor(facts, platform);
+    platform->container = FOLLOW(container_signatures, facts, platform);
+    platform->has_steal_clock |= platform->hypervisor == HYPERVISOR_XEN || has_lost_time(facts);
 
     /* It goes into commands that are meant to be pasted. */
     if (platform->cloud == CLOUD_AWS && strchr(product, '.') &&
@@ -391,7 +387,7 @@ void platform_identify(const struct evidence *evidence, struct platform *platfor
         copy_word(platform->instance_type, sizeof(platform->instance_type), product);
     copy_word(platform->release, sizeof(platform->release),
               text_starts_with(version, "Linux version ") ? version + strlen("Linux version ")
-                                                          : evidence_text(evidence, FILE_RELEASE));
+                                                          : facts_text(facts, FILE_RELEASE));
 }
 
 bool platform_is_guest(const struct platform *platform)

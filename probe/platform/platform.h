@@ -1,4 +1,4 @@
-/* Where the evidence says that we are. */
+/* Where the facts say that we are. */
 #pragma once
 
 #include "probe/platform/facts.h"
@@ -67,11 +67,11 @@ struct platform {
     enum cpu_vendor vendor;
     unsigned cpus; /* 0 if unknown */
 
-    char findings[12][160]; /* the evidence that all this rests on */
+    char findings[12][160]; /* the facts that all this rests on */
     size_t finding_count;
 };
 
-void platform_identify(const struct evidence *evidence, struct platform *platform);
+void platform_identify(const struct facts *facts, struct platform *platform);
 bool platform_is_guest(const struct platform *platform);
 /* "Nitro guest (c5.large), Intel, 2 vCPUs, Linux 6.1" */
 void platform_describe(const struct platform *platform, struct buffer *text);

@@ -106,7 +106,7 @@ static int open_socket(const struct place *place)
 }
 
 /* Returns an errno, or 0. */
-static int connect_within(int fd, const struct place *place, int64_t patience, int cancel_fd)
+static int connect_within(int fd, const struct place *place, int64_t timeout, int cancel_fd)
 {
     struct pollfd waits[] = {{fd, POLLOUT, 0}, {cancel_fd, POLLIN, 0}};
     int code = ETIMEDOUT;
@@ -115,12 +115,12 @@ static int connect_within(int fd, const struct place *place, int64_t patience, i
         return 0;
     if (errno != EINPROGRESS)
         return errno;
-    if (poll(waits, LENGTH(waits), (int)(patience / MILLISECOND)) > 0 && waits[0].revents)
+    if (poll(waits, LENGTH(waits), (int)(timeout / MILLISECOND)) > 0 && waits[0].revents)
         getsockopt(fd, SOL_SOCKET, SO_ERROR, &code, &(socklen_t){sizeof(code)});
     return code;
 }
 
-static int connect_socket(const struct address *address, int64_t patience, int cancel_fd,
+static int connect_socket(const struct address *address, int64_t timeout, int cancel_fd,
                           struct error *error)
 {
     struct places places;
@@ -131,7 +131,7 @@ static int connect_socket(const struct address *address, int64_t patience, int c
     for (const struct place *place = places.items; place < places.items + places.count; place++) {
         AUTO_CLOSE int fd = open_socket(place);
 
-        code = fd < 0 ? errno : connect_within(fd, place, patience, cancel_fd);
+        code = fd < 0 ? errno : connect_within(fd, place, timeout, cancel_fd);
         if (!code)
             return take_descriptor(&fd);
     }
@@ -195,12 +195,12 @@ static int open_serial(const char *name, struct error *error)
     return take_descriptor(&fd);
 }
 
-int transport_connect(const struct address *address, int64_t patience, int cancel_fd,
+int transport_connect(const struct address *address, int64_t timeout, int cancel_fd,
                       struct error *error)
 {
     if (address->transport == TRANSPORT_SERIAL)
         return open_serial(address->name, error);
-    return connect_socket(address, patience, cancel_fd, error);
+    return connect_socket(address, timeout, cancel_fd, error);
 }
 
 /* A killed collector leaves its socket file behind. */

@@ -3,8 +3,8 @@
 
 #include "proto/net/address.h"
 
-/* Waits at most `patience` for each place that it tries, or until `cancel_fd` is readable. */
-int transport_connect(const struct address *address, int64_t patience, int cancel_fd,
+/* Waits at most `timeout` for each place that it tries, or until `cancel_fd` is readable. */
+int transport_connect(const struct address *address, int64_t timeout, int cancel_fd,
                       struct error *error);
 
 /*

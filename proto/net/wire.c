@@ -12,7 +12,7 @@
 /* More than a TLS record, so that OpenSSL never holds bytes that poll() does not know of. */
 #define READ_SIZE (24 * KIB)
 #define FRAME_SIZES_OFFSET 4
-#define SUSPECT_AFTER SECOND
+#define RESYNC_AFTER SECOND
 
 struct wire {
     int fd;
@@ -179,7 +179,7 @@ static struct frame_result look_for_restart(struct wire *wire, const uint8_t *by
 
     if (!wire->waiting_since)
         wire->waiting_since = now;
-    if (now - wire->waiting_since < SUSPECT_AFTER)
+    if (now - wire->waiting_since < RESYNC_AFTER)
         return incomplete;
     frame_write_preamble(&preamble);
 

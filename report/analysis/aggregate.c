@@ -12,7 +12,7 @@
 #define NONE UINT32_MAX
 
 /* One for each of the profile's stacks. */
-struct node {
+struct aggregate_node {
     uint32_t code;
     uint32_t first_callee, next_sibling; /* 0 if there is none */
     bool is_outermost;                   /* no caller has the same code */
@@ -20,10 +20,10 @@ struct node {
     struct amount subtree;
 };
 
-struct tallying {
+struct aggregation {
     const struct view *view;
     struct profile *profile;
-    struct node *nodes;
+    struct aggregate_node *nodes;
     ARRAY(uint32_t) visited;
     struct intern code_numbers;
     ARRAY(struct code) codes;
@@ -55,55 +55,55 @@ static struct owner owner_of(const struct view *view, const struct profile_threa
 }
 
 /* Code goes by the name that is shown, which several symbols can share. */
-static uint32_t number_code(struct tallying *tallying, struct code code)
+static uint32_t number_code(struct aggregation *aggregation, struct code code)
 {
     uintptr_t key[] = {(uintptr_t)code.function, (uintptr_t)code.module, (uintptr_t)code.file,
                        code.line};
     bool is_new;
-    uint32_t number = intern_add(&tallying->code_numbers, key, sizeof(key), &is_new);
+    uint32_t number = intern_add(&aggregation->code_numbers, key, sizeof(key), &is_new);
 
     if (is_new)
-        ARRAY_PUSH(&tallying->codes, code);
+        ARRAY_PUSH(&aggregation->codes, code);
     return number;
 }
 
-static void build_tree(struct tallying *tallying)
+static void build_tree(struct aggregation *aggregation)
 {
-    struct profile *profile = tallying->profile;
-    AUTO_FREE bool *is_reached = view_reached_stacks(tallying->view);
+    struct profile *profile = aggregation->profile;
+    AUTO_FREE bool *is_reached = view_reached_stacks(aggregation->view);
     /* Code 0 is that of the stacks without frames, and so also stands for "not yet numbered". */
     AUTO_FREE uint32_t *codes = allocate(profile->frames.count, sizeof(*codes));
     const char *unknown = profile_text(profile, UNKNOWN_FRAME);
-    unsigned fields = tallying->view->key.fields;
+    unsigned fields = aggregation->view->key.fields;
 
-    number_code(tallying,
+    number_code(aggregation,
                 (struct code){fields & FIELD_FUNCTION ? unknown : NULL, .module = unknown});
-    tallying->nodes = allocate(profile->stacks.count, sizeof(*tallying->nodes));
+    aggregation->nodes = allocate(profile->stacks.count, sizeof(*aggregation->nodes));
     for (uint32_t stack = STACK_FIRST; stack < profile->stacks.count; stack++) {
-        struct node *node = &tallying->nodes[stack];
-        struct node *caller = &tallying->nodes[profile->stacks.items[stack].caller];
+        struct aggregate_node *node = &aggregation->nodes[stack];
+        struct aggregate_node *caller = &aggregation->nodes[profile->stacks.items[stack].caller];
         uint32_t *code = &codes[profile->stacks.items[stack].frame];
 
         if (!is_reached[stack])
             continue;
-        *code = *code ?: number_code(tallying, code_of(profile, stack, fields));
+        *code = *code ?: number_code(aggregation, code_of(profile, stack, fields));
         node->code = *code;
         node->next_sibling = caller->first_callee;
         caller->first_callee = stack;
     }
 }
 
-static void mark_outermost(struct tallying *tallying, uint32_t root)
+static void mark_outermost(struct aggregation *aggregation, uint32_t root)
 {
-    AUTO_FREE uint32_t *open_calls = allocate(tallying->codes.count, sizeof(*open_calls));
-    struct node *nodes = tallying->nodes;
+    AUTO_FREE uint32_t *open_calls = allocate(aggregation->codes.count, sizeof(*open_calls));
+    struct aggregate_node *nodes = aggregation->nodes;
 
     for (uint32_t at = nodes[root].first_callee; at >= STACK_FIRST;) {
         nodes[at].is_outermost = open_calls[nodes[at].code]++ == 0;
 
         uint32_t next = nodes[at].first_callee;
 
-        for (; !next && at >= STACK_FIRST; at = tallying->profile->stacks.items[at].caller) {
+        for (; !next && at >= STACK_FIRST; at = aggregation->profile->stacks.items[at].caller) {
             open_calls[nodes[at].code]--;
             next = nodes[at].next_sibling;
         }
@@ -111,59 +111,61 @@ static void mark_outermost(struct tallying *tallying, uint32_t root)
     }
 }
 
-static struct tally_row *row_of(struct tallying *tallying, struct tally_group *group,
-                                uint32_t stack)
+static struct aggregate_row *row_of(struct aggregation *aggregation, struct aggregate_group *group,
+                                    uint32_t stack)
 {
-    const struct code *code = &tallying->codes.items[tallying->nodes[stack].code];
-    uint32_t *number = &tallying->row_numbers[tallying->nodes[stack].code];
+    const struct code *code = &aggregation->codes.items[aggregation->nodes[stack].code];
+    uint32_t *number = &aggregation->row_numbers[aggregation->nodes[stack].code];
 
     if (*number >= group->rows.count || code_order(&group->rows.items[*number].code, code) != 0) {
         *number = group->rows.count;
-        ARRAY_PUSH(&group->rows, (struct tally_row){.code = *code});
+        ARRAY_PUSH(&group->rows, (struct aggregate_row){.code = *code});
     }
     return &group->rows.items[*number];
 }
 
 /* Lists the stack, and those of its callers that are new, so that callers come first. */
-static void visit(struct tallying *tallying, uint32_t stack)
+static void visit(struct aggregation *aggregation, uint32_t stack)
 {
-    size_t first = tallying->visited.count;
+    size_t first = aggregation->visited.count;
 
-    for (; stack >= STACK_FIRST && !tallying->nodes[stack].is_visited;
-         stack = tallying->profile->stacks.items[stack].caller) {
-        tallying->nodes[stack].is_visited = true;
-        ARRAY_PUSH(&tallying->visited, stack);
+    for (; stack >= STACK_FIRST && !aggregation->nodes[stack].is_visited;
+         stack = aggregation->profile->stacks.items[stack].caller) {
+        aggregation->nodes[stack].is_visited = true;
+        ARRAY_PUSH(&aggregation->visited, stack);
     }
-    for (size_t end = tallying->visited.count; first + 1 < end; first++) {
-        uint32_t outer = tallying->visited.items[--end];
+    for (size_t end = aggregation->visited.count; first + 1 < end; first++) {
+        uint32_t outer = aggregation->visited.items[--end];
 
-        tallying->visited.items[end] = tallying->visited.items[first];
-        tallying->visited.items[first] = outer;
+        aggregation->visited.items[end] = aggregation->visited.items[first];
+        aggregation->visited.items[first] = outer;
     }
 }
 
-static void add_self(struct tallying *tallying, struct tally_group *group,
+static void add_self(struct aggregation *aggregation, struct aggregate_group *group,
                      const struct profile_sample *sample)
 {
-    struct amount amount = amount_of(tallying->view, sample);
-    struct tally_row *row = row_of(tallying, group, owning_stack(tallying->view, sample->stack));
+    struct amount amount = amount_of(aggregation->view, sample);
+    struct aggregate_row *row =
+        row_of(aggregation, group, owning_stack(aggregation->view, sample->stack));
 
     amount_add(&row->self, amount);
-    amount_add(sample->stack < STACK_FIRST ? &row->total : &tallying->nodes[sample->stack].subtree,
+    amount_add(sample->stack < STACK_FIRST ? &row->total
+                                           : &aggregation->nodes[sample->stack].subtree,
                amount);
-    visit(tallying, sample->stack);
+    visit(aggregation, sample->stack);
 }
 
 /* Leaves the tree clean for the next group. */
-static void add_totals(struct tallying *tallying, struct tally_group *group)
+static void add_totals(struct aggregation *aggregation, struct aggregate_group *group)
 {
-    while (tallying->visited.count) {
-        uint32_t stack = tallying->visited.items[--tallying->visited.count];
-        struct node *node = &tallying->nodes[stack];
+    while (aggregation->visited.count) {
+        uint32_t stack = aggregation->visited.items[--aggregation->visited.count];
+        struct aggregate_node *node = &aggregation->nodes[stack];
 
         if (node->is_outermost)
-            amount_add(&row_of(tallying, group, stack)->total, node->subtree);
-        amount_add(&tallying->nodes[tallying->profile->stacks.items[stack].caller].subtree,
+            amount_add(&row_of(aggregation, group, stack)->total, node->subtree);
+        amount_add(&aggregation->nodes[aggregation->profile->stacks.items[stack].caller].subtree,
                    node->subtree);
         node->subtree = (struct amount){0};
         node->is_visited = false;
@@ -172,7 +174,7 @@ static void add_totals(struct tallying *tallying, struct tally_group *group)
 
 static int compare_rows(const void *one, const void *other, void *view)
 {
-    const struct tally_row *a = one, *b = other;
+    const struct aggregate_row *a = one, *b = other;
     int order = amount_order(view, a->self, b->self);
 
     order = order ?: amount_order(view, a->total, b->total);
@@ -193,7 +195,7 @@ int owner_order(const struct owner *one, const struct owner *other)
 
 static int compare_groups(const void *one, const void *other, void *view)
 {
-    const struct tally_group *a = one, *b = other;
+    const struct aggregate_group *a = one, *b = other;
 
     return amount_order(view, a->amount, b->amount) ?: owner_order(&a->owner, &b->owner);
 }
@@ -204,7 +206,7 @@ struct chains {
     uint32_t *next;  /* by sample */
 };
 
-static struct chains gather_groups(const struct view *view, struct tally *tally)
+static struct chains gather_groups(const struct view *view, struct aggregate *aggregate)
 {
     struct profile *profile = view->profile;
     struct chains chains = {allocate(profile->threads.count, sizeof(*chains.first)),
@@ -223,79 +225,80 @@ static struct chains gather_groups(const struct view *view, struct tally *tally)
             struct owner owner = owner_of(view, &profile->threads.items[sample->thread]);
 
             *group = intern_add(&owners, &owner, sizeof(owner), NULL);
-            if (*group >= tally->groups.count) {
-                ARRAY_PUSH(&tally->groups, (struct tally_group){.owner = owner});
+            if (*group >= aggregate->groups.count) {
+                ARRAY_PUSH(&aggregate->groups, (struct aggregate_group){.owner = owner});
                 chains.first[*group] = NONE;
             }
         }
-        amount_add(&tally->groups.items[*group].amount, amount_of(view, sample));
-        amount_add(&tally->amount, amount_of(view, sample));
+        amount_add(&aggregate->groups.items[*group].amount, amount_of(view, sample));
+        amount_add(&aggregate->amount, amount_of(view, sample));
         chains.next[i] = chains.first[*group];
         chains.first[*group] = i;
     }
     return chains;
 }
 
-static void fill_rows(const struct view *view, struct tally *tally, const struct chains *chains)
+static void fill_rows(const struct view *view, struct aggregate *aggregate,
+                      const struct chains *chains)
 {
-    struct tallying tallying = {.view = view, .profile = view->profile};
+    struct aggregation aggregation = {.view = view, .profile = view->profile};
 
-    build_tree(&tallying);
-    mark_outermost(&tallying, STACK_WHOLE);
-    mark_outermost(&tallying, STACK_TRUNCATED);
-    tallying.row_numbers = allocate(tallying.codes.count, sizeof(*tallying.row_numbers));
-    for (size_t i = 0; i < tally->groups.count; i++) {
-        struct tally_group *group = &tally->groups.items[i];
+    build_tree(&aggregation);
+    mark_outermost(&aggregation, STACK_COMPLETE);
+    mark_outermost(&aggregation, STACK_TRUNCATED);
+    aggregation.row_numbers = allocate(aggregation.codes.count, sizeof(*aggregation.row_numbers));
+    for (size_t i = 0; i < aggregate->groups.count; i++) {
+        struct aggregate_group *group = &aggregate->groups.items[i];
 
         for (uint32_t at = chains->first[i]; at != NONE; at = chains->next[at])
-            add_self(&tallying, group, &view->profile->samples.items[at]);
-        add_totals(&tallying, group);
+            add_self(&aggregation, group, &view->profile->samples.items[at]);
+        add_totals(&aggregation, group);
         if (group->rows.count)
-            qsort_r(group->rows.items, group->rows.count, sizeof(struct tally_row), compare_rows,
-                    (void *)view);
+            qsort_r(group->rows.items, group->rows.count, sizeof(struct aggregate_row),
+                    compare_rows, (void *)view);
     }
-    free(tallying.nodes);
-    free(tallying.row_numbers);
-    ARRAY_RELEASE(&tallying.visited);
-    ARRAY_RELEASE(&tallying.codes);
-    intern_release(&tallying.code_numbers);
+    free(aggregation.nodes);
+    free(aggregation.row_numbers);
+    ARRAY_RELEASE(&aggregation.visited);
+    ARRAY_RELEASE(&aggregation.codes);
+    intern_release(&aggregation.code_numbers);
 }
 
 /* Among guests, one that was silent or has no agent still has a row. */
-static void add_silent_guests(const struct profile *profile, struct tally *tally)
+static void add_silent_guests(const struct profile *profile, struct aggregate *aggregate)
 {
     AUTO(map) struct map listed = {0};
 
-    ARRAY_EACH (group, &tally->groups)
-        map_put(&listed, (uintptr_t)group->owner.guest, tally);
+    ARRAY_EACH (group, &aggregate->groups)
+        map_put(&listed, (uintptr_t)group->owner.guest, aggregate);
     ARRAY_EACH (guest, &profile->guests) {
         if (guest->rejection || map_get(&listed, (uintptr_t)guest->name))
             continue;
-        map_put(&listed, (uintptr_t)guest->name, tally);
-        ARRAY_PUSH(&tally->groups, (struct tally_group){.owner.guest = guest->name});
+        map_put(&listed, (uintptr_t)guest->name, aggregate);
+        ARRAY_PUSH(&aggregate->groups, (struct aggregate_group){.owner.guest = guest->name});
     }
 }
 
-struct tally tally_of(const struct view *view)
+struct aggregate aggregate_of(const struct view *view)
 {
-    struct tally tally = {0};
-    struct chains chains = gather_groups(view, &tally);
+    struct aggregate aggregate = {0};
+    struct chains chains = gather_groups(view, &aggregate);
 
     if (view->key.fields & CODE_FIELDS)
-        fill_rows(view, &tally, &chains);
+        fill_rows(view, &aggregate, &chains);
     if (view->key.fields == FIELD_GUEST)
-        add_silent_guests(view->profile, &tally);
-    if (tally.groups.count)
-        qsort_r(tally.groups.items, tally.groups.count, sizeof(struct tally_group), compare_groups,
-                (void *)view);
+        add_silent_guests(view->profile, &aggregate);
+    if (aggregate.groups.count)
+        qsort_r(aggregate.groups.items, aggregate.groups.count, sizeof(struct aggregate_group),
+                compare_groups, (void *)view);
     free(chains.first);
     free(chains.next);
-    return tally;
+    return aggregate;
 }
 
-void tally_release(struct tally *tally)
+void aggregate_release(struct aggregate *aggregate)
 {
-    ARRAY_EACH (group, &tally->groups)
+    ARRAY_EACH (group, &aggregate->groups)
         ARRAY_RELEASE(&group->rows);
-    ARRAY_RELEASE(&tally->groups);
+    ARRAY_RELEASE(&aggregate->groups);
 }

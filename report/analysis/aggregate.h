@@ -10,26 +10,26 @@ struct owner {
     uint32_t pid, tid;
 };
 
-struct tally_row {
+struct aggregate_row {
     struct code code;
     struct amount self;  /* with this code innermost */
     struct amount total; /* with it anywhere on the stack, once however often it recurs */
 };
 
-struct tally_group {
+struct aggregate_group {
     struct owner owner;
     struct amount amount;
-    ARRAY(struct tally_row) rows; /* none, if the key has no CODE_FIELDS */
+    ARRAY(struct aggregate_row) rows; /* none, if the key has no CODE_FIELDS */
 };
 
-/* Groups and rows are in order, largest first. A local one can be declared AUTO(tally). */
-struct tally {
+/* Groups and rows are in order, largest first. A local one can be declared AUTO(aggregate). */
+struct aggregate {
     struct amount amount;
-    ARRAY(struct tally_group) groups;
+    ARRAY(struct aggregate_group) groups;
 };
 
-struct tally tally_of(const struct view *view);
-void tally_release(struct tally *tally);
-#define tally_auto tally_release
+struct aggregate aggregate_of(const struct view *view);
+void aggregate_release(struct aggregate *aggregate);
+#define aggregate_auto aggregate_release
 
 int owner_order(const struct owner *one, const struct owner *other);

@@ -18,7 +18,7 @@ struct code {
 /* Of a sample that the view shows. */
 struct amount amount_of(const struct view *view, const struct profile_sample *sample);
 void amount_add(struct amount *sum, struct amount more);
-/* What rows are ranked by: used time, never stolen time; or all waiting. */
+/* What rows are ranked by: used time, never steal time; or all waiting. */
 uint64_t amount_weight(const struct view *view, struct amount amount);
 /* From 0 to 1, of those weights. */
 double amount_share(const struct view *view, struct amount part, struct amount whole);

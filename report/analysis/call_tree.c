@@ -58,7 +58,7 @@ static uint32_t add_frame(struct growth *growth, uint32_t parent, uint32_t stack
 {
     struct profile *profile = growth->profile;
 
-    if (stack == STACK_WHOLE)
+    if (stack == STACK_COMPLETE)
         return parent;
     if (stack == STACK_TRUNCATED)
         return child_of(growth, parent,
@@ -70,7 +70,7 @@ static void find_focus(struct growth *growth)
 {
     struct profile *profile = growth->profile;
     const char *pattern = growth->view->focus;
-    struct filter filter = {.functions = {.items = &pattern, .count = 1}};
+    struct profile_filter filter = {.functions = {.items = &pattern, .count = 1}};
     AUTO_FREE bool *matches = allocate(profile->functions.count, sizeof(*matches));
 
     for (uint32_t i = 0; i < profile->functions.count; i++)
@@ -118,9 +118,9 @@ static uint32_t place_upwards(struct growth *growth, uint32_t stack)
 
     if (number < growth->placed.count)
         return growth->placed.items[number];
-    for (int depth = 0; depth < CALLER_DEPTH_LIMIT && stack != STACK_WHOLE; depth++) {
+    for (int depth = 0; depth < CALLER_DEPTH_LIMIT && stack != STACK_COMPLETE; depth++) {
         node = add_frame(growth, node, stack);
-        stack = stack >= STACK_FIRST ? growth->profile->stacks.items[stack].caller : STACK_WHOLE;
+        stack = stack >= STACK_FIRST ? growth->profile->stacks.items[stack].caller : STACK_COMPLETE;
     }
     ARRAY_PUSH(&growth->placed, node);
     return node;

@@ -32,7 +32,8 @@ struct matching {
 };
 
 /* The two profiles have their own copies of texts, so the key is the texts themselves. */
-static struct change *change_for(struct matching *matching, struct owner owner, struct code code)
+static struct row_change *change_for(struct matching *matching, struct owner owner,
+                                     struct code code)
 {
     const char *texts[] = {owner.label,   owner.guest, owner.process, owner.thread,
                            code.function, code.module, code.file};
@@ -45,16 +46,17 @@ static struct change *change_for(struct matching *matching, struct owner owner, 
     uint32_t number = intern_add(&matching->keys, key.bytes, key.size, NULL);
 
     if (number >= matching->comparison.changes.count)
-        ARRAY_PUSH(&matching->comparison.changes, (struct change){.owner = owner, .code = code});
+        ARRAY_PUSH(&matching->comparison.changes,
+                   (struct row_change){.owner = owner, .code = code});
     return &matching->comparison.changes.items[number];
 }
 
 static void add_side(struct matching *matching, const struct view *view, enum comparison_side side)
 {
-    AUTO(tally) struct tally tally = tally_of(view);
+    AUTO(aggregate) struct aggregate aggregate = aggregate_of(view);
 
-    matching->comparison.whole[side] = tally.amount;
-    ARRAY_EACH (group, &tally.groups) {
+    matching->comparison.whole[side] = aggregate.amount;
+    ARRAY_EACH (group, &aggregate.groups) {
         struct owner owner = {
             .label = group->owner.label,
             .guest = view->key.fields == FIELD_GUEST ? group->owner.guest : NULL,
@@ -65,7 +67,7 @@ static void add_side(struct matching *matching, const struct view *view, enum co
         if (!(view->key.fields & CODE_FIELDS))
             amount_add(&change_for(matching, owner, (struct code){0})->self[side], group->amount);
         ARRAY_EACH (row, &group->rows) {
-            struct change *change = change_for(matching, owner, row->code);
+            struct row_change *change = change_for(matching, owner, row->code);
 
             amount_add(&change->self[side], row->self);
             amount_add(&change->total[side], row->total);
@@ -102,23 +104,23 @@ static uint64_t effective_samples(const struct view *view)
     return squares > 0 ? (uint64_t)MIN(sum * sum / squares + 0.5, 1e18) : 0;
 }
 
-static double is_significant(const struct change *change)
+static double is_significant(const struct row_change *change)
 {
     return !change->is_noise;
 }
 
 /* Rounded, so that a fall and a rise of the same size tie, and the rise comes first. */
-static double shift_size(const struct change *change)
+static double shift_size(const struct row_change *change)
 {
     return (float)fabs(change->shift);
 }
 
-static double signed_shift(const struct change *change)
+static double signed_shift(const struct row_change *change)
 {
     return change->shift;
 }
 
-static double total_shift_size(const struct change *change)
+static double total_shift_size(const struct row_change *change)
 {
     return fabs(change->total_shift);
 }
@@ -132,7 +134,7 @@ const struct rank_key change_ranking[] = {
 
 static int by_rank(const void *one, const void *other)
 {
-    const struct change *a = one, *b = other;
+    const struct row_change *a = one, *b = other;
 
     TABLE_EACH (key, change_ranking) {
         int order = COMPARE(key->value(b), key->value(a));

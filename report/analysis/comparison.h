@@ -13,7 +13,7 @@ enum comparison_side {
 };
 
 /* Rows meet by their names: a process that was started again is the same process. */
-struct change {
+struct row_change {
     struct owner owner; /* without PID or TID */
     struct code code;
     struct amount self[COMPARISON_SIDES], total[COMPARISON_SIDES];
@@ -24,7 +24,7 @@ struct change {
 /* Changes are sorted by each of these in turn, the largest first, and then by name. */
 struct rank_key {
     const char *name; /* for the page */
-    double (*value)(const struct change *change);
+    double (*value)(const struct row_change *change);
 };
 
 extern const struct rank_key change_ranking[4];
@@ -32,7 +32,7 @@ extern const struct rank_key change_ranking[4];
 /* A local one can be declared AUTO(comparison). */
 struct comparison {
     struct amount whole[COMPARISON_SIDES];
-    ARRAY(struct change) changes; /* those beyond noise first */
+    ARRAY(struct row_change) changes; /* those beyond noise first */
 };
 
 struct comparison comparison_of(const struct view *view);

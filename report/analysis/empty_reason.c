@@ -57,14 +57,14 @@ static char *explain_label(struct profile *profile)
 
 static char *explain_time(struct profile *profile)
 {
-    const struct filter *filter = profile->filter;
+    const struct profile_filter *filter = profile->filter;
 
     if (profile->has_batch_times && filter->yields_to &&
         filter_takes_batch(filter, profile->offered_start, profile->offered_end))
         return text_copy("a store cannot split a batch, and the current range has every batch of "
                          "that time; give the base a longer range");
     return text_format("nothing was being sampled in the time asked for; the data runs from %s",
-                       moment_span_text(profile->offered_start, profile->offered_end).text);
+                       timestamp_span_text(profile->offered_start, profile->offered_end).text);
 }
 
 static char *explain_event(struct profile *profile)
@@ -127,7 +127,7 @@ static enum rejection judge_samples(const struct profile *profile)
     return REJECTED_NOT;
 }
 
-char *explain_emptiness(const struct view *view)
+char *empty_reason_explain(const struct view *view)
 {
     struct profile *profile = view->profile;
 

@@ -4,4 +4,4 @@
 #include "report/analysis/view.h"
 
 /* Why a view has no samples, to follow "no samples: ". The caller owns the text. */
-char *explain_emptiness(const struct view *view);
+char *empty_reason_explain(const struct view *view);

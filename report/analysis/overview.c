@@ -12,7 +12,7 @@ const struct loss_name loss_names[LOSS_CAUSES] = {
     [LOSS_BACKLOG_FULL] = {"backlog_full", "because the collector was away too long"},
 };
 
-const char *const witness_names[WITNESSES + 1] = {"ticks", "steal_clock", "host"};
+const char *const steal_source_names[STEAL_SOURCES + 1] = {"ticks", "steal_clock", "host"};
 
 static int by_name(const void *one, const void *other)
 {
@@ -53,10 +53,11 @@ static void measure_guests(struct overview *overview, const struct profile *prof
     }
     ARRAY_EACH (guest, &overview->guests) {
         size_t count;
-        const struct reading *readings = profile_readings(profile, guest->described->name, &count);
+        const struct clock_reading *readings =
+            profile_readings(profile, guest->described->name, &count);
 
         guest->clocks = readings_sum(readings, count, 0, INT64_MAX);
-        guest->clocks.by[WITNESS_TICKS] = (struct testimony){0};
+        guest->clocks.by[STEAL_SOURCE_TICKS] = (struct steal_time){0};
     }
 }
 
@@ -120,44 +121,45 @@ static void measure_samples(struct overview *overview, const struct view *view)
     ARRAY_EACH (sample, &profile->samples) {
         struct overview_guest *guest =
             overview_guest(overview, profile_guest_of(profile, sample)->name);
-        struct testimony *ticks = &guest->clocks.by[WITNESS_TICKS];
+        struct steal_time *ticks = &guest->clocks.by[STEAL_SOURCE_TICKS];
 
         if (view_side(view, sample) < SIDES) {
             guest->sample_count += sample->count;
             overview->sample_count += sample->count;
-            cut += profile->stacks.items[sample->stack].is_cut ? sample->count : 0;
+            cut += profile->stacks.items[sample->stack].is_truncated ? sample->count : 0;
         }
         overview->has_stolen_column |= sample_sees_stolen(profile, sample);
         if (sample_in_steal_share(profile, sample))
             *(sample->kind == SAMPLE_USED ? &ticks->ran : &ticks->lost) += sample->weight;
     }
-    overview->cut_share = cut ? (double)cut / (double)MAX(overview->sample_count, cut) : 0;
+    overview->truncated_share = cut ? (double)cut / (double)MAX(overview->sample_count, cut) : 0;
 }
 
 double overview_stolen_share(const struct overview_guest *guest)
 {
-    enum witness witness = clocks_inside_witness(&guest->clocks);
+    enum steal_source steal_source = clocks_inside_steal_source(&guest->clocks);
 
-    return witness < WITNESSES ? testimony_share(guest->clocks.by[witness]) : SHARE_UNKNOWN;
+    return steal_source < STEAL_SOURCES ? steal_time_share(guest->clocks.by[steal_source])
+                                        : SHARE_UNKNOWN;
 }
 
-static void measure_theft(struct overview *overview)
+static void measure_steal(struct overview *overview)
 {
-    struct testimony best = {0};
+    struct steal_time best = {0};
 
     ARRAY_EACH (guest, &overview->guests) {
-        enum witness witness = clocks_inside_witness(&guest->clocks);
+        enum steal_source steal_source = clocks_inside_steal_source(&guest->clocks);
 
         clocks_add(&overview->clocks, &guest->clocks, 1);
-        if (witness == WITNESSES)
+        if (steal_source == STEAL_SOURCES)
             continue;
-        best.ran += guest->clocks.by[witness].ran;
-        best.lost += guest->clocks.by[witness].lost;
-        overview->stolen_witness = MAX(overview->stolen_witness, witness);
+        best.ran += guest->clocks.by[steal_source].ran;
+        best.lost += guest->clocks.by[steal_source].lost;
+        overview->steal_source = MAX(overview->steal_source, steal_source);
     }
-    overview->stolen_share = testimony_share(best);
+    overview->stolen_share = steal_time_share(best);
     if (overview->stolen_share < 0)
-        overview->stolen_witness = WITNESSES;
+        overview->steal_source = STEAL_SOURCES;
 }
 
 struct overview overview_of(const struct view *view)
@@ -169,14 +171,14 @@ struct overview overview_of(const struct view *view)
     measure_guests(&overview, profile);
     list_methods(&overview, profile);
     measure_samples(&overview, view);
-    measure_theft(&overview);
+    measure_steal(&overview);
     overview.findings = findings_in_profile(profile, &overview.finding_count);
     for (size_t i = 0; i < overview.finding_count; i++)
         overview_guest(&overview, overview.findings[i].guest_name)->finding = &overview.findings[i];
     TABLE_EACH (count, profile->losses)
         overview.lost += *count;
     if (!overview.sample_count)
-        overview.why_empty = explain_emptiness(view);
+        overview.why_empty = empty_reason_explain(view);
     return overview;
 }
 

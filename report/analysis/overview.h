@@ -34,12 +34,12 @@ struct overview {
     const char *sampler, *event; /* "mixed" if there are several; empty if there is none */
     bool user_only;              /* for some samples, at least */
     uint64_t sample_count, lost;
-    double cut_share;
+    double truncated_share;
     struct clocks clocks; /* of all the guests */
-    /* By each guest's best witness inside it, or SHARE_UNKNOWN; and the least direct of those. */
+    /* By each guest's best source inside it, or SHARE_UNKNOWN; and the least direct of those. */
     double stolen_share;
-    enum witness stolen_witness;
-    bool has_stolen_column; /* samples tell stolen time from used time */
+    enum steal_source steal_source;
+    bool has_stolen_column; /* samples tell steal time from used time */
     struct finding *findings;
     size_t finding_count;
     char *why_empty; /* NULL if there are samples */
@@ -51,7 +51,7 @@ struct loss_name {
 
 extern const struct loss_name loss_names[LOSS_CAUSES];
 
-extern const char *const witness_names[WITNESSES + 1]; /* the last is NULL */
+extern const char *const steal_source_names[STEAL_SOURCES + 1]; /* the last is NULL */
 
 struct overview overview_of(const struct view *view);
 void overview_release(struct overview *overview);
@@ -61,7 +61,7 @@ void overview_release(struct overview *overview);
 struct overview_guest *overview_guest(const struct overview *overview, const char *name);
 double overview_stolen_share(const struct overview_guest *guest);
 
-/* Whether a sample is of CPU time, from a sampler that tells stolen time from used time. */
+/* Whether a sample is of CPU time, from a sampler that tells steal time from used time. */
 bool sample_sees_stolen(const struct profile *profile, const struct profile_sample *sample);
 /* Whether it also weighs time, so that the stolen share can be taken from its like. */
 bool sample_in_steal_share(const struct profile *profile, const struct profile_sample *sample);

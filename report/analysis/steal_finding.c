@@ -8,54 +8,55 @@
 
 #include <string.h>
 
-/* Late interrupts and the host's own chores take a percent or two of any guest. */
+/* Late interrupts and the host's own work take a percent or two of any guest. */
 #define NOISE_SHARE 0.05
 /* What must be lost beyond the noise. */
 #define LEAST_EXCESS (100 * MILLISECOND)
 #define LEAST_STOLEN_SAMPLES 10
 /* A brief loss in a long report matters if it is this long, or this share of the whole. */
-#define GRAVE_LOSS (5 * SECOND)
-#define GRAVE_SHARE 0.03
-/* A rival that ran for less than this share of the delay does not explain it. */
-#define LEAST_RIVAL_SHARE 0.1
+#define SEVERE_LOSS (5 * SECOND)
+#define SEVERE_SHARE 0.03
+/* A neighbour that ran for less than this share of the delay does not explain it. */
+#define LEAST_NEIGHBOUR_SHARE 0.1
 /* A finding with this share of its guest's loss has the same functions as the whole profile. */
 #define NEARLY_ALL 0.95
-#define FINDINGS_SHARPENED 4
+#define FINDINGS_ATTRIBUTED 4
 #define CPUS_NAMED 4
 
-struct episode {
+struct steal_interval {
     int64_t start, end;
-    struct testimony testimony;
+    struct steal_time steal_time;
 };
 
-static double wanted(struct testimony testimony)
+static double wanted(struct steal_time steal_time)
 {
-    return (double)testimony.ran + (double)testimony.lost;
+    return (double)steal_time.ran + (double)steal_time.lost;
 }
 
 /* The consecutive readings that lost most beyond `bar`, a share: Kadane's maximum subarray. */
-static struct episode worst_episode(const struct reading *readings, size_t count,
-                                    enum witness witness, double bar)
+static struct steal_interval worst_steal_interval(const struct clock_reading *readings,
+                                                  size_t count, enum steal_source steal_source,
+                                                  double bar)
 {
-    struct episode worst = {0}, current = {0};
+    struct steal_interval worst = {0}, current = {0};
     double most = LEAST_EXCESS, excess = 0;
 
-    for (const struct reading *reading = readings; reading < readings + count; reading++) {
-        struct testimony testimony = reading->clocks.by[witness];
+    for (const struct clock_reading *reading = readings; reading < readings + count; reading++) {
+        struct steal_time steal_time = reading->clocks.by[steal_source];
         /* A guest that is nearly idle loses a large share of very little, each time it wakes. */
         double allowed =
-            MAX(bar * wanted(testimony), NOISE_SHARE * (double)(reading->end - reading->start));
+            MAX(bar * wanted(steal_time), NOISE_SHARE * (double)(reading->end - reading->start));
 
-        if (!wanted(testimony))
+        if (!wanted(steal_time))
             continue;
         if (excess <= 0) {
-            current = (struct episode){.start = reading->start};
+            current = (struct steal_interval){.start = reading->start};
             excess = 0;
         }
-        excess += (double)testimony.lost - allowed;
+        excess += (double)steal_time.lost - allowed;
         current.end = MAX(current.end, reading->end);
-        current.testimony.ran += testimony.ran;
-        current.testimony.lost += testimony.lost;
+        current.steal_time.ran += steal_time.ran;
+        current.steal_time.lost += steal_time.lost;
         if (excess > most) {
             most = excess;
             worst = current;
@@ -65,101 +66,106 @@ static struct episode worst_episode(const struct reading *readings, size_t count
 }
 
 /* A sharp episode is not to be diluted by a steady small loss around it. */
-static struct episode find_episode(const struct reading *readings, size_t count,
-                                   enum witness witness)
+static struct steal_interval find_steal_interval(const struct clock_reading *readings, size_t count,
+                                                 enum steal_source steal_source)
 {
-    struct episode broad = worst_episode(readings, count, witness, NOISE_SHARE);
+    struct steal_interval broad = worst_steal_interval(readings, count, steal_source, NOISE_SHARE);
 
-    if (!broad.testimony.lost)
+    if (!broad.steal_time.lost)
         return broad;
 
-    struct episode sharp =
-        worst_episode(readings, count, witness, 2 * testimony_share(broad.testimony));
+    struct steal_interval reread =
+        worst_steal_interval(readings, count, steal_source, 2 * steal_time_share(broad.steal_time));
 
-    return sharp.testimony.lost >= MIN(broad.testimony.lost / 2, GRAVE_LOSS) ? sharp : broad;
+    return reread.steal_time.lost >= MIN(broad.steal_time.lost / 2, SEVERE_LOSS) ? reread : broad;
 }
 
-static bool is_credible(const struct clocks *clocks, enum witness witness, struct testimony whole)
+static bool is_credible(const struct clocks *clocks, enum steal_source steal_source,
+                        struct steal_time whole)
 {
-    struct testimony found = clocks->by[witness];
+    struct steal_time found = clocks->by[steal_source];
 
-    /* A more direct witness that saw as much has already been heard, and found nothing. */
-    for (enum witness better = 0; better < witness; better++)
+    /* A more direct source that saw as much has already been heard, and found nothing. */
+    for (enum steal_source better = 0; better < steal_source; better++)
         if (2 * wanted(clocks->by[better]) >= wanted(found))
             return false;
-    return (double)found.lost >= MIN(GRAVE_LOSS, GRAVE_SHARE * wanted(whole)) &&
-           (witness != WITNESS_TICKS || clocks->stolen_samples >= LEAST_STOLEN_SAMPLES);
+    return (double)found.lost >= MIN(SEVERE_LOSS, SEVERE_SHARE * wanted(whole)) &&
+           (steal_source != STEAL_SOURCE_TICKS || clocks->stolen_samples >= LEAST_STOLEN_SAMPLES);
 }
 
-struct suspect {
-    const struct rival *busiest; /* of its entries in the readings */
+struct cause_candidate {
+    const struct neighbour *busiest; /* of its entries in the readings */
     double ran;
 };
 
-static struct suspect main_suspect(const struct reading *readings, size_t count, int64_t start,
-                                   int64_t end)
+static struct cause_candidate main_cause_candidate(const struct clock_reading *readings,
+                                                   size_t count, int64_t start, int64_t end)
 {
     AUTO(intern) struct intern names = {0};
-    AUTO(array) ARRAY(struct suspect) suspects = {0};
-    struct suspect first = {0};
+    AUTO(array) ARRAY(struct cause_candidate) cause_candidates = {0};
+    struct cause_candidate first = {0};
 
-    for (const struct reading *reading = readings; reading < readings + count; reading++) {
+    for (const struct clock_reading *reading = readings; reading < readings + count; reading++) {
         double part = reading_overlap(reading, start, end);
 
-        for (size_t i = 0; part > 0 && i < reading->rival_count; i++) {
-            const struct rival *rival = &reading->rivals[i];
-            AUTO_FREE char *key = text_format("%d%s", rival->is_domain, rival->name);
+        for (size_t i = 0; part > 0 && i < reading->neighbour_count; i++) {
+            const struct neighbour *neighbour = &reading->neighbours[i];
+            AUTO_FREE char *key = text_format("%d%s", neighbour->is_domain, neighbour->name);
             uint32_t number = intern_add_text(&names, key);
 
-            if (number >= suspects.count)
-                ARRAY_PUSH(&suspects, (struct suspect){rival, 0});
+            if (number >= cause_candidates.count)
+                ARRAY_PUSH(&cause_candidates, (struct cause_candidate){neighbour, 0});
 
-            struct suspect *suspect = &suspects.items[number];
+            struct cause_candidate *candidate = &cause_candidates.items[number];
 
             /* It can have taken no more than the guest lost, however long it ran. */
-            suspect->ran += part * (double)MIN(rival->ran, reading->clocks.by[WITNESS_HOST].lost);
-            suspect->busiest = rival->ran > suspect->busiest->ran ? rival : suspect->busiest;
-            first = suspect->ran > first.ran ? *suspect : first;
+            candidate->ran +=
+                part * (double)MIN(neighbour->ran, reading->clocks.by[STEAL_SOURCE_HOST].lost);
+            candidate->busiest =
+                neighbour->ran > candidate->busiest->ran ? neighbour : candidate->busiest;
+            first = candidate->ran > first.ran ? *candidate : first;
         }
     }
     return first;
 }
 
-static struct culprit culprit_of(const struct reading *readings, size_t count, int64_t start,
-                                 int64_t end)
+static struct steal_cause steal_cause_of(const struct clock_reading *readings, size_t count,
+                                         int64_t start, int64_t end)
 {
     struct clocks clocks = readings_sum(readings, count, start, end);
-    struct suspect suspect = main_suspect(readings, count, start, end);
-    uint64_t lost = clocks.by[WITNESS_HOST].lost;
+    struct cause_candidate candidate = main_cause_candidate(readings, count, start, end);
+    uint64_t lost = clocks.by[STEAL_SOURCE_HOST].lost;
 
     if (clocks.over_quota > lost / 2)
-        return (struct culprit){.kind = CULPRIT_QUOTA};
-    if (!suspect.busiest || suspect.ran < LEAST_RIVAL_SHARE * (double)lost)
-        return (struct culprit){.kind = CULPRIT_UNKNOWN};
-    return (struct culprit){suspect.busiest->is_domain ? CULPRIT_DOMAIN : CULPRIT_PROCESS,
-                            suspect.busiest};
+        return (struct steal_cause){.kind = STEAL_CAUSE_QUOTA};
+    if (!candidate.busiest || candidate.ran < LEAST_NEIGHBOUR_SHARE * (double)lost)
+        return (struct steal_cause){.kind = STEAL_CAUSE_UNKNOWN};
+    return (struct steal_cause){
+        candidate.busiest->is_domain ? STEAL_CAUSE_DOMAIN : STEAL_CAUSE_PROCESS, candidate.busiest};
 }
 
 /* Of one guest's readings, in order of time. False if there is only noise. Names no function. */
-static bool finding_in_readings(const struct reading *readings, size_t count,
+static bool finding_in_readings(const struct clock_reading *readings, size_t count,
                                 struct finding *finding)
 {
     struct clocks whole = readings_sum(readings, count, 0, INT64_MAX);
 
-    for (enum witness witness = 0; witness < WITNESSES; witness++) {
-        struct episode episode = find_episode(readings, count, witness);
-        struct clocks clocks = readings_sum(readings, count, episode.start, episode.end);
+    for (enum steal_source steal_source = 0; steal_source < STEAL_SOURCES; steal_source++) {
+        struct steal_interval steal_interval = find_steal_interval(readings, count, steal_source);
+        struct clocks clocks =
+            readings_sum(readings, count, steal_interval.start, steal_interval.end);
 
-        if (episode.testimony.lost && is_credible(&clocks, witness, whole.by[witness])) {
+        if (steal_interval.steal_time.lost &&
+            is_credible(&clocks, steal_source, whole.by[steal_source])) {
             *finding = (struct finding){
                 .guest_name = readings->guest_name,
-                .start = episode.start,
-                .end = episode.end,
-                .witness = witness,
+                .start = steal_interval.start,
+                .end = steal_interval.end,
+                .steal_source = steal_source,
                 .clocks = clocks,
-                .culprit = culprit_of(readings, count, episode.start, episode.end),
-                .is_function_overall =
-                    (double)clocks.by[witness].lost < NEARLY_ALL * (double)whole.by[witness].lost,
+                .cause = steal_cause_of(readings, count, steal_interval.start, steal_interval.end),
+                .is_function_overall = (double)clocks.by[steal_source].lost <
+                                       NEARLY_ALL * (double)whole.by[steal_source].lost,
             };
             return true;
         }
@@ -167,7 +173,7 @@ static bool finding_in_readings(const struct reading *readings, size_t count,
     return false;
 }
 
-struct victim {
+struct delayed_function {
     struct finding *finding;
     const char *function;
     uint64_t stolen;
@@ -176,7 +182,7 @@ struct victim {
 static void name_functions(struct profile *profile, struct finding *findings, size_t count)
 {
     AUTO_FREE double *stolen = allocate(count, sizeof(*stolen));
-    AUTO(array) ARRAY(struct victim) victims = {0};
+    AUTO(array) ARRAY(struct delayed_function) steal_functions = {0};
     AUTO(intern) struct intern numbers = {0};
     AUTO(map) struct map by_guest = {0};
 
@@ -196,29 +202,29 @@ static void name_functions(struct profile *profile, struct finding *findings, si
             continue;
 
         uint32_t function = profile_frame_of(profile, sample->stack)->function;
-        struct victim key = {finding, profile_function_name(profile, function), 0};
+        struct delayed_function key = {finding, profile_function_name(profile, function), 0};
         uint32_t number = intern_add(&numbers, &key, sizeof(key), NULL);
 
-        if (number >= victims.count)
-            ARRAY_PUSH(&victims, key);
-        victims.items[number].stolen += sample->weight;
+        if (number >= steal_functions.count)
+            ARRAY_PUSH(&steal_functions, key);
+        steal_functions.items[number].stolen += sample->weight;
     }
-    ARRAY_EACH (victim, &victims) {
-        struct finding *finding = victim->finding;
-        double share = (double)victim->stolen / MAX(stolen[finding - findings], 1);
+    ARRAY_EACH (steal_function, &steal_functions) {
+        struct finding *finding = steal_function->finding;
+        double share = (double)steal_function->stolen / MAX(stolen[finding - findings], 1);
 
         if (share > finding->function_share) {
-            finding->function = victim->function;
+            finding->function = steal_function->function;
             finding->function_share = share;
         }
     }
 }
 
-static int by_gravity(const void *one, const void *other)
+static int by_severity(const void *one, const void *other)
 {
     const struct finding *a = one, *b = other;
 
-    return COMPARE(b->clocks.by[b->witness].lost, a->clocks.by[a->witness].lost)
+    return COMPARE(b->clocks.by[b->steal_source].lost, a->clocks.by[a->steal_source].lost)
                ?: strcmp(a->guest_name, b->guest_name);
 }
 
@@ -227,22 +233,22 @@ struct finding *findings_in_profile(struct profile *profile, size_t *count)
     ARRAY(struct finding) findings = {0};
 
     for (size_t at = 0, length; at < profile->readings.count; at += length) {
-        const struct reading *readings =
+        const struct clock_reading *readings =
             profile_readings(profile, profile->readings.items[at].guest_name, &length);
         struct finding finding;
 
         if (finding_in_readings(readings, length, &finding))
             ARRAY_PUSH(&findings, finding);
     }
-    ARRAY_SORT(&findings, by_gravity);
+    ARRAY_SORT(&findings, by_severity);
     if (findings.count)
         name_functions(profile, findings.items, findings.count);
-    ARRAY_EACH (victim, &profile->victims) {
+    ARRAY_EACH (steal_function, &profile->steal_functions) {
         ARRAY_EACH (finding, &findings) {
-            if (finding->guest_name != victim->guest_name)
+            if (finding->guest_name != steal_function->guest_name)
                 continue;
-            finding->function = victim->function;
-            finding->function_share = victim->share;
+            finding->function = steal_function->function;
+            finding->function_share = steal_function->share;
             finding->is_function_overall = false;
         }
     }
@@ -251,11 +257,11 @@ struct finding *findings_in_profile(struct profile *profile, size_t *count)
 }
 
 /* If the source fails this time, the finding keeps its overall function, and says so. */
-static void sharpen(struct profile *profile, const struct finding *finding, source_reader *read,
-                    const void *source)
+static void attribute(struct profile *profile, const struct finding *finding, source_reader *read,
+                      const void *source)
 {
     const char *guest_name = finding->guest_name;
-    struct filter filter = *profile->filter;
+    struct profile_filter filter = *profile->filter;
 
     filter.guests = (string_list){.items = &guest_name, .count = 1};
     filter.since = finding->start;
@@ -274,31 +280,31 @@ static void sharpen(struct profile *profile, const struct finding *finding, sour
 
     const char *function = within.function ? profile_text(profile, within.function) : NULL;
 
-    ARRAY_PUSH(&profile->victims,
-               (struct profile_victim){guest_name, function, within.function_share});
+    ARRAY_PUSH(&profile->steal_functions,
+               (struct profile_steal_function){guest_name, function, within.function_share});
 }
 
-void findings_sharpen(struct profile *profile, source_reader *read, const void *source)
+void findings_attribute(struct profile *profile, source_reader *read, const void *source)
 {
     size_t count;
     AUTO_FREE struct finding *findings = findings_in_profile(profile, &count);
 
-    for (size_t i = 0; i < MIN(count, FINDINGS_SHARPENED); i++)
+    for (size_t i = 0; i < MIN(count, FINDINGS_ATTRIBUTED); i++)
         if (findings[i].function && findings[i].is_function_overall)
-            sharpen(profile, &findings[i], read, source);
+            attribute(profile, &findings[i], read, source);
 }
 
 char *finding_loss_text(const struct finding *finding)
 {
-    double host_share = testimony_share(finding->clocks.by[WITNESS_HOST]);
+    double host_share = steal_time_share(finding->clocks.by[STEAL_SOURCE_HOST]);
     struct buffer text = {0};
 
     buffer_printf(&text, "%s lost %.0f%% of its CPU time to the host %s", finding->guest_name,
-                  100 * testimony_share(finding->clocks.by[finding->witness]),
-                  moment_between_text(finding->start, finding->end).text);
-    if (finding->witness == WITNESS_STEAL_CLOCK)
+                  100 * steal_time_share(finding->clocks.by[finding->steal_source]),
+                  timestamp_between_text(finding->start, finding->end).text);
+    if (finding->steal_source == STEAL_SOURCE_GUEST_CLOCK)
         buffer_printf(&text, ", by its steal clock");
-    if (finding->witness == WITNESS_HOST)
+    if (finding->steal_source == STEAL_SOURCE_HOST)
         buffer_printf(&text, ", as the host measured it");
     else if (host_share >= 0)
         buffer_printf(&text, " (the host measured %.0f%%)", 100 * host_share);
@@ -308,12 +314,12 @@ char *finding_loss_text(const struct finding *finding)
 
 char *finding_details_text(const struct finding *finding)
 {
-    AUTO_FREE char *culprit = culprit_text(finding->culprit);
+    AUTO_FREE char *cause = steal_cause_text(finding->cause);
     struct buffer text = {0};
 
-    if (*culprit)
+    if (*cause)
         buffer_printf(&text, "Most likely %s by %s (an estimate).",
-                      finding->culprit.rival ? "taken" : "held back", culprit);
+                      finding->cause.neighbour ? "taken" : "held back", cause);
     if (finding->function)
         buffer_printf(&text, "%sMost affected%s: %s (%.0f%%).", text.size ? " " : "",
                       finding->is_function_overall ? " overall" : "", finding->function,
@@ -329,20 +335,22 @@ char *finding_text(const struct finding *finding)
     return text_format("%s%s%s", loss, *details ? " " : "", details);
 }
 
-char *culprit_text(struct culprit culprit)
+char *steal_cause_text(struct steal_cause cause)
 {
-    const struct rival *rival = culprit.rival;
+    const struct neighbour *neighbour = cause.neighbour;
     struct buffer text = {0};
 
-    if (!rival)
-        return text_copy(culprit.kind == CULPRIT_QUOTA ? "its own CPU quota" : "");
-    buffer_printf(&text, "%s%s", rival->is_domain ? "" : "the host's process ", rival->name);
-    if (rival->cpu_count > CPUS_NAMED)
-        buffer_printf(&text, ", which shares %zu CPUs", rival->cpu_count);
-    else if (rival->cpu_count)
-        buffer_printf(&text, ", which shares CPU%s %u", rival->cpu_count > 1 ? "s" : "",
-                      rival->cpus[0]);
-    for (size_t i = 1; i < rival->cpu_count && rival->cpu_count <= CPUS_NAMED; i++)
-        buffer_printf(&text, "%s%u", i + 1 < rival->cpu_count ? ", " : " and ", rival->cpus[i]);
+    if (!neighbour)
+        return text_copy(cause.kind == STEAL_CAUSE_QUOTA ? "its own CPU quota" : "");
+    buffer_printf(&text, "%s%s", neighbour->is_domain ? "" : "the host's process ",
+                  neighbour->name);
+    if (neighbour->cpu_count > CPUS_NAMED)
+        buffer_printf(&text, ", which shares %zu CPUs", neighbour->cpu_count);
+    else if (neighbour->cpu_count)
+        buffer_printf(&text, ", which shares CPU%s %u", neighbour->cpu_count > 1 ? "s" : "",
+                      neighbour->cpus[0]);
+    for (size_t i = 1; i < neighbour->cpu_count && neighbour->cpu_count <= CPUS_NAMED; i++)
+        buffer_printf(&text, "%s%u", i + 1 < neighbour->cpu_count ? ", " : " and ",
+                      neighbour->cpus[i]);
     return buffer_text(&text);
 }

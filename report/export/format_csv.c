@@ -50,8 +50,8 @@ static void write_line(json_t *row, bool is_heading, FILE *out)
 void write_csv(const struct view *view, FILE *out)
 {
     AUTO(overview) struct overview overview = overview_of(view);
-    json_auto_t *heading = sheet_blank_row(view, &overview);
-    json_auto_t *rows = sheet_rows(view, &overview);
+    json_auto_t *heading = records_blank_row(view, &overview);
+    json_auto_t *rows = records_rows(view, &overview);
 
     write_line(heading, true, out);
     for (size_t i = 0; i < json_array_size(rows) && !ferror(out); i++)

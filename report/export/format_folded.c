@@ -12,7 +12,7 @@ struct path {
     uint32_t caller, name, depth;
 };
 
-struct line {
+struct folded_line {
     uint32_t process, path, side;
     uint64_t weight;
 };
@@ -20,7 +20,7 @@ struct line {
 struct folding {
     struct intern names, path_numbers, line_numbers;
     ARRAY(struct path) paths; /* path 0 is empty */
-    ARRAY(struct line) lines;
+    ARRAY(struct folded_line) lines;
 };
 
 static void folding_auto(struct folding *folding)
@@ -77,7 +77,7 @@ static uint32_t *fold_stacks(struct folding *folding, const struct view *view)
                                        profile->functions.items[function].is_kernel ? "_[k]" : "");
         paths[i] = add_path(folding, paths[stack->caller], names[function]);
     }
-    paths[STACK_WHOLE] = add_path(folding, 0, add_name(folding, "", ""));
+    paths[STACK_COMPLETE] = add_path(folding, 0, add_name(folding, "", ""));
     return paths;
 }
 
@@ -90,9 +90,9 @@ static void fold_samples(struct folding *folding, const struct view *view, uint6
     for (size_t i = 0; i < profile->processes.count; i++)
         processes[i] = add_name(folding, profile->processes.items[i].name, "");
     ARRAY_EACH (sample, &profile->samples) {
-        struct line line = {processes[profile->threads.items[sample->thread].process],
-                            paths[sample->stack], view_side(view, sample), 0};
-        /* Stolen time is no number of events. */
+        struct folded_line line = {processes[profile->threads.items[sample->thread].process],
+                                   paths[sample->stack], view_side(view, sample), 0};
+        /* Steal time is no number of events. */
         bool is_unlike = sample->kind == SAMPLE_STOLEN && profile->counted_event;
 
         if (line.side >= SIDES)
@@ -133,7 +133,7 @@ static int compare_paths(const struct folding *folding, uint32_t one, uint32_t o
 
 static int compare_lines(const void *one, const void *other, void *folding)
 {
-    const struct line *a = one, *b = other;
+    const struct folded_line *a = one, *b = other;
     int order = compare_names(folding, a->process, b->process);
 
     order = order ?: compare_paths(folding, a->path, b->path);
@@ -161,7 +161,7 @@ void write_folded(const struct view *view, FILE *out)
 
     fold_samples(&folding, view, unit);
     if (folding.lines.count)
-        qsort_r(folding.lines.items, folding.lines.count, sizeof(struct line), compare_lines,
+        qsort_r(folding.lines.items, folding.lines.count, sizeof(struct folded_line), compare_lines,
                 &folding);
     ARRAY_EACH (line, &folding.lines) {
         uint64_t weight = line->weight + carried[line->side];

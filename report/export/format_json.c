@@ -8,7 +8,7 @@
 
 static json_t *time_of(int64_t time)
 {
-    return time ? json_string(moment_iso_text(time).text) : json_null();
+    return time ? json_string(timestamp_iso_text(time).text) : json_null();
 }
 
 static json_t *labels_of(const struct profile_guest *guest)
@@ -18,7 +18,7 @@ static json_t *labels_of(const struct profile_guest *guest)
     for (size_t i = 0; i < guest->label_count; i++) {
         AUTO_FREE char *key = text_printable(guest->labels[i].key);
 
-        json_object_set_new(labels, key, sheet_text(guest->labels[i].value));
+        json_object_set_new(labels, key, records_text(guest->labels[i].value));
     }
     return labels;
 }
@@ -30,16 +30,16 @@ static json_t *guest_of(const struct overview_guest *guest)
     for (size_t i = 0; i < guest->span_count; i++)
         json_array_append_new(spans, json_pack("{so so}", "start", time_of(guest->spans[i].start),
                                                "end", time_of(guest->spans[i].end)));
-    json_object_set_new(object, "name", sheet_text(guest->described->name));
-    json_object_set_new(object, "platform", sheet_text(guest->described->platform));
-    json_object_set_new(object, "architecture", sheet_text(guest->described->architecture));
-    json_object_set_new(object, "instance_type", sheet_text(guest->described->instance_type));
+    json_object_set_new(object, "name", records_text(guest->described->name));
+    json_object_set_new(object, "platform", records_text(guest->described->platform));
+    json_object_set_new(object, "architecture", records_text(guest->described->architecture));
+    json_object_set_new(object, "instance_type", records_text(guest->described->instance_type));
     json_object_set_new(object, "labels", labels_of(guest->described));
-    json_object_set_new(object, "samples", sheet_number(guest->sample_count));
+    json_object_set_new(object, "samples", records_number(guest->sample_count));
     json_object_set_new(object, "covered_ns", json_integer(guest->covered));
     json_object_set_new(object, "coverage", spans);
-    json_object_set_new(object, "stolen_share", sheet_share(overview_stolen_share(guest)));
-    sheet_set_clocks(object, &guest->clocks);
+    json_object_set_new(object, "stolen_share", records_share(overview_stolen_share(guest)));
+    records_set_clocks(object, &guest->clocks);
     return object;
 }
 
@@ -47,11 +47,11 @@ static json_t *method_of(const struct overview_method *method)
 {
     json_t *object = json_object();
 
-    json_object_set_new(object, "sampler", sheet_text(method->sampling->sampler));
-    json_object_set_new(object, "reason", sheet_text(method->sampling->reason));
-    json_object_set_new(object, "event", sheet_text(method->sampling->event));
-    json_object_set_new(object, "shortest_period", sheet_number(method->shortest_period));
-    json_object_set_new(object, "longest_period", sheet_number(method->longest_period));
+    json_object_set_new(object, "sampler", records_text(method->sampling->sampler));
+    json_object_set_new(object, "reason", records_text(method->sampling->reason));
+    json_object_set_new(object, "event", records_text(method->sampling->event));
+    json_object_set_new(object, "shortest_period", records_number(method->shortest_period));
+    json_object_set_new(object, "longest_period", records_number(method->longest_period));
     return object;
 }
 
@@ -59,46 +59,49 @@ static json_t *note_of(const struct profile_note *note)
 {
     json_t *object = json_object();
 
-    json_object_set_new(object, "guest", sheet_text(*note->guest_name ? note->guest_name : NULL));
+    json_object_set_new(object, "guest", records_text(*note->guest_name ? note->guest_name : NULL));
     json_object_set_new(object, "time", time_of(note->time));
-    json_object_set_new(object, "text", sheet_text(note->text));
-    json_object_set_new(object, "count", sheet_number(note->repeats + 1));
+    json_object_set_new(object, "text", records_text(note->text));
+    json_object_set_new(object, "count", records_number(note->repeats + 1));
     return object;
 }
 
-static json_t *culprit_json(struct culprit culprit)
+static json_t *steal_cause_json(struct steal_cause cause)
 {
-    static const char *const kinds[] = {
-        [CULPRIT_QUOTA] = "quota", [CULPRIT_DOMAIN] = "domain", [CULPRIT_PROCESS] = "process"};
+    static const char *const kinds[] = {[STEAL_CAUSE_QUOTA] = "quota",
+                                        [STEAL_CAUSE_DOMAIN] = "domain",
+                                        [STEAL_CAUSE_PROCESS] = "process"};
 
-    if (culprit.kind == CULPRIT_UNKNOWN)
+    if (cause.kind == STEAL_CAUSE_UNKNOWN)
         return json_null();
 
     json_t *cpus = json_array();
 
-    for (size_t i = 0; culprit.rival && i < culprit.rival->cpu_count; i++)
-        json_array_append_new(cpus, json_integer(culprit.rival->cpus[i]));
-    return json_pack("{ss so so}", "kind", kinds[culprit.kind], "name",
-                     sheet_text(culprit.rival ? culprit.rival->name : NULL), "cpus", cpus);
+    for (size_t i = 0; cause.neighbour && i < cause.neighbour->cpu_count; i++)
+        json_array_append_new(cpus, json_integer(cause.neighbour->cpus[i]));
+    return json_pack("{ss so so}", "kind", kinds[cause.kind], "name",
+                     records_text(cause.neighbour ? cause.neighbour->name : NULL), "cpus", cpus);
 }
 
 static json_t *finding_of(const struct finding *finding)
 {
-    const struct testimony *by = finding->clocks.by;
+    const struct steal_time *by = finding->clocks.by;
     AUTO_FREE char *text = finding_text(finding);
     json_t *object = json_object();
 
-    json_object_set_new(object, "text", sheet_text(text));
-    json_object_set_new(object, "guest", sheet_text(finding->guest_name));
+    json_object_set_new(object, "text", records_text(text));
+    json_object_set_new(object, "guest", records_text(finding->guest_name));
     json_object_set_new(object, "start", time_of(finding->start));
     json_object_set_new(object, "end", time_of(finding->end));
-    json_object_set_new(object, "share", sheet_share(testimony_share(by[finding->witness])));
-    json_object_set_new(object, "source", json_string(witness_names[finding->witness]));
-    json_object_set_new(object, "host_delay_share", sheet_share(testimony_share(by[WITNESS_HOST])));
-    json_object_set_new(object, "likely_cause", culprit_json(finding->culprit));
-    json_object_set_new(object, "function", sheet_text(finding->function));
+    json_object_set_new(object, "share",
+                        records_share(steal_time_share(by[finding->steal_source])));
+    json_object_set_new(object, "source", json_string(steal_source_names[finding->steal_source]));
+    json_object_set_new(object, "host_delay_share",
+                        records_share(steal_time_share(by[STEAL_SOURCE_HOST])));
+    json_object_set_new(object, "likely_cause", steal_cause_json(finding->cause));
+    json_object_set_new(object, "function", records_text(finding->function));
     json_object_set_new(object, "function_share",
-                        sheet_share(finding->function ? finding->function_share : SHARE_UNKNOWN));
+                        records_share(finding->function ? finding->function_share : SHARE_UNKNOWN));
     return object;
 }
 
@@ -108,28 +111,28 @@ static void set_figures(json_t *report, const struct view *view, const struct ov
     json_t *losses = json_object();
 
     for (int cause = 0; cause < LOSS_CAUSES; cause++)
-        json_object_set_new(losses, loss_names[cause].key, sheet_number(profile->losses[cause]));
-    json_object_set_new(report, "samples", sheet_number(overview->sample_count));
-    json_object_set_new(report, "lost", sheet_number(overview->lost));
+        json_object_set_new(losses, loss_names[cause].key, records_number(profile->losses[cause]));
+    json_object_set_new(report, "samples", records_number(overview->sample_count));
+    json_object_set_new(report, "lost", records_number(overview->lost));
     json_object_set_new(report, "lost_by_cause", losses);
     json_object_set_new(report, "may_lack_samples", json_boolean(profile->may_lack_samples));
-    json_object_set_new(report, "sampler", sheet_text(overview->sampler));
-    json_object_set_new(report, "event", sheet_text(overview->event));
+    json_object_set_new(report, "sampler", records_text(overview->sampler));
+    json_object_set_new(report, "event", records_text(overview->event));
     for (enum side side = 0; side < SIDES; side++)
         json_object_set_new(
-            report, sheet_weight_key(view, side),
-            sheet_weight(view, overview, side, profile->totals[view_kind(view, side)].weight));
-    json_object_set_new(report, "stolen_share", sheet_share(overview->stolen_share));
+            report, records_weight_key(view, side),
+            records_weight(view, overview, side, profile->totals[view_kind(view, side)].weight));
+    json_object_set_new(report, "stolen_share", records_share(overview->stolen_share));
     json_object_set_new(report, "stolen_source",
-                        sheet_text(witness_names[overview->stolen_witness]));
-    sheet_set_clocks(report, &overview->clocks);
-    json_object_set_new(report, "truncated_share", json_real(overview->cut_share));
+                        records_text(steal_source_names[overview->steal_source]));
+    records_set_clocks(report, &overview->clocks);
+    json_object_set_new(report, "truncated_share", json_real(overview->truncated_share));
     json_object_set_new(report, "user_only", json_boolean(overview->user_only));
     json_object_set_new(report, "start", time_of(profile->start));
     json_object_set_new(report, "end", time_of(profile->end));
     json_object_set_new(report, "duration_ns", json_integer(profile->end - profile->start));
     json_object_set_new(report, "widened", json_boolean(profile_is_widened(profile)));
-    json_object_set_new(report, "why_empty", sheet_text(overview->why_empty));
+    json_object_set_new(report, "why_empty", records_text(overview->why_empty));
 }
 
 json_t *json_summary(const struct view *view, const struct overview *overview)
@@ -152,7 +155,8 @@ json_t *json_summary(const struct view *view, const struct overview *overview)
     json_object_set_new(summary, "guests", guests);
     json_object_set_new(summary, "samplings", methods);
     json_object_set_new(summary, "notes", notes);
-    json_object_set_new(summary, "notes_left_out", sheet_number(view->profile->notes_turned_away));
+    json_object_set_new(summary, "notes_left_out",
+                        records_number(view->profile->notes_turned_away));
     return summary;
 }
 
@@ -167,7 +171,7 @@ void write_json(const struct view *view, FILE *out)
 
         json_object_set_new(report, "base", json_summary(&base, &before));
     }
-    json_object_set_new(report, "rows", sheet_rows(view, &overview));
+    json_object_set_new(report, "rows", records_rows(view, &overview));
     json_dumpf(report, out, JSON_INDENT(2) | JSON_REAL_PRECISION(SHARE_DIGITS));
     putc('\n', out);
 }

@@ -85,7 +85,7 @@ static void write_stack(struct script *script, const struct profile_sample *samp
         *text = *text ?: frame_text(profile, profile_frame_of(profile, stack));
         fputs_unlocked(*text, out);
     }
-    if (stack == STACK_TRUNCATED || sample->stack == STACK_WHOLE)
+    if (stack == STACK_TRUNCATED || sample->stack == STACK_COMPLETE)
         write_marker(stack == STACK_TRUNCATED ? "[truncated]" : "[unknown]", out);
     putc_unlocked('\n', out);
 }

@@ -164,7 +164,7 @@ static void list_locations(struct exporter *exporter, const struct profile_sampl
 
     if (view_side(exporter->view, sample) == SIDE_OTHER)
         ARRAY_PUSH(ids, marker_id(exporter, MARKER_SIDE));
-    if (stack == STACK_WHOLE)
+    if (stack == STACK_COMPLETE)
         ARRAY_PUSH(ids, marker_id(exporter, MARKER_UNKNOWN));
     while (stack >= STACK_FIRST) {
         uint32_t frame = profile->stacks.items[stack].frame;

@@ -25,10 +25,10 @@ static void warn(const struct view *view, const struct format *format)
     for (int cause = 0; cause < LOSS_CAUSES && !format->has_header; cause++)
         if (view->profile->losses[cause])
             log_warning("samples were lost %s: %s", loss_names[cause].phrase,
-                        figure_count(view->profile->losses[cause]).text);
+                        format_count(view->profile->losses[cause]).text);
     if (!format->has_header && profile_is_widened(view->profile))
         log_note("the range was widened to whole batches: %s",
-                 moment_span_text(view->profile->start, view->profile->end).text);
+                 timestamp_span_text(view->profile->start, view->profile->end).text);
     if (overview.why_empty)
         log_warning("no samples: %s", overview.why_empty);
 }

@@ -41,7 +41,7 @@ static void put_json(FILE *out, json_t *value)
 
 static void put_text(FILE *out, const char *text)
 {
-    put_json(out, sheet_text(text));
+    put_json(out, records_text(text));
 }
 
 static size_t guest_number(const struct overview *overview, const char *name)
@@ -72,10 +72,10 @@ static json_t *summary_of(const struct view *view, const struct overview *overvi
 
         json_object_update_new(
             json_array_get(json_object_get(summary, "guests"), i),
-            json_pack("{so so sb so}", "sampler", sheet_text(sampling ? sampling->sampler : NULL),
-                      "reason", sheet_text(sampling ? sampling->reason : NULL), "user_only",
+            json_pack("{so so sb so}", "sampler", records_text(sampling ? sampling->sampler : NULL),
+                      "reason", records_text(sampling ? sampling->reason : NULL), "user_only",
                       sampling && sampling->user_only, "used_ns",
-                      profile->counted_event ? json_null() : sheet_number(guests[i].used)));
+                      profile->counted_event ? json_null() : records_number(guests[i].used)));
     }
     return summary;
 }
@@ -177,13 +177,14 @@ static void put_rows(FILE *out, const struct profile *profile, const struct trac
 static uint64_t clocked_time(const struct overview_guest *guest, const struct clocks *clocks,
                              enum sample_kind kind)
 {
-    enum witness witness = MIN(clocks_inside_witness(&guest->clocks), WITNESS_HOST);
+    enum steal_source steal_source =
+        MIN(clocks_inside_steal_source(&guest->clocks), STEAL_SOURCE_HOST);
 
     switch (kind) {
     case SAMPLE_USED:
-        return guest->covered ? 0 : clocks->by[WITNESS_HOST].ran;
+        return guest->covered ? 0 : clocks->by[STEAL_SOURCE_HOST].ran;
     case SAMPLE_STOLEN:
-        return witness == WITNESS_TICKS ? 0 : clocks->by[witness].lost;
+        return steal_source == STEAL_SOURCE_TICKS ? 0 : clocks->by[steal_source].lost;
     case SAMPLE_RUNNABLE:
         return clocks->waiting;
     default:
@@ -191,11 +192,11 @@ static uint64_t clocked_time(const struct overview_guest *guest, const struct cl
     }
 }
 
-/* What a guest's steal clock tells of used or of stolen time. */
+/* What a guest's steal clock tells of used or of steal time. */
 static uint64_t steal_clock_time(const struct overview_guest *guest, const struct clocks *clocks,
                                  enum sample_kind kind)
 {
-    struct testimony steal = clocks->by[WITNESS_STEAL_CLOCK];
+    struct steal_time steal = clocks->by[STEAL_SOURCE_GUEST_CLOCK];
 
     (void)guest;
     return kind == SAMPLE_USED ? steal.ran : steal.lost;
@@ -208,9 +209,10 @@ static uint64_t *time_by_step(const struct profile *profile, struct time_grid gr
 {
     uint64_t *weights = allocate(grid.count, sizeof(*weights));
     size_t count;
-    const struct reading *readings = profile_readings(profile, guest->described->name, &count);
+    const struct clock_reading *readings =
+        profile_readings(profile, guest->described->name, &count);
 
-    for (const struct reading *reading = readings; reading < readings + count; reading++) {
+    for (const struct clock_reading *reading = readings; reading < readings + count; reading++) {
         double time = (double)time_of(guest, &reading->clocks, kind);
         int64_t last = MIN((reading->end - grid.origin) / grid.step, grid.count - 1);
 
@@ -232,7 +234,7 @@ static void put_steal_clocks(FILE *out, const struct profile *profile, struct ti
 
     fputs(",\"steal_clocks\":[", out);
     ARRAY_EACH (guest, &overview->guests) {
-        if (testimony_share(guest->clocks.by[WITNESS_STEAL_CLOCK]) < 0)
+        if (steal_time_share(guest->clocks.by[STEAL_SOURCE_GUEST_CLOCK]) < 0)
             continue;
 
         AUTO_FREE uint64_t *ran = time_by_step(profile, grid, guest, SAMPLE_USED, steal_clock_time);

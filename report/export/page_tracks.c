@@ -8,7 +8,7 @@
 /* Beyond this, a browser is better served by longer steps. */
 #define ROWS_WANTED 3000000
 
-struct builder {
+struct tracks_builder {
     const struct profile *profile;
     uint32_t *order; /* of the samples, by track and then by time */
     struct tracks tracks;
@@ -42,10 +42,11 @@ static int64_t shortest_step(const struct profile *profile, const struct overvie
         return shortest;
     ARRAY_EACH (guest, &overview->guests) {
         size_t count, batches = 0;
-        const struct reading *readings = profile_readings(profile, guest->described->name, &count);
+        const struct clock_reading *readings =
+            profile_readings(profile, guest->described->name, &count);
 
         for (size_t i = 0; i < count; i++)
-            batches += testimony_share(readings[i].clocks.by[WITNESS_HOST]) < 0;
+            batches += steal_time_share(readings[i].clocks.by[STEAL_SOURCE_HOST]) < 0;
         /* Batches run a little over their interval. */
         if (batches)
             shortest = MAX(shortest, guest->covered / (int64_t)batches / 10 * 9);
@@ -69,7 +70,7 @@ static size_t track_number(const struct profile *profile, const struct profile_s
 }
 
 /* A counting sort, which keeps the order of time. */
-static void order_samples(struct builder *builder)
+static void order_samples(struct tracks_builder *builder)
 {
     const struct profile *profile = builder->profile;
     size_t track_count = profile->threads.count * SAMPLE_KINDS * 2;
@@ -90,7 +91,7 @@ static uint32_t step_at(struct time_grid grid, int64_t time)
 }
 
 /* Returns the number of rows. */
-static size_t sum_rows(struct builder *builder)
+static size_t sum_rows(struct tracks_builder *builder)
 {
     const struct profile *profile = builder->profile;
     struct tracks *tracks = &builder->tracks;
@@ -121,7 +122,7 @@ static size_t sum_rows(struct builder *builder)
 
 struct tracks tracks_of(const struct profile *profile, const struct overview *overview)
 {
-    struct builder builder = {
+    struct tracks_builder builder = {
         .profile = profile,
         .tracks.grid = grid_of(profile, shortest_step(profile, overview)),
         .tracks.stacks = function_stacks_of(profile),

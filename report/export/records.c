@@ -4,51 +4,52 @@
 #include "report/analysis/call_tree.h"
 #include "report/analysis/comparison.h"
 
-struct sheet {
+struct records {
     const struct view *view;
     const struct overview *overview;
     struct amount whole;
 };
 
-json_t *sheet_text(const char *text)
+json_t *records_text(const char *text)
 {
     AUTO_FREE char *printable = text ? text_printable(text) : NULL;
 
     return text ? json_string_nocheck(printable) : json_null();
 }
 
-json_t *sheet_number(uint64_t number)
+json_t *records_number(uint64_t number)
 {
     return json_integer((json_int_t)MIN(number, INT64_MAX));
 }
 
-json_t *sheet_share(double share)
+json_t *records_share(double share)
 {
     return share < 0 ? json_null() : json_real(share);
 }
 
 static json_t *number_if(bool is_known, uint64_t number)
 {
-    return is_known ? sheet_number(number) : json_null();
+    return is_known ? records_number(number) : json_null();
 }
 
-void sheet_set_clocks(json_t *object, const struct clocks *clocks)
+void records_set_clocks(json_t *object, const struct clocks *clocks)
 {
-    struct testimony steal = clocks->by[WITNESS_STEAL_CLOCK], host = clocks->by[WITNESS_HOST];
-    bool knows_host = testimony_share(host) >= 0;
+    struct steal_time steal = clocks->by[STEAL_SOURCE_GUEST_CLOCK],
+                      host = clocks->by[STEAL_SOURCE_HOST];
+    bool knows_host = steal_time_share(host) >= 0;
 
     json_object_set_new(object, "steal_clock_ns",
-                        number_if(testimony_share(steal) >= 0, steal.lost));
+                        number_if(steal_time_share(steal) >= 0, steal.lost));
     json_object_set_new(object, "waiting_ns", number_if(clocks->knows_waiting, clocks->waiting));
     json_object_set_new(object, "throttled_ns",
                         number_if(clocks->knows_waiting || clocks->throttled, clocks->throttled));
     json_object_set_new(object, "host_run_ns", number_if(knows_host, host.ran));
     json_object_set_new(object, "host_delay_ns", number_if(knows_host, host.lost));
     json_object_set_new(object, "host_throttled_ns", number_if(knows_host, clocks->over_quota));
-    json_object_set_new(object, "host_delay_share", sheet_share(testimony_share(host)));
+    json_object_set_new(object, "host_delay_share", records_share(steal_time_share(host)));
 }
 
-const char *sheet_weight_key(const struct view *view, enum side side)
+const char *records_weight_key(const struct view *view, enum side side)
 {
     static const char *const keys[SAMPLE_KINDS] = {"used_ns", "stolen_ns", "blocked_ns",
                                                    "runnable_ns"};
@@ -57,143 +58,145 @@ const char *sheet_weight_key(const struct view *view, enum side side)
     return kind == SAMPLE_USED && view->profile->counted_event ? "events" : keys[kind];
 }
 
-json_t *sheet_weight(const struct view *view, const struct overview *overview, enum side side,
-                     uint64_t weight)
+json_t *records_weight(const struct view *view, const struct overview *overview, enum side side,
+                       uint64_t weight)
 {
     bool is_unknown = view_kind(view, side) == SAMPLE_STOLEN && !overview->has_stolen_column;
 
-    return is_unknown ? json_null() : sheet_number(weight);
+    return is_unknown ? json_null() : records_number(weight);
 }
 
 static void set_owner(json_t *object, struct key key, const struct owner *owner)
 {
     if (key.fields & FIELD_LABEL)
-        json_object_set_new(object, "label", sheet_text(owner->label));
+        json_object_set_new(object, "label", records_text(owner->label));
     if (key.fields & FIELD_HOST)
-        json_object_set_new(object, "host", sheet_text(owner->label));
+        json_object_set_new(object, "host", records_text(owner->label));
     if (key.fields & FIELD_GUEST)
-        json_object_set_new(object, "guest", sheet_text(owner->guest));
+        json_object_set_new(object, "guest", records_text(owner->guest));
     if (key.fields & FIELD_PROCESS) {
-        json_object_set_new(object, "pid", sheet_number(owner->pid));
-        json_object_set_new(object, "process", sheet_text(owner->process));
+        json_object_set_new(object, "pid", records_number(owner->pid));
+        json_object_set_new(object, "process", records_text(owner->process));
     }
     if (key.fields & FIELD_THREAD) {
-        json_object_set_new(object, "tid", sheet_number(owner->tid));
-        json_object_set_new(object, "thread", sheet_text(owner->thread));
+        json_object_set_new(object, "tid", records_number(owner->tid));
+        json_object_set_new(object, "thread", records_text(owner->thread));
     }
 }
 
 static void set_code(json_t *object, unsigned fields, const struct code *code)
 {
     if (fields & FIELD_FUNCTION)
-        json_object_set_new(object, "function", sheet_text(code->function));
+        json_object_set_new(object, "function", records_text(code->function));
     if (fields & FIELD_LINE) {
-        json_object_set_new(object, "file", sheet_text(code->file));
+        json_object_set_new(object, "file", records_text(code->file));
         json_object_set_new(object, "line", number_if(code->line, code->line));
     }
     if (fields & FIELD_MODULE)
-        json_object_set_new(object, "module", sheet_text(code->module));
+        json_object_set_new(object, "module", records_text(code->module));
 }
 
-static void set_amount(json_t *object, const struct sheet *sheet, const char *prefix,
+static void set_amount(json_t *object, const struct records *records, const char *prefix,
                        struct amount amount)
 {
     char key[32];
 
     snprintf(key, sizeof(key), "%ssamples", prefix);
-    json_object_set_new(object, key, sheet_number(amount.count));
+    json_object_set_new(object, key, records_number(amount.count));
     for (enum side side = 0; side < SIDES; side++) {
-        snprintf(key, sizeof(key), "%s%s", prefix, sheet_weight_key(sheet->view, side));
-        json_object_set_new(object, key,
-                            sheet_weight(sheet->view, sheet->overview, side, amount.weights[side]));
+        snprintf(key, sizeof(key), "%s%s", prefix, records_weight_key(records->view, side));
+        json_object_set_new(
+            object, key,
+            records_weight(records->view, records->overview, side, amount.weights[side]));
     }
 }
 
-static json_t *share(const struct sheet *sheet, struct amount part, struct amount whole)
+static json_t *share(const struct records *records, struct amount part, struct amount whole)
 {
-    return json_real(amount_share(sheet->view, part, whole));
+    return json_real(amount_share(records->view, part, whole));
 }
 
 /* Among guests whose ticks were checked, the rows of one whose were not must not read as zero. */
-static void mark_unknown_theft(json_t *object, const struct sheet *sheet, const char *guest_name)
+static void mark_unknown_steal(json_t *object, const struct records *records,
+                               const char *guest_name)
 {
     static const char *const keys[] = {"stolen_ns", "total_stolen_ns"};
     const struct overview_guest *guest =
-        guest_name ? overview_guest(sheet->overview, guest_name) : NULL;
+        guest_name ? overview_guest(records->overview, guest_name) : NULL;
 
-    if (!guest || sheet->view->profile->counted_event ||
-        clocks_inside_witness(&guest->clocks) == WITNESS_TICKS)
+    if (!guest || records->view->profile->counted_event ||
+        clocks_inside_steal_source(&guest->clocks) == STEAL_SOURCE_TICKS)
         return;
     TABLE_EACH (key, keys)
         if (json_object_get(object, *key))
             json_object_set_new(object, *key, json_null());
 }
 
-static void set_guest(json_t *object, const struct sheet *sheet, const char *name)
+static void set_guest(json_t *object, const struct records *records, const char *name)
 {
     static const struct overview_guest blank;
-    const struct overview_guest *guest = name ? overview_guest(sheet->overview, name) : &blank;
-    AUTO_FREE char *culprit = guest->finding ? culprit_text(guest->finding->culprit) : NULL;
+    const struct overview_guest *guest = name ? overview_guest(records->overview, name) : &blank;
+    AUTO_FREE char *cause = guest->finding ? steal_cause_text(guest->finding->cause) : NULL;
 
     json_object_set_new(object, "covered_ns", json_integer(guest->covered));
-    json_object_set_new(object, "stolen_share", sheet_share(overview_stolen_share(guest)));
-    sheet_set_clocks(object, &guest->clocks);
-    json_object_set_new(object, "likely_cause", sheet_text(culprit && *culprit ? culprit : NULL));
+    json_object_set_new(object, "stolen_share", records_share(overview_stolen_share(guest)));
+    records_set_clocks(object, &guest->clocks);
+    json_object_set_new(object, "likely_cause", records_text(cause && *cause ? cause : NULL));
 }
 
-static json_t *group_object(const struct sheet *sheet, const struct tally_group *group)
+static json_t *group_object(const struct records *records, const struct aggregate_group *group)
 {
     json_t *object = must_have(json_object());
 
-    set_owner(object, sheet->view->key, &group->owner);
-    json_object_set_new(object, "share", share(sheet, group->amount, sheet->whole));
-    set_amount(object, sheet, "", group->amount);
-    mark_unknown_theft(object, sheet, group->owner.guest);
-    if (sheet->view->key.fields == FIELD_GUEST)
-        set_guest(object, sheet, group->owner.guest);
+    set_owner(object, records->view->key, &group->owner);
+    json_object_set_new(object, "share", share(records, group->amount, records->whole));
+    set_amount(object, records, "", group->amount);
+    mark_unknown_steal(object, records, group->owner.guest);
+    if (records->view->key.fields == FIELD_GUEST)
+        set_guest(object, records, group->owner.guest);
     return object;
 }
 
-static json_t *row_object(const struct sheet *sheet, const struct tally_group *group,
-                          const struct tally_row *row)
+static json_t *row_object(const struct records *records, const struct aggregate_group *group,
+                          const struct aggregate_row *row)
 {
     json_t *object = must_have(json_object());
-    struct key key = sheet->view->key;
+    struct key key = records->view->key;
 
     set_owner(object, key, &group->owner);
     set_code(object, key.fields, &row->code);
-    json_object_set_new(object, "share", share(sheet, row->self, sheet->whole));
-    set_amount(object, sheet, "", row->self);
-    json_object_set_new(object, "total_share", share(sheet, row->total, sheet->whole));
-    set_amount(object, sheet, "total_", row->total);
-    mark_unknown_theft(object, sheet, group->owner.guest);
+    json_object_set_new(object, "share", share(records, row->self, records->whole));
+    set_amount(object, records, "", row->self);
+    json_object_set_new(object, "total_share", share(records, row->total, records->whole));
+    set_amount(object, records, "total_", row->total);
+    mark_unknown_steal(object, records, group->owner.guest);
     if (key.fields & FIELD_PROCESS) {
-        json_object_set_new(object, "share_of_process", share(sheet, row->self, group->amount));
+        json_object_set_new(object, "share_of_process", share(records, row->self, group->amount));
         json_object_set_new(object, "total_share_of_process",
-                            share(sheet, row->total, group->amount));
+                            share(records, row->total, group->amount));
     }
     return object;
 }
 
-static json_t *branch_object(const struct sheet *sheet, const struct branch *branch)
+static json_t *branch_object(const struct records *records, const struct branch *branch)
 {
     json_t *object = must_have(json_object());
 
-    json_object_set_new(object, "depth", sheet_number(branch->depth));
+    json_object_set_new(object, "depth", records_number(branch->depth));
     set_code(object, FIELD_FUNCTION | FIELD_MODULE, &branch->code);
-    if (sheet->view->shape != SHAPE_CALLERS) {
-        json_object_set_new(object, "share", share(sheet, branch->self, sheet->whole));
-        set_amount(object, sheet, "", branch->self);
+    if (records->view->shape != SHAPE_CALLERS) {
+        json_object_set_new(object, "share", share(records, branch->self, records->whole));
+        set_amount(object, records, "", branch->self);
     }
-    json_object_set_new(object, "total_share", share(sheet, branch->total, sheet->whole));
-    set_amount(object, sheet, "total_", branch->total);
+    json_object_set_new(object, "total_share", share(records, branch->total, records->whole));
+    set_amount(object, records, "total_", branch->total);
     return object;
 }
 
-/* `sheets` has one for each side. */
-static json_t *change_object(const struct sheet *sheets, const struct change *change)
+/* `layouts` has one for each side. */
+static json_t *change_object(const struct records *layouts, const struct row_change *change)
 {
-    const struct sheet *before = &sheets[COMPARISON_BASE], *after = &sheets[COMPARISON_CURRENT];
+    const struct records *before = &layouts[COMPARISON_BASE], *after = &layouts[COMPARISON_CURRENT];
     struct key key = after->view->key;
     json_t *object = must_have(json_object());
 
@@ -222,39 +225,39 @@ static void add_changes(json_t *rows, const struct view *view, const struct over
     struct view base = view_of_base(view);
     AUTO(overview) struct overview before = overview_of(&base);
     AUTO(comparison) struct comparison comparison = comparison_of(view);
-    struct sheet sheets[COMPARISON_SIDES] = {
+    struct records layouts[COMPARISON_SIDES] = {
         {&base, &before, comparison.whole[COMPARISON_BASE]},
         {view, overview, comparison.whole[COMPARISON_CURRENT]}};
 
     for (size_t i = 0; i < MIN(comparison.changes.count, limit); i++)
-        json_array_append_new(rows, change_object(sheets, &comparison.changes.items[i]));
+        json_array_append_new(rows, change_object(layouts, &comparison.changes.items[i]));
 }
 
 static void add_branches(json_t *rows, const struct view *view, const struct overview *overview,
                          uint64_t limit)
 {
     AUTO(call_tree) struct call_tree tree = call_tree_of(view, limit, 0);
-    struct sheet sheet = {view, overview, tree.whole};
+    struct records records = {view, overview, tree.whole};
 
     ARRAY_EACH (branch, &tree.branches)
-        json_array_append_new(rows, branch_object(&sheet, branch));
+        json_array_append_new(rows, branch_object(&records, branch));
 }
 
 static void add_table(json_t *rows, const struct view *view, const struct overview *overview,
                       uint64_t limit)
 {
-    AUTO(tally) struct tally tally = tally_of(view);
-    struct sheet sheet = {view, overview, tally.amount};
+    AUTO(aggregate) struct aggregate aggregate = aggregate_of(view);
+    struct records records = {view, overview, aggregate.amount};
 
-    ARRAY_EACH (group, &tally.groups) {
+    ARRAY_EACH (group, &aggregate.groups) {
         if (!(view->key.fields & CODE_FIELDS) && json_array_size(rows) < limit)
-            json_array_append_new(rows, group_object(&sheet, group));
+            json_array_append_new(rows, group_object(&records, group));
         for (size_t i = 0; i < MIN(group->rows.count, limit); i++)
-            json_array_append_new(rows, row_object(&sheet, group, &group->rows.items[i]));
+            json_array_append_new(rows, row_object(&records, group, &group->rows.items[i]));
     }
 }
 
-json_t *sheet_rows(const struct view *view, const struct overview *overview)
+json_t *records_rows(const struct view *view, const struct overview *overview)
 {
     uint64_t limit = view->row_limit ?: ALL_ROWS;
     json_t *rows = must_have(json_array());
@@ -268,15 +271,16 @@ json_t *sheet_rows(const struct view *view, const struct overview *overview)
     return rows;
 }
 
-json_t *sheet_blank_row(const struct view *view, const struct overview *overview)
+json_t *records_blank_row(const struct view *view, const struct overview *overview)
 {
-    struct sheet sheet = {.view = view, .overview = overview};
-    struct tally_group group = {0};
+    struct records records = {.view = view, .overview = overview};
+    struct aggregate_group group = {0};
 
     if (view->base)
-        return change_object((struct sheet[COMPARISON_SIDES]){sheet, sheet}, &(struct change){0});
+        return change_object((struct records[COMPARISON_SIDES]){records, records},
+                             &(struct row_change){0});
     if (view->shape != SHAPE_TABLE)
-        return branch_object(&sheet, &(struct branch){0});
-    return view->key.fields & CODE_FIELDS ? row_object(&sheet, &group, &(struct tally_row){0})
-                                          : group_object(&sheet, &group);
+        return branch_object(&records, &(struct branch){0});
+    return view->key.fields & CODE_FIELDS ? row_object(&records, &group, &(struct aggregate_row){0})
+                                          : group_object(&records, &group);
 }

@@ -8,7 +8,7 @@ import { FrameSymbol } from './symbols.js';
 /** @typedef {import('./profile.js').Track} Track */
 
 /**
- * Every view adds up two parts: used and stolen time, blocked and runnable time, or the two sides
+ * Every view adds up two parts: used and steal time, blocked and runnable time, or the two sides
  * of a comparison.
  * @typedef {object} CallPath
  * @property {FrameSymbol[]} frames from the process to the innermost

@@ -6,19 +6,19 @@
 
 #include <string.h>
 
-#define RIVAL_LIMIT 16
-#define RIVAL_CPU_LIMIT 4096
+#define NEIGHBOUR_LIMIT 16
+#define NEIGHBOUR_CPU_LIMIT 4096
 
-void translation_release(struct translation *translation)
+void batch_loader_release(struct batch_loader *loader)
 {
-    ARRAY_RELEASE(&translation->modules);
-    ARRAY_RELEASE(&translation->threads);
-    ARRAY_RELEASE(&translation->frames);
-    ARRAY_RELEASE(&translation->stacks);
+    ARRAY_RELEASE(&loader->modules);
+    ARRAY_RELEASE(&loader->threads);
+    ARRAY_RELEASE(&loader->frames);
+    ARRAY_RELEASE(&loader->stacks);
 }
 
-uint32_t translate_machine(struct profile *profile, const Virtprof__Machine *machine,
-                           const char *name, const char *host)
+uint32_t batch_loader_add_machine(struct profile *profile, const Virtprof__Machine *machine,
+                                  const char *name, const char *host)
 {
     struct label labels[LABEL_LIMIT];
     struct profile_guest guest = {
@@ -36,7 +36,7 @@ uint32_t translate_machine(struct profile *profile, const Virtprof__Machine *mac
     return profile_add_guest(profile, guest);
 }
 
-static uint32_t translate_sampling(struct profile *profile, const Virtprof__Sampling *sent)
+static uint32_t load_sampling(struct profile *profile, const Virtprof__Sampling *sent)
 {
     struct profile_sampling sampling = {
         .sampler = sent->sampler,
@@ -78,8 +78,8 @@ static void take_guest_clocks(struct clocks *clocks, const Virtprof__GuestClocks
     struct clocks all = {0};
 
     for (size_t cpu = 0; cpu < MIN(sent->n_busy_ns, sent->n_steal_ns); cpu++) {
-        all.by[WITNESS_STEAL_CLOCK].ran += sent->busy_ns[cpu];
-        all.by[WITNESS_STEAL_CLOCK].lost += sent->steal_ns[cpu];
+        all.by[STEAL_SOURCE_GUEST_CLOCK].ran += sent->busy_ns[cpu];
+        all.by[STEAL_SOURCE_GUEST_CLOCK].lost += sent->steal_ns[cpu];
     }
     clocks_add(clocks, &all, share);
     clocks->knows_waiting = sent->knows_waiting;
@@ -87,40 +87,43 @@ static void take_guest_clocks(struct clocks *clocks, const Virtprof__GuestClocks
     clocks->throttled = sent->throttled_ns;
 }
 
-static void take_host_clocks(struct reading *reading, struct rival rivals[RIVAL_LIMIT],
+static void take_host_clocks(struct clock_reading *reading,
+                             struct neighbour neighbours[NEIGHBOUR_LIMIT],
                              const Virtprof__HostClocks *sent)
 {
     /* A throttled thread stays on its run queue, so the delay normally includes the quota. */
-    reading->clocks.by[WITNESS_HOST] =
-        (struct testimony){sent->run_ns, MAX(sent->delay_ns, sent->throttled_ns)};
+    reading->clocks.by[STEAL_SOURCE_HOST] =
+        (struct steal_time){sent->run_ns, MAX(sent->delay_ns, sent->throttled_ns)};
     reading->clocks.over_quota = sent->throttled_ns;
-    reading->rivals = rivals;
-    reading->rival_count = MIN(sent->n_rivals, RIVAL_LIMIT);
-    for (size_t i = 0; i < reading->rival_count; i++) {
-        const Virtprof__Rival *rival = sent->rivals[i];
+    reading->neighbours = neighbours;
+    reading->neighbour_count = MIN(sent->n_neighbours, NEIGHBOUR_LIMIT);
+    for (size_t i = 0; i < reading->neighbour_count; i++) {
+        const Virtprof__Neighbour *neighbour = sent->neighbours[i];
 
-        rivals[i] = (struct rival){rival->name, rival->is_domain, rival->run_ns, rival->cpus,
-                                   MIN(rival->n_cpus, RIVAL_CPU_LIMIT)};
+        neighbours[i] =
+            (struct neighbour){neighbour->name, neighbour->is_domain, neighbour->run_ns,
+                               neighbour->cpus, MIN(neighbour->n_cpus, NEIGHBOUR_CPU_LIMIT)};
     }
 }
 
-static void translate_clocks(struct profile *profile, const Virtprof__Batch *batch,
-                             struct ticks ticks, struct batch_header *header)
+static void load_clocks(struct profile *profile, const Virtprof__Batch *batch, struct ticks ticks,
+                        struct batch_header *header)
 {
-    struct rival rivals[RIVAL_LIMIT];
-    struct reading reading = {.start = header->start, .end = header->start + header->duration};
+    struct neighbour neighbours[NEIGHBOUR_LIMIT];
+    struct clock_reading reading = {.start = header->start,
+                                    .end = header->start + header->duration};
     size_t place = profile->readings.count;
 
     if ((batch->sampling->sees_stolen || ticks.stolen) &&
         batch->sampling->unit == VIRTPROF__UNIT__UNIT_NANOSECONDS) {
-        reading.clocks.by[WITNESS_TICKS] = (struct testimony){ticks.used, ticks.stolen};
+        reading.clocks.by[STEAL_SOURCE_TICKS] = (struct steal_time){ticks.used, ticks.stolen};
         reading.clocks.stolen_samples = ticks.stolen_samples;
     }
     if (batch->guest_clocks && profile_wants_span(profile, reading.start, reading.end))
         take_guest_clocks(&reading.clocks, batch->guest_clocks,
                           overlap_share_of_clocks(profile, header));
     if (batch->host_clocks)
-        take_host_clocks(&reading, rivals, batch->host_clocks);
+        take_host_clocks(&reading, neighbours, batch->host_clocks);
     profile_add_reading(profile, header->guest, reading);
     header->reading = place < profile->readings.count ? place : NO_READING;
 }
@@ -133,20 +136,20 @@ struct batch_header batch_header_of(const uint8_t *run_id, uint32_t guest, int64
     return header;
 }
 
-bool translate_header(struct profile *profile, const Virtprof__Batch *batch, struct ticks ticks,
-                      struct batch_header *header)
+bool batch_loader_add_header(struct profile *profile, const Virtprof__Batch *batch,
+                             struct ticks ticks, struct batch_header *header)
 {
     uint32_t guest = header->guest;
     int64_t start = header->start;
 
     header->number = batch->number;
-    header->sampling = translate_sampling(profile, batch->sampling);
+    header->sampling = load_sampling(profile, batch->sampling);
     header->duration = (int64_t)batch->duration_ns;
     header->wall_start = batch->start_wall_ns;
     header->monotonic_start = batch->start_monotonic_ns;
     header->has_losses = batch->n_losses;
     header->weight = ticks.used + ticks.stolen;
-    translate_clocks(profile, batch, ticks, header);
+    load_clocks(profile, batch, ticks, header);
     if (text_equal(batch->sampling->sampler, HOST_SAMPLER))
         return false;
     gaps_add_batch(profile, header, batch);
@@ -161,10 +164,10 @@ bool translate_header(struct profile *profile, const Virtprof__Batch *batch, str
     return true;
 }
 
-static void translate_threads(struct translation *translation, struct profile *profile,
-                              uint32_t guest, const struct segment *segment)
+static void load_threads(struct batch_loader *loader, struct profile *profile, uint32_t guest,
+                         const struct segment *segment)
 {
-    for (size_t i = translation->threads.count; i < segment->threads.count; i++) {
+    for (size_t i = loader->threads.count; i < segment->threads.count; i++) {
         const struct segment_thread *sent = &segment->threads.items[i];
         struct profile_process process = {
             .guest = guest,
@@ -175,14 +178,14 @@ static void translate_threads(struct translation *translation, struct profile *p
         struct profile_thread thread = {profile_add_process(profile, process), sent->tid,
                                         segment_string(segment, sent->thread_name)};
 
-        ARRAY_PUSH(&translation->threads, profile_add_thread(profile, thread));
+        ARRAY_PUSH(&loader->threads, profile_add_thread(profile, thread));
     }
 }
 
-static void translate_code(struct translation *translation, struct profile *profile,
-                           const struct segment *segment)
+static void load_code(struct batch_loader *loader, struct profile *profile,
+                      const struct segment *segment)
 {
-    for (size_t i = translation->modules.count; i < segment->modules.count; i++) {
+    for (size_t i = loader->modules.count; i < segment->modules.count; i++) {
         const struct segment_module *sent = &segment->modules.items[i];
         struct profile_module module = {
             .kind = sent->kind,
@@ -191,57 +194,57 @@ static void translate_code(struct translation *translation, struct profile *prof
             .build_id_size = sent->build_id_size,
         };
 
-        ARRAY_PUSH(&translation->modules, profile_add_module(profile, module));
+        ARRAY_PUSH(&loader->modules, profile_add_module(profile, module));
     }
-    for (size_t i = translation->frames.count; i < segment->frames.count; i++) {
+    for (size_t i = loader->frames.count; i < segment->frames.count; i++) {
         const struct segment_frame *sent = &segment->frames.items[i];
-        uint32_t module = translation->modules.items[sent->module];
+        uint32_t module = loader->modules.items[sent->module];
 
-        ARRAY_PUSH(&translation->frames,
+        ARRAY_PUSH(&loader->frames,
                    profile_add_frame(profile, module, sent->address,
                                      segment_string(segment, sent->name), sent->depth));
     }
-    for (size_t i = translation->stacks.count; i < segment->stacks.count; i++) {
+    for (size_t i = loader->stacks.count; i < segment->stacks.count; i++) {
         const struct segment_stack *sent = &segment->stacks.items[i];
         uint32_t stack = i;
 
         if (i >= STACK_FIRST)
-            stack = profile_add_stack(profile, translation->frames.items[sent->frame],
-                                      translation->stacks.items[sent->caller]);
-        ARRAY_PUSH(&translation->stacks, stack);
+            stack = profile_add_stack(profile, loader->frames.items[sent->frame],
+                                      loader->stacks.items[sent->caller]);
+        ARRAY_PUSH(&loader->stacks, stack);
     }
 }
 
 /* `sample` comes with the batch's start and sampling. */
-static void translate_track(const struct translation *translation, struct profile *profile,
-                            const Virtprof__Batch *batch, const Virtprof__Track *track,
-                            struct profile_sample sample)
+static void load_track(const struct batch_loader *loader, struct profile *profile,
+                       const Virtprof__Batch *batch, const Virtprof__Track *track,
+                       struct profile_sample sample)
 {
     sample.kind = MIN((unsigned)track->kind, SAMPLE_KINDS);
     sample.cpu = MIN(track->cpu, UINT16_MAX);
     for (size_t i = 0; i < track->n_stacks; i++) {
         sample.time += (int64_t)track->time_steps_us[i] * MICROSECOND;
-        sample.thread = translation->threads.items[track->threads[i]];
-        sample.stack = translation->stacks.items[track->stacks[i]];
+        sample.thread = loader->threads.items[track->threads[i]];
+        sample.stack = loader->stacks.items[track->stacks[i]];
         sample.weight = track_weight(batch, track, i);
         if (overlap_keeps(profile, &sample))
             profile_add_sample(profile, sample);
     }
 }
 
-void translate_batch(struct translation *translation, struct profile *profile,
-                     const struct segment *segment, const Virtprof__Batch *batch,
-                     struct batch_header header)
+void batch_loader_add_batch(struct batch_loader *loader, struct profile *profile,
+                            const struct segment *segment, const Virtprof__Batch *batch,
+                            struct batch_header header)
 {
-    if (!translate_header(profile, batch, ticks_in(batch), &header))
+    if (!batch_loader_add_header(profile, batch, ticks_in(batch), &header))
         return;
 
     struct profile_sample first = {.time = header.start, .count = 1, .sampling = header.sampling};
 
-    translate_threads(translation, profile, header.guest, segment);
-    translate_code(translation, profile, segment);
+    load_threads(loader, profile, header.guest, segment);
+    load_code(loader, profile, segment);
     overlap_begin(profile, &header);
     for (size_t i = 0; i < batch->n_tracks; i++)
-        translate_track(translation, profile, batch, batch->tracks[i], first);
+        load_track(loader, profile, batch, batch->tracks[i], first);
     overlap_end(profile);
 }

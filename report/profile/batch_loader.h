@@ -4,15 +4,15 @@
 #include "report/profile/overlap.h"
 
 /* Starts as all zeros, and must be released whenever its segment starts again. */
-struct translation {
+struct batch_loader {
     ARRAY(uint32_t) modules, threads, frames, stacks;
 };
 
-void translation_release(struct translation *translation);
+void batch_loader_release(struct batch_loader *loader);
 
 /* A store knows the guest's real name, and its host. With NULL, it goes by its hostname. */
-uint32_t translate_machine(struct profile *profile, const Virtprof__Machine *machine,
-                           const char *name, const char *host);
+uint32_t batch_loader_add_machine(struct profile *profile, const Virtprof__Machine *machine,
+                                  const char *name, const char *host);
 
 /* A batch's samples in sum, for a loader that keeps its header without its tracks. */
 struct ticks {
@@ -26,11 +26,11 @@ struct ticks ticks_in(const Virtprof__Batch *batch);
  * Adds all of a batch but its samples: its coverage, clocks, losses and notes. `header` comes with
  * its run, guest and start, and is completed. Returns whether the filter can want any samples.
  */
-bool translate_header(struct profile *profile, const Virtprof__Batch *batch, struct ticks ticks,
-                      struct batch_header *header);
-/* The header that translate_header() is given. */
+bool batch_loader_add_header(struct profile *profile, const Virtprof__Batch *batch,
+                             struct ticks ticks, struct batch_header *header);
+/* The header that batch_loader_add_header() is given. */
 struct batch_header batch_header_of(const uint8_t *run_id, uint32_t guest, int64_t start);
-/* Adds the batch that `segment` took last. `header` is as for translate_header(). */
-void translate_batch(struct translation *translation, struct profile *profile,
-                     const struct segment *segment, const Virtprof__Batch *batch,
-                     struct batch_header header);
+/* Adds the batch that `segment` took last. `header` is as for batch_loader_add_header(). */
+void batch_loader_add_batch(struct batch_loader *loader, struct profile *profile,
+                            const struct segment *segment, const Virtprof__Batch *batch,
+                            struct batch_header header);

@@ -94,7 +94,7 @@ static char *find_gap(struct profile *profile, const struct run_extent *run)
     if (is_open && run->is_overdue)
         return text_format(GAP_NOTE_START "%s are missing after %s: its agent was killed or cannot "
                                           "reach the collector, or the guest was stopped",
-                           run->guest_name, moment_text(run->end).text);
+                           run->guest_name, timestamp_text(run->end).text);
     if (run->count < made && !run->tells_of_drops)
         return text_format(GAP_NOTE_START "%s are missing: %" PRIu64 " of %" PRIu64
                                           " batches never reached the store",

@@ -23,7 +23,7 @@ struct interval {
 /* In order of time, without overlaps. */
 typedef ARRAY(struct interval) timeline;
 
-struct run {
+struct run_progress {
     uint64_t last_batch;
     int64_t unbroken_since; /* no batch or sample has been missing from then on */
 };
@@ -37,7 +37,7 @@ struct last_claim {
 
 struct overlap {
     struct intern boots, run_ids, timeline_keys;
-    ARRAY(struct run) runs;
+    ARRAY(struct run_progress) runs;
     ARRAY(timeline) timelines;
     ARRAY(struct last_claim) last_claims; /* by process and measure */
     size_t interval_count;
@@ -101,7 +101,7 @@ static uint32_t run_of(struct overlap *overlap, const struct batch_header *batch
     uint32_t number = intern_add(&overlap->run_ids, batch->run_id, RUN_ID_SIZE, &is_new);
 
     if (is_new)
-        ARRAY_PUSH(&overlap->runs, (struct run){.unbroken_since = batch->monotonic_start});
+        ARRAY_PUSH(&overlap->runs, (struct run_progress){.unbroken_since = batch->monotonic_start});
     return number;
 }
 
@@ -196,7 +196,7 @@ void overlap_begin(struct profile *profile, const struct batch_header *batch)
     overlap->boot = boot_of(profile, batch);
     overlap->run = run_of(overlap, batch);
 
-    struct run *run = &overlap->runs.items[overlap->run];
+    struct run_progress *run = &overlap->runs.items[overlap->run];
 
     if (batch->has_losses)
         run->unbroken_since = batch->monotonic_start + batch->duration;
@@ -286,7 +286,7 @@ void overlap_end(struct profile *profile)
     struct clocks *clocks = &profile->readings.items[overlap->batch.reading].clocks, kept = {0};
 
     clocks_add(&kept, clocks, (double)(weight - left_out) / (double)weight);
-    kept.by[WITNESS_STEAL_CLOCK] = clocks->by[WITNESS_STEAL_CLOCK];
+    kept.by[STEAL_SOURCE_GUEST_CLOCK] = clocks->by[STEAL_SOURCE_GUEST_CLOCK];
     *clocks = kept;
 }
 
@@ -313,7 +313,7 @@ void overlap_report(struct profile *profile)
     uint64_t count = profile->overlap->samples_left_out;
     AUTO_FREE char *text = text_format("left out %s sample%s of processes that another run was "
                                        "sampling at the same time, so that their time counts once",
-                                       figure_count(count).text, count == 1 ? "" : "s");
+                                       format_count(count).text, count == 1 ? "" : "s");
 
     if (count)
         profile_add_note(profile, "", 0, text);

@@ -13,7 +13,7 @@
 
 #define NO_READING SIZE_MAX
 
-/* What is needed of a batch's header. translate_header() fills it. */
+/* What is needed of a batch's header. batch_loader_add_header() fills it. */
 struct batch_header {
     uint8_t run_id[RUN_ID_SIZE];
     uint64_t number;

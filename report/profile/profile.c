@@ -24,9 +24,9 @@ const char *profile_text(struct profile *profile, const char *text)
     return profile_keep(profile, text, text ? strlen(text) : 0);
 }
 
-struct profile *profile_new(const struct filter *filter, int64_t time_step)
+struct profile *profile_new(const struct profile_filter *filter, int64_t time_step)
 {
-    static const struct filter everything;
+    static const struct profile_filter everything;
     struct profile *profile = NEW(struct profile);
 
     profile->filter = filter = filter ? filter : &everything;
@@ -36,7 +36,7 @@ struct profile *profile_new(const struct filter *filter, int64_t time_step)
     profile->gaps = gaps_new();
     for (uint32_t root = 0, number; root < STACK_FIRST; root++) {
         struct profile_stack stack = {
-            .is_cut = root == STACK_TRUNCATED,
+            .is_truncated = root == STACK_TRUNCATED,
             .rejection = filter->modules.count     ? REJECTED_MODULE
                          : filter->functions.count ? REJECTED_FUNCTION
                                                    : REJECTED_NOT,
@@ -72,7 +72,7 @@ void profile_free(struct profile *profile)
     free(profile->coverage.items);
     free(profile->readings.items);
     free(profile->notes.items);
-    free(profile->victims.items);
+    free(profile->steal_functions.items);
     free(profile);
 }
 
@@ -246,7 +246,7 @@ static void offer_time(struct profile *profile, int64_t start, int64_t end)
 
 bool profile_wants_span(const struct profile *profile, int64_t start, int64_t end)
 {
-    const struct filter *filter = profile->filter;
+    const struct profile_filter *filter = profile->filter;
 
     if (!profile->has_batch_times)
         return filter_takes_span(filter, start, end);
@@ -280,7 +280,7 @@ bool profile_add_coverage(struct profile *profile, uint32_t guest, uint32_t samp
     return true;
 }
 
-void profile_add_reading(struct profile *profile, uint32_t guest, struct reading reading)
+void profile_add_reading(struct profile *profile, uint32_t guest, struct clock_reading reading)
 {
     enum rejection rejection = profile->guests.items[guest].rejection;
 
@@ -291,22 +291,23 @@ void profile_add_reading(struct profile *profile, uint32_t guest, struct reading
         !profile_wants_span(profile, reading.start, reading.end))
         return;
 
-    AUTO_FREE struct rival *rivals = allocate(reading.rival_count, sizeof(*rivals));
+    AUTO_FREE struct neighbour *neighbours = allocate(reading.neighbour_count, sizeof(*neighbours));
     struct profile_span span = fit_span(profile, guest, reading.start, reading.end);
-    struct reading kept = {
+    struct clock_reading kept = {
         .guest_name = span.guest_name,
         .start = span.start,
         .end = span.end,
-        .rival_count = reading.rival_count,
+        .neighbour_count = reading.neighbour_count,
     };
 
-    for (size_t i = 0; i < reading.rival_count; i++) {
-        rivals[i] = reading.rivals[i];
-        adopt(profile, &rivals[i].name);
-        rivals[i].cpus =
-            profile_keep(profile, rivals[i].cpus, rivals[i].cpu_count * sizeof(uint32_t));
+    for (size_t i = 0; i < reading.neighbour_count; i++) {
+        neighbours[i] = reading.neighbours[i];
+        adopt(profile, &neighbours[i].name);
+        neighbours[i].cpus =
+            profile_keep(profile, neighbours[i].cpus, neighbours[i].cpu_count * sizeof(uint32_t));
     }
-    kept.rivals = profile_keep(profile, rivals, reading.rival_count * sizeof(*rivals));
+    kept.neighbours =
+        profile_keep(profile, neighbours, reading.neighbour_count * sizeof(*neighbours));
     clocks_add(&kept.clocks, &reading.clocks, reading_overlap(&reading, kept.start, kept.end));
     ARRAY_PUSH(&profile->readings, kept);
 }
@@ -336,7 +337,7 @@ bool profile_check_size(const struct profile *profile, struct error *error)
 {
     size_t size = profile->samples.capacity * sizeof(struct profile_sample) +
                   profile->coverage.capacity * sizeof(struct profile_span) +
-                  profile->readings.capacity * sizeof(struct reading) +
+                  profile->readings.capacity * sizeof(struct clock_reading) +
                   overlap_memory(profile->overlap);
 
     /* An array, or the copies of the texts, is no larger than the table that numbers it. */

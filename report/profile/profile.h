@@ -83,7 +83,7 @@ struct profile_sampling {
     uint64_t period;
     bool counts_events; /* the weights of used samples are events, not nanoseconds */
     bool user_only;
-    bool sees_stolen; /* so that no stolen samples means no stolen time */
+    bool sees_stolen; /* so that no stolen samples means no steal time */
     bool off_cpu;     /* waits were sampled too */
 
     enum rejection rejection;
@@ -138,10 +138,11 @@ struct profile_frame {
     uint32_t innermost;  /* of the frames at this address; kept in the outermost only */
 };
 
-/* A caller's number is lower than its callee's. STACK_WHOLE and STACK_TRUNCATED have no frame. */
+/* A caller's number is lower than its callee's. STACK_COMPLETE and STACK_TRUNCATED have no frame.
+ */
 struct profile_stack {
     uint32_t frame, caller;
-    bool is_cut;
+    bool is_truncated;
     bool has_wanted_function;
     enum rejection rejection;
     uint32_t last_sum; /* while loading: a guess at where its next sample belongs */
@@ -170,7 +171,7 @@ struct profile_note {
 };
 
 /* The function that lost most within a guest's finding, where that took a second reading. */
-struct profile_victim {
+struct profile_steal_function {
     const char *guest_name;
     const char *function; /* NULL if no sample was stolen then */
     double share;
@@ -181,7 +182,7 @@ struct profile_total {
 };
 
 struct profile {
-    const struct filter *filter;
+    const struct profile_filter *filter;
     int64_t time_step;
     /*
      * Set by a caller that will not ask which thread had which stack. A loader may then pair them
@@ -207,7 +208,7 @@ struct profile {
 
     ARRAY(struct profile_sample) samples; /* once finished, in order of time */
     ARRAY(struct profile_span) coverage;  /* once finished, by guest and time, without overlaps */
-    ARRAY(struct reading) readings;       /* once finished, by guest and time */
+    ARRAY(struct clock_reading) readings; /* once finished, by guest and time */
     ARRAY(struct profile_note) notes;
     uint64_t notes_turned_away;
     uint64_t losses[LOSS_CAUSES];
@@ -224,7 +225,7 @@ struct profile {
     int64_t start, end;
     const char *counted_event; /* what used weights count, or NULL for nanoseconds */
 
-    ARRAY(struct profile_victim) victims; /* set by findings_sharpen() */
+    ARRAY(struct profile_steal_function) steal_functions; /* set by findings_attribute() */
 
     struct profile_index *index;
     struct overlap *overlap;
@@ -232,7 +233,7 @@ struct profile {
 };
 
 /* The filter, which may be NULL, must outlast the profile. */
-struct profile *profile_new(const struct filter *filter, int64_t time_step);
+struct profile *profile_new(const struct profile_filter *filter, int64_t time_step);
 void profile_free(struct profile *profile);
 DEFINE_AUTO(profile)
 
@@ -247,7 +248,8 @@ uint32_t profile_add_module(struct profile *profile, struct profile_module modul
 /* The address, raw name and depth are as in the stream's Dictionary. */
 uint32_t profile_add_frame(struct profile *profile, uint32_t module, uint64_t address,
                            const char *raw_name, uint64_t depth);
-/* The outermost frame's caller is STACK_WHOLE or STACK_TRUNCATED. Inlined calls are added too. */
+/* The outermost frame's caller is STACK_COMPLETE or STACK_TRUNCATED. Inlined calls are added too.
+ */
 uint32_t profile_add_stack(struct profile *profile, uint32_t frame, uint32_t caller);
 
 /* A sample of a kind that this version does not know is ignored. */
@@ -267,7 +269,7 @@ bool profile_add_coverage(struct profile *profile, uint32_t guest, uint32_t samp
  * only the filters on guests and time apply. It needs no coverage: the host also measures domains
  * that have no agent. The reading's guest_name is filled in.
  */
-void profile_add_reading(struct profile *profile, uint32_t guest, struct reading reading);
+void profile_add_reading(struct profile *profile, uint32_t guest, struct clock_reading reading);
 /* A cause that this version does not know counts as LOSS_OTHER. */
 void profile_add_loss(struct profile *profile, unsigned cause, uint64_t count);
 void profile_add_note(struct profile *profile, const char *guest_name, int64_t time,
@@ -290,8 +292,8 @@ const char *profile_function_name(struct profile *profile, uint32_t function);
 /* The value of a guest's label, or NULL. */
 const char *profile_label(const struct profile_guest *guest, const char *key);
 /* One guest's readings in a finished profile, in order of time. */
-const struct reading *profile_readings(const struct profile *profile, const char *guest_name,
-                                       size_t *count);
+const struct clock_reading *profile_readings(const struct profile *profile, const char *guest_name,
+                                             size_t *count);
 
 static inline const struct profile_guest *profile_guest_of(const struct profile *profile,
                                                            const struct profile_sample *sample)

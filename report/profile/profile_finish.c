@@ -11,7 +11,7 @@
 #include <string.h>
 
 /* All the samplings whose weights can be added up. */
-struct measure {
+struct event_group {
     const struct profile_sampling *first;
     uint64_t sample_count;
 };
@@ -23,7 +23,7 @@ static const char *counted_event(const struct profile_sampling *sampling)
 
 static int by_preference(const void *one, const void *other)
 {
-    const struct measure *a = one, *b = other;
+    const struct event_group *a = one, *b = other;
     int order = COMPARE(!a->sample_count, !b->sample_count);
 
     order = order ?: COMPARE(a->first->counts_events, b->first->counts_events);
@@ -31,7 +31,7 @@ static int by_preference(const void *one, const void *other)
     return order ?: strcmp(a->first->event, b->first->event);
 }
 
-static void note_left_out(struct profile *profile, const struct measure *measure)
+static void note_left_out(struct profile *profile, const struct event_group *measure)
 {
     AUTO_FREE char *text = text_format(
         "left out %" PRIu64 " samples of %s, which cannot be added to %s; see them with --event %s",
@@ -43,12 +43,12 @@ static void note_left_out(struct profile *profile, const struct measure *measure
 
 static void choose_measure(struct profile *profile)
 {
-    AUTO_FREE struct measure *measures = allocate(profile->samplings.count, sizeof(*measures));
+    AUTO_FREE struct event_group *measures = allocate(profile->samplings.count, sizeof(*measures));
     AUTO(map) struct map by_event = {0};
     size_t count = 0;
 
     ARRAY_EACH (sampling, &profile->samplings) {
-        struct measure *measure = map_get(&by_event, (uintptr_t)counted_event(sampling));
+        struct event_group *measure = map_get(&by_event, (uintptr_t)counted_event(sampling));
 
         if (!sampling->has_coverage && !sampling->sample_count)
             continue;
@@ -81,7 +81,7 @@ static void settle_samples(struct profile *profile)
     size_t kept = 0;
 
     ARRAY_EACH (sample, &profile->samples) {
-        /* Waits are always nanoseconds. Stolen time only means something beside its used time. */
+        /* Waits are always nanoseconds. Steal time only means something beside its used time. */
         if (sample->kind <= SAMPLE_STOLEN && profile->samplings.items[sample->sampling].is_left_out)
             continue;
         profile->totals[sample->kind].weight += sample->weight;
@@ -120,7 +120,7 @@ static void settle_coverage(struct profile *profile)
 
 static int by_reading_order(const void *one, const void *other)
 {
-    const struct reading *a = one, *b = other;
+    const struct clock_reading *a = one, *b = other;
 
     return strcmp(a->guest_name, b->guest_name) ?: COMPARE(a->start, b->start);
 }
@@ -146,10 +146,10 @@ static void settle_readings(struct profile *profile)
     ARRAY_SORT(&profile->readings, by_reading_order);
 }
 
-const struct reading *profile_readings(const struct profile *profile, const char *guest_name,
-                                       size_t *count)
+const struct clock_reading *profile_readings(const struct profile *profile, const char *guest_name,
+                                             size_t *count)
 {
-    const struct reading *readings = profile->readings.items;
+    const struct clock_reading *readings = profile->readings.items;
     size_t first = 0;
 
     for (size_t end = profile->readings.count; first < end;) {
@@ -169,7 +169,7 @@ const struct reading *profile_readings(const struct profile *profile, const char
 
 bool profile_is_widened(const struct profile *profile)
 {
-    const struct filter *filter = profile->filter;
+    const struct profile_filter *filter = profile->filter;
 
     return profile->end && (profile->start + BATCH_SEAM < filter->since ||
                             (filter->until && profile->end - BATCH_SEAM > filter->until));

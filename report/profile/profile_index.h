@@ -6,7 +6,7 @@
 #include "report/symbolize/demangle.h"
 
 /* Each table numbers the entries of the profile's array of the same name. */
-enum table {
+enum index_table {
     TEXTS,
     GUESTS,
     SAMPLINGS,
@@ -31,7 +31,7 @@ struct profile_index {
 #define IS_NEW(profile, table, number, ...) \
     is_new(profile, table, number, (uint64_t[]){__VA_ARGS__}, sizeof((uint64_t[]){__VA_ARGS__}))
 
-static inline bool is_new(struct profile *profile, enum table table, uint32_t *number,
+static inline bool is_new(struct profile *profile, enum index_table table, uint32_t *number,
                           const void *key, size_t size)
 {
     bool was_added;

@@ -10,13 +10,13 @@
 #include <stdarg.h>
 
 #define BATCH_LIMIT 20000000
-#define REMARK_LIMIT 100
+#define WARNING_LIMIT 100
 #define NO_GUEST UINT32_MAX
 
-struct run {
+struct loaded_run {
     const char *path; /* where it was last seen */
     uint32_t guest;
-    struct translation translation;
+    struct batch_loader loader;
     uint64_t batches_read;
     uint64_t unreadable_samples; /* in batches that are there, without their dictionaries */
 };
@@ -35,28 +35,28 @@ struct reader {
     struct profile *profile;
     const char *path;
     struct replay replay;
-    ARRAY(struct run) runs; /* as the replay numbers them */
+    ARRAY(struct loaded_run) runs; /* as the replay numbers them */
     struct intern batch_keys;
     ARRAY(struct batch_state) batches;
-    uint64_t remarks;
+    uint64_t warnings;
 };
 
 static void reader_auto(struct reader *reader)
 {
     ARRAY_EACH (run, &reader->runs)
-        translation_release(&run->translation);
+        batch_loader_release(&run->loader);
     replay_release(&reader->replay);
     intern_release(&reader->batch_keys);
     ARRAY_RELEASE(&reader->runs);
     ARRAY_RELEASE(&reader->batches);
 }
 
-PRINTF_LIKE(2, 3) static void remark(struct reader *reader, const char *format, ...)
+PRINTF_LIKE(2, 3) static void warn(struct reader *reader, const char *format, ...)
 {
     char text[STRING_SIZE_LIMIT];
     va_list arguments;
 
-    if (++reader->remarks > REMARK_LIMIT) {
+    if (++reader->warnings > WARNING_LIMIT) {
         reader->profile->notes_turned_away++;
         return;
     }
@@ -66,15 +66,15 @@ PRINTF_LIKE(2, 3) static void remark(struct reader *reader, const char *format, 
     profile_add_note(reader->profile, "", 0, text);
 }
 
-static struct run *run_of(struct reader *reader, const struct replay_run *replayed)
+static struct loaded_run *run_of(struct reader *reader, const struct replay_run *replayed)
 {
     if (replayed->number == reader->runs.count)
-        ARRAY_PUSH(&reader->runs, (struct run){.guest = NO_GUEST});
+        ARRAY_PUSH(&reader->runs, (struct loaded_run){.guest = NO_GUEST});
     reader->runs.items[replayed->number].path = reader->path;
     return &reader->runs.items[replayed->number];
 }
 
-static struct batch_state *state_of(struct reader *reader, const struct run *run,
+static struct batch_state *state_of(struct reader *reader, const struct loaded_run *run,
                                     const Virtprof__Message *message)
 {
     struct batch_key key = {run - reader->runs.items, message->batch->number, message->fingerprint};
@@ -107,14 +107,15 @@ static bool take_batch(void *context, const struct replay_run *replayed,
 {
     struct reader *reader = context;
     const Virtprof__Batch *batch = message->batch;
-    struct run *run = run_of(reader, replayed);
+    struct loaded_run *run = run_of(reader, replayed);
     struct batch_state *state = state_of(reader, run, message);
 
     if (problem && problem->code != ENODATA)
-        remark(reader, "%s: %s", reader->path, problem->message);
+        warn(reader, "%s: %s", reader->path, problem->message);
     if (!problem && batch->number == batch->segment_start) {
-        translation_release(&run->translation);
-        run->guest = translate_machine(reader->profile, replayed->segment.machine, NULL, NULL);
+        batch_loader_release(&run->loader);
+        run->guest =
+            batch_loader_add_machine(reader->profile, replayed->segment.machine, NULL, NULL);
     }
     if (state->is_read || message->dictionary_only)
         return check_size(reader, error);
@@ -123,8 +124,8 @@ static bool take_batch(void *context, const struct replay_run *replayed,
     *state = (struct batch_state){.is_read = !problem};
     if (!problem) {
         run->batches_read++;
-        translate_batch(&run->translation, reader->profile, &replayed->segment, batch,
-                        batch_header_of(replayed->id, run->guest, start_of(message)));
+        batch_loader_add_batch(&run->loader, reader->profile, &replayed->segment, batch,
+                               batch_header_of(replayed->id, run->guest, start_of(message)));
     } else if (filter_takes_time(reader->profile->filter, start_of(message))) {
         state->unreadable_samples = batch_sample_count(batch);
         run->unreadable_samples += state->unreadable_samples;
@@ -134,7 +135,7 @@ static bool take_batch(void *context, const struct replay_run *replayed,
 
 static bool take_end(void *context, const struct replay_run *replayed, UNUSED struct error *error)
 {
-    translation_release(&run_of(context, replayed)->translation);
+    batch_loader_release(&run_of(context, replayed)->loader);
     return true;
 }
 
@@ -146,16 +147,16 @@ static bool read_file(struct reader *reader, const char *path, struct error *err
     if (!replay_file(&reader->replay, path, &damage, error))
         return false;
     if (damage.noise_bytes)
-        remark(reader, "%s is damaged: %" PRIu64 " bytes could not be read", reader->path,
-               damage.noise_bytes);
-    if (damage.is_cut)
-        remark(reader, "%s is cut short; its whole batches were read", reader->path);
+        warn(reader, "%s is damaged: %" PRIu64 " bytes could not be read", reader->path,
+             damage.noise_bytes);
+    if (damage.is_truncated)
+        warn(reader, "%s is cut short; its whole batches were read", reader->path);
     return true;
 }
 
 static void judge_run(struct reader *reader, const struct replay_run *replayed)
 {
-    const struct run *run = &reader->runs.items[replayed->number];
+    const struct loaded_run *run = &reader->runs.items[replayed->number];
     const struct profile_guest *guest =
         run->guest == NO_GUEST ? NULL : &reader->profile->guests.items[run->guest];
     AUTO_FREE char *name = guest ? text_format("the run on %s", guest->name) : text_copy("a run");
@@ -166,11 +167,11 @@ static void judge_run(struct reader *reader, const struct replay_run *replayed)
     reader->profile->may_lack_samples |=
         run->batches_read < replayed->last_batch || !replayed->has_ended;
     if (run->batches_read < replayed->last_batch)
-        remark(reader, "%s: %s is missing %" PRIu64 " of its %" PRIu64 " batches", run->path, name,
-               replayed->last_batch - run->batches_read, replayed->last_batch);
+        warn(reader, "%s: %s is missing %" PRIu64 " of its %" PRIu64 " batches", run->path, name,
+             replayed->last_batch - run->batches_read, replayed->last_batch);
     if (!replayed->has_ended)
-        remark(reader, "%s: %s has no end mark: it was cut short, or is still being written",
-               run->path, name);
+        warn(reader, "%s: %s has no end mark: it was cut short, or is still being written",
+             run->path, name);
 }
 
 bool profile_read_recordings(struct profile *profile, const char *const *paths, size_t count,
@@ -184,7 +185,7 @@ bool profile_read_recordings(struct profile *profile, const char *const *paths, 
             return false;
     ARRAY_EACH (run, &reader.replay.runs)
         judge_run(&reader, run);
-    if (!reader.runs.count && !reader.remarks)
-        remark(&reader, "%s is cut short before its first batch", reader.path);
+    if (!reader.runs.count && !reader.warnings)
+        warn(&reader, "%s is cut short before its first batch", reader.path);
     return true;
 }

@@ -14,23 +14,24 @@ static void rename_neighbours(struct profile *profile, const struct map *wanted)
     AUTO(intern) struct intern seen = {0};
 
     ARRAY_EACH (reading, &profile->readings) {
-        size_t size = reading->rival_count * sizeof(struct rival);
+        size_t size = reading->neighbour_count * sizeof(struct neighbour);
 
         if (!size)
             continue;
 
-        AUTO_FREE struct rival *rivals = duplicate(reading->rivals, size);
+        AUTO_FREE struct neighbour *neighbours = duplicate(reading->neighbours, size);
 
-        for (struct rival *rival = rivals; rival < rivals + reading->rival_count; rival++) {
-            if (rival->is_domain && map_get(wanted, (uintptr_t)rival->name))
+        for (struct neighbour *neighbour = neighbours;
+             neighbour < neighbours + reading->neighbour_count; neighbour++) {
+            if (neighbour->is_domain && map_get(wanted, (uintptr_t)neighbour->name))
                 continue;
 
-            AUTO_FREE char *name = text_format("%s#%u", rival->is_domain ? "other guest " : "",
-                                               intern_add_text(&seen, rival->name) + 1);
+            AUTO_FREE char *name = text_format("%s#%u", neighbour->is_domain ? "other guest " : "",
+                                               intern_add_text(&seen, neighbour->name) + 1);
 
-            rival->name = profile_text(profile, name);
+            neighbour->name = profile_text(profile, name);
         }
-        reading->rivals = profile_keep(profile, rivals, size);
+        reading->neighbours = profile_keep(profile, neighbours, size);
     }
 }
 
@@ -56,7 +57,7 @@ static void withhold_source_notes(struct profile *profile, const struct map *wan
 
 void profile_redact(struct profile *profile)
 {
-    const struct filter *filter = profile->filter;
+    const struct profile_filter *filter = profile->filter;
     bool chooses_guests = filter->guests.count || filter->hosts.count || filter->labels.count;
     AUTO(map) struct map wanted = {0};
 

@@ -10,7 +10,7 @@
 /* Batches and typed times miss each other by a little, which should not add a whole batch. */
 #define LEAST_OVERLAP (50 * MILLISECOND)
 
-#define FIELD(name) offsetof(struct filter, name)
+#define FIELD(name) offsetof(struct profile_filter, name)
 
 const struct option_spec filter_options[] = {
     {"guest", 0, "PATTERN", option_texts, FIELD(guests), "guests with this name", NULL},
@@ -31,17 +31,17 @@ const struct option_spec filter_options[] = {
     {0},
 };
 
-bool filter_resolve(struct filter *filter, int64_t now, struct error *error)
+bool filter_resolve(struct profile_filter *filter, int64_t now, struct error *error)
 {
-    if (filter->since_text && !moment_parse(filter->since_text, now, 0, &filter->since, error))
+    if (filter->since_text && !timestamp_parse(filter->since_text, now, 0, &filter->since, error))
         return error_prefix(error, "--since");
     if (filter->until_text &&
-        !moment_parse(filter->until_text, now, filter->since, &filter->until, error))
+        !timestamp_parse(filter->until_text, now, filter->since, &filter->until, error))
         return error_prefix(error, "--until");
     if (!filter->until || filter->since < filter->until)
         return true;
-    error_usage(error, "--since %s is not before --until %s", moment_text(filter->since).text,
-                moment_text(filter->until).text);
+    error_usage(error, "--since %s is not before --until %s", timestamp_text(filter->since).text,
+                timestamp_text(filter->until).text);
     return error_remedy(error, "swap them, or give both their dates");
 }
 
@@ -71,7 +71,7 @@ static const char *pattern_for(const char *term, const char *key)
     return term[size] ? term + size + 1 : "*";
 }
 
-static bool takes_label(const struct filter *filter, const struct label *label)
+static bool takes_label(const struct profile_filter *filter, const struct label *label)
 {
     for (size_t i = 0; i < filter->labels.count; i++) {
         const char *pattern = pattern_for(filter->labels.items[i], label->key);
@@ -82,7 +82,8 @@ static bool takes_label(const struct filter *filter, const struct label *label)
     return false;
 }
 
-bool filter_takes_labels(const struct filter *filter, const struct label *labels, size_t count)
+bool filter_takes_labels(const struct profile_filter *filter, const struct label *labels,
+                         size_t count)
 {
     for (size_t asked = 0; asked < filter->labels.count; asked++) {
         const char *term = filter->labels.items[asked];
@@ -96,7 +97,7 @@ bool filter_takes_labels(const struct filter *filter, const struct label *labels
     return true;
 }
 
-bool filter_takes_pid(const struct filter *filter, uint32_t pid)
+bool filter_takes_pid(const struct profile_filter *filter, uint32_t pid)
 {
     for (size_t i = 0; i < filter->pids.count; i++)
         if ((uint32_t)filter->pids.items[i] == pid)
@@ -109,7 +110,7 @@ static bool is_cut_from(const char *cut, const char *whole)
     return strlen(cut) == KERNEL_NAME_LENGTH && text_starts_with(whole, cut);
 }
 
-bool filter_takes_name(const struct filter *filter, const char *name)
+bool filter_takes_name(const struct profile_filter *filter, const char *name)
 {
     ARRAY_EACH (pattern, &filter->names)
         if (is_cut_from(name, *pattern) || is_cut_from(*pattern, name))
@@ -117,7 +118,7 @@ bool filter_takes_name(const struct filter *filter, const char *name)
     return filter_matches(&filter->names, name);
 }
 
-bool filter_takes_batch(const struct filter *filter, int64_t start, int64_t end)
+bool filter_takes_batch(const struct profile_filter *filter, int64_t start, int64_t end)
 {
     int64_t until = filter->until ?: INT64_MAX;
     int64_t shorter = MIN(end - start, until - filter->since);
@@ -126,13 +127,14 @@ bool filter_takes_batch(const struct filter *filter, int64_t start, int64_t end)
            MIN(end, until) - MAX(start, filter->since) >= MIN(shorter / 2, LEAST_OVERLAP);
 }
 
-bool filter_takes_module(const struct filter *filter, const char *path)
+bool filter_takes_module(const struct profile_filter *filter, const char *path)
 {
     return filter_matches(&filter->modules, path) ||
            filter_matches(&filter->modules, text_basename(path));
 }
 
-bool filter_takes_function(const struct filter *filter, const char *name, const char *raw_name)
+bool filter_takes_function(const struct profile_filter *filter, const char *name,
+                           const char *raw_name)
 {
     if (filter_matches(&filter->functions, name) ||
         (*raw_name && filter_matches(&filter->functions, raw_name)))

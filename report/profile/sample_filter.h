@@ -8,7 +8,7 @@
 
 #define KERNEL_NAME_LENGTH 15 /* of a process */
 
-struct filter {
+struct profile_filter {
     /* Shell patterns. */
     string_list guests, hosts;
     string_list labels;    /* KEY=PATTERN, or KEY; different keys must all match */
@@ -22,7 +22,7 @@ struct filter {
     int64_t since, until;                /* since 1970, or 0 for no bound; `until` is left out */
     /* The other side of a comparison, or NULL. A store's batch that both would take is that one's.
      */
-    const struct filter *yields_to;
+    const struct profile_filter *yields_to;
 };
 
 struct label {
@@ -32,28 +32,31 @@ struct label {
 extern const struct option_spec filter_options[];
 
 /* Turns the times that were typed into `since` and `until`. */
-bool filter_resolve(struct filter *filter, int64_t now, struct error *error);
+bool filter_resolve(struct profile_filter *filter, int64_t now, struct error *error);
 
 /* An empty list matches anything. A name also matches itself, so "[kernel]" needs no escapes. */
 bool filter_matches(const string_list *patterns, const char *name);
-bool filter_takes_labels(const struct filter *filter, const struct label *labels, size_t count);
-bool filter_takes_pid(const struct filter *filter, uint32_t pid);
+bool filter_takes_labels(const struct profile_filter *filter, const struct label *labels,
+                         size_t count);
+bool filter_takes_pid(const struct profile_filter *filter, uint32_t pid);
 /* A name that the kernel cut short stands for the whole one, on either side. */
-bool filter_takes_name(const struct filter *filter, const char *name);
-bool filter_takes_module(const struct filter *filter, const char *path);
+bool filter_takes_name(const struct profile_filter *filter, const char *name);
+bool filter_takes_module(const struct profile_filter *filter, const char *path);
 /* "parse" also matches "parse(char const*)". */
-bool filter_takes_function(const struct filter *filter, const char *name, const char *raw_name);
+bool filter_takes_function(const struct profile_filter *filter, const char *name,
+                           const char *raw_name);
 
 /* For a store, which cannot split a batch: a range is widened to the batches that it touches. */
-bool filter_takes_batch(const struct filter *filter, int64_t start, int64_t end);
+bool filter_takes_batch(const struct profile_filter *filter, int64_t start, int64_t end);
 
-static inline bool filter_takes_time(const struct filter *filter, int64_t time)
+static inline bool filter_takes_time(const struct profile_filter *filter, int64_t time)
 {
     return time >= filter->since && (!filter->until || time < filter->until);
 }
 
 /* Whether any part of a span of time is wanted. */
-static inline bool filter_takes_span(const struct filter *filter, int64_t start, int64_t end)
+static inline bool filter_takes_span(const struct profile_filter *filter, int64_t start,
+                                     int64_t end)
 {
     return MAX(end, start + 1) > filter->since && (!filter->until || start < filter->until);
 }

@@ -9,9 +9,9 @@ static void add(uint64_t *sum, uint64_t more, double part)
 
 void clocks_add(struct clocks *sum, const struct clocks *more, double part)
 {
-    for (enum witness witness = 0; witness < WITNESSES; witness++) {
-        add(&sum->by[witness].ran, more->by[witness].ran, part);
-        add(&sum->by[witness].lost, more->by[witness].lost, part);
+    for (enum steal_source steal_source = 0; steal_source < STEAL_SOURCES; steal_source++) {
+        add(&sum->by[steal_source].ran, more->by[steal_source].ran, part);
+        add(&sum->by[steal_source].lost, more->by[steal_source].lost, part);
     }
     add(&sum->stolen_samples, more->stolen_samples, part);
     add(&sum->over_quota, more->over_quota, part);
@@ -20,22 +20,22 @@ void clocks_add(struct clocks *sum, const struct clocks *more, double part)
     sum->knows_waiting |= more->knows_waiting && part > 0;
 }
 
-enum witness clocks_inside_witness(const struct clocks *clocks)
+enum steal_source clocks_inside_steal_source(const struct clocks *clocks)
 {
-    for (enum witness witness = 0; witness < WITNESS_HOST; witness++)
-        if (testimony_share(clocks->by[witness]) >= 0)
-            return witness;
-    return WITNESSES;
+    for (enum steal_source steal_source = 0; steal_source < STEAL_SOURCE_HOST; steal_source++)
+        if (steal_time_share(clocks->by[steal_source]) >= 0)
+            return steal_source;
+    return STEAL_SOURCES;
 }
 
-double testimony_share(struct testimony testimony)
+double steal_time_share(struct steal_time steal_time)
 {
-    double wanted = (double)testimony.ran + (double)testimony.lost;
+    double wanted = (double)steal_time.ran + (double)steal_time.lost;
 
-    return wanted > 0 ? (double)testimony.lost / wanted : SHARE_UNKNOWN;
+    return wanted > 0 ? (double)steal_time.lost / wanted : SHARE_UNKNOWN;
 }
 
-double reading_overlap(const struct reading *reading, int64_t start, int64_t end)
+double reading_overlap(const struct clock_reading *reading, int64_t start, int64_t end)
 {
     int64_t inside = MIN(reading->end, end) - MAX(reading->start, start);
 
@@ -44,7 +44,8 @@ double reading_overlap(const struct reading *reading, int64_t start, int64_t end
     return inside > 0 ? (double)inside / (double)(reading->end - reading->start) : 0;
 }
 
-struct clocks readings_sum(const struct reading *readings, size_t count, int64_t start, int64_t end)
+struct clocks readings_sum(const struct clock_reading *readings, size_t count, int64_t start,
+                           int64_t end)
 {
     struct clocks sum = {0};
 

@@ -5,23 +5,23 @@
 
 #define SHARE_UNKNOWN (-1.0)
 
-/* Those that can tell of stolen time, the most direct first. */
-enum witness {
-    WITNESS_TICKS,       /* used and stolen samples, of the targets alone */
-    WITNESS_STEAL_CLOCK, /* the guest kernel's, for all that ran in the guest */
-    WITNESS_HOST,        /* the host's scheduler, for the domain's vCPUs */
-    WITNESSES
+/* Those that can tell of steal time, the most direct first. */
+enum steal_source {
+    STEAL_SOURCE_TICKS,       /* used and stolen samples, of the targets alone */
+    STEAL_SOURCE_GUEST_CLOCK, /* the guest kernel's, for all that ran in the guest */
+    STEAL_SOURCE_HOST,        /* the host's scheduler, for the domain's vCPUs */
+    STEAL_SOURCES
 };
 
-/* Nanoseconds of CPU time that the guest wanted. Both are 0 if the witness has nothing to say. */
-struct testimony {
+/* Nanoseconds of CPU time that the guest wanted. Both are 0 if the source has nothing to say. */
+struct steal_time {
     uint64_t ran, lost;
 };
 
 /* Starts as all zeros. Times are nanoseconds. */
 struct clocks {
-    struct testimony by[WITNESSES];
-    uint64_t stolen_samples; /* behind WITNESS_TICKS */
+    struct steal_time by[STEAL_SOURCES];
+    uint64_t stolen_samples; /* behind STEAL_SOURCE_TICKS */
     uint64_t over_quota;     /* the part of the host's `lost` that the domain's own quota took */
 
     /* The targets, inside the guest. */
@@ -30,7 +30,7 @@ struct clocks {
 };
 
 /* Another domain, or a process of the host, that ran on the CPUs that a guest was waiting for. */
-struct rival {
+struct neighbour {
     const char *name;
     bool is_domain;
     uint64_t ran;
@@ -39,24 +39,24 @@ struct rival {
 };
 
 /* One batch's clocks. */
-struct reading {
+struct clock_reading {
     const char *guest_name;
     int64_t start, end;
     struct clocks clocks;
-    const struct rival *rivals;
-    size_t rival_count;
+    const struct neighbour *neighbours;
+    size_t neighbour_count;
 };
 
 /* Adds `part`, from 0 to 1, of `more`. */
 void clocks_add(struct clocks *sum, const struct clocks *more, double part);
-/* The guest's own best witness, or WITNESSES if it has none. */
-enum witness clocks_inside_witness(const struct clocks *clocks);
+/* The guest's own best source, or STEAL_SOURCES if it has none. */
+enum steal_source clocks_inside_steal_source(const struct clocks *clocks);
 
 /* lost / (ran + lost), or SHARE_UNKNOWN. */
-double testimony_share(struct testimony testimony);
+double steal_time_share(struct steal_time steal_time);
 
 /* How much of a reading lies between two times, from 0 to 1. */
-double reading_overlap(const struct reading *reading, int64_t start, int64_t end);
+double reading_overlap(const struct clock_reading *reading, int64_t start, int64_t end);
 /* The sum of the readings' parts between two times. */
-struct clocks readings_sum(const struct reading *readings, size_t count, int64_t start,
+struct clocks readings_sum(const struct clock_reading *readings, size_t count, int64_t start,
                            int64_t end);

@@ -9,18 +9,18 @@
  * a time and a zone. Without a zone it is local. A time of day is the last one that has passed; or
  * if `after` is not 0, the one on that day, or on the next if that is under 12 hours later.
  */
-bool moment_parse(const char *text, int64_t now, int64_t after, int64_t *moment,
-                  struct error *error);
+bool timestamp_parse(const char *text, int64_t now, int64_t after, int64_t *timestamp,
+                     struct error *error);
 
-struct moment_text {
+struct timestamp_text {
     char text[96];
 };
 
 /* Local: "2025-03-01 14:30:00". */
-struct moment_text moment_text(int64_t moment);
+struct timestamp_text timestamp_text(int64_t timestamp);
 /* Local: "2025-03-01 14:30:00 to 14:30:10 CET". */
-struct moment_text moment_span_text(int64_t start, int64_t end);
+struct timestamp_text timestamp_span_text(int64_t start, int64_t end);
 /* Local: "between 14:30:00 and 14:30:10", with the dates if they differ. */
-struct moment_text moment_between_text(int64_t start, int64_t end);
+struct timestamp_text timestamp_between_text(int64_t start, int64_t end);
 /* "2025-03-01T13:30:00.000Z". */
-struct moment_text moment_iso_text(int64_t moment);
+struct timestamp_text timestamp_iso_text(int64_t timestamp);

@@ -175,7 +175,7 @@ static bool read_written(const char *text, int64_t now, struct written *written)
     return !*at;
 }
 
-static int64_t moment_of(const struct written *written)
+static int64_t timestamp_of(const struct written *written)
 {
     struct tm fields = written->fields;
 
@@ -206,7 +206,7 @@ static int64_t put_on_day(struct written *written, int64_t moment, int days)
     written->fields.tm_year = day.tm_year;
     written->fields.tm_mon = day.tm_mon;
     written->fields.tm_mday = day.tm_mday;
-    return moment_of(written);
+    return timestamp_of(written);
 }
 
 /* Fills in the year or the date, where they were left out. */
@@ -218,7 +218,7 @@ static void complete(struct written *written, int64_t now, int64_t after)
         return;
     if (fields->tm_mday != UNSET) {
         fields->tm_year = today.tm_year;
-        fields->tm_year -= moment_of(written) > now + DAY;
+        fields->tm_year -= timestamp_of(written) > now + DAY;
     } else if (fields->tm_wday != UNSET) {
         int days = (today.tm_wday - fields->tm_wday + 7) % 7;
 
@@ -236,7 +236,7 @@ static void complete(struct written *written, int64_t now, int64_t after)
 static bool find_zone_name(struct written *written, int64_t now)
 {
     static const int64_t distances[] = {0, -DAY, DAY, -182 * DAY, 182 * DAY};
-    int64_t near = written->fields.tm_year == UNSET ? now : moment_of(written);
+    int64_t near = written->fields.tm_year == UNSET ? now : timestamp_of(written);
 
     TABLE_EACH (distance, distances) {
         struct tm local = fields_at(written, near + *distance);
@@ -282,7 +282,7 @@ static bool place_written(const char *text, struct written *written, int64_t now
     complete(written, now, after);
     if (!is_on_calendar(written->fields))
         return error_usage(error, "in '%s', the month has no such day", text);
-    *moment = moment_of(written);
+    *moment = timestamp_of(written);
     if (!comes_twice(written, *moment))
         return true;
     error_usage(error, "'%s' came twice, as the clocks were put back", text);
@@ -347,8 +347,8 @@ static bool refuse_number(const char *number, struct error *error)
                         number, number);
 }
 
-bool moment_parse(const char *text, int64_t now, int64_t after, int64_t *moment,
-                  struct error *error)
+bool timestamp_parse(const char *text, int64_t now, int64_t after, int64_t *moment,
+                     struct error *error)
 {
     AUTO_FREE char *copy = text_copy(text);
     const char *words = text_trim(copy);

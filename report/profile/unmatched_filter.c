@@ -38,9 +38,9 @@ static struct sampled find_sampled(struct profile *profile)
 }
 
 /* Each of these is given a filter that holds one value. */
-typedef bool matcher(const struct sampled *sampled, const struct filter *filter);
+typedef bool matcher(const struct sampled *sampled, const struct profile_filter *filter);
 
-static bool has_guest(const struct sampled *sampled, const struct filter *filter)
+static bool has_guest(const struct sampled *sampled, const struct profile_filter *filter)
 {
     ARRAY_EACH (guest, &sampled->profile->guests)
         if (!guest->rejection && filter_matches(&filter->guests, guest->name) &&
@@ -50,7 +50,7 @@ static bool has_guest(const struct sampled *sampled, const struct filter *filter
     return false;
 }
 
-static bool has_event(const struct sampled *sampled, const struct filter *filter)
+static bool has_event(const struct sampled *sampled, const struct profile_filter *filter)
 {
     ARRAY_EACH (sampling, &sampled->profile->samplings)
         if (sampling->has_coverage && filter_matches(&filter->events, sampling->event))
@@ -58,7 +58,7 @@ static bool has_event(const struct sampled *sampled, const struct filter *filter
     return false;
 }
 
-static bool has_process(const struct sampled *sampled, const struct filter *filter)
+static bool has_process(const struct sampled *sampled, const struct profile_filter *filter)
 {
     for (size_t i = 0; i < sampled->profile->processes.count; i++) {
         const struct profile_process *process = &sampled->profile->processes.items[i];
@@ -70,7 +70,7 @@ static bool has_process(const struct sampled *sampled, const struct filter *filt
     return false;
 }
 
-static bool has_module(const struct sampled *sampled, const struct filter *filter)
+static bool has_module(const struct sampled *sampled, const struct profile_filter *filter)
 {
     for (size_t i = 0; i < sampled->profile->modules.count; i++) {
         const struct profile_module *module = &sampled->profile->modules.items[i];
@@ -82,7 +82,7 @@ static bool has_module(const struct sampled *sampled, const struct filter *filte
     return false;
 }
 
-static bool has_function(const struct sampled *sampled, const struct filter *filter)
+static bool has_function(const struct sampled *sampled, const struct profile_filter *filter)
 {
     struct profile *profile = sampled->profile;
 
@@ -99,16 +99,16 @@ static const struct pattern_option {
     size_t offset; /* of its string_list in a filter */
     matcher *is_matched;
 } options[] = {
-    {"guest", offsetof(struct filter, guests), has_guest},
-    {"host", offsetof(struct filter, hosts), has_guest},
-    {"label", offsetof(struct filter, labels), has_guest},
-    {"event", offsetof(struct filter, events), has_event},
-    {"name", offsetof(struct filter, names), has_process},
-    {"module", offsetof(struct filter, modules), has_module},
-    {"function", offsetof(struct filter, functions), has_function},
+    {"guest", offsetof(struct profile_filter, guests), has_guest},
+    {"host", offsetof(struct profile_filter, hosts), has_guest},
+    {"label", offsetof(struct profile_filter, labels), has_guest},
+    {"event", offsetof(struct profile_filter, events), has_event},
+    {"name", offsetof(struct profile_filter, names), has_process},
+    {"module", offsetof(struct profile_filter, modules), has_module},
+    {"function", offsetof(struct profile_filter, functions), has_function},
 };
 
-static const string_list *values_of(const struct filter *filter,
+static const string_list *values_of(const struct profile_filter *filter,
                                     const struct pattern_option *option)
 {
     return (const string_list *)((const char *)filter + option->offset);
@@ -117,7 +117,7 @@ static const string_list *values_of(const struct filter *filter,
 static void check_patterns(const struct sampled *sampled, const struct pattern_option *option)
 {
     ARRAY_EACH (value, values_of(sampled->profile->filter, option)) {
-        struct filter alone = {0};
+        struct profile_filter alone = {0};
         AUTO_FREE char *text =
             text_format("nothing in this report matches --%s '%s'", option->name, *value);
 
@@ -132,12 +132,12 @@ static void check_pids(const struct sampled *sampled)
     ARRAY_EACH (pid, &sampled->profile->filter->pids) {
         AUTO_FREE char *text = text_format("nothing in this report matches --pid %d", *pid);
 
-        if (!has_process(sampled, &(struct filter){.pids = {.items = pid, .count = 1}}))
+        if (!has_process(sampled, &(struct profile_filter){.pids = {.items = pid, .count = 1}}))
             profile_add_note(sampled->profile, "", 0, text);
     }
 }
 
-static bool has_alternatives(const struct filter *filter)
+static bool has_alternatives(const struct profile_filter *filter)
 {
     TABLE_EACH (option, options)
         if (values_of(filter, option)->count > 1)
@@ -171,7 +171,7 @@ void note_unmatched_values(struct profile *profile)
 
     /* A store reports on guests itself, since it also knows those that were silent. */
     TABLE_EACH (option, options)
-        if (!profile->has_batch_times || option->offset != offsetof(struct filter, guests))
+        if (!profile->has_batch_times || option->offset != offsetof(struct profile_filter, guests))
             check_patterns(&sampled, option);
     check_pids(&sampled);
 }

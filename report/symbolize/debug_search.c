@@ -30,7 +30,7 @@ struct debug_search {
     size_t open_files;
 };
 
-struct quest {
+struct lookup {
     const uint8_t *build_id;
     size_t size;
     enum source_worth wanted, worth;
@@ -113,73 +113,74 @@ static void walk_folder(struct debug_search *search, const char *folder)
         log_warning("looked at only the first %d files in %s", WALKED_FILE_LIMIT, folder);
 }
 
-static bool is_met(const struct quest *quest)
+static bool is_met(const struct lookup *lookup)
 {
-    return quest->worth >= quest->wanted;
+    return lookup->worth >= lookup->wanted;
 }
 
-static void try_path(struct quest *quest, const char *path)
+static void try_path(struct lookup *lookup, const char *path)
 {
-    AUTO(source_map) struct source_map *map = path && !is_met(quest) ? source_map_open(path) : NULL;
+    AUTO(source_map)
+    struct source_map *map = path && !is_met(lookup) ? source_map_open(path) : NULL;
     size_t size = 0;
     const uint8_t *build_id = map ? source_map_build_id(map, &size) : NULL;
 
-    if (!map || size != quest->size || memcmp(build_id, quest->build_id, size) != 0 ||
-        source_map_worth(map) <= quest->worth)
+    if (!map || size != lookup->size || memcmp(build_id, lookup->build_id, size) != 0 ||
+        source_map_worth(map) <= lookup->worth)
         return;
     log_debug("debug file: %s", path);
-    source_map_free(quest->best);
-    quest->worth = source_map_worth(map);
-    quest->best = TAKE(map);
+    source_map_free(lookup->best);
+    lookup->worth = source_map_worth(map);
+    lookup->best = TAKE(map);
 }
 
-static void try_build_id_tree(struct quest *quest, const char *folder)
+static void try_build_id_tree(struct lookup *lookup, const char *folder)
 {
     AUTO(buffer) struct buffer path = {0};
 
     buffer_printf(&path, "%s/.build-id/", folder);
-    for (size_t i = 0; i < quest->size; i++)
-        buffer_printf(&path, "%02x%s", quest->build_id[i], i ? "" : "/");
+    for (size_t i = 0; i < lookup->size; i++)
+        buffer_printf(&path, "%02x%s", lookup->build_id[i], i ? "" : "/");
     buffer_printf(&path, ".debug");
-    try_path(quest, buffer_text(&path));
+    try_path(lookup, buffer_text(&path));
 }
 
 /* The cheapest first. */
-static void seek(struct debug_search *search, struct quest *quest, const char *path)
+static void seek(struct debug_search *search, struct lookup *lookup, const char *path)
 {
     ARRAY_EACH (folder, search->folders)
-        try_build_id_tree(quest, *folder);
-    try_build_id_tree(quest, SYSTEM_FOLDER);
-    try_path(quest, *path == '/' ? path : NULL);
-    if (is_met(quest))
+        try_build_id_tree(lookup, *folder);
+    try_build_id_tree(lookup, SYSTEM_FOLDER);
+    try_path(lookup, *path == '/' ? path : NULL);
+    if (is_met(lookup))
         return;
     if (!search->has_walked)
         ARRAY_EACH (folder, search->folders)
             walk_folder(search, *folder);
     search->has_walked = true;
-    try_path(quest, build_of(search, quest->build_id, quest->size)->walked_path);
-    if (is_met(quest) || !search->fetch)
+    try_path(lookup, build_of(search, lookup->build_id, lookup->size)->walked_path);
+    if (is_met(lookup) || !search->fetch)
         return;
 
-    AUTO_FREE char *fetched = search->fetch(quest->build_id, quest->size, path);
+    AUTO_FREE char *fetched = search->fetch(lookup->build_id, lookup->size, path);
 
-    try_path(quest, fetched);
+    try_path(lookup, fetched);
 }
 
 struct source_map *debug_search_find(struct debug_search *search, const uint8_t *build_id,
                                      size_t size, const char *path, enum source_worth wanted)
 {
-    struct quest quest = {.build_id = build_id, .size = size, .wanted = wanted};
+    struct lookup lookup = {.build_id = build_id, .size = size, .wanted = wanted};
 
     if (size < SHORTEST_BUILD_ID)
         return NULL;
     if (!build_of(search, build_id, size)->was_sought && search->open_files < OPEN_FILE_LIMIT)
-        seek(search, &quest, path);
+        seek(search, &lookup, path);
 
     struct build *build = build_of(search, build_id, size);
 
     build->was_sought = true;
-    build->map = build->map ?: quest.best;
-    search->open_files += quest.best != NULL;
+    build->map = build->map ?: lookup.best;
+    search->open_files += lookup.best != NULL;
     return build->map;
 }

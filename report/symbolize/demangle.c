@@ -29,13 +29,13 @@ enum outcome {
     TIMED_OUT
 };
 
-struct attempt {
+struct demangle_attempt {
     sigjmp_buf escape;
     size_t size;
     char text[NAME_LIMIT];
 };
 
-static _Thread_local struct attempt *volatile running;
+static _Thread_local struct demangle_attempt *volatile running;
 
 static void time_out(UNUSED int signal)
 {
@@ -45,7 +45,7 @@ static void time_out(UNUSED int signal)
 
 static void append(const char *text, size_t size, void *context)
 {
-    struct attempt *attempt = context;
+    struct demangle_attempt *attempt = context;
 
     if (size > NAME_LIMIT - attempt->size)
         siglongjmp(attempt->escape, REFUSED);
@@ -53,7 +53,7 @@ static void append(const char *text, size_t size, void *context)
     attempt->size += size;
 }
 
-static enum outcome run(struct attempt *attempt, const char *symbol)
+static enum outcome run(struct demangle_attempt *attempt, const char *symbol)
 {
     switch (sigsetjmp(attempt->escape, false)) {
     case RUNNING:
@@ -74,7 +74,7 @@ static enum outcome run(struct attempt *attempt, const char *symbol)
                                                                                         : REFUSED;
 }
 
-static enum outcome run_with_timer(struct attempt *attempt, const char *symbol)
+static enum outcome run_with_timer(struct demangle_attempt *attempt, const char *symbol)
 {
     /* The jump does not restore the signal mask, so the handler must not change it. */
     struct sigaction action = {.sa_handler = time_out, .sa_flags = SA_NODEFER | SA_RESTART};
@@ -109,7 +109,7 @@ char *demangle(struct demangler *demangler, const char *raw_name)
     /* "@plt" and symbol versions are no part of the mangling. */
     const char *suffix = strchrnul(raw_name, '@');
     AUTO_FREE char *symbol = duplicate(raw_name, suffix - raw_name);
-    struct attempt attempt;
+    struct demangle_attempt attempt;
     enum outcome outcome = run_with_timer(&attempt, symbol);
 
     demangler->timeouts += outcome == TIMED_OUT;

@@ -16,8 +16,8 @@
 
 #define NESTING_LIMIT 256
 #define SYMBOL_LIMIT (8 * 1000 * 1000)
-#define HOLLOW_SIZE (256 * MIB)
-#define HOLLOW_RATIO 16
+#define SPARSE_SIZE (256 * MIB)
+#define SPARSE_RATIO 16
 
 struct extent {
     uint64_t start, end;
@@ -61,10 +61,10 @@ static void find_sections(struct source_map *map)
 }
 
 /* A sparse file costs its maker nothing, and can claim tables that take minutes to walk. */
-static bool is_hollow(const struct stat *status)
+static bool is_sparse(const struct stat *status)
 {
-    return status->st_size > (off_t)HOLLOW_SIZE &&
-           status->st_size / HOLLOW_RATIO > status->st_blocks * DEV_BSIZE;
+    return status->st_size > (off_t)SPARSE_SIZE &&
+           status->st_size / SPARSE_RATIO > status->st_blocks * DEV_BSIZE;
 }
 
 struct source_map *source_map_open(const char *path)
@@ -73,7 +73,7 @@ struct source_map *source_map_open(const char *path)
 
     /* The path may be a guest's. Opening a device can act on it; files in /proc have no size. */
     if (stat(path, &status) != 0 || !S_ISREG(status.st_mode) ||
-        status.st_size < (off_t)sizeof(Elf32_Ehdr) || is_hollow(&status))
+        status.st_size < (off_t)sizeof(Elf32_Ehdr) || is_sparse(&status))
         return NULL;
 
     AUTO_CLOSE int fd = open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);

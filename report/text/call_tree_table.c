@@ -56,19 +56,19 @@ static void print_branches(const struct printing *printing, const struct call_tr
                                 ascii = {"|-", "`-", "| ", "  "};
     bool has_self = printing->view->shape != SHAPE_CALLERS;
     AUTO(margin) struct margin margin = {0};
-    AUTO(grid) struct grid grid = {0};
+    AUTO(table) struct table table = {0};
 
-    add_amount_columns(&grid, printing, "Total", has_self ? "Self" : NULL);
-    add_code_columns(&grid, FIELD_FUNCTION | FIELD_MODULE);
+    add_amount_columns(&table, printing, "Total", has_self ? "Self" : NULL);
+    add_code_columns(&table, FIELD_FUNCTION | FIELD_MODULE);
     ARRAY_EACH (branch, &tree->branches) {
         AUTO_FREE char *lead =
             draw(&margin, printing->view->has_unicode ? &unicode : &ascii, branch);
 
-        add_amount_cells(&grid, printing, branch->total, has_self ? &branch->self : NULL,
+        add_amount_cells(&table, printing, branch->total, has_self ? &branch->self : NULL,
                          tree->whole);
-        add_code_cells(&grid, FIELD_FUNCTION | FIELD_MODULE, lead, &branch->code);
+        add_code_cells(&table, FIELD_FUNCTION | FIELD_MODULE, lead, &branch->code);
     }
-    grid_print(&grid, &printing->page);
+    table_print(&table, &printing->page);
 }
 
 void print_call_tree(const struct printing *printing)
@@ -86,5 +86,5 @@ void print_call_tree(const struct printing *printing)
     if (tree.left_out)
         page_paragraph(&printing->page, NULL, STYLE_FAINT,
                        "  and %s smaller; --limit all shows them",
-                       figure_count(tree.left_out).text);
+                       format_count(tree.left_out).text);
 }

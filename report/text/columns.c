@@ -7,12 +7,12 @@ static bool counts_events(const struct view *view, enum side side)
     return view_kind(view, side) == SAMPLE_USED && view->profile->counted_event;
 }
 
-struct figure weight_figure(const struct view *view, uint64_t weight, enum side side)
+struct number_text format_weight(const struct view *view, uint64_t weight, enum side side)
 {
-    return counts_events(view, side) ? figure_count(weight) : figure_duration(weight);
+    return counts_events(view, side) ? format_count(weight) : format_duration(weight);
 }
 
-void add_amount_columns(struct grid *grid, const struct printing *printing, const char *title,
+void add_amount_columns(struct table *table, const struct printing *printing, const char *title,
                         const char *second_title)
 {
     static const char *const kinds[SAMPLE_KINDS] = {"CPU time", "Stolen", "Blocked", "Runnable"};
@@ -24,55 +24,55 @@ void add_amount_columns(struct grid *grid, const struct printing *printing, cons
     else if (!view->off_cpu && printing->has_other_side)
         main_kind = "Used";
     if (printing->has_bars)
-        grid_add_column(grid, "", COLUMN_FIXED, BAR_WIDTH);
-    grid_add_column(grid, title, COLUMN_NUMBER, SHARE_WIDTH);
+        table_add_column(table, "", COLUMN_FIXED, BAR_WIDTH);
+    table_add_column(table, title, COLUMN_NUMBER, SHARE_WIDTH);
     if (second_title)
-        grid_add_column(grid, second_title, COLUMN_NUMBER, SHARE_WIDTH);
-    grid_add_column(grid, main_kind, COLUMN_NUMBER, WEIGHT_WIDTH);
+        table_add_column(table, second_title, COLUMN_NUMBER, SHARE_WIDTH);
+    table_add_column(table, main_kind, COLUMN_NUMBER, WEIGHT_WIDTH);
     if (printing->has_other_side)
-        grid_add_column(grid, kinds[view_kind(view, SIDE_OTHER)], COLUMN_NUMBER, WEIGHT_WIDTH);
+        table_add_column(table, kinds[view_kind(view, SIDE_OTHER)], COLUMN_NUMBER, WEIGHT_WIDTH);
 }
 
-void add_weight_cell(struct grid *grid, const struct view *view, uint64_t weight, enum side side)
+void add_weight_cell(struct table *table, const struct view *view, uint64_t weight, enum side side)
 {
     enum style style = view_kind(view, side) == SAMPLE_STOLEN ? STYLE_WARNING : STYLE_PLAIN;
 
     if (weight)
-        grid_add_cell(grid, style, weight_figure(view, weight, side).text);
+        table_add_cell(table, style, format_weight(view, weight, side).text);
     else
-        grid_add_cell(grid, STYLE_FAINT, "-");
+        table_add_cell(table, STYLE_FAINT, "-");
 }
 
-void add_amount_cells(struct grid *grid, const struct printing *printing, struct amount amount,
+void add_amount_cells(struct table *table, const struct printing *printing, struct amount amount,
                       const struct amount *second, struct amount whole)
 {
     const struct view *view = printing->view;
     double share = amount_share(view, amount, whole);
 
     if (printing->has_bars)
-        grid_add_cell(grid, STYLE_BAR, figure_bar(share).text);
-    grid_add_cell(grid, amount.count ? STYLE_STRONG : STYLE_FAINT, figure_share(share).text);
+        table_add_cell(table, STYLE_BAR, format_bar(share).text);
+    table_add_cell(table, amount.count ? STYLE_STRONG : STYLE_FAINT, format_share(share).text);
     if (second)
-        grid_add_cell(grid, second->count ? STYLE_PLAIN : STYLE_FAINT,
-                      figure_share(amount_share(view, *second, whole)).text);
-    add_weight_cell(grid, view, amount.weights[SIDE_MAIN], SIDE_MAIN);
+        table_add_cell(table, second->count ? STYLE_PLAIN : STYLE_FAINT,
+                       format_share(amount_share(view, *second, whole)).text);
+    add_weight_cell(table, view, amount.weights[SIDE_MAIN], SIDE_MAIN);
     if (printing->has_other_side)
-        add_weight_cell(grid, view, amount.weights[SIDE_OTHER], SIDE_OTHER);
+        add_weight_cell(table, view, amount.weights[SIDE_OTHER], SIDE_OTHER);
 }
 
-void add_code_columns(struct grid *grid, unsigned fields)
+void add_code_columns(struct table *table, unsigned fields)
 {
     if (fields & FIELD_LINE)
-        grid_add_column(grid, "Line", COLUMN_LINE, 0);
+        table_add_column(table, "Line", COLUMN_LINE, 0);
     if (fields & FIELD_FUNCTION)
-        grid_add_column(grid, "Function", COLUMN_FUNCTION, 0);
+        table_add_column(table, "Function", COLUMN_FUNCTION, 0);
     if (fields & FIELD_MODULE)
-        grid_add_column(grid, "Module", COLUMN_NAME, 0);
+        table_add_column(table, "Module", COLUMN_NAME, 0);
     if (fields & FIELD_FUNCTION)
-        grid_make_optional(grid);
+        table_make_optional(table);
 }
 
-void add_code_cells(struct grid *grid, unsigned fields, const char *lead, const struct code *code)
+void add_code_cells(struct table *table, unsigned fields, const char *lead, const struct code *code)
 {
     enum style style = code->is_kernel ? STYLE_KERNEL : code->module ? STYLE_PLAIN : STYLE_STRONG;
     AUTO_FREE char *function = text_format("%s%s", lead, code->function ?: "");
@@ -80,9 +80,9 @@ void add_code_cells(struct grid *grid, unsigned fields, const char *lead, const 
     AUTO_FREE char *line = code->line ? text_format("%s:%u", file, code->line) : text_copy(file);
 
     if (fields & FIELD_LINE)
-        grid_add_cell(grid, code->file ? style : STYLE_FAINT, line);
+        table_add_cell(table, code->file ? style : STYLE_FAINT, line);
     if (fields & FIELD_FUNCTION)
-        grid_add_cell(grid, style, function);
+        table_add_cell(table, style, function);
     if (fields & FIELD_MODULE)
-        grid_add_cell(grid, code->function ? STYLE_FAINT : style, code->module ?: "");
+        table_add_cell(table, code->function ? STYLE_FAINT : style, code->module ?: "");
 }

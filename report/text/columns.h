@@ -13,24 +13,25 @@
 struct printing {
     const struct view *view;
     const struct overview *overview;
-    struct page page;
+    struct text_page page;
     unsigned fields; /* that are worth a column */
     bool has_bars, has_other_side;
 };
 
 /* A duration, or a number of events. */
-struct figure weight_figure(const struct view *view, uint64_t weight, enum side side);
+struct number_text format_weight(const struct view *view, uint64_t weight, enum side side);
 
 /* A bar and a share, a second share if it has a title, and the weights. */
-void add_amount_columns(struct grid *grid, const struct printing *printing, const char *title,
+void add_amount_columns(struct table *table, const struct printing *printing, const char *title,
                         const char *second_title);
-void add_amount_cells(struct grid *grid, const struct printing *printing, struct amount amount,
+void add_amount_cells(struct table *table, const struct printing *printing, struct amount amount,
                       const struct amount *second, struct amount whole);
-void add_weight_cell(struct grid *grid, const struct view *view, uint64_t weight, enum side side);
+void add_weight_cell(struct table *table, const struct view *view, uint64_t weight, enum side side);
 
 /* Those of `fields` that are CODE_FIELDS. `lead` goes before the function. */
-void add_code_columns(struct grid *grid, unsigned fields);
-void add_code_cells(struct grid *grid, unsigned fields, const char *lead, const struct code *code);
+void add_code_columns(struct table *table, unsigned fields);
+void add_code_cells(struct table *table, unsigned fields, const char *lead,
+                    const struct code *code);
 
 void print_call_tree(const struct printing *printing);
 void print_comparison(const struct printing *printing);

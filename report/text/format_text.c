@@ -14,8 +14,8 @@ static void print_rest(const struct printing *printing, size_t count, struct amo
     if (count && !printing->view->is_brief)
         page_paragraph(&printing->page, NULL, STYLE_FAINT,
                        "  and %s more, with %s in all; --limit all shows them",
-                       figure_count(count).text,
-                       figure_share(amount_share(printing->view, rest, whole)).text);
+                       format_count(count).text,
+                       format_share(amount_share(printing->view, rest, whole)).text);
 }
 
 static void take_away(struct amount *amount, struct amount part)
@@ -24,38 +24,38 @@ static void take_away(struct amount *amount, struct amount part)
         amount->weights[side] -= part.weights[side];
 }
 
-static void print_code(const struct printing *printing, const struct tally_group *group,
+static void print_code(const struct printing *printing, const struct aggregate_group *group,
                        uint64_t limit)
 {
     size_t count = MIN(group->rows.count, limit);
     struct amount rest = group->amount;
-    AUTO(grid) struct grid grid = {0};
+    AUTO(table) struct table table = {0};
 
     while (printing->view->is_brief && count && !group->rows.items[count - 1].self.count)
         count--;
-    add_amount_columns(&grid, printing, "Self", "Total");
-    add_code_columns(&grid, printing->fields);
+    add_amount_columns(&table, printing, "Self", "Total");
+    add_code_columns(&table, printing->fields);
     for (size_t i = 0; i < count; i++) {
-        const struct tally_row *row = &group->rows.items[i];
+        const struct aggregate_row *row = &group->rows.items[i];
 
-        add_amount_cells(&grid, printing, row->self, &row->total, group->amount);
-        add_code_cells(&grid, printing->fields, "", &row->code);
+        add_amount_cells(&table, printing, row->self, &row->total, group->amount);
+        add_code_cells(&table, printing->fields, "", &row->code);
         take_away(&rest, row->self);
     }
-    grid_print(&grid, &printing->page);
+    table_print(&table, &printing->page);
     print_rest(printing, group->rows.count - count, rest, group->amount);
 }
 
-static void add_task_cells(struct grid *grid, uint32_t id, const char *name)
+static void add_task_cells(struct table *table, uint32_t id, const char *name)
 {
     char digits[16];
 
     snprintf(digits, sizeof(digits), "%u", id);
-    grid_add_cell(grid, STYLE_PLAIN, digits);
-    grid_add_cell(grid, STYLE_PLAIN, name);
+    table_add_cell(table, STYLE_PLAIN, digits);
+    table_add_cell(table, STYLE_PLAIN, name);
 }
 
-static bool shows_theft(const struct printing *printing)
+static bool shows_steal(const struct printing *printing)
 {
     return printing->fields == FIELD_GUEST && printing->overview->stolen_share >= 0;
 }
@@ -63,80 +63,80 @@ static bool shows_theft(const struct printing *printing)
 static bool shows_host(const struct printing *printing)
 {
     return printing->fields == FIELD_GUEST &&
-           testimony_share(printing->overview->clocks.by[WITNESS_HOST]) >= 0;
+           steal_time_share(printing->overview->clocks.by[STEAL_SOURCE_HOST]) >= 0;
 }
 
-static void add_clock_columns(struct grid *grid, const struct printing *printing)
+static void add_clock_columns(struct table *table, const struct printing *printing)
 {
-    if (shows_theft(printing))
-        grid_add_column(grid, "Taken", COLUMN_NUMBER, SHARE_WIDTH);
+    if (shows_steal(printing))
+        table_add_column(table, "Taken", COLUMN_NUMBER, SHARE_WIDTH);
     if (!shows_host(printing))
         return;
-    grid_add_column(grid, "Host ran", COLUMN_NUMBER, 0);
-    grid_make_optional(grid);
-    grid_add_column(grid, "Delayed", COLUMN_NUMBER, 0);
-    grid_add_column(grid, "Likely cause", COLUMN_NAME, 0);
-    grid_make_optional(grid);
+    table_add_column(table, "Host ran", COLUMN_NUMBER, 0);
+    table_make_optional(table);
+    table_add_column(table, "Delayed", COLUMN_NUMBER, 0);
+    table_add_column(table, "Likely cause", COLUMN_NAME, 0);
+    table_make_optional(table);
 }
 
-static void add_clock_cells(struct grid *grid, const struct printing *printing, const char *name)
+static void add_clock_cells(struct table *table, const struct printing *printing, const char *name)
 {
     const struct overview_guest *guest = overview_guest(printing->overview, name);
-    struct testimony host = guest->clocks.by[WITNESS_HOST];
-    double stolen = overview_stolen_share(guest), delayed = testimony_share(host);
-    AUTO_FREE char *culprit =
-        culprit_text(guest->finding ? guest->finding->culprit : (struct culprit){0});
+    struct steal_time host = guest->clocks.by[STEAL_SOURCE_HOST];
+    double stolen = overview_stolen_share(guest), delayed = steal_time_share(host);
+    AUTO_FREE char *cause =
+        steal_cause_text(guest->finding ? guest->finding->cause : (struct steal_cause){0});
 
-    if (shows_theft(printing))
-        grid_add_cell(grid, STYLE_PLAIN, stolen < 0 ? "unknown" : figure_share(stolen).text);
+    if (shows_steal(printing))
+        table_add_cell(table, STYLE_PLAIN, stolen < 0 ? "unknown" : format_share(stolen).text);
     if (!shows_host(printing))
         return;
-    grid_add_cell(grid, STYLE_PLAIN, delayed < 0 ? "-" : figure_duration(host.ran).text);
-    grid_add_cell(grid, STYLE_PLAIN, delayed < 0 ? "-" : figure_share(delayed).text);
-    grid_add_cell(grid, STYLE_WARNING, culprit);
+    table_add_cell(table, STYLE_PLAIN, delayed < 0 ? "-" : format_duration(host.ran).text);
+    table_add_cell(table, STYLE_PLAIN, delayed < 0 ? "-" : format_share(delayed).text);
+    table_add_cell(table, STYLE_WARNING, cause);
 }
 
-static void print_owners(const struct printing *printing, const struct tally *tally)
+static void print_owners(const struct printing *printing, const struct aggregate *aggregate)
 {
     const struct view *view = printing->view;
-    size_t count = MIN(tally->groups.count, view->row_limit ?: ROWS_IN_ONE_TABLE);
-    struct amount rest = tally->amount;
-    AUTO(grid) struct grid grid = {0};
+    size_t count = MIN(aggregate->groups.count, view->row_limit ?: ROWS_IN_ONE_TABLE);
+    struct amount rest = aggregate->amount;
+    AUTO(table) struct table table = {0};
 
-    add_amount_columns(&grid, printing, "Share", NULL);
+    add_amount_columns(&table, printing, "Share", NULL);
     if (printing->fields & FIELD_THREAD) {
-        grid_add_column(&grid, "TID", COLUMN_NUMBER, 0);
-        grid_add_column(&grid, "Thread", COLUMN_NAME, 0);
+        table_add_column(&table, "TID", COLUMN_NUMBER, 0);
+        table_add_column(&table, "Thread", COLUMN_NAME, 0);
     }
     if (printing->fields & FIELD_PROCESS) {
-        grid_add_column(&grid, "PID", COLUMN_NUMBER, 0);
-        grid_add_column(&grid, "Process", COLUMN_NAME, 0);
+        table_add_column(&table, "PID", COLUMN_NUMBER, 0);
+        table_add_column(&table, "Process", COLUMN_NAME, 0);
     }
     if (printing->fields & (FIELD_GUEST | FIELD_HOST))
-        grid_add_column(&grid, printing->fields & FIELD_HOST ? "Host" : "Guest", COLUMN_NAME, 0);
+        table_add_column(&table, printing->fields & FIELD_HOST ? "Host" : "Guest", COLUMN_NAME, 0);
     if (printing->fields & FIELD_LABEL)
-        grid_add_column(&grid, view->key.label, COLUMN_NAME, 0);
-    add_clock_columns(&grid, printing);
+        table_add_column(&table, view->key.label, COLUMN_NAME, 0);
+    add_clock_columns(&table, printing);
     for (size_t i = 0; i < count; i++) {
-        const struct tally_group *group = &tally->groups.items[i];
+        const struct aggregate_group *group = &aggregate->groups.items[i];
 
-        add_amount_cells(&grid, printing, group->amount, NULL, tally->amount);
+        add_amount_cells(&table, printing, group->amount, NULL, aggregate->amount);
         if (printing->fields & FIELD_THREAD)
-            add_task_cells(&grid, group->owner.tid, group->owner.thread);
+            add_task_cells(&table, group->owner.tid, group->owner.thread);
         if (printing->fields & FIELD_PROCESS)
-            add_task_cells(&grid, group->owner.pid, group->owner.process);
+            add_task_cells(&table, group->owner.pid, group->owner.process);
         if (printing->fields & (FIELD_GUEST | FIELD_HOST | FIELD_LABEL))
-            grid_add_cell(&grid, STYLE_PLAIN, group->owner.guest ?: group->owner.label ?: "(none)");
+            table_add_cell(&table, STYLE_PLAIN, group->owner.guest ?: group->owner.label ?: "(none)");
         if (view->key.fields == FIELD_GUEST)
-            add_clock_cells(&grid, printing, group->owner.guest);
+            add_clock_cells(&table, printing, group->owner.guest);
         take_away(&rest, group->amount);
     }
-    grid_print(&grid, &printing->page);
-    print_rest(printing, tally->groups.count - count, rest, tally->amount);
+    table_print(&table, &printing->page);
+    print_rest(printing, aggregate->groups.count - count, rest, aggregate->amount);
 }
 
-static void print_process_title(const struct printing *printing, const struct tally_group *group,
-                                struct amount whole)
+static void print_process_title(const struct printing *printing,
+                                const struct aggregate_group *group, struct amount whole)
 {
     const struct view *view = printing->view;
     const uint64_t *weights = group->amount.weights;
@@ -145,48 +145,48 @@ static void print_process_title(const struct printing *printing, const struct ta
     buffer_printf(&title, "%s (%u)", group->owner.process, group->owner.pid);
     if (printing->fields & FIELD_GUEST)
         buffer_printf(&title, " on %s", group->owner.guest);
-    buffer_printf(&title, ": %s %s", weight_figure(view, weights[SIDE_MAIN], SIDE_MAIN).text,
+    buffer_printf(&title, ": %s %s", format_weight(view, weights[SIDE_MAIN], SIDE_MAIN).text,
                   view->off_cpu ? "blocked" : view->profile->counted_event ?: "of CPU time");
     if (view->off_cpu && weights[SIDE_OTHER])
-        buffer_printf(&title, ", %s runnable", figure_duration(weights[SIDE_OTHER]).text);
+        buffer_printf(&title, ", %s runnable", format_duration(weights[SIDE_OTHER]).text);
     buffer_printf(&title, ", %s of all",
-                  figure_share(amount_share(view, group->amount, whole)).text);
+                  format_share(amount_share(view, group->amount, whole)).text);
     if (!view->off_cpu && weights[SIDE_OTHER])
-        buffer_printf(&title, "; %s stolen", figure_duration(weights[SIDE_OTHER]).text);
+        buffer_printf(&title, "; %s stolen", format_duration(weights[SIDE_OTHER]).text);
     page_paragraph(&printing->page, NULL, STYLE_STRONG, "%s", buffer_text(&title));
 }
 
-static void print_processes(const struct printing *printing, const struct tally *tally)
+static void print_processes(const struct printing *printing, const struct aggregate *aggregate)
 {
     const struct view *view = printing->view;
-    size_t count = MIN(tally->groups.count, view->is_brief ? BRIEF_PROCESSES : SIZE_MAX);
+    size_t count = MIN(aggregate->groups.count, view->is_brief ? BRIEF_PROCESSES : SIZE_MAX);
     uint64_t usual = count > 1 ? ROWS_PER_PROCESS : ROWS_IN_ONE_TABLE;
     uint64_t limit = view->is_brief ? BRIEF_ROWS : view->row_limit ?: usual;
 
     for (size_t i = 0; i < count && !ferror(printing->page.out); i++) {
         if (i)
             putc('\n', printing->page.out);
-        print_process_title(printing, &tally->groups.items[i], tally->amount);
-        print_code(printing, &tally->groups.items[i], limit);
+        print_process_title(printing, &aggregate->groups.items[i], aggregate->amount);
+        print_code(printing, &aggregate->groups.items[i], limit);
     }
-    if (count == tally->groups.count)
+    if (count == aggregate->groups.count)
         return;
     putc('\n', printing->page.out);
     page_paragraph(&printing->page, NULL, STYLE_FAINT, "and %s more; 'report' shows every process",
-                   figure_count(tally->groups.count - count).text);
+                   format_count(aggregate->groups.count - count).text);
 }
 
 static void print_tables(const struct printing *printing)
 {
     const struct view *view = printing->view;
-    AUTO(tally) struct tally tally = tally_of(view);
+    AUTO(aggregate) struct aggregate aggregate = aggregate_of(view);
 
     if (!(view->key.fields & CODE_FIELDS))
-        print_owners(printing, &tally);
+        print_owners(printing, &aggregate);
     else if (view->key.fields & FIELD_PROCESS)
-        print_processes(printing, &tally);
-    else if (tally.groups.count)
-        print_code(printing, tally.groups.items, view->row_limit ?: ROWS_IN_ONE_TABLE);
+        print_processes(printing, &aggregate);
+    else if (aggregate.groups.count)
+        print_code(printing, aggregate.groups.items, view->row_limit ?: ROWS_IN_ONE_TABLE);
 }
 
 void write_text(const struct view *view, FILE *out)

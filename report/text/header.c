@@ -9,7 +9,7 @@
 #define GUESTS_SHOWN 20
 #define METHODS_SHOWN 5
 #define NOTES_SHOWN 10
-#define NOTABLE_THEFT 0.05
+#define NOTABLE_STEAL 0.05
 
 /* How many of `count` things to list, unless every row was asked for. */
 static size_t shown(const struct view *view, size_t count, size_t usual)
@@ -17,14 +17,14 @@ static size_t shown(const struct view *view, size_t count, size_t usual)
     return view->row_limit == ALL_ROWS ? count : MIN(count, usual);
 }
 
-static void print_rest(const struct page *page, size_t count, const char *what)
+static void print_rest(const struct text_page *page, size_t count, const char *what)
 {
     if (count)
         page_paragraph(page, "", STYLE_FAINT, "and %s more %s; --limit all shows them",
-                       figure_count(count).text, what);
+                       format_count(count).text, what);
 }
 
-static void print_guest(const struct page *page, const struct profile_guest *guest)
+static void print_guest(const struct text_page *page, const struct profile_guest *guest)
 {
     AUTO(buffer) struct buffer labels = {0};
 
@@ -37,19 +37,19 @@ static void print_guest(const struct page *page, const struct profile_guest *gue
         page_paragraph(page, "Platform", STYLE_PLAIN, "%s", guest->platform);
 }
 
-static struct figure rate_of(const struct profile_sampling *sampling, uint64_t period)
+static struct number_text rate_of(const struct profile_sampling *sampling, uint64_t period)
 {
-    return figure_count(sampling->counts_events ? period : MAX((SECOND + period / 2) / period, 1));
+    return format_count(sampling->counts_events ? period : MAX((SECOND + period / 2) / period, 1));
 }
 
-static void print_method(const struct page *page, const char *title,
+static void print_method(const struct text_page *page, const char *title,
                          const struct overview_method *method)
 {
     const struct profile_sampling *sampling = method->sampling;
     bool counts = sampling->counts_events;
-    struct figure least =
+    struct number_text least =
         rate_of(sampling, counts ? method->shortest_period : method->longest_period);
-    struct figure most =
+    struct number_text most =
         rate_of(sampling, counts ? method->longest_period : method->shortest_period);
     AUTO_FREE char *rate = text_equal(least.text, most.text)
                                ? text_copy(least.text)
@@ -60,30 +60,30 @@ static void print_method(const struct page *page, const char *title,
                    counts ? ", one in " : " at ", rate, counts ? "" : " Hz");
 }
 
-static void print_samples(const struct page *page, const struct view *view,
+static void print_samples(const struct text_page *page, const struct view *view,
                           const struct overview *overview)
 {
     const struct profile *profile = view->profile;
     const struct profile_total *totals = profile->totals;
     AUTO(buffer) struct buffer text = {0};
 
-    buffer_printf(&text, "%s%s: ", figure_count(overview->sample_count).text,
+    buffer_printf(&text, "%s%s: ", format_count(overview->sample_count).text,
                   overview->lost || profile->may_lack_samples ? "" : ", none lost");
     if (view->off_cpu)
         buffer_printf(&text, "%s blocked, and %s runnable without a CPU",
-                      figure_duration(totals[SAMPLE_BLOCKED].weight).text,
-                      figure_duration(totals[SAMPLE_RUNNABLE].weight).text);
+                      format_duration(totals[SAMPLE_BLOCKED].weight).text,
+                      format_duration(totals[SAMPLE_RUNNABLE].weight).text);
     else if (profile->counted_event)
-        buffer_printf(&text, "%s %s", figure_count(totals[SAMPLE_USED].weight).text,
+        buffer_printf(&text, "%s %s", format_count(totals[SAMPLE_USED].weight).text,
                       profile->counted_event);
     else
-        buffer_printf(&text, "%s of CPU time", figure_duration(totals[SAMPLE_USED].weight).text);
+        buffer_printf(&text, "%s of CPU time", format_duration(totals[SAMPLE_USED].weight).text);
     if (!view->off_cpu && totals[SAMPLE_BLOCKED].count + totals[SAMPLE_RUNNABLE].count)
         buffer_printf(&text, "; 'report --off-cpu' shows the waits");
     page_paragraph(page, "Samples", STYLE_PLAIN, "%s", buffer_text(&text));
 }
 
-static void print_findings(const struct page *page, const struct view *view,
+static void print_findings(const struct text_page *page, const struct view *view,
                            const struct overview *overview)
 {
     size_t count = shown(view, overview->finding_count, 1);
@@ -97,24 +97,24 @@ static void print_findings(const struct page *page, const struct view *view,
             page_paragraph(page, NULL, STYLE_WARNING, "%s", details);
         if (count < overview->finding_count)
             page_paragraph(page, NULL, STYLE_FAINT, "So did %s more; --limit all shows them.",
-                           figure_count(overview->finding_count - count).text);
+                           format_count(overview->finding_count - count).text);
         putc('\n', page->out);
     }
 }
 
-static void print_stolen(const struct page *page, const struct profile *profile,
+static void print_stolen(const struct text_page *page, const struct profile *profile,
                          const struct overview *overview)
 {
-    struct figure stolen = figure_duration(profile->totals[SAMPLE_STOLEN].weight);
-    struct figure share = figure_share(overview->stolen_share);
-    enum style style = overview->stolen_share < NOTABLE_THEFT ? STYLE_PLAIN : STYLE_WARNING;
+    struct number_text stolen = format_duration(profile->totals[SAMPLE_STOLEN].weight);
+    struct number_text share = format_share(overview->stolen_share);
+    enum style style = overview->stolen_share < NOTABLE_STEAL ? STYLE_PLAIN : STYLE_WARNING;
 
     if (overview->stolen_share == 0)
         page_paragraph(page, "Stolen", style, "none");
-    else if (overview->stolen_witness == WITNESS_TICKS)
+    else if (overview->steal_source == STEAL_SOURCE_TICKS)
         page_paragraph(page, "Stolen", style, "%s, or %s of the time that these threads had a vCPU",
                        stolen.text, share.text);
-    else if (overview->stolen_witness == WITNESS_STEAL_CLOCK)
+    else if (overview->steal_source == STEAL_SOURCE_GUEST_CLOCK)
         page_paragraph(page, "Stolen", style,
                        "%s by the steal clock, which cannot tell from which functions", share.text);
     else if (overview->has_stolen_column)
@@ -125,43 +125,44 @@ static void print_stolen(const struct page *page, const struct profile *profile,
                        "unknown: ticks were not checked, and there is no steal clock");
 }
 
-static void print_clocks(const struct page *page, const struct clocks *clocks)
+static void print_clocks(const struct text_page *page, const struct clocks *clocks)
 {
-    struct testimony host = clocks->by[WITNESS_HOST];
+    struct steal_time host = clocks->by[STEAL_SOURCE_HOST];
 
     if (host.ran || host.lost)
         page_paragraph(page, "Host", STYLE_PLAIN,
                        "vCPUs ran for %s, and were kept waiting for %s (%s)",
-                       figure_duration(host.ran).text, figure_duration(host.lost).text,
-                       figure_share(testimony_share(host)).text);
+                       format_duration(host.ran).text, format_duration(host.lost).text,
+                       format_share(steal_time_share(host)).text);
     if (clocks->over_quota)
         page_paragraph(page, "", STYLE_PLAIN, "%s of that by the domain's own CPU quota",
-                       figure_duration(clocks->over_quota).text);
+                       format_duration(clocks->over_quota).text);
     if (clocks->waiting)
         page_paragraph(page, "Waiting", STYLE_PLAIN,
                        "%s for a CPU inside the guest, over all targets",
-                       figure_duration(clocks->waiting).text);
+                       format_duration(clocks->waiting).text);
     if (clocks->throttled)
         page_paragraph(page, "Throttled", STYLE_WARNING,
                        "%s by a cgroup's CPU quota inside the guest",
-                       figure_duration(clocks->throttled).text);
+                       format_duration(clocks->throttled).text);
 }
 
-static void print_stacks(const struct page *page, const struct overview *overview)
+static void print_stacks(const struct text_page *page, const struct overview *overview)
 {
     const char *scope = !overview->user_only ? ""
                         : strcmp(overview->sampler, "ptrace") == 0
                             ? "; user space only, so time in the kernel is charged to its caller"
                             : "; user space only, so time in the kernel is not counted";
 
-    if (overview->cut_share > 0)
-        page_paragraph(page, "Stacks", overview->cut_share < 0.01 ? STYLE_PLAIN : STYLE_WARNING,
-                       "%s cut short%s", figure_share(overview->cut_share).text, scope);
+    if (overview->truncated_share > 0)
+        page_paragraph(page, "Stacks",
+                       overview->truncated_share < 0.01 ? STYLE_PLAIN : STYLE_WARNING,
+                       "%s cut short%s", format_share(overview->truncated_share).text, scope);
     else
         page_paragraph(page, "Stacks", STYLE_PLAIN, "all whole%s", scope);
 }
 
-static void print_losses(const struct page *page, const struct profile *profile)
+static void print_losses(const struct text_page *page, const struct profile *profile)
 {
     const char *title = "Lost";
 
@@ -170,26 +171,27 @@ static void print_losses(const struct page *page, const struct profile *profile)
 
         if (!count)
             continue;
-        page_paragraph(page, title, STYLE_WARNING, "%s sample%s, %s", figure_count(count).text,
+        page_paragraph(page, title, STYLE_WARNING, "%s sample%s, %s", format_count(count).text,
                        count == 1 ? "" : "s", loss_names[cause].phrase);
         title = "";
     }
 }
 
-static void print_note(const struct page *page, const struct profile_note *note, bool names_guest)
+static void print_note(const struct text_page *page, const struct profile_note *note,
+                       bool names_guest)
 {
     AUTO(buffer) struct buffer text = {0};
 
     if (note->time)
-        buffer_printf(&text, "%s%s%s: ", moment_text(note->time).text, names_guest ? " on " : "",
+        buffer_printf(&text, "%s%s%s: ", timestamp_text(note->time).text, names_guest ? " on " : "",
                       names_guest ? note->guest_name : "");
     buffer_printf(&text, "%s", note->text);
     if (note->repeats)
-        buffer_printf(&text, " (%s times)", figure_count(note->repeats + 1).text);
+        buffer_printf(&text, " (%s times)", format_count(note->repeats + 1).text);
     page_paragraph(page, "Note", STYLE_PLAIN, "%s", buffer_text(&text));
 }
 
-static void print_notes(const struct page *page, const struct view *view, bool names_guests)
+static void print_notes(const struct text_page *page, const struct view *view, bool names_guests)
 {
     size_t count = 0, limit = shown(view, SIZE_MAX, NOTES_SHOWN);
 
@@ -202,7 +204,7 @@ static void print_notes(const struct page *page, const struct view *view, bool n
     print_rest(page, count - MIN(count, limit), "notes");
     if (view->profile->notes_turned_away)
         page_paragraph(page, "", STYLE_FAINT, "%s further notes were not kept",
-                       figure_count(view->profile->notes_turned_away).text);
+                       format_count(view->profile->notes_turned_away).text);
 }
 
 static int by_coverage(const void *one, const void *other)
@@ -223,39 +225,39 @@ static double coverage_of(const struct profile *profile, const struct overview_g
     return (double)covered / (double)MAX(end - start, 1);
 }
 
-static void print_coverage(const struct page *page, const struct view *view,
+static void print_coverage(const struct text_page *page, const struct view *view,
                            const struct overview *overview)
 {
     size_t size = overview->guests.count * sizeof(struct overview_guest);
     AUTO_FREE struct overview_guest *guests = duplicate(overview->guests.items, size);
     size_t count = shown(view, overview->guests.count, GUESTS_SHOWN);
-    AUTO(grid) struct grid grid = {0};
+    AUTO(table) struct table table = {0};
 
     /* If some must go, those that were silent are the ones to show. */
     if (count < overview->guests.count)
         array_sort(guests, overview->guests.count, sizeof(*guests), by_coverage);
-    grid_add_column(&grid, "Guest", COLUMN_NAME, 0);
-    grid_add_column(&grid, "Coverage", COLUMN_NUMBER, 0);
-    grid_add_column(&grid, "Sampled for", COLUMN_NUMBER, 0);
-    grid_add_column(&grid, "Samples", COLUMN_NUMBER, 0);
-    grid_add_column(&grid, "Platform", COLUMN_NAME, 0);
-    grid_make_optional(&grid);
+    table_add_column(&table, "Guest", COLUMN_NAME, 0);
+    table_add_column(&table, "Coverage", COLUMN_NUMBER, 0);
+    table_add_column(&table, "Sampled for", COLUMN_NUMBER, 0);
+    table_add_column(&table, "Samples", COLUMN_NUMBER, 0);
+    table_add_column(&table, "Platform", COLUMN_NAME, 0);
+    table_make_optional(&table);
     for (size_t i = 0; i < count; i++) {
         const struct overview_guest *guest = &guests[i];
         double share = coverage_of(view->profile, guest);
 
-        grid_add_cell(&grid, STYLE_PLAIN, guest->described->name);
-        grid_add_cell(&grid, share < 0.9 ? STYLE_WARNING : STYLE_PLAIN, figure_share(share).text);
-        grid_add_cell(&grid, STYLE_PLAIN, figure_duration(guest->covered).text);
-        grid_add_cell(&grid, STYLE_PLAIN, figure_count(guest->sample_count).text);
-        grid_add_cell(&grid, STYLE_FAINT, guest->described->platform);
+        table_add_cell(&table, STYLE_PLAIN, guest->described->name);
+        table_add_cell(&table, share < 0.9 ? STYLE_WARNING : STYLE_PLAIN, format_share(share).text);
+        table_add_cell(&table, STYLE_PLAIN, format_duration(guest->covered).text);
+        table_add_cell(&table, STYLE_PLAIN, format_count(guest->sample_count).text);
+        table_add_cell(&table, STYLE_FAINT, guest->described->platform);
     }
     putc('\n', page->out);
-    grid_print(&grid, page);
+    table_print(&table, page);
     print_rest(page, overview->guests.count - count, "guests");
 }
 
-static void print_setting(const struct page *page, const struct view *view,
+static void print_setting(const struct text_page *page, const struct view *view,
                           const struct overview *overview)
 {
     const struct profile *profile = view->profile;
@@ -269,15 +271,16 @@ static void print_setting(const struct page *page, const struct view *view,
     print_rest(page, overview->methods.count - methods, "samplers");
     if (profile->end)
         page_paragraph(page, "Duration", STYLE_PLAIN, "%s, from %s%s",
-                       figure_duration(profile->end - profile->start).text,
-                       moment_span_text(profile->start, profile->end).text,
+                       format_duration(profile->end - profile->start).text,
+                       timestamp_span_text(profile->start, profile->end).text,
                        profile_is_widened(profile) ? ", widened to whole batches" : "");
     if (only && only->span_count > 1)
         page_paragraph(page, "Coverage", STYLE_WARNING, "sampled for %s of that, in %zu stretches",
-                       figure_duration(only->covered).text, only->span_count);
+                       format_duration(only->covered).text, only->span_count);
 }
 
-void header_print(const struct page *page, const struct view *view, const struct overview *overview)
+void header_print(const struct text_page *page, const struct view *view,
+                  const struct overview *overview)
 {
     print_findings(page, view, overview);
     if (!view->is_brief)

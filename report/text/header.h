@@ -4,5 +4,5 @@
 #include "common/cli/table.h"
 #include "report/analysis/overview.h"
 
-void header_print(const struct page *page, const struct view *view,
+void header_print(const struct text_page *page, const struct view *view,
                   const struct overview *overview);

@@ -20,9 +20,9 @@ def fleet(request):
     for second in range(6):
         own.add("main;parse", 500).close_batch()
         other.add("main;secret_query", 500, process="secret-app").close_batch()
-        rival = {"name": "secret-db", "is_domain": True} if second else {"name": "secret-job"}
+        neighbour = {"name": "secret-db", "is_domain": True} if second else {"name": "secret-job"}
         host.host(SECOND // 2, SECOND // 2,
-                  rivals=[{**rival, "run_ns": SECOND // 2, "cpus": [1]}]).close_batch()
+                  neighbours=[{**neighbour, "run_ns": SECOND // 2, "cpus": [1]}]).close_batch()
     paths = [own.write("web-1.vprof"), host.write("host.vprof"), other.write("secret-db.vprof")]
     if request.param == "store":
         virtprof("import", *paths, "--store", "store")

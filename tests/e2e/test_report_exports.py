@@ -125,7 +125,7 @@ def hostile(text):
     stack = [Frame(text, text), Frame("", text)]
     recording.add(stack, 500, process=text).add(stack[:1], 500, process=text, kind=STOLEN)
     recording.note(valid).close_batch().write("a.vprof")
-    Run(valid).host(1, 10**9, rivals=[{"name": valid, "run_ns": 10**9}]).write("host.vprof")
+    Run(valid).host(1, 10**9, neighbours=[{"name": valid, "run_ns": 10**9}]).write("host.vprof")
     return "a.vprof", "host.vprof"
 
 

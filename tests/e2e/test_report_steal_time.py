@@ -47,7 +47,7 @@ def text_of(*arguments):
 
 def test_the_finding_comes_first_and_says_when_for_whom_and_from_what():
     source = (ticking([1] * 10 + [48] * 30 + [1] * 20),
-              hosted([0] * 10 + [50] * 30 + [0] * 20, rivals=[BATCH_7]))
+              hosted([0] * 10 + [50] * 30 + [0] * 20, neighbours=[BATCH_7]))
     assert text_of(*source).splitlines()[:2] == [
         "web-1 lost 48% of its CPU time to the host between 14:30:10 and 14:30:40"
         " (the host measured 50%).",
@@ -66,7 +66,7 @@ def test_the_agent_finds_it_in_a_recording_alone():
 
 def test_a_store_gives_the_same_findings_also_by_label_and_across_guests():
     source = (ticking([0, 0, 60, 60, 0], labels={"role": "web"}), ticking([20] * 5, "web-2"),
-              hosted([0, 0, 60, 60, 0], rivals=[BATCH_7]))
+              hosted([0, 0, 60, 60, 0], neighbours=[BATCH_7]))
     virtprof("import", *source, "--store", "store")
     for view in [], ["--by", "function"], ["--by", "guest"], ["--label", "role=web"]:
         findings = report_json("--store", "store", *view)["findings"]
@@ -167,18 +167,18 @@ def test_a_time_filter_narrows_the_finding():
 
 
 @pytest.mark.parametrize("clocks, cause", [
-    ({"throttled": SECOND * 2 // 5, "rivals": [BATCH_7]}, "held back by its own CPU quota"),
-    ({"rivals": [{**BATCH_7, "run_ns": SECOND // 10},
+    ({"throttled": SECOND * 2 // 5, "neighbours": [BATCH_7]}, "held back by its own CPU quota"),
+    ({"neighbours": [{**BATCH_7, "run_ns": SECOND // 10},
                  {"name": "gzip", "run_ns": SECOND // 3, "cpus": [0, 2, 3]}]},
      "taken by the host's process gzip, which shares CPUs 0, 2 and 3"),
-    ({"rivals": [{**BATCH_7, "run_ns": MILLISECOND}]}, None)])
+    ({"neighbours": [{**BATCH_7, "run_ns": MILLISECOND}]}, None)])
 def test_the_likely_cause_is_the_one_that_explains_the_delay(clocks, cause):
     named = re.search(r"Most likely (.*) \(an estimate", text_of(hosted([50] * 5, **clocks)))
     assert (named and named[1]) == cause
 
 
 def test_a_domain_without_an_agent_is_listed_with_what_the_host_measured():
-    source = ticking([0] * 4), hosted([25] * 4, "dark", rivals=[BATCH_7])
+    source = ticking([0] * 4), hosted([25] * 4, "dark", neighbours=[BATCH_7])
     report = report_json(*source, "--by", "guest")
     dark = report["rows"][1]
     assert report["sampler"] == "timer"

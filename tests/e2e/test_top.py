@@ -34,7 +34,7 @@ def store(tmp_path_factory):
     web, database, hostile = (Run(name, sees_stolen=True, **options)
                               for name in ("web-1", "db-2", "zz"))
     web_host, batch_host = Run("web-1", **options), Run("batch-7", **options)
-    rival = {"name": "batch-7", "is_domain": True, "run_ns": 2 * SECOND, "cpus": [1]}
+    neighbour = {"name": "batch-7", "is_domain": True, "run_ns": 2 * SECOND, "cpus": [1]}
     for _ in range(6):
         web.add("main;accept", 3000, process="nginx", pid=10)
         web.add("main;parse_request", 800, process="php", pid=20, tid=21, thread="worker")
@@ -43,7 +43,7 @@ def store(tmp_path_factory):
         web.add("main;log_line", 200, process="php", pid=20, tid=22, thread="logger")
         database.add("main;scan_table", 9000, process="postgres")
         hostile.add(["main", HOSTILE], 100, process=HOSTILE)
-        web_host.host(4 * SECOND, 2 * SECOND, rivals=[rival])
+        web_host.host(4 * SECOND, 2 * SECOND, neighbours=[neighbour])
         batch_host.host(7 * SECOND, 0)
         for each in web, database, hostile, web_host, batch_host:
             each.close_batch()

@@ -6,17 +6,17 @@
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 {
     struct cursor input = cursor_over(bytes, size);
-    AUTO(survey) struct survey survey = {0};
+    AUTO(probe_result) struct probe_result result = {0};
     struct remedies remedies = {0};
 
-    leaves_parse(&survey.evidence.cpuid, cursor_string(&input));
-    TABLE_EACH (file, survey.evidence.files) {
+    cpuid_parse(&result.facts.cpuid, cursor_string(&input));
+    TABLE_EACH (file, result.facts.files) {
         const char *text = cursor_string(&input);
 
         *file = *text ? text_copy(text) : NULL;
     }
-    survey_decide(&survey);
-    advise(&survey, &remedies);
-    require(*survey.assessment.reason && remedies.count <= LENGTH(remedies.items));
+    probe_decide(&result);
+    advise(&result, &remedies);
+    require(*result.assessment.reason && remedies.count <= LENGTH(remedies.items));
     return 0;
 }

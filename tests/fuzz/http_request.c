@@ -20,11 +20,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
     struct cursor input = cursor_over(bytes, size);
     const char *parameters = cursor_string(&input);
     struct visitor visitor = {.local_address = "127.0.0.1"};
-    struct admission admission = {0};
+    struct web_auth auth = {0};
     struct error error;
 
     TABLE_EACH (kind, kinds) {
-        AUTO(query) struct query query = {0};
+        AUTO(query_string) struct query_string query = {0};
 
         query_parse(parameters, *kind, &query, &error);
     }
@@ -35,9 +35,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
     visitor.cookies = next_header(&input);
 
     /* The secrets are new each time, so no input can have learned them. */
-    require(admission_start(&admission, NULL, 80, &error));
-    admission_check_place(&admission, &visitor, &error);
-    require(!admission_knows(&admission, &visitor));
-    admission_release(&admission);
+    require(web_auth_start(&auth, NULL, 80, &error));
+    web_auth_check_place(&auth, &visitor, &error);
+    require(!web_auth_knows(&auth, &visitor));
+    web_auth_release(&auth);
     return 0;
 }

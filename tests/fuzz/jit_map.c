@@ -7,13 +7,13 @@
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size);
 
-static void append_and_ask(struct jit_map *map, int fd, const uint8_t *bytes, size_t size)
+static void append_and_ask(struct perf_map *map, int fd, const uint8_t *bytes, size_t size)
 {
     if (!file_write_all(fd, bytes, size))
         abort();
-    jit_map_read(map, fd);
+    perf_map_read(map, fd);
     for (uint64_t address = 0; address < 0x10000; address += address / 8 + 1) {
-        const char *name = jit_map_find(map, address);
+        const char *name = perf_map_find(map, address);
 
         if (name && (!name[0] || strchr(name, '\n')))
             abort();
@@ -22,8 +22,8 @@ static void append_and_ask(struct jit_map *map, int fd, const uint8_t *bytes, si
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 {
-    struct file_views views = {0};
-    AUTO(jit_map) struct jit_map *map = jit_map_new(&(struct viewpoint){.views = &views});
+    struct target_fs_table views = {0};
+    AUTO(perf_map) struct perf_map *map = perf_map_new(&(struct proc_root){.views = &views});
     AUTO_CLOSE int fd = memfd_create("map", 0);
 
     append_and_ask(map, fd, bytes, size / 2);

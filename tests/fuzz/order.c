@@ -1,4 +1,4 @@
-/* A host's order for a recording, as far as the check of the event that it names. */
+/* A host's request for a recording, as far as the check of the event that it names. */
 #include "agent/sampler/fallback_chain.h"
 #include "agent/uplink/record_request.h"
 #include "tests/fuzz/fuzz.h"
@@ -9,11 +9,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
     struct agent_options options = {0};
     struct error error;
 
-    if (order && order_read(order, &options, &error)) {
+    if (order && record_request_parse(order, &options, &error)) {
         require(!options.targets.command);
-        plan_check(&options.sampling, &error);
+        sampler_plan_check(&options.sampling, &error);
     }
-    order_release(&options);
+    record_request_release(&options);
     virtprof__order__free_unpacked(order, NULL);
     return 0;
 }

@@ -5,7 +5,7 @@
 #include <string.h>
 
 /* A link can deliver any part of a packet, which must then be left for later. */
-static void require_patience(const uint8_t *bytes, size_t size)
+static void require_timeout(const uint8_t *bytes, size_t size)
 {
     struct cursor part = cursor_over(bytes, size);
 
@@ -23,8 +23,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
         require(packet.size == 1 || (packet.kind != RELAY_SIGNAL && packet.kind != RELAY_EXIT));
         relay_write(&again, packet.kind, packet.bytes, packet.size);
         require(again.size == cursor.at);
-        require_patience(bytes + start, (cursor.at - start) / 2);
-        require_patience(bytes + start, cursor.at - start - 1);
+        require_timeout(bytes + start, (cursor.at - start) / 2);
+        require_timeout(bytes + start, cursor.at - start - 1);
     }
     require(cursor.at == again.size && !cursor.failed);
     require(!again.size || memcmp(again.bytes, bytes, again.size) == 0);

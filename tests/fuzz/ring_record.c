@@ -16,9 +16,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
     size_t record_size = MIN(cursor_left(&input), RECORD_SIZE_LIMIT - 1) & ~(size_t)7;
     AUTO_FREE uint8_t *aligned = duplicate(bytes + input.at, record_size);
     AUTO(buffer) struct buffer compact = {0};
-    struct record first, second;
+    struct perf_record first, second;
 
-    record_parse(aligned, record_size, fields, &first);
+    perf_record_parse(aligned, record_size, fields, &first);
     if (first.type == PERF_RECORD_MMAP2)
         require(strlen(first.mapping.path) < record_size);
     if (first.type == PERF_RECORD_COMM)
@@ -26,8 +26,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
     if (first.type != PERF_RECORD_SAMPLE)
         return 0;
 
-    record_copy_compact(aligned, record_size, fields, &compact);
-    record_parse(compact.bytes, compact.size, fields, &second);
+    perf_record_copy_compact(aligned, record_size, fields, &compact);
+    perf_record_parse(compact.bytes, compact.size, fields, &second);
     require(second.type == first.type && compact.size <= record_size);
     require(is_same(first.sample.kernel.addresses, first.sample.kernel.length * sizeof(uint64_t),
                     second.sample.kernel.addresses,

@@ -23,7 +23,7 @@ def messages():
         busy_ns=[9], steal_ns=[4], knows_waiting=True, waiting_ns=5, throttled_ns=6))
     run.close_batch()
     run.add("main;other", weight=77).start_segment()
-    run.host(10**9, 10**9, 1, [{"name": "rival", "run_ns": 10**9, "cpus": [1]}]).close_batch()
+    run.host(10**9, 10**9, 1, [{"name": "neighbour", "run_ns": 10**9, "cpus": [1]}]).close_batch()
     return [*run.messages, run.end_message()]
 
 

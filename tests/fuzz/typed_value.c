@@ -22,8 +22,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 
     require(!strpbrk(shown, "\033\n\r"));
     require(!parse_duration(text, &time, &error) || time > 0);
-    if (moment_parse(text, 20000 * DAY, 0, &time, &error))
-        moment_iso_text(time);
+    if (timestamp_parse(text, 20000 * DAY, 0, &time, &error))
+        timestamp_iso_text(time);
     require(!parse_size(text, &number, &error) || number > 0);
     require(!parse_count(text, UINT32_MAX, &number, &error) || number <= UINT32_MAX);
     option_labels(&labels, text, &error);

@@ -49,7 +49,7 @@ def domains(libvirtd, cpus):
 
 
 def outrank_other_work(tid):
-    """Other work on this machine would be a rival too, and might rightly be the one named."""
+    """Other work on this machine would be a neighbour too, and might rightly be the one named."""
     with contextlib.suppress(PermissionError):
         os.setpriority(os.PRIO_PROCESS, tid, -12)
         autogroup = pathlib.Path(f"/proc/{tid}/autogroup")
@@ -71,7 +71,7 @@ def top(libvirtd, uri=None):
     return {name: " ".join(rest) for name, *rest in map(str.split, table)}
 
 
-def test_the_report_names_the_rival_and_agrees_with_schedstat(libvirtd, domains, cpus, start):
+def test_the_report_names_the_neighbour_and_agrees_with_schedstat(libvirtd, domains, cpus, start):
     victim = domains["web-1"]
     before_start = victim.schedstat()
     collector = start(libvirtd.virtprof, "collect", "--libvirt", libvirtd.uri, **libvirtd.options)
@@ -113,7 +113,7 @@ def test_top_names_a_process_of_the_host(libvirtd, domains, cpus, start):
     assert "the host's process sha256sum" in top(libvirtd)["bystander"]
 
 
-def test_a_paused_domain_is_neither_rival_nor_victim(libvirtd, domains):
+def test_a_paused_domain_is_neither_neighbour_nor_victim(libvirtd, domains):
     with paused(domains["batch-7"]):
         shown = top(libvirtd)
     assert shown["batch-7"] == "0.0% 0.0%"

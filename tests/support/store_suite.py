@@ -298,7 +298,7 @@ def test_migrated_guest_keeps_one_history_under_two_hosts():
 def test_what_the_host_saw_is_kept_but_is_not_coverage():
     seen = Run("web-1", interval=10 * SECOND)
     for _ in range(6):
-        seen.host(6 * SECOND, 4 * SECOND, rivals=[{"name": "noisy", "run_ns": 4 * SECOND}])
+        seen.host(6 * SECOND, 4 * SECOND, neighbours=[{"name": "noisy", "run_ns": 4 * SECOND}])
         seen.start_segment()
     files = steady_run().write("guest.vprof"), seen.write("host.vprof")
     load(*files)

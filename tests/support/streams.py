@@ -221,11 +221,11 @@ class Run:
         self.batch.notes.add(text=text, time_us=at // 1000)
         return self
 
-    def host(self, run, delay, throttled=0, rivals=()):
-        """Makes the open batch one that a collector wrote. Rivals are dicts of Rival's fields."""
+    def host(self, run, delay, throttled=0, neighbours=()):
+        """Makes the open batch one that a collector wrote. Neighbours are dicts of Neighbour's fields."""
         self.sampling.sampler = "host"
         self.batch.host_clocks.CopyFrom(pb.HostClocks(run_ns=run, delay_ns=delay,
-                                                      throttled_ns=throttled, rivals=rivals))
+                                                      throttled_ns=throttled, neighbours=neighbours))
         return self
 
     def close_batch(self):

@@ -41,9 +41,9 @@ static void test_hybrid_cores_each_get_their_own_pmu(UNUSED void **state)
     assert_false(core_kinds_select(&cores, &of_big_cores, 2, &attr));
 }
 
-static struct plan *plan_of(const char *first, const char *second)
+static struct counter_plan *plan_of(const char *first, const char *second)
 {
-    struct plan *plan = NEW(struct plan);
+    struct counter_plan *plan = NEW(struct counter_plan);
 
     plan->events[0] = (struct planned_event){.event = parsed(first), .source = SOURCE_PERF};
     plan->events[1] = (struct planned_event){.event = parsed(second), .source = SOURCE_PERF};
@@ -51,48 +51,50 @@ static struct plan *plan_of(const char *first, const char *second)
     return plan;
 }
 
-static struct sheet sheet_of(const struct plan *plan, struct tally_row *rows, size_t count)
+static struct stat_result stat_result_of(const struct counter_plan *plan, struct counts_row *rows,
+                                         size_t count)
 {
-    struct sheet sheet;
+    struct stat_result result;
 
-    sheet_make(plan, &(struct tally){0}, &(struct tally){{rows, count, count}, SECOND}, &sheet);
-    return sheet;
+    stat_result_make(plan, &(struct counts){0}, &(struct counts){{rows, count, count}, SECOND},
+                     &result);
+    return result;
 }
 
 static void test_multiplexed_counts_are_scaled_before_ratios_and_totals(UNUSED void **state)
 {
-    AUTO(plan) struct plan *plan = plan_of("cycles", "instructions");
-    struct tally_row rows[] = {
+    AUTO(counter_plan) struct counter_plan *plan = plan_of("cycles", "instructions");
+    struct counts_row rows[] = {
         {.pid = 1, .readings = {{100, 80, 80}, {100, 80, 80}}},
         {.pid = 2, .readings = {{500, 80, 40}, {500, 80, 20}}},
     };
-    AUTO(sheet) struct sheet sheet = sheet_of(plan, rows, LENGTH(rows));
-    const struct sheet_row *busiest = &sheet.rows.items[0];
+    AUTO(stat_result) struct stat_result result = stat_result_of(plan, rows, LENGTH(rows));
+    const struct stat_result_row *busiest = &result.rows.items[0];
 
     assert_int_equal(busiest->pid, 2);
     assert_true(busiest->counts[1].value == 2000 && busiest->counts[1].coverage == 0.25);
     assert_true(busiest->ratios[RATIO_IPC] == 2);
-    assert_true(sheet.total.counts[0].value == 1100 && sheet.total.counts[1].value == 2100);
+    assert_true(result.total.counts[0].value == 1100 && result.total.counts[1].value == 2100);
 }
 
 static void test_an_event_that_never_got_a_turn_is_unknown_but_idleness_is_zero(UNUSED void **state)
 {
-    AUTO(plan) struct plan *plan = plan_of("cycles", "instructions");
-    struct tally_row rows[] = {{.pid = 1, .readings = {{9, 80, 80}, {0, 80, 0}}}, {.pid = 2}};
-    AUTO(sheet) struct sheet sheet = sheet_of(plan, rows, LENGTH(rows));
+    AUTO(counter_plan) struct counter_plan *plan = plan_of("cycles", "instructions");
+    struct counts_row rows[] = {{.pid = 1, .readings = {{9, 80, 80}, {0, 80, 0}}}, {.pid = 2}};
+    AUTO(stat_result) struct stat_result result = stat_result_of(plan, rows, LENGTH(rows));
 
-    assert_true(isnan(sheet.rows.items[0].counts[1].value));
-    assert_true(isnan(sheet.rows.items[0].ratios[RATIO_IPC]));
-    assert_true(sheet.rows.items[1].counts[1].value == 0);
+    assert_true(isnan(result.rows.items[0].counts[1].value));
+    assert_true(isnan(result.rows.items[0].ratios[RATIO_IPC]));
+    assert_true(result.rows.items[1].counts[1].value == 0);
 }
 
 static void test_counts_of_different_modes_make_no_ratio(UNUSED void **state)
 {
-    AUTO(plan) struct plan *plan = plan_of("cycles", "instructions:u");
-    struct tally_row row = {.pid = 1, .readings = {{100, 80, 80}, {100, 80, 80}}};
-    AUTO(sheet) struct sheet sheet = sheet_of(plan, &row, 1);
+    AUTO(counter_plan) struct counter_plan *plan = plan_of("cycles", "instructions:u");
+    struct counts_row row = {.pid = 1, .readings = {{100, 80, 80}, {100, 80, 80}}};
+    AUTO(stat_result) struct stat_result result = stat_result_of(plan, &row, 1);
 
-    assert_true(isnan(sheet.total.ratios[RATIO_IPC]));
+    assert_true(isnan(result.total.ratios[RATIO_IPC]));
 }
 
 int main(void)

@@ -34,13 +34,13 @@ static const struct pmu_results invalid = {"cpu", .cycles.code = EINVAL};
 static const struct pmu_results busy = {"cpu", .cycles.code = EBUSY};
 static const struct pmu_results forbidden = {"cpu", .cycles.code = EACCES};
 
-static void set_up(struct survey *survey, const char *cpuid, const struct pmu_results *pmu)
+static void set_up(struct probe_result *result, const char *cpuid, const struct pmu_results *pmu)
 {
-    *survey = (struct survey){
+    *result = (struct probe_result){
         .access = {.user = {1000, "deploy"}, .gid = 1000},
-        .experiments = {.were_run = true, .timer.samples = 1, .pmus = {*pmu}, .pmu_count = 1},
+        .trials = {.were_run = true, .timer.samples = 1, .pmus = {*pmu}, .pmu_count = 1},
     };
-    leaves_parse(&survey->evidence.cpuid, cpuid);
+    cpuid_parse(&result->facts.cpuid, cpuid);
 }
 
 static void test_the_sampler_follows_from_the_trial_and_the_vendor(UNUSED void **state)
@@ -73,41 +73,41 @@ static void test_the_sampler_follows_from_the_trial_and_the_vendor(UNUSED void *
     };
 
     TABLE_EACH (row, cases) {
-        struct survey survey;
+        struct probe_result result;
 
-        set_up(&survey, row->cpuid, row->pmu);
-        survey_decide(&survey);
-        assert_contains(survey.assessment.reason, row->reason);
-        assert_string_equal(vpmu_key(survey.vpmu), row->vpmu);
-        assert_string_equal(sampler_name(survey.assessment.sampler), row->sampler);
-        assert_int_equal(survey.assessment.samplers[SAMPLER_HARDWARE].works, row->pmu == &sound);
+        set_up(&result, row->cpuid, row->pmu);
+        probe_decide(&result);
+        assert_contains(result.assessment.reason, row->reason);
+        assert_string_equal(vpmu_key(result.vpmu), row->vpmu);
+        assert_string_equal(sampler_name(result.assessment.sampler), row->sampler);
+        assert_int_equal(result.assessment.samplers[SAMPLER_HARDWARE].works, row->pmu == &sound);
     }
 }
 
-static void test_a_promise_that_the_trial_breaks_is_shown_as_such(UNUSED void **state)
+static void test_a_advertisement_that_the_trial_breaks_is_shown_as_such(UNUSED void **state)
 {
-    struct survey survey;
+    struct probe_result result;
 
-    set_up(&survey, INTEL KVM COUNTERS, &zeros);
-    survey_decide(&survey);
-    assert_string_equal(survey.vpmu_evidence, "CPUID advertises 8 counters and 3 fixed ones; but "
-                                              "cycles counted 0 for 2000000 instructions");
+    set_up(&result, INTEL KVM COUNTERS, &zeros);
+    probe_decide(&result);
+    assert_string_equal(result.vpmu_facts, "CPUID advertises 8 counters and 3 fixed ones; but "
+                                           "cycles counted 0 for 2000000 instructions");
 }
 
 static void test_a_hybrid_cpu_needs_both_of_its_pmus(UNUSED void **state)
 {
-    struct survey survey;
+    struct probe_result result;
 
-    set_up(&survey, INTEL METAL COUNTERS, &sound);
-    survey.experiments.pmus[survey.experiments.pmu_count++] = silent;
-    survey_decide(&survey);
-    assert_int_equal(survey.assessment.sampler, SAMPLER_TIMER);
-    assert_contains(survey.vpmu_evidence, "on cpu_atom, ");
+    set_up(&result, INTEL METAL COUNTERS, &sound);
+    result.trials.pmus[result.trials.pmu_count++] = silent;
+    probe_decide(&result);
+    assert_int_equal(result.assessment.sampler, SAMPLER_TIMER);
+    assert_contains(result.vpmu_facts, "on cpu_atom, ");
 
-    survey.experiments.pmus[1].overflows.samples = 9;
-    survey_decide(&survey);
-    assert_int_equal(survey.assessment.sampler, SAMPLER_HARDWARE);
-    assert_int_equal(survey.assessment.cycles_per_second, 3000000000);
+    result.trials.pmus[1].overflows.samples = 9;
+    probe_decide(&result);
+    assert_int_equal(result.assessment.sampler, SAMPLER_HARDWARE);
+    assert_int_equal(result.assessment.cycles_per_second, 3000000000);
 }
 
 static void test_a_refusal_of_perf_is_traced_to_its_cause(UNUSED void **state)
@@ -115,62 +115,63 @@ static void test_a_refusal_of_perf_is_traced_to_its_cause(UNUSED void **state)
     static const struct {
         const char *paranoid, *scope;
         uint64_t capabilities;
-        enum gate gate;
-        enum evidence_file container;
+        enum seccomp_verdict seccomp;
+        enum facts_file container;
         enum sampler_kind sampler; /* the best that works */
         const char *reason, *remedy;
     } cases[] = {
         {"3", "1", .sampler = SAMPLER_PTRACE, "paranoid is 3", "perf_event_paranoid=2"},
         {"4", "1", .sampler = SAMPLER_PTRACE, "paranoid is 4", "perf_event_paranoid=2"},
         {"3", "1", 1ULL << CAP_PERFMON, .sampler = SAMPLER_PTRACE, "lack CAP_SYS_ADMIN", "sysctl"},
-        {"2", "0", 0, GATE_SHUT, FILE_DOCKER, SAMPLER_PTRACE, "seccomp", "--cap-add PERFMON"},
-        {"3", "0", 0, GATE_SHUT, FILE_DOCKER, SAMPLER_PTRACE, "seccomp", "--cap-add SYS_ADMIN"},
-        {"2", "0", 0, GATE_SHUT, FILE_PODMAN, SAMPLER_PTRACE, "seccomp", "PERFMON,SYS_ADMIN"},
-        {"2", "0", 0, GATE_FATAL, .sampler = SAMPLER_PTRACE, "seccomp", "SystemCallFilter="},
+        {"2", "0", 0, SECCOMP_DENIES, FILE_DOCKER, SAMPLER_PTRACE, "seccomp", "--cap-add PERFMON"},
+        {"3", "0", 0, SECCOMP_DENIES, FILE_DOCKER, SAMPLER_PTRACE, "seccomp",
+         "--cap-add SYS_ADMIN"},
+        {"2", "0", 0, SECCOMP_DENIES, FILE_PODMAN, SAMPLER_PTRACE, "seccomp", "PERFMON,SYS_ADMIN"},
+        {"2", "0", 0, SECCOMP_KILLS, .sampler = SAMPLER_PTRACE, "seccomp", "SystemCallFilter="},
         {"2", "0", .sampler = SAMPLER_PTRACE, "EACCES", "SELinux"},
         {"3", "2", .sampler = SAMPLER_NONE, "ptrace_scope is 2", "perf_event_paranoid=2"},
         {"3", "3", .sampler = SAMPLER_NONE, "forbids ptrace to everyone", "perf_event_paranoid=2"},
     };
 
     TABLE_EACH (row, cases) {
-        AUTO(survey) struct survey survey;
+        AUTO(probe_result) struct probe_result result;
         struct remedies remedies;
 
-        set_up(&survey, INTEL KVM COUNTERS, &forbidden);
-        survey.experiments.timer = (struct trial_samples){.code = EACCES};
-        survey.experiments.ptrace_code = row->sampler == SAMPLER_NONE ? EPERM : 0;
-        survey.access.capabilities = row->capabilities;
-        survey.access.perf_gate = row->gate;
-        survey.evidence.files[FILE_PARANOID] = text_copy(row->paranoid);
-        survey.evidence.files[FILE_PTRACE_SCOPE] = text_copy(row->scope);
+        set_up(&result, INTEL KVM COUNTERS, &forbidden);
+        result.trials.timer = (struct trial_samples){.code = EACCES};
+        result.trials.ptrace_code = row->sampler == SAMPLER_NONE ? EPERM : 0;
+        result.access.capabilities = row->capabilities;
+        result.access.perf_seccomp = row->seccomp;
+        result.facts.files[FILE_PARANOID] = text_copy(row->paranoid);
+        result.facts.files[FILE_PTRACE_SCOPE] = text_copy(row->scope);
         if (row->container)
-            survey.evidence.files[row->container] = text_copy("");
-        survey_decide(&survey);
-        advise(&survey, &remedies);
-        assert_int_equal(survey.vpmu, VPMU_DENIED);
-        assert_int_equal(survey.assessment.sampler, SAMPLER_NONE);
-        assert_int_equal(survey.assessment.samplers[SAMPLER_PTRACE].works,
+            result.facts.files[row->container] = text_copy("");
+        probe_decide(&result);
+        advise(&result, &remedies);
+        assert_int_equal(result.vpmu, VPMU_DENIED);
+        assert_int_equal(result.assessment.sampler, SAMPLER_NONE);
+        assert_int_equal(result.assessment.samplers[SAMPLER_PTRACE].works,
                          row->sampler == SAMPLER_PTRACE);
-        assert_contains(survey.assessment.reason, row->reason);
+        assert_contains(result.assessment.reason, row->reason);
         assert_contains(remedies.items[0], row->remedy);
     }
 }
 
 static void test_locked_memory_is_blamed_for_a_refused_ring(UNUSED void **state)
 {
-    struct survey survey;
+    struct probe_result result;
 
-    set_up(&survey, INTEL KVM NO_COUNTERS, &missing);
-    survey.experiments.timer = (struct trial_samples){.code = EPERM, .ring_refused = true};
-    survey_decide(&survey);
-    assert_int_equal(survey.assessment.sampler, SAMPLER_NONE);
-    assert_contains(survey.assessment.reason, "locked memory");
+    set_up(&result, INTEL KVM NO_COUNTERS, &missing);
+    result.trials.timer = (struct trial_samples){.code = EPERM, .ring_refused = true};
+    probe_decide(&result);
+    assert_int_equal(result.assessment.sampler, SAMPLER_NONE);
+    assert_contains(result.assessment.reason, "locked memory");
 }
 
 static void test_a_refused_process_is_explained(UNUSED void **state)
 {
     static const struct {
-        struct subject subject;
+        struct target_credentials subject;
         enum sampler_kind sampler;
         const char *message, *remedy;
     } cases[] = {
@@ -186,18 +187,18 @@ static void test_a_refused_process_is_explained(UNUSED void **state)
          "--sampler ptrace -- COMMAND"},
         {{.tracer = 9, .tracer_name = "gdb"}, SAMPLER_PTRACE, "9 (gdb) is tracing", "detach gdb"},
     };
-    AUTO(survey) struct survey survey;
+    AUTO(probe_result) struct probe_result result;
 
-    set_up(&survey, INTEL KVM, &missing);
-    survey.evidence.files[FILE_PTRACE_SCOPE] = text_copy("1");
+    set_up(&result, INTEL KVM, &missing);
+    result.facts.files[FILE_PTRACE_SCOPE] = text_copy("1");
     TABLE_EACH (row, cases) {
-        struct subject subject = row->subject;
+        struct target_credentials subject = row->subject;
         struct error error;
 
         subject.pid = 812;
         subject.exists = true;
         memcpy(subject.name, "postgres", sizeof("postgres"));
-        refusal_of_process(&survey, &subject, row->sampler, EPERM, &error);
+        refusal_of_process(&result, &subject, row->sampler, EPERM, &error);
         assert_contains(error.message, row->message);
         assert_contains(error.remedy, row->remedy);
     }
@@ -207,7 +208,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_the_sampler_follows_from_the_trial_and_the_vendor),
-        cmocka_unit_test(test_a_promise_that_the_trial_breaks_is_shown_as_such),
+        cmocka_unit_test(test_a_advertisement_that_the_trial_breaks_is_shown_as_such),
         cmocka_unit_test(test_a_hybrid_cpu_needs_both_of_its_pmus),
         cmocka_unit_test(test_a_refusal_of_perf_is_traced_to_its_cause),
         cmocka_unit_test(test_locked_memory_is_blamed_for_a_refused_ring),

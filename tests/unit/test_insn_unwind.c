@@ -18,7 +18,7 @@ static void compare_rules(struct survey *survey, struct frame frame, bool is_cal
 {
     struct elf_file *file = binary_elf(frame.module->binary);
     struct rule truth = rule_for(frame, is_call);
-    struct rule traced = trace_to_return(file, frame.address + is_call, is_call);
+    struct rule traced = insn_trace_to_return(file, frame.address + is_call, is_call);
 
     if (truth.kind != RULE_OFFSETS)
         return;

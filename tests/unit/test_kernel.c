@@ -25,20 +25,20 @@ static void run_true(void)
 
 static void test_doorbell_rings_after_a_storm_of_execs_and_at_a_new_name(UNUSED void **state)
 {
-    struct doorbell *doorbell = doorbell_new();
+    struct proc_notify *proc_notify = proc_notify_new();
 
-    if (!doorbell)
+    if (!proc_notify)
         skip();
     for (int storm = 200; storm > 0; storm /= 100) { /* the first overfills its ring */
-        doorbell_answer(doorbell);
+        proc_notify_consume(proc_notify);
         for (int i = 0; i < storm; i++)
             run_true();
-        assert_int_equal(poll(&(struct pollfd){doorbell_fd(doorbell), POLLIN, 0}, 1, 0), 1);
-        assert_true(doorbell_answer(doorbell));
+        assert_int_equal(poll(&(struct pollfd){proc_notify_fd(proc_notify), POLLIN, 0}, 1, 0), 1);
+        assert_true(proc_notify_consume(proc_notify));
     }
     prctl(PR_SET_NAME, "renamed");
-    assert_true(doorbell_answer(doorbell));
-    doorbell_free(doorbell);
+    assert_true(proc_notify_consume(proc_notify));
+    proc_notify_free(proc_notify);
 }
 
 static bool may_read_user(const char *release, const char *version)
@@ -80,13 +80,13 @@ static void test_remembered_names_agree_with_kallsyms(UNUSED void **state)
     if (!start)
         skip();
 
-    AUTO(kernel_names) struct kernel_names *names = kernel_names_new();
+    AUTO(kernel_symbolizer) struct kernel_symbolizer *names = kernel_symbolizer_new();
     AUTO(kallsyms) struct kallsyms *table = kallsyms_new("/proc/kallsyms");
 
     for (uint64_t address = start + 16 * KIB; address >= start; address -= 4) {
         struct kernel_symbol listed;
 
-        assert_true(kernel_names_find(names, address, &symbol));
+        assert_true(kernel_symbolizer_find(names, address, &symbol));
         assert_true(kallsyms_find(table, address, &listed));
         if (!text_starts_with(symbol.name, "__pfx_")) /* padding, which the table leaves out */
             assert_int_equal(symbol.depth, listed.depth);

@@ -148,18 +148,18 @@ static void test_a_vsock_peer_has_its_domains_name_while_the_domain_has_its_cid(
     struct collector_options options = {.needs_cid_names = true};
     struct arrival arrival = {.transport = TRANSPORT_VSOCK, .cid = 7};
     Virtprof__Hello hello = VIRTPROF__HELLO__INIT;
-    struct gate *gate = gate_new(&options);
+    struct agent_auth *auth = agent_auth_new(&options);
     struct guest_identity identity;
     struct error error;
 
     hello.hostname = "a-liar";
-    gate_name_cid(gate, 7, "db-1");
-    assert_true(gate_admit(gate, &arrival, &hello, &identity, &error));
+    agent_auth_name_cid(auth, 7, "db-1");
+    assert_true(agent_auth_admit(auth, &arrival, &hello, &identity, &error));
     assert_string_equal(identity.name, "db-1");
-    gate_name_cid(gate, 7, NULL);
-    assert_false(gate_admit(gate, &arrival, &hello, &identity, &error));
+    agent_auth_name_cid(auth, 7, NULL);
+    assert_false(agent_auth_admit(auth, &arrival, &hello, &identity, &error));
     assert_contains(error.message, "CID 7");
-    gate_free(gate);
+    agent_auth_free(auth);
 }
 
 static void test_addresses_are_read_in_every_form(UNUSED void **state)

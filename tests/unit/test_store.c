@@ -157,7 +157,8 @@ static uint64_t prune_before(struct store *store, int64_t time)
     return prune(store, (struct store_limits){.retain = DAY, .now = time + DAY}).for_age.count;
 }
 
-static struct profile *query(struct store *store, const struct filter *filter, int64_t time_step)
+static struct profile *query(struct store *store, const struct profile_filter *filter,
+                             int64_t time_step)
 {
     struct profile *profile = profile_new(filter, time_step);
     struct error error;
@@ -169,7 +170,7 @@ static struct profile *query(struct store *store, const struct filter *filter, i
 
 static uint64_t count_samples(struct store *store, const char *guest)
 {
-    struct filter filter = {.guests = {&guest, 1, 1}};
+    struct profile_filter filter = {.guests = {&guest, 1, 1}};
     AUTO(profile) struct profile *profile = query(store, &filter, TIME_STEP_NONE);
 
     return profile->totals[SAMPLE_USED].count;
@@ -332,7 +333,7 @@ static void test_live_segment_outlasts_another_process_pruning_its_stacks(void *
     send_batches(fixture->store, &web, 1);
 
     const char *module = "/web";
-    struct filter filter = {.modules = {&module, 1, 1}};
+    struct profile_filter filter = {.modules = {&module, 1, 1}};
     AUTO(profile) struct profile *profile = query(fixture->store, &filter, TIME_STEP_NONE);
 
     assert_int_equal(profile->totals[SAMPLE_USED].count, 7);
@@ -352,7 +353,7 @@ static void test_pruned_batch_stays_out_and_the_report_says_why(void **state)
     assert_true(store_find_run(fixture->store, "web", web.run_id, 1, 1, &run, &error));
     assert_int_equal(run.highest_batch, 1);
 
-    struct filter later = {.since = START + HOUR};
+    struct profile_filter later = {.since = START + HOUR};
     AUTO(profile) struct profile *ever = query(fixture->store, NULL, TIME_STEP_NONE);
     AUTO(profile) struct profile *lately = query(fixture->store, &later, TIME_STEP_NONE);
 
@@ -374,7 +375,7 @@ static void test_size_cap_gives_space_back_at_the_cost_of_the_largest_guest(void
     assert_int_equal(count_samples(fixture->store, "quiet"), 20 * 7);
 
     const char *guest = "flood";
-    struct filter filter = {.guests = {&guest, 1, 1}};
+    struct profile_filter filter = {.guests = {&guest, 1, 1}};
     AUTO(profile) struct profile *profile = query(fixture->store, &filter, TIME_STEP_NONE);
 
     assert_int_equal(profile->coverage.count, 1);

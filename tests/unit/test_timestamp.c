@@ -21,11 +21,11 @@ static void assert_reads(const char *text, int64_t after, int64_t right)
     struct error error;
     int64_t moment;
 
-    if (!moment_parse(text, NOW, after, &moment, &error))
+    if (!timestamp_parse(text, NOW, after, &moment, &error))
         fail_msg("%s", error.message);
     if (moment != right)
-        fail_msg("'%s' gave %s, not %s", text, moment_iso_text(moment).text,
-                 moment_iso_text(right).text);
+        fail_msg("'%s' gave %s, not %s", text, timestamp_iso_text(moment).text,
+                 timestamp_iso_text(right).text);
 }
 
 static void test_one_moment_can_be_written_in_many_ways(UNUSED void **state)
@@ -126,11 +126,11 @@ static void test_printed_times_are_read_back(UNUSED void **state)
 
     TABLE_EACH (zone, zones) {
         set_zone(*zone);
-        assert_reads(moment_text(HALF_PAST_TWO).text, 0, HALF_PAST_TWO);
-        assert_reads(strstr(moment_span_text(NOW - 2 * SECOND, NOW).text, " to ") + 4, 0, NOW);
+        assert_reads(timestamp_text(HALF_PAST_TWO).text, 0, HALF_PAST_TWO);
+        assert_reads(strstr(timestamp_span_text(NOW - 2 * SECOND, NOW).text, " to ") + 4, 0, NOW);
         TABLE_EACH (moment, moments) {
-            assert_reads(strstr(moment_span_text(DAY, *moment).text, " to ") + 4, 0, *moment);
-            assert_reads(moment_iso_text(*moment + MILLISECOND).text, 0, *moment + MILLISECOND);
+            assert_reads(strstr(timestamp_span_text(DAY, *moment).text, " to ") + 4, 0, *moment);
+            assert_reads(timestamp_iso_text(*moment + MILLISECOND).text, 0, *moment + MILLISECOND);
         }
     }
 }
@@ -163,8 +163,8 @@ static void test_a_doubtful_time_is_refused_with_the_cause(UNUSED void **state)
         struct error error;
         int64_t moment;
 
-        if (moment_parse(refusal->text, NOW, 0, &moment, &error))
-            fail_msg("'%s' gave %s", refusal->text, moment_iso_text(moment).text);
+        if (timestamp_parse(refusal->text, NOW, 0, &moment, &error))
+            fail_msg("'%s' gave %s", refusal->text, timestamp_iso_text(moment).text);
         assert_contains(error.message, refusal->cause);
     }
 }

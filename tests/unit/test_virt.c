@@ -22,62 +22,62 @@
 #define KVM(xml) "<domain type='kvm'>" xml "</domain>"
 #define TCG(xml) "<domain type='qemu'>" xml "</domain>"
 
-static struct hardware parsed(const char *xml)
+static struct domain_hardware parsed(const char *xml)
 {
-    struct hardware hardware;
+    struct domain_hardware hardware;
 
-    assert_true(hardware_parse(xml, strlen(xml), &hardware));
+    assert_true(domain_xml_parse(xml, strlen(xml), &hardware));
     return hardware;
 }
 
-static void assert_lacks(lack_list *lacks, const char *expected, const char *subject)
+static void assert_lacks(config_problem_list *problems, const char *expected, const char *subject)
 {
     AUTO(buffer) struct buffer keys = {0};
 
-    ARRAY_EACH (lack, lacks)
-        buffer_printf(&keys, "%s%s", keys.size ? " " : "", (*lack)->key);
-    ARRAY_RELEASE(lacks);
+    ARRAY_EACH (problem, problems)
+        buffer_printf(&keys, "%s%s", keys.size ? " " : "", (*problem)->key);
+    ARRAY_RELEASE(problems);
     if (!text_equal(buffer_text(&keys), expected))
         fail_msg("%s lacks \"%s\", not \"%s\"", subject, buffer_text(&keys), expected);
 }
 
-static void test_each_lack_of_a_domain_is_found_by_itself(UNUSED void **state)
+static void test_each_config_problem_of_a_domain_is_found_by_itself(UNUSED void **state)
 {
     static const struct {
-        const char *lacks, *now, *next;
-        enum hearing hearing;
+        const char *problems, *now, *next;
+        enum agent_status agent_status;
     } cases[] = {
-        {.lacks = "", KVM(PASSTHROUGH CHANNEL)},
-        {.lacks = "", KVM("<cpu mode='maximum'/>" CHANNEL)},
-        {.lacks = "", KVM("<cpu mode='host-model'/>" PMU("on") CHANNEL)},
-        {.lacks = "", TCG(ARM CHANNEL)},
-        {.lacks = "channel", KVM(PASSTHROUGH)},
-        {.lacks = "channel", KVM(PASSTHROUGH "<title>org.virtprof.0</title><!--" CHANNEL "-->")},
-        {.lacks = "channel-type", KVM(PASSTHROUGH PORT("pty", ""))},
-        {.lacks = "cpu-mode", KVM(CHANNEL)},
-        {.lacks = "cpu-mode", KVM("<cpu mode='host-model'/>" CHANNEL)},
-        {.lacks = "pmu-off", KVM(PASSTHROUGH PMU("off") CHANNEL)},
-        {.lacks = "pmu-off", KVM(ARM PMU("off") CHANNEL)},
-        {.lacks = "channel emulated pmu-off cpu-mode", TCG(PMU("off"))},
+        {.problems = "", KVM(PASSTHROUGH CHANNEL)},
+        {.problems = "", KVM("<cpu mode='maximum'/>" CHANNEL)},
+        {.problems = "", KVM("<cpu mode='host-model'/>" PMU("on") CHANNEL)},
+        {.problems = "", TCG(ARM CHANNEL)},
+        {.problems = "channel", KVM(PASSTHROUGH)},
+        {.problems = "channel", KVM(PASSTHROUGH "<title>org.virtprof.0</title><!--" CHANNEL "-->")},
+        {.problems = "channel-type", KVM(PASSTHROUGH PORT("pty", ""))},
+        {.problems = "cpu-mode", KVM(CHANNEL)},
+        {.problems = "cpu-mode", KVM("<cpu mode='host-model'/>" CHANNEL)},
+        {.problems = "pmu-off", KVM(PASSTHROUGH PMU("off") CHANNEL)},
+        {.problems = "pmu-off", KVM(ARM PMU("off") CHANNEL)},
+        {.problems = "channel emulated pmu-off cpu-mode", TCG(PMU("off"))},
 
-        {.lacks = "restart", KVM(PASSTHROUGH), KVM(PASSTHROUGH CHANNEL)},
-        {.lacks = "channel restart", KVM(""), KVM(PASSTHROUGH)},
-        {.lacks = "channel-not-kept", KVM(PASSTHROUGH CHANNEL), KVM(PASSTHROUGH)},
+        {.problems = "restart", KVM(PASSTHROUGH), KVM(PASSTHROUGH CHANNEL)},
+        {.problems = "channel restart", KVM(""), KVM(PASSTHROUGH)},
+        {.problems = "channel-not-kept", KVM(PASSTHROUGH CHANNEL), KVM(PASSTHROUGH)},
 
-        {"agent", KVM(PASSTHROUGH PORT("unix", "state='disconnected'")), NULL, HEARING_NOTHING},
-        {"", KVM(PASSTHROUGH PORT("unix", "state='disconnected'")), NULL, HEARING_AGENT},
-        {"agent", KVM(PASSTHROUGH CHANNEL), NULL, HEARING_NOTHING},
-        {"unheard", KVM(PASSTHROUGH PORT("unix", "state='connected'")), NULL, HEARING_NOTHING},
-        {"", KVM(PASSTHROUGH PORT("unix", "state='connected'")), NULL, HEARING_NO_COLLECTOR},
+        {"agent", KVM(PASSTHROUGH PORT("unix", "state='disconnected'")), NULL, AGENT_STATUS_ABSENT},
+        {"", KVM(PASSTHROUGH PORT("unix", "state='disconnected'")), NULL, AGENT_STATUS_CONNECTED},
+        {"agent", KVM(PASSTHROUGH CHANNEL), NULL, AGENT_STATUS_ABSENT},
+        {"unheard", KVM(PASSTHROUGH PORT("unix", "state='connected'")), NULL, AGENT_STATUS_ABSENT},
+        {"", KVM(PASSTHROUGH PORT("unix", "state='connected'")), NULL, AGENT_STATUS_NO_COLLECTOR},
     };
 
     TABLE_EACH (each, cases) {
         struct domain_facts facts = {
             .is_active = true, .now = parsed(each->now), .next = parsed(each->next ?: each->now)};
-        lack_list lacks = {0};
+        config_problem_list problems = {0};
 
-        lacks_of_domain(&facts, each->hearing, &lacks);
-        assert_lacks(&lacks, each->lacks, each->now);
+        config_check_domain(&facts, each->agent_status, &problems);
+        assert_lacks(&problems, each->problems, each->now);
     }
 }
 
@@ -85,7 +85,7 @@ static void test_a_host_is_told_only_what_would_help(UNUSED void **state)
 {
     static const struct {
         struct host_facts host;
-        const char *lacks;
+        const char *problems;
     } cases[] = {
         {{.is_guest = true}, ""},
         {{.has_kvm_pmu_off = true}, "host-kvm"},
@@ -95,20 +95,20 @@ static void test_a_host_is_told_only_what_would_help(UNUSED void **state)
     };
 
     TABLE_EACH (each, cases) {
-        lack_list lacks = {0};
+        config_problem_list problems = {0};
 
-        lacks_of_host(&each->host, &lacks);
-        assert_lacks(&lacks, each->lacks, "the host");
+        config_check_host(&each->host, &problems);
+        assert_lacks(&problems, each->problems, "the host");
     }
 }
 
 static void test_what_is_no_domain_is_refused(UNUSED void **state)
 {
     static const char *const texts[] = {"", "<domain>", "<network/>", "\xff\xfe"};
-    struct hardware hardware;
+    struct domain_hardware hardware;
 
     TABLE_EACH (text, texts)
-        assert_false(hardware_parse(*text, strlen(*text), &hardware));
+        assert_false(domain_xml_parse(*text, strlen(*text), &hardware));
     assert_int_equal(parsed(KVM(DEVICE("<vsock><cid address='1e99'/></vsock>"))).vsock_cid, 0);
 }
 
@@ -139,65 +139,65 @@ static void test_quotas_are_looked_for_from_the_vcpu_up_to_its_domain(UNUSED voi
     assert_int_equal(cpu_stat_throttled("usage_usec 7\n"), 0);
 }
 
-static const struct activity_process web = {.name = "qemu", .domain = "web"},
-                                     batch = {.name = "qemu", .domain = "batch"},
-                                     compiler = {.name = "cc1"}, other_compiler = {.name = "cc1"};
+static const struct host_process web = {.name = "qemu", .domain = "web"},
+                                 batch = {.name = "qemu", .domain = "batch"},
+                                 compiler = {.name = "cc1"}, other_compiler = {.name = "cc1"};
 
 /* Turns end with one that has no process. */
-static void assert_rivals(struct turn *turns, uint64_t throttled, const char *expected)
+static void assert_neighbours(struct slice *slices, uint64_t throttled, const char *expected)
 {
-    AUTO(account) struct account account = {0};
+    AUTO(steal_account) struct steal_account account = {0};
     AUTO(buffer) struct buffer text = {0};
-    turn_list list = {.items = turns};
+    slice_list list = {.items = slices};
 
-    while (turns[list.count].process)
+    while (slices[list.count].process)
         list.count++;
-    account_add_turns(&account, &list, &web, throttled);
+    account_add_slices(&account, &list, &web, throttled);
     account_settle(&account);
-    ARRAY_EACH (rival, &account.rivals) {
-        buffer_printf(&text, "%s took %d on", rival->name, (int)rival->taken);
-        for (size_t i = 0; i < rival->cpu_count; i++)
-            buffer_printf(&text, " %u", rival->cpus[i]);
+    ARRAY_EACH (neighbour, &account.neighbours) {
+        buffer_printf(&text, "%s took %d on", neighbour->name, (int)neighbour->taken);
+        for (size_t i = 0; i < neighbour->cpu_count; i++)
+            buffer_printf(&text, " %u", neighbour->cpus[i]);
         buffer_printf(&text, ";");
     }
     assert_string_equal(buffer_text(&text), expected);
 }
 
 /* In these, a turn is a process, a CPU, whether it is a vCPU, its run time and its delay. */
-#define TURNS(...) ((struct turn[]){__VA_ARGS__, {0}})
+#define SLICES(...) ((struct slice[]){__VA_ARGS__, {0}})
 
-static void test_only_those_on_a_cpu_where_a_vcpu_waited_are_rivals(UNUSED void **state)
+static void test_only_those_on_a_cpu_where_a_vcpu_waited_are_neighbours(UNUSED void **state)
 {
-    assert_rivals(TURNS({&compiler, 0, false, 1000, 0}, {&web, 1, true, 500, 500},
-                        {&batch, 1, true, 500, 500}, {&web, 2, true, 100, 0},
-                        {&other_compiler, 2, false, 900, 0}),
-                  0, "batch took 500 on 1;");
+    assert_neighbours(SLICES({&compiler, 0, false, 1000, 0}, {&web, 1, true, 500, 500},
+                             {&batch, 1, true, 500, 500}, {&web, 2, true, 100, 0},
+                             {&other_compiler, 2, false, 900, 0}),
+                      0, "batch took 500 on 1;");
 }
 
 static void test_a_wait_is_shared_out_by_run_time(UNUSED void **state)
 {
-    assert_rivals(TURNS({&web, 0, true, 100, 400}, {&batch, 0, true, 200, 0},
-                        {&compiler, 0, false, 600, 0}, {&other_compiler, 3, false, 900, 0},
-                        {&web, 3, true, 100, 450}),
-                  0, "cc1 took 750 on 0 3;batch took 100 on 0;");
+    assert_neighbours(SLICES({&web, 0, true, 100, 400}, {&batch, 0, true, 200, 0},
+                             {&compiler, 0, false, 600, 0}, {&other_compiler, 3, false, 900, 0},
+                             {&web, 3, true, 100, 450}),
+                      0, "cc1 took 750 on 0 3;batch took 100 on 0;");
 }
 
 static void test_none_is_blamed_for_more_than_it_ran(UNUSED void **state)
 {
-    assert_rivals(
-        TURNS({&web, 0, true, 100, 900}, {&batch, 0, true, 90, 0}, {&compiler, 0, false, 10, 0}), 0,
-        "batch took 90 on 0;");
+    assert_neighbours(
+        SLICES({&web, 0, true, 100, 900}, {&batch, 0, true, 90, 0}, {&compiler, 0, false, 10, 0}),
+        0, "batch took 90 on 0;");
 }
 
 static void test_none_is_blamed_for_what_a_quota_took(UNUSED void **state)
 {
-    assert_rivals(TURNS({&web, 0, true, 250, 750}, {&batch, 0, true, 750, 0}), 750, "");
+    assert_neighbours(SLICES({&web, 0, true, 250, 750}, {&batch, 0, true, 750, 0}), 750, "");
 }
 
-static void test_vcpus_on_one_cpu_are_each_others_rivals(UNUSED void **state)
+static void test_vcpus_on_one_cpu_are_each_others_neighbours(UNUSED void **state)
 {
-    assert_rivals(TURNS({&web, 0, true, 500, 500}, {&web, 0, true, 500, 500}), 0,
-                  "another thread of web took 1000 on 0;");
+    assert_neighbours(SLICES({&web, 0, true, 500, 500}, {&web, 0, true, 500, 500}), 0,
+                      "another thread of web took 1000 on 0;");
 }
 
 struct cid_story {
@@ -233,25 +233,26 @@ static void test_a_cid_is_a_domains_for_as_long_as_it_runs(UNUSED void **state)
     struct cid_story story = {.domain = domain, .stop_fd = stop_fd};
 
     assert_non_null(domain);
-    follower_run("test:///default", &(struct follower_sink){NULL, hear_cid, &story}, stop_fd);
+    channel_watch_run("test:///default", &(struct channel_watch_sink){NULL, hear_cid, &story},
+                      stop_fd);
     assert_string_equal(buffer_text(&story.heard), "7 is web;7 is free;");
     buffer_release(&story.heard);
 }
 
 static void test_top_shows_every_domain_after_a_long_pause(UNUSED void **state)
 {
-    AUTO(window) struct window *window = window_new(HOUR);
-    struct account account = {.start = DAY, .duration = DAY, .run = HOUR};
+    AUTO(recent_batches) struct recent_batches *window = recent_batches_new(HOUR);
+    struct steal_account account = {.start = DAY, .duration = DAY, .run = HOUR};
     char *names[] = {"web", "batch"};
     struct account_batch made;
     struct error error;
 
     TABLE_EACH (name, names) {
         account_to_batch(&account, *name, 1, &made);
-        assert_true(window_add(window, &made.batch, &error));
+        assert_true(recent_batches_add(window, &made.batch, &error));
     }
 
-    AUTO(profile) struct profile *profile = window_profile(window);
+    AUTO(profile) struct profile *profile = recent_batches_profile(window);
 
     assert_int_equal(profile->guests.count, LENGTH(names));
 }
@@ -259,15 +260,15 @@ static void test_top_shows_every_domain_after_a_long_pause(UNUSED void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(test_each_lack_of_a_domain_is_found_by_itself),
+        cmocka_unit_test(test_each_config_problem_of_a_domain_is_found_by_itself),
         cmocka_unit_test(test_a_host_is_told_only_what_would_help),
         cmocka_unit_test(test_what_is_no_domain_is_refused),
         cmocka_unit_test(test_quotas_are_looked_for_from_the_vcpu_up_to_its_domain),
-        cmocka_unit_test(test_only_those_on_a_cpu_where_a_vcpu_waited_are_rivals),
+        cmocka_unit_test(test_only_those_on_a_cpu_where_a_vcpu_waited_are_neighbours),
         cmocka_unit_test(test_a_wait_is_shared_out_by_run_time),
         cmocka_unit_test(test_none_is_blamed_for_more_than_it_ran),
         cmocka_unit_test(test_none_is_blamed_for_what_a_quota_took),
-        cmocka_unit_test(test_vcpus_on_one_cpu_are_each_others_rivals),
+        cmocka_unit_test(test_vcpus_on_one_cpu_are_each_others_neighbours),
         cmocka_unit_test(test_a_cid_is_a_domains_for_as_long_as_it_runs),
         cmocka_unit_test(test_top_shows_every_domain_after_a_long_pause),
     };
