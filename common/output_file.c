@@ -35,14 +35,27 @@ static bool cannot_write(const struct output_file *file, struct error *error)
     return error_remedy(error, "give -o a file that you may write, in a folder that you may write");
 }
 
-/* SQLite keeps part of a database in these, and they may be empty or missing for the moment. */
-static bool is_database_journal(const char *path)
+/* These are part of a database or a collector's state, also while they are empty or missing. */
+static bool is_part_of_store(const char *path)
 {
     static const char *const suffixes[] = {".db-wal", ".db-shm", ".db-journal"};
+    static const struct {
+        const char *name, *beside;
+    } parts[] = {
+        {"ledger", "secret"},      {"operator.pem", "secret"}, {"retain", "samples.db"},
+        {"ballast", "samples.db"}, {"clock", "samples.db"},    {"web-token", "samples.db"},
+    };
+    const char *name = text_basename(path);
 
     TABLE_EACH (suffix, suffixes)
         if (text_ends_with(path, *suffix))
             return true;
+    TABLE_EACH (part, parts) {
+        AUTO_FREE char *other = text_format("%.*s%s", (int)(name - path), path, part->beside);
+
+        if (text_equal(name, part->name) && access(other, F_OK) == 0)
+            return true;
+    }
     return false;
 }
 
@@ -50,8 +63,8 @@ static enum overwrite_policy policy_for(const struct output_file *file, const ch
 {
     struct stat status;
 
-    if (is_database_journal(file->path)) {
-        *what = "part of a database";
+    if (is_part_of_store(file->path)) {
+        *what = "part of a store";
         return OVERWRITE_REFUSE;
     }
     if (stat(file->path, &status) != 0 || (S_ISREG(status.st_mode) && !status.st_size))

@@ -9,6 +9,7 @@
 #include <string.h>
 
 #define BYTE_ORDER_MARK 0xfeff
+#define NO_BREAK_SPACE "\u00a0"
 
 static void refuse_encoding(const char *path, size_t line, struct error *error)
 {
@@ -59,7 +60,11 @@ char *text_unquote(char *text)
         const char *open, *close;
     } quotes[] = {{"\"", "\""}, {"'", "'"}, {"\u201c", "\u201d"}, {"\u2018", "\u2019"}};
 
-    text = text_trim(text);
+    /* Web pages and chat programs put these around what is copied from them. */
+    while (text_starts_with(text = text_trim(text), NO_BREAK_SPACE))
+        text += strlen(NO_BREAK_SPACE);
+    while (text_ends_with(text_trim(text), NO_BREAK_SPACE))
+        text[strlen(text) - strlen(NO_BREAK_SPACE)] = '\0';
     TABLE_EACH (pair, quotes) {
         if (text_starts_with(text, pair->open) &&
             text_ends_with(text + strlen(pair->open), pair->close)) {

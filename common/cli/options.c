@@ -105,9 +105,22 @@ static const char *take_value(struct parser *parser, const struct option_spec *s
     return NULL;
 }
 
+static bool takes_one_value(const struct option_spec *spec)
+{
+    return spec->value && !spec->continues_with && spec->parse != option_texts &&
+           spec->parse != option_pids && spec->parse != option_labels;
+}
+
 bool option_apply(const struct option_spec *spec, void *field, const char *value,
                   given_options *given, struct error *error)
 {
+    ARRAY_EACH (earlier, given) {
+        /* The values are not quoted: an address may hold a password. */
+        if (earlier->spec == spec && takes_one_value(spec) && !text_equal(earlier->value, value)) {
+            error_usage(error, "it was given twice, with different values");
+            return error_remedy(error, "give one; for both, run the command once for each");
+        }
+    }
     if (!spec->parse(field, value, error))
         return false;
     ARRAY_PUSH(given, (struct given_option){spec, value});

@@ -66,9 +66,9 @@ static bool take_names(struct clickhouse_address *address, CURLU *url, struct er
     AUTO_FREE char *path = url_part(url, CURLUPART_PATH);
     AUTO_FREE char *query = url_part(url, CURLUPART_QUERY);
     AUTO_FREE char *fragment = url_part(url, CURLUPART_FRAGMENT);
-    char *rest = path + 1, *database = strsep(&rest, "/");
+    char *rest = path ? path + 1 : NULL, *database = strsep(&rest, "/");
 
-    if (!is_name(database) || (rest && *rest) || fragment)
+    if (!database || !is_name(database) || (rest && *rest) || fragment)
         return refuse("needs a database, named with letters, digits and underscores", error);
     address->database = text_copy(database);
     if (!query)

@@ -6,7 +6,11 @@
 
 #include <dlfcn.h>
 #include <errno.h>
+#include <fcntl.h>
+#include <spawn.h>
 #include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #define LIBRARY "libdebuginfod.so.1"
 #define FETCH_LIMIT 256
@@ -31,30 +35,59 @@ static void load(void)
         log_warning("DEBUGINFOD_URLS is set, but " LIBRARY " is missing: install libdebuginfod1");
 }
 
-/* A recording does not say which package a file came from, so its place has to. */
+static bool succeeds_quietly(const char *const *command)
+{
+    posix_spawn_file_actions_t actions;
+    pid_t child;
+    int status = 1;
+
+    posix_spawn_file_actions_init(&actions);
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+        posix_spawn_file_actions_addopen(&actions, fd, "/dev/null", O_RDWR, 0);
+    if (posix_spawnp(&child, *command, &actions, NULL, (char *const *)command, environ) == 0)
+        waitpid(child, &status, 0);
+    posix_spawn_file_actions_destroy(&actions);
+    return status == 0;
+}
+
+static bool is_packaged(const char *path)
+{
+    static const char *const queries[][2] = {
+        {"dpkg-query", "-S"}, {"rpm", "-qf"}, {"pacman", "-Qo"}};
+
+    TABLE_EACH (query, queries)
+        if (succeeds_quietly((const char *[]){(*query)[0], (*query)[1], path, NULL}))
+            return true;
+    return false;
+}
+
+/*
+ * A recording does not say which package a file came from, so this machine's packages have to.
+ * Where /lib is a link to /usr/lib, a package may list the file under either.
+ */
 static bool is_distribution_file(const char *path)
 {
     static const char *const folders[] = {"/bin/",   "/sbin/",  "/lib/",
                                           "/lib32/", "/lib64/", "/libexec/"};
+    const char *rest = path + (text_starts_with(path, "/usr/") ? strlen("/usr") : 0);
+    AUTO_FREE char *in_usr = text_format("/usr%s", rest);
 
-    if (strstr(path, "/node_modules/"))
+    if (strpbrk(path, "*?[\\")) /* dpkg would take it for a pattern */
         return false;
-    if (text_starts_with(path, "/usr/"))
-        path += strlen("/usr");
     TABLE_EACH (folder, folders)
-        if (text_starts_with(path, *folder))
-            return true;
+        if (text_starts_with(rest, *folder))
+            return is_packaged(in_usr) || is_packaged(rest);
     return false;
 }
 
 /* Distributions preset DEBUGINFOD_URLS, so it is no consent to tell a server of other programs. */
 static bool may_ask_about(const char *path)
 {
-    if (is_distribution_file(path) || text_equal(getenv("VIRTPROF_DEBUGINFOD") ?: "", "all"))
+    if (text_equal(getenv("VIRTPROF_DEBUGINFOD") ?: "", "all") || is_distribution_file(path))
         return true;
     if (*path == '/' && !debuginfod.has_withheld) {
-        log_note("did not ask debuginfod about files such as %s, which are not the "
-                 "distribution's; VIRTPROF_DEBUGINFOD=all does",
+        log_note("did not ask debuginfod about files such as %s, which no package on this machine "
+                 "has; VIRTPROF_DEBUGINFOD=all does",
                  path);
         debuginfod.has_withheld = true;
     }
@@ -66,8 +99,8 @@ char *fetch_debug_file(const uint8_t *build_id, size_t size, const char *module_
     const char *servers = getenv("DEBUGINFOD_URLS");
     char *path = NULL;
 
-    if (!servers || !servers[strspn(servers, " ")] || !may_ask_about(module_path) ||
-        debuginfod.fetches++ >= FETCH_LIMIT)
+    if (!servers || !servers[strspn(servers, " ")] || debuginfod.fetches++ >= FETCH_LIMIT ||
+        !may_ask_about(module_path))
         return NULL;
     if (!debuginfod.was_tried)
         load();

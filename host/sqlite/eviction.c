@@ -17,7 +17,9 @@ static share_list sum_shares(struct guest_usage *guests, size_t count, bool by_o
     share_list shares = {0};
     struct share *share = NULL;
 
-    for (struct guest_usage *guest = guests; guest < guests + count; guest++) {
+    for (size_t i = 0; i < count; i++) {
+        struct guest_usage *guest = &guests[i];
+
         if (guest->size <= 0)
             continue;
         if (!share || !by_owner || share->guests->owner != guest->owner) {

@@ -32,6 +32,7 @@ struct pruner {
     const struct store_limits *limits;
     struct store_pruning *result;
     struct error *error;
+    int64_t lowest_id, highest_id; /* of the batches deleted for size in this round */
 
     /* Of the transaction that is open. */
     struct pruned_batches deleted;
@@ -86,6 +87,8 @@ static int64_t delete_batches(struct pruner *pruner, sqlite3_stmt *selection, in
     }
     sqlite3_reset(selection);
     for (const struct expired_batch *victim = victims; victim < victims + count; victim++) {
+        pruner->lowest_id = MIN(pruner->lowest_id, victim->id);
+        pruner->highest_id = MAX(pruner->highest_id, victim->id);
         database_change(database, SQL("DELETE FROM batches WHERE id = ?", SQL_NUMBER(victim->id)));
         database_change(database,
                         SQL("UPDATE runs SET highest_pruned = max(highest_pruned, ?) WHERE id = ?",
@@ -168,11 +171,17 @@ static int64_t evict_oldest(struct pruner *pruner, struct guest_usage *guest, in
     return size;
 }
 
-static bool prune_by_size(struct pruner *pruner, int64_t excess)
+/* `share` is of what the batches take, by their own sizes. */
+static bool prune_by_size(struct pruner *pruner, double share)
 {
     AUTO(array) usage_list guests = load_usage(pruner->database);
     struct guest_usage *guest;
+    int64_t excess = 0;
 
+    ARRAY_EACH (each, &guests)
+        excess += (int64_t)((double)each->size * share) + 1;
+    pruner->lowest_id = INT64_MAX;
+    pruner->highest_id = 0;
     do {
         begin_slice(pruner);
         while (excess > 0 && !is_slice_full(pruner) &&
@@ -244,6 +253,37 @@ static bool is_over_cap(const struct pruner *pruner)
     return pruner->limits->size && pruner->result->size > pruner->limits->size;
 }
 
+/*
+ * A page that has lost some of its rows is not free, and new rows never fill it. So the batches
+ * between those that went are moved to the table's end, where they lie close again. VACUUM would
+ * need room for a second copy of the store.
+ */
+static bool compact(struct pruner *pruner)
+{
+    struct database *database = pruner->database;
+    int64_t moved;
+
+    if (pruner->store->is_disk_full)
+        return true;
+    do {
+        begin_slice(pruner);
+
+        int64_t last = database_number(database, SQL("SELECT max(id) FROM batches"));
+        int64_t first = database_number(database, SQL("SELECT min(id) FROM batches WHERE id > ?",
+                                                      SQL_NUMBER(pruner->lowest_id)));
+
+        moved = database_change(
+            database, SQL("UPDATE batches SET id = id + ? WHERE id IN (SELECT id FROM batches"
+                          " WHERE id > ? AND id < ? ORDER BY id LIMIT ?)",
+                          SQL_NUMBER(MAX(last, pruner->highest_id) + 1 - first),
+                          SQL_NUMBER(pruner->lowest_id), SQL_NUMBER(pruner->highest_id),
+                          SQL_NUMBER(pruner->allowed)));
+        if (!database_end(database, pruner->error))
+            return false;
+    } while (moved);
+    return measure(pruner);
+}
+
 static bool prune(struct pruner *pruner)
 {
     const struct store_limits *limits = pruner->limits;
@@ -260,8 +300,8 @@ static bool prune(struct pruner *pruner)
     while (is_over_cap(pruner)) {
         uint64_t before = result->for_size.count;
 
-        if (!prune_by_size(pruner, (int64_t)(result->size - goal)) || !sweep(pruner, true) ||
-            !measure(pruner))
+        if (!prune_by_size(pruner, (double)(result->size - goal) / (double)result->size) ||
+            !sweep(pruner, true) || !measure(pruner) || (is_over_cap(pruner) && !compact(pruner)))
             return false;
         if (result->for_size.count == before)
             break;

@@ -3,6 +3,7 @@
  * Profile of its own when it is first met, and the whole is never in memory.
  */
 #include "report/analysis/overview.h"
+#include "report/profile/redaction.h"
 
 #include "common/intern.h"
 #include "common/text.h"
@@ -332,6 +333,8 @@ static void put_header(struct exporter *exporter, const struct overview *overvie
 
 void write_pprof(const struct view *view, FILE *out)
 {
+    profile_redact(view->profile);
+
     AUTO(overview) struct overview overview = overview_of(view);
     AUTO(exporter)
     struct exporter exporter = {

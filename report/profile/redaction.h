@@ -1,4 +1,4 @@
-/* For a page that is sent on: it must not name what its filter left out. */
+/* For an export that is sent on: it must not name what its filter left out. */
 #pragma once
 
 #include "report/profile/profile.h"

@@ -31,8 +31,8 @@ def busy(start):
 
 @pytest.fixture
 def stream(start, busy):
-    def start_one(*arguments, to="unix:in", prefix=(), **options):
-        return start(*prefix, AGENT, "stream", "--to", to, "-p", busy.pid, *QUICKLY, *arguments,
+    def start_one(*arguments, to="unix:in", prefix=(), target=busy, **options):
+        return start(*prefix, AGENT, "stream", "--to", to, "-p", target.pid, *QUICKLY, *arguments,
                      **options)
 
     return start_one
@@ -129,7 +129,7 @@ def test_batches_that_were_stored_but_not_acknowledged_count_once(start, stream,
 
 
 def test_a_running_agents_backlog_is_not_taken(start, stream, spool):
-    first = stream()
+    first = stream(target=start(workload("shares.c")))
     wait_for_more(spool)
     first.process.send_signal(signal.SIGSTOP)
     collector = Collector(start)

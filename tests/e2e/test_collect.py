@@ -11,7 +11,7 @@ import time
 import pytest
 
 from support import streams
-from support.link import Collector, Scripted, Talker, batches, bulky, connect_unix, greeted
+from support.link import Collector, Scripted, Talker, batches, connect_unix, greeted
 from support.profiles import report_stacks
 from support.programs import AS_NOBODY, VIRTPROF, virtprof
 from support.streams import SECOND, Run
@@ -88,8 +88,8 @@ def test_a_batch_lands_at_the_hosts_time_whatever_the_guests_clock_says(collecto
 def test_a_serial_port_names_its_guest_and_outlasts_agents_and_noise(collector):
     port = connect_unix("db-1.sock")
     port.sendall(b"login: " + streams.frame(batches().messages[0])[10:])
-    for _ in range(2):
-        agent = Scripted(port, batches("a liar"))
+    for hour in range(2):
+        agent = Scripted(port, batches("a liar", start=streams.START + hour * 3600 * 10**9))
         assert agent.hello().greeting.guest == "db-1"
         agent.deliver()
     agent.conversation += 1

@@ -55,6 +55,21 @@ def test_short_options_can_be_joined():
     assert "-d: 'soon'" in virtprof("record", "-ad", "soon", status=2).stderr
 
 
+@pytest.mark.parametrize("line", [
+    "record -e cpu-clock -e page-faults -- true", "record -o a -o b -- true",
+    "report --store a --store b", "report --callers a --callers b",
+    "import web.vprof --store a --store b", "token --store . --revoke a --revoke b",
+    "collect --store a --listen unix:in --retain 14d --retain 1h",
+    "stream --to unix:a --to unix:b -- true"])
+def test_a_second_value_never_replaces_the_first(fleet, line):
+    assert "given twice" in virtprof(*line.split(), status=2).stderr
+    assert sorted(os.listdir()) == sorted(fleet)
+
+
+def test_the_same_value_may_be_given_again(fleet):
+    assert report_json(fleet[0], "--by", "guest", "--by", "guest")["samples"] == 7
+
+
 def test_a_tilde_that_the_shell_left_alone_is_the_home_folder(fleet):
     os.mkdir("home")
     virtprof("report", *fleet, "--format=JSON", "--output=~/out", env={"HOME": "home"})

@@ -44,8 +44,10 @@ def test_an_export_for_one_guest_names_no_other(fleet, form):
     for chosen in "--guest web-1", "--label role=web", "--guest web-1 --guest secrte-db":
         written = export(*fleet, "--format", form, *chosen.split())
         assert b"parse" in written and b"secret" not in written
-    for missed in "--guest web-2", "--label role=www", "--name none", "--module none":
+    for missed in ("--guest web-2", "--label role=www", "--guest web-1 --name none",
+                   "--guest web-1 --module none"):
         assert b"secret" not in export(*fleet, "--format", form, *missed.split())
+    assert b"secret-app" not in export(*fleet, "--format", form, "--name", "none")
 
 
 def test_a_page_names_a_noisy_neighbour_only_if_it_shows_that_guest_too(fleet):

@@ -63,9 +63,11 @@ def test_other_files_are_never_written_over(writer):
     pathlib.Path("backup.gz").write_bytes(gzip.compress(b"notes\n"))
     shutil.copy("/bin/true", "a.out")
     os.symlink("job.py", "link.txt")
+    os.mkdir("store/keys")
+    pathlib.Path("store/keys/secret").write_bytes(os.urandom(32))
     before = files()
     for path in ("job.py", "job", "token", "backup.gz", "a.out", "link.txt", "store/samples.db",
-                 "store/samples.db-wal"):
+                 "store/samples.db-wal", "store/retain", "store/keys/ledger"):
         assert f"over {path}, which is" in write(WRITERS[writer], path, status=1).stderr
     assert files() == before and report_json("--store", "store")["samples"] == 30
 

@@ -161,7 +161,8 @@ def debuginfod(scratch, program):
 
 
 @pytest.mark.parametrize("path, is_asked", [
-    ("/usr/bin/app-7f3a", True), ("/lib64/libapp.so", True), ("/usr/lib/app/app", True),
+    ("/usr/bin/env", True), ("/usr/bin/cat", True), ("/bin/env", True),
+    ("/usr/bin/app-7f3a", False), ("/usr/lib/app/app", False), ("/usr/bin/*", False),
     ("/usr/local/bin/app", False), ("/opt/app/bin/app", False), ("/home/me/usr/bin/app", False),
     ("/usr/src/app/app", False), ("/usr/lib/node_modules/app/app.node", False)])
 def test_debuginfod_hears_only_of_the_distributions_files(program, debuginfod, path, is_asked):

@@ -122,6 +122,18 @@ def test_departed_guests_give_way_to_a_live_one(start, group):
     assert set(kept) == {f"{group}gone-{number}" for number in range(180 - len(kept), 180)}
 
 
+def test_a_cap_takes_little_more_than_it_must_from_guests_that_lie_side_by_side(start):
+    """Each guest loses its oldest batches, so no page of the file is emptied."""
+    began = ago(HOUR)
+    virtprof("import", "--store", "store", *(
+        batches(f"old-{number}", count=40, start=began).write(f"{number}.vprof")
+        for number in range(300)))
+    before = folder_size("store")
+    Collector(start, "--max-size", "2M").stop()
+    assert folder_size("store") <= 2 * MIB < before
+    assert sum(samples_by_guest().values()) / (300 * 40 * 10) > MIB / before
+
+
 def member(collector, token, made):
     agent = Scripted(connect_tls(collector.tls_address), made)
     return agent, agent.hello(token=token)

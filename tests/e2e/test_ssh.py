@@ -52,18 +52,18 @@ def test_an_agent_of_the_wrong_architecture_is_never_sent(far_side, scratch):
 
 
 def test_a_capture_cannot_leave_its_folder(far_side, scratch):
-    far_side(rf"printf '{READY}\012\010\0\0\0../out\0x'; exec cat >/dev/null")
+    far_side(rf"printf '{READY}\013\010\0\0\0../out\0x'; exec cat >/dev/null")
     done = virtprof("probe", "--ssh", "far", "--capture", "evidence", status=1)
     assert "refused the file '../out'" in done.stderr and not (scratch / "out").exists()
 
 
 def test_a_packet_of_gigabytes_is_refused_at_once(far_side):
-    far_side(rf"printf '{READY}\007\377\377\377\377'; exec cat >/dev/null")
+    far_side(rf"printf '{READY}\010\377\377\377\377'; exec cat >/dev/null")
     assert "not from the agent" in virtprof("probe", "--ssh", "far", status=1).stderr
 
 
 def test_a_far_side_that_stalls_is_given_up_at_a_later_ctrl_c(far_side, start):
-    far_side(rf"printf '{READY}\007\002\0\0\0hi'; exec cat >/dev/null")
+    far_side(rf"printf '{READY}\010\002\0\0\0hi'; exec cat >/dev/null")
     counting = start(VIRTPROF, "stat", "--ssh", "far", "--all")
     counting.wait_to_say("hi")
 

@@ -27,8 +27,8 @@ def busy(start):
 
 @pytest.fixture
 def stream(start, busy):
-    def start_one(to="unix:in", *arguments, **options):
-        return start(AGENT, "stream", "--to", to, "-p", busy.pid, *QUICKLY, *arguments, **options)
+    def start_one(to="unix:in", *arguments, target=busy, **options):
+        return start(AGENT, "stream", "--to", to, "-p", target.pid, *QUICKLY, *arguments, **options)
 
     return start_one
 
@@ -78,7 +78,8 @@ def test_fifty_kills_of_the_collector_lose_and_repeat_nothing(start, stream):
     moments = random.Random(5)
     collector = Collector(start)
     with Relay("tap", "in") as tap:
-        agents = [stream("unix:tap", "--label", "way=tap"), stream(), stream()]
+        agents = [stream("unix:tap", "--label", "way=tap"),
+                  *(stream(target=start(workload("shares.c"))) for _ in range(2))]
         for agent in agents:
             agent.wait_to_say("connected")
         for _ in range(50):

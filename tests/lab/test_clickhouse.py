@@ -230,9 +230,9 @@ def wait_for_more(hosts, figure):
 @on_two_shards
 def test_two_collectors_lose_and_repeat_nothing_while_shards_are_killed(start, store):
     hosts, moments = ["kvm-1", "kvm-2"], random.Random(3)
-    collectors, busy = [collect(start, store, host) for host in hosts], start(workload("shares.c"))
-    agents = [start(AGENT, "stream", "--to", collector.address, "-p", busy.pid, "-F", 999,
-                    "--interval", "200ms") for collector in collectors * 2]
+    collectors = [collect(start, store, host) for host in hosts]
+    agents = [start(AGENT, "stream", "--to", collector.address, "-F", 999, "--interval", "200ms",
+                    "-p", start(workload("shares.c")).pid) for collector in collectors * 2]
     for shard in reversed(store.servers):
         wait_for_more(hosts, "stored_batches")
         time.sleep(moments.uniform(0, 1))

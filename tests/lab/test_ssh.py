@@ -120,10 +120,11 @@ def test_a_commands_output_stays_out_of_the_recording(lab, scratch):
     (["--ssh", "stranger@lab", "--all"], "Permission denied"),
     (["--ssh", "picky@lab", "--sudo", "--all"], "sudo wants a password")])
 def test_a_failure_is_explained_and_leaves_the_file_as_it_was(lab, scratch, words, cause):
-    (scratch / "kept").write_text("earlier")
+    earlier = Run().add("main").to_bytes()
+    (scratch / "kept").write_bytes(earlier)
     assert cause in virtprof("record", "-o", "kept", *words, status=1, start_new_session=True,
                              **lab).stderr
-    assert [path.read_text() for path in scratch.iterdir()] == ["earlier"]
+    assert [path.read_bytes() for path in scratch.iterdir()] == [earlier]
 
 
 def test_sudo_asks_at_the_terminal_and_again_after_a_slip(lab, start):

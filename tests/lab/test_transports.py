@@ -79,7 +79,7 @@ def test_vsock_names_a_guest_by_its_cid_and_a_group_token_by_its_firmware(boot):
     virtprof = lend_collector(guest)
     over_vsock = guest.start(f"{STREAM} --to vsock:1:7878 {BUSY}")
     over_vsock.wait_to_say("samples are kept for later")
-    guest.run(f"{virtprof} token --group web --store store > token")
+    guest.run(f"mkdir store && {virtprof} token --group web --store store > token")
     guest.start(f"{virtprof} collect --store store --listen vsock:7878 "
                 "--listen tls:127.0.0.1:7878").wait_to_say("listening on tls")
     over_tls = guest.start(f"{STREAM} --to tls:collector:7878 --token-file token {BUSY}")

@@ -14,6 +14,7 @@ VALUE_FORMS = FORMS | {
     "double quotes": lambda text: f'"{text.strip()}" \r\n'.encode(),
     "single quotes": lambda text: f"'{text.strip()}'".encode(),
     "curly quotes": lambda text: f"\u201c{text.strip()}\u201d\n".encode(),
+    "no-break spaces": lambda text: f"\u00a0{text.strip()}\u00a0\n".encode(),
 }
 
 NOT_UTF_8 = {
