@@ -24,6 +24,7 @@ PREFIX ?= /usr/local
 CFLAGS ?= -O2 -g -fstack-protector-strong -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2
 LDFLAGS ?= -Wl,-z,relro,-z,now
 CLANG ?= clang
+BPFTOOL ?= $(or $(shell PATH=$$PATH:/usr/sbin command -v bpftool),bpftool)
 PKG_CONFIG ?= pkg-config
 
 # What to build for. packaging/cross.mk sets these for the other architecture.
@@ -56,9 +57,9 @@ objects_of = $(patsubst %.c,$(BUILD)/objects/%.o,$(1))
 
 PROTOS := $(wildcard proto/*.proto host/*/*.proto)
 PROTO_SOURCES := $(PROTOS:%.proto=$(BUILD)/generated/%.pb-c.c)
-BPF_OBJECTS := $(patsubst %.c,$(BUILD)/generated/%.o,$(wildcard agent/*/*.bpf.c))
+BPF_SKELETONS := $(patsubst %.bpf.c,$(BUILD)/generated/%.skel.h,$(wildcard agent/*/*.bpf.c))
 PAGE_BUNDLES := $(addprefix $(BUILD)/generated/report/page.,js css)
-GENERATED := $(PROTO_SOURCES) $(BPF_OBJECTS) $(PAGE_BUNDLES)
+GENERATED := $(PROTO_SOURCES) $(BPF_SKELETONS) $(PAGE_BUNDLES)
 
 AGENT_OBJECTS := $(call objects_of,$(call sources_in,common probe proto report agent) \
                                    $(filter $(BUILD)/generated/proto/%,$(PROTO_SOURCES)))
@@ -96,11 +97,12 @@ $(BUILD)/generated/%.pb-c.c $(BUILD)/generated/%.pb-c.h: %.proto
 $(BUILD)/objects/common/cli/manual.o: $(wildcard common/cli/manual_*)
 $(BUILD)/objects/host/remote/login.o: host/remote/login.sh
 
-# name.bpf.c is embedded by name.c, beside it.
+# name.c loads name.bpf.c, beside it, through its libbpf skeleton.
 BPF_FLAGS = -target bpf -O2 -g -Wall $(WERROR) -I. -idirafter $(SYSROOT)/usr/include/$(TRIPLET)
 $(BUILD)/generated/%.bpf.o: %.bpf.c
 	$(call say,BPF) $(CLANG) $(BPF_FLAGS) -MMD -MP -c -o $@ $<
-$(foreach object,$(BPF_OBJECTS),$(eval $(object:$(BUILD)/generated/%.bpf.o=$(BUILD)/objects/%.o): $(object)))
+$(BUILD)/generated/%.skel.h: $(BUILD)/generated/%.bpf.o
+	$(call say,SKEL) $(BPFTOOL) gen skeleton $< >$@
 
 # The web page's one script and one style sheet, which format_html.c embeds.
 $(PAGE_BUNDLES): $(BUILD)/generated/report/page.%: report/page/main.% $(wildcard report/page/*)

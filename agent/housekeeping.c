@@ -56,6 +56,18 @@ static void tell_of_new_rate(struct agent *agent, const char *verb, uint64_t old
                             agent->options->max_overhead));
 }
 
+/* A batch has one period, so the open one ends where the rate changes. */
+static bool change_rate(struct agent *agent, struct error *error)
+{
+    bool stays_open = sampler_control_set_rate(&agent->control);
+
+    if (!(stays_open ? agent_close_batch : agent_close_sampler)(agent, clock_monotonic(), error))
+        return false;
+    sampler_control_plan_rate(&agent->control);
+    agent->governor = (struct governor){0};
+    return stays_open || open_again(agent, error);
+}
+
 /* The weights follow the period, so shares and CPU times stay right. */
 static bool keep_to_limit(struct agent *agent, int64_t now, struct error *error)
 {
@@ -64,18 +76,13 @@ static bool keep_to_limit(struct agent *agent, int64_t now, struct error *error)
     double factor = governor_judge(&agent->governor, limit / 100,
                                    (struct usage){now, clock_read(CLOCK_PROCESS_CPUTIME_ID)});
     uint64_t rate = sampler_plan_rate(sampler_control_current_plan(control));
-    size_t plan = control->plan;
 
     if (rate && factor > 1)
         factor = MIN(factor, MAX((double)rate / LOWEST_RATE, 1));
     control->request.slowdown = MIN(MAX(slowdown * factor, 1), HIGHEST_SLOWDOWN);
     if (control->request.slowdown == slowdown)
         return true;
-    if (!agent_close_sampler(agent, now, error) || !sampler_control_plan(control, error))
-        return false;
-    while (control->plan < plan && sampler_control_has_fallback(control))
-        sampler_control_fall_back(control, "failed earlier");
-    if (!open_again(agent, error))
+    if (!change_rate(agent, error))
         return false;
     tell_of_new_rate(agent, factor > 1 ? "lowered" : "raised", rate);
     return true;

@@ -80,6 +80,11 @@ static void poll_offcpu(struct agent *agent)
     sampler_control_set_unattended(control, false);
 }
 
+bool agent_close_batch(struct agent *agent, int64_t time, struct error *error)
+{
+    return drain(agent, time, error) && deliver(agent, time, error);
+}
+
 bool agent_close_sampler(struct agent *agent, int64_t time, struct error *error)
 {
     if (!drain(agent, time, error))

@@ -42,5 +42,7 @@ struct agent {
 /* Says how samples are being taken, and why. */
 void agent_announce(const struct agent *agent);
 /* Delivers all that was sampled up to `time`: a batch has one way of sampling, so it ends too. */
+bool agent_close_batch(struct agent *agent, int64_t time, struct error *error);
+/* The same, and closes the sampler. */
 bool agent_close_sampler(struct agent *agent, int64_t time, struct error *error);
 bool agent_housekeep(struct agent *agent, int64_t now, struct error *error);

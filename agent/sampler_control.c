@@ -136,6 +136,23 @@ void sampler_control_close(struct sampler_control *control)
         sampler->operations->free(sampler);
 }
 
+bool sampler_control_set_rate(struct sampler_control *control)
+{
+    struct sampler *sampler = control->sampler;
+    struct sampler_plan plan = *sampler_control_current_plan(control);
+
+    sampler_plan_set_rate(&plan, &control->request, control->setting.machine);
+    return sampler->operations->set_rate && sampler->operations->set_rate(sampler, &plan);
+}
+
+void sampler_control_plan_rate(struct sampler_control *control)
+{
+    for (size_t i = 0; i < control->chain.count; i++)
+        sampler_plan_set_rate(&control->chain.plans[i], &control->request,
+                              control->setting.machine);
+    control->description.period = sampler_control_current_plan(control)->weight;
+}
+
 void sampler_control_set_unattended(struct sampler_control *control, bool is_unattended)
 {
     if (control->sampler && control->sampler->operations->set_unattended)

@@ -32,6 +32,14 @@ bool sampler_control_open(struct sampler_control *control, const pid_list *new_p
                           struct error *error);
 void sampler_control_close(struct sampler_control *control);
 
+/*
+ * A change of the request's `slowdown` takes two steps. The first changes the rate of the open
+ * sampler, or returns false if that must be opened again. The second changes the plans, and so the
+ * weights: samples from before the change must have been drained by then.
+ */
+bool sampler_control_set_rate(struct sampler_control *control);
+void sampler_control_plan_rate(struct sampler_control *control);
+
 /* The sampler's operations. These may be called also where it has none, or is closed. */
 void sampler_control_set_unattended(struct sampler_control *control, bool is_unattended);
 bool sampler_control_housekeep(struct sampler_control *control);

@@ -9,6 +9,7 @@ NEEDS='
 build    gcc                         cc
 build    libc6-dev                   <stdio.h>
 build    clang                       clang
+build    bpftool                     bpftool
 build    pkg-config                  pkg-config
 build    protobuf-c-compiler         protoc-c
 build    esbuild                     esbuild

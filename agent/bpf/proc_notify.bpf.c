@@ -1,4 +1,5 @@
-/* The kernel wakes a ring's reader only if it has read all else, so a storm of execs rings once. */
+/* The kernel wakes a ring's reader only if it has read all else, so a storm of execs wakes it once.
+ */
 #include <linux/bpf.h>
 
 #include <bpf/bpf_helpers.h>
@@ -8,7 +9,7 @@ struct {
     __uint(max_entries, 4096);
 } wakeups SEC(".maps");
 
-static __always_inline int ring(void)
+static __always_inline int wake_agent(void)
 {
     bpf_ringbuf_output(&wakeups, &(__u8){0}, 1, 0);
     return 0;
@@ -17,17 +18,17 @@ static __always_inline int ring(void)
 SEC("raw_tracepoint/sched_process_exec")
 int on_exec(__attribute__((unused)) void *context)
 {
-    return ring();
+    return wake_agent();
 }
 
 SEC("raw_tracepoint/task_rename")
 int on_rename(__attribute__((unused)) void *context)
 {
-    return ring();
+    return wake_agent();
 }
 
 SEC("raw_tracepoint/sched_process_exit")
 int on_exit(__attribute__((unused)) void *context)
 {
-    return ring();
+    return wake_agent();
 }

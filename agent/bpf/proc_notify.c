@@ -1,12 +1,10 @@
 #include "agent/bpf/proc_notify.h"
 
-#include "agent/bpf/loader.h"
-#include "common/embed.h"
-
-EMBED(proc_notify_object, "agent/bpf/proc_notify.bpf.o");
+#include "agent/bpf/proc_notify.skel.h"
+#include "common/memory.h"
 
 struct proc_notify {
-    struct bpf_programs programs;
+    struct proc_notify_bpf *bpf;
     struct ring_buffer *wakeups;
 };
 
@@ -17,35 +15,33 @@ static int ignore(UNUSED void *context, UNUSED void *bytes, UNUSED size_t size)
 
 struct proc_notify *proc_notify_new(void)
 {
-    struct proc_notify *proc_notify = NEW(struct proc_notify);
-    struct bpf_programs *programs = &proc_notify->programs;
+    struct proc_notify *notify = NEW(struct proc_notify);
 
-    if (programs_open(programs, proc_notify_object, EMBEDDED_SIZE(proc_notify_object)) &&
-        programs_load(programs, NULL, 0) && programs_attach(programs, "on_exec", NULL) &&
-        programs_attach(programs, "on_rename", NULL) && programs_attach(programs, "on_exit", NULL))
-        proc_notify->wakeups = ring_buffer__new(
-            bpf_object__find_map_fd_by_name(programs->object, "bell"), ignore, NULL, NULL);
-    if (proc_notify->wakeups)
-        return proc_notify;
-    proc_notify_free(proc_notify);
+    notify->bpf = proc_notify_bpf__open_and_load();
+    if (notify->bpf && proc_notify_bpf__attach(notify->bpf) == 0)
+        notify->wakeups =
+            ring_buffer__new(bpf_map__fd(notify->bpf->maps.wakeups), ignore, NULL, NULL);
+    if (notify->wakeups)
+        return notify;
+    proc_notify_free(notify);
     return NULL;
 }
 
-void proc_notify_free(struct proc_notify *proc_notify)
+void proc_notify_free(struct proc_notify *notify)
 {
-    if (!proc_notify)
+    if (!notify)
         return;
-    ring_buffer__free(proc_notify->wakeups);
-    programs_release(&proc_notify->programs);
-    free(proc_notify);
+    ring_buffer__free(notify->wakeups);
+    proc_notify_bpf__destroy(notify->bpf);
+    free(notify);
 }
 
-int proc_notify_fd(const struct proc_notify *proc_notify)
+int proc_notify_fd(const struct proc_notify *notify)
 {
-    return ring_buffer__epoll_fd(proc_notify->wakeups);
+    return ring_buffer__epoll_fd(notify->wakeups);
 }
 
-bool proc_notify_consume(struct proc_notify *proc_notify)
+bool proc_notify_consume(struct proc_notify *notify)
 {
-    return ring_buffer__consume(proc_notify->wakeups) > 0;
+    return ring_buffer__consume(notify->wakeups) > 0;
 }

@@ -11,9 +11,9 @@ struct proc_notify;
 
 /* NULL where BPF is not to be had, or is older than Linux 5.8. */
 struct proc_notify *proc_notify_new(void);
-void proc_notify_free(struct proc_notify *proc_notify);
+void proc_notify_free(struct proc_notify *notify);
 
 /* Readable from a ring until its answer. */
-int proc_notify_fd(const struct proc_notify *proc_notify);
+int proc_notify_fd(const struct proc_notify *notify);
 /* Whether it has plan since the last answer. */
-bool proc_notify_consume(struct proc_notify *proc_notify);
+bool proc_notify_consume(struct proc_notify *notify);

@@ -4,6 +4,8 @@
  */
 #include "agent/bpf/sample_filter.bpf.h"
 
+#include <linux/bpf_perf_event.h>
+
 /* Interrupts alone delay a tick by up to 240 us, in a process that unmaps much memory. */
 #define LOWEST_THRESHOLD 250000
 #define THRESHOLD_IN_MEDIANS 5
@@ -51,8 +53,25 @@ static __always_inline __u64 unusual_lateness(void *context)
     return late > LOWEST_THRESHOLD && late > THRESHOLD_IN_MEDIANS * *median ? late : 0;
 }
 
+static __always_inline void write_with_number(void *context, enum section_tag tag, __u64 number)
+{
+    struct payload_builder payload = payload_begin();
+
+    payload_add_number(&payload, tag, number);
+    write_sample(context, payload);
+}
+
 SEC("perf_event")
-int filter_event(__attribute__((unused)) void *context)
+int filter_event(struct bpf_perf_event_data *context)
+{
+    if (is_wanted())
+        write_with_number(context, SECTION_PERIOD, context->sample_period);
+    return 0;
+}
+
+/* A precise event's registers are older than the kernel's stack. Only its driver has newer ones. */
+SEC("perf_event")
+int filter_precise_event(__attribute__((unused)) void *context)
 {
     return is_wanted();
 }
@@ -63,7 +82,7 @@ int filter_tick(void *context)
     __u64 late = unusual_lateness(context);
 
     if (is_wanted())
-        write_sample(context, (struct sample_payload){.late = late});
+        write_with_number(context, SECTION_LATENESS, late);
     return 0;
 }
 
@@ -74,7 +93,7 @@ int filter_late_tick(void *context)
     __u64 late = unusual_lateness(context);
 
     if (late && is_wanted())
-        write_sample(context, (struct sample_payload){.late = late});
+        write_with_number(context, SECTION_LATENESS, late);
     return 0;
 }
 

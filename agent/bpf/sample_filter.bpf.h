@@ -7,11 +7,8 @@
  */
 #pragma once
 
+#include "agent/bpf/payload.bpf.h"
 #include "agent/bpf/sample_filter_abi.h"
-
-#include <linux/bpf.h>
-
-#include <bpf/bpf_helpers.h>
 
 const volatile struct filter_settings settings;
 
@@ -100,11 +97,12 @@ static __always_inline __u32 smallest_output(void)
 }
 
 /* The kernel adds the stack and the rest, as it does for any sample of the current task. */
-static __always_inline void write_sample(void *context, struct sample_payload payload)
+static __always_inline void write_sample(void *context, struct payload_builder payload)
 {
     __u32 key = bpf_get_smp_processor_id() * OUTPUTS_PER_CPU + smallest_output();
 
-    bpf_perf_event_output(context, &outputs, key, &payload, sizeof(payload));
+    if (payload.bytes && payload.size <= PAYLOAD_SIZE_LIMIT)
+        bpf_perf_event_output(context, &outputs, key, payload.bytes, payload.size);
 }
 
 /* The kernel offers these helpers only to programs under a licence compatible with its own. */

@@ -1,8 +1,7 @@
 #include "agent/bpf/sample_filter.h"
 
 #include "agent/bpf/btf_offsets.h"
-#include "agent/bpf/sample_filter_abi.h"
-#include "common/embed.h"
+#include "agent/bpf/sample_filter.skel.h"
 #include "common/task.h"
 #include "common/text.h"
 
@@ -22,19 +21,23 @@
 #define STACK_POINTER_OFFSET offsetof(struct user_regs_struct, sp)
 #endif
 
-EMBED(filter_object, "agent/bpf/sample_filter.bpf.o");
-
 struct bpf_filter {
     struct filter_settings settings;
-    struct bpf_programs programs;
-    int targets;
+    struct sample_filter_bpf *bpf;
 };
 
-static const char *const program_names[FILTER_PROGRAMS] = {
-    [FILTER_EVENT] = "filter_event",
-    [FILTER_TICK] = "filter_tick",
-    [FILTER_LATE_TICK] = "filter_late_tick",
-};
+static struct bpf_program *program_of(const struct sample_filter_bpf *bpf,
+                                      enum filter_program which)
+{
+    struct bpf_program *programs[FILTER_PROGRAMS] = {
+        [FILTER_EVENT] = bpf->progs.filter_event,
+        [FILTER_PRECISE_EVENT] = bpf->progs.filter_precise_event,
+        [FILTER_TICK] = bpf->progs.filter_tick,
+        [FILTER_LATE_TICK] = bpf->progs.filter_late_tick,
+    };
+
+    return programs[which];
+}
 
 static bool read_namespace(const char *pid, struct stat *status)
 {
@@ -74,10 +77,7 @@ bool filter_may_read_user(const struct utsname *kernel)
 
 static struct filter_settings settings_for(const struct filter_request *request)
 {
-    struct filter_settings settings = {
-        .wants_all = request->selection->all,
-        .wait_period = request->wait_period,
-    };
+    struct filter_settings settings = {.wants_all = request->selection->all};
     struct stat namespace;
     struct utsname kernel;
 
@@ -95,26 +95,20 @@ static struct filter_settings settings_for(const struct filter_request *request)
     return settings;
 }
 
-static int map_fd(const struct bpf_filter *filter, const char *name)
-{
-    return bpf_object__find_map_fd_by_name(filter->programs.object, name);
-}
-
 static bool load(struct bpf_filter *filter, const struct filter_request *request)
 {
-    struct bpf_programs *programs = &filter->programs;
+    sample_filter_bpf__destroy(filter->bpf);
 
-    programs_release(programs);
-    if (!programs_open(programs, filter_object, EMBEDDED_SIZE(filter_object)))
+    struct sample_filter_bpf *bpf = filter->bpf = sample_filter_bpf__open();
+
+    if (!bpf)
         return false;
-    bpf_map__set_max_entries(bpf_object__find_map_by_name(programs->object, "outputs"),
-                             libbpf_num_possible_cpus() * OUTPUTS_PER_CPU);
+    bpf->rodata->settings = filter->settings;
+    bpf_map__set_max_entries(bpf->maps.outputs, libbpf_num_possible_cpus() * OUTPUTS_PER_CPU);
     for (size_t i = 0; i < FILTER_PROGRAMS; i++)
-        bpf_program__set_autoload(programs_find(programs, program_names[i]), request->wanted[i]);
-    if (!programs_load(programs, &filter->settings, sizeof(filter->settings)))
-        return false;
-    filter->targets = map_fd(filter, "targets");
-    return filter->settings.wants_all || programs_attach(programs, "follow_fork", NULL);
+        bpf_program__set_autoload(program_of(bpf, i), request->wanted[i]);
+    bpf_program__set_autoload(bpf->progs.follow_fork, !filter->settings.wants_all);
+    return sample_filter_bpf__load(bpf) == 0 && sample_filter_bpf__attach(bpf) == 0;
 }
 
 struct bpf_filter *filter_new(const struct filter_request *request, struct error *error)
@@ -138,13 +132,13 @@ void bpf_filter_free(struct bpf_filter *filter)
 {
     if (!filter)
         return;
-    programs_release(&filter->programs);
+    sample_filter_bpf__destroy(filter->bpf);
     free(filter);
 }
 
 int filter_program(const struct bpf_filter *filter, enum filter_program program)
 {
-    return bpf_program__fd(programs_find(&filter->programs, program_names[program]));
+    return bpf_program__fd(program_of(filter->bpf, program));
 }
 
 bool filter_checks_ticks(const struct bpf_filter *filter)
@@ -161,18 +155,20 @@ bool filter_set_output(struct bpf_filter *filter, int cpu, int output, int event
 {
     int key = cpu * OUTPUTS_PER_CPU + output;
 
-    return bpf_map_update_elem(map_fd(filter, "outputs"), &key, &event, BPF_ANY) == 0;
+    return bpf_map_update_elem(bpf_map__fd(filter->bpf->maps.outputs), &key, &event, BPF_ANY) == 0;
 }
 
-bool filter_load_beside(const struct bpf_filter *filter, struct bpf_programs *others)
+const struct filter_settings *filter_settings_of(const struct bpf_filter *filter)
 {
-    static const char *const shared[] = {"targets", "newborn", "outputs"};
+    return &filter->settings;
+}
 
-    TABLE_EACH (name, shared)
-        if (bpf_map__reuse_fd(bpf_object__find_map_by_name(others->object, *name),
-                              map_fd(filter, *name)) != 0)
-            return false;
-    return programs_load(others, &filter->settings, sizeof(filter->settings));
+bool filter_share_maps(const struct bpf_filter *filter, struct bpf_map *targets,
+                       struct bpf_map *forked, struct bpf_map *outputs)
+{
+    return bpf_map__reuse_fd(targets, bpf_map__fd(filter->bpf->maps.targets)) == 0 &&
+           bpf_map__reuse_fd(forked, bpf_map__fd(filter->bpf->maps.forked)) == 0 &&
+           bpf_map__reuse_fd(outputs, bpf_map__fd(filter->bpf->maps.outputs)) == 0;
 }
 
 bool filter_can_see(const struct bpf_filter *filter, pid_t pid)
@@ -187,8 +183,8 @@ bool filter_can_see(const struct bpf_filter *filter, pid_t pid)
 
 bool filter_add(struct bpf_filter *filter, pid_t pid, struct error *error)
 {
-    if (filter->settings.wants_all ||
-        bpf_map_update_elem(filter->targets, &pid, &(uint8_t){1}, BPF_ANY) == 0)
+    if (filter->settings.wants_all || bpf_map_update_elem(bpf_map__fd(filter->bpf->maps.targets),
+                                                          &pid, &(uint8_t){1}, BPF_ANY) == 0)
         return true;
     error_system(error, errno, "cannot add process %d to the filter, which holds %d", pid,
                  FILTER_TARGET_LIMIT);
@@ -197,5 +193,5 @@ bool filter_add(struct bpf_filter *filter, pid_t pid, struct error *error)
 
 void filter_remove(struct bpf_filter *filter, pid_t pid)
 {
-    bpf_map_delete_elem(filter->targets, &pid);
+    bpf_map_delete_elem(bpf_map__fd(filter->bpf->maps.targets), &pid);
 }

@@ -1,24 +1,25 @@
 /* The BPF programs that keep other processes' ticks out of the rings, and mark late ones. */
 #pragma once
 
-#include "agent/bpf/loader.h"
+#include "agent/bpf/sample_filter_abi.h"
 #include "agent/target/selection.h"
 
 #include <sys/utsname.h>
 
 struct bpf_filter;
+struct bpf_map;
 
 enum filter_program {
-    FILTER_EVENT,     /* passes the targets' samples */
-    FILTER_TICK,      /* for a timer: passes nothing, and writes the targets' ticks to an output */
-    FILTER_LATE_TICK, /* the same, but only the late ones */
+    FILTER_EVENT,         /* passes nothing, and writes the targets' samples to an output */
+    FILTER_PRECISE_EVENT, /* passes the targets' samples, which then have no payload */
+    FILTER_TICK,          /* for a timer: writes the targets' ticks, with their lateness */
+    FILTER_LATE_TICK,     /* the same, but only the late ones */
     FILTER_PROGRAMS
 };
 
 struct filter_request {
     const struct selection *selection;
     bool wanted[FILTER_PROGRAMS];
-    uint64_t wait_period;
 };
 
 /*
@@ -40,9 +41,10 @@ bool filter_checks_ticks(const struct bpf_filter *filter);
 bool filter_fits_copies(const struct bpf_filter *filter);
 /* Gives the programs a PERF_COUNT_SW_BPF_OUTPUT event to write to. Sets errno. */
 bool filter_set_output(struct bpf_filter *filter, int cpu, int output, int event);
-/* Loads other programs that include sample_filter.bpf.h, to share its targets and outputs. Sets
- * errno. */
-bool filter_load_beside(const struct bpf_filter *filter, struct bpf_programs *others);
+/* For another object that includes sample_filter.bpf.h, before it is loaded. Sets errno. */
+const struct filter_settings *filter_settings_of(const struct bpf_filter *filter);
+bool filter_share_maps(const struct bpf_filter *filter, struct bpf_map *targets,
+                       struct bpf_map *forked, struct bpf_map *outputs);
 
 /* From within a container, the programs cannot tell the PIDs of a container nested in it. */
 bool filter_can_see(const struct bpf_filter *filter, pid_t pid);

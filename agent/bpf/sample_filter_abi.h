@@ -28,12 +28,4 @@ struct filter_settings {
     struct filter_name names[FILTER_NAME_LIMIT];
     __u64 due_offset; /* where an event keeps the time at which its tick was due; 0 if unknown */
     __u64 stack_pointer_offset; /* in a task's saved registers; 0 if programs cannot get at them */
-    __u64 wait_period;          /* waits that are shorter are sampled, not all reported */
-};
-
-/* Comes with a sample that a program has written itself. Times are in nanoseconds. */
-struct sample_payload {
-    __u64 late;              /* a tick's */
-    __u64 blocked, runnable; /* a wait's, which has just ended */
-    __u64 own_frames;        /* at the top of the kernel's stack, that only ran the program */
 };

@@ -73,13 +73,12 @@ static void add(struct offcpu *waits, struct sample *sample, Virtprof__Kind kind
         batcher_add(waits->batcher, sample);
 }
 
-void offcpu_add_report(struct offcpu *waits, struct sample sample,
-                       const struct sample_payload *payload)
+void offcpu_add_report(struct offcpu *waits, struct sample sample, struct wait_section wait)
 {
     struct thread_account *account = &sample.thread->account;
     int64_t most = sample.time - MAX(waits->reports_began, sample.thread->process->known_since);
-    int64_t runnable = MIN((int64_t)payload->runnable, most);
-    int64_t blocked = MIN((int64_t)payload->blocked, most - runnable);
+    int64_t runnable = MIN((int64_t)wait.runnable, most);
+    int64_t blocked = MIN((int64_t)wait.blocked, most - runnable);
 
     /* A poll during this wait has counted its first part. */
     if (sample.time - runnable - blocked < account->last_poll)

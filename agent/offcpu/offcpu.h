@@ -1,12 +1,12 @@
 /*
  * Off-CPU time. Where BPF can, it reports each wait as it ends. What it has not reported, such as
- * a wait that is still going on, is found by looking: the scheduler's own clocks say how long a
- * thread has been blocked, and a look at its stack says where. Without BPF, looks are all there is.
+ * a wait that is still going on, is found by polling: the scheduler's own clocks say how long a
+ * thread has been blocked, and its stack says where. Without BPF, polls are all there is.
  */
 #pragma once
 
 #include "agent/batch/batcher.h"
-#include "agent/bpf/sample_filter_abi.h"
+#include "agent/bpf/payload_abi.h"
 
 struct offcpu;
 
@@ -17,13 +17,12 @@ void offcpu_free(struct offcpu *waits);
 
 /* Opens the accounts of the threads that are there when the run begins. */
 void offcpu_begin(struct offcpu *waits, int64_t time);
-/* Follows a sampler's last look: the next sampler will not know when the waits under way began. */
+/* Follows a sampler's last poll: the next sampler will not know when the waits under way began. */
 void offcpu_hand_over(struct offcpu *waits);
 /* Adds the wait that has just ended for `sample`, which has all but its kind and weight. */
-void offcpu_add_report(struct offcpu *waits, struct sample sample,
-                       const struct sample_payload *payload);
+void offcpu_add_report(struct offcpu *waits, struct sample sample, struct wait_section wait);
 
-/* Looks at every thread. All reports up to now must have been added. */
+/* Polls every thread. All reports up to now must have been added. */
 void offcpu_poll(struct offcpu *waits, bool are_reported);
 /* Polls are spaced so that they take a bounded share of a CPU, however many threads there are. */
 int64_t offcpu_next_poll(const struct offcpu *waits);

@@ -22,6 +22,14 @@ struct {
     __uint(value_size, sizeof(struct wait));
 } waits SEC(".maps");
 
+/* Waits that are shorter are sampled. It changes with the rate, so it is no constant. */
+struct {
+    __uint(type, BPF_MAP_TYPE_ARRAY);
+    __uint(max_entries, 1);
+    __uint(key_size, sizeof(__u32));
+    __uint(value_size, sizeof(__u64));
+} wait_period SEC(".maps");
+
 struct sampling_window {
     __u64 began, samples;
 };
@@ -78,15 +86,15 @@ static __always_inline void sample_wait(void *context, __u64 now, __u64 length, 
                                         __u64 own_frames)
 {
     struct sampling_window *window = bpf_map_lookup_elem(&windows, &(__u32){0});
+    const __u64 *shortest = bpf_map_lookup_elem(&wait_period, &(__u32){0});
 
-    if (!window || !length)
+    if (!window || !shortest || !length)
         return;
     if (now - window->began > WINDOW)
         *window = (struct sampling_window){.began = now};
 
     __u64 doublings = window->samples / SAMPLES_PER_DOUBLING;
-    __u64 period = settings.wait_period
-                   << (doublings < MOST_DOUBLINGS ? doublings : MOST_DOUBLINGS);
+    __u64 period = *shortest << (doublings < MOST_DOUBLINGS ? doublings : MOST_DOUBLINGS);
 
     if (length < period) {
         /* One instant of the period stands for all of it. */
@@ -98,9 +106,15 @@ static __always_inline void sample_wait(void *context, __u64 now, __u64 length, 
         length = period;
     }
     window->samples++;
-    write_sample(context, (struct sample_payload){.blocked = blocked,
-                                                  .runnable = length - blocked,
-                                                  .own_frames = own_frames});
+
+    struct payload_builder payload = payload_begin();
+    struct wait_section *section = payload_add(&payload, SECTION_WAIT, sizeof(*section));
+
+    if (!section)
+        return;
+    *section = (struct wait_section){blocked, length - blocked};
+    payload_add_number(&payload, SECTION_OWN_FRAMES, own_frames);
+    write_sample(context, payload);
 }
 
 static __always_inline int end_wait(void *context, __u64 own_frames)

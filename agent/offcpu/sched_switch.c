@@ -1,29 +1,56 @@
 #include "agent/offcpu/sched_switch.h"
 
-#include "common/embed.h"
+#include "agent/offcpu/sched_switch.skel.h"
 
 #include <errno.h>
 
-EMBED(switches_object, "agent/offcpu/sched_switch.bpf.o");
-
-/* Places where a thread that has waited runs again. The compiler may have renamed the function. */
-static const struct hook {
-    const char *program, *function;
-} returns[] = {
-    {"on_return_probe", "finish_task_switch.isra.0"},
-    {"on_return_probe", "finish_task_switch"},
-    {"on_return", NULL},
+struct sched_switch {
+    struct sched_switch_bpf *bpf;
 };
 
-bool sched_switch_attach(struct bpf_programs *switches, const struct bpf_filter *filter,
-                         struct error *error)
+static bool load(struct sched_switch_bpf *bpf, const struct bpf_filter *filter)
 {
-    if (programs_open(switches, switches_object, EMBEDDED_SIZE(switches_object)) &&
-        filter_load_beside(filter, switches) && programs_attach(switches, "on_fork", NULL) &&
-        programs_attach(switches, "on_wakeup", NULL) &&
-        programs_attach(switches, "on_leaving", NULL))
-        TABLE_EACH (hook, returns)
-            if (programs_attach(switches, hook->program, hook->function))
-                return true;
-    return error_system(error, errno, "cannot follow context switches with BPF");
+    bpf->rodata->settings = *filter_settings_of(filter);
+    bpf_program__set_autoattach(bpf->progs.on_return, false);
+    return filter_share_maps(filter, bpf->maps.targets, bpf->maps.forked, bpf->maps.outputs) &&
+           sched_switch_bpf__load(bpf) == 0;
+}
+
+/* Where a thread that has waited runs again. The compiler may have renamed the function. */
+static bool attach_to_return(struct sched_switch_bpf *bpf)
+{
+    static const char *const functions[] = {"finish_task_switch.isra.0", "finish_task_switch"};
+
+    TABLE_EACH (function, functions)
+        if ((bpf->links.on_return_probe =
+                 bpf_program__attach_kprobe(bpf->progs.on_return_probe, false, *function)))
+            return true;
+    return (bpf->links.on_return = bpf_program__attach(bpf->progs.on_return));
+}
+
+struct sched_switch *sched_switch_new(const struct bpf_filter *filter, uint64_t period,
+                                      struct error *error)
+{
+    AUTO(sched_switch) struct sched_switch *switches = NEW(struct sched_switch);
+    struct sched_switch_bpf *bpf = switches->bpf = sched_switch_bpf__open();
+
+    if (bpf && load(bpf, filter) && sched_switch_set_period(switches, period) &&
+        sched_switch_bpf__attach(bpf) == 0 && attach_to_return(bpf))
+        return TAKE(switches);
+    error_system(error, errno, "cannot follow context switches with BPF");
+    return NULL;
+}
+
+void sched_switch_free(struct sched_switch *switches)
+{
+    if (!switches)
+        return;
+    sched_switch_bpf__destroy(switches->bpf);
+    free(switches);
+}
+
+bool sched_switch_set_period(struct sched_switch *switches, uint64_t period)
+{
+    return bpf_map__update_elem(switches->bpf->maps.wait_period, &(uint32_t){0}, sizeof(uint32_t),
+                                &period, sizeof(period), BPF_ANY) == 0;
 }

@@ -3,6 +3,12 @@
 
 #include "agent/bpf/sample_filter.h"
 
-/* The caller releases `switches`, also after a failure. */
-bool sched_switch_attach(struct bpf_programs *switches, const struct bpf_filter *filter,
-                         struct error *error);
+struct sched_switch;
+
+/* Waits that are shorter than `period` are sampled, not all reported. */
+struct sched_switch *sched_switch_new(const struct bpf_filter *filter, uint64_t period,
+                                      struct error *error);
+void sched_switch_free(struct sched_switch *switches);
+DEFINE_AUTO(sched_switch)
+
+bool sched_switch_set_period(struct sched_switch *switches, uint64_t period);

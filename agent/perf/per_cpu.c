@@ -10,9 +10,8 @@
 #include "common/log.h"
 
 #include <errno.h>
+#include <sys/ioctl.h>
 #include <unistd.h>
-
-#define SLOW_TIMER_PERIOD (SECOND / 97)
 
 /* One of a CPU's events, which tells whether they all still live. */
 struct canary_event {
@@ -22,8 +21,9 @@ struct canary_event {
 
 struct per_cpu {
     struct perf_sampler perf;
-    struct bpf_filter *filter; /* NULL where BPF is not to be had */
-    struct bpf_programs switches;
+    struct bpf_filter *filter;       /* NULL where BPF is not to be had */
+    struct sched_switch *switches;   /* or NULL */
+    ARRAY(int) planned;              /* those of the events that are the plan's */
     struct perf_event_attr sideband; /* zeros, unless sideband records have an event of their own */
     ARRAY(struct canary_event) canaries;
 };
@@ -32,7 +32,8 @@ static void per_cpu_free(struct sampler *sampler)
 {
     struct per_cpu *self = (struct per_cpu *)sampler;
 
-    programs_release(&self->switches);
+    sched_switch_free(self->switches);
+    ARRAY_RELEASE(&self->planned);
     perf_sampler_release(&self->perf);
     bpf_filter_free(self->filter);
     ARRAY_RELEASE(&self->canaries);
@@ -68,7 +69,9 @@ static bool wants_slow_timer(const struct sampler_setting *setting)
 
 static enum filter_program main_program(const struct sampler_plan *plan)
 {
-    return plan->event.is_clock ? FILTER_TICK : FILTER_EVENT;
+    if (plan->event.is_clock)
+        return FILTER_TICK;
+    return plan->event.attr.precise_ip ? FILTER_PRECISE_EVENT : FILTER_EVENT;
 }
 
 static bool load_filter(struct per_cpu *self, const struct sampler_setting *setting,
@@ -77,7 +80,6 @@ static bool load_filter(struct per_cpu *self, const struct sampler_setting *sett
     struct filter_request request = {
         .selection = setting->processes->selection,
         .wanted[FILTER_LATE_TICK] = wants_slow_timer(setting),
-        .wait_period = setting->plan->weighs_time ? setting->plan->weight : MILLISECOND,
     };
 
     request.wanted[main_program(setting->plan)] = true;
@@ -123,33 +125,47 @@ static bool open_outputs(struct per_cpu *self, size_t place)
     return true;
 }
 
-/* It writes no samples itself, yet the kernel would gather all that it asks for at every tick. */
-static bool open_timer(struct per_cpu *self, size_t place, struct perf_event_attr attr,
-                       enum filter_program program)
+/* It writes no samples itself, yet the kernel would gather all that it asks for every time. */
+static int open_trigger(struct per_cpu *self, size_t place, struct perf_event_attr attr,
+                        enum filter_program program)
 {
-    event_attr_drop_stack(&attr);
+    if (program != FILTER_PRECISE_EVENT)
+        event_attr_drop_stack(&attr);
     return perf_sampler_add_event(&self->perf, &attr, -1, place,
-                                  filter_program(self->filter, program)) >= 0;
+                                  filter_program(self->filter, program));
+}
+
+/* Succeeds without an event on a CPU that lacks it. */
+static bool open_planned(struct per_cpu *self, size_t place)
+{
+    struct perf_sampler *perf = &self->perf;
+    const struct sampler_plan *plan = perf->setting.plan;
+    struct perf_event_attr attr;
+
+    if (!event_attr_on_cpu(plan, &perf->attr, ring_set_cpus(perf->rings)->items[place], &attr))
+        return true;
+
+    int event = self->filter ? open_trigger(self, place, attr, main_program(plan))
+                             : perf_sampler_add_event(perf, &attr, -1, place, -1);
+
+    if (event >= 0)
+        ARRAY_PUSH(&self->planned, event);
+    return event >= 0;
 }
 
 static bool open_on_cpu(struct per_cpu *self, size_t place)
 {
     struct perf_sampler *perf = &self->perf;
-    struct bpf_filter *filter = self->filter;
 
     if (self->sideband.sample_type &&
         perf_sampler_add_event(perf, &self->sideband, -1, place, -1) < 0)
         return false;
-    if (!filter)
-        return perf_sampler_add_planned(perf, -1, place, -1);
-    if (!open_outputs(self, place))
-        return false;
-    if (perf->setting.plan->event.is_clock)
-        return open_timer(self, place, perf->attr, FILTER_TICK);
-    return perf_sampler_add_planned(perf, -1, place, filter_program(filter, FILTER_EVENT)) &&
+    if (!self->filter)
+        return open_planned(self, place);
+    return open_outputs(self, place) && open_planned(self, place) &&
            (!wants_slow_timer(&perf->setting) ||
-            open_timer(self, place, companion(perf, PERF_COUNT_SW_CPU_CLOCK, SLOW_TIMER_PERIOD),
-                       FILTER_LATE_TICK));
+            open_trigger(self, place, companion(perf, PERF_COUNT_SW_CPU_CLOCK, SLOW_TIMER_PERIOD),
+                         FILTER_LATE_TICK) >= 0);
 }
 
 static bool open_events(struct per_cpu *self, struct error *error)
@@ -169,7 +185,6 @@ static bool open_events(struct per_cpu *self, struct error *error)
         self->sideband.read_format &= ~(uint64_t)FORMAT_LOST;
         event_attr_drop_sideband(&perf->attr);
     }
-    perf->tick_period = plan->event.is_clock ? (int64_t)plan->period : SLOW_TIMER_PERIOD;
     for (size_t place = 0; place < ring_set_cpus(perf->rings)->count; place++) {
         size_t first = perf->events.count;
 
@@ -184,18 +199,22 @@ static bool open_events(struct per_cpu *self, struct error *error)
     return true;
 }
 
-/* Without this, waits are found by looking alone. */
+static uint64_t wait_period(const struct sampler_plan *plan)
+{
+    return plan->weighs_time ? plan->weight : MILLISECOND;
+}
+
+/* Without this, waits are found by polling alone. */
 static void follow_switches(struct per_cpu *self)
 {
     struct error error;
 
     if (!self->filter || !self->perf.setting.waits)
         return;
-    self->perf.sampler.reports_waits = sched_switch_attach(&self->switches, self->filter, &error);
-    if (self->perf.sampler.reports_waits)
-        return;
-    log_debug("%s", error.message);
-    programs_release(&self->switches);
+    self->switches = sched_switch_new(self->filter, wait_period(self->perf.setting.plan), &error);
+    self->perf.sampler.reports_waits = self->switches;
+    if (!self->switches)
+        log_debug("%s", error.message);
 }
 
 static struct sampler *per_cpu_open(const struct sampler_setting *setting, struct error *error)
@@ -231,6 +250,18 @@ static void per_cpu_detach(struct sampler *sampler, pid_t pid)
         filter_remove(filter, pid);
 }
 
+/* The BPF programs stay, and so does all that their maps have learnt. */
+static bool per_cpu_set_rate(struct sampler *sampler, const struct sampler_plan *plan)
+{
+    struct per_cpu *self = (struct per_cpu *)sampler;
+    uint64_t period = plan->frequency ?: plan->period;
+
+    ARRAY_EACH (event, &self->planned)
+        if (ioctl(*event, PERF_EVENT_IOC_PERIOD, &period) != 0)
+            return false;
+    return !self->switches || sched_switch_set_period(self->switches, wait_period(plan));
+}
+
 /*
  * An event dies when its CPU goes offline, and stays dead when the CPU returns. That can happen
  * between two looks at the list of CPUs, but it shows: the event's time stands still.
@@ -256,6 +287,7 @@ const struct sampler_operations per_cpu_sampler = {
     .detach = per_cpu_detach,
     .drain = perf_sampler_drain,
     .set_unattended = perf_sampler_set_unattended,
+    .set_rate = per_cpu_set_rate,
     .housekeep = per_cpu_housekeep,
     .finish = perf_sampler_finish,
 };

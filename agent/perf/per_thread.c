@@ -2,6 +2,7 @@
  * An event for each thread on each CPU, which new threads and children inherit. It needs no
  * privilege, but in a guest every context switch of a target then costs exits to the hypervisor.
  */
+#include "agent/perf/event_attr.h"
 #include "agent/perf/perf_sampler.h"
 
 #include <errno.h>
@@ -29,6 +30,16 @@ static struct sampler *per_thread_open(const struct sampler_setting *setting, st
     return &perf->sampler;
 }
 
+/* Succeeds without an event on a CPU that lacks it. */
+static bool open_planned(struct perf_sampler *perf, pid_t tid, size_t place)
+{
+    int cpu = ring_set_cpus(perf->rings)->items[place];
+    struct perf_event_attr attr;
+
+    return !event_attr_on_cpu(perf->setting.plan, &perf->attr, cpu, &attr) ||
+           perf_sampler_add_event(perf, &attr, tid, place, -1) >= 0;
+}
+
 /* Returns 0 or an errno. A thread that has gone is no failure. */
 static int attach_new_threads(struct perf_sampler *perf, pid_t pid, struct map *attached)
 {
@@ -40,7 +51,7 @@ static int attach_new_threads(struct perf_sampler *perf, pid_t pid, struct map *
             continue;
         map_put(attached, *tid, perf);
         for (size_t place = 0; place < ring_set_cpus(perf->rings)->count; place++)
-            if (!perf_sampler_add_planned(perf, *tid, place, -1) && errno != ESRCH)
+            if (!open_planned(perf, *tid, place) && errno != ESRCH)
                 return errno;
     }
     return 0;
@@ -82,6 +93,7 @@ static bool per_thread_housekeep(struct sampler *sampler)
     return perf_sampler_housekeep(sampler);
 }
 
+/* It cannot set its rate: PERF_EVENT_IOC_PERIOD does not reach the events that were inherited. */
 const struct sampler_operations per_thread_sampler = {
     .open = per_thread_open,
     .free = per_thread_free,

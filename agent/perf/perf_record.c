@@ -47,15 +47,14 @@ static void read_chain(struct cursor *cursor, struct perf_record *record)
     user->chain = chain_part(chain, length, PERF_CONTEXT_USER, &user->chain_length);
 }
 
-static void read_sample_payload(struct cursor *cursor, struct perf_record *record)
+static void read_payload(struct cursor *cursor, struct perf_record *record)
 {
     struct sample_payload *payload = &record->sample.payload;
     struct kernel_chain *kernel = &record->sample.kernel;
-    struct cursor raw = cursor_slice(cursor, cursor_u32(cursor));
-    const void *bytes = cursor_take(&raw, sizeof(*payload));
 
-    if (bytes)
-        memcpy(payload, bytes, sizeof(*payload));
+    *payload = payload_parse(cursor_slice(cursor, cursor_u32(cursor)));
+    /* An output event has no period of its own. */
+    record->sample.period = record->sample.period ?: payload->period;
     if (payload->own_frames < kernel->length) {
         kernel->addresses += payload->own_frames;
         kernel->length -= payload->own_frames;
@@ -99,7 +98,7 @@ static void read_sample(struct cursor *cursor, uint64_t sample_type, struct perf
         record->sample.period = cursor_u64(cursor);
     read_chain(cursor, record);
     if (sample_type & PERF_SAMPLE_RAW)
-        read_sample_payload(cursor, record);
+        read_payload(cursor, record);
     if (sample_type & PERF_SAMPLE_REGS_USER) {
         record->sample.has_user = read_registers(cursor, user);
         read_stack(cursor, user);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "agent/batch/stack.h"
-#include "agent/bpf/sample_filter_abi.h"
+#include "agent/perf/payload.h"
 #include "agent/target/process_table.h"
 #include "common/buffer.h"
 
@@ -21,7 +21,7 @@ struct perf_record {
 
     union {
         struct {
-            uint64_t period; /* or 0 if it was not asked for */
+            uint64_t period; /* or 0 if it is not known */
             struct kernel_chain kernel;
             struct sample_payload payload; /* all zeros, unless a BPF program wrote the sample */
             bool has_user;

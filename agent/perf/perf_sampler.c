@@ -26,13 +26,13 @@ static size_t wanted_ring_size(const struct sampler_setting *setting, bool fits_
 }
 
 bool perf_sampler_start(struct perf_sampler *perf, const struct sampler_operations *operations,
-                        const struct sampler_setting *setting, bool has_sample_payload,
+                        const struct sampler_setting *setting, bool has_payload,
                         struct error *error)
 {
     perf->setting = *setting;
     if (!event_attr_negotiate(setting->plan, &perf->attr, error))
         return false;
-    if (has_sample_payload)
+    if (has_payload)
         perf->attr.sample_type |= PERF_SAMPLE_RAW;
     perf->rings = ring_set_new(&perf->attr, wanted_ring_size(setting, perf->fits_copies), error);
     if (!perf->rings)
@@ -76,15 +76,6 @@ int perf_sampler_add_event(struct perf_sampler *perf, const struct perf_event_at
         return -1;
     ARRAY_PUSH(&perf->events, event);
     return take_descriptor(&event);
-}
-
-bool perf_sampler_add_planned(struct perf_sampler *perf, pid_t tid, size_t place, int filter)
-{
-    int cpu = ring_set_cpus(perf->rings)->items[place];
-    struct perf_event_attr attr;
-
-    return !event_attr_on_cpu(perf->setting.plan, &perf->attr, cpu, &attr) ||
-           perf_sampler_add_event(perf, &attr, tid, place, filter) >= 0;
 }
 
 static uint64_t losses_of(const struct perf_sampler *perf, int event)
@@ -135,12 +126,15 @@ static bool is_double(const struct perf_sampler *perf, struct thread *thread, si
 /* Every tick that fell due while the vCPU stood still is stolen, also those that never came. */
 static void take_late_tick(struct perf_sampler *perf, struct sample sample, int64_t late)
 {
+    const struct sampler_plan *plan = perf->setting.plan;
+    int64_t period = plan->event.is_clock ? (int64_t)plan->period : SLOW_TIMER_PERIOD;
+
     if (late >= SHORTEST_PAUSE) {
         perf->sampler.standstill = MAX(perf->sampler.standstill, late);
         return;
     }
     sample.kind = VIRTPROF__KIND__KIND_STOLEN;
-    sample.weight = (late / perf->tick_period + 1) * perf->tick_period;
+    sample.weight = (late / period + 1) * period;
     batcher_add(perf->setting.batcher, &sample);
 }
 
@@ -159,7 +153,7 @@ static void take_sample(struct perf_sampler *perf, size_t place, const struct pe
         .kind = VIRTPROF__KIND__KIND_USED,
         .cpu = ring_set_cpus(perf->rings)->items[place],
         .time = time,
-        .weight = record->sample.period ? record->sample.period : setting->plan->weight,
+        .weight = setting->plan->frequency ? MAX(record->sample.period, 1) : setting->plan->weight,
         .thread = thread,
         .stack = stack_walk(setting->walker, record->sample.kernel, thread->process->space, user),
     };
@@ -169,10 +163,10 @@ static void take_sample(struct perf_sampler *perf, size_t place, const struct pe
 
     const struct sample_payload *payload = &record->sample.payload;
 
-    if (payload->late)
-        take_late_tick(perf, sample, (int64_t)payload->late);
-    else if (payload->blocked || payload->runnable)
-        offcpu_add_report(setting->waits, sample, payload);
+    if (payload->lateness)
+        take_late_tick(perf, sample, (int64_t)payload->lateness);
+    else if (payload->wait.blocked || payload->wait.runnable)
+        offcpu_add_report(setting->waits, sample, payload->wait);
     else
         batcher_add(setting->batcher, &sample);
 }

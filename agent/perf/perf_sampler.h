@@ -4,6 +4,9 @@
 #include "agent/perf/ring_set.h"
 #include "agent/sampler/sampler.h"
 
+/* Of the timer that runs beside a PMU, to find steal time. */
+#define SLOW_TIMER_PERIOD (SECOND / 97)
+
 struct perf_sampler {
     struct sampler sampler;
     struct sampler_setting setting;
@@ -16,7 +19,6 @@ struct perf_sampler {
     /* Most samples take a quarter of the room or less. Set before the start. */
     bool fits_copies;
 
-    int64_t tick_period; /* of the timer whose late ticks are reported */
     int64_t drain_time;
     int64_t *throttled_since; /* for each ring; 0 while it is not */
     uint64_t losses_told, losses_in_records, losses_of_closed_events;
@@ -24,12 +26,11 @@ struct perf_sampler {
 };
 
 /*
- * The sampler starts as all zeros, and is released also if this fails. `has_sample_payload`: BPF
- * programs will write samples of their own, so every sample needs a place for a struct
- * sample_payload.
+ * The sampler starts as all zeros, and is released also if this fails. `has_payload`: BPF programs
+ * will write samples of their own, so every sample needs a place for their sections.
  */
 bool perf_sampler_start(struct perf_sampler *perf, const struct sampler_operations *operations,
-                        const struct sampler_setting *setting, bool has_sample_payload,
+                        const struct sampler_setting *setting, bool has_payload,
                         struct error *error);
 void perf_sampler_release(struct perf_sampler *perf);
 
@@ -39,8 +40,6 @@ void perf_sampler_release(struct perf_sampler *perf);
  */
 int perf_sampler_add_event(struct perf_sampler *perf, const struct perf_event_attr *attr, pid_t tid,
                            size_t place, int filter);
-/* The same for the plan's event. Succeeds without one on a CPU that lacks it. */
-bool perf_sampler_add_planned(struct perf_sampler *perf, pid_t tid, size_t place, int filter);
 /* The last event takes its place in the list. */
 void perf_sampler_close_event(struct perf_sampler *perf, size_t index);
 

@@ -61,8 +61,8 @@ static bool check_rate(const struct sampler_plan *plan, uint32_t highest, struct
  * Cycles get a fixed period from the rate that the trial measured. Asked for a frequency, the
  * kernel would reprogram the counter at every tick, which costs a guest an exit each time.
  */
-static void set_rate(struct sampler_plan *plan, const struct plan_request *request,
-                     const struct assessment *machine)
+void sampler_plan_set_rate(struct sampler_plan *plan, const struct plan_request *request,
+                           const struct assessment *machine)
 {
     const struct sampling_options *options = &request->options;
     uint32_t frequency = options->frequency;
@@ -100,7 +100,7 @@ static bool add_plan(struct fallback_chain *chain, enum sampler_kind kind, const
         return false;
     if (!can_sample(kind, &plan->event))
         plan->name = "software";
-    set_rate(plan, request, machine);
+    sampler_plan_set_rate(plan, request, machine);
     return check_rate(plan, request->highest_frequency, error);
 }
 

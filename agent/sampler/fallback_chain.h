@@ -38,5 +38,7 @@ bool sampler_plan_check(const struct sampling_options *options, struct error *er
 bool fallback_chain_plan(const struct plan_request *request, const struct assessment *machine,
                          struct fallback_chain *chain, struct error *error);
 
+void sampler_plan_set_rate(struct sampler_plan *plan, const struct plan_request *request,
+                           const struct assessment *machine);
 /* About how many samples a second a busy CPU will give; 0 if there is no telling. */
 uint64_t sampler_plan_rate(const struct sampler_plan *plan);

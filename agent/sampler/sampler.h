@@ -45,6 +45,8 @@ struct sampler_operations {
 
     /* Brackets work during which there can be no drain, such as naming a batch's frames. */
     void (*set_unattended)(struct sampler *sampler, bool is_unattended);
+    /* Takes up the rate of `plan`, and keeps all else. False asks to be opened afresh. */
+    bool (*set_rate)(struct sampler *sampler, const struct sampler_plan *plan);
     /* Called about once a second. False asks to be opened afresh, as when a CPU has appeared. */
     bool (*housekeep)(struct sampler *sampler);
     /* Called after the last drain, to account for what is left. */

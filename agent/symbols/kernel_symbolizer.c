@@ -2,9 +2,9 @@
 
 #include "agent/elf/address_range.h"
 #include "agent/symbols/kallsyms.h"
+#include "agent/symbols/kernel_symbolizer.skel.h"
 #include "common/array.h"
 #include "common/clock.h"
-#include "common/embed.h"
 #include "common/log.h"
 #include "common/text.h"
 
@@ -12,10 +12,7 @@
 #include <bpf/libbpf.h>
 #include <string.h>
 
-#define ANSWER_SIZE 1024 /* as in the program */
 #define KNOWN_LIMIT 16384
-
-EMBED(namer_object, "agent/symbols/kernel_symbolizer.bpf.o");
 
 struct known_function {
     struct range code;
@@ -24,9 +21,7 @@ struct known_function {
 
 struct kernel_symbolizer {
     bool tried_bpf;
-    struct bpf_object *object; /* NULL where BPF is not to be had */
-    int program, answers;
-    char answer[ANSWER_SIZE];
+    struct kernel_symbolizer_bpf *bpf;  /* NULL where BPF is not to be had */
     ARRAY(struct known_function) known; /* in order; not those of modules, which come and go */
 
     struct kallsyms *table;
@@ -45,7 +40,7 @@ void kernel_symbolizer_free(struct kernel_symbolizer *names)
 {
     if (!names)
         return;
-    bpf_object__close(names->object);
+    kernel_symbolizer_bpf__destroy(names->bpf);
     ARRAY_EACH (function, &names->known)
         free(function->name);
     ARRAY_RELEASE(&names->known);
@@ -57,19 +52,14 @@ static bool ask_kernel(struct kernel_symbolizer *names, uint64_t address)
 {
     LIBBPF_OPTS(bpf_test_run_opts, run, .ctx_in = &address, .ctx_size_in = sizeof(address));
 
-    return bpf_prog_test_run_opts(names->program, &run) == 0 && (int)run.retval > 0 &&
-           bpf_map_lookup_elem(names->answers, &(uint32_t){0}, names->answer) == 0;
+    return bpf_prog_test_run_opts(bpf_program__fd(names->bpf->progs.name_address), &run) == 0 &&
+           (int)run.retval > 0;
 }
 
 static bool load_program(struct kernel_symbolizer *names)
 {
-    libbpf_set_print(NULL);
-    names->object = bpf_object__open_mem(namer_object, EMBEDDED_SIZE(namer_object), NULL);
-    if (!names->object || bpf_object__load(names->object) != 0)
-        return false;
-    names->program = bpf_program__fd(bpf_object__next_program(names->object, NULL));
-    names->answers = bpf_object__find_map_fd_by_name(names->object, ".bss");
-    return ask_kernel(names, 0);
+    names->bpf = kernel_symbolizer_bpf__open_and_load();
+    return names->bpf && ask_kernel(names, 0);
 }
 
 /* "ext4_iget+0x1a/0x2c0 [ext4]", or the bare address if it has no name. */
@@ -106,7 +96,7 @@ static bool recall_or_ask(struct kernel_symbolizer *names, uint64_t address,
         *symbol = (struct kernel_symbol){.name = last->name, .depth = address - last->code.start};
         return true;
     }
-    if (!ask_kernel(names, address) || !parse_answer(names->answer, symbol, &size))
+    if (!ask_kernel(names, address) || !parse_answer(names->bpf->bss->answer, symbol, &size))
         return false;
 
     uint64_t start = address - symbol->depth;
@@ -141,10 +131,10 @@ bool kernel_symbolizer_find(struct kernel_symbolizer *names, uint64_t address,
 {
     if (!names->tried_bpf && !load_program(names)) {
         log_debug("BPF cannot name kernel addresses here, so /proc/kallsyms will");
-        bpf_object__close(TAKE(names->object));
+        kernel_symbolizer_bpf__destroy(TAKE(names->bpf));
     }
     names->tried_bpf = true;
-    if (!names->object)
+    if (!names->bpf)
         return search_table(names, address, symbol);
     return recall_or_ask(names, address, symbol);
 }

@@ -5,6 +5,7 @@
 #include "common/log.h"
 #include "common/text.h"
 
+#include <bpf/libbpf.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <jansson.h>
@@ -208,6 +209,8 @@ int program_main(const struct program *program, char **argv)
     signal(SIGXFSZ, SIG_IGN);
     this_program = program;
     environment_normalize();
+    if (!getenv("VIRTPROF_DEBUG")) /* features are tried, so a refusal is no news for users */
+        libbpf_set_print(NULL);
 
     int status = dispatch(argv[0] ? argv + 1 : argv);
 

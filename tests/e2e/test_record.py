@@ -1,8 +1,11 @@
 """`record` on programs whose behaviour is known."""
 
 import collections
+import contextlib
 import os
+import pathlib
 import pty
+import re
 import signal
 import subprocess
 
@@ -190,6 +193,36 @@ def test_samples_that_overflow_the_ring_are_counted(account):
     assert report["lost_by_cause"]["ring_full"] > 300
     assert_matches_cpu_time(report, used)
     assert "Lost" in recorder.stdout
+
+
+@pytest.mark.parametrize("rate", [("-F", 999), ("-c", 50)])
+def test_the_weights_of_an_event_add_up_to_the_kernels_count(me, rate):
+    pages = 40000
+    touch = (f"import mmap\nm = mmap.mmap(-1, {pages} * mmap.PAGESIZE)\n"
+             "for at in range(0, len(m), mmap.PAGESIZE): m[at] = 1")
+    me.record("-e", "page-faults", *rate, "--", "/usr/bin/python3", "-Sc", touch).finish()
+    report = report_json(FILE)
+    assert report["lost"] or report["events"] == pytest.approx(pages, rel=0.15)
+
+
+def bpf_programs(pid):
+    ids = set()
+    for path in pathlib.Path(f"/proc/{pid}/fdinfo").iterdir():
+        with contextlib.suppress(OSError):  # it has closed a file meanwhile
+            ids.update(re.findall(r"^prog_id:\s+(\d+)", path.read_text(), re.MULTILINE))
+    return ids
+
+
+@pytest.mark.root
+def test_bpf_programs_outlive_a_change_of_rate(start):
+    start(VIRTPROF, "collect", "--store", "store", "--listen", "unix:in")
+    agent = start(AGENT, "stream", "--to", "unix:in", "-p", start(workload("shares.c")).pid,
+                  "-F", 1999, "--max-overhead", 0.02)
+    agent.wait_to_say("sampling ")
+    loaded = bpf_programs(agent.pid)
+    assert "lowered" not in agent.stderr
+    agent.wait_to_say("lowered the rate")
+    assert loaded and loaded <= bpf_programs(agent.pid)
 
 
 def test_an_overhead_limit_lowers_the_rate_and_keeps_the_weights_right(me, start):

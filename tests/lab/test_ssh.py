@@ -11,6 +11,7 @@ import time
 import pytest
 
 from support.programs import AGENT, VIRTPROF, run, virtprof, wait_until
+from support.streams import Run
 
 from .guest import PATIENCE
 

@@ -23,7 +23,7 @@ static void run_true(void)
     assert_int_equal(waitpid(child, NULL, 0), child);
 }
 
-static void test_doorbell_rings_after_a_storm_of_execs_and_at_a_new_name(UNUSED void **state)
+static void test_the_agent_is_woken_after_a_storm_of_execs_and_at_a_new_name(UNUSED void **state)
 {
     struct proc_notify *proc_notify = proc_notify_new();
 
@@ -97,7 +97,7 @@ static void test_remembered_names_agree_with_kallsyms(UNUSED void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(test_doorbell_rings_after_a_storm_of_execs_and_at_a_new_name),
+        cmocka_unit_test(test_the_agent_is_woken_after_a_storm_of_execs_and_at_a_new_name),
         cmocka_unit_test(test_kernels_that_could_hang_read_no_user_memory),
         cmocka_unit_test(test_remembered_names_agree_with_kallsyms),
     };

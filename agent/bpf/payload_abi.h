@@ -1,0 +1,26 @@
+/*
+ * What a BPF program sends with a sample, as PERF_SAMPLE_RAW: sections, each a header and a body.
+ * A new kind of section is a tag and a body here, and a row in agent/perf/payload.c.
+ */
+#pragma once
+
+#include <linux/types.h>
+
+#define PAYLOAD_SIZE_LIMIT 256
+
+enum section_tag {
+    SECTION_PERIOD = 1, /* __u64: events since the sample before */
+    SECTION_LATENESS,   /* __u64: nanoseconds by which a tick came late */
+    SECTION_WAIT,       /* struct wait_section */
+    SECTION_OWN_FRAMES, /* __u64: frames at the top of the kernel's stack that ran the program */
+};
+
+struct section_header {
+    __u32 tag;
+    __u32 size; /* of the body; a multiple of 8 */
+};
+
+/* A wait that has just ended, in nanoseconds. */
+struct wait_section {
+    __u64 blocked, runnable;
+};
