@@ -20,6 +20,8 @@ enum {
     STATE = 3,
     PARENT = 4,
     FLAGS = 9,
+    MINOR_FAULTS = 10,
+    MAJOR_FAULTS = 12,
     USER_TICKS = 14,
     SYSTEM_TICKS = 15,
     THREAD_COUNT = 20,
@@ -31,7 +33,9 @@ enum {
 
 bool task_read_status(pid_t pid, pid_t tid, struct task_status *status)
 {
-    AUTO_FREE char *text = file_read_text(4 * KIB, "/proc/%d/task/%d/stat", pid, tid);
+    AUTO_FREE char *text = tid == WHOLE_PROCESS
+                               ? file_read_text(4 * KIB, "/proc/%d/stat", pid)
+                               : file_read_text(4 * KIB, "/proc/%d/task/%d/stat", pid, tid);
     /* The name may itself hold spaces and brackets. */
     char *name = text ? strchr(text, '(') : NULL, *at = text ? strrchr(text, ')') : NULL;
     uint64_t columns[CPU + 1] = {0};
@@ -51,6 +55,8 @@ bool task_read_status(pid_t pid, pid_t tid, struct task_status *status)
     status->cpu = columns[CPU];
     status->cpu_time =
         (int64_t)(columns[USER_TICKS] + columns[SYSTEM_TICKS]) * (SECOND / sysconf(_SC_CLK_TCK));
+    status->minor_faults = columns[MINOR_FAULTS];
+    status->major_faults = columns[MAJOR_FAULTS];
     status->mapped_size = columns[MAPPED_SIZE];
     /* The three are zero once a thread has given up its memory. */
     if (columns[CODE_START])
@@ -93,13 +99,14 @@ char *task_read_executable(pid_t pid)
     return path;
 }
 
-void task_read_arguments(pid_t pid, char *arguments, size_t capacity)
+size_t task_read_arguments(pid_t pid, char *arguments, size_t capacity)
 {
     AUTO_FREE char *path = text_format("/proc/%d/cmdline", pid);
     AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
     ssize_t size = fd < 0 ? 0 : read(fd, arguments, capacity - 2);
 
     memset(arguments + MAX(size, 0), 0, 2);
+    return MAX(size, 0);
 }
 
 bool task_read_full_name(pid_t pid, const char *comm, char name[static PROCESS_NAME_SIZE])
@@ -126,12 +133,31 @@ bool task_read_full_name(pid_t pid, const char *comm, char name[static PROCESS_N
     return false;
 }
 
+char *task_read_fields(pid_t tid)
+{
+    return file_read_text(MIB, "/proc/%d/status", tid);
+}
+
+const char *task_field(const char *fields, const char *key)
+{
+    AUTO_FREE char *label = text_format("\n%s:", key);
+    const char *line = fields ? strstr(fields, label) : NULL;
+
+    return line ? line + strlen(label) + strspn(line + strlen(label), " \t") : "";
+}
+
 pid_t task_process_of(pid_t tid)
 {
-    AUTO_FREE char *text = file_read_text(MIB, "/proc/%d/status", tid);
-    const char *line = text ? strstr(text, "\nTgid:") : NULL;
+    AUTO_FREE char *fields = task_read_fields(tid);
 
-    return line ? (pid_t)strtol(line + strlen("\nTgid:"), NULL, 10) : 0;
+    return (pid_t)strtol(task_field(fields, "Tgid"), NULL, 10);
+}
+
+bool task_read_user(pid_t pid, uid_t *uid)
+{
+    AUTO_FREE char *fields = task_read_fields(pid);
+
+    return sscanf(task_field(fields, "Uid"), "%*u %u", uid) == 1;
 }
 
 struct task_schedule task_parse_schedule(char *text)

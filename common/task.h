@@ -16,9 +16,12 @@ struct task_status {
     uint32_t cpu;     /* where it last ran */
     uint64_t start;   /* in 10 ms since boot */
     int64_t cpu_time; /* in steps of 10 ms */
+    uint64_t minor_faults, major_faults;
     uint64_t mapped_size;
     uint64_t image; /* stands for where its program lies, so exec changes it; 0 if it has none */
 };
+
+#define WHOLE_PROCESS (-1) /* as a tid: with the sums of all threads, also of those that ended */
 
 /* False if there is no such thread. */
 bool task_read_status(pid_t pid, pid_t tid, struct task_status *status);
@@ -36,8 +39,16 @@ bool task_complete_name(const char *comm, const char *path, char name[static PRO
 bool task_read_full_name(pid_t pid, const char *comm, char name[static PROCESS_NAME_SIZE]);
 /* The path of its executable, also if that has been deleted; or NULL. The caller frees it. */
 char *task_read_executable(pid_t pid);
-/* The start of its arguments, each of which ends with a zero. Empty ones follow the last. */
-void task_read_arguments(pid_t pid, char *arguments, size_t capacity);
+/* The start of its arguments, each of which ends with a zero. Empty ones follow the size returned.
+ */
+size_t task_read_arguments(pid_t pid, char *arguments, size_t capacity);
+
+/* The text of /proc/TID/status, or NULL. The caller frees it. */
+char *task_read_fields(pid_t tid);
+/* What follows "key:" in such a text, which may be NULL; "" if it is not there. */
+const char *task_field(const char *fields, const char *key);
+/* The effective one, as ps shows it. */
+bool task_read_user(pid_t pid, uid_t *uid);
 
 /* The process that a thread belongs to, or 0 if it has gone. */
 pid_t task_process_of(pid_t tid);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "common/output_file.h"
-#include "proto/frame.h"
+#include "proto/framing.h"
 
 #define RECORDING_DEFAULT_PATH "virtprof.vprof"
 

@@ -1,6 +1,7 @@
 #include "proto/segment.h"
 
 #include "common/clock.h"
+#include "proto/label_set.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -44,6 +45,39 @@ void segment_release(struct segment *segment)
     *segment = (struct segment){0};
 }
 
+/* Outermost first. Of a long stack, the inner frames are kept. */
+static void fold_stack(const struct segment *segment, uint32_t stack, struct buffer *folded)
+{
+    const char *names[STRING_SIZE_LIMIT / 2];
+    size_t count = 0;
+
+    for (size_t size = 0; stack >= STACK_FIRST && size < STRING_SIZE_LIMIT; count++) {
+        const struct segment_stack *at = &segment->stacks.items[stack];
+        uint32_t name = segment->frames.items[at->frame].name;
+
+        names[count] = name ? segment_string(segment, name) : "[unknown]";
+        size += MAX(strlen(names[count]), 1) + 1;
+        stack = at->caller;
+    }
+    while (count--)
+        buffer_printf(folded, "%s%s", names[count], count ? ";" : "");
+}
+
+char *segment_attributes(const struct segment *segment, const Virtprof__Track *track, size_t sample)
+{
+    const char *sent = segment_string(segment, track->n_attributes ? track->attributes[sample] : 0);
+    AUTO(buffer) struct buffer folded = {0};
+    struct buffer set = {0};
+
+    if (track->n_stack_attributes)
+        fold_stack(segment, track->stack_attributes[sample], &folded);
+    if (folded.size)
+        label_set_add(&set, segment_string(segment, track->stack_attribute_key),
+                      buffer_text(&folded));
+    buffer_append(&set, sent, strlen(sent));
+    return buffer_text(&set);
+}
+
 uint64_t batch_sample_count(const Virtprof__Batch *batch)
 {
     uint64_t count = 0;
@@ -70,10 +104,27 @@ static void push_string(struct segment *segment, const uint8_t *bytes, size_t si
     buffer_append(&segment->string_bytes, "", 1);
 }
 
-static bool check_header(UNUSED struct segment *segment, const Virtprof__Batch *batch)
+static bool is_period(uint64_t period)
+{
+    return period && period <= WEIGHT_LIMIT;
+}
+
+static bool check_sampling(UNUSED struct segment *segment, const Virtprof__Batch *batch)
 {
     const Virtprof__Sampling *sampling = batch->sampling;
 
+    if (!sampling || sampling->n_other_types > SAMPLE_TYPE_LIMIT)
+        return false;
+    for (size_t i = 0; i < sampling->n_other_types; i++)
+        if (!is_period(sampling->other_types[i]->period) ||
+            !is_short(sampling->other_types[i]->event))
+            return false;
+    return is_period(sampling->period) && is_short(sampling->sampler) &&
+           is_short(sampling->reason) && is_short(sampling->event);
+}
+
+static bool check_header(UNUSED struct segment *segment, const Virtprof__Batch *batch)
+{
     for (size_t i = 0; i < batch->n_notes; i++)
         if (!is_short(batch->notes[i]->text) ||
             batch->notes[i]->time_us > DURATION_LIMIT / MICROSECOND)
@@ -84,9 +135,7 @@ static bool check_header(UNUSED struct segment *segment, const Virtprof__Batch *
     return batch->number && batch->number <= TIME_LIMIT && batch->n_notes <= NOTE_LIMIT &&
            batch->duration_ns <= DURATION_LIMIT && batch->start_wall_ns >= 0 &&
            batch->start_wall_ns <= TIME_LIMIT && batch->start_monotonic_ns >= 0 &&
-           batch->start_monotonic_ns <= TIME_LIMIT && sampling && sampling->period &&
-           sampling->period <= WEIGHT_LIMIT && is_short(sampling->sampler) &&
-           is_short(sampling->reason) && is_short(sampling->event);
+           batch->start_monotonic_ns <= TIME_LIMIT;
 }
 
 static bool take_machine(struct segment *segment, const Virtprof__Batch *batch)
@@ -145,13 +194,19 @@ static bool take_threads(struct segment *segment, const Virtprof__Dictionary *di
     for (size_t i = 0; i < dictionary->n_threads; i++) {
         const Virtprof__Thread *sent = dictionary->threads[i];
 
-        if (!is_string(segment, sent->process_name) || !is_string(segment, sent->thread_name))
+        if (!is_string(segment, sent->process_name) || !is_string(segment, sent->thread_name) ||
+            !is_string(segment, sent->labels))
             return false;
         ARRAY_PUSH(&segment->threads,
                    (struct segment_thread){sent->pid, sent->tid, sent->process_name,
-                                           sent->thread_name, sent->process_start});
+                                           sent->thread_name, sent->labels, sent->process_start});
     }
     return true;
+}
+
+static bool is_optional_column(size_t length, size_t count)
+{
+    return !length || length == count;
 }
 
 static bool take_frames(struct segment *segment, const Virtprof__Dictionary *dictionary)
@@ -159,14 +214,24 @@ static bool take_frames(struct segment *segment, const Virtprof__Dictionary *dic
     size_t count = dictionary->n_frame_modules;
 
     if (dictionary->n_frame_addresses != count || dictionary->n_frame_names != count ||
-        dictionary->n_frame_depths != count)
+        dictionary->n_frame_depths != count ||
+        !is_optional_column(dictionary->n_frame_kinds, count) ||
+        !is_optional_column(dictionary->n_frame_files, count) ||
+        !is_optional_column(dictionary->n_frame_lines, count))
         return false;
     for (size_t i = 0; i < count; i++) {
-        struct segment_frame frame = {dictionary->frame_modules[i], dictionary->frame_names[i],
-                                      dictionary->frame_addresses[i], dictionary->frame_depths[i]};
+        struct segment_frame frame = {
+            .module = dictionary->frame_modules[i],
+            .name = dictionary->frame_names[i],
+            .address = dictionary->frame_addresses[i],
+            .depth = dictionary->frame_depths[i],
+            .kind = dictionary->n_frame_kinds ? dictionary->frame_kinds[i] : 0,
+            .file = dictionary->n_frame_files ? dictionary->frame_files[i] : 0,
+            .line = dictionary->n_frame_lines ? dictionary->frame_lines[i] : 0,
+        };
 
         if (frame.module >= segment->modules.count || !is_string(segment, frame.name) ||
-            frame.depth > frame.address)
+            !is_string(segment, frame.file) || frame.depth > frame.address)
             return false;
         ARRAY_PUSH(&segment->frames, frame);
     }
@@ -216,6 +281,19 @@ static bool take_dictionary(struct segment *segment, const Virtprof__Batch *batc
             take_stacks(segment, dictionary));
 }
 
+static bool check_attributes(const struct segment *segment, const Virtprof__Track *track)
+{
+    for (size_t i = 0; i < track->n_attributes; i++)
+        if (!is_string(segment, track->attributes[i]))
+            return false;
+    for (size_t i = 0; i < track->n_stack_attributes; i++)
+        if (track->stack_attributes[i] >= segment->stacks.count)
+            return false;
+    return is_optional_column(track->n_attributes, track->n_stacks) &&
+           is_optional_column(track->n_stack_attributes, track->n_stacks) &&
+           is_string(segment, track->stack_attribute_key);
+}
+
 static bool check_track(const struct segment *segment, const Virtprof__Batch *batch,
                         const Virtprof__Track *track)
 {
@@ -223,7 +301,9 @@ static bool check_track(const struct segment *segment, const Virtprof__Batch *ba
     size_t count = track->n_stacks;
 
     if (track->n_time_steps_us != count || track->n_threads != count ||
-        (track->n_weights && track->n_weights != count))
+        !is_optional_column(track->n_weights, count) || !check_attributes(segment, track) ||
+        track->sample_type > batch->sampling->n_other_types ||
+        (track->sample_type && track->kind != VIRTPROF__KIND__KIND_OTHER))
         return false;
     for (size_t i = 0; i < count; i++) {
         if (track->threads[i] >= segment->threads.count ||
@@ -250,6 +330,7 @@ bool segment_take(struct segment *segment, const Virtprof__Batch *batch, struct 
         bool (*take)(struct segment *, const Virtprof__Batch *);
     } steps[] = {
         {"header", check_header},
+        {"header", check_sampling},
         {"description of the machine", take_machine},
         {"dictionary", take_dictionary},
         {"list of samples", check_tracks},

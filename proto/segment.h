@@ -16,6 +16,7 @@
 #define BUILD_ID_LIMIT 64
 #define LABEL_LIMIT 32
 #define NOTE_LIMIT 64 /* in one batch */
+#define SAMPLE_TYPE_LIMIT 64
 
 /* The sampler of the batches that a collector writes about a domain. */
 #define HOST_SAMPLER "host"
@@ -34,13 +35,14 @@ struct segment_module {
 };
 
 struct segment_thread {
-    uint32_t pid, tid, process_name, thread_name;
+    uint32_t pid, tid, process_name, thread_name, labels;
     uint64_t process_start;
 };
 
 struct segment_frame {
     uint32_t module, name;
     uint64_t address, depth;
+    uint32_t kind, file, line;
 };
 
 struct segment_stack {
@@ -73,10 +75,36 @@ size_t segment_memory(const struct segment *segment);
 void segment_release(struct segment *segment);
 #define segment_auto segment_release
 
+/* The weight of a track's ordinary sample. */
+static inline uint64_t track_period(const Virtprof__Batch *batch, const Virtprof__Track *track)
+{
+    return track->sample_type ? batch->sampling->other_types[track->sample_type - 1]->period
+                              : batch->sampling->period;
+}
+
+/* A track's kind and sample type in one number, as stores keep them. */
+#define SERIES_KIND_BITS 8
+
+static inline uint32_t track_series_kind(const Virtprof__Track *track)
+{
+    return track->sample_type << SERIES_KIND_BITS |
+           MIN((uint32_t)track->kind, (1U << SERIES_KIND_BITS) - 1);
+}
+
+static inline bool track_has_attributes(const Virtprof__Track *track)
+{
+    return track->n_attributes || track->n_stack_attributes;
+}
+
+/* A sample's attributes as a label set, in which a stack is its folded names. The caller frees it.
+ */
+char *segment_attributes(const struct segment *segment, const Virtprof__Track *track,
+                         size_t sample);
+
 static inline uint64_t track_weight(const Virtprof__Batch *batch, const Virtprof__Track *track,
                                     size_t sample)
 {
-    return track->n_weights ? track->weights[sample] : batch->sampling->period;
+    return track->n_weights ? track->weights[sample] : track_period(batch, track);
 }
 
 uint64_t batch_sample_count(const Virtprof__Batch *batch);

@@ -1,4 +1,4 @@
-/* Gathers samples, losses and notes, and closes them into numbered batches and segments. */
+/* Hands the agent's samples, with their live threads and modules, to the batch writer. */
 #pragma once
 
 #include "agent/batch/stack.h"

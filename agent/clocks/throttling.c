@@ -1,8 +1,7 @@
 #include "agent/clocks/throttling.h"
 
-#include "agent/target/cgroup.h"
 #include "common/array.h"
-#include "common/cpu_stat.h"
+#include "common/cgroup.h"
 #include "common/file.h"
 #include "common/hash.h"
 #include "common/map.h"
@@ -26,7 +25,7 @@ struct cgroup_throttling *cgroup_throttling_new(void)
 {
     struct cgroup_throttling *quotas = NEW(struct cgroup_throttling);
 
-    quotas->mounts = file_read_text(16 * MIB, "/proc/self/mountinfo");
+    quotas->mounts = cgroup_read_mounts();
     return quotas;
 }
 
@@ -47,18 +46,9 @@ void cgroup_throttling_free(struct cgroup_throttling *quotas)
     free(quotas);
 }
 
-/* False if the folder is no cgroup, or no longer one. */
-static bool read_throttled(const char *folder, uint64_t *throttled)
-{
-    AUTO_FREE char *text = file_read_text(4 * KIB, "%s/cpu.stat", folder);
-
-    *throttled = text ? cpu_stat_throttled(text) : 0;
-    return text;
-}
-
 void cgroup_throttling_add_process(struct cgroup_throttling *quotas, pid_t pid)
 {
-    AUTO_FREE char *membership = file_read_text(MIB, "/proc/%d/cgroup", pid);
+    AUTO_FREE char *membership = cgroup_read_membership(pid, pid);
     AUTO_FREE char *folder =
         membership && quotas->mounts ? cgroup_folder("cpu", membership, quotas->mounts) : NULL;
 
@@ -66,7 +56,7 @@ void cgroup_throttling_add_process(struct cgroup_throttling *quotas, pid_t pid)
         uint64_t key = hash_bytes(folder, strlen(folder)), throttled;
 
         if (map_get(&quotas->groups, key) || quotas->groups.count >= GROUP_LIMIT ||
-            !read_throttled(folder, &throttled))
+            !cgroup_read_throttled(folder, &throttled))
             return;
 
         struct group *group = NEW(struct group);
@@ -85,7 +75,7 @@ uint64_t cgroup_throttling_advance(struct cgroup_throttling *quotas)
         struct group *group = entry->value;
         uint64_t before = group->throttled;
 
-        if (!read_throttled(group->folder, &group->throttled))
+        if (!cgroup_read_throttled(group->folder, &group->throttled))
             ARRAY_PUSH(&gone, entry->key);
         else if (group->throttled > before)
             sum += group->throttled - before;

@@ -58,7 +58,7 @@ static bool option_limit(void *field, const char *text, struct error *error)
 
 static const struct option_spec view_options[] = {
     {"by", 0, "KEY", option_text, FIELD(by),
-     "function, line, module, process, thread, guest, host or label:K", NULL},
+     "function, line, module, process, thread, user, cgroup, guest, host or label:K", NULL},
     {"tree", 0, NULL, option_flag, FIELD(tree), "show the call tree", NULL},
     {"callers", 0, "FUNCTION", option_text, FIELD(callers), "show what called it", NULL},
     {"callees", 0, "FUNCTION", option_text, FIELD(callees), "show what it called", NULL},
@@ -210,6 +210,7 @@ static struct profile *load(const struct report_plan *plan, struct report_source
     AUTO(profile) struct profile *profile = profile_new(filter, plan->format->time_step);
 
     profile->pools_stacks = plan->pools_stacks;
+    profile->keeps_labels = plan->view.key.fields & LABEL_FIELDS;
     profile->debug_search = plan->debug_search;
     profile->detail = plan->detail;
     source.plan = plan;

@@ -1,13 +1,12 @@
 #include "agent/elf/debug_file.h"
 
 #include "common/buffer.h"
-#include "common/text.h"
+#include "common/debug_paths.h"
 
 #include <limits.h>
 #include <lzma.h>
 #include <zlib.h>
 
-#define DEBUG_FOLDER "/usr/lib/debug"
 #define MAX_CHECKSUMMED (512 * MIB)
 #define MAX_UNPACKED (64 * MIB)
 #define MAX_XZ_MEMORY (128 * MIB)
@@ -44,29 +43,28 @@ static bool has_checksum(struct elf_file *file, uint32_t expected)
     return checksum == expected;
 }
 
-static struct elf_file *find_by_build_id(const struct build_id *id, const struct target_fs *view)
+struct debug_file_search {
+    const struct elf_file *stripped;
+    const struct target_fs *view;
+    uint32_t checksum; /* from the debuglink, for a file without a build ID */
+    struct elf_file *found;
+};
+
+static bool try_path(void *context, const char *path)
 {
-    AUTO(buffer) struct buffer path = {0};
+    struct debug_file_search *search = context;
+    const struct build_id *id = &search->stripped->build_id;
+    AUTO(elf_file) struct elf_file *candidate = open_candidate(search->view, path);
 
-    if (id->size < 2)
-        return NULL;
-    buffer_printf(&path, DEBUG_FOLDER "/.build-id/%02x/", id->bytes[0]);
-    for (size_t i = 1; i < id->size; i++)
-        buffer_printf(&path, "%02x", id->bytes[i]);
-    buffer_printf(&path, ".debug");
-
-    AUTO(elf_file) struct elf_file *candidate = open_candidate(view, buffer_text(&path));
-
-    return candidate && has_build_id(candidate, id) ? TAKE(candidate) : NULL;
+    if (candidate &&
+        (id->size ? has_build_id(candidate, id) : has_checksum(candidate, search->checksum)))
+        search->found = TAKE(candidate);
+    return search->found;
 }
 
-static struct elf_file *find_by_link(struct elf_file *file, const char *path,
-                                     const struct target_fs *view)
+/* NULL if there is none. */
+static const char *read_debuglink(struct elf_file *file, uint32_t *checksum)
 {
-    /* What goes before and after the file's own folder, in the order in which GDB looks. */
-    static const struct {
-        const char *before, *after;
-    } places[] = {{"", ""}, {"", ".debug/"}, {DEBUG_FOLDER, ""}};
     const struct elf_section *section = elf_file_section(file, ".gnu_debuglink");
 
     if (!section || section->header.sh_size > PATH_MAX)
@@ -76,28 +74,19 @@ static struct elf_file *find_by_link(struct elf_file *file, const char *path,
     const char *name = cursor_string(&link);
 
     cursor_seek(&link, roundup(link.at, 4));
-
-    uint32_t checksum = cursor_u32(&link);
-
-    if (link.failed)
-        return NULL;
-    TABLE_EACH (place, places) {
-        AUTO_FREE char *tried =
-            text_format("%s%.*s%s%s", place->before, (int)(text_basename(path) - path), path,
-                        place->after, name);
-        AUTO(elf_file) struct elf_file *candidate = open_candidate(view, tried);
-
-        if (candidate && (file->build_id.size ? has_build_id(candidate, &file->build_id)
-                                              : has_checksum(candidate, checksum)))
-            return TAKE(candidate);
-    }
-    return NULL;
+    *checksum = cursor_u32(&link);
+    return link.failed ? NULL : name;
 }
 
 struct elf_file *debug_file_find(struct elf_file *file, const char *path,
                                  const struct target_fs *view)
 {
-    return find_by_build_id(&file->build_id, view) ?: find_by_link(file, path, view);
+    struct debug_file_search search = {.stripped = file, .view = view};
+    struct debug_query query = {file->build_id.bytes, file->build_id.size, path,
+                                .link = read_debuglink(file, &search.checksum)};
+
+    debug_paths_visit(&query, try_path, &search);
+    return search.found;
 }
 
 struct elf_file *debug_file_unpack(struct elf_file *file)

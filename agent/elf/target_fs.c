@@ -1,6 +1,7 @@
 #include "agent/elf/target_fs.h"
 
 #include "common/file.h"
+#include "common/task.h"
 #include "common/text.h"
 
 #include <fcntl.h>
@@ -32,12 +33,11 @@ struct target_fs {
 };
 
 /* The numbers on one line of /proc/PID/status. Returns how many were kept. */
-static size_t read_numbers(const char *status, const char *label, uint32_t *numbers, size_t most)
+static size_t read_numbers(const char *status, const char *key, uint32_t *numbers, size_t most)
 {
-    const char *at = strstr(status, label);
     size_t count = 0;
 
-    for (at = at ? at + strlen(label) : ""; count < most; count++) {
+    for (const char *at = task_field(status, key); count < most; count++) {
         char *end;
 
         at += strspn(at, " \t");
@@ -51,21 +51,21 @@ static size_t read_numbers(const char *status, const char *label, uint32_t *numb
 
 static bool read_owner(pid_t tid, struct fs_credentials *fs_credentials, pid_t *inner_pid)
 {
-    AUTO_FREE char *status = file_read_text(MIB, "/proc/%d/status", tid);
+    AUTO_FREE char *status = task_read_fields(tid);
     uint32_t users[2], groups[2], pids[33];
 
-    if (!status || read_numbers(status, "\nUid:", users, 2) != 2 ||
-        read_numbers(status, "\nGid:", groups, 2) != 2)
+    if (!status || read_numbers(status, "Uid", users, 2) != 2 ||
+        read_numbers(status, "Gid", groups, 2) != 2)
         return false;
 
     /* Of the real and the effective owner, the one who is not root. */
     size_t which = users[0] == 0;
-    size_t depth = read_numbers(status, "\nNStgid:", pids, LENGTH(pids));
+    size_t depth = read_numbers(status, "NStgid", pids, LENGTH(pids));
 
     fs_credentials->user = users[which];
     fs_credentials->groups[0] = groups[which];
     fs_credentials->group_count =
-        1 + read_numbers(status, "\nGroups:", fs_credentials->groups + 1, MAX_GROUPS - 1);
+        1 + read_numbers(status, "Groups", fs_credentials->groups + 1, MAX_GROUPS - 1);
     if (depth > 0)
         *inner_pid = pids[depth - 1];
     return true;

@@ -153,9 +153,9 @@ static bool is_epoll(uint64_t call)
 
 static bool has_handlers(pid_t tid)
 {
-    AUTO_FREE char *status = file_read_text(MIB, "/proc/%d/status", tid);
+    AUTO_FREE char *status = task_read_fields(tid);
 
-    return !status || strtoull(status_field(status, "SigCgt"), NULL, 16) & ~LIBC_SIGNALS;
+    return !status || strtoull(task_field(status, "SigCgt"), NULL, 16) & ~LIBC_SIGNALS;
 }
 
 /* -1 if there are several, or too many descriptors to look through while the thread waits. */

@@ -2,6 +2,7 @@
 
 #include "agent/ptrace/arch.h"
 #include "common/file.h"
+#include "common/task.h"
 #include "common/text.h"
 #include "probe/platform/credentials.h"
 
@@ -41,7 +42,7 @@ static bool is_blocking(pid_t tid, int fd)
 {
     AUTO_FREE char *info = file_read_text(4 * KIB, "/proc/%d/fdinfo/%d", tid, fd);
 
-    return info && !(strtoul(status_field(info, "flags"), NULL, 8) & O_NONBLOCK);
+    return info && !(strtoul(task_field(info, "flags"), NULL, 8) & O_NONBLOCK);
 }
 
 enum short_transfer short_transfer_of(pid_t tid)

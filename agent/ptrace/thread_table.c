@@ -90,8 +90,8 @@ static void read_state(struct thread_table *threads, struct watched_thread *thre
 
     read_thread_file(threads, thread->id, "status", &thread->status, text, sizeof(text));
 
-    char state = *status_field(text, "State");
-    const char *count = status_field(text, "nonvoluntary_ctxt_switches");
+    char state = *task_field(text, "State");
+    const char *count = task_field(text, "nonvoluntary_ctxt_switches");
     uint64_t preemptions = strtoull(count, NULL, 10);
 
     if (!state || state == 'Z' || state == 'X')

@@ -6,9 +6,6 @@
 
 #include <string.h>
 
-#define STAT_MINOR_FAULTS 10 /* fields of /proc/PID/stat, numbered as in proc(5) */
-#define STAT_MAJOR_FAULTS 12
-
 bool proc_accounting_measure_for(const struct event *event, enum accounting_measure *measure)
 {
     static const struct {
@@ -48,37 +45,25 @@ static void observe(struct accounting *accounting, struct map *seen, pid_t task,
     map_put(seen, key, (void *)(uintptr_t)(figure + 1));
 }
 
-/* The name in the second field may hold spaces and brackets. */
-static uint64_t stat_field(const char *stat, int number)
-{
-    const char *at = strrchr(stat, ')');
-
-    for (int field = 2; at && field < number; field++)
-        at = strchr(at + 1, ' ');
-    return at ? strtoull(at, NULL, 10) : 0;
-}
-
 static bool add_status_field(const char *status, const char *key, uint64_t *sum)
 {
-    const char *at = status ? strstr(status, key) : NULL;
+    const char *value = task_field(status, key);
 
-    if (at)
-        *sum += strtoull(at + strlen(key), NULL, 10);
-    return at;
+    *sum += strtoull(value, NULL, 10);
+    return *value;
 }
 
 /* Time and faults are kept for a process as a whole, with its ended threads. Switches are not. */
 static void poll_process(struct accounting *accounting, struct map *seen, pid_t pid)
 {
-    AUTO_FREE char *stat = file_read_text(4 * KIB, "/proc/%d/stat", pid);
     AUTO(array) pid_list threads = {0};
+    struct task_status whole;
     clockid_t clock;
 
-    if (!stat || clock_getcpuclockid(pid, &clock) != 0)
+    if (!task_read_status(pid, WHOLE_PROCESS, &whole) || clock_getcpuclockid(pid, &clock) != 0)
         return;
 
-    uint64_t minor = stat_field(stat, STAT_MINOR_FAULTS);
-    uint64_t major = stat_field(stat, STAT_MAJOR_FAULTS);
+    uint64_t minor = whole.minor_faults, major = whole.major_faults;
 
     observe(accounting, seen, pid, MEASURE_CPU_TIME, (uint64_t)clock_read(clock));
     observe(accounting, seen, pid, MEASURE_FAULTS, minor + major);
@@ -87,11 +72,11 @@ static void poll_process(struct accounting *accounting, struct map *seen, pid_t 
 
     task_list_threads(pid, &threads);
     ARRAY_EACH (tid, &threads) {
-        AUTO_FREE char *status = file_read_text(MIB, "/proc/%d/task/%d/status", pid, *tid);
+        AUTO_FREE char *status = task_read_fields(*tid);
         uint64_t switches = 0;
 
-        if (add_status_field(status, "\nvoluntary_ctxt_switches:", &switches) &&
-            add_status_field(status, "\nnonvoluntary_ctxt_switches:", &switches))
+        if (add_status_field(status, "voluntary_ctxt_switches", &switches) &&
+            add_status_field(status, "nonvoluntary_ctxt_switches", &switches))
             observe(accounting, seen, *tid, MEASURE_SWITCHES, switches);
     }
 }

@@ -1,6 +1,7 @@
 #include "agent/symbols/module_internal.h"
 
 #include "agent/symbols/elf_from_memory.h"
+#include "agent/symbols/jit_names.h"
 #include "agent/symbols/kernel_symbolizer.h"
 #include "common/clock.h"
 #include "common/hash.h"
@@ -29,6 +30,7 @@ struct module_cache {
 
     struct module *nothing, *kernel, *vdso;
     struct kernel_symbolizer *kernel_symbolizer;
+    struct buffer source_file; /* of the frame that was described last */
 };
 
 static struct module *module_new(struct module_cache *cache, Virtprof__ModuleKind kind,
@@ -136,6 +138,7 @@ void module_cache_free(struct module_cache *cache)
     module_release(cache->vdso);
     kernel_symbolizer_free(cache->kernel_symbolizer);
     map_release(&cache->files);
+    buffer_release(&cache->source_file);
     free(cache);
 }
 
@@ -330,6 +333,8 @@ static void describe_jit(struct module *module, struct frame_description *frame)
     frame->name = perf_map_find(module->perf_map, frame->address);
     if (!frame->name && module->forked_from)
         frame->name = perf_map_find(module->forked_from->perf_map, frame->address);
+    if (frame->name)
+        jit_name_describe(frame, &module->cache->source_file);
 }
 
 static void describe_file(struct binary *binary, struct frame_description *frame)
@@ -350,7 +355,7 @@ struct frame_description frame_describe(struct frame frame)
 {
     struct module *module = frame.module;
     struct frame_description description = {
-        .kind = module->kind, .path = module->path, .address = frame.address};
+        .module_kind = module->kind, .path = module->path, .address = frame.address};
 
     if (module->binary)
         describe_file(module->binary, &description);

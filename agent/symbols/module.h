@@ -2,7 +2,7 @@
 #pragma once
 
 #include "common/memory.h"
-#include "proto/virtprof.pb-c.h"
+#include "proto/dictionary_writer.h"
 
 struct module;
 
@@ -10,17 +10,6 @@ struct module;
 struct frame {
     struct module *module; /* never NULL, and not a reference of its own */
     uint64_t address;
-};
-
-/* A frame as the stream carries it. The pointers last until the next call into its cache. */
-struct frame_description {
-    Virtprof__ModuleKind kind;
-    const char *path;
-    const uint8_t *build_id;
-    size_t build_id_size;
-    uint64_t address;
-    const char *name; /* raw; NULL if it has none */
-    uint64_t depth;   /* without a name: how far into its function it lies, or 0 */
 };
 
 /* The modules of one agent. It belongs to one thread, and must outlive every reference. */
@@ -37,5 +26,8 @@ struct frame frame_in_kernel(struct module_cache *cache, uint64_t address);
 
 /* Call before describing a batch's frames: names that have appeared since will then be found. */
 void module_cache_refresh(struct module_cache *cache);
-/* Loads the module's symbols the first time. Works also after the process has gone. */
+/*
+ * Loads the module's symbols the first time. Works also after the process has gone. The pointers
+ * last until the next call into the module's cache.
+ */
 struct frame_description frame_describe(struct frame frame);

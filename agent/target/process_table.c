@@ -45,6 +45,7 @@ static void process_free(struct process *process)
     MAP_EACH (entry, &process->threads)
         thread_free(entry->value);
     map_release(&process->threads);
+    process_labels_release(&process->labels);
     address_space_free(process->space);
     free(process);
 }
@@ -127,6 +128,7 @@ static struct process *add_process(struct process_table *table, pid_t pid,
 
     *process = (struct process){.pid = pid, .known_since = time, .ended = time, .space = space};
     process->start = (time + clock_read(CLOCK_BOOTTIME) - clock_monotonic()) / START_UNIT;
+    process_labels_restart(&process->labels, time);
     map_put(&table->processes, pid, process);
     table->total_count++;
     return process;
@@ -180,6 +182,8 @@ struct process *process_table_adopt(struct process_table *table, pid_t pid, stru
     struct process *process = add_process(table, pid, TAKE(space), clock_monotonic());
 
     name_process(table, process, status.name);
+    /* Now, for the sake of children that are gone by the time that their samples are read. */
+    process_labels_refresh(&process->labels, pid, process->known_since);
     process->start = status.start;
     load_threads(table, process);
     return process;
@@ -339,6 +343,7 @@ static struct thread *add_child(struct process_table *table, const struct thread
 
     snprintf(child->process->name, PROCESS_NAME_SIZE, "%s",
              has_comm(parent, forker->name) ? parent->name : forker->name);
+    process_labels_inherit(&child->process->labels, &parent->labels);
     return child;
 }
 
@@ -431,6 +436,8 @@ void process_table_named(struct process_table *table, struct task_id task, const
         if (entry->key != (uint64_t)task.pid)
             end_thread(table, entry->value, time);
     start_thread(table, process, task.pid, name);
+    process_labels_restart(&process->labels, time);
+    process_labels_refresh(&process->labels, task.pid, time);
     address_space_free(process->space);
     process->space = address_space_new(table->modules, task.pid);
     process->is_in_exec = true;

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "agent/symbols/address_space.h"
+#include "agent/target/process_labels.h"
 #include "agent/target/selection.h"
 #include "common/map.h"
 #include "common/task.h"
@@ -45,6 +46,7 @@ struct process {
     int64_t ended;       /* or 0 */
     bool is_held;        /* the command to profile, while it is still a copy of this program */
     bool is_in_exec;     /* its registers may still be the old program's */
+    struct process_labels labels;
     struct address_space *space;
     struct map threads; /* by tid */
     size_t live_threads;

@@ -24,7 +24,7 @@ bool selection_is_empty(const struct selection *selection)
 
 void selection_add_cgroup(struct selection *selection, const char *typed)
 {
-    AUTO_FREE char *mounts = file_read_text(16 * MIB, "/proc/self/mountinfo");
+    AUTO_FREE char *mounts = cgroup_read_mounts();
 
     ARRAY_PUSH(&selection->cgroups, cgroup_parse(typed, mounts ? mounts : ""));
 }
@@ -62,7 +62,7 @@ static bool matches_program(const struct selection *selection, pid_t pid, const 
 
 static bool matches_group(const struct selection *selection, pid_t pid)
 {
-    AUTO_FREE char *membership = file_read_text(MIB, "/proc/%d/cgroup", pid);
+    AUTO_FREE char *membership = cgroup_read_membership(pid, pid);
 
     if (!membership)
         return false;

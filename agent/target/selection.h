@@ -1,8 +1,8 @@
 /* Which processes the user asked for. Their threads and descendants come with them. */
 #pragma once
 
-#include "agent/target/cgroup.h"
 #include "common/array.h"
+#include "common/cgroup.h"
 #include "common/error.h"
 
 struct selection {

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "common/clock.h"
-#include "proto/frame.h"
+#include "proto/framing.h"
 #include "proto/spool.pb-c.h"
 
 /* A collector does not believe a time of 30 days ago, and would store the batch as a new one. */

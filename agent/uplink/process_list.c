@@ -20,11 +20,9 @@ static void process_free(Virtprof__Process *process)
 
 static char *owner_of(pid_t pid)
 {
-    AUTO_FREE char *path = text_format("/proc/%d", pid);
-    struct stat status;
+    uid_t uid;
 
-    return stat(path, &status) == 0 ? text_printable(access_identify(status.st_uid).name)
-                                    : text_copy("");
+    return text_copy(task_read_user(pid, &uid) ? access_identify(uid).name : "");
 }
 
 static void list_processes(struct process_list *process_list)

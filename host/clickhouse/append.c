@@ -77,6 +77,8 @@ static void put_symbol(struct buffer *out, const struct placed_row *placed,
     put_text(out, row_text(placed->row, symbol->path));
     put_bytes(out, row_text(placed->row, symbol->build_id), symbol->build_id_size);
     put_text(out, row_text(placed->row, symbol->name));
+    put_u32(out, symbol->frame_kind);
+    put_text(out, row_text(placed->row, symbol->file));
 }
 
 /*
@@ -119,6 +121,7 @@ static void put_stacks(struct clickhouse_insert *appending, const struct placed_
         put_key(out, symbol->key);
         put_u64(out, stack->address);
         put_u64(out, stack->depth);
+        put_u32(out, stack->line);
     }
 }
 
@@ -140,7 +143,7 @@ static void put_series(struct buffer *out, const struct placed_row *placed,
                        const struct row_sum *sums, size_t count)
 {
     const Virtprof__RowThread *thread = placed->details->threads[sums->thread];
-    AUTO(buffer) struct buffer owner = {0};
+    AUTO(buffer) struct buffer owner = {0}, label_sets = {0};
     struct content_key alike = sums->kind == SAMPLE_STOLEN ? placed->source : placed->sampling;
     uint64_t total_count = 0, total_weight = 0;
 
@@ -150,6 +153,8 @@ static void put_series(struct buffer *out, const struct placed_row *placed,
     put_u64(&owner, thread->process_start);
     put_text(&owner, thread->process_name);
     put_text(&owner, thread->thread_name);
+    put_text(&label_sets, details_label_set(placed->details, thread->labels));
+    put_text(&label_sets, details_label_set(placed->details, thread->attributes));
     for (size_t i = 0; i < count; i++) {
         total_count += sums[i].count;
         total_weight += sums[i].weight;
@@ -160,7 +165,8 @@ static void put_series(struct buffer *out, const struct placed_row *placed,
     put_text(out, placed->row->guest);
     put_u64(out, placed->time);
     put_u64(out, placed->chunk);
-    put_key(out, narrow(placed->source, owner.bytes, owner.size));
+    put_key(out, narrow(narrow(placed->source, owner.bytes, owner.size), label_sets.bytes,
+                        label_sets.size));
     put_key(out, narrow(alike, &sums->kind, sizeof(sums->kind)));
     put_key(out, placed->source);
     buffer_append(out, owner.bytes, owner.size);
@@ -175,6 +181,7 @@ static void put_series(struct buffer *out, const struct placed_row *placed,
     buffer_append_uleb(out, count);
     for (size_t i = 0; i < count; i++)
         put_u64(out, sums[i].weight);
+    buffer_append(out, label_sets.bytes, label_sets.size);
 }
 
 static int compare_series(const struct row_sum *one, const struct row_sum *other)
@@ -238,7 +245,7 @@ static void put_batch(struct buffer *out, struct placed_row *placed)
     described.batch = &steady;
     described.host = TAKE(rest.host);
     rest.batch = &changing;
-    rest.n_threads = 0;
+    rest.n_threads = rest.n_label_sets = 0;
     pack(&description, &described.base);
     pack(&header, &rest.base);
     pack(&sampling, &steady.sampling->base);

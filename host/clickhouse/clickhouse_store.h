@@ -41,6 +41,12 @@ struct day_range {
 
 /* These leave a failure in the client. */
 void clickhouse_prepare(struct http_client *client, enum store_access access);
+/*
+ * For a SELECT: a comma and each of the table's columns that version 1 lacks, under `function` or
+ * "". In a store that is not migrated, they are zeros. The caller frees it.
+ */
+char *clickhouse_added_columns(const struct http_client *client, const char *table,
+                               const char *function);
 /* The first day that has not been pruned. Whatever is left of earlier ones does not count. */
 uint32_t clickhouse_horizon(struct http_client *client);
 /* Fills `ids` with random numbers. */

@@ -1,6 +1,7 @@
 /* One statement totals each batch's series, and another reads the batches that count in part. */
 #include "host/clickhouse/overlap.h"
 
+#include "common/text.h"
 #include "host/clickhouse/stacks.h"
 #include "host/clickhouse/sums.h"
 
@@ -78,7 +79,7 @@ static void find_contested(struct resolution *resolution, wanted_batches *batche
     ARRAY_SORT(&resolution->contested, by_run);
 }
 
-/* Each row starts with a lane_key, and then has `columns`. */
+/* Each row starts with a series_key, and then has `columns`. */
 static struct result_set select_series(const struct resolution *resolution,
                                        const chunk_list *chunks, const char *columns)
 {
@@ -113,9 +114,9 @@ static void load_series(struct resolution *resolution)
         map_put(&by_chunk, each->batch->chunk.id, each);
     }
 
-    AUTO(result_set)
-    struct result_set reply =
-        select_series(resolution, &chunks, THREAD_COLUMNS ", kind, total_count, total_weight");
+    AUTO_FREE char *owners = series_columns(resolution->client, "");
+    AUTO_FREE char *columns = text_format("%s, total_count, total_weight", owners);
+    AUTO(result_set) struct result_set reply = select_series(resolution, &chunks, columns);
 
     while (client_next(resolution->client, &reply)) {
         struct batch_series series = {.key = take_series_key(&reply.rows)};
@@ -128,12 +129,7 @@ static void load_series(struct resolution *resolution)
         series.batch = owner - resolution->contested.items;
         series.total.time = owner->batch->chunk.time;
         series.total.sampling = owner->batch->header.sampling;
-        series.total.thread =
-            take_thread(resolution->profile, owner->batch->header.guest, &reply.rows);
-
-        uint32_t kind = cursor_u32(&reply.rows);
-
-        series.total.kind = MIN(kind, SAMPLE_KINDS);
+        take_series(resolution->profile, owner->batch->header.guest, &reply.rows, &series.total);
         series.total.count = cursor_u64(&reply.rows);
         series.total.weight = cursor_u64(&reply.rows);
         ARRAY_PUSH(&resolution->series_list, series);

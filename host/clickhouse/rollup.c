@@ -112,7 +112,7 @@ static void roll_up(struct http_client *client, const struct stale_slot *slot,
         client, ATTACH(PLAN_TABLES(&plan)),
         "INSERT INTO sums SELECT toUInt32(%" PRIu32 "), toUInt64(%" PRIu64 "), a, b,"
         " " CHUNK_OF("a") ", lane, c, d, e, f, g, h, i, j, k, l,"
-        " all_stacks, all_counts, all_weights FROM ("
+        " all_stacks, all_counts, all_weights, m, o FROM ("
         " SELECT lane, groupArray(stack) AS all_stacks, groupArray(n) AS all_counts,"
         " groupArray(w) AS all_weights FROM ("
         "  SELECT lane, stack, sum(count) AS n, sum(weight) AS w FROM sums"
@@ -123,7 +123,8 @@ static void roll_up(struct http_client *client, const struct stale_slot *slot,
         " SELECT lane, any(guest) AS a, min(time_ns) AS b, any(pool) AS c, any(source) AS d,"
         " any(kind) AS e, any(pid) AS f, any(tid) AS g, any(process_start) AS h,"
         " any(process_name) AS i, any(thread_name) AS j, sum(total_count) AS k,"
-        " sum(total_weight) AS l FROM sums PREWHERE " IN_PLAN " GROUP BY lane"
+        " sum(total_weight) AS l, any(labels) AS m, any(attributes) AS o"
+        " FROM sums PREWHERE " IN_PLAN " GROUP BY lane"
         ") AS described USING lane",
         day, number, salt, DAYS(plan.days), DAYS(plan.days));
     /* clang-format on */

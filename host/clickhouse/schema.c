@@ -1,7 +1,9 @@
 /* Making the tables, and checking those that are there. docs/scaling.md explains them. */
 #include "host/clickhouse/clickhouse_store.h"
 
-#define SCHEMA_VERSION 1
+#include "common/text.h"
+
+#define SCHEMA_VERSION 2
 #define KEY "FixedString(16)"
 #define BY_GUEST "sipHash64(guest)"
 #define BY_KEY "sipHash64(key)"
@@ -9,6 +11,7 @@
 /* A lookup reads at least so many rows, and the default of 8192 suits scans of narrow ones. */
 #define GRANULARITY "256"
 
+/* Version 1, which a new store is migrated from like any other. */
 static const struct table_definition {
     const char *name, *columns, *engine, *sharding;
 } tables[] = {
@@ -45,6 +48,75 @@ static const struct table_definition {
     {"collectors", "host String, state String, seen_ns UInt64, retain_ns UInt64, max_size UInt64",
      "ReplacingMergeTree ORDER BY (host, state)", "sipHash64(host)"},
 };
+
+/* Each goes at the end of its table, so rows in RowBinary have them in this order. */
+static const struct added_column {
+    const char *table, *name, *type, *zero;
+} added_columns[] = {
+    {"symbols", "frame_kind", "UInt32", "toUInt32(0)"},
+    {"symbols", "file", "String", "''"},
+    {"stacks", "line", "UInt32", "toUInt32(0)"},
+    {"sums", "labels", "String", "''"},
+    {"sums", "attributes", "String", "''"},
+};
+
+char *clickhouse_added_columns(const struct http_client *client, const char *table,
+                               const char *function)
+{
+    struct buffer text = {0};
+
+    TABLE_EACH (column, added_columns) {
+        if (!text_equal(column->table, table))
+            continue;
+        if (client->is_migrated)
+            buffer_printf(&text, ", %s(%s)", function, column->name);
+        else /* a server gives equal expressions once, unless they have names of their own */
+            buffer_printf(&text, ", materialize(%s) AS no_%s", column->zero, column->name);
+    }
+    return buffer_text(&text);
+}
+
+/* A bit for each added column that the server's tables have, whose names end in `suffix`. */
+static unsigned find_added_columns(struct http_client *client, const char *suffix)
+{
+    AUTO(result_set)
+    struct result_set reply = client_select(
+        client, NULL, "SELECT concat(table, '.', name) FROM system.columns WHERE database = '%s'",
+        client->address.database);
+    unsigned found = 0;
+
+    while (client_next(client, &reply)) {
+        AUTO_FREE char *name = take_text(&reply.rows);
+
+        TABLE_EACH (column, added_columns) {
+            AUTO_FREE char *wanted = text_format("%s%s.%s", column->table, suffix, column->name);
+
+            found |= text_equal(name, wanted) << (column - added_columns);
+        }
+    }
+    return found;
+}
+
+/* Each statement is atomic, and the next writer goes on where this one was stopped. */
+static void add_columns(struct http_client *client, const char *suffix)
+{
+    unsigned found = find_added_columns(client, suffix);
+    struct error failure;
+
+    for (size_t i = 0; i < LENGTH(added_columns) && !client->failed; i++) {
+        const struct added_column *column = &added_columns[i];
+
+        if (found >> i & 1)
+            continue;
+        client_execute(client, NULL, "ALTER TABLE %s%s ADD COLUMN %s %s", column->table, suffix,
+                       column->name, column->type);
+        /* Another writer may have been quicker. */
+        if (!client_end(client, &failure) && !(find_added_columns(client, suffix) >> i & 1)) {
+            client->failed = true;
+            client->failure = failure;
+        }
+    }
+}
 
 /* What one server has in the database. */
 struct table_count {
@@ -181,8 +253,16 @@ static void prepare_to_write(struct http_client *client)
         make_tables(client);
     client->server = 0;
     client->is_in_database = true;
-    if (!check_version(client, &horizon))
+    /* First, so that writers of version 1 stop before their rows no longer fit. */
+    if (check_version(client, &horizon) < SCHEMA_VERSION)
         client_execute(client, NULL, "INSERT INTO virtprof VALUES (%d, 0)", SCHEMA_VERSION);
+    /* A reader goes by the distributed tables, so those come last. */
+    for (client->server = 0; client->address.cluster && client->server < count; client->server++)
+        add_columns(client, "_local");
+    for (client->server = 0; client->server < count; client->server++)
+        add_columns(client, "");
+    client->server = 0;
+    client->is_migrated = true;
 }
 
 void clickhouse_prepare(struct http_client *client, enum store_access access)
@@ -197,4 +277,5 @@ void clickhouse_prepare(struct http_client *client, enum store_access access)
     if (!found.is_store)
         refuse_other(client, found);
     client->is_in_database = true;
+    client->is_migrated = find_added_columns(client, "") == (1U << LENGTH(added_columns)) - 1;
 }

@@ -5,13 +5,15 @@
 struct fetched_stack {
     uint32_t caller, symbol; /* places in the set */
     uint64_t address, depth;
+    uint32_t line;
     bool is_fetched;
     uint32_t number; /* the profile's, or NO_NUMBER */
 };
 
 struct fetched_symbol {
     const char *name; /* NULL until it is fetched */
-    uint32_t module;
+    const char *file;
+    uint32_t module, frame_kind;
 };
 
 struct stack_set {
@@ -69,10 +71,11 @@ static uint32_t want_symbol(struct stack_set *set, struct content_key key)
     return place;
 }
 
-/* `source` is the columns after the key, and the table. It is asked for keys from `first` on. */
-static struct result_set look_up(struct http_client *client, const char *source,
+/* Selects the key and then `columns`, for the keys from `first` on. */
+static struct result_set look_up(struct http_client *client, const char *table, const char *columns,
                                  struct day_range days, const struct intern *keys, uint32_t first)
 {
+    AUTO_FREE char *added = clickhouse_added_columns(client, table, "");
     AUTO(buffer) struct buffer wanted = {0};
 
     for (uint32_t i = first; i < keys->count; i++)
@@ -80,8 +83,8 @@ static struct result_set look_up(struct http_client *client, const char *source,
     if (!wanted.size)
         return (struct result_set){0};
     return client_select(client, ATTACH({"wanted", "key FixedString(16)", &wanted}),
-                         "SELECT DISTINCT key, %s PREWHERE " IN_DAYS " AND key IN wanted", source,
-                         DAYS(days));
+                         "SELECT DISTINCT key, %s%s FROM %s PREWHERE " IN_DAYS " AND key IN wanted",
+                         columns, added, table, DAYS(days));
 }
 
 /* Wants the callers that the stacks name, for the next round. */
@@ -89,7 +92,7 @@ static void fetch_round(struct stack_set *set, struct http_client *client, struc
                         uint32_t first)
 {
     AUTO(result_set)
-    struct result_set reply = look_up(client, "caller, jump, symbol, address, depth FROM stacks",
+    struct result_set reply = look_up(client, "stacks", "caller, jump, symbol, address, depth",
                                       days, &set->stack_keys, first);
 
     while (client_next(client, &reply)) {
@@ -101,6 +104,7 @@ static void fetch_round(struct stack_set *set, struct http_client *client, struc
         stack.symbol = want_symbol(set, take_key(&reply.rows));
         stack.address = cursor_u64(&reply.rows);
         stack.depth = cursor_u64(&reply.rows);
+        stack.line = cursor_u32(&reply.rows);
         if (place >= STACK_FIRST)
             set->stacks.items[place] = stack;
     }
@@ -109,21 +113,24 @@ static void fetch_round(struct stack_set *set, struct http_client *client, struc
 static void fetch_symbols(struct stack_set *set, struct http_client *client, struct day_range days)
 {
     AUTO(result_set)
-    struct result_set reply = look_up(client, "module_kind, path, build_id, name FROM symbols",
-                                      days, &set->symbol_keys, 0);
+    struct result_set reply =
+        look_up(client, "symbols", "module_kind, path, build_id, name", days, &set->symbol_keys, 0);
 
     while (client_next(client, &reply)) {
         uint32_t place = want_symbol(set, take_key(&reply.rows)), kind = cursor_u32(&reply.rows);
         AUTO_FREE char *path = take_text(&reply.rows);
         struct cursor build_id = take_bytes(&reply.rows);
         AUTO_FREE char *name = take_text(&reply.rows);
+        uint32_t frame_kind = cursor_u32(&reply.rows);
+        AUTO_FREE char *file = take_text(&reply.rows);
         struct profile_module module = {.kind = kind,
                                         .path = path,
                                         .build_id = build_id.bytes,
                                         .build_id_size = MIN(build_id.size, BUILD_ID_LIMIT)};
 
         set->symbols.items[place] = (struct fetched_symbol){
-            profile_text(set->profile, name), profile_add_module(set->profile, module)};
+            profile_text(set->profile, name), profile_text(set->profile, file),
+            profile_add_module(set->profile, module), frame_kind};
     }
 }
 
@@ -159,8 +166,10 @@ uint32_t stack_set_number(struct stack_set *set, uint32_t place)
         at = &stacks[missing[--count]];
 
         const struct fetched_symbol *symbol = &set->symbols.items[at->symbol];
-        uint32_t frame =
-            profile_add_frame(set->profile, symbol->module, at->address, symbol->name, at->depth);
+        uint32_t frame = profile_add_frame(
+            set->profile,
+            (struct source_frame){symbol->module, at->address, at->depth, symbol->name,
+                                  symbol->file, symbol->frame_kind, at->line});
 
         number = at->number = profile_add_stack(set->profile, frame, number);
     }

@@ -80,7 +80,21 @@ static struct group_key take_group_key(const struct summing *summing, struct cur
     return (struct group_key){key, *summing->step_column ? cursor_u64(row) : 0};
 }
 
-uint32_t take_thread(struct profile *profile, uint32_t guest, struct cursor *row)
+char *series_columns(const struct http_client *client, const char *function)
+{
+    static const char *const names[] = {"process_name", "thread_name",   "pid",
+                                        "tid",          "process_start", "kind"};
+    AUTO_FREE char *added = clickhouse_added_columns(client, "sums", function);
+    struct buffer columns = {0};
+
+    TABLE_EACH (name, names)
+        buffer_printf(&columns, "%s%s(%s)", columns.size ? ", " : "", function, *name);
+    buffer_printf(&columns, "%s", added);
+    return buffer_text(&columns);
+}
+
+void take_series(struct profile *profile, uint32_t guest, struct cursor *row,
+                 struct profile_sample *sample)
 {
     Virtprof__RowThread thread = VIRTPROF__ROW_THREAD__INIT;
     AUTO_FREE char *process_name = thread.process_name = take_text(row);
@@ -89,7 +103,12 @@ uint32_t take_thread(struct profile *profile, uint32_t guest, struct cursor *row
     thread.pid = cursor_u32(row);
     thread.tid = cursor_u32(row);
     thread.process_start = cursor_u64(row);
-    return details_add_thread(profile, guest, &thread);
+    profile_set_kind(profile, sample, cursor_u32(row));
+
+    AUTO_FREE char *labels = take_text(row);
+    AUTO_FREE char *attributes = take_text(row);
+
+    sample->thread = details_add_thread(profile, guest, &thread, labels, attributes);
 }
 
 static void add_series(struct summing *summing, struct group_key key, struct content_key group_key,
@@ -118,15 +137,15 @@ static void add_series(struct summing *summing, struct group_key key, struct con
 
 static uint64_t load_series(struct summing *summing, const struct sum_sources *sources)
 {
+    AUTO_FREE char *columns = series_columns(summing->client, "any");
     AUTO(result_set)
     struct result_set reply = client_select(
         summing->client, ATTACH(PLAN_TABLES(summing->plan)),
-        "SELECT lane%s, any(pool), any(source), any(process_name), any(thread_name), any(pid),"
-        " any(tid), any(process_start), any(kind), min(time_ns), sum(total_count), "
-        "sum(total_weight)"
+        "SELECT lane%s, any(pool), any(source), %s, min(time_ns), sum(total_count),"
+        " sum(total_weight)"
         " FROM sums PREWHERE " IN_PLAN " GROUP BY lane%s"
         " ORDER BY any(guest), min(time_ns), any(pid), any(tid)",
-        summing->step_column, DAYS(summing->plan->days), summing->step_column);
+        summing->step_column, columns, DAYS(summing->plan->days), summing->step_column);
     struct cursor *row = &reply.rows;
     uint64_t count = 0;
 
@@ -140,11 +159,9 @@ static uint64_t load_series(struct summing *summing, const struct sum_sources *s
             break;
         }
 
-        struct profile_sample sample = {.thread = take_thread(summing->profile, source->guest, row),
-                                        .sampling = source->sampling};
-        uint32_t kind = cursor_u32(row);
+        struct profile_sample sample = {.sampling = source->sampling};
 
-        sample.kind = MIN(kind, SAMPLE_KINDS);
+        take_series(summing->profile, source->guest, row, &sample);
         sample.time = (int64_t)cursor_u64(row);
         sample.count = cursor_u64(row);
         sample.weight = cursor_u64(row);

@@ -18,9 +18,11 @@ struct sum_sources {
 /* NULL if there is none. */
 struct sum_source *sources_find(const struct sum_sources *sources, struct content_key key);
 
-#define THREAD_COLUMNS "process_name, thread_name, pid, tid, process_start"
-/* Reads those columns, and returns the profile's number for the thread. */
-uint32_t take_thread(struct profile *profile, uint32_t guest, struct cursor *row);
+/* For a SELECT from `sums`: whose samples a series holds, each column under `function` or "". */
+char *series_columns(const struct http_client *client, const char *function);
+/* Reads those columns into a sample that has its batch's sampling. */
+void take_series(struct profile *profile, uint32_t guest, struct cursor *row,
+                 struct profile_sample *sample);
 
 /* Returns how many samples the plan's chunks hold, wanted or not. */
 uint64_t clickhouse_load_sums(struct http_client *client, const struct chunk_plan *plan,

@@ -249,6 +249,22 @@ static bool receive_hello(struct connection *connection, const Virtprof__Message
     return true;
 }
 
+static void count_unknown(struct server *server, struct ingest *ingest,
+                          const Virtprof__Batch *batch)
+{
+    uint64_t fields = message_count_unknown_fields(&batch->base), samples = 0;
+
+    for (size_t i = 0; i < batch->n_tracks; i++)
+        if ((unsigned)batch->tracks[i]->kind > VIRTPROF__KIND__KIND_OTHER)
+            samples += batch->tracks[i]->n_stacks;
+    server->health.unknown_fields += fields;
+    server->health.unknown_samples += samples;
+    if ((fields || samples) && !ingest->has_sent_unknown && server_may_log(server))
+        log_warning("%s sends data that this collector does not understand; upgrade the collector",
+                    ingest->identity.name);
+    ingest->has_sent_unknown |= fields || samples;
+}
+
 static bool receive_batch(struct connection *connection, Virtprof__Message *message,
                           struct error *error)
 {
@@ -261,12 +277,13 @@ static bool receive_batch(struct connection *connection, Virtprof__Message *mess
         connection_charge(connection, ROW_MEMORY_LIMIT); /* the most that trying can have cost */
         return false;
     }
-    /* Each batch costs a pass over the segment's tables, to unshelve them and to index its row. */
+    /* Each batch costs a pass over the segment's tables, to unpack them and to index its row. */
     connection_charge(connection, segment_memory(&ingest->segment) / TABLE_COST_DIVISOR);
     if (server->memory > PACK_SEGMENTS_ABOVE)
         packed_segment_pack(&ingest->packed, &ingest->segment);
     if (!job.row)
         return true;
+    count_unknown(server, ingest, message->batch);
     server->health.lost_samples += ingest->peer.lost_samples - lost_before;
     connection_charge(connection, row_memory(job.row));
     submit(connection, &job);
@@ -294,6 +311,7 @@ static bool receive_more(struct connection *connection, Virtprof__Message *messa
         control_server_relay(connection->server->control_server, connection, message->reply);
         return true;
     default:
+        connection->server->health.unknown_messages++;
         return true;
     }
 }

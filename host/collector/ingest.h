@@ -14,6 +14,7 @@ struct ingest {
     uint64_t id; /* the agent's number for the conversation */
     uint8_t run_id[RUN_ID_SIZE];
     struct guest_identity identity;
+    bool has_sent_unknown;           /* fields, or kinds of sample */
     Virtprof__BacklogHealth backlog; /* the peer's */
     Virtprof__Peer peer;             /* owns the text that is the agent's */
 

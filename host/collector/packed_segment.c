@@ -2,8 +2,7 @@
 
 #include "common/cursor.h"
 
-/* A segment's tables only grow, so what is on the packed segment stays good, and only the rest is
- * added. */
+/* A segment's tables only grow, so what was packed stays good, and only the rest is added. */
 void packed_segment_pack(struct packed_segment *packed, struct segment *segment)
 {
     for (; packed->frame_count < segment->frames.count; packed->frame_count++) {
@@ -13,6 +12,9 @@ void packed_segment_pack(struct packed_segment *packed, struct segment *segment)
         buffer_append_uleb(&packed->frames, frame->name);
         buffer_append_uleb(&packed->frames, frame->address);
         buffer_append_uleb(&packed->frames, frame->depth);
+        buffer_append_uleb(&packed->frames, frame->kind);
+        buffer_append_uleb(&packed->frames, frame->file);
+        buffer_append_uleb(&packed->frames, frame->line);
     }
     for (; packed->stack_count < segment->stacks.count; packed->stack_count++) {
         const struct segment_stack *stack = &segment->stacks.items[packed->stack_count];
@@ -36,6 +38,9 @@ static void restore_frames(const struct packed_segment *packed, struct segment *
         frame->name = cursor_uleb(&cursor);
         frame->address = cursor_uleb(&cursor);
         frame->depth = cursor_uleb(&cursor);
+        frame->kind = cursor_uleb(&cursor);
+        frame->file = cursor_uleb(&cursor);
+        frame->line = cursor_uleb(&cursor);
     }
 }
 

@@ -33,6 +33,7 @@ static int64_t store_symbol(struct sqlite_insert *appending, uint32_t number)
     const struct row *row = appending->row;
     const struct row_symbol *symbol = &row->symbols.items[number];
     const char *path = row_text(row, symbol->path), *name = row_text(row, symbol->name);
+    const char *file = row_text(row, symbol->file);
     int64_t *id = &appending->symbol_ids[number];
 
     if (!*id)
@@ -41,11 +42,12 @@ static int64_t store_symbol(struct sqlite_insert *appending, uint32_t number)
     if (*id)
         return *id;
     *id = database_insert(appending->database,
-                          SQL("INSERT INTO symbols VALUES (NULL, ?, ?, ?, ?, ?)",
+                          SQL("INSERT INTO symbols VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)",
                               SQL_KEY(symbol->key), SQL_NUMBER(symbol->module_kind), SQL_TEXT(path),
                               SQL_BLOB(row_text(row, symbol->build_id), symbol->build_id_size),
-                              SQL_TEXT(name)));
-    appending->size += SYMBOL_OVERHEAD + strlen(path) + strlen(name) + symbol->build_id_size;
+                              SQL_TEXT(name), SQL_NUMBER(symbol->frame_kind), SQL_TEXT(file)));
+    appending->size +=
+        SYMBOL_OVERHEAD + strlen(path) + strlen(name) + strlen(file) + symbol->build_id_size;
     return *id;
 }
 
@@ -78,11 +80,11 @@ static void insert_stack(struct sqlite_insert *appending, uint32_t number)
 {
     const struct row_stack *stack = &appending->row->stacks.items[number];
     int64_t symbol = store_symbol(appending, stack->symbol);
-    int64_t id =
-        database_insert(appending->database,
-                        SQL("INSERT INTO stacks VALUES (NULL, ?, ?, ?, ?, ?)", SQL_KEY(stack->key),
-                            SQL_NUMBER(appending->stack_ids[stack->caller]), SQL_NUMBER(symbol),
-                            SQL_NUMBER(stack->address), SQL_NUMBER(stack->depth)));
+    int64_t id = database_insert(
+        appending->database,
+        SQL("INSERT INTO stacks VALUES (NULL, ?, ?, ?, ?, ?, ?)", SQL_KEY(stack->key),
+            SQL_NUMBER(appending->stack_ids[stack->caller]), SQL_NUMBER(symbol),
+            SQL_NUMBER(stack->address), SQL_NUMBER(stack->depth), SQL_NUMBER(stack->line)));
 
     appending->stack_ids[number] = id;
     appending->size += STACK_OVERHEAD;

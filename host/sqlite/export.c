@@ -44,10 +44,10 @@ static bool add_symbol(struct row_exporter *exporter, struct row *row, uint64_t 
         return true;
 
     struct row_symbol symbol;
-    sqlite3_stmt *found = database_select(
-        exporter->database,
-        SQL("SELECT key, module_kind, path, build_id, name FROM symbols WHERE id = ?",
-            SQL_NUMBER(id)));
+    sqlite3_stmt *found =
+        database_select(exporter->database, SQL("SELECT key, module_kind, path, build_id, name, "
+                                                "frame_kind, file FROM symbols WHERE id = ?",
+                                                SQL_NUMBER(id)));
 
     if (!database_next(exporter->database, found) || !read_key(found, 0, &symbol.key))
         return false;
@@ -57,6 +57,8 @@ static bool add_symbol(struct row_exporter *exporter, struct row *row, uint64_t 
     symbol.module_kind = sqlite3_column_int(found, 1);
     symbol.path = add_text(row, database_text(found, 2));
     symbol.name = add_text(row, database_text(found, 4));
+    symbol.frame_kind = sqlite3_column_int(found, 5);
+    symbol.file = add_text(row, database_text(found, 6));
     symbol.build_id = row_add_bytes(row, build_id.bytes, build_id.size);
     symbol.build_id_size = build_id.size;
     exporter->symbols[id] = (struct exported_symbol){row->symbols.count, exporter->row_count};
@@ -73,7 +75,8 @@ static bool load_stack(struct row_exporter *exporter, uint64_t id)
 
     sqlite3_stmt *found = database_select(
         exporter->database,
-        SQL("SELECT key, symbol, caller, address, depth FROM stacks WHERE id = ?", SQL_NUMBER(id)));
+        SQL("SELECT key, symbol, caller, address, depth, line FROM stacks WHERE id = ?",
+            SQL_NUMBER(id)));
 
     if (!database_next(exporter->database, found) || !read_key(found, 0, &known->stack.key))
         return false;
@@ -81,6 +84,7 @@ static bool load_stack(struct row_exporter *exporter, uint64_t id)
     known->stack.caller = sqlite3_column_int64(found, 2);
     known->stack.address = sqlite3_column_int64(found, 3);
     known->stack.depth = sqlite3_column_int64(found, 4);
+    known->stack.line = sqlite3_column_int64(found, 5);
     known->is_loaded = known->stack.symbol < exporter->ids.symbols && known->stack.caller < id;
     return known->is_loaded;
 }

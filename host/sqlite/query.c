@@ -11,11 +11,13 @@
 struct stored_stack {
     uint32_t caller, symbol; /* no symbol has the id 0 */
     uint64_t address, depth;
+    uint32_t line;
 };
 
 struct loaded_symbol {
     const char *name; /* NULL until it is loaded */
-    uint32_t module;
+    const char *file;
+    uint32_t module, frame_kind;
 };
 
 struct unloaded_stack {
@@ -57,7 +59,8 @@ static const struct loaded_symbol *load_symbol(struct sqlite_load *query, uint64
 
     sqlite3_stmt *found = database_select(
         query->database,
-        SQL("SELECT module_kind, path, build_id, name FROM symbols WHERE id = ?", SQL_NUMBER(id)));
+        SQL("SELECT module_kind, path, build_id, name, frame_kind, file FROM symbols WHERE id = ?",
+            SQL_NUMBER(id)));
 
     if (!database_next(query->database, found))
         return NULL;
@@ -70,6 +73,8 @@ static const struct loaded_symbol *load_symbol(struct sqlite_load *query, uint64
 
     query->symbols[id].module = profile_add_module(query->profile, module);
     query->symbols[id].name = profile_text(query->profile, database_text(found, 3));
+    query->symbols[id].frame_kind = sqlite3_column_int(found, 4);
+    query->symbols[id].file = profile_text(query->profile, database_text(found, 5));
     return &query->symbols[id];
 }
 
@@ -78,7 +83,7 @@ static void read_stacks_around(struct sqlite_load *query, uint64_t id)
     uint64_t first = id - id % STACKS_AT_ONCE;
     sqlite3_stmt *found = database_select(
         query->database,
-        SQL("SELECT id, caller, symbol, address, depth FROM stacks WHERE id >= ? AND id < ?",
+        SQL("SELECT id, caller, symbol, address, depth, line FROM stacks WHERE id >= ? AND id < ?",
             SQL_NUMBER(first), SQL_NUMBER(first + STACKS_AT_ONCE)));
 
     while (database_next(query->database, found)) {
@@ -87,7 +92,8 @@ static void read_stacks_around(struct sqlite_load *query, uint64_t id)
         if (at < query->ids.stacks)
             query->stored[at] = (struct stored_stack){
                 sqlite3_column_int64(found, 1), sqlite3_column_int64(found, 2),
-                sqlite3_column_int64(found, 3), sqlite3_column_int64(found, 4)};
+                sqlite3_column_int64(found, 3), sqlite3_column_int64(found, 4),
+                sqlite3_column_int64(found, 5)};
     }
 }
 
@@ -104,8 +110,10 @@ static bool load_frame(struct sqlite_load *query, uint64_t *id)
     if (!symbol || stack->caller >= *id)
         return false;
 
-    uint32_t frame = profile_add_frame(query->profile, symbol->module, stack->address, symbol->name,
-                                       stack->depth);
+    uint32_t frame = profile_add_frame(
+        query->profile,
+        (struct source_frame){symbol->module, stack->address, stack->depth, symbol->name,
+                              symbol->file, symbol->frame_kind, stack->line});
 
     ARRAY_PUSH(&query->unloaded, (struct unloaded_stack){*id, frame});
     *id = stack->caller;
@@ -162,16 +170,23 @@ static bool load_sums(struct sqlite_load *query, const struct batch_header *head
                       const Virtprof__RowDetails *details, struct cursor sums)
 {
     struct profile *profile = query->profile;
-    struct profile_sample like = {.time = header->start + header->duration / 2,
-                                  .sampling = header->sampling};
     struct sum_group group;
 
     overlap_begin(profile, header);
     while (sums_next_group(&sums, &group)) {
         if (group.thread >= details->n_threads)
             return false;
-        like.thread = details_add_thread(profile, header->guest, details->threads[group.thread]);
-        like.kind = MIN(group.kind, SAMPLE_KINDS);
+
+        const Virtprof__RowThread *thread = details->threads[group.thread];
+        struct profile_sample like = {
+            .time = header->start + header->duration / 2,
+            .thread = details_add_thread(profile, header->guest, thread,
+                                         details_label_set(details, thread->labels),
+                                         details_label_set(details, thread->attributes)),
+            .sampling = header->sampling,
+        };
+
+        profile_set_kind(profile, &like, group.kind);
 
         double share = overlap_share(profile, &like);
 

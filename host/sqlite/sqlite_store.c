@@ -9,10 +9,13 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define SCHEMA_VERSION 1
+#define SCHEMA_VERSION 2
 #define APPLICATION_ID 0x76707266 /* "vprf" */
 
-/* Times are nanoseconds since 1970 by the host's clock. docs/store.md explains the rest. */
+/*
+ * Version 1, which a new store is migrated from like any other. Times are nanoseconds since 1970 by
+ * the host's clock. docs/reference/storage.md explains the rest.
+ */
 static const char schema[] =
     "CREATE TABLE guests ("
     "  id INTEGER PRIMARY KEY, name TEXT NOT NULL UNIQUE,"
@@ -39,6 +42,19 @@ static const char schema[] =
     "INSERT INTO stacks VALUES (0, x'00', 0, 0, 0, 0), (1, x'01', 0, 0, 0, 0);"
     "CREATE TABLE upkeep (sweeps INTEGER NOT NULL, pruned_since_sweep INTEGER NOT NULL);"
     "INSERT INTO upkeep VALUES (0, 0);";
+
+static const char migration[] =
+    "ALTER TABLE symbols ADD COLUMN frame_kind INTEGER NOT NULL DEFAULT 0;"
+    "ALTER TABLE symbols ADD COLUMN file TEXT NOT NULL DEFAULT '';"
+    "ALTER TABLE stacks ADD COLUMN line INTEGER NOT NULL DEFAULT 0;";
+
+/* A reader may have no right to migrate. These are its connection's alone, and hide the tables. */
+static const char views_of_version_1[] =
+    "PRAGMA temp_store = MEMORY;"
+    "CREATE TEMP VIEW symbols AS SELECT id, key, module_kind, path, build_id, name,"
+    "  0 AS frame_kind, '' AS file FROM main.symbols;"
+    "CREATE TEMP VIEW stacks AS SELECT id, key, caller, symbol, address, depth,"
+    "  0 AS line FROM main.stacks;";
 
 /* Only for an empty file: in another they write to no effect, which a full disk refuses. */
 static const char file_settings[] = "PRAGMA page_size = 8192;"
@@ -148,6 +164,19 @@ static bool check_version(struct database *database, enum store_access access, s
     return true;
 }
 
+static bool is_migrated(struct database *database)
+{
+    return database_number(database, SQL("PRAGMA user_version")) == SCHEMA_VERSION;
+}
+
+static bool prepare_to_read(struct database *database, struct error *error)
+{
+    if (!is_migrated(database))
+        database_configure(database, views_of_version_1);
+    return database_end(database, error);
+}
+
+/* In one transaction, so that a store is of one version or the other, whenever this is killed. */
 static bool prepare_to_write(struct database *database, struct error *error)
 {
     AUTO_FREE char *stamp = text_format("PRAGMA application_id = %d; PRAGMA user_version = %d",
@@ -157,8 +186,10 @@ static bool prepare_to_write(struct database *database, struct error *error)
         database_configure(database, file_settings);
     database_configure(database, writer_settings);
     database_begin_writing(database);
-    if (is_blank(database)) {
+    if (is_blank(database))
         database_script(database, schema);
+    if (!is_migrated(database)) {
+        database_script(database, migration);
         database_script(database, stamp);
     }
     database_pin_files(database);
@@ -177,7 +208,7 @@ static struct store *sqlite_open(const char *folder, enum store_access access, s
     if (!prepare_file(folder, path, access, error) ||
         !database_open(database, path, folder, access == STORE_WRITE, error) ||
         !check_version(database, access, error) ||
-        (access == STORE_WRITE && !prepare_to_write(database, error)))
+        !(access == STORE_WRITE ? prepare_to_write : prepare_to_read)(database, error))
         return NULL;
     return TAKE(store);
 }

@@ -1,6 +1,6 @@
 #include "host/sqlite/sums.h"
 
-#include "common/array.h"
+#include "proto/segment.h"
 
 static int compare_groups(const struct stored_sum *one, const struct stored_sum *other)
 {
@@ -16,7 +16,8 @@ static int compare_sums(const void *first, const void *second)
 
 static enum sum_form form_of(const struct stored_sum *sum, uint64_t period)
 {
-    if (sum->weight != sum->count * period)
+    /* Another sample type has another period. */
+    if (sum->weight != sum->count * period || sum->kind >> SERIES_KIND_BITS)
         return SUM_WEIGHED;
     return sum->count == 1 ? SUM_SINGLE : SUM_COUNTED;
 }

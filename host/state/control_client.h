@@ -9,7 +9,7 @@
 #pragma once
 
 #include "host/state/state_dir.h"
-#include "proto/frame.h"
+#include "proto/framing.h"
 
 /* The caller owns the reply, which can be declared AUTO(reply). */
 Virtprof__Reply *control_status(const char *state, struct error *error);

@@ -12,12 +12,18 @@
 #include <openssl/sha.h>
 #include <string.h>
 
+struct thread_key {
+    uint32_t thread;     /* the segment's number */
+    uint32_t attributes; /* in the builder's label sets */
+};
+
 struct row_builder {
     const struct segment *segment;
     struct row *row;
     uint32_t *stack_numbers; /* the row's, by the segment's; 0 if the row does not have it */
     /* These number the row's symbols, threads and sums by the segment's numbers for their parts. */
     struct intern symbols, threads, sums;
+    struct intern label_sets; /* 0 is the empty one */
 };
 
 static void row_builder_auto(struct row_builder *builder)
@@ -27,6 +33,7 @@ static void row_builder_auto(struct row_builder *builder)
     intern_release(&builder->symbols);
     intern_release(&builder->threads);
     intern_release(&builder->sums);
+    intern_release(&builder->label_sets);
 }
 
 /* OpenSSL's newer interface allocates for each digest, which takes longer than hashing a stack. */
@@ -56,11 +63,27 @@ static uint32_t append_string(struct row_builder *builder, uint32_t number)
     return row_add_bytes(builder->row, text, strlen(text) + 1);
 }
 
+/*
+ * What has no fields of version 2 keeps its key of version 1. The flipped bit keeps a guest from
+ * sending the hashed bytes as a symbol of that version, to get the same key.
+ */
+static struct content_key extend_key(struct content_key key, uint32_t number, const char *text)
+{
+    AUTO(buffer) struct buffer content = {0};
+
+    buffer_append(&content, &key, sizeof(key));
+    buffer_append(&content, &number, sizeof(number));
+    buffer_append(&content, text, strlen(text));
+    key = content_key_of(content.bytes, content.size);
+    key.bytes[0] ^= 1;
+    return key;
+}
+
 static uint32_t add_symbol(struct row_builder *builder, const struct segment_frame *frame)
 {
     const struct segment_module *module = &builder->segment->modules.items[frame->module];
     struct row *row = builder->row;
-    uint32_t parts[] = {frame->module, frame->name}, kind = module->kind;
+    uint32_t parts[] = {frame->module, frame->name, frame->kind, frame->file}, kind = module->kind;
     bool is_new;
     uint32_t number = intern_add(&builder->symbols, parts, sizeof(parts), &is_new);
 
@@ -74,6 +97,10 @@ static uint32_t add_symbol(struct row_builder *builder, const struct segment_fra
     symbol.name = append_string(builder, frame->name);
     symbol.build_id = row_add_bytes(row, module->build_id, module->build_id_size);
     symbol.key = content_key_of(row_text(row, first), row->text.size - first);
+    symbol.frame_kind = frame->kind;
+    symbol.file = append_string(builder, frame->file);
+    if (frame->kind || frame->file)
+        symbol.key = extend_key(symbol.key, frame->kind, row_text(row, symbol.file));
     ARRAY_PUSH(&row->symbols, symbol);
     return number;
 }
@@ -89,10 +116,12 @@ static void add_stack(struct row_builder *builder, uint32_t in_segment)
         uint64_t address, depth;
     } content = {row->stacks.items[caller].key, row->symbols.items[symbol].key, frame->address,
                  frame->depth};
+    struct content_key key = content_key_of(&content, sizeof(content));
 
     builder->stack_numbers[in_segment] = row->stacks.count;
-    ARRAY_PUSH(&row->stacks, (struct row_stack){content_key_of(&content, sizeof(content)), symbol,
-                                                caller, frame->address, frame->depth});
+    ARRAY_PUSH(&row->stacks,
+               (struct row_stack){frame->line ? extend_key(key, frame->line, "") : key, symbol,
+                                  caller, frame->address, frame->depth, frame->line});
 }
 
 /* Adds whichever of a stack and its callers the row lacks, outermost first. */
@@ -109,23 +138,42 @@ static bool add_stack_with_callers(struct row_builder *builder, uint32_t stack)
     return row_memory(builder->row) <= ROW_MEMORY_LIMIT;
 }
 
+static uint32_t add_thread(struct row_builder *builder, const Virtprof__Track *track, size_t sample)
+{
+    struct thread_key key = {.thread = track->threads[sample]};
+
+    if (track_has_attributes(track)) {
+        AUTO_FREE char *attributes = segment_attributes(builder->segment, track, sample);
+
+        key.attributes = intern_add_text(&builder->label_sets, attributes);
+    }
+    return intern_add(&builder->threads, &key, sizeof(key), NULL);
+}
+
 static bool add_track(struct row_builder *builder, const Virtprof__Batch *batch,
                       const Virtprof__Track *track)
 {
     struct row *row = builder->row;
+    uint32_t kind = track_series_kind(track);
 
     for (size_t i = 0; i < track->n_stacks; i++) {
-        uint32_t thread = track->threads[i], stack = track->stacks[i];
-        uint32_t parts[] = {thread, stack, track->kind};
+        uint32_t stack = track->stacks[i];
+        uint32_t parts[] = {track->threads[i],
+                            stack,
+                            kind,
+                            track->n_attributes ? track->attributes[i] : 0,
+                            track->stack_attribute_key,
+                            track->n_stack_attributes ? track->stack_attributes[i] : 0};
+        size_t size = track_has_attributes(track) ? sizeof(parts) : sizeof(parts) / 2;
         bool is_new;
-        uint32_t number = intern_add(&builder->sums, parts, sizeof(parts), &is_new);
+        uint32_t number = intern_add(&builder->sums, parts, size, &is_new);
 
         if (is_new) {
-            if (!add_stack_with_callers(builder, stack))
+            if (!add_stack_with_callers(builder, stack) ||
+                intern_memory(&builder->label_sets) > ROW_MEMORY_LIMIT)
                 return false;
-            thread = intern_add(&builder->threads, &thread, sizeof(thread), NULL);
-            ARRAY_PUSH(&row->sums,
-                       (struct row_sum){thread, builder->stack_numbers[stack], track->kind, 0, 0});
+            ARRAY_PUSH(&row->sums, (struct row_sum){add_thread(builder, track, i),
+                                                    builder->stack_numbers[stack], kind, 0, 0});
         }
         row->sums.items[number].count++;
         row->sums.items[number].weight += track_weight(batch, track, i);
@@ -164,8 +212,8 @@ static bool add_threads(struct row_builder *builder)
     const struct segment *segment = builder->segment;
 
     for (uint32_t i = 0; i < builder->threads.count; i++) {
-        const uint32_t *number = intern_key(&builder->threads, i);
-        const struct segment_thread *sent = &segment->threads.items[*number];
+        const struct thread_key *key = intern_key(&builder->threads, i);
+        const struct segment_thread *sent = &segment->threads.items[key->thread];
         Virtprof__RowDetails details = VIRTPROF__ROW_DETAILS__INIT;
         Virtprof__RowThread thread = VIRTPROF__ROW_THREAD__INIT, *list = &thread;
 
@@ -174,6 +222,9 @@ static bool add_threads(struct row_builder *builder)
         thread.process_name = (char *)segment_string(segment, sent->process_name);
         thread.thread_name = (char *)segment_string(segment, sent->thread_name);
         thread.process_start = sent->process_start;
+        thread.labels =
+            intern_add_text(&builder->label_sets, segment_string(segment, sent->labels));
+        thread.attributes = key->attributes;
         details.threads = &list;
         details.n_threads = 1;
         append_details(builder->row, &details);
@@ -181,6 +232,18 @@ static bool add_threads(struct row_builder *builder)
             return false;
     }
     return true;
+}
+
+static bool add_label_sets(struct row_builder *builder)
+{
+    Virtprof__RowDetails details = VIRTPROF__ROW_DETAILS__INIT;
+    AUTO(array) ARRAY(char *) sets = {0};
+
+    for (uint32_t i = 1; i < builder->label_sets.count; i++)
+        ARRAY_PUSH(&sets, (char *)intern_key(&builder->label_sets, i));
+    SET_REPEATED(&details, label_sets, &sets);
+    append_details(builder->row, &details);
+    return row_memory(builder->row) <= ROW_MEMORY_LIMIT;
 }
 
 static uint64_t digest_samples(struct row_builder *builder)
@@ -228,12 +291,13 @@ struct row *row_new(const struct segment *segment, const Virtprof__Batch *batch,
 
     builder.stack_numbers = allocate(segment->stacks.count, sizeof(uint32_t));
     builder.stack_numbers[STACK_TRUNCATED] = STACK_TRUNCATED;
+    intern_add_text(&builder.label_sets, "");
 
     bool fits = add_header(&builder, batch, origin->host);
 
     for (size_t i = 0; fits && i < batch->n_tracks; i++)
         fits = add_track(&builder, batch, batch->tracks[i]);
-    if (!fits || !add_threads(&builder)) {
+    if (!fits || !add_threads(&builder) || !add_label_sets(&builder)) {
         error_set(error, "batch %" PRIu64 " is too large to store", batch->number);
         error_remedy(error, "sample at a lower rate, or stream with a shorter --interval");
         return NULL;

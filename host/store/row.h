@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "proto/frame.h"
+#include "proto/framing.h"
 #include "proto/segment.h"
 
 /* A small batch can name all of a large dictionary, so its row has caps of its own. */
@@ -20,12 +20,12 @@ struct content_key {
 
 struct content_key content_key_of(const void *content, size_t size);
 
-/* A name in a module. */
+/* A name in a module, with its kind of frame and its own source file, if it has them. */
 struct row_symbol {
     struct content_key key;
     Virtprof__ModuleKind module_kind;
-    uint32_t path, name, build_id; /* offsets in the row's `text` */
-    uint32_t build_id_size;
+    uint32_t path, name, build_id, file; /* offsets in the row's `text` */
+    uint32_t build_id_size, frame_kind;
 };
 
 /* An innermost frame and its caller, which comes earlier in the row. */
@@ -33,11 +33,12 @@ struct row_stack {
     struct content_key key;
     uint32_t symbol, caller;
     uint64_t address, depth;
+    uint32_t line;
 };
 
 /* The samples of one thread, stack and kind. */
 struct row_sum {
-    uint32_t thread, stack, kind;
+    uint32_t thread, stack, kind; /* that is a track_series_kind() */
     uint32_t count;
     uint64_t weight;
 };

@@ -35,6 +35,11 @@ void details_free(Virtprof__RowDetails *details)
     virtprof__row_details__free_unpacked(details, NULL);
 }
 
+const char *details_label_set(const Virtprof__RowDetails *details, uint32_t number)
+{
+    return number && number <= details->n_label_sets ? details->label_sets[number - 1] : "";
+}
+
 uint32_t details_add_guest(struct profile *profile, const char *name,
                            const Virtprof__RowDetails *details)
 {
@@ -42,7 +47,8 @@ uint32_t details_add_guest(struct profile *profile, const char *name,
 }
 
 uint32_t details_add_thread(struct profile *profile, uint32_t guest,
-                            const Virtprof__RowThread *thread)
+                            const Virtprof__RowThread *thread, const char *labels,
+                            const char *attributes)
 {
     struct profile_process process = {
         .guest = guest,
@@ -51,7 +57,7 @@ uint32_t details_add_thread(struct profile *profile, uint32_t guest,
         .name = thread->process_name,
     };
     struct profile_thread added = {profile_add_process(profile, process), thread->tid,
-                                   thread->thread_name};
+                                   thread->thread_name, labels, attributes};
 
     return profile_add_thread(profile, added);
 }

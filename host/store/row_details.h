@@ -15,11 +15,15 @@ static inline void details_auto(Virtprof__RowDetails **holder)
     details_free(*holder);
 }
 
+/* One of the label sets that the details' threads name; empty if there is no such. */
+const char *details_label_set(const Virtprof__RowDetails *details, uint32_t number);
+
 /* These two add to the profile, and return its number for what they added. */
 uint32_t details_add_guest(struct profile *profile, const char *name,
                            const Virtprof__RowDetails *details);
 uint32_t details_add_thread(struct profile *profile, uint32_t guest,
-                            const Virtprof__RowThread *thread);
+                            const Virtprof__RowThread *thread, const char *labels,
+                            const char *attributes);
 /* As batch_loader_add_header(). */
 bool details_add_header(struct profile *profile, const Virtprof__RowDetails *details,
                         struct batch_header *header);

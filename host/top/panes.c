@@ -155,7 +155,7 @@ static void print_functions(const struct top_model *model, const struct top_entr
         add_rate(&table, top_model_rate(model, entry, row->self, SIDE_MAIN),
                  model->view.profile->counted_event);
         add_rate(&table, top_model_rate(model, entry, row->self, SIDE_OTHER), false);
-        table_add_cell(&table, row->code.is_kernel ? STYLE_KERNEL : STYLE_PLAIN,
+        table_add_cell(&table, code_is_kernel(&row->code) ? STYLE_KERNEL : STYLE_PLAIN,
                        row->code.function);
         table_add_cell(&table, STYLE_FAINT, row->code.module);
     }

@@ -53,13 +53,10 @@ static bool is_vcpu_name(const char *name)
 
 static void read_uuid(struct host_process *process)
 {
-    AUTO_FREE char *path = text_format("/proc/%d/cmdline", process->pid);
-    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
-    AUTO(buffer) struct buffer words = {0};
+    AUTO_FREE char *words = reallocate(NULL, COMMAND_LINE_LIMIT, 1);
+    size_t size = task_read_arguments(process->pid, words, COMMAND_LINE_LIMIT);
 
-    if (fd < 0 || !file_read_all(fd, COMMAND_LINE_LIMIT, &words))
-        return;
-    for (struct cursor cursor = cursor_over(words.bytes, words.size); cursor_left(&cursor);)
+    for (struct cursor cursor = cursor_over(words, size); cursor_left(&cursor) && !cursor.failed;)
         if (text_equal(cursor_string(&cursor), "-uuid"))
             snprintf(process->uuid, sizeof(process->uuid), "%s", cursor_string(&cursor));
 }
@@ -84,15 +81,14 @@ static void add_slices(struct host_threads *activity, const struct host_process 
 static void poll_thread(struct host_threads *activity, struct host_process *process, pid_t tid,
                         struct host_thread *thread)
 {
-    AUTO_FREE char *text = file_read_text(KIB, "/proc/%d/task/%d/schedstat", process->pid, tid);
-    struct host_thread now = {0};
+    struct task_schedule schedule;
     struct task_status status;
-    char *rest;
 
-    if (!text)
+    if (!task_read_schedule(process->pid, tid, &schedule))
         return;
-    now.run = strtoull(text, &rest, 10);
-    now.delay = strtoull(rest, NULL, 10);
+
+    struct host_thread now = {.run = schedule.run, .delay = schedule.delay};
+
     if (now.run == thread->run || !task_read_status(process->pid, tid, &status))
         return;
     now.cpu = status.cpu;

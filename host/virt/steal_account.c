@@ -1,7 +1,7 @@
 #include "host/virt/steal_account.h"
 
 #include "common/text.h"
-#include "proto/segment.h"
+#include "proto/batch_writer.h"
 
 #define CANDIDATE_LIMIT 64
 #define LEAST_NEIGHBOUR_SHARE 0.05 /* of the delay, to be kept */
@@ -72,7 +72,7 @@ static void charge(struct steal_account *account, const struct slice *victim,
 
 /*
  * A wait is shared among those who ran on that CPU, by how much they ran. None is charged more than
- * it ran: the rest was taken by processes that have ended, or on a CPU where no look found them.
+ * it ran: the rest was taken by processes that have ended, or on a CPU where no poll found them.
  */
 static void share_out(struct steal_account *account, const slice_list *slices,
                       const struct slice *victim, double delay)
@@ -137,18 +137,16 @@ void account_release(struct steal_account *account)
     *account = (struct steal_account){0};
 }
 
-void account_to_batch(struct steal_account *account, char *domain, uint64_t number,
-                      struct account_batch *out)
+void account_write_batch(struct steal_account *account, char *domain, uint64_t number,
+                         batch_taker *take, void *context)
 {
-    *out = (struct account_batch){
-        .batch = VIRTPROF__BATCH__INIT,
-        .machine = VIRTPROF__MACHINE__INIT,
-        .sampling = VIRTPROF__SAMPLING__INIT,
-        .clocks = VIRTPROF__HOST_CLOCKS__INIT,
-    };
-    for (size_t i = 0; i < account->neighbours.count; i++) {
-        struct account_neighbour *neighbour = &account->neighbours.items[i];
-        Virtprof__Neighbour *sent = out->neighbour_list[i] = &out->neighbours[i];
+    Virtprof__Machine machine = VIRTPROF__MACHINE__INIT;
+    Virtprof__Sampling sampling = VIRTPROF__SAMPLING__INIT;
+    Virtprof__HostClocks clocks = VIRTPROF__HOST_CLOCKS__INIT;
+    Virtprof__Neighbour neighbours[NEIGHBOUR_LIMIT], *list[NEIGHBOUR_LIMIT];
+
+    ARRAY_EACH (neighbour, &account->neighbours) {
+        Virtprof__Neighbour *sent = list[clocks.n_neighbours] = &neighbours[clocks.n_neighbours];
 
         virtprof__neighbour__init(sent);
         sent->name = neighbour->name;
@@ -156,21 +154,21 @@ void account_to_batch(struct steal_account *account, char *domain, uint64_t numb
         sent->run_ns = neighbour->taken;
         sent->cpus = neighbour->cpus;
         sent->n_cpus = neighbour->cpu_count;
+        clocks.n_neighbours++;
     }
-    out->clocks.run_ns = account->run;
-    out->clocks.delay_ns = account->delay;
-    out->clocks.throttled_ns = account->throttled;
-    out->clocks.neighbours = out->neighbour_list;
-    out->clocks.n_neighbours = account->neighbours.count;
-    out->machine.hostname = domain;
-    out->machine.cpu_count = account->vcpu_count;
-    out->sampling.sampler = HOST_SAMPLER;
-    out->sampling.period = 1;
+    clocks.neighbours = list;
+    clocks.run_ns = account->run;
+    clocks.delay_ns = account->delay;
+    clocks.throttled_ns = account->throttled;
+    machine.hostname = domain;
+    machine.cpu_count = account->vcpu_count;
+    sampling.sampler = HOST_SAMPLER;
+    sampling.period = 1;
 
-    out->batch.number = out->batch.segment_start = number;
-    out->batch.machine = &out->machine;
-    out->batch.sampling = &out->sampling;
-    out->batch.start_wall_ns = account->start;
-    out->batch.duration_ns = account->duration;
-    out->batch.host_clocks = account->duration ? &out->clocks : NULL;
+    AUTO(batch_writer) struct batch_writer *writer = batch_writer_new(&machine, number);
+    Virtprof__Batch *batch =
+        batch_writer_close(writer, &sampling, (int64_t)account->duration, account->start);
+
+    batch->host_clocks = account->duration ? &clocks : NULL;
+    take(context, batch);
 }

@@ -26,7 +26,7 @@ struct steal_account {
 
 /* The delay of a QEMU's vCPUs in these CPU slices. */
 uint64_t slices_delay(const slice_list *slices, const struct host_process *qemu);
-/* Adds what the turns, in order of CPU, say of a QEMU. */
+/* Adds what the slices, in order of CPU, say of a QEMU. */
 void account_add_slices(struct steal_account *account, const slice_list *slices,
                         const struct host_process *qemu, uint64_t throttled);
 /* Keeps the few neighbours that matter, most first. */
@@ -34,14 +34,12 @@ void account_settle(struct steal_account *account);
 void account_release(struct steal_account *account);
 #define steal_account_auto account_release
 
-/* A settled account as a batch, which is a segment of its own. It borrows from the account. */
-struct account_batch {
-    Virtprof__Batch batch; /* without host_clocks if nothing could be measured */
-    Virtprof__Machine machine;
-    Virtprof__Sampling sampling;
-    Virtprof__HostClocks clocks;
-    Virtprof__Neighbour neighbours[NEIGHBOUR_LIMIT], *neighbour_list[NEIGHBOUR_LIMIT];
-};
+/*
+ * The batch lasts until this returns. Its machine's hostname is the domain's name, and it has no
+ * host_clocks if nothing could be measured.
+ */
+typedef void batch_taker(void *context, const Virtprof__Batch *batch);
 
-void account_to_batch(struct steal_account *account, char *domain, uint64_t number,
-                      struct account_batch *out);
+/* Gives a settled account as a batch, which is a segment of its own. */
+void account_write_batch(struct steal_account *account, char *domain, uint64_t number,
+                         batch_taker *take, void *context);

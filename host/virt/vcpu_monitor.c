@@ -1,5 +1,6 @@
 #include "host/virt/vcpu_monitor.h"
 
+#include "common/cgroup.h"
 #include "common/text.h"
 #include "host/virt/connection.h"
 #include "host/virt/steal_account.h"
@@ -26,6 +27,7 @@ struct monitored_domain {
 
 struct vcpu_monitor {
     const char *uri;
+    char *cgroup_mounts;
     virConnectPtr connection;
     struct host_threads activity;
     ARRAY(struct monitored_domain) domains;
@@ -85,7 +87,7 @@ static void measure_in_proc(const struct vcpu_monitor *monitor, struct monitored
     uint64_t throttled = 0;
 
     if (!before.groups || slices_delay(slices, qemu) >= LEAST_THROTTLED_DELAY)
-        domain->throttling = throttling_read(qemu->pid, &qemu->vcpus);
+        domain->throttling = throttling_read(qemu->pid, &qemu->vcpus, monitor->cgroup_mounts ?: "");
     if (domain->throttling.groups == before.groups && domain->throttling.total > before.total)
         throttled = domain->throttling.total - before.total;
     account_add_slices(&domain->account, slices, qemu, throttled);
@@ -158,17 +160,14 @@ bool vcpu_monitor_poll(struct vcpu_monitor *monitor, struct error *error)
     return has_list;
 }
 
-void vcpu_monitor_read(struct vcpu_monitor *monitor, vcpu_monitor_reader *take, void *context)
+void vcpu_monitor_read(struct vcpu_monitor *monitor, batch_taker *take, void *context)
 {
     size_t kept = 0;
 
     monitor->last_batch++;
     ARRAY_EACH (domain, &monitor->domains) {
-        struct account_batch made;
-
         account_settle(&domain->account);
-        account_to_batch(&domain->account, domain->name, monitor->last_batch, &made);
-        take(context, &made.batch);
+        account_write_batch(&domain->account, domain->name, monitor->last_batch, take, context);
         account_release(&domain->account);
         if (domain->is_running)
             monitor->domains.items[kept++] = *domain;
@@ -183,6 +182,7 @@ struct vcpu_monitor *vcpu_monitor_new(const char *uri, struct error *error)
     AUTO(vcpu_monitor) struct vcpu_monitor *monitor = NEW(struct vcpu_monitor);
 
     monitor->uri = uri;
+    monitor->cgroup_mounts = cgroup_read_mounts();
     return vcpu_monitor_poll(monitor, error) ? TAKE(monitor) : NULL;
 }
 
@@ -197,5 +197,6 @@ void vcpu_monitor_free(struct vcpu_monitor *monitor)
     ARRAY_RELEASE(&monitor->domains);
     host_threads_release(&monitor->activity);
     virt_connection_auto(&monitor->connection);
+    free(monitor->cgroup_mounts);
     free(monitor);
 }

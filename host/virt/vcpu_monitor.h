@@ -8,7 +8,7 @@
 #include "common/clock.h"
 #include "common/error.h"
 #include "common/memory.h"
-#include "proto/virtprof.pb-c.h"
+#include "host/virt/steal_account.h"
 
 /* How often to look: often enough to see where threads move, and most that live briefly. */
 #define VCPU_MONITOR_PERIOD SECOND
@@ -23,11 +23,8 @@ DEFINE_AUTO(vcpu_monitor)
 /* While libvirt is away this fails, but goes on measuring the domains that it knows. */
 bool vcpu_monitor_poll(struct vcpu_monitor *monitor, struct error *error);
 
-/* The batch lasts until this returns. Its machine's hostname is the domain's name. */
-typedef void vcpu_monitor_reader(void *context, const Virtprof__Batch *batch);
-
 /*
  * Gives one batch for each domain, of the polls since this was last called. That of a domain which
  * could not be measured has no host_clocks. The batches of one call have the same number.
  */
-void vcpu_monitor_read(struct vcpu_monitor *monitor, vcpu_monitor_reader *take, void *context);
+void vcpu_monitor_read(struct vcpu_monitor *monitor, batch_taker *take, void *context);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "common/error.h"
-#include "proto/frame.h"
+#include "proto/framing.h"
 
 #include <jansson.h>
 

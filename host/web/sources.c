@@ -21,7 +21,7 @@
 struct needs {
     int64_t time_step;
     bool has_timeline; /* which then chooses the step */
-    bool is_summary, has_findings;
+    bool is_summary, has_findings, has_labels;
     enum detail detail;
 };
 
@@ -147,6 +147,7 @@ static struct profile *load(const struct api_context *site, struct query_string 
     struct web_source source = {site, query->source, store};
 
     profile->pools_stacks = needs.is_summary;
+    profile->keeps_labels = needs.has_labels;
     profile->debug_search = query->debug_search;
     profile->detail = needs.detail;
     if (!read_source(&source, profile, error))
@@ -198,6 +199,7 @@ bool answer_report(const struct api_context *site, struct query_string *query,
     struct needs needs = {.time_step = format->time_step,
                           .has_timeline = format->write == write_html,
                           .has_findings = format->has_header,
+                          .has_labels = format->has_rows && view.key.fields & LABEL_FIELDS,
                           .detail = view.key.fields & FIELD_LINE ? DETAIL_INLINED : format->detail};
 
     if (!(view.profile = load(site, query, needs, error)))

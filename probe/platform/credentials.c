@@ -50,14 +50,6 @@ struct user_account access_identify(uid_t uid)
     return identity;
 }
 
-const char *status_field(const char *status, const char *key)
-{
-    AUTO_FREE char *label = text_format("\n%s:", key);
-    const char *line = status ? strstr(status, label) : NULL;
-
-    return line ? line + strlen(label) + strspn(line + strlen(label), " \t") : "";
-}
-
 /* Each of these makes a call that the kernel must reject, and says whether it got that far. */
 
 static bool reaches_perf(void)
@@ -112,7 +104,7 @@ void access_gather(struct access *access)
     *access = (struct access){
         .user = access_identify(geteuid()),
         .gid = getegid(),
-        .capabilities = strtoull(status_field(status, "CapEff"), NULL, 16),
+        .capabilities = strtoull(task_field(status, "CapEff"), NULL, 16),
         .in_user_namespace = uid_map && !strstr(uid_map, " 4294967295"),
         .has_seccomp = prctl(PR_GET_SECCOMP) > 0,
         .lock_limit = locked.rlim_cur,
@@ -133,10 +125,10 @@ bool access_has(const struct access *access, unsigned capability)
 
 static void read_name(pid_t pid, char *name, size_t capacity)
 {
-    AUTO_FREE char *comm = file_read_text(256, "/proc/%d/comm", pid);
+    struct task_status status;
 
-    if (comm && *comm)
-        text_escape(name, capacity, comm, strlen(comm) - 1);
+    if (task_read_status(pid, pid, &status))
+        text_escape(name, capacity, status.name, strlen(status.name));
 }
 
 /* Returns the effective one of a line of ids, and notes if the real or the saved one differs. */
@@ -151,7 +143,7 @@ static unsigned read_ids(const char *ids, bool *are_mixed)
 
 void target_credentials_gather(pid_t pid, struct target_credentials *subject)
 {
-    AUTO_FREE char *status = file_read_text(STATUS_LIMIT, "/proc/%d/status", pid);
+    AUTO_FREE char *status = task_read_fields(pid);
     AUTO_FREE char *memory = text_format("/proc/%d/mem", pid);
     struct task_status task;
     struct stat file;
@@ -160,17 +152,16 @@ void target_credentials_gather(pid_t pid, struct target_credentials *subject)
     if (!status)
         return;
     read_name(pid, subject->name, sizeof(subject->name));
-    subject->owner =
-        access_identify(read_ids(status_field(status, "Uid"), &subject->has_mixed_ids));
-    subject->gid = read_ids(status_field(status, "Gid"), &subject->has_mixed_ids);
+    subject->owner = access_identify(read_ids(task_field(status, "Uid"), &subject->has_mixed_ids));
+    subject->gid = read_ids(task_field(status, "Gid"), &subject->has_mixed_ids);
     /* A process whose first thread has left shows as a zombie while the others run. */
-    subject->is_zombie = *status_field(status, "State") == 'Z' &&
-                         strtol(status_field(status, "Threads"), NULL, 10) <= 1;
+    subject->is_zombie =
+        *task_field(status, "State") == 'Z' && strtol(task_field(status, "Threads"), NULL, 10) <= 1;
     subject->is_kernel_thread = task_read_status(pid, pid, &task) && task.is_kernel_thread;
     /* The kernel gives root the files of a process that is not dumpable. */
     subject->is_dumpable = stat(memory, &file) != 0 || file.st_uid == subject->owner.uid;
-    subject->capabilities = strtoull(status_field(status, "CapPrm"), NULL, 16);
-    subject->tracer = (pid_t)strtol(status_field(status, "TracerPid"), NULL, 10);
+    subject->capabilities = strtoull(task_field(status, "CapPrm"), NULL, 16);
+    subject->tracer = (pid_t)strtol(task_field(status, "TracerPid"), NULL, 10);
     if (subject->tracer)
         read_name(subject->tracer, subject->tracer_name, sizeof(subject->tracer_name));
 }

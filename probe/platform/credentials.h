@@ -37,9 +37,6 @@ void access_gather(struct access *access);
 /* Whether a capability holds for the whole machine. */
 bool access_has(const struct access *access, unsigned capability);
 
-/* What follows "key:" in the text of /proc/PID/status, which may be NULL; "" if it is not there. */
-const char *status_field(const char *status, const char *key);
-
 struct target_credentials {
     pid_t pid;
     bool exists;

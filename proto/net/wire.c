@@ -35,6 +35,29 @@ void *message_copy(const ProtobufCMessage *message)
     return must_have(protobuf_c_message_unpack(message->descriptor, NULL, size, packed));
 }
 
+uint64_t message_count_unknown_fields(const ProtobufCMessage *message)
+{
+    uint64_t count = message->n_unknown_fields;
+
+    for (unsigned i = 0; i < message->descriptor->n_fields; i++) {
+        const ProtobufCFieldDescriptor *field = &message->descriptor->fields[i];
+        const void *value = (const char *)message + field->offset;
+
+        if (field->type != PROTOBUF_C_TYPE_MESSAGE || field->flags & PROTOBUF_C_FIELD_FLAG_ONEOF)
+            continue;
+
+        bool is_repeated = field->label == PROTOBUF_C_LABEL_REPEATED;
+        ProtobufCMessage *const *parts = is_repeated ? *(ProtobufCMessage * *const *)value : value;
+        size_t length = is_repeated
+                            ? *(const size_t *)((const char *)message + field->quantifier_offset)
+                            : *parts != NULL;
+
+        for (size_t at = 0; at < length; at++)
+            count += message_count_unknown_fields(parts[at]);
+    }
+    return count;
+}
+
 struct wire *wire_new(int fd, SSL_CTX *tls)
 {
     struct wire *wire = NEW(struct wire);

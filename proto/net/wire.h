@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "proto/frame.h"
+#include "proto/framing.h"
 #include "proto/net/tls.h"
 
 /* The run id of a message that is about no run. */
@@ -13,6 +13,8 @@
 
 /* A copy of any message that outlives its codec, to be freed by its type's free_unpacked(). */
 void *message_copy(const ProtobufCMessage *message);
+/* Counts those of the messages in it too, but for those in a oneof. */
+uint64_t message_count_unknown_fields(const ProtobufCMessage *message);
 
 struct wire;
 

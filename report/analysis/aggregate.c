@@ -6,6 +6,7 @@
 
 #include "common/intern.h"
 #include "common/map.h"
+#include "proto/label_set.h"
 
 #include <string.h>
 
@@ -30,6 +31,13 @@ struct aggregation {
     uint32_t *row_numbers; /* by code, in the group at hand; stale ones point at other code */
 };
 
+static const char *find_label(struct profile *profile, const char *set, const char *key)
+{
+    AUTO_FREE char *value = label_set_find(set, key);
+
+    return value ? profile_text(profile, value) : NULL;
+}
+
 static struct owner owner_of(const struct view *view, const struct profile_thread *thread)
 {
     const struct profile_process *process = &view->profile->processes.items[thread->process];
@@ -37,7 +45,10 @@ static struct owner owner_of(const struct view *view, const struct profile_threa
     struct owner owner = {0};
 
     if (view->key.fields & FIELD_LABEL)
-        owner.label = profile_label(guest, view->key.label);
+        owner.label = profile_label(guest, view->key.label)
+                          ?: find_label(view->profile, thread->attributes, view->key.label);
+    if (view->key.fields & FIELD_PROCESS_LABEL)
+        owner.label = find_label(view->profile, thread->labels, view->key.label);
     if (view->key.fields & FIELD_HOST && *guest->host)
         owner.label = guest->host;
     if (view->key.fields & FIELD_GUEST)

@@ -42,7 +42,7 @@ uint32_t owning_stack(const struct view *view, uint32_t stack)
 
     if (view->off_cpu)
         for (uint32_t at = stack; at >= STACK_FIRST; at = profile->stacks.items[at].caller)
-            if (!profile->functions.items[profile_frame_of(profile, at)->function].is_kernel)
+            if (!profile->functions.items[profile_frame_of(profile, at)->function].kind->is_kernel)
                 return at;
     return stack;
 }
@@ -58,7 +58,7 @@ struct code code_of(struct profile *profile, uint32_t stack, unsigned fields)
         .module = function->module_name,
         .file = fields & FIELD_LINE ? frame->file : NULL,
         .line = fields & FIELD_LINE ? frame->line : 0,
-        .is_kernel = function->is_kernel,
+        .kind = function->kind,
     };
 }
 

@@ -12,8 +12,13 @@ struct amount {
 struct code {
     const char *function, *module, *file;
     uint32_t line;
-    bool is_kernel;
+    const struct frame_kind *kind; /* NULL for what stands in for a frame */
 };
+
+static inline bool code_is_kernel(const struct code *code)
+{
+    return code->kind && code->kind->is_kernel;
+}
 
 /* Of a sample that the view shows. */
 struct amount amount_of(const struct view *view, const struct profile_sample *sample);

@@ -21,14 +21,17 @@ static const struct format formats[] = {
 static const struct {
     const char *name;
     unsigned fields;
+    const char *title;
 } keys[] = {
-    {"function", FIELD_FUNCTION | FIELD_MODULE},
-    {"line", FIELD_FUNCTION | FIELD_MODULE | FIELD_LINE},
-    {"module", FIELD_MODULE},
-    {"process", FIELD_GUEST | FIELD_PROCESS},
-    {"thread", FIELD_GUEST | FIELD_PROCESS | FIELD_THREAD},
-    {"guest", FIELD_GUEST},
-    {"host", FIELD_HOST},
+    {"function", .fields = FIELD_FUNCTION | FIELD_MODULE},
+    {"line", .fields = FIELD_FUNCTION | FIELD_MODULE | FIELD_LINE},
+    {"module", .fields = FIELD_MODULE},
+    {"process", .fields = FIELD_GUEST | FIELD_PROCESS},
+    {"thread", .fields = FIELD_GUEST | FIELD_PROCESS | FIELD_THREAD},
+    {"user", FIELD_PROCESS_LABEL, "User"},
+    {"cgroup", FIELD_PROCESS_LABEL, "Cgroup"},
+    {"guest", .fields = FIELD_GUEST},
+    {"host", FIELD_HOST, "Host"},
 };
 
 const struct format *format_find(const char *name, struct error *error)
@@ -53,11 +56,11 @@ bool key_parse(const char *text, struct key *key, struct error *error)
     if (!text)
         return true;
     if (text_starts_with(text, LABEL_PREFIX) && text[strlen(LABEL_PREFIX)]) {
-        *key = (struct key){FIELD_LABEL, text + strlen(LABEL_PREFIX)};
+        *key = (struct key){FIELD_LABEL, text + strlen(LABEL_PREFIX), text + strlen(LABEL_PREFIX)};
         return true;
     }
     TABLE_EACH (row, keys) {
-        key->fields = row->fields;
+        *key = (struct key){row->fields, row->title ? row->name : NULL, row->title};
         if (strcasecmp(row->name, text) == 0)
             return true;
         buffer_printf(&known, "%s, ", row->name);

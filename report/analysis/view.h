@@ -7,20 +7,22 @@
 
 /* What tells rows apart. CODE_FIELDS come from a sample's frames, the rest from its thread. */
 enum field {
-    FIELD_LABEL = 1 << 0,
+    FIELD_LABEL = 1 << 0, /* a guest's label, or else a sample's attribute */
     FIELD_GUEST = 1 << 1,
     FIELD_PROCESS = 1 << 2,
     FIELD_THREAD = 1 << 3,
     FIELD_FUNCTION = 1 << 4,
     FIELD_MODULE = 1 << 5,
-    FIELD_HOST = 1 << 6, /* shown in the place of a label */
+    FIELD_HOST = 1 << 6,
     FIELD_LINE = 1 << 7,
+    FIELD_PROCESS_LABEL = 1 << 8,
+    LABEL_FIELDS = FIELD_LABEL | FIELD_HOST | FIELD_PROCESS_LABEL, /* a key has one at most */
     CODE_FIELDS = FIELD_FUNCTION | FIELD_MODULE | FIELD_LINE,
 };
 
 struct key {
     unsigned fields;
-    const char *label; /* with FIELD_LABEL: which one */
+    const char *label, *title; /* with LABEL_FIELDS: its key, and the heading of its column */
 };
 
 #define ALL_ROWS UINT64_MAX

@@ -74,7 +74,7 @@ static uint32_t *fold_stacks(struct folding *folding, const struct view *view)
             continue;
         if (!names[function])
             names[function] = add_name(folding, profile_function_name(profile, function),
-                                       profile->functions.items[function].is_kernel ? "_[k]" : "");
+                                       profile->functions.items[function].kind->folded_suffix);
         paths[i] = add_path(folding, paths[stack->caller], names[function]);
     }
     paths[STACK_COMPLETE] = add_path(folding, 0, add_name(folding, "", ""));

@@ -112,7 +112,8 @@ static void put_code(FILE *out, struct profile *profile, const struct tracks *tr
                     profile_function_name(profile, functions.items[i] - profile->functions.items)));
     COLUMN(out, ",", "module", functions.count,
            put_number(out, intern_add_text(&modules, functions.items[i]->module_name)));
-    COLUMN(out, ",", "is_kernel", functions.count, put_number(out, functions.items[i]->is_kernel));
+    COLUMN(out, ",", "is_kernel", functions.count,
+           put_number(out, functions.items[i]->kind->is_kernel));
     COLUMN(out, "},", "modules", modules.count, put_text(out, intern_key(&modules, i)));
 }
 

@@ -68,10 +68,9 @@ json_t *records_weight(const struct view *view, const struct overview *overview,
 
 static void set_owner(json_t *object, struct key key, const struct owner *owner)
 {
-    if (key.fields & FIELD_LABEL)
-        json_object_set_new(object, "label", records_text(owner->label));
-    if (key.fields & FIELD_HOST)
-        json_object_set_new(object, "host", records_text(owner->label));
+    if (key.fields & LABEL_FIELDS)
+        json_object_set_new(object, key.fields & FIELD_LABEL ? "label" : key.label,
+                            records_text(owner->label));
     if (key.fields & FIELD_GUEST)
         json_object_set_new(object, "guest", records_text(owner->guest));
     if (key.fields & FIELD_PROCESS) {
@@ -175,6 +174,9 @@ static json_t *row_object(const struct records *records, const struct aggregate_
         json_object_set_new(object, "total_share_of_process",
                             share(records, row->total, group->amount));
     }
+    if (key.fields & FIELD_FUNCTION)
+        json_object_set_new(object, "kind",
+                            records_text(row->code.kind ? row->code.kind->name : NULL));
     return object;
 }
 

@@ -36,8 +36,26 @@ uint32_t batch_loader_add_machine(struct profile *profile, const Virtprof__Machi
     return profile_add_guest(profile, guest);
 }
 
+/* A report could take a time for CPU time, so only counts are understood so far. */
+static uint32_t load_other_type(struct profile *profile, const Virtprof__Sampling *main,
+                                const Virtprof__SampleType *type)
+{
+    struct profile_sampling sampling = {
+        .sampler = main->sampler,
+        .reason = main->reason,
+        .event = type->event,
+        .period = type->period,
+        .counts_events = true,
+        .user_only = main->user_only,
+    };
+
+    return type->unit == VIRTPROF__UNIT__UNIT_EVENTS ? profile_add_sampling(profile, sampling)
+                                                     : NO_SAMPLING;
+}
+
 static uint32_t load_sampling(struct profile *profile, const Virtprof__Sampling *sent)
 {
+    uint32_t others[SAMPLE_TYPE_LIMIT];
     struct profile_sampling sampling = {
         .sampler = sent->sampler,
         .reason = sent->reason,
@@ -47,7 +65,12 @@ static uint32_t load_sampling(struct profile *profile, const Virtprof__Sampling 
         .user_only = sent->user_only,
         .sees_stolen = sent->sees_stolen,
         .off_cpu = sent->off_cpu,
+        .others = others,
+        .other_count = MIN(sent->n_other_types, SAMPLE_TYPE_LIMIT),
     };
+
+    for (size_t i = 0; i < sampling.other_count; i++)
+        others[i] = load_other_type(profile, sent, sent->other_types[i]);
 
     return profile_add_sampling(profile, sampling);
 }
@@ -176,7 +199,8 @@ static void load_threads(struct batch_loader *loader, struct profile *profile, u
             .name = segment_string(segment, sent->process_name),
         };
         struct profile_thread thread = {profile_add_process(profile, process), sent->tid,
-                                        segment_string(segment, sent->thread_name)};
+                                        segment_string(segment, sent->thread_name),
+                                        .labels = segment_string(segment, sent->labels)};
 
         ARRAY_PUSH(&loader->threads, profile_add_thread(profile, thread));
     }
@@ -198,11 +222,17 @@ static void load_code(struct batch_loader *loader, struct profile *profile,
     }
     for (size_t i = loader->frames.count; i < segment->frames.count; i++) {
         const struct segment_frame *sent = &segment->frames.items[i];
-        uint32_t module = loader->modules.items[sent->module];
+        struct source_frame frame = {
+            .module = loader->modules.items[sent->module],
+            .address = sent->address,
+            .depth = sent->depth,
+            .raw_name = segment_string(segment, sent->name),
+            .file = segment_string(segment, sent->file),
+            .kind = sent->kind,
+            .line = sent->line,
+        };
 
-        ARRAY_PUSH(&loader->frames,
-                   profile_add_frame(profile, module, sent->address,
-                                     segment_string(segment, sent->name), sent->depth));
+        ARRAY_PUSH(&loader->frames, profile_add_frame(profile, frame));
     }
     for (size_t i = loader->stacks.count; i < segment->stacks.count; i++) {
         const struct segment_stack *sent = &segment->stacks.items[i];
@@ -215,16 +245,31 @@ static void load_code(struct batch_loader *loader, struct profile *profile,
     }
 }
 
+static uint32_t add_attributes(struct profile *profile, uint32_t number,
+                               const struct segment *segment, const Virtprof__Track *track,
+                               size_t sample)
+{
+    struct profile_thread thread = profile->threads.items[number];
+    AUTO_FREE char *attributes = segment_attributes(segment, track, sample);
+
+    thread.attributes = attributes;
+    return profile_add_thread(profile, thread);
+}
+
 /* `sample` comes with the batch's start and sampling. */
 static void load_track(const struct batch_loader *loader, struct profile *profile,
-                       const Virtprof__Batch *batch, const Virtprof__Track *track,
-                       struct profile_sample sample)
+                       const struct segment *segment, const Virtprof__Batch *batch,
+                       const Virtprof__Track *track, struct profile_sample sample)
 {
-    sample.kind = MIN((unsigned)track->kind, SAMPLE_KINDS);
+    bool has_attributes = profile->keeps_labels && track_has_attributes(track);
+
+    profile_set_kind(profile, &sample, track_series_kind(track));
     sample.cpu = MIN(track->cpu, UINT16_MAX);
     for (size_t i = 0; i < track->n_stacks; i++) {
         sample.time += (int64_t)track->time_steps_us[i] * MICROSECOND;
         sample.thread = loader->threads.items[track->threads[i]];
+        if (has_attributes)
+            sample.thread = add_attributes(profile, sample.thread, segment, track, i);
         sample.stack = loader->stacks.items[track->stacks[i]];
         sample.weight = track_weight(batch, track, i);
         if (overlap_keeps(profile, &sample))
@@ -245,6 +290,6 @@ void batch_loader_add_batch(struct batch_loader *loader, struct profile *profile
     load_code(loader, profile, segment);
     overlap_begin(profile, &header);
     for (size_t i = 0; i < batch->n_tracks; i++)
-        load_track(loader, profile, batch, batch->tracks[i], first);
+        load_track(loader, profile, segment, batch, batch->tracks[i], first);
     overlap_end(profile);
 }

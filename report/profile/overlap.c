@@ -31,7 +31,7 @@ struct run_progress {
 /* Spares a search for each sample. */
 struct last_claim {
     uint64_t batch_serial;
-    uint32_t timeline;
+    uint32_t sampling, timeline;
     double share;
 };
 
@@ -218,7 +218,7 @@ static const struct last_claim *claim_process(struct profile *profile,
 
     struct last_claim *last = &overlap->last_claims.items[place];
 
-    if (last->batch_serial == overlap->batch_serial)
+    if (last->batch_serial == overlap->batch_serial && last->sampling == like->sampling)
         return last;
 
     const struct profile_process *process = &profile->processes.items[number];
@@ -228,6 +228,7 @@ static const struct last_claim *claim_process(struct profile *profile,
                                counts_events ? sampling->event : NULL};
 
     last->batch_serial = overlap->batch_serial;
+    last->sampling = like->sampling;
     last->timeline = timeline_of(overlap, key);
     last->share = claim(overlap, last->timeline, &overlap->batch, overlap->run,
                         overlap->runs.items[overlap->run].unbroken_since);
@@ -268,7 +269,7 @@ void overlap_leave_out(struct profile *profile, const struct profile_sample *sum
 {
     uint32_t process = profile->threads.items[sum->thread].process;
 
-    if (sum->kind <= SAMPLE_STOLEN)
+    if (sum->kind <= SAMPLE_STOLEN && sum->sampling == profile->overlap->batch.sampling)
         profile->overlap->weight_left_out += whole((double)sum->weight * (1 - share));
     if (!profile->processes.items[process].rejection)
         profile->overlap->samples_left_out += whole((double)sum->count * (1 - share));

@@ -8,7 +8,7 @@
  */
 #pragma once
 
-#include "proto/frame.h"
+#include "proto/framing.h"
 #include "report/profile/profile.h"
 
 #define NO_READING SIZE_MAX

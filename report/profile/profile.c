@@ -115,9 +115,12 @@ uint32_t profile_add_sampling(struct profile *profile, struct profile_sampling s
     uint32_t number;
 
     sampling.period = MAX(sampling.period, 1);
+    sampling.others =
+        profile_keep(profile, sampling.others, sampling.other_count * sizeof(*sampling.others));
     if (!IS_NEW(profile, SAMPLINGS, &number, adopt(profile, &sampling.sampler),
                 adopt(profile, &sampling.reason), adopt(profile, &sampling.event), sampling.period,
-                sampling.counts_events, sampling.user_only, sampling.sees_stolen, sampling.off_cpu))
+                sampling.counts_events, sampling.user_only, sampling.sees_stolen, sampling.off_cpu,
+                (uintptr_t)sampling.others))
         return number;
 
     sampling.rejection =
@@ -149,9 +152,25 @@ uint32_t profile_add_thread(struct profile *profile, struct profile_thread threa
 {
     uint32_t number;
 
-    if (IS_NEW(profile, THREADS, &number, thread.process, thread.tid, adopt(profile, &thread.name)))
+    if (!profile->keeps_labels)
+        thread.labels = thread.attributes = NULL;
+    if (IS_NEW(profile, THREADS, &number, thread.process, thread.tid, adopt(profile, &thread.name),
+               adopt(profile, &thread.labels), adopt(profile, &thread.attributes)))
         ARRAY_PUSH(&profile->threads, thread);
     return number;
+}
+
+void profile_set_kind(const struct profile *profile, struct profile_sample *sample,
+                      uint32_t series_kind)
+{
+    const struct profile_sampling *main = &profile->samplings.items[sample->sampling];
+    uint32_t type = series_kind >> SERIES_KIND_BITS;
+
+    sample->kind = MIN(series_kind, SAMPLE_KINDS);
+    if (type && type <= main->other_count && main->others[type - 1] != NO_SAMPLING) {
+        sample->kind = SAMPLE_USED;
+        sample->sampling = main->others[type - 1];
+    }
 }
 
 static enum rejection judge(const struct profile *profile, const struct profile_sample *sample)
@@ -178,8 +197,10 @@ static bool admit(struct profile *profile, struct profile_sample *sample)
     enum rejection rejection = judge(profile, sample);
     int64_t step = profile->time_step;
 
-    if (sample->kind >= SAMPLE_KINDS)
+    if (sample->kind >= SAMPLE_KINDS) {
+        profile->unknown_samples += rejection ? 0 : sample->count;
         return false;
+    }
     profile->was_offered_waits |= sample->kind >= SAMPLE_BLOCKED;
     if (rejection) {
         profile->rejected[rejection] += sample->count;
@@ -266,6 +287,15 @@ static struct profile_span fit_span(const struct profile *profile, uint32_t gues
                                  MIN(end, profile->filter->until ?: INT64_MAX)};
 }
 
+/* Returns whether the filter wants it. */
+static bool cover_sampling(struct profile *profile, uint32_t number)
+{
+    if (number == NO_SAMPLING || profile->samplings.items[number].rejection)
+        return false;
+    profile->samplings.items[number].has_coverage = true;
+    return true;
+}
+
 bool profile_add_coverage(struct profile *profile, uint32_t guest, uint32_t sampling, int64_t start,
                           int64_t end)
 {
@@ -273,11 +303,16 @@ bool profile_add_coverage(struct profile *profile, uint32_t guest, uint32_t samp
         return false;
     offer_time(profile, start, end);
     profile->was_offered_waits |= profile->samplings.items[sampling].off_cpu;
-    if (!profile_wants_span(profile, start, end) || profile->samplings.items[sampling].rejection)
+    if (!profile_wants_span(profile, start, end))
         return false;
-    profile->samplings.items[sampling].has_coverage = true;
-    ARRAY_PUSH(&profile->coverage, fit_span(profile, guest, start, end));
-    return true;
+
+    bool is_wanted = cover_sampling(profile, sampling);
+
+    for (size_t i = 0; i < profile->samplings.items[sampling].other_count; i++)
+        is_wanted |= cover_sampling(profile, profile->samplings.items[sampling].others[i]);
+    if (is_wanted)
+        ARRAY_PUSH(&profile->coverage, fit_span(profile, guest, start, end));
+    return is_wanted;
 }
 
 void profile_add_reading(struct profile *profile, uint32_t guest, struct clock_reading reading)

@@ -11,6 +11,7 @@
  */
 #pragma once
 
+#include "proto/frame_kind.h"
 #include "proto/segment.h"
 #include "report/profile/sample_filter.h"
 #include "report/profile/steal_time.h"
@@ -26,6 +27,7 @@
 #define BATCH_SEAM (50 * MILLISECOND)
 
 #define NO_FRAME UINT32_MAX
+#define NO_SAMPLING UINT32_MAX
 
 /* What to take from debug files. Each includes those before it. */
 enum detail {
@@ -85,6 +87,9 @@ struct profile_sampling {
     bool user_only;
     bool sees_stolen; /* so that no stolen samples means no steal time */
     bool off_cpu;     /* waits were sampled too */
+    /* The samplings of its other sample types; NO_SAMPLING for one that is not understood. */
+    const uint32_t *others;
+    size_t other_count;
 
     enum rejection rejection;
     bool is_left_out;      /* its event is unlike the profile's */
@@ -101,9 +106,11 @@ struct profile_process {
     enum rejection rejection;
 };
 
+/* With `keeps_labels`, a thread has an entry for each pair of label sets that its samples have. */
 struct profile_thread {
     uint32_t process, tid;
     const char *name;
+    const char *labels, *attributes; /* of its process, and of its samples */
 };
 
 struct profile_module {
@@ -123,9 +130,18 @@ struct profile_function {
     const char *module_name;
     const char *raw_name; /* empty if it has none */
     uint64_t start;       /* only where it has no name */
-    bool is_kernel;
+    const struct frame_kind *kind;
     bool is_wanted;
     const char *name; /* read it through profile_function_name() */
+};
+
+/* A frame as a source has it. The fields are as in the stream's Dictionary, and texts may be NULL.
+ */
+struct source_frame {
+    uint32_t module; /* the profile's number */
+    uint64_t address, depth;
+    const char *raw_name, *file;
+    uint32_t kind, line;
 };
 
 /* An inlined call is a frame of its own, at the same address as the one that it is inlined in. */
@@ -190,6 +206,8 @@ struct profile {
      * since a finding names the function that it lost most in.
      */
     bool pools_stacks;
+    /* Set by a caller that will ask for them. Otherwise a thread has one entry, with none. */
+    bool keeps_labels;
     /* Set by a loader that knows only which batch a sample was in. Batches then count whole. */
     bool has_batch_times;
     /* Set before loading, by a caller that wants debug files read. It must outlast the profile. */
@@ -212,7 +230,8 @@ struct profile {
     ARRAY(struct profile_note) notes;
     uint64_t notes_turned_away;
     uint64_t losses[LOSS_CAUSES];
-    bool may_lack_samples; /* beyond those: batches are missing, or a run's end is not known */
+    uint64_t unknown_samples; /* of kinds that this version does not know */
+    bool may_lack_samples;    /* beyond those: batches are missing, or a run's end is not known */
 
     /* To say why a profile is empty. */
     uint64_t rejected[REJECTIONS];
@@ -245,14 +264,18 @@ uint32_t profile_add_sampling(struct profile *profile, struct profile_sampling s
 uint32_t profile_add_process(struct profile *profile, struct profile_process process);
 uint32_t profile_add_thread(struct profile *profile, struct profile_thread thread);
 uint32_t profile_add_module(struct profile *profile, struct profile_module module);
-/* The address, raw name and depth are as in the stream's Dictionary. */
-uint32_t profile_add_frame(struct profile *profile, uint32_t module, uint64_t address,
-                           const char *raw_name, uint64_t depth);
+uint32_t profile_add_frame(struct profile *profile, struct source_frame frame);
 /* The outermost frame's caller is STACK_COMPLETE or STACK_TRUNCATED. Inlined calls are added too.
  */
 uint32_t profile_add_stack(struct profile *profile, uint32_t frame, uint32_t caller);
 
-/* A sample of a kind that this version does not know is ignored. */
+/*
+ * Gives a sample that has its batch's sampling the kind of a track_series_kind(). One of another
+ * sample type becomes a used sample of that type's sampling.
+ */
+void profile_set_kind(const struct profile *profile, struct profile_sample *sample,
+                      uint32_t series_kind);
+/* A sample of a kind that this version does not know is only counted. */
 void profile_add_sample(struct profile *profile, struct profile_sample sample);
 /* Faster, for a loader that sums its samples itself: this one is kept apart from its like. */
 void profile_add_sum(struct profile *profile, struct profile_sample sum);

@@ -45,7 +45,7 @@ static uint32_t add_function(struct profile *profile, struct profile_function fu
     uint32_t number;
 
     if (!IS_NEW(profile, FUNCTIONS, &number, (uintptr_t)function.module_name,
-                adopt(profile, &function.raw_name), function.start, function.is_kernel))
+                adopt(profile, &function.raw_name), function.start, (uintptr_t)function.kind))
         return number;
 
     ARRAY_PUSH(&profile->functions, function);
@@ -72,7 +72,8 @@ static struct source_map *source_map_of(struct profile *profile, struct profile_
 static uint32_t add_frame(struct profile *profile, struct profile_frame frame, bool *was_added)
 {
     *was_added = IS_NEW(profile, FRAMES, &frame.innermost, frame.address,
-                        (uint64_t)frame.module << 32 | frame.function, frame.inlined_in);
+                        (uint64_t)frame.module << 32 | frame.function,
+                        (uint64_t)frame.line << 32 | frame.inlined_in, (uintptr_t)frame.file);
     if (*was_added)
         ARRAY_PUSH(&profile->frames, frame);
     return frame.innermost;
@@ -82,7 +83,8 @@ static uint32_t add_frame(struct profile *profile, struct profile_frame frame, b
 static void add_places(struct profile *profile, struct source_map *map, uint32_t outermost)
 {
     struct profile_frame frame = profile->frames.items[outermost];
-    struct profile_function function = {.module_name = profile->modules.items[frame.module].name};
+    struct profile_function function = {.module_name = profile->modules.items[frame.module].name,
+                                        .kind = profile->functions.items[frame.function].kind};
     struct source_place places[INLINE_DEPTH_LIMIT];
     size_t count = source_map_places(map, frame.address, places);
     uint32_t number = outermost;
@@ -102,26 +104,32 @@ static void add_places(struct profile *profile, struct source_map *map, uint32_t
     profile->frames.items[outermost].innermost = number;
 }
 
-uint32_t profile_add_frame(struct profile *profile, uint32_t module, uint64_t address,
-                           const char *raw_name, uint64_t depth)
+uint32_t profile_add_frame(struct profile *profile, struct source_frame given)
 {
-    struct profile_module *in = &profile->modules.items[module];
-    bool is_named = raw_name && *raw_name, was_added;
+    struct profile_module *in = &profile->modules.items[given.module];
+    bool is_named = given.raw_name && *given.raw_name, was_added;
+    bool has_own_place = profile->detail && given.file && *given.file;
     struct source_map *map = profile->detail || !is_named ? source_map_of(profile, in) : NULL;
-    const char *name = is_named ? raw_name : map ? source_map_name(map, address) : NULL;
+    const char *name = is_named ? given.raw_name : map ? source_map_name(map, given.address) : NULL;
     struct profile_function function = {
         .module_name = in->name,
         .raw_name = name,
-        .start = name ? 0 : address - depth,
-        .is_kernel = in->kind == VIRTPROF__MODULE_KIND__MODULE_KIND_KERNEL,
+        .start = name ? 0 : given.address - given.depth,
+        .kind = frame_kind_of(given.kind, in->kind),
     };
     /* Most stacks differ only in their addresses, and most views show none. */
     bool keeps_address = profile->detail || profile->time_step == TIME_STEP_EXACT;
-    struct profile_frame frame = {module, add_function(profile, function),
-                                  keeps_address ? address : 0, .inlined_in = NO_FRAME};
+    struct profile_frame frame = {
+        .module = given.module,
+        .function = add_function(profile, function),
+        .address = keeps_address ? given.address : 0,
+        .file = has_own_place ? profile_text(profile, given.file) : NULL,
+        .line = has_own_place ? given.line : 0,
+        .inlined_in = NO_FRAME,
+    };
     uint32_t number = add_frame(profile, frame, &was_added);
 
-    if (was_added && map && profile->detail)
+    if (was_added && map && profile->detail && !has_own_place)
         add_places(profile, map, number);
     return profile->frames.items[number].innermost;
 }

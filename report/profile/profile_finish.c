@@ -175,6 +175,16 @@ bool profile_is_widened(const struct profile *profile)
                             (filter->until && profile->end - BATCH_SEAM > filter->until));
 }
 
+static void note_unknown_samples(struct profile *profile)
+{
+    AUTO_FREE char *text = text_format("left out %" PRIu64 " samples of a kind that this version "
+                                       "does not know; a newer virtprof shows them",
+                                       profile->unknown_samples);
+
+    if (profile->unknown_samples)
+        profile_add_note(profile, "", 0, text);
+}
+
 void profile_finish(struct profile *profile)
 {
     choose_measure(profile);
@@ -183,5 +193,6 @@ void profile_finish(struct profile *profile)
     settle_readings(profile);
     overlap_report(profile);
     gaps_report(profile);
+    note_unknown_samples(profile);
     note_unmatched_values(profile);
 }

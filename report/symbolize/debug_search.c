@@ -1,5 +1,6 @@
 #include "report/symbolize/debug_search.h"
 
+#include "common/debug_paths.h"
 #include "common/intern.h"
 #include "common/log.h"
 #include "common/text.h"
@@ -9,7 +10,6 @@
 #include <string.h>
 #include <unistd.h>
 
-#define SYSTEM_FOLDER "/usr/lib/debug"
 #define WALKED_FILE_LIMIT 200000
 #define OPEN_FILE_LIMIT 4096
 #define SHORTEST_BUILD_ID 2
@@ -134,23 +134,18 @@ static void try_path(struct lookup *lookup, const char *path)
     lookup->best = TAKE(map);
 }
 
-static void try_build_id_tree(struct lookup *lookup, const char *folder)
+static bool visit_path(void *lookup, const char *path)
 {
-    AUTO(buffer) struct buffer path = {0};
-
-    buffer_printf(&path, "%s/.build-id/", folder);
-    for (size_t i = 0; i < lookup->size; i++)
-        buffer_printf(&path, "%02x%s", lookup->build_id[i], i ? "" : "/");
-    buffer_printf(&path, ".debug");
-    try_path(lookup, buffer_text(&path));
+    try_path(lookup, path);
+    return is_met(lookup);
 }
 
 /* The cheapest first. */
 static void seek(struct debug_search *search, struct lookup *lookup, const char *path)
 {
-    ARRAY_EACH (folder, search->folders)
-        try_build_id_tree(lookup, *folder);
-    try_build_id_tree(lookup, SYSTEM_FOLDER);
+    struct debug_query query = {lookup->build_id, lookup->size, path, .folders = search->folders};
+
+    debug_paths_visit(&query, visit_path, lookup);
     try_path(lookup, *path == '/' ? path : NULL);
     if (is_met(lookup))
         return;

@@ -74,7 +74,9 @@ void add_code_columns(struct table *table, unsigned fields)
 
 void add_code_cells(struct table *table, unsigned fields, const char *lead, const struct code *code)
 {
-    enum style style = code->is_kernel ? STYLE_KERNEL : code->module ? STYLE_PLAIN : STYLE_STRONG;
+    enum style style = code_is_kernel(code) ? STYLE_KERNEL
+                       : code->module       ? STYLE_PLAIN
+                                            : STYLE_STRONG;
     AUTO_FREE char *function = text_format("%s%s", lead, code->function ?: "");
     const char *file = code->file ? text_basename(code->file) : "-";
     AUTO_FREE char *line = code->line ? text_format("%s:%u", file, code->line) : text_copy(file);

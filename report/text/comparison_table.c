@@ -10,7 +10,7 @@ static const char *owner_title(struct key key)
 {
     if (key.fields & FIELD_PROCESS)
         return "Process";
-    return key.label ?: key.fields & FIELD_HOST ? "Host" : "Guest";
+    return key.title ?: "Guest";
 }
 
 static void add_shift_cell(struct table *table, enum style style, double shift)

@@ -112,10 +112,8 @@ static void print_owners(const struct printing *printing, const struct aggregate
         table_add_column(&table, "PID", COLUMN_NUMBER, 0);
         table_add_column(&table, "Process", COLUMN_NAME, 0);
     }
-    if (printing->fields & (FIELD_GUEST | FIELD_HOST))
-        table_add_column(&table, printing->fields & FIELD_HOST ? "Host" : "Guest", COLUMN_NAME, 0);
-    if (printing->fields & FIELD_LABEL)
-        table_add_column(&table, view->key.label, COLUMN_NAME, 0);
+    if (printing->fields & (FIELD_GUEST | LABEL_FIELDS))
+        table_add_column(&table, view->key.title ?: "Guest", COLUMN_NAME, 0);
     add_clock_columns(&table, printing);
     for (size_t i = 0; i < count; i++) {
         const struct aggregate_group *group = &aggregate->groups.items[i];
@@ -125,7 +123,7 @@ static void print_owners(const struct printing *printing, const struct aggregate
             add_task_cells(&table, group->owner.tid, group->owner.thread);
         if (printing->fields & FIELD_PROCESS)
             add_task_cells(&table, group->owner.pid, group->owner.process);
-        if (printing->fields & (FIELD_GUEST | FIELD_HOST | FIELD_LABEL))
+        if (printing->fields & (FIELD_GUEST | LABEL_FIELDS))
             table_add_cell(&table, STYLE_PLAIN, group->owner.guest ?: group->owner.label ?: "(none)");
         if (view->key.fields == FIELD_GUEST)
             add_clock_cells(&table, printing, group->owner.guest);

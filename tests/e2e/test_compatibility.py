@@ -1,35 +1,107 @@
-"""What an earlier release stored must open, whole. The files in tests/formats never change."""
+"""What an earlier release stored must open, whole, and its programs must understand this one's."""
 
+import contextlib
+import itertools
+import pathlib
 import shutil
+import sqlite3
 
 import pytest
+from google.protobuf import descriptor_pb2
 
-from support.profiles import parse_folded, report_json, report_stacks
-from support.programs import ROOT, virtprof
+from support.link import Collector, greeted
+from support.profiles import report_json, report_stacks
+from support.programs import AS_NOBODY, ROOT, VIRTPROF, run, virtprof
+from support.released import VERSIONS, assert_whole
+from support.streams import Run, read_messages
 
-VERSIONS = sorted((ROOT / "tests/formats").iterdir())
+STORE = ("--store", "store")
 
 
 @pytest.fixture(params=VERSIONS, ids=lambda folder: folder.name)
 def version(request, scratch):
     shutil.copytree(request.param, scratch, dirs_exist_ok=True)
-    return scratch
+    scratch.chmod(0o777)
+    return request.param
 
 
-@pytest.mark.parametrize("source", [["recording.vprof"], ["--store", "store"]])
+def schema_version():
+    with contextlib.closing(sqlite3.connect("store/samples.db")) as database:
+        assert database.execute("PRAGMA integrity_check").fetchone() == ("ok",)
+        return database.execute("PRAGMA user_version").fetchone()[0]
+
+
+@pytest.mark.parametrize("source", [["recording.vprof"], STORE])
 def test_it_opens_with_the_same_stacks_and_totals(version, source):
-    assert report_stacks(*source) == parse_folded((version / "used.folded").read_text())
-    waits = parse_folded((version / "waits.folded").read_text())
-    assert report_stacks(*source, "--off-cpu") == waits
-    report = report_json(*source)
-    for line in (version / "totals.txt").read_text().splitlines():
-        key, value = line.split()
-        assert report[key] == int(value), key
+    assert_whole(version, *source)
+    assert schema_version() == int(version.name)
 
 
-def test_its_store_knows_its_batches_and_takes_new_ones(version):
-    before = report_json("--store", "store")["samples"]
-    virtprof("import", "recording.vprof", "--store", "store")
-    assert report_json("--store", "store")["samples"] == before
-    virtprof("import", "recording.vprof", "--store", "store", "--guest", "another")
-    assert report_json("--store", "store")["samples"] == 2 * before
+@pytest.mark.root
+def test_its_store_opens_for_a_reader_that_may_not_write(version):
+    virtprof("report", *STORE)  # this leaves SQLite's log and its index, as every writer does
+    run("chmod", "-R", "a=rX", "store")
+    said = run(shutil.copy(VIRTPROF, "."), "report", *STORE, "--format", "folded", **AS_NOBODY)
+    assert said.stdout == (version / "used.folded").read_text()
+
+
+def test_its_store_is_migrated_knows_its_batches_and_takes_new_ones(version):
+    virtprof("import", "store", "--store", "copy")
+    assert_whole(version, "--store", "copy")
+    assert "nothing new" in virtprof("import", "recording.vprof", *STORE).stdout
+    assert schema_version() == 2
+    assert_whole(version, *STORE)
+    virtprof("import", Run("new").add("f", 3, labels={"user": "www"}).write("new.vprof"), *STORE)
+    assert_whole(version, *STORE, "--guest", report_json("recording.vprof")["guests"][0]["name"])
+    assert report_json(*STORE, "--guest", "new", "--by", "user")["rows"][0]["user"] == "www"
+
+
+@pytest.mark.parametrize("call", ["pwrite64", "fdatasync"])
+def test_a_migration_can_be_killed_at_any_write(version, call):
+    versions = set()
+    for count in itertools.count(1):
+        shutil.rmtree("store")
+        shutil.copytree(version / "store", "store")
+        done = run("strace", "-fo", "/dev/null", "-e", f"inject={call}:signal=KILL:when={count}",
+                   VIRTPROF, "import", "recording.vprof", *STORE, status=None)
+        if done.returncode == 0:
+            break
+        assert_whole(version, *STORE)
+        versions.add(schema_version())
+        virtprof("import", "recording.vprof", *STORE)
+        assert_whole(version, *STORE)
+    assert versions == {int(version.name), 2}
+
+
+def test_a_collector_stores_what_its_agent_sent(version, start):
+    shutil.rmtree("store")
+    Collector(start)
+    made = Run()
+    made.messages = [sent for sent in read_messages("recording.vprof") if sent.HasField("batch")]
+    made.run_id = made.messages[0].run_id
+    greeted(made).deliver()
+    for view in [], ["--off-cpu"]:
+        assert report_stacks(*STORE, *view) == report_stacks("recording.vprof", *view)
+
+
+def wire_format(root):
+    """All that decides how a message is read: each field's type, and each value of an enum."""
+    run("protoc", f"--proto_path={root}", "--include_imports", "-o", "set", "proto/virtprof.proto")
+    files = descriptor_pb2.FileDescriptorSet.FromString(pathlib.Path("set").read_bytes()).file
+    messages = {f".virtprof.{kind.name}": kind for file in files for kind in file.message_type}
+    enums = {f".virtprof.{kind.name}": kind for file in files for kind in file.enum_type}
+
+    def walk(name, path):
+        for field in messages[name].field:
+            at = (*path, field.number)
+            yield at, field.type, field.label
+            if field.type_name in messages:
+                yield from walk(field.type_name, at)
+            if field.type_name in enums:
+                yield from ((at, each.name, each.number) for each in enums[field.type_name].value)
+
+    return set(walk(".virtprof.Message", ()))
+
+
+def test_the_stream_has_only_gained_fields(version):
+    assert len(wire_format(version)) > 100 and wire_format(version) <= wire_format(ROOT)

@@ -9,14 +9,14 @@ TABLE = """| `common/` | basics | `error.h` | |
 | `report/` | views | | `proto/` |
 | `host/` | the collector | | `report/` |
 """
-SOUND = {includes.PAGE: TABLE, "common/error.h": "struct error {\n};\n", "proto/frame.h": "",
-         "report/view.h": '#include "proto/frame.h"\n',
-         "host/web.c": '#include "common/error.h"\n#include "proto/frame.h"\n'}
+SOUND = {includes.PAGE: TABLE, "common/error.h": "struct error {\n};\n", "proto/framing.h": "",
+         "report/view.h": '#include "proto/framing.h"\n',
+         "host/web.c": '#include "common/error.h"\n#include "proto/framing.h"\n'}
 
 
 @pytest.mark.parametrize("change, said", [
     ({}, None),
-    ({"proto/frame.c": '#include "report/view.h"\n'}, "proto/frame.c may not include report"),
+    ({"proto/framing.c": '#include "report/view.h"\n'}, "proto/framing.c may not include report"),
     ({"agent/run.c": ""}, "its folder has no row"),
     ({"proto/a.h": '#include "proto/b.h"\n', "proto/b.h": '#include "proto/a.h"\n'}, "headers"),
     ({includes.PAGE: TABLE.replace("the stream | |", "the stream | | `host/`")}, "folders"),

@@ -8,7 +8,7 @@ import subprocess
 
 import pytest
 
-from support.profiles import share_in, whole_share
+from support.profiles import report_json, share_in, whole_share
 from support.programs import AS_NOBODY, NOBODY, run, wait_until
 from support.stack_cases import assert_calls, build, needs
 from support.streams import read_messages
@@ -109,7 +109,7 @@ def test_a_map_is_not_read_if_it_is_a(start, start_jit, scratch, trap):
     jit, line = unnamed_jit(start_jit, **AS_NOBODY)
     secret = scratch / "secret"
     secret.write_text(line.format("secret"))
-    secret.chmod(0o600)
+    secret.chmod(0o644)  # so that only the link can be the reason
     if trap == "FIFO":
         os.mkfifo(jit.map)
         os.chown(jit.map, NOBODY, NOBODY)
@@ -133,12 +133,19 @@ def test_a_containers_map_is_in_its_own_tmp_under_its_own_pid(start):
     assert_calls(Watch(start, pid).stacks(), "middle contained")
 
 
+def place_of(function, pid):
+    rows = report_json(f"{pid}.vprof", "--by", "line")["rows"]
+    row = next(row for row in rows if function in row["function"])
+    return row["kind"], row["file"], row["line"]
+
+
 @needs("node")
 def test_node_js(start, start_jit):
     node = start_jit("node", "--perf-basic-prof", "--interpreted-frames-native-stack",
                      "--no-turbo-inlining", SOURCES / "busy.js")
     node.wait_to_say("warm")
     assert_calls(Watch(start, node.pid).stacks(), "node::Start* ... *:*outer* *:*leaf*", least=0.95)
+    assert place_of("leaf", node.pid) == ("javascript", str(SOURCES / "busy.js"), None)
 
 
 @needs("node")
@@ -182,3 +189,4 @@ def test_python(start, start_jit):
     stacks = Watch(start, python.pid).stacks()
     assert_calls(stacks, "py::<module>:<string> ... py::outer:<string> ... py::leaf:<string>")
     assert share_in(stacks, "py::outer:<string>") >= 0.99 and whole_share(stacks) >= 0.99
+    assert place_of("py::leaf", python.pid) == ("python", "<string>", None)

@@ -103,7 +103,7 @@ def test_small_batch_that_would_make_a_huge_row_is_refused():
 
 
 @pytest.mark.parametrize("change, complaint", [
-    ("PRAGMA user_version = 2", "from a newer virtprof"),
+    ("PRAGMA user_version = 3", "from a newer virtprof"),
     ("PRAGMA application_id = 7", "not a virtprof store"),
     ("DROP TABLE batches", "is damaged"),
 ])

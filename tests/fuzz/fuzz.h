@@ -3,7 +3,7 @@
 
 #include "common/cursor.h"
 #include "common/memory.h"
-#include "proto/frame.h"
+#include "proto/framing.h"
 
 #include <stdio.h>
 

@@ -1,5 +1,5 @@
 /* One value from a command line or from /proc, through each of the small parsers. */
-#include "agent/target/cgroup.h"
+#include "common/cgroup.h"
 #include "common/cli/label_option.h"
 #include "common/parse.h"
 #include "common/text.h"

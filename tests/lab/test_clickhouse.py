@@ -17,8 +17,7 @@ from support.streams import SECOND
 from support.wall_clock import WallClock
 from support.workloads import workload
 
-pytestmark = pytest.mark.skipif(not clickhouse.PROGRAM, reason="needs clickhouse-server, which "
-                                "Debian does not have for every architecture")
+pytestmark = pytest.mark.skipif(not clickhouse.PROGRAM, reason=clickhouse.WHY_MISSING)
 
 globals().update(store_suite.TESTS)
 
@@ -200,7 +199,7 @@ def test_database_that_is_not_ours_to_use_is_refused(store):
     store.ask("DROP TABLE orders")
 
     load("a.vprof")
-    store.ask("INSERT INTO virtprof VALUES (2, 0)")
+    store.ask("INSERT INTO virtprof VALUES (3, 0)")
     assert "from a newer virtprof" in virtprof("report", status=1).stderr
     assert "from a newer virtprof" in load("a.vprof", status=1).stderr
 

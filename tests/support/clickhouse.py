@@ -9,6 +9,7 @@ import urllib.request
 from .programs import Background, run, wait_until
 
 PROGRAM = shutil.which("clickhouse-server", path=os.environ["PATH"] + ":/usr/sbin")
+WHY_MISSING = "needs clickhouse-server, which Debian does not have for every architecture"
 CLUSTER = "fleet"
 USER, PASSWORD = "profiler", "two words:@"
 
@@ -78,9 +79,10 @@ class Server:
             self.process.kill()
             self.process = None
 
-    def ask(self, sql, database="default"):
+    def ask(self, sql, database="default", rows=b""):
         opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-        with opener.open(f"http://{self.address}/?database={database}", sql.encode()) as answer:
+        url = f"http://{self.address}/?database={database}"
+        with opener.open(url, sql.encode() + rows) as answer:
             return answer.read().decode().strip()
 
 

@@ -27,6 +27,9 @@ VIEWS = [
     ["--off-cpu"], ["--by", "function", "--function", "foo::bar", "--format", "json"],
     ["--by", "process", "--module", "libc*", "--format", "json"],
     ["--by", "guest", "--function", "f1", "--off-cpu"],
+    ["--by", "user"], ["--by", "cgroup", "--function", "f2"], ["--by", "line", "--format", "json"],
+    ["--by", "label:lock", "--off-cpu"], ["--by", "label:waker", "--off-cpu"],
+    ["--event", "syscalls:sys_enter_read"],
 ]
 
 
@@ -41,7 +44,11 @@ def steady_run(hostname="web-1", batches=3, **options):
 def random_run(chance, hostname):
     frames = [f"f{i}" for i in range(12)] + ["libc.so.6!memcpy", "_ZN3foo3barEv", "schedule_[k]"]
     frames += [Frame("", "/usr/bin/bare", 0x2000 + i, i, build_id=b"\0id") for i in range(3)]
+    frames += [Frame("Cart.total", "[python]", 0, 0, pb.MODULE_KIND_JIT, b"", pb.FRAME_KIND_PYTHON,
+                     file, line) for file in ("a.py", "b.py") for line in (0, 7, 8)]
     made = Run(hostname, labels={"role": chance.choice(["web", "db"])}, sees_stolen=True,
+               other_types=[{"event": "syscalls:sys_enter_read", "unit": pb.UNIT_EVENTS,
+                             "period": 7}],
                off_cpu=True, interval=chance.choice([1, 10, 150]) * SECOND,
                start=START + 560 * MINUTE)
     for _ in range(chance.randint(3, 12)):
@@ -54,7 +61,11 @@ def random_run(chance, hostname):
             made.add(stack + chance.choices(frames, k=chance.randint(0, 5)), chance.randint(1, 200),
                      process=f"app{pid}", pid=pid, tid=pid * 10 + chance.randint(0, 2),
                      kind=chance.choice([USED] * 4 + [STOLEN, BLOCKED]), cpu=chance.randint(0, 1),
-                     weight=chance.choice([None, None, chance.randint(1, 10**9)]))
+                     weight=chance.choice([None, None, chance.randint(1, 10**9)]),
+                     labels=chance.choice([None, {"user": "root"}, {"user": "a", "cgroup": "/b"}]),
+                     attributes=chance.choice([None, None, {"lock": chance.choice("xy")}]),
+                     waker=chance.choice([None, None, "f1;f2", "f3"]),
+                     event=chance.choice([None] * 7 + [1]))
         if chance.random() < 0.3:
             made.lose(chance.randint(1, 9)).note("the sampler changed")
         made.batch.guest_clocks.busy_ns.append(chance.randint(0, SECOND))

@@ -9,6 +9,7 @@
 import collections
 import hashlib
 import importlib
+import itertools
 import os
 import pathlib
 import shutil
@@ -105,11 +106,16 @@ def read_batches(source):
 
 
 # A name of "" is a function without one, which starts `depth` bytes before the address.
-Frame = collections.namedtuple("Frame", "name module address depth kind build_id",
-                               defaults=(0x1000, 0, pb.MODULE_KIND_FILE, b""))
+Frame = collections.namedtuple(
+    "Frame", "name module address depth kind build_id frame_kind file line",
+    defaults=(0x1000, 0, pb.MODULE_KIND_FILE, b"", pb.FRAME_KIND_OF_MODULE, "", 0))
 # `frames` go from the outermost to the innermost.
 Sample = collections.namedtuple(
-    "Sample", "time cpu kind weight pid tid process thread frames is_cut batch")
+    "Sample", "time cpu kind weight pid tid process thread frames is_cut batch labels")
+
+
+def label_set(labels):
+    return "".join(f"{key}={value}\n" for key, value in (labels or {}).items())
 
 
 class Dictionaries:
@@ -123,11 +129,12 @@ class Dictionaries:
         self.strings += map(os.fsdecode, added.strings)
         self.modules += added.modules
         self.threads += added.threads
-        for number, address, name, depth in zip(added.frame_modules, added.frame_addresses,
-                                                added.frame_names, added.frame_depths):
+        for number, address, name, depth, kind, file, line in itertools.zip_longest(
+                added.frame_modules, added.frame_addresses, added.frame_names, added.frame_depths,
+                added.frame_kinds, added.frame_files, added.frame_lines, fillvalue=0):
             module = self.modules[number]
             self.frames.append(Frame(self.strings[name], self.strings[module.path], address, depth,
-                                     module.kind, module.build_id))
+                                     module.kind, module.build_id, kind, self.strings[file], line))
         for number, step in zip(added.stack_frames, added.stack_caller_steps):
             callers, is_cut = self.stacks[-step]
             self.stacks.append((callers + (self.frames[number],), is_cut))
@@ -141,7 +148,7 @@ class Dictionaries:
             thread = self.threads[number]
             yield Sample(time, track.cpu, track.kind, weight, thread.pid, thread.tid,
                          self.strings[thread.process_name], self.strings[thread.thread_name],
-                         *self.stacks[stack], batch)
+                         *self.stacks[stack], batch, self.strings[thread.labels])
 
 
 def read_samples(source):
@@ -199,19 +206,32 @@ class Run:
         return self
 
     def add(self, stack, count=1, *, process="app", pid=100, tid=None, thread=None,
-            process_start=1, kind=USED, weight=None, cpu=0, at=None):
+            process_start=1, kind=USED, weight=None, cpu=0, at=None, labels=None,
+            attributes=None, waker=None, event=None):
         """Adds `count` samples, `at` nanoseconds into the batch or else with the one before.
 
         A stack is "outer;inner", or a list of such names and Frames. It may start "[truncated]".
+        `waker` is another, as an attribute. `event` is the number of another sample type.
         """
-        track = self.tracks.setdefault((kind, cpu), pb.Track(kind=kind, cpu=cpu))
+        track = self.tracks.setdefault(
+            (kind, cpu, event, bool(attributes), bool(waker)),
+            pb.Track(kind=pb.KIND_OTHER if event else kind, cpu=cpu, sample_type=event))
         step = 0 if at is None else at // 1000 - sum(track.time_steps_us)
-        number = self.add_thread(pid, tid or pid, process, thread or process, process_start)
+        number = self.add_thread(pid, tid or pid, process, thread or process, process_start,
+                                 label_set(labels))
+        if attributes:
+            track.attributes.extend([self.add_string(label_set(attributes))] * count)
+        if waker:
+            track.stack_attribute_key = self.add_string("waker")
+            track.stack_attributes.extend([self.add_stack(waker, process)] * count)
         track.time_steps_us.extend(([step] + [0] * count)[:count])
         track.threads.extend([number] * count)
         track.stacks.extend([self.add_stack(stack, process)] * count)
-        track.weights.extend([self.sampling.period if weight is None else weight] * count)
+        track.weights.extend([self.period_of(track) if weight is None else weight] * count)
         return self
+
+    def period_of(self, track):
+        return [self.sampling, *self.sampling.other_types][track.sample_type].period
 
     def lose(self, count, cause=pb.CAUSE_RING_FULL):
         self.batch.losses.add(cause=cause, count=count)
@@ -237,8 +257,11 @@ class Run:
         batch.sampling.CopyFrom(self.sampling)
         if batch.number == batch.segment_start:
             batch.machine.CopyFrom(self.machine)
+        for column in "frame_kinds", "frame_files", "frame_lines":
+            if not any(getattr(batch.dictionary, column)):
+                batch.dictionary.ClearField(column)
         for track in self.tracks.values():
-            if set(track.weights) == {self.sampling.period}:
+            if set(track.weights) == {self.period_of(track)}:
                 track.ClearField("weights")
             batch.tracks.append(track)
         self.messages.append(pb.Message(run_id=self.run_id, batch=batch))
@@ -270,12 +293,13 @@ class Run:
             self.batch.dictionary.strings.append(data)
         return self.strings.setdefault(data, len(self.strings))
 
-    def add_thread(self, pid, tid, process, thread, start):
-        key = pid, tid, process, thread, start
+    def add_thread(self, pid, tid, process, thread, start, labels=""):
+        key = pid, tid, process, thread, start, labels
         if key not in self.threads:
             self.batch.dictionary.threads.add(
                 pid=pid, tid=tid, process_name=self.add_string(process),
-                thread_name=self.add_string(thread), process_start=start)
+                thread_name=self.add_string(thread), process_start=start,
+                labels=self.add_string(labels))
         return self.threads.setdefault(key, len(self.threads))
 
     def add_module(self, path, kind, build_id):
@@ -291,6 +315,9 @@ class Run:
             table.frame_addresses.append(added.address)
             table.frame_names.append(self.add_string(added.name))
             table.frame_depths.append(added.depth)
+            table.frame_kinds.append(added.frame_kind)
+            table.frame_files.append(self.add_string(added.file))
+            table.frame_lines.append(added.line)
         return self.frames.setdefault(added, len(self.frames))
 
     def add_stack(self, stack, program):

@@ -3,7 +3,7 @@
 
 #include "common/clock.h"
 #include "common/text.h"
-#include "proto/frame.h"
+#include "proto/framing.h"
 #include "report/profile/recording_loader.h"
 
 #include <sys/mman.h>

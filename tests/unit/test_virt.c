@@ -1,5 +1,5 @@
+#include "common/cgroup.h"
 #include "common/clock.h"
-#include "common/cpu_stat.h"
 #include "common/text.h"
 #include "host/guests/config_check.h"
 #include "host/top/recent_batches.h"
@@ -129,21 +129,24 @@ static void test_quotas_are_looked_for_from_the_vcpu_up_to_its_domain(UNUSED voi
     TABLE_EACH (each, cases) {
         AUTO(intern) struct intern folders = {0};
 
-        quota_find_groups(each->membership, &folders);
+        quota_find_groups(each->membership,
+                          "1 0 0:1 / /sys/fs/cgroup rw - cgroup2 cgroup2 rw\n"
+                          "2 1 0:2 / /sys/fs/cgroup/cpu rw - cgroup cgroup rw,cpu,cpuacct\n",
+                          &folders);
         assert_int_equal(folders.count, each->count);
         if (each->count)
             assert_string_equal(intern_key(&folders, each->count - 1), each->outermost);
     }
-    assert_int_equal(cpu_stat_throttled("nr_throttled 4\nthrottled_usec 7\n"), 7 * MICROSECOND);
-    assert_int_equal(cpu_stat_throttled("nr_throttled 4\nthrottled_time 7\n"), 7);
-    assert_int_equal(cpu_stat_throttled("usage_usec 7\n"), 0);
+    assert_int_equal(cgroup_parse_throttled("nr_throttled 4\nthrottled_usec 7\n"), 7 * MICROSECOND);
+    assert_int_equal(cgroup_parse_throttled("nr_throttled 4\nthrottled_time 7\n"), 7);
+    assert_int_equal(cgroup_parse_throttled("usage_usec 7\n"), 0);
 }
 
 static const struct host_process web = {.name = "qemu", .domain = "web"},
                                  batch = {.name = "qemu", .domain = "batch"},
                                  compiler = {.name = "cc1"}, other_compiler = {.name = "cc1"};
 
-/* Turns end with one that has no process. */
+/* Slices end with one that has no process. */
 static void assert_neighbours(struct slice *slices, uint64_t throttled, const char *expected)
 {
     AUTO(steal_account) struct steal_account account = {0};
@@ -239,18 +242,21 @@ static void test_a_cid_is_a_domains_for_as_long_as_it_runs(UNUSED void **state)
     buffer_release(&story.heard);
 }
 
+static void add_to_window(void *window, const Virtprof__Batch *made)
+{
+    struct error error;
+
+    assert_true(recent_batches_add(window, made, &error));
+}
+
 static void test_top_shows_every_domain_after_a_long_pause(UNUSED void **state)
 {
     AUTO(recent_batches) struct recent_batches *window = recent_batches_new(HOUR);
     struct steal_account account = {.start = DAY, .duration = DAY, .run = HOUR};
     char *names[] = {"web", "batch"};
-    struct account_batch made;
-    struct error error;
 
-    TABLE_EACH (name, names) {
-        account_to_batch(&account, *name, 1, &made);
-        assert_true(recent_batches_add(window, &made.batch, &error));
-    }
+    TABLE_EACH (name, names)
+        account_write_batch(&account, *name, 1, add_to_window, window);
 
     AUTO(profile) struct profile *profile = recent_batches_profile(window);
 

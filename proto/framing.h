@@ -26,7 +26,7 @@ void frame_write_preamble(struct buffer *out);
 bool frame_write(struct codec *codec, const Virtprof__Message *message, struct buffer *out,
                  struct error *error);
 
-enum frame_kind {
+enum frame_status {
     FRAME_INCOMPLETE, /* more bytes are needed */
     FRAME_PREAMBLE,
     FRAME_MESSAGE,
@@ -35,7 +35,7 @@ enum frame_kind {
 };
 
 struct frame_result {
-    enum frame_kind kind;
+    enum frame_status kind;
     size_t size;                /* bytes that it took up */
     Virtprof__Message *message; /* the codec's, until it reads again */
 };

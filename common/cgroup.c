@@ -1,9 +1,21 @@
-#include "agent/target/cgroup.h"
+#include "common/cgroup.h"
 
+#include "common/clock.h"
+#include "common/file.h"
 #include "common/text.h"
 
 #include <fnmatch.h>
 #include <string.h>
+
+char *cgroup_read_mounts(void)
+{
+    return file_read_text(16 * MIB, "/proc/self/mountinfo");
+}
+
+char *cgroup_read_membership(pid_t pid, pid_t tid)
+{
+    return file_read_text(MIB, "/proc/%d/task/%d/cgroup", pid, tid);
+}
 
 /* The part of `path` from `folder` down, or NULL if it lies elsewhere. */
 static const char *below(const char *folder, const char *path)
@@ -154,6 +166,45 @@ char *cgroup_folder(const char *controller, const char *membership, const char *
             unified = path;
     }
     return unified ? folder_of(NULL, unified, mounts) : NULL;
+}
+
+char *cgroup_main_path(const char *membership)
+{
+    AUTO_FREE char *copy = text_copy(membership);
+    const char *controllers, *best = NULL;
+    char *lines = copy;
+
+    for (const char *path; (path = next_path(&lines, &controllers));) {
+        if (text_equal(controllers, "name=systemd"))
+            return text_copy(path);
+        if (!best || !*controllers)
+            best = path;
+    }
+    return best ? text_copy(best) : NULL;
+}
+
+uint64_t cgroup_parse_throttled(const char *cpu_stat)
+{
+    static const struct {
+        const char *key;
+        uint64_t unit;
+    } forms[] = {{"\nthrottled_usec ", MICROSECOND}, {"\nthrottled_time ", 1}};
+
+    TABLE_EACH (form, forms) {
+        const char *line = strstr(cpu_stat, form->key);
+
+        if (line)
+            return strtoull(line + strlen(form->key), NULL, 10) * form->unit;
+    }
+    return 0;
+}
+
+bool cgroup_read_throttled(const char *folder, uint64_t *nanoseconds)
+{
+    AUTO_FREE char *text = file_read_text(4 * KIB, "%s/cpu.stat", folder);
+
+    *nanoseconds = text ? cgroup_parse_throttled(text) : 0;
+    return text;
 }
 
 bool unit_holds(const char *unit, const char *membership)

@@ -1,4 +1,4 @@
-#include "proto/frame.h"
+#include "proto/framing.h"
 
 #include "common/array.h"
 #include "common/cursor.h"

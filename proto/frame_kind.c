@@ -1,0 +1,20 @@
+#include "proto/frame_kind.h"
+
+#define KIND(name) VIRTPROF__FRAME_KIND__FRAME_KIND_##name
+
+static const struct frame_kind kinds[] = {
+    [KIND(NATIVE)] = {"native", "", false},
+    [KIND(KERNEL)] = {"kernel", "_[k]", true},
+    [KIND(JIT)] = {"jit", "", false},
+    [KIND(PYTHON)] = {"python", "", false},
+    [KIND(JAVASCRIPT)] = {"javascript", "", false},
+};
+
+const struct frame_kind *frame_kind_of(uint32_t kind, Virtprof__ModuleKind module_kind)
+{
+    if (kind < LENGTH(kinds) && kinds[kind].name)
+        return &kinds[kind];
+    if (module_kind == VIRTPROF__MODULE_KIND__MODULE_KIND_KERNEL)
+        return &kinds[KIND(KERNEL)];
+    return &kinds[module_kind == VIRTPROF__MODULE_KIND__MODULE_KIND_JIT ? KIND(JIT) : KIND(NATIVE)];
+}

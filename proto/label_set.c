@@ -1,0 +1,28 @@
+#include "proto/label_set.h"
+
+#include <string.h>
+
+void label_set_add(struct buffer *set, const char *key, const char *value)
+{
+    size_t start = set->size;
+
+    buffer_printf(set, "%s=%s", key, value);
+    for (size_t i = start; i < set->size; i++)
+        if (set->bytes[i] == '\n')
+            set->bytes[i] = ' ';
+    buffer_append(set, "\n", 1);
+}
+
+char *label_set_find(const char *set, const char *key)
+{
+    size_t key_size = strlen(key);
+
+    for (const char *line = set; *line; line += strspn(line, "\n")) {
+        size_t size = strcspn(line, "\n");
+
+        if (size > key_size && line[key_size] == '=' && memcmp(line, key, key_size) == 0)
+            return duplicate(line + key_size + 1, size - key_size - 1);
+        line += size;
+    }
+    return NULL;
+}
