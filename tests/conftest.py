@@ -19,6 +19,22 @@ def pytest_sessionstart():
             signal.signal(number, lambda *_: None)
 
 
+def is_allowed_skip(reason):
+    lines = pathlib.Path(__file__).with_name("allowed_skips.txt").read_text().splitlines()
+    return any(line in reason for line in lines if line and not line.startswith("#"))
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport():
+    """CI installs all that the tests need, so there a skip must have a reason that is listed."""
+    report = (yield).get_result()
+    if report.skipped and os.environ.get("VIRTPROF_STRICT_SKIPS"):
+        reason = report.longrepr[2]
+        if not is_allowed_skip(reason):
+            report.outcome = "failed"
+            report.longrepr = f"{reason}, which tests/allowed_skips.txt does not list"
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("root") and os.geteuid() != 0:
         pytest.skip("needs root")

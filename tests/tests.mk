@@ -28,17 +28,20 @@ sanitized-unit-tests:
 test: all unit-tests sanitized-unit-tests
 	$(PYTEST) tests/unit tests/e2e
 
+# E2E chooses files by name, as in: make test-asan E2E='record store'
+e2e_files = $(foreach name,$(or $(E2E),$(1)),$(wildcard tests/e2e/test_$(name).py))
+
 .PHONY: test-asan test-tsan
 test-asan: | $(GENERATED)
-	+@$(call SANITIZED,asan) all
-	$(call SANITIZED_PYTEST,asan) tests/e2e
+	+@$(call SANITIZED,asan) all $(BUILD)/asan/tests/replay
+	$(call SANITIZED_PYTEST,asan) $(call e2e_files,*)
 
-# What has more than one thread: the agent's relief and uplink, the collector, the web server, top.
+# What has more than one thread: the agent's ring buffers and uplink, the collector, the web server, top.
 THREADED := collect control record stream tls top web
 test-tsan: | $(GENERATED)
 	+@$(call SANITIZED,tsan) all
 	TSAN_OPTIONS=suppressions=$(abspath tests/e2e/tsan.supp) \
-	    $(call SANITIZED_PYTEST,tsan) $(wildcard $(THREADED:%=tests/e2e/test_%.py))
+	    $(call SANITIZED_PYTEST,tsan) $(call e2e_files,$(THREADED))
 
 in_tree = $(shell find common probe proto report agent host tests packaging -name '$(1)' 2>/dev/null)
 

@@ -18,6 +18,7 @@ struct batcher;
 /* `machine` must outlive it. */
 struct batcher *batcher_new(struct module_cache *modules, Virtprof__Machine *machine);
 void batcher_free(struct batcher *batcher);
+DEFINE_AUTO(batcher)
 
 /* Opens the first batch. Samples from before `time` are not wanted. */
 void batcher_begin(struct batcher *batcher, int64_t time);

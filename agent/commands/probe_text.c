@@ -1,5 +1,6 @@
 /* The probe's findings for people: a label and a verdict on each row, and then the remedies. */
 #include "agent/commands/probe_findings.h"
+#include "common/cli/table.h"
 #include "common/clock.h"
 #include "common/text.h"
 
@@ -8,46 +9,13 @@
 #include <stdarg.h>
 #include <string.h>
 
-#define LABEL_WIDTH 10
 #define NARROWEST 40
 #define MODULES_NAMED 6
 
-struct probe_page {
-    FILE *out;
-    size_t width;
-};
-
-/* Prints one line of text, on as many as it takes. Those after the first start at `indent`. */
-static void print_wrapped(const struct probe_page *page, const char *text, size_t column,
-                          size_t indent)
-{
-    while (strlen(text) > page->width - column) {
-        const char *gap = memrchr(text, ' ', page->width - column + 1) ?: strchr(text, ' ');
-
-        if (!gap)
-            break;
-        fprintf(page->out, "%.*s\n%*s", (int)(gap - text), text, (int)indent, "");
-        text = gap + 1;
-        column = indent;
-    }
-    fprintf(page->out, "%s\n", text);
-}
-
 /* With an empty label, it goes on from the row above. */
-PRINTF_LIKE(3, 4)
-static void row(const struct probe_page *page, const char *label, const char *format, ...)
-{
-    char text[2048];
-    va_list arguments;
+#define row(page, label, ...) page_paragraph(page, label, STYLE_PLAIN, __VA_ARGS__)
 
-    va_start(arguments, format);
-    vsnprintf(text, sizeof(text), format, arguments);
-    va_end(arguments);
-    fprintf(page->out, "%-*s", LABEL_WIDTH, label);
-    print_wrapped(page, text, LABEL_WIDTH, LABEL_WIDTH + 2);
-}
-
-static void print_platform(const struct probe_page *page, const struct probe_result *result)
+static void print_platform(const struct text_page *page, const struct probe_result *result)
 {
     row(page, "Platform", "%s", result->assessment.platform);
     for (size_t at = 0; at < result->platform.finding_count; at++)
@@ -59,7 +27,7 @@ static const char *extra_word(bool works, bool is_advertised)
     return works ? "work" : is_advertised ? "are advertised, but the trial got none" : "are absent";
 }
 
-static void print_counters(const struct probe_page *page, const struct probe_result *result,
+static void print_counters(const struct text_page *page, const struct probe_result *result,
                            const struct pmu_results *pmu)
 {
     AUTO_FREE char *which =
@@ -82,7 +50,7 @@ static void print_counters(const struct probe_page *page, const struct probe_res
         extra_word(pmu->branch_records, result->advertised.branch_records));
 }
 
-static void print_pmu(const struct probe_page *page, const struct probe_result *result)
+static void print_pmu(const struct text_page *page, const struct probe_result *result)
 {
     static const char *const words[] = {
         [VPMU_WORKING] = "working", [VPMU_COUNTING_ONLY] = "counting only",
@@ -111,7 +79,7 @@ PRINTF_LIKE(2, 3) static void list(struct buffer *items, const char *format, ...
     buffer_printf(items, "%s%s", items->size ? ", " : "", item);
 }
 
-static void print_settings(const struct probe_page *page, const char *label,
+static void print_settings(const struct text_page *page, const char *label,
                            const struct probe_result *result)
 {
     AUTO(buffer) struct buffer items = {0};
@@ -126,7 +94,7 @@ static void print_settings(const struct probe_page *page, const char *label,
         row(page, label, "%s%s", *label ? "" : "- ", buffer_text(&items));
 }
 
-static void print_capabilities(const struct probe_page *page, const struct access *access)
+static void print_capabilities(const struct text_page *page, const struct access *access)
 {
     AUTO(buffer) struct buffer held = {0};
 
@@ -141,7 +109,7 @@ static void print_capabilities(const struct probe_page *page, const struct acces
             access->in_user_namespace ? ", but only inside a user namespace" : "");
 }
 
-static void print_seccomp(const struct probe_page *page, const struct access *access)
+static void print_seccomp(const struct text_page *page, const struct access *access)
 {
     AUTO(buffer) struct buffer refused = {0};
 
@@ -155,7 +123,7 @@ static void print_seccomp(const struct probe_page *page, const struct access *ac
         row(page, "", "- a seccomp filter lets perf_event_open and ptrace through");
 }
 
-static void print_events_access(const struct probe_page *page, const struct probe_result *result)
+static void print_events_access(const struct text_page *page, const struct probe_result *result)
 {
     const struct trial_series *trials = &result->trials;
     const struct access *access = &result->access;
@@ -172,7 +140,7 @@ static void print_events_access(const struct probe_page *page, const struct prob
             access->lock_limit / KIB);
 }
 
-static void print_access(const struct probe_page *page, const struct probe_result *result)
+static void print_access(const struct text_page *page, const struct probe_result *result)
 {
     const struct trial_series *trials = &result->trials;
     bool has_perf = result->assessment.samplers[SAMPLER_TIMER].works;
@@ -189,7 +157,7 @@ static void print_access(const struct probe_page *page, const struct probe_resul
         print_events_access(page, result);
 }
 
-static void print_sampler(const struct probe_page *page, const struct probe_result *result)
+static void print_sampler(const struct text_page *page, const struct probe_result *result)
 {
     const struct assessment *machine = &result->assessment;
 
@@ -208,7 +176,7 @@ static void print_sampler(const struct probe_page *page, const struct probe_resu
     }
 }
 
-static void print_events(const struct probe_page *page, const event_list *events)
+static void print_events(const struct text_page *page, const event_list *events)
 {
     const char *label = "Events";
 
@@ -220,13 +188,13 @@ static void print_events(const struct probe_page *page, const event_list *events
     }
 }
 
-static void print_blocker(const struct probe_page *page, const struct error *blocker)
+static void print_blocker(const struct text_page *page, const struct error *blocker)
 {
     AUTO_FREE char *lines = text_copy(blocker->remedy);
 
     row(page, "Process", "%s", blocker->message);
     for (char *rest = lines, *line; (line = strsep(&rest, "\n")) && *line;)
-        fprintf(page->out, "%*s%s\n", LABEL_WIDTH + 2, "", line);
+        fprintf(page->out, "%*s%s\n", PARAGRAPH_INDENT + 2, "", line);
 }
 
 static bool is_stripped(const struct module_symbol_check *module)
@@ -249,7 +217,7 @@ static bool has_all_names(const struct module_symbol_check *module)
     return module->symbols == SYMBOLS_FULL;
 }
 
-static void print_modules(const struct probe_page *page, const symbol_check *modules,
+static void print_modules(const struct text_page *page, const symbol_check *modules,
                           const char *what,
                           bool (*belongs)(const struct module_symbol_check *module))
 {
@@ -266,7 +234,7 @@ static void print_modules(const struct probe_page *page, const symbol_check *mod
         row(page, "", "- %s: %s", what, buffer_text(&names));
 }
 
-static void print_symbol_check(const struct probe_page *page, const symbol_check *modules)
+static void print_symbol_check(const struct text_page *page, const symbol_check *modules)
 {
     print_modules(page, modules, "all names", has_all_names);
     print_modules(page, modules, "only exported names, until debug symbols are installed",
@@ -281,7 +249,7 @@ static void print_symbol_check(const struct probe_page *page, const symbol_check
     }
 }
 
-static void print_process(const struct probe_page *page, const struct findings *findings,
+static void print_process(const struct text_page *page, const struct findings *findings,
                           const struct process_findings *process)
 {
     const struct attach_check *check = &process->check;
@@ -299,7 +267,7 @@ static void print_process(const struct probe_page *page, const struct findings *
     print_symbol_check(page, &process->modules);
 }
 
-static void print_remedy(const struct probe_page *page, const char *remedy)
+static void print_remedy(const struct text_page *page, const char *remedy)
 {
     AUTO_FREE char *lines = text_copy(remedy);
 
@@ -308,14 +276,14 @@ static void print_remedy(const struct probe_page *page, const char *remedy)
         if (*line == ' ')
             fprintf(page->out, "%s\n", line);
         else
-            print_wrapped(page, line, 0, 0);
+            page_paragraph(page, NULL, STYLE_PLAIN, "%s", line);
     }
 }
 
 void findings_print_text(const struct findings *findings, size_t width, FILE *out)
 {
     const struct probe_result *result = &findings->result;
-    struct probe_page page = {out, MAX(width, NARROWEST)};
+    struct text_page page = {.out = out, .width = MAX(width, NARROWEST)};
 
     print_platform(&page, result);
     print_pmu(&page, result);

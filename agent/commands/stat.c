@@ -43,7 +43,6 @@ static void run_auto(struct run *run)
     counts_release(&run->first);
     counts_release(&run->previous);
     counts_release(&run->latest);
-    buffer_release(&run->printer.last_header);
     output_free(run->output);
 }
 

@@ -110,7 +110,7 @@ static struct perf_event_attr companion(const struct perf_sampler *perf, uint64_
 static bool open_outputs(struct per_cpu *self, size_t place)
 {
     struct perf_sampler *perf = &self->perf;
-    int cpu = ring_set_cpus(perf->rings)->items[place];
+    int cpu = perf->cpus->items[place];
 
     for (int i = perf->fits_copies ? 0 : SHORT_OUTPUTS; i < OUTPUTS_PER_CPU; i++) {
         struct perf_event_attr attr = companion(perf, PERF_COUNT_SW_BPF_OUTPUT, 1);
@@ -142,7 +142,7 @@ static bool open_planned(struct per_cpu *self, size_t place)
     const struct sampler_plan *plan = perf->setting.plan;
     struct perf_event_attr attr;
 
-    if (!event_attr_on_cpu(plan, &perf->attr, ring_set_cpus(perf->rings)->items[place], &attr))
+    if (!event_attr_on_cpu(plan, &perf->attr, perf->cpus->items[place], &attr))
         return true;
 
     int event = self->filter ? open_trigger(self, place, attr, main_program(plan))
@@ -185,7 +185,7 @@ static bool open_events(struct per_cpu *self, struct error *error)
         self->sideband.read_format &= ~(uint64_t)FORMAT_LOST;
         event_attr_drop_sideband(&perf->attr);
     }
-    for (size_t place = 0; place < ring_set_cpus(perf->rings)->count; place++) {
+    for (size_t place = 0; place < perf->cpus->count; place++) {
         size_t first = perf->events.count;
 
         if (!open_on_cpu(self, place))

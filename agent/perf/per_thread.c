@@ -33,7 +33,7 @@ static struct sampler *per_thread_open(const struct sampler_setting *setting, st
 /* Succeeds without an event on a CPU that lacks it. */
 static bool open_planned(struct perf_sampler *perf, pid_t tid, size_t place)
 {
-    int cpu = ring_set_cpus(perf->rings)->items[place];
+    int cpu = perf->cpus->items[place];
     struct perf_event_attr attr;
 
     return !event_attr_on_cpu(perf->setting.plan, &perf->attr, cpu, &attr) ||
@@ -50,7 +50,7 @@ static int attach_new_threads(struct perf_sampler *perf, pid_t pid, struct map *
         if (map_get(attached, *tid))
             continue;
         map_put(attached, *tid, perf);
-        for (size_t place = 0; place < ring_set_cpus(perf->rings)->count; place++)
+        for (size_t place = 0; place < perf->cpus->count; place++)
             if (!open_planned(perf, *tid, place) && errno != ESRCH)
                 return errno;
     }

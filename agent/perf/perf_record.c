@@ -171,6 +171,8 @@ void perf_record_parse(const void *bytes, size_t size, uint64_t sample_type,
     struct cursor cursor = cursor_over(bytes, size);
 
     memset(record, 0, sizeof(*record));
+    record->bytes = bytes;
+    record->size = size;
     record->type = cursor_u32(&cursor);
 
     uint16_t flags = cursor_u16(&cursor);

@@ -15,6 +15,8 @@
 /* Pointers in it point into the bytes that it was parsed from. */
 struct perf_record {
     uint32_t type; /* PERF_RECORD_..., with MMAP given as MMAP2; 0 if it is of no use */
+    const void *bytes;
+    size_t size;
     struct task_id task;
     int64_t time;
     uint64_t event_id;

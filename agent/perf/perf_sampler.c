@@ -38,6 +38,8 @@ bool perf_sampler_start(struct perf_sampler *perf, const struct sampler_operatio
     if (!perf->rings)
         return false;
 
+    perf->cpus = ring_set_cpus(perf->rings);
+
     size_t room = ring_set_ring_size(perf->rings) / FEWEST_SAMPLES_IN_A_RING;
 
     if (room < perf->attr.sample_stack_user) {
@@ -46,7 +48,7 @@ bool perf_sampler_start(struct perf_sampler *perf, const struct sampler_operatio
                      "locked memory is short (ulimit -l), so only %zu KiB of each stack is copied",
                      room / KIB);
     }
-    perf->throttled_since = allocate(ring_set_cpus(perf->rings)->count, sizeof(int64_t));
+    perf->throttled_since = allocate(perf->cpus->count, sizeof(int64_t));
     perf->sampler = (struct sampler){
         .operations = operations,
         .fd = ring_set_fd(perf->rings),
@@ -68,7 +70,7 @@ void perf_sampler_release(struct perf_sampler *perf)
 int perf_sampler_add_event(struct perf_sampler *perf, const struct perf_event_attr *attr, pid_t tid,
                            size_t place, int filter)
 {
-    AUTO_CLOSE int event = perf_open(attr, tid, ring_set_cpus(perf->rings)->items[place], -1);
+    AUTO_CLOSE int event = perf_open(attr, tid, perf->cpus->items[place], -1);
 
     if (event < 0 || !ring_set_connect(perf->rings, place, event) ||
         (filter >= 0 && ioctl(event, PERF_EVENT_IOC_SET_BPF, filter) != 0) ||
@@ -114,7 +116,7 @@ static bool is_double(const struct perf_sampler *perf, struct thread *thread, si
                       uint64_t event_id)
 {
     if (!thread->attached)
-        thread->attached = allocate(ring_set_cpus(perf->rings)->count, sizeof(event_id));
+        thread->attached = allocate(perf->cpus->count, sizeof(event_id));
 
     uint64_t *counted = (uint64_t *)thread->attached + place;
 
@@ -151,7 +153,7 @@ static void take_sample(struct perf_sampler *perf, size_t place, const struct pe
     const struct snapshot *user = short_stack_copy_user_part(record, thread);
     struct sample sample = {
         .kind = VIRTPROF__KIND__KIND_USED,
-        .cpu = ring_set_cpus(perf->rings)->items[place],
+        .cpu = perf->cpus->items[place],
         .time = time,
         .weight = setting->plan->frequency ? MAX(record->sample.period, 1) : setting->plan->weight,
         .thread = thread,
@@ -181,7 +183,7 @@ static void take_unthrottle(struct perf_sampler *perf, size_t place, int64_t tim
     perf->throttled_since[place] = 0;
 }
 
-static bool take_record(void *context, size_t place, const struct perf_record *record)
+bool perf_sampler_take_record(void *context, size_t place, const struct perf_record *record)
 {
     struct perf_sampler *perf = context;
     struct process_table *processes = perf->setting.processes;
@@ -225,7 +227,8 @@ void perf_sampler_drain(struct sampler *sampler, int64_t time)
     struct perf_sampler *perf = (struct perf_sampler *)sampler;
 
     perf->drain_time = time;
-    ring_set_drain(perf->rings, perf->attr.use_clockid ? time : INT64_MAX, take_record, perf);
+    ring_set_drain(perf->rings, perf->attr.use_clockid ? time : INT64_MAX, perf_sampler_take_record,
+                   perf);
 }
 
 void perf_sampler_set_unattended(struct sampler *sampler, bool is_unattended)
@@ -235,7 +238,7 @@ void perf_sampler_set_unattended(struct sampler *sampler, bool is_unattended)
 
 static bool covers_every_cpu(const struct perf_sampler *perf)
 {
-    const cpu_list *covered = ring_set_cpus(perf->rings);
+    const cpu_list *covered = perf->cpus;
     AUTO(array) cpu_list online = {0};
     size_t at = 0;
 

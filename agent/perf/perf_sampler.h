@@ -12,6 +12,7 @@ struct perf_sampler {
     struct sampler_setting setting;
     struct perf_event_attr attr;
     struct ring_set *rings;
+    const cpu_list *cpus; /* of those; a `place` is an index here */
     ARRAY(int) events;
 
     /* A thread can be under two events, its own and an inherited one. Only one may count. */
@@ -42,6 +43,9 @@ int perf_sampler_add_event(struct perf_sampler *perf, const struct perf_event_at
                            size_t place, int filter);
 /* The last event takes its place in the list. */
 void perf_sampler_close_event(struct perf_sampler *perf, size_t index);
+
+/* A record_taker for a struct perf_sampler. It does not use the rings. */
+bool perf_sampler_take_record(void *context, size_t place, const struct perf_record *record);
 
 /* These are operations of struct sampler_operations. */
 void perf_sampler_drain(struct sampler *sampler, int64_t time);

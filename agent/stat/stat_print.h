@@ -2,13 +2,12 @@
 #pragma once
 
 #include "agent/stat/stat_result.h"
-#include "common/buffer.h"
 
 #include <stdio.h>
 
 struct stat_printer {
     FILE *out;
-    struct buffer last_header; /* so that intervals of one line each need not repeat it */
+    uint64_t last_layout; /* a hash of the widths of the last table's columns */
 };
 
 struct stat_format {

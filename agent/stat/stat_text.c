@@ -1,32 +1,25 @@
 #include "agent/stat/stat_print.h"
+#include "common/cli/number_format.h"
+#include "common/cli/table.h"
 #include "common/clock.h"
+#include "common/hash.h"
 #include "common/terminal.h"
 #include "common/text.h"
-#include "common/utf8.h"
 
 #include <math.h>
 #include <string.h>
 
-#define COLUMN_LIMIT (PLAN_LIMIT + RATIO_COUNT + SHARE_COUNT)
-#define CELL_SIZE 40
-#define LEAST_NAME_WIDTH (TASK_NAME_SIZE - 1)
+#define PID_WIDTH 5
+#define TIME_WIDTH 6
 #define SCALED_MARK "~"
 
 struct column {
-    const char *title;
-    void (*write)(const struct stat_result *result, const struct stat_result_row *row, size_t index,
-                  char *cell);
+    void (*add_cell)(struct table *table, const struct stat_result *result,
+                     const struct stat_result_row *row, size_t index);
     size_t index; /* of the event, ratio or share */
-    int width;
 };
 
-struct stat_table {
-    const struct stat_result *result;
-    char time[16]; /* starts each line of an interval; or empty */
-    int name_width;
-    struct column columns[COLUMN_LIMIT];
-    size_t count;
-};
+typedef ARRAY(struct column) column_list;
 
 static const struct {
     const char *title;
@@ -44,51 +37,42 @@ static const char *const share_titles[SHARE_COUNT] = {
     [SHARE_SIBLING] = "SMT contention",
 };
 
-/* With commas between the thousands. */
-static void write_number(char *cell, bool is_scaled, double number, int decimals, const char *unit)
+static void add_number(struct table *table, bool is_scaled, double number, int decimals,
+                       const char *unit)
 {
-    char plain[CELL_SIZE / 2 + 8];
+    AUTO_FREE char *text = isnan(number) ? text_copy("-")
+                                         : text_format("%s%s%s", is_scaled ? SCALED_MARK : "",
+                                                       format_decimal(number, decimals).text, unit);
 
-    if (isnan(number)) {
-        snprintf(cell, CELL_SIZE, "-");
-        return;
-    }
-    snprintf(plain, sizeof(plain), "%.*f%s", decimals, number, unit);
-    cell = stpcpy(cell, is_scaled ? SCALED_MARK : "");
-    for (size_t i = 0, digits = strspn(plain, "0123456789"); plain[i]; i++) {
-        if (i > 0 && i < digits && (digits - i) % 3 == 0)
-            *cell++ = ',';
-        *cell++ = plain[i];
-    }
-    *cell = '\0';
+    table_add_cell(table, STYLE_PLAIN, text);
 }
 
-static void write_count(const struct stat_result *result, const struct stat_result_row *row,
-                        size_t event, char *cell)
+static void add_count(struct table *table, const struct stat_result *result,
+                      const struct stat_result_row *row, size_t event)
 {
     struct estimate count = row->counts[event];
 
     if (isnan(count.value))
-        snprintf(cell, CELL_SIZE, "unavailable");
+        table_add_cell(table, STYLE_PLAIN, "unavailable");
     else if (result->plan->events[event].event.is_clock)
-        write_number(cell, count.coverage < 1, count.value / MILLISECOND, 1, " ms");
+        add_number(table, count.coverage < 1, count.value / MILLISECOND, 1, " ms");
     else
-        write_number(cell, count.coverage < 1, count.value, 0, "");
+        add_number(table, count.coverage < 1, count.value, 0, "");
 }
 
-static void write_ratio(UNUSED const struct stat_result *result, const struct stat_result_row *row,
-                        size_t ratio, char *cell)
+static void add_ratio(struct table *table, UNUSED const struct stat_result *result,
+                      const struct stat_result_row *row, size_t ratio)
 {
     if (ratio_columns[ratio].is_percentage)
-        write_number(cell, false, 100 * row->ratios[ratio], 2, "%");
+        add_number(table, false, 100 * row->ratios[ratio], 2, "%");
     else
-        write_number(cell, false, row->ratios[ratio], 2, "");
+        add_number(table, false, row->ratios[ratio], 2, "");
 }
 
-static void write_share(UNUSED const struct stat_result *result, const struct stat_result_row *row,
-                        size_t share, char *cell)
+static void add_share(struct table *table, UNUSED const struct stat_result *result,
+                      const struct stat_result_row *row, size_t share)
 {
-    write_number(cell, row->topdown_coverage < 1, 100 * row->shares[share], 1, "%");
+    add_number(table, row->topdown_coverage < 1, 100 * row->shares[share], 1, "%");
 }
 
 /* The processes, then the total, which would only repeat a single one. */
@@ -102,101 +86,62 @@ static const struct stat_result_row *line_at(const struct stat_result *result, s
     return line < result->rows.count ? &result->rows.items[line] : &result->total;
 }
 
-static void add_column(struct stat_table *table, struct column column)
+/* Counts get `least_width`, so that one interval's line up with the next one's. */
+static void add_columns(struct table *table, const struct stat_result *result, size_t least_width,
+                        column_list *columns)
 {
-    column.width = MAX(column.width, (int)strlen(column.title));
-    for (size_t line = 0; line < line_count(table->result); line++) {
-        char cell[CELL_SIZE];
-
-        column.write(table->result, line_at(table->result, line), column.index, cell);
-        column.width = MAX(column.width, (int)strlen(cell));
-    }
-    table->columns[table->count++] = column;
-}
-
-static void lay_out(struct stat_table *table)
-{
-    const struct stat_result *result = table->result;
-    int steady_width = *table->time ? (int)strlen("9,999,999,999") : 0;
-
-    table->name_width = LEAST_NAME_WIDTH;
-    ARRAY_EACH (row, &result->rows) {
-        AUTO_FREE char *name = text_printable(row->name);
-
-        table->name_width = MAX(table->name_width, (int)utf8_width(name));
-    }
     for (size_t event = 0; event < result->plan->count; event++) {
         const struct planned_event *planned = &result->plan->events[event];
 
         if (planned->is_term || !result->is_available[event])
             continue;
-        add_column(table, (struct column){planned->event.name, write_count, event, steady_width});
-        for (size_t ratio = 0; ratio < RATIO_COUNT; ratio++)
-            if (result->ratio_follows[ratio] == event)
-                add_column(table,
-                           (struct column){ratio_columns[ratio].title, write_ratio, ratio, 0});
+        table_add_column(table, planned->event.name, COLUMN_NUMBER, least_width);
+        ARRAY_PUSH(columns, (struct column){add_count, event});
+        for (size_t ratio = 0; ratio < RATIO_COUNT; ratio++) {
+            if (result->ratio_follows[ratio] != event)
+                continue;
+            table_add_column(table, ratio_columns[ratio].title, COLUMN_NUMBER, 0);
+            ARRAY_PUSH(columns, (struct column){add_ratio, ratio});
+        }
     }
-    for (size_t share = 0; result->plan->topdown && share < SHARE_COUNT; share++)
-        if (topdown_gives(result->plan->topdown, share))
-            add_column(table, (struct column){share_titles[share], write_share, share, 0});
-}
-
-static void start_line(struct buffer *line, const char *time, const char *pid, const char *name,
-                       int name_width)
-{
-    buffer_printf(line, "%*s%7s  %s%*s", *time ? 9 : 0, time, pid, name,
-                  name_width - (int)utf8_width(name), "");
-}
-
-static void print_line(FILE *out, const struct stat_table *table, const struct stat_result_row *row,
-                       size_t first, size_t end)
-{
-    AUTO(buffer) struct buffer line = {0};
-    AUTO_FREE char *name = text_printable(row->pid ? row->name : "total");
-    AUTO_FREE char *pid = row->pid ? text_format("%d", row->pid) : text_copy("");
-
-    start_line(&line, table->time, pid, name, table->name_width);
-    for (const struct column *column = &table->columns[first]; column < &table->columns[end];
-         column++) {
-        char cell[CELL_SIZE];
-
-        column->write(table->result, row, column->index, cell);
-        buffer_printf(&line, "  %*s", column->width, cell);
+    for (size_t share = 0; result->plan->topdown && share < SHARE_COUNT; share++) {
+        if (!topdown_gives(result->plan->topdown, share))
+            continue;
+        table_add_column(table, share_titles[share], COLUMN_NUMBER, 0);
+        ARRAY_PUSH(columns, (struct column){add_share, share});
     }
-    fprintf(out, "%s\n", buffer_text(&line));
 }
 
-/* Prints as many columns from `first` as the terminal has room for, and returns the next. */
-static size_t print_block(struct stat_printer *printer, const struct stat_table *table,
-                          size_t first)
+/* `time` starts each line of an interval, and is NULL in the summary. */
+static void print_table(struct stat_printer *printer, const struct stat_result *result,
+                        const char *time)
 {
-    size_t room = terminal_width(fileno(printer->out)), end = first;
-    AUTO(buffer) struct buffer header = {0};
+    struct text_page page = {.out = printer->out, .width = terminal_width(fileno(printer->out))};
+    AUTO(array) column_list columns = {0};
+    AUTO(table) struct table table = {0};
+    uint64_t layout = 0;
 
-    start_line(&header, *table->time ? "time " : "", "PID", "process", table->name_width);
-    for (; end < table->count; end++) {
-        const struct column *column = &table->columns[end];
+    if (time)
+        table_add_column(&table, "time", COLUMN_NUMBER, TIME_WIDTH);
+    table_add_column(&table, "PID", COLUMN_NUMBER, PID_WIDTH + (time != NULL));
+    table_add_column(&table, "process", COLUMN_FIXED, TASK_NAME_SIZE - 1);
+    add_columns(&table, result, time ? strlen("9,999,999,999") : 0, &columns);
+    for (size_t line = 0; line < line_count(result); line++) {
+        const struct stat_result_row *row = line_at(result, line);
+        AUTO_FREE char *pid = row->pid ? text_format("%d", row->pid) : text_copy("");
 
-        if (end > first && header.size + 2 + column->width > room)
-            break;
-        buffer_printf(&header, "  %*s", column->width, column->title);
+        if (time)
+            table_add_cell(&table, STYLE_PLAIN, time);
+        table_add_cell(&table, STYLE_PLAIN, pid);
+        table_add_cell(&table, STYLE_PLAIN, row->pid ? row->name : "total");
+        ARRAY_EACH (column, &columns)
+            column->add_cell(&table, result, row, column->index);
     }
-    if (line_count(table->result) > 1 ||
-        !text_equal(buffer_text(&header), buffer_text(&printer->last_header)))
-        fprintf(printer->out, "\n%s\n", buffer_text(&header));
-    printer->last_header.size = 0;
-    buffer_append(&printer->last_header, header.bytes, header.size);
-
-    for (size_t line = 0; line < line_count(table->result); line++)
-        print_line(printer->out, table, line_at(table->result, line), first, end);
-    return end;
-}
-
-static void print_table(struct stat_printer *printer, struct stat_table *table)
-{
-    lay_out(table);
-    for (size_t column = 0; column < table->count;)
-        column = print_block(printer, table, column);
+    ARRAY_EACH (column, &table.columns)
+        layout = hash_after(layout, &column->width, sizeof(column->width));
+    table_print_in_blocks(&table, &page, table.columns.count - columns.count,
+                          line_count(result) == 1 && layout == printer->last_layout);
+    printer->last_layout = layout;
 }
 
 /* What the reader must know about an event's counts, or NULL. */
@@ -268,17 +213,14 @@ static void print_topdown_remark(FILE *out, const struct counter_plan *plan)
 static void print_interval(struct stat_printer *printer, const struct stat_result *result,
                            int64_t end)
 {
-    struct stat_table table = {.result = result};
+    AUTO_FREE char *time = text_format("%.3f", (double)end / SECOND);
 
-    snprintf(table.time, sizeof(table.time), "%.3f ", (double)end / SECOND);
-    print_table(printer, &table);
+    print_table(printer, result, time);
 }
 
 static void print_summary(struct stat_printer *printer, const struct stat_result *result)
 {
-    struct stat_table table = {.result = result};
-
-    print_table(printer, &table);
+    print_table(printer, result, NULL);
     fprintf(printer->out, "\n%.3f s elapsed\n", (double)result->length / SECOND);
     print_scaling(printer->out, result);
     print_remarks(printer->out, result);

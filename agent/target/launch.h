@@ -2,12 +2,14 @@
 #pragma once
 
 #include "common/error.h"
+#include "common/memory.h"
 
 struct launch;
 
 struct launch *launch_new(char *const *command, struct error *error);
 /* Ends the command if it has not been waited for. */
 void launch_free(struct launch *launch);
+DEFINE_AUTO(launch)
 
 pid_t launch_pid(const struct launch *launch);
 /* Readable once it has ended; -1 where the kernel has no such descriptors. */

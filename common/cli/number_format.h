@@ -18,6 +18,8 @@ extern const struct duration_unit duration_units[7];
 
 /* "1,234,567" */
 struct number_text format_count(uint64_t count);
+/* "1,234.5" */
+struct number_text format_decimal(double number, int decimals);
 /* "850 us", "12.5 ms", "3.60 s", "25.0 min", "1.50 h" */
 struct number_text format_duration(uint64_t nanoseconds);
 /* "12.3%". Only none is "0.0%", and only all is "100.0%". */

@@ -32,8 +32,6 @@ static void put_styled(const struct text_page *page, enum style style, const cha
 void page_paragraph(const struct text_page *page, const char *title, enum style style,
                     const char *format, ...)
 {
-    int indent = title ? PARAGRAPH_INDENT : 0;
-    size_t room = MAX(page->width, (size_t)indent + NARROWEST_NAME) - indent;
     AUTO_FREE char *raw = NULL;
     va_list arguments;
 
@@ -46,7 +44,11 @@ void page_paragraph(const struct text_page *page, const char *title, enum style 
     const char *at = text;
 
     do {
-        size_t size = utf8_head_size(at, room);
+        /* An item of a list goes on under its text. */
+        int indent =
+            (title ? PARAGRAPH_INDENT : 0) + (at > text && text_starts_with(text, "- ") ? 2 : 0);
+        size_t size =
+            utf8_head_size(at, MAX(page->width, (size_t)indent + NARROWEST_NAME) - indent);
         const char *space = at[size] ? memrchr(at, ' ', size + 1) : NULL;
         const char *lead = title && at == text ? title : "";
 
@@ -220,6 +222,39 @@ void table_print(struct table *table, const struct text_page *page)
     fit_columns(table, page->width);
     for (size_t at = 0; at < table->cells.count && !ferror(page->out); at += table->columns.count)
         print_row(table, &table->cells.items[at], page);
+}
+
+/* Keeps the key columns, and as many from `first` on as fit. Returns the next. */
+static size_t keep_block(struct table *table, size_t key_count, size_t first, size_t room)
+{
+    size_t needed = 0, end = first;
+
+    for (size_t i = 0; i < table->columns.count; i++) {
+        struct table_column *column = &table->columns.items[i];
+        bool is_next = i == end && (i == first || needed + GAP + column->width <= room);
+
+        column->is_dropped = i >= key_count && !is_next;
+        needed += column->is_dropped ? 0 : GAP + column->width;
+        end += is_next;
+    }
+    return end;
+}
+
+void table_print_in_blocks(struct table *table, const struct text_page *page, size_t key_count,
+                           bool continues)
+{
+    size_t count = table->columns.count;
+
+    for (size_t first = key_count, end; first < count; first = end) {
+        end = keep_block(table, key_count, first, page->width);
+
+        bool has_titles = !continues || first > key_count || end < count;
+
+        if (has_titles)
+            putc('\n', page->out);
+        for (size_t at = has_titles ? 0 : count; at < table->cells.count; at += count)
+            print_row(table, &table->cells.items[at], page);
+    }
 }
 
 void table_release(struct table *table)

@@ -57,5 +57,12 @@ void table_add_column(struct table *table, const char *title, enum column_kind k
 void table_make_optional(struct table *table);
 void table_add_cell(struct table *table, enum style style, const char *text);
 void table_print(struct table *table, const struct text_page *page);
+/*
+ * For a table of numbers, of which none may go. Columns that do not fit follow in further blocks,
+ * each after a blank line and with the first `key_count` columns. If `continues` is set, a table
+ * that fits has no blank line and no titles.
+ */
+void table_print_in_blocks(struct table *table, const struct text_page *page, size_t key_count,
+                           bool continues);
 void table_release(struct table *table);
 #define table_auto table_release

@@ -1,8 +1,8 @@
 #include "report/export/formats.h"
 
 #include "common/cli/number_format.h"
-#include "common/intern.h"
 #include "common/log.h"
+#include "common/map.h"
 #include "common/terminal.h"
 #include "report/analysis/overview.h"
 #include "report/export/output.h"
@@ -33,27 +33,36 @@ static void warn(const struct view *view, const struct format *format)
         log_warning("no samples: %s", overview.why_empty);
 }
 
+static int by_name(const void *one, const void *other)
+{
+    return strcmp(*(const char *const *)one, *(const char *const *)other);
+}
+
 static void warn_of_missing_lines(const struct view *view)
 {
     const struct profile *profile = view->profile;
-    AUTO(intern) struct intern seen = {0};
+    AUTO(map) struct map seen = {0};
+    AUTO(array) string_list missing = {0};
     AUTO(buffer) struct buffer names = {0};
 
     ARRAY_EACH (sample, &profile->samples) {
         if (sample->stack < STACK_FIRST)
             continue;
 
-        const struct profile_module *module =
+        struct profile_module *module =
             &profile->modules.items[profile_frame_of(profile, sample->stack)->module];
-        uint32_t count = seen.count;
 
         if (module->was_sought && *module->path == '/' &&
             (!module->source_map || source_map_worth(module->source_map) < WORTH_LINES) &&
-            intern_add_text(&seen, module->name) == count && count <= MODULES_NAMED)
-            buffer_printf(&names, "%s%s", count ? ", " : "",
-                          count < MODULES_NAMED ? module->name : "...");
+            !map_get(&seen, (uintptr_t)module->name)) {
+            map_put(&seen, (uintptr_t)module->name, module);
+            ARRAY_PUSH(&missing, module->name);
+        }
     }
-    if (seen.count)
+    ARRAY_SORT(&missing, by_name);
+    for (size_t i = 0; i < MIN(missing.count, MODULES_NAMED + 1); i++)
+        buffer_printf(&names, "%s%s", i ? ", " : "", i < MODULES_NAMED ? missing.items[i] : "...");
+    if (missing.count)
         log_warning("no source lines for %s: install their debug packages, or give --debug-dir",
                     buffer_text(&names));
 }

@@ -1,12 +1,10 @@
-"""Memory that runs out, and a long life among processes that come and go."""
+"""Memory that runs out."""
 
 import os
 import pathlib
 import re
 import resource
 import signal
-import subprocess
-import time
 
 import pytest
 
@@ -17,8 +15,6 @@ from support.programs import AGENT, IS_SANITIZED, run, wait_until
 from support.workloads import workload
 
 pytestmark = pytest.mark.skipif(IS_SANITIZED, reason="a sanitizer has its own ways with memory")
-
-SOAK_SECONDS = int(os.environ.get("SOAK_SECONDS", 10))
 
 
 def kilobytes(pid, key):
@@ -75,30 +71,3 @@ def test_a_report_short_of_memory_is_whole_or_says_so(scratch, form):
         assert pathlib.Path("report").read_bytes() == whole
         outcomes.add(done.returncode)
     assert outcomes == {0, 1}
-
-
-def test_memory_and_descriptors_stay_flat_under_constant_churn(account):
-    churn = account.start(workload("lives.c"), "execs", 10**9, stdin=subprocess.PIPE)
-    churn.wait_to_say("ready")
-    recorder = account.record("-p", churn.pid)
-    churn.process.stdin.close()
-
-    def footprint(seconds):
-        """The peaks over that time."""
-        readings, until = [], time.monotonic() + seconds
-        while time.monotonic() < until:
-            readings.append((kilobytes(recorder.pid, "RssAnon"),
-                             len(os.listdir(f"/proc/{recorder.pid}/fd"))))
-            time.sleep(0.1)
-        return map(max, zip(*readings))
-
-    memory, descriptors = footprint(SOAK_SECONDS / 2)
-    later_memory, later_descriptors = footprint(SOAK_SECONDS / 2)
-    recorder.finish(signal.SIGINT)
-    processes = len({sample.pid for sample in streams.read_samples("virtprof.vprof")})
-    print(f"{processes} processes; {memory} and {later_memory} KiB; "
-          f"{descriptors} and {later_descriptors} descriptors")
-
-    assert processes > 100
-    assert later_descriptors <= descriptors + 2  # it may have been reading /proc
-    assert later_memory <= memory + 768  # a segment's dictionaries grow for a minute

@@ -66,16 +66,16 @@ def test_a_change_of_rate_does_not_count_a_wait_again(me, start):
 
 def test_waiting_for_a_cpu_is_kept_apart_from_being_blocked(account):
     cpu = {min(os.sched_getaffinity(0))}
-    neighbours = [account.start(workload("shares.c"), preexec_fn=lambda: os.sched_setaffinity(0, cpu))
+    others = [account.start(workload("shares.c"), preexec_fn=lambda: os.sched_setaffinity(0, cpu))
               for _ in range(2)]
 
     def delay():
-        return sum(int(open(f"/proc/{neighbour.pid}/schedstat").read().split()[1]) for neighbour in neighbours)
+        return sum(int(open(f"/proc/{other.pid}/schedstat").read().split()[1]) for other in others)
 
-    let_run(0.02, *neighbours)
-    recorder = account.record("-p", pids(*neighbours), "--off-cpu")
+    let_run(0.02, *others)
+    recorder = account.record("-p", pids(*others), "--off-cpu")
     before = delay()
-    let_run(0.7, *neighbours)
+    let_run(0.7, *others)
     truth = delay() - before
     recorder.finish(signal.SIGINT)
 

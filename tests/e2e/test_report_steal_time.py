@@ -169,7 +169,7 @@ def test_a_time_filter_narrows_the_finding():
 @pytest.mark.parametrize("clocks, cause", [
     ({"throttled": SECOND * 2 // 5, "neighbours": [BATCH_7]}, "held back by its own CPU quota"),
     ({"neighbours": [{**BATCH_7, "run_ns": SECOND // 10},
-                 {"name": "gzip", "run_ns": SECOND // 3, "cpus": [0, 2, 3]}]},
+                     {"name": "gzip", "run_ns": SECOND // 3, "cpus": [0, 2, 3]}]},
      "taken by the host's process gzip, which shares CPUs 0, 2 and 3"),
     ({"neighbours": [{**BATCH_7, "run_ns": MILLISECOND}]}, None)])
 def test_the_likely_cause_is_the_one_that_explains_the_delay(clocks, cause):

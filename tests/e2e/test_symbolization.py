@@ -12,7 +12,7 @@ import pytest
 
 from support.profiles import count, whole_share
 from support.programs import AGENT, AS_NOBODY, NOBODY, VIRTPROF, run
-from support.stack_cases import (FRAME_POINTERS, NO_TABLES, PLAIN, assert_calls, build, needs,
+from support.stack_cases import (ONE_PHASE, FRAME_POINTERS, NO_TABLES, PLAIN, assert_calls, build, needs,
                                  record_stacks)
 from support.watching import Watch, let_run
 
@@ -181,8 +181,8 @@ def test_a_library_loaded_where_another_was_has_its_own_names(start, loader, how
     load(loader, second)
     stacks = watch.stacks()
     assert len({line.split()[0] for line in loader.stdout.splitlines()}) == 1
-    assert_calls(stacks, "call work first")
-    assert_calls(stacks, "call work later")
+    assert_calls(stacks, "call work first", of_all=ONE_PHASE)
+    assert_calls(stacks, "call work later", of_all=ONE_PHASE)
 
 
 def test_a_program_that_is_gone_before_the_first_batch_keeps_its_names():
@@ -280,7 +280,7 @@ def test_huge_files_cannot_use_up_the_agents_addresses(start):
     load(loader, plugin("spared"))
     sizes = pathlib.Path(f"/proc/{watch.recorder.pid}/statm").read_text().split()
     assert int(sizes[0]) * os.sysconf("SC_PAGE_SIZE") < 64 << 40
-    assert_calls(watch.stacks(), "call work spared")
+    assert_calls(watch.stacks(), "call work spared", of_all=ONE_PHASE)
 
 
 def test_a_file_that_shrinks_costs_only_names(start):
@@ -290,7 +290,7 @@ def test_a_file_that_shrinks_costs_only_names(start):
     load(loader, plugin("spared"))
     # A page that is cut off would end the loader too, if it looked at the library again.
     os.truncate(doomed, 100)
-    assert_calls(watch.stacks(), "call work spared")
+    assert_calls(watch.stacks(), "call work spared", of_all=ONE_PHASE)
 
 
 def test_a_thousand_libraries_need_no_descriptors(start):

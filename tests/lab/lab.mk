@@ -1,4 +1,4 @@
-# Tests in real guests, under QEMU. Most run two files at a time; those that measure theft run alone.
+# Tests in real guests, under QEMU. Most run two files at a time; those that measure steal time run alone.
 
 .PHONY: test-lab test-lab-together test-lab-alone
 test-lab: test-lab-together

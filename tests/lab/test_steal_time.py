@@ -83,7 +83,7 @@ while True:
 
 
 @contextlib.contextmanager
-def theft(share):
+def stealing(share):
     with subprocess.Popen([sys.executable, "-c", THIEF if share else "", str(share)],
                           preexec_fn=lambda: os.sched_setaffinity(0, CORES[-1:])) as thief:
         try:
@@ -92,9 +92,22 @@ def theft(share):
             thief.kill()
 
 
+MOST_UNSEEN = 0.03
+
+
 def taken_from_this_machine():
     """Seconds, on the cores that QEMU uses. The guest loses those too, unseen by schedstat."""
     return int(pathlib.Path("/proc/stat").read_text().split()[8]) / os.sysconf("SC_CLK_TCK")
+
+
+def when_quiet(measure):
+    """Repeats a measurement until this machine itself lost little during it."""
+    for _ in range(3):
+        began, taken = time.monotonic(), taken_from_this_machine()
+        result = measure()
+        if taken_from_this_machine() - taken <= MOST_UNSEEN * (time.monotonic() - began):
+            return result
+    pytest.skip("this machine's own hypervisor takes too much")
 
 
 def between(began, ended):
@@ -108,46 +121,48 @@ def between(began, ended):
 # At 99 Hz, the 16 s that count give a standard error of at most 1.3 points.
 @pytest.mark.parametrize("share, seconds", [(0, 6), (0.5, 18), (0.67, 18)])
 def test_the_guest_alone_reports_the_share_that_was_taken(victim, share, seconds):
-    with victim.start(victim.workload("shares.c")) as target:
-        recorders = {rate: victim.record(f"-p {target.pid} -F {rate}", f"/work/{rate}")
-                     for rate in (99, 999)}
-        with theft(share):
-            began, taken = time.time(), taken_from_this_machine()
-            run, delay = victim.spend(seconds)
-            unseen = (taken_from_this_machine() - taken) / seconds
-            span = between(began, time.time() - 1)
-        for recorder in recorders.values():
-            recorder.finish(signal.SIGINT)
+    def measure():
+        with victim.start(victim.workload("shares.c")) as target:
+            recorders = [victim.record(f"-p {target.pid} -F {rate}", f"/work/{rate}")
+                         for rate in (99, 999)]
+            with stealing(share):
+                began = time.time()
+                clocks, span = victim.spend(seconds), between(began, time.time() - 1)
+            for recorder in recorders:
+                recorder.finish(signal.SIGINT)
+        return clocks, span
 
-    for rate in recorders:
+    (run, delay), span = when_quiet(measure)
+    for rate in 99, 999:
         report = report_json(victim.fetch(f"/work/{rate}"), *span)
         print(f"{rate} Hz: {report['stolen_share']:.3f}, and the host {delay / (run + delay):.3f}")
         assert report["stolen_source"] == "ticks"
-        assert -0.05 <= report["stolen_share"] - delay / (run + delay) <= 0.05 + unseen
+        assert -0.05 <= report["stolen_share"] - delay / (run + delay) <= 0.05 + MOST_UNSEEN
 
 
-def test_theft_is_charged_to_the_function_that_suffered_it(victim):
-    truth = {"first": [0, 0], "second": [0, 0]}
-    with victim.start(victim.workload("alternate.c")) as target:
-        recorder = victim.record(f"-p {target.pid}")
-        taken = taken_from_this_machine()
-        for function, share in (("first", 0), ("second", 0.5)) * 2:
-            before = victim.clocks()
-            with theft(share):
-                victim.spend(2.5)
-            victim.run(f"kill -USR1 {target.pid}")
-            truth[function] = [sum_ + after - earlier for sum_, after, earlier
-                               in zip(truth[function], victim.clocks(), before)]
-        recorder.finish(signal.SIGINT)
-        unseen = taken_from_this_machine() - taken
+def test_steal_time_is_charged_to_the_function_that_suffered_it(victim):
+    def measure():
+        truth = {"first": [0, 0], "second": [0, 0]}
+        with victim.start(victim.workload("alternate.c")) as target:
+            recorder = victim.record(f"-p {target.pid}")
+            for function, share in (("first", 0), ("second", 0.5)) * 2:
+                before = victim.clocks()
+                with stealing(share):
+                    victim.spend(2.5)
+                victim.run(f"kill -USR1 {target.pid}")
+                truth[function] = [sum_ + after - earlier for sum_, after, earlier
+                                   in zip(truth[function], victim.clocks(), before)]
+            recorder.finish(signal.SIGINT)
+        return truth
 
+    truth = when_quiet(measure)
     stacks = report_stacks(victim.fetch("/work/recording"))
     for kind, is_stolen in enumerate((False, True)):
         weights = {name: count(stacks, lambda stack: name in stack and
                                (stack[-1] == "[stolen]") == is_stolen) for name in truth}
         total = truth["first"][kind] + truth["second"][kind]
         assert weights["second"] / sum(weights.values()) == pytest.approx(
-            truth["second"][kind] / total, abs=0.05 + unseen / total)
+            truth["second"][kind] / total, abs=0.05 + 2 * MOST_UNSEEN)
 
     finding = victim.run("virtprof-agent report /work/recording").stdout.split("\n\n")[0]
     assert re.match(r"lab lost \d+% of its CPU time to the host", finding)

@@ -16,6 +16,7 @@ NO_TABLES = ("-fno-asynchronous-unwind-tables", "-fno-unwind-tables")
 # Without a build ID, a report cannot find the file and make up for names that the agent missed.
 ANONYMOUS = "-Wl,--build-id=none"
 ENOUGH = 10  # samples of the chain under test
+ONE_PHASE = 0.05  # of all samples, where the chain runs for only a part of the recording
 
 
 class Case(NamedTuple):
@@ -117,10 +118,12 @@ def commonest(stacks):
                      for stack in sorted(stacks, key=stacks.get, reverse=True)[:5])
 
 
-def assert_calls(stacks, calls, is_whole=True, least=0.99):
-    """Nearly every sample under the last function of `calls` got there by them."""
+def assert_calls(stacks, calls, is_whole=True, least=0.99, of_all=0.5):
+    """`of_all` the samples in user space are under the last function of `calls`, and nearly every
+    one of those got there by them."""
     under = {stack: n for stack, n in stacks.items() if has_calls(stack, calls.split()[-1])}
-    assert count(under) >= ENOUGH, commonest(stacks)
+    in_user_space = count(stacks, lambda stack: not stack[-1].endswith(("_[k]", "[stolen]")))
+    assert count(under) >= max(ENOUGH, of_all * in_user_space), commonest(stacks)
 
     def is_right(stack):
         return has_calls(stack, calls) and ("[truncated]" not in stack) == is_whole

@@ -242,10 +242,10 @@ class Run:
         return self
 
     def host(self, run, delay, throttled=0, neighbours=()):
-        """Makes the open batch one that a collector wrote. Neighbours are dicts of Neighbour's fields."""
+        """Makes the open batch one that a collector wrote. A neighbour is a dict of its fields."""
         self.sampling.sampler = "host"
-        self.batch.host_clocks.CopyFrom(pb.HostClocks(run_ns=run, delay_ns=delay,
-                                                      throttled_ns=throttled, neighbours=neighbours))
+        self.batch.host_clocks.CopyFrom(pb.HostClocks(
+            run_ns=run, delay_ns=delay, throttled_ns=throttled, neighbours=neighbours))
         return self
 
     def close_batch(self):

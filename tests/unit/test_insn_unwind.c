@@ -1,10 +1,16 @@
-/* The tracer is for code with no tables, so it is judged on code that has them: this machine's
- * libc. */
+/*
+ * Unwinding by instructions is for code with no tables, so it is judged on code that has them: this
+ * machine's libc. objdump judges the decoder, and readelf the reading of the tables.
+ */
 #include "agent/symbols/address_space.h"
 #include "agent/symbols/module_internal.h"
 #include "agent/unwind/insn_unwind.h"
+#include "common/map.h"
+#include "common/text.h"
 #include "tests/unit/unit.h"
 
+#include <inttypes.h>
+#include <stdio.h>
 #include <unistd.h>
 
 #define SURVEYED_SIZE (384 * KIB)
@@ -12,7 +18,57 @@
 struct survey {
     size_t functions, misread_functions;
     size_t places, untraced_places, wrong_places;
+    struct map sizes; /* of instructions by address, as objdump has them */
+    size_t instructions, misread_instructions;
+    size_t table_rows, misread_table_rows;
 };
+
+static FILE *run_tool(const char *command, const struct module *module)
+{
+    AUTO_FREE char *line = text_format("LC_ALL=C %s %s", command, module->path);
+
+    return must_have(popen(line, "r"));
+}
+
+static void read_disassembly(struct survey *survey, struct frame start)
+{
+    AUTO_FREE char *command = text_format("objdump -dz --no-show-raw-insn --start-address=%" PRIu64
+                                          " --stop-address=%" PRIu64,
+                                          start.address, start.address + SURVEYED_SIZE);
+    FILE *output = run_tool(command, start.module);
+    uint64_t address, before = 0;
+    char line[512], colon;
+
+    while (fgets(line, sizeof(line), output)) {
+        if (sscanf(line, "%" SCNx64 "%c", &address, &colon) != 2 || colon != ':')
+            continue;
+        if (before)
+            map_put(&survey->sizes, before, (void *)(uintptr_t)(address - before));
+        before = address;
+    }
+    pclose(output);
+}
+
+/* A row is "ADDRESS rsp+16 ...". A CIE's own has the address 0. */
+static void compare_tables(struct survey *survey, struct frame start)
+{
+    FILE *output = run_tool("readelf --debug-dump=no-follow-links,frames-interp", start.module);
+    char line[512], base[8];
+    uint64_t address;
+    int offset;
+
+    while (fgets(line, sizeof(line), output)) {
+        if (sscanf(line, "%" SCNx64 " %7[a-z0-9]+%d", &address, base, &offset) != 3 ||
+            address - start.address >= SURVEYED_SIZE)
+            continue;
+
+        struct rule rule = rule_for((struct frame){start.module, address}, false);
+
+        survey->table_rows += rule.kind == RULE_OFFSETS;
+        survey->misread_table_rows += rule.kind == RULE_OFFSETS && rule.cfa_offset != offset;
+    }
+    pclose(output);
+}
 
 static void compare_rules(struct survey *survey, struct frame frame, bool is_call)
 {
@@ -40,7 +96,11 @@ static void survey_function(struct survey *survey, struct module *module, struct
         struct instruction instruction =
             instruction_decode(elf_file_code(file, address, MAX_INSTRUCTION_SIZE), address);
 
+        size_t true_size = (uintptr_t)map_get(&survey->sizes, address);
+
         size = instruction.size;
+        survey->instructions += size && true_size;
+        survey->misread_instructions += size && true_size && size != true_size;
         address += size;
         if (instruction.flow == FLOW_CALL && address < code.end)
             compare_rules(survey, (struct frame){module, address - 1}, true);
@@ -63,12 +123,15 @@ static int survey_libc(void **state)
     struct frame start =
         address_space_find(space, (uintptr_t)a64l); /* early, and not intercepted */
 
+    read_disassembly(&survey, start);
+    compare_tables(&survey, start);
     for (uint64_t address = start.address; address < start.address + SURVEYED_SIZE; address++) {
         if (binary_find_frame_entry(start.module->binary, address, &entry)) {
             survey_function(&survey, start.module, entry.code);
             address = entry.code.end - 1;
         }
     }
+    map_release(&survey.sizes);
     *state = &survey;
     return 0;
 }
@@ -79,6 +142,22 @@ static void test_instructions_add_up_to_their_functions(void **state)
 
     assert_true(survey->functions > 300);
     assert_in_range(survey->misread_functions, 0, survey->functions / 100); /* traps end it early */
+}
+
+static void test_instructions_are_as_long_as_objdump_has_them(void **state)
+{
+    const struct survey *survey = *state;
+
+    assert_true(survey->instructions > 30000);
+    assert_int_equal(survey->misread_instructions, 0);
+}
+
+static void test_tables_are_read_as_readelf_reads_them(void **state)
+{
+    const struct survey *survey = *state;
+
+    assert_true(survey->table_rows > 1000);
+    assert_int_equal(survey->misread_table_rows, 0);
 }
 
 static void test_traced_rules_agree_with_the_compilers_tables(void **state)
@@ -94,6 +173,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_instructions_add_up_to_their_functions),
+        cmocka_unit_test(test_instructions_are_as_long_as_objdump_has_them),
+        cmocka_unit_test(test_tables_are_read_as_readelf_reads_them),
         cmocka_unit_test(test_traced_rules_agree_with_the_compilers_tables),
     };
 

@@ -1,0 +1,77 @@
+/*
+ *     replay capture FOLDER COMMAND...     samples a command, and keeps its records and files
+ *     replay record FOLDER FILE            unwinds and names those samples, into a recording
+ */
+#include "agent/sampler_control.h"
+#include "common/log.h"
+#include "common/text.h"
+#include "proto/recording.h"
+#include "tests/replay/capture.h"
+
+#define RATE 1999
+
+static bool write_batches(struct sampler *sampler, const struct sampler_setting *setting,
+                          const char *path, struct error *error)
+{
+    AUTO(recording_writer) struct recording_writer *out = recording_writer_new(path, false, error);
+    Virtprof__Sampling sampling = VIRTPROF__SAMPLING__INIT;
+    struct batcher *batcher = setting->batcher;
+
+    if (!out)
+        return false;
+    sampling.sampler = "replay";
+    sampling.event = (char *)setting->plan->event.name;
+    sampling.period = setting->plan->weight;
+    batcher_begin(batcher, 0);
+    for (bool has_more = true; has_more; batcher_next(batcher)) {
+        sampler->operations->drain(sampler, INT64_MAX);
+        has_more = batcher_is_full(batcher);
+        if (!recording_write_batch(
+                out, batcher_close(batcher, &sampling, batcher_latest_time(batcher)), error))
+            return false;
+    }
+    return recording_write_end(out, error);
+}
+
+static bool replay(const char *folder, const struct sampler_plan *plan, const char *path,
+                   struct error *error)
+{
+    const char *any_name = "*";
+    struct selection everything = {.names = {&any_name, 1, 1}};
+    Virtprof__Machine machine = VIRTPROF__MACHINE__INIT;
+    struct sampler_control control = {0};
+    AUTO(module_cache) struct module_cache *modules = module_cache_new();
+    AUTO(batcher) struct batcher *batcher = batcher_new(modules, &machine);
+    struct process_table processes = {
+        .selection = &everything, .modules = modules, .watcher = sampler_control_watcher(&control)};
+    struct sampler_setting setting = {.plan = plan,
+                                      .processes = &processes,
+                                      .walker = stack_walker_new(modules),
+                                      .batcher = batcher};
+
+    control.sampler = replay_sampler_new(folder, &setting, error);
+
+    bool is_written = control.sampler && write_batches(control.sampler, &setting, path, error);
+
+    sampler_control_close(&control);
+    stack_walker_free(setting.walker);
+    process_table_release(&processes);
+    return is_written;
+}
+
+int main(int count, char **words)
+{
+    struct sampler_plan plan = {.period = SECOND / RATE, .weight = SECOND / RATE};
+    struct error error;
+    bool is_done = event_parse("cpu-clock", &plan.event, &error);
+
+    if (count > 3 && text_equal(words[1], "capture"))
+        is_done = is_done && capture_command(words[2], &plan, words + 3, &error);
+    else if (count == 4 && text_equal(words[1], "record"))
+        is_done = is_done && replay(words[2], &plan, words[3], &error);
+    else
+        is_done = error_set(&error, "usage: replay capture FOLDER COMMAND... | record FOLDER FILE");
+    if (!is_done)
+        log_error(&error);
+    return !is_done;
+}
