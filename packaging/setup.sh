@@ -81,6 +81,7 @@ e2e      prometheus                  promtool
 servers  nginx-light                 nginx
 servers  postgresql                  pgbench
 servers  wrk                         wrk
+servers  default-jdk-headless        jcmd
 lab      golang-go                   go
 format   clang-format                clang-format
 lint     clang-tidy                  clang-tidy
