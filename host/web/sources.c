@@ -6,6 +6,7 @@
 #include "host/store/store.h"
 #include "host/web/api.h"
 #include "report/analysis/steal_finding.h"
+#include "report/export/formats.h"
 #include "report/export/page.h"
 #include "report/export/records.h"
 #include "report/profile/recording_loader.h"

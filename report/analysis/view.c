@@ -8,16 +8,6 @@
 
 #define LABEL_PREFIX "label:"
 
-static const struct format formats[] = {
-    {"text", write_text, TIME_STEP_NONE, .has_rows = true, .has_header = true, .compares = true},
-    {"json", write_json, TIME_STEP_NONE, .has_rows = true, .has_header = true, .compares = true},
-    {"csv", write_csv, TIME_STEP_NONE, .has_rows = true, .compares = true},
-    {"folded", write_folded, TIME_STEP_NONE, .has_rows = false},
-    {"pprof", write_pprof, TIME_STEP_NONE, .is_binary = true, .detail = DETAIL_INLINED},
-    {"perf-script", write_perf_script, TIME_STEP_EXACT, .has_rows = false},
-    {"html", write_html, TIME_STEP_EXACT, .has_header = true, .compares = true},
-};
-
 static const struct {
     const char *name;
     unsigned fields;
@@ -33,20 +23,6 @@ static const struct {
     {"guest", .fields = FIELD_GUEST},
     {"host", FIELD_HOST, "Host"},
 };
-
-const struct format *format_find(const char *name, struct error *error)
-{
-    AUTO(buffer) struct buffer known = {0};
-
-    TABLE_EACH (format, formats) {
-        if (!name || strcasecmp(format->name, name) == 0)
-            return format;
-        buffer_printf(&known, "%s%s", known.size ? ", " : "", format->name);
-    }
-    error_usage(error, "unknown format '%s'", name);
-    error_remedy(error, "--format takes one of: %s", buffer_text(&known));
-    return NULL;
-}
 
 bool key_parse(const char *text, struct key *key, struct error *error)
 {

@@ -1,9 +1,7 @@
-/* What to show of a finished profile, and the formats that can show it. */
+/* What to show of a finished profile. */
 #pragma once
 
 #include "report/profile/profile.h"
-
-#include <stdio.h>
 
 /* What tells rows apart. CODE_FIELDS come from a sample's frames, the rest from its thread. */
 enum field {
@@ -84,23 +82,5 @@ bool view_has_several_guests(const struct view *view);
 /* For each stack, whether it is on the path of a sample that is shown. The caller frees it. */
 bool *view_reached_stacks(const struct view *view);
 
-/* A failure to write is left in `out`, for whoever closes it. */
-typedef void format_writer(const struct view *view, FILE *out);
-
-struct format {
-    const char *name;
-    format_writer *write;
-    int64_t time_step; /* that the profile must be loaded with */
-    bool has_rows;     /* so a key, a shape and a limit apply */
-    bool has_header;   /* so losses and notes are in it */
-    bool compares;     /* it can show a base */
-    bool is_binary;
-    enum detail detail; /* the least that it takes from debug files */
-};
-
-format_writer write_text, write_json, write_csv, write_folded, write_pprof, write_perf_script;
-format_writer write_html;
-
-/* For both, NULL is the default: text, of each process's functions. The key borrows from `text`. */
-const struct format *format_find(const char *name, struct error *error);
+/* NULL is the default: each process's functions. The key borrows from `text`. */
 bool key_parse(const char *text, struct key *key, struct error *error);

@@ -1,4 +1,5 @@
 /* The rows, quoted as RFC 4180 says. */
+#include "report/export/formats.h"
 #include "report/export/records.h"
 
 #include <string.h>

@@ -1,5 +1,5 @@
 /* One line for each stack, as flame graph tools read them: "process;outermost;innermost COUNT". */
-#include "report/analysis/view.h"
+#include "report/export/formats.h"
 
 #include "common/intern.h"
 #include "common/text.h"

@@ -2,6 +2,7 @@
 
 #include "common/buffer.h"
 #include "common/embed.h"
+#include "report/export/formats.h"
 #include "report/profile/redaction.h"
 
 #include <openssl/evp.h>

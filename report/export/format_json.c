@@ -1,4 +1,5 @@
 /* docs/reports.md describes the keys. */
+#include "report/export/formats.h"
 #include "report/export/records.h"
 
 #include "common/text.h"

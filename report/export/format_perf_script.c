@@ -5,7 +5,7 @@
  *     nginx 812/813 [001] 1740839400.001000: 1001001 cpu-clock:
  *             4011a0 parse (/usr/sbin/nginx)
  */
-#include "report/analysis/view.h"
+#include "report/export/formats.h"
 
 #include "common/clock.h"
 #include "common/text.h"

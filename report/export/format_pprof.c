@@ -3,6 +3,7 @@
  * Profile of its own when it is first met, and the whole is never in memory.
  */
 #include "report/analysis/overview.h"
+#include "report/export/formats.h"
 #include "report/profile/redaction.h"
 
 #include "common/intern.h"

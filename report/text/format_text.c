@@ -1,4 +1,5 @@
-/* The report for people: a header, then one table, or one for each process. */
+#include "report/text/format_text.h"
+
 #include "report/analysis/aggregate.h"
 #include "report/text/columns.h"
 #include "report/text/header.h"

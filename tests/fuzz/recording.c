@@ -1,7 +1,7 @@
 /* A recording, read into a profile and written out. The first two bytes choose the view. */
 #include "common/file.h"
 #include "common/text.h"
-#include "report/analysis/view.h"
+#include "report/export/formats.h"
 #include "report/profile/recording_loader.h"
 #include "tests/fuzz/fuzz.h"
 

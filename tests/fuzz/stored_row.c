@@ -1,7 +1,7 @@
 /* A damaged row in a real store, reported on: its details after a length, and then its sums. */
 #include "common/text.h"
 #include "host/store/store.h"
-#include "report/analysis/view.h"
+#include "report/export/formats.h"
 #include "tests/fuzz/fuzz.h"
 
 #include <sqlite3.h>
