@@ -23,7 +23,8 @@ install-host: all
 	install -D -t $(ROOT)/libexec/virtprof/$(NATIVE_ARCH) $(BUILD)/virtprof-agent
 	if [ -e $(BUILD)/$(OTHER_ARCH)/virtprof-agent ]; then \
 	    install -D -t $(ROOT)/libexec/virtprof/$(OTHER_ARCH) $(BUILD)/$(OTHER_ARCH)/virtprof-agent; fi
-	$(PUT) -t $(ROOT)/share/doc/virtprof docs/*.md
+	for file in docs/README.md docs/*/*; do \
+	    $(PUT) $$file $(ROOT)/share/doc/virtprof/$${file#docs/} || exit; done
 
 install-services:
 	for unit in packaging/systemd/*.service; do \

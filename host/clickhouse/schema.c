@@ -1,4 +1,4 @@
-/* Making the tables, and checking those that are there. docs/scaling.md explains them. */
+/* Making the tables of docs/reference/storage.md, and checking those that are there. */
 #include "host/clickhouse/clickhouse_store.h"
 
 #include "common/text.h"

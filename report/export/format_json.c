@@ -1,4 +1,4 @@
-/* docs/reports.md describes the keys. */
+/* docs/guide/reports.md describes the keys. */
 #include "report/export/formats.h"
 #include "report/export/records.h"
 

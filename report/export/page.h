@@ -9,7 +9,7 @@ char *page_policy(bool is_served);
 /* The page with no profile in it, which asks its server. See also write_html(). */
 void page_write_served(FILE *out);
 
-/* The JSON that the page is fed, which docs/api.md describes. Both take a finished profile. */
+/* The JSON that the page is fed: see docs/reference/api.md. Both take a finished profile. */
 void page_write_summary(struct profile *profile, FILE *out);
 void page_write_profile(struct profile *profile, FILE *out);
 

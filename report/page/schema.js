@@ -1,4 +1,4 @@
-// The JSON that the page is fed, which docs/api.md describes.
+// The JSON that the page is fed, which docs/reference/api.md describes.
 
 /**
  * @typedef {object} GuestData

@@ -1,1 +1,1 @@
-"""Benchmarks. docs/performance.md has their methods and results."""
+"""Benchmarks. docs/reference/performance.md has their methods and results."""

@@ -1,4 +1,4 @@
-"""Measures a collector on one core, with many agents. docs/collector.md has the method."""
+"""Measures a collector on one core, with many agents."""
 
 import argparse
 import contextlib

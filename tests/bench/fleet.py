@@ -1,4 +1,4 @@
-"""Measures the store in ClickHouse with an hour of a fleet. docs/scaling.md explains the method."""
+"""Measures the store in ClickHouse with an hour of a fleet."""
 
 import pathlib
 import tempfile

@@ -1,4 +1,4 @@
-"""Measures the store: writing, reports and disk. docs/store.md explains the method."""
+"""Measures the store: writing, reports and disk."""
 
 import argparse
 import contextlib

@@ -117,7 +117,7 @@ def test_time_is_charged_where_a_thread_works_and_not_where_it_wakes(start, trac
 @pytest.mark.parametrize("habit", ["polls", "waits", "signals", "churn"])
 def test_the_target_notices_nothing(habit, start, trace):
     if habit in ("waits", "signals") and platform.machine() != "x86_64":
-        pytest.skip("on arm64 these can see EINTR, as docs/ptrace.md says")
+        pytest.skip("on arm64 these can see EINTR")
     target = start(workload("fragile.c"), habit)
     target.wait_to_say("started")
     trace(target, "-F", 4999, "-d", 1).finish()

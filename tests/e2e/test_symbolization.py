@@ -12,9 +12,8 @@ import pytest
 
 from support.profiles import count, whole_share
 from support.programs import AGENT, AS_NOBODY, NOBODY, VIRTPROF, run
-from support.stack_cases import ((ONE_PHASE, FRAME_POINTERS, NO_TABLES, PLAIN, assert_calls, build,
-                                 needs,)
-                                 record_stacks)
+from support.stack_cases import (ONE_PHASE, FRAME_POINTERS, NO_TABLES, PLAIN, assert_calls, build,
+                                 needs, record_stacks)
 from support.watching import Watch, let_run
 
 pytestmark = pytest.mark.usefixtures("scratch")

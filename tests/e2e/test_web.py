@@ -49,7 +49,7 @@ def collector(start):
 
 
 def unpack(profile):
-    """{(process, stack, kind, milliseconds from the origin): count}, as docs/api.md has it."""
+    """{(process, stack, kind, milliseconds from the origin): count}, as the API's page has it."""
     stacks, rows = profile["stacks"], {}
 
     def names(stack):
