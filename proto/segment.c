@@ -59,8 +59,10 @@ static void fold_stack(const struct segment *segment, uint32_t stack, struct buf
         size += MAX(strlen(names[count]), 1) + 1;
         stack = at->caller;
     }
-    while (count--)
-        buffer_printf(folded, "%s%s", names[count], count ? ";" : "");
+    while (count--) {
+        buffer_append(folded, names[count], strlen(names[count]));
+        buffer_append(folded, ";", count > 0);
+    }
 }
 
 char *segment_attributes(const struct segment *segment, const Virtprof__Track *track, size_t sample)

@@ -13,7 +13,7 @@ struct proc_notify;
 struct proc_notify *proc_notify_new(void);
 void proc_notify_free(struct proc_notify *notify);
 
-/* Readable from a ring until its answer. */
+/* Readable from such an event until it is consumed. */
 int proc_notify_fd(const struct proc_notify *notify);
-/* Whether it has plan since the last answer. */
+/* Whether there has been one since the last call. */
 bool proc_notify_consume(struct proc_notify *notify);

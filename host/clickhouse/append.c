@@ -335,7 +335,7 @@ static enum row_outcome add_row(struct clickhouse_insert *appending, const struc
         rollup_note(appending->store, row->guest, middle_of(row));
     put_name(&name, row);
     if (!note_stored(appending, name.bytes, name.size, &digest))
-        return digest == row->digest ? ROW_REPEATED : ROW_CLASHED;
+        return row_has_digest(row, digest) ? ROW_REPEATED : ROW_CLASHED;
     put_row(appending, row, chunk);
     return ROW_STORED;
 }

@@ -150,8 +150,7 @@ static enum row_outcome append_row(struct sqlite_store *store, const struct row 
                                       SQL_NUMBER(run), SQL_NUMBER(row->number)));
 
     if (database_next(database, stored))
-        return (uint64_t)sqlite3_column_int64(stored, 0) == row->digest ? ROW_REPEATED
-                                                                        : ROW_CLASHED;
+        return row_has_digest(row, sqlite3_column_int64(stored, 0)) ? ROW_REPEATED : ROW_CLASHED;
     if (database_number(database, SQL("SELECT 1 FROM runs WHERE id = ? AND highest_pruned >= ?",
                                       SQL_NUMBER(run), SQL_NUMBER(row->number))))
         return ROW_PRUNED;

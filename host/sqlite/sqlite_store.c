@@ -5,7 +5,9 @@
 #include "common/text.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <inttypes.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -176,6 +178,18 @@ static bool prepare_to_read(struct database *database, struct error *error)
     return database_end(database, error);
 }
 
+/* A collector locks its store's folder, and a newer one has migrated the store by then. */
+static bool check_for_older_collector(const char *folder, struct error *error)
+{
+    AUTO_CLOSE int fd = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+
+    if (fd < 0 || flock(fd, LOCK_SH | LOCK_NB) == 0 || errno != EWOULDBLOCK)
+        return true;
+    error_set(error, "the collector of an older virtprof is using the store in %s", folder);
+    return error_remedy(error,
+                        "stop it, or restart it with this version, which migrates the store");
+}
+
 /* In one transaction, so that a store is of one version or the other, whenever this is killed. */
 static bool prepare_to_write(struct database *database, struct error *error)
 {
@@ -184,6 +198,8 @@ static bool prepare_to_write(struct database *database, struct error *error)
 
     if (is_blank(database))
         database_configure(database, file_settings);
+    else if (!is_migrated(database) && !check_for_older_collector(database->name, error))
+        return false;
     database_configure(database, writer_settings);
     database_begin_writing(database);
     if (is_blank(database))

@@ -24,6 +24,8 @@ struct row_builder {
     /* These number the row's symbols, threads and sums by the segment's numbers for their parts. */
     struct intern symbols, threads, sums;
     struct intern label_sets; /* 0 is the empty one */
+    struct intern series;     /* a sum's parts, but for its stack */
+    ARRAY(uint32_t) threads_of_series;
 };
 
 static void row_builder_auto(struct row_builder *builder)
@@ -34,6 +36,8 @@ static void row_builder_auto(struct row_builder *builder)
     intern_release(&builder->threads);
     intern_release(&builder->sums);
     intern_release(&builder->label_sets);
+    intern_release(&builder->series);
+    ARRAY_RELEASE(&builder->threads_of_series);
 }
 
 /* OpenSSL's newer interface allocates for each digest, which takes longer than hashing a stack. */
@@ -96,7 +100,7 @@ static uint32_t add_symbol(struct row_builder *builder, const struct segment_fra
     symbol.path = append_string(builder, module->path);
     symbol.name = append_string(builder, frame->name);
     symbol.build_id = row_add_bytes(row, module->build_id, module->build_id_size);
-    symbol.key = content_key_of(row_text(row, first), row->text.size - first);
+    symbol.key = symbol.plain_key = content_key_of(row_text(row, first), row->text.size - first);
     symbol.frame_kind = frame->kind;
     symbol.file = append_string(builder, frame->file);
     if (frame->kind || frame->file)
@@ -105,18 +109,26 @@ static uint32_t add_symbol(struct row_builder *builder, const struct segment_fra
     return number;
 }
 
+static struct content_key key_of_stack(struct content_key caller, struct content_key symbol,
+                                       uint64_t address, uint64_t depth)
+{
+    struct {
+        struct content_key caller, symbol;
+        uint64_t address, depth;
+    } content = {caller, symbol, address, depth};
+
+    return content_key_of(&content, sizeof(content));
+}
+
 static void add_stack(struct row_builder *builder, uint32_t in_segment)
 {
     const struct segment_stack *sent = &builder->segment->stacks.items[in_segment];
     const struct segment_frame *frame = &builder->segment->frames.items[sent->frame];
     struct row *row = builder->row;
     uint32_t symbol = add_symbol(builder, frame), caller = builder->stack_numbers[sent->caller];
-    struct {
-        struct content_key caller, symbol;
-        uint64_t address, depth;
-    } content = {row->stacks.items[caller].key, row->symbols.items[symbol].key, frame->address,
-                 frame->depth};
-    struct content_key key = content_key_of(&content, sizeof(content));
+    struct content_key key =
+        key_of_stack(row->stacks.items[caller].key, row->symbols.items[symbol].key, frame->address,
+                     frame->depth);
 
     builder->stack_numbers[in_segment] = row->stacks.count;
     ARRAY_PUSH(&row->stacks,
@@ -140,13 +152,17 @@ static bool add_stack_with_callers(struct row_builder *builder, uint32_t stack)
 
 static uint32_t add_thread(struct row_builder *builder, const Virtprof__Track *track, size_t sample)
 {
+    const struct segment *segment = builder->segment;
     struct thread_key key = {.thread = track->threads[sample]};
 
     if (track_has_attributes(track)) {
-        AUTO_FREE char *attributes = segment_attributes(builder->segment, track, sample);
+        AUTO_FREE char *attributes = segment_attributes(segment, track, sample);
 
         key.attributes = intern_add_text(&builder->label_sets, attributes);
     }
+    builder->row->label_size +=
+        intern_key_size(&builder->label_sets, key.attributes) +
+        strlen(segment_string(segment, segment->threads.items[key.thread].labels));
     return intern_add(&builder->threads, &key, sizeof(key), NULL);
 }
 
@@ -158,8 +174,8 @@ static bool add_track(struct row_builder *builder, const Virtprof__Batch *batch,
 
     for (size_t i = 0; i < track->n_stacks; i++) {
         uint32_t stack = track->stacks[i];
-        uint32_t parts[] = {track->threads[i],
-                            stack,
+        uint32_t parts[] = {stack,
+                            track->threads[i],
                             kind,
                             track->n_attributes ? track->attributes[i] : 0,
                             track->stack_attribute_key,
@@ -169,10 +185,14 @@ static bool add_track(struct row_builder *builder, const Virtprof__Batch *batch,
         uint32_t number = intern_add(&builder->sums, parts, size, &is_new);
 
         if (is_new) {
-            if (!add_stack_with_callers(builder, stack) ||
-                intern_memory(&builder->label_sets) > ROW_MEMORY_LIMIT)
+            uint32_t series =
+                intern_add(&builder->series, parts + 1, size - sizeof(*parts), &is_new);
+
+            if (is_new)
+                ARRAY_PUSH(&builder->threads_of_series, add_thread(builder, track, i));
+            if (!add_stack_with_callers(builder, stack))
                 return false;
-            ARRAY_PUSH(&row->sums, (struct row_sum){add_thread(builder, track, i),
+            ARRAY_PUSH(&row->sums, (struct row_sum){builder->threads_of_series.items[series],
                                                     builder->stack_numbers[stack], kind, 0, 0});
         }
         row->sums.items[number].count++;
@@ -246,14 +266,13 @@ static bool add_label_sets(struct row_builder *builder)
     return row_memory(builder->row) <= ROW_MEMORY_LIMIT;
 }
 
-static uint64_t digest_samples(struct row_builder *builder)
+static uint64_t digest_samples(const struct row *row, const struct row_stack *stacks)
 {
-    const struct row *row = builder->row;
     AUTO(buffer) struct buffer content = {0};
 
-    ARRAY_EACH (sum, &builder->row->sums) {
+    ARRAY_EACH (sum, &row->sums) {
         buffer_append(&content, sum, sizeof(*sum));
-        buffer_append(&content, &row->stacks.items[sum->stack].key, sizeof(struct content_key));
+        buffer_append(&content, &stacks[sum->stack].key, sizeof(struct content_key));
     }
 
     struct content_key key = content_key_of(content.bytes, content.size);
@@ -261,6 +280,21 @@ static uint64_t digest_samples(struct row_builder *builder)
 
     memcpy(&digest, key.bytes, sizeof(digest));
     return digest;
+}
+
+bool row_has_digest(const struct row *row, uint64_t digest)
+{
+    if (digest == row->digest)
+        return true;
+
+    AUTO_FREE struct row_stack *plain =
+        duplicate(row->stacks.items, row->stacks.count * sizeof(*plain));
+
+    for (struct row_stack *stack = plain + STACK_FIRST; stack < plain + row->stacks.count; stack++)
+        stack->key =
+            key_of_stack(plain[stack->caller].key, row->symbols.items[stack->symbol].plain_key,
+                         stack->address, stack->depth);
+    return digest == digest_samples(row, plain);
 }
 
 struct row *row_new_empty(const Virtprof__Batch *batch, const struct row_origin *origin)
@@ -302,7 +336,7 @@ struct row *row_new(const struct segment *segment, const Virtprof__Batch *batch,
         error_remedy(error, "sample at a lower rate, or stream with a shorter --interval");
         return NULL;
     }
-    builder.row->digest = digest_samples(&builder);
+    builder.row->digest = digest_samples(builder.row, builder.row->stacks.items);
     return TAKE(builder.row);
 }
 
@@ -333,7 +367,7 @@ void row_free(struct row *row)
 
 size_t row_memory(const struct row *row)
 {
-    return sizeof(*row) + row->details.capacity + row->text.capacity +
+    return sizeof(*row) + row->details.capacity + row->text.capacity + row->label_size +
            row->symbols.capacity * sizeof(struct row_symbol) +
            row->stacks.capacity * sizeof(struct row_stack) +
            row->sums.capacity * sizeof(struct row_sum);

@@ -23,6 +23,7 @@ struct content_key content_key_of(const void *content, size_t size);
 /* A name in a module, with its kind of frame and its own source file, if it has them. */
 struct row_symbol {
     struct content_key key;
+    struct content_key plain_key; /* without the kind and the file, as in version 1 */
     Virtprof__ModuleKind module_kind;
     uint32_t path, name, build_id, file; /* offsets in the row's `text` */
     uint32_t build_id_size, frame_kind;
@@ -66,6 +67,7 @@ struct row {
     ARRAY(struct row_symbol) symbols;
     ARRAY(struct row_stack) stacks; /* begins with STACK_COMPLETE and STACK_TRUNCATED */
     ARRAY(struct row_sum) sums;
+    size_t label_size; /* with a copy of its label sets for each thread and kind, as stores make */
 
     enum row_outcome outcome; /* set by store_append() */
 };
@@ -85,6 +87,8 @@ struct row *row_new(const struct segment *segment, const Virtprof__Batch *batch,
 struct row *row_new_empty(const Virtprof__Batch *batch, const struct row_origin *origin);
 /* Adds to the row's `text`, and returns the offset. */
 uint32_t row_add_bytes(struct row *row, const void *bytes, size_t size);
+/* Whether a stored batch with this digest has the row's samples, whichever version stored it. */
+bool row_has_digest(const struct row *row, uint64_t digest);
 /* Notes that the row's batch is the last of its run. */
 void row_mark_last(struct row *row);
 void row_free(struct row *row);

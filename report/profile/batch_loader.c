@@ -1,6 +1,8 @@
 #include "report/profile/batch_loader.h"
 
 #include "common/clock.h"
+#include "common/hash.h"
+#include "common/map.h"
 #include "common/text.h"
 #include "report/profile/gaps.h"
 
@@ -245,15 +247,23 @@ static void load_code(struct batch_loader *loader, struct profile *profile,
     }
 }
 
+/* `known` has the answers for this track so far, each plus one. */
 static uint32_t add_attributes(struct profile *profile, uint32_t number,
                                const struct segment *segment, const Virtprof__Track *track,
-                               size_t sample)
+                               size_t sample, struct map *known)
 {
-    struct profile_thread thread = profile->threads.items[number];
-    AUTO_FREE char *attributes = segment_attributes(segment, track, sample);
+    uint32_t parts[] = {number, track->n_attributes ? track->attributes[sample] : 0,
+                        track->n_stack_attributes ? track->stack_attributes[sample] : 0};
+    uint64_t key = hash_bytes(parts, sizeof(parts));
 
-    thread.attributes = attributes;
-    return profile_add_thread(profile, thread);
+    if (!map_get(known, key)) {
+        struct profile_thread thread = profile->threads.items[number];
+        AUTO_FREE char *attributes = segment_attributes(segment, track, sample);
+
+        thread.attributes = attributes;
+        map_put(known, key, (void *)((uintptr_t)profile_add_thread(profile, thread) + 1));
+    }
+    return (uintptr_t)map_get(known, key) - 1;
 }
 
 /* `sample` comes with the batch's start and sampling. */
@@ -262,6 +272,7 @@ static void load_track(const struct batch_loader *loader, struct profile *profil
                        const Virtprof__Track *track, struct profile_sample sample)
 {
     bool has_attributes = profile->keeps_labels && track_has_attributes(track);
+    AUTO(map) struct map known = {0};
 
     profile_set_kind(profile, &sample, track_series_kind(track));
     sample.cpu = MIN(track->cpu, UINT16_MAX);
@@ -269,7 +280,7 @@ static void load_track(const struct batch_loader *loader, struct profile *profil
         sample.time += (int64_t)track->time_steps_us[i] * MICROSECOND;
         sample.thread = loader->threads.items[track->threads[i]];
         if (has_attributes)
-            sample.thread = add_attributes(profile, sample.thread, segment, track, i);
+            sample.thread = add_attributes(profile, sample.thread, segment, track, i, &known);
         sample.stack = loader->stacks.items[track->stacks[i]];
         sample.weight = track_weight(batch, track, i);
         if (overlap_keeps(profile, &sample))

@@ -1,9 +1,12 @@
 """What an earlier release stored must open, whole, and its programs must understand this one's."""
 
 import contextlib
+import fcntl
 import itertools
+import os
 import pathlib
 import shutil
+import signal
 import sqlite3
 
 import pytest
@@ -13,7 +16,7 @@ from support.link import Collector, greeted
 from support.profiles import report_json, report_stacks
 from support.programs import AS_NOBODY, ROOT, VIRTPROF, run, virtprof
 from support.released import VERSIONS, assert_whole
-from support.streams import Run, read_messages
+from support.streams import Frame, Run, pb, read_messages
 
 STORE = ("--store", "store")
 
@@ -56,6 +59,23 @@ def test_its_store_is_migrated_knows_its_batches_and_takes_new_ones(version):
     assert report_json(*STORE, "--guest", "new", "--by", "user")["rows"][0]["user"] == "www"
 
 
+def test_its_store_is_not_migrated_under_its_running_collector(version):
+    folder = os.open("store", os.O_RDONLY)
+    fcntl.flock(folder, fcntl.LOCK_EX)  # as a collector of any version does
+    said = virtprof("import", "recording.vprof", *STORE, status=1).stderr
+    os.close(folder)
+    assert "older virtprof" in said and schema_version() == int(version.name)
+
+
+def test_a_batch_that_was_stored_without_its_frames_kinds_and_lines_is_the_same_batch(scratch):
+    made = Run().add([Frame("total", "app", file="a.py", line=7, frame_kind=pb.FRAME_KIND_PYTHON)])
+    made.flush().write("new.vprof")
+    for field in "frame_kinds", "frame_files", "frame_lines":  # which version 1 does not read
+        made.messages[0].batch.dictionary.ClearField(field)
+    virtprof("import", made.write("old.vprof"), *STORE)
+    assert "nothing new" in virtprof("import", "new.vprof", *STORE).stdout
+
+
 @pytest.mark.parametrize("call", ["pwrite64", "fdatasync"])
 def test_a_migration_can_be_killed_at_any_write(version, call):
     versions = set()
@@ -63,8 +83,10 @@ def test_a_migration_can_be_killed_at_any_write(version, call):
         shutil.rmtree("store")
         shutil.copytree(version / "store", "store")
         done = run("strace", "-fo", "/dev/null", "-e", f"inject={call}:signal=KILL:when={count}",
+                   "-E", "ASAN_OPTIONS=detect_leaks=0",  # that check needs to trace the program
                    VIRTPROF, "import", "recording.vprof", *STORE, status=None)
-        if done.returncode == 0:
+        if done.returncode != -signal.SIGKILL:
+            assert done.returncode == 0, done.stderr
             break
         assert_whole(version, *STORE)
         versions.add(schema_version())

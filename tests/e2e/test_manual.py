@@ -5,7 +5,7 @@ import shlex
 
 import pytest
 
-from support.programs import AGENT, VIRTPROF, run
+from support.programs import AGENT, ROOT, VIRTPROF, run
 
 each_program = pytest.mark.parametrize("program", [VIRTPROF, AGENT], ids=lambda path: path.name)
 
@@ -53,3 +53,13 @@ def test_completion_offers_exactly_the_commands_and_their_options(program):
     (["probe", "--capture", "="], "dirnames"), (["record", "--all", "--", "bas"], "bash")])
 def test_completion_knows_files_folders_processes_and_programs(words, offered):
     assert offered in complete(VIRTPROF, *words)
+
+
+def test_the_help_and_the_pages_menu_have_every_format():
+    refusal = run(VIRTPROF, "report", "--format", "none", status=2).stderr
+    formats = set(refusal.split("one of: ")[1].strip().split(", "))
+    in_help = re.search(r"--format FORMAT(.*?)\n  -", run(VIRTPROF, "report", "--help").stdout,
+                        re.DOTALL)[1]
+    menu = (ROOT / "report/page/dialogs.js").read_text().split("EXPORTS = [")[1].split("];")[0]
+    assert set(re.findall(r"[-\w]+", in_help)) - {"or"} == formats
+    assert set(re.findall(r"\['([-\w]+)'", menu)) == formats - {"text"}

@@ -62,6 +62,14 @@ def test_a_samples_attributes_may_be_texts_or_a_stack():
     assert rows(source, "label:waker", "label", "samples") == [(None, 3), ("main;unlock", 2)]
 
 
+def test_attributes_count_towards_a_batchs_size_for_each_thread_that_has_them():
+    made = Run(off_cpu=True)
+    for tid in range(1, 20_000):
+        made.add("wait", kind=BLOCKED, tid=tid, attributes={"lock": "x" * 4000})
+    said = virtprof("import", made.write("a.vprof"), "--store", "store", status=1).stderr
+    assert "too large to store" in said
+
+
 def test_another_sample_type_is_never_added_to_cpu_time():
     Run(other_types=[READS]).add("work", 3).add("read", 20, event=1).write("a.vprof")
     report = report_json("a.vprof")
