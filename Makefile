@@ -39,11 +39,12 @@ ALL_LDFLAGS = -pthread -Wl,--gc-sections $(CFLAGS) $(LDFLAGS)
 # A sanitized build goes in a folder of its own: make BUILD=build/asan SANITIZE=address,undefined
 ifdef SANITIZE
 override CFLAGS += -fsanitize=$(SANITIZE) -fno-sanitize-recover=all -fno-omit-frame-pointer
+override CPPFLAGS += -DIS_SANITIZED=1
 endif
 AGENT_LINKING := $(if $(SANITIZE),,-static)
 
 AGENT_PACKAGES := libdw libelf libbpf libprotobuf-c libzstd zlib liblzma jansson openssl \
-                  libutf8proc
+                  libutf8proc libseccomp
 AGENT_LIBS = $(shell $(PKG_CONFIG) --static --libs $(AGENT_PACKAGES)) -liberty -lpfm -lm
 HOST_PACKAGES := $(AGENT_PACKAGES) libevent libevent_pthreads libevent_openssl sqlite3 libvirt \
                  libxml-2.0 ncursesw libcurl

@@ -1,5 +1,5 @@
-/* Setting an agent up and taking it down. main_loop.c has what happens in between. */
-#include "agent/main_loop.h"
+/* Setting an agent up and taking it down. supervisor.c has what happens in between. */
+#include "agent/supervisor.h"
 
 #include "common/clock.h"
 #include "common/log.h"
@@ -15,7 +15,8 @@
 /* A ring fills in tens of milliseconds, so the agent cannot wait its turn behind its targets. */
 #define NICENESS (-15)
 
-/* Both are best efforts, and come after the fork so that a command inherits neither. */
+/* Both are best efforts, and come after the fork so that a command inherits neither. The
+ * other children do. */
 static void take_what_limits_allow(void)
 {
     struct rlimit files;
@@ -25,115 +26,6 @@ static void take_what_limits_allow(void)
         setrlimit(RLIMIT_NOFILE, &files);
     }
     setpriority(PRIO_PROCESS, gettid(), NICENESS);
-}
-
-static void build_parts(struct agent *agent, const pid_list *found)
-{
-    const struct agent_options *options = agent->options;
-
-    assess_machine(&agent->machine);
-    machine_info_fill(&agent->machine_info, &agent->machine, &options->labels);
-    agent->modules = module_cache_new();
-    agent->walker = stack_walker_new(agent->modules);
-    agent->batcher = batcher_new(agent->modules, &agent->machine_info.message);
-    agent->processes = (struct process_table){
-        .selection = &options->targets,
-        .unmatched = selection_unmatched(&options->targets, found),
-        .modules = agent->modules,
-        .watcher = sampler_control_watcher(&agent->control),
-    };
-    agent->control.request = (struct plan_request){
-        .options = options->sampling,
-        .default_frequency = options->default_frequency,
-        .is_continuous = options->is_continuous,
-        .slowdown = 1,
-    };
-    agent->control.setting = (struct sampler_setting){
-        .machine = &agent->machine,
-        .processes = &agent->processes,
-        .walker = agent->walker,
-        .batcher = agent->batcher,
-        .may_read_stacks = !options->is_continuous || options->sampling.off_cpu,
-    };
-    if (options->is_continuous)
-        agent->proc_notify = proc_notify_new();
-    if (options->sampling.off_cpu)
-        agent->control.setting.waits = offcpu_new(&agent->processes, agent->walker, agent->batcher,
-                                                  options->max_overhead / 100);
-}
-
-static bool adopt_command(struct agent *agent, struct error *error)
-{
-    struct process *process =
-        process_table_adopt(&agent->processes, launch_pid(agent->launch), error);
-
-    if (process)
-        process->is_held = true;
-    return process;
-}
-
-/* Refusals are warnings while some target is left. Otherwise the last of them is the error. */
-static bool adopt_running(struct agent *agent, const pid_list *found, struct error *error)
-{
-    struct process_table *table = &agent->processes;
-    struct error attempt;
-    pid_t refused = 0;
-
-    error_set(error, "the targets ended before they could be profiled");
-    ARRAY_EACH (pid, found) {
-        if (process_table_adopt(table, *pid, &attempt) || attempt.code == ESRCH)
-            continue;
-        if (refused)
-            process_table_refuse(table, refused, error);
-        refused = *pid;
-        *error = attempt;
-    }
-    if (!table->total_count && (refused || !selection_is_live(table->selection)))
-        return false;
-    if (refused)
-        process_table_refuse(table, refused, error);
-    /* A child that was forked meanwhile has inherited nothing, and no record told of it. */
-    if (found->count)
-        process_table_search(table);
-    return true;
-}
-
-static bool attach(struct agent *agent, const pid_list *found, struct error *error)
-{
-    if (!sampler_control_open(&agent->control, found, error))
-        return false;
-    sampler_control_set_unattended(&agent->control, true);
-    return (!agent->launch || adopt_command(agent, error)) && adopt_running(agent, found, error);
-}
-
-/* No sampler gets at another user's process, and trying each would only repeat the warnings. */
-static bool may_do_better(const struct agent *agent, const pid_list *found, int code)
-{
-    struct target_credentials subject;
-
-    if (!sampler_control_has_fallback(&agent->control) || agent->processes.total_count || !code)
-        return false;
-    if (agent->launch || !is_denial(code))
-        return true;
-    target_credentials_gather(found->items[0], &subject);
-    return attach_check_of_tracing(&subject) == 0;
-}
-
-/* A sampler that opens may yet attach to nothing. If none does, the best one's failure is told. */
-static bool attach_by_any_plan(struct agent *agent, const pid_list *found, struct error *error)
-{
-    if (attach(agent, found, error))
-        return true;
-    for (struct error last = *error; may_do_better(agent, found, last.code);) {
-        sampler_control_close(&agent->control);
-        error_prefix(&last, "failed");
-        sampler_control_fall_back(&agent->control, last.message);
-        map_release(&agent->processes.refused);
-        agent->processes.refusal_count = 0;
-        if (attach(agent, found, &last))
-            return true;
-    }
-    return false;
 }
 
 /* Whether perf is what failed, the choice was ours, and ptrace would get at some target. */
@@ -187,16 +79,16 @@ static bool set_up(struct agent *agent, struct error *error)
     if (agent->stop_request < 0)
         return error_system(error, errno, "cannot start the agent");
     if (!sampler_plan_check(&options->sampling, error) ||
-        !selection_find_first(&options->targets, &found, error) ||
-        !check_for_match(options, &found, error))
-        return false;
-    if (options->targets.command && !(agent->launch = launch_new(options->targets.command, error)))
+        (options->targets.command &&
+         !(agent->launch = launch_new(options->targets.command, error))))
         return false;
     take_what_limits_allow();
-    build_parts(agent, &found);
-    if (found.count || agent->launch)
-        selection_warn_of_unmatched(&agent->processes.unmatched);
-    if (sampler_control_plan(&agent->control, error) && attach_by_any_plan(agent, &found, error))
+    agent->broker =
+        broker_new(&options->targets, agent->launch ? launch_pid(agent->launch) : 0, &found, error);
+    if (!agent->broker || !check_for_match(options, &found, error))
+        return false;
+    agent->tracing = (struct tracer_service){agent->broker, .selection = &options->targets};
+    if (agent_plan(agent, error) && agent_start_best_worker(agent, &found, error))
         return true;
     if (could_use_ptrace(agent, &found, error->code))
         suggest_ptrace(agent->options->ptrace_command, error);
@@ -209,6 +101,14 @@ struct agent *agent_new(const struct agent_options *options, struct error *error
 
     agent->options = options;
     agent->stop_request = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    agent->worker.child = NO_CHILD;
+    agent->deadline = INT64_MAX;
+    agent->request = (struct plan_request){
+        .options = options->sampling,
+        .default_frequency = options->default_frequency,
+        .is_continuous = options->is_continuous,
+        .slowdown = 1,
+    };
     return set_up(agent, error) ? TAKE(agent) : NULL;
 }
 
@@ -216,15 +116,11 @@ void agent_free(struct agent *agent)
 {
     if (!agent)
         return;
-    sampler_control_close(&agent->control);
+    agent_end_worker(agent, WORKER_EXIT_PATIENCE);
+    broker_free(agent->broker);
     launch_free(agent->launch);
-    proc_notify_free(agent->proc_notify);
-    guest_clocks_free(agent->clocks);
-    offcpu_free(agent->control.setting.waits);
-    batcher_free(agent->batcher);
-    stack_walker_free(agent->walker);
-    process_table_release(&agent->processes);
-    module_cache_free(agent->modules);
+    worker_blame_release(&agent->blame);
+    buffer_release(&agent->handover);
     machine_info_release(&agent->machine_info);
     descriptor_auto(&agent->stop_request);
     free(agent);
@@ -240,13 +136,7 @@ void agent_stop(struct agent *agent)
 
 struct agent_progress agent_progress(const struct agent *agent)
 {
-    return (struct agent_progress){
-        .elapsed = (agent->ended ? agent->ended : clock_monotonic()) - agent->began,
-        .samples = batcher_sample_count(agent->batcher),
-        .lost = batcher_loss_count(agent->batcher),
-        .processes = agent->processes.live_count,
-        .processes_ever = agent->processes.total_count,
-    };
+    return agent->progress;
 }
 
 const Virtprof__Machine *agent_machine(const struct agent *agent)
@@ -259,9 +149,7 @@ int agent_command_status(struct agent *agent)
     if (!agent->launch)
         return 0;
 
-    int64_t duration = agent->options->duration;
-    bool is_out_of_time =
-        duration && agent->ended - agent->began >= duration && !launch_has_ended(agent->launch);
+    bool is_out_of_time = agent->batch_end >= agent->deadline && !launch_has_ended(agent->launch);
     int status = launch_terminate(agent->launch, is_out_of_time);
 
     return is_out_of_time ? 0 : status;

@@ -1,25 +1,12 @@
-/* The agent, whole: options in, batches out. */
+/*
+ * The agent, whole: options in, batches out. The caller's process supervises two children: the
+ * broker keeps the privileges, and the worker, which has none, does all the sampling and parsing.
+ */
 #pragma once
 
-#include "agent/sampler/sampling_options.h"
-#include "agent/target/selection.h"
+#include "agent/worker/agent_options.h"
 #include "common/error.h"
 #include "proto/virtprof.pb-c.h"
-
-/* All zeros is the default for each field, except where said. */
-struct agent_options {
-    struct selection targets;
-    struct sampling_options sampling;
-    int64_t duration;    /* 0: until stopped, or until no target is left */
-    string_list labels;  /* each is "KEY=VALUE" */
-    double max_overhead; /* in percent of one core; 0 for no limit */
-
-    /* Set by the command, not by the user. */
-    int64_t interval;           /* the length of a batch; required */
-    uint32_t default_frequency; /* required */
-    bool is_continuous;         /* a stream: never chooses a costly PMU by itself */
-    char *ptrace_command;       /* the user's command with --sampler ptrace, to suggest; or NULL */
-};
 
 /*
  * Takes each batch, on the thread that called agent_run(). It may change the batch but not keep
@@ -43,7 +30,7 @@ struct agent;
 /*
  * Probes the machine, finds the targets and attaches to them. A command to profile is forked, but
  * held until agent_run(). `options` must outlive the agent. A process may have several agents,
- * each on a thread of its own.
+ * each on a thread of its own, which must last until agent_free().
  */
 struct agent *agent_new(const struct agent_options *options, struct error *error);
 void agent_free(struct agent *agent);

@@ -16,5 +16,9 @@
 #define PRINTF_LIKE(format_at, first_at) __attribute__((format(printf, format_at, first_at)))
 #define UNUSED __attribute__((unused))
 
+#ifndef IS_SANITIZED /* set by the Makefile */
+#define IS_SANITIZED 0
+#endif
+
 #define KIB ((size_t)1024)
 #define MIB (1024 * KIB)

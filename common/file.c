@@ -1,17 +1,23 @@
 #include "common/file.h"
 
+#include "common/text.h"
+
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/random.h>
 #include <unistd.h>
 
-bool file_read_all(int fd, size_t limit, struct buffer *into)
+static file_reader *chosen_reader = file_read_directly;
+
+static bool read_up_to(int fd, size_t limit, struct buffer *into)
 {
-    for (size_t total = 0; total <= limit;) {
-        size_t wanted = MAX(4 * KIB, total / 2);
+    for (size_t total = 0; total < limit;) {
+        size_t wanted = MIN(MAX(4 * KIB, total / 2), limit - total);
         ssize_t got = TEMP_FAILURE_RETRY(read(fd, buffer_reserve(into, wanted), wanted));
 
         if (got <= 0)
@@ -19,8 +25,63 @@ bool file_read_all(int fd, size_t limit, struct buffer *into)
         into->size += got;
         total += got;
     }
-    errno = EFBIG;
-    return false;
+    return true;
+}
+
+static bool is_within(size_t size, size_t limit)
+{
+    if (size > limit)
+        errno = EFBIG;
+    return size <= limit;
+}
+
+bool file_read_all(int fd, size_t limit, struct buffer *into)
+{
+    size_t before = into->size;
+
+    return read_up_to(fd, MAX(limit + 1, limit), into) && is_within(into->size - before, limit);
+}
+
+static bool read_link(const char *path, size_t limit, struct buffer *into)
+{
+    ssize_t size = readlink(path, (char *)buffer_reserve(into, PATH_MAX), MIN(limit, PATH_MAX));
+
+    into->size += MAX(size, 0);
+    return size >= 0;
+}
+
+static bool read_names(const char *path, size_t limit, struct buffer *into)
+{
+    DIR *folder = opendir(path);
+    size_t before = into->size;
+
+    if (!folder)
+        return false;
+    for (const struct dirent *entry;
+         (entry = readdir(folder)) && into->size - before + strlen(entry->d_name) < limit;)
+        buffer_append(into, entry->d_name, strlen(entry->d_name) + 1);
+    closedir(folder);
+    return true;
+}
+
+bool file_read_directly(const char *path, enum file_part part, size_t limit, struct buffer *into)
+{
+    if (part != FILE_CONTENTS)
+        return (part == FILE_LINK ? read_link : read_names)(path, limit, into);
+
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+
+    return fd >= 0 && read_up_to(fd, limit, into);
+}
+
+bool file_read(const char *path, enum file_part part, size_t limit, struct buffer *into)
+{
+    return chosen_reader(path, part, limit, into);
+}
+
+void file_set_reader(file_reader *reader)
+{
+    chosen_reader = reader;
 }
 
 bool file_write_all(int fd, const void *bytes, size_t size)
@@ -53,9 +114,8 @@ char *file_read_text(size_t limit, const char *path_format, ...)
     bool fits = format_path(path, path_format, arguments);
     va_end(arguments);
 
-    AUTO_CLOSE int fd = fits ? open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY) : -1;
-
-    if (fd < 0 || !file_read_all(fd, limit, &contents))
+    if (!fits || !file_read(path, FILE_CONTENTS, limit + 1, &contents) ||
+        !is_within(contents.size, limit))
         return NULL;
     buffer_text(&contents);
     return (char *)TAKE(contents.bytes);
@@ -72,16 +132,16 @@ int64_t file_read_number(int64_t otherwise, const char *path)
 
 char *file_read_link(const char *path_format, ...)
 {
-    char path[PATH_MAX], target[PATH_MAX];
+    AUTO(buffer) struct buffer target = {0};
+    char path[PATH_MAX];
     va_list arguments;
 
     va_start(arguments, path_format);
     bool fits = format_path(path, path_format, arguments);
     va_end(arguments);
 
-    ssize_t size = fits ? readlink(path, target, sizeof(target)) : -1;
-
-    return size < 0 ? NULL : duplicate(target, size);
+    return fits && file_read(path, FILE_LINK, PATH_MAX, &target) ? text_copy(buffer_text(&target))
+                                                                 : NULL;
 }
 
 bool file_read_random(void *bytes, size_t size)

@@ -7,7 +7,21 @@
 bool file_read_all(int fd, size_t limit, struct buffer *into);
 bool file_write_all(int fd, const void *bytes, size_t size);
 
-/* A file of up to `limit` bytes as a string that the caller owns, or NULL. No FIFO blocks it. */
+enum file_part {
+    FILE_CONTENTS,
+    FILE_LINK,  /* where a symbolic link points */
+    FILE_NAMES, /* in a folder, each with a NUL after it */
+};
+
+/* Appends up to `limit` bytes of that part of what `path` names. No FIFO blocks it. */
+typedef bool file_reader(const char *path, enum file_part part, size_t limit, struct buffer *into);
+
+file_reader file_read_directly;
+/* This, and all that follows, reads directly unless the process has set another reader. */
+file_reader file_read;
+void file_set_reader(file_reader *reader);
+
+/* A file of up to `limit` bytes as a string that the caller owns, or NULL. */
 char *file_read_text(size_t limit, const char *path_format, ...) PRINTF_LIKE(2, 3);
 /* A file that holds one decimal number, as sysctls do; `otherwise` if it does not. */
 int64_t file_read_number(int64_t otherwise, const char *path);

@@ -3,6 +3,8 @@
 #include "common/terminal.h"
 #include "common/text.h"
 
+#include <errno.h>
+#include <poll.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -10,27 +12,77 @@
 #include <unistd.h>
 
 #define LINE_SIZE 2048
+#define READER_PATIENCE 1000 /* milliseconds, for a reader that has kept up so far */
 
-static _Atomic bool status_is_showing; /* under the lock of stderr, which sanitizers cannot see */
+/* Under the lock of stderr, which sanitizers cannot see. */
+static _Atomic bool status_is_showing, is_stalled;
+static _Atomic size_t dropped_count;
+static void (*redirection)(const char *line, size_t size);
+
+/* The descriptor is shared, so it cannot be made non-blocking. A line fits in a pipe that has room.
+ */
+static bool has_room(void)
+{
+    is_stalled =
+        poll(&(struct pollfd){STDERR_FILENO, POLLOUT, 0}, 1, is_stalled ? 0 : READER_PATIENCE) == 0;
+    return !is_stalled;
+}
 
 void log_status_clear(void)
 {
     flockfile(stderr);
-    if (status_is_showing)
+    if (status_is_showing && has_room())
         fputs("\r\033[K", stderr);
     status_is_showing = false;
     funlockfile(stderr);
 }
 
-static void print_line(const char *prefix, const char *text, size_t size)
+static void write_line(const char *line)
 {
-    char safe[LINE_SIZE];
-
-    text_escape(safe, sizeof(safe), text, size);
     flockfile(stderr);
     log_status_clear();
-    fprintf(stderr, "%s%s\n", prefix, safe);
+    if (dropped_count && has_room()) {
+        fprintf(stderr, "virtprof: warning: dropped %zu lines while nobody read this log\n",
+                dropped_count);
+        dropped_count = 0;
+    }
+    if (has_room())
+        fprintf(stderr, "%s\n", line);
+    else
+        dropped_count++;
     funlockfile(stderr);
+}
+
+static void print_line(const char *prefix, const char *text, size_t size)
+{
+    char line[LINE_SIZE];
+    size_t start = snprintf(line, sizeof(line), "%s", prefix);
+    int code = errno;
+
+    text_escape(line + start, sizeof(line) - start, text, size);
+    if (redirection)
+        redirection(line, strlen(line));
+    else
+        write_line(line);
+    errno = code;
+}
+
+void log_last_words(const char *text)
+{
+    is_stalled = true;
+    if (has_room())
+        dprintf(STDERR_FILENO, "virtprof: %s\n", text);
+}
+
+void log_line(const char *line, size_t size)
+{
+    print_line("", line, size);
+}
+
+void log_redirect(void (*take)(const char *line, size_t size))
+{
+    redirection = take;
+    status_is_showing = false;
 }
 
 static void print_formatted(const char *prefix, const char *format, va_list arguments)
@@ -99,7 +151,7 @@ void log_status(const char *format, ...)
     size_t width = terminal_width(STDERR_FILENO);
     va_list arguments;
 
-    if (!terminal_is_interactive(STDERR_FILENO))
+    if (redirection || !terminal_is_interactive(STDERR_FILENO))
         return;
     va_start(arguments, format);
     vsnprintf(text, sizeof(text), format, arguments);
@@ -108,7 +160,9 @@ void log_status(const char *format, ...)
     /* A line that wrapped could not be erased again. */
     text_escape(safe, MIN(sizeof(safe), width), text, strlen(text));
     flockfile(stderr);
-    fprintf(stderr, "\r%s\033[K", safe);
-    status_is_showing = true;
+    if (has_room()) {
+        fprintf(stderr, "\r%s\033[K", safe);
+        status_is_showing = true;
+    }
     funlockfile(stderr);
 }

@@ -1,5 +1,7 @@
 #include "common/signals.h"
 
+#include "common/shutdown.h"
+
 #include <sys/signalfd.h>
 
 static bool is_under_nohup(void)
@@ -9,15 +11,7 @@ static bool is_under_nohup(void)
     return sigaction(SIGHUP, NULL, &on_hangup) == 0 && on_hangup.sa_handler == SIG_IGN;
 }
 
-void signals_handle(const struct sigaction *action)
-{
-    sigaction(SIGINT, action, NULL);
-    sigaction(SIGTERM, action, NULL);
-    if (!is_under_nohup())
-        sigaction(SIGHUP, action, NULL);
-}
-
-sigset_t signals_hold_back(void)
+sigset_t signals_of_stop(void)
 {
     sigset_t stops;
 
@@ -26,7 +20,25 @@ sigset_t signals_hold_back(void)
     sigaddset(&stops, SIGTERM);
     if (!is_under_nohup())
         sigaddset(&stops, SIGHUP);
+    return stops;
+}
+
+void signals_handle(const struct sigaction *action)
+{
+    sigaction(SIGINT, action, NULL);
+    sigaction(SIGTERM, action, NULL);
+    if (!is_under_nohup())
+        sigaction(SIGHUP, action, NULL);
+    if (action->sa_handler != SIG_IGN)
+        shutdown_watch();
+}
+
+sigset_t signals_hold_back(void)
+{
+    sigset_t stops = signals_of_stop();
+
     pthread_sigmask(SIG_BLOCK, &stops, NULL);
+    shutdown_watch();
     return stops;
 }
 
@@ -44,6 +56,16 @@ int signals_catch_interrupt(void)
     sigdelset(&stops, SIGTERM);
     sigdelset(&stops, SIGHUP);
     return signalfd(-1, &stops, SFD_CLOEXEC | SFD_NONBLOCK);
+}
+
+void signals_ignore_stops(void)
+{
+    sigset_t none;
+
+    signals_handle(&(struct sigaction){.sa_handler = SIG_IGN});
+    sigemptyset(&none);
+    pthread_sigmask(SIG_SETMASK, &none, NULL);
+    shutdown_forget();
 }
 
 int signals_start_masked_thread(pthread_t *thread, void *(*run)(void *), void *context)

@@ -1,4 +1,4 @@
-/* The signals that ask a command to stop. */
+/* The signals that ask a command to stop. Whoever catches them is held to shutdown.h. */
 #pragma once
 
 #include "common/clock.h"
@@ -8,6 +8,8 @@
 
 /* Signals that come closer together than this are one wish: timeout(1) sends its own twice. */
 #define DOUBLE_SIGNAL_WINDOW SECOND
+
+sigset_t signals_of_stop(void);
 
 /*
  * Holds back SIGINT, SIGTERM and SIGHUP, in this thread and those that it starts. Returns a
@@ -21,6 +23,9 @@ sigset_t signals_hold_back(void);
 
 /* Gives the same signals this action instead. */
 void signals_handle(const struct sigaction *action);
+
+/* For a child, which stops when its parent says so. */
+void signals_ignore_stops(void);
 
 /* Starts a thread that takes no signal at all, not even SIGPIPE. Returns 0 or an errno. */
 int signals_start_masked_thread(pthread_t *thread, void *(*run)(void *), void *context);

@@ -1,12 +1,11 @@
 #include "common/task.h"
 
 #include "common/clock.h"
+#include "common/cursor.h"
 #include "common/file.h"
 #include "common/hash.h"
 #include "common/text.h"
 
-#include <dirent.h>
-#include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
 #include <string.h>
@@ -102,11 +101,12 @@ char *task_read_executable(pid_t pid)
 size_t task_read_arguments(pid_t pid, char *arguments, size_t capacity)
 {
     AUTO_FREE char *path = text_format("/proc/%d/cmdline", pid);
-    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
-    ssize_t size = fd < 0 ? 0 : read(fd, arguments, capacity - 2);
+    AUTO(buffer) struct buffer words = {0};
 
-    memset(arguments + MAX(size, 0), 0, 2);
-    return MAX(size, 0);
+    file_read(path, FILE_CONTENTS, capacity - 2, &words);
+    memcpy(arguments, buffer_text(&words), words.size);
+    memset(arguments + words.size, 0, 2);
+    return words.size;
 }
 
 bool task_read_full_name(pid_t pid, const char *comm, char name[static PROCESS_NAME_SIZE])
@@ -192,17 +192,16 @@ int64_t task_cpu_time(pid_t pid, bool is_user_only)
 
 static void list_numbers(const char *path, pid_list *numbers)
 {
-    DIR *folder = opendir(path);
+    AUTO(buffer) struct buffer names = {0};
 
-    if (!folder)
-        return;
-    for (const struct dirent *entry; (entry = readdir(folder));) {
-        pid_t number = (pid_t)strtol(entry->d_name, NULL, 10);
+    file_read(path, FILE_NAMES, 64 * MIB, &names);
+    for (struct cursor rest = cursor_over(names.bytes, names.size); cursor_left(&rest);) {
+        const char *name = cursor_string(&rest);
+        pid_t number = (pid_t)strtol(name, NULL, 10);
 
-        if (number > 0 || text_equal(entry->d_name, "0"))
+        if (number > 0 || text_equal(name, "0"))
             ARRAY_PUSH(numbers, number);
     }
-    closedir(folder);
 }
 
 void task_list_processes(pid_list *pids)

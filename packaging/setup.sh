@@ -22,6 +22,7 @@ build    libjansson-dev              <jansson.h>
 build    liblzma-dev                 <lzma.h>
 build    libpfm4-dev                 <perfmon/pfmlib.h>
 build    libprotobuf-c-dev           <protobuf-c/protobuf-c.h>
+build    libseccomp-dev              <seccomp.h>
 build    libssl-dev                  <openssl/ssl.h>
 build    libutf8proc-dev             <utf8proc.h>
 build    libxxhash-dev               <xxhash.h>

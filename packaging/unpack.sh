@@ -12,7 +12,7 @@ set -eu
 
 SYSROOT_PACKAGES="libdw-dev libelf-dev libbpf-dev libprotobuf-c-dev libzstd-dev zlib1g-dev
     liblzma-dev libbz2-dev libjansson-dev libssl-dev libiberty-dev libpfm4-dev libxxhash-dev
-    libutf8proc-dev"
+    libutf8proc-dev libseccomp-dev"
 
 fail() {
     printf 'unpack.sh: %s\n  %s\n' "$1" "$2" >&2

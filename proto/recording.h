@@ -15,8 +15,7 @@ bool is_recording_file(const struct existing_file *file);
 struct recording_writer;
 
 /* "-" is standard output. */
-struct recording_writer *recording_writer_new(const char *path, bool keep_earlier,
-                                              struct error *error);
+struct recording_writer *recording_writer_new(const char *path, struct error *error);
 void recording_writer_free(struct recording_writer *writer);
 DEFINE_AUTO(recording_writer)
 
@@ -27,6 +26,14 @@ bool recording_write_frames(struct recording_writer *writer, const void *frames,
 bool recording_write_batch(struct recording_writer *writer, Virtprof__Batch *batch,
                            struct error *error);
 bool recording_write_end(struct recording_writer *writer, struct error *error);
+/*
+ * Writes to a pipe never wait: what it has no room for is kept. This waits until all is taken. If
+ * the reader has stopped, it fails, having saved the rest in a file. recording_write_end() calls
+ * it.
+ */
+bool recording_flush(struct recording_writer *writer, struct error *error);
+/* A new name in `folder` for samples that could not be delivered. Nobody can guess it. */
+char *recording_unsent_path(const char *folder);
 uint64_t recording_size(const struct recording_writer *writer);
 
 /* Reading. Damage is stepped over, and told through `damage` when the file has been read. */

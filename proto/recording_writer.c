@@ -1,11 +1,22 @@
 #include "proto/recording.h"
 
 #include "common/file.h"
+#include "common/hash.h"
+#include "common/log.h"
 #include "common/text.h"
+#include "common/wait.h"
 
 #include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <poll.h>
 #include <string.h>
 #include <unistd.h>
+
+#define UNWRITTEN_LIMIT (64 * MIB)
+#define WRITTEN_KEPT (4 * MIB) /* for the dictionaries that the unwritten batches need */
+#define READER_PATIENCE (5 * SECOND)
 
 struct recording_writer {
     char *path;
@@ -13,6 +24,12 @@ struct recording_writer {
     uint64_t size, last_batch;
     uint8_t run_id[RUN_ID_SIZE];
     struct codec *codec;
+
+    /* For a pipe or a socket: the latest bytes, of which the first so many are written. */
+    bool may_stall, is_reported;
+    struct buffer recent;
+    size_t written;
+    int64_t stalled_since; /* or 0 */
 };
 
 bool is_recording_file(const struct existing_file *file)
@@ -32,11 +49,11 @@ static enum overwrite_policy keep_recordings(const struct existing_file *file,
                                                                            : OVERWRITE_REFUSE;
 }
 
-struct recording_writer *recording_writer_new(const char *path, UNUSED bool keep_earlier,
-                                              struct error *error)
+struct recording_writer *recording_writer_new(const char *path, struct error *error)
 {
     static const struct output_kind kind = {"recording", keep_recordings, .is_appended = true};
     AUTO(recording_writer) struct recording_writer *writer = NEW(struct recording_writer);
+    struct stat status;
 
     writer->path = text_copy(path);
     writer->codec = codec_new();
@@ -51,28 +68,127 @@ struct recording_writer *recording_writer_new(const char *path, UNUSED bool keep
         error_remedy(error, "redirect the output, or name a file with -o");
         return NULL;
     }
+    writer->may_stall = fstat(output_file_descriptor(writer->file), &status) == 0 &&
+                        (S_ISFIFO(status.st_mode) || S_ISSOCK(status.st_mode));
     return TAKE(writer);
 }
 
 void recording_writer_free(struct recording_writer *writer)
 {
+    struct error error;
+
     if (!writer)
         return;
+    if (!recording_flush(writer, &error))
+        log_error(&error);
     output_file_free(writer->file);
     codec_free(writer->codec);
+    buffer_release(&writer->recent);
     free(writer->path);
     free(writer);
+}
+
+static bool explain_failure(const struct recording_writer *writer, struct error *error)
+{
+    error_system(error, errno, "cannot write %s", writer->path);
+    if (error->code == ENOSPC || error->code == EDQUOT || error->code == EFBIG)
+        return error_remedy(error, "what was written before is whole; make room, or use -o");
+    return error_remedy(error, "choose another file with -o");
+}
+
+/* The descriptor is shared, so it cannot be made non-blocking. A pipe with any room takes a page.
+ */
+static bool write_what_fits(struct recording_writer *writer, struct error *error)
+{
+    struct buffer *recent = &writer->recent;
+    int fd = output_file_descriptor(writer->file);
+
+    while (writer->written < recent->size && poll(&(struct pollfd){fd, POLLOUT, 0}, 1, 0) > 0) {
+        size_t size = MIN(recent->size - writer->written, PIPE_BUF);
+
+        if (!file_write_all(fd, recent->bytes + writer->written, size)) {
+            writer->written = recent->size;
+            return explain_failure(writer, error);
+        }
+        writer->written += size;
+        writer->stalled_since = 0;
+    }
+    if (writer->written > 2 * WRITTEN_KEPT) {
+        buffer_consume(recent, writer->written - WRITTEN_KEPT);
+        writer->written = WRITTEN_KEPT;
+    }
+    if (writer->written < recent->size && !writer->stalled_since)
+        writer->stalled_since = clock_monotonic();
+    return true;
+}
+
+char *recording_unsent_path(const char *folder)
+{
+    return text_format("%s/virtprof-unsent-%016" PRIx64 ".vprof", folder,
+                       hash_number(clock_wall()));
+}
+
+/* A reader steps over the part of a frame that it may start with, and counts no batch twice. */
+static bool save_recent(struct recording_writer *writer, struct error *error)
+{
+    static const char *const folders[] = {".", "/var/tmp", "/tmp"};
+    AUTO(buffer) struct buffer preamble = {0};
+
+    frame_write_preamble(&preamble);
+    TABLE_EACH (folder, folders) {
+        AUTO_FREE char *path = recording_unsent_path(*folder);
+        AUTO_CLOSE int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+
+        if (fd >= 0 && file_write_all(fd, preamble.bytes, preamble.size) &&
+            file_write_all(fd, writer->recent.bytes, writer->recent.size))
+            return error_remedy(error, "what it did not take is in %s", path);
+    }
+    return false;
+}
+
+static const char *output_name(const struct recording_writer *writer)
+{
+    return text_equal(writer->path, "-") ? "standard output" : writer->path;
+}
+
+static bool give_up_on_reader(struct recording_writer *writer, struct error *error)
+{
+    error_set(error, "the reader of %s has stopped reading", output_name(writer));
+    save_recent(writer, error);
+    buffer_release(&writer->recent);
+    writer->written = 0;
+    return false;
 }
 
 static bool append(struct recording_writer *writer, const void *bytes, size_t size,
                    struct error *error)
 {
-    if (file_write_all(output_file_descriptor(writer->file), bytes, size))
-        return true;
-    error_system(error, errno, "cannot write %s", writer->path);
-    if (error->code == ENOSPC || error->code == EDQUOT || error->code == EFBIG)
-        return error_remedy(error, "what was written before is whole; make room, or use -o");
-    return error_remedy(error, "choose another file with -o");
+    if (!writer->may_stall)
+        return file_write_all(output_file_descriptor(writer->file), bytes, size) ||
+               explain_failure(writer, error);
+    buffer_append(&writer->recent, bytes, size);
+    if (!write_what_fits(writer, error))
+        return false;
+    if (writer->stalled_since && clock_monotonic() - writer->stalled_since >= WAIT_REPORTED_AFTER &&
+        !writer->is_reported) {
+        log_warning("still waiting for the reader of %s", output_name(writer));
+        writer->is_reported = true;
+    }
+    return writer->recent.size - writer->written <= UNWRITTEN_LIMIT ||
+           give_up_on_reader(writer, error);
+}
+
+bool recording_flush(struct recording_writer *writer, struct error *error)
+{
+    while (writer->written < writer->recent.size) {
+        struct wait wait = wait_begin(READER_PATIENCE, "the reader of %s", output_name(writer));
+
+        if (!wait_for_descriptor(&wait, output_file_descriptor(writer->file), POLLOUT))
+            return give_up_on_reader(writer, error);
+        if (!write_what_fits(writer, error))
+            return false;
+    }
+    return true;
 }
 
 bool recording_write_frames(struct recording_writer *writer, const void *frames, size_t size,
@@ -118,7 +234,7 @@ bool recording_write_end(struct recording_writer *writer, struct error *error)
     end.last_batch = writer->last_batch;
     message.body_case = VIRTPROF__MESSAGE__BODY_END;
     message.end = &end;
-    return write_message(writer, &message, error);
+    return write_message(writer, &message, error) && recording_flush(writer, error);
 }
 
 uint64_t recording_size(const struct recording_writer *writer)

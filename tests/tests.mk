@@ -40,7 +40,7 @@ test-asan: | $(GENERATED)
 THREADED := collect control record stream tls top web
 test-tsan: | $(GENERATED)
 	+@$(call SANITIZED,tsan) all
-	TSAN_OPTIONS=suppressions=$(abspath tests/e2e/tsan.supp) \
+	TSAN_OPTIONS=die_after_fork=0:suppressions=$(abspath tests/e2e/tsan.supp) \
 	    $(call SANITIZED_PYTEST,tsan) $(call e2e_files,$(THREADED))
 
 in_tree = $(shell find common probe proto report agent host tests packaging -name '$(1)' 2>/dev/null)
@@ -49,7 +49,8 @@ format:
 	@clang-format -i $(call in_tree,*.[ch])
 
 # `make build/tidy/common/map.c` checks one file. clang-tidy writes no list of headers itself.
-TIDY_FLAGS = $(ALL_CPPFLAGS) -std=gnu11
+# The analyzer takes it that no function of a system header frees, as those of libbpf do.
+TIDY_FLAGS = $(ALL_CPPFLAGS) -std=gnu11 --no-system-header-prefix=bpf/
 # The analyzer's own budget, 225000 steps a function, takes ten minutes of CPU for the tree.
 TIDY_STEPS ?= 25000
 TIDY_BUDGET = -Xclang -analyzer-config -Xclang max-nodes=$(TIDY_STEPS)

@@ -2,8 +2,10 @@
 
 #include "agent/batch/stack_table.h"
 #include "common/clock.h"
+#include "common/log.h"
 #include "proto/batch_writer.h"
 
+#include <malloc.h>
 #include <stdarg.h>
 #include <stdio.h>
 
@@ -13,8 +15,8 @@ struct batcher {
     struct module_cache *modules;
     struct batch_writer *writer;
     struct stack_table *stacks;
-    int64_t run_began, latest_time;
-    uint64_t sample_count, used_count, loss_count;
+    int64_t run_began;
+    volatile struct batcher_counts *counts;
 };
 
 static void renew_stack_table(struct batcher *batcher)
@@ -23,12 +25,14 @@ static void renew_stack_table(struct batcher *batcher)
     batcher->stacks = stack_table_new(batch_writer_dictionary(batcher->writer));
 }
 
-struct batcher *batcher_new(struct module_cache *modules, Virtprof__Machine *machine)
+struct batcher *batcher_new(struct module_cache *modules, Virtprof__Machine *machine,
+                            uint64_t first_number, volatile struct batcher_counts *counts)
 {
     struct batcher *batcher = NEW(struct batcher);
 
     batcher->modules = modules;
-    batcher->writer = batch_writer_new(machine, 1);
+    batcher->writer = batch_writer_new(machine, first_number);
+    batcher->counts = counts;
     batcher->run_began = INT64_MAX;
     renew_stack_table(batcher);
     return batcher;
@@ -78,14 +82,14 @@ void batcher_add(struct batcher *batcher, const struct sample *sample)
 
     batch_writer_add(batcher->writer, &description);
     sample->thread->account.was_sampled = true;
-    batcher->sample_count++;
-    batcher->used_count += sample->kind == VIRTPROF__KIND__KIND_USED;
-    batcher->latest_time = MAX(batcher->latest_time, sample->time);
+    batcher->counts->samples++;
+    batcher->counts->used += sample->kind == VIRTPROF__KIND__KIND_USED;
+    batcher->counts->latest_time = MAX(batcher->counts->latest_time, sample->time);
 }
 
 void batcher_lose(struct batcher *batcher, Virtprof__Cause cause, uint64_t count)
 {
-    batcher->loss_count += count;
+    batcher->counts->lost += count;
     batch_writer_lose(batcher->writer, cause, count);
 }
 
@@ -106,11 +110,6 @@ bool batcher_is_full(const struct batcher *batcher)
     return batch_writer_is_full(batcher->writer, stack_table_count_new_frames(batcher->stacks));
 }
 
-int64_t batcher_latest_time(const struct batcher *batcher)
-{
-    return batcher->latest_time;
-}
-
 Virtprof__Batch *batcher_close(struct batcher *batcher, Virtprof__Sampling *sampling, int64_t time)
 {
     module_cache_refresh(batcher->modules);
@@ -118,30 +117,19 @@ Virtprof__Batch *batcher_close(struct batcher *batcher, Virtprof__Sampling *samp
     return batch_writer_close(batcher->writer, sampling, time, clock_wall() - clock_monotonic());
 }
 
-void batcher_start_segment(struct batcher *batcher)
+static void start_segment(struct batcher *batcher)
 {
     batch_writer_start_segment(batcher->writer);
     renew_stack_table(batcher);
+
+    struct mallinfo2 heap = mallinfo2();
+
+    log_debug("a segment starts with %zu bytes allocated", heap.uordblks + heap.hblkhd);
 }
 
 void batcher_next(struct batcher *batcher)
 {
     if (batch_writer_next(batcher->writer) ||
         stack_table_memory(batcher->stacks) >= STACK_TABLE_LIMIT)
-        batcher_start_segment(batcher);
-}
-
-uint64_t batcher_sample_count(const struct batcher *batcher)
-{
-    return batcher->sample_count;
-}
-
-uint64_t batcher_used_count(const struct batcher *batcher)
-{
-    return batcher->used_count;
-}
-
-uint64_t batcher_loss_count(const struct batcher *batcher)
-{
-    return batcher->loss_count;
+        start_segment(batcher);
 }

@@ -15,8 +15,15 @@ struct sample {
 
 struct batcher;
 
-/* `machine` must outlive it. */
-struct batcher *batcher_new(struct module_cache *modules, Virtprof__Machine *machine);
+/* Since the first batch began. */
+struct batcher_counts {
+    uint64_t samples, used, lost;
+    int64_t latest_time; /* of a sample */
+};
+
+/* `machine` and `counts` must outlive it. */
+struct batcher *batcher_new(struct module_cache *modules, Virtprof__Machine *machine,
+                            uint64_t first_number, volatile struct batcher_counts *counts);
 void batcher_free(struct batcher *batcher);
 DEFINE_AUTO(batcher)
 
@@ -26,18 +33,9 @@ void batcher_add(struct batcher *batcher, const struct sample *sample);
 void batcher_lose(struct batcher *batcher, Virtprof__Cause cause, uint64_t count);
 void batcher_note(struct batcher *batcher, const char *format, ...) PRINTF_LIKE(2, 3);
 
-/* A sampler stops draining at this, and the batch is closed early. */
+/* A sampler stops draining at this, and the batch is closed at its latest sample. */
 bool batcher_is_full(const struct batcher *batcher);
-/* Where to close it then: the time of its latest sample. */
-int64_t batcher_latest_time(const struct batcher *batcher);
 
 /* Closes the batch at `time`. It lasts until batcher_next(), which must follow. */
 Virtprof__Batch *batcher_close(struct batcher *batcher, Virtprof__Sampling *sampling, int64_t time);
 void batcher_next(struct batcher *batcher);
-/* Has the open batch, which must be empty, start a segment: the machine has changed. */
-void batcher_start_segment(struct batcher *batcher);
-
-/* Since the first batch began. */
-uint64_t batcher_sample_count(const struct batcher *batcher);
-uint64_t batcher_used_count(const struct batcher *batcher);
-uint64_t batcher_loss_count(const struct batcher *batcher);

@@ -1,5 +1,6 @@
 #include "agent/batch/stack.h"
 
+#include "agent/broker/current_input.h"
 #include "proto/segment.h"
 
 struct stack_walker {
@@ -38,5 +39,6 @@ struct stack stack_walk(struct stack_walker *walker, struct kernel_chain kernel,
     struct unwound unwound =
         unwind(walker->unwinder, space, user, walker->frames + count, STACK_DEPTH_LIMIT - count);
 
+    input_end();
     return (struct stack){walker->frames, count + unwound.count, unwound.is_complete};
 }

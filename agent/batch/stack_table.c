@@ -84,6 +84,8 @@ size_t stack_table_count_new_frames(const struct stack_table *table)
 
 void stack_table_symbolize(struct stack_table *table)
 {
+    for (uint32_t i = table->frames_symbolized; i < table->frames.count; i++)
+        frame_announce(*frame_at(table, i));
     while (table->frames_symbolized < table->frames.count) {
         struct frame_description frame =
             frame_describe(*frame_at(table, table->frames_symbolized++));

@@ -19,6 +19,14 @@ struct {
     __uint(value_size, sizeof(__u64));
 } median_lateness SEC(".maps");
 
+/* For the broker, by PID: when a process last started a program under a name that is asked for. */
+struct {
+    __uint(type, BPF_MAP_TYPE_LRU_HASH);
+    __uint(max_entries, 4096);
+    __uint(key_size, sizeof(__u32));
+    __uint(value_size, sizeof(__u64));
+} named_at_exec SEC(".maps");
+
 /* What the context really points at: struct bpf_perf_event_data_kern, unchanged since Linux 4.9. */
 struct kernel_context {
     const void *registers, *data, *event;
@@ -108,5 +116,16 @@ int follow_fork(struct bpf_raw_tracepoint_args *context)
         bpf_map_update_elem(&forked, &child, &yes, BPF_ANY);
     else
         bpf_map_delete_elem(&forked, &child);
+    return 0;
+}
+
+SEC("raw_tracepoint/sched_process_exec")
+int note_exec(__attribute__((unused)) void *context)
+{
+    __u64 now = bpf_ktime_get_ns();
+    __u32 pid = current_pid();
+
+    if (has_wanted_name())
+        bpf_map_update_elem(&named_at_exec, &pid, &now, BPF_ANY);
     return 0;
 }

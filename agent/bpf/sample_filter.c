@@ -2,6 +2,8 @@
 
 #include "agent/bpf/btf_offsets.h"
 #include "agent/bpf/sample_filter.skel.h"
+#include "agent/broker/client.h"
+#include "common/map.h"
 #include "common/task.h"
 #include "common/text.h"
 
@@ -24,6 +26,7 @@
 struct bpf_filter {
     struct filter_settings settings;
     struct sample_filter_bpf *bpf;
+    struct map added; /* a set of PIDs */
 };
 
 static struct bpf_program *program_of(const struct sample_filter_bpf *bpf,
@@ -108,7 +111,12 @@ static bool load(struct bpf_filter *filter, const struct filter_request *request
     for (size_t i = 0; i < FILTER_PROGRAMS; i++)
         bpf_program__set_autoload(program_of(bpf, i), request->wanted[i]);
     bpf_program__set_autoload(bpf->progs.follow_fork, !filter->settings.wants_all);
-    return sample_filter_bpf__load(bpf) == 0 && sample_filter_bpf__attach(bpf) == 0;
+    bpf_program__set_autoload(bpf->progs.note_exec, filter->settings.name_count);
+    if (!filter->settings.name_count)
+        bpf_map__set_max_entries(bpf->maps.named_at_exec, 1);
+    return sample_filter_bpf__load(bpf) == 0 && sample_filter_bpf__attach(bpf) == 0 &&
+           broker_share_map(MAP_TARGETS, bpf_map__fd(bpf->maps.targets)) &&
+           broker_share_map(MAP_NAMED_AT_EXEC, bpf_map__fd(bpf->maps.named_at_exec));
 }
 
 struct bpf_filter *filter_new(const struct filter_request *request, struct error *error)
@@ -133,6 +141,7 @@ void bpf_filter_free(struct bpf_filter *filter)
     if (!filter)
         return;
     sample_filter_bpf__destroy(filter->bpf);
+    map_release(&filter->added);
     free(filter);
 }
 
@@ -183,9 +192,12 @@ bool filter_can_see(const struct bpf_filter *filter, pid_t pid)
 
 bool filter_add(struct bpf_filter *filter, pid_t pid, struct error *error)
 {
-    if (filter->settings.wants_all || bpf_map_update_elem(bpf_map__fd(filter->bpf->maps.targets),
-                                                          &pid, &(uint8_t){1}, BPF_ANY) == 0)
+    if (filter->settings.wants_all || !broker_task_exists(pid))
         return true;
+    if (broker_update_map(MAP_TARGETS, pid, &(uint8_t){1}, 1)) {
+        map_put(&filter->added, pid, filter);
+        return true;
+    }
     error_system(error, errno, "cannot add process %d to the filter, which holds %d", pid,
                  FILTER_TARGET_LIMIT);
     return error_remedy(error, "use --all, which needs no filter");
@@ -193,5 +205,6 @@ bool filter_add(struct bpf_filter *filter, pid_t pid, struct error *error)
 
 void filter_remove(struct bpf_filter *filter, pid_t pid)
 {
-    bpf_map_delete_elem(bpf_map__fd(filter->bpf->maps.targets), &pid);
+    if (map_remove(&filter->added, pid))
+        broker_update_map(MAP_TARGETS, pid, NULL, 0);
 }

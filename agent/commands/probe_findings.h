@@ -1,7 +1,7 @@
 /* All that `probe` has found out, and the two ways of printing it. */
 #pragma once
 
-#include "agent/symbols/symbol_check.h"
+#include "agent/symbol_check.h"
 #include "probe/advice.h"
 #include "probe/attach_check.h"
 #include "probe/event/event.h"

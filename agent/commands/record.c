@@ -28,7 +28,7 @@ struct recording_writer *record_open_output(const struct record_settings *settin
 {
     const char *path = output_path(settings);
 
-    return recording_writer_new(path, text_equal(path, RECORDING_DEFAULT_PATH), error);
+    return recording_writer_new(path, error);
 }
 
 /* As /dev/stdout may be. A summary would then be written over the recording. */

@@ -166,11 +166,9 @@ static bool make_plan(const struct report_settings *settings, struct report_plan
     if (!key_parse(settings->by ?: merges ? "function" : NULL, &plan->view.key, error))
         return false;
 
-    unsigned fields = plan->view.key.fields;
-
     /* Pooling splits sums, and the noise of a comparison of waits depends on their sizes. */
-    plan->pools_stacks = (!(fields & CODE_FIELDS) || !(fields & ~CODE_FIELDS)) &&
-                         !(settings->off_cpu && has_base(settings));
+    plan->pools_stacks =
+        key_allows_pooling(&plan->view.key) && !(settings->off_cpu && has_base(settings));
     plan->detail = detail_of(settings, plan);
     plan->output = settings->output;
     return true;

@@ -1,6 +1,7 @@
 #include "agent/commands/shared_options.h"
 
 #include "common/parse.h"
+#include "common/shutdown.h"
 #include "common/signals.h"
 #include "common/text.h"
 #include "probe/assessment.h"
@@ -122,6 +123,7 @@ static void stop_agent(UNUSED int signal)
 {
     struct agent *agent = signalled_agent;
 
+    shutdown_note_signal();
     if (agent)
         agent_stop(agent);
 }

@@ -5,6 +5,7 @@
 #include "agent/target/launch.h"
 #include "common/clock.h"
 #include "common/log.h"
+#include "common/shutdown.h"
 #include "common/signals.h"
 #include "probe/trial_series.h"
 #include "report/export/output.h"
@@ -143,6 +144,8 @@ static void sleep_until(const struct run *run, int64_t deadline, siginfo_t *stop
     int caught = sigtimedwait(&run->signals, stop, &timeout);
 
     stop->si_signo = caught < 0 || caught == SIGCHLD ? 0 : caught;
+    if (stop->si_signo)
+        shutdown_note_signal();
 }
 
 static bool targets_have_ended(struct run *run)

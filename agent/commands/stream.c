@@ -4,10 +4,10 @@
 #include "agent/commands/stream_options.h"
 #include "agent/uplink/uplink.h"
 #include "common/clock.h"
-#include "common/hash.h"
 #include "common/log.h"
 #include "common/signals.h"
 #include "common/text.h"
+#include "common/wait.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -61,13 +61,11 @@ static bool take_batch(void *context, Virtprof__Batch *batch, struct error *erro
     return true;
 }
 
-/* Nobody can guess the name, so it is safe in a folder that others can write. */
 static bool save_in(struct uplink *uplink, const char *folder, struct error *error)
 {
-    AUTO_FREE char *path =
-        text_format("%s/virtprof-unsent-%016" PRIx64 ".vprof", folder, hash_number(clock_wall()));
+    AUTO_FREE char *path = recording_unsent_path(folder);
     AUTO(recording_writer)
-    struct recording_writer *writer = recording_writer_new(path, false, error);
+    struct recording_writer *writer = recording_writer_new(path, error);
     const char *guest = uplink_guest(uplink);
 
     if (!writer || !uplink_save(uplink, writer, error))
@@ -99,13 +97,15 @@ static void save_rest(const struct stream *stream)
 }
 
 /* True if every sample was acknowledged. Otherwise it has said why, and saved the rest. */
-static bool deliver_rest(const struct stream *stream, int64_t deadline)
+static bool deliver_rest(const struct stream *stream, struct wait *wait)
 {
     AUTO_CLOSE int interruption = signals_catch_interrupt();
     struct error error;
 
     log_status("delivering the last samples; Ctrl-C to save them instead");
-    uplink_wait(stream->uplink, deadline, interruption);
+    while (!uplink_wait(stream->uplink, clock_monotonic() + WAIT_SLICE, interruption) &&
+           wait_may_go_on(wait))
+        continue;
     log_status_clear();
 
     bool is_acknowledged = uplink_stop(stream->uplink, &error);
@@ -143,13 +143,13 @@ static int stream_targets(const struct stream_settings *settings, const char *to
     stop_on_signals(agent);
 
     bool is_sampled = agent_run(agent, &(struct agent_sink){take_batch, &stream}, &error);
-    int64_t deadline = clock_monotonic() + FINAL_WAIT;
+    struct wait wait = wait_begin(FINAL_WAIT, "the collector at %s", settings->address.text);
 
     uplink_end_run(uplink);
 
     int status = is_sampled ? agent_command_status(agent) : command_fail(&error);
 
-    return deliver_rest(&stream, deadline) ? status : EXIT_FAILED;
+    return deliver_rest(&stream, &wait) ? status : EXIT_FAILED;
 }
 
 static int wait_to_be_asked(const struct stream_settings *settings, const char *token)
@@ -201,8 +201,9 @@ const struct command stream_command = {
         "sample to a collector exactly once. While the collector is out of reach, samples\n"
         "wait on disk. If the agent ends first, the next one delivers them.\n"
         "\n"
-        "At the end it waits up to 15 s. It exits with 0 if every sample was acknowledged;\n"
-        "otherwise it saves a copy of the rest for 'virtprof import', and exits with 1.",
+        "At the end it waits up to 15 s, or 3 s after a signal. It exits with 0 if every\n"
+        "sample was acknowledged; otherwise it saves a copy of the rest for\n"
+        "'virtprof import', and exits with 1.",
     .examples = "$ stream --all --to serial --allow-control\n"
                 "$ stream --unit nginx --to tls:10.0.0.5:7878 --token-file token --label role=web\n"
                 "$ stream -p 812,813,977 -d 10 --to unix:./in",

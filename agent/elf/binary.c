@@ -1,5 +1,6 @@
 #include "agent/elf/binary.h"
 
+#include "agent/broker/current_input.h"
 #include "agent/elf/debug_file.h"
 #include "agent/elf/plt.h"
 #include "agent/elf/symbol_table.h"
@@ -12,7 +13,8 @@
 struct binary {
     struct image *image; /* until `file` takes it */
     char *path;
-    struct target_fs *view;
+    uint32_t view;
+    uint64_t key;
     struct buffer name;
     bool is_used;
 
@@ -26,13 +28,14 @@ struct binary {
     struct symbol_table *symbols[2]; /* .symtab, from wherever it is; and .dynsym */
 };
 
-struct binary *binary_new(struct image *image, const char *path, struct target_fs *view)
+struct binary *binary_new(struct image *image, const char *path, uint32_t view, uint64_t key)
 {
     struct binary *binary = NEW(struct binary);
 
     binary->image = image;
     binary->path = text_copy(path);
-    binary->view = target_fs_retain(view);
+    binary->view = view_retain(view);
+    binary->key = key;
     return binary;
 }
 
@@ -47,8 +50,10 @@ void binary_unload(struct binary *binary)
     gopclntab_free(binary->go);
     elf_file_free(binary->debug_file);
     buffer_release(&binary->name);
-    *binary = (struct binary){
-        .image = elf_file_close(binary->file), .path = binary->path, .view = binary->view};
+    *binary = (struct binary){.image = elf_file_close(binary->file),
+                              .path = binary->path,
+                              .view = binary->view,
+                              .key = binary->key};
     image_unload(binary->image);
 }
 
@@ -58,7 +63,7 @@ void binary_free(struct binary *binary)
         return;
     binary_unload(binary);
     image_free(binary->image);
-    target_fs_release(binary->view);
+    view_release(binary->view);
     free(binary->path);
     free(binary);
 }
@@ -68,6 +73,12 @@ size_t binary_memory(const struct binary *binary)
     return (binary->file ? image_memory(binary->file->image) : 0) +
            (binary->debug_file ? image_memory(binary->debug_file->image) : 0) +
            symbol_table_memory(binary->symbols[0]) + symbol_table_memory(binary->symbols[1]);
+}
+
+bool binary_has_stalled(const struct binary *binary)
+{
+    return (binary->file && image_has_stalled(binary->file->image)) ||
+           (binary->debug_file && image_has_stalled(binary->debug_file->image));
 }
 
 bool binary_take_use(struct binary *binary)
@@ -80,6 +91,7 @@ bool binary_take_use(struct binary *binary)
 
 struct elf_file *binary_elf(struct binary *binary)
 {
+    input_begin(binary->key, binary->path);
     binary->is_used = true;
     if (binary->image) {
         binary->file = elf_file_new(TAKE(binary->image));

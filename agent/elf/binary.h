@@ -3,18 +3,22 @@
 
 #include "agent/elf/eh_frame.h"
 #include "agent/elf/gopclntab.h"
-#include "agent/elf/target_fs.h"
 
 struct binary;
 
-/* Takes the image, and reads nothing yet. Debug files are looked for in `view`, if there is one. */
-struct binary *binary_new(struct image *image, const char *path, struct target_fs *view);
+/*
+ * Takes the image, and reads nothing yet. Debug files are looked for in `view`, unless that is 0.
+ * `key` is what current_input.h knows it by.
+ */
+struct binary *binary_new(struct image *image, const char *path, uint32_t view, uint64_t key);
 void binary_free(struct binary *binary);
 DEFINE_AUTO(binary)
 
 /* Bytes held of what has been read. Unloading frees them, to be read again when they are needed. */
 size_t binary_memory(const struct binary *binary);
 void binary_unload(struct binary *binary);
+/* Whether a part is missing because its file system did not answer. Unloading tries again. */
+bool binary_has_stalled(const struct binary *binary);
 /* Whether anything was asked of it since the last call. */
 bool binary_take_use(struct binary *binary);
 

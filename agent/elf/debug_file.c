@@ -11,12 +11,15 @@
 #define MAX_UNPACKED (64 * MIB)
 #define MAX_XZ_MEMORY (128 * MIB)
 
-static struct elf_file *open_candidate(const struct target_fs *view, const char *path)
+static struct elf_file *open_candidate(uint32_t view, const char *path)
 {
-    AUTO(found_file) struct found_file found = target_fs_find(view, path);
-    AUTO_CLOSE int fd = found.owner_can_read ? found_file_open(&found) : -1;
-    AUTO(elf_file) struct elf_file *file = fd >= 0 ? elf_file_new(image_of_file(fd)) : NULL;
+    struct process_view seen_by = {.view = view_retain(view)};
+    AUTO(target_file)
+    struct target_file found =
+        target_file_open(REQUEST_OPEN_DEBUG_FILE, &seen_by, (struct file_request){0}, path);
+    AUTO(elf_file) struct elf_file *file = elf_file_new(image_of_file(&found));
 
+    view_release(seen_by.view);
     /* A debuglink may have the stripped file's own name. */
     return file && elf_file_section_of_type(file, SHT_SYMTAB) ? TAKE(file) : NULL;
 }
@@ -45,7 +48,7 @@ static bool has_checksum(struct elf_file *file, uint32_t expected)
 
 struct debug_file_search {
     const struct elf_file *stripped;
-    const struct target_fs *view;
+    uint32_t view;
     uint32_t checksum; /* from the debuglink, for a file without a build ID */
     struct elf_file *found;
 };
@@ -78,14 +81,14 @@ static const char *read_debuglink(struct elf_file *file, uint32_t *checksum)
     return link.failed ? NULL : name;
 }
 
-struct elf_file *debug_file_find(struct elf_file *file, const char *path,
-                                 const struct target_fs *view)
+struct elf_file *debug_file_find(struct elf_file *file, const char *path, uint32_t view)
 {
     struct debug_file_search search = {.stripped = file, .view = view};
     struct debug_query query = {file->build_id.bytes, file->build_id.size, path,
                                 .link = read_debuglink(file, &search.checksum)};
 
-    debug_paths_visit(&query, try_path, &search);
+    if (view)
+        debug_paths_visit(&query, try_path, &search);
     return search.found;
 }
 

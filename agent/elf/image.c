@@ -29,9 +29,10 @@ static atomic_int descriptor_count, huge_count;
 struct image {
     uint64_t size, origin;
     /* A file is held by one of these two. With neither, the copy is all there is. */
-    int fd;
+    struct target_file file;
     uint8_t *mapping; /* only the kernel reads it */
     uint64_t head_hash;
+    bool has_stalled;
 
     uint8_t *copy;
     size_t chunk_size;
@@ -41,41 +42,43 @@ struct image {
 
 static bool has_file(const struct image *image)
 {
-    return image->fd >= 0 || image->mapping;
+    return image->file.fd >= 0 || image->mapping;
 }
 
-static bool hold(struct image *image, int fd)
+static bool hold(struct image *image, const struct target_file *file)
 {
-    if (image->size >= LARGE_FILE_SIZE && descriptor_count < MAX_DESCRIPTORS)
-        image->fd = fcntl(fd, F_DUPFD_CLOEXEC, 0);
-    if (image->fd >= 0) {
+    image->file = *file;
+    image->file.fd = -1;
+    if (file->is_remote || (image->size >= LARGE_FILE_SIZE && descriptor_count < MAX_DESCRIPTORS))
+        image->file.fd = fcntl(file->fd, F_DUPFD_CLOEXEC, 0);
+    if (image->file.fd >= 0) {
         descriptor_count++;
         return true;
     }
 
-    void *mapping = mmap(NULL, image->size, PROT_READ, MAP_PRIVATE, fd, 0);
+    void *mapping = mmap(NULL, image->size, PROT_READ, MAP_PRIVATE, file->fd, 0);
 
     image->mapping = mapping == MAP_FAILED ? NULL : mapping;
     return image->mapping;
 }
 
-struct image *image_of_file(int fd)
+struct image *image_of_file(const struct target_file *file)
 {
     uint8_t head[HEAD_SIZE];
-    struct stat status;
+    uint64_t size = file->status.st_size;
 
-    if (fstat(fd, &status) < 0 || (uint64_t)status.st_size > MAX_FILE_SIZE ||
-        ((uint64_t)status.st_size > HUGE_FILE_SIZE && huge_count >= MAX_HUGE_FILES))
+    if (file->fd < 0 || size > MAX_FILE_SIZE ||
+        (size > HUGE_FILE_SIZE && huge_count >= MAX_HUGE_FILES))
         return NULL;
 
-    ssize_t got = pread(fd, head, MIN(sizeof(head), (size_t)status.st_size), 0);
+    ssize_t got = target_file_read(file, head, MIN(sizeof(head), size), 0);
 
     if (got < SELFMAG || memcmp(head, ELFMAG, SELFMAG) != 0)
         return NULL;
 
-    struct image image = {.size = status.st_size, .fd = -1, .head_hash = hash_bytes(head, got)};
+    struct image image = {.size = size, .head_hash = hash_bytes(head, got)};
 
-    if (!hold(&image, fd))
+    if (!hold(&image, file))
         return NULL;
     huge_count += image.size > HUGE_FILE_SIZE;
     return duplicate(&image, sizeof(image));
@@ -87,13 +90,14 @@ struct image *image_of_bytes(const void *bytes, size_t size, uint64_t origin)
 
     image->size = size;
     image->origin = origin;
-    image->fd = -1;
+    image->file.fd = -1;
     image->copy = duplicate(bytes, size);
     return image;
 }
 
 void image_unload(struct image *image)
 {
+    image->has_stalled = false;
     if (!image->has_chunk)
         return;
     munmap(TAKE(image->copy), image->size);
@@ -109,8 +113,8 @@ void image_free(struct image *image)
     if (image->mapping)
         munmap(image->mapping, image->size);
     huge_count -= has_file(image) && image->size > HUGE_FILE_SIZE;
-    descriptor_count -= image->fd >= 0;
-    descriptor_auto(&image->fd);
+    descriptor_count -= image->file.fd >= 0;
+    target_file_auto(&image->file);
     free(image->copy);
     free(image);
 }
@@ -128,6 +132,11 @@ uint64_t image_origin(const struct image *image)
 size_t image_memory(const struct image *image)
 {
     return has_file(image) ? image->loaded : image->size;
+}
+
+bool image_has_stalled(const struct image *image)
+{
+    return image->has_stalled;
 }
 
 static bool copy_through_pipe(uint8_t *into, const uint8_t *from, size_t size)
@@ -160,14 +169,19 @@ static bool copy_by_kernel(void *into, uint8_t *from, size_t size)
     return copied == (ssize_t)size;
 }
 
-static bool read_file(const struct image *image, uint64_t offset, void *into, size_t size)
+static bool read_file(struct image *image, uint64_t offset, void *into, size_t size)
 {
-    return image->mapping ? copy_by_kernel(into, image->mapping + offset, size)
-                          : pread(image->fd, into, size, (off_t)offset) == (ssize_t)size;
+    if (image->mapping)
+        return copy_by_kernel(into, image->mapping + offset, size);
+
+    ssize_t got = image->has_stalled ? 0 : target_file_read(&image->file, into, size, offset);
+
+    image->has_stalled |= got < 0 && errno == ETIMEDOUT;
+    return got == (ssize_t)size;
 }
 
 /* A file that was overwritten in place would give another program's names. */
-static bool is_unchanged(const struct image *image)
+static bool is_unchanged(struct image *image)
 {
     uint8_t head[HEAD_SIZE];
     size_t size = MIN(sizeof(head), image->size);

@@ -7,13 +7,14 @@
  */
 #pragma once
 
+#include "agent/broker/target_file.h"
 #include "common/cursor.h"
 #include "common/memory.h"
 
 struct image;
 
-/* NULL unless `fd` is an ELF file. The caller still owns `fd`. */
-struct image *image_of_file(int fd);
+/* NULL unless it is an ELF file. The caller still owns its descriptor. */
+struct image *image_of_file(const struct target_file *file);
 /* `origin` is where a process had loaded the bytes, or 0 if they are a file's. */
 struct image *image_of_bytes(const void *bytes, size_t size, uint64_t origin);
 void image_free(struct image *image);
@@ -22,6 +23,9 @@ uint64_t image_size(const struct image *image);
 uint64_t image_origin(const struct image *image);
 /* Bytes that are in the copy. */
 size_t image_memory(const struct image *image);
+
+/* Whether a read has failed, since the last unloading, because the file system did not answer. */
+bool image_has_stalled(const struct image *image);
 
 /* Fills a part of the copy. The cursor has failed if the file no longer has those bytes. */
 struct cursor image_load(struct image *image, uint64_t offset, uint64_t size);

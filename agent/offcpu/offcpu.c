@@ -1,5 +1,6 @@
 #include "agent/offcpu/offcpu.h"
 
+#include "agent/broker/client.h"
 #include "agent/offcpu/task_stack.h"
 #include "common/clock.h"
 
@@ -13,8 +14,8 @@ struct offcpu {
     struct batcher *batcher;
     struct task_stack_reader *stack_reader;
     double share;
-    int64_t began, next_poll;
-    int64_t reports_began; /* no report may reach back before this */
+    int64_t began; /* no report may reach back before this */
+    int64_t next_poll;
 };
 
 struct offcpu *offcpu_new(struct process_table *processes, struct stack_walker *walker,
@@ -22,8 +23,7 @@ struct offcpu *offcpu_new(struct process_table *processes, struct stack_walker *
 {
     struct offcpu *waits = NEW(struct offcpu);
 
-    *waits = (struct offcpu){processes, batcher, task_stack_reader_new(walker),
-                             .reports_began = INT64_MAX};
+    *waits = (struct offcpu){processes, batcher, task_stack_reader_new(walker), .began = INT64_MAX};
     waits->share = limit ? MIN(limit / 2, LARGEST_SHARE) : LARGEST_SHARE;
     return waits;
 }
@@ -52,17 +52,10 @@ void offcpu_begin(struct offcpu *waits, int64_t time)
 {
     struct task_schedule schedule;
 
-    waits->began = waits->reports_began = waits->next_poll = time;
+    waits->began = waits->next_poll = time;
     THREAD_EACH (thread, waits->processes)
         if (read_schedule(thread, &schedule))
             open_account(thread, &schedule);
-}
-
-void offcpu_hand_over(struct offcpu *waits)
-{
-    waits->reports_began = clock_monotonic();
-    THREAD_EACH (thread, waits->processes)
-        thread->account.polled_at = 0;
 }
 
 static void add(struct offcpu *waits, struct sample *sample, Virtprof__Kind kind, int64_t length)
@@ -76,7 +69,7 @@ static void add(struct offcpu *waits, struct sample *sample, Virtprof__Kind kind
 void offcpu_add_report(struct offcpu *waits, struct sample sample, struct wait_section wait)
 {
     struct thread_account *account = &sample.thread->account;
-    int64_t most = sample.time - MAX(waits->reports_began, sample.thread->process->known_since);
+    int64_t most = sample.time - MAX(waits->began, sample.thread->process->known_since);
     int64_t runnable = MIN((int64_t)wait.runnable, most);
     int64_t blocked = MIN((int64_t)wait.blocked, most - runnable);
 
@@ -161,14 +154,19 @@ static int64_t poll_interval(const struct offcpu *waits, bool are_reported, int6
     return are_reported ? MAX(with_reports, POLL_INTERVAL) : POLL_INTERVAL;
 }
 
+static int64_t cpu_time(void)
+{
+    return clock_read(CLOCK_THREAD_CPUTIME_ID) + broker_cpu_time();
+}
+
 void offcpu_poll(struct offcpu *waits, bool are_reported)
 {
-    int64_t before = clock_read(CLOCK_THREAD_CPUTIME_ID);
+    int64_t before = cpu_time();
 
     THREAD_EACH (thread, waits->processes)
         poll_thread(waits, thread, are_reported);
 
-    int64_t cost = clock_read(CLOCK_THREAD_CPUTIME_ID) - before, now = clock_monotonic();
+    int64_t cost = cpu_time() - before, now = clock_monotonic();
     int64_t pause = (int64_t)MIN((double)cost / waits->share, (double)HOUR);
 
     waits->next_poll = now + MAX(poll_interval(waits, are_reported, now), pause);

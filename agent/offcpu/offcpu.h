@@ -17,8 +17,6 @@ void offcpu_free(struct offcpu *waits);
 
 /* Opens the accounts of the threads that are there when the run begins. */
 void offcpu_begin(struct offcpu *waits, int64_t time);
-/* Follows a sampler's last poll: the next sampler will not know when the waits under way began. */
-void offcpu_hand_over(struct offcpu *waits);
 /* Adds the wait that has just ended for `sample`, which has all but its kind and weight. */
 void offcpu_add_report(struct offcpu *waits, struct sample sample, struct wait_section wait);
 

@@ -1,5 +1,6 @@
 #include "agent/offcpu/sched_switch.h"
 
+#include "agent/broker/client.h"
 #include "agent/offcpu/sched_switch.skel.h"
 
 #include <errno.h>
@@ -13,7 +14,8 @@ static bool load(struct sched_switch_bpf *bpf, const struct bpf_filter *filter)
     bpf->rodata->settings = *filter_settings_of(filter);
     bpf_program__set_autoattach(bpf->progs.on_return, false);
     return filter_share_maps(filter, bpf->maps.targets, bpf->maps.forked, bpf->maps.outputs) &&
-           sched_switch_bpf__load(bpf) == 0;
+           sched_switch_bpf__load(bpf) == 0 &&
+           broker_share_map(MAP_WAIT_PERIOD, bpf_map__fd(bpf->maps.wait_period));
 }
 
 /* Where a thread that has waited runs again. The compiler may have renamed the function. */
@@ -34,7 +36,7 @@ struct sched_switch *sched_switch_new(const struct bpf_filter *filter, uint64_t 
     AUTO(sched_switch) struct sched_switch *switches = NEW(struct sched_switch);
     struct sched_switch_bpf *bpf = switches->bpf = sched_switch_bpf__open();
 
-    if (bpf && load(bpf, filter) && sched_switch_set_period(switches, period) &&
+    if (bpf && load(bpf, filter) && sched_switch_set_period(period) &&
         sched_switch_bpf__attach(bpf) == 0 && attach_to_return(bpf))
         return TAKE(switches);
     error_system(error, errno, "cannot follow context switches with BPF");
@@ -49,8 +51,7 @@ void sched_switch_free(struct sched_switch *switches)
     free(switches);
 }
 
-bool sched_switch_set_period(struct sched_switch *switches, uint64_t period)
+bool sched_switch_set_period(uint64_t period)
 {
-    return bpf_map__update_elem(switches->bpf->maps.wait_period, &(uint32_t){0}, sizeof(uint32_t),
-                                &period, sizeof(period), BPF_ANY) == 0;
+    return broker_update_map(MAP_WAIT_PERIOD, 0, &period, sizeof(period));
 }

@@ -11,4 +11,4 @@ struct sched_switch *sched_switch_new(const struct bpf_filter *filter, uint64_t 
 void sched_switch_free(struct sched_switch *switches);
 DEFINE_AUTO(sched_switch)
 
-bool sched_switch_set_period(struct sched_switch *switches, uint64_t period);
+bool sched_switch_set_period(uint64_t period);

@@ -107,6 +107,13 @@ static struct perf_event_attr companion(const struct perf_sampler *perf, uint64_
     return attr;
 }
 
+static int open_event(struct perf_sampler *perf, const struct perf_event_attr *attr, size_t place,
+                      int filter)
+{
+    return perf_sampler_add_event(perf, perf_open(attr, -1, perf->cpus->items[place], -1), place,
+                                  filter);
+}
+
 static bool open_outputs(struct per_cpu *self, size_t place)
 {
     struct perf_sampler *perf = &self->perf;
@@ -117,7 +124,7 @@ static bool open_outputs(struct per_cpu *self, size_t place)
 
         attr.sample_stack_user = MIN(attr.sample_stack_user, OUTPUT_COPY_SIZE(i));
 
-        int event = perf_sampler_add_event(perf, &attr, -1, place, -1);
+        int event = open_event(perf, &attr, place, -1);
 
         if (event < 0 || !filter_set_output(self->filter, cpu, i, event))
             return false;
@@ -131,8 +138,7 @@ static int open_trigger(struct per_cpu *self, size_t place, struct perf_event_at
 {
     if (program != FILTER_PRECISE_EVENT)
         event_attr_drop_stack(&attr);
-    return perf_sampler_add_event(&self->perf, &attr, -1, place,
-                                  filter_program(self->filter, program));
+    return open_event(&self->perf, &attr, place, filter_program(self->filter, program));
 }
 
 /* Succeeds without an event on a CPU that lacks it. */
@@ -146,7 +152,7 @@ static bool open_planned(struct per_cpu *self, size_t place)
         return true;
 
     int event = self->filter ? open_trigger(self, place, attr, main_program(plan))
-                             : perf_sampler_add_event(perf, &attr, -1, place, -1);
+                             : open_event(perf, &attr, place, -1);
 
     if (event >= 0)
         ARRAY_PUSH(&self->planned, event);
@@ -157,8 +163,7 @@ static bool open_on_cpu(struct per_cpu *self, size_t place)
 {
     struct perf_sampler *perf = &self->perf;
 
-    if (self->sideband.sample_type &&
-        perf_sampler_add_event(perf, &self->sideband, -1, place, -1) < 0)
+    if (self->sideband.sample_type && open_event(perf, &self->sideband, place, -1) < 0)
         return false;
     if (!self->filter)
         return open_planned(self, place);
@@ -259,7 +264,7 @@ static bool per_cpu_set_rate(struct sampler *sampler, const struct sampler_plan 
     ARRAY_EACH (event, &self->planned)
         if (ioctl(*event, PERF_EVENT_IOC_PERIOD, &period) != 0)
             return false;
-    return !self->switches || sched_switch_set_period(self->switches, wait_period(plan));
+    return !self->switches || sched_switch_set_period(wait_period(plan));
 }
 
 /*

@@ -2,6 +2,7 @@
  * An event for each thread on each CPU, which new threads and children inherit. It needs no
  * privilege, but in a guest every context switch of a target then costs exits to the hypervisor.
  */
+#include "agent/broker/client.h"
 #include "agent/perf/event_attr.h"
 #include "agent/perf/perf_sampler.h"
 
@@ -27,17 +28,23 @@ static struct sampler *per_thread_open(const struct sampler_setting *setting, st
     }
     perf->attr.inherit = 1;
     perf->may_see_double = true;
+    ARRAY_EACH (cpu, perf->cpus) {
+        struct perf_event_attr attr;
+
+        if (event_attr_on_cpu(setting->plan, &perf->attr, *cpu, &attr))
+            broker_do(BROKER_CALL(REQUEST_ALLOW_EVENT, &attr));
+    }
     return &perf->sampler;
 }
 
 /* Succeeds without an event on a CPU that lacks it. */
 static bool open_planned(struct perf_sampler *perf, pid_t tid, size_t place)
 {
-    int cpu = perf->cpus->items[place];
-    struct perf_event_attr attr;
+    struct event_request request = {.tid = tid, .cpu = perf->cpus->items[place]};
 
-    return !event_attr_on_cpu(perf->setting.plan, &perf->attr, cpu, &attr) ||
-           perf_sampler_add_event(perf, &attr, tid, place, -1) >= 0;
+    return !event_attr_on_cpu(perf->setting.plan, &perf->attr, request.cpu, &request.attr) ||
+           perf_sampler_add_event(perf, broker_open(BROKER_CALL(REQUEST_OPEN_EVENT, &request)),
+                                  place, -1) >= 0;
 }
 
 /* Returns 0 or an errno. A thread that has gone is no failure. */
@@ -74,7 +81,7 @@ static bool per_thread_attach(struct sampler *sampler, pid_t pid, bool is_born, 
         return true;
     while (perf->events.count > first_event)
         perf_sampler_close_event(perf, first_event);
-    return explain_refusal(pid, perf->setting.plan->kind, code ? code : ESRCH, error);
+    return broker_explain_refusal(pid, perf->setting.plan->kind, code ? code : ESRCH, error);
 }
 
 /* Its events live on in the descendants that inherited them, so housekeeping closes them. */
@@ -93,7 +100,18 @@ static bool per_thread_housekeep(struct sampler *sampler)
     return perf_sampler_housekeep(sampler);
 }
 
-/* It cannot set its rate: PERF_EVENT_IOC_PERIOD does not reach the events that were inherited. */
+/* PERF_EVENT_IOC_PERIOD does not reach the events that were inherited. */
+static bool per_thread_set_rate(struct sampler *sampler, const struct sampler_plan *plan)
+{
+    struct perf_sampler *perf = (struct perf_sampler *)sampler;
+
+    while (perf->events.count)
+        perf_sampler_close_event(perf, 0);
+    perf->attr.sample_period = plan->frequency ?: plan->period;
+    sampler->is_detached = true;
+    return true;
+}
+
 const struct sampler_operations per_thread_sampler = {
     .open = per_thread_open,
     .free = per_thread_free,
@@ -101,6 +119,7 @@ const struct sampler_operations per_thread_sampler = {
     .detach = per_thread_detach,
     .drain = perf_sampler_drain,
     .set_unattended = perf_sampler_set_unattended,
+    .set_rate = per_thread_set_rate,
     .housekeep = per_thread_housekeep,
     .finish = perf_sampler_finish,
 };

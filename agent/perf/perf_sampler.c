@@ -30,6 +30,7 @@ bool perf_sampler_start(struct perf_sampler *perf, const struct sampler_operatio
                         struct error *error)
 {
     perf->setting = *setting;
+    perf->possible_cpus = libbpf_num_possible_cpus();
     if (!event_attr_negotiate(setting->plan, &perf->attr, error))
         return false;
     if (has_payload)
@@ -67,10 +68,9 @@ void perf_sampler_release(struct perf_sampler *perf)
     free(perf->throttled_since);
 }
 
-int perf_sampler_add_event(struct perf_sampler *perf, const struct perf_event_attr *attr, pid_t tid,
-                           size_t place, int filter)
+int perf_sampler_add_event(struct perf_sampler *perf, int opened, size_t place, int filter)
 {
-    AUTO_CLOSE int event = perf_open(attr, tid, perf->cpus->items[place], -1);
+    AUTO_CLOSE int event = opened;
 
     if (event < 0 || !ring_set_connect(perf->rings, place, event) ||
         (filter >= 0 && ioctl(event, PERF_EVENT_IOC_SET_BPF, filter) != 0) ||
@@ -242,7 +242,7 @@ static bool covers_every_cpu(const struct perf_sampler *perf)
     AUTO(array) cpu_list online = {0};
     size_t at = 0;
 
-    if ((int)covered->count == libbpf_num_possible_cpus())
+    if ((int)covered->count == perf->possible_cpus)
         return true;
     cpu_list_online(&online);
     ARRAY_EACH (cpu, &online) { /* both lists are in order */

@@ -13,6 +13,7 @@ struct perf_sampler {
     struct perf_event_attr attr;
     struct ring_set *rings;
     const cpu_list *cpus; /* of those; a `place` is an index here */
+    int possible_cpus;
     ARRAY(int) events;
 
     /* A thread can be under two events, its own and an inherited one. Only one may count. */
@@ -36,11 +37,10 @@ bool perf_sampler_start(struct perf_sampler *perf, const struct sampler_operatio
 void perf_sampler_release(struct perf_sampler *perf);
 
 /*
- * Opens an event for a thread, or for all with -1, on the CPU at `place`, behind a BPF program
- * unless `filter` is -1. Returns its descriptor, which the sampler keeps, or -1 and an errno.
+ * Takes an event on the CPU at `place`, which may have failed to open, and starts it, behind a BPF
+ * program unless `filter` is -1. Returns its descriptor, or -1 and an errno.
  */
-int perf_sampler_add_event(struct perf_sampler *perf, const struct perf_event_attr *attr, pid_t tid,
-                           size_t place, int filter);
+int perf_sampler_add_event(struct perf_sampler *perf, int opened, size_t place, int filter);
 /* The last event takes its place in the list. */
 void perf_sampler_close_event(struct perf_sampler *perf, size_t index);
 

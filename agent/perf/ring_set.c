@@ -60,8 +60,13 @@ static void signal_drain_thread(struct ring_set *set, bool *flag, bool value)
         pthread_cond_signal(&set->changed);
 }
 
+/* Capabilities belong to a thread, so this one starts only when the worker has dropped its own. */
 void ring_set_unattended(struct ring_set *set, bool is_unattended)
 {
+    /* Without the thread, a slow moment may lose samples, which are counted. */
+    if (!set->has_drain_thread)
+        set->has_drain_thread =
+            signals_start_masked_thread(&set->drain_thread, run_drain_thread, set) == 0;
     signal_drain_thread(set, &set->is_unattended, is_unattended);
 }
 
@@ -153,9 +158,6 @@ struct ring_set *ring_set_new(const struct perf_event_attr *attr, size_t size, s
         ring_set_free(set);
         return NULL;
     }
-    /* Without the thread, a slow moment may lose samples, which are counted. */
-    set->has_drain_thread =
-        signals_start_masked_thread(&set->drain_thread, run_drain_thread, set) == 0;
     return set;
 }
 

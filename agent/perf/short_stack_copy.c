@@ -63,5 +63,6 @@ void short_stack_copy_prevent(const struct snapshot *user, size_t size_asked, st
 
     AUTO_FREE uint8_t *room = reallocate(NULL, SNAPSHOT_STACK_LIMIT, 1);
 
-    snapshot_copy_stack(&(struct snapshot){.registers = user->registers}, thread->tid, room);
+    snapshot_read_stack(&(struct snapshot){.registers = user->registers}, thread->process->space,
+                        room);
 }

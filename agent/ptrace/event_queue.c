@@ -22,7 +22,6 @@ void event_queue_release(struct event_queue *queue)
 {
     descriptor_auto(&queue->fd);
     buffer_release(&queue->incoming);
-    buffer_release(&queue->taken);
 }
 
 void event_queue_push(struct event_queue *queue, struct tracer_event event)
@@ -47,39 +46,19 @@ void event_queue_push(struct event_queue *queue, struct tracer_event event)
         eventfd_write(queue->fd, 1);
 }
 
-static void take_incoming(struct event_queue *queue)
+uint64_t event_queue_take(struct event_queue *queue, struct buffer *events)
 {
-    struct buffer spent = queue->taken;
+    struct buffer spent = *events;
     eventfd_t count;
 
     eventfd_read(queue->fd, &count);
-    spent.size = queue->read_at = 0;
-    pthread_mutex_lock(&queue->lock);
-    queue->taken = queue->incoming;
-    queue->incoming = spent;
-    pthread_mutex_unlock(&queue->lock);
-}
-
-bool event_queue_pop(struct event_queue *queue, int64_t time, struct tracer_event *event)
-{
-    if (queue->read_at == queue->taken.size)
-        take_incoming(queue);
-    if (!queue->taken.size)
-        return false;
-    memcpy(event, queue->taken.bytes + queue->read_at, sizeof(*event));
-    if (event->time > time)
-        return false;
-    event->user.stack = queue->taken.bytes + queue->read_at + sizeof(*event);
-    queue->read_at += sizeof(*event) + event->user.stack_size;
-    return true;
-}
-
-uint64_t event_queue_take_dropped(struct event_queue *queue)
-{
+    spent.size = 0;
     pthread_mutex_lock(&queue->lock);
 
     uint64_t dropped = queue->dropped;
 
+    *events = queue->incoming;
+    queue->incoming = spent;
     queue->dropped = 0;
     pthread_mutex_unlock(&queue->lock);
     return dropped;

@@ -1,4 +1,4 @@
-/* What the tracing thread tells the agent's thread, through a queue that neither waits on. */
+/* What the tracing thread tells the worker, through a queue that neither waits on. */
 #pragma once
 
 #include "agent/target/process_table.h"
@@ -31,10 +31,6 @@ struct event_queue {
     pthread_mutex_t lock;
     struct buffer incoming;
     uint64_t dropped; /* samples for which there was no room */
-
-    /* The reader's. */
-    struct buffer taken;
-    size_t read_at;
 };
 
 /* On failure the cause is in errno. Either way, the queue must be released. */
@@ -43,7 +39,8 @@ void event_queue_release(struct event_queue *queue);
 
 /* Copies it, with its stack, and gives it the present time. */
 void event_queue_push(struct event_queue *queue, struct tracer_event event);
-/* The oldest, unless it is later than `time`. Its stack lasts until the next call. */
-bool event_queue_pop(struct event_queue *queue, int64_t time, struct tracer_event *event);
-/* Since the last call. */
-uint64_t event_queue_take_dropped(struct event_queue *queue);
+/*
+ * Exchanges `events` for those that have come since the last call, each followed by its stack.
+ * Returns how many samples were dropped meanwhile.
+ */
+uint64_t event_queue_take(struct event_queue *queue, struct buffer *events);

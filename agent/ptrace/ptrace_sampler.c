@@ -1,16 +1,14 @@
 /*
- * Sampling where perf_event_open is refused. A thread of its own stops the running targets in turn
- * (tracer.h); this end unwinds what it copied, and keeps the process table current.
+ * Sampling where perf_event_open is refused. A thread of the supervisor's stops the running targets
+ * in turn; this end unwinds what it copied, and keeps the process table current.
  */
-#include "agent/ptrace/tracer.h"
+#include "agent/ptrace/tracer_service.h"
 #include "agent/sampler/sampler.h"
 #include "common/clock.h"
 #include "common/log.h"
 #include "common/text.h"
-#include "probe/attach_check.h"
 
 #include <errno.h>
-#include <unistd.h>
 
 #define DRAIN_INTERVAL (20 * MILLISECOND)
 #define RELOAD_RATIO 20 /* of the time between readings of a process's mappings to that of one */
@@ -24,71 +22,87 @@ struct drain_context {
 struct ptrace_sampler {
     struct sampler sampler;
     struct sampler_setting setting;
-    struct event_queue event;
-    struct tracer *tracer;
+    struct buffer events; /* from the tracer */
+    size_t events_taken;
     struct map readings;   /* by PID */
     bool is_blind_to_exec; /* gVisor does not say where a program lies */
-    bool has_told_of_caveat, has_told_of_refusal, has_told_of_short_write;
+    bool has_told_of_refusal, has_told_of_short_write;
 };
 
 static void ptrace_free(struct sampler *sampler)
 {
     struct ptrace_sampler *self = (struct ptrace_sampler *)sampler;
 
-    tracer_free(self->tracer);
-    event_queue_release(&self->event);
+    descriptor_auto(&self->sampler.fd);
+    buffer_release(&self->events);
     MAP_EACH (entry, &self->readings)
         free(entry->value);
     map_release(&self->readings);
     free(self);
 }
 
+static bool send_request(struct ptrace_sampler *self, enum tracer_request type, uint64_t argument)
+{
+    return channel_send(self->setting.supervisor, type, &argument, sizeof(argument), -1, NULL);
+}
+
+static bool ask_tracer(struct ptrace_sampler *self, enum tracer_request type, uint64_t argument,
+                       struct message *reply, struct error *error)
+{
+    if (!send_request(self, type, argument) ||
+        channel_receive(self->setting.supervisor, INT64_MAX, reply) != CHANNEL_MESSAGE)
+        return error_set(error, "the tracer has gone");
+    if (reply->type != type)
+        message_read_error(&reply->body, error);
+    return reply->type == type;
+}
+
+static bool start_tracer(struct ptrace_sampler *self, const struct sampler_plan *plan,
+                         struct error *error)
+{
+    struct message reply;
+
+    if (!ask_tracer(self, TRACER_START, plan->weight, &reply, error))
+        return false;
+    descriptor_auto(&self->sampler.fd);
+    self->sampler.fd = reply.fd;
+    return true;
+}
+
 static struct sampler *ptrace_open(const struct sampler_setting *setting, struct error *error)
 {
     struct ptrace_sampler *self = NEW(struct ptrace_sampler);
 
-    if (event_queue_start(&self->event))
-        self->tracer = tracer_new(&self->event, (int64_t)setting->plan->weight, error);
-    else
-        error_system(error, errno, "cannot start the ptrace sampler");
-    if (!self->tracer) {
-        ptrace_free(&self->sampler);
-        return NULL;
-    }
     self->setting = *setting;
     self->sampler = (struct sampler){
         .operations = &ptrace_sampler,
-        .fd = self->event.fd,
+        .fd = -1,
         .drain_every = DRAIN_INTERVAL,
         .is_user_only = true,
     };
-    return &self->sampler;
+    if (start_tracer(self, setting->plan, error))
+        return &self->sampler;
+    ptrace_free(&self->sampler);
+    return NULL;
+}
+
+static bool ptrace_set_rate(struct sampler *sampler, const struct sampler_plan *plan)
+{
+    struct error error;
+
+    return sampler->is_detached = start_tracer((struct ptrace_sampler *)sampler, plan, &error);
 }
 
 static bool ptrace_attach(struct sampler *sampler, pid_t pid, bool is_born, struct error *error)
 {
     struct ptrace_sampler *self = (struct ptrace_sampler *)sampler;
-    struct task_status status;
-    struct target_credentials subject;
+    struct message reply;
 
     if (is_born)
         return true;
-    if (!task_read_status(pid, pid, &status))
-        return explain_refusal(pid, SAMPLER_PTRACE, ESRCH, error);
-    /* Whoever asks for every process does not want to hear of each of these. */
-    if (self->setting.processes->selection->all && (status.is_kernel_thread || pid == getpid()))
-        return error_system(error, ESRCH, "cannot trace %d", pid);
-    target_credentials_gather(pid, &subject);
-
-    int code = attach_check_of_tracing(&subject);
-
-    if (code)
-        return explain_refusal(pid, SAMPLER_PTRACE, code, error);
-    if (!self->has_told_of_caveat)
-        log_warning(PTRACE_CAVEAT);
-    self->has_told_of_caveat = true;
-    self->is_blind_to_exec |= !status.image;
-    tracer_watch(self->tracer, pid, status.image);
+    if (!ask_tracer(self, TRACER_WATCH, pid, &reply, error))
+        return false;
+    self->is_blind_to_exec |= !cursor_u64(&reply.body);
     return true;
 }
 
@@ -101,7 +115,7 @@ static void ptrace_detach(struct sampler *sampler, pid_t pid)
     /* If its PID has been given to a target's child, the tracer is watching that one by now. */
     if (!task_read_live_process(pid, &status) ||
         !process_table_find(self->setting.processes, status.parent))
-        tracer_forget(self->tracer, pid);
+        send_request(self, TRACER_FORGET, pid);
 }
 
 static struct drain_context *reading_of(struct ptrace_sampler *self, pid_t pid)
@@ -189,7 +203,7 @@ static void take_refusal(struct ptrace_sampler *self, const struct tracer_event 
     if (self->has_told_of_refusal)
         return;
     self->has_told_of_refusal = true;
-    explain_refusal(event->task.tid, SAMPLER_PTRACE, EPERM, &error);
+    broker_explain_refusal(event->task.tid, SAMPLER_PTRACE, EPERM, &error);
     batcher_note(self->setting.batcher, "%s", error.message);
     log_retry(&error);
 }
@@ -242,15 +256,35 @@ static void take_event(struct ptrace_sampler *self, const struct tracer_event *e
     }
 }
 
+static void fetch_events(struct ptrace_sampler *self)
+{
+    struct message reply;
+    struct error error;
+
+    buffer_consume(&self->events, self->events_taken);
+    self->events_taken = 0;
+    if (!ask_tracer(self, TRACER_TAKE, 0, &reply, &error))
+        return;
+
+    size_t size = reply.body.size - sizeof(uint64_t);
+
+    buffer_append(&self->events, cursor_take(&reply.body, size), size);
+    batcher_lose(self->setting.batcher, VIRTPROF__CAUSE__CAUSE_RING_FULL, cursor_u64(&reply.body));
+}
+
 static void ptrace_drain(struct sampler *sampler, int64_t time)
 {
     struct ptrace_sampler *self = (struct ptrace_sampler *)sampler;
     struct tracer_event event;
 
-    batcher_lose(self->setting.batcher, VIRTPROF__CAUSE__CAUSE_RING_FULL,
-                 event_queue_take_dropped(&self->event));
-    while (!batcher_is_full(self->setting.batcher) && event_queue_pop(&self->event, time, &event))
+    fetch_events(self);
+    for (struct cursor rest = cursor_over(self->events.bytes, self->events.size);
+         !batcher_is_full(self->setting.batcher) && MESSAGE_READ(&rest, &event) &&
+         event.time <= time;
+         self->events_taken = rest.at) {
+        event.user.stack = cursor_take(&rest, event.user.stack_size);
         take_event(self, &event);
+    }
 }
 
 /* For what leaves no hint: one library in place of another, or a birth that the tracer missed. */
@@ -270,5 +304,6 @@ const struct sampler_operations ptrace_sampler = {
     .attach = ptrace_attach,
     .detach = ptrace_detach,
     .drain = ptrace_drain,
+    .set_rate = ptrace_set_rate,
     .housekeep = ptrace_housekeep,
 };

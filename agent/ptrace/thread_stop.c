@@ -10,9 +10,11 @@
 #include <setjmp.h>
 #include <signal.h>
 #include <sys/ptrace.h>
+#include <sys/uio.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#define SMALLEST_PAGE (4 * KIB)
 #define TIMER_SIGNAL (SIGRTMIN + 1)
 #define CALL_TRAP (SIGTRAP | 0x80) /* under PTRACE_O_TRACESYSGOOD */
 
@@ -143,13 +145,32 @@ static size_t read_through_proc(pid_t tid, uint64_t address, uint8_t *stack)
     return MAX(size, 0);
 }
 
+static void copy_stack(struct snapshot *snapshot, pid_t tid,
+                       uint8_t room[static SNAPSHOT_STACK_LIMIT])
+{
+    /* A read may be cut only between pieces, so each page is one: the stack may end at any. */
+    struct iovec pieces[SNAPSHOT_STACK_LIMIT / SMALLEST_PAGE];
+    uint64_t at = snapshot->registers.values[REGISTER_SP];
+
+    TABLE_EACH (piece, pieces) {
+        *piece = (struct iovec){(void *)(uintptr_t)at, SMALLEST_PAGE - at % SMALLEST_PAGE};
+        at += piece->iov_len;
+    }
+
+    ssize_t size = process_vm_readv(tid, &(struct iovec){room, SNAPSHOT_STACK_LIMIT}, 1, pieces,
+                                    LENGTH(pieces), 0);
+
+    snapshot->stack = room;
+    snapshot->stack_size = MAX(size, 0);
+}
+
 bool stop_read(const struct stop *stop, uint8_t stack[static SNAPSHOT_STACK_LIMIT],
                struct snapshot *snapshot)
 {
     *snapshot = (struct snapshot){0};
     if (!cpu_read_registers(stop->tid, snapshot))
         return false;
-    snapshot_copy_stack(snapshot, stop->tid, stack);
+    copy_stack(snapshot, stop->tid, stack);
     if (!snapshot->stack_size)
         snapshot->stack_size =
             read_through_proc(stop->tid, snapshot->registers.values[REGISTER_SP], stack);

@@ -401,3 +401,10 @@ void tracer_forget(struct tracer *tracer, pid_t pid)
 {
     give_order(tracer, (struct tracer_command){.pid = pid});
 }
+
+int64_t tracer_cpu_time(const struct tracer *tracer)
+{
+    clockid_t clock;
+
+    return pthread_getcpuclockid(tracer->thread, &clock) == 0 ? clock_read(clock) : 0;
+}

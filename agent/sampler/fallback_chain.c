@@ -145,7 +145,7 @@ bool fallback_chain_plan(const struct plan_request *request, const struct assess
     enum sampler_kind first = machine->sampler;
     char reason[sizeof(machine->reason)];
 
-    chain->count = 0;
+    chain->count = chain->current = 0;
     if (request->options.sampler || request->options.event)
         return plan_named(request, machine, chain, error);
 
@@ -165,4 +165,35 @@ bool fallback_chain_plan(const struct plan_request *request, const struct assess
 
     *error = machine->samplers[SAMPLER_TIMER].blocker;
     return error_prefix(error, "cannot sample with perf events");
+}
+
+const struct sampler_plan *fallback_chain_current(const struct fallback_chain *chain)
+{
+    return &chain->plans[chain->current];
+}
+
+bool fallback_chain_has_next(const struct fallback_chain *chain)
+{
+    return chain->current + 1 < chain->count;
+}
+
+void fallback_chain_advance(struct fallback_chain *chain, const char *failed)
+{
+    const char *name = fallback_chain_current(chain)->name;
+    struct sampler_plan *next = &chain->plans[++chain->current];
+
+    snprintf(next->reason, sizeof(next->reason), "the %s sampler %.400s", name, failed);
+}
+
+Virtprof__Sampling sampler_plan_describe(const struct sampler_plan *plan)
+{
+    Virtprof__Sampling description = VIRTPROF__SAMPLING__INIT;
+
+    description.sampler = (char *)plan->name;
+    description.reason = (char *)plan->reason;
+    description.event = (char *)plan->event.name;
+    description.unit =
+        plan->weighs_time ? VIRTPROF__UNIT__UNIT_NANOSECONDS : VIRTPROF__UNIT__UNIT_EVENTS;
+    description.period = plan->weight;
+    return description;
 }

@@ -4,6 +4,7 @@
 #include "agent/sampler/sampling_options.h"
 #include "probe/assessment.h"
 #include "probe/event/event.h"
+#include "proto/virtprof.pb-c.h"
 
 struct sampler_plan {
     enum sampler_kind kind;
@@ -22,7 +23,7 @@ struct sampler_plan {
 /* The best plan first. Whenever one fails, at the start or later, the next is tried. */
 struct fallback_chain {
     struct sampler_plan plans[SAMPLER_NONE];
-    size_t count;
+    size_t count, current;
 };
 
 struct plan_request {
@@ -38,6 +39,13 @@ bool sampler_plan_check(const struct sampling_options *options, struct error *er
 bool fallback_chain_plan(const struct plan_request *request, const struct assessment *machine,
                          struct fallback_chain *chain, struct error *error);
 
+const struct sampler_plan *fallback_chain_current(const struct fallback_chain *chain);
+bool fallback_chain_has_next(const struct fallback_chain *chain);
+/* Moves to the next plan, whose reason is that this one `failed`. */
+void fallback_chain_advance(struct fallback_chain *chain, const char *failed);
+
+/* It points into the plan. */
+Virtprof__Sampling sampler_plan_describe(const struct sampler_plan *plan);
 void sampler_plan_set_rate(struct sampler_plan *plan, const struct plan_request *request,
                            const struct assessment *machine);
 /* About how many samples a second a busy CPU will give; 0 if there is no telling. */

@@ -4,6 +4,7 @@
 #include "agent/batch/batcher.h"
 #include "agent/offcpu/offcpu.h"
 #include "agent/sampler/fallback_chain.h"
+#include "common/process/channel.h"
 
 /* What a sampler works with. All of it outlives the sampler. */
 struct sampler_setting {
@@ -14,6 +15,7 @@ struct sampler_setting {
     struct stack_walker *walker;
     struct batcher *batcher;
     struct offcpu *waits; /* NULL unless off-CPU time is wanted */
+    struct channel *supervisor;
     bool may_read_stacks; /* from the targets' memory, which a target can make slow */
 };
 
@@ -26,11 +28,12 @@ struct sampler {
     bool sees_stolen;
     bool reports_waits;
     bool is_told_of_every_exec; /* so new targets need not be looked for */
-    int64_t
-        standstill; /* set once it has seen the guest stand still for too long to be steal time */
+    bool is_detached;           /* a new rate has taken it off every target */
+    int64_t standstill;         /* that it has seen, and that is too long to be steal time */
 };
 
 struct sampler_operations {
+    /* Only this runs with privileges. It starts no thread, and reads nothing of a target's. */
     struct sampler *(*open)(const struct sampler_setting *setting, struct error *error);
     void (*free)(struct sampler *sampler);
 
@@ -40,14 +43,14 @@ struct sampler_operations {
 
     /* Hands the batcher what was sampled up to `time`, or until it is full. */
     void (*drain)(struct sampler *sampler, int64_t time);
+    /* Takes up the rate of `plan`. False asks for a new worker. */
+    bool (*set_rate)(struct sampler *sampler, const struct sampler_plan *plan);
 
     /* The rest may be NULL. */
 
     /* Brackets work during which there can be no drain, such as naming a batch's frames. */
     void (*set_unattended)(struct sampler *sampler, bool is_unattended);
-    /* Takes up the rate of `plan`, and keeps all else. False asks to be opened afresh. */
-    bool (*set_rate)(struct sampler *sampler, const struct sampler_plan *plan);
-    /* Called about once a second. False asks to be opened afresh, as when a CPU has appeared. */
+    /* Called about once a second. False asks for a new worker, as when a CPU has appeared. */
     bool (*housekeep)(struct sampler *sampler);
     /* Called after the last drain, to account for what is left. */
     void (*finish)(struct sampler *sampler);

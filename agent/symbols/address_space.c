@@ -1,6 +1,7 @@
 #include "agent/symbols/address_space.h"
 
 #include "agent/symbols/module_internal.h"
+#include "agent/symbols/process_memory.h"
 #include "common/log.h"
 
 #define MAX_REGIONS (64 * KIB) /* the kernel's usual limit for mappings of all kinds */
@@ -17,7 +18,9 @@ struct address_space {
     ARRAY(struct region) regions; /* in order, and apart */
     struct region *last_found;
     struct module_cache *cache;
-    struct proc_root proc_root;
+    struct process_view process;
+    int memory; /* -1 until it is needed, or if it cannot be had */
+    bool has_tried_memory;
     struct module *jit, *parents_jit;
     size_t turned_away;
 };
@@ -27,7 +30,8 @@ struct address_space *address_space_new(struct module_cache *cache, pid_t pid)
     struct address_space *space = NEW(struct address_space);
 
     space->cache = cache;
-    space->proc_root = proc_root_like(&(struct proc_root){.views = module_cache_views(cache)}, pid);
+    space->process = process_view_like(&(struct process_view){0}, pid);
+    space->memory = -1;
     return space;
 }
 
@@ -36,7 +40,8 @@ struct address_space *address_space_fork(const struct address_space *parent, pid
     struct address_space *space = NEW(struct address_space);
 
     space->cache = parent->cache;
-    space->proc_root = proc_root_like(&parent->proc_root, pid);
+    space->process = process_view_like(&parent->process, pid);
+    space->memory = -1;
     space->parents_jit = module_retain(parent->jit ?: parent->parents_jit);
     ARRAY_RESERVE(&space->regions, parent->regions.count);
     ARRAY_EACH (region, &parent->regions) {
@@ -57,7 +62,8 @@ void address_space_free(struct address_space *space)
         perf_map_outlive_process(space->jit->perf_map);
     module_release(space->jit);
     module_release(space->parents_jit);
-    proc_root_release(&space->proc_root);
+    view_release(space->process.view);
+    descriptor_auto(&space->memory);
     free(space);
 }
 
@@ -65,7 +71,7 @@ void address_space_free(struct address_space *space)
 static struct module *jit_of(struct address_space *space)
 {
     if (!space->jit)
-        space->jit = module_of_jit(space->cache, &space->proc_root, space->parents_jit);
+        space->jit = module_of_jit(space->cache, &space->process, space->parents_jit);
     return space->jit;
 }
 
@@ -106,7 +112,7 @@ static void drop_stale_regions(struct address_space *space)
 {
     if (space->turned_away++ == 0)
         log_warning("process %d has had more than %zu mappings of code: some may get no names",
-                    space->proc_root.pid, MAX_REGIONS);
+                    space->process.pid, MAX_REGIONS);
     ARRAY_EACH (region, &space->regions)
         module_release(region->module);
     space->regions.count = 0;
@@ -116,7 +122,7 @@ static void drop_stale_regions(struct address_space *space)
 
 static void add(struct address_space *space, const struct mapping *mapping)
 {
-    struct module *module = module_of_mapping(space->cache, &space->proc_root, mapping);
+    struct module *module = module_of_mapping(space->cache, &space->process, mapping);
     /* What kernels give as the offset of the vDSO and its like is not one. */
     uint64_t offset = mapping->path[0] == '/' ? mapping->offset : 0;
 
@@ -145,8 +151,8 @@ static bool add_listed(void *context, const struct mapping *mapping)
 
 bool address_space_load(struct address_space *space)
 {
-    proc_root_open(&space->proc_root);
-    return mapping_list(space->proc_root.tid, 'x', add_listed, space);
+    process_view_update(&space->process);
+    return mapping_list(space->process.tid, 'x', add_listed, space);
 }
 
 /* Reads the file's headers, so it waits until the region's code is seen to run. */
@@ -184,4 +190,12 @@ struct module *address_space_module(struct address_space *space, size_t index)
     if (index >= space->regions.count)
         return NULL;
     return space->regions.items[index].module ?: jit_of(space);
+}
+
+size_t address_space_read(struct address_space *space, uint64_t address, void *into, size_t size)
+{
+    if (!space->has_tried_memory && process_view_update(&space->process))
+        space->memory = process_memory_open(space->process.tid);
+    space->has_tried_memory = true;
+    return process_memory_read(space->memory, space->process.pid, address, into, size);
 }

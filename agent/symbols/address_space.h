@@ -21,3 +21,6 @@ void address_space_map(struct address_space *space, const struct mapping *mappin
 struct frame address_space_find(struct address_space *space, uint64_t address);
 /* The module of each mapping in turn, and then NULL. */
 struct module *address_space_module(struct address_space *space, size_t index);
+
+/* Reads the process's memory as it is now. Returns how much, which is less where a mapping ends. */
+size_t address_space_read(struct address_space *space, uint64_t address, void *into, size_t size);

@@ -1,14 +1,15 @@
 #include "agent/symbols/elf_from_memory.h"
 
+#include "agent/symbols/process_memory.h"
 #include "common/buffer.h"
 
 #include <elf.h>
-#include <sys/uio.h>
 
 #define MAX_SIZE (32 * MIB)
 
 struct memory_copy {
     pid_t tid;
+    int memory;
     const struct mapping *wanted;
     struct buffer bytes; /* laid out as in the file */
     uint64_t origin;
@@ -30,16 +31,15 @@ static bool copy_part(void *context, const struct mapping *part)
         memset(buffer_reserve(bytes, end - bytes->size), 0, end - bytes->size);
         bytes->size = end;
     }
-
-    struct iovec local = {bytes->bytes + part->offset, size}, remote = {(void *)part->start, size};
-
-    return process_vm_readv(memory_copy->tid, &local, 1, &remote, 1, 0) > 0 &&
+    return process_memory_read(memory_copy->memory, memory_copy->tid, part->start,
+                               bytes->bytes + part->offset, size) &&
            memcmp(bytes->bytes, ELFMAG, SELFMAG) == 0;
 }
 
 struct image *elf_from_memory(pid_t tid, const struct mapping *mapping)
 {
-    struct memory_copy memory_copy = {tid, mapping, .origin = 0};
+    AUTO_CLOSE int memory = process_memory_open(tid);
+    struct memory_copy memory_copy = {tid, memory, mapping, .origin = 0};
 
     mapping_list(tid, 'r', copy_part, &memory_copy);
 

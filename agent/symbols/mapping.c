@@ -3,11 +3,12 @@
 #include "common/file.h"
 #include "common/text.h"
 
-#include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/sysmacros.h>
+
+#define MAPS_LIMIT (63 * MIB)
 
 /* "55d0c4a00000-55d0c4a21000 r-xp 00002000 fe:00 1234   /usr/bin/xz" */
 static bool parse_line(char *line, char right, struct mapping *mapping)
@@ -18,7 +19,6 @@ static bool parse_line(char *line, char right, struct mapping *mapping)
 
     if (!memchr(rights, right, strnlen(rights, sizeof(" rwx") - 1)))
         return false;
-    *strchrnul(line, '\n') = '\0';
     /* NOLINTNEXTLINE(cert-err34-c): the kernel wrote these numbers */
     if (sscanf(line, "%" SCNx64 "-%" SCNx64 " %*s %" SCNx64 " %x:%x %" SCNu64 " %n",
                &mapping->start, &mapping->end, &mapping->offset, &major, &minor, &mapping->inode,
@@ -41,15 +41,10 @@ static char *true_path_of(pid_t tid, const struct mapping *mapping)
 bool mapping_list(pid_t tid, char right,
                   bool (*visit)(void *context, const struct mapping *mapping), void *context)
 {
-    AUTO_FREE char *path = text_format("/proc/%d/maps", tid);
-    AUTO_FREE char *line = NULL;
-    FILE *file = fopen(path, "re");
-    size_t capacity = 0;
-    struct mapping mapping;
+    AUTO_FREE char *text = file_read_text(MAPS_LIMIT, "/proc/%d/maps", tid);
+    struct mapping mapping = {0};
 
-    if (!file)
-        return false;
-    while (getline(&line, &capacity, file) > 0) {
+    for (char *rest = text, *line; (line = strsep(&rest, "\n"));) {
         if (!parse_line(line, right, &mapping))
             continue;
 
@@ -59,10 +54,5 @@ bool mapping_list(pid_t tid, char right,
         if (!visit(context, &mapping))
             break;
     }
-
-    int code = ferror(file) ? errno : 0;
-
-    fclose(file);
-    errno = code;
-    return code == 0;
+    return text;
 }

@@ -10,6 +10,7 @@ struct mapping {
     dev_t device;
     uint64_t inode; /* 0 for anonymous memory, and where the kernel is too old to say */
     const char *path;
+    int64_t time; /* when it was made; 0 if that was a while ago */
 };
 
 /*

@@ -1,8 +1,9 @@
 #include "agent/symbols/module_internal.h"
 
+#include "agent/broker/current_input.h"
 #include "agent/symbols/elf_from_memory.h"
 #include "agent/symbols/jit_names.h"
-#include "agent/symbols/kernel_symbolizer.h"
+#include "agent/symbols/kernel_names.h"
 #include "common/clock.h"
 #include "common/hash.h"
 #include "common/log.h"
@@ -16,12 +17,12 @@
 /* Files that nothing maps any more are kept a while, since the next process is likely to. */
 #define MAX_IDLE_FILES 64
 #define MAX_IDLE_TIME (30 * SECOND)
-#define MEMORY_BUDGET (12 * MIB) /* for what has been read of all files */
+#define RECHECK_INTERVAL (100 * MILLISECOND) /* of a file that a listed process has mapped */
+#define MEMORY_BUDGET (12 * MIB)             /* for what has been read of all files */
 /* A JIT's frames carry the edition of its names above their address. */
 #define EDITION_SHIFT 56
 
 struct module_cache {
-    struct target_fs_table views;
     struct map files; /* by key */
     TAILQ_HEAD(, module) idle;
     size_t idle_count, files_turned_away;
@@ -29,7 +30,7 @@ struct module_cache {
     uint64_t refresh_count;
 
     struct module *nothing, *kernel, *vdso;
-    struct kernel_symbolizer *kernel_symbolizer;
+    struct kernel_names kernel_names;
     struct buffer source_file; /* of the frame that was described last */
 };
 
@@ -59,7 +60,6 @@ static void module_free(struct module *module)
         map_remove(&module->cache->files, module->key);
     binary_free(module->binary);
     perf_map_free(module->perf_map);
-    target_fs_release(module->view);
     module_release(module->forked_from);
     free(module->path);
     free(module);
@@ -111,7 +111,7 @@ static struct module *open_vdso(struct module_cache *cache)
     if (header)
         module->binary = binary_new(
             image_of_bytes(header, header->e_shoff + header->e_shnum * sizeof(Elf64_Shdr), 0),
-            module->path, NULL);
+            module->path, 0, 0);
     return module;
 }
 
@@ -124,7 +124,6 @@ struct module_cache *module_cache_new(void)
     cache->nothing = module_new(cache, VIRTPROF__MODULE_KIND__MODULE_KIND_UNKNOWN, "[unknown]");
     cache->kernel = module_new(cache, VIRTPROF__MODULE_KIND__MODULE_KIND_KERNEL, "[kernel]");
     cache->vdso = open_vdso(cache);
-    cache->kernel_symbolizer = kernel_symbolizer_new();
     return cache;
 }
 
@@ -136,7 +135,7 @@ void module_cache_free(struct module_cache *cache)
     module_release(cache->nothing);
     module_release(cache->kernel);
     module_release(cache->vdso);
-    kernel_symbolizer_free(cache->kernel_symbolizer);
+    kernel_names_release(&cache->kernel_names);
     map_release(&cache->files);
     buffer_release(&cache->source_file);
     free(cache);
@@ -155,7 +154,8 @@ static void keep_to_budget(struct module_cache *cache)
     MAP_EACH (entry, &cache->files) {
         struct binary *binary = ((struct module *)entry->value)->binary;
 
-        if (binary && !binary_take_use(binary) && held > MEMORY_BUDGET) {
+        if (binary &&
+            ((!binary_take_use(binary) && held > MEMORY_BUDGET) || binary_has_stalled(binary))) {
             held -= binary_memory(binary);
             binary_unload(binary);
         }
@@ -167,11 +167,7 @@ void module_cache_refresh(struct module_cache *cache)
     cache->refresh_count++;
     free_idle(cache, MAX_IDLE_FILES, clock_monotonic() - MAX_IDLE_TIME);
     keep_to_budget(cache);
-}
-
-struct target_fs_table *module_cache_views(struct module_cache *cache)
-{
-    return &cache->views;
+    kernel_names_release(&cache->kernel_names); /* modules and BPF programs come and go */
 }
 
 static uint64_t key_of(const char *path, dev_t device, uint64_t inode)
@@ -186,16 +182,17 @@ static bool is_rewritten(const struct stat *then, const struct stat *now)
             now->st_mtim.tv_nsec != then->st_mtim.tv_nsec);
 }
 
-/* No other file can get its inode while we have it mapped, but cp writes a new one into it. */
-static bool is_current(const struct module *module)
+/*
+ * No other file can get its inode while we have it mapped, but cp writes a new one into it. Records
+ * are read some time after they were made, so one look serves for many.
+ */
+static bool is_current(const struct module *module, const struct mapping *mapping)
 {
-    struct stat now;
-
-    return module && module->binary && target_fs_peek(module->view, module->path, &now) &&
-           now.st_ino == module->status.st_ino && !is_rewritten(&module->status, &now);
+    return module && module->binary && mapping->inode &&
+           module->checked_at >= (mapping->time ?: clock_monotonic() - RECHECK_INTERVAL);
 }
 
-static struct image *open_image(struct module_cache *cache, const struct found_file *found,
+static struct image *open_image(struct module_cache *cache, const struct target_file *found,
                                 pid_t tid, const struct mapping *mapping)
 {
     if (cache->files.count >= MAX_FILES) {
@@ -203,35 +200,44 @@ static struct image *open_image(struct module_cache *cache, const struct found_f
             log_warning("more than %d files are mapped: the rest get no names", MAX_FILES);
         return NULL;
     }
-    if (found->handle < 0 && text_ends_with(mapping->path, MAPPING_DELETED))
+    if (!found->is_found && text_ends_with(mapping->path, MAPPING_DELETED))
         return elf_from_memory(tid, mapping);
-
-    AUTO_CLOSE int fd = found_file_open(found);
-
-    return fd < 0 ? NULL : image_of_file(fd);
+    return image_of_file(found);
 }
 
-static struct module *module_of_file(struct module_cache *cache, struct proc_root *proc_root,
+static struct module *module_of_file(struct module_cache *cache, struct process_view *process,
                                      const struct mapping *mapping)
 {
     uint64_t key = key_of(mapping->path, mapping->device, mapping->inode);
     struct module *known = map_get(&cache->files, key);
+    struct file_request request = {.start = mapping->start,
+                                   .end = mapping->end,
+                                   .device = mapping->device,
+                                   .inode = mapping->inode};
 
-    if (mapping->inode && is_current(known))
+    if (is_current(known, mapping))
         return module_retain(known);
 
-    AUTO(found_file) struct found_file found = proc_root_find_mapped(proc_root, mapping);
+    int64_t now = clock_monotonic();
+    AUTO(target_file)
+    struct target_file found =
+        target_file_open(REQUEST_OPEN_MAPPED, process, request, mapping->path);
 
     if (!mapping->inode) {
         key = key_of(mapping->path, found.status.st_dev, found.status.st_ino);
         known = map_get(&cache->files, key);
     }
     if (known &&
-        (found.handle < 0 || (known->binary && !is_rewritten(&known->status, &found.status))))
+        (!found.is_found || (known->binary && !is_rewritten(&known->status, &found.status)))) {
+        known->checked_at = now;
         return module_retain(known);
+    }
+    input_begin(key, mapping->path);
 
-    struct image *image = open_image(cache, &found, proc_root->tid, mapping);
+    struct image *image =
+        input_is_skipped(key) ? NULL : open_image(cache, &found, process->tid, mapping);
 
+    input_end();
     if (!image && known && !known->binary)
         return module_retain(known);
 
@@ -240,8 +246,8 @@ static struct module *module_of_file(struct module_cache *cache, struct proc_roo
 
     module->key = key;
     module->status = found.status;
-    module->view = target_fs_retain(proc_root->view) ?: target_fs_of_anyone(&cache->views);
-    module->binary = image ? binary_new(image, module->path, module->view) : NULL;
+    module->checked_at = now;
+    module->binary = image ? binary_new(image, module->path, process->view, key) : NULL;
     if (known || cache->files.count < MAX_FILES)
         map_put(&cache->files, key, module);
     return module;
@@ -258,7 +264,7 @@ static bool is_anonymous(const char *path)
     return !path[0];
 }
 
-struct module *module_of_mapping(struct module_cache *cache, struct proc_root *proc_root,
+struct module *module_of_mapping(struct module_cache *cache, struct process_view *process,
                                  const struct mapping *mapping)
 {
     if (is_anonymous(mapping->path))
@@ -268,7 +274,7 @@ struct module *module_of_mapping(struct module_cache *cache, struct proc_root *p
     if (mapping->path[0] != '/')
         return module_new(cache, VIRTPROF__MODULE_KIND__MODULE_KIND_FILE, mapping->path);
 
-    struct module *module = module_of_file(cache, proc_root, mapping);
+    struct module *module = module_of_file(cache, process, mapping);
 
     /* Some JITs map a memfd twice, to write in one place and run in another. */
     if (!module->binary && text_starts_with(mapping->path, "/memfd:"))
@@ -276,12 +282,12 @@ struct module *module_of_mapping(struct module_cache *cache, struct proc_root *p
     return module;
 }
 
-struct module *module_of_jit(struct module_cache *cache, const struct proc_root *proc_root,
+struct module *module_of_jit(struct module_cache *cache, const struct process_view *process,
                              struct module *forked_from)
 {
     struct module *module = module_new(cache, VIRTPROF__MODULE_KIND__MODULE_KIND_JIT, "[jit]");
 
-    module->perf_map = perf_map_new(proc_root);
+    module->perf_map = perf_map_new(process);
     /* Only the first ancestor, so that no chain of the dead builds up. */
     module->forked_from =
         module_retain(forked_from ? forked_from->forked_from ?: forked_from : NULL);
@@ -316,14 +322,13 @@ struct frame frame_in_nothing(struct module_cache *cache, uint64_t address)
 }
 
 /* The address itself stays in the guest: it would give away where the kernel lies. */
-static void describe_kernel(struct kernel_symbolizer *names, struct frame_description *frame)
+static void describe_kernel(struct kernel_names *names, struct frame_description *frame)
 {
-    struct kernel_symbol symbol = {0};
+    struct kernel_name found = kernel_names_find(names, frame->address);
 
-    kernel_symbolizer_find(names, frame->address, &symbol);
-    frame->path = symbol.module ?: frame->path;
-    frame->name = symbol.name;
-    frame->address = symbol.depth;
+    frame->path = found.module ?: frame->path;
+    frame->name = found.function;
+    frame->address = found.depth;
 }
 
 static void describe_jit(struct module *module, struct frame_description *frame)
@@ -351,6 +356,12 @@ static void describe_file(struct binary *binary, struct frame_description *frame
         frame->depth = frame->address - entry.code.start;
 }
 
+void frame_announce(struct frame frame)
+{
+    if (frame.module == frame.module->cache->kernel)
+        kernel_names_announce(&frame.module->cache->kernel_names, frame.address);
+}
+
 struct frame_description frame_describe(struct frame frame)
 {
     struct module *module = frame.module;
@@ -362,6 +373,7 @@ struct frame_description frame_describe(struct frame frame)
     else if (module->perf_map)
         describe_jit(module, &description);
     else if (module == module->cache->kernel)
-        describe_kernel(module->cache->kernel_symbolizer, &description);
+        describe_kernel(&module->cache->kernel_names, &description);
+    input_end();
     return description;
 }

@@ -26,6 +26,8 @@ struct frame frame_in_kernel(struct module_cache *cache, uint64_t address);
 
 /* Call before describing a batch's frames: names that have appeared since will then be found. */
 void module_cache_refresh(struct module_cache *cache);
+/* Saves time, for a frame that is about to be described along with others. */
+void frame_announce(struct frame frame);
 /*
  * Loads the module's symbols the first time. Works also after the process has gone. The pointers
  * last until the next call into the module's cache.

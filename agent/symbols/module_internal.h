@@ -2,8 +2,11 @@
 #pragma once
 
 #include "agent/elf/binary.h"
+#include "agent/symbols/mapping.h"
 #include "agent/symbols/module.h"
 #include "agent/symbols/perf_map.h"
+
+#include <sys/queue.h>
 
 struct module {
     uint32_t serial; /* unlike the module's address, not given to the next one */
@@ -17,8 +20,8 @@ struct module {
 
     /* For a file. */
     uint64_t key;
-    struct target_fs *view;
     struct stat status;
+    int64_t checked_at; /* when it was last seen not to have been rewritten */
     TAILQ_ENTRY(module) idle_link;
     int64_t idle_since;
 
@@ -33,12 +36,10 @@ static inline bool frame_is_unmapped(struct frame frame)
     return frame.module->kind == VIRTPROF__MODULE_KIND__MODULE_KIND_UNKNOWN;
 }
 
-struct target_fs_table *module_cache_views(struct module_cache *cache);
-
 /* These give a new reference. The first gives NULL for code that was made at run time. */
-struct module *module_of_mapping(struct module_cache *cache, struct proc_root *proc_root,
+struct module *module_of_mapping(struct module_cache *cache, struct process_view *process,
                                  const struct mapping *mapping);
-struct module *module_of_jit(struct module_cache *cache, const struct proc_root *proc_root,
+struct module *module_of_jit(struct module_cache *cache, const struct process_view *process,
                              struct module *forked_from);
 
 struct frame frame_in_jit(struct module *module, uint64_t address);

@@ -1,5 +1,6 @@
 #include "agent/symbols/perf_map.h"
 
+#include "agent/broker/current_input.h"
 #include "agent/elf/address_range.h"
 #include "common/array.h"
 #include "common/buffer.h"
@@ -29,7 +30,8 @@ struct jit_function {
 typedef ARRAY(struct jit_function) function_list;
 
 struct perf_map {
-    struct proc_root proc_root;
+    struct process_view process;
+    uint64_t key;      /* for current_input.h */
     time_t not_before; /* a file last written earlier is an earlier process's */
 
     ino_t inode;
@@ -53,15 +55,15 @@ static time_t start_of(pid_t pid)
     return (clock_wall() - age) / SECOND - 2;
 }
 
-struct perf_map *perf_map_new(const struct proc_root *proc_root)
+struct perf_map *perf_map_new(const struct process_view *process)
 {
     struct perf_map *map = NEW(struct perf_map);
 
-    map->proc_root = proc_root_like(proc_root, proc_root->pid);
-    map->proc_root.inner_pid = proc_root->inner_pid;
-    map->not_before = start_of(proc_root->pid);
-    if (!proc_root_open(&map->proc_root) && !map->proc_root.view)
-        map->proc_root.view = target_fs_of_anyone(proc_root->views);
+    map->process = process_view_like(process, process->pid);
+    map->process.inner_pid = process->inner_pid;
+    map->key = hash_after(process->pid, "map", strlen("map"));
+    map->not_before = start_of(process->pid);
+    process_view_update(&map->process);
     return map;
 }
 
@@ -69,7 +71,7 @@ void perf_map_free(struct perf_map *map)
 {
     if (!map)
         return;
-    proc_root_release(&map->proc_root);
+    view_release(map->process.view);
     ARRAY_RELEASE(&map->functions);
     ARRAY_RELEASE(&map->fresh);
     buffer_release(&map->names);
@@ -78,7 +80,7 @@ void perf_map_free(struct perf_map *map)
 
 void perf_map_outlive_process(struct perf_map *map)
 {
-    map->proc_root.pid = 0;
+    map->process.pid = 0;
 }
 
 /* Appends in order of start. Code that overlaps newer code has been freed. */
@@ -144,7 +146,7 @@ static void make_room(struct perf_map *map)
         return;
     if (!map->turned_away)
         log_warning("/tmp/perf-%d.map has too many functions: the older ones lose their names",
-                    map->proc_root.inner_pid);
+                    map->process.inner_pid);
     map->turned_away += map->functions.count;
     map->functions.count = map->names.size = 0;
     map->has_replaced = true;
@@ -198,7 +200,7 @@ static void add_line(struct perf_map *map, char *line)
 }
 
 /* A last line without its newline is still being written, and waits for the next update. */
-static void read_lines(struct perf_map *map, int fd, uint64_t end)
+static void read_lines(struct perf_map *map, const struct target_file *file, uint64_t end)
 {
     AUTO_FREE char *block = reallocate(NULL, BLOCK_SIZE, 1);
     bool is_mid_line = end - map->read_size > MAX_READ;
@@ -206,7 +208,8 @@ static void read_lines(struct perf_map *map, int fd, uint64_t end)
     if (is_mid_line)
         map->read_size = end - MAX_READ;
     while (map->read_size < end) {
-        ssize_t got = pread(fd, block, MIN(BLOCK_SIZE, end - map->read_size), map->read_size);
+        ssize_t got =
+            target_file_read(file, block, MIN(BLOCK_SIZE, end - map->read_size), map->read_size);
         char *line = block;
 
         if (got <= 0)
@@ -224,32 +227,28 @@ static void read_lines(struct perf_map *map, int fd, uint64_t end)
     }
 }
 
-static uint64_t hash_tail(int fd, uint64_t end)
+static uint64_t hash_tail(const struct target_file *file, uint64_t end)
 {
     char tail[TAIL_SIZE];
     size_t size = MIN(end, sizeof(tail));
+    ssize_t got = target_file_read(file, tail, size, end - size);
 
-    return hash_bytes(tail, MAX(pread(fd, tail, size, end - size), 0));
+    return hash_bytes(tail, MAX(got, 0));
 }
 
-bool perf_map_read(struct perf_map *map, int fd)
+bool perf_map_read(struct perf_map *map, const struct target_file *file)
 {
-    struct stat status;
+    uint64_t size = file->status.st_size;
 
-    if (fstat(fd, &status) < 0)
-        return false;
-
-    uint64_t size = status.st_size;
-
-    if (status.st_ino != map->inode || size < map->read_size ||
-        hash_tail(fd, map->read_size) != map->tail_hash)
+    if (file->status.st_ino != map->inode || size < map->read_size ||
+        hash_tail(file, map->read_size) != map->tail_hash)
         map->read_size = 0;
     if (map->read_size == size)
         return false;
     map->has_replaced = false;
-    read_lines(map, fd, size);
-    map->inode = status.st_ino;
-    map->tail_hash = hash_tail(fd, map->read_size);
+    read_lines(map, file, size);
+    map->inode = file->status.st_ino;
+    map->tail_hash = hash_tail(file, map->read_size);
     merge_fresh(map);
 
     bool was_wrong = map->has_missed || map->has_replaced;
@@ -258,24 +257,23 @@ bool perf_map_read(struct perf_map *map, int fd)
     return was_wrong;
 }
 
-/* Anyone can write in /tmp, so the file must be the process's own, or root's. */
-static bool is_believable(const struct perf_map *map, const struct found_file *found)
-{
-    return found->owner_can_read && !found->is_behind_link &&
-           found->status.st_mtime >= map->not_before &&
-           (found->status.st_uid == target_fs_owner(map->proc_root.view) ||
-            found->status.st_uid == 0);
-}
-
 bool perf_map_update(struct perf_map *map)
 {
-    proc_root_open(&map->proc_root);
+    struct file_request request = {.not_before = map->not_before};
+    AUTO_FREE char *path = text_format("/tmp/perf-%d.map", map->process.inner_pid);
 
-    AUTO_FREE char *path = text_format("/tmp/perf-%d.map", map->proc_root.inner_pid);
-    AUTO(found_file) struct found_file found = target_fs_find(map->proc_root.view, path);
-    AUTO_CLOSE int fd = is_believable(map, &found) ? found_file_open(&found) : -1;
+    if (input_is_skipped(map->key))
+        return false;
 
-    return fd >= 0 && perf_map_read(map, fd);
+    AUTO(target_file)
+    struct target_file file = target_file_open(REQUEST_OPEN_PERF_MAP, &map->process, request, NULL);
+
+    input_begin(map->key, path);
+
+    bool was_wrong = file.fd >= 0 && perf_map_read(map, &file);
+
+    input_end();
+    return was_wrong;
 }
 
 const char *perf_map_find(struct perf_map *map, uint64_t address)

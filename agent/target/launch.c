@@ -3,8 +3,11 @@
 #include "common/clock.h"
 #include "common/log.h"
 #include "common/memory.h"
+#include "common/shutdown.h"
+#include "common/wait.h"
 
 #include <errno.h>
+#include <poll.h>
 #include <signal.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
@@ -82,9 +85,14 @@ int launch_fd(const struct launch *launch)
 bool launch_release(struct launch *launch, struct error *error)
 {
     AUTO_CLOSE int line = take_descriptor(&launch->line);
+    struct wait wait = wait_begin(MINUTE, "%s to start", launch->program);
     int code;
 
+    if (line < 0)
+        return true;
     send(line, "", 1, MSG_NOSIGNAL);
+    if (!wait_for_descriptor(&wait, line, POLLIN))
+        return wait_fail(&wait, error);
     if (TEMP_FAILURE_RETRY(read(line, &code, sizeof(code))) != sizeof(code))
         return true;
     error_system(error, code, "cannot run %s", launch->program);
@@ -103,24 +111,34 @@ bool launch_has_ended(struct launch *launch)
     return child.si_pid && child.si_code != CLD_TRAPPED && child.si_code != CLD_STOPPED;
 }
 
+static bool await_end(struct launch *launch, int64_t limit)
+{
+    struct wait wait = wait_begin(limit, "%s to end", launch->program);
+    struct timespec pause = clock_timespec(5 * MILLISECOND);
+
+    while (!launch_has_ended(launch) && wait_may_go_on(&wait))
+        nanosleep(&pause, NULL);
+    return launch_has_ended(launch);
+}
+
 int launch_finish(struct launch *launch, int signal)
 {
-    struct timespec pause = clock_timespec(5 * MILLISECOND);
-    int64_t deadline = clock_monotonic() + TIMEOUT;
     int status = 0;
 
     if (!launch->pid)
         return launch->status;
     if (!launch_has_ended(launch))
         kill(launch->pid, signal);
-    while (!launch_has_ended(launch)) {
-        if (clock_monotonic() > deadline) {
-            log_warning("%s has not ended within %d s; killing it", launch->program,
-                        (int)(TIMEOUT / SECOND));
-            kill(launch->pid, SIGKILL);
-            deadline = INT64_MAX;
-        }
-        nanosleep(&pause, NULL);
+    /* Our own hurry to stop is no reason to cut its shutdown short. */
+    if (!await_end(launch, TIMEOUT) && clock_monotonic() < shutdown_deadline()) {
+        log_warning("%s has not ended within %d s; killing it", launch->program,
+                    (int)(TIMEOUT / SECOND));
+        kill(launch->pid, SIGKILL);
+    }
+    if (!await_end(launch, SECOND)) {
+        log_warning("%s has not ended; leaving it as process %d", launch->program, launch->pid);
+        launch->pid = 0;
+        return launch->status = 128 + signal;
     }
     TEMP_FAILURE_RETRY(waitpid(launch->pid, &status, 0));
     launch->pid = 0;

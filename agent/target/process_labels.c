@@ -12,9 +12,22 @@
 
 static char *read_user(pid_t pid)
 {
+    static struct {
+        struct user_account account;
+        int64_t good_until;
+    } known[16];
     uid_t uid;
 
-    return task_read_user(pid, &uid) ? text_copy(access_identify(uid).name) : NULL;
+    if (!task_read_user(pid, &uid))
+        return NULL;
+
+    __typeof__(*known) *slot = &known[uid % LENGTH(known)];
+
+    if (slot->account.uid != uid || slot->good_until < clock_monotonic()) {
+        slot->account = access_identify(uid);
+        slot->good_until = clock_monotonic() + MINUTE;
+    }
+    return text_copy(slot->account.name);
 }
 
 static char *read_cgroup(pid_t pid)

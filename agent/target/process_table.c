@@ -1,14 +1,15 @@
 #include "agent/target/process_table.h"
 
+#include "agent/broker/client.h"
 #include "common/clock.h"
 #include "common/log.h"
+#include "common/process/child.h"
 #include "common/text.h"
 #include "probe/assessment.h"
 
 #include <errno.h>
 #include <stdio.h>
 #include <string.h>
-#include <unistd.h>
 
 /* A process goes on running in the kernel after its exit is told, to free its memory. */
 #define EXIT_GRACE_TIME (2 * SECOND)
@@ -174,7 +175,7 @@ struct process *process_table_adopt(struct process_table *table, pid_t pid, stru
     if (!table->watcher.attach(table->watcher.context, pid, false, error))
         return NULL;
     if (!status.is_kernel_thread && !address_space_load(space)) {
-        explain_refusal(pid, SAMPLER_TIMER, errno == ENOENT ? ESRCH : errno, error);
+        broker_explain_refusal(pid, SAMPLER_TIMER, errno == ENOENT ? ESRCH : errno, error);
         table->watcher.detach(table->watcher.context, pid);
         return NULL;
     }
@@ -228,20 +229,15 @@ void process_table_search(struct process_table *table)
 {
     AUTO(array) pid_list found = {0};
 
-    process_table_list_live(table, &found);
+    broker_read_pids(broker_ask((struct broker_call){.request = REQUEST_FIND}).body, &found);
+    ARRAY_EACH (pid, &found) {
+        const struct process *earlier = process_table_find(table, *pid);
 
-    size_t known = found.count;
-
-    selection_find(table->selection, &found);
-    /* A target may have moved to a cgroup, and a match that is refused is a match all the same. */
-    ARRAY_EACH (pid, &found)
+        /* A target may have moved to a cgroup, and one that is refused is a match all the same. */
         selection_remove_matched(&table->unmatched, *pid, NULL);
-    for (size_t i = known; i < found.count; i++) {
-        const struct process *earlier = process_table_find(table, found.items[i]);
-
         /* One that has just ended is in /proc for a moment longer. */
-        if (!earlier || earlier->start + 1 < (uintptr_t)refusal_mark(earlier->pid))
-            try_adopting(table, found.items[i]);
+        if (!earlier || (earlier->ended && earlier->start + 1 < (uintptr_t)refusal_mark(*pid)))
+            try_adopting(table, *pid);
     }
 }
 
@@ -368,7 +364,7 @@ void process_table_forked(struct process_table *table, struct task_id parent, st
 
     if (forker && is_thread)
         born = start_thread(table, forker->process, child.tid, forker->name);
-    else if (forker && parent.pid != getpid())
+    else if (forker && parent.pid != child_main_pid())
         born = add_child(table, forker, child.pid, time);
     else if (!is_thread && table->selection->all)
         try_adopting(table, child.pid);
@@ -391,14 +387,19 @@ static struct process *add_at_exec(struct process_table *table, pid_t pid, const
     return process;
 }
 
+static bool matches_by_broker(const struct process_table *table, pid_t pid)
+{
+    return selection_is_live(table->selection) && broker_task_exists(pid) &&
+           broker_do(BROKER_CALL(REQUEST_MATCH, &pid));
+}
+
 /* A process that is no target may become one by its new name, or have entered a cgroup since. */
 static void consider_unknown_process(struct process_table *table, pid_t pid, const char *name,
                                      bool by_exec, int64_t time)
 {
-    if (pid <= 0 || pid == getpid())
+    if (pid <= 0 || pid == child_main_pid())
         return;
-    if (selection_matches_name(table->selection, name) ||
-        selection_matches(table->selection, pid)) {
+    if (selection_matches_name(table->selection, name) || matches_by_broker(table, pid)) {
         if (by_exec)
             add_at_exec(table, pid, name, time);
         else
@@ -463,7 +464,11 @@ void process_table_mapped(struct process_table *table, pid_t pid, const struct m
         process->is_name_cut = false;
         selection_remove_matched(&table->unmatched, pid, process->name);
     }
-    address_space_map(process->space, mapping);
+
+    struct mapping timed = *mapping;
+
+    timed.time = time;
+    address_space_map(process->space, &timed);
 }
 
 void process_table_exited(struct process_table *table, struct task_id task, int64_t time)

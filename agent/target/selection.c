@@ -3,6 +3,7 @@
 #include "common/file.h"
 #include "common/log.h"
 #include "common/map.h"
+#include "common/process/child.h"
 #include "common/task.h"
 #include "common/text.h"
 
@@ -77,7 +78,7 @@ static bool matches_group(const struct selection *selection, pid_t pid)
 
 static bool matches(const struct selection *selection, pid_t pid, const char *name)
 {
-    if (pid == getpid())
+    if (child_is_ours(pid, name))
         return selection->all;
     return selection_matches_name(selection, name) ||
            (selection->names.count && matches_program(selection, pid, name)) ||
@@ -113,7 +114,7 @@ void selection_find(const struct selection *selection, pid_list *found)
         if (matches(selection, *pid, status.name)) {
             map_put(&chosen, *pid, found);
             ARRAY_PUSH(found, *pid);
-        } else if (*pid != getpid()) {
+        } else if (*pid != child_main_pid()) {
             ARRAY_PUSH(&others, (struct ancestry){*pid, status.parent});
         }
     }

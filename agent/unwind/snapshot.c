@@ -1,9 +1,6 @@
 #include "agent/unwind/snapshot.h"
 
 #include <string.h>
-#include <sys/uio.h>
-
-#define SMALLEST_PAGE (4 * KIB)
 
 #if defined(__x86_64__)
 
@@ -45,21 +42,10 @@ void snapshot_set_registers(struct snapshot *snapshot, const struct user_regs_st
 
 #endif
 
-void snapshot_copy_stack(struct snapshot *snapshot, pid_t tid,
+void snapshot_read_stack(struct snapshot *snapshot, struct address_space *space,
                          uint8_t room[static SNAPSHOT_STACK_LIMIT])
 {
-    /* A read may be cut only between pieces, so each page is one: the stack may end at any. */
-    struct iovec pieces[SNAPSHOT_STACK_LIMIT / SMALLEST_PAGE];
-    uint64_t at = snapshot->registers.values[REGISTER_SP];
-
-    TABLE_EACH (piece, pieces) {
-        *piece = (struct iovec){(void *)(uintptr_t)at, SMALLEST_PAGE - at % SMALLEST_PAGE};
-        at += piece->iov_len;
-    }
-
-    ssize_t size = process_vm_readv(tid, &(struct iovec){room, SNAPSHOT_STACK_LIMIT}, 1, pieces,
-                                    LENGTH(pieces), 0);
-
     snapshot->stack = room;
-    snapshot->stack_size = MAX(size, 0);
+    snapshot->stack_size = address_space_read(space, snapshot->registers.values[REGISTER_SP], room,
+                                              SNAPSHOT_STACK_LIMIT);
 }

@@ -9,5 +9,5 @@
 
 void snapshot_set_registers(struct snapshot *snapshot, const struct user_regs_struct *saved);
 /* Reads what there is from the stack pointer up, into `room`, which the snapshot then uses. */
-void snapshot_copy_stack(struct snapshot *snapshot, pid_t tid,
+void snapshot_read_stack(struct snapshot *snapshot, struct address_space *space,
                          uint8_t room[static SNAPSHOT_STACK_LIMIT]);

@@ -408,13 +408,14 @@ void uplink_end_run(struct uplink *uplink)
     enter_stage(uplink, STAGE_ENDING);
 }
 
-void uplink_wait(struct uplink *uplink, int64_t deadline, int cancel_fd)
+bool uplink_wait(struct uplink *uplink, int64_t deadline, int cancel_fd)
 {
     struct pollfd waits[] = {{uplink->thread_ended, POLLIN, 0}, {cancel_fd, POLLIN, 0}};
 
-    while (poll(waits, LENGTH(waits), clock_timeout_until(deadline)) <= 0 &&
-           clock_monotonic() < deadline)
-        continue;
+    while (poll(waits, LENGTH(waits), clock_timeout_until(deadline)) <= 0)
+        if (clock_monotonic() >= deadline)
+            return false;
+    return true;
 }
 
 bool uplink_stop(struct uplink *uplink, struct error *error)

@@ -37,8 +37,9 @@ struct backlog_totals uplink_totals(struct uplink *uplink);
 
 /* After the last batch: closes the run, reconnecting at once if that is needed. */
 void uplink_end_run(struct uplink *uplink);
-/* Waits until nothing is left to do, the deadline has come, or `cancel_fd` is readable. */
-void uplink_wait(struct uplink *uplink, int64_t deadline, int cancel_fd);
+/* Waits until nothing is left to do, or `cancel_fd` is readable. False if the deadline came first.
+ */
+bool uplink_wait(struct uplink *uplink, int64_t deadline, int cancel_fd);
 /*
  * Stops the thread. Fails, with the reason, unless all was acknowledged. A refusal for good is
  * always a failure, with the code EKEYREJECTED.

@@ -4,6 +4,7 @@
 #include "common/log.h"
 #include "common/text.h"
 #include "common/text_file.h"
+#include "common/wait.h"
 
 #include <errno.h>
 #include <pthread.h>
@@ -15,7 +16,10 @@
 #define AUTHORITY_LIMIT (4 * MIB)
 #define COMPLAINT_SHOWN 400
 #define CONNECT_SECONDS 10L
-#define SILENCE_SECONDS 300L /* the server says nothing until it has the whole answer */
+/* The server says nothing until it has the whole answer. Pings tell a busy one from a stuck one. */
+#define ANSWER_LIMIT HOUR
+#define PING_INTERVAL (2 * SECOND)
+#define PING_LIMIT (10 * SECOND)
 
 #define ASK_FOR_LESS "ask for less, with --since, --until or --guest, or only for --by function"
 #define START_SHARD "a server of the cluster is down, and its samples would be missing: start it"
@@ -94,6 +98,12 @@ bool client_end(struct http_client *client, struct error *error)
     return !failed;
 }
 
+static void fail_for_now(struct http_client *client, const char *problem, const char *remedy)
+{
+    client_fail(client, problem, remedy);
+    client->failure.code = EAGAIN;
+}
+
 static void note_transfer_failure(struct http_client *client, CURLcode result)
 {
     AUTO_FREE char *problem = text_format("cannot be reached: %s", curl_easy_strerror(result));
@@ -103,10 +113,13 @@ static void note_transfer_failure(struct http_client *client, CURLcode result)
     else if (result == CURLE_PEER_FAILED_VERIFICATION || result == CURLE_SSL_CACERT_BADFILE)
         client_fail(client, "has a certificate that cannot be verified for that name",
                     "name the file of its authority in VIRTPROF_CLICKHOUSE_CA_FILE");
+    else if (result == CURLE_ABORTED_BY_CALLBACK)
+        fail_for_now(client, "does not answer",
+                     "check that ClickHouse is not stopped or overloaded");
     else
-        client_fail(client, problem,
-                    "check that ClickHouse runs there; clickhouse:// is for its HTTP port, and "
-                    "clickhouses:// for HTTPS");
+        fail_for_now(client, problem,
+                     "check that ClickHouse runs there; clickhouse:// is for its HTTP port, and "
+                     "clickhouses:// for HTTPS");
 }
 
 static void note_refusal(struct http_client *client, long status, struct buffer *body)
@@ -123,7 +136,9 @@ static void note_refusal(struct http_client *client, long status, struct buffer 
     TABLE_EACH (row, remedies)
         if (row->code == code)
             remedy = row->remedy;
-    client_fail(client, problem, remedy);
+    (text_equal(remedy, START_SHARD) || status == 502 || status == 503
+         ? fail_for_now
+         : client_fail)(client, problem, remedy);
 }
 
 static size_t receive(char *bytes, size_t size, size_t count, void *context)
@@ -192,16 +207,61 @@ static curl_mime *set_body(struct http_client *client, const struct request *req
     return form;
 }
 
+struct transfer {
+    struct http_client *client;
+    struct wait wait;
+    int64_t next_ping; /* INT64_MAX while one is under way */
+    int64_t ping_deadline;
+};
+
+static bool answers_ping(struct transfer *transfer)
+{
+    const struct http_client *client = transfer->client;
+    AUTO_FREE char *url = text_format("%s://%s/ping", client->address.uses_tls ? "https" : "http",
+                                      client->address.servers.items[client->server]);
+    AUTO(buffer) struct buffer answer = {0};
+    CURL *ping = client->pinger;
+
+    curl_easy_setopt(ping, CURLOPT_URL, url);
+    curl_easy_setopt(ping, CURLOPT_WRITEDATA, &answer);
+    curl_easy_setopt(ping, CURLOPT_XFERINFODATA, transfer);
+    transfer->next_ping = INT64_MAX;
+    transfer->ping_deadline = clock_monotonic() + PING_LIMIT;
+
+    /* One that refuses it may be shutting down, and finishing what it has begun. */
+    CURLcode result = curl_easy_perform(ping);
+
+    transfer->next_ping = clock_monotonic() + PING_INTERVAL;
+    transfer->ping_deadline = INT64_MAX;
+    return result != CURLE_ABORTED_BY_CALLBACK && result != CURLE_OPERATION_TIMEDOUT;
+}
+
+/* Called at least once a second. Returns whether to give up. */
+static int on_progress(void *context, UNUSED curl_off_t to_get, UNUSED curl_off_t got,
+                       UNUSED curl_off_t to_send, UNUSED curl_off_t sent)
+{
+    struct transfer *transfer = context;
+    int64_t now = clock_monotonic();
+
+    return !wait_may_go_on(&transfer->wait) || now >= transfer->ping_deadline ||
+           (now >= transfer->next_ping && !answers_ping(transfer));
+}
+
 /* Frees the request's SQL. */
 static struct result_set send_request(struct http_client *client, struct request request)
 {
     AUTO_FREE char *sql = request.sql;
     struct result_set reply = {0};
     int64_t began = clock_monotonic();
+    struct transfer transfer = {
+        client,
+        wait_begin(ANSWER_LIMIT, "ClickHouse at %s", client->address.servers.items[client->server]),
+        began + PING_INTERVAL, INT64_MAX};
     long status = 0;
 
     if (client->failed)
         return reply;
+    curl_easy_setopt(client->curl, CURLOPT_XFERINFODATA, &transfer);
     set_url(client, &request);
     /* When a connection that it has used before breaks, libcurl quietly sends the request again. */
     curl_easy_setopt(client->curl, CURLOPT_FRESH_CONNECT, (long)request.changes_store);
@@ -368,10 +428,11 @@ bool client_open(struct http_client *client, const char *location, struct error 
     curl_easy_setopt(curl, CURLOPT_MAXCONNECTS, 1L);
     curl_easy_setopt(curl, CURLOPT_TCP_KEEPALIVE, 1L);
     curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, CONNECT_SECONDS);
-    curl_easy_setopt(curl, CURLOPT_LOW_SPEED_LIMIT, 1L);
-    curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, SILENCE_SECONDS);
+    curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, on_progress);
+    curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L);
     if (!set_credentials(curl, &client->address, error))
         return false;
+    client->pinger = must_have(curl_easy_duphandle(curl));
     choose_settings(client);
     return client_end(client, error);
 }
@@ -379,6 +440,7 @@ bool client_open(struct http_client *client, const char *location, struct error 
 void client_release(struct http_client *client)
 {
     curl_easy_cleanup(client->curl);
+    curl_easy_cleanup(client->pinger);
     curl_slist_free_all(client->headers);
     buffer_release(&client->settings);
     clickhouse_address_release(&client->address);

@@ -18,7 +18,7 @@ struct http_client {
     size_t server;       /* which of the address's is asked */
     bool is_in_database; /* tables are named without their database, which must exist */
     bool is_migrated;    /* they have every column that was added since version 1 */
-    CURL *curl;
+    CURL *curl, *pinger;
     struct curl_slist *headers;
     struct buffer settings; /* as parameters of a URL */
     bool failed;

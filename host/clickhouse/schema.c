@@ -267,7 +267,7 @@ static void prepare_to_write(struct http_client *client)
 
 void clickhouse_prepare(struct http_client *client, enum store_access access)
 {
-    if (access == STORE_WRITE) {
+    if (access != STORE_READ) {
         prepare_to_write(client);
         return;
     }

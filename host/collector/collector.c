@@ -13,8 +13,12 @@
 #include <signal.h>
 #include <stdio.h>
 #include <sys/eventfd.h>
+#include <sys/resource.h>
 
 #define TICK_SECONDS 1
+#define STORE_PATIENCE (2 * SECOND) /* at the start; after that, agents can connect meanwhile */
+#define CONNECTION_LIMIT 16384
+#define SPARE_DESCRIPTORS 256 /* for the store, libvirt, the web page and the control socket */
 
 struct adoption {
     int fd;
@@ -108,11 +112,10 @@ static bool start_committer(struct collector *collector, const struct collector_
                             struct error *error)
 {
     AUTO(retention) struct retention *retention = retention_new(options);
-    AUTO(store) struct store *store = store_open(options->store, STORE_WRITE, error);
+    AUTO(store) struct store *store = committer_open_store(options, STORE_PATIENCE, error);
 
-    if (!store)
+    if (!store && error->code != EAGAIN)
         return false;
-    store_set_min_free(store, options->min_free);
     collector->state_claim = state_claim(options->state, error);
     if (collector->state_claim < 0)
         return false;
@@ -121,7 +124,7 @@ static bool start_committer(struct collector *collector, const struct collector_
         if (collector->store_claim < 0)
             return false;
     }
-    collector->server.committer = committer_new(TAKE(store), TAKE(retention), error);
+    collector->server.committer = committer_new(TAKE(store), TAKE(retention), options, error);
     if (!collector->server.committer)
         return false;
     watch(collector, committer_results_fd(collector->server.committer), on_results);
@@ -144,6 +147,17 @@ static bool start_listeners(struct collector *collector, const struct collector_
     return true;
 }
 
+static size_t raise_connection_limit(void)
+{
+    struct rlimit files;
+
+    getrlimit(RLIMIT_NOFILE, &files);
+    files.rlim_cur = files.rlim_max;
+    setrlimit(RLIMIT_NOFILE, &files);
+    getrlimit(RLIMIT_NOFILE, &files);
+    return MIN(files.rlim_cur - MIN(files.rlim_cur / 2, SPARE_DESCRIPTORS), CONNECTION_LIMIT);
+}
+
 struct collector *collector_new(const struct collector_options *options, struct error *error)
 {
     AUTO(collector) struct collector *collector = NEW(struct collector);
@@ -155,6 +169,7 @@ struct collector *collector_new(const struct collector_options *options, struct 
     virtprof__health__init(&server->health);
     server->health.started_ns = clock_wall();
     server->options = options;
+    server->connection_limit = raise_connection_limit();
     server->codec = codec_new();
     server->auth = agent_auth_new(options);
     server->control_server = control_server_new(server);

@@ -2,9 +2,11 @@
 
 #include "common/clock.h"
 #include "common/log.h"
+#include "common/wait.h"
 
 #include <errno.h>
 #include <pthread.h>
+#include <string.h>
 #include <sys/eventfd.h>
 
 /* A commit costs much the same for one row as for a hundred, so rows are left to gather. */
@@ -12,7 +14,8 @@
 #define PRUNE_INTERVAL (2 * SECOND)
 
 struct committer {
-    struct store *store;
+    const struct collector_options *options;
+    struct store *store; /* NULL until its server has answered */
     struct retention *retention;
     pthread_t thread;
     bool has_thread;
@@ -84,7 +87,35 @@ static void count_commit(struct committer *committer, struct row *const *rows, s
     pthread_mutex_unlock(&committer->lock);
 }
 
-static void commit(struct committer *committer, job_list *jobs)
+struct store *committer_open_store(const struct collector_options *options, int64_t patience,
+                                   struct error *error)
+{
+    wait_set_thread_deadline(clock_monotonic() + patience);
+
+    struct store *store = store_open(options->store, STORE_COLLECT, error);
+
+    wait_set_thread_deadline(INT64_MAX);
+    if (store)
+        store_set_min_free(store, options->min_free);
+    return store;
+}
+
+/* What would have kept the collector from starting ends it now. */
+static bool has_store(struct committer *committer)
+{
+    struct error error;
+
+    if (committer->store)
+        return true;
+    committer->store = committer_open_store(committer->options, HOUR, &error);
+    if (!committer->store && error.code != EAGAIN)
+        error.code = ESTALE;
+    note_trouble(committer, committer->store ? NULL : &error);
+    return committer->store;
+}
+
+/* False if the rows should be tried again, since another program has the store locked. */
+static bool commit(struct committer *committer, job_list *jobs, bool is_last)
 {
     AUTO(array) ARRAY(struct row *) rows = {0};
     int64_t start = clock_monotonic();
@@ -96,17 +127,18 @@ static void commit(struct committer *committer, job_list *jobs)
             ARRAY_PUSH(&rows, job->row);
     }
     if (!rows.count)
-        return;
+        return true;
 
     bool is_stored = store_append(committer->store, rows.items, rows.count, &error);
 
     count_commit(committer, rows.items, rows.count, is_stored, start);
     note_trouble(committer, is_stored ? NULL : &error);
-    if (is_stored)
-        return;
+    if (is_stored || (error.code == EBUSY && !is_last))
+        return is_stored;
     committer->epoch++;
     ARRAY_EACH (job, jobs)
         job->has_failed = job->row != NULL;
+    return true;
 }
 
 static void answer(struct committer *committer, struct commit_job *job)
@@ -120,15 +152,46 @@ static void answer(struct committer *committer, struct commit_job *job)
         note_trouble(committer, &error);
 }
 
+static bool has_row_of_run(const job_list *jobs, const struct commit_job *question)
+{
+    ARRAY_EACH (job, jobs)
+        if (job->row && memcmp(job->row->run_id, question->run_id, RUN_ID_SIZE) == 0)
+            return true;
+    return false;
+}
+
+/* Leaves only the questions that no row has a part in, so that other agents can still connect. */
+static void put_back_rows(struct committer *committer, job_list *jobs)
+{
+    AUTO(array) job_list all = *jobs, again = {0};
+
+    *jobs = (job_list){0};
+    ARRAY_EACH (job, &all) {
+        job_list *list = job->row || has_row_of_run(&all, job) ? &again : jobs;
+
+        ARRAY_PUSH(list, *job);
+    }
+    pthread_mutex_lock(&committer->lock);
+    ARRAY_EACH (job, &committer->waiting)
+        ARRAY_PUSH(&again, *job);
+    ARRAY_RELEASE(&committer->waiting);
+    committer->waiting = again;
+    again = (job_list){0};
+    pthread_mutex_unlock(&committer->lock);
+}
+
 /* Questions come last, so that each answer covers every row that was submitted before it. */
-static void do_jobs(struct committer *committer, job_list *jobs)
+static void do_jobs(struct committer *committer, job_list *jobs, bool is_last)
 {
     size_t size = 0;
 
-    commit(committer, jobs);
+    if (committer->store && !commit(committer, jobs, is_last))
+        put_back_rows(committer, jobs);
     ARRAY_EACH (job, jobs) {
+        job->has_failed |= !committer->store;
         if (!job->row) {
-            answer(committer, job);
+            if (committer->store)
+                answer(committer, job);
             continue;
         }
         size += row_memory(job->row);
@@ -148,13 +211,15 @@ static void do_jobs(struct committer *committer, job_list *jobs)
 
 static void prune(struct committer *committer)
 {
-    struct store_pruning pruning;
+    struct store_pruning pruning = {0};
     struct error error;
-    bool is_pruned = retention_prune(committer->retention, committer->store, &pruning, &error);
+    bool is_open = has_store(committer);
+    bool is_pruned =
+        is_open && retention_prune(committer->retention, committer->store, &pruning, &error);
 
-    if (!is_pruned && error.code == ESTALE) {
+    if (is_open && !is_pruned && error.code == ESTALE) {
         note_trouble(committer, &error);
-    } else if (!is_pruned && !committer->has_failed_to_prune) {
+    } else if (is_open && !is_pruned && !committer->has_failed_to_prune) {
         error_prefix(&error, "old batches stay for now");
         log_retry(&error);
     }
@@ -203,7 +268,9 @@ static void *work(void *context)
 
         goes_on = wait_for_jobs(committer, &jobs);
         if (jobs.count)
-            do_jobs(committer, &jobs);
+            do_jobs(committer, &jobs, !goes_on);
+        if (!goes_on && (!committer->store || committer->has_trouble))
+            break;
         if (!goes_on || clock_monotonic() >= committer->next_pruning)
             prune(committer);
     }
@@ -211,14 +278,17 @@ static void *work(void *context)
 }
 
 struct committer *committer_new(struct store *store, struct retention *retention,
-                                struct error *error)
+                                const struct collector_options *options, struct error *error)
 {
     struct committer *committer = NEW(struct committer);
 
+    committer->options = options;
     committer->store = store;
     committer->retention = retention;
     pthread_mutex_init(&committer->lock, NULL);
     pthread_cond_init(&committer->has_work, NULL);
+    if (!store)
+        note_trouble(committer, error);
     committer->results_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
 
     int code = committer->results_fd < 0

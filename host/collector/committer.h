@@ -33,9 +33,15 @@ typedef ARRAY(struct commit_job) job_list;
 
 struct committer;
 
-/* Takes over both. */
+/*
+ * Takes over the first two. If `store` is NULL, for the reason in `error`, it keeps trying to open
+ * that of the options.
+ */
 struct committer *committer_new(struct store *store, struct retention *retention,
-                                struct error *error);
+                                const struct collector_options *options, struct error *error);
+/* Fails with the code EAGAIN if the store is away, or has not answered within `patience`. */
+struct store *committer_open_store(const struct collector_options *options, int64_t patience,
+                                   struct error *error);
 /* Does the jobs that are left, and ends the thread. Their results can still be taken. */
 void committer_finish(struct committer *committer);
 void committer_free(struct committer *committer);

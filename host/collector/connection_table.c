@@ -8,6 +8,9 @@
 #define ANONYMOUS_LIMIT 1024
 #define MEMORY_LIMIT (1024 * MIB)
 
+/* Its socket pair, its connection to libvirt, and its event loop. */
+#define DESCRIPTORS_OF_A_CHANNEL 9
+
 static bool is_anonymous(const struct connection *connection)
 {
     return !connection->ingest && connection->arrival.transport != TRANSPORT_SERIAL;
@@ -17,10 +20,10 @@ static bool is_anonymous(const struct connection *connection)
 bool connection_table_make_room(struct server *server, const struct arrival *arrival)
 {
     struct connection *connection, *oldest = NULL, *oldest_alike = NULL;
-    bool is_full = server->connections_by_number.count >= server->connection_limit;
-    size_t anonymous = 0;
+    size_t anonymous = 0, descriptors = 0;
 
     TAILQ_FOREACH (connection, &server->connections, link) {
+        descriptors += connection->arrival.is_from_libvirt ? DESCRIPTORS_OF_A_CHANNEL : 1;
         if (!is_anonymous(connection))
             continue;
         anonymous++;
@@ -28,7 +31,7 @@ bool connection_table_make_room(struct server *server, const struct arrival *arr
         if (!oldest_alike && text_equal(connection->arrival.source, arrival->source))
             oldest_alike = connection;
     }
-    if (!is_full && anonymous < ANONYMOUS_LIMIT)
+    if (descriptors < server->connection_limit && anonymous < ANONYMOUS_LIMIT)
         return true;
     if (oldest)
         connection_free(oldest_alike ?: oldest);

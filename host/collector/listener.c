@@ -10,11 +10,8 @@
 #include <errno.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
-#define CONNECTION_LIMIT 16384
-#define SPARE_DESCRIPTORS 256 /* for the store, libvirt, the web page and the control socket */
 #define ACCEPTS_AT_ONCE 32
 #define SUFFIX ".sock"
 
@@ -26,16 +23,6 @@ struct listener {
     int fd;
     struct event *readable;
 };
-
-static size_t raise_connection_limit(void)
-{
-    struct rlimit files;
-
-    getrlimit(RLIMIT_NOFILE, &files);
-    files.rlim_cur = MAX(files.rlim_cur, MIN(files.rlim_max, CONNECTION_LIMIT + SPARE_DESCRIPTORS));
-    setrlimit(RLIMIT_NOFILE, &files);
-    return MIN(files.rlim_cur - MIN(files.rlim_cur / 2, SPARE_DESCRIPTORS), CONNECTION_LIMIT);
-}
 
 static void name_after_socket(struct arrival *arrival, const char *path)
 {
@@ -117,7 +104,6 @@ struct listener *listener_for_agents(struct server *server, const char *text, st
 
     listener->address = address;
     listener->tls = tls;
-    server->connection_limit = raise_connection_limit();
     return listener;
 }
 

@@ -124,24 +124,23 @@ static int run_collect(void *parsed, UNUSED const struct arguments *arguments)
     if (!finish_settings(settings, &error))
         return command_fail(&error);
 
-    AUTO(collector) struct collector *collector = collector_new(&settings->collector, &error);
-    AUTO(virt_service) struct virt_service *service = NULL;
-
-    if (collector && settings->libvirt)
-        service = virt_service_new(settings->libvirt, settings->collector.host, collector, &error);
-    if (!collector || (settings->libvirt && !service))
-        return command_fail(&error);
-
     struct web_subject subject = {.store = settings->collector.store,
                                   .state = settings->collector.state,
                                   .libvirt = settings->libvirt,
                                   .is_collector = true};
-    AUTO(web)
-    struct web *web = settings->web.address ? web_new(&settings->web, &subject, &error) : NULL;
+    /* In this order, so that the collector is freed last. */
+    AUTO(collector) struct collector *collector = NULL;
+    AUTO(virt_service) struct virt_service *service = NULL;
+    AUTO(web) struct web *web = NULL;
 
-    if (settings->web.address && !web)
+    if ((settings->web.address && !(web = web_new(&subject, &error))) ||
+        !(collector = collector_new(&settings->collector, &error)) ||
+        (settings->libvirt &&
+         !(service =
+               virt_service_new(settings->libvirt, settings->collector.host, collector, &error))) ||
+        (web && !web_start(web, &settings->web, &error)) || !collector_run(collector, &error))
         return command_fail(&error);
-    return collector_run(collector, &error) ? EXIT_DONE : command_fail(&error);
+    return EXIT_DONE;
 }
 
 const struct command collect_command = {

@@ -128,30 +128,71 @@ static void print_cpu_advice(const struct change *change)
                    (*problem)->remedy, (*problem)->xml);
 }
 
+struct preparation {
+    const char *uri;
+    char **names;
+    virConnectPtr connection;
+    struct domain_list domains;
+    change_list changes;
+    size_t applied;
+    bool has_failed;
+    struct error error;
+};
+
+static bool plan_changes(struct preparation *work)
+{
+    struct error *error = &work->error;
+
+    work->connection = virt_connect(work->uri, VIRT_WRITE, error);
+    if (!work->connection || !domain_list_read(work->connection, 0, &work->domains, error))
+        return false;
+    for (char **name = work->names; *name; name++)
+        if (!find_domain(&work->domains, *name, error))
+            return false;
+    for (char **name = work->names; *name; name++)
+        if (!plan_change(find_domain(&work->domains, *name, error), &work->changes, error))
+            return false;
+    return true;
+}
+
+static void run_planning(void *work)
+{
+    ((struct preparation *)work)->has_failed = !plan_changes(work);
+}
+
+static void apply_next(void *context)
+{
+    struct preparation *work = context;
+
+    work->has_failed |= !apply_change(&work->changes.items[work->applied++]);
+}
+
+static bool take_step(void (*step)(void *work), struct preparation *work, struct error *error)
+{
+    AUTO(background_call) struct background_call *call = background_call_start(step, NULL, work);
+    struct wait wait = virt_wait_begin(work->uri);
+
+    return background_call_await(call, &wait) || virt_wait_fail(&wait, error);
+}
+
 static int prepare(const struct guests_settings *settings, char **names)
 {
+    static struct preparation work; /* a step that is left behind goes on using it */
     struct error error;
-    AUTO(virt_connection)
-    virConnectPtr connection = virt_connect(virt_uri(settings->sources.uri), VIRT_WRITE, &error);
-    AUTO(domain_list) struct domain_list domains = {0};
-    AUTO(array) change_list changes = {0};
-    int status = EXIT_DONE;
 
-    if (!connection || !domain_list_read(connection, 0, &domains, &error))
+    work = (struct preparation){.uri = virt_uri(settings->sources.uri), .names = names};
+    if (!take_step(run_planning, &work, &error))
         return command_fail(&error);
-    for (char **name = names; *name; name++)
-        if (!find_domain(&domains, *name, &error))
-            return command_fail(&error);
-    for (char **name = names; *name; name++)
-        if (!plan_change(find_domain(&domains, *name, &error), &changes, &error))
-            return command_fail(&error);
-    if (changes.count && !settings->yes && !confirm(&error))
+    if (work.has_failed)
+        return command_fail(&work.error);
+    if (work.changes.count && !settings->yes && !confirm(&error))
         return command_fail(&error);
-    ARRAY_EACH (change, &changes)
-        status = apply_change(change) ? status : EXIT_FAILED;
-    ARRAY_EACH (change, &changes)
+    while (work.applied < work.changes.count)
+        if (!take_step(apply_next, &work, &error))
+            return command_fail(&error);
+    ARRAY_EACH (change, &work.changes)
         print_cpu_advice(change);
-    return status;
+    return work.has_failed ? EXIT_FAILED : EXIT_DONE;
 }
 
 static bool check_settings(const struct guests_settings *settings,

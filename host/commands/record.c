@@ -51,7 +51,8 @@ static int record_over_ssh(const struct remote_settings *remote, const struct ar
                          settings->output ?: RECORDING_DEFAULT_PATH);
         return command_fail(&error);
     }
-    if (recording_size(writer) > 0 && !record_show_result(settings, &error))
+    if (!recording_flush(writer, &error) ||
+        (recording_size(writer) > 0 && !record_show_result(settings, &error)))
         return command_fail(&error);
     return status;
 }

@@ -1,3 +1,4 @@
+#include "common/signals.h"
 #include "common/text.h"
 #include "host/commands/commands.h"
 #include "host/state/state_dir.h"
@@ -7,8 +8,10 @@
 #include "report/profile/recording_loader.h"
 #include "report/symbolize/debug_search.h"
 
-#include <signal.h>
+#include <errno.h>
+#include <poll.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 struct serve_settings {
     const char *store, *state, *libvirt;
@@ -85,20 +88,16 @@ static int run(void *context, const struct arguments *arguments)
     struct serve_settings *settings = context;
     struct web_subject subject = subject_of(settings, arguments);
     struct error error = {0};
-    sigset_t endings;
+    AUTO(web) struct web *web = web_new(&subject, &error);
 
-    if (!check_subject(&subject, &error))
+    if (!web || !check_subject(&subject, &error))
         return command_fail(&error);
-    sigemptyset(&endings);
-    sigaddset(&endings, SIGINT);
-    sigaddset(&endings, SIGTERM);
-    sigprocmask(SIG_BLOCK, &endings, NULL);
 
-    AUTO(web) struct web *web = web_new(&settings->web, &subject, &error);
+    AUTO_CLOSE int stop = signals_catch();
 
-    if (!web)
+    if (!web_start(web, &settings->web, &error))
         return command_fail(&error);
-    sigwait(&endings, &(int){0});
+    TEMP_FAILURE_RETRY(poll(&(struct pollfd){stop, POLLIN, 0}, 1, -1));
     return EXIT_DONE;
 }
 

@@ -1,5 +1,6 @@
 #include "host/commands/top_agent.h"
 
+#include "common/text.h"
 #include "host/top/recent_batches.h"
 
 #include <poll.h>
@@ -11,6 +12,7 @@
 struct agent_source {
     struct top_source source;
     struct agent *agent;
+    char *hostname; /* the agent frees its own when it probes again */
     struct recent_batches *window;
 
     pthread_t thread;
@@ -70,6 +72,7 @@ static void free_agent(struct top_source *source)
     stop_agent(self);
     agent_free(self->agent);
     recent_batches_free(self->window);
+    free(self->hostname);
     free(self);
 }
 
@@ -90,7 +93,7 @@ struct top_source *agent_source_new(const struct agent_options *options, int64_t
     self->agent = agent_new(options, error);
     if (!self->agent)
         return NULL;
-    source->title = agent_machine(self->agent)->hostname;
+    source->title = self->hostname = text_copy(agent_machine(self->agent)->hostname);
 
     int code = pthread_create(&self->thread, NULL, run_agent, self);
 

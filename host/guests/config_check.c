@@ -100,7 +100,8 @@ static const struct config_problem backlog_size = {
     "backlog-size", "its agent has dropped samples from a full backlog",
     "to outlast a longer break, give the agent a larger --backlog", NULL, false};
 
-void lacks_of_delivery(const Virtprof__Peer *peer, bool is_cut_short, config_problem_list *problems)
+void config_check_delivery(const Virtprof__Peer *peer, bool is_cut_short,
+                           config_problem_list *problems)
 {
     if (!peer && is_cut_short)
         ARRAY_PUSH(problems, &cut_short);

@@ -22,14 +22,14 @@ enum agent_status {
     AGENT_STATUS_CONNECTED,
 };
 
-/* These append. No lack hides another, so one round of changes is enough. */
+/* These append. No problem hides another, so one round of changes is enough. */
 void config_check_host(const struct host_facts *host, config_problem_list *problems);
 void config_check_domain(const struct domain_facts *domain, enum agent_status agent_status,
                          config_problem_list *problems);
 
-/* `agent` is NULL if none is connected. */
-void lacks_of_delivery(const Virtprof__Peer *agent, bool is_cut_short,
-                       config_problem_list *problems);
+/* `peer` is NULL if none is connected. */
+void config_check_delivery(const Virtprof__Peer *peer, bool is_cut_short,
+                           config_problem_list *problems);
 
 /* For these domains; NAME stands in for a name that a shell would not take as it is. */
 char *config_problem_remedy(const struct config_problem *problem, const char *const *names,

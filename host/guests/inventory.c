@@ -5,6 +5,7 @@
 #include "common/text.h"
 #include "host/state/control_client.h"
 #include "host/state/state_dir.h"
+#include "proto/net/wire.h"
 
 #include <errno.h>
 
@@ -38,7 +39,7 @@ static enum agent_status agent_status_of(const struct inventory *inventory, cons
     return AGENT_STATUS_ABSENT;
 }
 
-static bool add_domains(struct inventory *inventory, const char *uri, struct error *error)
+static bool read_domains(struct inventory *inventory, const char *uri, struct error *error)
 {
     struct host_facts host = {0};
 
@@ -69,6 +70,47 @@ static bool add_domains(struct inventory *inventory, const char *uri, struct err
     return true;
 }
 
+/* With an inventory of its own, since it may be left behind. */
+struct domain_reading {
+    struct inventory inventory;
+    const char *uri;
+    bool is_read;
+    struct error error;
+};
+
+static void run_reading(void *context)
+{
+    struct domain_reading *reading = context;
+
+    reading->is_read = read_domains(&reading->inventory, reading->uri, &reading->error);
+}
+
+static void reading_free(void *context)
+{
+    inventory_release(&((struct domain_reading *)context)->inventory);
+    free(context);
+}
+
+static bool add_domains(struct inventory *inventory, const char *uri, struct error *error)
+{
+    struct domain_reading *reading = NEW(struct domain_reading);
+    struct wait wait = virt_wait_begin(uri);
+
+    reading->uri = uri;
+    reading->inventory.status = inventory->status ? message_copy(&inventory->status->base) : NULL;
+
+    AUTO(background_call)
+    struct background_call *call = background_call_start(run_reading, reading_free, reading);
+
+    if (!background_call_await(call, &wait))
+        return virt_wait_fail(&wait, error);
+    inventory_release(inventory);
+    *inventory = reading->inventory;
+    reading->inventory = (struct inventory){0};
+    *error = reading->error;
+    return reading->is_read;
+}
+
 static void add_agents(struct inventory *inventory, const Virtprof__Status *status)
 {
     for (size_t i = 0; i < status->n_peers; i++) {
@@ -88,7 +130,7 @@ static void add_stored_guests(struct inventory *inventory, const char *location)
     AUTO(store) struct store *store = store_open(location, STORE_READ, &error);
 
     if (!store || !store_list_guests(store, &inventory->stored, &error)) {
-        log_debug("%s", error.message);
+        (error.code == EAGAIN ? log_warning : log_debug)("%s", error.message);
         return;
     }
     ARRAY_EACH (guest, &inventory->stored.list) {
@@ -123,7 +165,8 @@ bool inventory_gather(struct inventory *inventory, const struct inventory_source
     if (!add_domains(inventory, virt_uri(sources->uri), error)) {
         if (sources->uri || !inventory->status)
             return false;
-        log_debug("%s", error->message); /* a collector for EC2 has no libvirt beside it */
+        /* A collector for EC2 has no libvirt beside it. */
+        (error->code == ETIMEDOUT ? log_warning : log_debug)("%s", error->message);
     }
     if (inventory->status)
         add_agents(inventory, inventory->status->status);
@@ -134,7 +177,7 @@ bool inventory_gather(struct inventory *inventory, const struct inventory_source
     add_stored_guests(inventory,
                       sources->state && !sources->store ? state : store_location(sources->store));
     ARRAY_EACH (entry, &inventory->entries)
-        lacks_of_delivery(entry->agent, entry->is_cut_short, &entry->problems);
+        config_check_delivery(entry->agent, entry->is_cut_short, &entry->problems);
     return true;
 }
 

@@ -2,7 +2,9 @@
 
 #include "common/clock.h"
 #include "common/log.h"
+#include "common/shutdown.h"
 #include "common/signals.h"
+#include "common/wait.h"
 
 #include <errno.h>
 #include <poll.h>
@@ -38,8 +40,9 @@ static _Noreturn void become_ssh(const char *destination, int line)
     dup2(line, STDIN_FILENO);
     dup2(line, STDOUT_FILENO);
     /* One plain word is a command in every login shell. */
-    execlp("ssh", "ssh", "-T", "-x", "-oRemoteCommand=none", "-oClearAllForwardings=yes", "--",
-           destination, "/bin/sh", NULL);
+    execlp("ssh", "ssh", "-T", "-x", "-oRemoteCommand=none", "-oClearAllForwardings=yes",
+           "-oServerAliveInterval=10", "-oServerAliveCountMax=6", "--", destination, "/bin/sh",
+           NULL);
 
     struct error error;
 
@@ -80,6 +83,7 @@ static bool take_signal(struct ssh *ssh)
     if (read(ssh->signals, &events, sizeof(events)) != sizeof(events))
         return false;
     ssh->signal = (int)events.ssi_signo;
+    shutdown_note_signal();
     return true;
 }
 
@@ -128,7 +132,14 @@ enum ssh_events ssh_wait(struct ssh *ssh, int other)
         {ssh->signals, POLLIN, 0},
     };
 
-    poll(waits, LENGTH(waits), -1);
+    /* At a terminal, ssh may be asking for a password. Later, it ends a connection that is dead. */
+    bool is_timed = !ssh->has_heard && !isatty(STDIN_FILENO);
+    struct wait wait = wait_begin(2 * MINUTE, "%s to answer", ssh->destination);
+
+    while (poll(waits, LENGTH(waits), is_timed ? WAIT_SLICE / MILLISECOND : -1) <= 0)
+        if (is_timed && !wait_may_go_on(&wait))
+            return SSH_CLOSED;
+    ssh->has_heard |= waits[0].revents & POLLIN;
     if (take_signal(ssh))
         return SSH_SIGNALLED;
     if (waits[0].revents & POLLOUT)

@@ -10,6 +10,7 @@ struct ssh {
     const char *destination;
     struct buffer incoming, outgoing; /* the caller takes from the one and adds to the other */
     int signal;                       /* the last that ssh_wait() reported */
+    bool has_heard;
 
     pid_t pid;
     int fd, signals;

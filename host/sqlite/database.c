@@ -7,8 +7,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-/* How long to wait for another writer. */
-#define TIMEOUT_MS 60000
+#define LOCK_PATIENCE MINUTE
 
 void database_damaged(struct database *database, const char *what)
 {
@@ -78,6 +77,19 @@ static bool check(struct database *database, int result)
     return !database->failed;
 }
 
+/* Returns whether to try again. */
+static int wait_for_lock(void *context, int tries)
+{
+    struct database *database = context;
+
+    if (!tries)
+        database->lock_wait =
+            wait_begin(database->lock_patience ?: LOCK_PATIENCE,
+                       "another program's lock on the store in %s", database->name);
+    sqlite3_sleep(MIN(tries + 1, 20));
+    return wait_may_go_on(&database->lock_wait);
+}
+
 bool database_open(struct database *database, const char *path, const char *name, bool to_write,
                    struct error *error)
 {
@@ -93,7 +105,7 @@ bool database_open(struct database *database, const char *path, const char *name
         fail_as_denied(database, access(path, W_OK) != 0 ? errno : 0);
     if (database->failed)
         return database_end(database, error);
-    sqlite3_busy_timeout(database->connection, TIMEOUT_MS);
+    sqlite3_busy_handler(database->connection, wait_for_lock, database);
     /* The file may come from anywhere, and root may be reading it. */
     sqlite3_db_config(database->connection, SQLITE_DBCONFIG_TRUSTED_SCHEMA, 0, NULL);
     sqlite3_db_config(database->connection, SQLITE_DBCONFIG_ENABLE_TRIGGER, 0, NULL);
@@ -157,12 +169,12 @@ void database_script(struct database *database, const char *sql)
 /* SQLite does not wait by itself when two processes turn on the log at once. */
 void database_configure(struct database *database, const char *sql)
 {
-    int64_t deadline = clock_monotonic() + TIMEOUT_MS * MILLISECOND;
+    struct wait wait = wait_begin(LOCK_PATIENCE, "another program's lock on the store");
     int result;
 
     database->is_writing = true;
     while ((result = sqlite3_exec(database->connection, sql, NULL, NULL, NULL)) == SQLITE_BUSY &&
-           clock_monotonic() < deadline)
+           wait_may_go_on(&wait))
         sqlite3_sleep(10);
     check(database, result);
 }
@@ -300,12 +312,12 @@ void database_empty_log(struct database *database)
     if (database->failed)
         return;
     database->is_writing = true;
-    sqlite3_busy_timeout(database->connection, 0);
+    sqlite3_busy_handler(database->connection, NULL, NULL);
 
     int result = sqlite3_wal_checkpoint_v2(database->connection, NULL, SQLITE_CHECKPOINT_TRUNCATE,
                                            NULL, NULL);
 
     if (result != SQLITE_BUSY)
         check(database, result);
-    sqlite3_busy_timeout(database->connection, TIMEOUT_MS);
+    sqlite3_busy_handler(database->connection, wait_for_lock, database);
 }

@@ -10,6 +10,7 @@
 #include "common/cursor.h"
 #include "common/error.h"
 #include "common/map.h"
+#include "common/wait.h"
 
 #include <sqlite3.h>
 #include <sys/types.h>
@@ -29,6 +30,8 @@ struct database {
     struct map statements; /* prepared, by the address of their text */
     bool is_writing, failed;
     struct error failure;
+    int64_t lock_patience; /* for another writer; 0 for a minute */
+    struct wait lock_wait;
     bool is_pinned;
     struct database_file files[DATABASE_FILES];
 };

@@ -129,7 +129,7 @@ static bool prepare_file(const char *folder, const char *path, enum store_access
 {
     struct stat status;
 
-    if (access == STORE_WRITE && !(make_folder(folder) && sqlite_make_file(folder, path)))
+    if (access != STORE_READ && !(make_folder(folder) && sqlite_make_file(folder, path)))
         return explain_failure("make", folder, error);
     if (stat(path, &status) != 0)
         return explain_failure("open", folder, error);
@@ -152,7 +152,7 @@ static bool check_version(struct database *database, enum store_access access, s
 
     if (!database_end(database, error))
         return false;
-    if (blank && access == STORE_WRITE)
+    if (blank && access != STORE_READ)
         return true;
     if (application != APPLICATION_ID)
         return refuse_other(database->name, blank ? "empty" : "another program's", error);
@@ -201,7 +201,8 @@ static bool prepare_to_write(struct database *database, struct error *error)
     else if (!is_migrated(database) && !check_for_older_collector(database->name, error))
         return false;
     database_configure(database, writer_settings);
-    database_begin_writing(database);
+    if (!is_migrated(database))
+        database_begin_writing(database);
     if (is_blank(database))
         database_script(database, schema);
     if (!is_migrated(database)) {
@@ -222,10 +223,11 @@ static struct store *sqlite_open(const char *folder, enum store_access access, s
 
     store->backend = &sqlite_backend;
     if (!prepare_file(folder, path, access, error) ||
-        !database_open(database, path, folder, access == STORE_WRITE, error) ||
+        !database_open(database, path, folder, access != STORE_READ, error) ||
         !check_version(database, access, error) ||
-        !(access == STORE_WRITE ? prepare_to_write : prepare_to_read)(database, error))
+        !(access != STORE_READ ? prepare_to_write : prepare_to_read)(database, error))
         return NULL;
+    database->lock_patience = access == STORE_COLLECT ? SECOND / 2 : 0;
     return TAKE(store);
 }
 

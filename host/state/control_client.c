@@ -1,7 +1,9 @@
 #include "host/state/control_client.h"
 
 #include "common/clock.h"
+#include "common/shutdown.h"
 #include "common/signals.h"
+#include "common/wait.h"
 #include "proto/net/wire.h"
 #include "proto/segment.h"
 
@@ -12,12 +14,15 @@
 
 /* A recording sends a batch each second, but a slow guest may take long to attach. */
 #define TIMEOUT MINUTE
+#define QUESTION_TIMEOUT (10 * SECOND)
 
 struct call {
     struct wire *wire;
     struct codec *codec;
     int fd, finish_fd;
     int64_t finish_asked_at; /* or 0 */
+    int64_t timeout;
+    const char *guest; /* whose agent answers, or NULL */
 };
 
 static void call_auto(struct call *call)
@@ -39,6 +44,7 @@ static bool ask(struct call *call, Virtprof__Request *request, struct error *err
 static bool call_start(struct call *call, const char *state, Virtprof__Request *request,
                        struct error *error)
 {
+    call->guest = *request->guest ? request->guest : NULL;
     call->fd = state_connect(state, error);
     if (call->fd < 0)
         return false;
@@ -56,6 +62,8 @@ static bool receive_finish_signal(struct call *call, struct error *error)
     bool is_signal = read(call->finish_fd, &pending, sizeof(pending)) == sizeof(pending);
     int64_t now = clock_monotonic();
 
+    if (is_signal)
+        shutdown_note_signal();
     if (call->finish_asked_at)
         return !is_signal || now - call->finish_asked_at < DOUBLE_SIGNAL_WINDOW ||
                error_set(error, "gave up waiting for the agent to finish");
@@ -64,15 +72,15 @@ static bool receive_finish_signal(struct call *call, struct error *error)
     return ask(call, &finish, error);
 }
 
-static bool exchange(struct call *call, int64_t deadline, struct error *error)
+static bool exchange(struct call *call, struct wait *wait, struct error *error)
 {
     struct pollfd waits[] = {
         {call->fd, POLLIN | (wire_waits_to_write(call->wire) ? POLLOUT : 0), 0},
         {call->finish_fd, POLLIN, 0},
     };
 
-    if (poll(waits, LENGTH(waits), clock_timeout_until(deadline)) == 0)
-        return error_system(error, ETIMEDOUT, "there is no answer");
+    if (poll(waits, LENGTH(waits), WAIT_SLICE / MILLISECOND) <= 0)
+        return wait_may_go_on(wait) || wait_fail(wait, error);
     if (waits[1].revents)
         return receive_finish_signal(call, error);
     return (wire_receive(call->wire, error) && wire_flush(call->wire, error)) ||
@@ -82,13 +90,14 @@ static bool exchange(struct call *call, int64_t deadline, struct error *error)
 /* The reply lasts until the next call. One that tells of a failure is a failure. */
 static Virtprof__Reply *next_reply(struct call *call, struct error *error)
 {
-    int64_t deadline = clock_monotonic() + TIMEOUT;
+    struct wait wait = wait_begin(
+        call->timeout, "%s%s", call->guest ? "the agent in " : "the collector", call->guest ?: "");
     struct frame_result frame;
 
     do {
         frame = wire_next(call->wire, call->codec, FRAME_UNPACKED_LIMIT, error);
         if (frame.kind == FRAME_REFUSED ||
-            (frame.kind == FRAME_INCOMPLETE && !exchange(call, deadline, error)))
+            (frame.kind == FRAME_INCOMPLETE && !exchange(call, &wait, error)))
             return NULL;
     } while (!frame.message || frame.message->body_case != VIRTPROF__MESSAGE__BODY_REPLY);
 
@@ -104,7 +113,7 @@ static Virtprof__Reply *next_reply(struct call *call, struct error *error)
 
 static Virtprof__Reply *ask_once(const char *state, Virtprof__Request *request, struct error *error)
 {
-    AUTO(call) struct call call = {.finish_fd = -1};
+    AUTO(call) struct call call = {.finish_fd = -1, .timeout = QUESTION_TIMEOUT};
     Virtprof__Reply *reply =
         call_start(&call, state, request, error) ? next_reply(&call, error) : NULL;
 
@@ -157,7 +166,7 @@ bool control_record(const char *state, const char *guest, const Virtprof__Order 
                     const struct control_sink *sink, struct error *error)
 {
     Virtprof__Request request = VIRTPROF__REQUEST__INIT;
-    AUTO(call) struct call call = {.finish_fd = sink->finish_fd};
+    AUTO(call) struct call call = {.finish_fd = sink->finish_fd, .timeout = TIMEOUT};
     AUTO(codec) struct codec *codec = codec_new();
     AUTO(segment) struct segment segment = {0};
     int64_t planned_end = INT64_MAX;

@@ -4,6 +4,7 @@
 #include "common/parse.h"
 #include "common/text.h"
 #include "common/text_file.h"
+#include "common/wait.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -128,8 +129,16 @@ static bool write_line(const char *state, const char *verb, int64_t time, const 
 {
     AUTO_FREE char *path = text_format(PATH_FORMAT, state);
     AUTO_CLOSE int fd = open(path, O_RDWR | O_APPEND | O_CREAT | O_CLOEXEC, 0600);
-    off_t size = fd >= 0 && flock(fd, LOCK_EX) == 0 ? lseek(fd, 0, SEEK_END) : -1;
+    struct wait wait = wait_begin(10 * SECOND, "another program's lock on %s", path);
     char last = '\n';
+
+    while (fd >= 0 && flock(fd, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
+        if (!wait_may_go_on(&wait))
+            return wait_fail(&wait, error);
+        usleep(1000);
+    }
+
+    off_t size = fd >= 0 ? lseek(fd, 0, SEEK_END) : -1;
 
     if (size < 0 || (size && pread(fd, &last, 1, size - 1) != 1))
         return error_system(error, errno, "cannot write %s", path);

@@ -4,7 +4,7 @@
  * Every call blocks. A store is for one thread at a time; other threads and processes open their
  * own, and may read and write meanwhile. A call that failed can be made again, and nothing
  * then counts twice. A folder on a full disk fails with the `code` ENOSPC, and one that was removed
- * or replaced under a writer with ESTALE.
+ * or replaced under a writer with ESTALE. A server that is away fails with EAGAIN.
  *
  * To write, keep one `struct segment` for each connection:
  *
@@ -25,7 +25,8 @@ struct store;
 
 enum store_access {
     STORE_READ,
-    STORE_WRITE, /* makes the store if there is none */
+    STORE_WRITE,   /* makes the store if there is none */
+    STORE_COLLECT, /* the same, but soon fails with EBUSY while another program has it locked */
 };
 
 /* `given` if it is not NULL, else $VIRTPROF_STORE, else the packaged collector's. */

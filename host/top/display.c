@@ -1,6 +1,7 @@
 #include "host/top/display.h"
 
 #include "common/clock.h"
+#include "common/shutdown.h"
 #include "common/signals.h"
 #include "common/terminal.h"
 #include "host/top/panes.h"
@@ -20,12 +21,12 @@ static volatile sig_atomic_t is_interrupted;
 static void interrupt(UNUSED int number)
 {
     is_interrupted = true;
+    shutdown_note_signal();
 }
 
 struct pace pace_start(const struct schedule *schedule, const struct top_source *source)
 {
-    /* A second signal ends a program that hangs in a call to libvirt. */
-    struct sigaction action = {.sa_handler = interrupt, .sa_flags = SA_RESETHAND};
+    struct sigaction action = {.sa_handler = interrupt};
     int64_t now = clock_monotonic();
 
     signals_handle(&action);

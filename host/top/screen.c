@@ -1,6 +1,7 @@
 #include "host/top/display.h"
 
 #include "common/file.h"
+#include "common/shutdown.h"
 #include "common/terminal.h"
 #include "common/text.h"
 #include "host/top/navigation.h"
@@ -290,6 +291,12 @@ static void set_up_terminal(void)
         init_pair(WARNING_COLOR, COLOR_YELLOW, -1);
 }
 
+/* Its modes only: the terminal itself may be what is stuck. */
+static void restore_terminal(void)
+{
+    reset_shell_mode();
+}
+
 bool display_screen(struct top_source *source, const struct schedule *schedule, struct error *error)
 {
     struct screen screen = {
@@ -307,10 +314,12 @@ bool display_screen(struct top_source *source, const struct schedule *schedule, 
         return error_remedy(error, "set TERM=xterm, or add --plain");
     }
     set_up_terminal();
+    shutdown_set_last_step(restore_terminal);
 
     struct held_warnings held = hold_warnings();
     bool is_done = watch(&screen, &pace);
 
+    shutdown_set_last_step(NULL);
     endwin();
     delscreen(terminal);
     show_warnings(held);

@@ -9,10 +9,11 @@
 #include "common/log.h"
 #include "common/map.h"
 #include "common/text.h"
-#include "host/virt/channel_proxy.h"
-#include "host/virt/domain_xml.h"
+#include "host/virt/channel_thread.h"
+#include "host/virt/event_loop.h"
 
 #include <string.h>
+#include <sys/eventfd.h>
 
 #define LONGEST_RETRY (30 * SECOND)
 /* A domain is listed as running a moment before its channel can be opened. */
@@ -27,7 +28,9 @@ struct followed {
     struct domain_hardware hardware;
     bool is_listed, is_stale, was_reported_ignored;
 
-    struct channel_proxy *proxy;
+    struct channel_thread *thread;
+    struct wait opening;
+    bool is_attached;
     unsigned failures;
     int64_t retry_time;
 };
@@ -51,6 +54,7 @@ struct channel_watch {
     const struct channel_watch_sink *sink;
     struct event_base *base;
     struct event *tick;
+    int news; /* an eventfd, for the channels' threads */
 
     virConnectPtr connection; /* NULL while libvirtd is away */
     int subscription_ids[LENGTH(subscriptions)];
@@ -78,42 +82,52 @@ static void on_life_cycle(virConnectPtr connection, virDomainPtr domain, UNUSED 
 
 static void detach(struct followed *followed)
 {
-    if (followed->proxy)
+    if (followed->is_attached)
         log_note("detached from %s", followed->name);
-    channel_proxy_free(TAKE(followed->proxy));
+    followed->is_attached = false;
+    channel_thread_free(TAKE(followed->thread));
 }
 
-static void attach(const struct channel_watch *watch, struct followed *followed)
+static void follow_thread(const struct channel_watch *watch, struct followed *followed)
 {
-    struct error error;
-    int fd;
+    enum proxy_state state = channel_thread_state(followed->thread);
+    int fd = channel_thread_take_end(followed->thread);
+    int64_t pause = SECOND / 2;
 
-    followed->proxy = channel_proxy_new(watch->base, watch->uri, followed->uuid, &fd, &error);
-    if (followed->proxy) {
+    if (fd >= 0) {
         followed->failures = 0;
+        followed->is_attached = true;
         watch->sink->adopt(watch->sink->context, fd, followed->name);
         log_note("attached to %s", followed->name);
-    } else if (++followed->failures == FAILURES_BEFORE_WARNING) {
-        log_warning("%s: %s; trying again", followed->name, error.message);
     }
-    followed->retry_time = clock_monotonic() + MIN(followed->failures * SECOND, LONGEST_RETRY);
+    if (channel_thread_is_ignored(followed->thread) && !followed->was_reported_ignored) {
+        log_warning("%s does not read its channel, so answers to it are dropped", followed->name);
+        followed->was_reported_ignored = true;
+    }
+    if (state == PROXY_OPENING) /* never given up: a second try would queue behind the first */
+        wait_may_go_on(&followed->opening);
+    if (state == PROXY_FAILED) {
+        if (++followed->failures == FAILURES_BEFORE_WARNING)
+            log_warning("%s: %s; trying again", followed->name,
+                        channel_thread_failure(followed->thread)->message);
+        pause = MIN(followed->failures * SECOND, LONGEST_RETRY);
+    }
+    if (state >= PROXY_FAILED || followed->hardware.channel != CHANNEL_USABLE) {
+        detach(followed);
+        followed->retry_time = clock_monotonic() + pause;
+    }
 }
 
 static void update_channel(const struct channel_watch *watch, struct followed *followed)
 {
-    bool has_channel = followed->hardware.channel == CHANNEL_USABLE;
-
-    if (followed->proxy && channel_proxy_is_ignored(followed->proxy) &&
-        !followed->was_reported_ignored) {
-        log_warning("%s does not read its channel, so answers to it are dropped", followed->name);
-        followed->was_reported_ignored = true;
-    }
-    if (followed->proxy && (!has_channel || channel_proxy_has_ended(followed->proxy))) {
-        detach(followed);
-        followed->retry_time = clock_monotonic() + SECOND / 2;
-    }
-    if (has_channel && !followed->proxy && clock_monotonic() >= followed->retry_time)
-        attach(watch, followed);
+    if (followed->thread)
+        follow_thread(watch, followed);
+    if (followed->hardware.channel != CHANNEL_USABLE || followed->thread ||
+        clock_monotonic() < followed->retry_time)
+        return;
+    followed->opening = wait_begin(INT64_MAX, "libvirt to open the channel of %s", followed->name);
+    followed->thread =
+        channel_thread_new(watch->uri, followed->uuid, &followed->hardware, watch->news);
 }
 
 static void set_hardware(const struct channel_watch *watch, struct followed *followed,
@@ -240,6 +254,7 @@ static void on_tick(UNUSED evutil_socket_t fd, UNUSED short what, void *context)
 {
     struct channel_watch *watch = context;
 
+    eventfd_read(watch->news, &(eventfd_t){0});
     if (watch->connection && virConnectIsAlive(watch->connection) != 1) {
         log_warning("lost libvirt at %s; agents keep their samples until it is back", watch->uri);
         watch->was_lost = true;
@@ -263,7 +278,9 @@ void channel_watch_run(const char *uri, const struct channel_watch_sink *sink, i
     struct channel_watch watch = {.uri = uri, .sink = sink, .base = must_have(event_base_new())};
 
     virt_loop_enter(watch.base);
-    watch.tick = must_have(event_new(watch.base, -1, EV_PERSIST, on_tick, &watch));
+    watch.news = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    watch.tick =
+        must_have(event_new(watch.base, watch.news, EV_READ | EV_PERSIST, on_tick, &watch));
     event_add(watch.tick, &(struct timeval){.tv_sec = 1});
     event_active(watch.tick, EV_TIMEOUT, 0);
     event_base_once(watch.base, stop_fd, EV_READ, on_stop, watch.base, NULL);
@@ -274,6 +291,7 @@ void channel_watch_run(const char *uri, const struct channel_watch_sink *sink, i
     forget_unlisted(&watch);
     map_release(&watch.domains);
     event_free(watch.tick);
+    descriptor_auto(&watch.news);
     virt_loop_leave();
     event_base_free(watch.base);
 }

@@ -74,6 +74,18 @@ virConnectPtr virt_connect(const char *uri, enum virt_access access, struct erro
     return NULL;
 }
 
+struct wait virt_wait_begin(const char *uri)
+{
+    return wait_begin(30 * SECOND, "libvirt at %s", uri);
+}
+
+bool virt_wait_fail(const struct wait *wait, struct error *error)
+{
+    wait_fail(wait, error);
+    return error_remedy(error,
+                        "see whether 'virsh list' answers; a QEMU that hangs can hold it up");
+}
+
 static int compare_names(const void *one, const void *other)
 {
     return strverscmp(virDomainGetName(*(const virDomainPtr *)one),

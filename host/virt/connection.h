@@ -1,6 +1,7 @@
 /* Connections to libvirt, and its errors in this program's voice. */
 #pragma once
 
+#include "common/background_call.h"
 #include "common/error.h"
 #include "common/memory.h"
 
@@ -17,6 +18,9 @@ const char *virt_uri(const char *given);
 bool virt_uri_is_local(const char *uri);
 
 virConnectPtr virt_connect(const char *uri, enum virt_access access, struct error *error);
+/* libvirt's calls have no timeout, so they are made in the background, and waited for with this. */
+struct wait virt_wait_begin(const char *uri);
+bool virt_wait_fail(const struct wait *wait, struct error *error);
 /* Like error_set(), with ": " and libvirt's last error on this thread appended. */
 bool virt_fail(struct error *error, const char *format, ...) PRINTF_LIKE(2, 3);
 

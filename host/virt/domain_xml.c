@@ -26,6 +26,17 @@ static uint32_t number_at(xmlXPathContextPtr document, const char *expression)
     return number >= 0 && number <= UINT32_MAX ? (uint32_t)number : 0;
 }
 
+static void copy_text_at(xmlXPathContextPtr document, const char *expression, char *into,
+                         size_t capacity)
+{
+    xmlXPathObjectPtr value = must_have(xmlXPathEval(BAD_CAST expression, document));
+    xmlChar *text = must_have(xmlXPathCastToString(value));
+
+    snprintf(into, capacity, "%s", text);
+    xmlFree(text);
+    xmlXPathFreeObject(value);
+}
+
 static enum cpu_mode cpu_mode_in(xmlXPathContextPtr document)
 {
     if (holds(document, "/domain/cpu[@mode='host-passthrough' or @mode='maximum']"))
@@ -75,6 +86,8 @@ bool domain_xml_parse(const char *xml, size_t size, struct domain_hardware *hard
         .port = port_in(document),
         .vsock_cid = number_at(document, "/domain/devices/vsock/cid/@address"),
     };
+    copy_text_at(document, CHANNEL_PATH "/source/@path", hardware->channel_path,
+                 sizeof(hardware->channel_path));
     xmlXPathFreeContext(document);
     xmlFreeDoc(tree);
     return is_domain;

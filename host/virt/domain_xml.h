@@ -39,7 +39,8 @@ struct domain_hardware {
     enum pmu_setting pmu;
     enum channel_kind channel;
     enum port_state port;
-    uint32_t vsock_cid; /* or 0 */
+    char channel_path[108]; /* of QEMU's socket, while it runs */
+    uint32_t vsock_cid;     /* or 0 */
 };
 
 /* False if the text is not a domain's XML. */

@@ -9,6 +9,8 @@
 /* A quota that bites shows as delay, so with less than this its files are not worth reading. */
 #define LEAST_THROTTLED_DELAY MILLISECOND
 
+#define ANSWER_PATIENCE (VCPU_MONITOR_PERIOD / 2) /* a later answer serves a later poll */
+
 struct vcpu_clocks {
     uint32_t count; /* 0 if they are not known */
     uint64_t run, delay;
@@ -22,13 +24,34 @@ struct monitored_domain {
     struct host_process *qemu; /* during a poll, if it can be seen */
     struct steal_account account;
     struct throttling throttling;
-    struct vcpu_clocks clocks; /* libvirt's, at the look before */
+    struct vcpu_clocks clocks;    /* libvirt's, at the poll before */
+    struct background_call *call; /* for `question`, until that has been answered */
+    struct clock_question *question;
+    int64_t clocks_read_at;
+};
+
+struct clock_question {
+    virDomainPtr domain; /* a reference */
+    struct vcpu_clocks answer;
+    int64_t answered_at;
+};
+
+/* It has the connection while it runs. */
+struct domain_listing {
+    const char *uri;
+    virConnectPtr connection;
+    struct domain_list list;
+    bool is_listed;
+    struct error error;
 };
 
 struct vcpu_monitor {
     const char *uri;
     char *cgroup_mounts;
     virConnectPtr connection;
+    struct background_call *call; /* for `listing`, until that is done */
+    struct domain_listing *listing;
+    struct wait wait;
     struct host_threads activity;
     ARRAY(struct monitored_domain) domains;
     int64_t last_poll; /* by the monotonic clock */
@@ -49,14 +72,52 @@ static struct monitored_domain *find_or_add(struct vcpu_monitor *monitor, virDom
     return &monitor->domains.items[monitor->domains.count - 1];
 }
 
+static void run_listing(void *context)
+{
+    struct domain_listing *listing = context;
+
+    if (!listing->connection)
+        listing->connection = virt_connect(listing->uri, VIRT_READ, &listing->error);
+    listing->is_listed = listing->connection &&
+                         domain_list_read(listing->connection, VIR_CONNECT_LIST_DOMAINS_ACTIVE,
+                                          &listing->list, &listing->error);
+    if (!listing->is_listed)
+        virt_connection_auto(&listing->connection);
+}
+
+static void listing_free(void *context)
+{
+    struct domain_listing *listing = context;
+
+    domain_list_release(&listing->list);
+    virt_connection_auto(&listing->connection);
+    free(listing);
+}
+
 static bool list_domains(struct vcpu_monitor *monitor, struct domain_list *list,
                          struct error *error)
 {
-    if (!monitor->connection)
-        monitor->connection = virt_connect(monitor->uri, VIRT_READ, error);
-    if (!monitor->connection ||
-        !domain_list_read(monitor->connection, VIR_CONNECT_LIST_DOMAINS_ACTIVE, list, error)) {
-        virt_connection_auto(&monitor->connection);
+    if (!monitor->call) {
+        monitor->listing = NEW(struct domain_listing);
+        *monitor->listing =
+            (struct domain_listing){monitor->uri, .connection = TAKE(monitor->connection)};
+        monitor->wait = virt_wait_begin(monitor->uri);
+        monitor->call = background_call_start(run_listing, listing_free, monitor->listing);
+    }
+    if (!monitor->last_poll)
+        background_call_await(monitor->call, &monitor->wait);
+    /* One that is only late leaves the domains as they were. */
+    if (!background_call_wait_until(monitor->call, clock_monotonic() + ANSWER_PATIENCE))
+        return wait_may_go_on(&monitor->wait) || virt_wait_fail(&monitor->wait, error);
+
+    AUTO(background_call) struct background_call *done = TAKE(monitor->call);
+    struct domain_listing *listing = monitor->listing;
+
+    monitor->connection = TAKE(listing->connection);
+    *list = listing->list;
+    listing->list = (struct domain_list){0};
+    if (!listing->is_listed) {
+        *error = listing->error;
         return false;
     }
     ARRAY_EACH (known, &monitor->domains)
@@ -119,14 +180,42 @@ static struct vcpu_clocks ask_for_clocks(virDomainPtr domain)
     return clocks;
 }
 
-static void measure_by_libvirt(struct monitored_domain *domain, int64_t elapsed)
+static void run_question(void *context)
 {
-    const struct vcpu_clocks before = domain->clocks;
-    struct vcpu_clocks now =
-        domain->handle ? ask_for_clocks(domain->handle) : (struct vcpu_clocks){0};
+    struct clock_question *question = context;
+
+    question->answer = ask_for_clocks(question->domain);
+    question->answered_at = clock_monotonic();
+}
+
+static void question_free(void *context)
+{
+    virt_domain_auto(&((struct clock_question *)context)->domain);
+    free(context);
+}
+
+/* libvirtd may ask QEMU, which may hang. Such a domain is left out until it has answered. */
+static void start_question(struct monitored_domain *domain)
+{
+    if (domain->call || !domain->handle || virDomainRef(domain->handle) != 0)
+        return;
+    domain->question = NEW(struct clock_question);
+    domain->question->domain = domain->handle;
+    domain->call = background_call_start(run_question, question_free, domain->question);
+}
+
+static void measure_by_libvirt(struct monitored_domain *domain, int64_t deadline)
+{
+    if (!domain->call || !background_call_wait_until(domain->call, deadline))
+        return;
+
+    AUTO(background_call) struct background_call *done = TAKE(domain->call);
+    const struct vcpu_clocks before = domain->clocks, now = domain->question->answer;
+    int64_t elapsed = domain->question->answered_at - domain->clocks_read_at;
     struct steal_account *account = &domain->account;
 
     domain->clocks = now;
+    domain->clocks_read_at += elapsed;
     /* The clocks start again when a domain is restored. */
     if (!now.count || now.count != before.count || now.run < before.run || now.delay < before.delay)
         return;
@@ -149,15 +238,24 @@ bool vcpu_monitor_poll(struct vcpu_monitor *monitor, struct error *error)
         domain->qemu = host_threads_find_domain(&monitor->activity, domain->uuid);
         if (domain->qemu)
             domain->qemu->domain = domain->name;
+        else
+            start_question(domain);
     }
     ARRAY_EACH (domain, &monitor->domains) {
         if (domain->qemu)
             measure_in_proc(monitor, domain, elapsed);
         else
-            measure_by_libvirt(domain, elapsed);
+            measure_by_libvirt(domain, now + ANSWER_PATIENCE);
         domain->handle = NULL;
     }
     return has_list;
+}
+
+static void domain_release(struct monitored_domain *domain)
+{
+    free(domain->name);
+    account_release(&domain->account);
+    background_call_free(domain->call);
 }
 
 void vcpu_monitor_read(struct vcpu_monitor *monitor, batch_taker *take, void *context)
@@ -172,7 +270,7 @@ void vcpu_monitor_read(struct vcpu_monitor *monitor, batch_taker *take, void *co
         if (domain->is_running)
             monitor->domains.items[kept++] = *domain;
         else
-            free(domain->name);
+            domain_release(domain);
     }
     monitor->domains.count = kept;
 }
@@ -190,10 +288,9 @@ void vcpu_monitor_free(struct vcpu_monitor *monitor)
 {
     if (!monitor)
         return;
-    ARRAY_EACH (domain, &monitor->domains) {
-        free(domain->name);
-        account_release(&domain->account);
-    }
+    ARRAY_EACH (domain, &monitor->domains)
+        domain_release(domain);
+    background_call_free(monitor->call);
     ARRAY_RELEASE(&monitor->domains);
     host_threads_release(&monitor->activity);
     virt_connection_auto(&monitor->connection);

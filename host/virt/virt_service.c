@@ -14,7 +14,7 @@
 #include <unistd.h>
 
 #define POLLS_PER_BATCH 5
-#define STOP_TIMEOUT (3 * SECOND)
+#define STOP_TIMEOUT (1500 * MILLISECOND)
 
 struct virt_service {
     const char *uri, *host;
@@ -120,6 +120,35 @@ static bool start_thread(struct virt_service *service, void *(*run)(void *), str
     return code == 0 || error_system(error, code, "cannot start a thread for libvirt");
 }
 
+struct write_trial {
+    const char *uri;
+    bool has_passed;
+    struct error error;
+};
+
+static void run_trial(void *context)
+{
+    struct write_trial *trial = context;
+    AUTO(virt_connection)
+    virConnectPtr connection = virt_connect(trial->uri, VIRT_WRITE, &trial->error);
+
+    trial->has_passed = connection;
+}
+
+/* Without the right to write, the trouble would show only when a domain has a channel. */
+static bool try_to_write(const char *uri, struct error *error)
+{
+    struct write_trial *trial = duplicate(&(struct write_trial){.uri = uri}, sizeof(*trial));
+    AUTO(background_call)
+    struct background_call *call = background_call_start(run_trial, free, trial);
+    struct wait wait = virt_wait_begin(uri);
+
+    if (!background_call_await(call, &wait))
+        return virt_wait_fail(&wait, error);
+    *error = trial->error;
+    return trial->has_passed;
+}
+
 struct virt_service *virt_service_new(const char *uri, const char *host,
                                       struct collector *collector, struct error *error)
 {
@@ -133,11 +162,7 @@ struct virt_service *virt_service_new(const char *uri, const char *host,
         return NULL;
     }
     virt_loop_install();
-
-    /* Without the right to write, the trouble would show only when a domain has a channel. */
-    AUTO(virt_connection) virConnectPtr trial = virt_connect(uri, VIRT_WRITE, error);
-
-    service->monitor = trial ? vcpu_monitor_new(uri, error) : NULL;
+    service->monitor = try_to_write(uri, error) ? vcpu_monitor_new(uri, error) : NULL;
     if (service->monitor)
         log_note("following the domains of %s", uri);
     if (!service->monitor || !start_thread(service, follow, error) ||

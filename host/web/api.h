@@ -1,4 +1,5 @@
-/* The answers to requests, which know nothing of HTTP. Any thread may call them, and they block. */
+/* The answers to requests, which know nothing of HTTP. They block, so each has a thread or a
+ * process. */
 #pragma once
 
 #include "host/web/query_string.h"
@@ -8,7 +9,9 @@
 
 struct api_context {
     struct web_subject subject;
-    struct web_recordings *recordings; /* NULL if there can be no collector */
+    struct web_recordings
+        *recordings;       /* NULL if there can be no collector, and in a query's process */
+    const char *recording; /* there: the file of a source that the page ordered */
 };
 
 struct answer {

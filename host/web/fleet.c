@@ -96,8 +96,10 @@ bool answer_fleet(const struct api_context *site, UNUSED struct query_string *qu
     AUTO(reply) Virtprof__Reply *reply = NULL;
     json_auto_t *agents = json_array(), *stored = json_array(), *domains = json_array();
 
-    if (!ask_status(site, &reply, error) ||
-        (subject->store && !list_stored(subject->store, stored, error)))
+    if (!ask_status(site, &reply, error))
+        return false;
+    /* Beside a collector, which tells of its store's trouble, the rest is still of use. */
+    if (subject->store && !list_stored(subject->store, stored, error) && !reply)
         return false;
 
     const Virtprof__Status *status = reply ? reply->status : NULL;

@@ -140,6 +140,8 @@ void query_release(struct query_string *query)
                             &filter->names,  &filter->modules, &filter->functions,
                             &filter->events, &query->units,    &query->cgroups};
 
+    ARRAY_EACH (label, &filter->labels)
+        free((char *)*label);
     profile_free(TAKE(query->profile));
     debug_search_free(TAKE(query->debug_search));
     TABLE_EACH (list, lists)

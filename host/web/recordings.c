@@ -231,7 +231,7 @@ static char *place(struct web_recordings *recordings, const char *guest,
     order->guest = text_copy(guest);
     order->message = message_copy(&message->base);
     if (!state_make(recordings->folder, error) ||
-        !(order->writer = recording_writer_new(path, true, error)))
+        !(order->writer = recording_writer_new(path, error)))
         return NULL;
     if ((order->finish_fd = eventfd(0, EFD_CLOEXEC)) < 0) {
         error_system(error, errno, "cannot start a recording");

@@ -17,11 +17,23 @@
 /* An answer is held whole, and perf-script makes gigabytes of a small store. */
 #define ANSWER_LIMIT (512 * MIB)
 
-/* Quick questions have their own threads, so that they never wait behind a long query. */
+/* Each kind of request has its own threads, so that it never waits behind another kind. */
 enum pool {
     POOL_QUICK,
+    POOL_HEALTH,
+    POOL_AGENTS,
     POOL_QUERIES,
     POOLS
+};
+
+static const struct {
+    size_t threads;
+    int64_t patience; /* 0 if the thread itself answers; otherwise see struct query_job */
+} pool_settings[POOLS] = {
+    [POOL_QUICK] = {2, 0},
+    [POOL_HEALTH] = {8, 4 * SECOND},
+    [POOL_AGENTS] = {JOBS_IN_A_POOL, 0},
+    [POOL_QUERIES] = {2, 10 * MINUTE},
 };
 
 struct route {
@@ -38,15 +50,16 @@ static const struct route routes[] = {
     {EVHTTP_REQ_GET, POOL_QUERIES, "/api/profile", profile_parameters, answer_profile},
     {EVHTTP_REQ_GET, POOL_QUERIES, "/api/report", report_parameters, answer_report},
     {EVHTTP_REQ_GET, POOL_QUERIES, "/api/recording", source_parameters, answer_recording},
-    {EVHTTP_REQ_GET, POOL_QUICK, "/api/fleet", no_parameters, answer_fleet},
-    {EVHTTP_REQ_GET, POOL_QUICK, "/api/processes", guest_parameters, answer_processes},
+    {EVHTTP_REQ_GET, POOL_HEALTH, "/api/fleet", no_parameters, answer_fleet},
+    {EVHTTP_REQ_GET, POOL_AGENTS, "/api/processes", guest_parameters, answer_processes},
     {EVHTTP_REQ_POST, POOL_QUICK, "/api/record", order_parameters, answer_record},
     {EVHTTP_REQ_POST, POOL_QUICK, "/api/finish", source_parameters, answer_finish},
-    {EVHTTP_REQ_GET, POOL_QUICK, "/metrics", no_parameters, answer_metrics},
+    {EVHTTP_REQ_GET, POOL_HEALTH, "/metrics", no_parameters, answer_metrics},
 };
 
 struct router {
     const struct api_context *site;
+    struct query_processes *processes;
     struct web_auth *auth;
     char *address, *page_policy;
     struct workers *pools[POOLS];
@@ -54,26 +67,24 @@ struct router {
 
 /* A worker touches neither the request nor libevent, but for activating `done`. */
 struct request_job {
-    const struct api_context *site;
+    const struct router *router;
     const struct route *route;
     struct evhttp_request *request;
+    char *query_text;
     struct query_string query;
     bool takes_zstd;
     struct response response;
     struct event *done;
 };
 
-struct router *router_new(const struct api_context *site, struct web_auth *auth,
-                          const char *address)
+struct router *router_new(const struct api_context *site, struct query_processes *processes,
+                          struct web_auth *auth, const char *address)
 {
     struct router *router = NEW(struct router);
 
-    *router = (struct router){site,
-                              auth,
-                              text_copy(address),
-                              page_policy(true),
-                              {[POOL_QUICK] = workers_new(4, JOBS_IN_A_POOL),
-                               [POOL_QUERIES] = workers_new(2, JOBS_IN_A_POOL)}};
+    *router = (struct router){site, processes, auth, text_copy(address), page_policy(true), {0}};
+    for (size_t pool = 0; pool < POOLS; pool++)
+        router->pools[pool] = workers_new(pool_settings[pool].threads, JOBS_IN_A_POOL);
     return router;
 }
 
@@ -95,6 +106,7 @@ static void request_job_free(struct request_job *job)
     if (!job)
         return;
     query_release(&job->query);
+    free(job->query_text);
     free(job->response.body);
     if (job->done)
         event_free(job->done);
@@ -115,13 +127,31 @@ static ssize_t hold(void *context, const char *bytes, size_t size)
     return held->offered > ANSWER_LIMIT ? 0 : (ssize_t)fwrite(bytes, 1, size, held->memory);
 }
 
+static bool make_answer(struct request_job *job, struct answer *answer, struct error *error)
+{
+    const struct api_context *site = job->router->site;
+    const struct route *route = job->route;
+    struct query_job apart = {route->answer, route->parameters,
+                              pool_settings[route->pool].patience};
+
+    if (!apart.patience)
+        return route->answer(site, &job->query, answer, error);
+
+    AUTO_FREE char *recording = job->query.source && site->recordings
+                                    ? web_recordings_path(site->recordings, job->query.source)
+                                    : NULL;
+
+    return query_processes_answer(job->router->processes, &apart, job->query_text, recording,
+                                  answer, error);
+}
+
 static bool answer_job(struct request_job *job, struct error *error)
 {
     struct response *response = &job->response;
     struct held_answer held = {must_have(open_memstream(&response->body, &response->size)), 0};
     struct answer answer = {
         must_have(fopencookie(&held, "w", (cookie_io_functions_t){.write = hold})), JSON_TYPE};
-    bool is_answered = job->route->answer(job->site, &job->query, &answer, error);
+    bool is_answered = make_answer(job, &answer, error);
 
     fclose(answer.out);
     fclose(held.memory);
@@ -178,7 +208,8 @@ static void start_job(struct router *router, const struct route *route,
     struct error error = {0};
 
     *job =
-        (struct request_job){.site = router->site,
+        (struct request_job){.router = router,
+                             .query_text = text_copy(query_text(request)),
                              .route = route,
                              .request = request,
                              .takes_zstd = strstr(header(request, "Accept-Encoding") ?: "", "zstd"),

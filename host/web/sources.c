@@ -22,7 +22,7 @@
 struct needs {
     int64_t time_step;
     bool has_timeline; /* which then chooses the step */
-    bool is_summary, has_findings, has_labels;
+    bool is_summary, pools_stacks, has_findings, has_labels;
     enum detail detail;
 };
 
@@ -66,11 +66,10 @@ bool answer_sources(const struct api_context *site, UNUSED struct query_string *
 /* The file behind a source other than the main one. The caller owns the path. */
 static char *path_of(const struct api_context *site, const char *id, struct error *error)
 {
-    char *path = id && site->recordings ? web_recordings_path(site->recordings, id) : NULL;
     uint64_t number;
 
-    if (path)
-        return path;
+    if (site->recording)
+        return text_copy(site->recording);
     if (id && parse_number(id, 1, site->subject.path_count, &number, error))
         return text_copy(site->subject.paths[number - 1]);
     error_set(error, "there is no recording '%s'", id ?: "");
@@ -147,7 +146,7 @@ static struct profile *load(const struct api_context *site, struct query_string 
     struct profile *profile = query->profile = profile_new(&query->filter, needs.time_step);
     struct web_source source = {site, query->source, store};
 
-    profile->pools_stacks = needs.is_summary;
+    profile->pools_stacks = needs.is_summary || needs.pools_stacks;
     profile->keeps_labels = needs.has_labels;
     profile->debug_search = query->debug_search;
     profile->detail = needs.detail;
@@ -199,6 +198,7 @@ bool answer_report(const struct api_context *site, struct query_string *query,
 
     struct needs needs = {.time_step = format->time_step,
                           .has_timeline = format->write == write_html,
+                          .pools_stacks = key_allows_pooling(&view.key),
                           .has_findings = format->has_header,
                           .has_labels = format->has_rows && view.key.fields & LABEL_FIELDS,
                           .detail = view.key.fields & FIELD_LINE ? DETAIL_INLINED : format->detail};

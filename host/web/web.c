@@ -42,6 +42,7 @@ struct web {
     struct api_context site;
     struct endpoint endpoint;
     struct web_auth auth;
+    struct query_processes *processes;
     struct router *router;
     struct event_base *base;
     struct evhttp *http;
@@ -141,10 +142,19 @@ static void announce(const struct web *web, const char *token_file)
         log_note("the token for scripts is %s", web->auth.token);
 }
 
-struct web *web_new(const struct web_options *options, const struct web_subject *subject,
-                    struct error *error)
+struct web *web_new(const struct web_subject *subject, struct error *error)
 {
     AUTO(web) struct web *web = NEW(struct web);
+
+    web->endpoint.fd = -1;
+    web->site.subject = *subject;
+    web->processes = query_processes_new(&web->site.subject, error);
+    return web->processes ? TAKE(web) : NULL;
+}
+
+bool web_start(struct web *web, const struct web_options *options, struct error *error)
+{
+    const struct web_subject *subject = &web->site.subject;
     const char *own_state = subject->is_collector ? subject->state : NULL;
     AUTO_FREE char *kept_token = own_state ? text_format("%s/web-token", own_state) : NULL;
     const char *token_file = options->token_file ?: kept_token;
@@ -152,30 +162,29 @@ struct web *web_new(const struct web_options *options, const struct web_subject 
     if (!token_file && !may_print_secrets(subject)) {
         error_usage(error, "will not write the token to the journal, where others can read it");
         error_remedy(error, "name a file for it with --web-token-file");
-        return NULL;
+        return false;
     }
     if (!endpoint_open(&web->endpoint, options, own_state, error))
-        return NULL;
+        return false;
     web->auth.is_secure = web->endpoint.tls;
     ARRAY_PUSH(&web->auth.names, web->endpoint.name);
     ARRAY_EACH (name, &options->names)
         ARRAY_PUSH(&web->auth.names, *name);
     if (!web_auth_start(&web->auth, token_file, web->endpoint.address.port, error))
-        return NULL;
+        return false;
     if (!may_print_secrets(subject))
         *web->auth.code = '\0'; /* which matches no link */
-    web->site =
-        (struct api_context){*subject, subject->state ? web_recordings_new(subject->state) : NULL};
-    web->router = router_new(&web->site, &web->auth, web->endpoint.url);
+    web->site.recordings = subject->state ? web_recordings_new(subject->state) : NULL;
+    web->router = router_new(&web->site, web->processes, &web->auth, web->endpoint.url);
     if (!start_http(web, error))
-        return NULL;
+        return false;
     announce(web, token_file);
-    return start_thread(web, error) ? TAKE(web) : NULL;
+    return start_thread(web, error);
 }
 
 void web_free(struct web *web)
 {
-    int64_t deadline = clock_monotonic() + SECOND;
+    int64_t deadline = clock_monotonic() + SECOND / 2;
 
     if (!web)
         return;
@@ -190,6 +199,7 @@ void web_free(struct web *web)
         evhttp_free(web->http);
     if (web->base)
         event_base_free(web->base);
+    query_processes_free(web->processes);
     web_auth_release(&web->auth);
     endpoint_release(&web->endpoint);
     free(web);

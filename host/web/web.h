@@ -30,9 +30,10 @@ struct web_subject {
 
 struct web;
 
-/* Listens, and prints how to log in. What the arguments point to must last until the exit. */
-struct web *web_new(const struct web_options *options, const struct web_subject *subject,
-                    struct error *error);
+/* Before the program opens a store or starts a thread. `subject` must last until the exit. */
+struct web *web_new(const struct web_subject *subject, struct error *error);
+/* Listens, and prints how to log in. `options` must last too. */
+bool web_start(struct web *web, const struct web_options *options, struct error *error);
 /* Does not wait for a long query, which is left to end with the program. */
 void web_free(struct web *web);
 DEFINE_AUTO(web)

@@ -33,7 +33,8 @@ const struct capability access_capabilities[] = {
 struct user_account access_identify(uid_t uid)
 {
     struct user_account identity = {.uid = uid};
-    FILE *users = fopen("/etc/passwd", "re");
+    AUTO_FREE char *text = file_read_text(16 * MIB, "/etc/passwd");
+    FILE *users = text ? fmemopen(text, strlen(text), "r") : NULL;
     struct passwd row, *found;
     char space[4096];
 

@@ -1,5 +1,6 @@
 #include "proto/net/transport.h"
 
+#include "common/background_call.h"
 #include "common/clock.h"
 #include "common/file.h"
 #include "common/text.h"
@@ -48,25 +49,55 @@ static void keep_to_built_in_resolvers(void)
         __nss_configure_lookup("hosts", "files dns");
 }
 
-static bool resolve(const struct address *address, struct places *places, struct error *error)
+struct name_lookup {
+    char *name;
+    int status;
+    struct addrinfo *found;
+};
+
+static void look_up(void *context)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
-    struct addrinfo wanted = {.ai_socktype = SOCK_STREAM}, *found;
+    struct name_lookup *lookup = context;
 
     pthread_once(&once, keep_to_built_in_resolvers);
+    lookup->status = getaddrinfo(lookup->name, NULL, &(struct addrinfo){.ai_socktype = SOCK_STREAM},
+                                 &lookup->found);
+}
 
-    int status = getaddrinfo(address->name, NULL, &wanted, &found);
+static void name_lookup_free(void *context)
+{
+    struct name_lookup *lookup = context;
 
-    if (status)
-        return error_set(error, "cannot look up %s: %s", address->name, gai_strerror(status));
-    for (struct addrinfo *one = found; one && places->count < PLACE_LIMIT; one = one->ai_next) {
+    if (!lookup->status)
+        freeaddrinfo(lookup->found);
+    free(lookup->name);
+    free(lookup);
+}
+
+static bool resolve(const struct address *address, struct places *places, struct error *error)
+{
+    struct name_lookup *lookup = NEW(struct name_lookup);
+    struct wait wait = wait_begin(MINUTE, "the address of %s", address->name);
+
+    lookup->name = text_copy(address->name);
+
+    AUTO(background_call)
+    struct background_call *call = background_call_start(look_up, name_lookup_free, lookup);
+
+    if (!background_call_await(call, &wait))
+        return wait_fail(&wait, error);
+    if (lookup->status)
+        return error_set(error, "cannot look up %s: %s", address->name,
+                         gai_strerror(lookup->status));
+    for (struct addrinfo *one = lookup->found; one && places->count < PLACE_LIMIT;
+         one = one->ai_next) {
         struct place *place = &places->items[places->count++];
 
         place->size = MIN(one->ai_addrlen, sizeof(place->internet));
         memcpy(&place->internet, one->ai_addr, place->size);
         place->internet.sin6_port = htons(address->port);
     }
-    freeaddrinfo(found);
     return true;
 }
 

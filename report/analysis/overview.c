@@ -10,6 +10,7 @@ const struct loss_name loss_names[LOSS_CAUSES] = {
     [LOSS_RING_FULL] = {"ring_full", "because the agent fell behind the kernel"},
     [LOSS_THROTTLED] = {"throttled", "because the kernel throttled the rate"},
     [LOSS_BACKLOG_FULL] = {"backlog_full", "because the collector was away too long"},
+    [LOSS_WORKER_FAILED] = {"worker_failed", "because the agent's worker crashed or hung"},
 };
 
 const char *const steal_source_names[STEAL_SOURCES + 1] = {"ticks", "steal_clock", "host"};

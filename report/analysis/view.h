@@ -74,6 +74,12 @@ static inline const char *view_other_frame(const struct view *view)
     return view->off_cpu ? "[runnable]" : "[stolen]";
 }
 
+/* Whether its rows allow a store to sum each stack over all threads. */
+static inline bool key_allows_pooling(const struct key *key)
+{
+    return !(key->fields & CODE_FIELDS) || !(key->fields & ~CODE_FIELDS);
+}
+
 /* The same view, of the base alone. */
 struct view view_of_base(const struct view *view);
 /* The weight that counts as 1. With several periods it is the shortest, so no sample is less. */

@@ -50,6 +50,7 @@ enum loss_cause {
     LOSS_RING_FULL,
     LOSS_THROTTLED,
     LOSS_BACKLOG_FULL,
+    LOSS_WORKER_FAILED,
     LOSS_CAUSES
 };
 
@@ -264,7 +265,7 @@ uint32_t profile_add_sampling(struct profile *profile, struct profile_sampling s
 uint32_t profile_add_process(struct profile *profile, struct profile_process process);
 uint32_t profile_add_thread(struct profile *profile, struct profile_thread thread);
 uint32_t profile_add_module(struct profile *profile, struct profile_module module);
-uint32_t profile_add_frame(struct profile *profile, struct source_frame frame);
+uint32_t profile_add_frame(struct profile *profile, struct source_frame given);
 /* The outermost frame's caller is STACK_COMPLETE or STACK_TRUNCATED. Inlined calls are added too.
  */
 uint32_t profile_add_stack(struct profile *profile, uint32_t frame, uint32_t caller);

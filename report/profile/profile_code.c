@@ -2,6 +2,7 @@
 #include "report/profile/profile_index.h"
 
 #include "common/text.h"
+#include "report/symbolize/demangle.h"
 
 #include <inttypes.h>
 
@@ -32,7 +33,7 @@ const char *profile_function_name(struct profile *profile, uint32_t function)
 
     if (!named->name) {
         AUTO_FREE char *name = *named->raw_name
-                                   ? demangle(&profile->index->demangler, named->raw_name)
+                                   ? demangle(named->raw_name)
                                    : text_format("%s+0x%" PRIx64, named->module_name, named->start);
 
         named->name = name ? profile_text(profile, name) : named->raw_name;

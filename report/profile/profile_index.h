@@ -3,7 +3,6 @@
 
 #include "common/intern.h"
 #include "report/profile/profile.h"
-#include "report/symbolize/demangle.h"
 
 /* Each table numbers the entries of the profile's array of the same name. */
 enum index_table {
@@ -24,7 +23,6 @@ enum index_table {
 struct profile_index {
     struct intern tables[TABLES];
     ARRAY(void *) texts;
-    struct demangler demangler;
 };
 
 /* Sets `number` for a key made of the other arguments, and says whether the key is new. */

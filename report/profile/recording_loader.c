@@ -184,7 +184,8 @@ bool profile_read_recordings(struct profile *profile, const char *const *paths, 
         if (!read_file(&reader, paths[i], error))
             return false;
     ARRAY_EACH (run, &reader.replay.runs)
-        judge_run(&reader, run);
+        if (run->number < reader.runs.count)
+            judge_run(&reader, run);
     if (!reader.runs.count && !reader.warnings)
         warn(&reader, "%s is cut short before its first batch", reader.path);
     return true;

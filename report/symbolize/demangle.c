@@ -1,119 +1,16 @@
-/*
- * A mangled name can refer back to its own parts, so a few hundred bytes can ask for terabytes of
- * text, or for years of work that prints nothing. libiberty bounds only its recursion. Its callback
- * interfaces keep their state on the stack, so they can be left by a jump when the text grows too
- * long or a timer runs out.
- */
 #include "report/symbolize/demangle.h"
 
-#include "common/clock.h"
-#include "common/memory.h"
 #include "common/text.h"
+#include "report/symbolize/parser_process.h"
 
-#include <libiberty/demangle.h>
-#include <setjmp.h>
-#include <signal.h>
-#include <string.h>
-#include <sys/syscall.h>
-#include <unistd.h>
-
-#define NAME_LIMIT (16 * KIB)
-#define CPU_TIME_LIMIT (50 * MILLISECOND) /* real names take microseconds */
-#define TIMEOUT_LIMIT 8
-#define TIMEOUT_SIGNAL SIGVTALRM
-
-enum outcome {
-    RUNNING,
-    DEMANGLED,
-    REFUSED,
-    TIMED_OUT
-};
-
-struct demangle_attempt {
-    sigjmp_buf escape;
-    size_t size;
-    char text[NAME_LIMIT];
-};
-
-static _Thread_local struct demangle_attempt *volatile running;
-
-static void time_out(UNUSED int signal)
+char *demangle(const char *raw_name)
 {
-    if (running)
-        siglongjmp(running->escape, TIMED_OUT); /* NOLINT(bugprone-signal-handler): see above */
-}
-
-static void append(const char *text, size_t size, void *context)
-{
-    struct demangle_attempt *attempt = context;
-
-    if (size > NAME_LIMIT - attempt->size)
-        siglongjmp(attempt->escape, REFUSED);
-    memcpy(attempt->text + attempt->size, text, size);
-    attempt->size += size;
-}
-
-static enum outcome run(struct demangle_attempt *attempt, const char *symbol)
-{
-    switch (sigsetjmp(attempt->escape, false)) {
-    case RUNNING:
-        break;
-    case TIMED_OUT:
-        return TIMED_OUT;
-    default:
-        return REFUSED;
-    }
-    running = attempt;
-
-    /* Rust's older names are also valid C++, so it goes first. */
-    attempt->size = 0;
-    if (rust_demangle_callback(symbol, 0, append, attempt))
-        return DEMANGLED;
-    attempt->size = 0;
-    return cplus_demangle_v3_callback(symbol, DMGL_PARAMS | DMGL_ANSI, append, attempt) ? DEMANGLED
-                                                                                        : REFUSED;
-}
-
-static enum outcome run_with_timer(struct demangle_attempt *attempt, const char *symbol)
-{
-    /* The jump does not restore the signal mask, so the handler must not change it. */
-    struct sigaction action = {.sa_handler = time_out, .sa_flags = SA_NODEFER | SA_RESTART};
-    struct sigevent event = {.sigev_notify = SIGEV_THREAD_ID, .sigev_signo = TIMEOUT_SIGNAL};
-    struct itimerspec limit = {.it_value = clock_timespec(CPU_TIME_LIMIT)};
-    sigset_t wanted, before;
-    timer_t timer;
-
-    event._sigev_un._tid = (pid_t)syscall(SYS_gettid);
-    if (sigaction(TIMEOUT_SIGNAL, &action, NULL) != 0 ||
-        timer_create(CLOCK_THREAD_CPUTIME_ID, &event, &timer) != 0)
-        return REFUSED;
-    sigemptyset(&wanted);
-    sigaddset(&wanted, TIMEOUT_SIGNAL);
-    pthread_sigmask(SIG_UNBLOCK, &wanted, &before);
-
-    enum outcome outcome = timer_settime(timer, 0, &limit, NULL) ? REFUSED : run(attempt, symbol);
-
-    running = NULL;
-    timer_delete(timer);
-    if (sigismember(&before, TIMEOUT_SIGNAL))
-        pthread_sigmask(SIG_SETMASK, &before, NULL);
-    return outcome;
-}
-
-char *demangle(struct demangler *demangler, const char *raw_name)
-{
-    if ((!text_starts_with(raw_name, "_Z") && !text_starts_with(raw_name, "_R")) ||
-        demangler->timeouts >= TIMEOUT_LIMIT)
+    if (!text_starts_with(raw_name, "_Z") && !text_starts_with(raw_name, "_R"))
         return NULL;
 
-    /* "@plt" and symbol versions are no part of the mangling. */
-    const char *suffix = strchrnul(raw_name, '@');
-    AUTO_FREE char *symbol = duplicate(raw_name, suffix - raw_name);
-    struct demangle_attempt attempt;
-    enum outcome outcome = run_with_timer(&attempt, symbol);
+    struct cursor reply =
+        parser_ask(PARSE_DEMANGLE, raw_name, strlen(raw_name) + 1, "a mangled name");
+    const char *name = cursor_string(&reply);
 
-    demangler->timeouts += outcome == TIMED_OUT;
-    if (outcome != DEMANGLED || !attempt.size)
-        return NULL;
-    return text_format("%.*s%s", (int)attempt.size, attempt.text, suffix);
+    return *name ? text_copy(name) : NULL;
 }

@@ -1,311 +1,153 @@
-/*
- * libdw's own look-ups need .debug_aranges, which clang leaves out, and walk a whole unit for each
- * address. So units and functions are indexed here, each when it is first needed.
- */
 #include "report/symbolize/source_map.h"
 
-#include "common/array.h"
-#include "common/map.h"
+#include "common/debug_paths.h"
 #include "common/text.h"
-
-#include <dwarf.h>
-#include <elfutils/libdwelf.h>
-#include <fcntl.h>
-#include <gelf.h>
-#include <sys/stat.h>
-
-#define NESTING_LIMIT 256
-#define SYMBOL_LIMIT (8 * 1000 * 1000)
-#define SPARSE_SIZE (256 * MIB)
-#define SPARSE_RATIO 16
-
-struct extent {
-    uint64_t start, end;
-    union {
-        const char *symbol;
-        Dwarf_Die entry; /* of a unit or a function */
-    };
-};
-
-typedef ARRAY(struct extent) extent_list;
+#include "report/symbolize/parser_process.h"
 
 struct source_map {
-    Elf *elf;
-    const void *build_id;
-    size_t build_id_size;
-    Elf_Scn *symbol_table;
-    bool has_dwarf;
+    char *path;
+    uint64_t number;     /* the parser's */
+    unsigned generation; /* of that parser */
+    bool has_failed;     /* it made a parser crash or hang */
+    enum source_worth worth;
+    struct buffer build_id;
+    char *texts; /* of the last answer */
 
-    bool has_read_symbols, has_read_units;
-    Dwarf *dwarf;
-    extent_list symbols, units;
-    struct map functions; /* an extent_list for each unit, by the address of its entry */
-    char *paths[INLINE_DEPTH_LIMIT];
+    /* dwz moves what several files share into one more. */
+    struct buffer supplement_link;
+    struct source_map *supplement;
+    bool has_sought_supplement;
 };
 
-static void find_sections(struct source_map *map)
+static bool load(struct source_map *map)
 {
-    size_t names;
-    GElf_Shdr header;
+    if (!parser_open_file(map->path))
+        return false;
 
-    if (elf_getshdrstrndx(map->elf, &names) != 0)
-        return;
-    for (Elf_Scn *section = NULL;
-         (section = elf_nextscn(map->elf, section)) && gelf_getshdr(section, &header);) {
-        const char *name = elf_strptr(map->elf, names, header.sh_name) ?: "";
+    struct cursor reply = parser_ask(PARSE_FILE, NULL, 0, map->path);
 
-        if (header.sh_type == SHT_SYMTAB)
-            map->symbol_table = section;
-        map->has_dwarf |= header.sh_type != SHT_NOBITS && text_ends_with(name, "debug_line");
-    }
+    map->number = cursor_uleb(&reply);
+    map->generation = parser_generation();
+
+    uint64_t worth = cursor_uleb(&reply);
+    struct cursor build_id = cursor_slice(&reply, cursor_uleb(&reply));
+
+    map->worth = MIN(worth, WORTH_LINES);
+    map->build_id.size = map->supplement_link.size = 0;
+    buffer_append(&map->build_id, build_id.bytes, build_id.size);
+    if (!reply.failed)
+        buffer_append(&map->supplement_link, reply.bytes + reply.at, cursor_left(&reply));
+    map->has_sought_supplement = false;
+    return !reply.failed;
 }
 
-/* A sparse file costs its maker nothing, and can claim tables that take minutes to walk. */
-static bool is_sparse(const struct stat *status)
+static struct cursor ask(struct source_map *map, enum parser_request request, uint64_t argument)
 {
-    return status->st_size > (off_t)SPARSE_SIZE &&
-           status->st_size / SPARSE_RATIO > status->st_blocks * DEV_BSIZE;
+    if (!map->has_failed && map->generation != parser_generation())
+        map->has_failed = !load(map);
+    if (map->has_failed)
+        return (struct cursor){.failed = true};
+
+    uint64_t fields[] = {map->number, argument};
+    struct cursor reply = parser_ask(request, fields, sizeof(fields), map->path);
+
+    map->has_failed = reply.failed;
+    return reply;
 }
 
 struct source_map *source_map_open(const char *path)
 {
-    struct stat status;
-
-    /* The path may be a guest's. Opening a device can act on it; files in /proc have no size. */
-    if (stat(path, &status) != 0 || !S_ISREG(status.st_mode) ||
-        status.st_size < (off_t)sizeof(Elf32_Ehdr) || is_sparse(&status))
-        return NULL;
-
-    AUTO_CLOSE int fd = open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
     AUTO(source_map) struct source_map *map = NEW(struct source_map);
 
-    elf_version(EV_CURRENT);
-    map->elf = fd < 0 ? NULL : elf_begin(fd, ELF_C_READ_MMAP, NULL);
-    if (elf_kind(map->elf) != ELF_K_ELF || elf_cntl(map->elf, ELF_C_FDDONE) != 0)
-        return NULL;
-
-    ssize_t size = dwelf_elf_gnu_build_id(map->elf, &map->build_id);
-
-    if (size <= 0)
-        return NULL;
-    map->build_id_size = size;
-    find_sections(map);
-    return TAKE(map);
+    map->path = text_copy(path);
+    map->has_failed = !load(map);
+    return map->has_failed ? NULL : TAKE(map);
 }
 
 void source_map_free(struct source_map *map)
 {
     if (!map)
         return;
-    MAP_EACH (unit, &map->functions) {
-        ARRAY_RELEASE((extent_list *)unit->value);
-        free(unit->value);
-    }
-    TABLE_EACH (path, map->paths)
-        free(*path);
-    map_release(&map->functions);
-    ARRAY_RELEASE(&map->symbols);
-    ARRAY_RELEASE(&map->units);
-    dwarf_end(map->dwarf);
-    elf_end(map->elf);
+    if (map->generation == parser_generation())
+        ask(map, PARSE_CLOSE, 0);
+    source_map_free(map->supplement);
+    buffer_release(&map->build_id);
+    buffer_release(&map->supplement_link);
+    free(map->texts);
+    free(map->path);
     free(map);
 }
 
 const uint8_t *source_map_build_id(const struct source_map *map, size_t *size)
 {
-    *size = map->build_id_size;
-    return map->build_id;
+    *size = map->build_id.size;
+    return map->build_id.bytes;
 }
 
 enum source_worth source_map_worth(const struct source_map *map)
 {
-    return map->has_dwarf ? WORTH_LINES : map->symbol_table ? WORTH_NAMES : WORTH_NOTHING;
-}
-
-static int by_start(const void *one, const void *other)
-{
-    const struct extent *a = one, *b = other;
-
-    return COMPARE(a->start, b->start) ?: COMPARE(a->end, b->end);
-}
-
-static struct extent *extent_at(const extent_list *extents, uint64_t address)
-{
-    size_t after = 0;
-
-    for (size_t end = extents->count; after < end;) {
-        size_t middle = after + (end - after) / 2;
-
-        if (extents->items[middle].start <= address)
-            after = middle + 1;
-        else
-            end = middle;
-    }
-    return after && address < extents->items[after - 1].end ? &extents->items[after - 1] : NULL;
-}
-
-static void read_symbols(struct source_map *map)
-{
-    Elf_Data *data = elf_getdata(map->symbol_table, NULL);
-    GElf_Shdr header;
-    GElf_Sym symbol;
-
-    map->has_read_symbols = true;
-    if (!data || !gelf_getshdr(map->symbol_table, &header))
-        return;
-    for (int i = 0; i < SYMBOL_LIMIT && gelf_getsym(data, i, &symbol); i++) {
-        int type = GELF_ST_TYPE(symbol.st_info);
-        const char *name = elf_strptr(map->elf, header.sh_link, symbol.st_name);
-
-        if ((type == STT_FUNC || type == STT_GNU_IFUNC) && symbol.st_size && name && *name)
-            ARRAY_PUSH(&map->symbols,
-                       (struct extent){symbol.st_value, symbol.st_value + symbol.st_size, {name}});
-    }
-    ARRAY_SORT(&map->symbols, by_start);
+    return map->worth;
 }
 
 const char *source_map_name(struct source_map *map, uint64_t address)
 {
-    if (!map->has_read_symbols)
-        read_symbols(map);
+    struct cursor reply = ask(map, PARSE_NAME, address);
+    const char *name = cursor_string(&reply);
 
-    const struct extent *extent = extent_at(&map->symbols, address);
-
-    return extent ? extent->symbol : NULL;
+    free(map->texts);
+    map->texts = text_copy(name);
+    return *name ? map->texts : NULL;
 }
 
-static void add_extents(extent_list *extents, Dwarf_Die *entry)
+static bool try_supplement(void *context, const char *path)
 {
-    Dwarf_Addr base, start, end;
+    struct source_map *map = context;
+    struct cursor link = cursor_over(map->supplement_link.bytes, map->supplement_link.size);
+    AUTO(source_map) struct source_map *candidate = source_map_open(path);
 
-    /* Code that the linker dropped is left at address 0, where it would cover other code. */
-    for (ptrdiff_t at = 0; (at = dwarf_ranges(entry, at, &base, &start, &end)) > 0;)
-        if (start && start < end)
-            ARRAY_PUSH(extents, (struct extent){start, end, .entry = *entry});
+    cursor_string(&link);
+    if (candidate && candidate->build_id.size == cursor_left(&link) &&
+        memcmp(candidate->build_id.bytes, link.bytes + link.at, cursor_left(&link)) == 0)
+        map->supplement = TAKE(candidate);
+    return map->supplement;
 }
 
-static void read_units(struct source_map *map)
+static void attach_supplement(struct source_map *map)
 {
-    Dwarf_Die entry;
+    struct cursor link = cursor_over(map->supplement_link.bytes, map->supplement_link.size);
+    const char *name = cursor_string(&link);
 
-    map->has_read_units = true;
-    map->dwarf = map->has_dwarf ? dwarf_begin_elf(map->elf, DWARF_C_READ, NULL) : NULL;
-    for (Dwarf_CU *unit = NULL;
-         dwarf_get_units(map->dwarf, unit, &unit, NULL, NULL, &entry, NULL) == 0;)
-        if (entry.addr)
-            add_extents(&map->units, &entry);
-    ARRAY_SORT(&map->units, by_start);
-}
+    map->has_sought_supplement = true;
+    source_map_free(TAKE(map->supplement));
+    if (cursor_left(&link) < 2)
+        return;
 
-/* Functions lie inside namespaces and types, and a lambda lies inside another function. */
-static void index_functions(extent_list *functions, const Dwarf_Die *unit)
-{
-    Dwarf_Die path[NESTING_LIMIT] = {*unit};
+    int folder_size = *name == '/' ? 0 : (int)(text_basename(map->path) - map->path);
+    AUTO_FREE char *path = text_format("%.*s%s", folder_size, map->path, name);
+    struct debug_query query = {link.bytes + link.at, cursor_left(&link), .path = path};
 
-    for (size_t depth = 0;;) {
-        int tag = dwarf_tag(&path[depth]);
-
-        if (tag == DW_TAG_subprogram)
-            add_extents(functions, &path[depth]);
-        if (tag != DW_TAG_inlined_subroutine && depth + 1 < NESTING_LIMIT &&
-            dwarf_child(&path[depth], &path[depth + 1]) == 0) {
-            depth++;
-            continue;
-        }
-        while (depth && dwarf_siblingof(&path[depth], &path[depth]) != 0)
-            depth--;
-        if (!depth)
-            break;
-    }
-    ARRAY_SORT(functions, by_start);
-}
-
-static const struct extent *function_at(struct source_map *map, Dwarf_Die *unit, uint64_t address)
-{
-    extent_list *functions = map_get(&map->functions, (uintptr_t)unit->addr);
-
-    if (!functions) {
-        functions = NEW(extent_list);
-        map_put(&map->functions, (uintptr_t)unit->addr, functions);
-        index_functions(functions, unit);
-    }
-    return extent_at(functions, address);
-}
-
-/* Moves `scope` in to the next inlined call that holds the address. */
-static bool enter_inlined_call(Dwarf_Die *scope, uint64_t address)
-{
-    for (int step = dwarf_child(scope, scope); step == 0;) {
-        if (dwarf_haspc(scope, address) <= 0)
-            step = dwarf_siblingof(scope, scope);
-        else if (dwarf_tag(scope) == DW_TAG_inlined_subroutine)
-            return true;
-        else
-            step = dwarf_child(scope, scope);
-    }
-    return false;
-}
-
-static const char *text_of(Dwarf_Die *entry, unsigned name)
-{
-    Dwarf_Attribute attribute;
-
-    return dwarf_formstring(dwarf_attr_integrate(entry, name, &attribute));
-}
-
-static Dwarf_Word number_of(Dwarf_Die *entry, unsigned name)
-{
-    Dwarf_Attribute attribute;
-    Dwarf_Word number;
-
-    return dwarf_formudata(dwarf_attr(entry, name, &attribute), &number) == 0 ? number : 0;
-}
-
-static const char *function_name(Dwarf_Die *entry)
-{
-    return text_of(entry, DW_AT_linkage_name) ?: text_of(entry, DW_AT_name);
-}
-
-/* As addr2line does, this starts a relative path from the folder that it was compiled in. */
-static const char *whole_path(char **holder, Dwarf_Die *unit, const char *path)
-{
-    const char *folder = text_of(unit, DW_AT_comp_dir);
-
-    if (!path || *path == '/' || !folder || text_starts_with(path, folder))
-        return path;
-    free(*holder);
-    return *holder = text_format("%s/%s", folder, path);
+    if (try_supplement(map, path) || debug_paths_visit(&query, try_supplement, map))
+        ask(map, PARSE_ATTACH, map->supplement->number);
 }
 
 size_t source_map_places(struct source_map *map, uint64_t address,
                          struct source_place places[INLINE_DEPTH_LIMIT])
 {
-    if (!map->has_read_units)
-        read_units(map);
+    if (!map->has_sought_supplement)
+        attach_supplement(map);
 
-    struct extent *extent = extent_at(&map->units, address);
-    Dwarf_Files *files = NULL;
-    size_t last = 0;
-    int line = 0;
+    struct cursor reply = ask(map, PARSE_PLACES, address);
+    size_t count = 0;
 
-    places[0] = (struct source_place){0};
-    if (!extent || dwarf_getsrcfiles(&extent->entry, &files, NULL) != 0)
-        return 1;
+    free(map->texts);
+    map->texts = duplicate(reply.bytes, reply.size);
+    reply = cursor_over(map->texts, reply.size);
+    do {
+        uint32_t line = cursor_uleb(&reply);
+        const char *function = cursor_string(&reply), *file = cursor_string(&reply);
 
-    Dwarf_Die *unit = &extent->entry;
-    const struct extent *function = function_at(map, unit, address);
-    Dwarf_Die scope = function ? function->entry : *unit;
-    Dwarf_Line *row = dwarf_getsrc_die(unit, address);
-
-    while (function && last + 1 < INLINE_DEPTH_LIMIT && enter_inlined_call(&scope, address)) {
-        const char *file = dwarf_filesrc(files, number_of(&scope, DW_AT_call_file), NULL, NULL);
-
-        places[last].file = whole_path(&map->paths[last], unit, file);
-        places[last].line = (uint32_t)number_of(&scope, DW_AT_call_line);
-        places[++last] = (struct source_place){.function = function_name(&scope)};
-    }
-    dwarf_lineno(row, &line);
-    places[last].file = whole_path(&map->paths[last], unit, dwarf_linesrc(row, NULL, NULL));
-    places[last].line = line;
-    return last + 1;
+        places[count++] =
+            (struct source_place){*function ? function : NULL, *file ? file : NULL, line};
+    } while (cursor_left(&reply) && count < INLINE_DEPTH_LIMIT);
+    return count;
 }

@@ -5,7 +5,7 @@
 
 static inline void probe_binary(const uint8_t *bytes, size_t size)
 {
-    AUTO(binary) struct binary *binary = binary_new(image_of_bytes(bytes, size, 0), "/file", NULL);
+    AUTO(binary) struct binary *binary = binary_new(image_of_bytes(bytes, size, 0), "/file", 0, 0);
     struct frame_entry entry;
 
     for (uint64_t address = 1; address < 0x4000; address += address / 4 + 1) {

@@ -11,7 +11,11 @@ static void append_and_ask(struct perf_map *map, int fd, const uint8_t *bytes, s
 {
     if (!file_write_all(fd, bytes, size))
         abort();
-    perf_map_read(map, fd);
+
+    struct target_file file = {.fd = fd};
+
+    fstat(fd, &file.status);
+    perf_map_read(map, &file);
     for (uint64_t address = 0; address < 0x10000; address += address / 8 + 1) {
         const char *name = perf_map_find(map, address);
 
@@ -22,8 +26,7 @@ static void append_and_ask(struct perf_map *map, int fd, const uint8_t *bytes, s
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 {
-    struct target_fs_table views = {0};
-    AUTO(perf_map) struct perf_map *map = perf_map_new(&(struct proc_root){.views = &views});
+    AUTO(perf_map) struct perf_map *map = perf_map_new(&(struct process_view){0});
     AUTO_CLOSE int fd = memfd_create("map", 0);
 
     append_and_ask(map, fd, bytes, size / 2);

@@ -43,7 +43,8 @@ static bool attach(struct perf_sampler *perf, pid_t pid, struct error *error)
 {
     perf->attr.inherit = 1;
     for (size_t place = 0; place < perf->cpus->count; place++)
-        if (perf_sampler_add_event(perf, &perf->attr, pid, place, -1) < 0)
+        if (perf_sampler_add_event(perf, perf_open(&perf->attr, pid, perf->cpus->items[place], -1),
+                                   place, -1) < 0)
             return error_system(error, errno, "cannot open an event");
     return true;
 }
@@ -77,7 +78,8 @@ static bool save(const struct capture *capture, const char *folder, struct error
 bool capture_command(const char *folder, const struct sampler_plan *plan, char **command,
                      struct error *error)
 {
-    AUTO(batcher) struct batcher *notes = batcher_new(NULL, NULL);
+    struct batcher_counts counts;
+    AUTO(batcher) struct batcher *notes = batcher_new(NULL, NULL, 1, &counts);
     struct sampler_setting setting = {.plan = plan, .batcher = notes};
     AUTO(launch) struct launch *launch = launch_new(command, error);
     AUTO(capture) struct capture capture = {0};

@@ -2,7 +2,8 @@
  *     replay capture FOLDER COMMAND...     samples a command, and keeps its records and files
  *     replay record FOLDER FILE            unwinds and names those samples, into a recording
  */
-#include "agent/sampler_control.h"
+#include "agent/privileged/broker.h"
+#include "agent/worker/sampler_control.h"
 #include "common/log.h"
 #include "common/text.h"
 #include "proto/recording.h"
@@ -10,10 +11,12 @@
 
 #define RATE 1999
 
+static struct batcher_counts counts;
+
 static bool write_batches(struct sampler *sampler, const struct sampler_setting *setting,
                           const char *path, struct error *error)
 {
-    AUTO(recording_writer) struct recording_writer *out = recording_writer_new(path, false, error);
+    AUTO(recording_writer) struct recording_writer *out = recording_writer_new(path, error);
     Virtprof__Sampling sampling = VIRTPROF__SAMPLING__INIT;
     struct batcher *batcher = setting->batcher;
 
@@ -26,8 +29,8 @@ static bool write_batches(struct sampler *sampler, const struct sampler_setting 
     for (bool has_more = true; has_more; batcher_next(batcher)) {
         sampler->operations->drain(sampler, INT64_MAX);
         has_more = batcher_is_full(batcher);
-        if (!recording_write_batch(
-                out, batcher_close(batcher, &sampling, batcher_latest_time(batcher)), error))
+        if (!recording_write_batch(out, batcher_close(batcher, &sampling, counts.latest_time),
+                                   error))
             return false;
     }
     return recording_write_end(out, error);
@@ -41,7 +44,7 @@ static bool replay(const char *folder, const struct sampler_plan *plan, const ch
     Virtprof__Machine machine = VIRTPROF__MACHINE__INIT;
     struct sampler_control control = {0};
     AUTO(module_cache) struct module_cache *modules = module_cache_new();
-    AUTO(batcher) struct batcher *batcher = batcher_new(modules, &machine);
+    AUTO(batcher) struct batcher *batcher = batcher_new(modules, &machine, 1, &counts);
     struct process_table processes = {
         .selection = &everything, .modules = modules, .watcher = sampler_control_watcher(&control)};
     struct sampler_setting setting = {.plan = plan,
@@ -53,10 +56,29 @@ static bool replay(const char *folder, const struct sampler_plan *plan, const ch
 
     bool is_written = control.sampler && write_batches(control.sampler, &setting, path, error);
 
-    sampler_control_close(&control);
+    if (control.sampler)
+        control.sampler->operations->free(control.sampler);
     stack_walker_free(setting.walker);
     process_table_release(&processes);
     return is_written;
+}
+
+static bool replay_with_broker(const char *folder, const struct sampler_plan *plan,
+                               const char *path, struct error *error)
+{
+    struct selection everything = {.all = true};
+    struct broker_connection connection = {.channel = NO_CHANNEL};
+    AUTO(array) pid_list found = {0};
+    AUTO(broker) struct broker *broker = broker_new(&everything, 0, &found, error);
+
+    broker_connect(&connection);
+
+    bool is_done = broker && broker_admit_worker(broker, &connection, error) &&
+                   replay(folder, plan, path, error);
+
+    broker_connect(NULL);
+    channel_release(&connection.channel);
+    return is_done;
 }
 
 int main(int count, char **words)
@@ -68,7 +90,7 @@ int main(int count, char **words)
     if (count > 3 && text_equal(words[1], "capture"))
         is_done = is_done && capture_command(words[2], &plan, words + 3, &error);
     else if (count == 4 && text_equal(words[1], "record"))
-        is_done = is_done && replay(words[2], &plan, words[3], &error);
+        is_done = is_done && replay_with_broker(words[2], &plan, words[3], &error);
     else
         is_done = error_set(&error, "usage: replay capture FOLDER COMMAND... | record FOLDER FILE");
     if (!is_done)

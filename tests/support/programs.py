@@ -1,7 +1,9 @@
 """The programs under test, and waiting on what they do."""
 
+import contextlib
 import os
 import pathlib
+import re
 import subprocess
 import time
 
@@ -19,7 +21,7 @@ NOBODY = 65534
 AS_NOBODY = {"user": NOBODY, "group": NOBODY, "extra_groups": []}
 
 
-def run(*command, status=0, **options):
+def run(*command, status=0, may_crash=False, **options):
     """Runs a command to its end and checks its exit status, unless `status` is None."""
     options.setdefault("timeout", PATIENCE)
     if "input" not in options:
@@ -28,6 +30,8 @@ def run(*command, status=0, **options):
                           errors="surrogateescape", **options)
     assert status is None or done.returncode == status, (
         f"{done.args} exited with {done.returncode}:\n{done.stderr}")
+    if not may_crash:
+        assert_no_helper_failed(done.stderr)
     return done
 
 
@@ -47,6 +51,21 @@ def wait_until(condition, what, patience=PATIENCE):
 def cpu_seconds(pid):
     """User and system time of a whole process, from the scheduler's own accounting."""
     return time.clock_gettime((~pid << 3) | 2)  # what clock_getcpuclockid() computes
+
+
+def helpers(pid):
+    """The PIDs of a virtprof's own children by their job, such as "worker" and "broker"."""
+    found = {}
+    for status in pathlib.Path("/proc").glob("[0-9]*/stat"):
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+            if child := re.match(rf"(\d+) \(virtprof-(\w+)\) [^Z] {pid} ", status.read_text()):
+                found[child[2]] = int(child[1])
+    return found
+
+
+def assert_no_helper_failed(log):
+    """A worker is replaced when it crashes, and the run succeeds. Few tests mean that to happen."""
+    assert not re.search(r"the agent's worker (crashed|exited|stopped)|Sanitizer", log), log
 
 
 class Background:
@@ -78,12 +97,14 @@ class Background:
 
         wait_until(said, f"{self.process.args[0]} says {text!r}")
 
-    def finish(self, signal=None, status=0):
+    def finish(self, signal=None, status=0, may_crash=False):
         """Waits for the end, after sending `signal` if there is one."""
         if signal:
             self.process.send_signal(signal)
         ended_with = self.process.wait(PATIENCE)
         assert status is None or ended_with == status, f"exited with {ended_with}:\n{self.stderr}"
+        if not may_crash:
+            assert_no_helper_failed(self.stderr)
         return self
 
     def kill(self):

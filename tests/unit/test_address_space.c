@@ -1,5 +1,6 @@
 #include "agent/symbols/address_space.h"
 #include "common/text.h"
+#include "tests/unit/own_broker.h"
 #include "tests/unit/unit.h"
 
 #include <dirent.h>
@@ -25,7 +26,7 @@ static void map_at_random(struct address_space *space, struct model *model, unsi
     AUTO_FREE char *path = text_format("/no/such/file/%d", file);
 
     address_space_map(
-        space, &(struct mapping){first * PAGE, (first + count) * PAGE, offset, 1, file, path});
+        space, &(struct mapping){first * PAGE, (first + count) * PAGE, offset, 1, file, path, 0});
     for (uint64_t i = 0; i < count; i++) {
         model->pages[first + i].file = file;
         model->pages[first + i].offset = offset + i * PAGE;
@@ -129,5 +130,5 @@ int main(void)
         cmocka_unit_test(test_a_frame_outlives_its_process_and_then_nothing_does),
     };
 
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, own_broker_start, own_broker_stop);
 }

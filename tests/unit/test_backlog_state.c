@@ -34,7 +34,8 @@ static struct backlog *restore_and_greet(struct backlog *saved, bool is_of_this_
     struct backlog *restored = backlog_restore(backlog_state(saved), is_of_this_boot);
     Virtprof__Greeting nothing_stored = VIRTPROF__GREETING__INIT;
 
-    for (struct backlog_frame frame = {0}; (frame = backlog_frame_after(saved, frame.number)).bytes;)
+    for (struct backlog_frame frame = {0};
+         (frame = backlog_frame_after(saved, frame.number)).bytes;)
         backlog_restore_segment(restored, frame.bytes, frame.size);
     backlog_set_clock(restored, clock_wall() + HOST_LEAD, clock_monotonic());
     assert_false(backlog_resume(restored, &nothing_stored));

@@ -7,6 +7,7 @@
 #include "agent/unwind/insn_unwind.h"
 #include "common/map.h"
 #include "common/text.h"
+#include "tests/unit/own_broker.h"
 #include "tests/unit/unit.h"
 
 #include <inttypes.h>
@@ -114,6 +115,10 @@ static void survey_function(struct survey *survey, struct module *module, struct
 static int survey_libc(void **state)
 {
     static struct survey survey;
+
+    if (own_broker_start(state))
+        return 1;
+
     AUTO(module_cache) struct module_cache *cache = module_cache_new();
     AUTO(address_space) struct address_space *space = address_space_new(cache, getpid());
     struct frame_entry entry;
@@ -178,5 +183,5 @@ int main(void)
         cmocka_unit_test(test_traced_rules_agree_with_the_compilers_tables),
     };
 
-    return cmocka_run_group_tests(tests, survey_libc, NULL);
+    return cmocka_run_group_tests(tests, survey_libc, own_broker_stop);
 }

@@ -1,8 +1,8 @@
 /* The agent's small BPF programs, against this machine's kernel. */
 #include "agent/bpf/proc_notify.h"
 #include "agent/bpf/sample_filter.h"
-#include "agent/symbols/kallsyms.h"
-#include "agent/symbols/kernel_symbolizer.h"
+#include "agent/privileged/kallsyms.h"
+#include "agent/privileged/kernel_symbolizer.h"
 #include "common/file.h"
 #include "common/text.h"
 #include "tests/unit/unit.h"

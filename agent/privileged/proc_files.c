@@ -1,0 +1,113 @@
+/* What the kernel says of the targets and the machine: the only files that are asked for by path.
+ */
+#include "agent/privileged/blocking.h"
+#include "agent/privileged/services.h"
+#include "common/hash.h"
+#include "common/text.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <fnmatch.h>
+#include <sys/vfs.h>
+
+#include <linux/magic.h>
+
+#define READ_LIMIT (64 * MIB)
+#define NUMBER "+([0-9])"
+#define OF_TARGET "/proc/" NUMBER
+#define OF_THREAD OF_TARGET "/task/" NUMBER
+
+static const struct allowed_path {
+    const char *pattern;
+    enum file_part part;
+    bool is_handed_over; /* it is read often, by anyone's right, and never waits for the target */
+} allowed_paths[] = {
+    {OF_THREAD "/@(stat|schedstat|cgroup)", FILE_CONTENTS, true},
+    {OF_THREAD "/syscall", FILE_CONTENTS, false},
+    {OF_TARGET "/@(stat|status)", FILE_CONTENTS, true},
+    {OF_TARGET "/@(cmdline|maps)", FILE_CONTENTS, false},
+    {OF_TARGET "/exe", FILE_LINK, false},
+    {OF_TARGET "/map_files/+([-0-9a-f])", FILE_LINK, false},
+    {OF_TARGET "/task", FILE_NAMES, false},
+    {"/proc/stat", FILE_CONTENTS, true},
+    {"/proc/self/mountinfo", FILE_CONTENTS, false},
+    {"/sys/devices/system/cpu/online", FILE_CONTENTS, true},
+    {"/sys/class/rtc/rtc0/since_epoch", FILE_CONTENTS, true},
+    {"/etc/passwd", FILE_CONTENTS, false},
+};
+
+bool read_without_stalling(const char *path, enum file_part part, size_t limit, struct buffer *into)
+{
+    if (!blocking_begin(hash_bytes(path, strlen(path)), path))
+        return false;
+
+    bool is_read = file_read_directly(path, part, limit, into);
+
+    blocking_end();
+    return is_read;
+}
+
+static int hand_over(const char *path, struct exchange *exchange)
+{
+    if (!blocking_begin(hash_bytes(path, strlen(path)), path))
+        return errno;
+    exchange->reply_fd = open(path, O_RDONLY | O_CLOEXEC);
+    blocking_end();
+    return exchange->reply_fd < 0 ? errno : 0;
+}
+
+/* Cgroups can be mounted anywhere, so the file system decides, before the file is really opened. */
+static int hand_over_cgroup_file(const char *path, struct exchange *exchange)
+{
+    struct statfs system = {0};
+
+    if (!blocking_begin(hash_bytes(path, strlen(path)), path))
+        return errno;
+
+    AUTO_CLOSE int handle = open(path, O_PATH | O_CLOEXEC);
+    AUTO_FREE char *same = text_format("/proc/self/fd/%d", handle);
+
+    fstatfs(handle, &system);
+    blocking_end();
+    if (system.f_type != CGROUP_SUPER_MAGIC && system.f_type != CGROUP2_SUPER_MAGIC)
+        return ENOENT;
+    return hand_over(same, exchange);
+}
+
+static const struct allowed_path *find_allowed(const char *path, uint64_t part)
+{
+    TABLE_EACH (allowed, allowed_paths)
+        if (allowed->part == part && fnmatch(allowed->pattern, path, FNM_EXTMATCH) == 0)
+            return allowed;
+    return NULL;
+}
+
+int serve_read(struct broker_state *state, struct exchange *exchange)
+{
+    struct read_request request;
+
+    MESSAGE_READ(&exchange->request, &request);
+
+    const char *path = cursor_string(&exchange->request);
+    const struct allowed_path *allowed =
+        strlen(path) < 128 ? find_allowed(path, request.part) : NULL;
+
+    if (!allowed)
+        return text_ends_with(path, "/cpu.stat") ? hand_over_cgroup_file(path, exchange) : EPERM;
+    if (text_starts_with(allowed->pattern, OF_TARGET) &&
+        !grants_allow(&state->grants,
+                      (pid_t)MIN(strtol(path + strlen("/proc/"), NULL, 10), INT_MAX)))
+        return ENOENT;
+    if (allowed->is_handed_over)
+        return hand_over(path, exchange);
+    return file_read(path, allowed->part, MIN(request.limit, READ_LIMIT), &exchange->reply) ? 0
+                                                                                            : errno;
+}
+
+int serve_open_memory(struct broker_state *state, struct exchange *exchange)
+{
+    pid_t tid = (pid_t)cursor_u32(&exchange->request);
+    AUTO_FREE char *path = text_format("/proc/%d/mem", tid);
+
+    return grants_allow(&state->grants, tid) ? hand_over(path, exchange) : ESRCH;
+}

@@ -1,0 +1,56 @@
+/*
+ * The file system as one process sees it: from its root, with its owner's rights.
+ *
+ * The agent may be root, and the paths come from the target. So they are walked one name at a
+ * time, links are followed only inside that root, and nothing is opened before it is known to be
+ * a regular file. The owner's rights are judged here, since the service has no CAP_SETUID to take
+ * the owner's identity with. A file system that does not answer gives nothing.
+ */
+#pragma once
+
+#include "common/memory.h"
+
+#include <sys/queue.h>
+#include <sys/stat.h>
+
+struct target_fs;
+
+/* The views in use, so that processes that see the same share one. It starts as all zeros. */
+struct target_fs_table {
+    LIST_HEAD(, target_fs) all;
+    size_t count;
+    uint32_t last_number;
+};
+
+/* A new reference, or NULL if the thread has gone. `inner_pid` is its PID as it sees it. */
+struct target_fs *target_fs_of(struct target_fs_table *views, pid_t tid, pid_t *inner_pid);
+/* A new reference to our own root, with the rights that everyone has. */
+struct target_fs *target_fs_of_anyone(struct target_fs_table *views);
+/* These two take NULL. */
+struct target_fs *target_fs_retain(struct target_fs *view);
+void target_fs_release(struct target_fs *view);
+
+/* Never 0, and never given to another. */
+uint32_t target_fs_number(const struct target_fs *view);
+uid_t target_fs_owner(const struct target_fs *view);
+
+/* A regular file that is not open for reading yet. A local one can be declared AUTO(found_file). */
+struct found_file {
+    int handle; /* O_PATH; -1 if nothing was found */
+    struct stat status;
+    bool owner_can_read;
+    bool is_behind_link; /* the last name of the path was a symbolic link */
+    const char *path;    /* as it was asked for, and still the caller's */
+};
+
+void found_file_auto(struct found_file *file);
+/*
+ * For reading; -1 on failure, and unless it starts with `magic`. If its file system could stop
+ * answering, this gives only a handle, for remote_file_read(): even closing such a file can hang.
+ */
+int found_file_open(const struct found_file *file, const char *magic, bool *is_remote);
+ssize_t remote_file_read(int handle, void *into, size_t size, uint64_t offset);
+
+struct found_file target_fs_find(const struct target_fs *view, const char *path);
+/* Follows one of the kernel's own links, such as /proc/PID/exe, which should lead to `path`. */
+struct found_file file_find_in_proc(const char *link, const char *path);

@@ -1,0 +1,105 @@
+#include "agent/symbol_check.h"
+
+#include "agent/privileged/broker.h"
+#include "agent/symbols/address_space.h"
+#include "agent/symbols/module_internal.h"
+#include "common/log.h"
+#include "common/map.h"
+#include "common/text.h"
+
+static enum symbol_source symbol_source_of(struct module *module)
+{
+    if (module->perf_map) {
+        perf_map_update(module->perf_map);
+        return perf_map_is_empty(module->perf_map) ? SYMBOLS_NONE : SYMBOLS_FULL;
+    }
+    if (!module->binary || !binary_elf(module->binary))
+        return SYMBOLS_NONE;
+    if (binary_has_all_names(module->binary))
+        return SYMBOLS_FULL;
+    return elf_file_section_of_type(binary_elf(module->binary), SHT_DYNSYM) ? SYMBOLS_DYNAMIC
+                                                                            : SYMBOLS_NONE;
+}
+
+struct check_job {
+    pid_t pid;
+    struct broker_connection broker;
+};
+
+/* Sends each module as it is done: whether it is a JIT's, and has a table; its source; its path. */
+static void check_modules(void *context, struct channel *parent)
+{
+    struct check_job *job = context;
+    struct module_cache *cache = module_cache_new();
+    struct address_space *space = address_space_new(cache, job->pid);
+    struct map seen = {0};
+    struct module *module;
+
+    broker_connect(&job->broker);
+    broker_enter_sandbox(0);
+    address_space_load(space);
+    for (size_t at = 0; (module = address_space_module(space, at)); at++) {
+        /* The vDSO and its like are the kernel's, and there is nothing to be done about them. */
+        if (map_get(&seen, module->serial) || (!module->perf_map && *module->path != '/'))
+            continue;
+        map_put(&seen, module->serial, module);
+
+        AUTO_FREE char *result =
+            text_format("%c%c%c%s", '0' + (module->perf_map != NULL),
+                        '0' + (module->binary && binary_has_frames(module->binary)),
+                        '0' + symbol_source_of(module), module->path);
+
+        channel_send(parent, CHANNEL_LOG + 1, result, strlen(result) + 1, -1, NULL);
+    }
+}
+
+static void take_results(struct child *child, pid_t pid, symbol_check *modules)
+{
+    struct wait wait = wait_begin(30 * SECOND, "the files of process %d", pid);
+    struct message result;
+
+    while (channel_await(&child->channel, &wait, &result) == CHANNEL_MESSAGE) {
+        bool is_jit = cursor_u8(&result.body) == '1', has_table = cursor_u8(&result.body) == '1';
+        unsigned source = cursor_u8(&result.body) - '0';
+
+        descriptor_auto(&result.fd);
+        ARRAY_PUSH(modules,
+                   (struct module_symbol_check){text_printable(cursor_string(&result.body)), is_jit,
+                                                MIN(source, SYMBOLS_NONE), has_table});
+    }
+}
+
+void symbol_check_gather(pid_t pid, symbol_check *modules)
+{
+    struct selection one = {.pids = {&pid, 1, 1}};
+    struct check_job job = {.pid = pid, .broker.channel = NO_CHANNEL};
+    AUTO(array) pid_list found = {0};
+    struct child child;
+    struct error error;
+    AUTO(broker) struct broker *broker = broker_new(&one, 0, &found, &error);
+    bool is_started =
+        broker && broker_admit_worker(broker, &job.broker, &error) &&
+        child_start(&child,
+                    &(struct child_job){"worker", check_modules, &job, {job.broker.channel.fd}},
+                    &error);
+
+    channel_release(&job.broker.channel);
+    if (!is_started) {
+        log_retry(&error);
+        return;
+    }
+    take_results(&child, pid, modules);
+
+    int status = child_finish(&child, SECOND);
+    AUTO_FREE char *end = child_describe_end(status);
+
+    if (status)
+        log_warning("some files of process %d are not listed: their reader %s", pid, end);
+}
+
+void symbol_check_release(symbol_check *modules)
+{
+    ARRAY_EACH (module, modules)
+        free(module->path);
+    ARRAY_RELEASE(modules);
+}

@@ -1,0 +1,222 @@
+/* Drain the sampler, close a batch at each interval, and do the periodic tasks that fall due. */
+#include "agent/worker/main_loop.h"
+
+#include "agent/worker/handover.h"
+#include "common/clock.h"
+#include "common/log.h"
+
+#include <inttypes.h>
+#include <poll.h>
+#include <unistd.h>
+
+#define HOUSEKEEPING_INTERVAL SECOND
+#define SEARCH_INTERVAL (500 * MILLISECOND)
+
+static void send_batch(struct worker *worker, const Virtprof__Batch *batch)
+{
+    size_t size = virtprof__batch__get_packed_size(batch);
+    AUTO_FREE uint8_t *packed = reallocate(NULL, size, 1);
+
+    worker_send(worker, WORKER_BATCH, packed, virtprof__batch__pack(batch, packed));
+}
+
+static void deliver(struct worker *worker, int64_t time, bool is_last)
+{
+    uint64_t refusals = worker->processes.refusal_count - worker->refusals_noted;
+
+    if (refusals)
+        batcher_note(worker->batcher, "%" PRIu64 " %s could not be profiled", refusals,
+                     refusals == 1 ? "process" : "processes");
+    worker->refusals_noted += refusals;
+
+    sampler_control_set_unattended(&worker->control, true);
+
+    Virtprof__Batch *batch = batcher_close(worker->batcher, &worker->control.description, time);
+    struct clock_offsets leads = clock_offsets_read();
+
+    batch->is_last = is_last;
+    batch->next_duration_ns = is_last ? 0 : worker->options->interval;
+    batch->guest_clocks = guest_clocks_read(worker->clocks, worker->job->machine->has_steal_clock);
+    worker->jump = MAX(worker->jump, clock_offsets_jump(worker->leads, leads));
+    worker->leads = leads;
+    worker->status->processes = worker->processes.live_count;
+    worker->status->processes_ever = worker->processes.total_count;
+    send_batch(worker, batch);
+    batcher_next(worker->batcher);
+    sampler_control_set_unattended(&worker->control, false);
+}
+
+static void drain(struct worker *worker, int64_t time)
+{
+    struct sampler *sampler = worker->control.sampler;
+
+    for (;;) {
+        sampler->operations->drain(sampler, time);
+        input_end();
+        if (!batcher_is_full(worker->batcher))
+            return;
+        deliver(worker, worker->status->counts.latest_time, false);
+    }
+}
+
+static void poll_offcpu(struct worker *worker)
+{
+    struct sampler_control *control = &worker->control;
+
+    sampler_control_set_unattended(control, true);
+    offcpu_poll(control->setting.waits, control->sampler->reports_waits);
+    sampler_control_set_unattended(control, false);
+}
+
+void worker_close_batch(struct worker *worker, int64_t time)
+{
+    drain(worker, time);
+    deliver(worker, time, false);
+}
+
+static void close_own_last_batch(struct worker *worker, int64_t time, bool ends_run)
+{
+    drain(worker, time);
+    if (worker->control.setting.waits)
+        poll_offcpu(worker);
+    sampler_control_finish(&worker->control);
+    deliver(worker, time, ends_run);
+}
+
+void worker_retire(struct worker *worker, enum retirement_cause cause)
+{
+    AUTO(buffer) struct buffer message = {0};
+
+    close_own_last_batch(worker, clock_monotonic(), false);
+    buffer_append(&message, &(struct retirement){cause, worker->jump}, sizeof(struct retirement));
+    handover_write(&worker->processes, &message);
+    worker_send(worker, WORKER_RETIRED, message.bytes, message.size);
+    _exit(EXIT_SUCCESS);
+}
+
+/* 0 where records tell of every new target. None tells of a process that is moved to a cgroup. */
+static int64_t search_interval(const struct worker *worker)
+{
+    const struct selection *targets = &worker->options->targets;
+
+    if (!selection_is_live(targets))
+        return 0;
+    if (!worker->control.sampler->is_told_of_every_exec)
+        return SEARCH_INTERVAL;
+    return targets->cgroups.count || targets->units.count ? worker->options->interval : 0;
+}
+
+/* If a task is due, this sets its next time, skipping any that have been missed. */
+static bool is_due(int64_t *next, int64_t interval, int64_t now)
+{
+    if (!interval || now < *next)
+        return false;
+    *next += ((now - *next) / interval + 1) * interval;
+    return true;
+}
+
+static int64_t next_poll(const struct worker *worker)
+{
+    return worker->control.setting.waits ? offcpu_next_poll(worker->control.setting.waits)
+                                         : INT64_MAX;
+}
+
+static void run_periodic_tasks(struct worker *worker, int64_t now)
+{
+    if (now >= next_poll(worker))
+        poll_offcpu(worker);
+    if (is_due(&worker->next_batch, worker->options->interval, now))
+        deliver(worker, now, false);
+    if (is_due(&worker->next_search, search_interval(worker), now)) {
+        sampler_control_set_unattended(&worker->control, true);
+        process_table_search(&worker->processes);
+        sampler_control_set_unattended(&worker->control, false);
+    }
+    if (is_due(&worker->next_housekeeping, HOUSEKEEPING_INTERVAL, now))
+        worker_housekeep(worker, now);
+}
+
+/* At a low rate, waking with cold caches costs more than the samples do. */
+static bool may_idle(const struct worker *worker)
+{
+    return worker->proc_notify && worker->control.sampler->is_told_of_every_exec &&
+           !proc_notify_consume(worker->proc_notify);
+}
+
+/* Returns whether the worker has been asked to stop. */
+static bool wait_for_work(const struct worker *worker)
+{
+    const struct sampler *sampler = worker->control.sampler;
+    int64_t now = clock_monotonic();
+    bool idles = may_idle(worker);
+    int64_t next_drain = idles ? worker->next_housekeeping : now + sampler->drain_every;
+    int64_t until =
+        MIN(MIN(next_drain, next_poll(worker)), MIN(worker->next_batch, worker->deadline));
+    struct timespec timeout = clock_timespec(MAX(until - now, 0));
+    struct pollfd watched[] = {
+        {.fd = worker->job->stop_request, .events = POLLIN},
+        {.fd = sampler->fd, .events = POLLIN},
+        {.fd = idles ? proc_notify_fd(worker->proc_notify) : -1, .events = POLLIN},
+    };
+
+    return ppoll(watched, LENGTH(watched), &timeout, NULL) > 0 && watched[0].revents;
+}
+
+/* The supervisor watches a command. */
+static bool is_out_of_targets(const struct worker *worker)
+{
+    const struct selection *targets = &worker->options->targets;
+
+    return !worker->processes.live_count && !targets->command && !selection_is_live(targets);
+}
+
+static void sample_until_the_end(struct worker *worker)
+{
+    for (;;) {
+        bool is_stopped = wait_for_work(worker);
+        int64_t now = clock_monotonic();
+
+        if (is_stopped || now >= worker->deadline)
+            return;
+        drain(worker, now);
+        if (is_out_of_targets(worker))
+            return;
+        run_periodic_tasks(worker, now);
+    }
+}
+
+/* Where nothing at all was found, that is the caller's to tell. */
+static void tell_of_unmatched(struct worker *worker)
+{
+    AUTO_FREE char *text = selection_describe_unmatched(&worker->processes.unmatched);
+
+    if (!text || !worker->processes.total_count)
+        return;
+    log_warning("%s", text);
+    batcher_note(worker->batcher, "%s", text);
+}
+
+void worker_sample(struct worker *worker, const struct worker_start *start)
+{
+    int64_t now = worker->next_search = clock_monotonic();
+
+    worker->deadline = start->deadline;
+    worker->next_batch = start->time + worker->options->interval;
+    worker->next_housekeeping = now + HOUSEKEEPING_INTERVAL;
+    batcher_begin(worker->batcher, start->time);
+    if (*start->note)
+        batcher_note(worker->batcher, "%s", start->note);
+    worker->clocks = guest_clocks_new(&worker->processes);
+    worker->leads = clock_offsets_read();
+    if (worker->control.setting.waits)
+        offcpu_begin(worker->control.setting.waits, now);
+    worker_send(worker, WORKER_STARTED, NULL, 0);
+    sampler_control_set_unattended(&worker->control, false);
+    sample_until_the_end(worker);
+
+    int64_t end = MIN(clock_monotonic(), worker->deadline);
+
+    drain(worker, end);
+    tell_of_unmatched(worker);
+    close_own_last_batch(worker, end, true);
+}

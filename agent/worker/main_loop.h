@@ -1,0 +1,43 @@
+/* Private to worker.c, which sets a worker up, and to main_loop.c and housekeeping.c. */
+#pragma once
+
+#include "agent/bpf/proc_notify.h"
+#include "agent/clocks/guest_clocks.h"
+#include "agent/clocks/guest_pause.h"
+#include "agent/sampler/rate_governor.h"
+#include "agent/sampler/watchdog.h"
+#include "agent/worker/sampler_control.h"
+#include "agent/worker/worker.h"
+
+/* Nothing of it is freed: the process ends with its work. */
+struct worker {
+    struct worker_job *job;
+    const struct agent_options *options;
+    volatile struct worker_status *status;
+    struct channel *supervisor;
+
+    struct process_table processes;
+    struct batcher *batcher;
+    struct sampler_control control;
+
+    int64_t deadline, next_batch, next_housekeeping, next_search;
+    uint64_t refusals_noted;
+
+    struct proc_notify *proc_notify; /* or NULL */
+    struct guest_clocks *clocks;
+    struct clock_offsets leads;
+    int64_t jump; /* of the guest's time */
+    struct governor governor;
+    struct watchdog watchdog;
+    bool has_told_of_dead_pmu;
+};
+
+/* Exits if the supervisor has gone. */
+void worker_send(struct worker *worker, enum worker_message type, const void *bytes, size_t size);
+/* Until the run is over. */
+void worker_sample(struct worker *worker, const struct worker_start *start);
+/* Delivers all that was sampled up to `time`. */
+void worker_close_batch(struct worker *worker, int64_t time);
+/* The same, up to now. Then it makes way for another. */
+_Noreturn void worker_retire(struct worker *worker, enum retirement_cause cause);
+void worker_housekeep(struct worker *worker, int64_t now);

@@ -1,0 +1,104 @@
+#include "agent/worker/sampler_control.h"
+
+#include "common/log.h"
+
+#include <errno.h>
+
+/* For each kind of sampler, its ways of working, cheapest first. */
+static const struct sampler_operations *const ways[SAMPLER_NONE][2] = {
+    [SAMPLER_HARDWARE] = {&per_cpu_sampler, &per_thread_sampler},
+    [SAMPLER_TIMER] = {&per_cpu_sampler, &per_thread_sampler},
+    [SAMPLER_PTRACE] = {&ptrace_sampler},
+};
+
+bool sampler_control_open(struct sampler_control *control, const pid_list *first_targets,
+                          struct error *error)
+{
+    control->setting.plan = &control->plan;
+    control->setting.first_targets = first_targets;
+    TABLE_EACH (way, ways[control->plan.kind])
+        if (*way && !control->sampler &&
+            !(control->sampler = (*way)->open(&control->setting, error)))
+            log_debug("%s", error->message);
+    control->setting.first_targets = NULL;
+    if (!control->sampler)
+        return false;
+    control->description = sampler_plan_describe(&control->plan);
+    control->description.user_only = control->sampler->is_user_only;
+    control->description.sees_stolen = control->sampler->sees_stolen;
+    control->description.off_cpu = control->request.options.off_cpu;
+    return true;
+}
+
+/* Nothing was told while it was detached, so the table is read again afterwards. */
+static void attach_again(struct sampler_control *control)
+{
+    struct process_table *table = control->setting.processes;
+    AUTO(array) pid_list pids = {0};
+    struct error error;
+
+    sampler_control_set_unattended(control, true);
+    THREAD_EACH (thread, table)
+        free(TAKE(thread->attached));
+    process_table_list_live(table, &pids);
+    ARRAY_EACH (pid, &pids)
+        if (!control->sampler->operations->attach(control->sampler, *pid, false, &error) &&
+            error.code != ESRCH)
+            process_table_refuse(table, *pid, &error);
+    process_table_reload_all(table);
+    control->sampler->is_detached = false;
+    sampler_control_set_unattended(control, false);
+}
+
+bool sampler_control_set_rate(struct sampler_control *control)
+{
+    struct sampler_plan plan = control->plan;
+
+    sampler_plan_set_rate(&plan, &control->request, control->setting.machine);
+    return control->sampler->operations->set_rate(control->sampler, &plan);
+}
+
+void sampler_control_plan_rate(struct sampler_control *control)
+{
+    sampler_plan_set_rate(&control->plan, &control->request, control->setting.machine);
+    control->description.period = control->plan.weight;
+    if (control->sampler->is_detached)
+        attach_again(control);
+}
+
+void sampler_control_set_unattended(struct sampler_control *control, bool is_unattended)
+{
+    if (control->sampler->operations->set_unattended)
+        control->sampler->operations->set_unattended(control->sampler, is_unattended);
+}
+
+bool sampler_control_housekeep(struct sampler_control *control)
+{
+    return !control->sampler->operations->housekeep ||
+           control->sampler->operations->housekeep(control->sampler);
+}
+
+void sampler_control_finish(struct sampler_control *control)
+{
+    if (control->sampler->operations->finish)
+        control->sampler->operations->finish(control->sampler);
+}
+
+static bool attach(void *context, pid_t pid, bool is_born, struct error *error)
+{
+    struct sampler *sampler = ((struct sampler_control *)context)->sampler;
+
+    return sampler->operations->attach(sampler, pid, is_born, error);
+}
+
+static void detach(void *context, pid_t pid)
+{
+    struct sampler *sampler = ((struct sampler_control *)context)->sampler;
+
+    sampler->operations->detach(sampler, pid);
+}
+
+struct process_watcher sampler_control_watcher(struct sampler_control *control)
+{
+    return (struct process_watcher){attach, detach, control};
+}

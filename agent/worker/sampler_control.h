@@ -1,0 +1,33 @@
+/* The worker's sampler: opening it for a plan, and changing its rate. */
+#pragma once
+
+#include "agent/sampler/sampler.h"
+
+/* The caller fills the first three, but for the setting's plan and first targets. */
+struct sampler_control {
+    struct plan_request request;
+    struct sampler_plan plan;
+    struct sampler_setting setting;
+
+    struct sampler *sampler;
+    Virtprof__Sampling description;
+};
+
+/* In the cheapest way that works. `first_targets` are about to be adopted. */
+bool sampler_control_open(struct sampler_control *control, const pid_list *first_targets,
+                          struct error *error);
+
+/*
+ * A change of the request's `slowdown` takes two steps. The first changes the sampler's rate, or
+ * returns false if that takes a new worker. The second changes the plan, and so the weights:
+ * samples from before the change must have been drained by then.
+ */
+bool sampler_control_set_rate(struct sampler_control *control);
+void sampler_control_plan_rate(struct sampler_control *control);
+
+/* The sampler's operations. These may be called also where it has none. */
+void sampler_control_set_unattended(struct sampler_control *control, bool is_unattended);
+bool sampler_control_housekeep(struct sampler_control *control);
+void sampler_control_finish(struct sampler_control *control);
+/* For the process table, so that it keeps the sampler in step. */
+struct process_watcher sampler_control_watcher(struct sampler_control *control);

@@ -1,0 +1,84 @@
+/* What the sandboxed parser does for each request of parser_process.h. */
+#include "common/array.h"
+#include "report/symbolize/demangler.h"
+#include "report/symbolize/dwarf_reader.h"
+#include "report/symbolize/parser_process.h"
+
+static ARRAY(struct dwarf_reader *) readers; /* by number */
+
+static void append_text(struct buffer *reply, const char *text)
+{
+    buffer_append(reply, text ?: "", strlen(text ?: "") + 1);
+}
+
+static void parse_file(struct channel *opened, struct buffer *reply)
+{
+    struct message file = {.fd = -1};
+
+    /* The last is the one that is meant. Any before it were sent as their asker gave up. */
+    for (struct message next; channel_receive(opened, 0, &next) == CHANNEL_MESSAGE; file = next)
+        descriptor_auto(&file.fd);
+
+    AUTO_CLOSE int fd = file.fd;
+    struct dwarf_reader *reader = dwarf_reader_new(fd);
+    size_t size;
+
+    if (!reader)
+        return;
+
+    const uint8_t *build_id = dwarf_reader_build_id(reader, &size);
+    struct cursor link = dwarf_reader_supplement_link(reader);
+
+    buffer_append_uleb(reply, readers.count);
+    buffer_append_uleb(reply, dwarf_reader_worth(reader));
+    buffer_append_uleb(reply, size);
+    buffer_append(reply, build_id, size);
+    buffer_append(reply, link.bytes, link.size);
+    ARRAY_PUSH(&readers, reader);
+}
+
+static void parse_places(struct dwarf_reader *reader, uint64_t address, struct buffer *reply)
+{
+    struct source_place places[INLINE_DEPTH_LIMIT];
+    size_t count = dwarf_reader_places(reader, address, places);
+
+    for (size_t i = 0; i < count; i++) {
+        buffer_append_uleb(reply, places[i].line);
+        append_text(reply, places[i].function);
+        append_text(reply, places[i].file);
+    }
+}
+
+static void ask_reader(struct message request, struct buffer *reply)
+{
+    uint64_t number = cursor_u64(&request.body), argument = cursor_u64(&request.body);
+    struct dwarf_reader **reader = number < readers.count ? &readers.items[number] : NULL;
+
+    if (!reader || !*reader)
+        return;
+    if (request.type == PARSE_NAME)
+        append_text(reply, dwarf_reader_name(*reader, argument));
+    else if (request.type == PARSE_PLACES)
+        parse_places(*reader, argument, reply);
+    else if (request.type == PARSE_ATTACH && argument < readers.count)
+        dwarf_reader_attach(*reader, readers.items[argument]);
+    else if (request.type == PARSE_CLOSE)
+        dwarf_reader_free(TAKE(*reader));
+}
+
+void parser_serve(struct channel *parent, struct channel *opened)
+{
+    for (struct message request; channel_receive(parent, INT64_MAX, &request) == CHANNEL_MESSAGE;) {
+        AUTO(buffer) struct buffer reply = {0};
+        AUTO_FREE char *name =
+            request.type == PARSE_DEMANGLE ? demangler_run(cursor_string(&request.body)) : NULL;
+
+        if (request.type == PARSE_DEMANGLE)
+            append_text(&reply, name);
+        else if (request.type == PARSE_FILE)
+            parse_file(opened, &reply);
+        else
+            ask_reader(request, &reply);
+        channel_send(parent, request.type, reply.bytes, reply.size, -1, NULL);
+    }
+}
