@@ -61,6 +61,8 @@ e2e      iproute2                    ip
 e2e      cpuid                       cpuid
 e2e      lld                         ld.lld
 e2e      libfaketime                 -
+e2e      bindfs                      bindfs
+e2e      dwz                         dwz
 e2e      strace                      strace
 e2e      tmux                        tmux
 e2e      groff-base                  groff

@@ -77,7 +77,8 @@ def test_a_run_that_connects_again_ends_its_earlier_conversation(collector):
     assert "connected again" in earlier.refusal().reason
 
 
-@pytest.mark.parametrize("claimed", [0, SECOND, time.time_ns() + 1000 * HOUR])
+@pytest.mark.parametrize("claimed", [0, SECOND, time.time_ns() + 1000 * HOUR],
+                         ids=["zero", "past", "future"])
 def test_a_batch_lands_at_the_hosts_time_whatever_the_guests_clock_says(collector, claimed):
     before = time.time_ns()
     collector.take(batches(count=1, start=5 * SECOND), host_start_ns=claimed)

@@ -180,3 +180,20 @@ def test_debuginfod_is_asked_about_any_file_when_the_user_says_so(stripped, debu
                                                     env=debuginfod).stdout)
     shutil.rmtree("served")
     assert "sixty" in virtprof("report", stripped, env=debuginfod).stdout
+
+
+def test_what_dwz_has_moved_to_a_shared_file_is_read_from_there():
+    def report():
+        return virtprof("report", "a.vprof", "--inline", "--format", "folded").stdout
+
+    program = os.path.abspath(shutil.copy(workload("inlined.cc", "-g", compiler="c++"), "one"))
+    shutil.copy(program, "two")
+    identity = bytes.fromhex(build_id(program))
+    made = Run()
+    for addresses in functions_in(program).values():
+        for address in addresses:
+            made.add([Frame("f", program, address=address, build_id=identity)])
+    made.write("a.vprof")
+    before = report()
+    run("dwz", "-m", "shared.debug", "one", "two")
+    assert report() == before and before.count(";") > before.count("\n")

@@ -1,7 +1,9 @@
 """The store in ClickHouse, on one server and on two shards."""
 
+import json
 import os
 import random
+import re
 import signal
 import time
 import uuid
@@ -9,12 +11,13 @@ import uuid
 import pytest
 
 from support import clickhouse, saved, store_suite
-from support.link import Collector, Scripted, ask, bulky, delivered
+from support.link import Collector, Scripted, ask, batches, bulky, delivered, greeted
 from support.profiles import report_json
-from support.programs import AGENT, virtprof, wait_until
+from support.programs import AGENT, VIRTPROF, assert_ends_at_once, stopped, virtprof, wait_until
 from support.store_suite import VIEWS, load, random_run, said, steady_run, stored_samples
 from support.streams import SECOND
 from support.wall_clock import WallClock
+from support.web import Web
 from support.workloads import workload
 
 pytestmark = pytest.mark.skipif(not clickhouse.PROGRAM, reason=clickhouse.WHY_MISSING)
@@ -330,3 +333,48 @@ def test_size_cap_drops_the_oldest_days(start, store):
     collector = collect(start, store, "kvm-1", "--max-size", int(size) * 5 // 6)
     collector.background.wait_to_say("pruned 20 batches for --max-size")
     assert stored_samples() == stored_samples("--guest", "day-[23]") == 40
+
+
+@on_one_server
+@pytest.mark.parametrize("command", [["report"], ["top", "--plain"], ["import", "a.vprof"]])
+def test_a_stopped_server_is_reported_and_given_up(store, command):
+    virtprof("import", batches().write("a.vprof"))
+    with stopped(store.servers[0].process.pid):
+        said = virtprof(*command, status=1).stderr
+    assert "still waiting for ClickHouse at" in said and "does not answer" in said
+
+
+@on_one_server
+def test_a_collector_serves_and_stops_while_its_server_is_stopped(store, start):
+    collector = Collector(start, "--state", "state", "--web", "0", store=store.location)
+    web = Web(collector.background)
+    agent = greeted(batches())
+    with stopped(store.servers[0].process.pid):
+        agent.say(agent.run.messages[0])
+        collector.background.wait_to_say("still waiting for ClickHouse at")
+        assert b"virtprof_store_readable 0" in web.ask("/metrics").body
+        assert_ends_at_once(collector.background)
+
+
+@on_one_server
+def test_a_collector_starts_while_its_server_is_down(store, start):
+    store.servers[0].kill()
+    collector = Collector(start, "--state", "state", store=store.location)
+    assert "cannot be reached" in collector.background.stderr
+    store.servers[0].start()
+    collector.background.wait_to_say("the store takes batches again")
+    collector.take(batches())
+    assert report_json()["samples"] == 30
+
+
+@on_one_server
+def test_the_api_has_the_server_sum_as_a_report_does(store, start):
+    def groupings(log):
+        return set(re.findall(r"bytes: (SELECT .*)", log))
+
+    virtprof("import", batches().write("a.vprof"))
+    debugging = {"env": os.environ | {"VIRTPROF_DEBUG": "1"}}
+    web = Web(start(VIRTPROF, "serve", "--web", "0", **debugging))
+    done = virtprof("report", "--by", "function", "--format", "json", **debugging)
+    assert web.ask("/api/report", by="function").json()["rows"] == json.loads(done.stdout)["rows"]
+    assert groupings(done.stderr) <= groupings(web.background.stderr)

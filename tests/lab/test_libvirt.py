@@ -4,12 +4,13 @@ import datetime
 import json
 import os
 import pathlib
+import re
 import signal
 
 import pytest
 
 from support import streams
-from support.programs import wait_until
+from support.programs import assert_ends_at_once, stopped, wait_until
 
 from . import parts
 from .virtd import CONTROLLER, Libvirtd
@@ -170,6 +171,37 @@ def test_a_hung_qemu_holds_up_no_other_guest(libvirtd, collector, database):
         assert guests(libvirtd)["db-2"]["state"] == "running"
     finally:
         os.kill(database.pid, signal.SIGCONT)
+
+
+def test_collectors_that_start_beside_a_hung_qemu_do_not_hang_libvirtd(libvirtd, database, start):
+    def collect():
+        started = start(libvirtd.virtprof, "collect", "--libvirt", libvirtd.uri, **libvirtd.options)
+        started.wait_to_say("attached to web-1")
+        return started
+
+    first = collect()
+    ensure_streaming(libvirtd, database)
+    first.wait_to_say("attached to db-2")
+    os.kill(database.pid, signal.SIGSTOP)
+    try:
+        first.finish(signal.SIGTERM)
+        for _ in range(3):
+            collector = collect()
+            wait_until(lambda: re.search("attached to db-2|accepts no connection", collector.stderr),
+                       "it has tried the hung domain")
+            wait_for_samples(libvirtd, "web-1")
+            collector.finish(signal.SIGTERM)
+        assert "db-2" in libvirtd.virsh("list").stdout
+    finally:
+        os.kill(database.pid, signal.SIGCONT)
+
+
+@pytest.mark.parametrize("command", [["collect", "--libvirt"], ["guests", "-c"], ["top", "-c"]])
+def test_a_stopped_libvirtd_is_reported_and_holds_up_no_signal(libvirtd, start, command):
+    with stopped(libvirtd.process.pid):
+        waiting = start(libvirtd.virtprof, *command, libvirtd.uri, **libvirtd.options)
+        waiting.wait_to_say("still waiting for libvirt at")
+        assert_ends_at_once(waiting)
 
 
 def kibibytes_held_at_most(pid):

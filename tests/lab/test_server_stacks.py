@@ -43,7 +43,7 @@ def test_nearly_every_stack_is_whole_in_postgresql_under_pgbench(start, scratch,
         start(*pgbench, "--client=4", "--time=600", "--progress=1").wait_to_say("progress")
         stacks = record_by_name(alias)
     finally:
-        server.finish(signal=3, status=None)  # its children have sessions of their own
+        server.finish(3, status=None)  # its children have sessions of their own
     assert whole_share(stacks) >= 0.99
     assert share_in(stacks, "PostgresMain") >= 0.8
 

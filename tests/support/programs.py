@@ -4,6 +4,7 @@ import contextlib
 import os
 import pathlib
 import re
+import signal
 import subprocess
 import time
 
@@ -97,10 +98,10 @@ class Background:
 
         wait_until(said, f"{self.process.args[0]} says {text!r}")
 
-    def finish(self, signal=None, status=0, may_crash=False):
-        """Waits for the end, after sending `signal` if there is one."""
-        if signal:
-            self.process.send_signal(signal)
+    def finish(self, number=None, status=0, may_crash=False):
+        """Waits for the end, after sending the signal `number` if there is one."""
+        if number:
+            self.process.send_signal(number)
         ended_with = self.process.wait(PATIENCE)
         assert status is None or ended_with == status, f"exited with {ended_with}:\n{self.stderr}"
         if not may_crash:
@@ -114,3 +115,21 @@ class Background:
         except ProcessLookupError:
             pass
         self.process.wait()
+
+
+@contextlib.contextmanager
+def stopped(*pids):
+    for pid in pids:
+        os.kill(pid, signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        for pid in pids:
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGCONT)
+
+
+def assert_ends_at_once(background, number=signal.SIGTERM, may_crash=False):
+    """By its own waits giving up. The thread that exits for it after 4.5 s is a last resort."""
+    background.finish(number, status=None, may_crash=may_crash)
+    assert "in order to stop" not in background.stderr
