@@ -7,10 +7,11 @@ setup:
 	@$(SETUP) $(patsubst agent,agent-$(agent_arch),$(filter-out setup,$(MAKECMDGOALS)))
 
 # Whatever is compiled waits for the generated files, and so for the packages.
+MADE_FIRST := $(GENERATED) $(BPF_SKELETONS:.skel.h=.bpf.o)
 ifneq ($(filter setup,$(MAKECMDGOALS)),)
-$(GENERATED) $(LINTERS) format sanitized-unit-tests agent-x86_64 agent-arm64: | setup
+$(MADE_FIRST) $(LINTERS) format sanitized-unit-tests agent-x86_64 agent-arm64: | setup
 else ifeq ($(MAKELEVEL),0)
-$(GENERATED): | $(BUILD)/has-build-packages
+$(MADE_FIRST): | $(BUILD)/has-build-packages
 $(HOST_OBJECTS): | $(BUILD)/has-host-packages
 endif
 

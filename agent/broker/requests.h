@@ -36,12 +36,19 @@ enum broker_request {
     REQUEST_NAME_KERNEL,     /* addresses; gives for each its depth, name and module */
     REQUEST_TASK_STACK,      /* a thread id; gives a struct task_stack_result */
     REQUEST_EXPLAIN_REFUSAL, /* struct refusal_request; gives a struct error */
+    REQUEST_STALL_STATE,     /* gives an enum stall_state, in one byte */
     BROKER_REQUESTS
 };
 
 enum broker_reply_type {
     REPLY_STALLED = 1, /* the text of a warning; the reply is yet to come */
     REPLY_DONE,        /* plus an errno, after a failure */
+};
+
+enum stall_state {
+    STALL_NONE,
+    STALL_GOES_ON,
+    STALL_IS_OVER,
 };
 
 struct read_request {

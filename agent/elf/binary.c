@@ -75,12 +75,6 @@ size_t binary_memory(const struct binary *binary)
            symbol_table_memory(binary->symbols[0]) + symbol_table_memory(binary->symbols[1]);
 }
 
-bool binary_has_stalled(const struct binary *binary)
-{
-    return (binary->file && image_has_stalled(binary->file->image)) ||
-           (binary->debug_file && image_has_stalled(binary->debug_file->image));
-}
-
 bool binary_take_use(struct binary *binary)
 {
     bool was_used = binary->is_used;

@@ -17,8 +17,6 @@ DEFINE_AUTO(binary)
 /* Bytes held of what has been read. Unloading frees them, to be read again when they are needed. */
 size_t binary_memory(const struct binary *binary);
 void binary_unload(struct binary *binary);
-/* Whether a part is missing because its file system did not answer. Unloading tries again. */
-bool binary_has_stalled(const struct binary *binary);
 /* Whether anything was asked of it since the last call. */
 bool binary_take_use(struct binary *binary);
 

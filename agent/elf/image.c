@@ -32,7 +32,6 @@ struct image {
     struct target_file file;
     uint8_t *mapping; /* only the kernel reads it */
     uint64_t head_hash;
-    bool has_stalled;
 
     uint8_t *copy;
     size_t chunk_size;
@@ -97,7 +96,6 @@ struct image *image_of_bytes(const void *bytes, size_t size, uint64_t origin)
 
 void image_unload(struct image *image)
 {
-    image->has_stalled = false;
     if (!image->has_chunk)
         return;
     munmap(TAKE(image->copy), image->size);
@@ -134,11 +132,6 @@ size_t image_memory(const struct image *image)
     return has_file(image) ? image->loaded : image->size;
 }
 
-bool image_has_stalled(const struct image *image)
-{
-    return image->has_stalled;
-}
-
 static bool copy_through_pipe(uint8_t *into, const uint8_t *from, size_t size)
 {
     int ends[2];
@@ -173,11 +166,7 @@ static bool read_file(struct image *image, uint64_t offset, void *into, size_t s
 {
     if (image->mapping)
         return copy_by_kernel(into, image->mapping + offset, size);
-
-    ssize_t got = image->has_stalled ? 0 : target_file_read(&image->file, into, size, offset);
-
-    image->has_stalled |= got < 0 && errno == ETIMEDOUT;
-    return got == (ssize_t)size;
+    return target_file_read(&image->file, into, size, offset) == (ssize_t)size;
 }
 
 /* A file that was overwritten in place would give another program's names. */

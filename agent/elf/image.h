@@ -24,9 +24,6 @@ uint64_t image_origin(const struct image *image);
 /* Bytes that are in the copy. */
 size_t image_memory(const struct image *image);
 
-/* Whether a read has failed, since the last unloading, because the file system did not answer. */
-bool image_has_stalled(const struct image *image);
-
 /* Fills a part of the copy. The cursor has failed if the file no longer has those bytes. */
 struct cursor image_load(struct image *image, uint64_t offset, uint64_t size);
 /* The string at `offset`, if it ends within `limit` bytes; otherwise NULL. */

@@ -28,6 +28,7 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* held by whoever is n
 static pthread_cond_t call_began = PTHREAD_COND_INITIALIZER;
 static struct server *active;
 static struct map stalled; /* by key */
+static bool has_recovered;
 static __thread struct server *self;
 
 bool blocking_is_serving(void)
@@ -63,10 +64,24 @@ void blocking_end(void)
     if (!self)
         return;
     pthread_mutex_lock(&lock);
-    if (self->is_given_up)
+    if (self->is_given_up) {
         map_remove(&stalled, self->key);
+        has_recovered = true;
+    }
     self->subject = NULL;
     errno = code;
+}
+
+enum stall_state blocking_take_state(void)
+{
+    static int64_t not_before, pause = SECOND;
+
+    if (!has_recovered || clock_monotonic() < not_before)
+        return has_recovered || stalled.count ? STALL_GOES_ON : STALL_NONE;
+    has_recovered = false;
+    pause = MIN(4 * pause, HOUR);
+    not_before = clock_monotonic() + pause;
+    return STALL_IS_OVER;
 }
 
 static void *run_server(void *context)

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "common/base.h"
+#include "agent/broker/requests.h"
 
 struct serving {
     /* Serves requests while blocking_is_serving(). `stall` says what its predecessor waits for. */
@@ -24,6 +24,9 @@ bool blocking_begin(uint64_t key, const char *subject);
 void blocking_end(void);
 /* False on a thread that was given up, and has come back. */
 bool blocking_is_serving(void);
+
+/* The end of a stall is told once, and ever more rarely. */
+enum stall_state blocking_take_state(void);
 
 /* For the wait between requests, which may take any time. */
 void blocking_begin_idling(void);

@@ -87,6 +87,12 @@ static int serve_explain_refusal(struct broker_state *state, struct exchange *ex
     return 0;
 }
 
+static int serve_stall_state(UNUSED struct broker_state *state, struct exchange *exchange)
+{
+    buffer_append(&exchange->reply, &(uint8_t){blocking_take_state()}, 1);
+    return 0;
+}
+
 static void forget_worker(void)
 {
     release_held_views(&server.state);
@@ -133,6 +139,7 @@ static const struct {
     [REQUEST_NAME_KERNEL] = {WORKER, serve_name_kernel},
     [REQUEST_TASK_STACK] = {WORKER, serve_task_stack},
     [REQUEST_EXPLAIN_REFUSAL] = {WORKER, serve_explain_refusal},
+    [REQUEST_STALL_STATE] = {WORKER, serve_stall_state},
 };
 
 static bool may_ask(uint32_t request)

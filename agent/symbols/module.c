@@ -154,8 +154,7 @@ static void keep_to_budget(struct module_cache *cache)
     MAP_EACH (entry, &cache->files) {
         struct binary *binary = ((struct module *)entry->value)->binary;
 
-        if (binary &&
-            ((!binary_take_use(binary) && held > MEMORY_BUDGET) || binary_has_stalled(binary))) {
+        if (binary && !binary_take_use(binary) && held > MEMORY_BUDGET) {
             held -= binary_memory(binary);
             binary_unload(binary);
         }

@@ -76,6 +76,20 @@ static void handle_dead_pmu(struct worker *worker)
     worker->has_told_of_dead_pmu = true;
 }
 
+/* What it could not read meanwhile has no names and no rules, until a new worker reads it. */
+static bool has_recovered(struct worker *worker)
+{
+    if (worker->stall == STALL_NONE)
+        return false;
+
+    struct broker_reply reply = broker_ask((struct broker_call){.request = REQUEST_STALL_STATE});
+
+    worker->stall = cursor_u8(&reply.body);
+    if (worker->stall == STALL_IS_OVER)
+        tell(worker, text_copy("what had stalled answers again"));
+    return worker->stall == STALL_IS_OVER;
+}
+
 void worker_housekeep(struct worker *worker, int64_t now)
 {
     struct sampler_control *control = &worker->control;
@@ -85,7 +99,7 @@ void worker_housekeep(struct worker *worker, int64_t now)
     worker->jump = MAX(worker->jump, control->sampler->standstill);
     if (worker->jump)
         worker_retire(worker, RETIRED_FOR_PAUSE);
-    if (!sampler_control_housekeep(control))
+    if (has_recovered(worker) || !sampler_control_housekeep(control))
         worker_retire(worker, RETIRED_TO_REOPEN);
     if (watchdog_has_expired(&worker->watchdog, &control->plan, control->sampler->is_user_only,
                              &worker->processes, worker->status->counts.used))

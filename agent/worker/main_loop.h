@@ -30,6 +30,7 @@ struct worker {
     struct governor governor;
     struct watchdog watchdog;
     bool has_told_of_dead_pmu;
+    enum stall_state stall;
 };
 
 /* Exits if the supervisor has gone. */

@@ -13,9 +13,12 @@ void worker_send(struct worker *worker, enum worker_message type, const void *by
         _exit(EXIT_FAILURE);
 }
 
-static void note_stall(void *worker, const char *text)
+static void note_stall(void *context, const char *text)
 {
-    batcher_note(((struct worker *)worker)->batcher, "%s", text);
+    struct worker *worker = context;
+
+    worker->stall = STALL_GOES_ON;
+    batcher_note(worker->batcher, "%s", text);
 }
 
 static void build_parts(struct worker *worker)
@@ -121,7 +124,7 @@ static bool open_sampler(struct worker *worker, struct error *error)
 
 void worker_run(void *job, struct channel *supervisor)
 {
-    struct worker worker = {.job = job, .supervisor = supervisor};
+    struct worker worker = {.job = job, .supervisor = supervisor, .stall = STALL_GOES_ON};
     struct error error = {0};
     struct worker_start start;
     struct message answer;

@@ -1,5 +1,6 @@
 """A host asks a connected agent for its processes, or for a recording."""
 
+import glob
 import os
 import pathlib
 import signal
@@ -10,7 +11,7 @@ import pytest
 from support import streams
 from support.link import Collector, Scripted, ask, needs_to_stream
 from support.profiles import report_json, report_stacks, share_in
-from support.programs import AGENT, VIRTPROF, virtprof, wait_until
+from support.programs import AGENT, VIRTPROF, family, virtprof, wait_until
 from support.workloads import workload
 
 pytestmark = [pytest.mark.usefixtures("scratch"), needs_to_stream]
@@ -48,8 +49,8 @@ def start_recording(start, *targets):
 
 
 def perf_events_of(process):
-    folder = pathlib.Path(f"/proc/{process.pid}/fd")
-    return [entry for entry in folder.iterdir() if "perf_event" in os.path.realpath(entry)]
+    return [entry for pid in family(process.pid) for entry in glob.glob(f"/proc/{pid}/fd/*")
+            if "perf_event" in os.path.realpath(entry)]
 
 
 def test_a_recording_is_made_beside_the_stream_and_kept_apart_from_it(start, collector, busy):

@@ -102,7 +102,8 @@ def test_a_debug_file_that_crashes_its_parser_costs_only_its_names():
 
 @pytest.mark.parametrize("failure", ["crash", "hang"])
 def test_a_file_that_fails_the_worker_costs_one_batch_and_its_names(account, failure):
-    hostile, healthy = account.start(workload("shares.c")), account.start(workload("stacks.c"))
+    hostile = account.start(workload("shares.c"))
+    healthy = account.start(workload("stacks.c"), "plain", 1000)
     recorder = account.start(INTRUDER, "record", "-p", pids(hostile, healthy),
                              **intrusion(failure, "sixty"))
     recorder.wait_to_say("shares, which is left unread from now on")

@@ -14,7 +14,8 @@ import pytest
 from support import streams
 from support.profiles import (assert_matches_cpu_time, count, report_json, report_stacks,
                               samples_needed, share_in, whole_share)
-from support.programs import AGENT, ROOT, VIRTPROF, cpu_seconds, run, virtprof, wait_until
+from support.programs import (AGENT, ROOT, VIRTPROF, cpu_seconds, helpers, run, stopped, virtprof,
+                              wait_until)
 from support.recordings import freeze, let_run, pids, state_of, thaw
 from support.workloads import workload
 
@@ -182,11 +183,10 @@ def test_samples_that_overflow_the_ring_are_counted(account):
     target = account.start(workload("shares.c"))
     before = freeze(target)
     recorder = account.record("-p", target.pid, "-F", 4999)
-    freeze(recorder)
-    thaw(target)
-    let_run(0.8, target)  # a ring can hold 1,000 small samples, and the target may fill two
-    used = freeze(target)[target.pid] - before[target.pid]
-    thaw(recorder)
+    with stopped(helpers(recorder.pid)["worker"]):
+        thaw(target)
+        let_run(0.8, target)  # a ring can hold 1,000 small samples, and the target may fill two
+        used = freeze(target)[target.pid] - before[target.pid]
     recorder.finish(signal.SIGINT)
 
     report = report_json(FILE)
@@ -207,7 +207,7 @@ def test_the_weights_of_an_event_add_up_to_the_kernels_count(me, rate):
 
 def bpf_programs(pid):
     ids = set()
-    for path in pathlib.Path(f"/proc/{pid}/fdinfo").iterdir():
+    for path in pathlib.Path(f"/proc/{helpers(pid)['worker']}/fdinfo").iterdir():
         with contextlib.suppress(OSError):  # it has closed a file meanwhile
             ids.update(re.findall(r"^prog_id:\s+(\d+)", path.read_text(), re.MULTILINE))
     return ids

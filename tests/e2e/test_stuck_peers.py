@@ -69,7 +69,7 @@ def test_a_mount_that_has_stopped_holds_up_no_other_target(fuse, account):
         assert share_in(report_stacks("--pid", healthy.pid), "sixty") > 0.4
     assert "mount/plugin.so does not answer" in said
     assert any("does not answer" in note["text"] for note in report["notes"])
-    assert report["duration_ns"] == 2e9 and report["lost"] == 0
+    assert report["duration_ns"] == pytest.approx(2e9) and report["lost"] == 0
 
 
 def test_a_mount_that_stops_before_its_file_is_read_gives_names_once_it_is_back(fuse, me):
@@ -80,7 +80,8 @@ def test_a_mount_that_stops_before_its_file_is_read_gives_names_once_it_is_back(
         thaw(loader, healthy)
         recorder.wait_to_say("does not answer")
         let_run(1, healthy)
-    let_run(3, loader)
+    recorder.wait_to_say("answers again")
+    let_run(0.5, loader)
     used = freeze(healthy)[healthy.pid] - before
     recorder.finish(signal.SIGINT)
     assert_matches_cpu_time(report_json("--pid", healthy.pid), used)

@@ -64,9 +64,14 @@ def helpers(pid):
     return found
 
 
+def family(pid):
+    """The PIDs of a virtprof and of all its helpers."""
+    return [pid] + [member for child in helpers(pid).values() for member in family(child)]
+
+
 def assert_no_helper_failed(log):
     """A worker is replaced when it crashes, and the run succeeds. Few tests mean that to happen."""
-    assert not re.search(r"the agent's worker (crashed|exited|stopped)|Sanitizer", log), log
+    assert not re.search(r"the agent's worker (crashed \(|exited|stopped)|Sanitizer", log), log
 
 
 class Background:

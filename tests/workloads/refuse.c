@@ -28,8 +28,9 @@ struct named {
 static const struct named calls[] = {
     CALL(bpf), CALL(chdir), CALL(clone3), CALL(close_range), CALL(getrandom), CALL(kcmp),
     CALL(memfd_create), CALL(name_to_handle_at), CALL(openat2), CALL(perf_event_open),
-    CALL(pidfd_open), CALL(pidfd_send_signal), CALL(process_vm_readv), CALL(ptrace),
-    CALL(renameat2), CALL(sched_setaffinity), CALL(setns), CALL(statx), CALL(unshare), {0},
+    CALL(pidfd_open), CALL(pidfd_send_signal), CALL(prctl), CALL(process_vm_readv), CALL(ptrace),
+    CALL(renameat2), CALL(sched_setaffinity), CALL(seccomp), CALL(setns), CALL(statx),
+    CALL(unshare), {0},
 };
 
 static const struct named errors[] = {
