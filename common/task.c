@@ -209,6 +209,19 @@ void task_list_processes(pid_list *pids)
     list_numbers("/proc", pids);
 }
 
+void task_list_kernel_threads(pid_list *pids)
+{
+    struct task_status status;
+
+    if (!task_read_status(KTHREADD, KTHREADD, &status) || !status.is_kernel_thread)
+        return;
+
+    AUTO_FREE char *text = file_read_text(MIB, "/proc/%d/task/%d/children", KTHREADD, KTHREADD);
+
+    for (char *at = text, *end; at && strtol(at, &end, 10) > 0; at = end)
+        ARRAY_PUSH(pids, (pid_t)strtol(at, NULL, 10));
+}
+
 void task_list_threads(pid_t pid, pid_list *tids)
 {
     AUTO_FREE char *path = text_format("/proc/%d/task", pid);

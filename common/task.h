@@ -21,6 +21,7 @@ struct task_status {
     uint64_t image; /* stands for where its program lies, so exec changes it; 0 if it has none */
 };
 
+#define KTHREADD 2         /* the parent of all kernel threads */
 #define WHOLE_PROCESS (-1) /* as a tid: with the sums of all threads, also of those that ended */
 
 /* False if there is no such thread. */
@@ -65,5 +66,6 @@ int64_t task_cpu_time(pid_t pid, bool is_user_only);
 
 /* These append. */
 void task_list_processes(pid_list *pids);
+void task_list_kernel_threads(pid_list *pids); /* and what else the kernel started; maybe not all */
 void task_list_threads(pid_t pid, pid_list *tids);
 void task_list_descriptors(pid_t tid, pid_list *descriptors);

@@ -101,15 +101,23 @@ void selection_find(const struct selection *selection, pid_list *found)
 {
     AUTO(array) ARRAY(struct ancestry) others = {0};
     AUTO(array) pid_list running = {0};
+    AUTO(array) pid_list of_kernel = {0};
     AUTO(map) struct map chosen = {0}; /* a set: any value will do */
+    AUTO(map) struct map passed_over = {0};
 
     ARRAY_EACH (pid, found)
         map_put(&chosen, *pid, found);
+    /* Most of a machine's processes are these, and none descends from a program. */
+    if (!selection_is_live(selection) && !map_get(&chosen, KTHREADD))
+        task_list_kernel_threads(&of_kernel);
+    ARRAY_EACH (pid, &of_kernel)
+        map_put(&passed_over, *pid, found);
     task_list_processes(&running);
     ARRAY_EACH (pid, &running) {
         struct task_status status;
 
-        if (map_get(&chosen, *pid) || !task_read_live_process(*pid, &status))
+        if (map_get(&chosen, *pid) || map_get(&passed_over, *pid) ||
+            !task_read_live_process(*pid, &status))
             continue;
         if (matches(selection, *pid, status.name)) {
             map_put(&chosen, *pid, found);

@@ -15,9 +15,10 @@ import tempfile
 import time
 
 from support.profiles import report_json
-from support.programs import AGENT, AS_NOBODY, run, wait_until
+from support.programs import AGENT, AS_NOBODY, family, run, wait_until
 
 ROUNDS = int(os.environ.get("ROUNDS", 3))
+BASELINE = os.environ.get("BASELINE")  # another build's agent, to take turns with this one
 QUIET = {"stdin": subprocess.DEVNULL, "stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
 
 
@@ -53,12 +54,20 @@ def redis_server(**options):
 
 
 def memory_of(pid):
-    """Bytes now and at the peak. A ring counts in full, also where the kernel's RSS omits it."""
-    maps, status = (pathlib.Path(f"/proc/{pid}/{name}").read_text() for name in ("smaps", "status"))
-    rings = sum(int(size) - int(resident) for size, resident in re.findall(
-        r"\[perf_event\]\nSize: +(\d+) kB\n(?:.*\n)*?Rss: +(\d+) kB", maps))
-    return [1024 * (int(re.search(rf"{key}:\s+(\d+)", status)[1]) + rings)
-            for key in ("VmRSS", "VmHWM")]
+    """Bytes now and at the peak, with its helpers. What they share counts once, and a ring counts
+    in full, also where the kernel's RSS omits it."""
+    members, now, peak = family(pid), 0, 0
+    for member in members:
+        maps, status = (pathlib.Path(f"/proc/{member}/{name}").read_text()
+                        for name in ("smaps", "status"))
+        rings = sum(int(size) - int(resident) for size, resident in re.findall(
+            r"\[perf_event\]\nSize: +(\d+) kB\n(?:.*\n)*?Rss: +(\d+) kB", maps))
+        resident, most = (int(re.search(rf"{key}:\s+(\d+)", status)[1])
+                          for key in ("VmRSS", "VmHWM"))
+        own = sum(map(int, re.findall(r"\nPss: +(\d+)", maps))) if members[1:] else resident
+        now += own + rings
+        peak += own + rings + most - resident
+    return 1024 * now, 1024 * peak
 
 
 @dataclasses.dataclass
@@ -114,15 +123,15 @@ class Nothing(Profiler):
 
 
 class Virtprof(Profiler):
-    def __init__(self, name="virtprof", *arguments, as_user=False):
-        self.name, self.arguments = name, arguments
+    def __init__(self, name="virtprof", *arguments, as_user=False, agent="./agent"):
+        self.name, self.arguments, self.agent = name, arguments, agent
         self.options = AS_NOBODY if as_user and os.geteuid() == 0 else {}
 
     def why_not(self):
-        return None
+        return None if self.agent else "BASELINE names no agent"
 
     def command(self, pids, rate, file):
-        return ["./agent", "record", "-p", pids, "-F", rate, "-o", file, *self.arguments]
+        return [self.agent, "record", "-p", pids, "-F", rate, "-o", file, *self.arguments]
 
     def read(self, file, result):
         report = report_json(file)

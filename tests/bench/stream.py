@@ -6,7 +6,7 @@ import signal
 import time
 
 from support.profiles import report_json
-from support.programs import VIRTPROF, cpu_seconds
+from support.programs import VIRTPROF, cpu_seconds, family
 from support.workloads import workload
 
 from .measure import memory_of, print_table, running, scratch_folder
@@ -25,7 +25,7 @@ with scratch_folder(), contextlib.ExitStack() as stack:
     rows, cpu = [], 0
     for minute in range(1, MINUTES + 1):
         time.sleep(60)
-        before, cpu = cpu, cpu_seconds(agent.pid)
+        before, cpu = cpu, sum(map(cpu_seconds, family(agent.pid)))
         rows.append([minute, f"{(cpu - before) / 60:.3%}",
                      *(f"{size / 1e6:.1f}" for size in memory_of(agent.pid))])
     agent.send_signal(signal.SIGTERM)

@@ -105,8 +105,8 @@ def test_a_tarball_has_its_agent_its_checksums_and_its_libraries_licences(debs, 
     run("sha256sum", "-c", "SHA256SUMS", cwd=folder)
     assert struct.unpack_from("<H", (folder / "virtprof-agent").read_bytes(), 18) == (
         ELF_MACHINES[arch],)
-    assert {"glibc.txt", "elfutils.txt", "openssl.txt", "utf8proc.txt", "LGPL-2.1"} <= set(
-        os.listdir(folder / "licenses"))
+    assert {"glibc.txt", "elfutils.txt", "openssl.txt", "utf8proc.txt", "libseccomp.txt",
+            "LGPL-2.1"} <= set(os.listdir(folder / "licenses"))
 
 
 def test_installing_starts_nothing_and_gives_ssh_both_agents(guest):
