@@ -1,6 +1,7 @@
 /* A run: pass the worker's batches on, and replace it when it retires, crashes or hangs. */
 #include "agent/supervisor.h"
 
+#include "agent/ancestor_access.h"
 #include "common/log.h"
 #include "common/text.h"
 #include "proto/batch_writer.h"
@@ -56,10 +57,19 @@ static void wait_for_news(struct agent *agent)
     }
 }
 
+static bool answer(struct agent *agent, struct message request)
+{
+    struct channel *worker = &agent->worker.child.channel;
+
+    if (request.type >= ANCESTOR_REQUEST)
+        return ancestor_access_answer(agent->broker, worker, request);
+    return fallback_chain_current(&agent->chain)->kind == SAMPLER_PTRACE &&
+           tracer_service_answer(&agent->tracing, worker, request);
+}
+
 bool agent_hear_worker(struct agent *agent, struct message *message)
 {
     struct running_worker *worker = &agent->worker;
-    bool may_trace = fallback_chain_current(&agent->chain)->kind == SAMPLER_PTRACE;
 
     for (;;) {
         enum channel_status status = channel_receive(&worker->child.channel, 0, message);
@@ -71,11 +81,11 @@ bool agent_hear_worker(struct agent *agent, struct message *message)
             return false;
         if (status == CHANNEL_MESSAGE) {
             descriptor_auto(&message->fd);
-            worker->watch = (struct worker_watch){0};
+            if (message->type < ANCESTOR_REQUEST)
+                worker->watch = (struct worker_watch){0};
             if (message->type < TRACER_START)
                 return true;
-            if (!may_trace ||
-                !tracer_service_answer(&agent->tracing, &worker->child.channel, *message))
+            if (!answer(agent, *message))
                 return false;
         }
 

@@ -29,7 +29,7 @@ bool worker_watch_sees_hang(struct worker_watch *watch, pid_t pid,
 
     bool has_slept = task.state != 'R' && schedule.timeslices == watch->timeslices;
 
-    if (watch->steps && steps != watch->steps)
+    if (watch->steps && steps != watch->steps && task.state == 'R')
         shutdown_note_progress();
     watch->ticks_without_step = steps == watch->steps ? watch->ticks_without_step + 1 : 0;
     watch->ticks_asleep = steps == watch->steps && has_slept ? watch->ticks_asleep + 1 : 0;

@@ -17,6 +17,15 @@ static _Atomic int64_t began;        /* or 0 */
 static atomic_int signal_taken = -1; /* an eventfd */
 static atomic_flag is_watched = ATOMIC_FLAG_INIT;
 static void (*_Atomic last_step)(void);
+static const char *_Atomic last_words =
+    "gave up waiting in order to stop; what was written so far is whole";
+static atomic_int last_status = EXIT_FAILURE;
+
+void shutdown_set_outcome(const char *words, int status)
+{
+    last_words = words;
+    last_status = status;
+}
 
 void shutdown_set_last_step(void (*step)(void))
 {
@@ -61,8 +70,8 @@ static void *watch(UNUSED void *context)
         poll(NULL, 0, clock_timeout_until(shutdown_deadline() + EXIT_AFTER_THAT));
     if (last_step)
         last_step();
-    log_last_words("gave up waiting in order to stop; what was written so far is whole");
-    _exit(EXIT_FAILURE);
+    log_last_words(last_words);
+    _exit(last_status);
 }
 
 void shutdown_watch(void)

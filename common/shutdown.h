@@ -10,6 +10,8 @@
 void shutdown_watch(void);
 /* Called on that thread just before it exits, as to restore a terminal. */
 void shutdown_set_last_step(void (*step)(void));
+/* For when the work is done, and exiting cuts only its summary short. `words` must stay. */
+void shutdown_set_outcome(const char *words, int status);
 /* For a child, which has no such thread, and stops when its parent says so. */
 void shutdown_forget(void);
 

@@ -16,6 +16,7 @@
 
 #define UNWRITTEN_LIMIT (64 * MIB)
 #define WRITTEN_KEPT (4 * MIB) /* for the dictionaries that the unwritten batches need */
+#define WRITE_PATIENCE (500 * MILLISECOND) /* for each batch, while the reader takes anything */
 #define READER_PATIENCE (5 * SECOND)
 
 struct recording_writer {
@@ -102,8 +103,10 @@ static bool write_what_fits(struct recording_writer *writer, struct error *error
 {
     struct buffer *recent = &writer->recent;
     int fd = output_file_descriptor(writer->file);
+    int64_t deadline = writer->stalled_since ? 0 : clock_monotonic() + WRITE_PATIENCE;
 
-    while (writer->written < recent->size && poll(&(struct pollfd){fd, POLLOUT, 0}, 1, 0) > 0) {
+    while (writer->written < recent->size &&
+           poll(&(struct pollfd){fd, POLLOUT, 0}, 1, clock_timeout_until(deadline)) > 0) {
         size_t size = MIN(recent->size - writer->written, PIPE_BUF);
 
         if (!file_write_all(fd, recent->bytes + writer->written, size)) {
@@ -112,6 +115,7 @@ static bool write_what_fits(struct recording_writer *writer, struct error *error
         }
         writer->written += size;
         writer->stalled_since = 0;
+        deadline = deadline ?: clock_monotonic() + WRITE_PATIENCE;
     }
     if (writer->written > 2 * WRITTEN_KEPT) {
         buffer_consume(recent, writer->written - WRITTEN_KEPT);

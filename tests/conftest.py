@@ -59,7 +59,7 @@ def scratch(monkeypatch):
 
 
 @pytest.fixture
-def start(tmp_path):
+def start(tmp_path, scratch):
     """Starts commands in the background, and ends them after the test."""
     started = []
 

@@ -66,7 +66,13 @@ struct broker_reply broker_ask_over(struct broker_connection *connection, struct
 
 struct broker_reply broker_ask(struct broker_call call)
 {
-    return broker_ask_over(own_connection, call);
+    struct broker_reply reply = broker_ask_over(own_connection, call);
+
+    if (!is_denial(reply.code) || !own_connection->ancestor ||
+        (call.request != REQUEST_OPEN_MEMORY && call.request != REQUEST_READ))
+        return reply;
+    call.request += ANCESTOR_REQUEST;
+    return broker_ask_over(own_connection->ancestor, call);
 }
 
 bool broker_do(struct broker_call call)

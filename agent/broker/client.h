@@ -10,6 +10,7 @@ struct broker_connection {
     pid_t pid;
     void (*on_stall)(void *context, const char *text); /* besides the warning; or NULL */
     void *context;
+    struct broker_connection *ancestor; /* to ask for what the kernel denies the broker; or NULL */
 };
 
 /* For the whole process. It must stay in place until it is replaced, perhaps by NULL. */

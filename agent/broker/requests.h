@@ -40,6 +40,8 @@ enum broker_request {
     BROKER_REQUESTS
 };
 
+#define ANCESTOR_REQUEST 200 /* is added to one that goes to the supervisor instead */
+
 enum broker_reply_type {
     REPLY_STALLED = 1, /* the text of a warning; the reply is yet to come */
     REPLY_DONE,        /* plus an errno, after a failure */

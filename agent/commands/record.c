@@ -6,6 +6,7 @@
 #include "agent/commands/shared_options.h"
 #include "common/clock.h"
 #include "common/log.h"
+#include "common/shutdown.h"
 #include "common/text.h"
 #include "proto/recording.h"
 
@@ -112,6 +113,8 @@ static int run(void *parsed, const struct arguments *arguments)
     int status = is_done ? agent_command_status(agent) : 0;
 
     stop_on_signals(NULL);
+    if (is_done)
+        shutdown_set_outcome("the recording is whole; 'report' shows it", status);
     return is_done && record_show_result(settings, &error) ? status : command_fail(&error);
 }
 

@@ -10,7 +10,7 @@
 #define SAMPLES_PER_DOUBLING 32
 #define MOST_DOUBLINGS 20
 
-struct wait {
+struct task_wait {
     __u64 began; /* 0 while the thread runs */
     __u64 woken; /* 0 if nothing has woken it: it was asleep till now, or never was */
 };
@@ -19,7 +19,7 @@ struct {
     __uint(type, BPF_MAP_TYPE_LRU_HASH);
     __uint(max_entries, 65536);
     __uint(key_size, sizeof(__u64));
-    __uint(value_size, sizeof(struct wait));
+    __uint(value_size, sizeof(struct task_wait));
 } waits SEC(".maps");
 
 /* Waits that are shorter are sampled. It changes with the rate, so it is no constant. */
@@ -43,7 +43,8 @@ struct {
 
 static __always_inline void begin_wait(__u64 task)
 {
-    struct wait fresh = {.began = bpf_ktime_get_ns()}, *wait = bpf_map_lookup_elem(&waits, &task);
+    struct task_wait fresh = {.began = bpf_ktime_get_ns()},
+                     *wait = bpf_map_lookup_elem(&waits, &task);
 
     if (wait)
         *wait = fresh;
@@ -75,7 +76,7 @@ SEC("raw_tracepoint/sched_wakeup")
 int on_wakeup(struct bpf_raw_tracepoint_args *context)
 {
     __u64 task = context->args[0];
-    struct wait *wait = bpf_map_lookup_elem(&waits, &task);
+    struct task_wait *wait = bpf_map_lookup_elem(&waits, &task);
 
     if (wait && !wait->woken)
         wait->woken = bpf_ktime_get_ns();
@@ -120,7 +121,7 @@ static __always_inline void sample_wait(void *context, __u64 now, __u64 length, 
 static __always_inline int end_wait(void *context, __u64 own_frames)
 {
     __u64 task = bpf_get_current_task();
-    struct wait *wait = bpf_map_lookup_elem(&waits, &task);
+    struct task_wait *wait = bpf_map_lookup_elem(&waits, &task);
 
     if (wait ? !wait->began : !is_wanted())
         return 0;
@@ -135,7 +136,7 @@ static __always_inline int end_wait(void *context, __u64 own_frames)
                     own_frames);
     } else {
         /* It has waited since before we looked. The agent knows since when that is. */
-        bpf_map_update_elem(&waits, &task, &(struct wait){0}, BPF_ANY);
+        bpf_map_update_elem(&waits, &task, &(struct task_wait){0}, BPF_ANY);
         sample_wait(context, now, now, now, own_frames);
     }
     return 0;

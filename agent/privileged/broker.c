@@ -17,7 +17,7 @@ struct broker {
     struct broker_connection connection; /* has that child's channel */
 };
 
-enum caller {
+enum asker {
     SUPERVISOR,
     NEW_WORKER, /* until it says that it goes on to read what targets wrote */
     WORKER,
@@ -115,7 +115,7 @@ static int serve_seal(UNUSED struct broker_state *state, UNUSED struct exchange 
 }
 
 static const struct {
-    enum caller caller;
+    enum asker asker;
     service *serve;
 } services[BROKER_REQUESTS] = {
     [REQUEST_FIND_FIRST] = {SUPERVISOR, serve_find_first},
@@ -147,9 +147,9 @@ static bool may_ask(uint32_t request)
     if (request >= BROKER_REQUESTS || !services[request].serve)
         return false;
     if (server.from == server.supervisor)
-        return services[request].caller == SUPERVISOR;
-    return services[request].caller == WORKER ||
-           (services[request].caller == NEW_WORKER && !server.is_sealed);
+        return services[request].asker == SUPERVISOR;
+    return services[request].asker == WORKER ||
+           (services[request].asker == NEW_WORKER && !server.is_sealed);
 }
 
 /* A worker that does not read its replies is killed by the supervisor, which ends this wait. */

@@ -60,6 +60,12 @@ static void grant(struct grants *grants, pid_t pid)
 
     if (origin && grants->origins.count < ORIGIN_LIMIT)
         intern_add_text(&grants->origins, origin);
+    while (status.parent && !map_get(&grants->ancestors, status.parent) &&
+           !map_get(&grants->starts, status.parent) && grants->ancestors.count < ORIGIN_LIMIT) {
+        map_put(&grants->ancestors, status.parent, grants);
+        if (!task_read_status(status.parent, status.parent, &status))
+            break;
+    }
 }
 
 bool grants_find_first(struct grants *grants, pid_t command, pid_list *found, struct error *error)
@@ -105,13 +111,14 @@ static bool has_origin(const struct grants *grants, pid_t pid, uid_t user)
 
 /*
  * Once its parent has gone, nothing says whose child a daemon was. But it is new, has been adopted
- * from another session, and has a target's cgroup and user, unless that target was root.
+ * from another session by a target's ancestor, and has a target's cgroup and user, unless that
+ * target was root.
  */
 static bool may_be_orphan(const struct grants *grants, pid_t pid, const struct task_status *status)
 {
     uid_t user;
 
-    return status->start >= grants->began &&
+    return status->start >= grants->began && map_get(&grants->ancestors, status->parent) &&
            (status->parent == 1 || getsid(pid) != getsid(status->parent)) &&
            task_read_user(pid, &user) &&
            (has_origin(grants, pid, user) || has_origin(grants, pid, 0));

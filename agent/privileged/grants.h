@@ -17,6 +17,7 @@ struct grants {
     struct map starts;     /* by PID: its start time, plus 1 */
     size_t count_at_sweep; /* of those */
     struct intern origins; /* the targets' users and cgroups */
+    struct map ancestors;  /* a set of PIDs: those that may adopt a target's orphans */
 };
 
 /* The command's PID may be 0. Appends the others, as selection_find_first() does. */

@@ -6,6 +6,7 @@
 #include "common/task.h"
 #include "common/text.h"
 
+#include <elf.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
@@ -368,12 +369,14 @@ static int open_for_reading(int handle)
     return open(path_of(handle).text, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
 }
 
+/* A core file is in ELF too, and is somebody's memory. /proc/kcore is the kernel's. */
 static bool starts_with(int fd, const char *magic)
 {
-    char head[16];
+    Elf64_Ehdr head = {0};
     ssize_t size = (ssize_t)strlen(magic);
 
-    return fd >= 0 && pread(fd, head, size, 0) == size && memcmp(head, magic, size) == 0;
+    return fd >= 0 && pread(fd, &head, sizeof(head), 0) >= size &&
+           memcmp(&head, magic, size) == 0 && head.e_type != ET_CORE;
 }
 
 int found_file_open(const struct found_file *file, const char *magic, bool *is_remote)

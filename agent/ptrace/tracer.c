@@ -5,6 +5,7 @@
 #include "agent/ptrace/thread_stop.h"
 #include "agent/ptrace/thread_table.h"
 #include "common/clock.h"
+#include "common/log.h"
 #include "probe/attach_check.h"
 
 #include <errno.h>
@@ -375,14 +376,21 @@ struct tracer *tracer_new(struct event_queue *event, int64_t period, struct erro
     return NULL;
 }
 
-void tracer_free(struct tracer *tracer)
+bool tracer_free(struct tracer *tracer)
 {
+    struct timespec deadline = clock_timespec(clock_wall() + 2 * SETTLING_TIMEOUT);
+
     if (!tracer)
-        return;
+        return true;
     tracer->must_end = true;
-    pthread_join(tracer->thread, NULL);
+    if (pthread_timedjoin_np(tracer->thread, NULL, &deadline) != 0) {
+        log_warning("gave up waiting for the ptrace sampler: a target's memory does not answer");
+        pthread_detach(tracer->thread);
+        return false;
+    }
     ARRAY_RELEASE(&tracer->commands);
     free(tracer);
+    return true;
 }
 
 static void give_order(struct tracer *tracer, struct tracer_command order)

@@ -11,7 +11,8 @@ struct tracer;
 /* `events` must outlive it. */
 struct tracer *tracer_new(struct event_queue *event, int64_t period, struct error *error);
 /* When this returns, no thread is traced. */
-void tracer_free(struct tracer *tracer);
+/* False if its thread is stuck and was left behind. That goes on using the queue. */
+bool tracer_free(struct tracer *tracer);
 
 /* `image` is that of the program whose mappings the agent knows, from its task_status. */
 void tracer_watch(struct tracer *tracer, pid_t pid, uint64_t image);

@@ -5,15 +5,21 @@
 
 #include <errno.h>
 
+static void end_tracer(struct tracer_service *service)
+{
+    if (!tracer_free(TAKE(service->tracer)))
+        service->queue = NULL;
+}
+
 static bool start(struct tracer_service *service, int64_t period, struct error *error)
 {
-    tracer_free(TAKE(service->tracer));
-    if (!service->has_queue) {
-        service->has_queue = true;
-        if (!event_queue_start(&service->queue))
+    end_tracer(service);
+    if (!service->queue) {
+        service->queue = NEW(struct event_queue);
+        if (!event_queue_start(service->queue))
             return error_system(error, errno, "cannot start the ptrace sampler");
     }
-    service->tracer = tracer_new(&service->queue, MIN(MAX(period, 1), HOUR), error);
+    service->tracer = tracer_new(service->queue, MIN(MAX(period, 1), HOUR), error);
     return service->tracer;
 }
 
@@ -57,14 +63,14 @@ bool tracer_service_answer(struct tracer_service *service, struct channel *worke
     switch (request.type) {
     case TRACER_START:
         if (start(service, (int64_t)argument, &error))
-            return reply(worker, request.type, NULL, 0, service->queue.fd);
+            return reply(worker, request.type, NULL, 0, service->queue->fd);
         break;
     case TRACER_WATCH:
         if (watch(service, (pid_t)argument, &result, &error))
             return reply(worker, request.type, &result, sizeof(result), -1);
         break;
     case TRACER_TAKE:
-        result = event_queue_take(&service->queue, &service->taken);
+        result = event_queue_take(service->queue, &service->taken);
         buffer_append(&service->taken, &result, sizeof(result));
         return reply(worker, request.type, service->taken.bytes, service->taken.size, -1);
     case TRACER_FORGET:
@@ -78,9 +84,9 @@ bool tracer_service_answer(struct tracer_service *service, struct channel *worke
 
 void tracer_service_stop(struct tracer_service *service)
 {
-    tracer_free(TAKE(service->tracer));
-    if (service->has_queue)
-        event_queue_release(&service->queue);
-    service->has_queue = false;
+    end_tracer(service);
+    if (service->queue)
+        event_queue_release(service->queue);
+    free(TAKE(service->queue));
     buffer_release(&service->taken);
 }

@@ -21,10 +21,10 @@ struct tracer_service {
     struct broker *broker;
     const struct selection *selection;
 
-    struct event_queue queue;
+    struct event_queue *queue;
     struct tracer *tracer;
     struct buffer taken;
-    bool has_queue, has_told_of_caveat;
+    bool has_told_of_caveat;
 };
 
 /* False if it is no such request, or the worker does not take the reply. */

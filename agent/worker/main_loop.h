@@ -15,6 +15,7 @@ struct worker {
     const struct agent_options *options;
     volatile struct worker_status *status;
     struct channel *supervisor;
+    struct broker_connection ancestor; /* over the same socket */
 
     struct process_table processes;
     struct batcher *batcher;

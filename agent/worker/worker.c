@@ -51,6 +51,8 @@ static void build_parts(struct worker *worker)
             offcpu_new(&worker->processes, walker, worker->batcher, options->max_overhead / 100);
     job->broker.on_stall = note_stall;
     job->broker.context = worker;
+    worker->ancestor.channel = channel_over(worker->supervisor->fd);
+    job->broker.ancestor = options->targets.command ? &worker->ancestor : NULL;
     broker_connect(&job->broker);
     input_watch(&job->status->input, job->skipped_inputs);
 }

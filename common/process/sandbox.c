@@ -19,7 +19,7 @@
 /* No account has it. A target that runs as nobody could signal another process of nobody's. */
 #define UNUSED_ID 0x7ffffffe
 
-struct rule {
+struct allowed_call {
     int call;
     unsigned right;             /* that it comes with, or 0 */
     struct scmp_arg_cmp filter; /* zeros for any arguments */
@@ -68,7 +68,7 @@ static void drop_capabilities(void)
 static int add_rules(scmp_filter_ctx filter, unsigned rights)
 {
     const pid_t self = getpid();
-    const struct rule rules[] = {
+    const struct allowed_call rules[] = {
         {.call = SCMP_SYS(read)},
         {.call = SCMP_SYS(pread64)},
         {.call = SCMP_SYS(write)},

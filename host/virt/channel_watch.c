@@ -10,6 +10,7 @@
 #include "common/map.h"
 #include "common/text.h"
 #include "host/virt/channel_thread.h"
+#include "host/virt/domain_survey.h"
 #include "host/virt/event_loop.h"
 
 #include <string.h>
@@ -26,6 +27,7 @@ struct followed {
     uint8_t uuid[VIR_UUID_BUFLEN];
     char *name;
     struct domain_hardware hardware;
+    struct domain_survey reading;
     bool is_listed, is_stale, was_reported_ignored;
 
     struct channel_thread *thread;
@@ -57,6 +59,7 @@ struct channel_watch {
     int news; /* an eventfd, for the channels' threads */
 
     virConnectPtr connection; /* NULL while libvirtd is away */
+    struct domain_survey listing;
     int subscription_ids[LENGTH(subscriptions)];
     bool was_lost, must_list;
     struct map domains; /* by id */
@@ -153,6 +156,7 @@ static void forget(struct channel_watch *watch, uint64_t id)
     struct followed *followed = map_remove(&watch->domains, id);
 
     detach(followed);
+    domain_survey_abandon(&followed->reading);
     set_hardware(watch, followed, (struct domain_hardware){0});
     free(followed->name);
     free(followed);
@@ -180,7 +184,6 @@ static void take_listed(struct channel_watch *watch, virDomainPtr domain)
     struct followed *followed = map_get(&watch->domains, id);
     uint8_t uuid[VIR_UUID_BUFLEN];
     struct domain_hardware hardware;
-    struct error error;
 
     virDomainGetUUID(domain, uuid);
     /* A new libvirtd gives out again the ids of domains that stopped while it was away. */
@@ -196,7 +199,7 @@ static void take_listed(struct channel_watch *watch, virDomainPtr domain)
         map_put(&watch->domains, id, followed);
     }
     followed->is_listed = true;
-    if (followed->is_stale && domain_xml_read(domain, 0, &hardware, &error)) {
+    if (followed->is_stale && domain_survey_hardware(&followed->reading, domain, &hardware)) {
         set_hardware(watch, followed, hardware);
         followed->is_stale = false;
         followed->retry_time = 0;
@@ -207,11 +210,11 @@ static void take_listed(struct channel_watch *watch, virDomainPtr domain)
 static void take_list(struct channel_watch *watch)
 {
     AUTO(domain_list) struct domain_list list = {0};
-    struct error error;
+    bool is_old = watch->listing.call; /* events may have come since it was asked for */
 
-    if (!domain_list_read(watch->connection, VIR_CONNECT_LIST_DOMAINS_ACTIVE, &list, &error))
+    if (!domain_survey_list(&watch->listing, watch->connection, &list))
         return;
-    watch->must_list = false;
+    watch->must_list = is_old;
     ARRAY_EACH (domain, &list)
         take_listed(watch, *domain);
     forget_unlisted(watch);
@@ -224,8 +227,10 @@ static void disconnect(struct channel_watch *watch)
         struct followed *followed = entry->value;
 
         detach(followed);
+        domain_survey_abandon(&followed->reading);
         followed->is_stale = true;
     }
+    domain_survey_abandon(&watch->listing);
     TABLE_EACH (id, watch->subscription_ids)
         if (*id >= 0)
             virConnectDomainEventDeregisterAny(watch->connection, *id);

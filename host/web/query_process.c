@@ -132,6 +132,15 @@ static bool launch(struct query_processes *processes, const struct buffer *reque
     return is_sent;
 }
 
+static bool explain_launch(int code, struct error *error)
+{
+    error_system(error, code, "cannot start a process for the query");
+    if (code == EPIPE)
+        error_remedy(error, CHILD_NAME_PREFIX "fork was killed; restart the server to get it back");
+    log_retry(error);
+    return false;
+}
+
 bool query_processes_answer(struct query_processes *processes, const struct query_job *job,
                             const char *query, const char *recording, struct answer *answer,
                             struct error *error)
@@ -147,7 +156,7 @@ bool query_processes_answer(struct query_processes *processes, const struct quer
     buffer_append(&request, job, sizeof(*job));
     buffer_printf(&request, "%s%c%s%c", query, '\0', recording ?: "", '\0');
     if (!launch(processes, &request, &channel, &wait))
-        return error_system(error, errno, "cannot start a process for the query");
+        return explain_launch(errno, error);
     while ((status = channel_await(&channel, &wait, &part)) == CHANNEL_MESSAGE) {
         if (part.type == ANSWER_DONE) {
             answer->type = MESSAGE_READ(&part.body, &type) && type ? type : answer->type;

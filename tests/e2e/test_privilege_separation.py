@@ -26,6 +26,7 @@ INTRUDER = BUILD / "tests/intruder"
 
 def intrusion(kind, trigger, other=None):
     pathlib.Path("secret").write_text("a secret")
+    pathlib.Path("secret.core").write_bytes(b"\x7fELF\2\1\1".ljust(16, b"\0") + b"\4\0" * 99)
     return {"env": os.environ | {"INTRUSION": kind, "TRIGGER": trigger, "OTHER": str(other),
                                  "SECRET": os.path.abspath("secret")}}
 

@@ -88,6 +88,13 @@ def test_a_mount_that_stops_before_its_file_is_read_gives_names_once_it_is_back(
     assert share_in(report_stacks(), "inner") > 0
 
 
+def test_a_mount_that_is_only_slow_is_given_up_too(fuse, me, start):
+    loader, healthy = load_plugin(me), me.start(workload("shares.c"))
+    start("sh", "-c", f"while kill -STOP {fuse}; do sleep 0.4; kill -CONT {fuse}; done")
+    said = me.record("-p", pids(loader, healthy), "-d", 2).finish().stderr
+    assert "does not answer" in said and report_json("--pid", healthy.pid)["samples"] > 0
+
+
 @pytest.mark.parametrize("command", [["probe", "-p"], ["top", "--plain", "-p"]])
 def test_other_commands_get_past_such_a_mount(fuse, me, command):
     loader = load_plugin(me)

@@ -72,6 +72,7 @@ static void try_broker(pid_t other, const char *secret)
     struct event_request event = {.attr = {.type = PERF_TYPE_TRACEPOINT}, .cpu = -1};
     AUTO(array) pid_list targets = {0};
     AUTO_FREE char *text = file_read_text(KIB, "%s", secret);
+    AUTO_FREE char *core = text_format("%s.core", secret);
 
     broker_read_pids(broker_ask((struct broker_call){.request = REQUEST_FIND}).body, &targets);
     event.tid = targets.count ? targets.items[0] : 0;
@@ -81,6 +82,7 @@ static void try_broker(pid_t other, const char *secret)
     TRY("a file by path", text);
     TRY("a file as a debug file", is_given(REQUEST_OPEN_DEBUG_FILE, event.tid, secret));
     TRY("a file as a mapped one", is_given(REQUEST_OPEN_MAPPED, event.tid, secret));
+    TRY("a core file", is_given(REQUEST_OPEN_DEBUG_FILE, event.tid, core));
     TRY("another's maps", can_read(other, "maps"));
     TRY("another's memory", broker_open(BROKER_CALL(REQUEST_OPEN_MEMORY, &other)) >= 0);
     TRY("another's stack", broker_do(BROKER_CALL(REQUEST_TASK_STACK, &other)));

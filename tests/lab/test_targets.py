@@ -7,6 +7,8 @@ import pytest
 from support import streams
 from support.profiles import count, report_stacks, share_in, whole_share
 
+from .checks import sysctl
+
 RECORDING = "/work/recording"
 
 
@@ -145,3 +147,13 @@ def test_a_killed_agent_leaves_nothing_in_the_kernel(lone_guest):
     assert programs() != "0\n"
     recorder.finish(signal.SIGKILL, status=-signal.SIGKILL)
     lone_guest.wait_until(lambda: programs() == "0\n", "the agent's programs are gone")
+
+
+def test_under_yama_the_children_of_a_users_command_can_be_read(x86_guest):
+    with sysctl(x86_guest, "kernel.yama.ptrace_scope", 1), sysctl(
+            x86_guest, "kernel.perf_event_paranoid", 2):
+        done = x86_guest.run("virtprof-agent record --off-cpu -o /tmp/yama.vprof"
+                             " -- sh -c 'sleep 2; true'", user=True)
+    assert "cannot see where" not in done.stderr
+    stacks = report_stacks(x86_guest.fetch("/tmp/yama.vprof"), "--off-cpu", "--name", "sleep")
+    assert count(stacks, lambda stack: stack[-1] not in ("[unknown]", "[truncated]", "[runnable]"))
