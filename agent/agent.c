@@ -107,6 +107,7 @@ struct agent *agent_new(const struct agent_options *options, struct error *error
         .options = options->sampling,
         .default_frequency = options->default_frequency,
         .is_continuous = options->is_continuous,
+        .max_overhead = options->max_overhead,
         .slowdown = 1,
     };
     return set_up(agent, error) ? TAKE(agent) : NULL;

@@ -23,12 +23,19 @@ enum {
     MAJOR_FAULTS = 12,
     USER_TICKS = 14,
     SYSTEM_TICKS = 15,
+    CHILDREN_USER_TICKS = 16,
+    CHILDREN_SYSTEM_TICKS = 17,
     THREAD_COUNT = 20,
     START = 22,
     MAPPED_SIZE = 23,
     CODE_START = 26, /* then the end of the code, and the start of the stack */
     CPU = 39
 };
+
+static int64_t time_of(uint64_t ticks)
+{
+    return (int64_t)ticks * (SECOND / sysconf(_SC_CLK_TCK));
+}
 
 bool task_read_status(pid_t pid, pid_t tid, struct task_status *status)
 {
@@ -52,8 +59,10 @@ bool task_read_status(pid_t pid, pid_t tid, struct task_status *status)
     status->parent = (pid_t)columns[PARENT];
     status->thread_count = columns[THREAD_COUNT];
     status->cpu = columns[CPU];
-    status->cpu_time =
-        (int64_t)(columns[USER_TICKS] + columns[SYSTEM_TICKS]) * (SECOND / sysconf(_SC_CLK_TCK));
+    status->system_time = time_of(columns[SYSTEM_TICKS]);
+    status->cpu_time = time_of(columns[USER_TICKS]) + status->system_time;
+    status->children_system_time = time_of(columns[CHILDREN_SYSTEM_TICKS]);
+    status->children_time = time_of(columns[CHILDREN_USER_TICKS]) + status->children_system_time;
     status->minor_faults = columns[MINOR_FAULTS];
     status->major_faults = columns[MAJOR_FAULTS];
     status->mapped_size = columns[MAPPED_SIZE];
@@ -188,6 +197,15 @@ int64_t task_cpu_time(pid_t pid, bool is_user_only)
     };
 
     return clock_read((clockid_t)(~(unsigned)pid << 3 | (is_user_only ? USER_TIME : ALL_TIME)));
+}
+
+int64_t task_monotonic_offset(void)
+{
+    AUTO_FREE char *text = file_read_text(KIB, "/proc/self/timens_offsets");
+    char *at = text ? strstr(text, "monotonic") : NULL;
+    int64_t seconds = at ? strtoll(at + strlen("monotonic"), &at, 10) : 0;
+
+    return at ? seconds * SECOND + strtoll(at, NULL, 10) : 0;
 }
 
 static void list_numbers(const char *path, pid_list *numbers)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/array.h"
+#include "common/clock.h"
 
 #define TASK_NAME_SIZE 16     /* of the kernel's name for a task, its "comm" */
 #define PROCESS_NAME_SIZE 256 /* of the file name that the kernel cut that from */
@@ -13,15 +14,17 @@ struct task_status {
     bool is_exiting; /* its exit may have been told already, though it still runs */
     pid_t parent;
     uint32_t thread_count;
-    uint32_t cpu;     /* where it last ran */
-    uint64_t start;   /* in 10 ms since boot */
-    int64_t cpu_time; /* in steps of 10 ms */
+    uint32_t cpu;   /* where it last ran */
+    uint64_t start; /* in 10 ms since boot */
+    /* In steps of 10 ms. The children are those that it has waited for. */
+    int64_t cpu_time, system_time, children_time, children_system_time;
     uint64_t minor_faults, major_faults;
     uint64_t mapped_size;
     uint64_t image; /* stands for where its program lies, so exec changes it; 0 if it has none */
 };
 
-#define KTHREADD 2         /* the parent of all kernel threads */
+#define START_UNIT (10 * MILLISECOND) /* of the time at which a task began */
+#define KTHREADD 2                    /* the parent of all kernel threads */
 #define WHOLE_PROCESS (-1) /* as a tid: with the sums of all threads, also of those that ended */
 
 /* False if there is no such thread. */
@@ -63,6 +66,9 @@ bool task_read_schedule(pid_t pid, pid_t tid, struct task_schedule *schedule);
 struct task_schedule task_parse_schedule(char *text);
 /* A whole process's, in nanoseconds; 0 if it has gone. */
 int64_t task_cpu_time(pid_t pid, bool is_user_only);
+
+/* How far this process's monotonic clock is ahead of the kernel's own, in a time namespace. */
+int64_t task_monotonic_offset(void);
 
 /* These append. */
 void task_list_processes(pid_list *pids);

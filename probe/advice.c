@@ -59,6 +59,22 @@ static const char *const hypervisor_remedies[] = {
                          "operator for a virtual PMU.",
 };
 
+/* In the seventh generation: the same number of vCPUs, or the next larger that there is. */
+static const char *ec2_size_for(const char *size, bool is_arm)
+{
+    static const char *const sizes[] = {"large",    "xlarge",   "2xlarge",  "4xlarge", "8xlarge",
+                                        "12xlarge", "16xlarge", "24xlarge", "48xlarge"};
+    size_t count = LENGTH(sizes) - (is_arm ? 2 : 0);
+    long multiple = strstr(size, "metal")    ? LONG_MAX
+                    : strstr(size, "xlarge") ? MAX(strtol(size, NULL, 10), 1)
+                                             : 0;
+
+    for (size_t i = 1; multiple && i < count; i++)
+        if (MAX(strtol(sizes[i], NULL, 10), 1) >= multiple)
+            return sizes[i];
+    return sizes[multiple ? count - 1 : 0];
+}
+
 static void advise_on_ec2(const struct probe_result *result, struct buffer *remedy)
 {
     const struct platform *platform = &result->platform;
@@ -72,10 +88,12 @@ static void advise_on_ec2(const struct probe_result *result, struct buffer *reme
     AUTO_FREE char *whole =
         text_format("%s.%s", family, row->whole_socket ? row->whole_socket : "");
     /* The present family's kind of CPU and share of memory, in a generation that always counts. */
-    AUTO_FREE char *newer = text_format("%c7%c.large", *type && strchr("cmr", *type) ? *type : 'm',
-                                        platform->vendor == VENDOR_ARM   ? 'g'
+    bool has_like = fnmatch("[cmr][0-9]*", family, 0) == 0, is_arm = platform->vendor == VENDOR_ARM;
+    AUTO_FREE char *newer = text_format("%c7%c.%s", has_like ? *type : 'm',
+                                        is_arm                           ? 'g'
                                         : platform->vendor == VENDOR_AMD ? 'a'
-                                                                         : 'i');
+                                                                         : 'i',
+                                        ec2_size_for(size + (*size == '.'), is_arm));
     const char *target = row->every_size_counts ? whole : newer;
 
     if (row->every_size_counts && text_equal(whole, type)) {
@@ -90,9 +108,14 @@ static void advise_on_ec2(const struct probe_result *result, struct buffer *reme
         buffer_printf(remedy, "a size that owns a whole socket (%s)%s", whole,
                       row->every_size_counts ? "" : " or to ");
     if (!row->every_size_counts)
-        buffer_printf(remedy, "%s or larger", newer);
+        buffer_printf(remedy, "%s%s",
+                      has_like ? "" : "a type of the seventh generation or later, such as ", newer);
     if (platform->hypervisor == HYPERVISOR_XEN)
         buffer_printf(remedy, ", which needs the ENA and NVMe drivers");
+    if (!has_like) { /* the command could take its GPUs or disks away */
+        buffer_printf(remedy, ".");
+        return;
+    }
     buffer_printf(remedy,
                   ". With the instance stopped:" PASTE "aws ec2 modify-instance-attribute "
                   "--instance-id %s --instance-type Value=%s",

@@ -53,6 +53,9 @@ struct assessment {
 /* Gathers the facts and runs the trials that the choice needs, on the calling thread. */
 void assess_machine(struct assessment *assessment);
 
+/* About how long a sample of the timer stops a thread, by a trial on the calling one; or 0. */
+int64_t timer_sample_cost(void);
+
 /*
  * Words the kernel's refusal, with the errno `code`, to let a sampler attach to a process: names
  * the process, its owner, the cause and the remedy. Returns false.

@@ -147,6 +147,15 @@ static bool check_timer(const struct probe_result *result, struct error *blocker
     return timer->samples || error_set(blocker, "perf's timer opened, but delivered no samples");
 }
 
+#define KVM_HOST_REASON "this machine runs KVM guests, whose time its counters leave out"
+
+/* Each running guest holds a reference to the module. */
+static bool runs_kvm_guests(const struct facts *facts)
+{
+    return facts_number(facts, FILE_KVM_INTEL_USERS) > 0 ||
+           facts_number(facts, FILE_KVM_AMD_USERS) > 0;
+}
+
 static void choose(struct probe_result *result)
 {
     struct assessment *assessment = &result->assessment;
@@ -159,7 +168,10 @@ static void choose(struct probe_result *result)
     if (!hardware)
         SAY(no_pmu, states[result->vpmu].reason, pmu_word(result));
 
-    if (hardware && !(timer && is_amd_guest(&result->platform))) {
+    if (hardware && timer && runs_kvm_guests(&result->facts)) {
+        assessment->sampler = SAMPLER_TIMER;
+        SAY(assessment->reason, KVM_HOST_REASON);
+    } else if (hardware && !(timer && is_amd_guest(&result->platform))) {
         assessment->sampler = SAMPLER_HARDWARE;
         SAY(assessment->reason, "the %s counted and delivered samples in a trial",
             pmu_word(result));
@@ -236,8 +248,12 @@ static void forecast(struct probe_result *result)
     }
     samplers[SAMPLER_HARDWARE].works =
         has_pmu || error_set(&samplers[SAMPLER_HARDWARE].blocker, "%s", result->advertised.summary);
-    assessment->sampler = has_pmu && !is_amd_guest(platform) ? SAMPLER_HARDWARE : SAMPLER_TIMER;
-    if (is_amd_guest(platform))
+    assessment->sampler = has_pmu && !is_amd_guest(platform) && !runs_kvm_guests(&result->facts)
+                              ? SAMPLER_HARDWARE
+                              : SAMPLER_TIMER;
+    if (has_pmu && runs_kvm_guests(&result->facts))
+        SAY(assessment->reason, KVM_HOST_REASON);
+    else if (is_amd_guest(platform))
         SAY(assessment->reason, "this is %s guest",
             platform->vendor == VENDOR_AMD ? "an AMD" : "a Hygon");
     else if (has_pmu)

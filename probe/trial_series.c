@@ -1,9 +1,9 @@
 #include "probe/trial_series.h"
 
 #include "common/clock.h"
+#include "probe/assessment.h"
 #include "probe/event/perf_syscall.h"
 
-#include <bpf/libbpf.h>
 #include <errno.h>
 #include <sched.h>
 #include <signal.h>
@@ -127,6 +127,15 @@ static struct trial_samples try_timer(void)
     return trial_sample(&timer, TRIAL_ANY_CPU, trial_loop, 1);
 }
 
+/* The trial's samples have no stack. Copying one adds about two fifths. */
+int64_t timer_sample_cost(void)
+{
+    struct perf_event_attr timer = user_event(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_CPU_CLOCK);
+
+    timer.sample_period = TIMER_PERIOD / 2;
+    return trial_sample(&timer, TRIAL_ANY_CPU, trial_short_loop, 7).cost * 7 / 5;
+}
+
 static int try_ptrace(void)
 {
     pid_t parent = getpid(), child = fork();
@@ -235,6 +244,4 @@ void trial_series_run(const struct facts *facts, const struct access *access, bo
     trials->kernel_stacks = try_timer_on(0, -1, true) == 0;
     trials->kernel_symbolizer = sees_kernel_addresses();
     trials->per_cpu_events = try_timer_on(-1, MAX(sched_getcpu(), 0), false) == 0;
-    trials->bpf = access->bpf_seccomp == SECCOMP_ALLOWS &&
-                  libbpf_probe_bpf_prog_type(BPF_PROG_TYPE_PERF_EVENT, NULL) == 1;
 }

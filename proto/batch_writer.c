@@ -138,6 +138,17 @@ void batch_writer_add(struct batch_writer *writer, const struct sample_descripti
     writer->has_had_samples = true;
 }
 
+void batch_writer_reweigh(struct batch_writer *writer, uint64_t from, uint64_t to)
+{
+    MAP_EACH (entry, &writer->tracks_by_key) {
+        struct track_builder *track = entry->value;
+
+        if (track->message.kind == VIRTPROF__KIND__KIND_USED)
+            ARRAY_EACH (sample, &track->samples)
+                sample->weight = sample->weight == from ? to : sample->weight;
+    }
+}
+
 void batch_writer_lose(struct batch_writer *writer, Virtprof__Cause cause, uint64_t count)
 {
     if (!count)

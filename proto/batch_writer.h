@@ -35,6 +35,8 @@ void batch_writer_begin(struct batch_writer *writer, int64_t time);
 /* The open segment's. */
 struct dictionary_writer *batch_writer_dictionary(const struct batch_writer *writer);
 void batch_writer_add(struct batch_writer *writer, const struct sample_description *sample);
+/* Gives the open batch's used samples of the weight `from` the weight `to`. */
+void batch_writer_reweigh(struct batch_writer *writer, uint64_t from, uint64_t to);
 void batch_writer_lose(struct batch_writer *writer, Virtprof__Cause cause, uint64_t count);
 void batch_writer_note(struct batch_writer *writer, int64_t time, const char *text);
 

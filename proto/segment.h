@@ -17,6 +17,7 @@
 #define LABEL_LIMIT 32
 #define NOTE_LIMIT 64 /* in one batch */
 #define SAMPLE_TYPE_LIMIT 64
+#define PROCESS_TIME_LIMIT 4096 /* in one batch */
 
 /* The sampler of the batches that a collector writes about a domain. */
 #define HOST_SAMPLER "host"

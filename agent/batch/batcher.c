@@ -81,10 +81,17 @@ void batcher_add(struct batcher *batcher, const struct sample *sample)
     };
 
     batch_writer_add(batcher->writer, &description);
-    sample->thread->account.was_sampled = true;
+    sample->thread->account.was_sampled = sample->thread->account.is_unjudged = true;
+    if (sample->kind <= VIRTPROF__KIND__KIND_STOLEN && sample->thread->process->cpu_account)
+        cpu_account_add_sample(sample->thread->process->cpu_account, sample->time, sample->weight);
     batcher->counts->samples++;
     batcher->counts->used += sample->kind == VIRTPROF__KIND__KIND_USED;
     batcher->counts->latest_time = MAX(batcher->counts->latest_time, sample->time);
+}
+
+void batcher_reweigh(struct batcher *batcher, uint64_t from, uint64_t to)
+{
+    batch_writer_reweigh(batcher->writer, from, to);
 }
 
 void batcher_lose(struct batcher *batcher, Virtprof__Cause cause, uint64_t count)

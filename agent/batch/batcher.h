@@ -30,6 +30,8 @@ DEFINE_AUTO(batcher)
 /* Opens the first batch. Samples from before `time` are not wanted. */
 void batcher_begin(struct batcher *batcher, int64_t time);
 void batcher_add(struct batcher *batcher, const struct sample *sample);
+/* As batch_writer_reweigh(). */
+void batcher_reweigh(struct batcher *batcher, uint64_t from, uint64_t to);
 void batcher_lose(struct batcher *batcher, Virtprof__Cause cause, uint64_t count);
 void batcher_note(struct batcher *batcher, const char *format, ...) PRINTF_LIKE(2, 3);
 

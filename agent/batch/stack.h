@@ -23,3 +23,6 @@ void stack_walker_free(struct stack_walker *walker);
 /* `user` is NULL for a thread that has no user part. The frames last until the next walk. */
 struct stack stack_walk(struct stack_walker *walker, struct kernel_chain kernel,
                         struct address_space *space, const struct snapshot *user);
+/* Puts `address` in place of the innermost frame of its side, user or kernel, of the last walk. */
+struct stack stack_set_leaf(struct stack_walker *walker, struct stack stack,
+                            struct address_space *space, uint64_t address);

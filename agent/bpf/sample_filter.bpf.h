@@ -15,7 +15,6 @@ const volatile struct filter_settings settings;
 struct {
     __uint(type, BPF_MAP_TYPE_HASH);
     __uint(max_entries, FILTER_TARGET_LIMIT);
-    __uint(map_flags, BPF_F_NO_PREALLOC);
     __uint(key_size, sizeof(__u32));
     __uint(value_size, 1);
 } targets SEC(".maps");

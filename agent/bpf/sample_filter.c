@@ -75,7 +75,17 @@ bool filter_may_read_user(const struct utsname *kernel)
         *part = strtoul(rest, &rest, 10);
         rest += *rest == '.';
     }
+    if (parts[0] == 5)
+        return parts[1] >= 15 && parts[1] <= 18;
     return parts[0] > 6 || (parts[0] == 6 && (parts[1] >= 4 || (parts[1] == 1 && parts[2] >= 36)));
+}
+
+/* Otherwise every tick is up to a jiffy late. */
+static bool has_fine_timers(void)
+{
+    struct timespec step;
+
+    return clock_getres(CLOCK_MONOTONIC, &step) == 0 && step.tv_nsec <= MICROSECOND;
 }
 
 static struct filter_settings settings_for(const struct filter_request *request)
@@ -91,14 +101,15 @@ static struct filter_settings settings_for(const struct filter_request *request)
     }
     ARRAY_EACH (pattern, &request->selection->names)
         add_name(&settings, *pattern);
-    if (request->wanted[FILTER_TICK] || request->wanted[FILTER_LATE_TICK])
+    if ((request->wanted[FILTER_TICK] || request->wanted[FILTER_LATE_TICK]) && has_fine_timers())
         settings.due_offset = btf_offsets_due_offset();
     if (request->wanted[FILTER_TICK] && uname(&kernel) == 0 && filter_may_read_user(&kernel))
         settings.stack_pointer_offset = STACK_POINTER_OFFSET;
     return settings;
 }
 
-static bool load(struct bpf_filter *filter, const struct filter_request *request)
+static bool load_once(struct bpf_filter *filter, const struct filter_request *request,
+                      bool preallocates)
 {
     sample_filter_bpf__destroy(filter->bpf);
 
@@ -108,30 +119,56 @@ static bool load(struct bpf_filter *filter, const struct filter_request *request
         return false;
     bpf->rodata->settings = filter->settings;
     bpf_map__set_max_entries(bpf->maps.outputs, libbpf_num_possible_cpus() * OUTPUTS_PER_CPU);
+    bpf_map__set_map_flags(bpf->maps.targets, preallocates ? 0 : BPF_F_NO_PREALLOC);
     for (size_t i = 0; i < FILTER_PROGRAMS; i++)
         bpf_program__set_autoload(program_of(bpf, i), request->wanted[i]);
     bpf_program__set_autoload(bpf->progs.follow_fork, !filter->settings.wants_all);
     bpf_program__set_autoload(bpf->progs.note_exec, filter->settings.name_count);
     if (!filter->settings.name_count)
         bpf_map__set_max_entries(bpf->maps.named_at_exec, 1);
-    return sample_filter_bpf__load(bpf) == 0 && sample_filter_bpf__attach(bpf) == 0 &&
-           broker_share_map(MAP_TARGETS, bpf_map__fd(bpf->maps.targets)) &&
-           broker_share_map(MAP_NAMED_AT_EXEC, bpf_map__fd(bpf->maps.named_at_exec));
+    return sample_filter_bpf__load(bpf) == 0 && sample_filter_bpf__attach(bpf) == 0;
+}
+
+/* Before Linux 6.1, a program that runs at a sample may use only maps that are preallocated. */
+static bool load_either_way(struct bpf_filter *filter, const struct filter_request *request)
+{
+    return load_once(filter, request, false) ||
+           (errno != EPERM && load_once(filter, request, true));
+}
+
+static bool load(struct bpf_filter *filter, const struct filter_request *request)
+{
+    filter->settings = settings_for(request);
+    if (load_either_way(filter, request))
+        return true;
+    /* Both need the kernel's types, and a kernel in lockdown lets no program read its memory. */
+    if (filter_fits_copies(filter)) {
+        filter->settings.stack_pointer_offset = 0;
+        if (load_either_way(filter, request))
+            return true;
+    }
+    if (!filter_checks_ticks(filter))
+        return false;
+    filter->settings.due_offset = 0;
+    return load_either_way(filter, request);
+}
+
+bool filter_loads(void)
+{
+    AUTO(bpf_filter) struct bpf_filter *filter = NEW(struct bpf_filter);
+    static const struct selection nobody;
+
+    return load(filter, &(struct filter_request){&nobody, {[FILTER_TICK] = true}});
 }
 
 struct bpf_filter *filter_new(const struct filter_request *request, struct error *error)
 {
     AUTO(bpf_filter) struct bpf_filter *filter = NEW(struct bpf_filter);
 
-    filter->settings = settings_for(request);
-    if (load(filter, request))
+    if (load(filter, request) &&
+        broker_share_map(MAP_TARGETS, bpf_map__fd(filter->bpf->maps.targets)) &&
+        broker_share_map(MAP_NAMED_AT_EXEC, bpf_map__fd(filter->bpf->maps.named_at_exec)))
         return TAKE(filter);
-    /* Both need the kernel's types, and a kernel in lockdown lets no program read its memory. */
-    if (filter_checks_ticks(filter) || filter_fits_copies(filter)) {
-        filter->settings.due_offset = filter->settings.stack_pointer_offset = 0;
-        if (load(filter, request))
-            return TAKE(filter);
-    }
     error_system(error, errno, "cannot load the BPF filter");
     return NULL;
 }

@@ -24,10 +24,12 @@ struct filter_request {
 
 /*
  * From Linux 5.19 until 6.1.36 and 6.4, reading user memory takes a lock that the interrupted code
- * may hold, which hangs the machine. Vendors' older kernels may have been given that change too.
+ * may hold, which hangs the machine. Vendors may have given that change to kernels before 5.15.
  */
 bool filter_may_read_user(const struct utsname *kernel);
 
+/* Whether it does here, for a timer. */
+bool filter_loads(void);
 /* It starts with no targets. */
 struct bpf_filter *filter_new(const struct filter_request *request, struct error *error);
 void bpf_filter_free(struct bpf_filter *filter);

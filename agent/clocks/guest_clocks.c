@@ -1,22 +1,8 @@
 #include "agent/clocks/guest_clocks.h"
 
+#include "agent/clocks/cpu_clocks.h"
 #include "agent/clocks/throttling.h"
-#include "common/clock.h"
-#include "common/file.h"
-#include "common/text.h"
 #include "proto/segment.h"
-
-#include <ctype.h>
-#include <string.h>
-#include <unistd.h>
-
-#define CPU_LIMIT 8192
-
-struct cpu_times {
-    uint64_t busy, steal;
-};
-
-typedef ARRAY(struct cpu_times) cpu_table;
 
 struct guest_clocks {
     struct process_table *processes;
@@ -25,42 +11,6 @@ struct guest_clocks {
     Virtprof__GuestClocks message;
     ARRAY(uint64_t) busy, steal;
 };
-
-/* The columns of a CPU's line in /proc/stat. */
-enum {
-    USER,
-    NICE,
-    SYSTEM,
-    IDLE,
-    IOWAIT,
-    IRQ,
-    SOFTIRQ,
-    STEAL
-};
-
-static void read_cpus(cpu_table *cpus)
-{
-    AUTO_FREE char *text = file_read_text(16 * MIB, "/proc/stat");
-    uint64_t tick = SECOND / sysconf(_SC_CLK_TCK);
-
-    for (char *rest = text, *line; (line = strsep(&rest, "\n")) && text_starts_with(line, "cpu");) {
-        uint64_t columns[STEAL + 1];
-
-        line += strlen("cpu");
-
-        size_t cpu = isdigit(*line) ? strtoul(line, &line, 10) : CPU_LIMIT;
-
-        if (cpu >= CPU_LIMIT)
-            continue;
-        TABLE_EACH (column, columns)
-            *column = strtoull(line, &line, 10) * tick;
-        while (cpus->count <= cpu)
-            ARRAY_PUSH(cpus, (struct cpu_times){0});
-        cpus->items[cpu] = (struct cpu_times){columns[USER] + columns[NICE] + columns[SYSTEM] +
-                                                  columns[IRQ] + columns[SOFTIRQ],
-                                              columns[STEAL]};
-    }
-}
 
 static uint64_t increase(uint64_t before, uint64_t after)
 {
@@ -71,7 +21,7 @@ static void advance_cpus(struct guest_clocks *clocks)
 {
     cpu_table now = {0};
 
-    read_cpus(&now);
+    cpu_clocks_read(&now);
     clocks->busy.count = clocks->steal.count = 0;
     for (size_t cpu = 0; cpu < now.count; cpu++) {
         bool was_online = cpu < clocks->cpus.count && clocks->cpus.items[cpu].busy;

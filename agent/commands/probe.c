@@ -1,3 +1,4 @@
+#include "agent/bpf/sample_filter.h"
 #include "agent/commands/commands.h"
 #include "agent/commands/probe_findings.h"
 #include "common/log.h"
@@ -77,6 +78,9 @@ static bool examine_machine(const struct probe_settings *settings, struct findin
                             struct error *error)
 {
     probe_this_machine(&findings->result, true);
+    /* Only the real one shows whether this kernel's verifier takes it. */
+    findings->result.trials.bpf =
+        findings->result.access.bpf_seccomp == SECCOMP_ALLOWS && filter_loads();
     if (settings->capture) {
         if (!facts_save(&findings->result.facts, settings->capture, error))
             return false;

@@ -206,6 +206,7 @@ static bool print_results(struct run *run, struct error *error)
     if (run->latest.rows.count == 0)
         return selection_explain_no_match(&run->settings->targets, error);
     counter_warn_of_unmatched(run->counter);
+    counter_warn_of_uncounted(run->counter, &run->latest);
     if (run->settings->interval)
         print_interval(run);
     stat_result_make(run->plan, &run->first, &run->latest, &result);

@@ -15,7 +15,7 @@ struct offcpu {
     struct task_stack_reader *stack_reader;
     double share;
     int64_t began; /* no report may reach back before this */
-    int64_t next_poll;
+    int64_t next_poll, earliest_poll;
 };
 
 struct offcpu *offcpu_new(struct process_table *processes, struct stack_walker *walker,
@@ -169,7 +169,13 @@ void offcpu_poll(struct offcpu *waits, bool are_reported)
     int64_t cost = cpu_time() - before, now = clock_monotonic();
     int64_t pause = (int64_t)MIN((double)cost / waits->share, (double)HOUR);
 
+    waits->earliest_poll = now + pause;
     waits->next_poll = now + MAX(poll_interval(waits, are_reported, now), pause);
+}
+
+bool offcpu_may_poll(const struct offcpu *waits)
+{
+    return clock_monotonic() >= waits->earliest_poll;
 }
 
 int64_t offcpu_next_poll(const struct offcpu *waits)

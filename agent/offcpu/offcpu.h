@@ -24,3 +24,5 @@ void offcpu_add_report(struct offcpu *waits, struct sample sample, struct wait_s
 void offcpu_poll(struct offcpu *waits, bool are_reported);
 /* Polls are spaced so that they take a bounded share of a CPU, however many threads there are. */
 int64_t offcpu_next_poll(const struct offcpu *waits);
+/* Whether one now, ahead of its time, would keep to that share. */
+bool offcpu_may_poll(const struct offcpu *waits);

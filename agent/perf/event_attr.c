@@ -9,7 +9,7 @@
 
 static void without_loss_count(struct perf_event_attr *attr)
 {
-    attr->read_format = 0;
+    attr->read_format &= ~(uint64_t)FORMAT_LOST;
 }
 
 static void without_clock_choice(struct perf_event_attr *attr)
@@ -55,10 +55,12 @@ static struct perf_event_attr attr_with_all_features(const struct sampler_plan *
     attr.sample_period = attr.freq ? plan->frequency : plan->period;
     /* Asked for the period when it is fixed, a software event would sample every occurrence. */
     attr.sample_type = RECORD_FIELDS | PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER |
-                       (attr.freq ? PERF_SAMPLE_PERIOD : 0);
+                       (attr.freq ? PERF_SAMPLE_PERIOD : 0) |
+                       (attr.precise_ip ? PERF_SAMPLE_IP : 0);
     attr.sample_regs_user = REGISTERS_SAMPLED;
     attr.sample_stack_user = LARGEST_STACK_COPY;
-    attr.read_format = FORMAT_LOST;
+    attr.read_format =
+        PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING | FORMAT_LOST;
     attr.use_clockid = 1;
     attr.clockid = CLOCK_MONOTONIC;
     attr.mmap = attr.mmap2 = attr.comm = attr.comm_exec = attr.task = attr.sample_id_all = 1;

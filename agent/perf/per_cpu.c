@@ -23,7 +23,6 @@ struct per_cpu {
     struct perf_sampler perf;
     struct bpf_filter *filter;       /* NULL where BPF is not to be had */
     struct sched_switch *switches;   /* or NULL */
-    ARRAY(int) planned;              /* those of the events that are the plan's */
     struct perf_event_attr sideband; /* zeros, unless sideband records have an event of their own */
     ARRAY(struct canary_event) canaries;
 };
@@ -33,7 +32,6 @@ static void per_cpu_free(struct sampler *sampler)
     struct per_cpu *self = (struct per_cpu *)sampler;
 
     sched_switch_free(self->switches);
-    ARRAY_RELEASE(&self->planned);
     perf_sampler_release(&self->perf);
     bpf_filter_free(self->filter);
     ARRAY_RELEASE(&self->canaries);
@@ -155,7 +153,7 @@ static bool open_planned(struct per_cpu *self, size_t place)
                              : open_event(perf, &attr, place, -1);
 
     if (event >= 0)
-        ARRAY_PUSH(&self->planned, event);
+        perf->events.items[perf->events.count - 1].is_planned = true;
     return event >= 0;
 }
 
@@ -181,7 +179,6 @@ static bool open_events(struct per_cpu *self, struct error *error)
     /* An idle CPU has no scheduler tick to reset the kernel's count of interrupts, so the timer
      * would be throttled there. A PMU needs no such help, and Arm's refuses it. */
     perf->attr.exclude_idle = plan->event.is_clock;
-    perf->attr.read_format |= PERF_FORMAT_TOTAL_TIME_ENABLED;
     /* Sideband records are of every process. Lost along with the samples, they would count as some.
      */
     if (perf->attr.read_format & FORMAT_LOST) {
@@ -196,7 +193,8 @@ static bool open_events(struct per_cpu *self, struct error *error)
         if (!open_on_cpu(self, place))
             return refuse(errno, error);
         if (perf->events.count > first)
-            ARRAY_PUSH(&self->canaries, (struct canary_event){.event = perf->events.items[first]});
+            ARRAY_PUSH(&self->canaries,
+                       (struct canary_event){.event = perf->events.items[first].fd});
     }
     perf->sampler.is_told_of_every_exec = true;
     perf->sampler.sees_stolen = (self->filter && filter_checks_ticks(self->filter)) ||
@@ -261,8 +259,8 @@ static bool per_cpu_set_rate(struct sampler *sampler, const struct sampler_plan 
     struct per_cpu *self = (struct per_cpu *)sampler;
     uint64_t period = plan->frequency ?: plan->period;
 
-    ARRAY_EACH (event, &self->planned)
-        if (ioctl(*event, PERF_EVENT_IOC_PERIOD, &period) != 0)
+    ARRAY_EACH (event, &self->perf.events)
+        if (event->is_planned && ioctl(event->fd, PERF_EVENT_IOC_PERIOD, &period) != 0)
             return false;
     return !self->switches || sched_switch_set_period(wait_period(plan));
 }
@@ -276,11 +274,11 @@ static bool per_cpu_housekeep(struct sampler *sampler)
     struct per_cpu *self = (struct per_cpu *)sampler;
 
     ARRAY_EACH (canary, &self->canaries) {
-        uint64_t values[3] = {0}; /* the count, the time enabled, and perhaps the losses */
+        uint64_t enabled = event_read(canary->event).enabled;
 
-        if (read(canary->event, values, sizeof(values)) <= 0 || values[1] == canary->time_enabled)
+        if (enabled <= canary->time_enabled)
             return false;
-        canary->time_enabled = values[1];
+        canary->time_enabled = enabled;
     }
     return perf_sampler_housekeep(sampler);
 }
@@ -293,6 +291,7 @@ const struct sampler_operations per_cpu_sampler = {
     .drain = perf_sampler_drain,
     .set_unattended = perf_sampler_set_unattended,
     .set_rate = per_cpu_set_rate,
+    .tune = perf_sampler_tune,
     .housekeep = per_cpu_housekeep,
     .finish = perf_sampler_finish,
 };

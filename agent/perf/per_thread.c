@@ -3,6 +3,7 @@
  * privilege, but in a guest every context switch of a target then costs exits to the hypervisor.
  */
 #include "agent/broker/client.h"
+#include "agent/perf/duty_cycle.h"
 #include "agent/perf/event_attr.h"
 #include "agent/perf/perf_sampler.h"
 
@@ -11,6 +12,7 @@
 
 /* Threads born during a pass may have inherited nothing. A busy pool never settles, so it ends. */
 #define PASS_LIMIT 4
+#define SHORTEST_PERIOD_IN_A_WINDOW (100 * MICROSECOND)
 
 static void per_thread_free(struct sampler *sampler)
 {
@@ -28,6 +30,10 @@ static struct sampler *per_thread_open(const struct sampler_setting *setting, st
     }
     perf->attr.inherit = 1;
     perf->may_see_double = true;
+    if (setting->plan->event.is_clock && setting->machine->is_guest &&
+        setting->plan->weight >= DUTY_CYCLE_SPEEDUP * SHORTEST_PERIOD_IN_A_WINDOW)
+        perf->duty_cycle =
+            duty_cycle_new(setting->processes, (int64_t)setting->plan->period, timer_sample_cost());
     ARRAY_EACH (cpu, perf->cpus) {
         struct perf_event_attr attr;
 
@@ -41,10 +47,21 @@ static struct sampler *per_thread_open(const struct sampler_setting *setting, st
 static bool open_planned(struct perf_sampler *perf, pid_t tid, size_t place)
 {
     struct event_request request = {.tid = tid, .cpu = perf->cpus->items[place]};
+    bool has_windows = duty_cycle_has_thread(perf->duty_cycle, tid);
 
-    return !event_attr_on_cpu(perf->setting.plan, &perf->attr, request.cpu, &request.attr) ||
-           perf_sampler_add_event(perf, broker_open(BROKER_CALL(REQUEST_OPEN_EVENT, &request)),
-                                  place, -1) >= 0;
+    if (!event_attr_on_cpu(perf->setting.plan, &perf->attr, request.cpu, &request.attr))
+        return true;
+    request.attr.sample_period /= has_windows ? DUTY_CYCLE_SPEEDUP : 1;
+
+    int event = perf_sampler_add_event(perf, broker_open(BROKER_CALL(REQUEST_OPEN_EVENT, &request)),
+                                       place, -1);
+
+    if (event < 0)
+        return false;
+    perf->events.items[perf->events.count - 1].is_planned = true;
+    if (has_windows)
+        duty_cycle_add_event(perf->duty_cycle, tid, event);
+    return true;
 }
 
 /* Returns 0 or an errno. A thread that has gone is no failure. */
@@ -95,9 +112,32 @@ static bool per_thread_housekeep(struct sampler *sampler)
 
     /* An event hangs up once its thread and all that inherited from it are gone. */
     for (size_t i = perf->events.count; i-- > 0;)
-        if (poll(&(struct pollfd){.fd = perf->events.items[i]}, 1, 0) > 0)
+        if (poll(&(struct pollfd){.fd = perf->events.items[i].fd}, 1, 0) > 0)
             perf_sampler_close_event(perf, i);
     return perf_sampler_housekeep(sampler);
+}
+
+static void detach_all(struct perf_sampler *perf)
+{
+    while (perf->events.count)
+        perf_sampler_close_event(perf, 0);
+    perf->sampler.is_detached = true;
+}
+
+/* An event is switched along with all that inherited it, so a change needs new ones for all. */
+static bool per_thread_tune(struct sampler *sampler)
+{
+    struct perf_sampler *perf = (struct perf_sampler *)sampler;
+
+    if (perf->duty_cycle && duty_cycle_choose_threads(perf->duty_cycle)) {
+        detach_all(perf);
+        sampler->drain_every = 0;
+    } else if (perf->duty_cycle) {
+        int64_t due = duty_cycle_run(perf->duty_cycle);
+
+        sampler->drain_every = MIN(MAX(due - clock_monotonic(), 0), DRAIN_INTERVAL);
+    }
+    return perf_sampler_tune(sampler);
 }
 
 /* PERF_EVENT_IOC_PERIOD does not reach the events that were inherited. */
@@ -105,10 +145,10 @@ static bool per_thread_set_rate(struct sampler *sampler, const struct sampler_pl
 {
     struct perf_sampler *perf = (struct perf_sampler *)sampler;
 
-    while (perf->events.count)
-        perf_sampler_close_event(perf, 0);
+    detach_all(perf);
     perf->attr.sample_period = plan->frequency ?: plan->period;
-    sampler->is_detached = true;
+    if (perf->duty_cycle)
+        duty_cycle_set_period(perf->duty_cycle, (int64_t)plan->period);
     return true;
 }
 
@@ -120,6 +160,7 @@ const struct sampler_operations per_thread_sampler = {
     .drain = perf_sampler_drain,
     .set_unattended = perf_sampler_set_unattended,
     .set_rate = per_thread_set_rate,
+    .tune = per_thread_tune,
     .housekeep = per_thread_housekeep,
     .finish = perf_sampler_finish,
 };

@@ -93,6 +93,8 @@ static void read_sample(struct cursor *cursor, uint64_t sample_type, struct perf
 {
     struct snapshot *user = &record->sample.user;
 
+    if (sample_type & PERF_SAMPLE_IP)
+        record->sample.exact_address = cursor_u64(cursor);
     read_identity(cursor, record);
     if (sample_type & PERF_SAMPLE_PERIOD)
         record->sample.period = cursor_u64(cursor);
@@ -102,6 +104,9 @@ static void read_sample(struct cursor *cursor, uint64_t sample_type, struct perf
     if (sample_type & PERF_SAMPLE_REGS_USER) {
         record->sample.has_user = read_registers(cursor, user);
         read_stack(cursor, user);
+        /* The registers have the exact address, but the stack pointer goes with the chain's. */
+        if (record->sample.exact_address && user->chain_length)
+            user->registers.values[REGISTER_IP] = user->chain[0];
     } else if (user->chain_length) {
         record->sample.has_user = true;
         user->registers.known = UINT64_C(1) << REGISTER_IP | UINT64_C(1) << REGISTER_SP;
@@ -178,10 +183,16 @@ void perf_record_parse(const void *bytes, size_t size, uint64_t sample_type,
     uint16_t flags = cursor_u16(&cursor);
 
     cursor_take(&cursor, sizeof(uint16_t)); /* the size */
-    if (record->type == PERF_RECORD_SAMPLE)
-        read_sample(&cursor, sample_type, record);
-    else
+    if (record->type != PERF_RECORD_SAMPLE) {
         read_other(&cursor, flags, record);
+    } else {
+        read_sample(&cursor, sample_type, record);
+        /* Raw data is then the PMU's own. Other events in the same ring have the field too. */
+        if (flags & PERF_RECORD_MISC_EXACT_IP)
+            record->sample.payload = (struct sample_payload){0};
+        else
+            record->sample.exact_address = 0;
+    }
     if (cursor.failed)
         memset(record, 0, sizeof(*record));
 }

@@ -23,7 +23,8 @@ struct perf_record {
 
     union {
         struct {
-            uint64_t period; /* or 0 if it is not known */
+            uint64_t period;        /* or 0 if it is not known */
+            uint64_t exact_address; /* of a precise event; the stacks are of a moment later */
             struct kernel_chain kernel;
             struct sample_payload payload; /* all zeros, unless a BPF program wrote the sample */
             bool has_user;

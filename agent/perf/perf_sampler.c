@@ -1,14 +1,16 @@
 #include "agent/perf/perf_sampler.h"
 
 #include "agent/clocks/guest_pause.h"
+#include "agent/perf/duty_cycle.h"
 #include "agent/perf/event_attr.h"
+#include "agent/perf/losses.h"
 #include "agent/perf/short_stack_copy.h"
+#include "common/random.h"
 
 #include <bpf/libbpf.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-#define DRAIN_INTERVAL (100 * MILLISECOND)
 #define ALL_RINGS_LIMIT (128 * MIB)
 #define FEWEST_SAMPLES_IN_A_RING 16
 
@@ -49,7 +51,10 @@ bool perf_sampler_start(struct perf_sampler *perf, const struct sampler_operatio
                      "locked memory is short (ulimit -l), so only %zu KiB of each stack is copied",
                      room / KIB);
     }
-    perf->throttled_since = allocate(perf->cpus->count, sizeof(int64_t));
+    perf->ring_states = allocate(perf->cpus->count, sizeof(*perf->ring_states));
+    perf->clock_offset = task_monotonic_offset();
+    if (has_payload && setting->machine->has_steal_clock)
+        steal_check_refresh(&perf->steal_check);
     perf->sampler = (struct sampler){
         .operations = operations,
         .fd = ring_set_fd(perf->rings),
@@ -62,10 +67,12 @@ bool perf_sampler_start(struct perf_sampler *perf, const struct sampler_operatio
 void perf_sampler_release(struct perf_sampler *perf)
 {
     ARRAY_EACH (event, &perf->events)
-        close(*event);
+        close(event->fd);
     ARRAY_RELEASE(&perf->events);
     ring_set_free(perf->rings);
-    free(perf->throttled_since);
+    duty_cycle_free(perf->duty_cycle);
+    steal_check_release(&perf->steal_check);
+    free(perf->ring_states);
 }
 
 int perf_sampler_add_event(struct perf_sampler *perf, int opened, size_t place, int filter)
@@ -76,38 +83,22 @@ int perf_sampler_add_event(struct perf_sampler *perf, int opened, size_t place, 
         (filter >= 0 && ioctl(event, PERF_EVENT_IOC_SET_BPF, filter) != 0) ||
         ioctl(event, PERF_EVENT_IOC_ENABLE, 0) != 0)
         return -1;
-    ARRAY_PUSH(&perf->events, event);
+    ARRAY_PUSH(&perf->events, (struct open_event){.fd = event, .place = place});
     return take_descriptor(&event);
 }
 
-static uint64_t losses_of(const struct perf_sampler *perf, int event)
+struct event_reading event_read(int event)
 {
-    size_t place = perf->attr.read_format & PERF_FORMAT_TOTAL_TIME_ENABLED ? 2 : 1;
-    uint64_t values[3] = {0}; /* the count, perhaps the time enabled, and perhaps the losses */
+    struct event_reading reading = {0};
 
-    return read(event, values, sizeof(values)) > 0 ? values[place] : 0;
-}
-
-/* Each event has its own count, where the kernel is new enough. A ring has one for all records. */
-static void count_losses(struct perf_sampler *perf)
-{
-    uint64_t total = perf->losses_in_records;
-
-    if (perf->attr.read_format & FORMAT_LOST) {
-        total = perf->losses_of_closed_events;
-        ARRAY_EACH (event, &perf->events)
-            total += losses_of(perf, *event);
-    }
-    if (total > perf->losses_told)
-        batcher_lose(perf->setting.batcher, VIRTPROF__CAUSE__CAUSE_RING_FULL,
-                     total - perf->losses_told);
-    perf->losses_told = MAX(perf->losses_told, total);
+    return read(event, &reading, sizeof(reading)) > 0 ? reading : (struct event_reading){0};
 }
 
 void perf_sampler_close_event(struct perf_sampler *perf, size_t index)
 {
-    perf->losses_of_closed_events += losses_of(perf, perf->events.items[index]);
-    close(perf->events.items[index]);
+    losses_keep_of_event(perf, &perf->events.items[index]);
+    duty_cycle_forget_event(perf->duty_cycle, perf->events.items[index].fd);
+    close(perf->events.items[index].fd);
     perf->events.items[index] = perf->events.items[--perf->events.count];
 }
 
@@ -125,19 +116,31 @@ static bool is_double(const struct perf_sampler *perf, struct thread *thread, si
     return *counted != event_id;
 }
 
-/* Every tick that fell due while the vCPU stood still is stolen, also those that never came. */
+/* Adds it with the weight of `count` ordinary samples, rounded up or down at random. */
+static void add_samples(struct perf_sampler *perf, struct sample sample, double count)
+{
+    sample.weight *= count == 1 ? 1 : (uint64_t)(count + random_fraction(&perf->random_state));
+    if (sample.weight)
+        batcher_add(perf->setting.batcher, &sample);
+}
+
+/* Every tick that fell due meanwhile is this one's, also those that never came. */
 static void take_late_tick(struct perf_sampler *perf, struct sample sample, int64_t late)
 {
     const struct sampler_plan *plan = perf->setting.plan;
-    int64_t period = plan->event.is_clock ? (int64_t)plan->period : SLOW_TIMER_PERIOD;
+    int64_t ticks = late / (plan->event.is_clock ? (int64_t)plan->period : SLOW_TIMER_PERIOD) + 1;
 
     if (late >= SHORTEST_PAUSE) {
         perf->sampler.standstill = MAX(perf->sampler.standstill, late);
         return;
     }
-    sample.kind = VIRTPROF__KIND__KIND_STOLEN;
-    sample.weight = (late / period + 1) * period;
-    batcher_add(perf->setting.batcher, &sample);
+    if (steal_check_confirms(&perf->steal_check, sample.cpu, sample.time, late))
+        sample.kind = VIRTPROF__KIND__KIND_STOLEN;
+    else if (!plan->event.is_clock)
+        return; /* the PMU has counted that time */
+    if (!plan->event.is_clock)
+        sample.weight = SLOW_TIMER_PERIOD;
+    add_samples(perf, sample, (double)ticks * plan->samples_kept);
 }
 
 static void take_sample(struct perf_sampler *perf, size_t place, const struct perf_record *record,
@@ -160,6 +163,9 @@ static void take_sample(struct perf_sampler *perf, size_t place, const struct pe
         .stack = stack_walk(setting->walker, record->sample.kernel, thread->process->space, user),
     };
 
+    if (record->sample.exact_address)
+        sample.stack = stack_set_leaf(setting->walker, sample.stack, thread->process->space,
+                                      record->sample.exact_address);
     if (user && !sample.stack.is_complete && setting->may_read_stacks)
         short_stack_copy_prevent(user, perf->attr.sample_stack_user, thread);
 
@@ -170,17 +176,10 @@ static void take_sample(struct perf_sampler *perf, size_t place, const struct pe
     else if (payload->wait.blocked || payload->wait.runnable)
         offcpu_add_report(setting->waits, sample, payload->wait);
     else
-        batcher_add(setting->batcher, &sample);
-}
-
-static void take_unthrottle(struct perf_sampler *perf, size_t place, int64_t time)
-{
-    int64_t since = perf->throttled_since[place];
-    double missed = (double)(time - since) / SECOND * (double)sampler_plan_rate(perf->setting.plan);
-
-    if (since && time > since)
-        batcher_lose(perf->setting.batcher, VIRTPROF__CAUSE__CAUSE_THROTTLED, (uint64_t)missed);
-    perf->throttled_since[place] = 0;
+        add_samples(perf, sample,
+                    setting->plan->samples_kept *
+                        duty_cycle_weigh(perf->duty_cycle, record->event_id));
+    perf->samples_taken += !payload->lateness && !payload->wait.blocked;
 }
 
 bool perf_sampler_take_record(void *context, size_t place, const struct perf_record *record)
@@ -188,8 +187,9 @@ bool perf_sampler_take_record(void *context, size_t place, const struct perf_rec
     struct perf_sampler *perf = context;
     struct process_table *processes = perf->setting.processes;
     /* A kernel that has no choice of clock uses one that we cannot read. */
-    int64_t time = perf->attr.use_clockid ? record->time : perf->drain_time;
+    int64_t time = perf->attr.use_clockid ? record->time + perf->clock_offset : perf->drain_time;
 
+    perf->ring_states[place].last_record = time;
     switch (record->type) {
     case PERF_RECORD_SAMPLE:
         take_sample(perf, place, record, time);
@@ -207,14 +207,9 @@ bool perf_sampler_take_record(void *context, size_t place, const struct perf_rec
         process_table_exited(processes, record->task, time);
         break;
     case PERF_RECORD_LOST:
-        perf->losses_in_records += record->lost;
-        perf->has_lost_records = true;
-        break;
     case PERF_RECORD_THROTTLE:
-        perf->throttled_since[place] = record->time;
-        break;
     case PERF_RECORD_UNTHROTTLE:
-        take_unthrottle(perf, place, record->time);
+        losses_take_record(perf, place, record, time);
         break;
     default:
         break;
@@ -227,8 +222,8 @@ void perf_sampler_drain(struct sampler *sampler, int64_t time)
     struct perf_sampler *perf = (struct perf_sampler *)sampler;
 
     perf->drain_time = time;
-    ring_set_drain(perf->rings, perf->attr.use_clockid ? time : INT64_MAX, perf_sampler_take_record,
-                   perf);
+    ring_set_drain(perf->rings, perf->attr.use_clockid ? time - perf->clock_offset : INT64_MAX,
+                   perf_sampler_take_record, perf);
 }
 
 void perf_sampler_set_unattended(struct sampler *sampler, bool is_unattended)
@@ -236,8 +231,9 @@ void perf_sampler_set_unattended(struct sampler *sampler, bool is_unattended)
     ring_set_unattended(((struct perf_sampler *)sampler)->rings, is_unattended);
 }
 
-static bool covers_every_cpu(const struct perf_sampler *perf)
+bool perf_sampler_tune(struct sampler *sampler)
 {
+    const struct perf_sampler *perf = (struct perf_sampler *)sampler;
     const cpu_list *covered = perf->cpus;
     AUTO(array) cpu_list online = {0};
     size_t at = 0;
@@ -260,17 +256,21 @@ bool perf_sampler_housekeep(struct sampler *sampler)
 
     /* What was lost may have told of a mapping, a birth or an exit. */
     if (perf->has_lost_records) {
-        count_losses(perf);
+        losses_count(perf, perf->drain_time);
         perf_sampler_set_unattended(sampler, true);
         process_table_reload_all(perf->setting.processes);
         perf_sampler_set_unattended(sampler, false);
     }
     perf->has_lost_records = false;
-    return covers_every_cpu(perf);
+    losses_count_multiplexed(perf);
+    if (perf->steal_check.read_at)
+        steal_check_refresh(&perf->steal_check);
+    return true;
 }
 
 /* A ring tells of a loss only with its next record, and after the last there is none. */
-void perf_sampler_finish(struct sampler *sampler)
+void perf_sampler_finish(struct sampler *sampler, int64_t end)
 {
-    count_losses((struct perf_sampler *)sampler);
+    losses_count((struct perf_sampler *)sampler, end);
+    losses_count_multiplexed((struct perf_sampler *)sampler);
 }

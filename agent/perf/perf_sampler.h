@@ -1,11 +1,30 @@
 /* What the per-CPU and per-thread samplers share: rings, events, and what their records mean. */
 #pragma once
 
+#include "agent/clocks/steal_check.h"
 #include "agent/perf/ring_set.h"
 #include "agent/sampler/sampler.h"
 
+#define DRAIN_INTERVAL (100 * MILLISECOND)
 /* Of the timer that runs beside a PMU, to find steal time. */
 #define SLOW_TIMER_PERIOD (SECOND / 97)
+
+struct open_event {
+    int fd;
+    size_t place;
+    bool is_planned; /* it is the plan's event, and no helper of it */
+};
+
+/* As read() gives it. An old kernel leaves out the last. */
+struct event_reading {
+    uint64_t count, enabled, running, lost;
+};
+
+struct ring_state {
+    int64_t last_record;
+    int64_t throttled_since; /* 0 while it is not */
+    uint64_t losses_in_records, losses_of_closed_events;
+};
 
 struct perf_sampler {
     struct sampler sampler;
@@ -14,7 +33,8 @@ struct perf_sampler {
     struct ring_set *rings;
     const cpu_list *cpus; /* of those; a `place` is an index here */
     int possible_cpus;
-    ARRAY(int) events;
+    ARRAY(struct open_event) events;
+    struct duty_cycle *duty_cycle; /* or NULL */
 
     /* A thread can be under two events, its own and an inherited one. Only one may count. */
     bool may_see_double;
@@ -22,9 +42,15 @@ struct perf_sampler {
     bool fits_copies;
 
     int64_t drain_time;
-    int64_t *throttled_since; /* for each ring; 0 while it is not */
-    uint64_t losses_told, losses_in_records, losses_of_closed_events;
-    bool has_lost_records; /* since the process table was last loaded */
+    int64_t clock_offset; /* of our monotonic clock from the records', in a time namespace */
+    uint64_t random_state;
+    struct steal_check steal_check;
+
+    /* For losses.c. */
+    struct ring_state *ring_states; /* by place */
+    bool has_lost_records;          /* since the process table was last loaded */
+    uint64_t losses_told, samples_taken, samples_counted;
+    struct event_reading closed_times, times_counted;
 };
 
 /*
@@ -41,6 +67,8 @@ void perf_sampler_release(struct perf_sampler *perf);
  * program unless `filter` is -1. Returns its descriptor, or -1 and an errno.
  */
 int perf_sampler_add_event(struct perf_sampler *perf, int opened, size_t place, int filter);
+/* Zeros if it cannot be read. */
+struct event_reading event_read(int event);
 /* The last event takes its place in the list. */
 void perf_sampler_close_event(struct perf_sampler *perf, size_t index);
 
@@ -50,5 +78,6 @@ bool perf_sampler_take_record(void *context, size_t place, const struct perf_rec
 /* These are operations of struct sampler_operations. */
 void perf_sampler_drain(struct sampler *sampler, int64_t time);
 void perf_sampler_set_unattended(struct sampler *sampler, bool is_unattended);
+bool perf_sampler_tune(struct sampler *sampler);
 bool perf_sampler_housekeep(struct sampler *sampler);
-void perf_sampler_finish(struct sampler *sampler);
+void perf_sampler_finish(struct sampler *sampler, int64_t end);

@@ -9,7 +9,6 @@
 #include <errno.h>
 #include <unistd.h>
 
-#define START_UNIT (10 * MILLISECOND)
 #define ANCESTOR_LIMIT 256
 #define ORIGIN_LIMIT 4096
 
@@ -98,7 +97,10 @@ static bool was_named(const struct grants *grants, pid_t pid, const struct task_
 
     return grants->named_at_exec >= 0 &&
            bpf_map_lookup_elem(grants->named_at_exec, &pid, &time) == 0 &&
-           (uint64_t)(time + clock_read(CLOCK_BOOTTIME) - clock_monotonic()) / START_UNIT + 1 >=
+           (uint64_t)(time + task_monotonic_offset() + clock_read(CLOCK_BOOTTIME) -
+                      clock_monotonic()) /
+                       START_UNIT +
+                   1 >=
                status->start;
 }
 

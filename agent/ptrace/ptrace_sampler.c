@@ -62,7 +62,7 @@ static bool start_tracer(struct ptrace_sampler *self, const struct sampler_plan 
 {
     struct message reply;
 
-    if (!ask_tracer(self, TRACER_START, plan->weight, &reply, error))
+    if (!ask_tracer(self, TRACER_START, plan->period, &reply, error))
         return false;
     descriptor_auto(&self->sampler.fd);
     self->sampler.fd = reply.fd;

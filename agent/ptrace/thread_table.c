@@ -18,6 +18,7 @@
 
 struct watched_process {
     uint64_t image;
+    struct shared_usage pool;
 };
 
 struct pending_tids {
@@ -117,6 +118,13 @@ bool thread_table_poll(struct thread_table *threads, struct watched_thread *thre
     return thread->is_runnable && differ(usage, thread->at_last_stop);
 }
 
+struct shared_usage *thread_table_pool(const struct thread_table *threads, pid_t pid)
+{
+    struct watched_process *process = map_get(&threads->processes, pid);
+
+    return process ? &process->pool : NULL;
+}
+
 bool thread_table_read_status(struct thread_table *threads, struct task_id id,
                               struct task_status *status)
 {
@@ -140,7 +148,11 @@ static void add_thread(struct thread_table *threads, struct task_id id, bool is_
 
     struct watched_thread *thread = NEW(struct watched_thread);
 
-    *thread = (struct watched_thread){.id = id, .schedstat = -1, .status = -1, .is_runnable = true};
+    *thread = (struct watched_thread){.id = id,
+                                      .schedstat = -1,
+                                      .status = -1,
+                                      .is_runnable = true,
+                                      .sampled_at = clock_monotonic()};
     if (!is_new_thread && thread_table_read_usage(threads, thread, &thread->seen))
         thread->cpu_usage.run = thread->seen.run;
     map_put(&threads->threads, id.tid, thread);

@@ -27,6 +27,17 @@ struct watched_thread {
     int64_t due; /* the tick for which it was last asked to stop */
     struct task_schedule at_last_stop;
     struct cpu_usage cpu_usage;
+    int64_t sampled_at;
+    bool is_pooled; /* some of its time has gone to its process's pool since then */
+};
+
+/*
+ * A thread that runs in rare bursts may never be caught. So such threads of a process share one
+ * account, and the samples of any stand for the time of all.
+ */
+struct shared_usage {
+    int64_t run;
+    struct cpu_usage cpu_usage;
 };
 
 struct thread_table {
@@ -58,6 +69,8 @@ void thread_table_update(struct thread_table *threads, pid_t last_id, int64_t no
 bool thread_table_poll(struct thread_table *threads, struct watched_thread *thread);
 bool thread_table_read_usage(struct thread_table *threads, struct watched_thread *thread,
                              struct task_schedule *usage);
+/* NULL if its process is no longer watched. */
+struct shared_usage *thread_table_pool(const struct thread_table *threads, pid_t pid);
 /* Also queues an event, if the process has started another program. */
 bool thread_table_read_status(struct thread_table *threads, struct task_id id,
                               struct task_status *status);

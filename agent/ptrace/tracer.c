@@ -24,6 +24,8 @@
 #define SHORT_TIMESLICE (150 * MICROSECOND)
 #define FAIRNESS_TIMEOUT (100 * MILLISECOND) /* of CPU time, after which any sample beats none */
 #define WEIGHT_MEMORY 8                      /* samples */
+#define POOLED_AFTER 8                       /* periods without a sample */
+#define POOLED_WEIGHT_LIMIT 3                /* times the gap between rounds */
 #define REFUSAL_TIMEOUT (250 * MILLISECOND)
 #define SETTLING_TIMEOUT SECOND
 
@@ -48,7 +50,7 @@ struct tracer {
 
     /* The thread's own. */
     struct thread_table threads;
-    int64_t round_due;
+    int64_t round_due, round_gap;
     pid_list awaited; /* seized, and yet to stop */
     uint8_t stack[SNAPSHOT_STACK_LIMIT];
 };
@@ -136,6 +138,40 @@ static int64_t weigh_call(struct cpu_usage *cpu_usage, int64_t run)
     return gap;
 }
 
+static void move_to_pool(struct shared_usage *pool, struct watched_thread *thread, int64_t run)
+{
+    pool->run += MAX(run - thread->cpu_usage.run, 0) + thread->cpu_usage.owed;
+    thread->cpu_usage = (struct cpu_usage){.run = run};
+}
+
+static void pool_if_rare(struct tracer *tracer, struct watched_thread *thread)
+{
+    struct shared_usage *pool = thread_table_pool(&tracer->threads, thread->id.pid);
+
+    if (!pool || thread->is_runnable ||
+        tracer->round_due - thread->sampled_at < POOLED_AFTER * tracer->round_gap)
+        return;
+    thread->is_pooled = true;
+    move_to_pool(pool, thread, thread->seen.run);
+}
+
+/* What the limit holds back is of threads that cannot be caught at all, and stays unsampled. */
+static int64_t weigh_sample(struct tracer *tracer, struct watched_thread *thread)
+{
+    struct shared_usage *pool = thread_table_pool(&tracer->threads, thread->id.pid);
+    bool is_pooled = thread->is_pooled && pool;
+
+    thread->is_pooled = false;
+    thread->sampled_at = tracer->round_due;
+    if (!is_pooled)
+        return weigh(&thread->cpu_usage, thread->at_last_stop.run);
+    move_to_pool(pool, thread, thread->at_last_stop.run);
+
+    int64_t weight = weigh(&pool->cpu_usage, pool->run);
+
+    return MIN(weight, POOLED_WEIGHT_LIMIT * tracer->round_gap);
+}
+
 /* A thread whose call is repeated stays among the awaited, so that it is not stopped meanwhile. */
 static void resume(struct tracer *tracer, const struct stop *stop)
 {
@@ -175,7 +211,8 @@ static void serve(struct tracer *tracer, const struct stop *stop)
     if (!is_taken || !thread_table_read_status(threads, thread->id, &event.status))
         return;
     event.task = thread->id;
-    event.cpu_time = (ends_call ? weigh_call : weigh)(&thread->cpu_usage, thread->at_last_stop.run);
+    event.cpu_time = ends_call ? weigh_call(&thread->cpu_usage, thread->at_last_stop.run)
+                               : weigh_sample(tracer, thread);
     if (event.cpu_time)
         event_queue_push(tracer->event, event);
 }
@@ -213,9 +250,12 @@ static bool await_stop(struct tracer *tracer)
 
 static void consider(struct tracer *tracer, struct watched_thread *thread)
 {
-    if (place_among_awaited(tracer, thread->id.tid) < tracer->awaited.count ||
-        !thread_table_poll(&tracer->threads, thread))
+    if (place_among_awaited(tracer, thread->id.tid) < tracer->awaited.count)
         return;
+    if (!thread_table_poll(&tracer->threads, thread)) {
+        pool_if_rare(tracer, thread);
+        return;
+    }
 
     int code = stop_request(thread->id);
     int64_t missed = thread->seen.run - thread->cpu_usage.run;
@@ -264,6 +304,7 @@ static void run_round(struct tracer *tracer, int64_t now)
     int64_t effort = clock_read(CLOCK_THREAD_CPUTIME_ID) - start;
     int64_t gap = MAX(tracer->period, EFFORT_RATIO * effort);
 
+    tracer->round_gap = gap;
     tracer->round_due = (now / tracer->tick + gap / tracer->tick) * tracer->tick;
 }
 

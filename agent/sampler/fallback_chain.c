@@ -1,12 +1,19 @@
 #include "agent/sampler/fallback_chain.h"
 
-#include "common/clock.h"
+#include "common/random.h"
 
 #include <inttypes.h>
 #include <stdio.h>
 
-/* The share of a CPU that a PMU's interrupts may cost a stream. */
-#define CONTINUOUS_COST_LIMIT 0.01
+/* The percent of a CPU that a PMU's interrupts may cost a stream that has no limit of its own. */
+#define CONTINUOUS_COST_LIMIT 1
+
+/*
+ * A timer at a round rate can meet a program's own in the same phase every time. So its period is
+ * shorter by a random part, between this and twice this, and as many of its ticks are dropped.
+ */
+#define OUT_OF_STEP 0.025
+#define PRECISE_PERIOD_STEP 16 /* AMD's IBS takes no other */
 
 static enum sampler_kind named_kind(const struct sampling_options *options)
 {
@@ -57,6 +64,22 @@ static bool check_rate(const struct sampler_plan *plan, uint32_t highest, struct
                         sampler_plan_rate(plan));
 }
 
+static void adjust_period(struct sampler_plan *plan)
+{
+    static uint64_t state;
+
+    if (plan->event.is_clock) {
+        plan->samples_kept = 1 - OUT_OF_STEP * (1 + random_fraction(&state));
+        plan->period = MAX((uint64_t)((double)plan->period * plan->samples_kept), 1);
+    }
+}
+
+static uint64_t allowed_period(const struct event *event, uint64_t period)
+{
+    return event->attr.precise_ip && event->is_cycles ? roundup(period, PRECISE_PERIOD_STEP)
+                                                      : period;
+}
+
 /*
  * Cycles get a fixed period from the rate that the trial measured. Asked for a frequency, the
  * kernel would reprogram the counter at every tick, which costs a guest an exit each time.
@@ -66,7 +89,8 @@ void sampler_plan_set_rate(struct sampler_plan *plan, const struct plan_request 
 {
     const struct sampling_options *options = &request->options;
     uint32_t frequency = options->frequency;
-    uint64_t period = (uint64_t)((double)options->period * request->slowdown);
+    uint64_t period =
+        allowed_period(&plan->event, (uint64_t)((double)options->period * request->slowdown));
     uint64_t per_second = plan->event.is_clock    ? SECOND
                           : plan->event.is_cycles ? machine->cycles_per_second
                                                   : 0;
@@ -75,16 +99,18 @@ void sampler_plan_set_rate(struct sampler_plan *plan, const struct plan_request 
         frequency = MIN(request->default_frequency, request->highest_frequency);
     frequency = MAX((uint32_t)(frequency / request->slowdown), 1);
     plan->weighs_time = per_second != 0;
+    plan->samples_kept = 1;
     if (!plan->weighs_time) {
         plan->period = period;
         plan->frequency = period ? 0 : frequency;
         plan->weight = MAX(period, 1);
         return;
     }
-    plan->period = period ? period : MAX(per_second / frequency, 1);
+    plan->period = period ?: allowed_period(&plan->event, MAX(per_second / frequency, 1));
     plan->weight = period ? (uint64_t)((double)plan->period * SECOND / per_second)
                           : (uint64_t)SECOND / frequency;
     plan->weight = MAX(plan->weight, 1);
+    adjust_period(plan);
 }
 
 static bool add_plan(struct fallback_chain *chain, enum sampler_kind kind, const char *reason,
@@ -136,7 +162,8 @@ static bool is_too_costly(const struct plan_request *request, const struct asses
         request->options.frequency ? request->options.frequency : request->default_frequency;
 
     return request->is_continuous && machine->samplers[SAMPLER_TIMER].works &&
-           (double)machine->hardware_sample_cost * frequency > CONTINUOUS_COST_LIMIT * SECOND;
+           (double)machine->hardware_sample_cost * frequency >
+               (request->max_overhead ?: CONTINUOUS_COST_LIMIT) / 100 * SECOND;
 }
 
 bool fallback_chain_plan(const struct plan_request *request, const struct assessment *machine,

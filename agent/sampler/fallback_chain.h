@@ -17,6 +17,7 @@ struct sampler_plan {
     uint32_t frequency;
 
     bool weighs_time;
+    double samples_kept; /* the share of a timer's ticks that count; see OUT_OF_STEP */
     uint64_t weight; /* of a sample, unless the kernel is varying the period to keep a frequency */
 };
 
@@ -31,7 +32,8 @@ struct plan_request {
     uint32_t default_frequency;
     uint32_t highest_frequency; /* that the kernel allows */
     bool is_continuous;
-    double slowdown; /* 1, or what the period is multiplied by to keep to a limit on overhead */
+    double max_overhead; /* in percent, or 0 */
+    double slowdown;     /* 1, or what the period is multiplied by to keep to a limit on overhead */
 };
 
 /* Refuses options that contradict each other or name no event. Looks at no machine. */

@@ -28,7 +28,7 @@ struct sampler {
     bool sees_stolen;
     bool reports_waits;
     bool is_told_of_every_exec; /* so new targets need not be looked for */
-    bool is_detached;           /* a new rate has taken it off every target */
+    bool is_detached;           /* a change has taken it off every target */
     int64_t standstill;         /* that it has seen, and that is too long to be steal time */
 };
 
@@ -50,10 +50,12 @@ struct sampler_operations {
 
     /* Brackets work during which there can be no drain, such as naming a batch's frames. */
     void (*set_unattended)(struct sampler *sampler, bool is_unattended);
-    /* Called about once a second. False asks for a new worker, as when a CPU has appeared. */
+    /* Called after each regular drain. False asks for a new worker, as when a CPU has appeared. */
+    bool (*tune)(struct sampler *sampler);
+    /* Called about once a second, with the same result. */
     bool (*housekeep)(struct sampler *sampler);
     /* Called after the last drain, to account for what is left. */
-    void (*finish)(struct sampler *sampler);
+    void (*finish)(struct sampler *sampler, int64_t end);
 };
 
 extern const struct sampler_operations per_cpu_sampler;

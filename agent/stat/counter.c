@@ -1,6 +1,7 @@
 #include "agent/stat/counter.h"
 
 #include "agent/stat/task_counters.h"
+#include "common/cli/number_format.h"
 #include "common/clock.h"
 #include "common/log.h"
 #include "probe/assessment.h"
@@ -10,6 +11,7 @@
 #define TASK_COUNTERS_LIMIT 16384
 #define REFUSALS_SHOWN 5
 #define ANCESTOR_LIMIT 256
+#define UNCOUNTED_TIME_ALLOWED (50 * MILLISECOND)
 
 typedef ARRAY(struct task_counters *) task_counters_list;
 
@@ -230,9 +232,8 @@ static void attach_new_processes(struct counter *counter)
 
 static void poll_accounting(struct counter *counter)
 {
-    if (counter_plan_uses(counter->plan, SOURCE_PROC))
-        ARRAY_EACH (counters, &counter->counted)
-            task_counters_poll(*counters);
+    ARRAY_EACH (counters, &counter->counted)
+        task_counters_poll(*counters, counter_plan_uses(counter->plan, SOURCE_PROC));
 }
 
 void counter_refresh(struct counter *counter)
@@ -259,6 +260,29 @@ void counter_warn_of_unmatched(const struct counter *counter)
 
     if (text)
         log_warning("%s", text);
+}
+
+/* Its counters are enabled for as long as any of its tasks runs, unless they were taken off it. */
+static void warn_if_uncounted(const struct counter *counter, struct task_counters *counters,
+                              const struct counts_row *row)
+{
+    uint64_t ran = task_counters_accounting(counters)->totals[MEASURE_CPU_TIME], counted = 0;
+    bool has_counter = false;
+
+    for (size_t i = 0; i < counter->plan->count; i++) {
+        has_counter |= counter->plan->events[i].attr_count > 0;
+        counted = MAX(counted, row->readings[i].enabled);
+    }
+    if (has_counter && ran > counted + counted / 4 + UNCOUNTED_TIME_ALLOWED)
+        log_warning("only %s of the %s that %s (%d) ran was counted: the kernel takes the "
+                    "counters off a process that starts a set-user-ID or set-group-ID program",
+                    format_duration(counted).text, format_duration(ran).text, row->name, row->pid);
+}
+
+void counter_warn_of_uncounted(const struct counter *counter, const struct counts *counts)
+{
+    for (size_t i = 0; i < counts->rows.count; i++)
+        warn_if_uncounted(counter, counter->counted.items[i], &counts->rows.items[i]);
 }
 
 /* The command may have ended before /proc was asked for the rest of its name. */

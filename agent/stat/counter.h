@@ -21,6 +21,8 @@ void counter_refresh(struct counter *counter);
 bool counter_is_finished(struct counter *counter);
 /* Warns of the names, units and cgroups for which no process has been found. */
 void counter_warn_of_unmatched(const struct counter *counter);
+/* Of each row that has far less time than the kernel says that its processes ran. */
+void counter_warn_of_uncounted(const struct counter *counter, const struct counts *counts);
 
 /* Replaces what `counts` holds. */
 void counter_read(struct counter *counter, struct counts *counts);

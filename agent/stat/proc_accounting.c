@@ -53,10 +53,9 @@ static bool add_status_field(const char *status, const char *key, uint64_t *sum)
     return *value;
 }
 
-/* Time and faults are kept for a process as a whole, with its ended threads. Switches are not. */
+/* Time and faults are kept for a process as a whole, with its ended threads. */
 static void poll_process(struct accounting *accounting, struct map *seen, pid_t pid)
 {
-    AUTO(array) pid_list threads = {0};
     struct task_status whole;
     clockid_t clock;
 
@@ -69,6 +68,11 @@ static void poll_process(struct accounting *accounting, struct map *seen, pid_t 
     observe(accounting, seen, pid, MEASURE_FAULTS, minor + major);
     observe(accounting, seen, pid, MEASURE_MINOR_FAULTS, minor);
     observe(accounting, seen, pid, MEASURE_MAJOR_FAULTS, major);
+}
+
+static void poll_threads(struct accounting *accounting, struct map *seen, pid_t pid)
+{
+    AUTO(array) pid_list threads = {0};
 
     task_list_threads(pid, &threads);
     ARRAY_EACH (tid, &threads) {
@@ -81,12 +85,15 @@ static void poll_process(struct accounting *accounting, struct map *seen, pid_t 
     }
 }
 
-void accounting_poll(struct accounting *accounting, const pid_list *processes)
+void accounting_poll(struct accounting *accounting, const pid_list *processes, bool counts_switches)
 {
     struct map seen = {0};
 
-    for (size_t i = 0; i < processes->count; i++)
-        poll_process(accounting, &seen, processes->items[i]);
+    ARRAY_EACH (pid, processes) {
+        poll_process(accounting, &seen, *pid);
+        if (counts_switches)
+            poll_threads(accounting, &seen, *pid);
+    }
     map_release(&accounting->seen);
     accounting->seen = seen;
     accounting->has_polled = true;

@@ -29,7 +29,8 @@ struct accounting {
 bool proc_accounting_measure_for(const struct event *event, enum accounting_measure *measure);
 
 /* A task that is new since the last poll adds all that it has done. */
-void accounting_poll(struct accounting *accounting, const pid_list *processes);
+void accounting_poll(struct accounting *accounting, const pid_list *processes,
+                     bool counts_switches);
 /* Makes up for what polling missed, from the usage of reaped children before and after. */
 void accounting_settle(struct accounting *accounting, const struct rusage *before,
                        const struct rusage *after);

@@ -235,7 +235,7 @@ bool task_counters_is_attached(const struct task_counters *counters)
     return counters->is_attached;
 }
 
-void task_counters_poll(struct task_counters *counters)
+void task_counters_poll(struct task_counters *counters, bool counts_switches)
 {
     AUTO(array) pid_list threads = {0};
     AUTO(array) pid_list processes = {0};
@@ -243,7 +243,7 @@ void task_counters_poll(struct task_counters *counters)
     scan(counters, &threads);
     ARRAY_EACH (member, &counters->members)
         ARRAY_PUSH(&processes, member->pid);
-    accounting_poll(&counters->accounting, &processes);
+    accounting_poll(&counters->accounting, &processes, counts_switches);
 }
 
 struct accounting *task_counters_accounting(struct task_counters *counters)

@@ -31,7 +31,7 @@ int task_counters_attach(struct task_counters *counters, bool at_exec);
 bool task_counters_is_attached(const struct task_counters *counters);
 
 /* For events that come from /proc. */
-void task_counters_poll(struct task_counters *counters);
+void task_counters_poll(struct task_counters *counters, bool counts_switches);
 struct accounting *task_counters_accounting(struct task_counters *counters);
 
 void task_counters_read(struct task_counters *counters, struct counts_row *row);

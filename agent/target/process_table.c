@@ -13,7 +13,6 @@
 
 /* A process goes on running in the kernel after its exit is told, to free its memory. */
 #define EXIT_GRACE_TIME (2 * SECOND)
-#define START_UNIT (10 * MILLISECOND)
 #define REFUSALS_TOLD 5
 #define REFUSALS_KEPT 65536
 #define UNDECIDED_KEPT 4096
@@ -29,10 +28,25 @@ static bool has_comm(const struct process *process, const char *comm)
     return strncmp(process->name, comm, TASK_NAME_SIZE - 1) == 0;
 }
 
+static void name_account(const struct process *process)
+{
+    if (process->cpu_account)
+        cpu_account_name(process->cpu_account, process->name, process->start);
+}
+
+static void open_account(struct process_table *table, struct process *process, pid_t parent,
+                         enum account_opening opening)
+{
+    if (table->cpu_accounts)
+        process->cpu_account = cpu_account_open(table->cpu_accounts, process->pid, parent, opening);
+    name_account(process);
+}
+
 static void name_process(struct process_table *table, struct process *process, const char *comm)
 {
     process->is_name_cut = !task_read_full_name(process->pid, comm, process->name);
     selection_remove_matched(&table->unmatched, process->pid, comm);
+    name_account(process);
 }
 
 static void thread_free(struct thread *thread)
@@ -48,6 +62,8 @@ static void process_free(struct process *process)
     map_release(&process->threads);
     process_labels_release(&process->labels);
     address_space_free(process->space);
+    if (process->cpu_account)
+        cpu_account_close(process->cpu_account);
     free(process);
 }
 
@@ -101,6 +117,8 @@ static void end_thread(struct process_table *table, struct thread *thread, int64
     if (thread->ended)
         return;
     thread->ended = time;
+    if (process->cpu_account)
+        cpu_account_end_thread(process->cpu_account);
     if (--process->live_threads == 0) {
         process->ended = time;
         table->live_count--;
@@ -186,6 +204,8 @@ struct process *process_table_adopt(struct process_table *table, pid_t pid, stru
     /* Now, for the sake of children that are gone by the time that their samples are read. */
     process_labels_refresh(&process->labels, pid, process->known_since);
     process->start = status.start;
+    open_account(table, process, status.parent,
+                 status.start >= table->young_from ? ACCOUNT_LATE : ACCOUNT_FROM_NOW);
     load_threads(table, process);
     return process;
 }
@@ -340,6 +360,7 @@ static struct thread *add_child(struct process_table *table, const struct thread
     snprintf(child->process->name, PROCESS_NAME_SIZE, "%s",
              has_comm(parent, forker->name) ? parent->name : forker->name);
     process_labels_inherit(&child->process->labels, &parent->labels);
+    open_account(table, child->process, parent->pid, ACCOUNT_AT_BIRTH);
     return child;
 }
 
@@ -378,12 +399,13 @@ static struct process *add_at_exec(struct process_table *table, pid_t pid, const
 {
     struct process *process =
         add_told_of(table, pid, name, address_space_new(table->modules, pid), false, time)->process;
-    struct task_status status;
+    struct task_status status = {0};
 
     name_process(table, process, name);
     process->is_in_exec = true;
     if (task_read_status(pid, pid, &status))
         process->start = MIN(process->start, status.start);
+    open_account(table, process, status.parent, ACCOUNT_FROM_NOW);
     return process;
 }
 
@@ -462,6 +484,7 @@ void process_table_mapped(struct process_table *table, pid_t pid, const struct m
     if (process->is_name_cut && process->is_in_exec &&
         task_complete_name(process->name, file, process->name)) {
         process->is_name_cut = false;
+        name_account(process);
         selection_remove_matched(&table->unmatched, pid, process->name);
     }
 

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "agent/symbols/address_space.h"
+#include "agent/target/cpu_accounts.h"
 #include "agent/target/process_labels.h"
 #include "agent/target/selection.h"
 #include "common/map.h"
@@ -18,6 +19,10 @@ struct thread_account {
     bool was_sampled, knows_delay;
     uint64_t readings;
     int64_t delay;
+
+    /* For the duty cycle. */
+    bool is_unjudged; /* it was sampled since `judged` */
+    struct task_schedule judged;
 
     /* For off-CPU time. */
     int64_t since;                /* 0 until the account is opened */
@@ -48,7 +53,8 @@ struct process {
     bool is_in_exec;     /* its registers may still be the old program's */
     struct process_labels labels;
     struct address_space *space;
-    struct map threads; /* by tid */
+    struct cpu_account *cpu_account; /* NULL if the table has none */
+    struct map threads;              /* by tid */
     size_t live_threads;
 };
 
@@ -68,6 +74,8 @@ struct process_table {
     struct selection unmatched; /* the part of it that no process has matched yet */
     struct map undecided; /* a set of PIDs: the name at exec was cut, and their files will tell */
     struct module_cache *modules;
+    struct cpu_accounts *cpu_accounts; /* or NULL */
+    uint64_t young_from; /* one that began since then, in 10 ms since boot, should have been seen */
     struct process_watcher watcher;
     struct map refused; /* PID to start time: what is not worth trying again */
     uint64_t refusal_count;

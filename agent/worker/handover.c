@@ -17,8 +17,9 @@
         if (cursor_uleb(handover))               \
     ARRAY_PUSH(&(table)->unmatched.list, *item)
 
-void handover_write(const struct process_table *table, struct buffer *out)
+void handover_write(const struct process_table *table, bool has_paused, struct buffer *out)
 {
+    cpu_accounts_write(has_paused ? NULL : table->cpu_accounts, out);
     WRITE_UNMATCHED(table, names, out);
     WRITE_UNMATCHED(table, units, out);
     WRITE_UNMATCHED(table, cgroups, out);
@@ -36,6 +37,7 @@ void handover_write(const struct process_table *table, struct buffer *out)
 
 void handover_take_over(struct process_table *table, struct cursor handover)
 {
+    cpu_accounts_take_over(table->cpu_accounts, &handover);
     READ_UNMATCHED(table, names, &handover);
     READ_UNMATCHED(table, units, &handover);
     READ_UNMATCHED(table, cgroups, &handover);
@@ -51,7 +53,9 @@ void handover_take_over(struct process_table *table, struct cursor handover)
         struct process *process = process_table_find(table, (pid_t)cursor_uleb(&handover));
         uint64_t start = cursor_uleb(&handover);
 
-        if (process)
-            process->start = MAX(process->start, start);
+        if (!process)
+            continue;
+        process->start = MAX(process->start, start);
+        cpu_account_name(process->cpu_account, process->name, process->start);
     }
 }

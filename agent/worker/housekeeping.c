@@ -47,13 +47,28 @@ static int64_t cpu_time(const struct worker *worker)
            worker->status->supervisor_cpu_time;
 }
 
+/* By how much the samples have delayed a thread that was running whenever any target was. */
+static int64_t targets_cost(struct worker *worker, int64_t now)
+{
+    const struct sampler_plan *plan = &worker->control.plan;
+    int64_t cost = plan->kind == SAMPLER_HARDWARE ? worker->job->machine->hardware_sample_cost
+                                                  : worker->sample_cost;
+    int64_t samples = (int64_t)(worker->status->counts.used - worker->samples_costed);
+    int64_t on_one_cpu =
+        plan->weighs_time ? (now - worker->costed_at) / (int64_t)plan->weight : samples;
+
+    worker->samples_costed += samples;
+    worker->costed_at = now;
+    return worker->targets_cost += MIN(samples, on_one_cpu) * cost;
+}
+
 /* The weights follow the period, so shares and CPU times stay right. */
 static void keep_to_limit(struct worker *worker, int64_t now)
 {
     struct sampler_control *control = &worker->control;
     double limit = worker->options->max_overhead, slowdown = control->request.slowdown;
-    double factor =
-        governor_judge(&worker->governor, limit / 100, (struct usage){now, cpu_time(worker)});
+    struct usage usage = {now, cpu_time(worker) + targets_cost(worker, now)};
+    double factor = governor_judge(&worker->governor, limit / 100, usage);
     uint64_t rate = sampler_plan_rate(&control->plan);
 
     if (rate && factor > 1)

@@ -31,14 +31,18 @@ static void deliver(struct worker *worker, int64_t time, bool is_last)
 
     sampler_control_set_unattended(&worker->control, true);
 
-    Virtprof__Batch *batch = batcher_close(worker->batcher, &worker->control.description, time);
     struct clock_offsets leads = clock_offsets_read();
 
+    worker->jump = MAX(worker->jump, clock_offsets_jump(worker->leads, leads));
+    worker->leads = leads;
+
+    Virtprof__CpuTimes *cpu_times = worker_settle_cpu_times(worker);
+    Virtprof__Batch *batch = batcher_close(worker->batcher, &worker->control.description, time);
+
+    batch->cpu_times = cpu_times;
     batch->is_last = is_last;
     batch->next_duration_ns = is_last ? 0 : worker->options->interval;
     batch->guest_clocks = guest_clocks_read(worker->clocks, worker->job->machine->has_steal_clock);
-    worker->jump = MAX(worker->jump, clock_offsets_jump(worker->leads, leads));
-    worker->leads = leads;
     worker->status->processes = worker->processes.live_count;
     worker->status->processes_ever = worker->processes.total_count;
     send_batch(worker, batch);
@@ -71,15 +75,17 @@ static void poll_offcpu(struct worker *worker)
 void worker_close_batch(struct worker *worker, int64_t time)
 {
     drain(worker, time);
+    worker_read_cpu_times(worker, time);
     deliver(worker, time, false);
 }
 
 static void close_own_last_batch(struct worker *worker, int64_t time, bool ends_run)
 {
     drain(worker, time);
+    worker_read_cpu_times(worker, time);
     if (worker->control.setting.waits)
         poll_offcpu(worker);
-    sampler_control_finish(&worker->control);
+    sampler_control_finish(&worker->control, time);
     deliver(worker, time, ends_run);
 }
 
@@ -89,7 +95,7 @@ void worker_retire(struct worker *worker, enum retirement_cause cause)
 
     close_own_last_batch(worker, clock_monotonic(), false);
     buffer_append(&message, &(struct retirement){cause, worker->jump}, sizeof(struct retirement));
-    handover_write(&worker->processes, &message);
+    handover_write(&worker->processes, worker->jump, &message);
     worker_send(worker, WORKER_RETIRED, message.bytes, message.size);
     _exit(EXIT_SUCCESS);
 }
@@ -123,10 +129,18 @@ static int64_t next_poll(const struct worker *worker)
 
 static void run_periodic_tasks(struct worker *worker, int64_t now)
 {
-    if (now >= next_poll(worker))
+    struct offcpu *waits = worker->control.setting.waits;
+
+    /* A store cannot cut a wait, so each batch should have its own part of those that go on. */
+    if (waits &&
+        (now >= next_poll(worker) || (now >= worker->next_batch && offcpu_may_poll(waits))))
         poll_offcpu(worker);
+    if (now >= MIN(worker->next_reading, worker->next_batch))
+        worker_read_cpu_times(worker, now);
     if (is_due(&worker->next_batch, worker->options->interval, now))
         deliver(worker, now, false);
+    if (!sampler_control_tune(&worker->control))
+        worker_retire(worker, RETIRED_TO_REOPEN);
     if (is_due(&worker->next_search, search_interval(worker), now)) {
         sampler_control_set_unattended(&worker->control, true);
         process_table_search(&worker->processes);
@@ -178,6 +192,7 @@ static void sample_until_the_end(struct worker *worker)
 
         if (is_stopped || now >= worker->deadline)
             return;
+        worker_expect_young(worker, now);
         drain(worker, now);
         if (is_out_of_targets(worker))
             return;
@@ -200,6 +215,7 @@ void worker_sample(struct worker *worker, const struct worker_start *start)
 {
     int64_t now = worker->next_search = clock_monotonic();
 
+    worker->began = start->time;
     worker->deadline = start->deadline;
     worker->next_batch = start->time + worker->options->interval;
     worker->next_housekeeping = now + HOUSEKEEPING_INTERVAL;
@@ -208,6 +224,7 @@ void worker_sample(struct worker *worker, const struct worker_start *start)
         batcher_note(worker->batcher, "%s", start->note);
     worker->clocks = guest_clocks_new(&worker->processes);
     worker->leads = clock_offsets_read();
+    worker_read_cpu_times(worker, now);
     if (worker->control.setting.waits)
         offcpu_begin(worker->control.setting.waits, now);
     worker_send(worker, WORKER_STARTED, NULL, 0);

@@ -21,14 +21,18 @@ struct worker {
     struct batcher *batcher;
     struct sampler_control control;
 
-    int64_t deadline, next_batch, next_housekeeping, next_search;
+    int64_t began, deadline, next_batch, next_housekeeping, next_search, next_reading;
     uint64_t refusals_noted;
 
     struct proc_notify *proc_notify; /* or NULL */
     struct guest_clocks *clocks;
     struct clock_offsets leads;
-    int64_t jump; /* of the guest's time */
+    int64_t jump;            /* of the guest's time */
+    uint64_t losses_checked; /* their count at the last batch */
     struct governor governor;
+    int64_t sample_cost, targets_cost; /* what a sample stops its target, and the sum as a delay */
+    int64_t costed_at;
+    uint64_t samples_costed;
     struct watchdog watchdog;
     bool has_told_of_dead_pmu;
     enum stall_state stall;
@@ -42,4 +46,9 @@ void worker_sample(struct worker *worker, const struct worker_start *start);
 void worker_close_batch(struct worker *worker, int64_t time);
 /* The same, up to now. Then it makes way for another. */
 _Noreturn void worker_retire(struct worker *worker, enum retirement_cause cause);
+/* A process that is found from now on is accounted for from its start, if that was just now. */
+void worker_expect_young(struct worker *worker, int64_t now);
+void worker_read_cpu_times(struct worker *worker, int64_t time);
+/* For the batch that is about to be closed; or NULL. It may correct the weight of its samples. */
+Virtprof__CpuTimes *worker_settle_cpu_times(struct worker *worker);
 void worker_housekeep(struct worker *worker, int64_t now);

@@ -14,6 +14,8 @@ static const struct sampler_operations *const ways[SAMPLER_NONE][2] = {
 bool sampler_control_open(struct sampler_control *control, const pid_list *first_targets,
                           struct error *error)
 {
+    control->weight_factor = 1;
+    control->next_plan = control->plan;
     control->setting.plan = &control->plan;
     control->setting.first_targets = first_targets;
     TABLE_EACH (way, ways[control->plan.kind])
@@ -46,21 +48,22 @@ static void attach_again(struct sampler_control *control)
             error.code != ESRCH)
             process_table_refuse(table, *pid, &error);
     process_table_reload_all(table);
+    cpu_accounts_note_gap(table->cpu_accounts);
     control->sampler->is_detached = false;
     sampler_control_set_unattended(control, false);
 }
 
 bool sampler_control_set_rate(struct sampler_control *control)
 {
-    struct sampler_plan plan = control->plan;
-
-    sampler_plan_set_rate(&plan, &control->request, control->setting.machine);
-    return control->sampler->operations->set_rate(control->sampler, &plan);
+    control->next_plan = control->plan;
+    sampler_plan_set_rate(&control->next_plan, &control->request, control->setting.machine);
+    return control->sampler->operations->set_rate(control->sampler, &control->next_plan);
 }
 
 void sampler_control_plan_rate(struct sampler_control *control)
 {
-    sampler_plan_set_rate(&control->plan, &control->request, control->setting.machine);
+    control->plan = control->next_plan;
+    control->plan.weight = (uint64_t)((double)control->plan.weight * control->weight_factor);
     control->description.period = control->plan.weight;
     if (control->sampler->is_detached)
         attach_again(control);
@@ -78,10 +81,19 @@ bool sampler_control_housekeep(struct sampler_control *control)
            control->sampler->operations->housekeep(control->sampler);
 }
 
-void sampler_control_finish(struct sampler_control *control)
+bool sampler_control_tune(struct sampler_control *control)
+{
+    if (control->sampler->operations->tune && !control->sampler->operations->tune(control->sampler))
+        return false;
+    if (control->sampler->is_detached)
+        attach_again(control);
+    return true;
+}
+
+void sampler_control_finish(struct sampler_control *control, int64_t end)
 {
     if (control->sampler->operations->finish)
-        control->sampler->operations->finish(control->sampler);
+        control->sampler->operations->finish(control->sampler, end);
 }
 
 static bool attach(void *context, pid_t pid, bool is_born, struct error *error)

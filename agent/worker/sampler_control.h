@@ -10,7 +10,9 @@ struct sampler_control {
     struct sampler_setting setting;
 
     struct sampler *sampler;
+    struct sampler_plan next_plan; /* as the sampler has it, and without `weight_factor` */
     Virtprof__Sampling description;
+    double weight_factor; /* for cycles: the clock speed of the trial, over the present one */
 };
 
 /* In the cheapest way that works. `first_targets` are about to be adopted. */
@@ -28,6 +30,7 @@ void sampler_control_plan_rate(struct sampler_control *control);
 /* The sampler's operations. These may be called also where it has none. */
 void sampler_control_set_unattended(struct sampler_control *control, bool is_unattended);
 bool sampler_control_housekeep(struct sampler_control *control);
-void sampler_control_finish(struct sampler_control *control);
+bool sampler_control_tune(struct sampler_control *control);
+void sampler_control_finish(struct sampler_control *control, int64_t end);
 /* For the process table, so that it keeps the sampler in step. */
 struct process_watcher sampler_control_watcher(struct sampler_control *control);

@@ -32,6 +32,8 @@ static void build_parts(struct worker *worker)
     worker->processes = (struct process_table){
         .selection = &options->targets,
         .modules = modules,
+        .cpu_accounts = cpu_accounts_new(options->targets.all),
+        .young_from = UINT64_MAX,
         .watcher = sampler_control_watcher(&worker->control),
     };
     worker->control.request = job->request;
@@ -87,8 +89,8 @@ static bool adopt_running(struct process_table *table, const pid_list *found, st
         return false;
     if (refused)
         process_table_refuse(table, refused, error);
-    /* A child that was forked meanwhile has inherited nothing, and no record told of it. */
-    if (found->count)
+    /* What started before the events were open has inherited nothing, and no record told of it. */
+    if (found->count || selection_is_live(table->selection))
         process_table_search(table);
     return true;
 }
@@ -138,6 +140,8 @@ void worker_run(void *job, struct channel *supervisor)
         worker_send(&worker, WORKER_CANNOT_OPEN, &error, sizeof(error));
         return;
     }
+    if (worker.options->max_overhead && worker.control.plan.kind == SAMPLER_TIMER)
+        worker.sample_cost = timer_sample_cost();
     broker_enter_sandbox(SANDBOX_PERF_EVENTS);
     if (!attach(&worker, &error)) {
         worker_send(&worker, WORKER_CANNOT_ATTACH, &error, sizeof(error));

@@ -105,6 +105,7 @@ static int add_rules(scmp_filter_ctx filter, unsigned rights)
         {SCMP_SYS(ioctl), SANDBOX_PERF_EVENTS, ARGUMENT_IS(1, PERF_EVENT_IOC_ENABLE)},
         {SCMP_SYS(ioctl), SANDBOX_PERF_EVENTS, ARGUMENT_IS(1, PERF_EVENT_IOC_DISABLE)},
         {SCMP_SYS(ioctl), SANDBOX_PERF_EVENTS, ARGUMENT_IS(1, PERF_EVENT_IOC_PERIOD)},
+        {SCMP_SYS(ioctl), SANDBOX_PERF_EVENTS, ARGUMENT_IS(1, PERF_EVENT_IOC_ID)},
         {SCMP_SYS(clone), SANDBOX_PERF_EVENTS, ARGUMENT_HAS(0, CLONE_THREAD, CLONE_THREAD)},
         {SCMP_SYS(set_robust_list), .right = SANDBOX_PERF_EVENTS},
         {SCMP_SYS(rseq), .right = SANDBOX_PERF_EVENTS},

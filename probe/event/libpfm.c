@@ -3,6 +3,7 @@
 #include "common/text.h"
 
 #include <pthread.h>
+#include <string.h>
 
 /* Keeps out libpfm4's own copy of the kernel's header, which clashes with the original. */
 #define __PERFMON_PERF_EVENT_H__
@@ -20,6 +21,18 @@ static void initialise_once(void)
     pthread_once(&once, initialise);
 }
 
+/* Version 4.13 gives these the event number 0, which is right only for all slots. */
+static void correct_top_down(const char *name, struct perf_event_attr *attr)
+{
+    enum {
+        TOP_DOWN_EVENT = 0xa4
+    };
+
+    if (strcasestr(name, "TOPDOWN") && strcasestr(name, "_SLOTS") && !(attr->config & 0xff) &&
+        attr->config < 0x8000)
+        attr->config |= TOP_DOWN_EVENT;
+}
+
 bool libpfm_encode(const char *name, struct perf_event_attr *attr, struct error *error)
 {
     struct perf_event_attr encoded = {.size = sizeof(encoded)};
@@ -31,6 +44,7 @@ bool libpfm_encode(const char *name, struct perf_event_attr *attr, struct error 
 
     if (status != PFM_SUCCESS)
         return error_set(error, "%s", pfm_strerror(status));
+    correct_top_down(name, &encoded);
     /* It also excludes guests and the hypervisor, which some PMUs refuse to do. */
     *attr = (struct perf_event_attr){
         .type = encoded.type,

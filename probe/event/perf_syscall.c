@@ -10,7 +10,7 @@
 
 #define CPU_LIMIT 8192 /* the most that a kernel can be built for */
 
-int perf_open(const struct perf_event_attr *attr, pid_t pid, int cpu, int group)
+static int open_as_given(const struct perf_event_attr *attr, pid_t pid, int cpu, int group)
 {
     struct perf_event_attr sized = *attr;
 
@@ -24,6 +24,23 @@ int perf_open(const struct perf_event_attr *attr, pid_t pid, int cpu, int group)
     fd = (int)syscall(SYS_perf_event_open, &sized, pid, cpu, group, 0);
     if (fd >= 0)
         fcntl(fd, F_SETFD, FD_CLOEXEC);
+    return fd;
+}
+
+/*
+ * A host that lends its PMU to guests refuses a hardware event that would count in them, and can
+ * start no such guest while one is open. Some PMUs cannot exclude them. The timer must see them.
+ */
+int perf_open(const struct perf_event_attr *attr, pid_t pid, int cpu, int group)
+{
+    struct perf_event_attr of_host = *attr;
+
+    of_host.exclude_guest = attr->type != PERF_TYPE_SOFTWARE && attr->type != PERF_TYPE_TRACEPOINT;
+
+    int fd = open_as_given(&of_host, pid, cpu, group);
+
+    if (fd < 0 && of_host.exclude_guest && (errno == EINVAL || errno == EOPNOTSUPP))
+        return open_as_given(attr, pid, cpu, group);
     return fd;
 }
 

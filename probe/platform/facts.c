@@ -94,6 +94,8 @@ static const struct {
     [FILE_PTRACE_SCOPE] = {SYSCTL "yama/ptrace_scope", NULL},
     [FILE_KPTR_RESTRICT] = {SYSCTL "kptr_restrict", NULL},
     [FILE_NMI_WATCHDOG] = {SYSCTL "nmi_watchdog", NULL},
+    [FILE_KVM_INTEL_USERS] = {"sys/module/kvm_intel/refcnt", NULL},
+    [FILE_KVM_AMD_USERS] = {"sys/module/kvm_amd/refcnt", NULL},
 };
 
 const enum facts_file access_settings[] = {FILE_PARANOID, FILE_PTRACE_SCOPE, FILE_KPTR_RESTRICT,

@@ -1,6 +1,9 @@
 #include "report/analysis/amount.h"
 
+#include <math.h>
 #include <string.h>
+
+#define DEVIATIONS 1.96
 
 struct amount amount_of(const struct view *view, const struct profile_sample *sample)
 {
@@ -27,6 +30,15 @@ double amount_share(const struct view *view, struct amount part, struct amount w
     uint64_t all = amount_weight(view, whole);
 
     return all ? (double)amount_weight(view, part) / (double)all : 0;
+}
+
+/* Wilson's interval, which holds also for a row of one or two samples. */
+double amount_margin(const struct view *view, struct amount part, struct amount whole)
+{
+    double share = amount_share(view, part, whole), count = (double)MAX(whole.count, 1);
+    double widening = DEVIATIONS * DEVIATIONS / count;
+
+    return sqrt(widening * share * (1 - share) + widening * widening / 4) / (1 + widening);
 }
 
 int amount_order(const struct view *view, struct amount one, struct amount other)

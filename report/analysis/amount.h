@@ -27,6 +27,14 @@ void amount_add(struct amount *sum, struct amount more);
 uint64_t amount_weight(const struct view *view, struct amount amount);
 /* From 0 to 1, of those weights. */
 double amount_share(const struct view *view, struct amount part, struct amount whole);
+/* Waits are timed, and unsampled time is counted, so neither has one. */
+static inline bool amount_has_margin(const struct view *view, struct amount part)
+{
+    return !view->off_cpu && part.count;
+}
+
+/* Half the width of the 95% confidence interval of that share, for samples that fall at random. */
+double amount_margin(const struct view *view, struct amount part, struct amount whole);
 /* For sorting, the largest first. */
 int amount_order(const struct view *view, struct amount one, struct amount other);
 

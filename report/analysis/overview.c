@@ -11,6 +11,7 @@ const struct loss_name loss_names[LOSS_CAUSES] = {
     [LOSS_THROTTLED] = {"throttled", "because the kernel throttled the rate"},
     [LOSS_BACKLOG_FULL] = {"backlog_full", "because the collector was away too long"},
     [LOSS_WORKER_FAILED] = {"worker_failed", "because the agent's worker crashed or hung"},
+    [LOSS_MULTIPLEXED] = {"multiplexed", "because another program had the PMU's counters"},
 };
 
 const char *const steal_source_names[STEAL_SOURCES + 1] = {"ticks", "steal_clock", "host"};
@@ -105,7 +106,8 @@ static void list_methods(struct overview *overview, struct profile *profile)
 
 bool sample_sees_stolen(const struct profile *profile, const struct profile_sample *sample)
 {
-    return sample->kind <= SAMPLE_STOLEN && profile->samplings.items[sample->sampling].sees_stolen;
+    return sample->kind <= SAMPLE_STOLEN && sample->count &&
+           profile->samplings.items[sample->sampling].sees_stolen;
 }
 
 bool sample_in_steal_share(const struct profile *profile, const struct profile_sample *sample)
@@ -178,7 +180,7 @@ struct overview overview_of(const struct view *view)
         overview_guest(&overview, overview.findings[i].guest_name)->finding = &overview.findings[i];
     TABLE_EACH (count, profile->losses)
         overview.lost += *count;
-    if (!overview.sample_count)
+    if (!overview.sample_count && (view->off_cpu || !profile->unsampled_time))
         overview.why_empty = empty_reason_explain(view);
     return overview;
 }

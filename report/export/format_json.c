@@ -123,6 +123,8 @@ static void set_figures(json_t *report, const struct view *view, const struct ov
         json_object_set_new(
             report, records_weight_key(view, side),
             records_weight(view, overview, side, profile->totals[view_kind(view, side)].weight));
+    json_object_set_new(report, "unsampled_share", records_share(profile->unsampled_share));
+    json_object_set_new(report, "unsampled_ns", records_number(profile->unsampled_time));
     json_object_set_new(report, "stolen_share", records_share(overview->stolen_share));
     json_object_set_new(report, "stolen_source",
                         records_text(steal_source_names[overview->steal_source]));

@@ -115,6 +115,13 @@ static json_t *share(const struct records *records, struct amount part, struct a
     return json_real(amount_share(records->view, part, whole));
 }
 
+static json_t *margin(const struct records *records, struct amount part)
+{
+    if (!amount_has_margin(records->view, part))
+        return json_null();
+    return json_real(amount_margin(records->view, part, records->whole));
+}
+
 /* Among guests whose ticks were checked, the rows of one whose were not must not read as zero. */
 static void mark_unknown_steal(json_t *object, const struct records *records,
                                const char *guest_name)
@@ -153,6 +160,7 @@ static json_t *group_object(const struct records *records, const struct aggregat
     mark_unknown_steal(object, records, group->owner.guest);
     if (records->view->key.fields == FIELD_GUEST)
         set_guest(object, records, group->owner.guest);
+    json_object_set_new(object, "margin", margin(records, group->amount));
     return object;
 }
 
@@ -177,6 +185,7 @@ static json_t *row_object(const struct records *records, const struct aggregate_
     if (key.fields & FIELD_FUNCTION)
         json_object_set_new(object, "kind",
                             records_text(row->code.kind ? row->code.kind->name : NULL));
+    json_object_set_new(object, "margin", margin(records, row->self));
     return object;
 }
 

@@ -23,6 +23,8 @@
  * @property {number} duration_ns
  * @property {string | null} why_empty
  * @property {number} lost
+ * @property {number | null} unsampled_share
+ * @property {number} unsampled_ns
  * @property {number | null} stolen_share
  * @property {number} truncated_share
  * @property {boolean} user_only

@@ -110,6 +110,11 @@ export function statsOf(selection, isOffCpu) {
     stealStat(selection, weights[Kind.STOLEN]),
     profile.hasWaits && stat('Runnable', durationText(weights[Kind.RUNNABLE])),
     profile.hasWaits && stat('Blocked', durationText(weights[Kind.BLOCKED])),
+    summary.unsampled_ns > 0 &&
+      stat('Unsampled', shareText(summary.unsampled_share ?? 0), {
+        detail: `${durationText(summary.unsampled_ns)} in all`,
+        isWarning: true,
+      }),
     summary.lost > 0 && stat('Lost', pluralText(summary.lost, 'sample'), { isWarning: true }),
     truncatedCount > 0 &&
       stat('Cut short', shareText(truncatedCount / count), {

@@ -5,6 +5,7 @@
 #include "common/map.h"
 #include "common/text.h"
 #include "report/profile/gaps.h"
+#include "report/profile/unsampled.h"
 
 #include <string.h>
 
@@ -180,6 +181,7 @@ bool batch_loader_add_header(struct profile *profile, const Virtprof__Batch *bat
     gaps_add_batch(profile, header, batch);
     if (!profile_add_coverage(profile, guest, header->sampling, start, start + header->duration))
         return false;
+    unsampled_add_batch(profile, header, batch);
     for (size_t i = 0; i < batch->n_losses; i++)
         profile_add_loss(profile, batch->losses[i]->cause, batch->losses[i]->count);
     for (size_t i = 0; i < batch->n_notes; i++)
@@ -266,6 +268,39 @@ static uint32_t add_attributes(struct profile *profile, uint32_t number,
     return (uintptr_t)map_get(known, key) - 1;
 }
 
+/* A wait is told when it has ended, or has been found going on. This leaves its part in the range.
+ */
+static struct profile_sample cut_wait(const struct profile_filter *filter,
+                                      struct profile_sample wait)
+{
+    int64_t start = MAX(wait.time - (int64_t)MIN(wait.weight, (uint64_t)wait.time), filter->since);
+    int64_t end = MIN(wait.time, filter->until ?: INT64_MAX);
+
+    if (start < end && (filter->since || filter->until)) {
+        wait.weight = end - start;
+        wait.time = MIN(wait.time, (filter->until ?: INT64_MAX) - 1);
+    }
+    return wait;
+}
+
+static bool is_wait(uint32_t kind)
+{
+    return kind == SAMPLE_BLOCKED || kind == SAMPLE_RUNNABLE;
+}
+
+/* Whether a batch after the range tells of a wait that began before its end. */
+static bool reaches_back(const struct profile *profile, const Virtprof__Batch *batch, int64_t start)
+{
+    int64_t until = profile->filter->until;
+
+    for (size_t i = 0; until && start >= until && i < batch->n_tracks; i++)
+        for (size_t at = 0; is_wait(batch->tracks[i]->kind) && at < batch->tracks[i]->n_stacks;
+             at++)
+            if (track_weight(batch, batch->tracks[i], at) > (uint64_t)(start - until))
+                return true;
+    return false;
+}
+
 /* `sample` comes with the batch's start and sampling. */
 static void load_track(const struct batch_loader *loader, struct profile *profile,
                        const struct segment *segment, const Virtprof__Batch *batch,
@@ -284,7 +319,8 @@ static void load_track(const struct batch_loader *loader, struct profile *profil
         sample.stack = loader->stacks.items[track->stacks[i]];
         sample.weight = track_weight(batch, track, i);
         if (overlap_keeps(profile, &sample))
-            profile_add_sample(profile, sample);
+            profile_add_sample(profile,
+                               is_wait(sample.kind) ? cut_wait(profile->filter, sample) : sample);
     }
 }
 
@@ -292,7 +328,8 @@ void batch_loader_add_batch(struct batch_loader *loader, struct profile *profile
                             const struct segment *segment, const Virtprof__Batch *batch,
                             struct batch_header header)
 {
-    if (!batch_loader_add_header(profile, batch, ticks_in(batch), &header))
+    if (!batch_loader_add_header(profile, batch, ticks_in(batch), &header) &&
+        !reaches_back(profile, batch, header.start))
         return;
 
     struct profile_sample first = {.time = header.start, .count = 1, .sampling = header.sampling};

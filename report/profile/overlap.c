@@ -11,7 +11,9 @@ enum measure {
     MEASURE_RUNNING,
     MEASURE_WAITING,
     MEASURES_OF_PROCESS,
-    MEASURE_CLOCKS = MEASURES_OF_PROCESS
+    MEASURE_CLOCKS = MEASURES_OF_PROCESS,
+    MEASURE_OWN_TIME,
+    MEASURE_CHILDRENS_TIME,
 };
 
 /* A time that belongs to one run. Times in this file are by the guest's monotonic clock. */
@@ -184,6 +186,19 @@ double overlap_share_of_clocks(struct profile *profile, const struct batch_heade
 
     return claim(overlap, timeline_of(overlap, key), batch, run_of(overlap, batch),
                  batch->monotonic_start);
+}
+
+double overlap_share_of_cpu_time(struct profile *profile, const struct batch_header *batch,
+                                 const Virtprof__ProcessTime *time)
+{
+    struct overlap *overlap = profile->overlap;
+    struct timeline_key key = {boot_of(profile, batch),
+                               time->of_children ? MEASURE_CHILDRENS_TIME : MEASURE_OWN_TIME,
+                               time->pid, time->process_start, NULL};
+    uint32_t run = run_of(overlap, batch);
+
+    return claim(overlap, timeline_of(overlap, key), batch, run,
+                 overlap->runs.items[run].unbroken_since);
 }
 
 void overlap_begin(struct profile *profile, const struct batch_header *batch)

@@ -31,6 +31,9 @@ size_t overlap_memory(const struct overlap *overlap);
 
 /* The share of a batch, from 0 to 1, for which no other run gave the clocks of the whole guest. */
 double overlap_share_of_clocks(struct profile *profile, const struct batch_header *batch);
+/* The same for the CPU time of one process. */
+double overlap_share_of_cpu_time(struct profile *profile, const struct batch_header *batch,
+                                 const Virtprof__ProcessTime *time);
 
 void overlap_begin(struct profile *profile, const struct batch_header *batch);
 /* For a sample with its exact time: whether it counts. If not, it is noted as left out. */

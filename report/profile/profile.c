@@ -3,6 +3,7 @@
 #include "common/text.h"
 #include "report/profile/gaps.h"
 #include "report/profile/profile_index.h"
+#include "report/profile/unsampled.h"
 
 #include <string.h>
 
@@ -34,6 +35,7 @@ struct profile *profile_new(const struct profile_filter *filter, int64_t time_st
     profile->index = NEW(struct profile_index);
     profile->overlap = overlap_new();
     profile->gaps = gaps_new();
+    profile->unsampled = unsampled_new();
     for (uint32_t root = 0, number; root < STACK_FIRST; root++) {
         struct profile_stack stack = {
             .is_truncated = root == STACK_TRUNCATED,
@@ -60,6 +62,7 @@ void profile_free(struct profile *profile)
     free(profile->index);
     overlap_free(profile->overlap);
     gaps_free(profile->gaps);
+    unsampled_free(profile->unsampled);
     free(profile->guests.items);
     free(profile->samplings.items);
     free(profile->processes.items);
@@ -275,9 +278,8 @@ bool profile_wants_span(const struct profile *profile, int64_t start, int64_t en
            !(filter->yields_to && filter_takes_batch(filter->yields_to, start, end));
 }
 
-/* The part of a wanted batch that counts. */
-static struct profile_span fit_span(const struct profile *profile, uint32_t guest, int64_t start,
-                                    int64_t end)
+struct profile_span profile_fit_span(const struct profile *profile, uint32_t guest, int64_t start,
+                                     int64_t end)
 {
     const char *name = profile->guests.items[guest].name;
 
@@ -311,7 +313,7 @@ bool profile_add_coverage(struct profile *profile, uint32_t guest, uint32_t samp
     for (size_t i = 0; i < profile->samplings.items[sampling].other_count; i++)
         is_wanted |= cover_sampling(profile, profile->samplings.items[sampling].others[i]);
     if (is_wanted)
-        ARRAY_PUSH(&profile->coverage, fit_span(profile, guest, start, end));
+        ARRAY_PUSH(&profile->coverage, profile_fit_span(profile, guest, start, end));
     return is_wanted;
 }
 
@@ -327,7 +329,7 @@ void profile_add_reading(struct profile *profile, uint32_t guest, struct clock_r
         return;
 
     AUTO_FREE struct neighbour *neighbours = allocate(reading.neighbour_count, sizeof(*neighbours));
-    struct profile_span span = fit_span(profile, guest, reading.start, reading.end);
+    struct profile_span span = profile_fit_span(profile, guest, reading.start, reading.end);
     struct clock_reading kept = {
         .guest_name = span.guest_name,
         .start = span.start,
@@ -373,7 +375,7 @@ bool profile_check_size(const struct profile *profile, struct error *error)
     size_t size = profile->samples.capacity * sizeof(struct profile_sample) +
                   profile->coverage.capacity * sizeof(struct profile_span) +
                   profile->readings.capacity * sizeof(struct clock_reading) +
-                  overlap_memory(profile->overlap);
+                  overlap_memory(profile->overlap) + unsampled_memory(profile->unsampled);
 
     /* An array, or the copies of the texts, is no larger than the table that numbers it. */
     TABLE_EACH (table, profile->index->tables)

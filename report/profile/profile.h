@@ -51,6 +51,7 @@ enum loss_cause {
     LOSS_THROTTLED,
     LOSS_BACKLOG_FULL,
     LOSS_WORKER_FAILED,
+    LOSS_MULTIPLEXED,
     LOSS_CAUSES
 };
 
@@ -165,7 +166,7 @@ struct profile_stack {
     uint32_t last_sum; /* while loading: a guess at where its next sample belongs */
 };
 
-/* One sample, or the sum of `count` of them. */
+/* One sample, or the sum of `count` of them. Unsampled time has a count of 0. */
 struct profile_sample {
     int64_t time; /* as kept: 0, the start of a bucket, or exact */
     uint64_t weight, count;
@@ -244,12 +245,16 @@ struct profile {
     struct profile_total totals[SAMPLE_KINDS];
     int64_t start, end;
     const char *counted_event; /* what used weights count, or NULL for nanoseconds */
+    /* See unsampled.h. The time is that of its rows, which are in no total. */
+    double unsampled_share; /* or SHARE_UNKNOWN */
+    uint64_t unsampled_time, unseen_system_time;
 
     ARRAY(struct profile_steal_function) steal_functions; /* set by findings_attribute() */
 
     struct profile_index *index;
     struct overlap *overlap;
     struct gaps *gaps;
+    struct unsampled *unsampled;
 };
 
 /* The filter, which may be NULL, must outlast the profile. */
@@ -282,6 +287,9 @@ void profile_add_sample(struct profile *profile, struct profile_sample sample);
 void profile_add_sum(struct profile *profile, struct profile_sample sum);
 /* Whether the filter wants any of a batch's time. */
 bool profile_wants_span(const struct profile *profile, int64_t start, int64_t end);
+/* The part of a wanted batch that counts. */
+struct profile_span profile_fit_span(const struct profile *profile, uint32_t guest, int64_t start,
+                                     int64_t end);
 /*
  * Call this for each batch, or run of batches. It returns whether the filter wants any of it; if
  * not, its losses and notes should not be added.

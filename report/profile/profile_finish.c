@@ -6,6 +6,7 @@
 #include "common/text.h"
 #include "report/profile/gaps.h"
 #include "report/profile/unmatched_filter.h"
+#include "report/profile/unsampled.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -89,8 +90,6 @@ static void settle_samples(struct profile *profile)
         profile->samples.items[kept++] = *sample;
     }
     profile->samples.count = kept;
-    if (profile->time_step != TIME_STEP_NONE)
-        ARRAY_SORT(&profile->samples, by_time);
 }
 
 static int by_guest_and_time(const void *one, const void *other)
@@ -191,6 +190,9 @@ void profile_finish(struct profile *profile)
     settle_samples(profile);
     settle_coverage(profile);
     settle_readings(profile);
+    unsampled_report(profile);
+    if (profile->time_step != TIME_STEP_NONE)
+        ARRAY_SORT(&profile->samples, by_time);
     overlap_report(profile);
     gaps_report(profile);
     note_unknown_samples(profile);

@@ -2,6 +2,9 @@
 
 #include "common/text.h"
 
+/* From so many on, no share is out by a point. */
+#define SAMPLES_WITHOUT_MARGINS 10000
+
 static bool counts_events(const struct view *view, enum side side)
 {
     return view_kind(view, side) == SAMPLE_USED && view->profile->counted_event;
@@ -58,6 +61,26 @@ void add_amount_cells(struct table *table, const struct printing *printing, stru
     add_weight_cell(table, view, amount.weights[SIDE_MAIN], SIDE_MAIN);
     if (printing->has_other_side)
         add_weight_cell(table, view, amount.weights[SIDE_OTHER], SIDE_OTHER);
+}
+
+bool needs_margins(const struct view *view, struct amount whole)
+{
+    return amount_has_margin(view, whole) && whole.count < SAMPLES_WITHOUT_MARGINS;
+}
+
+void add_margin_column(struct table *table)
+{
+    table_add_column(table, "Margin", COLUMN_NUMBER, 0);
+    table_make_optional(table);
+}
+
+void add_margin_cell(struct table *table, const struct view *view, struct amount part,
+                     struct amount whole)
+{
+    AUTO_FREE char *text = text_format("%s%.1f", view->has_unicode ? "±" : "+-",
+                                       100 * amount_margin(view, part, whole));
+
+    table_add_cell(table, STYLE_FAINT, amount_has_margin(view, part) ? text : "-");
 }
 
 void add_code_columns(struct table *table, unsigned fields)

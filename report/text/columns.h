@@ -29,6 +29,11 @@ void add_amount_cells(struct table *table, const struct printing *printing, stru
 void add_weight_cell(struct table *table, const struct view *view, uint64_t weight, enum side side);
 
 /* Those of `fields` that are CODE_FIELDS. `lead` goes before the function. */
+/* Whether a table's shares rest on so few samples that each should show its margin, in points. */
+bool needs_margins(const struct view *view, struct amount whole);
+void add_margin_column(struct table *table);
+void add_margin_cell(struct table *table, const struct view *view, struct amount part,
+                     struct amount whole);
 void add_code_columns(struct table *table, unsigned fields);
 void add_code_cells(struct table *table, unsigned fields, const char *lead,
                     const struct code *code);

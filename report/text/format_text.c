@@ -32,14 +32,19 @@ static void print_code(const struct printing *printing, const struct aggregate_g
     struct amount rest = group->amount;
     AUTO(table) struct table table = {0};
 
-    while (printing->view->is_brief && count && !group->rows.items[count - 1].self.count)
+    while (printing->view->is_brief && count && !group->rows.items[count - 1].self.count &&
+           !amount_weight(printing->view, group->rows.items[count - 1].self))
         count--;
     add_amount_columns(&table, printing, "Self", "Total");
+    if (needs_margins(printing->view, group->amount))
+        add_margin_column(&table);
     add_code_columns(&table, printing->fields);
     for (size_t i = 0; i < count; i++) {
         const struct aggregate_row *row = &group->rows.items[i];
 
         add_amount_cells(&table, printing, row->self, &row->total, group->amount);
+        if (needs_margins(printing->view, group->amount))
+            add_margin_cell(&table, printing->view, row->self, group->amount);
         add_code_cells(&table, printing->fields, "", &row->code);
         take_away(&rest, row->self);
     }
@@ -105,6 +110,8 @@ static void print_owners(const struct printing *printing, const struct aggregate
     AUTO(table) struct table table = {0};
 
     add_amount_columns(&table, printing, "Share", NULL);
+    if (needs_margins(view, aggregate->amount))
+        add_margin_column(&table);
     if (printing->fields & FIELD_THREAD) {
         table_add_column(&table, "TID", COLUMN_NUMBER, 0);
         table_add_column(&table, "Thread", COLUMN_NAME, 0);
@@ -120,6 +127,8 @@ static void print_owners(const struct printing *printing, const struct aggregate
         const struct aggregate_group *group = &aggregate->groups.items[i];
 
         add_amount_cells(&table, printing, group->amount, NULL, aggregate->amount);
+        if (needs_margins(view, aggregate->amount))
+            add_margin_cell(&table, view, group->amount, aggregate->amount);
         if (printing->fields & FIELD_THREAD)
             add_task_cells(&table, group->owner.tid, group->owner.thread);
         if (printing->fields & FIELD_PROCESS)

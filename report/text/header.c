@@ -68,7 +68,9 @@ static void print_samples(const struct text_page *page, const struct view *view,
     AUTO(buffer) struct buffer text = {0};
 
     buffer_printf(&text, "%s%s: ", format_count(overview->sample_count).text,
-                  overview->lost || profile->may_lack_samples ? "" : ", none lost");
+                  overview->lost || profile->may_lack_samples || profile->unsampled_time
+                      ? ""
+                      : ", none lost");
     if (view->off_cpu)
         buffer_printf(&text, "%s blocked, and %s runnable without a CPU",
                       format_duration(totals[SAMPLE_BLOCKED].weight).text,
@@ -81,6 +83,15 @@ static void print_samples(const struct text_page *page, const struct view *view,
     if (!view->off_cpu && totals[SAMPLE_BLOCKED].count + totals[SAMPLE_RUNNABLE].count)
         buffer_printf(&text, "; 'report --off-cpu' shows the waits");
     page_paragraph(page, "Samples", STYLE_PLAIN, "%s", buffer_text(&text));
+}
+
+static void print_unsampled(const struct text_page *page, const struct profile *profile)
+{
+    if (profile->unsampled_time)
+        page_paragraph(page, "Unsampled", STYLE_WARNING,
+                       "%s, or %s of the CPU time that the kernel counted; its rows give the cause",
+                       format_duration(profile->unsampled_time).text,
+                       format_share(profile->unsampled_share).text);
 }
 
 static void print_findings(const struct text_page *page, const struct view *view,
@@ -147,11 +158,16 @@ static void print_clocks(const struct text_page *page, const struct clocks *cloc
                        format_duration(clocks->throttled).text);
 }
 
-static void print_stacks(const struct text_page *page, const struct overview *overview)
+static void print_stacks(const struct text_page *page, const struct profile *profile,
+                         const struct overview *overview)
 {
+    AUTO_FREE char *unseen = text_format("; user space only, so %s of system time has no stacks",
+                                         format_duration(profile->unseen_system_time).text);
     const char *scope = !overview->user_only ? ""
                         : strcmp(overview->sampler, "ptrace") == 0
                             ? "; user space only, so time in the kernel is charged to its caller"
+                        : profile->unseen_system_time
+                            ? unseen
                             : "; user space only, so time in the kernel is not counted";
 
     if (overview->truncated_share > 0)
@@ -289,7 +305,9 @@ void header_print(const struct text_page *page, const struct view *view,
         page_paragraph(page, "Samples", STYLE_WARNING, "none: %s", overview->why_empty);
     } else {
         print_samples(page, view, overview);
-        print_stacks(page, overview);
+        if (!view->off_cpu)
+            print_unsampled(page, view->profile);
+        print_stacks(page, view->profile, overview);
         if (!view->off_cpu)
             print_stolen(page, view->profile, overview);
     }

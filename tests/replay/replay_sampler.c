@@ -104,7 +104,7 @@ struct sampler *replay_sampler_new(const char *folder, const struct sampler_sett
         .setting = *setting,
         .attr = {.sample_type = cursor_u64(&self->rest), .use_clockid = 1},
         .cpus = &self->cpus,
-        .throttled_since = NEW(int64_t),
+        .ring_states = NEW(struct ring_state),
     };
     return &self->perf.sampler;
 }

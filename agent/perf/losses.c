@@ -1,0 +1,101 @@
+#include "agent/perf/losses.h"
+
+#include "agent/perf/event_attr.h"
+#include "common/clock.h"
+
+#define LEAST_MULTIPLEXING 0.02
+
+void losses_take_record(struct perf_sampler *perf, size_t place, const struct perf_record *record,
+                        int64_t time)
+{
+    struct ring_state *ring = &perf->ring_states[place];
+    int64_t since = ring->throttled_since;
+
+    if (record->type == PERF_RECORD_LOST) {
+        ring->losses_in_records += record->lost;
+        perf->has_lost_records = true;
+        return;
+    }
+    ring->throttled_since = record->type == PERF_RECORD_THROTTLE ? time : 0;
+    if (record->type == PERF_RECORD_UNTHROTTLE && since && time > since)
+        batcher_lose(perf->setting.batcher, VIRTPROF__CAUSE__CAUSE_THROTTLED,
+                     (uint64_t)((double)(time - since) / SECOND *
+                                (double)sampler_plan_rate(perf->setting.plan)));
+}
+
+void losses_keep_of_event(struct perf_sampler *perf, const struct open_event *event)
+{
+    struct event_reading reading = event_read(event->fd);
+
+    perf->ring_states[event->place].losses_of_closed_events += reading.lost;
+    if (event->is_planned) {
+        perf->closed_times.enabled += reading.enabled;
+        perf->closed_times.running += reading.running;
+    }
+}
+
+/*
+ * Each event has its own count, where the kernel is new enough. A ring has one for all records, and
+ * tells it only with its next. Those that it has not told of were lost since its last.
+ */
+static uint64_t losses_of_ring(const struct perf_sampler *perf, const struct ring_state *ring,
+                               uint64_t of_events, int64_t time)
+{
+    uint64_t told = MIN(ring->losses_in_records, of_events);
+    int64_t now = clock_monotonic();
+
+    if (!(perf->attr.read_format & FORMAT_LOST))
+        return ring->losses_in_records;
+    if (now <= time)
+        return of_events;
+    return told + (uint64_t)((double)(of_events - told) * (double)MAX(time - ring->last_record, 0) /
+                             (double)MAX(now - ring->last_record, 1));
+}
+
+void losses_count(struct perf_sampler *perf, int64_t time)
+{
+    AUTO_FREE uint64_t *of_events = allocate(perf->cpus->count, sizeof(*of_events));
+    double total = 0;
+
+    ARRAY_EACH (event, &perf->events)
+        of_events[event->place] += event_read(event->fd).lost;
+    for (size_t place = 0; place < perf->cpus->count; place++) {
+        const struct ring_state *ring = &perf->ring_states[place];
+
+        total += (double)losses_of_ring(perf, ring,
+                                        of_events[place] + ring->losses_of_closed_events, time);
+    }
+
+    uint64_t kept = (uint64_t)(total * perf->setting.plan->samples_kept + 0.5);
+
+    if (kept > perf->losses_told)
+        batcher_lose(perf->setting.batcher, VIRTPROF__CAUSE__CAUSE_RING_FULL,
+                     kept - perf->losses_told);
+    perf->losses_told = MAX(perf->losses_told, kept);
+}
+
+/* A thread's event for one CPU is enabled also while the thread runs on the others. */
+void losses_count_multiplexed(struct perf_sampler *perf)
+{
+    struct event_reading sum = perf->closed_times, before = perf->times_counted;
+    double samples = (double)(perf->samples_taken - perf->samples_counted);
+
+    if (!perf->setting.plan->event.is_hardware)
+        return;
+    ARRAY_EACH (event, &perf->events) {
+        struct event_reading reading = event_read(event->is_planned ? event->fd : -1);
+
+        sum.enabled += reading.enabled;
+        sum.running += reading.running;
+    }
+    perf->times_counted = sum;
+    perf->samples_counted = perf->samples_taken;
+
+    double copies = perf->attr.inherit ? (double)perf->cpus->count : 1;
+    double enabled = (double)(sum.enabled - before.enabled) / copies;
+    double running = (double)(sum.running - before.running);
+
+    if (running > 0 && enabled > running * (1 + LEAST_MULTIPLEXING))
+        batcher_lose(perf->setting.batcher, VIRTPROF__CAUSE__CAUSE_MULTIPLEXED,
+                     (uint64_t)(samples * (enabled - running) / running));
+}
