@@ -1,6 +1,8 @@
 #include "agent/perf/duty_cycle.h"
 
+#include "agent/perf/perf_sampler.h"
 #include "common/random.h"
+#include "probe/assessment.h"
 
 #include <linux/perf_event.h>
 #include <poll.h>
@@ -10,23 +12,38 @@
 #define SLICE_TO_ENTER (25 * MICROSECOND)
 #define SLICE_TO_LEAVE (100 * MICROSECOND)
 #define SWITCHES_TO_JUDGE 1000
-#define RUN_TO_LEAVE SECOND
+#define TIME_TO_LEAVE (2 * SECOND)
+/* By the births in a sampling period, each of which loses half a period or its whole life. */
+#define BIRTHS_TO_ENTER 0.2
+#define BIRTHS_TO_LEAVE 0.05
+#define BIRTHS_TO_JUDGE 10
 #define THREAD_LIMIT 64
 
-#define FIRST_LOOK_INTERVAL (50 * MILLISECOND)
+#define PERIOD_IN_A_WINDOW (125 * MICROSECOND)
+#define LEAST_SPEEDUP 4
+#define GREATEST_SPEEDUP 64
+
+#define FIRST_LOOK_INTERVAL (20 * MILLISECOND)
 #define LONGEST_LOOK_INTERVAL (2 * SECOND)
 #define SHORTEST_WINDOW (2 * MILLISECOND)
 #define WINDOW_IN_TOGGLES 10 /* so that switching many events on and off stays a small part */
+#define WEIGHT_LIMIT 8       /* what windows keep missing is better shown as unsampled */
 #define DECAY 0.98           /* of the sums, at each window */
 
 struct switch_count {
     double time, switches;
 };
 
+struct windowed_event {
+    int fd, always_on;
+    uint64_t ran, ran_overall; /* by their last readings: of the thread, and all that it made */
+};
+
 struct windowed_thread {
     pid_t pid, tid;
-    ARRAY(int) events;
-    struct task_schedule judged, last; /* at the last choice, and at the last window's edge */
+    ARRAY(struct windowed_event) events;
+    struct task_schedule last; /* at the last window's edge */
+    bool forks;
 
     struct switch_count inside, overall;
     double peak_sum; /* of each window's switches times their rate */
@@ -36,19 +53,27 @@ struct windowed_thread {
 struct duty_cycle {
     const struct process_table *processes;
     int64_t period, tick_cost;
+    bool is_guest;
     struct map threads;  /* by tid */
     struct map by_event; /* the same, by the id that its samples have */
     int64_t next_look, look_interval, next_change, change_interval;
-    int64_t next_window, last_end;
+    int64_t next_window;
     uint64_t random_state;
 };
 
 struct duty_cycle *duty_cycle_new(const struct process_table *processes, int64_t period,
-                                  int64_t tick_cost)
+                                  bool is_guest)
 {
+    if (period < LEAST_SPEEDUP * PERIOD_IN_A_WINDOW * 9 / 10)
+        return NULL;
+
     struct duty_cycle *cycle = NEW(struct duty_cycle);
 
-    *cycle = (struct duty_cycle){processes, period, tick_cost, .look_interval = FIRST_LOOK_INTERVAL,
+    *cycle = (struct duty_cycle){processes,
+                                 period,
+                                 timer_sample_cost(),
+                                 is_guest,
+                                 .look_interval = FIRST_LOOK_INTERVAL,
                                  .change_interval = FIRST_LOOK_INTERVAL};
     return cycle;
 }
@@ -75,16 +100,27 @@ void duty_cycle_set_period(struct duty_cycle *cycle, int64_t period)
     cycle->period = period;
 }
 
+static int64_t speedup(const struct duty_cycle *cycle)
+{
+    return MIN(MAX(cycle->period / PERIOD_IN_A_WINDOW, LEAST_SPEEDUP), GREATEST_SPEEDUP);
+}
+
+int64_t duty_cycle_window_period(const struct duty_cycle *cycle)
+{
+    return cycle->period / speedup(cycle);
+}
+
 bool duty_cycle_has_thread(const struct duty_cycle *cycle, pid_t tid)
 {
     return cycle && map_get(&cycle->threads, tid);
 }
 
-double duty_cycle_weigh(const struct duty_cycle *cycle, uint64_t event_id)
+/* A thread ends with half a period gone by, on average, so its first sample stands for that too. */
+double duty_cycle_weigh(const struct duty_cycle *cycle, uint64_t event_id, bool is_threads_first)
 {
     const struct windowed_thread *thread = cycle ? map_get(&cycle->by_event, event_id) : NULL;
 
-    return thread ? thread->weight : 1;
+    return thread ? thread->weight * (is_threads_first ? 1.5 : 1) : 1;
 }
 
 static uint64_t id_of(int event)
@@ -95,12 +131,13 @@ static uint64_t id_of(int event)
     return id;
 }
 
-void duty_cycle_add_event(struct duty_cycle *cycle, pid_t tid, int event)
+void duty_cycle_add_event(struct duty_cycle *cycle, pid_t tid, int event, int always_on)
 {
     struct windowed_thread *thread = map_get(&cycle->threads, tid);
 
     ioctl(event, PERF_EVENT_IOC_DISABLE, 0);
-    ARRAY_PUSH(&thread->events, event);
+    ARRAY_PUSH(&thread->events,
+               (struct windowed_event){event, always_on, event_read(event).running, 0});
     map_put(&cycle->by_event, id_of(event), thread);
 }
 
@@ -110,7 +147,7 @@ void duty_cycle_forget_event(struct duty_cycle *cycle, int event)
         cycle && cycle->by_event.count ? map_remove(&cycle->by_event, id_of(event)) : NULL;
 
     for (size_t i = 0; thread && i < thread->events.count; i++)
-        if (thread->events.items[i] == event)
+        if (thread->events.items[i].fd == event)
             thread->events.items[i] = thread->events.items[--thread->events.count];
 }
 
@@ -120,12 +157,12 @@ static int64_t mean_slice(const struct task_schedule *before, const struct task_
 }
 
 /* Only a thread that was sampled is looked at, which keeps the cost in step with the samples. */
-static bool should_enter(struct thread *thread)
+static bool switches_constantly(struct thread *thread)
 {
     struct thread_account *account = &thread->account;
     struct task_schedule before = account->judged, now;
 
-    if (thread->ended || (before.timeslices && !account->is_unjudged) ||
+    if ((before.timeslices && !account->is_unjudged) ||
         !task_read_schedule(thread->process->pid, thread->tid, &now))
         return false;
     account->is_unjudged = false;
@@ -136,51 +173,77 @@ static bool should_enter(struct thread *thread)
     return before.timeslices && mean_slice(&before, &now) < SLICE_TO_ENTER;
 }
 
-static bool should_leave(struct windowed_thread *thread)
+/* Since the last time that this was asked. */
+static double births_in_a_period(const struct duty_cycle *cycle, struct thread_account *account,
+                                 int64_t now)
 {
-    struct task_schedule before = thread->judged;
+    double rate = (double)account->births * (double)cycle->period /
+                  (double)MAX(now - account->births_since, 1);
 
-    if (thread->last.run - before.run < RUN_TO_LEAVE)
-        return false;
-    thread->judged = thread->last;
-    return mean_slice(&before, &thread->last) > SLICE_TO_LEAVE;
+    account->births = 0;
+    account->births_since = now;
+    return rate;
 }
 
-static bool add_threads(struct duty_cycle *cycle)
+static void add_thread(struct duty_cycle *cycle, struct thread *thread, bool forks, int64_t now)
+{
+    struct windowed_thread added = {thread->process->pid, thread->tid, .forks = forks};
+
+    task_read_schedule(added.pid, added.tid, &added.last);
+    thread->account.judged = added.last;
+    births_in_a_period(cycle, &thread->account, now);
+    map_put(&cycle->threads, thread->tid, duplicate(&added, sizeof(added)));
+}
+
+static bool add_threads(struct duty_cycle *cycle, int64_t now)
 {
     size_t before = cycle->threads.count;
 
     THREAD_EACH (thread, cycle->processes) {
-        if (cycle->threads.count < THREAD_LIMIT && !map_get(&cycle->threads, thread->tid) &&
-            should_enter(thread)) {
-            struct windowed_thread added = {thread->process->pid, thread->tid,
-                                            .judged = thread->account.judged,
-                                            .last = thread->account.judged};
+        if (thread->ended || cycle->threads.count == THREAD_LIMIT ||
+            map_get(&cycle->threads, thread->tid))
+            continue;
 
-            map_put(&cycle->threads, thread->tid, duplicate(&added, sizeof(added)));
-        }
+        bool forks = thread->account.births >= BIRTHS_TO_JUDGE &&
+                     births_in_a_period(cycle, &thread->account, now) > BIRTHS_TO_ENTER;
+
+        if (forks || (cycle->is_guest && switches_constantly(thread)))
+            add_thread(cycle, thread, forks, now);
     }
     return cycle->threads.count > before;
 }
 
+static bool has_calmed(const struct duty_cycle *cycle, const struct windowed_thread *windowed,
+                       struct thread_account *account, int64_t now)
+{
+    struct task_schedule before = account->judged;
+
+    if (now - account->births_since < TIME_TO_LEAVE)
+        return false;
+    account->judged = windowed->last;
+    return births_in_a_period(cycle, account, now) < BIRTHS_TO_LEAVE &&
+           (windowed->last.timeslices - before.timeslices < SWITCHES_TO_JUDGE ||
+            mean_slice(&before, &windowed->last) > SLICE_TO_LEAVE);
+}
+
 /* One that has ended may have left its windows to children. */
-static bool drop_threads(struct duty_cycle *cycle)
+static bool drop_threads(struct duty_cycle *cycle, int64_t now)
 {
     AUTO(array) pid_list dropped = {0};
 
     MAP_EACH (entry, &cycle->threads) {
         struct windowed_thread *thread = entry->value;
         const struct process *process = process_table_find(cycle->processes, thread->pid);
-        const struct thread *known = process ? map_get(&process->threads, thread->tid) : NULL;
+        struct thread *known = process ? map_get(&process->threads, thread->tid) : NULL;
 
-        if (!known || known->ended || should_leave(thread))
+        if (!known || known->ended || has_calmed(cycle, thread, &known->account, now))
             ARRAY_PUSH(&dropped, thread->tid);
     }
     ARRAY_EACH (tid, &dropped) {
         struct windowed_thread *thread = map_remove(&cycle->threads, *tid);
 
         ARRAY_EACH (event, &thread->events)
-            map_remove(&cycle->by_event, id_of(*event));
+            map_remove(&cycle->by_event, id_of(event->fd));
         windowed_thread_free(thread);
     }
     return dropped.count;
@@ -195,14 +258,13 @@ bool duty_cycle_choose_threads(struct duty_cycle *cycle)
     cycle->next_look = now + cycle->look_interval;
     cycle->look_interval = MIN(cycle->look_interval * 5 / 4, LONGEST_LOOK_INTERVAL);
 
-    bool has_dropped = drop_threads(cycle);
+    bool has_dropped = drop_threads(cycle, now);
 
-    if (!add_threads(cycle) && !has_dropped)
+    if (!add_threads(cycle, now) && !has_dropped)
         return false;
     /* Opening every event again leaves a gap, so it happens ever more rarely. */
     cycle->next_change = now + cycle->change_interval;
     cycle->change_interval = MIN(2 * cycle->change_interval, MINUTE);
-    cycle->last_end = 0;
     return true;
 }
 
@@ -210,7 +272,7 @@ static void toggle(const struct duty_cycle *cycle, unsigned long request)
 {
     MAP_EACH (entry, &cycle->threads)
         ARRAY_EACH (event, &((struct windowed_thread *)entry->value)->events)
-            ioctl(*event, request, 0);
+            ioctl(event->fd, request, 0);
 }
 
 static double switches_since_last(struct windowed_thread *thread)
@@ -219,6 +281,20 @@ static double switches_since_last(struct windowed_thread *thread)
 
     task_read_schedule(thread->pid, thread->tid, &thread->last);
     return (double)(thread->last.timeslices - before);
+}
+
+static void add_running_times(struct windowed_thread *thread, struct switch_count *window,
+                              struct switch_count *whole)
+{
+    ARRAY_EACH (event, &thread->events) {
+        uint64_t ran = MAX(event_read(event->fd).running, event->ran);
+        uint64_t overall = MAX(event_read(event->always_on).running, event->ran_overall);
+
+        window->time += (double)(ran - event->ran);
+        whole->time += (double)(overall - event->ran_overall);
+        event->ran = ran;
+        event->ran_overall = overall;
+    }
 }
 
 static void add_decayed(struct switch_count *sum, double time, double switches)
@@ -234,19 +310,22 @@ static void add_decayed(struct switch_count *sum, double time, double switches)
 static void weigh_window(const struct duty_cycle *cycle, struct windowed_thread *thread,
                          struct switch_count window, struct switch_count whole)
 {
-    double in_ticks = (double)(cycle->tick_cost * DUTY_CYCLE_SPEEDUP) / (double)cycle->period;
-    double rate = window.switches / window.time;
+    double in_ticks = (double)cycle->tick_cost / (double)duty_cycle_window_period(cycle);
+    double rate = window.switches / MAX(window.time, 1);
 
     add_decayed(&thread->inside, window.time, window.switches);
     add_decayed(&thread->overall, whole.time, whole.switches);
     thread->peak_sum = thread->peak_sum * DECAY + window.switches * rate;
 
-    double by_time = thread->overall.time / thread->inside.time;
+    double by_time = thread->overall.time / MAX(thread->inside.time, 1);
     double by_switches =
         thread->overall.switches / MAX(thread->inside.switches, 1) * (1 - MIN(in_ticks, 0.5));
-    double nearness = rate ? MIN(rate * thread->inside.switches / thread->peak_sum, 1) : 0;
+    double nearness =
+        rate && !thread->forks ? MIN(rate * thread->inside.switches / thread->peak_sum, 1) : 0;
 
-    thread->weight = (by_time + nearness * MAX(by_switches - by_time, 0)) / DUTY_CYCLE_SPEEDUP;
+    thread->weight =
+        MIN((by_time + nearness * MAX(by_switches - by_time, 0)) / (double)speedup(cycle),
+            WEIGHT_LIMIT);
 }
 
 int64_t duty_cycle_run(struct duty_cycle *cycle)
@@ -266,28 +345,22 @@ int64_t duty_cycle_run(struct duty_cycle *cycle)
     toggle(cycle, PERF_EVENT_IOC_ENABLE);
 
     int64_t toggling = clock_monotonic() - start;
-    int64_t wanted = MAX(MAX(SHORTEST_WINDOW, 2 * cycle->period), WINDOW_IN_TOGGLES * toggling);
+    int64_t wanted = MAX(MAX(SHORTEST_WINDOW, 10 * duty_cycle_window_period(cycle)),
+                         WINDOW_IN_TOGGLES * toggling);
     struct timespec pause = clock_timespec(wanted);
 
     ppoll(NULL, 0, &pause, NULL);
-
-    int64_t closing = clock_monotonic();
-
     toggle(cycle, PERF_EVENT_IOC_DISABLE);
-
-    int64_t end = clock_monotonic(), length = (closing + end - toggling) / 2 - start;
-    int64_t whole = cycle->last_end ? end - cycle->last_end : length;
-
     MAP_EACH (entry, &cycle->threads) {
-        double inside = switches_since_last(entry->value), before = outside.items[place++];
+        struct switch_count window = {.switches = switches_since_last(entry->value)};
+        struct switch_count whole = {.switches = window.switches + outside.items[place++]};
 
-        weigh_window(cycle, entry->value, (struct switch_count){(double)length, inside},
-                     (struct switch_count){(double)whole, inside + (cycle->last_end ? before : 0)});
+        add_running_times(entry->value, &window, &whole);
+        weigh_window(cycle, entry->value, window, whole);
     }
-    cycle->last_end = end;
 
-    double gap =
-        (double)wanted * (DUTY_CYCLE_SPEEDUP - 1) * (0.5 + random_fraction(&cycle->random_state));
+    double gap = (double)wanted * (double)(speedup(cycle) - 1) *
+                 (0.5 + random_fraction(&cycle->random_state));
 
-    return cycle->next_window = end + (int64_t)gap;
+    return cycle->next_window = clock_monotonic() + (int64_t)gap;
 }

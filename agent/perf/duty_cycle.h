@@ -1,29 +1,29 @@
 /*
- * In a guest, a thread's own timer costs exits to the hypervisor at every context switch. So the
- * events of a thread that switches constantly are on only in short windows, at random times and at
- * a higher rate, and their samples are weighed to match.
+ * A thread's own timer serves badly in two cases. In a guest, it costs exits to the hypervisor at
+ * every context switch. And each new thread or child starts with a whole period to go. So the
+ * events of a thread that switches or forks constantly are on only in short windows, at random
+ * times and at a higher rate, and their samples are weighed to match.
  */
 #pragma once
 
 #include "agent/target/process_table.h"
 
-#define DUTY_CYCLE_SPEEDUP 5
-
 struct duty_cycle;
 
-/* `period` is that of the other threads, and `tick_cost` is how long a tick stops one. */
+/* `period` is that of the other threads. NULL if it is so short that windows would gain nothing. */
 struct duty_cycle *duty_cycle_new(const struct process_table *processes, int64_t period,
-                                  int64_t tick_cost);
+                                  bool is_guest);
 void duty_cycle_free(struct duty_cycle *cycle);
 void duty_cycle_set_period(struct duty_cycle *cycle, int64_t period);
+int64_t duty_cycle_window_period(const struct duty_cycle *cycle);
 
 /* These three take NULL. */
 bool duty_cycle_has_thread(const struct duty_cycle *cycle, pid_t tid);
 /* What a sample of this event stands for, in samples of the usual period. */
-double duty_cycle_weigh(const struct duty_cycle *cycle, uint64_t event_id);
+double duty_cycle_weigh(const struct duty_cycle *cycle, uint64_t event_id, bool is_threads_first);
 void duty_cycle_forget_event(struct duty_cycle *cycle, int event);
-/* Takes over the switching of an event that was opened for such a thread. */
-void duty_cycle_add_event(struct duty_cycle *cycle, pid_t tid, int event);
+/* Takes over the switching of an event of such a thread. `always_on` is on the same CPU. */
+void duty_cycle_add_event(struct duty_cycle *cycle, pid_t tid, int event, int always_on);
 
 /* Whether the threads that need windows have changed, so that all events must be opened anew. */
 bool duty_cycle_choose_threads(struct duty_cycle *cycle);

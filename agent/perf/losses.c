@@ -35,21 +35,27 @@ void losses_keep_of_event(struct perf_sampler *perf, const struct open_event *ev
 }
 
 /*
- * Each event has its own count, where the kernel is new enough. A ring has one for all records, and
- * tells it only with its next. Those that it has not told of were lost since its last.
+ * A ring's own count has records of every kind, and comes only with its next record. The events'
+ * counts, where the kernel has them, are of samples; but a timer's also has the ticks that it was
+ * too late for. So the smaller counts, and what a full ring has not told was lost since its last.
  */
-static uint64_t losses_of_ring(const struct perf_sampler *perf, const struct ring_state *ring,
-                               uint64_t of_events, int64_t time)
+static double losses_of_ring(const struct perf_sampler *perf, size_t place, uint64_t of_events,
+                             int64_t time)
 {
+    const struct ring_state *ring = &perf->ring_states[place];
     uint64_t told = MIN(ring->losses_in_records, of_events);
-    int64_t now = clock_monotonic();
+    double silent = (double)MAX(time - ring->last_record, 0);
+    double rate = (double)sampler_plan_rate(perf->setting.plan) / SECOND;
 
     if (!(perf->attr.read_format & FORMAT_LOST))
-        return ring->losses_in_records;
-    if (now <= time)
-        return of_events;
-    return told + (uint64_t)((double)(of_events - told) * (double)MAX(time - ring->last_record, 0) /
-                             (double)MAX(now - ring->last_record, 1));
+        return (double)ring->losses_in_records;
+    if (!ring_set_may_have_untold_losses(perf->rings, place))
+        return (double)told;
+
+    double untold =
+        (double)(of_events - told) * silent / (double)MAX(clock_monotonic() - ring->last_record, 1);
+
+    return (double)told + (rate && !perf->setting.waits ? MIN(untold, rate * silent) : untold);
 }
 
 void losses_count(struct perf_sampler *perf, int64_t time)
@@ -59,12 +65,9 @@ void losses_count(struct perf_sampler *perf, int64_t time)
 
     ARRAY_EACH (event, &perf->events)
         of_events[event->place] += event_read(event->fd).lost;
-    for (size_t place = 0; place < perf->cpus->count; place++) {
-        const struct ring_state *ring = &perf->ring_states[place];
-
-        total += (double)losses_of_ring(perf, ring,
-                                        of_events[place] + ring->losses_of_closed_events, time);
-    }
+    for (size_t place = 0; place < perf->cpus->count; place++)
+        total += losses_of_ring(
+            perf, place, of_events[place] + perf->ring_states[place].losses_of_closed_events, time);
 
     uint64_t kept = (uint64_t)(total * perf->setting.plan->samples_kept + 0.5);
 

@@ -12,12 +12,30 @@
 
 /* Threads born during a pass may have inherited nothing. A busy pool never settles, so it ends. */
 #define PASS_LIMIT 4
-#define SHORTEST_PERIOD_IN_A_WINDOW (100 * MICROSECOND)
 
 static void per_thread_free(struct sampler *sampler)
 {
     perf_sampler_release((struct perf_sampler *)sampler);
     free(sampler);
+}
+
+static struct perf_event_attr attr_for_windows(const struct perf_sampler *perf)
+{
+    struct perf_event_attr attr = perf->attr;
+
+    event_attr_drop_sideband(&attr);
+    attr.sample_period = duty_cycle_window_period(perf->duty_cycle);
+    return attr;
+}
+
+/* Births, exits and mappings must be told between the windows too. This event has no timer. */
+static struct perf_event_attr attr_for_sideband(const struct perf_sampler *perf)
+{
+    struct perf_event_attr attr = perf->attr;
+
+    event_attr_select_software(&attr, PERF_COUNT_SW_DUMMY, 1);
+    attr.read_format &= ~(uint64_t)FORMAT_LOST;
+    return attr;
 }
 
 static struct sampler *per_thread_open(const struct sampler_setting *setting, struct error *error)
@@ -30,37 +48,56 @@ static struct sampler *per_thread_open(const struct sampler_setting *setting, st
     }
     perf->attr.inherit = 1;
     perf->may_see_double = true;
-    if (setting->plan->event.is_clock && setting->machine->is_guest &&
-        setting->plan->weight >= DUTY_CYCLE_SPEEDUP * SHORTEST_PERIOD_IN_A_WINDOW)
-        perf->duty_cycle =
-            duty_cycle_new(setting->processes, (int64_t)setting->plan->period, timer_sample_cost());
+    if (setting->plan->event.is_clock)
+        perf->duty_cycle = duty_cycle_new(setting->processes, (int64_t)setting->plan->period,
+                                          setting->machine->is_guest);
     ARRAY_EACH (cpu, perf->cpus) {
         struct perf_event_attr attr;
 
         if (event_attr_on_cpu(setting->plan, &perf->attr, *cpu, &attr))
             broker_do(BROKER_CALL(REQUEST_ALLOW_EVENT, &attr));
     }
+    if (perf->duty_cycle) {
+        struct perf_event_attr windows = attr_for_windows(perf), sideband = attr_for_sideband(perf);
+
+        broker_do(BROKER_CALL(REQUEST_ALLOW_EVENT, &windows));
+        broker_do(BROKER_CALL(REQUEST_ALLOW_EVENT, &sideband));
+        perf->sampler.drain_every = 0;
+    }
     return &perf->sampler;
+}
+
+static int open_event(struct perf_sampler *perf, struct perf_event_attr attr, pid_t tid,
+                      size_t place)
+{
+    struct event_request request = {attr, tid, perf->cpus->items[place]};
+
+    return perf_sampler_add_event(perf, broker_open(BROKER_CALL(REQUEST_OPEN_EVENT, &request)),
+                                  place, -1);
+}
+
+static bool open_with_windows(struct perf_sampler *perf, pid_t tid, size_t place)
+{
+    int sideband = open_event(perf, attr_for_sideband(perf), tid, place);
+    int event = sideband < 0 ? -1 : open_event(perf, attr_for_windows(perf), tid, place);
+
+    if (event >= 0)
+        duty_cycle_add_event(perf->duty_cycle, tid, event, sideband);
+    return event >= 0;
 }
 
 /* Succeeds without an event on a CPU that lacks it. */
 static bool open_planned(struct perf_sampler *perf, pid_t tid, size_t place)
 {
-    struct event_request request = {.tid = tid, .cpu = perf->cpus->items[place]};
-    bool has_windows = duty_cycle_has_thread(perf->duty_cycle, tid);
+    struct perf_event_attr attr;
 
-    if (!event_attr_on_cpu(perf->setting.plan, &perf->attr, request.cpu, &request.attr))
+    if (duty_cycle_has_thread(perf->duty_cycle, tid))
+        return open_with_windows(perf, tid, place);
+    if (!event_attr_on_cpu(perf->setting.plan, &perf->attr, perf->cpus->items[place], &attr))
         return true;
-    request.attr.sample_period /= has_windows ? DUTY_CYCLE_SPEEDUP : 1;
-
-    int event = perf_sampler_add_event(perf, broker_open(BROKER_CALL(REQUEST_OPEN_EVENT, &request)),
-                                       place, -1);
-
-    if (event < 0)
+    if (open_event(perf, attr, tid, place) < 0)
         return false;
     perf->events.items[perf->events.count - 1].is_planned = true;
-    if (has_windows)
-        duty_cycle_add_event(perf->duty_cycle, tid, event);
     return true;
 }
 
@@ -131,6 +168,7 @@ static bool per_thread_tune(struct sampler *sampler)
 
     if (perf->duty_cycle && duty_cycle_choose_threads(perf->duty_cycle)) {
         detach_all(perf);
+        perf_sampler_drain(sampler, clock_monotonic()); /* or the new events would seem doubles */
         sampler->drain_every = 0;
     } else if (perf->duty_cycle) {
         int64_t due = duty_cycle_run(perf->duty_cycle);

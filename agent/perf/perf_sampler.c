@@ -149,6 +149,7 @@ static void take_sample(struct perf_sampler *perf, size_t place, const struct pe
     const struct sampler_setting *setting = &perf->setting;
     struct thread *thread =
         process_table_thread(setting->processes, record->task.pid, record->task.tid);
+    bool is_first = thread && !thread->attached;
 
     if (!thread || (perf->may_see_double && is_double(perf, thread, place, record->event_id)))
         return;
@@ -178,7 +179,7 @@ static void take_sample(struct perf_sampler *perf, size_t place, const struct pe
     else
         add_samples(perf, sample,
                     setting->plan->samples_kept *
-                        duty_cycle_weigh(perf->duty_cycle, record->event_id));
+                        duty_cycle_weigh(perf->duty_cycle, record->event_id, is_first));
     perf->samples_taken += !payload->lateness && !payload->wait.blocked;
 }
 

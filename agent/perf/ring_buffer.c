@@ -19,6 +19,7 @@ struct ring {
 
     struct perf_record peeked;
     size_t peeked_size; /* 0 if there is none */
+    bool was_full;      /* since it last told of a loss */
 };
 
 struct ring *ring_new(int fd, size_t size, uint64_t sample_type)
@@ -91,6 +92,7 @@ static const uint8_t *oldest_mapped(struct ring *ring)
 
     if (!waiting)
         return NULL;
+    ring->was_full |= waiting + RECORD_SIZE_LIMIT > ring->size;
 
     size_t size = size_of_record(ring->data + at); /* a header never wraps: all is aligned to 8 */
 
@@ -120,7 +122,13 @@ const struct perf_record *ring_peek(struct ring *ring)
         return NULL;
     ring->peeked_size = size_of_record(bytes);
     perf_record_parse(bytes, ring->peeked_size, ring->sample_type, &ring->peeked);
+    ring->was_full &= ring->peeked.type != PERF_RECORD_LOST;
     return &ring->peeked;
+}
+
+bool ring_may_have_untold_losses(const struct ring *ring)
+{
+    return ring->was_full;
 }
 
 void ring_pop(struct ring *ring)

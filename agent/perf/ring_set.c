@@ -181,6 +181,11 @@ bool ring_set_connect(const struct ring_set *set, size_t place, int event)
     return ioctl(event, PERF_EVENT_IOC_SET_OUTPUT, ring_fd(set->rings.items[place])) == 0;
 }
 
+bool ring_set_may_have_untold_losses(const struct ring_set *set, size_t place)
+{
+    return ring_may_have_untold_losses(set->rings.items[place]);
+}
+
 /* The place of the ring whose next record is oldest. Rings with nothing up to `time` drop out. */
 static bool find_oldest(struct ring_set *set, int64_t time, size_t *oldest)
 {

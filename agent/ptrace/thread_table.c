@@ -231,11 +231,10 @@ static bool consider_birth(struct thread_table *threads, pid_t tid)
 
     if (!parent || map_get(&threads->threads, tid))
         return true;
-    if (id.pid == tid) {
-        /* A child starts with its parent's mappings, so those had better be current. */
-        thread_table_read_status(threads, (struct task_id){origin, origin}, &status);
+    /* A child starts with its parent's mappings, so those had better be current. */
+    thread_table_read_status(threads, (struct task_id){origin, origin}, &status);
+    if (id.pid == tid)
         add_process(threads, tid, parent->image);
-    }
     add_thread(threads, id, true);
     event_queue_push(threads->event,
                      (struct tracer_event){TRACER_FORK, .task = id, .parent = origin});

@@ -126,7 +126,7 @@ static bool has_moved_on(const struct tracer *tracer, const struct watched_threa
 {
     int64_t gap = thread->at_last_stop.run - thread->cpu_usage.run;
 
-    return gap < 0 || gap >= tracer->tick / 4;
+    return thread->is_pooled || gap < 0 || gap >= tracer->tick / 4;
 }
 
 /* A repeated call had no stop, so all the time since the last sample is known to be its own. */

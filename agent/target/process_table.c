@@ -383,6 +383,8 @@ void process_table_forked(struct process_table *table, struct task_id parent, st
 
     struct thread *born = NULL;
 
+    if (forker && forker->account.births++ == 0)
+        forker->account.births_since = forker->account.births_since ?: time;
     if (forker && is_thread)
         born = start_thread(table, forker->process, child.tid, forker->name);
     else if (forker && parent.pid != child_main_pid())

@@ -23,6 +23,8 @@ struct thread_account {
     /* For the duty cycle. */
     bool is_unjudged; /* it was sampled since `judged` */
     struct task_schedule judged;
+    uint64_t births; /* of threads and children that it made */
+    int64_t births_since;
 
     /* For off-CPU time. */
     int64_t since;                /* 0 until the account is opened */

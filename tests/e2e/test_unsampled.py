@@ -71,6 +71,7 @@ def test_a_target_that_ends_is_accounted_for_to_nearly_its_end(account):
 
 def test_ptrace_weighs_rare_bursts_in_full(me):
     assert_adds_up_to(record_elusive(me, "bursts", 4, "--sampler", "ptrace", "-F", 99))
+    assert report_json()["unsampled_share"] < 0.3 and share_in(report_stacks(), "work_for") > 0.6
 
 
 @pytest.mark.parametrize("rate", [99, 999, 4999])

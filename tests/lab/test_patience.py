@@ -25,7 +25,7 @@ def test_an_agent_waits_fifteen_seconds_for_a_collector_which_waits_ten_for_a_he
     assert "silent for too long" in stranger.hear().refusal.reason
     assert stranger.hear() is None and time.monotonic() - began >= 10
 
-    agent.finish(signal.SIGTERM, status=1)
+    agent.finish(status=1)
     assert time.monotonic() - began >= 15
     saved, = pathlib.Path().glob("*.vprof")
     assert f"saved the {report_json(saved)['samples']} samples" in agent.stderr

@@ -58,6 +58,8 @@ static void test_kernels_that_could_hang_read_no_user_memory(UNUSED void **state
     assert_false(may_read_user("6.1.0-9-amd64", "Debian 6.1.27-1 (2023-05-08)"));
     assert_false(may_read_user("", ""));
     assert_true(may_read_user("6.1.0-10-amd64", "Debian 6.1.37-1 (2023-07-03)"));
+    assert_false(may_read_user("5.19.0-46-generic", ""));
+    assert_true(may_read_user("5.15.0-105-generic", ""));
     assert_true(may_read_user("6.4", ""));
     assert_true(may_read_user("7.0.1", ""));
 }
