@@ -122,7 +122,6 @@ const struct perf_record *ring_peek(struct ring *ring)
         return NULL;
     ring->peeked_size = size_of_record(bytes);
     perf_record_parse(bytes, ring->peeked_size, ring->sample_type, &ring->peeked);
-    ring->was_full &= ring->peeked.type != PERF_RECORD_LOST;
     return &ring->peeked;
 }
 
@@ -133,6 +132,7 @@ bool ring_may_have_untold_losses(const struct ring *ring)
 
 void ring_pop(struct ring *ring)
 {
+    ring->was_full &= ring->peeked.type != PERF_RECORD_LOST;
     if (!ring->reserve.size) {
         give_back(ring, ring->peeked_size);
     } else if ((ring->reserve_read += ring->peeked_size) == ring->reserve.size) {

@@ -77,7 +77,7 @@ void add_margin_column(struct table *table)
 void add_margin_cell(struct table *table, const struct view *view, struct amount part,
                      struct amount whole)
 {
-    AUTO_FREE char *text = text_format("%s%.1f", view->has_unicode ? "±" : "+-",
+    AUTO_FREE char *text = text_format("%s%.1f", view->has_unicode ? "±" : "+/-",
                                        100 * amount_margin(view, part, whole));
 
     table_add_cell(table, STYLE_FAINT, amount_has_margin(view, part) ? text : "-");

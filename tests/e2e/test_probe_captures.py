@@ -24,6 +24,12 @@ PLATFORMS = {
     "nitro": (intel(KVM) | ec2("c5.large"),
               dict(hypervisor="nitro", cloud="aws", instance_type="c5.large", poses_as=None,
                    advertised_counters=0, sampler="timer"), "(c5.9xlarge) or to c7i.large"),
+    "nitro, large": (intel(KVM) | ec2("r5.8xlarge"), {}, "Value=r7i.8xlarge"),
+    "nitro, of an odd size": (intel(KVM) | ec2("c4.10xlarge"), {}, "Value=c7i.12xlarge"),
+    "kvm host": (intel(leaves=EIGHT_COUNTERS) | {"sys/module/kvm_intel/refcnt": "4"},
+                 dict(guest=False, sampler="timer"), None),
+    "kvm host, idle": (intel(leaves=EIGHT_COUNTERS) | {"sys/module/kvm_intel/refcnt": "0"},
+                       dict(sampler="hardware"), None),
     "nitro flex": (intel(KVM) | ec2("m7i-flex.large"), dict(sampler="timer"), "Value=m7i.large"),
     "nitro with counters": (intel(KVM, leaves=EIGHT_COUNTERS) | ec2("c7i.large"),
                             dict(advertised_counters=8, sampler="hardware"), None),
@@ -195,3 +201,9 @@ def test_require_goes_by_what_a_capture_advertises(tmp_path):
     write_capture(tmp_path, PLATFORMS["nitro"][0])
     virtprof("probe", "--from", tmp_path, "--require", "timer")
     virtprof("probe", "--from", tmp_path, "--require", "hardware", status=3)
+
+
+def test_no_command_takes_an_instances_gpus_away(tmp_path):
+    write_capture(tmp_path, intel(KVM) | ec2("g4dn.12xlarge"))
+    said = virtprof("probe", "--from", tmp_path).stdout
+    assert "seventh generation" in " ".join(said.split()) and "aws ec2" not in said

@@ -38,11 +38,11 @@ def test_text_gives_each_process_its_functions_under_a_header(fleet):
     assert "Sampler timer, because there is no vPMU (cpu-clock at 1,000 Hz)" in lines
     assert "Samples 120, none lost: 120 ms of CPU time" in lines
     at = lines.index("nginx (812): 100 ms of CPU time, 83.3% of all")
-    assert lines[at + 1:at + 6] == ["Self Total CPU time Function Module",
-                                    "60.0% 60.0% 60.0 ms memcpy libc.so.6",
-                                    "30.0% 30.0% 30.0 ms vfs_write [kernel]",
-                                    "10.0% 70.0% 10.0 ms parse nginx",
-                                    "0.0% 100.0% - main nginx"]
+    assert lines[at + 1:at + 6] == ["Self Total CPU time Margin Function Module",
+                                    "60.0% 60.0% 60.0 ms +/-9.4 memcpy libc.so.6",
+                                    "30.0% 30.0% 30.0 ms +/-8.8 vfs_write [kernel]",
+                                    "10.0% 70.0% 10.0 ms +/-6.0 parse nginx",
+                                    "0.0% 100.0% - - main nginx"]
     assert "redis (900): 20.0 ms of CPU time, 16.7% of all" in lines
 
 

@@ -3,11 +3,12 @@
 import errno
 import json
 import os
+import re
 
 import pytest
 
-from support.profiles import count, report_json, report_stacks, share_in
-from support.programs import VIRTPROF, run, virtprof
+from support.profiles import assert_matches_cpu_time, count, report_json, report_stacks, share_in
+from support.programs import ROOT, VIRTPROF, run, virtprof
 from support.workloads import workload
 
 FILE = "virtprof.vprof"
@@ -112,3 +113,24 @@ def test_page_faults_are_sampled_at_a_frequency():
 
 def test_a_wrong_event_gets_suggestions():
     assert "page-faults" in record("-e", "pagefault", status=2).stderr
+
+
+@pytest.mark.parametrize("guests", ["lent", "blind"])
+def test_cycles_leave_guests_out_where_the_pmu_can(guests):
+    record("--sampler", "hardware", env=elsewhere(cycles=1, guests=guests))
+    assert_profiled_by("hardware")
+
+
+@pytest.mark.parametrize("speed", [60, 150])
+def test_cycles_weigh_what_they_took_although_the_clock_speed_has_changed(speed):
+    run(VIRTPROF, "record", "--sampler", "hardware", "--", workload("shares.c"), 2.5,
+        env=elsewhere(cycles=1, speed=speed))
+    assert_matches_cpu_time(report_json(FILE), 2.5)
+    assert report_json(FILE)["unsampled_ns"] == 0
+
+
+def test_threads_start_where_a_unit_refuses_clone3_as_the_packaged_ones_do():
+    for unit in (ROOT / "packaging/systemd").glob("*.service"):
+        error = re.search(r"SystemCallErrorNumber=(\w+)", unit.read_text())[1]
+        record("--sampler", "ptrace", refusing=f"clone3={error}")
+        assert_profiled_by("ptrace")

@@ -47,8 +47,14 @@ def test_a_loop_of_short_processes_is_all_accounted_for(account):
         assert not unsampled_rows()
 
 
-def test_short_threads_are_sampled_or_stand_in_the_profile(account):
+def test_short_threads_are_sampled(account):
     assert_adds_up_to(record_elusive(account, "threads", 2, "-F", 99))
+    assert share_in(report_stacks(), "live_briefly") > 0.5
+
+
+def test_threads_that_cannot_be_sampled_stand_in_the_profile(account):
+    shutil.copy(workload("elusive.c"), ".")
+    account.record("-F", 2, "--", "./elusive", "threads", 5).finish()
     if report_json()["user_only"]:
         rows = unsampled_rows()
         assert rows["[unsampled: short-lived threads]"]["share"] > 0.3
@@ -221,5 +227,5 @@ def test_the_share_is_null_where_it_cannot_be_known():
 def test_a_share_comes_with_its_margin(samples, margin):
     made = Run().add("rare", samples * 3 // 100).add("usual", samples * 97 // 100).write("a.vprof")
     assert report_json(made)["rows"][1]["margin"] == pytest.approx(margin, rel=0.02)
-    assert ("+-3.7" in virtprof("report", made).stdout) == (samples == 100)
+    assert ("+/-3.7" in virtprof("report", made).stdout) == (samples == 100)
     assert ("Margin" in virtprof("report", made).stdout) == (samples == 100)

@@ -37,13 +37,17 @@ def arm_pmu_guest():
 
 
 @pytest.fixture(scope="session")
-def old_guest():
+def old_kernel():
     """Debian 11's Linux 5.10."""
     try:
-        kernel = Kernel("x86_64", release="bullseye")
+        return Kernel("x86_64", release="bullseye")
     except AssertionError as failure:
         pytest.skip(f"mirrors drop a release some time after its end of life: {failure}")
-    with Guest("x86_64", vcpus=2, kernel=kernel) as guest:
+
+
+@pytest.fixture(scope="session")
+def old_guest(old_kernel):
+    with Guest("x86_64", vcpus=2, kernel=old_kernel) as guest:
         yield guest
 
 

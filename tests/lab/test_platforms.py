@@ -105,7 +105,8 @@ def test_hidden_kernel_addresses_are_noticed(x86_guest):
 
 
 def test_ptrace_scope_decides_which_processes_an_ordinary_user_can_profile(x86_guest):
-    with x86_guest.start("sleep 1000", user=True) as target:
+    with x86_guest.start("echo running; exec sleep 1000", user=True) as target:
+        target.wait_to_say("running")
         with sysctl(x86_guest, "kernel.yama.ptrace_scope", 0):
             probe(x86_guest, f"-p {target.pid} --require ptrace", user=True)
         with sysctl(x86_guest, "kernel.yama.ptrace_scope", 1):

@@ -102,3 +102,27 @@ def test_a_pmu_that_stops_delivering_moves_the_run_to_the_timer(arm_pmu_guest):
 def test_a_named_event_that_opens_but_is_dead_is_refused(arm_pmu_guest):
     done = arm_pmu_guest.run("virtprof-agent record -e stalled-cycles-frontend true", status=1)
     assert "counts nothing" in done.stderr
+
+
+def test_turns_on_the_counters_are_counted_as_loss(arm_pmu_guest):
+    guest = arm_pmu_guest
+    with guest.start(f"{guest.workload('take_counters.c')} turns"):
+        guest.run(f"virtprof-agent record -e cycles -o /tmp/turns {guest.workload('shares.c')} 2")
+    report = report_json(guest.fetch("/tmp/turns"))
+    assert report["lost_by_cause"]["multiplexed"] > 0.2 * report["samples"]
+    assert report["samples"] + report["lost"] == pytest.approx(2000, rel=0.2)
+
+
+def test_coarse_timers_are_not_taken_for_steal_time(boot):
+    guest = boot("x86_64", append="highres=off")
+    guest.run(f"virtprof-agent record -o /tmp/coarse {guest.workload('shares.c')} 2")
+    assert report_json(guest.fetch("/tmp/coarse"))["stolen_ns"] is None
+
+
+def test_all_accounts_for_processes_that_nobody_sees_end(x86_guest):
+    recorder = x86_guest.start("exec virtprof-agent record --all -F 199 -o /tmp/all")
+    recorder.wait_to_say("sampling ")
+    x86_guest.run("for i in $(seq 100); do (/bin/true &); done;"
+                  f" {x86_guest.workload('shares.c')} 2")
+    recorder.finish(signal.SIGINT)
+    assert report_json(x86_guest.fetch("/tmp/all"))["unsampled_share"] < 0.05

@@ -28,8 +28,8 @@ pytestmark = [pytest.mark.alone,
 class Victim(Guest):
     """Its one vCPU has the last core, when no one else wants it. The rest of QEMU keeps off."""
 
-    def __init__(self, monitor):
-        super().__init__(qemu=["-monitor", f"unix:{monitor},server,nowait"])
+    def __init__(self, monitor, *arguments, **options):
+        super().__init__(*arguments, qemu=["-monitor", f"unix:{monitor},server,nowait"], **options)
         self.monitor = monitor
         for task in pathlib.Path(f"/proc/{self.process.pid}/task").iterdir():
             is_vcpu = "CPU" in (task / "comm").read_text()
@@ -138,6 +138,23 @@ def test_the_guest_alone_reports_the_share_that_was_taken(victim, share, seconds
         print(f"{rate} Hz: {report['stolen_share']:.3f}, and the host {delay / (run + delay):.3f}")
         assert report["stolen_source"] == "ticks"
         assert -0.05 <= report["stolen_share"] - delay / (run + delay) <= 0.05 + MOST_UNSEEN
+
+
+def test_the_oldest_kernel_has_the_filter_and_finds_steal_time(old_kernel, tmp_path):
+    def measure():
+        recorder = guest.record(f"-p {target.pid}")
+        with stealing(0.5):
+            clocks = guest.spend(5)
+            recorder.finish(signal.SIGINT)
+        return clocks
+
+    with Victim(tmp_path / "monitor", "x86_64", kernel=old_kernel) as guest:
+        assert "filtered by BPF" in guest.run("virtprof-agent probe").stdout
+        with guest.start(guest.workload("shares.c")) as target:
+            run, delay = when_quiet(measure)
+        report = report_json(guest.fetch("/work/recording"))
+    assert report["stolen_source"] == "ticks" and report["unsampled_ns"] == 0
+    assert report["stolen_share"] == pytest.approx(delay / (run + delay), abs=0.1)
 
 
 def test_steal_time_is_charged_to_the_function_that_suffered_it(victim):

@@ -5,7 +5,7 @@ import signal
 import pytest
 
 from support import streams
-from support.profiles import count, report_stacks, share_in, whole_share
+from support.profiles import count, report_json, report_stacks, share_in, whole_share
 
 from .checks import sysctl
 
@@ -117,6 +117,7 @@ def test_a_cpu_may_go_offline_and_come_back(x86_guest, is_online_at_first):
     cpus = [sample.cpu for sample in sorted(streams.read_samples(guest.fetch(RECORDING)),
                                             key=lambda sample: sample.time)]
     assert 0 in cpus and set(cpus[-50:]) == {1}
+    assert (report_json(guest.fetch(RECORDING))["unsampled_share"] or 0) < 0.5
 
 
 @pytest.fixture(params=["x86_64", "arm64"])

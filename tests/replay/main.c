@@ -83,7 +83,8 @@ static bool replay_with_broker(const char *folder, const struct sampler_plan *pl
 
 int main(int count, char **words)
 {
-    struct sampler_plan plan = {.period = SECOND / RATE, .weight = SECOND / RATE};
+    struct sampler_plan plan = {
+        .period = SECOND / RATE, .weight = SECOND / RATE, .samples_kept = 1};
     struct error error;
     bool is_done = event_parse("cpu-clock", &plan.event, &error);
 

@@ -4,10 +4,12 @@
  *
  *     ODD_LINUX=310     refuses what came after that version, here 3.10
  *     ODD_CYCLES=1      serves cycles from the timer, as a PMU at 1 GHz would
- *     ODD_ERRNO=N       with ODD_FAIL, the error that is given
- *     ODD_FAIL=cycles   fails the cycles of a real run, though not those of a trial
- *     ODD_FAIL=all      the same for every event
- *     ODD_FAIL=attach   fails every event but those on the caller itself
+ *     ODD_SPEED=50      has those of a real run count at that percent of the trial's rate
+ *     ODD_GUESTS=lent   refuses cycles that count in guests too, as a host with a mediated vPMU
+ * does ODD_GUESTS=blind  refuses those that do not, as IBS does ODD_ERRNO=N       with ODD_FAIL,
+ * the error that is given ODD_FAIL=cycles   fails the cycles of a real run, though not those of a
+ * trial ODD_FAIL=all      the same for every event ODD_FAIL=attach   fails every event but those on
+ * the caller itself
  */
 #include <dlfcn.h>
 #include <errno.h>
@@ -52,6 +54,11 @@ static long refusal(const struct perf_event_attr *attr, int pid, long flags)
 
     if (number("ODD_LINUX") && version_needed(attr, flags) > number("ODD_LINUX"))
         return EINVAL;
+    if (attr->type == PERF_TYPE_HARDWARE && getenv("ODD_GUESTS") &&
+        attr->exclude_guest == (strcmp(getenv("ODD_GUESTS") ?: "", "blind") == 0))
+        return attr->exclude_guest ? EINVAL : EOPNOTSUPP;
+    if (attr->type == PERF_TYPE_SOFTWARE && attr->exclude_guest)
+        abort(); /* a host's timer must see its guests */
     if ((fails("cycles") && is_real && attr->type == PERF_TYPE_HARDWARE) ||
         (fails("all") && is_real) || (fails("attach") && pid != 0))
         return number("ODD_ERRNO");
@@ -80,6 +87,8 @@ long syscall(long call, ...)
         if (number("ODD_CYCLES") && attr.type == PERF_TYPE_HARDWARE && !(uint32_t)attr.config) {
             attr.type = PERF_TYPE_SOFTWARE;
             attr.config = PERF_COUNT_SW_CPU_CLOCK;
+            if (number("ODD_SPEED") && attr.sample_type & PERF_SAMPLE_TID)
+                attr.sample_period = attr.sample_period * 100 / number("ODD_SPEED");
         }
         words[0] = (long)&attr;
     }
