@@ -1,5 +1,7 @@
 #include "report/analysis/empty_reason.h"
 
+#include "common/cli/number_format.h"
+#include "common/clock.h"
 #include "common/intern.h"
 #include "common/text.h"
 #include "report/profile/timestamp.h"
@@ -7,6 +9,7 @@
 #include <inttypes.h>
 
 #define CHOICES_SHOWN 8
+#define NEARLY_IDLE (10 * MILLISECOND)
 
 /* Ends a sentence with what a filter could have matched. */
 static char *offer(const char *sentence, const char *lead, struct intern *choices)
@@ -167,6 +170,9 @@ char *empty_reason_explain(const struct view *view)
     TABLE_EACH (count, profile->losses)
         if (*count)
             return text_copy("all that were taken were lost");
+    if (profile->counted_time >= NEARLY_IDLE)
+        return text_format("the processes ran for only %s; record for longer, or with a higher -F",
+                           format_duration(profile->counted_time).text);
     return text_copy(profile->counted_event
                          ? "the event did not happen often enough; record with a smaller -c"
                          : "the processes were idle; 'record --off-cpu' shows where they wait");

@@ -247,7 +247,8 @@ struct profile {
     const char *counted_event; /* what used weights count, or NULL for nanoseconds */
     /* See unsampled.h. The time is that of its rows, which are in no total. */
     double unsampled_share; /* or SHARE_UNKNOWN */
-    uint64_t unsampled_time, unseen_system_time;
+    uint64_t unsampled_time;
+    uint64_t counted_time, unseen_system_time; /* by the kernel; the latter in user-only runs */
 
     ARRAY(struct profile_steal_function) steal_functions; /* set by findings_attribute() */
 

@@ -328,17 +328,21 @@ void unsampled_report(struct profile *profile)
 {
     const struct unsampled *unsampled = profile->unsampled;
     double used = (double)profile->totals[SAMPLE_USED].weight;
-    double time = -unsampled->lost, sampled = 0, variance = 0, may_be_stolen = 0;
+    double time = -unsampled->lost, counted = 0, system = 0, sampled = 0, variance = 0,
+           may_be_stolen = 0;
 
     profile->unsampled_share = SHARE_UNKNOWN;
     ARRAY_EACH (checked, &unsampled->processes) {
         time += checked->counted - checked->sampled;
         sampled += checked->sampled;
         variance += variance_of(profile, checked);
-        profile->unseen_system_time += (uint64_t)MIN(unseen_system_time(profile, checked), 1e18);
+        counted += checked->counted;
+        system += unseen_system_time(profile, checked);
         if (checked->hides_steal && cause_of(profile, checked) == UNSAMPLED_UNKNOWN)
             may_be_stolen += checked->counted - checked->sampled;
     }
+    profile->counted_time = (uint64_t)MIN(counted, 1e18);
+    profile->unseen_system_time = (uint64_t)MIN(system, 1e18);
     /* Unsampled time has no stack for a filter to judge. */
     if (!unsampled->has_cpu_times || profile->counted_event || profile->filter->functions.count ||
         profile->filter->modules.count)

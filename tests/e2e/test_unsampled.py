@@ -53,11 +53,10 @@ def test_short_threads_are_sampled(account):
 
 
 def test_threads_that_cannot_be_sampled_stand_in_the_profile(account):
-    shutil.copy(workload("elusive.c"), ".")
-    account.record("-F", 2, "--", "./elusive", "threads", 5).finish()
+    record_elusive(account, "blinks", 4, "-F", 19)
     if report_json()["user_only"]:
         rows = unsampled_rows()
-        assert rows["[unsampled: short-lived threads]"]["share"] > 0.3
+        assert rows["[unsampled: short-lived threads]"]["share"] > 0.2
         assert sum(row["share"] for row in rows.values()) == pytest.approx(
             report_json()["unsampled_share"], abs=0.001)
         text = virtprof("report").stdout

@@ -2,6 +2,7 @@
  * elusive KIND SECONDS: loads that a sampler tends to miss, or to meet always in the same place.
  *
  *     threads    all work is on threads that live for 2 ms
+ *     blinks     the same, for 100 us
  *     bursts     100 threads each work for 0.5 ms in every 200
  *     light      one thread works for 20 us in every 5 ms
  *     clocked    a tenth of every 10 ms, by the clock, is in first_tenth()
@@ -18,7 +19,7 @@
 #include <string.h>
 #include <unistd.h>
 
-static double end;
+static double end, life = 0.002;
 static int there[2], back[2];
 
 static double read_clock(clockid_t clock)
@@ -47,7 +48,7 @@ static int goes_on(void)
 
 static void *live_briefly(void *unused)
 {
-    work_for(0.002);
+    work_for(life);
     return unused;
 }
 
@@ -60,6 +61,12 @@ static void threads(void)
         pthread_join(one, NULL);
         pthread_join(other, NULL);
     }
+}
+
+static void blinks(void)
+{
+    life = 0.0001;
+    threads();
 }
 
 static void *burst(void *unused)
@@ -150,11 +157,8 @@ int main(int count, char **words)
     static const struct {
         const char *name;
         void (*run)(void);
-    } kinds[] = {{"threads", threads},
-                 {"bursts", bursts},
-                 {"light", light},
-                 {"clocked", clocked},
-                 {"switching", switching}};
+    } kinds[] = {{"threads", threads}, {"blinks", blinks},   {"bursts", bursts},
+                 {"light", light},     {"clocked", clocked}, {"switching", switching}};
 
     for (size_t i = 0; count > 2 && i < sizeof(kinds) / sizeof(*kinds); i++)
         if (strcmp(words[1], kinds[i].name) == 0) {
