@@ -53,7 +53,7 @@ HOST_LIBS = $(shell $(PKG_CONFIG) --libs $(HOST_PACKAGES)) -liberty -lpfm -lm
 XML_CPPFLAGS = $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags-only-I libxml-2.0))
 $(BUILD)/objects/host/virt/domain_xml.o $(BUILD)/tidy/host/virt/domain_xml.c: ALL_CPPFLAGS += $(XML_CPPFLAGS)
 
-sources_in = $(sort $(filter-out %/main.c %.bpf.c,$(wildcard $(1:=/*.c) $(1:=/*/*.c))))
+sources_in = $(sort $(filter-out %/main.c %.bpf.c,$(wildcard $(1:=/*.c) $(1:=/*/*.c) $(1:=/*/*/*.c))))
 objects_of = $(patsubst %.c,$(BUILD)/objects/%.o,$(1))
 
 PROTOS := $(wildcard proto/*.proto host/*/*.proto)

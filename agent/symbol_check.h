@@ -16,8 +16,18 @@ struct module_symbol_check {
     bool has_unwind_table;
 };
 
-typedef ARRAY(struct module_symbol_check) symbol_check;
+/* All its texts are safe to print. */
+struct runtime_symbol_check {
+    char *name, *version, *verdict;
+    bool has_names;
+    bool generates_code;
+};
 
-/* In order of address. Stays empty if the mappings cannot be read. */
-void symbol_check_gather(pid_t pid, symbol_check *modules);
-void symbol_check_release(symbol_check *modules);
+struct symbol_check {
+    ARRAY(struct module_symbol_check) modules; /* in order of address */
+    ARRAY(struct runtime_symbol_check) runtimes;
+};
+
+/* Stays empty if the mappings cannot be read. `why_no_capture` is as in struct runtime_host. */
+void symbol_check_gather(pid_t pid, const char *why_no_capture, struct symbol_check *check);
+void symbol_check_release(struct symbol_check *check);

@@ -3,11 +3,13 @@
 #define KIND(name) VIRTPROF__FRAME_KIND__FRAME_KIND_##name
 
 static const struct frame_kind kinds[] = {
-    [KIND(NATIVE)] = {"native", "", false},
-    [KIND(KERNEL)] = {"kernel", "_[k]", true},
-    [KIND(JIT)] = {"jit", "", false},
-    [KIND(PYTHON)] = {"python", "", false},
-    [KIND(JAVASCRIPT)] = {"javascript", "", false},
+    [KIND(NATIVE)] = {"native", "", false, NULL},
+    [KIND(KERNEL)] = {"kernel", "_[k]", true, NULL},
+    [KIND(JIT)] = {"jit", "", false, NULL},
+    [KIND(PYTHON)] = {"python", "", false, "[python]"},
+    [KIND(JAVASCRIPT)] = {"javascript", "", false, "[javascript]"},
+    [KIND(JAVA)] = {"java", "", false, "[java]"},
+    [KIND(RUNTIME)] = {"runtime", "", false, "[runtime]"},
 };
 
 const struct frame_kind *frame_kind_of(uint32_t kind, Virtprof__ModuleKind module_kind)

@@ -8,6 +8,7 @@ struct frame_kind {
     const char *name;          /* in reports */
     const char *folded_suffix; /* as flamegraph.pl knows it */
     bool is_kernel;
+    const char *module; /* of a frame that has no file of any kind */
 };
 
 /* A kind that is not given, or that this version does not know, follows from the module's. */

@@ -1,6 +1,8 @@
 #include "agent/batch/stack.h"
 
 #include "agent/broker/current_input.h"
+#include "agent/runtime/mixed_stack.h"
+#include "agent/symbols/module_internal.h"
 #include "proto/segment.h"
 
 #include <string.h>
@@ -8,6 +10,7 @@
 struct stack_walker {
     struct module_cache *modules;
     struct unwinder *unwinder;
+    struct mixed_walker *mixed; /* NULL until a runtime is met */
     struct frame frames[STACK_DEPTH_LIMIT];
     size_t kernel_count;
 };
@@ -26,21 +29,44 @@ void stack_walker_free(struct stack_walker *walker)
     if (!walker)
         return;
     unwinder_free(walker->unwinder);
+    mixed_walker_free(walker->mixed);
     free(walker);
 }
 
-struct stack stack_walk(struct stack_walker *walker, struct kernel_chain kernel,
-                        struct address_space *space, const struct snapshot *user)
+static struct unwound walk_user(struct stack_walker *walker, struct thread_state state, size_t from)
 {
-    size_t count = walker->kernel_count = MIN(kernel.length, STACK_DEPTH_LIMIT / 2);
+    struct process *process = state.thread->process;
+    struct frame *frames = walker->frames + from;
+
+    process_runtimes_refresh(&process->runtimes, state.time);
+    if (!process->runtimes.has_any)
+        return unwind(walker->unwinder, process->space, state.user, frames,
+                      STACK_DEPTH_LIMIT - from);
+
+    struct mixed_sample sample = {
+        .snapshot = state.user,
+        .time = state.time,
+        .process_name = process->name,
+        .thread_name = state.thread->name,
+        .is_main_thread = state.thread->tid == process->pid,
+        .is_asleep = state.is_asleep,
+    };
+
+    walker->mixed = walker->mixed ?: mixed_walker_new();
+    return mixed_walk(walker->mixed, walker->unwinder, &process->runtimes, &sample, frames,
+                      STACK_DEPTH_LIMIT - from);
+}
+
+struct stack stack_walk(struct stack_walker *walker, struct thread_state state)
+{
+    size_t count = walker->kernel_count = MIN(state.kernel.length, STACK_DEPTH_LIMIT / 2);
 
     for (size_t i = 0; i < count; i++)
-        walker->frames[i] = frame_in_kernel(walker->modules, kernel.addresses[i] - (i > 0));
-    if (!user)
+        walker->frames[i] = frame_in_kernel(walker->modules, state.kernel.addresses[i] - (i > 0));
+    if (!state.user)
         return (struct stack){walker->frames, count, .is_complete = count > 0};
 
-    struct unwound unwound =
-        unwind(walker->unwinder, space, user, walker->frames + count, STACK_DEPTH_LIMIT - count);
+    struct unwound unwound = walk_user(walker, state, count);
 
     input_end();
     return (struct stack){walker->frames, count + unwound.count, unwound.is_complete};
@@ -53,7 +79,10 @@ struct stack stack_set_leaf(struct stack_walker *walker, struct stack stack,
 
     if (address <= INT64_MAX) {
         frames += walker->kernel_count;
-        frames[0] = address_space_find(space, address);
+        /* A runtime's frames say more than the address would. */
+        if (stack.count == walker->kernel_count ||
+            !(frames->module->sources || frames->module->runtime))
+            frames[0] = address_space_find(space, address);
         return (struct stack){frames, MAX(stack.count - walker->kernel_count, 1),
                               stack.is_complete};
     }

@@ -14,7 +14,7 @@
 #include <unistd.h>
 
 #define KIND_COUNT 20
-#define FEWEST_MEMBERS 40 /* of struct perf_event; saves reading the names of most others */
+#define FEWEST_MEMBERS 40 /* of the structs that matter; saves reading the names of most others */
 #define DEEPEST_NESTING 4
 
 /* What follows a type of each kind: so many bytes, and so many more for each of its parts. */
@@ -114,33 +114,56 @@ static bool enter(struct types *types, struct member_offset *place, const char *
     return false;
 }
 
-static uint32_t find_due_time(struct types *types)
-{
-    struct btf_type type;
-    struct member_offset place = {0};
+/* A struct, a member of it, a member of that, and so on. */
+struct member_path {
+    const char *names[5];
+    uint32_t type;
+};
 
-    while (!place.type && read_next(types, &type))
-        if (BTF_INFO_KIND(type.info) == BTF_KIND_STRUCT &&
-            BTF_INFO_VLEN(type.info) >= FEWEST_MEMBERS &&
-            is_named(types, type.name_off, "perf_event"))
-            place.type = types->offsets.count;
-    return enter(types, &place, "hw", 0) && enter(types, &place, "hrtimer", 0) &&
-                   enter(types, &place, "_softexpires", 0)
-               ? place.offset
-               : 0;
+static uint32_t follow(struct types *types, const struct member_path *path)
+{
+    struct member_offset place = {path->type, 0};
+
+    for (const char *const *name = path->names + 1; *name; name++)
+        if (!enter(types, &place, *name, 0))
+            return 0;
+    return place.offset;
 }
 
-uint32_t btf_offsets_due_offset(void)
+static struct kernel_offsets find_offsets(struct types *types)
+{
+    struct member_path paths[] = {
+        {.names = {"perf_event", "hw", "hrtimer", "_softexpires"}},
+#if defined(__x86_64__)
+        {.names = {"task_struct", "thread", "fsbase"}},
+#else
+        {.names = {"task_struct", "thread", "uw", "tp_value"}},
+#endif
+    };
+    struct btf_type type;
+
+    while (!(paths[0].type && paths[1].type) && read_next(types, &type)) {
+        if (BTF_INFO_KIND(type.info) != BTF_KIND_STRUCT ||
+            BTF_INFO_VLEN(type.info) < FEWEST_MEMBERS)
+            continue;
+        TABLE_EACH (path, paths)
+            if (!path->type && is_named(types, type.name_off, path->names[0]))
+                path->type = types->offsets.count;
+    }
+    return (struct kernel_offsets){follow(types, &paths[0]), follow(types, &paths[1])};
+}
+
+struct kernel_offsets btf_offsets_read(void)
 {
     AUTO_CLOSE int file = open("/sys/kernel/btf/vmlinux", O_RDONLY | O_CLOEXEC);
     struct types types = {.file = file};
-    uint32_t offset = 0;
+    struct kernel_offsets offsets = {0};
 
     if (read_at(&types, 0, &types.header, sizeof(types.header)) &&
         types.header.magic == BTF_MAGIC) {
         types.next = types.header.type_off;
-        offset = find_due_time(&types);
+        offsets = find_offsets(&types);
     }
     ARRAY_RELEASE(&types.offsets);
-    return offset;
+    return offsets;
 }

@@ -1,7 +1,12 @@
-/* Finds, in the kernel's description of its own types (BTF), where a tick's due time is kept. */
+/* Finds a few members of the kernel's structs, in its description of its own types (BTF). */
 #pragma once
 
 #include "common/base.h"
 
-/* The offset of hw.hrtimer._softexpires in struct perf_event; 0 if there is no telling. */
-uint32_t btf_offsets_due_offset(void);
+/* Each is 0 if there is no telling. */
+struct kernel_offsets {
+    uint32_t due_time;       /* of a tick, in struct perf_event */
+    uint32_t thread_pointer; /* in struct task_struct */
+};
+
+struct kernel_offsets btf_offsets_read(void);

@@ -4,15 +4,16 @@
  */
 #pragma once
 
-#include <linux/types.h>
+#include "agent/runtime/capture_abi.h"
 
-#define PAYLOAD_SIZE_LIMIT 256
+#define PAYLOAD_SIZE_LIMIT (sizeof(struct capture) + 256)
 
 enum section_tag {
     SECTION_PERIOD = 1, /* __u64: events since the sample before */
     SECTION_LATENESS,   /* __u64: nanoseconds by which a tick came late */
     SECTION_WAIT,       /* struct wait_section */
     SECTION_OWN_FRAMES, /* __u64: frames at the top of the kernel's stack that ran the program */
+    SECTION_CAPTURE,    /* struct capture, as far as it is filled */
 };
 
 struct section_header {

@@ -2,7 +2,7 @@
  * Sees every tick before the kernel copies a stack for it. Drops those of processes that are no
  * targets, and marks those that came late: they fell due while the vCPU stood still.
  */
-#include "agent/bpf/sample_filter.bpf.h"
+#include "agent/bpf/capture.bpf.h"
 
 #include <linux/bpf_perf_event.h>
 
@@ -63,7 +63,7 @@ static __always_inline __u64 unusual_lateness(void *context)
 
 static __always_inline void write_with_number(void *context, enum section_tag tag, __u64 number)
 {
-    struct payload_builder payload = payload_begin();
+    struct payload_builder payload = payload_begin_with_capture();
 
     payload_add_number(&payload, tag, number);
     write_sample(context, payload);
@@ -110,10 +110,10 @@ SEC("raw_tracepoint/sched_process_fork")
 int follow_fork(struct bpf_raw_tracepoint_args *context)
 {
     __u64 child = context->args[1];
-    __u8 yes = 1;
+    __u32 owner = settings_owner();
 
-    if (is_wanted())
-        bpf_map_update_elem(&forked, &child, &yes, BPF_ANY);
+    if (settings.wants_all ? bpf_map_lookup_elem(&runtimes, &owner) != 0 : is_wanted())
+        bpf_map_update_elem(&forked, &child, &owner, BPF_ANY);
     else
         bpf_map_delete_elem(&forked, &child);
     return 0;

@@ -19,12 +19,21 @@ struct {
     __uint(value_size, 1);
 } targets SEC(".maps");
 
+/* By task: the settings_owner() of the one that made it. */
 struct {
     __uint(type, BPF_MAP_TYPE_LRU_HASH);
     __uint(max_entries, 8192);
     __uint(key_size, sizeof(__u64));
-    __uint(value_size, 1);
+    __uint(value_size, sizeof(__u32));
 } forked SEC(".maps");
+
+/* By PID. */
+struct {
+    __uint(type, BPF_MAP_TYPE_HASH);
+    __uint(max_entries, FILTER_RUNTIME_LIMIT);
+    __uint(key_size, sizeof(__u32));
+    __uint(value_size, sizeof(struct capture_settings));
+} runtimes SEC(".maps");
 
 struct {
     __uint(type, BPF_MAP_TYPE_PERF_EVENT_ARRAY);
@@ -42,6 +51,17 @@ static __always_inline __u32 current_pid(void)
     bpf_get_ns_current_pid_tgid(settings.namespace_device, settings.namespace_inode, &ids,
                                 sizeof(ids));
     return ids.tgid;
+}
+
+/* The process whose row of `runtimes` applies. Until a child has its own, that is its parent. */
+static __always_inline __u32 settings_owner(void)
+{
+    __u64 task = bpf_get_current_task();
+    __u32 pid = current_pid();
+    const __u32 *inherited =
+        bpf_map_lookup_elem(&runtimes, &pid) ? 0 : bpf_map_lookup_elem(&forked, &task);
+
+    return inherited && bpf_map_lookup_elem(&runtimes, inherited) ? *inherited : pid;
 }
 
 static __always_inline int has_wanted_name(void)

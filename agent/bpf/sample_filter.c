@@ -3,6 +3,7 @@
 #include "agent/bpf/btf_offsets.h"
 #include "agent/bpf/sample_filter.skel.h"
 #include "agent/broker/client.h"
+#include "common/log.h"
 #include "common/map.h"
 #include "common/task.h"
 #include "common/text.h"
@@ -76,8 +77,15 @@ bool filter_may_read_user(const struct utsname *kernel)
         rest += *rest == '.';
     }
     if (parts[0] == 5)
-        return parts[1] >= 15 && parts[1] <= 18;
+        return parts[1] >= 5 && parts[1] <= 18 && parts[1] != 14;
     return parts[0] > 6 || (parts[0] == 6 && (parts[1] >= 4 || (parts[1] == 1 && parts[2] >= 36)));
+}
+
+static bool may_read_user_here(void)
+{
+    struct utsname kernel;
+
+    return uname(&kernel) == 0 && filter_may_read_user(&kernel);
 }
 
 /* Otherwise every tick is up to a jiffy late. */
@@ -91,8 +99,8 @@ static bool has_fine_timers(void)
 static struct filter_settings settings_for(const struct filter_request *request)
 {
     struct filter_settings settings = {.wants_all = request->selection->all};
+    struct kernel_offsets offsets = btf_offsets_read();
     struct stat namespace;
-    struct utsname kernel;
 
     if (read_namespace("self", &namespace) && namespace.st_ino != FIRST_PID_NAMESPACE) {
         /* The kernel compares it with its own form of a device number. */
@@ -102,9 +110,12 @@ static struct filter_settings settings_for(const struct filter_request *request)
     ARRAY_EACH (pattern, &request->selection->names)
         add_name(&settings, *pattern);
     if ((request->wanted[FILTER_TICK] || request->wanted[FILTER_LATE_TICK]) && has_fine_timers())
-        settings.due_offset = btf_offsets_due_offset();
-    if (request->wanted[FILTER_TICK] && uname(&kernel) == 0 && filter_may_read_user(&kernel))
+        settings.due_offset = offsets.due_time;
+    if (!may_read_user_here())
+        return settings;
+    if (request->wanted[FILTER_TICK])
         settings.stack_pointer_offset = STACK_POINTER_OFFSET;
+    settings.thread_pointer_offset = offsets.thread_pointer;
     return settings;
 }
 
@@ -120,9 +131,11 @@ static bool load_once(struct bpf_filter *filter, const struct filter_request *re
     bpf->rodata->settings = filter->settings;
     bpf_map__set_max_entries(bpf->maps.outputs, libbpf_num_possible_cpus() * OUTPUTS_PER_CPU);
     bpf_map__set_map_flags(bpf->maps.targets, preallocates ? 0 : BPF_F_NO_PREALLOC);
+    bpf_map__set_map_flags(bpf->maps.runtimes, preallocates ? 0 : BPF_F_NO_PREALLOC);
     for (size_t i = 0; i < FILTER_PROGRAMS; i++)
         bpf_program__set_autoload(program_of(bpf, i), request->wanted[i]);
-    bpf_program__set_autoload(bpf->progs.follow_fork, !filter->settings.wants_all);
+    bpf_program__set_autoload(bpf->progs.follow_fork, !filter->settings.wants_all ||
+                                                          filter->settings.thread_pointer_offset);
     bpf_program__set_autoload(bpf->progs.note_exec, filter->settings.name_count);
     if (!filter->settings.name_count)
         bpf_map__set_max_entries(bpf->maps.named_at_exec, 1);
@@ -138,27 +151,33 @@ static bool load_either_way(struct bpf_filter *filter, const struct filter_reque
 
 static bool load(struct bpf_filter *filter, const struct filter_request *request)
 {
-    filter->settings = settings_for(request);
+    struct filter_settings *settings = &filter->settings;
+    /* All need the kernel's types, and a kernel in lockdown lets no program read its memory. */
+    __u64 *features[] = {&settings->stack_pointer_offset, &settings->thread_pointer_offset,
+                         &settings->due_offset};
+
+    *settings = settings_for(request);
     if (load_either_way(filter, request))
         return true;
-    /* Both need the kernel's types, and a kernel in lockdown lets no program read its memory. */
-    if (filter_fits_copies(filter)) {
-        filter->settings.stack_pointer_offset = 0;
-        if (load_either_way(filter, request))
+    TABLE_EACH (feature, features) {
+        bool was_used = **feature;
+
+        **feature = 0;
+        if (was_used && load_either_way(filter, request))
             return true;
     }
-    if (!filter_checks_ticks(filter))
-        return false;
-    filter->settings.due_offset = 0;
-    return load_either_way(filter, request);
+    return false;
 }
 
-bool filter_loads(void)
+bool filter_loads(const char **why_no_capture)
 {
     AUTO(bpf_filter) struct bpf_filter *filter = NEW(struct bpf_filter);
     static const struct selection nobody;
 
-    return load(filter, &(struct filter_request){&nobody, {[FILTER_TICK] = true}});
+    if (!load(filter, &(struct filter_request){&nobody, {[FILTER_TICK] = true}}))
+        return false;
+    *why_no_capture = filter_why_no_capture(filter);
+    return true;
 }
 
 struct bpf_filter *filter_new(const struct filter_request *request, struct error *error)
@@ -167,6 +186,7 @@ struct bpf_filter *filter_new(const struct filter_request *request, struct error
 
     if (load(filter, request) &&
         broker_share_map(MAP_TARGETS, bpf_map__fd(filter->bpf->maps.targets)) &&
+        broker_share_map(MAP_RUNTIMES, bpf_map__fd(filter->bpf->maps.runtimes)) &&
         broker_share_map(MAP_NAMED_AT_EXEC, bpf_map__fd(filter->bpf->maps.named_at_exec)))
         return TAKE(filter);
     error_system(error, errno, "cannot load the BPF filter");
@@ -197,6 +217,16 @@ bool filter_fits_copies(const struct bpf_filter *filter)
     return filter->settings.stack_pointer_offset;
 }
 
+const char *filter_why_no_capture(const struct bpf_filter *filter)
+{
+    if (filter->settings.thread_pointer_offset)
+        return NULL;
+    return may_read_user_here() ? "eBPF cannot read this kernel's tasks (it has no BTF, or is in "
+                                  "lockdown); add --sampler ptrace"
+                                : "eBPF cannot safely read a process's memory on this kernel; add "
+                                  "--sampler ptrace, or move to Linux 5.15, 6.1.36, 6.4 or later";
+}
+
 bool filter_set_output(struct bpf_filter *filter, int cpu, int output, int event)
 {
     int key = cpu * OUTPUTS_PER_CPU + output;
@@ -209,12 +239,17 @@ const struct filter_settings *filter_settings_of(const struct bpf_filter *filter
     return &filter->settings;
 }
 
-bool filter_share_maps(const struct bpf_filter *filter, struct bpf_map *targets,
-                       struct bpf_map *forked, struct bpf_map *outputs)
+bool filter_share_maps(const struct bpf_filter *filter, struct bpf_object *other)
 {
-    return bpf_map__reuse_fd(targets, bpf_map__fd(filter->bpf->maps.targets)) == 0 &&
-           bpf_map__reuse_fd(forked, bpf_map__fd(filter->bpf->maps.forked)) == 0 &&
-           bpf_map__reuse_fd(outputs, bpf_map__fd(filter->bpf->maps.outputs)) == 0;
+    const struct sample_filter_bpf *bpf = filter->bpf;
+    const struct bpf_map *shared[] = {bpf->maps.targets, bpf->maps.forked, bpf->maps.runtimes,
+                                      bpf->maps.known_threads, bpf->maps.outputs};
+
+    TABLE_EACH (map, shared)
+        if (bpf_map__reuse_fd(bpf_object__find_map_by_name(other, bpf_map__name(*map)),
+                              bpf_map__fd(*map)) != 0)
+            return false;
+    return true;
 }
 
 bool filter_can_see(const struct bpf_filter *filter, pid_t pid)
@@ -244,4 +279,14 @@ void filter_remove(struct bpf_filter *filter, pid_t pid)
 {
     if (map_remove(&filter->added, pid))
         broker_update_map(MAP_TARGETS, pid, NULL, 0);
+}
+
+void filter_configure(const struct bpf_filter *filter, pid_t pid,
+                      const struct capture_settings *settings)
+{
+    if (filter->settings.thread_pointer_offset &&
+        !broker_update_map(MAP_RUNTIMES, pid, settings, settings ? sizeof(*settings) : 0) &&
+        errno == E2BIG)
+        log_warning("process %d gets native frames only: those of %d others are being captured",
+                    pid, FILTER_RUNTIME_LIMIT);
 }

@@ -5,6 +5,7 @@
 
 #define FILTER_NAME_LIMIT 8
 #define FILTER_TARGET_LIMIT 32768
+#define FILTER_RUNTIME_LIMIT 4096 /* processes whose frames are captured */
 
 /*
  * A sample takes as much of its ring as its event asks of the stack, however little there is. So
@@ -27,5 +28,6 @@ struct filter_settings {
     __u64 name_count;
     struct filter_name names[FILTER_NAME_LIMIT];
     __u64 due_offset; /* where an event keeps the time at which its tick was due; 0 if unknown */
-    __u64 stack_pointer_offset; /* in a task's saved registers; 0 if programs cannot get at them */
+    __u64 stack_pointer_offset;  /* in a task's saved registers; 0 if programs cannot get at them */
+    __u64 thread_pointer_offset; /* in a task; 0 if programs may not capture frames */
 };

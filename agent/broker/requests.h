@@ -94,6 +94,7 @@ struct event_request {
 enum shared_map {
     MAP_TARGETS,       /* by PID */
     MAP_NAMED_AT_EXEC, /* by PID; only the broker reads it */
+    MAP_RUNTIMES,      /* by PID */
     MAP_WAIT_PERIOD,
     SHARED_MAPS
 };

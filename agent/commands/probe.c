@@ -1,6 +1,7 @@
 #include "agent/bpf/sample_filter.h"
 #include "agent/commands/commands.h"
 #include "agent/commands/probe_findings.h"
+#include "agent/runtime/process_runtimes.h"
 #include "common/log.h"
 #include "common/task.h"
 #include "common/terminal.h"
@@ -58,7 +59,7 @@ static void findings_auto(struct findings *findings)
 {
     probe_result_release(&findings->result);
     ARRAY_EACH (process, &findings->processes)
-        symbol_check_release(&process->modules);
+        symbol_check_release(&process->symbols);
     ARRAY_RELEASE(&findings->processes);
     ARRAY_RELEASE(&findings->events);
 }
@@ -70,7 +71,9 @@ static void examine_process(struct findings *findings, pid_t pid)
     pid = task_process_of(pid) ?: pid;
     attach_check_try(&findings->result, pid, &process.check);
     if (attach_check_has_sampler(&process.check))
-        symbol_check_gather(pid, &process.modules);
+        symbol_check_gather(pid,
+                            process.check.sampler == SAMPLER_NONE ? NULL : findings->why_no_capture,
+                            &process.symbols);
     ARRAY_PUSH(&findings->processes, process);
 }
 
@@ -78,9 +81,10 @@ static bool examine_machine(const struct probe_settings *settings, struct findin
                             struct error *error)
 {
     probe_this_machine(&findings->result, true);
+    findings->why_no_capture = NO_CAPTURE_WITHOUT_BPF;
     /* Only the real one shows whether this kernel's verifier takes it. */
-    findings->result.trials.bpf =
-        findings->result.access.bpf_seccomp == SECCOMP_ALLOWS && filter_loads();
+    findings->result.trials.bpf = findings->result.access.bpf_seccomp == SECCOMP_ALLOWS &&
+                                  filter_loads(&findings->why_no_capture);
     if (settings->capture) {
         if (!facts_save(&findings->result.facts, settings->capture, error))
             return false;

@@ -10,12 +10,13 @@
 
 struct process_findings {
     struct attach_check check;
-    symbol_check modules;
+    struct symbol_check symbols;
 };
 
 struct findings {
     struct probe_result result;
     struct remedies remedies;
+    const char *why_no_capture; /* as in struct runtime_host, for the perf samplers */
     ARRAY(struct process_findings) processes;
     bool has_events; /* they were asked for */
     event_list events;

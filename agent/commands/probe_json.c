@@ -155,16 +155,27 @@ static json_t *verdict_json(const struct findings *findings)
     /* clang-format on */
 }
 
-static json_t *modules_json(const symbol_check *modules)
+static json_t *modules_json(const struct symbol_check *check)
 {
     static const char *const keys[] = {
         [SYMBOLS_FULL] = "full", [SYMBOLS_DYNAMIC] = "exported", [SYMBOLS_NONE] = "none"};
     json_t *list = json_array();
 
-    ARRAY_EACH (module, modules)
+    ARRAY_EACH (module, &check->modules)
         json_array_append_new(list, json_pack("{ss ss sb}", "path", module->path, "names",
                                               keys[module->symbols], "unwind_table",
                                               module->has_unwind_table));
+    return list;
+}
+
+static json_t *runtimes_json(const struct symbol_check *check)
+{
+    json_t *list = json_array();
+
+    ARRAY_EACH (runtime, &check->runtimes)
+        json_array_append_new(list, json_pack("{ss ss sb ss}", "name", runtime->name, "version",
+                                              runtime->version, "named", runtime->has_names,
+                                              "verdict", runtime->verdict));
     return list;
 }
 
@@ -174,12 +185,13 @@ static json_t *process_json(const struct process_findings *process)
 
     /* clang-format off */
     return json_pack(
-        "{si so ss so so}",
+        "{si so ss so so so}",
         "pid", check->subject.pid,
         "name", text_json(check->subject.name),
         "sampler", sampler_name(check->sampler),
         "samplers", samplers_json(check->samplers),
-        "modules", modules_json(&process->modules));
+        "runtimes", runtimes_json(&process->symbols),
+        "modules", modules_json(&process->symbols));
     /* clang-format on */
 }
 

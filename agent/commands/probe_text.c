@@ -217,14 +217,14 @@ static bool has_all_names(const struct module_symbol_check *module)
     return module->symbols == SYMBOLS_FULL;
 }
 
-static void print_modules(const struct text_page *page, const symbol_check *modules,
+static void print_modules(const struct text_page *page, const struct symbol_check *check,
                           const char *what,
                           bool (*belongs)(const struct module_symbol_check *module))
 {
     AUTO(buffer) struct buffer names = {0};
     size_t count = 0;
 
-    ARRAY_EACH (module, modules) {
+    ARRAY_EACH (module, &check->modules) {
         if (belongs(module) && ++count <= MODULES_NAMED)
             list(&names, "%s", text_basename(module->path));
     }
@@ -234,15 +234,23 @@ static void print_modules(const struct text_page *page, const symbol_check *modu
         row(page, "", "- %s: %s", what, buffer_text(&names));
 }
 
-static void print_symbol_check(const struct text_page *page, const symbol_check *modules)
+static void print_symbol_check(const struct text_page *page, const struct symbol_check *check)
 {
-    print_modules(page, modules, "all names", has_all_names);
-    print_modules(page, modules, "only exported names, until debug symbols are installed",
+    bool is_jit_named = false;
+
+    ARRAY_EACH (runtime, &check->runtimes) {
+        row(page, "", "- %s%s%s: %s", runtime->name, *runtime->version ? " " : "", runtime->version,
+            runtime->verdict);
+        is_jit_named |= runtime->has_names && runtime->generates_code;
+    }
+    print_modules(page, check, check->runtimes.count ? "all native names" : "all names",
+                  has_all_names);
+    print_modules(page, check, "only exported names, until debug symbols are installed",
                   is_stripped);
-    print_modules(page, modules, "no names, as the file is stripped or unreadable", is_nameless);
-    print_modules(page, modules, "no unwind table, so stacks may end early", lacks_rules);
-    ARRAY_EACH (module, modules) {
-        if (module->is_jit && module->symbols == SYMBOLS_NONE)
+    print_modules(page, check, "no names, as the file is stripped or unreadable", is_nameless);
+    print_modules(page, check, "no unwind table, so stacks may end early", lacks_rules);
+    ARRAY_EACH (module, &check->modules) {
+        if (module->is_jit && module->symbols == SYMBOLS_NONE && !is_jit_named)
             row(page, "",
                 "- no names for code made at run time, until it writes a perf map: node "
                 "--perf-basic-prof, jcmd PID Compiler.perfmap, DOTNET_PerfMapEnabled=1");
@@ -264,7 +272,7 @@ static void print_process(const struct text_page *page, const struct findings *f
     else
         row(page, "Process", "%d (%s) can be profiled, by the %s sampler", check->subject.pid,
             check->subject.name, sampler_name(check->sampler));
-    print_symbol_check(page, &process->modules);
+    print_symbol_check(page, &process->symbols);
 }
 
 static void print_remedy(const struct text_page *page, const char *remedy)

@@ -68,6 +68,13 @@ void binary_free(struct binary *binary)
     free(binary);
 }
 
+uint64_t binary_size(const struct binary *binary)
+{
+    const struct image *image = binary->file ? binary->file->image : binary->image;
+
+    return image ? image_size(image) : 0;
+}
+
 size_t binary_memory(const struct binary *binary)
 {
     return (binary->file ? image_memory(binary->file->image) : 0) +

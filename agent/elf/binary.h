@@ -14,6 +14,7 @@ struct binary *binary_new(struct image *image, const char *path, uint32_t view, 
 void binary_free(struct binary *binary);
 DEFINE_AUTO(binary)
 
+uint64_t binary_size(const struct binary *binary);
 /* Bytes held of what has been read. Unloading frees them, to be read again when they are needed. */
 size_t binary_memory(const struct binary *binary);
 void binary_unload(struct binary *binary);

@@ -3,7 +3,7 @@
  * thread's user stack is still the one that it waited on. So a long wait is always reported, and
  * a short one with a chance in proportion to its length: the cost follows time, not switches.
  */
-#include "agent/bpf/sample_filter.bpf.h"
+#include "agent/bpf/capture.bpf.h"
 
 #define WINDOW 100000000
 /* With so many samples on a CPU in one window, the period doubles. */
@@ -108,7 +108,7 @@ static __always_inline void sample_wait(void *context, __u64 now, __u64 length, 
     }
     window->samples++;
 
-    struct payload_builder payload = payload_begin();
+    struct payload_builder payload = payload_begin_with_capture();
     struct wait_section *section = payload_add(&payload, SECTION_WAIT, sizeof(*section));
 
     if (!section)

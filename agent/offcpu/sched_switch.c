@@ -13,8 +13,7 @@ static bool load(struct sched_switch_bpf *bpf, const struct bpf_filter *filter)
 {
     bpf->rodata->settings = *filter_settings_of(filter);
     bpf_program__set_autoattach(bpf->progs.on_return, false);
-    return filter_share_maps(filter, bpf->maps.targets, bpf->maps.forked, bpf->maps.outputs) &&
-           sched_switch_bpf__load(bpf) == 0 &&
+    return filter_share_maps(filter, bpf->obj) && sched_switch_bpf__load(bpf) == 0 &&
            broker_share_map(MAP_WAIT_PERIOD, bpf_map__fd(bpf->maps.wait_period));
 }
 

@@ -3,6 +3,7 @@
 #include "agent/broker/client.h"
 #include "agent/broker/task_stack_abi.h"
 #include "agent/unwind/snapshot.h"
+#include "common/clock.h"
 #include "common/file.h"
 #include "common/log.h"
 
@@ -81,8 +82,12 @@ struct stack task_stack_read(struct task_stack_reader *reader, const struct thre
     } else if (!ask_proc(reader, thread, &user.registers)) {
         return (struct stack){0};
     }
-    if (!user.registers.values[REGISTER_IP]) /* a kernel thread */
-        return stack_walk(reader->walker, kernel, NULL, NULL);
-    snapshot_read_stack(&user, thread->process->space, reader->stack);
-    return stack_walk(reader->walker, kernel, thread->process->space, &user);
+
+    bool is_kernel_thread = !user.registers.values[REGISTER_IP];
+
+    if (!is_kernel_thread)
+        snapshot_read_stack(&user, thread->process->space, reader->stack);
+    return stack_walk(reader->walker,
+                      (struct thread_state){thread, clock_monotonic(), kernel,
+                                            is_kernel_thread ? NULL : &user, .is_asleep = true});
 }

@@ -23,7 +23,9 @@ struct sample_payload payload_parse(struct cursor raw)
 
         if (!body)
             break;
-        if (tag < LENGTH(sections) && size == sections[tag].size)
+        if (tag == SECTION_CAPTURE)
+            payload.capture = cursor_over(body, size);
+        else if (tag < LENGTH(sections) && size == sections[tag].size)
             memcpy((char *)&payload + sections[tag].offset, body, size);
     }
     return payload;

@@ -8,6 +8,7 @@
 struct sample_payload {
     uint64_t period, lateness, own_frames;
     struct wait_section wait;
+    struct cursor capture; /* within the raw data */
 };
 
 /* Steps over sections that it does not know, and over the kernel's padding. */

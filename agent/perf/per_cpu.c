@@ -234,6 +234,11 @@ static struct sampler *per_cpu_open(const struct sampler_setting *setting, struc
         return NULL;
     }
     follow_switches(self);
+    if (main_program(setting->plan) == FILTER_PRECISE_EVENT)
+        self->perf.sampler.why_no_capture =
+            "the samples of a precise event cannot carry them; leave out its :p";
+    else if (self->filter)
+        self->perf.sampler.why_no_capture = filter_why_no_capture(self->filter);
     return &self->perf.sampler;
 }
 
@@ -251,6 +256,15 @@ static void per_cpu_detach(struct sampler *sampler, pid_t pid)
 
     if (filter)
         filter_remove(filter, pid);
+}
+
+static void per_cpu_configure(struct sampler *sampler, pid_t pid,
+                              const struct capture_settings *settings)
+{
+    struct bpf_filter *filter = ((struct per_cpu *)sampler)->filter;
+
+    if (filter)
+        filter_configure(filter, pid, settings);
 }
 
 /* The BPF programs stay, and so does all that their maps have learnt. */
@@ -288,6 +302,7 @@ const struct sampler_operations per_cpu_sampler = {
     .free = per_cpu_free,
     .attach = per_cpu_attach,
     .detach = per_cpu_detach,
+    .configure = per_cpu_configure,
     .drain = perf_sampler_drain,
     .set_unattended = perf_sampler_set_unattended,
     .set_rate = per_cpu_set_rate,

@@ -53,6 +53,8 @@ static void read_payload(struct cursor *cursor, struct perf_record *record)
     struct kernel_chain *kernel = &record->sample.kernel;
 
     *payload = payload_parse(cursor_slice(cursor, cursor_u32(cursor)));
+    record->sample.user.capture = payload->capture.bytes;
+    record->sample.user.capture_size = payload->capture.size;
     /* An output event has no period of its own. */
     record->sample.period = record->sample.period ?: payload->period;
     if (payload->own_frames < kernel->length) {
@@ -188,10 +190,12 @@ void perf_record_parse(const void *bytes, size_t size, uint64_t sample_type,
     } else {
         read_sample(&cursor, sample_type, record);
         /* Raw data is then the PMU's own. Other events in the same ring have the field too. */
-        if (flags & PERF_RECORD_MISC_EXACT_IP)
+        if (flags & PERF_RECORD_MISC_EXACT_IP) {
             record->sample.payload = (struct sample_payload){0};
-        else
+            record->sample.user.capture_size = 0;
+        } else {
             record->sample.exact_address = 0;
+        }
     }
     if (cursor.failed)
         memset(record, 0, sizeof(*record));

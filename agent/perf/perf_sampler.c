@@ -60,6 +60,7 @@ bool perf_sampler_start(struct perf_sampler *perf, const struct sampler_operatio
         .fd = ring_set_fd(perf->rings),
         .drain_every = DRAIN_INTERVAL,
         .is_user_only = perf->attr.exclude_kernel,
+        .why_no_capture = NO_CAPTURE_WITHOUT_BPF,
     };
     return true;
 }
@@ -161,7 +162,9 @@ static void take_sample(struct perf_sampler *perf, size_t place, const struct pe
         .time = time,
         .weight = setting->plan->frequency ? MAX(record->sample.period, 1) : setting->plan->weight,
         .thread = thread,
-        .stack = stack_walk(setting->walker, record->sample.kernel, thread->process->space, user),
+        .stack =
+            stack_walk(setting->walker,
+                       (struct thread_state){thread, time, record->sample.kernel, user, false}),
     };
 
     if (record->sample.exact_address)

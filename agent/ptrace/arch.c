@@ -46,6 +46,13 @@ bool cpu_read_registers(pid_t tid, struct snapshot *snapshot)
     return true;
 }
 
+uint64_t cpu_thread_pointer(pid_t tid)
+{
+    long base = ptrace(PTRACE_PEEKUSER, tid, offsetof(struct user_regs_struct, fs_base), NULL);
+
+    return MAX(base, 0);
+}
+
 long cpu_last_call(pid_t tid)
 {
     long call = ptrace(PTRACE_PEEKUSER, tid, offsetof(struct user_regs_struct, orig_rax), NULL);
@@ -123,6 +130,14 @@ bool cpu_read_registers(pid_t tid, struct snapshot *snapshot)
 static bool follows_svc(pid_t tid, uint64_t pc)
 {
     return (uint32_t)ptrace(PTRACE_PEEKTEXT, tid, (void *)(pc - 4), NULL) == SVC_INSTRUCTION;
+}
+
+uint64_t cpu_thread_pointer(pid_t tid)
+{
+    uint64_t pointer = 0;
+
+    transfer(PTRACE_GETREGSET, tid, NT_ARM_TLS, &pointer, sizeof(pointer));
+    return pointer;
 }
 
 long cpu_last_call(pid_t tid)

@@ -4,6 +4,8 @@
 #include "agent/unwind/snapshot.h"
 
 bool cpu_read_registers(pid_t tid, struct snapshot *snapshot);
+/* Where its thread-local storage is; or 0. */
+uint64_t cpu_thread_pointer(pid_t tid);
 /* The number of the system call that it is coming back from, or -1. */
 long cpu_last_call(pid_t tid);
 

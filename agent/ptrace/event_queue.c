@@ -36,6 +36,7 @@ void event_queue_push(struct event_queue *queue, struct tracer_event event)
     if (size < (is_sample ? SAMPLES_LIMIT : QUEUE_LIMIT)) {
         buffer_append(&queue->incoming, &event, sizeof(event));
         buffer_append(&queue->incoming, event.user.stack, event.user.stack_size);
+        buffer_append(&queue->incoming, event.user.capture, event.user.capture_size);
     } else {
         queue->dropped += is_sample;
     }

@@ -37,10 +37,10 @@ struct event_queue {
 bool event_queue_start(struct event_queue *queue);
 void event_queue_release(struct event_queue *queue);
 
-/* Copies it, with its stack, and gives it the present time. */
+/* Copies it, with its stack and capture, and gives it the present time. */
 void event_queue_push(struct event_queue *queue, struct tracer_event event);
 /*
- * Exchanges `events` for those that have come since the last call, each followed by its stack.
+ * Exchanges `events` for those that have come since the last call, each followed by those two.
  * Returns how many samples were dropped meanwhile.
  */
 uint64_t event_queue_take(struct event_queue *queue, struct buffer *events);

@@ -118,6 +118,18 @@ static void ptrace_detach(struct sampler *sampler, pid_t pid)
         send_request(self, TRACER_FORGET, pid);
 }
 
+static void ptrace_configure(struct sampler *sampler, pid_t pid,
+                             const struct capture_settings *settings)
+{
+    struct {
+        uint64_t pid;
+        struct capture_settings settings;
+    } request = {pid, settings ? *settings : (struct capture_settings){0}};
+
+    channel_send(((struct ptrace_sampler *)sampler)->setting.supervisor, TRACER_CONFIGURE, &request,
+                 sizeof(request), -1, NULL);
+}
+
 static struct drain_context *reading_of(struct ptrace_sampler *self, pid_t pid)
 {
     if (!map_get(&self->readings, pid))
@@ -144,20 +156,22 @@ static bool read_mappings(struct drain_context *reading, struct process *process
     return true;
 }
 
-static struct stack walk(struct ptrace_sampler *self, struct process *process,
+static struct stack walk(struct ptrace_sampler *self, const struct thread *thread,
                          const struct tracer_event *event)
 {
+    struct thread_state state = {thread, event->time, .user = &event->user};
+    struct process *process = thread->process;
     struct drain_context *reading = reading_of(self, process->pid);
     struct stack_walker *walker = self->setting.walker;
 
     if (event->status.mapped_size != reading->mapped_size)
         read_mappings(reading, process, event);
 
-    struct stack stack = stack_walk(walker, (struct kernel_chain){0}, process->space, &event->user);
+    struct stack stack = stack_walk(walker, state);
 
     if (stack.is_complete || !read_mappings(reading, process, event))
         return stack;
-    return stack_walk(walker, (struct kernel_chain){0}, process->space, &event->user);
+    return stack_walk(walker, state);
 }
 
 static void take_sample(struct ptrace_sampler *self, const struct tracer_event *event)
@@ -175,7 +189,7 @@ static void take_sample(struct ptrace_sampler *self, const struct tracer_event *
         .time = event->time,
         .weight = event->cpu_time,
         .thread = thread,
-        .stack = walk(self, thread->process, event),
+        .stack = walk(self, thread, event),
     };
 
     batcher_add(self->setting.batcher, &sample);
@@ -283,6 +297,7 @@ static void ptrace_drain(struct sampler *sampler, int64_t time)
          event.time <= time;
          self->events_taken = rest.at) {
         event.user.stack = cursor_take(&rest, event.user.stack_size);
+        event.user.capture = cursor_take(&rest, event.user.capture_size);
         take_event(self, &event);
     }
 }
@@ -303,6 +318,7 @@ const struct sampler_operations ptrace_sampler = {
     .free = ptrace_free,
     .attach = ptrace_attach,
     .detach = ptrace_detach,
+    .configure = ptrace_configure,
     .drain = ptrace_drain,
     .set_rate = ptrace_set_rate,
     .housekeep = ptrace_housekeep,

@@ -136,13 +136,13 @@ void stop_reap_ended(void)
 }
 
 /* Some filters allow ptrace, but not process_vm_readv(). */
-static size_t read_through_proc(pid_t tid, uint64_t address, uint8_t *stack)
+static size_t read_through_proc(pid_t tid, uint64_t address, void *into, size_t size)
 {
     AUTO_FREE char *path = text_format("/proc/%d/mem", tid);
     AUTO_CLOSE int memory = open(path, O_RDONLY | O_CLOEXEC);
-    ssize_t size = memory < 0 ? 0 : pread(memory, stack, SNAPSHOT_STACK_LIMIT, (off_t)address);
+    ssize_t got = memory < 0 ? 0 : pread(memory, into, size, (off_t)address);
 
-    return MAX(size, 0);
+    return MAX(got, 0);
 }
 
 static void copy_stack(struct snapshot *snapshot, pid_t tid,
@@ -172,9 +172,28 @@ bool stop_read(const struct stop *stop, uint8_t stack[static SNAPSHOT_STACK_LIMI
         return false;
     copy_stack(snapshot, stop->tid, stack);
     if (!snapshot->stack_size)
-        snapshot->stack_size =
-            read_through_proc(stop->tid, snapshot->registers.values[REGISTER_SP], stack);
+        snapshot->stack_size = read_through_proc(stop->tid, snapshot->registers.values[REGISTER_SP],
+                                                 stack, SNAPSHOT_STACK_LIMIT);
     return true;
+}
+
+static bool read_memory(void *context, uint64_t address, void *into, size_t size)
+{
+    pid_t tid = ((const struct stop *)context)->tid;
+    ssize_t got = process_vm_readv(tid, &(struct iovec){into, size}, 1,
+                                   &(struct iovec){(void *)(uintptr_t)address, size}, 1, 0);
+
+    if (got < 0 && errno != EFAULT)
+        got = (ssize_t)read_through_proc(tid, address, into, size);
+    return got == (ssize_t)size;
+}
+
+void stop_capture(const struct stop *stop, const struct capture_settings *settings,
+                  struct capture *room, struct snapshot *snapshot)
+{
+    stopped_capture_take(settings, cpu_thread_pointer(stop->tid), read_memory, (void *)stop, room);
+    snapshot->capture = room;
+    snapshot->capture_size = CAPTURE_SIZE(room->count);
 }
 
 void stop_release(const struct stop *stop)

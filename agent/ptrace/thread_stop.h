@@ -48,6 +48,9 @@ void stop_reap_ended(void);
 /* False if the thread has been killed. */
 bool stop_read(const struct stop *stop, uint8_t stack[static SNAPSHOT_STACK_LIMIT],
                struct snapshot *snapshot);
+/* Adds the frames on an interpreter's heap to a snapshot, which then uses `room`. */
+void stop_capture(const struct stop *stop, const struct capture_settings *settings,
+                  struct capture *room, struct snapshot *snapshot);
 void stop_release(const struct stop *stop);
 /*
  * In place of a release: makes the call that the thread is leaving start again. It stays seized,

@@ -19,6 +19,7 @@
 struct watched_process {
     uint64_t image;
     struct shared_usage pool;
+    struct capture_settings capture;
 };
 
 struct pending_tids {
@@ -123,6 +124,13 @@ struct shared_usage *thread_table_pool(const struct thread_table *threads, pid_t
     struct watched_process *process = map_get(&threads->processes, pid);
 
     return process ? &process->pool : NULL;
+}
+
+struct capture_settings *thread_table_capture(const struct thread_table *threads, pid_t pid)
+{
+    struct watched_process *process = map_get(&threads->processes, pid);
+
+    return process ? &process->capture : NULL;
 }
 
 bool thread_table_read_status(struct thread_table *threads, struct task_id id,
@@ -233,8 +241,10 @@ static bool consider_birth(struct thread_table *threads, pid_t tid)
         return true;
     /* A child starts with its parent's mappings, so those had better be current. */
     thread_table_read_status(threads, (struct task_id){origin, origin}, &status);
-    if (id.pid == tid)
+    if (id.pid == tid) {
         add_process(threads, tid, parent->image);
+        *thread_table_capture(threads, tid) = parent->capture;
+    }
     add_thread(threads, id, true);
     event_queue_push(threads->event,
                      (struct tracer_event){TRACER_FORK, .task = id, .parent = origin});

@@ -69,8 +69,10 @@ void thread_table_update(struct thread_table *threads, pid_t last_id, int64_t no
 bool thread_table_poll(struct thread_table *threads, struct watched_thread *thread);
 bool thread_table_read_usage(struct thread_table *threads, struct watched_thread *thread,
                              struct task_schedule *usage);
-/* NULL if its process is no longer watched. */
+/* These two give NULL if the process is no longer watched. A child starts with its parent's
+ * settings. */
 struct shared_usage *thread_table_pool(const struct thread_table *threads, pid_t pid);
+struct capture_settings *thread_table_capture(const struct thread_table *threads, pid_t pid);
 /* Also queues an event, if the process has started another program. */
 bool thread_table_read_status(struct thread_table *threads, struct task_id id,
                               struct task_status *status);

@@ -30,9 +30,14 @@
 #define SETTLING_TIMEOUT SECOND
 
 struct tracer_command {
+    enum {
+        COMMAND_WATCH,
+        COMMAND_FORGET,
+        COMMAND_CONFIGURE
+    } kind;
     pid_t pid;
-    bool is_wanted;
     uint64_t image;
+    struct capture_settings settings;
 };
 
 typedef ARRAY(struct tracer_command) order_list;
@@ -53,6 +58,7 @@ struct tracer {
     int64_t round_due, round_gap;
     pid_list awaited; /* seized, and yet to stop */
     uint8_t stack[SNAPSHOT_STACK_LIMIT];
+    struct capture capture;
 };
 
 static atomic_bool wants_suspension;
@@ -206,7 +212,11 @@ static void serve(struct tracer *tracer, const struct stop *stop)
     bool is_taken = thread && stop_read(stop, tracer->stack, &event.user) &&
                     thread_table_read_usage(threads, thread, &thread->at_last_stop) &&
                     (ends_call || (has_moved_on(tracer, thread) && is_fair(thread)));
+    const struct capture_settings *settings =
+        is_taken ? thread_table_capture(threads, thread->id.pid) : NULL;
 
+    if (settings && settings->kind)
+        stop_capture(stop, settings, &tracer->capture, &event.user);
     resume(tracer, stop);
     if (!is_taken || !thread_table_read_status(threads, thread->id, &event.status))
         return;
@@ -280,10 +290,14 @@ static void take_commands(struct tracer *tracer)
     tracer->commands = (order_list){0};
     pthread_mutex_unlock(&tracer->lock);
     ARRAY_EACH (order, &commands) {
-        if (order->is_wanted)
+        struct capture_settings *settings = thread_table_capture(&tracer->threads, order->pid);
+
+        if (order->kind == COMMAND_WATCH)
             thread_table_add(&tracer->threads, order->pid, order->image);
-        else
+        else if (order->kind == COMMAND_FORGET)
             thread_table_remove(&tracer->threads, order->pid);
+        else if (settings)
+            *settings = order->settings;
     }
 }
 
@@ -443,12 +457,17 @@ static void give_order(struct tracer *tracer, struct tracer_command order)
 
 void tracer_watch(struct tracer *tracer, pid_t pid, uint64_t image)
 {
-    give_order(tracer, (struct tracer_command){pid, true, image});
+    give_order(tracer, (struct tracer_command){COMMAND_WATCH, pid, .image = image});
 }
 
 void tracer_forget(struct tracer *tracer, pid_t pid)
 {
-    give_order(tracer, (struct tracer_command){.pid = pid});
+    give_order(tracer, (struct tracer_command){COMMAND_FORGET, .pid = pid});
+}
+
+void tracer_configure(struct tracer *tracer, pid_t pid, const struct capture_settings *settings)
+{
+    give_order(tracer, (struct tracer_command){COMMAND_CONFIGURE, pid, .settings = *settings});
 }
 
 int64_t tracer_cpu_time(const struct tracer *tracer)

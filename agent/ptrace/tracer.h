@@ -17,5 +17,7 @@ bool tracer_free(struct tracer *tracer);
 /* `image` is that of the program whose mappings the agent knows, from its task_status. */
 void tracer_watch(struct tracer *tracer, pid_t pid, uint64_t image);
 void tracer_forget(struct tracer *tracer, pid_t pid);
+/* For a process that is watched. */
+void tracer_configure(struct tracer *tracer, pid_t pid, const struct capture_settings *settings);
 
 int64_t tracer_cpu_time(const struct tracer *tracer);

@@ -56,6 +56,7 @@ bool tracer_service_answer(struct tracer_service *service, struct channel *worke
                            struct message request)
 {
     uint64_t argument = cursor_u64(&request.body), result = 0;
+    struct capture_settings settings;
     struct error error = {0};
 
     if (request.type != TRACER_START && !service->tracer)
@@ -75,6 +76,11 @@ bool tracer_service_answer(struct tracer_service *service, struct channel *worke
         return reply(worker, request.type, service->taken.bytes, service->taken.size, -1);
     case TRACER_FORGET:
         tracer_forget(service->tracer, (pid_t)argument);
+        return true;
+    case TRACER_CONFIGURE:
+        if (!MESSAGE_READ(&request.body, &settings))
+            return false;
+        tracer_configure(service->tracer, (pid_t)argument, &settings);
         return true;
     default:
         return false;

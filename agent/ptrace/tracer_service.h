@@ -7,12 +7,13 @@
 #include "agent/privileged/broker.h"
 #include "agent/ptrace/tracer.h"
 
-/* Each but the last has a reply of its own type, or TRACER_FAILED with a struct error. */
+/* Each but the last two has a reply of its own type, or TRACER_FAILED with a struct error. */
 enum tracer_request {
     TRACER_START = 100, /* a period; gives the queue's descriptor. It starts with no targets. */
     TRACER_WATCH,       /* a PID; gives its `image` */
     TRACER_TAKE,        /* gives the events, and then the number of samples that were dropped */
     TRACER_FORGET,      /* a PID */
+    TRACER_CONFIGURE,   /* a PID, and a struct capture_settings */
     TRACER_FAILED,
 };
 

@@ -29,6 +29,7 @@ struct sampler {
     bool reports_waits;
     bool is_told_of_every_exec; /* so new targets need not be looked for */
     bool is_detached;           /* a change has taken it off every target */
+    const char *why_no_capture; /* of frames on an interpreter's heap; NULL if it does capture */
     int64_t standstill;         /* that it has seen, and that is too long to be steal time */
 };
 
@@ -48,6 +49,8 @@ struct sampler_operations {
 
     /* The rest may be NULL. */
 
+    /* As in struct runtime_host. */
+    void (*configure)(struct sampler *sampler, pid_t pid, const struct capture_settings *settings);
     /* Brackets work during which there can be no drain, such as naming a batch's frames. */
     void (*set_unattended)(struct sampler *sampler, bool is_unattended);
     /* Called after each regular drain. False asks for a new worker, as when a CPU has appeared. */

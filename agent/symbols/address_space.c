@@ -4,6 +4,8 @@
 #include "agent/symbols/process_memory.h"
 #include "common/log.h"
 
+#include <errno.h>
+
 #define MAX_REGIONS (64 * KIB) /* the kernel's usual limit for mappings of all kinds */
 
 struct region {
@@ -19,8 +21,9 @@ struct address_space {
     struct region *last_found;
     struct module_cache *cache;
     struct process_view process;
-    int memory; /* -1 until it is needed, or if it cannot be had */
-    bool has_tried_memory;
+    struct process_memory memory;
+    int memory_error; /* -1 until it is needed */
+    uint32_t edition;
     struct module *jit, *parents_jit;
     size_t turned_away;
 };
@@ -31,7 +34,7 @@ struct address_space *address_space_new(struct module_cache *cache, pid_t pid)
 
     space->cache = cache;
     space->process = process_view_like(&(struct process_view){0}, pid);
-    space->memory = -1;
+    space->memory_error = space->memory.fd = -1;
     return space;
 }
 
@@ -41,7 +44,8 @@ struct address_space *address_space_fork(const struct address_space *parent, pid
 
     space->cache = parent->cache;
     space->process = process_view_like(&parent->process, pid);
-    space->memory = -1;
+    space->memory_error = space->memory.fd = -1;
+    space->edition = parent->edition;
     space->parents_jit = module_retain(parent->jit ?: parent->parents_jit);
     ARRAY_RESERVE(&space->regions, parent->regions.count);
     ARRAY_EACH (region, &parent->regions) {
@@ -63,7 +67,7 @@ void address_space_free(struct address_space *space)
     module_release(space->jit);
     module_release(space->parents_jit);
     view_release(space->process.view);
-    descriptor_auto(&space->memory);
+    descriptor_auto(&space->memory.fd);
     free(space);
 }
 
@@ -126,6 +130,7 @@ static void add(struct address_space *space, const struct mapping *mapping)
     /* What kernels give as the offset of the vDSO and its like is not one. */
     uint64_t offset = mapping->path[0] == '/' ? mapping->offset : 0;
 
+    space->edition += module != NULL;
     if (!module)
         jit_of(space); /* while the process is there to be looked at */
     insert(space, (struct region){.range = {mapping->start, mapping->end},
@@ -192,10 +197,49 @@ struct module *address_space_module(struct address_space *space, size_t index)
     return space->regions.items[index].module ?: jit_of(space);
 }
 
+uint32_t address_space_edition(const struct address_space *space)
+{
+    return space->edition;
+}
+
+struct module *address_space_large_module(struct address_space *space, uint64_t size, size_t *at)
+{
+    while (*at < space->regions.count) {
+        struct module *module = space->regions.items[(*at)++].module;
+
+        if (module && module->binary && binary_size(module->binary) >= size)
+            return module;
+    }
+    return NULL;
+}
+
+/* V8 maps a small part of its own file a second time, beside the code that it generates. */
+uint64_t address_space_bias(struct address_space *space, const struct module *module)
+{
+    struct region *largest = NULL;
+
+    ARRAY_EACH (region, &space->regions)
+        if (region->module == module && (!largest || region->range.end - region->range.start >
+                                                         largest->range.end - largest->range.start))
+            largest = region;
+    if (largest && !largest->is_placed)
+        place(largest);
+    return largest ? -largest->shift : 0;
+}
+
+int address_space_open_memory(struct address_space *space)
+{
+    if (space->memory_error >= 0)
+        return space->memory_error;
+    if (!process_view_update(&space->process))
+        return space->memory_error = ESRCH;
+    return space->memory_error =
+               process_memory_open(&space->memory, space->process.pid, space->process.tid) ? 0
+                                                                                           : errno;
+}
+
 size_t address_space_read(struct address_space *space, uint64_t address, void *into, size_t size)
 {
-    if (!space->has_tried_memory && process_view_update(&space->process))
-        space->memory = process_memory_open(space->process.tid);
-    space->has_tried_memory = true;
-    return process_memory_read(space->memory, space->process.pid, address, into, size);
+    address_space_open_memory(space);
+    return process_memory_read(&space->memory, address, into, size);
 }

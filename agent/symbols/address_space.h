@@ -22,5 +22,14 @@ struct frame address_space_find(struct address_space *space, uint64_t address);
 /* The module of each mapping in turn, and then NULL. */
 struct module *address_space_module(struct address_space *space, size_t index);
 
+/* It changes whenever a file is mapped, and is 0 until then. */
+uint32_t address_space_edition(const struct address_space *space);
+/* Each mapped file of at least `size` bytes in turn, from `*at` = 0, and then NULL. */
+struct module *address_space_large_module(struct address_space *space, uint64_t size, size_t *at);
+/* What turns an address in a mapped file into one in the process. */
+uint64_t address_space_bias(struct address_space *space, const struct module *module);
+
+/* Returns 0, or the errno for which the process's memory cannot be read. */
+int address_space_open_memory(struct address_space *space);
 /* Reads the process's memory as it is now. Returns how much, which is less where a mapping ends. */
 size_t address_space_read(struct address_space *space, uint64_t address, void *into, size_t size);

@@ -8,8 +8,7 @@
 #define MAX_SIZE (32 * MIB)
 
 struct memory_copy {
-    pid_t tid;
-    int memory;
+    struct process_memory memory;
     const struct mapping *wanted;
     struct buffer bytes; /* laid out as in the file */
     uint64_t origin;
@@ -31,17 +30,18 @@ static bool copy_part(void *context, const struct mapping *part)
         memset(buffer_reserve(bytes, end - bytes->size), 0, end - bytes->size);
         bytes->size = end;
     }
-    return process_memory_read(memory_copy->memory, memory_copy->tid, part->start,
-                               bytes->bytes + part->offset, size) &&
+    return process_memory_read(&memory_copy->memory, part->start, bytes->bytes + part->offset,
+                               size) &&
            memcmp(bytes->bytes, ELFMAG, SELFMAG) == 0;
 }
 
 struct image *elf_from_memory(pid_t tid, const struct mapping *mapping)
 {
-    AUTO_CLOSE int memory = process_memory_open(tid);
-    struct memory_copy memory_copy = {tid, memory, mapping, .origin = 0};
+    struct memory_copy memory_copy = {.wanted = mapping};
 
-    mapping_list(tid, 'r', copy_part, &memory_copy);
+    if (process_memory_open(&memory_copy.memory, tid, tid))
+        mapping_list(tid, 'r', copy_part, &memory_copy);
+    descriptor_auto(&memory_copy.memory.fd);
 
     AUTO(buffer) struct buffer bytes = memory_copy.bytes;
     Elf64_Ehdr *header = (Elf64_Ehdr *)bytes.bytes;

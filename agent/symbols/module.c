@@ -4,6 +4,7 @@
 #include "agent/symbols/elf_from_memory.h"
 #include "agent/symbols/jit_names.h"
 #include "agent/symbols/kernel_names.h"
+#include "agent/symbols/source_frames.h"
 #include "common/clock.h"
 #include "common/hash.h"
 #include "common/log.h"
@@ -21,6 +22,7 @@
 #define MEMORY_BUDGET (12 * MIB)             /* for what has been read of all files */
 /* A JIT's frames carry the edition of its names above their address. */
 #define EDITION_SHIFT 56
+#define RUNTIMES_OWN (UINT64_C(1) << 63) /* likewise, in a frame of a file */
 
 struct module_cache {
     struct map files; /* by key */
@@ -60,6 +62,7 @@ static void module_free(struct module *module)
         map_remove(&module->cache->files, module->key);
     binary_free(module->binary);
     perf_map_free(module->perf_map);
+    source_frames_free(module->sources);
     module_release(module->forked_from);
     free(module->path);
     free(module);
@@ -293,6 +296,19 @@ struct module *module_of_jit(struct module_cache *cache, const struct process_vi
     return module;
 }
 
+struct module *module_of_sources(struct module_cache *cache, struct source_frames *sources)
+{
+    struct module *module = module_new(cache, VIRTPROF__MODULE_KIND__MODULE_KIND_JIT, "");
+
+    module->sources = sources;
+    return module;
+}
+
+struct frame frame_as_runtimes_own(struct frame frame)
+{
+    return (struct frame){frame.module, frame.address | RUNTIMES_OWN};
+}
+
 /* A frame is described only once, so a name that has come or changed needs a new frame. */
 static void update_jit(struct module *module)
 {
@@ -367,8 +383,14 @@ struct frame_description frame_describe(struct frame frame)
     struct frame_description description = {
         .module_kind = module->kind, .path = module->path, .address = frame.address};
 
+    if (module->runtime && frame.address & RUNTIMES_OWN) {
+        description.address &= ~RUNTIMES_OWN;
+        description.kind = VIRTPROF__FRAME_KIND__FRAME_KIND_RUNTIME;
+    }
     if (module->binary)
         describe_file(module->binary, &description);
+    else if (module->sources)
+        source_frames_describe(module->sources, &description);
     else if (module->perf_map)
         describe_jit(module, &description);
     else if (module == module->cache->kernel)

@@ -13,6 +13,7 @@ struct module {
     Virtprof__ModuleKind kind;
     struct binary *binary; /* NULL unless it is an ELF file that could be opened */
     struct perf_map *perf_map;
+    struct source_frames *sources;
 
     struct module_cache *cache;
     size_t references;
@@ -24,6 +25,8 @@ struct module {
     int64_t checked_at; /* when it was last seen not to have been rewritten */
     TAILQ_ENTRY(module) idle_link;
     int64_t idle_since;
+    bool is_recognised;
+    uint8_t runtime; /* 1 more than its place in the table of runtimes, or 0 if it is none */
 
     /* For a JIT. */
     struct module *forked_from;
@@ -41,6 +44,10 @@ struct module *module_of_mapping(struct module_cache *cache, struct process_view
                                  const struct mapping *mapping);
 struct module *module_of_jit(struct module_cache *cache, const struct process_view *process,
                              struct module *forked_from);
+/* Takes `sources`. */
+struct module *module_of_sources(struct module_cache *cache, struct source_frames *sources);
 
 struct frame frame_in_jit(struct module *module, uint64_t address);
+/* The same place in a file, as of the kind FRAME_KIND_RUNTIME. */
+struct frame frame_as_runtimes_own(struct frame frame);
 struct frame frame_in_nothing(struct module_cache *cache, uint64_t address);

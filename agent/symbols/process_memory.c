@@ -7,22 +7,22 @@
 #include <stdio.h>
 #include <unistd.h>
 
-int process_memory_open(pid_t tid)
+bool process_memory_open(struct process_memory *memory, pid_t pid, pid_t tid)
 {
-    return broker_open(BROKER_CALL(REQUEST_OPEN_MEMORY, &tid));
+    memory->key = hash_number(pid);
+    snprintf(memory->name, sizeof(memory->name), "the memory of process %d", pid);
+    memory->fd = broker_open(BROKER_CALL(REQUEST_OPEN_MEMORY, &tid));
+    return memory->fd >= 0;
 }
 
-size_t process_memory_read(int memory, pid_t pid, uint64_t address, void *into, size_t size)
+size_t process_memory_read(const struct process_memory *memory, uint64_t address, void *into,
+                           size_t size)
 {
-    uint64_t key = hash_number(pid);
-    char name[64];
-
-    if (memory < 0 || address > INT64_MAX - size || input_is_skipped(key))
+    if (memory->fd < 0 || address > INT64_MAX - size || input_is_skipped(memory->key))
         return 0;
-    snprintf(name, sizeof(name), "the memory of process %d", pid);
-    input_begin(key, name);
+    input_begin(memory->key, memory->name);
 
-    ssize_t got = pread(memory, into, size, (off_t)address);
+    ssize_t got = pread(memory->fd, into, size, (off_t)address);
 
     input_end();
     return MAX(got, 0);

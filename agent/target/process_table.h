@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "agent/symbols/address_space.h"
+#include "agent/runtime/process_runtimes.h"
 #include "agent/target/cpu_accounts.h"
 #include "agent/target/process_labels.h"
 #include "agent/target/selection.h"
@@ -55,6 +55,7 @@ struct process {
     bool is_in_exec;     /* its registers may still be the old program's */
     struct process_labels labels;
     struct address_space *space;
+    struct process_runtimes runtimes;
     struct cpu_account *cpu_account; /* NULL if the table has none */
     struct map threads;              /* by tid */
     size_t live_threads;
@@ -77,6 +78,7 @@ struct process_table {
     struct map undecided; /* a set of PIDs: the name at exec was cut, and their files will tell */
     struct module_cache *modules;
     struct cpu_accounts *cpu_accounts; /* or NULL */
+    struct runtime_host *runtimes;     /* or NULL */
     uint64_t young_from; /* one that began since then, in 10 ms since boot, should have been seen */
     struct process_watcher watcher;
     struct map refused; /* PID to start time: what is not worth trying again */

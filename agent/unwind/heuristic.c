@@ -1,7 +1,5 @@
 #include "agent/unwind/heuristic.h"
 
-static const struct rule frameless = {RULE_OFFSETS, REGISTER_SP, .cfa_offset = CALL_PUSHES,
-                                      .return_offset = -CALL_PUSHES};
 /* Python's trampolines for perf take one word of stack, and most versions set no frame pointer. */
 static const struct rule python_trampoline = {RULE_OFFSETS, REGISTER_SP, false, 16, -8, 0};
 
@@ -63,7 +61,7 @@ static bool try_frame_pointer(struct walk *walk, struct step *step)
 /* The top of a frame can hold an old return address, so the call must be one that could be ours. */
 static bool try_frameless(struct walk *walk, struct step *step)
 {
-    enum call_kind call = walk->site.is_call ? CALL_NONE : try_rule(walk, frameless, step);
+    enum call_kind call = walk->site.is_call ? CALL_NONE : try_rule(walk, RULE_OF_NO_FRAME, step);
 
     if (call == CALL_INDIRECT || walk->site.frame.module->perf_map)
         return call == CALL_INDIRECT;

@@ -33,6 +33,7 @@ struct code_path {
 /* Breadth first, since the nearest return has the fewest calls before it. */
 struct trace {
     struct elf_file *file;
+    struct cursor code; /* in place of a file; an address is then an offset in it */
     struct code_path paths[MAX_PATHS];
     size_t count, budget;
     struct rule rule, doubtful_rule;
@@ -41,6 +42,12 @@ struct trace {
 static struct instruction decode_at(struct elf_file *file, uint64_t address)
 {
     return instruction_decode(elf_file_code(file, address, MAX_INSTRUCTION_SIZE), address);
+}
+
+static struct instruction decode_within(struct cursor code, uint64_t offset)
+{
+    cursor_seek(&code, offset);
+    return instruction_decode(code, offset);
 }
 
 static bool is_same(struct symbolic_value one, struct symbolic_value other)
@@ -117,7 +124,8 @@ static void follow(struct trace *trace, struct code_path path)
     struct instruction instruction = {.flow = FLOW_NEXT};
 
     for (; trace->budget > 0 && instruction.flow == FLOW_NEXT; trace->budget--) {
-        instruction = decode_at(trace->file, path.address);
+        instruction = trace->file ? decode_at(trace->file, path.address)
+                                  : decode_within(trace->code, path.address);
         path.address += instruction.size;
         for (size_t i = 0; i < instruction.move_count; i++)
             make_move(&path, instruction.moves[i]);
@@ -136,7 +144,8 @@ static void follow(struct trace *trace, struct code_path path)
         trace->doubtful_rule = rule_at_return(&path);
 }
 
-struct rule insn_trace_to_return(struct elf_file *file, uint64_t address, bool is_after_call)
+static struct rule trace_to_return(struct elf_file *file, struct cursor code, uint64_t address,
+                                   bool is_after_call)
 {
     struct trace trace; /* most of it is never touched */
     struct code_path start = {
@@ -150,6 +159,7 @@ struct rule insn_trace_to_return(struct elf_file *file, uint64_t address, bool i
         start.sp_at_call = start.values[PLACE_SP];
     }
     trace.file = file;
+    trace.code = code;
     trace.count = 0;
     trace.budget = MAX_INSTRUCTIONS;
     trace.rule = trace.doubtful_rule = (struct rule){.kind = RULE_NONE};
@@ -157,6 +167,44 @@ struct rule insn_trace_to_return(struct elf_file *file, uint64_t address, bool i
     for (size_t i = 0; i < trace.count && trace.rule.kind == RULE_NONE; i++)
         follow(&trace, trace.paths[i]);
     return trace.rule.kind != RULE_NONE ? trace.rule : trace.doubtful_rule;
+}
+
+struct rule insn_trace_to_return(struct elf_file *file, uint64_t address, bool is_after_call)
+{
+    return trace_to_return(file, (struct cursor){0}, address, is_after_call);
+}
+
+struct rule insn_trace_within(struct cursor code)
+{
+    return trace_to_return(NULL, code, code.at, false);
+}
+
+struct prologue insn_read_prologue(struct cursor code)
+{
+    struct instruction instruction = {.flow = FLOW_NEXT};
+    struct prologue left = {0};
+
+    for (uint64_t at = code.at; instruction.flow == FLOW_NEXT || instruction.flow == FLOW_BRANCH;
+         at += instruction.size) {
+        instruction = decode_within(code, at);
+        for (size_t i = 0; i < instruction.move_count && instruction.flow == FLOW_NEXT; i++) {
+            struct move move = instruction.moves[i];
+
+            if (move.base != PLACE_SP || move.kind == MOVE_LOAD ||
+                abs(move.offset / 2) > MAX_FRAME_SIZE / MAX_INSTRUCTIONS)
+                continue;
+            if (move.kind == MOVE_SET && move.place == PLACE_SP && move.offset > 0)
+                return left;
+            if (move.kind == MOVE_SET && move.place == PLACE_SP && !left.sets_fp)
+                left.growth -= move.offset;
+            if (move.kind == MOVE_STORE && move.place == PLACE_FP && !left.saves_fp)
+                left.fp_slot = move.offset - left.growth;
+            left.saves_fp |= move.kind == MOVE_STORE && move.place == PLACE_FP;
+            left.saves_link |= move.kind == MOVE_STORE && move.place == PLACE_LINK;
+            left.sets_fp |= move.kind == MOVE_SET && move.place == PLACE_FP;
+        }
+    }
+    return left;
 }
 
 /* The starts of the runs of code that are yet to be, or have been, looked at. */

@@ -13,6 +13,18 @@
  * way imply, or RULE_NONE. A call that never returns can mislead it, so check where the rule leads.
  */
 struct rule insn_trace_to_return(struct elf_file *file, uint64_t address, bool is_after_call);
+/* The same for code that is in no file, from the cursor's place, and only within its bytes. */
+struct rule insn_trace_within(struct cursor code);
+
+/* What a function has yet to do, to build its frame. */
+struct prologue {
+    int32_t growth;  /* of the stack; until it sets the frame pointer, if it does */
+    int32_t fp_slot; /* where it will save that, from the stack pointer now */
+    bool saves_fp, saves_link, sets_fp;
+};
+
+/* Reads on from the cursor's place, past branches, to the first call or jump. */
+struct prologue insn_read_prologue(struct cursor code);
 /* Spans all the code that runs in the frame of `function`, tail calls included; or is ANYWHERE. */
 struct range insn_trace_reach(struct elf_file *file, uint64_t function);
 /* The call that ends at `address`. Its flow is FLOW_STOP if there is none. */

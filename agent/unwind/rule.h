@@ -24,6 +24,8 @@ struct rule {
     int32_t fp_offset;     /* from the CFA; 0 if the frame pointer is still the caller's */
 };
 
+#define RULE_OF_NO_FRAME \
+    ((struct rule){RULE_OFFSETS, REGISTER_SP, false, CALL_PUSHES, -CALL_PUSHES, 0})
 #define RULE_OF_FRAME_RECORD ((struct rule){RULE_OFFSETS, REGISTER_FP, true, 16, -8, -16})
 
 /* `is_call` says that the frame's address is one less than a return address. */

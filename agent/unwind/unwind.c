@@ -22,11 +22,11 @@ struct chain {
 struct unwind_job {
     struct walk walk;
     struct chain chain;
-    bool follows_every_register; /* rather than only the stack and frame pointers */
-    bool has_left_copy;          /* for the chain, so the registers are out of date */
-    bool is_at_zero;             /* some coroutines end their stacks with that return address */
-    struct frame *frames;
-    size_t count, capacity;
+    bool follows_every_register;    /* rather than only the stack and frame pointers */
+    bool has_left_copy;             /* for the chain, so the registers are out of date */
+    bool is_at_zero;                /* some coroutines end their stacks with that return address */
+    const struct unwind_hook *hook; /* or NULL */
+    struct hook_frames out;
     size_t prefetched; /* bytes of the copy */
 };
 
@@ -216,7 +216,25 @@ static void start(struct unwind_job *job, const struct snapshot *snapshot)
         job->chain = (struct chain){snapshot->chain + 1, snapshot->chain + snapshot->chain_length,
                                     values[REGISTER_FP]};
     job->has_left_copy = snapshot->is_32_bit;
-    job->count = 0;
+    job->out.count = 0;
+}
+
+static enum hook_result offer_to_hook(struct unwind_job *job, struct rule rule)
+{
+    const struct unwind_hook *hook = job->hook;
+    const struct module *module = job->walk.site.frame.module;
+    uint64_t sp = job->has_left_copy ? UINT64_MAX : job->walk.machine.registers.values[REGISTER_SP];
+    size_t first = job->out.count;
+
+    hook->stack_pointers[first] = sp;
+    if (job->has_left_copy || rule.kind != RULE_NONE || !(module->perf_map || module->runtime))
+        return HOOK_PASSES;
+
+    enum hook_result result = hook->step(hook->context, &job->walk, &job->out);
+
+    while (first < job->out.count)
+        hook->stack_pointers[first++] = sp;
+    return result;
 }
 
 /* Returns whether the stack is complete. */
@@ -224,16 +242,21 @@ static bool walk_stack(struct unwind_job *job, const struct snapshot *snapshot)
 {
     struct walk *walk = &job->walk;
 
-    for (start(job, snapshot); job->count < job->capacity;) {
+    for (start(job, snapshot); job->out.count < job->out.capacity;) {
         prefetch(job);
 
         struct code_site site = walk->site;
         struct rule rule = site_rule(walk->sites, site);
+        enum hook_result hooked = job->hook ? offer_to_hook(job, rule) : HOOK_PASSES;
 
+        if (hooked == HOOK_ENDS)
+            return false;
+        if (hooked == HOOK_STEPS)
+            continue;
         /* With no call before it, the return address itself is what lies in the function. */
         site.frame.address +=
             site.is_call && (rule.kind == RULE_SIGNAL || rule.kind == RULE_FAKE_RETURN);
-        job->frames[job->count++] = site.frame;
+        job->out.frames[job->out.count++] = site.frame;
         if (rule.kind == RULE_OUTERMOST || rule.kind == RULE_FAKE_RETURN)
             return true;
         if (!step(job, rule))
@@ -242,12 +265,13 @@ static bool walk_stack(struct unwind_job *job, const struct snapshot *snapshot)
     return false;
 }
 
-struct unwound unwind(struct unwinder *unwinder, struct address_space *space,
-                      const struct snapshot *snapshot, struct frame *frames, size_t capacity)
+struct unwound unwind_with_hook(struct unwinder *unwinder, struct address_space *space,
+                                const struct snapshot *snapshot, const struct unwind_hook *hook,
+                                struct frame *frames, size_t capacity)
 {
     struct unwind_job job = {.walk = {.sites = &unwinder->sites, .space = space},
-                             .frames = frames,
-                             .capacity = capacity};
+                             .hook = hook,
+                             .out = {frames, 0, capacity}};
     bool is_complete = walk_stack(&job, snapshot);
 
     /* Few functions need more than two registers of their callees', so that is a second try. */
@@ -255,5 +279,11 @@ struct unwound unwind(struct unwinder *unwinder, struct address_space *space,
         job.follows_every_register = true;
         is_complete = walk_stack(&job, snapshot);
     }
-    return (struct unwound){job.count, is_complete};
+    return (struct unwound){job.out.count, is_complete};
+}
+
+struct unwound unwind(struct unwinder *unwinder, struct address_space *space,
+                      const struct snapshot *snapshot, struct frame *frames, size_t capacity)
+{
+    return unwind_with_hook(unwinder, space, snapshot, NULL, frames, capacity);
 }

@@ -13,6 +13,8 @@ struct snapshot {
     /* The kernel's own walk of the frame pointers, from the IP outwards. May be empty. */
     const uint64_t *chain;
     size_t chain_length;
+    const void *capture; /* frames that an interpreter had on its heap; see capture_abi.h */
+    size_t capture_size;
 };
 
 struct unwound {
@@ -30,3 +32,27 @@ DEFINE_AUTO(unwinder)
 /* Fills `frames`, innermost first. A caller's address lies inside its call instruction. */
 struct unwound unwind(struct unwinder *unwinder, struct address_space *space,
                       const struct snapshot *snapshot, struct frame *frames, size_t capacity);
+
+struct walk;
+
+struct hook_frames {
+    struct frame *frames;
+    size_t count, capacity; /* there is room for one at least */
+};
+
+enum hook_result {
+    HOOK_PASSES,
+    HOOK_STEPS, /* it has added the site's frames, and moved the walk on to the caller */
+    HOOK_ENDS,  /* it has added them, and knows no caller */
+};
+
+/* How a runtime takes over, in code that it generated, or where its file has no table. */
+struct unwind_hook {
+    enum hook_result (*step)(void *context, struct walk *walk, struct hook_frames *out);
+    void *context;
+    uint64_t *stack_pointers; /* is filled, for each frame; UINT64_MAX beyond the copy */
+};
+
+struct unwound unwind_with_hook(struct unwinder *unwinder, struct address_space *space,
+                                const struct snapshot *snapshot, const struct unwind_hook *hook,
+                                struct frame *frames, size_t capacity);

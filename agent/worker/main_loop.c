@@ -11,6 +11,10 @@
 
 #define HOUSEKEEPING_INTERVAL SECOND
 #define SEARCH_INTERVAL (500 * MILLISECOND)
+/* A runtime's frames are named from its memory, which moves on, so new code calls for haste. */
+#define PROMPT_DRAIN_INTERVAL (5 * MILLISECOND)
+#define RUNTIME_DRAIN_INTERVAL (20 * MILLISECOND) /* otherwise, in a run of limited length */
+#define PROMPT_TIME (250 * MILLISECOND)
 
 static void send_batch(struct worker *worker, const Virtprof__Batch *batch)
 {
@@ -157,15 +161,24 @@ static bool may_idle(const struct worker *worker)
            !proc_notify_consume(worker->proc_notify);
 }
 
+static int64_t next_drain(const struct worker *worker, int64_t now)
+{
+    if (now < worker->prompt_until)
+        return now + PROMPT_DRAIN_INTERVAL;
+    if (worker->control.runtimes.sources && !worker->options->is_continuous)
+        return now + RUNTIME_DRAIN_INTERVAL;
+    return now + worker->control.sampler->drain_every;
+}
+
 /* Returns whether the worker has been asked to stop. */
 static bool wait_for_work(const struct worker *worker)
 {
     const struct sampler *sampler = worker->control.sampler;
     int64_t now = clock_monotonic();
-    bool idles = may_idle(worker);
-    int64_t next_drain = idles ? worker->next_housekeeping : now + sampler->drain_every;
+    bool idles = now >= worker->prompt_until && may_idle(worker);
+    int64_t drain_time = idles ? worker->next_housekeeping : next_drain(worker, now);
     int64_t until =
-        MIN(MIN(next_drain, next_poll(worker)), MIN(worker->next_batch, worker->deadline));
+        MIN(MIN(drain_time, next_poll(worker)), MIN(worker->next_batch, worker->deadline));
     struct timespec timeout = clock_timespec(MAX(until - now, 0));
     struct pollfd watched[] = {
         {.fd = worker->job->stop_request, .events = POLLIN},
@@ -194,6 +207,9 @@ static void sample_until_the_end(struct worker *worker)
             return;
         worker_expect_young(worker, now);
         drain(worker, now);
+        if (worker->control.runtimes.wants_prompt_reading)
+            worker->prompt_until = now + PROMPT_TIME;
+        worker->control.runtimes.wants_prompt_reading = false;
         if (is_out_of_targets(worker))
             return;
         run_periodic_tasks(worker, now);
@@ -217,6 +233,7 @@ void worker_sample(struct worker *worker, const struct worker_start *start)
 
     worker->began = start->time;
     worker->deadline = start->deadline;
+    worker->prompt_until = worker->job->held_command ? now + PROMPT_TIME : 0;
     worker->next_batch = start->time + worker->options->interval;
     worker->next_housekeeping = now + HOUSEKEEPING_INTERVAL;
     batcher_begin(worker->batcher, start->time);

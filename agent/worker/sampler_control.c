@@ -25,6 +25,7 @@ bool sampler_control_open(struct sampler_control *control, const pid_list *first
     control->setting.first_targets = NULL;
     if (!control->sampler)
         return false;
+    control->runtimes.why_no_capture = control->sampler->why_no_capture;
     control->description = sampler_plan_describe(&control->plan);
     control->description.user_only = control->sampler->is_user_only;
     control->description.sees_stolen = control->sampler->sees_stolen;
@@ -42,6 +43,8 @@ static void attach_again(struct sampler_control *control)
     sampler_control_set_unattended(control, true);
     THREAD_EACH (thread, table)
         free(TAKE(thread->attached));
+    MAP_EACH (entry, &table->processes)
+        process_runtimes_release(&((struct process *)entry->value)->runtimes);
     process_table_list_live(table, &pids);
     ARRAY_EACH (pid, &pids)
         if (!control->sampler->operations->attach(control->sampler, *pid, false, &error) &&
@@ -108,6 +111,27 @@ static void detach(void *context, pid_t pid)
     struct sampler *sampler = ((struct sampler_control *)context)->sampler;
 
     sampler->operations->detach(sampler, pid);
+}
+
+static void configure(void *context, pid_t pid, const struct capture_settings *settings)
+{
+    struct sampler *sampler = ((struct sampler_control *)context)->sampler;
+
+    if (sampler->operations->configure)
+        sampler->operations->configure(sampler, pid, settings);
+}
+
+static void tell(void *context, const char *text)
+{
+    log_warning("%s", text);
+    batcher_note(((struct sampler_control *)context)->setting.batcher, "%s", text);
+}
+
+struct runtime_host *sampler_control_runtimes(struct sampler_control *control,
+                                              struct module_cache *modules)
+{
+    control->runtimes = (struct runtime_host){modules, configure, tell, .context = control};
+    return &control->runtimes;
 }
 
 struct process_watcher sampler_control_watcher(struct sampler_control *control)

@@ -5,6 +5,7 @@
 
 /* The caller fills the first three, but for the setting's plan and first targets. */
 struct sampler_control {
+    struct runtime_host runtimes;
     struct plan_request request;
     struct sampler_plan plan;
     struct sampler_setting setting;
@@ -34,3 +35,5 @@ bool sampler_control_tune(struct sampler_control *control);
 void sampler_control_finish(struct sampler_control *control, int64_t end);
 /* For the process table, so that it keeps the sampler in step. */
 struct process_watcher sampler_control_watcher(struct sampler_control *control);
+struct runtime_host *sampler_control_runtimes(struct sampler_control *control,
+                                              struct module_cache *modules);

@@ -33,6 +33,7 @@ static void build_parts(struct worker *worker)
         .selection = &options->targets,
         .modules = modules,
         .cpu_accounts = cpu_accounts_new(options->targets.all),
+        .runtimes = sampler_control_runtimes(&worker->control, modules),
         .young_from = UINT64_MAX,
         .watcher = sampler_control_watcher(&worker->control),
     };

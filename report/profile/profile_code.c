@@ -107,6 +107,11 @@ static void add_places(struct profile *profile, struct source_map *map, uint32_t
 
 uint32_t profile_add_frame(struct profile *profile, struct source_frame given)
 {
+    /* Shown, it is the same function as in a stack that has none of the language's. */
+    if (given.kind == VIRTPROF__FRAME_KIND__FRAME_KIND_RUNTIME &&
+        profile->filter->keeps_runtime_frames)
+        given.kind = VIRTPROF__FRAME_KIND__FRAME_KIND_OF_MODULE;
+
     struct profile_module *in = &profile->modules.items[given.module];
     bool is_named = given.raw_name && *given.raw_name, was_added;
     bool has_own_place = profile->detail && given.file && *given.file;
@@ -160,6 +165,9 @@ uint32_t profile_add_stack(struct profile *profile, uint32_t frame, uint32_t cal
     uint32_t frames[INLINE_DEPTH_LIMIT];
     size_t count = 0;
 
+    if (profile->functions.items[profile->frames.items[frame].function].kind ==
+        frame_kind_of(VIRTPROF__FRAME_KIND__FRAME_KIND_RUNTIME, 0))
+        return caller;
     for (; frame != NO_FRAME; frame = profile->frames.items[frame].inlined_in)
         frames[count++] = frame;
     while (count)

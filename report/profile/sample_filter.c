@@ -24,6 +24,8 @@ const struct option_spec filter_options[] = {
      "samples taken in this program or library", NULL},
     {"function", 0, "PATTERN", option_texts, FIELD(functions),
      "samples with this function on the stack", NULL},
+    {"native", 0, NULL, option_flag, FIELD(keeps_runtime_frames),
+     "also show the functions of Java, Python or Node.js itself", NULL},
     {"event", 'e', "PATTERN", option_texts, FIELD(events), "samples of this event", NULL},
     {"since", 0, "WHEN", option_text, FIELD(since_text),
      "from 10m (ago), 14:30 or 2025-03-01T14:30Z", NULL},

@@ -17,6 +17,7 @@ struct profile_filter {
     string_list functions; /* anywhere on the stack */
     string_list events;
     pid_list pids;
+    bool keeps_runtime_frames; /* otherwise a stack goes without its runtime's own functions */
 
     const char *since_text, *until_text; /* as typed; filter_resolve() reads them */
     int64_t since, until;                /* since 1970, or 0 for no bound; `until` is left out */

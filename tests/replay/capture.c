@@ -14,13 +14,13 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-struct capture {
+struct capture_job {
     struct perf_sampler perf;
     struct buffer records;
     struct intern paths;
 };
 
-static void capture_auto(struct capture *capture)
+static void capture_auto(struct capture_job *capture)
 {
     perf_sampler_release(&capture->perf);
     buffer_release(&capture->records);
@@ -29,7 +29,7 @@ static void capture_auto(struct capture *capture)
 
 static bool keep_record(void *context, UNUSED size_t place, const struct perf_record *record)
 {
-    struct capture *capture = context;
+    struct capture_job *capture = context;
 
     if (record->type == PERF_RECORD_MMAP2 && access(record->mapping.path, R_OK) == 0)
         intern_add_text(&capture->paths, record->mapping.path);
@@ -61,7 +61,7 @@ static bool copy_file(const char *path, const char *folder)
     return status == 0;
 }
 
-static bool save(const struct capture *capture, const char *folder, struct error *error)
+static bool save(const struct capture_job *capture, const char *folder, struct error *error)
 {
     AUTO_FREE char *path = text_format("%s/records", folder);
 
@@ -82,7 +82,7 @@ bool capture_command(const char *folder, const struct sampler_plan *plan, char *
     AUTO(batcher) struct batcher *notes = batcher_new(NULL, NULL, 1, &counts);
     struct sampler_setting setting = {.plan = plan, .batcher = notes};
     AUTO(launch) struct launch *launch = launch_new(command, error);
-    AUTO(capture) struct capture capture = {0};
+    AUTO(capture) struct capture_job capture = {0};
     struct perf_sampler *perf = &capture.perf;
 
     if (!launch || !perf_sampler_start(perf, NULL, &setting, false, error) ||

@@ -1,0 +1,73 @@
+/*
+ * Frames that an interpreter keeps on its heap are gone a moment after the sample. So they are
+ * listed at the sample, by a BPF program or on a stopped thread, and are named later.
+ */
+#pragma once
+
+#include <linux/types.h>
+
+#define CAPTURE_RECORD_LIMIT 1024
+#define CAPTURE_WINDOW 256 /* the most that is read of one object */
+
+/* In place of a position. */
+#define RECORD_MARKER                                                                             \
+    0xffffffffU                    /* the frames before it ran in the C frame that holds `object` \
+                                    */
+#define RECORD_CONTEXT 0xfffffffeU /* `object` helps to name the frames after it */
+
+struct capture_record {
+    __u64 object;
+    __u32 position;
+    __u32 cookie; /* tells the object from another at the same address; 0 if it was not read */
+};
+
+#define CAPTURE_IS_WHOLE 1
+#define CAPTURE_IS_COLLECTING 2 /* the thread is in the garbage collector */
+
+/* Innermost first. Only `count` records are sent. */
+struct capture {
+    __u32 flags, count;
+    struct capture_record records[CAPTURE_RECORD_LIMIT];
+};
+
+#define CAPTURE_SIZE(count) (2 * sizeof(__u32) + (count) * sizeof(struct capture_record))
+
+/* Offsets. One that a version lacks is 0. */
+struct cpython_offsets {
+    __u16 interpreter_next, interpreter_threads;
+    __u16 thread_next, thread_id, thread_frame, thread_cframe;
+    __u16 cframe_previous, cframe_frame;
+    __u16 frame_size, frame_previous, frame_code, frame_position, frame_globals;
+    __u16 frame_is_entry, frame_owner;
+    __u16 code_size, code_first_line, code_file, code_name, code_qualified_name, code_version;
+    __u16 code_bytecode, text_characters, padding;
+};
+
+struct cpython_settings {
+    __u64 interpreters;           /* where the head of their list is */
+    __u64 collecting, gil_holder; /* likewise; or 0 */
+    struct cpython_offsets offsets;
+};
+
+enum capture_kind {
+    CAPTURE_NOTHING,
+    CAPTURE_CPYTHON,
+};
+
+/* For one process. */
+struct capture_settings {
+    __u64 kind;
+    union {
+        struct cpython_settings cpython;
+    };
+};
+
+/* A capture in progress. The caller fills the first three, and sets `phase` to 0. */
+struct capture_state {
+    struct capture_settings settings;
+    __u64 thread_pointer;
+    __u64 thread; /* the runtime's own state of the thread: a guess or 0, and then the answer */
+
+    __u64 phase, interpreter, frame, c_frame, context;
+    __u64 window[CAPTURE_WINDOW / sizeof(__u64)];
+};
