@@ -56,6 +56,9 @@ e2e      g++                         c++
 e2e      golang-go                   go
 e2e      libdebuginfod1              -
 e2e      nodejs                      node
+e2e      default-jdk-headless        javac
+e2e      gunicorn                    python:gunicorn
+e2e      python3-flask               python:flask
 e2e      musl-tools                  musl-gcc
 e2e      iproute2                    ip
 e2e      cpuid                       cpuid
@@ -86,6 +89,11 @@ servers  postgresql                  pgbench
 servers  wrk                         wrk
 servers  default-jdk-headless        jcmd
 lab      golang-go                   go
+services libjetty9-java              -
+services node-express                -
+services node-typescript             -
+services python3-numpy               python:numpy
+services wrk                         wrk
 format   clang-format                clang-format
 lint     clang-tidy                  clang-tidy
 lint     python3-flake8              python:flake8
@@ -100,11 +108,11 @@ groups_of() {
     dist) echo build host cross dist ;;
     deb) echo build host cross dist deb ;;
     demo) echo build host demo ;;
-    test) echo build host demo unit pytest targets e2e perf ;;
+    test | test-runtimes | runtime-traces) echo build host demo unit pytest targets e2e perf ;;
     test-lab*) echo build host demo cross dist deb lintian pytest lab browser servers ;;
     test-asan | test-tsan) echo build host demo unit pytest targets e2e perf ;;
     fuzz) echo build host unit pytest ;;
-    bench) echo build host pytest targets perf browser ;;
+    bench) echo build host pytest targets perf browser e2e services ;;
     lint) echo build host unit format lint ;;
     format) echo format ;;
     clean | uninstall) ;;

@@ -10,7 +10,7 @@ static struct map references; /* by view: their number */
 uint32_t view_retain(uint32_t view)
 {
     if (view)
-        map_put(&references, view, (char *)map_get(&references, view) + 1);
+        map_put(&references, view, (void *)((uintptr_t)map_get(&references, view) + 1));
     return view;
 }
 

@@ -17,6 +17,7 @@
 #define BIRTHS_TO_ENTER 0.2
 #define BIRTHS_TO_LEAVE 0.05
 #define BIRTHS_TO_JUDGE 10
+#define BIRTHS_IN_A_BURST 200 /* which is left alone, unless it is twice as fast as that */
 #define THREAD_LIMIT 64
 
 #define PERIOD_IN_A_WINDOW (125 * MICROSECOND)
@@ -46,8 +47,9 @@ struct windowed_thread {
     bool forks;
 
     struct switch_count inside, overall;
-    double peak_sum; /* of each window's switches times their rate */
-    double weight;   /* in the last window */
+    double switches_outside; /* before the last window */
+    double peak_sum;         /* of each window's switches times their rate */
+    double weight;           /* in the last window */
 };
 
 struct duty_cycle {
@@ -173,16 +175,29 @@ static bool switches_constantly(struct thread *thread)
     return before.timeslices && mean_slice(&before, &now) < SLICE_TO_ENTER;
 }
 
-/* Since the last time that this was asked. */
-static double births_in_a_period(const struct duty_cycle *cycle, struct thread_account *account,
-                                 int64_t now)
+static double births_in_a_period(const struct duty_cycle *cycle,
+                                 const struct thread_account *account, int64_t now)
 {
-    double rate = (double)account->births * (double)cycle->period /
-                  (double)MAX(now - account->births_since, 1);
+    return (double)account->births * (double)cycle->period /
+           (double)MAX(now - account->births_since, 1);
+}
 
+static void count_births_anew(struct thread_account *account, int64_t now)
+{
     account->births = 0;
     account->births_since = now;
-    return rate;
+}
+
+static bool forks_constantly(const struct duty_cycle *cycle, struct thread_account *account,
+                             int64_t now)
+{
+    double rate = births_in_a_period(cycle, account, now);
+
+    if (account->births < BIRTHS_TO_JUDGE)
+        return false;
+    if (rate <= BIRTHS_TO_ENTER)
+        count_births_anew(account, now);
+    return rate > 2 * BIRTHS_TO_ENTER || account->births >= BIRTHS_IN_A_BURST;
 }
 
 static void add_thread(struct duty_cycle *cycle, struct thread *thread, bool forks, int64_t now)
@@ -191,7 +206,7 @@ static void add_thread(struct duty_cycle *cycle, struct thread *thread, bool for
 
     task_read_schedule(added.pid, added.tid, &added.last);
     thread->account.judged = added.last;
-    births_in_a_period(cycle, &thread->account, now);
+    count_births_anew(&thread->account, now);
     map_put(&cycle->threads, thread->tid, duplicate(&added, sizeof(added)));
 }
 
@@ -204,8 +219,7 @@ static bool add_threads(struct duty_cycle *cycle, int64_t now)
             map_get(&cycle->threads, thread->tid))
             continue;
 
-        bool forks = thread->account.births >= BIRTHS_TO_JUDGE &&
-                     births_in_a_period(cycle, &thread->account, now) > BIRTHS_TO_ENTER;
+        bool forks = forks_constantly(cycle, &thread->account, now);
 
         if (forks || (cycle->is_guest && switches_constantly(thread)))
             add_thread(cycle, thread, forks, now);
@@ -217,11 +231,13 @@ static bool has_calmed(const struct duty_cycle *cycle, const struct windowed_thr
                        struct thread_account *account, int64_t now)
 {
     struct task_schedule before = account->judged;
+    double births = births_in_a_period(cycle, account, now);
 
     if (now - account->births_since < TIME_TO_LEAVE)
         return false;
     account->judged = windowed->last;
-    return births_in_a_period(cycle, account, now) < BIRTHS_TO_LEAVE &&
+    count_births_anew(account, now);
+    return births < BIRTHS_TO_LEAVE &&
            (windowed->last.timeslices - before.timeslices < SWITCHES_TO_JUDGE ||
             mean_slice(&before, &windowed->last) > SLICE_TO_LEAVE);
 }
@@ -330,15 +346,13 @@ static void weigh_window(const struct duty_cycle *cycle, struct windowed_thread 
 
 int64_t duty_cycle_run(struct duty_cycle *cycle)
 {
-    AUTO(array) ARRAY(double) outside = {0};
-    size_t place = 0;
-
     if (!cycle->threads.count)
         return MAX(cycle->next_look, cycle->next_change);
     if (clock_monotonic() < cycle->next_window)
         return cycle->next_window;
     MAP_EACH (entry, &cycle->threads)
-        ARRAY_PUSH(&outside, switches_since_last(entry->value));
+        ((struct windowed_thread *)entry->value)->switches_outside =
+            switches_since_last(entry->value);
 
     int64_t start = clock_monotonic();
 
@@ -352,11 +366,12 @@ int64_t duty_cycle_run(struct duty_cycle *cycle)
     ppoll(NULL, 0, &pause, NULL);
     toggle(cycle, PERF_EVENT_IOC_DISABLE);
     MAP_EACH (entry, &cycle->threads) {
-        struct switch_count window = {.switches = switches_since_last(entry->value)};
-        struct switch_count whole = {.switches = window.switches + outside.items[place++]};
+        struct windowed_thread *thread = entry->value;
+        struct switch_count window = {.switches = switches_since_last(thread)};
+        struct switch_count whole = {.switches = window.switches + thread->switches_outside};
 
-        add_running_times(entry->value, &window, &whole);
-        weigh_window(cycle, entry->value, window, whole);
+        add_running_times(thread, &window, &whole);
+        weigh_window(cycle, thread, window, whole);
     }
 
     double gap = (double)wanted * (double)(speedup(cycle) - 1) *

@@ -49,6 +49,7 @@ static bool send_request(struct ptrace_sampler *self, enum tracer_request type, 
 static bool ask_tracer(struct ptrace_sampler *self, enum tracer_request type, uint64_t argument,
                        struct message *reply, struct error *error)
 {
+    *reply = (struct message){.fd = -1};
     if (!send_request(self, type, argument) ||
         channel_receive(self->setting.supervisor, INT64_MAX, reply) != CHANNEL_MESSAGE)
         return error_set(error, "the tracer has gone");

@@ -179,6 +179,18 @@ struct rule insn_trace_within(struct cursor code)
     return trace_to_return(NULL, code, code.at, false);
 }
 
+struct instruction insn_find_way_out(struct cursor code)
+{
+    for (uint64_t at = code.at;;) {
+        struct instruction instruction = decode_within(code, at);
+
+        if (instruction.flow != FLOW_NEXT && instruction.flow != FLOW_BRANCH &&
+            instruction.flow != FLOW_CALL)
+            return instruction;
+        at += instruction.size;
+    }
+}
+
 struct prologue insn_read_prologue(struct cursor code)
 {
     struct instruction instruction = {.flow = FLOW_NEXT};

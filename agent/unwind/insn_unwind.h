@@ -16,6 +16,10 @@ struct rule insn_trace_to_return(struct elf_file *file, uint64_t address, bool i
 /* The same for code that is in no file, from the cursor's place, and only within its bytes. */
 struct rule insn_trace_within(struct cursor code);
 
+/* The first from the cursor's place that does not go on to the next. Targets are offsets in its
+ * bytes. */
+struct instruction insn_find_way_out(struct cursor code);
+
 /* What a function has yet to do, to build its frame. */
 struct prologue {
     int32_t growth;  /* of the stack; until it sets the frame pointer, if it does */

@@ -3,6 +3,7 @@
 #include "common/intern.h"
 #include "report/analysis/function_stack.h"
 #include "report/analysis/overview.h"
+#include "report/profile/unsampled.h"
 
 #include <math.h>
 #include <string.h>
@@ -92,14 +93,14 @@ static uint64_t effective_samples(const struct view *view)
         uint32_t key[] = {sample->thread, sample->kind, sample_sees_stolen(profile, sample),
                           stacks.numbers[sample->stack]};
 
-        if (view_side(view, sample) < SIDES && sample->count)
+        if (view_side(view, sample) < SIDES && !sample_is_unsampled(profile, sample))
             amount_add(&groups[intern_add(&keys, key, sizeof(key), NULL)], amount_of(view, sample));
     }
     for (size_t i = 0; i < keys.count; i++) {
         double weight = (double)amount_weight(view, groups[i]);
 
         sum += weight;
-        squares += weight * weight / (double)groups[i].count;
+        squares += groups[i].count ? weight * weight / (double)groups[i].count : 0;
     }
     return squares > 0 ? (uint64_t)MIN(sum * sum / squares + 0.5, 1e18) : 0;
 }

@@ -2,6 +2,7 @@
 
 #include "common/intern.h"
 #include "report/analysis/empty_reason.h"
+#include "report/profile/unsampled.h"
 
 #include <string.h>
 
@@ -106,7 +107,7 @@ static void list_methods(struct overview *overview, struct profile *profile)
 
 bool sample_sees_stolen(const struct profile *profile, const struct profile_sample *sample)
 {
-    return sample->kind <= SAMPLE_STOLEN && sample->count &&
+    return sample->kind <= SAMPLE_STOLEN && !sample_is_unsampled(profile, sample) &&
            profile->samplings.items[sample->sampling].sees_stolen;
 }
 

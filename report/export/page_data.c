@@ -5,6 +5,7 @@
 #include "report/export/page.h"
 #include "report/export/page_tracks.h"
 #include "report/export/records.h"
+#include "report/profile/unsampled.h"
 
 #include <inttypes.h>
 
@@ -65,7 +66,9 @@ static json_t *summary_of(const struct view *view, const struct overview *overvi
         size_t number = guest_number(overview, profile_guest_of(profile, sample)->name);
 
         guests[number].sampling = &profile->samplings.items[sample->sampling];
-        guests[number].used += sample->kind == SAMPLE_USED && sample->count ? sample->weight : 0;
+        guests[number].used += sample->kind == SAMPLE_USED && !sample_is_unsampled(profile, sample)
+                                   ? sample->weight
+                                   : 0;
     }
     for (size_t i = 0; i < overview->guests.count; i++) {
         const struct profile_sampling *sampling = guests[i].sampling;

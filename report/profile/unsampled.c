@@ -238,6 +238,13 @@ static uint32_t thread_of(struct profile *profile, uint32_t process, const struc
                                                                .labels = map_get(labels, process)});
 }
 
+bool sample_is_unsampled(const struct profile *profile, const struct profile_sample *sample)
+{
+    const struct profile_thread *thread = &profile->threads.items[sample->thread];
+
+    return !sample->count && !thread->tid && text_equal(thread->name, UNSAMPLED_MODULE);
+}
+
 static void add_weight(struct profile *profile, struct profile_sample sample, double weight)
 {
     sample.weight = (uint64_t)MIN(weight, (double)(INT64_MAX / 4));

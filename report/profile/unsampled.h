@@ -19,3 +19,5 @@ void unsampled_add_batch(struct profile *profile, const struct batch_header *hea
                          const Virtprof__Batch *batch);
 /* Once the totals are known. It sets the profile's `unsampled_...` fields. */
 void unsampled_report(struct profile *profile);
+/* Whether it is one of those that stand for that time. */
+bool sample_is_unsampled(const struct profile *profile, const struct profile_sample *sample);

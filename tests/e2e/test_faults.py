@@ -35,7 +35,7 @@ def test_an_agent_out_of_memory_says_so_and_leaves_whole_batches(me):
     wait_until(lambda: os.path.exists("virtprof.vprof") and os.path.getsize("virtprof.vprof") > 16,
                "a batch is out")
     allow_no_more_memory(recorder.pid)
-    assert "out of memory" in recorder.finish(status=1).stderr
+    assert "out of memory" in recorder.finish(status=1, may_crash=True).stderr
     written = streams.read_samples("virtprof.vprof")
     assert report_json("virtprof.vprof")["samples"] == len(written) > 0
 

@@ -1,19 +1,19 @@
 """Code made at run time is named from /tmp/perf-PID.map, which is not to be trusted."""
 
-import fnmatch
 import os
 import pathlib
+import re
 import shutil
 import subprocess
 
 import pytest
 
-from support.profiles import report_json, share_in, whole_share
-from support.programs import AS_NOBODY, NOBODY, run, wait_until
+from support.profiles import report_json, report_stacks, share_in, whole_share
+from support.programs import AS_NOBODY, NOBODY, VIRTPROF, run, wait_until
 from support.stack_cases import ONE_PHASE, assert_calls, build, needs
 from support.streams import read_messages
 from support.watching import Watch, let_run
-from support.workloads import SOURCES
+from support.workloads import SOURCES, workload
 
 pytestmark = pytest.mark.usefixtures("scratch")
 
@@ -141,12 +141,12 @@ def place_of(function, pid):
 
 
 @needs("node")
-def test_node_js(start, start_jit):
+def test_node_js_with_a_map_is_read_as_it_is_without(start, start_jit):
     node = start_jit("node", "--perf-basic-prof", "--interpreted-frames-native-stack",
                      "--no-turbo-inlining", SOURCES / "busy.js")
     node.wait_to_say("warm")
-    assert_calls(Watch(start, node.pid).stacks(), "node::Start* ... *:*outer* *:*leaf*", least=0.95)
-    assert place_of("leaf", node.pid) == ("javascript", str(SOURCES / "busy.js"), None)
+    assert_calls(Watch(start, node.pid).stacks(), "outer leaf", least=0.95)
+    assert place_of("leaf", node.pid)[:2] == ("javascript", str(SOURCES / "busy.js"))
 
 
 @needs("node")
@@ -156,20 +156,27 @@ def test_the_data_in_nodes_names_stays_out_of_recordings(start, start_jit):
     assert node.map.read_text().count("hunter2") >= 3
     watch = Watch(start, node.pid)
     let_run(node.pid, 0.3)
-    names = {name for stack in watch.stacks() for name in stack}
-    for pattern in "RegExp", "*inline data:", "*loaded file:*/loaded.mjs":
-        assert fnmatch.filter(names, pattern), names
+    watch.stacks()
+    assert share_in(report_stacks(f"{node.pid}.vprof", "--native"), "[regular expression]")
+    assert place_of("inline", node.pid)[1] == "data:text/javascript"
+    assert place_of("loaded", node.pid)[1] == os.path.abspath("loaded.mjs")
     assert "hunter2" not in str(read_messages(f"{node.pid}.vprof"))
+
+    # The same map, of a process that only that can name.
+    jit, line = unnamed_jit(start_jit)
+    for name in re.findall(r"(?m)^\w+ \w+ ((?:JS:.*(?:inline|loaded) |RegExp.*\n).*)", node.map.read_text())[-3:]:
+        jit.map.write_text(line.format(name))
+        assert not share_in(Watch(start, jit.pid).stacks(), "[jit]")
+        assert "hunter2" not in str(read_messages(f"{jit.pid}.vprof"))
 
 
 @needs("jcmd")
-def test_java(start, start_jit):
+def test_java_with_a_map_is_read_as_it_is_without(start, start_jit):
     run("javac", "-d", ".", SOURCES / "Busy.java")
     java = start_jit("java", "-XX:+PreserveFramePointer", "-XX:-Inline", "Busy")
     java.wait_to_say("warm")
     run("jcmd", java.pid, "Compiler.perfmap")
-    assert_calls(Watch(start, java.pid).stacks(), "JavaCalls::call_helper* ... *Busy.leaf*",
-                 least=0.95)
+    assert_calls(Watch(start, java.pid).stacks(), "Busy.main ... Busy.leaf", least=0.95)
 
 
 def newer_python():
@@ -183,11 +190,14 @@ def newer_python():
 
 
 @pytest.mark.skipif(not newer_python(), reason="needs Python 3.12 or later")
-def test_python(start, start_jit):
+def test_python_is_named_from_its_map_where_its_frames_cannot_be_captured(start, start_jit):
     script = "def leaf(): sum(range(99999))\ndef outer():\n while True: leaf()\nouter()"
     python = start_jit(newer_python(), "-X", "perf", "-c", script)
+    without_bpf = workload("refuse.c"), "bpf", VIRTPROF
     wait_until(lambda: python.map.exists() and "py::leaf" in python.map.read_text(), "leaf runs")
-    stacks = Watch(start, python.pid).stacks()
+    if os.geteuid() == 0:
+        assert_calls(Watch(start, python.pid).stacks(), "<module> outer leaf")
+    stacks = Watch(start, python.pid, without_bpf).stacks()
     assert_calls(stacks, "py::<module>:<string> ... py::outer:<string> ... py::leaf:<string>")
     assert share_in(stacks, "py::outer:<string>") >= 0.99 and whole_share(stacks) >= 0.99
     assert place_of("py::leaf", python.pid) == ("python", "<string>", None)

@@ -81,7 +81,7 @@ def test_shares_come_from_used_time_and_stolen_time_is_a_column_and_a_frame():
     assert [(row["function"], row["share"], row["used_ns"], row["stolen_ns"])
             for row in report["rows"] if row["samples"]] == [
         ("render", 1, 600 * MILLISECOND, 100 * MILLISECOND), ("parse", 0, 0, 300 * MILLISECOND)]
-    assert re.search(r"Used +Stolen .*\n.* 600 ms +100 ms +render", text_of(source))
+    assert re.search(r"Used +Stolen .*\n.* 600 ms +100 ms +\S+ +render", text_of(source))
     assert report_stacks(source) == {("app", "main", "render"): 60,
                                      ("app", "main", "render", "[stolen]"): 10,
                                      ("app", "main", "parse", "[stolen]"): 30}

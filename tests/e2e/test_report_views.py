@@ -157,7 +157,8 @@ def test_columns_line_up_after_any_characters_in_any_locale(name, width):
 
 def test_a_long_name_loses_its_arguments_before_its_end():
     recording = Run().add(["std::map<std::vector<" + "int, " * 40 + "int>>::find(int)"])
-    shown = report_on_terminal(recording.add(["deep::" * 30 + "insert"]).write("a.vprof"))
+    shown = report_on_terminal(recording.add(["deep::" * 30 + "insert"]).write("a.vprof"),
+                               columns=88)
     assert "std::map<std::vector<...>>::find(int)" in shown
     assert re.search(r"deep::\S*\.\.\.\S*::insert", shown)
 

@@ -88,7 +88,9 @@ def test_a_name_picks_up_a_service_that_restarts_and_leaves_others_out(account, 
     recorder.finish(signal.SIGINT)
 
     assert {sample.pid for sample in streams.read_samples(FILE)} == {first.pid, second.pid}
-    assert share_in(report_stacks(FILE, "--pid", second.pid), "work") > 0.95
+    stacks = report_stacks(FILE, "--pid", second.pid)
+    late = share_in(stacks, "[unsampled: before the sampler attached]")
+    assert late < 0.8 and share_in(stacks, "work") > 0.95 * (1 - late)
 
 
 def test_a_name_is_waited_for_and_may_be_longer_than_the_kernels(account, name):

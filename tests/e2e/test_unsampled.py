@@ -19,10 +19,11 @@ pytestmark = pytest.mark.usefixtures("scratch")
 LOOP = "i=0; while [ $i -lt 3000 ]; do /bin/true; i=$((i + 1)); done; times"
 
 
-def record_elusive(account, kind, seconds, *options):
-    """Gives its CPU time."""
+def record_elusive(account, kind, seconds, *options, figure=0):
+    """Gives one of the figures that it prints. The first is its CPU time."""
     shutil.copy(workload("elusive.c"), ".")
-    return float(account.record(*options, "--", "./elusive", kind, seconds).finish().stdout.split()[0])
+    said = account.record(*options, "--", "./elusive", kind, seconds).finish().stdout
+    return float(said.split()[figure])
 
 
 def unsampled_rows(*source):
@@ -123,9 +124,9 @@ def test_counted_losses_are_not_unsampled_and_end_with_the_run(account):
 
 @pytest.mark.parametrize("sampler, rate", [("timer", 100), ("timer", 1000), ("ptrace", 100)])
 def test_a_program_in_step_with_the_rate_has_its_true_shares(account, sampler, rate):
-    record_elusive(account, "clocked", 4, "-F", rate, "--sampler", sampler)
+    truth = record_elusive(account, "clocked", 4, "-F", rate, "--sampler", sampler, figure=1)
     stacks = report_stacks()
-    assert share_in(stacks, "first_tenth") == pytest.approx(0.1, abs=1.2 / count(stacks) ** 0.5)
+    assert share_in(stacks, "first_tenth") == pytest.approx(truth, abs=1.2 / count(stacks) ** .5)
 
 
 def test_threads_that_switch_constantly_keep_their_shares(account):

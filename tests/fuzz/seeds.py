@@ -106,6 +106,7 @@ SEEDS = {
     "relay": lambda: [b"".join(struct.pack("<BI", kind, len(body)) + body for kind in range(12))
                       for body in (b"", b"x", b"name\0contents")],
     "ring_record": ring_records,
+    "runtime": lambda: [bytes([trace, 1, 9, 0, 1, 1, 1]) for trace in range(34)],
     "stored_row": stored_rows,
     "stream": lambda: [conversation()],
     "token": lambda: [bytes(72) + b"\1web-1\0"],

@@ -9,6 +9,7 @@ import pathlib
 import pytest
 
 from support.programs import BUILD, run
+from support.runtimes import unpack_traces
 
 from .seeds import SEEDS
 
@@ -19,6 +20,9 @@ SECONDS = int(os.environ.get("FUZZ_SECONDS") or 0)
 @pytest.mark.parametrize("name", sorted(path.stem for path in HERE.glob("*.c")))
 def test_no_input_breaks(name, tmp_path, tmp_path_factory, monkeypatch):
     monkeypatch.setenv("TMPDIR", str(tmp_path_factory.mktemp("scratch")))
+    if name == "runtime":
+        unpack_traces(traces := tmp_path_factory.mktemp("traces"))
+        monkeypatch.setenv("RUNTIME_TRACES", f"{traces}/*")
     kept = BUILD / "corpus" / name
     kept.mkdir(parents=True, exist_ok=True)
     for number, seed in enumerate(SEEDS[name]()):

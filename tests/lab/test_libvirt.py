@@ -187,7 +187,7 @@ def test_collectors_that_start_beside_a_hung_qemu_do_not_hang_libvirtd(libvirtd,
         first.finish(signal.SIGTERM)
         for _ in range(3):
             collector = collect()
-            wait_until(lambda: re.search("attached to db-2|accepts no connection", collector.stderr),
+            wait_until(lambda: re.search("attached to db-2|accepts no conn", collector.stderr),
                        "it has tried the hung domain")
             wait_for_samples(libvirtd, "web-1")
             collector.finish(signal.SIGTERM)

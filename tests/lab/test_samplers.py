@@ -106,8 +106,12 @@ def test_a_named_event_that_opens_but_is_dead_is_refused(arm_pmu_guest):
 
 def test_turns_on_the_counters_are_counted_as_loss(arm_pmu_guest):
     guest = arm_pmu_guest
-    with guest.start(f"{guest.workload('take_counters.c')} turns"):
-        guest.run(f"virtprof-agent record -e cycles -o /tmp/turns {guest.workload('shares.c')} 2")
+    rival = guest.workload("take_counters.c")
+    recorder = guest.start(
+        f"virtprof-agent record -e cycles -o /tmp/turns {guest.workload('shares.c')} 2")
+    recorder.wait_to_say("sampling")
+    with guest.start(f"{rival} turns"):
+        recorder.finish()
     report = report_json(guest.fetch("/tmp/turns"))
     assert report["lost_by_cause"]["multiplexed"] > 0.2 * report["samples"]
     assert report["samples"] + report["lost"] == pytest.approx(2000, rel=0.2)

@@ -117,7 +117,8 @@ def test_a_cpu_may_go_offline_and_come_back(x86_guest, is_online_at_first):
     cpus = [sample.cpu for sample in sorted(streams.read_samples(guest.fetch(RECORDING)),
                                             key=lambda sample: sample.time)]
     assert 0 in cpus and set(cpus[-50:]) == {1}
-    assert (report_json(guest.fetch(RECORDING))["unsampled_share"] or 0) < 0.5
+    report = report_json(guest.fetch(RECORDING))
+    assert report["used_ns"] + report["unsampled_ns"] + (report["stolen_ns"] or 0) > 0.9 * 2.3e9
 
 
 @pytest.fixture(params=["x86_64", "arm64"])

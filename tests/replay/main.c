@@ -1,13 +1,17 @@
 /*
  *     replay capture FOLDER COMMAND...     samples a command, and keeps its records and files
  *     replay record FOLDER FILE            unwinds and names those samples, into a recording
+ *     replay trace-runtime PID TID FILE    keeps what a runtime's reader asks, to name one stack
+ *     replay runtime FILE                  runs that reader on it, and prints the frames
  */
 #include "agent/privileged/broker.h"
 #include "agent/worker/sampler_control.h"
+#include "common/file.h"
 #include "common/log.h"
 #include "common/text.h"
 #include "proto/recording.h"
 #include "tests/replay/capture.h"
+#include "tests/replay/runtime_trace.h"
 
 #define RATE 1999
 
@@ -81,6 +85,35 @@ static bool replay_with_broker(const char *folder, const struct sampler_plan *pl
     return is_done;
 }
 
+static bool trace_runtime(pid_t pid, pid_t tid, const char *path, struct error *error)
+{
+    struct selection one = {.pids = {&pid, 1, 1}};
+    struct broker_connection connection = {.channel = NO_CHANNEL};
+    AUTO(array) pid_list found = {0};
+    AUTO(broker) struct broker *broker = broker_new(&one, 0, &found, error);
+    FILE *out = fopen(path, "w");
+
+    broker_connect(&connection);
+
+    bool is_done = broker && broker_admit_worker(broker, &connection, error) &&
+                   ((out && runtime_trace_write(pid, tid, out)) ||
+                    error_set(error, "cannot trace a runtime in %d to %s", pid, path));
+
+    broker_connect(NULL);
+    channel_release(&connection.channel);
+    return out && fclose(out) == 0 && is_done;
+}
+
+static bool replay_runtime(const char *path, struct error *error)
+{
+    AUTO(buffer) struct buffer trace = {0};
+
+    if (!file_read(path, FILE_CONTENTS, 16 * MIB, &trace))
+        return error_set(error, "cannot read %s", path);
+    runtime_trace_replay(cursor_over(trace.bytes, trace.size), NULL, stdout);
+    return true;
+}
+
 int main(int count, char **words)
 {
     struct sampler_plan plan = {
@@ -92,8 +125,13 @@ int main(int count, char **words)
         is_done = is_done && capture_command(words[2], &plan, words + 3, &error);
     else if (count == 4 && text_equal(words[1], "record"))
         is_done = is_done && replay_with_broker(words[2], &plan, words[3], &error);
+    else if (count == 5 && text_equal(words[1], "trace-runtime"))
+        is_done = trace_runtime((pid_t)strtol(words[2], NULL, 10),
+                                (pid_t)strtol(words[3], NULL, 10), words[4], &error);
+    else if (count == 3 && text_equal(words[1], "runtime"))
+        is_done = replay_runtime(words[2], &error);
     else
-        is_done = error_set(&error, "usage: replay capture FOLDER COMMAND... | record FOLDER FILE");
+        is_done = error_set(&error, "the top of tests/replay/main.c has the usage");
     if (!is_done)
         log_error(&error);
     return !is_done;

@@ -4,3 +4,21 @@ unit-tests: $(BUILD)/tests/replay
 
 $(BUILD)/tests/replay: $(call objects_of,$(wildcard tests/replay/*.c)) $(BUILD)/agent.a
 	$(call say,LINK) $(CC) $(ALL_LDFLAGS) -o $@ $^ $(HOST_LIBS)
+
+$(BUILD)/tests/fuzz/runtime: $(call objects_of,tests/replay/runtime_trace_replay.c)
+
+# make test-runtimes tests every version of each runtime live. They come from conda-forge.
+RUNTIMES ?= $(BUILD)/runtimes
+RUNTIME_VERSIONS := $(addprefix python-3.,8 9 10 11 12 13 14) $(addprefix openjdk-,8 11 17 21 25) \
+                    $(addprefix nodejs-,18 20 22 24)
+WITH_RUNTIMES = VIRTPROF_RUNTIMES=$(abspath $(RUNTIMES))
+
+$(RUNTIMES)/%:
+	$(call say,CONDA) micromamba create -q -y -p $(abspath $@) -c conda-forge $(subst -,=,$*)
+
+.PHONY: test-runtimes runtime-traces
+test-runtimes: all | $(addprefix $(RUNTIMES)/,$(RUNTIME_VERSIONS))
+	$(WITH_RUNTIMES) $(PYTEST) tests/e2e/test_runtimes.py
+
+runtime-traces: $(BUILD)/tests/replay | $(addprefix $(RUNTIMES)/,$(RUNTIME_VERSIONS))
+	$(WITH_RUNTIMES) WRITES_TRACES=1 $(PYTEST) tests/e2e/test_runtime_replay.py -k running_program

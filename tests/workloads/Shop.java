@@ -35,7 +35,7 @@ public class Shop {
     static long calledBack() { return spin(50000); }
 
     public static void callbacks() {
-        System.load(System.getProperty("library"));
+        System.load(Paths.get("through_c.node").toAbsolutePath().toString());
         repeat(Shop::throughC);
     }
 

@@ -8,7 +8,7 @@
  *     clocked    a tenth of every 10 ms, by the clock, is in first_tenth()
  *     switching  passes a byte between two threads, and then computes alone, by turns
  *
- * It ends by printing its CPU time, in seconds.
+ * It ends by printing its CPU time, in seconds, and the share of that in first_tenth().
  */
 #include "spin.h"
 
@@ -19,7 +19,7 @@
 #include <string.h>
 #include <unistd.h>
 
-static double end, life = 0.002;
+static double end, life = 0.002, in_first_tenth;
 static int there[2], back[2];
 
 static double read_clock(clockid_t clock)
@@ -104,7 +104,10 @@ static void clocked(void)
     double start = read_clock(CLOCK_MONOTONIC);
 
     for (int round = 0; goes_on(); round++) {
+        double before = cpu_seconds();
+
         first_tenth(start + 0.01 * round + 0.001);
+        in_first_tenth += cpu_seconds() - before;
         work_until(CLOCK_MONOTONIC, start + 0.01 * (round + 1));
     }
 }
@@ -164,7 +167,7 @@ int main(int count, char **words)
         if (strcmp(words[1], kinds[i].name) == 0) {
             end = read_clock(CLOCK_MONOTONIC) + strtod(words[2], NULL);
             kinds[i].run();
-            printf("%f\n", cpu_seconds());
+            printf("%f %f\n", cpu_seconds(), in_first_tenth / cpu_seconds());
             return 0;
         }
     return 2;

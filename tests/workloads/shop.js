@@ -51,7 +51,7 @@ const modes = {
     repeat(() => descend(100));
   },
   callbacks() {
-    const { throughC } = require(process.env.LIBRARY);
+    const { throughC } = require("./through_c.node");
     repeat(() => throughC(calledBack));
   },
   garbage() {

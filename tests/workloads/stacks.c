@@ -17,7 +17,7 @@
 #define KEEP(pointer) __asm__ volatile("" : : "r"(pointer) : "memory")
 
 static volatile int depth;
-static volatile sig_atomic_t is_handled;
+static volatile sig_atomic_t is_handled, is_waiting;
 static char other_stack[256 * 1024];
 
 NOINLINE void leaf(void)
@@ -32,6 +32,9 @@ NOINLINE void plain(void)
 
 NOINLINE void handler(int number)
 {
+    if (!is_waiting) /* it came early, and will come again */
+        return;
+    is_waiting = 0;
     leaf();
     is_handled = number;
 }
@@ -39,6 +42,7 @@ NOINLINE void handler(int number)
 NOINLINE void interrupted(void)
 {
     KEEP(__builtin_frame_address(0)); /* so that it has a frame */
+    is_waiting = 1;
     while (!is_handled)
         continue;
 }
@@ -47,7 +51,7 @@ static inline __attribute__((always_inline)) void await_signal(int flags)
 {
     is_handled = 0;
     sigaction(SIGALRM, &(struct sigaction){.sa_handler = handler, .sa_flags = flags}, NULL);
-    ualarm(1000, 0);
+    ualarm(1000, 1000);
     interrupted();
 }
 

@@ -15,6 +15,8 @@
 #define PROLOGUE_SIZE 48
 #define EPILOGUE_SIZE 64
 #define STUB_REACH 2048
+#define PATH_SIZE 1024
+#define JUMP_LIMIT 4
 
 static struct code_heap read_heap(struct runtime_process *process, uint64_t heap)
 {
@@ -123,7 +125,7 @@ static bool read_nmethod(struct runtime_process *process, struct cursor header,
 
     if (!method)
         return false;
-    blob->source = runtime_source(process, method->name, method->file, 0);
+    blob->source = java_method_source(process, method, -1);
     blob->entry = address_in(header, vm->nmethod_entry, blob->code.start);
     blob->deopt_handlers[0] = address_in(header, vm->nmethod_deopt_handler, address);
     blob->deopt_handlers[1] = address_in(header, vm->nmethod_deopt_mh_handler, address);
@@ -217,6 +219,31 @@ static const struct pc_description *find_description(const struct code_blob *blo
     return low < blob->pc_count ? &blob->pcs[low] : NULL;
 }
 
+/*
+ * Unless asked for more, the JVM describes only calls and safepoints. Other code is charged to the
+ * next of those that it leads to, which after a jump is not the next in memory.
+ */
+static const struct pc_description *
+find_description_ahead(struct runtime_process *process, const struct code_blob *blob, uint64_t pc)
+{
+    const struct pc_description *next = find_description(blob, pc + 1);
+    AUTO(buffer) struct buffer room = {0};
+
+    for (int jumps = 0; jumps < JUMP_LIMIT && blob->pc_count; jumps++) {
+        uint64_t end = next ? blob->code.start + next->offset - 1 : blob->code.end;
+        struct instruction last =
+            insn_find_way_out(runtime_load(process, pc, MIN(end - pc, PATH_SIZE), &room));
+
+        if (last.flow == FLOW_RETURN)
+            return NULL;
+        if (last.flow != FLOW_JUMP || !range_holds(blob->code, pc + last.target))
+            break;
+        pc += last.target;
+        next = find_description(blob, pc + 1);
+    }
+    return next;
+}
+
 /* Each scope is a method that was inlined in the next: that scope, the method, and the place in it.
  */
 static bool read_scopes(struct runtime_process *process, const struct code_blob *blob,
@@ -242,9 +269,9 @@ static bool read_scopes(struct runtime_process *process, const struct code_blob 
     return !scope;
 }
 
-/* The frame of the sampled function may be only partly there, at either end of its code. */
-static struct rule rule_when_interrupted(struct runtime_process *process,
-                                         const struct code_blob *blob, uint64_t pc)
+/* For a stub that does not tell its size, or a frame that may be only partly there. */
+static struct rule rule_by_instructions(struct runtime_process *process,
+                                        const struct code_blob *blob, uint64_t pc)
 {
     bool is_method = blob->kind == BLOB_METHOD;
     uint64_t start = is_method ? pc : pc - MIN(pc - blob->code.start, STUB_REACH);
@@ -279,7 +306,8 @@ static struct rule rule_when_interrupted(struct runtime_process *process,
 static struct java_site *read_site(struct runtime_process *process, struct code_blob *blob,
                                    uint64_t pc, bool is_call)
 {
-    const struct pc_description *description = find_description(blob, pc + !is_call);
+    const struct pc_description *description =
+        is_call ? find_description(blob, pc) : find_description_ahead(process, blob, pc);
     bool is_described = description && blob->code.start + description->offset == pc;
     struct runtime_step found = {0};
 
@@ -290,12 +318,13 @@ static struct java_site *read_site(struct runtime_process *process, struct code_
 
     struct java_site site = {blob, .count = found.count};
 
-    if (blob->kind == BLOB_FRAMELESS)
+    /* The methods that link method handles only jump on, too. */
+    if (blob->kind == BLOB_FRAMELESS || (blob->kind == BLOB_METHOD && !blob->frame_size))
         site.rule = RULE_OF_NO_FRAME;
-    else if (!is_call)
-        site.rule = rule_when_interrupted(process, blob, pc);
-    else if (blob->frame_size)
+    else if (is_call && blob->frame_size)
         site.rule = rule_of_size(blob->frame_size);
+    else
+        site.rule = rule_by_instructions(process, blob, pc);
     site.is_plausible = !is_call || is_described || pc == blob->deopt_handlers[0] ||
                         pc == blob->deopt_handlers[1] || runtime_follows_call(process, pc);
     /* All of that was read from the blob that was found, if it is still there. */

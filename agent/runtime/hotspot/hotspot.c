@@ -124,27 +124,45 @@ static bool step_from_interpreter(struct runtime_process *process, struct runtim
     return true;
 }
 
-static bool step_by_any(struct runtime_process *process, struct runtime_step *step,
-                        const struct java_site *site)
+static bool step_past_pushes(struct runtime_process *process, struct runtime_step *step,
+                             struct rule rule)
 {
-    struct rule rule = site->rule;
-
     for (int pushes = 0; rule.kind && pushes <= PUSHES_TRIED;
          pushes++, rule.cfa_offset += STACK_STEP)
         if (runtime_step_by_rule(step, rule) && leads_to_java(process, step))
             return true;
-    if (site->blob->kind == BLOB_METHOD)
-        return false;
-    if (site->blob->kind == BLOB_FRAMELESS && step_from_entry(process, step))
+    return false;
+}
+
+/* Each guess must lead to where a call was made. */
+static bool step_by_any(struct runtime_process *process, struct runtime_step *step,
+                        const struct java_site *site)
+{
+    const struct code_blob *blob = site->blob;
+    /* A stub may push a word before it builds its frame. */
+    struct rule records[] = {RULE_OF_FRAME_RECORD,
+                             {RULE_OFFSETS, REGISTER_FP, false, 3 * WORD, -WORD, -3 * WORD}};
+
+    if (runtime_step_by_rule(step, site->rule) && leads_to_java(process, step))
         return true;
     if (!step->is_call && runtime_step_by_rule(step, RULE_OF_NO_FRAME) &&
         leads_to_java(process, step))
         return true;
+    if (blob->frame_size && step_past_pushes(process, step, rule_of_size(blob->frame_size)))
+        return true;
+    if (blob->kind == BLOB_METHOD)
+        return false;
+    if (blob->kind == BLOB_FRAMELESS &&
+        (step_from_entry(process, step) || step_past_pushes(process, step, site->rule)))
+        return true;
+    TABLE_EACH (record, records)
+        if (runtime_step_by_rule(step, *record) && leads_to_java(process, step))
+            return true;
     /* The JVM's own code calls stubs too. */
     return (runtime_step_by_rule(step, site->rule) &&
             runtime_follows_call(process, step->caller.ip)) ||
            (runtime_step_by_rule(step, RULE_OF_FRAME_RECORD) &&
-            (leads_to_java(process, step) || runtime_follows_call(process, step->caller.ip)));
+            runtime_follows_call(process, step->caller.ip));
 }
 
 static bool step_from_blob(struct runtime_process *process, struct runtime_step *step, uint64_t pc)

@@ -199,8 +199,9 @@ const struct java_method *java_method_at(struct runtime_process *process, uint64
         return known;
     if (!read_method(process, address, &now, &room))
         return NULL;
-    if (known && known->name == now.name && known->file == now.file &&
-        known->bytecode.end == now.bytecode.end) {
+    /* It was there just before the classes went, and is there after. */
+    if (known && known->epoch + 1 == now.epoch && known->name == now.name &&
+        known->file == now.file && known->bytecode.end == now.bytecode.end) {
         known->epoch = now.epoch;
         return known;
     }

@@ -202,7 +202,7 @@ static int32_t find_bytecode(struct runtime_process *process, const struct js_co
     return table.failed || bytecode.failed ? 0 : (int32_t)bytecode.at;
 }
 
-struct rule js_rule_when_interrupted(struct runtime_process *process, uint64_t pc)
+static struct rule rule_when_interrupted(struct runtime_process *process, uint64_t pc)
 {
     AUTO(buffer) struct buffer room = {0};
     struct cursor code = runtime_load(process, pc, TRACED_SIZE, &room);
@@ -214,6 +214,18 @@ struct rule js_rule_when_interrupted(struct runtime_process *process, uint64_t p
     struct rule rule = insn_trace_within(code);
 
     return rule.kind && rule.base == REGISTER_SP ? rule : RULE_OF_FRAME_RECORD;
+}
+
+struct rule js_rule_in_builtin(struct runtime_process *process, uint64_t pc)
+{
+    uint64_t key = runtime_key(V8_BUILTINS, pc, 0);
+    struct rule *rule = map_get(&process->cache, key);
+
+    if (!rule) {
+        rule = runtime_add_entry(process, key, sizeof(*rule));
+        *rule = rule_when_interrupted(process, pc);
+    }
+    return *rule;
 }
 
 const struct js_site *js_site_at(struct runtime_process *process, uint64_t pc, bool is_call,
@@ -237,7 +249,7 @@ const struct js_site *js_site_at(struct runtime_process *process, uint64_t pc, b
             find_bytecode(process, site.code, pc - is_call - site.code->range.start);
     if (!is_call)
         site.rule =
-            site.bytecode_offset < 0 ? RULE_OF_NO_FRAME : js_rule_when_interrupted(process, pc);
+            site.bytecode_offset < 0 ? RULE_OF_NO_FRAME : rule_when_interrupted(process, pc);
     site.count = found.count;
     kept = runtime_add_entry(process, key, sizeof(site) + found.count * sizeof(*found.sources));
     *kept = site;

@@ -41,6 +41,5 @@ struct js_site {
 /* NULL if no Code of V8's is there. The caller must see to it that this one was, at `time`. */
 const struct js_site *js_site_at(struct runtime_process *process, uint64_t pc, bool is_call,
                                  int64_t time);
-/* The rule for a function that was interrupted at `pc`, where its frame may be only partly there.
- */
-struct rule js_rule_when_interrupted(struct runtime_process *process, uint64_t pc);
+/* For a builtin that was interrupted at `pc`, where its frame may be only partly there. */
+struct rule js_rule_in_builtin(struct runtime_process *process, uint64_t pc);

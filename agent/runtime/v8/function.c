@@ -1,10 +1,12 @@
 #include "agent/runtime/v8/function.h"
 
 #include "common/clock.h"
+#include "common/hash.h"
 #include "common/text.h"
 
 #define SHARED_DATA 8
 #define INTERPRETER_DATA_BYTECODE 8
+#define BYTECODE_POINTERS 40 /* its length, constants and tables lie within so many bytes */
 #define SCRIPT_SOURCE 8
 #define SCRIPT_NAME 16
 #define SCRIPT_FIRST_LINE 24
@@ -179,36 +181,65 @@ static bool has_bytecode(struct runtime_process *process, uint64_t shared, uint6
     return data == bytecode;
 }
 
-const struct js_bytecode *js_bytecode_at(struct runtime_process *process, uint64_t address,
-                                         uint64_t closure, int64_t time)
+static uint64_t hash_header(struct runtime_process *process, uint64_t bytecode)
 {
-    uint64_t key = runtime_key(V8_BYTECODES, address, 0);
-    struct js_bytecode *known = map_get(&process->cache, key);
+    uint8_t header[BYTECODE_POINTERS];
 
-    if (known && time <= known->checked_at)
-        return known;
+    runtime_read(process, bytecode - 1, header, sizeof(header));
+    return hash_bytes(header, sizeof(header));
+}
+
+/* A function that has died still leads to where its bytecode was, so that must be unchanged too. */
+static bool is_current(struct runtime_process *process, struct js_bytecode *known, uint64_t address,
+                       int64_t time)
+{
+    if (time <= known->checked_at)
+        return true;
 
     int64_t now = clock_monotonic();
 
-    if (known && has_bytecode(process, known->shared, address) &&
-        js_identity(process, known->shared) == known->function->identity) {
-        known->checked_at = now;
+    if (hash_header(process, address) != known->header ||
+        !has_bytecode(process, known->shared, address) ||
+        js_identity(process, known->shared) != known->function->identity)
+        return false;
+    known->checked_at = now;
+    return true;
+}
+
+const struct js_bytecode *js_bytecode_at(struct runtime_process *process, uint64_t address,
+                                         uint64_t closure, int64_t time)
+{
+    const struct v8_layout *layout = v8_of(process)->layout;
+    uint64_t key = runtime_key(V8_BYTECODES, address, 0);
+    struct js_bytecode *known = map_get(&process->cache, key);
+    bool is_known = known && is_current(process, known, address, time);
+
+    if (is_known && (closure == known->closure ||
+                     v8_field(process, closure, layout->function_shared) == known->shared)) {
+        known->closure = closure;
         return known;
     }
 
+    int64_t now = clock_monotonic();
     uint64_t shared = js_shared_of(process, closure);
     const struct js_function *function =
         has_bytecode(process, shared, address) ? js_function_at(process, shared) : NULL;
 
-    if (!function)
-        return NULL;
-    known = runtime_add_entry(process, key, sizeof(*known));
-    *known = (struct js_bytecode){
-        function, address, shared,
-        v8_keep_bytes(process,
-                      v8_field(process, address, v8_of(process)->layout->bytecode_positions)),
-        now};
-    return known;
+    /* The closure has moved on, as young objects soon do. */
+    if (!function || (is_known && function == known->function))
+        return is_known && time >= known->trusted_from ? known : NULL;
+
+    struct js_bytecode *found = runtime_add_entry(process, key, sizeof(*found));
+
+    *found = (struct js_bytecode){
+        function,
+        shared,
+        closure,
+        hash_header(process, address),
+        v8_keep_bytes(process, v8_field(process, address, layout->bytecode_positions)),
+        now,
+        .trusted_from = time};
+    return found;
 }
 
 static uint64_t read_zigzag(struct cursor *table)

@@ -17,9 +17,10 @@ struct js_function {
 
 struct js_bytecode {
     const struct js_function *function;
-    uint64_t address, shared;
+    uint64_t shared, closure; /* the second is the last that was seen to run it */
+    uint64_t header;          /* a hash */
     struct cursor positions;
-    int64_t checked_at;
+    int64_t checked_at, trusted_from;
 };
 
 /* 0 if it is no SharedFunctionInfo, or that of a builtin. */

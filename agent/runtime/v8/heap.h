@@ -38,6 +38,7 @@ enum {
     V8_BYTECODES,
     V8_CODES,
     V8_SITES,
+    V8_BUILTINS,
     V8_NOT_CODE
 };
 

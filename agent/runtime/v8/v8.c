@@ -137,23 +137,31 @@ static bool returns_to_generated_code(struct runtime_process *process, struct ru
     return false;
 }
 
+/* Data among the instructions can look like the start or the end of a function. */
+static bool step_without_frame(struct runtime_process *process, struct runtime_step *step,
+                               struct rule rule)
+{
+    return rule.base == REGISTER_SP && runtime_step_by_rule(step, rule) &&
+           runtime_follows_call(process, step->caller.ip);
+}
+
 /* A builtin, or the interpreter. Those that make no calls mostly run in their caller's frame. */
 static enum step_outcome step_from_builtin(struct runtime_process *process,
                                            struct runtime_step *step)
 {
     uint64_t mark = slot(step, SLOT_MARK), pc = runtime_step_register(step, REGISTER_IP);
     bool is_marked = mark % 2 == 0 && mark && mark < MARK_LIMIT;
-    struct rule rule = RULE_OF_FRAME_RECORD;
+    bool is_young = !step->is_call && !is_marked && !slot(step, SLOT_FUNCTION);
 
     if (!step->is_call && !is_marked && returns_to_generated_code(process, step))
         return STEP_TO_CALLER;
-    if (!step->is_call && !step->is_generated && !slot(step, SLOT_FUNCTION))
-        rule = js_rule_when_interrupted(process, pc);
-    else if (!is_marked && !v8_is_object(mark))
+    if (!step->is_call && step_without_frame(process, step, js_rule_in_builtin(process, pc)))
+        return STEP_TO_CALLER;
+    if (!is_young && !is_marked && !v8_is_object(mark))
         return STEP_NOT_OURS;
     if (!is_marked)
         add_interpreted(process, step);
-    if (!runtime_step_by_rule(step, rule))
+    if (!runtime_step_by_rule(step, RULE_OF_FRAME_RECORD))
         return step->count ? STEP_TO_NOWHERE : STEP_NOT_OURS;
     if (mark == MARK_ENTRY || mark == MARK_CONSTRUCT_ENTRY)
         step->caller.sp = runtime_step_register(step, REGISTER_FP) + ENTRY_FRAME_SIZE;
@@ -164,7 +172,7 @@ static enum step_outcome step_from_builtin(struct runtime_process *process,
 static bool is_contradicted(struct runtime_process *process, const struct runtime_step *step,
                             const struct js_site *site)
 {
-    if (step->time >= site->code->read_at || !site->rule.has_frame_record)
+    if (step->time >= site->code->read_at)
         return false;
 
     uint64_t identity = js_identity(process, js_shared_of(process, slot(step, SLOT_FUNCTION)));
@@ -179,7 +187,7 @@ static enum step_outcome step(struct runtime_process *process, struct runtime_st
 
     const struct js_site *site =
         js_site_at(process, runtime_step_register(step, REGISTER_IP), step->is_call, step->time);
-    bool has_frame = site && site->rule.base == REGISTER_FP;
+    bool has_frame = site && !step_without_frame(process, step, site->rule);
 
     if (!site) { /* WebAssembly, or code that has been freed */
         if (!v8_is_object(slot(step, SLOT_MARK)) || !v8_is_object(slot(step, SLOT_FUNCTION)))
@@ -204,14 +212,15 @@ static enum step_outcome step(struct runtime_process *process, struct runtime_st
             site->bytecode_offset);
         break;
     case CODE_OPTIMIZED:
-        if (!site->count || is_contradicted(process, step, site))
+        if (!site->count || (has_frame && is_contradicted(process, step, site)))
             runtime_step_add(step, runtime_unknown_source(process));
         else
             memcpy(step->sources, site->sources,
                    (step->count = site->count) * sizeof(*site->sources));
         break;
     }
-    return runtime_step_by_rule(step, site->rule) ? STEP_TO_CALLER : STEP_TO_NOWHERE;
+    return !has_frame || runtime_step_by_rule(step, RULE_OF_FRAME_RECORD) ? STEP_TO_CALLER
+                                                                          : STEP_TO_NOWHERE;
 }
 
 #define INTERNAL "_ZN2v88internal"

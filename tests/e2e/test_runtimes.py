@@ -1,0 +1,295 @@
+"""Java, Python and Node.js programs are read as they run, with no flags."""
+
+import collections
+import json
+import os
+import pathlib
+import re
+import shutil
+import signal
+import struct
+
+import pytest
+
+from support import streams
+from support.profiles import (count, report_json, report_stacks, samples_needed, share, share_in,
+                              whole_share)
+from support.programs import AGENT, AS_NOBODY, VIRTPROF, run, virtprof, wait_until
+from support.recordings import Account, let_run
+from support.runtimes import CALLERS, PARTS, SOURCE_OF, TIERS, Runtime, installed, line_of
+from support.stack_cases import assert_calls, commonest, has_calls
+
+pytestmark = pytest.mark.usefixtures("scratch")
+
+FILE = "virtprof.vprof"
+RATE = 4999
+HEXVERSION = "import sys; print(sys.hexversion)"
+ALL = installed()
+PYTHON, JAVA, NODE = SYSTEMS = ALL[:3]
+
+
+def for_each(runtimes, *languages):
+    """Only root's samples carry Python's frames."""
+    return pytest.mark.parametrize("runtime", [
+        pytest.param(runtime, id=runtime.name, marks=[pytest.mark.root][:runtime.language == "python"])
+        for runtime in runtimes if runtime.language in (languages or SOURCE_OF)])
+
+
+def start_shop(start, runtime, mode, *flags, before=(), **options):
+    target = start(*before, *runtime.command(mode, *flags), **options)
+    target.wait_to_say("ready")
+    return target
+
+
+def record(account, target, *arguments, seconds=0.3):
+    recorder = account.record("-p", target.pid, "-F", RATE, *arguments)
+    let_run(seconds, target)
+    recorder.finish(signal.SIGINT)
+    return recorder
+
+
+def stacks_of(me, start, runtime, mode, *flags, seconds=0.3):
+    target = start_shop(start, runtime, mode, *flags)
+    let_run(0.3 if runtime.language != "python" else 0, target)
+    record(me, target, seconds=seconds)
+    return report_stacks(FILE)
+
+
+def assert_shop_is_named(runtime, stacks, **options):
+    spin = runtime.function("spin")
+    assert_calls(stacks, f"{CALLERS[runtime.language]} * {spin}", **options)
+
+
+@pytest.mark.parametrize("runtime, flags", [
+    pytest.param(runtime, flags, id=f"{runtime}-{tier}",
+                 marks=[pytest.mark.root][:runtime.language == "python"])
+    for runtime in ALL for tier, flags in TIERS[runtime.language].items()])
+def test_known_shares_come_out_within_three_points_with_the_true_hottest_line(me, start, runtime,
+                                                                              flags):
+    stacks = stacks_of(me, start, runtime, "shares", *flags,
+                       seconds=1.1 * samples_needed(0.03) / RATE)
+    assert_shop_is_named(runtime, stacks)
+    parts = [count(stacks, lambda stack: part in stack) for part in PARTS[runtime.language]]
+    assert [part / sum(parts) for part in parts] == pytest.approx([0.5, 0.3, 0.2], abs=0.03)
+
+    hottest = report_json(FILE, "--by", "line")["rows"][0]
+    assert (hottest["function"], hottest["kind"]) == (runtime.function("spin"), runtime.language)
+    assert os.path.basename(hottest["file"]) == SOURCE_OF[runtime.language]
+    assert hottest["line"] == line_of(runtime.language, "the hottest line")
+
+
+@for_each(ALL)
+def test_native_frames_stand_between_a_caller_and_its_callback(me, start, runtime):
+    calls = {"python": "repeat *<lambda> ... ffi_call ... qsort* ... compare spin",
+             "java": "Shop.throughC Java_Shop_throughC Shop.calledBack Shop.spin",
+             "javascript": "repeat (anonymous:*) through_c calledBack spin"}
+    assert_calls(stacks_of(me, start, runtime, "callbacks"), calls[runtime.language])
+
+
+@for_each(ALL)
+def test_recursion_keeps_every_frame(me, start, runtime):
+    stacks = stacks_of(me, start, runtime, "recursion")
+    in_spin = {stack: n for stack, n in stacks.items() if stack[-1] == runtime.function("spin")}
+    assert share(in_spin, lambda stack: stack.count(runtime.function("descend")) == 101) > 0.99
+    assert whole_share(stacks) > 0.99
+
+
+@for_each(ALL)
+def test_garbage_collection_is_shown_as_such(me, start, runtime):
+    stacks = stacks_of(me, start, runtime, "garbage")
+    assert share_in(stacks, "[garbage collection]") > 0.7, commonest(stacks)
+
+
+@for_each(ALL, "java", "javascript")
+def test_compilation_is_shown_as_such(me, runtime):
+    eager = "-Xcomp" if runtime.language == "java" else "--always-sparkplug"
+    me.record("-F", RATE, "--", *runtime.command("shares", eager, seconds=0.1)).finish()
+    assert count(report_stacks(FILE), lambda stack: "[compilation]" in stack) > 0
+
+
+@for_each(ALL)
+def test_under_churn_a_name_may_be_missing_but_is_never_wrong(me, start, runtime):
+    stacks = stacks_of(me, start, runtime, "churn", seconds=1.5)
+    outcomes = collections.Counter()
+    for stack, samples in stacks.items():
+        for caller, callee in zip(stack, stack[1:]):
+            expected = re.search(r"(even|odd)(_c|C)aller", caller)
+            found = re.search(r"(?:^|Made_)(even|odd)[_.]", callee)
+            if expected and (found or callee == "[unknown]"):
+                outcomes["missing" if not found else found[1] == expected[1]] += samples
+    assert not outcomes[False]
+    assert outcomes[True] > 100, outcomes
+
+
+@for_each(ALL)
+def test_waits_are_charged_to_the_languages_function(me, start, runtime):
+    target = start_shop(start, runtime, "waits")
+    me.record("-p", target.pid, "--off-cpu", "-d", "1s").finish()
+    stacks = report_stacks(FILE, "--off-cpu")
+    napping = count(stacks, lambda stack: has_calls(stack, "*repeat ... *nap")
+                    and "[truncated]" not in stack)
+    assert napping > 0.5e6, commonest(stacks)
+    if runtime.language == "python":  # its first thread never wakes, so only a poll finds it
+        assert count(stacks, lambda stack: has_calls(stack, "waits repeat Event.wait")) > 0.5e6
+
+
+@for_each(ALL, "python")
+@pytest.mark.parametrize("mode, calls, of_all", [
+    ("generators", "generators repeat produce spin", 0.5),
+    ("coroutines", "coroutines run ... serve fetch spin", 0.5),
+    ("threads", "Thread.run repeat compress ... deflate", 0.1),
+    ("threads", "threads repeat Cart.price spin", 0.1)])
+def test_pythons_ways_of_running(me, start, runtime, mode, calls, of_all):
+    stacks = stacks_of(me, start, runtime, mode)
+    if "deflate" in calls and not share_in(stacks, "deflate"):  # zlib is a part of this Python
+        calls = "Thread.run repeat compress"
+    assert_calls(stacks, calls, of_all=of_all)
+
+
+@for_each(ALL, "python")
+def test_forked_workers_are_named_from_their_first_sample(me, start, runtime):
+    target = start_shop(start, runtime, "forks")
+    me.record("-p", target.pid, "-F", RATE, "-d", "1s").finish()
+    stacks = report_stacks(FILE)
+    assert_calls(stacks, "<module> forks Cart.price spin", least=0.9)
+    assert share_in(stacks, "_PyEval_EvalFrameDefault") < 0.05
+
+
+@for_each(ALL, "java")
+@pytest.mark.parametrize("collector", ["-XX:+UseParallelGC", "-XX:+UseZGC"])
+def test_java_under_other_collectors(me, start, runtime, collector):
+    flags = "-XX:+UnlockExperimentalVMOptions", collector
+    if run(runtime.program, *flags, "-version", status=None).returncode:
+        pytest.skip("this JDK has no such collector")
+    assert_calls(stacks_of(me, start, runtime, "shares", *flags),
+                 CALLERS["java"] + " Shop$Cart.*")
+
+
+@for_each([runtime for runtime in ALL if runtime.name in ("openjdk-21", "openjdk-25")] or [JAVA])
+def test_virtual_threads_give_their_own_frames(me, start, runtime):
+    if runtime is JAVA:
+        pytest.skip("needs JDK 21 or later")
+    stacks = stacks_of(me, start, runtime, "virtual")
+    assert share(stacks, lambda stack: has_calls(stack, "Shop$Cart.parse Shop.spin")) > 0.5
+
+
+@for_each(SYSTEMS)
+def test_native_also_shows_the_runtimes_own_frames(me, start, runtime):
+    own = {"python": "_PyEval_EvalFrameDefault", "java": "call_stub",
+           "javascript": "v8::internal::Execution::Call*"}[runtime.language]
+    assert not share(stacks_of(me, start, runtime, "shares"), lambda stack: has_calls(stack, own))
+    assert_calls(report_stacks(FILE, "--native"), f"{own} ... {runtime.function('spin')}")
+
+
+@pytest.mark.root
+@for_each(SYSTEMS)
+def test_a_service_of_another_user_in_namespaces_of_its_own(me, start, runtime):
+    contained = ("unshare", "--pid", "--mount-proc", "--kill-child", "setpriv", "--reuid=65534",
+                 "--regid=65534", "--clear-groups", "--pdeathsig=KILL")
+    target = start_shop(start, runtime, "shares", before=contained)
+    me.record("-p", target.pid, "-F", RATE, "-d", "1s").finish()
+    assert_shop_is_named(runtime, report_stacks(FILE), least=0.95)
+
+
+@for_each(SYSTEMS)
+def test_a_process_that_starts_later_has_names_within_a_second(me, start, runtime):
+    command = runtime.command("shares", seconds=1)
+    me.record("--", "sh", "-c", 'sleep 0.5; "$@"; true', "-", *command).finish()
+    samples = [sample for sample in streams.read_samples(FILE) if sample.process != "sh"]
+    named = [sample for sample in samples if any(frame.line for frame in sample.frames)]
+    assert len(named) > 0.5 * len(samples)
+    assert_shop_is_named(runtime, report_stacks(FILE), least=0.95, of_all=0.3)
+
+
+@pytest.fixture
+def user(start, scratch):
+    return Account(start, is_ordinary=True)
+
+
+def start_as_user(user, start, runtime):
+    with open("/proc/sys/kernel/yama/ptrace_scope" if os.path.exists("/proc/sys/kernel/yama")
+              else os.devnull) as scope:
+        if int(scope.read() or 0):
+            pytest.skip("Yama keeps ordinary users from reading")
+    return start_shop(start, runtime, "shares", **user.options)
+
+
+@for_each([JAVA, NODE])
+def test_without_bpf_java_and_node_need_only_the_right_to_read(user, start, runtime):
+    record(user, start_as_user(user, start, runtime), seconds=0.6)
+    assert_shop_is_named(runtime, report_stacks(FILE), least=0.95, of_all=0.3)
+
+
+def test_without_bpf_python_keeps_its_native_frames_and_says_why_once(user, start):
+    target = start_as_user(user, start, PYTHON)
+    said = record(user, target).stderr
+    assert said.count("Python functions get no names") == 1 and "--sampler ptrace" in said
+    assert_calls(report_stacks(FILE), "Py_BytesMain ... _PyEval_EvalFrameDefault")
+    assert "Python functions get no names" in virtprof("report", FILE).stdout
+
+    probed = user.start(AGENT, "probe", "-p", target.pid, "--json").finish()
+    assert [(found["name"], found["named"]) for found
+            in json.loads(probed.stdout)["processes"][0]["runtimes"]] == [("CPython", False)]
+
+
+@pytest.mark.parametrize("runtime", SYSTEMS, ids=str)
+def test_ptrace_gives_exact_frames(user, start, runtime):
+    target = start_as_user(user, start, runtime)
+    let_run(0.3, target)
+    recorder = user.record("-p", target.pid, "--sampler", "ptrace", "-F", 999)
+    let_run(1, target)
+    recorder.finish(signal.SIGINT)
+    assert_shop_is_named(runtime, report_stacks(FILE), least=0.95)
+
+
+@for_each(ALL)
+def test_the_probe_says_which_runtime_it_found_and_what_will_be_named(start, runtime):
+    target = start_shop(start, runtime, "waits")
+    said = " ".join(virtprof("probe", "-p", target.pid).stdout.split())
+    assert re.search(r"- (CPython 3\.\d+|HotSpot \d|V8 1\d\.\d)[^:]*: \w+ functions are named, "
+                     "with file and line", said)
+    assert "- all names" not in said and (runtime.language == "python" or "perf map" not in said)
+
+
+@pytest.mark.root
+def test_an_unknown_version_keeps_its_native_frames_and_says_why(me, start):
+    program = shutil.copy(os.path.realpath(PYTHON.program), "python3")
+    image = pathlib.Path(program).read_bytes()
+    version = struct.pack("<Q", int(run(f"./{program}", "-c", HEXVERSION).stdout))
+    pathlib.Path(program).write_bytes(image.replace(version, version[:2] + b"\x63" + version[3:]))
+    target = start_shop(start, Runtime("future", "python", "./python3"), "shares")
+    assert "CPython 3.99" in record(me, target).stderr
+    assert_calls(report_stacks(FILE), "Py_BytesMain ... _PyEval_EvalFrameDefault")
+
+
+@for_each(SYSTEMS)
+def test_the_frames_reach_a_store_and_each_export(me, start, runtime):
+    stacks = stacks_of(me, start, runtime, "shares")
+    virtprof("import", FILE, "--store", "store")
+    assert report_stacks("--store", "store") == stacks
+    assert report_stacks("--store", "store", "--native") == report_stacks(FILE, "--native")
+    for form in "text", "csv", "perf-script", "html":
+        assert runtime.function("spin") in virtprof("report", FILE, "--format", form).stdout
+
+
+@pytest.mark.root
+def test_flask_under_gunicorn(me, start, scratch):
+    (scratch / "app.py").write_text(
+        "import flask\napp = flask.Flask('app')\n@app.route('/')\n"
+        "def home(): return flask.render_template_string('{{ range(99) | sum }}')\n")
+    server = start(PYTHON.program, "-m", "gunicorn", "-w", 2, "-b", "unix:socket", "app:app",
+                   **AS_NOBODY)
+    wait_until(lambda: server.stderr.count("Booting worker") == 2, "the workers have started")
+    client = ("import socket\nfor _ in range({}):\n with socket.socket(socket.AF_UNIX) as peer:\n"
+              "  peer.connect('socket'); peer.send(b'GET / HTTP/1.0\\r\\n\\r\\n')\n"
+              "  while peer.recv(999): pass")
+    run(PYTHON.program, "-c", client.format(50))
+    recorder = start(VIRTPROF, "record", "-p", server.pid, "-F", RATE)
+    recorder.wait_to_say("sampling")
+    run(PYTHON.program, "-c", client.format(1000))
+    recorder.finish(signal.SIGINT)
+    server.finish(signal.SIGTERM)
+
+    stacks = report_stacks(FILE)
+    assert_calls(stacks, "SyncWorker.handle_request ... Flask.dispatch_request home", of_all=0.2)
+    assert whole_share(stacks) > 0.99 and share_in(stacks, "[unknown]") < 0.02

@@ -1,0 +1,142 @@
+#include "common/text.h"
+#include "tests/replay/runtime_trace.h"
+
+struct replayed {
+    struct cursor trace;
+    struct map blocks;
+    trace_tamperer *tamper;
+    bool is_attached;
+};
+
+static bool next_record(struct cursor *trace, struct trace_header *header, struct cursor *body)
+{
+    *header = (struct trace_header){.kind = cursor_u32(trace)};
+    header->size = cursor_u32(trace);
+    header->number = cursor_u64(trace);
+    *body = cursor_slice(trace, header->size);
+    return !trace->failed;
+}
+
+static bool read_memory(void *context, uint64_t address, void *into, size_t size)
+{
+    const struct replayed *replayed = context;
+
+    for (size_t done = 0, part; done < size; done += part) {
+        size_t offset = (address + done) % TRACE_BLOCK;
+        const uint8_t *block = map_get(&replayed->blocks, address + done - offset);
+
+        if (!block)
+            return false;
+        part = MIN(size - done, TRACE_BLOCK - offset);
+        memcpy((uint8_t *)into + done, block + offset, part);
+    }
+    if (replayed->tamper && size)
+        replayed->tamper(into, size, replayed->is_attached);
+    return true;
+}
+
+static uint64_t find_symbol(void *context, const char *name, UNUSED bool may_be_local)
+{
+    struct cursor trace = ((struct replayed *)context)->trace, body;
+
+    for (struct trace_header header; next_record(&trace, &header, &body);)
+        if (header.kind == TRACE_SYMBOL && text_equal(cursor_string(&body), name))
+            return header.number;
+    return 0;
+}
+
+static bool is_generated_code(void *context, uint64_t address)
+{
+    struct cursor trace = ((struct replayed *)context)->trace, body;
+
+    for (struct trace_header header; next_record(&trace, &header, &body);)
+        if (header.kind == TRACE_GENERATED && header.number == address)
+            return true;
+    return false;
+}
+
+static void print_source(const struct runtime_process *process, uint32_t source, FILE *out)
+{
+    struct frame frame = source_frames_frame(process->sources, source);
+
+    if (source == NO_SOURCE || !frame_is_in_source(frame))
+        return;
+
+    struct frame_description described = frame_describe(frame);
+
+    fprintf(out, "%s\t%s\t%u\n", described.name, described.file ?: "", described.line);
+}
+
+static void replay_step(struct runtime_process *process, struct frame_state *machine, uint64_t bits,
+                        struct cursor body, FILE *out)
+{
+    struct runtime_step step = {machine, .is_call = bits & 1, .is_generated = bits & 2};
+
+    memcpy(&machine->registers, body.bytes, MIN(body.size, sizeof(machine->registers)));
+    process->runtime->step(process, &step);
+    for (size_t i = 0; i < step.count; i++)
+        print_source(process, step.sources[i], out);
+}
+
+static void replay_capture(struct runtime_process *process, uint64_t thread_pointer, FILE *out)
+{
+    AUTO_FREE struct capture *capture = NEW(struct capture);
+    uint64_t context = 0;
+
+    stopped_capture_take(&process->capture, thread_pointer, read_memory, process->target.context,
+                         capture);
+    for (size_t i = 0; i < capture->count; i++) {
+        struct capture_record record = capture->records[i];
+
+        if (record.position == RECORD_CONTEXT)
+            context = record.object;
+        else if (record.position != RECORD_MARKER)
+            print_source(process, process->runtime->describe(process, record, context), out);
+    }
+}
+
+static void replay_stack(struct runtime_process *process, struct cursor trace, FILE *out)
+{
+    struct frame_state machine = {0};
+    struct cursor body;
+
+    fprintf(out, "%s %s\n", process->runtime->name, process->version);
+    for (struct trace_header header; next_record(&trace, &header, &body);) {
+        if (header.kind == TRACE_STACK)
+            machine = (struct frame_state){
+                .stack = body.bytes, .stack_start = header.number, .stack_size = body.size};
+        else if (header.kind == TRACE_STEP)
+            replay_step(process, &machine, header.number, body, out);
+        else if (header.kind == TRACE_CAPTURE)
+            replay_capture(process, header.number, out);
+    }
+}
+
+void runtime_trace_replay(struct cursor trace, trace_tamperer *tamper, FILE *out)
+{
+    AUTO(module_cache) struct module_cache *modules = module_cache_new();
+    struct source_frames *sources = source_frames_new(modules);
+    struct replayed replayed = {trace, .tamper = tamper};
+    struct runtime_process process;
+    struct cursor rest = trace, body;
+    size_t runtime = 0;
+
+    for (struct trace_header header; next_record(&rest, &header, &body);) {
+        if (header.kind == TRACE_RUNTIME)
+            runtime = header.number % RUNTIME_COUNT;
+        else if (header.kind == TRACE_MEMORY && body.size == TRACE_BLOCK)
+            map_put(&replayed.blocks, header.number, (void *)body.bytes);
+    }
+    runtime_process_start(
+        &process, runtimes[runtime],
+        (struct target_access){read_memory, find_symbol, is_generated_code, &replayed}, sources);
+
+    enum attachment attachment = process.runtime->attach(&process);
+
+    replayed.is_attached = attachment == ATTACH_PARTLY || attachment == ATTACH_DONE;
+    if (replayed.is_attached)
+        replay_stack(&process, trace, out);
+    runtime_process_release(&process);
+    source_frames_release(sources);
+    map_release(&replayed.blocks);
+}

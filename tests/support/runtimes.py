@@ -1,0 +1,94 @@
+"""The runtimes to test, each with the program in tests/workloads whose profile is known.
+
+Those are the system's own, and any in the folder that VIRTPROF_RUNTIMES names: `make test-runtimes`.
+"""
+
+import contextlib
+import dataclasses
+import hashlib
+import lzma
+import os
+import pathlib
+import shutil
+
+from .programs import BUILD, ROOT, run
+from .workloads import SOURCES, workload
+
+TRACES = ROOT / "tests/replay/runtimes"
+SOURCE_OF = {"python": "shop.py", "java": "Shop.java", "javascript": "shop.js"}
+# What `shares` calls, for 50%, 30% and 20% of its time, and the calls that lead there.
+PARTS = {"python": ("Cart.parse", "Cart.price", "Cart.größe"),
+         "java": ("Shop$Cart.parse", "Shop$Cart.price", "Shop$Cart.größe"),
+         "javascript": ("parse", "price", "get größe")}
+CALLERS = {"python": "<module> shares repeat *<lambda>",
+           "java": "Shop.shares Shop.repeat Shop$$Lambda.getAsLong Shop.lambda$shares$0",
+           "javascript": "shares repeat (anonymous:*)"}
+# Each keeps all code in one tier.
+TIERS = {"python": {"interpreted": ()},
+         "java": {"interpreted": ("-Xint",), "c1": ("-XX:TieredStopAtLevel=1",),
+                  "c2": ("-XX:-TieredCompilation",)},
+         "javascript": {"interpreted": ("--max-opt=0", "--no-sparkplug"),
+                        "baseline": ("--max-opt=1", "--sparkplug", "--always-sparkplug"),
+                        "optimized": ()}}
+
+
+def line_of(language, text):
+    lines = (SOURCES / SOURCE_OF[language]).read_text().splitlines()
+    return next(number for number, line in enumerate(lines, 1) if text in line)
+
+
+def java_classes():
+    source = SOURCES / "Shop.java"
+    folder = BUILD / "workloads" / hashlib.sha256(source.read_bytes()).hexdigest()[:12]
+    if not folder.exists():
+        unfinished = folder.with_suffix(f".{os.getpid()}")
+        run("javac", "--release", 8, "-encoding", "UTF-8", "-d", unfinished, source)
+        with contextlib.suppress(OSError):  # another test has been quicker
+            unfinished.rename(folder)
+    return folder
+
+
+@dataclasses.dataclass
+class Runtime:
+    name: str
+    language: str
+    program: str
+
+    def __str__(self):
+        return self.name
+
+    def function(self, name):
+        return f"Shop.{name}" if self.language == "java" else name
+
+    def command(self, mode, *flags, seconds=600):
+        """It runs from copies in the current folder, which any user can read."""
+        if self.language == "java":
+            for file in java_classes().iterdir():
+                shutil.copy(file, ".")
+            target = ["-cp", ".", "Shop"]
+        else:
+            target = [shutil.copy(SOURCES / SOURCE_OF[self.language], ".")]
+        if mode == "callbacks" and self.language != "python":
+            library = os.path.abspath("through_c.node")
+            shutil.copy(workload("through_c.c", "-shared", "-fPIC"), library)
+        if self.language == "javascript":
+            old = run(self.program, "-v").stdout.startswith("v18")
+            flags = ["--expose-gc", *("--no-opt" if old and flag.startswith("--max-opt") else flag
+                                      for flag in flags)]
+        return [self.program, *flags, *target, mode, seconds]
+
+
+def installed():
+    found = [Runtime("python", "python", "/usr/bin/python3"), Runtime("java", "java", "java"),
+             Runtime("node", "javascript", "node")]
+    folder = pathlib.Path(os.environ.get("VIRTPROF_RUNTIMES", "/nonexistent"))
+    for pattern, language in (("python-*/bin/python", "python"), ("openjdk-*/bin/java", "java"),
+                              ("nodejs-*/bin/node", "javascript")):
+        found += [Runtime(program.parents[1].name, language, str(program))
+                  for program in sorted(folder.glob(pattern))]
+    return found
+
+
+def unpack_traces(folder):
+    for trace in TRACES.glob("*.xz"):
+        (folder / trace.stem).write_bytes(lzma.decompress(trace.read_bytes()))
