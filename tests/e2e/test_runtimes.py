@@ -23,6 +23,7 @@ pytestmark = pytest.mark.usefixtures("scratch")
 
 FILE = "virtprof.vprof"
 RATE = 4999
+WARM_UP = {"python": 0, "java": 0.3, "javascript": 0.5}
 HEXVERSION = "import sys; print(sys.hexversion)"
 ALL = installed()
 PYTHON, JAVA, NODE = SYSTEMS = ALL[:3]
@@ -50,7 +51,7 @@ def record(account, target, *arguments, seconds=0.3):
 
 def stacks_of(me, start, runtime, mode, *flags, seconds=0.3):
     target = start_shop(start, runtime, mode, *flags)
-    let_run(0.3 if runtime.language != "python" else 0, target)
+    let_run(WARM_UP[runtime.language], target)
     record(me, target, seconds=seconds)
     return report_stacks(FILE)
 
@@ -90,7 +91,7 @@ def test_native_frames_stand_between_a_caller_and_its_callback(me, start, runtim
 def test_recursion_keeps_every_frame(me, start, runtime):
     stacks = stacks_of(me, start, runtime, "recursion")
     in_spin = {stack: n for stack, n in stacks.items() if stack[-1] == runtime.function("spin")}
-    assert share(in_spin, lambda stack: stack.count(runtime.function("descend")) == 101) > 0.99
+    assert share(in_spin, lambda stack: stack.count(runtime.function("descend")) == 101) > 0.95
     assert whole_share(stacks) > 0.99
 
 

@@ -72,9 +72,10 @@ class Runtime:
             library = os.path.abspath("through_c.node")
             shutil.copy(workload("through_c.c", "-shared", "-fPIC"), library)
         if self.language == "javascript":
-            old = run(self.program, "-v").stdout.startswith("v18")
-            flags = ["--expose-gc", *("--no-opt" if old and flag.startswith("--max-opt") else flag
-                                      for flag in flags)]
+            version = int(run(self.program, "-v").stdout[1:3])
+            flags = ["--no-opt" if version < 20 and "--max-opt" in flag else flag for flag in flags]
+            # Maglev does not record what it inlines, so the callers could not be checked.
+            flags += ["--expose-gc", *["--no-maglev"][:version >= 24 and mode != "churn"]]
         return [self.program, *flags, *target, mode, seconds]
 
 

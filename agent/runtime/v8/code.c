@@ -161,6 +161,11 @@ static void add_inlined(struct runtime_process *process, const struct js_code *c
 {
     uint64_t position = js_position_at(code->positions, offset);
 
+    if (!code->positions.size) { /* Maglev keeps none */
+        runtime_step_add(
+            found, runtime_source(process, code->function->name, code->function->script->file, 0));
+        return;
+    }
     for (size_t number; (number = js_position_inlining(position)) < code->inlining_count &&
                         found->count < STEP_FRAME_LIMIT;) {
         const struct js_inlining *inlining = &code->inlinings[number];

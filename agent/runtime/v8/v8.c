@@ -111,8 +111,8 @@ static void add_interpreted(struct runtime_process *process, struct runtime_step
         js_bytecode_at(process, address, slot(step, SLOT_FUNCTION), step->time);
     bool is_live = runtime_step_register(step, REGISTER_BYTECODE) == address && live - start < MIB;
 
-    /* A builtin's frame may hold anything there. */
-    if (bytecode || v8_is(process, address, V8_BYTECODE))
+    /* A builtin's frame may hold any object there. If there is none, it has been freed. */
+    if (bytecode || v8_is(process, address, V8_BYTECODE) || !v8_field(process, address, 0))
         add_bytecode(process, step, bytecode, (int64_t)((is_live ? live : saved >> 32) - start));
 }
 
