@@ -13,10 +13,29 @@
 #define SOURCES_LIMIT (8 * MIB)
 #define FIRST_TRY_INTERVAL (2 * MILLISECOND)
 #define LONGEST_TRY_INTERVAL (10 * SECOND)
+/* Names are read from memory that moves on. Each drain costs a check of all the code that it meets.
+ */
+#define TOLERATED_LOSS 100 /* one stack in so many */
+#define PROMPT_INTERVAL (5 * MILLISECOND)
+#define PROMPT_TIME (250 * MILLISECOND)
+#define YOUNG_INTERVAL                                                         \
+    (20 * MILLISECOND) /* while most code is new, and the process may soon end \
+                        */
+#define YOUNG_TIME (3 * SECOND)
 
 void runtime_host_release(struct runtime_host *host)
 {
     source_frames_release(TAKE(host->sources));
+}
+
+int64_t runtime_host_drain_interval(struct runtime_host *host, int64_t now)
+{
+    if (host->stacks_with_loss > host->stacks / TOLERATED_LOSS)
+        host->prompt_until = now + PROMPT_TIME;
+    host->stacks = host->stacks_with_loss = 0;
+    if (now < MAX(host->prompt_until, host->last_attached + PROMPT_TIME))
+        return PROMPT_INTERVAL;
+    return now < host->last_attached + YOUNG_TIME ? YOUNG_INTERVAL : INT64_MAX;
 }
 
 static void configure(const struct found_runtime *found, const struct capture_settings *settings)
@@ -118,7 +137,8 @@ static void try_attaching(struct found_runtime *found, int64_t now)
     struct capture_settings before = process->capture;
     int code = address_space_open_memory(found->owner->space);
 
-    found->owner->host->wants_prompt_reading |= found->try_interval == FIRST_TRY_INTERVAL;
+    if (found->try_interval == FIRST_TRY_INTERVAL)
+        found->owner->host->last_attached = now;
     found->is_denied = is_denial(code);
     if (!code)
         found->attachment = process->runtime->attach(process);
@@ -177,9 +197,10 @@ void process_runtimes_trim(struct process_runtimes *owner)
             runtime_process_forget(process, host->sources);
         host->cache_memory += process->memory - (*slot)->memory_counted;
         (*slot)->memory_counted = process->memory;
-        host->wants_prompt_reading |= process->wants_prompt_reading;
-        process->wants_prompt_reading = false;
+        host->stacks_with_loss += process->has_lost_name;
+        process->has_lost_name = false;
     }
+    host->stacks++;
 }
 
 enum runtime_obstacle found_runtime_obstacle(const struct found_runtime *found)

@@ -16,7 +16,9 @@ struct runtime_host {
     void *context;
 
     const char *why_no_capture; /* the sampler's; NULL if it captures */
-    bool wants_prompt_reading;  /* for the caller to reset */
+    int64_t last_attached;
+    size_t stacks, stacks_with_loss; /* since the last drain */
+    int64_t prompt_until;
     struct source_frames *sources;
     size_t cache_memory;
     unsigned told[RUNTIME_COUNT]; /* a bit for each obstacle */
@@ -53,6 +55,8 @@ struct process_runtimes {
 };
 
 void runtime_host_release(struct runtime_host *host);
+/* Called after each drain: how soon the next should come, at the latest, for names to be found. */
+int64_t runtime_host_drain_interval(struct runtime_host *host, int64_t now);
 void process_runtimes_release(struct process_runtimes *owner);
 
 /* After new mappings: attaches to the runtimes whose frames the sampler must be told to capture. */

@@ -126,7 +126,7 @@ uint32_t runtime_source(struct runtime_process *process, uint32_t name, uint32_t
 
 uint32_t runtime_unknown_source(struct runtime_process *process)
 {
-    process->wants_prompt_reading = true;
+    process->has_lost_name = true;
     return runtime_source(process, source_frames_add_text(process->sources, "[unknown]"), 0, 0);
 }
 

@@ -32,7 +32,7 @@ struct runtime_process {
     void *state; /* the runtime's own, which starts as zeros */
     char version[64];
     struct capture_settings capture;
-    bool wants_prompt_reading; /* a name was lost because the process had moved on */
+    bool has_lost_name; /* in this stack, because the process had moved on */
 
     /* What has been read. All of it may be dropped between two stacks. */
     struct source_frames *sources;

@@ -11,10 +11,7 @@
 
 #define HOUSEKEEPING_INTERVAL SECOND
 #define SEARCH_INTERVAL (500 * MILLISECOND)
-/* A runtime's frames are named from its memory, which moves on, so new code calls for haste. */
-#define PROMPT_DRAIN_INTERVAL (5 * MILLISECOND)
-#define RUNTIME_DRAIN_INTERVAL (20 * MILLISECOND) /* otherwise, in a run of limited length */
-#define PROMPT_TIME (250 * MILLISECOND)
+#define COMMAND_START_TIME (100 * MILLISECOND)
 
 static void send_batch(struct worker *worker, const Virtprof__Batch *batch)
 {
@@ -161,22 +158,15 @@ static bool may_idle(const struct worker *worker)
            !proc_notify_consume(worker->proc_notify);
 }
 
-static int64_t next_drain(const struct worker *worker, int64_t now)
-{
-    if (now < worker->prompt_until)
-        return now + PROMPT_DRAIN_INTERVAL;
-    if (worker->control.runtimes.sources && !worker->options->is_continuous)
-        return now + RUNTIME_DRAIN_INTERVAL;
-    return now + worker->control.sampler->drain_every;
-}
-
 /* Returns whether the worker has been asked to stop. */
-static bool wait_for_work(const struct worker *worker)
+static bool wait_for_work(struct worker *worker)
 {
     const struct sampler *sampler = worker->control.sampler;
     int64_t now = clock_monotonic();
-    bool idles = now >= worker->prompt_until && may_idle(worker);
-    int64_t drain_time = idles ? worker->next_housekeeping : next_drain(worker, now);
+    int64_t for_runtimes = runtime_host_drain_interval(&worker->control.runtimes, now);
+    bool idles = for_runtimes == INT64_MAX && may_idle(worker);
+    int64_t drain_time =
+        idles ? worker->next_housekeeping : now + MIN(sampler->drain_every, for_runtimes);
     int64_t until =
         MIN(MIN(drain_time, next_poll(worker)), MIN(worker->next_batch, worker->deadline));
     struct timespec timeout = clock_timespec(MAX(until - now, 0));
@@ -207,9 +197,6 @@ static void sample_until_the_end(struct worker *worker)
             return;
         worker_expect_young(worker, now);
         drain(worker, now);
-        if (worker->control.runtimes.wants_prompt_reading)
-            worker->prompt_until = now + PROMPT_TIME;
-        worker->control.runtimes.wants_prompt_reading = false;
         if (is_out_of_targets(worker))
             return;
         run_periodic_tasks(worker, now);
@@ -233,7 +220,8 @@ void worker_sample(struct worker *worker, const struct worker_start *start)
 
     worker->began = start->time;
     worker->deadline = start->deadline;
-    worker->prompt_until = worker->job->held_command ? now + PROMPT_TIME : 0;
+    if (worker->job->held_command) /* it may be a runtime */
+        worker->control.runtimes.prompt_until = now + COMMAND_START_TIME;
     worker->next_batch = start->time + worker->options->interval;
     worker->next_housekeeping = now + HOUSEKEEPING_INTERVAL;
     batcher_begin(worker->batcher, start->time);

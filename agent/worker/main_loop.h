@@ -22,7 +22,6 @@ struct worker {
     struct sampler_control control;
 
     int64_t began, deadline, next_batch, next_housekeeping, next_search, next_reading;
-    int64_t prompt_until; /* drains come sooner until then */
     uint64_t refusals_noted;
 
     struct proc_notify *proc_notify; /* or NULL */

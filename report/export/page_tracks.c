@@ -3,10 +3,13 @@
 #include "common/clock.h"
 #include "report/export/page.h"
 
+#include <string.h>
+
 /* About one for each pixel of a timeline. */
 #define STEPS_WANTED 1500
 /* Beyond this, a browser is better served by longer steps. */
 #define ROWS_WANTED 3000000
+#define WAIT_PIECES_WANTED 200000
 
 struct tracks_builder {
     const struct profile *profile;
@@ -120,16 +123,69 @@ static size_t sum_rows(struct tracks_builder *builder)
     return next - tracks->rows;
 }
 
+/* A store's samples are sums, whose weight is no length. */
+static int64_t wait_length(const struct profile *profile, const struct profile_sample *sample)
+{
+    bool is_wait = sample->kind == SAMPLE_BLOCKED || sample->kind == SAMPLE_RUNNABLE;
+
+    if (!is_wait || profile->time_step != TIME_STEP_EXACT || profile->has_batch_times)
+        return 0;
+    return (int64_t)MIN(sample->weight, (uint64_t)MAX(sample->time - profile->start, 0));
+}
+
+static struct time_grid grid_for_waits(const struct profile *profile, struct time_grid grid)
+{
+    double length = 0;
+
+    ARRAY_EACH (sample, &profile->samples)
+        length += (double)wait_length(profile, sample);
+    return grid_of(profile, MAX(grid.step, (int64_t)MIN(length / WAIT_PIECES_WANTED, (double)DAY)));
+}
+
+static int by_time(const void *one, const void *other)
+{
+    return COMPARE(((const struct profile_sample *)one)->time,
+                   ((const struct profile_sample *)other)->time);
+}
+
+/* A wait is told at its end. Each step gets its own part, as a range in a report does. */
+static void cut_waits(const struct profile *profile, struct time_grid grid, struct profile *into)
+{
+    ARRAY_EACH (sample, &profile->samples) {
+        struct profile_sample rest = *sample;
+        int64_t start = sample->time - wait_length(profile, sample);
+
+        for (int64_t edge; (edge = grid.origin + step_at(grid, rest.time) * grid.step) > start;
+             rest.count = 0) {
+            struct profile_sample piece = rest;
+
+            piece.weight = rest.time + (rest.time < sample->time) - edge;
+            ARRAY_PUSH(&into->samples, piece);
+            rest.weight -= piece.weight;
+            rest.time = edge - 1;
+        }
+        ARRAY_PUSH(&into->samples, rest);
+    }
+    if (into->samples.count > profile->samples.count)
+        ARRAY_SORT(&into->samples, by_time);
+}
+
 struct tracks tracks_of(const struct profile *profile, const struct overview *overview)
 {
+    struct profile cut = *profile;
     struct tracks_builder builder = {
-        .profile = profile,
-        .tracks.grid = grid_of(profile, shortest_step(profile, overview)),
+        .profile = &cut,
+        .tracks.grid = grid_for_waits(profile, grid_of(profile, shortest_step(profile, overview))),
         .tracks.stacks = function_stacks_of(profile),
-        .tracks.rows = allocate(profile->samples.count, sizeof(struct track_row)),
     };
     struct time_grid *grid = &builder.tracks.grid;
 
+    if (profile->totals[SAMPLE_BLOCKED].weight || profile->totals[SAMPLE_RUNNABLE].weight) {
+        memset(&cut.samples, 0, sizeof(cut.samples));
+        cut_waits(profile, *grid, &cut);
+        builder.tracks.pieces = cut.samples.items;
+    }
+    builder.tracks.rows = allocate(cut.samples.count, sizeof(struct track_row));
     order_samples(&builder);
     while (sum_rows(&builder) > ROWS_WANTED && grid->count > 10)
         *grid = grid_of(profile, 2 * grid->step);
@@ -142,4 +198,5 @@ void tracks_release(struct tracks *tracks)
     function_stacks_release(&tracks->stacks);
     ARRAY_RELEASE(&tracks->list);
     free(TAKE(tracks->rows));
+    free(TAKE(tracks->pieces));
 }

@@ -27,6 +27,7 @@ struct tracks {
     struct function_stacks stacks;
     ARRAY(struct track) list;
     struct track_row *rows;
+    struct profile_sample *pieces; /* what the tracks point into, if waits were cut; or NULL */
 };
 
 struct tracks tracks_of(const struct profile *profile, const struct overview *overview);

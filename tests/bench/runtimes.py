@@ -47,7 +47,7 @@ class PySpy(Profiler):
         return ["py-spy", "record", "-r", rate, "-p", pids, "-f", "raw", "-o", file, *self.more]
 
     def read(self, file, result):
-        result.samples = sum(parse_folded(file.read_text()).values())
+        result.samples = sum(map(int, re.findall(r" (\d+)\n", file.read_text())))
 
 
 def free_port():

@@ -6,6 +6,7 @@
 #define KIND_MASK 15
 #define KIND_REGEXP 3
 #define HEADER_CODE 8
+#define CODE_POINTERS 48 /* its tables and instructions are named within so many bytes */
 #define WRAPPED_SHARED 8
 #define BYTECODE_LENGTH 8
 #define HEADER_ALIGNMENT 16
@@ -108,16 +109,30 @@ static void read_inlinings(struct runtime_process *process, uint64_t deopt, stru
     }
 }
 
+/* In V8 10 the Code is the header. */
+static uint64_t hash_object(struct runtime_process *process, uint64_t start)
+{
+    const struct v8_layout *layout = v8_of(process)->layout;
+    uint64_t header = start - layout->header_size + 1;
+
+    return v8_hash(process, layout->code_start ? v8_field(process, header, HEADER_CODE) : header,
+                   CODE_POINTERS);
+}
+
 static bool is_current(struct runtime_process *process, struct js_code *code, int64_t time)
 {
     if (!code->is_gone && time > code->checked_at) {
         int64_t now = clock_monotonic();
+        uint64_t hash = hash_object(process, code->range.start);
         struct js_code outline;
 
         /* Code that is deoptimized runs on for a while, without the data that names it. */
-        code->is_gone = !read_outline(process, code->range.start, &outline) ||
-                        outline.kind != code->kind || outline.range.end != code->range.end ||
-                        (outline.identity && outline.identity != code->identity);
+        if (hash != code->object_hash ||
+            (code->function && !js_script_stands(process, code->function)))
+            code->is_gone = !read_outline(process, code->range.start, &outline) ||
+                            outline.kind != code->kind || outline.range.end != code->range.end ||
+                            (outline.identity && outline.identity != code->identity);
+        code->object_hash = hash;
         code->checked_at = code->is_gone ? code->checked_at : now;
     }
     return time <= code->checked_at;
@@ -146,6 +161,7 @@ static struct js_code *find_code(struct runtime_process *process, uint64_t pc, i
 
     if (!object || !range_holds(code.range, pc))
         return NULL;
+    code.object_hash = hash_object(process, start);
     code.read_at = code.checked_at = now;
     if (code.kind >= CODE_BASELINE)
         code.positions = v8_keep_bytes(process, v8_field(process, object, layout->code_positions));

@@ -19,7 +19,7 @@ struct js_inlining {
 struct js_code {
     enum js_code_kind kind;
     struct range range;
-    uint64_t identity;
+    uint64_t identity, object_hash;
     int64_t read_at, checked_at;
     bool is_gone;
     struct cursor positions; /* for baseline code, the length of each bytecode's instructions */

@@ -1,7 +1,6 @@
 #include "agent/runtime/v8/function.h"
 
 #include "common/clock.h"
-#include "common/hash.h"
 #include "common/text.h"
 
 #define SHARED_DATA 8
@@ -98,6 +97,12 @@ static uint64_t script_of(struct runtime_process *process, uint64_t shared)
     return v8_is(process, script, V8_SCRIPT) ? script : 0;
 }
 
+bool js_script_stands(struct runtime_process *process, const struct js_function *function)
+{
+    return v8_field(process, function->script_address, SCRIPT_NUMBER) >> 32 ==
+           function->identity >> 32;
+}
+
 uint64_t js_identity(struct runtime_process *process, uint64_t shared)
 {
     uint64_t script = v8_is(process, shared, V8_SHARED) ? script_of(process, shared) : 0;
@@ -137,7 +142,8 @@ const struct js_function *js_function_at(struct runtime_process *process, uint64
     uint64_t scope = v8_field(process, shared, v8_of(process)->layout->shared_name);
     bool is_top_level = (uint32_t)now.identity == 0;
 
-    now.script = script_at(process, script_of(process, shared));
+    now.script_address = script_of(process, shared);
+    now.script = script_at(process, now.script_address);
     if (!is_top_level && !v8_is(process, scope, V8_SCOPE))
         return NULL;
     if (!is_top_level)
@@ -181,14 +187,6 @@ static bool has_bytecode(struct runtime_process *process, uint64_t shared, uint6
     return data == bytecode;
 }
 
-static uint64_t hash_header(struct runtime_process *process, uint64_t bytecode)
-{
-    uint8_t header[BYTECODE_POINTERS];
-
-    runtime_read(process, bytecode - 1, header, sizeof(header));
-    return hash_bytes(header, sizeof(header));
-}
-
 /* A function that has died still leads to where its bytecode was, so that must be unchanged too. */
 static bool is_current(struct runtime_process *process, struct js_bytecode *known, uint64_t address,
                        int64_t time)
@@ -198,9 +196,11 @@ static bool is_current(struct runtime_process *process, struct js_bytecode *know
 
     int64_t now = clock_monotonic();
 
-    if (hash_header(process, address) != known->header ||
-        !has_bytecode(process, known->shared, address) ||
-        js_identity(process, known->shared) != known->function->identity)
+    if (v8_hash(process, address, BYTECODE_POINTERS) != known->header)
+        return false;
+    if (!js_script_stands(process, known->function) &&
+        (!has_bytecode(process, known->shared, address) ||
+         js_identity(process, known->shared) != known->function->identity))
         return false;
     known->checked_at = now;
     return true;
@@ -235,7 +235,7 @@ const struct js_bytecode *js_bytecode_at(struct runtime_process *process, uint64
         function,
         shared,
         closure,
-        hash_header(process, address),
+        v8_hash(process, address, BYTECODE_POINTERS),
         v8_keep_bytes(process, v8_field(process, address, layout->bytecode_positions)),
         now,
         .trusted_from = time};

@@ -10,6 +10,7 @@ struct js_script {
 };
 
 struct js_function {
+    uint64_t script_address; /* when it was read */
     uint64_t identity; /* the numbers of its script and of itself in that, which a move keeps */
     uint32_t name, start;
     const struct js_script *script;
@@ -23,6 +24,8 @@ struct js_bytecode {
     int64_t checked_at, trusted_from;
 };
 
+/* Whether its script is still where it was. V8 never gives a script's number to another. */
+bool js_script_stands(struct runtime_process *process, const struct js_function *function);
 /* 0 if it is no SharedFunctionInfo, or that of a builtin. */
 uint64_t js_identity(struct runtime_process *process, uint64_t shared);
 /* NULL likewise. */

@@ -1,5 +1,7 @@
 #include "agent/runtime/v8/heap.h"
 
+#include "common/hash.h"
+
 #define MAP_TYPE 12
 #define FUNCTION_SUBTYPES 17 /* constructors of classes, arrays and so on */
 #define ARRAY_LENGTH 8
@@ -54,6 +56,13 @@ bool v8_map_is(struct runtime_process *process, uint64_t map, enum v8_type type)
 bool v8_is(struct runtime_process *process, uint64_t object, enum v8_type type)
 {
     return v8_is_object(object) && v8_map_is(process, v8_field(process, object, 0), type);
+}
+
+uint64_t v8_hash(struct runtime_process *process, uint64_t object, size_t size)
+{
+    uint8_t bytes[64];
+
+    return runtime_read(process, object - 1, bytes, size) ? hash_bytes(bytes, size) : 0;
 }
 
 uint64_t v8_element(struct runtime_process *process, uint64_t array, uint64_t index)

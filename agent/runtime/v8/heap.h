@@ -75,6 +75,8 @@ static inline int32_t v8_integer(uint64_t word)
 uint64_t v8_field(struct runtime_process *process, uint64_t object, uint64_t offset);
 bool v8_map_is(struct runtime_process *process, uint64_t map, enum v8_type type);
 bool v8_is(struct runtime_process *process, uint64_t object, enum v8_type type);
+/* A hash of an object's first bytes, at most 64: a quick way to see that it has not changed. */
+uint64_t v8_hash(struct runtime_process *process, uint64_t object, size_t size);
 /* An element of an array. A weak pointer is given as a plain one. */
 uint64_t v8_element(struct runtime_process *process, uint64_t array, uint64_t index);
 /* The contents of an array of bytes. They last as long as the cache. */
