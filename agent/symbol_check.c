@@ -43,10 +43,12 @@ static void check_runtimes(struct process_runtimes *owner, struct channel *paren
         AUTO_FREE char *verdict = found_runtime_explain(*found);
         AUTO(buffer) struct buffer result = {0};
 
-        buffer_printf(&result, "%c%c%s%c%s%c%s%c",
-                      found_runtime_obstacle(*found) <= OBSTACLE_STARTING,
-                      process->runtime->step != NULL, process->runtime->name, '\0',
-                      process->version, '\0', verdict, '\0');
+        bool flags[] = {found_runtime_obstacle(*found) <= OBSTACLE_STARTING,
+                        process->runtime->step};
+
+        buffer_append(&result, flags, sizeof(flags));
+        buffer_printf(&result, "%s%c%s%c%s%c", process->runtime->name, '\0', process->version, '\0',
+                      verdict, '\0');
         channel_send(parent, RESULT_RUNTIME, result.bytes, result.size, -1, NULL);
     }
 }

@@ -16,7 +16,10 @@ struct {
     __uint(value_size, sizeof(struct capture_state));
 } capture_in_hand SEC(".maps");
 
-/* By task: the runtime's state of that thread at the last sample, which saves a search. */
+/*
+ * By task: the runtime's state of that thread at the last sample, which saves a search. Each object
+ * has its own, since an update takes a lock, and a PMU's interrupt may come while another holds it.
+ */
 struct {
     __uint(type, BPF_MAP_TYPE_LRU_HASH);
     __uint(max_entries, 1024);

@@ -243,7 +243,7 @@ bool filter_share_maps(const struct bpf_filter *filter, struct bpf_object *other
 {
     const struct sample_filter_bpf *bpf = filter->bpf;
     const struct bpf_map *shared[] = {bpf->maps.targets, bpf->maps.forked, bpf->maps.runtimes,
-                                      bpf->maps.known_threads, bpf->maps.outputs};
+                                      bpf->maps.outputs};
 
     TABLE_EACH (map, shared)
         if (bpf_map__reuse_fd(bpf_object__find_map_by_name(other, bpf_map__name(*map)),

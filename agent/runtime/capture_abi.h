@@ -40,7 +40,7 @@ struct cpython_offsets {
     __u16 frame_size, frame_previous, frame_code, frame_position, frame_globals;
     __u16 frame_is_entry, frame_owner;
     __u16 code_size, code_first_line, code_file, code_name, code_qualified_name, code_version;
-    __u16 code_bytecode, text_characters, padding;
+    __u16 code_bytecode, code_lines, text_characters;
 };
 
 struct cpython_settings {

@@ -9,11 +9,11 @@
 #pragma once
 
 #define CPYTHON_OWNED_BY_C 3
-#define CPYTHON_TEXT_LENGTH 16
-#define CPYTHON_TEXT_HASH 24
+#define CPYTHON_LENGTH 16
+#define CPYTHON_BYTES_DATA 32
 #define CPYTHON_TEXT_STATE 32
 #define CPYTHON_TEXT_IS_ASCII 0x40
-#define CPYTHON_COOKIE_WORDS 4 /* of a qualified name */
+#define CPYTHON_COOKIE_WORDS 4
 #define THREAD_BLOCK_REACH 4096
 
 enum {
@@ -28,23 +28,29 @@ CAPTURE_INLINE __u64 cpython_mix(__u64 sum, __u64 word)
     return sum ^ sum >> 32;
 }
 
-/* Unlike a plain name, it is not interned, and so has no hash yet. */
+/* The length and the last bytes of a string, or of a bytes object. Few of them have a hash yet. */
+CAPTURE_INLINE __u64 cpython_mix_end(struct capture_state *state, __u64 sum, __u64 object,
+                                     __u32 start)
+{
+    __u64 length = capture_word(object + CPYTHON_LENGTH);
+    __u64 size = length < 8 * CPYTHON_COOKIE_WORDS ? length : 8 * CPYTHON_COOKIE_WORDS;
+
+    for (int i = 0; i < CPYTHON_COOKIE_WORDS; i++)
+        state->window[i] = 0;
+    capture_window(state, object + start + length - size, size);
+    for (int i = 0; i < CPYTHON_COOKIE_WORDS; i++)
+        sum = cpython_mix(sum, state->window[i]);
+    return cpython_mix(sum, length);
+}
+
+/* Text that is not ASCII has more of a header. */
 CAPTURE_INLINE __u64 cpython_mix_text(struct capture_state *state, __u64 sum, __u64 text)
 {
     __u32 start = state->settings.cpython.offsets.text_characters;
 
-    if (!capture_window(state, text, start + 8 * CPYTHON_COOKIE_WORDS) ||
-        !(capture_field(state, CPYTHON_TEXT_STATE) & CPYTHON_TEXT_IS_ASCII))
-        return sum;
-
-    __u64 length = capture_field(state, CPYTHON_TEXT_LENGTH);
-
-    for (__u64 at = 0; at < 8 * CPYTHON_COOKIE_WORDS && at < length; at += 8) {
-        __u64 word = capture_field(state, start + at);
-
-        sum = cpython_mix(sum, length - at < 8 ? word << (8 - (length - at)) * 8 : word);
-    }
-    return cpython_mix(sum, length);
+    return cpython_mix_end(
+        state, sum, text,
+        capture_word(text + CPYTHON_TEXT_STATE) & CPYTHON_TEXT_IS_ASCII ? start : start + 24);
 }
 
 /* From 3.12 each code object has a number. Before, a new one may reuse every address of an old. */
@@ -55,17 +61,16 @@ CAPTURE_INLINE __u32 cpython_cookie(struct capture_state *state, __u64 code)
     if (!capture_window(state, code, at->code_size))
         return 0;
 
-    __u64 name = capture_field(state, at->code_name);
-    __u64 qualified_name = capture_field(state, at->code_qualified_name);
-    __u64 sum = cpython_mix(name, (__u32)capture_field(state, at->code_first_line));
+    __u64 name = capture_field(state, at->code_qualified_name ?: at->code_name);
+    __u64 file = capture_field(state, at->code_file), lines = capture_field(state, at->code_lines);
+    __u64 sum =
+        cpython_mix(cpython_mix(name, file), (__u32)capture_field(state, at->code_first_line));
 
-    sum = cpython_mix(sum, capture_field(state, at->code_file));
     if (at->code_version)
         return (__u32)cpython_mix(sum, (__u32)capture_field(state, at->code_version)) | 1;
-    sum = cpython_mix(sum, capture_word(name + CPYTHON_TEXT_HASH));
-    if (at->code_qualified_name && qualified_name != name)
-        sum = cpython_mix_text(state, sum, qualified_name);
-    return (__u32)sum | 1;
+    sum = cpython_mix_text(state, sum, name);
+    sum = cpython_mix_text(state, sum, file);
+    return (__u32)cpython_mix_end(state, sum, lines, CPYTHON_BYTES_DATA) | 1;
 }
 
 /* Its id is pthread_self(), which every C library keeps at or just below the thread pointer. */

@@ -144,7 +144,7 @@ static bool place_by_count(struct mixed_walker *walker, bool is_whole)
 
     for (size_t i = 0; i < count; i++)
         calls += role_of(walker, walker->walked[i]) == ROLE_INTERPRETER;
-    if (!calls && walker->unwound.is_complete)
+    if (!calls && (walker->unwound.is_complete || walker->sample->is_asleep))
         return false;
 
     ssize_t spare = is_whole ? (ssize_t)calls - (ssize_t)walker->heap_count : 0;
@@ -160,11 +160,30 @@ static bool place_by_count(struct mixed_walker *walker, bool is_whole)
     return true;
 }
 
+/* For a capture that ended before it came to where the interpreter was called. */
+static bool place_in_first_call(struct mixed_walker *walker)
+{
+    size_t place = 0;
+
+    while (place < walker->unwound.count &&
+           role_of(walker, walker->walked[place]) != ROLE_INTERPRETER)
+        place++;
+    for (size_t i = 0; i < walker->heap_count; i++)
+        walker->heap_frames[i].place = place;
+    return place < walker->unwound.count ||
+           !(walker->unwound.is_complete || walker->sample->is_asleep);
+}
+
 /* The native frame whose part of the stack holds `marker`, from `place` outwards. */
 static size_t place_of_marker(const struct mixed_walker *walker, size_t place, uint64_t marker)
 {
+    const struct snapshot *snapshot = walker->sample->snapshot;
+    uint64_t sp = snapshot->registers.values[REGISTER_SP];
     size_t count = walker->unwound.count;
 
+    /* Which thread a sleeper is, in the runtime, is a guess that only this can confirm. */
+    if (marker < sp || (walker->sample->is_asleep && marker - sp >= snapshot->stack_size && !place))
+        return NOT_PLACED;
     while (place + 1 < count && walker->stack_pointers[place + 1] <= marker)
         place++;
     if (place + 1 < count)
@@ -178,10 +197,11 @@ static bool place_heap_frames(struct mixed_walker *walker, struct runtime_proces
     const struct capture *capture = &walker->capture;
     size_t placed = 0, place = 0;
     uint64_t context = 0;
-    bool has_markers = false;
+    bool has_markers = false, has_entries = false;
 
     for (const struct capture_record *record = capture->records;
          record < capture->records + capture->count; record++) {
+        has_entries |= record->position == RECORD_MARKER && walker->heap_count;
         if (record->position == RECORD_CONTEXT) {
             context = record->object;
         } else if (record->position != RECORD_MARKER) {
@@ -200,6 +220,8 @@ static bool place_heap_frames(struct mixed_walker *walker, struct runtime_proces
                 walker->heap_frames[placed++].place = place;
         }
     }
+    if (!has_entries)
+        return place_in_first_call(walker);
     if (!has_markers)
         return place_by_count(walker,
                               walker->unwound.is_complete && capture->flags & CAPTURE_IS_WHOLE);

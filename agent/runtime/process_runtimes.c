@@ -7,9 +7,10 @@
 #include "common/error.h"
 #include "common/text.h"
 
+#include <errno.h>
+
 #define CACHE_LIMIT (20 * MIB)         /* of all processes */
 #define SMALLEST_RUNTIME (5 * MIB / 2) /* so that most files need no look */
-#define SMALL_CACHE (256 * KIB)
 #define SOURCES_LIMIT (8 * MIB)
 #define FIRST_TRY_INTERVAL (2 * MILLISECOND)
 #define LONGEST_TRY_INTERVAL (10 * SECOND)
@@ -56,6 +57,7 @@ void process_runtimes_release(struct process_runtimes *owner)
         if (found->is_configured)
             configure(found, NULL);
         owner->host->cache_memory -= found->memory_counted;
+        TAILQ_REMOVE(&owner->host->by_use, found, use_link);
         runtime_process_release(&found->process);
         module_release(found->module);
         free(found);
@@ -106,7 +108,11 @@ static void add(struct process_runtimes *owner, struct module *module)
     struct runtime_host *host = owner->host;
     struct found_runtime *found = owner->found[module->runtime - 1] = NEW(struct found_runtime);
 
-    host->sources = host->sources ?: source_frames_new(host->modules);
+    if (!host->sources) {
+        host->sources = source_frames_new(host->modules);
+        TAILQ_INIT(&host->by_use);
+    }
+    TAILQ_INSERT_TAIL(&host->by_use, found, use_link);
     runtime_process_start(
         &found->process, runtimes[module->runtime - 1],
         (struct target_access){read_memory, find_symbol, is_generated_code, found}, host->sources);
@@ -139,12 +145,12 @@ static void try_attaching(struct found_runtime *found, int64_t now)
 
     if (found->try_interval == FIRST_TRY_INTERVAL)
         found->owner->host->last_attached = now;
-    found->is_denied = is_denial(code);
+    found->memory_error = code;
     if (!code)
         found->attachment = process->runtime->attach(process);
     found->next_try = now + found->try_interval;
     found->try_interval = MIN(2 * found->try_interval, LONGEST_TRY_INTERVAL);
-    if (code || found->attachment >= ATTACH_DONE)
+    if (code == ESRCH || is_denial(code) || found->attachment >= ATTACH_DONE)
         found->next_try = INT64_MAX;
     if (found_runtime_is_attached(found) &&
         memcmp(&before, &process->capture, sizeof(before)) != 0) {
@@ -179,34 +185,46 @@ void process_runtimes_refresh(struct process_runtimes *owner, int64_t now)
             try_attaching(*found, clock_monotonic());
 }
 
+static void count_memory(struct runtime_host *host, struct found_runtime *found)
+{
+    host->cache_memory += found->process.memory - found->memory_counted;
+    found->memory_counted = found->process.memory;
+}
+
 void process_runtimes_trim(struct process_runtimes *owner)
 {
     struct runtime_host *host = owner->host;
+    bool is_full = source_frames_memory(host->sources) > SOURCES_LIMIT;
 
-    if (source_frames_memory(host->sources) > SOURCES_LIMIT) {
+    host->stacks++;
+    TABLE_EACH (slot, owner->found) {
+        struct found_runtime *found = *slot;
+
+        if (!found)
+            continue;
+        count_memory(host, found);
+        host->stacks_with_loss += found->process.has_lost_name;
+        found->process.has_lost_name = false;
+        found->process.loaded = 0;
+        TAILQ_REMOVE(&host->by_use, found, use_link);
+        TAILQ_INSERT_TAIL(&host->by_use, found, use_link);
+    }
+    if (is_full) {
         source_frames_release(host->sources);
         host->sources = source_frames_new(host->modules);
     }
-    TABLE_EACH (slot, owner->found) {
-        struct runtime_process *process = *slot ? &(*slot)->process : NULL;
-
-        if (!process)
-            continue;
-        if (process->sources != host->sources ||
-            (host->cache_memory > CACHE_LIMIT && process->memory > SMALL_CACHE))
-            runtime_process_forget(process, host->sources);
-        host->cache_memory += process->memory - (*slot)->memory_counted;
-        (*slot)->memory_counted = process->memory;
-        host->stacks_with_loss += process->has_lost_name;
-        process->has_lost_name = false;
+    for (struct found_runtime *found = TAILQ_FIRST(&host->by_use);
+         found && (is_full || host->cache_memory > CACHE_LIMIT);
+         found = TAILQ_NEXT(found, use_link)) {
+        runtime_process_forget(&found->process, host->sources);
+        count_memory(host, found);
     }
-    host->stacks++;
 }
 
 enum runtime_obstacle found_runtime_obstacle(const struct found_runtime *found)
 {
-    if (found->is_denied)
-        return OBSTACLE_NO_ACCESS;
+    if (found->memory_error && found->memory_error != ESRCH)
+        return is_denial(found->memory_error) ? OBSTACLE_NO_ACCESS : OBSTACLE_NO_MEMORY;
     if (found->attachment == ATTACH_UNKNOWN_VERSION)
         return OBSTACLE_VERSION;
     if (found->process.runtime->describe && found->owner->host->why_no_capture)
@@ -228,6 +246,10 @@ char *found_runtime_explain(const struct found_runtime *found)
         return text_format("%s functions get no names, because its memory may not be read; run as "
                            "root, start it under record, or set kernel.yama.ptrace_scope=0",
                            runtime->language);
+    case OBSTACLE_NO_MEMORY:
+        return text_format("%s functions get no names for now, because its memory cannot be opened "
+                           "(%s); each process takes one open file, so check ulimit -n",
+                           runtime->language, strerror(found->memory_error));
     case OBSTACLE_VERSION:
         return text_format("%s functions get no names, because only %s are known; a perf map still "
                            "gives names",

@@ -4,6 +4,8 @@
 #include "agent/runtime/runtime.h"
 #include "agent/symbols/address_space.h"
 
+#include <sys/queue.h>
+
 #define NO_CAPTURE_WITHOUT_BPF \
     "that takes eBPF, or stopping the thread; run as root, or add --sampler ptrace"
 
@@ -20,6 +22,7 @@ struct runtime_host {
     size_t stacks, stacks_with_loss; /* since the last drain */
     int64_t prompt_until;
     struct source_frames *sources;
+    TAILQ_HEAD(, found_runtime) by_use; /* least recent first; valid once there are sources */
     size_t cache_memory;
     unsigned told[RUNTIME_COUNT]; /* a bit for each obstacle */
 };
@@ -28,6 +31,7 @@ enum runtime_obstacle {
     OBSTACLE_NONE,
     OBSTACLE_STARTING,
     OBSTACLE_NO_ACCESS,
+    OBSTACLE_NO_MEMORY,
     OBSTACLE_VERSION,
     OBSTACLE_NO_CAPTURE,
 };
@@ -38,9 +42,11 @@ struct found_runtime {
     struct module *module; /* a reference to its file */
     uint64_t bias;         /* from an address in that to one in the process */
     enum attachment attachment;
-    bool is_denied, is_configured;
+    int memory_error; /* of the last try to open that */
+    bool is_configured;
     int64_t next_try, try_interval;
     size_t memory_counted;
+    TAILQ_ENTRY(found_runtime) use_link;
 };
 
 /* Starts as all zeros, but for the first three, and again at an exec. */

@@ -6,6 +6,8 @@
 #include <utf8proc.h>
 
 #define LOAD_LIMIT MIB
+#define STACK_LOAD_LIMIT (160 * MIB) /* counting the lines of a large script takes most */
+#define MEMORY_LIMIT (32 * MIB)
 #define BLOCK_SIZE (16 * KIB)
 #define SMALLEST_PAGE 4096
 
@@ -62,7 +64,9 @@ struct cursor runtime_load(struct runtime_process *process, uint64_t address, ui
                            struct buffer *room)
 {
     room->size = 0;
-    if (size > LOAD_LIMIT || !runtime_read(process, address, buffer_reserve(room, size + 1), size))
+    if (size > LOAD_LIMIT || process->memory > MEMORY_LIMIT ||
+        (process->loaded += size) > STACK_LOAD_LIMIT ||
+        !runtime_read(process, address, buffer_reserve(room, size + 1), size))
         return (struct cursor){.failed = true};
     room->size = size;
     return cursor_over(room->bytes, size);

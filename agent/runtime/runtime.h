@@ -39,6 +39,7 @@ struct runtime_process {
     struct map cache;
     ARRAY(void *) blocks;
     size_t block_left, memory;
+    size_t loaded; /* bytes, for this stack */
 };
 
 enum attachment {
@@ -124,7 +125,8 @@ void runtime_process_release(struct runtime_process *process);
 bool runtime_read(struct runtime_process *process, uint64_t address, void *into, size_t size);
 uint64_t runtime_number(struct runtime_process *process, uint64_t address, size_t size);
 #define runtime_word(process, address) runtime_number(process, address, sizeof(uint64_t))
-/* Replaces the contents of `room`. More than a mebibyte is refused. */
+/* Replaces the contents of `room`. More than a mebibyte is refused, and so is too much for one
+ * stack. */
 struct cursor runtime_load(struct runtime_process *process, uint64_t address, uint64_t size,
                            struct buffer *room);
 /* A C string, cut to fit. */

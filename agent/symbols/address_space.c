@@ -229,8 +229,8 @@ uint64_t address_space_bias(struct address_space *space, const struct module *mo
 
 int address_space_open_memory(struct address_space *space)
 {
-    if (space->memory_error >= 0)
-        return space->memory_error;
+    if (space->memory.fd >= 0)
+        return 0;
     if (!process_view_update(&space->process))
         return space->memory_error = ESRCH;
     return space->memory_error =
@@ -240,6 +240,7 @@ int address_space_open_memory(struct address_space *space)
 
 size_t address_space_read(struct address_space *space, uint64_t address, void *into, size_t size)
 {
-    address_space_open_memory(space);
+    if (space->memory_error < 0)
+        address_space_open_memory(space);
     return process_memory_read(&space->memory, address, into, size);
 }

@@ -122,16 +122,17 @@ static uint32_t number_checked(struct unsampled *unsampled, struct checked_proce
     return number;
 }
 
-static void add_process(struct profile *profile, const struct batch_header *header,
-                        const Virtprof__Batch *batch, const Virtprof__ProcessTime *time,
-                        struct profile_span span)
+/* Returns how much of its CPU time counts. */
+static double add_process(struct profile *profile, const struct batch_header *header,
+                          const Virtprof__Batch *batch, const Virtprof__ProcessTime *time,
+                          struct profile_span span)
 {
     struct unsampled *unsampled = profile->unsampled;
     const struct profile_sampling *sampling = &profile->samplings.items[header->sampling];
     uint32_t process = process_of(profile, header->guest, time);
 
     if (profile->processes.items[process].rejection)
-        return;
+        return 0;
 
     double part = (double)MAX(span.end - span.start, 1) / (double)MAX(header->duration, 1) *
                   overlap_share_of_cpu_time(profile, header, time);
@@ -153,6 +154,7 @@ static void add_process(struct profile *profile, const struct batch_header *head
                    (struct short_stretch){number, span.start, span.end, counted - sampled});
         checked->stretch_sum += counted - sampled;
     }
+    return counted;
 }
 
 void unsampled_add_batch(struct profile *profile, const struct batch_header *header,
@@ -165,12 +167,20 @@ void unsampled_add_batch(struct profile *profile, const struct batch_header *hea
     if (!batch->cpu_times || sampling->rejection || sampling->counts_events)
         return;
     profile->unsampled->has_cpu_times = true;
+
+    double counted = 0, all = 0;
+
+    for (size_t i = 0; i < MIN(batch->cpu_times->n_processes, PROCESS_TIME_LIMIT); i++) {
+        const Virtprof__ProcessTime *time = batch->cpu_times->processes[i];
+
+        counted += add_process(profile, header, batch, time, span);
+        all += ((double)time->user_us + (double)time->system_us) * MICROSECOND;
+    }
     /* What a full backlog dropped is whole batches, with their CPU times. */
     for (size_t i = 0; i < batch->n_losses; i++)
         if (batch->losses[i]->cause != VIRTPROF__CAUSE__CAUSE_BACKLOG_FULL)
-            profile->unsampled->lost += (double)batch->losses[i]->count * (double)sampling->period;
-    for (size_t i = 0; i < MIN(batch->cpu_times->n_processes, PROCESS_TIME_LIMIT); i++)
-        add_process(profile, header, batch, batch->cpu_times->processes[i], span);
+            profile->unsampled->lost += (double)batch->losses[i]->count * (double)sampling->period *
+                                        (all ? counted / all : 1);
 }
 
 static double variance_of(const struct profile *profile, const struct checked_process *checked)

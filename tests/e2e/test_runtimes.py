@@ -1,6 +1,7 @@
 """Java, Python and Node.js programs are read as they run, with no flags."""
 
 import collections
+import itertools
 import json
 import os
 import pathlib
@@ -25,6 +26,19 @@ FILE = "virtprof.vprof"
 RATE = 4999
 WARM_UP = {"python": 0, "java": 0.3, "javascript": 0.5}
 HEXVERSION = "import sys; print(sys.hexversion)"
+FILE_CHURN = """
+def even(kind): exec(compile("for _ in range(999999): pass", f"made_{kind}.py", "exec"))
+def odds(kind): exec(compile("for _ in range(999999): pass", f"made_{kind}.py", "exec"))
+print("ready", flush=True)
+while True: even("even"); odds("odds")
+"""
+TOO_DEEP = """
+import sys; sys.setrecursionlimit(9999)
+def f(depth):
+    f(depth - 1) if depth else print("ready", flush=True)
+    while True: pass
+f(1500)
+"""
 ALL = installed()
 PYTHON, JAVA, NODE = SYSTEMS = ALL[:3]
 
@@ -120,6 +134,25 @@ def test_under_churn_a_name_may_be_missing_but_is_never_wrong(me, start, runtime
                 outcomes["missing" if not found else found[1] == expected[1]] += samples
     assert not outcomes[False]
     assert outcomes[True] > 100, outcomes
+
+
+@for_each(ALL, "python")
+def test_code_that_differs_only_in_its_file_keeps_that(me, start, runtime):
+    target = start(runtime.program, "-c", FILE_CHURN)
+    target.wait_to_say("ready")
+    record(me, target, seconds=0.6)
+    pairs = [(caller.name, frame.file) for sample in streams.read_samples(FILE)
+             for caller, frame in itertools.pairwise(frame for frame in sample.frames if frame.line)
+             if frame.file.startswith("made")]
+    assert set(pairs) == {("even", "made_even.py"), ("odds", "made_odds.py")}
+
+
+@for_each(ALL, "python")
+def test_a_stack_too_deep_to_capture_is_cut_and_marked(me, start, runtime):
+    target = start(runtime.program, "-c", TOO_DEEP)
+    target.wait_to_say("ready")
+    record(me, target, seconds=0.1)
+    assert_calls(report_stacks(FILE), "[[]truncated] f f f", is_whole=False)
 
 
 @for_each(ALL)

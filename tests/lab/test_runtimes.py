@@ -26,7 +26,7 @@ FLAGS = {**TIERS, "javascript": {"interpreted": ("--no-opt", "--no-sparkplug"), 
 def boot_debian(arch, packages, **options):
     """/debian is a root with those packages, and its /work has the workloads."""
     root = parts.unpacked("root", arch, *packages)
-    for folder in "proc", "dev", "sys", "work":
+    for folder in "proc", "dev", "sys", "tmp", "work":
         (root / folder).mkdir(exist_ok=True)
     guest = Guest(arch, vcpus=2, megabytes=1536, qemu=folder_arguments("debian", root), **options)
     for file in *java_classes().iterdir(), SOURCES / "shop.py", SOURCES / "shop.js":

@@ -131,7 +131,8 @@ def churn():
         number += 1
         kind = "odd" if number % 3 else "even"
         scope = {"spin": spin}
-        exec(f"def {kind}_{number % 100:02}(): return spin({number % 7 * 20000})", scope)
+        source = f"def {kind}_{number % 100:02}(): return spin({number % 7 * 20000})"
+        exec(compile(source, f"made_{number:06}_{kind}.py", "exec"), scope)
         (odd_caller if number % 3 else even_caller)(scope.pop(f"{kind}_{number % 100:02}"))
 
 

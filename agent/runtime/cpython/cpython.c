@@ -155,8 +155,8 @@ static const struct code_object *read_code(struct runtime_process *process,
 
     uint32_t first_line =
         runtime_number(process, object + layout->offsets.code_first_line, sizeof(first_line));
-    struct cursor table =
-        python_read_bytes(process, runtime_word(process, object + layout->code_lines), &room);
+    struct cursor table = python_read_bytes(
+        process, runtime_word(process, object + layout->offsets.code_lines), &room);
 
     if (!read_name(process, object, globals, &name) ||
         !python_read_text(process, runtime_word(process, object + layout->offsets.code_file),

@@ -18,7 +18,7 @@ struct cpython_layout {
     struct cpython_moving_offsets moving;
     bool is_published;
     uint16_t collector_first_generation; /* a pointer to within itself, to check the rest by */
-    uint16_t code_lines, wide_text_characters;
+    uint16_t wide_text_characters;
     uint16_t function_code, function_qualified_name, function_attributes; /* up to 3.10 */
 };
 

@@ -32,11 +32,9 @@ static void print_frames(void)
     AT(frame_code, PyFrameObject, f_code);
     AT(frame_position, PyFrameObject, f_lasti);
     AT(frame_globals, PyFrameObject, f_globals);
-    END_OF(code_size, PyCodeObject, co_name);
 #else
     END_OF(frame_size, _PyInterpreterFrame, owner);
     AT(frame_previous, _PyInterpreterFrame, previous);
-    END_OF(code_size, PyCodeObject, co_qualname);
     AT(code_qualified_name, PyCodeObject, co_qualname);
     AT(code_bytecode, PyCodeObject, co_code_adaptive);
 #endif
@@ -58,6 +56,13 @@ static void print_frames(void)
 #elif PY_MINOR_VERSION >= 12
     AT(frame_owner, _PyInterpreterFrame, owner);
     AT(code_version, PyCodeObject, co_version);
+#endif
+#if PY_MINOR_VERSION <= 9
+    AT(code_lines, PyCodeObject, co_lnotab);
+    END_OF(code_size, PyCodeObject, co_lnotab);
+#else
+    AT(code_lines, PyCodeObject, co_linetable);
+    END_OF(code_size, PyCodeObject, co_linetable);
 #endif
     AT(code_first_line, PyCodeObject, co_firstlineno);
     AT(code_file, PyCodeObject, co_filename);
@@ -112,11 +117,6 @@ int main(void)
     print_frames();
     printf("}, .moving = {");
     print_moving();
-#if PY_MINOR_VERSION <= 9
-    AT(code_lines, PyCodeObject, co_lnotab);
-#else
-    AT(code_lines, PyCodeObject, co_linetable);
-#endif
     SET(wide_text_characters, sizeof(PyCompactUnicodeObject));
 #if PY_MINOR_VERSION <= 10
     AT(function_code, PyFunctionObject, func_code);

@@ -145,8 +145,11 @@ static bool step_by_any(struct runtime_process *process, struct runtime_step *st
 
     if (runtime_step_by_rule(step, site->rule) && leads_to_java(process, step))
         return true;
-    if (!step->is_call && runtime_step_by_rule(step, RULE_OF_NO_FRAME) &&
-        leads_to_java(process, step))
+    /* A link register is left as it is by the function's own calls. */
+    if (!step->is_call &&
+        !(HAS_LINK_REGISTER && range_holds(blob->code, without_signature(runtime_step_register(
+                                                           step, REGISTER_RETURN)))) &&
+        runtime_step_by_rule(step, RULE_OF_NO_FRAME) && leads_to_java(process, step))
         return true;
     if (blob->frame_size && step_past_pushes(process, step, rule_of_size(blob->frame_size)))
         return true;

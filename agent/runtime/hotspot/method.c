@@ -5,6 +5,7 @@
 
 #define HAS_LINE_TABLE 1
 #define LINE_TABLE_LIMIT (64 * KIB)
+#define CONSTANT_HEAD 48
 #define LONG_LINE_ENTRY 0xff
 #define PERF_DATA_USED 8 /* in its prologue */
 
@@ -151,7 +152,10 @@ static bool read_names(struct runtime_process *process, struct cursor constant,
     if (runtime_number(process, signature + vm->symbol_body.at, 1) != '(' ||
         !append_symbol(process, vm_get(process, holder, vm->class_name), &name))
         return false;
-    buffer_append(&file, name.bytes, text_basename(buffer_text(&name)) - buffer_text(&name));
+
+    const char *class = buffer_text(&name);
+
+    buffer_append(&file, class, text_basename(class) - class);
     if (!append_symbol(process, symbol_in_pool(process, pool, file_index), &file))
         file.size = 0;
     tidy_class_name(&name);
@@ -188,25 +192,54 @@ static bool read_method(struct runtime_process *process, uint64_t address,
     return true;
 }
 
+/* An agent that redefines a class has its old methods freed, and no count tells of that. */
+static uint64_t hash_method(struct runtime_process *process, uint64_t address)
+{
+    const struct vm_structs *vm = &jvm_of(process)->vm;
+    uint64_t start = vm_get(process, address, vm->method_constant);
+    uint8_t room[CONSTANT_HEAD];
+    struct cursor constant = cursor_over(room, sizeof(room));
+
+    runtime_read(process, start, room, sizeof(room));
+    return runtime_key(vm_get_in(constant, vm->constant_name), start,
+                       vm_get_in(constant, vm->constant_pool));
+}
+
+static bool is_current(struct runtime_process *process, uint64_t address, struct java_method *known)
+{
+    const struct jvm *jvm = jvm_of(process);
+
+    if (known->epoch != jvm->epoch ||
+        (known->checked_at != jvm->checked_at && known->hash != hash_method(process, address)))
+        return false;
+    known->checked_at = jvm->checked_at;
+    return true;
+}
+
 const struct java_method *java_method_at(struct runtime_process *process, uint64_t address)
 {
     const struct jvm *jvm = jvm_of(process);
     uint64_t key = runtime_key(JAVA_METHODS, address, 0);
-    struct java_method *known = map_get(&process->cache, key), now = {.epoch = jvm->epoch};
+    struct java_method *known = map_get(&process->cache, key),
+                       now = {.epoch = jvm->epoch, .checked_at = jvm->checked_at};
     AUTO(buffer) struct buffer room = {0};
 
-    if (known && known->epoch == jvm->epoch)
+    if (known && is_current(process, address, known))
         return known;
+    now.hash = hash_method(process, address);
     if (!read_method(process, address, &now, &room))
         return NULL;
     /* It was there just before the classes went, and is there after. */
     if (known && known->epoch + 1 == now.epoch && known->name == now.name &&
         known->file == now.file && known->bytecode.end == now.bytecode.end) {
         known->epoch = now.epoch;
+        known->hash = now.hash;
         return known;
     }
     read_counter(process);
-    now.trusted_from = known && !jvm->unloading_counter ? clock_monotonic() : jvm->unloaded_before;
+    now.trusted_from = known && (!jvm->unloading_counter || known->epoch == now.epoch)
+                           ? clock_monotonic()
+                           : jvm->unloaded_before;
     now.lines = runtime_keep(process, now.lines);
     known = runtime_add_entry(process, key, sizeof(*known));
     *known = now;

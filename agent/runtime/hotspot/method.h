@@ -7,7 +7,9 @@ struct java_method {
     uint32_t name, file;
     struct range bytecode;
     struct cursor lines;
-    uint64_t epoch;       /* in which it was last read */
+    uint64_t epoch; /* in which it was last read */
+    uint64_t hash;
+    int64_t checked_at;
     int64_t trusted_from; /* before then, its address may have been another's */
 };
 

@@ -48,6 +48,18 @@ static void count_lines(struct runtime_process *process, uint64_t address, struc
     script->line_count = ends.count;
 }
 
+/* Had the string moved meanwhile, any other of the program's could be in its place. */
+static bool append_name(struct runtime_process *process, uint64_t object, uint64_t offset,
+                        struct buffer *name)
+{
+    uint64_t string = v8_field(process, object, offset);
+    bool is_read =
+        v8_append_string(process, string, name) && string == v8_field(process, object, offset);
+
+    name->size = is_read ? name->size : 0;
+    return is_read;
+}
+
 /* A URL can hold a query, or the whole module, and so anything that the program has. */
 static const char *path_of(char *name)
 {
@@ -64,7 +76,7 @@ static const struct js_script *script_at(struct runtime_process *process, uint64
     if (script)
         return script;
     script = runtime_add_entry(process, key, sizeof(*script));
-    if (v8_append_string(process, v8_field(process, address, SCRIPT_NAME), &name))
+    if (append_name(process, address, SCRIPT_NAME, &name))
         script->file = source_frames_add_text(process->sources, path_of(buffer_text(&name)));
     script->first_line = (uint32_t)v8_integer(v8_field(process, address, SCRIPT_FIRST_LINE)) + 1;
     count_lines(process, address, script);
@@ -124,8 +136,8 @@ static uint32_t read_scope(struct runtime_process *process, uint64_t scope, stru
     uint64_t own = layout->scope_locals +
                    (locals + (locals < INLINE_NAME_LIMIT ? locals : 1)) * sizeof(uint64_t);
 
-    if (v8_append_string(process, v8_field(process, scope, own), name) && !name->size)
-        v8_append_string(process, v8_field(process, scope, own + 2 * sizeof(uint64_t)), name);
+    if (append_name(process, scope, own, name) && !name->size)
+        append_name(process, scope, own + 2 * sizeof(uint64_t), name);
     return v8_integer(v8_field(process, scope, layout->scope_start ?: own + 3 * sizeof(uint64_t)));
 }
 
@@ -151,7 +163,8 @@ const struct js_function *js_function_at(struct runtime_process *process, uint64
     /* A file has many without a name, and their lines keep them apart. */
     if (!name.size)
         buffer_printf(&name, "(anonymous:%u)", line_of(now.script, now.start));
-    if (js_identity(process, shared) != now.identity)
+    if (js_identity(process, shared) != now.identity ||
+        scope != v8_field(process, shared, v8_of(process)->layout->shared_name))
         return NULL;
     now.name = source_frames_add_text(process->sources, buffer_text(&name));
     function = runtime_add_entry(process, key, sizeof(now));

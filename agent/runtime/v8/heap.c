@@ -26,7 +26,8 @@ uint64_t v8_field(struct runtime_process *process, uint64_t object, uint64_t off
     return v8_is_object(object) ? runtime_word(process, object - 1 + offset) : 0;
 }
 
-/* UINT16_MAX unless it is a map: the map of a map is a map of itself. */
+/* UINT16_MAX unless it is a map: its own map must be of the type of the one that is a map of
+ * itself. */
 static uint16_t type_in(struct runtime_process *process, uint64_t map)
 {
     uint64_t key = runtime_key(V8_MAPS, map, 0);
@@ -38,7 +39,8 @@ static uint16_t type_in(struct runtime_process *process, uint64_t map)
     uint64_t meta = v8_field(process, map, 0), top = v8_field(process, meta, 0);
     uint16_t type = v8_field(process, map, MAP_TYPE);
 
-    if (!top || top != v8_field(process, top, 0))
+    if (!top || top != v8_field(process, top, 0) ||
+        (uint16_t)v8_field(process, meta, MAP_TYPE) != (uint16_t)v8_field(process, top, MAP_TYPE))
         return UINT16_MAX;
     /* The maps of JavaScript's objects, whose types start with that of functions, are collected. */
     if (type < v8_of(process)->types[V8_FUNCTION] / 2)

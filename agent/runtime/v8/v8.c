@@ -120,6 +120,9 @@ static bool returns_to_generated_code(struct runtime_process *process, struct ru
 {
     struct rule rule = RULE_OF_NO_FRAME;
 
+    /* The link register outlasts the building of a frame, which then holds it too. */
+    if (HAS_LINK_REGISTER && slot(step, WORD) == runtime_step_register(step, REGISTER_RETURN))
+        return false;
     for (int pushes = 0; pushes < PUSHES_TRIED;
          pushes++, rule.cfa_offset += WORD, rule.return_offset = -WORD) {
         if (!runtime_step_by_rule(step, rule) ||
