@@ -155,19 +155,19 @@ static void cut_waits(const struct profile *profile, struct time_grid grid, stru
         struct profile_sample rest = *sample;
         int64_t start = sample->time - wait_length(profile, sample);
 
+        rest.time -= start < sample->time; /* its last instant */
         for (int64_t edge; (edge = grid.origin + step_at(grid, rest.time) * grid.step) > start;
              rest.count = 0) {
             struct profile_sample piece = rest;
 
-            piece.weight = rest.time + (rest.time < sample->time) - edge;
+            piece.weight = rest.time + 1 - edge;
             ARRAY_PUSH(&into->samples, piece);
             rest.weight -= piece.weight;
             rest.time = edge - 1;
         }
         ARRAY_PUSH(&into->samples, rest);
     }
-    if (into->samples.count > profile->samples.count)
-        ARRAY_SORT(&into->samples, by_time);
+    ARRAY_SORT(&into->samples, by_time);
 }
 
 struct tracks tracks_of(const struct profile *profile, const struct overview *overview)

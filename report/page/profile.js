@@ -9,11 +9,8 @@ import { FrameSymbol } from './symbols.js';
 /** @typedef {[number, number]} Steps the first, and the one after the last */
 
 export class Track {
-  /**
-   * @param {import('./schema.js').TrackData} data
-   * @param {number} stepLength in nanoseconds
-   */
-  constructor(data, stepLength) {
+  /** @param {import('./schema.js').TrackData} data */
+  constructor(data) {
     const { process, kind, period, steps, stacks, counts, weights } = data;
 
     this.seesStolen = Boolean(data.sees_stolen);
@@ -29,32 +26,6 @@ export class Track {
       this.steps[row] = step += steps[row];
       this.weight += this.weights[row] = weights ? weights[row] : counts[row] * period;
     }
-    if (kind >= Kind.BLOCKED && this.weights.some((weight) => weight > 2 * stepLength))
-      this.#cutWaits(stepLength);
-  }
-
-  /**
-   * A wait is told at its end. This gives each step that it spans a row with its own part.
-   * @param {number} stepLength
-   */
-  #cutWaits(stepLength) {
-    /** @type {{step: number, stack: number, count: number, weight: number}[]} */
-    const parts = [];
-
-    this.steps.forEach((last, row) => {
-      for (let step = last, left = this.weights[row]; left > 0; step--) {
-        const weight = step > 0 && left >= 1.5 * stepLength ? stepLength : left;
-        const count = step === last ? this.counts[row] : 0;
-
-        parts.push({ step, stack: this.stacks[row], count, weight });
-        left -= weight;
-      }
-    });
-    parts.sort((one, other) => one.step - other.step);
-    this.steps = Int32Array.from(parts, ({ step }) => step);
-    this.stacks = parts.map(({ stack }) => stack);
-    this.counts = parts.map(({ count }) => count);
-    this.weights = Float64Array.from(parts, ({ weight }) => weight);
   }
 
   /**
@@ -169,7 +140,7 @@ export class Profile {
         `${track.pid}`,
       );
 
-      this.#child(process, `${track.tid}`, track.thread, `${track.tid}`).add(new Track(track, this.stepNanoseconds));
+      this.#child(process, `${track.tid}`, track.thread, `${track.tid}`).add(new Track(track));
     }
     for (const series of this.seriesByKey.values()) series.children.sort((a, b) => b.busy - a.busy);
   }

@@ -279,6 +279,8 @@ static struct profile_sample cut_wait(const struct profile_filter *filter,
     if (start < end && (filter->since || filter->until)) {
         wait.weight = end - start;
         wait.time = MIN(wait.time, (filter->until ?: INT64_MAX) - 1);
+    } else if (wait.weight && wait.time == filter->since) {
+        wait.time--; /* it ended as the range began */
     }
     return wait;
 }
