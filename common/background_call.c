@@ -6,6 +6,7 @@ struct background_call {
     void (*run)(void *context), (*release)(void *context);
     void *context;
 
+    pthread_t thread;
     pthread_mutex_t lock;
     pthread_cond_t has_ended;
     bool is_done, is_abandoned;
@@ -39,12 +40,10 @@ struct background_call *background_call_start(void (*run)(void *context),
                                               void (*release)(void *context), void *context)
 {
     struct background_call *call = NEW(struct background_call);
-    pthread_t thread;
 
     *call = (struct background_call){run, release, context, .lock = PTHREAD_MUTEX_INITIALIZER,
                                      .has_ended = PTHREAD_COND_INITIALIZER};
-    pthread_detach(*(pthread_t *)must_have(
-        signals_start_masked_thread(&thread, run_call, call) == 0 ? &thread : NULL));
+    must_have(signals_start_masked_thread(&call->thread, run_call, call) == 0 ? call : NULL);
     return call;
 }
 
@@ -57,9 +56,14 @@ void background_call_free(struct background_call *call)
     bool is_done = call->is_done;
 
     call->is_abandoned = true;
+    if (!is_done)
+        pthread_detach(call->thread);
     pthread_mutex_unlock(&call->lock);
-    if (is_done)
-        destroy(call);
+    if (!is_done)
+        return;
+    /* Libraries free a thread's own data as it ends, which must not overlap the program's exit. */
+    pthread_join(call->thread, NULL);
+    destroy(call);
 }
 
 bool background_call_wait_until(struct background_call *call, int64_t deadline)

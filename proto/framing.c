@@ -5,6 +5,7 @@
 
 #include <zlib.h>
 #include <zstd.h>
+#include <zstd_errors.h>
 
 #define COMPRESSION_LEVEL 1
 #define BLOCK_SIZE (64 * KIB)
@@ -91,6 +92,8 @@ bool frame_write(struct codec *codec, const Virtprof__Message *message, struct b
     size_t size = ZSTD_compressCCtx(codec->compressor, payload, room, unpacked, unpacked_size,
                                     COMPRESSION_LEVEL);
 
+    if (ZSTD_getErrorCode(size) == ZSTD_error_memory_allocation)
+        must_have(NULL);
     if (ZSTD_isError(size))
         return error_set(error, "cannot compress a message of %zu bytes: %s", unpacked_size,
                          ZSTD_getErrorName(size));

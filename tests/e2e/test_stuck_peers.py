@@ -90,8 +90,12 @@ def test_a_mount_that_stops_before_its_file_is_read_gives_names_once_it_is_back(
 
 def test_a_mount_that_is_only_slow_is_given_up_too(fuse, me, start):
     loader, healthy = load_plugin(me), me.start(workload("shares.c"))
-    start("sh", "-c", f"while kill -STOP {fuse}; do sleep 0.4; kill -CONT {fuse}; done")
-    said = me.record("-p", pids(loader, healthy), "-d", 2).finish().stderr
+    with stopped(fuse):  # a server that was left stopped would keep the other from ending
+        loop = start("sh", "-c", f"while kill -STOP {fuse}; do sleep 0.4; kill -CONT {fuse}; done")
+        try:
+            said = me.record("-p", pids(loader, healthy), "-d", 2).finish().stderr
+        finally:
+            loop.kill()
     assert "does not answer" in said and report_json("--pid", healthy.pid)["samples"] > 0
 
 

@@ -69,7 +69,7 @@ def test_a_target_that_ends_is_accounted_for_to_nearly_its_end(account):
     before = freeze(target)[target.pid]
     recorder = account.record("-p", target.pid, "-F", 99)
     thaw(target)
-    used = float(target.finish().stdout) - before
+    used = float(target.finish().stdout.split()[0]) - before
     recorder.finish()
     report = report_json()
     assert report["used_ns"] + report["unsampled_ns"] > 0.6e9 * used

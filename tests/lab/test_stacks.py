@@ -70,10 +70,9 @@ def test_go_on_arm64(arm_guest):
     program = arm_guest.put(gopher("-ldflags=-s -w", arch="arm64"), "/tmp/gopher")
     # Go preempts by signals on an alternate stack, from which a leaf's caller is out of reach.
     # Emulated, those take over one sample in a hundred.
-    stacks = report_stacks(record(arm_guest, f"{program} plain 1; {program} clock 1",
-                                  prefix="GODEBUG=asyncpreemptoff=1"))
-    assert_calls(stacks, GO_CALLS)
-    assert_calls(stacks, "main.main main.outer main.clock")
+    for mode, calls in ("plain", GO_CALLS), ("clock", "main.main main.outer main.clock"):
+        recording = record(arm_guest, f"{program} {mode} 1", prefix="GODEBUG=asyncpreemptoff=1")
+        assert_calls(report_stacks(recording), calls)
 
 
 def test_musl_on_arm64(arm_guest):
