@@ -44,16 +44,17 @@ static double losses_of_ring(const struct perf_sampler *perf, size_t place, uint
 {
     const struct ring_state *ring = &perf->ring_states[place];
     uint64_t told = MIN(ring->losses_in_records, of_events);
+    int64_t last_full = ring_set_last_full(perf->rings, place);
     double silent = (double)MAX(time - ring->last_record, 0);
     double rate = (double)sampler_plan_rate(perf->setting.plan) / SECOND;
 
     if (!(perf->attr.read_format & FORMAT_LOST))
         return (double)ring->losses_in_records;
-    if (!ring_set_may_have_untold_losses(perf->rings, place))
+    if (last_full <= ring->last_record)
         return (double)told;
 
-    double untold =
-        (double)(of_events - told) * silent / (double)MAX(clock_monotonic() - ring->last_record, 1);
+    double by_then = MIN(1, silent / (double)(last_full - ring->last_record));
+    double untold = (double)(of_events - told) * by_then;
 
     return (double)told + (rate && !perf->setting.waits ? MIN(untold, rate * silent) : untold);
 }
@@ -81,7 +82,6 @@ void losses_count(struct perf_sampler *perf, int64_t time)
 void losses_count_multiplexed(struct perf_sampler *perf)
 {
     struct event_reading sum = perf->closed_times, before = perf->times_counted;
-    double samples = (double)(perf->samples_taken - perf->samples_counted);
 
     if (!perf->setting.plan->event.is_hardware)
         return;
@@ -91,14 +91,16 @@ void losses_count_multiplexed(struct perf_sampler *perf)
         sum.enabled += reading.enabled;
         sum.running += reading.running;
     }
+    if (!sum.running)
+        return; /* what its time is worth in samples shows once it has run */
     perf->times_counted = sum;
-    perf->samples_counted = perf->samples_taken;
 
     double copies = perf->attr.inherit ? (double)perf->cpus->count : 1;
     double enabled = (double)(sum.enabled - before.enabled) / copies;
     double running = (double)(sum.running - before.running);
 
-    if (running > 0 && enabled > running * (1 + LEAST_MULTIPLEXING))
-        batcher_lose(perf->setting.batcher, VIRTPROF__CAUSE__CAUSE_MULTIPLEXED,
-                     (uint64_t)(samples * (enabled - running) / running));
+    if (enabled > running * (1 + LEAST_MULTIPLEXING))
+        batcher_lose(
+            perf->setting.batcher, VIRTPROF__CAUSE__CAUSE_MULTIPLEXED,
+            (uint64_t)((enabled - running) * (double)perf->samples_taken / (double)sum.running));
 }

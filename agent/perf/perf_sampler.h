@@ -49,7 +49,7 @@ struct perf_sampler {
     /* For losses.c. */
     struct ring_state *ring_states; /* by place */
     bool has_lost_records;          /* since the process table was last loaded */
-    uint64_t losses_told, samples_taken, samples_counted;
+    uint64_t losses_told, samples_taken;
     struct event_reading closed_times, times_counted;
 };
 

@@ -1,5 +1,6 @@
 #include "agent/perf/ring_buffer.h"
 
+#include "common/clock.h"
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -19,7 +20,7 @@ struct ring {
 
     struct perf_record peeked;
     size_t peeked_size; /* 0 if there is none */
-    bool was_full;      /* since it last told of a loss */
+    int64_t last_full;
 };
 
 struct ring *ring_new(int fd, size_t size, uint64_t sample_type)
@@ -92,7 +93,8 @@ static const uint8_t *oldest_mapped(struct ring *ring)
 
     if (!waiting)
         return NULL;
-    ring->was_full |= waiting + RECORD_SIZE_LIMIT > ring->size;
+    if (waiting + RECORD_SIZE_LIMIT > ring->size)
+        ring->last_full = clock_monotonic();
 
     size_t size = size_of_record(ring->data + at); /* a header never wraps: all is aligned to 8 */
 
@@ -125,14 +127,13 @@ const struct perf_record *ring_peek(struct ring *ring)
     return &ring->peeked;
 }
 
-bool ring_may_have_untold_losses(const struct ring *ring)
+int64_t ring_last_full(const struct ring *ring)
 {
-    return ring->was_full;
+    return ring->last_full;
 }
 
 void ring_pop(struct ring *ring)
 {
-    ring->was_full &= ring->peeked.type != PERF_RECORD_LOST;
     if (!ring->reserve.size) {
         give_back(ring, ring->peeked_size);
     } else if ((ring->reserve_read += ring->peeked_size) == ring->reserve.size) {

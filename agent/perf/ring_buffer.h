@@ -13,8 +13,8 @@ int ring_fd(const struct ring *ring);
 /* The oldest record, or NULL if there is none. It stays the same until ring_pop(). */
 const struct perf_record *ring_peek(struct ring *ring);
 void ring_pop(struct ring *ring);
-/* It tells of a loss only with its next record. */
-bool ring_may_have_untold_losses(const struct ring *ring);
+/* When it was last found full, or 0. It tells of a loss only with its next record. */
+int64_t ring_last_full(const struct ring *ring);
 
 /*
  * If the ring is filling up, moves its records to a reserve of up to `limit` bytes, from which

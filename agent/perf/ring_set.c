@@ -181,9 +181,9 @@ bool ring_set_connect(const struct ring_set *set, size_t place, int event)
     return ioctl(event, PERF_EVENT_IOC_SET_OUTPUT, ring_fd(set->rings.items[place])) == 0;
 }
 
-bool ring_set_may_have_untold_losses(const struct ring_set *set, size_t place)
+int64_t ring_set_last_full(const struct ring_set *set, size_t place)
 {
-    return ring_may_have_untold_losses(set->rings.items[place]);
+    return ring_last_full(set->rings.items[place]);
 }
 
 /* The place of the ring whose next record is oldest. Rings with nothing up to `time` drop out. */

@@ -20,7 +20,7 @@ int ring_set_fd(const struct ring_set *set);
 /* Has an event write to the ring of its CPU, given as a place in ring_set_cpus(). Sets errno. */
 bool ring_set_connect(const struct ring_set *set, size_t place, int event);
 
-bool ring_set_may_have_untold_losses(const struct ring_set *set, size_t place);
+int64_t ring_set_last_full(const struct ring_set *set, size_t place);
 
 /* Returns whether to go on. */
 typedef bool record_taker(void *context, size_t place, const struct perf_record *record);

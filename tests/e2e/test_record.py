@@ -185,7 +185,10 @@ def test_samples_that_overflow_the_ring_are_counted(account):
     recorder = account.record("-p", target.pid, "-F", 4999)
     with stopped(helpers(recorder.pid)["worker"]):
         thaw(target)
-        let_run(0.8, target)  # a ring can hold 1,000 small samples, and the target may fill two
+        for _ in range(30):
+            run("true")  # its small records fit in a ring that has no more room for samples
+            let_run(0.01, target)
+        let_run(0.4, target)  # a ring can hold 1,000 small samples, and the target may fill two
         used = freeze(target)[target.pid] - before[target.pid]
     recorder.finish(signal.SIGINT)
 
