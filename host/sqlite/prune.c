@@ -18,6 +18,7 @@
 #define SWEEP_DIVISOR 8
 /* A store over its cap is cut to one part in so many below it, to make that rare. */
 #define HEADROOM_DIVISOR 8
+#define SMALL_FILES (64 * KIB) /* the log's index, and the collector's state */
 /* Runs with no batch left that are remembered, so that they are not stored again. */
 #define EMPTY_RUN_LIMIT 10000
 /* Under a cap, one for so many bytes of it, so that they leave the room to batches. */
@@ -250,7 +251,7 @@ static bool measure(struct pruner *pruner)
 
 static bool is_over_cap(const struct pruner *pruner)
 {
-    return pruner->limits->size && pruner->result->size > pruner->limits->size;
+    return pruner->limits->size && pruner->result->size + SMALL_FILES > pruner->limits->size;
 }
 
 /*
