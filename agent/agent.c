@@ -15,8 +15,15 @@
 /* A ring fills in tens of milliseconds, so the agent cannot wait its turn behind its targets. */
 #define NICENESS (-15)
 
-/* Both are best efforts, and come after the fork so that a command inherits neither. The
- * other children do. */
+void agent_options_set_dump(struct agent_options *options)
+{
+    options->sampling.is_dump = true;
+    options->default_frequency = DUMP_FREQUENCY;
+    options->interval = SECOND;
+    options->duration = 0;
+}
+
+/* Both are best efforts. Our own children inherit them, and a command does not. */
 static void take_what_limits_allow(void)
 {
     struct rlimit files;

@@ -25,6 +25,9 @@ struct agent_progress {
     uint64_t processes_ever;
 };
 
+/* Makes them those of a dump of their targets. */
+void agent_options_set_dump(struct agent_options *options);
+
 struct agent;
 
 /*

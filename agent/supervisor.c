@@ -20,6 +20,8 @@ static void announce(const struct agent *agent)
     const char *scope = agent->worker.is_user_only ? ", user space only" : "";
     uint64_t rate = sampler_plan_rate(plan);
 
+    if (agent->options->sampling.is_dump)
+        return;
     if (rate)
         log_note("sampling %s at %" PRIu64 " Hz%s: %s, because %s", plan->event.name, rate, scope,
                  plan->name, plan->reason);
@@ -52,6 +54,7 @@ static void wait_for_news(struct agent *agent)
     poll(watched, LENGTH(watched), clock_timeout_until(until));
     agent->has_lost_broker |= watched[1].revents != 0;
     if (watched[0].revents || watched[1].revents || (command && launch_has_ended(command))) {
+        agent->has_command_ended = !watched[0].revents && !watched[1].revents;
         agent->is_stopping = true;
         agent_stop(agent);
     }
@@ -121,6 +124,8 @@ static bool pass_on(struct agent *agent, Virtprof__Batch *batch, struct error *e
     agent->batch_start = agent->batch_end;
     agent->batch_end += (int64_t)batch->duration_ns;
     agent->is_over = batch->is_last;
+    batch->ends_command = batch->is_last && agent->has_command_ended &&
+                          !selection_has_running(&agent->options->targets);
     progress->elapsed = agent->batch_end - agent->began;
     progress->samples += agent->batch_samples;
     progress->lost += count_losses(batch);

@@ -24,7 +24,7 @@ struct agent {
     struct plan_request request;
     struct fallback_chain chain;
     int stop_request; /* an eventfd */
-    bool is_stopping, is_over, has_lost_broker;
+    bool is_stopping, is_over, has_lost_broker, has_command_ended;
 
     struct launch *launch; /* NULL without a command */
     struct broker *broker;

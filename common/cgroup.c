@@ -173,14 +173,38 @@ char *cgroup_main_path(const char *membership)
     AUTO_FREE char *copy = text_copy(membership);
     const char *controllers, *best = NULL;
     char *lines = copy;
+    int best_rank = -1;
 
     for (const char *path; (path = next_path(&lines, &controllers));) {
-        if (text_equal(controllers, "name=systemd"))
-            return text_copy(path);
-        if (!best || !*controllers)
+        int rank = text_equal(path, "/")                     ? 0
+                   : text_equal(controllers, "name=systemd") ? 3
+                                                             : 1 + !*controllers;
+
+        if (rank > best_rank) {
             best = path;
+            best_rank = rank;
+        }
     }
     return best ? text_copy(best) : NULL;
+}
+
+/* The first group that is no slice. A user's own systemd has units of its own beneath it. */
+char *cgroup_unit(const char *path)
+{
+    AUTO_FREE char *copy = text_copy(path);
+    const char *unit = NULL;
+
+    for (char *rest = copy, *name; (name = strsep(&rest, "/"));) {
+        if (!*name || text_equal(name, "..") || text_ends_with(name, ".slice"))
+            continue;
+        if (fnmatch("?*.@(service|scope|socket|mount|swap)", name, FNM_EXTMATCH) != 0 ||
+            (unit && text_equal(name, "init.scope")))
+            break;
+        unit = name + (*name == '_'); /* systemd's escape, for names that the kernel might want */
+        if (!text_starts_with(unit, "user@"))
+            break;
+    }
+    return unit ? text_copy(unit) : NULL;
 }
 
 uint64_t cgroup_parse_throttled(const char *cpu_stat)
@@ -207,18 +231,27 @@ bool cgroup_read_throttled(const char *folder, uint64_t *nanoseconds)
     return text;
 }
 
-bool unit_holds(const char *unit, const char *membership)
+/* Unit names hold backslashes, as in system-getty\x2dstatic.slice. */
+bool unit_is_in_path(const char *unit, const char *path)
 {
     AUTO_FREE char *service = text_format("%s.service", unit);
+    AUTO_FREE char *copy = text_copy(path);
+
+    for (char *rest = copy, *name; (name = strsep(&rest, "/"));)
+        if (fnmatch(service, name, FNM_NOESCAPE) == 0 ||
+            (strchr(unit, '.') && fnmatch(unit, name, FNM_NOESCAPE) == 0))
+            return true;
+    return false;
+}
+
+bool unit_holds(const char *unit, const char *membership)
+{
     AUTO_FREE char *copy = text_copy(membership);
     const char *controllers;
     char *lines = copy;
 
-    /* Unit names hold backslashes, as in system-getty\x2dstatic.slice. */
-    for (char *path; (path = next_path(&lines, &controllers));)
-        for (const char *name; (name = strsep(&path, "/"));)
-            if (fnmatch(service, name, FNM_NOESCAPE) == 0 ||
-                (strchr(unit, '.') && fnmatch(unit, name, FNM_NOESCAPE) == 0))
-                return true;
+    for (const char *path; (path = next_path(&lines, &controllers));)
+        if (unit_is_in_path(unit, path))
+            return true;
     return false;
 }

@@ -25,11 +25,15 @@ void cgroup_release(struct cgroup *group);
 bool cgroup_holds(const struct cgroup *group, const char *membership);
 /* The folder of the group that holds a process under `controller`; NULL if none is mounted. */
 char *cgroup_folder(const char *controller, const char *membership, const char *mounts);
-/* The path that best names a process's group: systemd's, else version 2's, else the first. */
+/* The path that best names a process's group: systemd's, else version 2's, else any but the root.
+ */
 char *cgroup_main_path(const char *membership);
+/* The systemd unit that a group belongs to, or NULL. The caller frees it. */
+char *cgroup_unit(const char *path);
 /* How long CPU quotas have held a group back. False if the folder is no cgroup, or no longer one.
  */
 bool cgroup_read_throttled(const char *folder, uint64_t *nanoseconds);
 uint64_t cgroup_parse_throttled(const char *cpu_stat);
 /* `unit` may be a shell pattern, and ".service" may be left off. */
+bool unit_is_in_path(const char *unit, const char *path);
 bool unit_holds(const char *unit, const char *membership);

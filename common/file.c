@@ -10,6 +10,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/random.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 static file_reader *chosen_reader = file_read_directly;
@@ -64,14 +65,36 @@ static bool read_names(const char *path, size_t limit, struct buffer *into)
     return true;
 }
 
-bool file_read_directly(const char *path, enum file_part part, size_t limit, struct buffer *into)
+static bool read_contents(const char *path, size_t limit, struct buffer *into)
 {
-    if (part != FILE_CONTENTS)
-        return (part == FILE_LINK ? read_link : read_names)(path, limit, into);
-
     AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
 
     return fd >= 0 && read_up_to(fd, limit, into);
+}
+
+/* The kernel's own files, of which some are consumed by reading, have no size. */
+static bool read_regular(const char *path, size_t limit, struct buffer *into)
+{
+    AUTO_CLOSE int handle = open(path, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+    AUTO_FREE char *same = text_format("/proc/self/fd/%d", handle);
+    struct stat status;
+
+    if (handle < 0 || fstat(handle, &status) != 0)
+        return false;
+    errno = EINVAL;
+    return S_ISREG(status.st_mode) && status.st_size && read_contents(same, limit, into);
+}
+
+bool file_read_directly(const char *path, enum file_part part, size_t limit, struct buffer *into)
+{
+    static bool (*const readers[])(const char *, size_t, struct buffer *) = {
+        [FILE_CONTENTS] = read_contents,
+        [FILE_REGULAR] = read_regular,
+        [FILE_LINK] = read_link,
+        [FILE_NAMES] = read_names,
+    };
+
+    return readers[part](path, limit, into);
 }
 
 bool file_read(const char *path, enum file_part part, size_t limit, struct buffer *into)

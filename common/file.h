@@ -9,8 +9,9 @@ bool file_write_all(int fd, const void *bytes, size_t size);
 
 enum file_part {
     FILE_CONTENTS,
-    FILE_LINK,  /* where a symbolic link points */
-    FILE_NAMES, /* in a folder, each with a NUL after it */
+    FILE_REGULAR, /* the contents, for a path that a user controls: no device is opened */
+    FILE_LINK,    /* where a symbolic link points */
+    FILE_NAMES,   /* in a folder, each with a NUL after it */
 };
 
 /* Appends up to `limit` bytes of that part of what `path` names. No FIFO blocks it. */

@@ -188,6 +188,11 @@ bool task_read_schedule(pid_t pid, pid_t tid, struct task_schedule *schedule)
     return text;
 }
 
+bool task_has_run(const struct task_schedule *before, const struct task_schedule *after)
+{
+    return before->timeslices != after->timeslices || before->run != after->run;
+}
+
 int64_t task_cpu_time(pid_t pid, bool is_user_only)
 {
     /* The kernel's encoding of a process's clocks. The C library offers only the second. */

@@ -63,6 +63,7 @@ struct task_schedule {
 };
 
 bool task_read_schedule(pid_t pid, pid_t tid, struct task_schedule *schedule);
+bool task_has_run(const struct task_schedule *before, const struct task_schedule *after);
 struct task_schedule task_parse_schedule(char *text);
 /* A whole process's, in nanoseconds; 0 if it has gone. */
 int64_t task_cpu_time(pid_t pid, bool is_user_only);

@@ -4,6 +4,7 @@
 #include "common/utf8.h"
 
 #include <ctype.h>
+#include <fnmatch.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
@@ -42,6 +43,11 @@ bool text_ends_with(const char *text, const char *suffix)
     size_t size = strlen(text), suffix_size = strlen(suffix);
 
     return size >= suffix_size && text_equal(text + size - suffix_size, suffix);
+}
+
+bool text_matches(const char *pattern, const char *text)
+{
+    return text_equal(pattern, text) || fnmatch(pattern, text, 0) == 0;
 }
 
 const char *text_basename(const char *path)

@@ -9,6 +9,8 @@ char *text_format(const char *format, ...) PRINTF_LIKE(1, 2);
 bool text_equal(const char *one, const char *other);
 bool text_starts_with(const char *text, const char *prefix);
 bool text_ends_with(const char *text, const char *suffix);
+/* Whether it fits a shell pattern, or is that very text. */
+bool text_matches(const char *pattern, const char *text);
 /* What follows the last slash. */
 const char *text_basename(const char *path);
 /* Cuts white space from the end in place, and returns the first character that is not. */

@@ -41,7 +41,7 @@ static const char *system_call_of(enum sampler_kind sampler)
 
 static const char *container_remedy(const struct probe_result *result, enum sampler_kind sampler)
 {
-    enum container container = result->platform.container;
+    enum container_kind container = result->platform.container;
 
     if (sampler == SAMPLER_PTRACE)
         return container_remedies[container].ptrace;

@@ -1,6 +1,10 @@
 #include "proto/label_set.h"
 
+#include "common/text.h"
+
 #include <string.h>
+
+#define SHORTEST_ID 4 /* fewer digits could well be a name, such as "db" */
 
 void label_set_add(struct buffer *set, const char *key, const char *value)
 {
@@ -25,4 +29,24 @@ char *label_set_find(const char *set, const char *key)
         line += size;
     }
     return NULL;
+}
+
+char *label_frame(const char *path, const char *name)
+{
+    char *frame = text_format("%s`%s", text_basename(path), name);
+
+    for (char *at = frame; (at = strchr(at, ';'));)
+        *at = ':';
+    return frame;
+}
+
+bool label_matches_container(const char *pattern, const char *name, const char *id)
+{
+    return text_matches(pattern + (*pattern == '/'), name) ||
+           (strlen(pattern) >= SHORTEST_ID && text_starts_with(id, pattern));
+}
+
+bool label_matches_pod(const char *pattern, const char *pod)
+{
+    return text_matches(pattern, strchr(pattern, '/') ? pod : text_basename(pod));
 }

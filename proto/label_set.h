@@ -3,7 +3,44 @@
 
 #include "common/buffer.h"
 
+/* Of a process. The role comes last in a set. */
+#define LABEL_USER "user"
+#define LABEL_UNIT "unit"
+#define LABEL_CONTAINER "container"
+#define LABEL_CONTAINER_ID "container_id"
+#define LABEL_POD "pod" /* NAMESPACE/NAME */
+#define LABEL_CGROUP "cgroup"
+#define LABEL_ROLE "role"
+
+/* Of a wait. virtprof.proto says what they hold. */
+#define ATTRIBUTE_FUTEX "futex"
+#define ATTRIBUTE_LOCKED_FILE "locked_file"
+#define ATTRIBUTE_WAIT "wait"
+#define ATTRIBUTE_WAKER "waker"
+#define ATTRIBUTE_WAKER_PROCESS "waker_process"
+#define ATTRIBUTE_WAKER_TID "waker_tid"
+#define ATTRIBUTE_WAKER_STACK "waker_stack"
+#define ATTRIBUTE_STATE "state"
+#define ATTRIBUTE_HOLDER "holder"
+
+#define WAKER_TIMER "[timer]"
+#define WAKER_INTERRUPT "[interrupt]"
+
 /* A line feed in the value becomes a space. */
 void label_set_add(struct buffer *set, const char *key, const char *value);
 /* NULL if the set has no such key. The caller frees it. */
 char *label_set_find(const char *set, const char *key);
+
+/*
+ * A stack is a value as its frames from the outermost in, with semicolons between them. This gives
+ * one: PLACE`NAME, where the place is the source file's name or else the module's. The caller frees
+ * it.
+ */
+char *label_frame(const char *path, const char *name);
+
+/* What a user may type for each of these, as a target or as a filter. Patterns are the shell's. */
+
+/* Its name, or the start of its id. */
+bool label_matches_container(const char *pattern, const char *name, const char *id);
+/* With or without the namespace. */
+bool label_matches_pod(const char *pattern, const char *pod);

@@ -50,6 +50,12 @@ static enum overwrite_policy keep_recordings(const struct existing_file *file,
                                                                            : OVERWRITE_REFUSE;
 }
 
+static bool choose_run_id(struct recording_writer *writer, struct error *error)
+{
+    return file_read_random(writer->run_id, sizeof(writer->run_id)) ||
+           error_system(error, errno, "cannot get random bytes for the run's id");
+}
+
 struct recording_writer *recording_writer_new(const char *path, struct error *error)
 {
     static const struct output_kind kind = {"recording", keep_recordings, .is_appended = true};
@@ -58,11 +64,7 @@ struct recording_writer *recording_writer_new(const char *path, struct error *er
 
     writer->path = text_copy(path);
     writer->codec = codec_new();
-    if (!file_read_random(writer->run_id, sizeof(writer->run_id))) {
-        error_system(error, errno, "cannot get random bytes for the run's id");
-        return NULL;
-    }
-    if (!(writer->file = output_file_new(path, &kind, error)))
+    if (!choose_run_id(writer, error) || !(writer->file = output_file_new(path, &kind, error)))
         return NULL;
     if (isatty(output_file_descriptor(writer->file))) {
         error_usage(error, "will not write a recording to a terminal");
@@ -238,7 +240,8 @@ bool recording_write_end(struct recording_writer *writer, struct error *error)
     end.last_batch = writer->last_batch;
     message.body_case = VIRTPROF__MESSAGE__BODY_END;
     message.end = &end;
-    return write_message(writer, &message, error) && recording_flush(writer, error);
+    return write_message(writer, &message, error) && recording_flush(writer, error) &&
+           choose_run_id(writer, error);
 }
 
 uint64_t recording_size(const struct recording_writer *writer)

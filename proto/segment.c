@@ -48,20 +48,23 @@ void segment_release(struct segment *segment)
 /* Outermost first. Of a long stack, the inner frames are kept. */
 static void fold_stack(const struct segment *segment, uint32_t stack, struct buffer *folded)
 {
-    const char *names[STRING_SIZE_LIMIT / 2];
-    size_t count = 0;
+    AUTO(array) ARRAY(char *) frames = {0};
 
-    for (size_t size = 0; stack >= STACK_FIRST && size < STRING_SIZE_LIMIT; count++) {
-        const struct segment_stack *at = &segment->stacks.items[stack];
-        uint32_t name = segment->frames.items[at->frame].name;
+    for (size_t size = 0; stack >= STACK_FIRST && size < STRING_SIZE_LIMIT;
+         stack = segment->stacks.items[stack].caller) {
+        const struct segment_frame *frame =
+            &segment->frames.items[segment->stacks.items[stack].frame];
+        uint32_t place = frame->file ?: segment->modules.items[frame->module].path;
 
-        names[count] = name ? segment_string(segment, name) : "[unknown]";
-        size += MAX(strlen(names[count]), 1) + 1;
-        stack = at->caller;
+        if (frame->kind == VIRTPROF__FRAME_KIND__FRAME_KIND_RUNTIME)
+            continue;
+        ARRAY_PUSH(&frames, label_frame(segment_string(segment, place),
+                                        segment_string(segment, frame->name)));
+        size += strlen(frames.items[frames.count - 1]) + 1;
     }
-    while (count--) {
-        buffer_append(folded, names[count], strlen(names[count]));
-        buffer_append(folded, ";", count > 0);
+    while (frames.count--) {
+        buffer_printf(folded, "%s%s", frames.items[frames.count], frames.count ? ";" : "");
+        free(frames.items[frames.count]);
     }
 }
 

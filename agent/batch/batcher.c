@@ -4,18 +4,21 @@
 #include "common/clock.h"
 #include "common/log.h"
 #include "proto/batch_writer.h"
+#include "proto/label_set.h"
 
 #include <malloc.h>
 #include <stdarg.h>
 #include <stdio.h>
 
 #define STACK_TABLE_LIMIT (16 * MIB)
+#define WAKER_STACK_LIMIT 4096 /* in a store, each may take as much as the longest text */
 
 struct batcher {
     struct module_cache *modules;
     struct batch_writer *writer;
     struct stack_table *stacks;
     int64_t run_began;
+    size_t waker_stacks; /* in the open batch */
     volatile struct batcher_counts *counts;
 };
 
@@ -58,7 +61,7 @@ static uint32_t number_thread(struct batcher *batcher, const struct thread *thre
     struct process *process = thread->process;
 
     if (!process->ended)
-        process_labels_refresh(&process->labels, process->pid, time);
+        process_labels_refresh(&process->labels, process->pid, process->name, time);
 
     struct thread_description description = {process->pid,  thread->tid,  process->start,
                                              process->name, thread->name, process->labels.set};
@@ -78,8 +81,14 @@ void batcher_add(struct batcher *batcher, const struct sample *sample)
         .weight = sample->weight,
         .thread = number_thread(batcher, sample->thread, sample->time),
         .stack = stack_table_add(batcher->stacks, &sample->stack),
+        .attributes = sample->attributes,
     };
 
+    if (sample->waker_stack && sample->waker_stack->count) {
+        description.stack_attribute_key = ATTRIBUTE_WAKER_STACK;
+        description.stack_attribute = stack_table_add(batcher->stacks, sample->waker_stack);
+        batcher->waker_stacks++;
+    }
     batch_writer_add(batcher->writer, &description);
     sample->thread->account.was_sampled = sample->thread->account.is_unjudged = true;
     if (sample->kind <= VIRTPROF__KIND__KIND_STOLEN && sample->thread->process->cpu_account)
@@ -114,7 +123,8 @@ void batcher_note(struct batcher *batcher, const char *format, ...)
 
 bool batcher_is_full(const struct batcher *batcher)
 {
-    return batch_writer_is_full(batcher->writer, stack_table_count_new_frames(batcher->stacks));
+    return batcher->waker_stacks >= WAKER_STACK_LIMIT ||
+           batch_writer_is_full(batcher->writer, stack_table_count_new_frames(batcher->stacks));
 }
 
 Virtprof__Batch *batcher_close(struct batcher *batcher, Virtprof__Sampling *sampling, int64_t time)
@@ -136,6 +146,7 @@ static void start_segment(struct batcher *batcher)
 
 void batcher_next(struct batcher *batcher)
 {
+    batcher->waker_stacks = 0;
     if (batch_writer_next(batcher->writer) ||
         stack_table_memory(batcher->stacks) >= STACK_TABLE_LIMIT)
         start_segment(batcher);

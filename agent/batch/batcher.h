@@ -11,6 +11,8 @@ struct sample {
     uint64_t weight;
     struct thread *thread;
     struct stack stack;
+    const char *attributes;          /* a label set, or NULL */
+    const struct stack *waker_stack; /* or NULL */
 };
 
 struct batcher;

@@ -14,6 +14,8 @@ enum section_tag {
     SECTION_WAIT,       /* struct wait_section */
     SECTION_OWN_FRAMES, /* __u64: frames at the top of the kernel's stack that ran the program */
     SECTION_CAPTURE,    /* struct capture, as far as it is filled */
+    SECTION_WAKE_UP, /* __u64: the id of this wake-up; or with a wait, of the one that ended it */
+    SECTION_NAME,    /* 16 bytes: the thread's */
 };
 
 struct section_header {

@@ -107,8 +107,9 @@ static struct filter_settings settings_for(const struct filter_request *request)
         settings.namespace_device = major(namespace.st_dev) << 20 | minor(namespace.st_dev);
         settings.namespace_inode = namespace.st_ino;
     }
-    ARRAY_EACH (pattern, &request->selection->names)
-        add_name(&settings, *pattern);
+    ARRAY_EACH (matcher, &request->selection->matchers)
+        if (matcher->kind == MATCH_NAME)
+            add_name(&settings, matcher->text);
     if ((request->wanted[FILTER_TICK] || request->wanted[FILTER_LATE_TICK]) && has_fine_timers())
         settings.due_offset = offsets.due_time;
     if (!may_read_user_here())

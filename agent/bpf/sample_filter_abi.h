@@ -9,10 +9,12 @@
 
 /*
  * A sample takes as much of its ring as its event asks of the stack, however little there is. So
- * each CPU has outputs that ask for 8, 16 and 32 KiB, and a last one that asks for 64.
+ * each CPU has outputs that ask for 8, 16 and 32 KiB, and one that asks for 64. The last asks for
+ * none, for a task that is no target.
  */
 #define SHORT_OUTPUTS 3
-#define OUTPUTS_PER_CPU (SHORT_OUTPUTS + 1)
+#define KERNEL_OUTPUT (SHORT_OUTPUTS + 1)
+#define OUTPUTS_PER_CPU (KERNEL_OUTPUT + 1)
 #define OUTPUT_COPY_SIZE(output) (8192U << (output))
 
 /* A thread's 16-byte name fits if it equals `bytes` wherever `mask` is set. */

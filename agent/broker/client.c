@@ -15,6 +15,11 @@ void broker_connect(struct broker_connection *connection)
     own_connection = connection;
 }
 
+bool broker_is_connected(void)
+{
+    return own_connection;
+}
+
 void broker_enter_sandbox(unsigned rights)
 {
     broker_do((struct broker_call){.request = REQUEST_SEAL});

@@ -15,6 +15,7 @@ struct broker_connection {
 
 /* For the whole process. It must stay in place until it is replaced, perhaps by NULL. */
 void broker_connect(struct broker_connection *connection);
+bool broker_is_connected(void);
 /* From now on this process has no privileges, and file_read() goes through the broker. */
 void broker_enter_sandbox(unsigned rights);
 

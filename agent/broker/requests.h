@@ -21,22 +21,24 @@ enum broker_request {
     REQUEST_SEAL,        /* ends that time */
 
     /* From any worker. */
-    REQUEST_FIND,            /* gives the PIDs of all live targets */
-    REQUEST_MATCH,           /* a PID; succeeds if the selection names it */
-    REQUEST_READ,            /* struct read_request and a path; gives bytes, or a descriptor */
-    REQUEST_OPEN_MEMORY,     /* a thread id; gives a descriptor */
-    REQUEST_LOOK,            /* struct file_request; gives a struct file_reply without a file */
-    REQUEST_OPEN_MAPPED,     /* struct file_request and a path; gives a struct file_reply */
-    REQUEST_OPEN_DEBUG_FILE, /* the same */
-    REQUEST_OPEN_PERF_MAP,   /* the same, without a path */
-    REQUEST_READ_REMOTE,     /* struct span_request, with the file; gives bytes */
-    REQUEST_RELEASE_VIEW,    /* its number; has no reply */
-    REQUEST_OPEN_EVENT,      /* struct event_request; gives a descriptor */
-    REQUEST_UPDATE_MAP,      /* struct map_request, and the value; without one, deletes */
-    REQUEST_NAME_KERNEL,     /* addresses; gives for each its depth, name and module */
-    REQUEST_TASK_STACK,      /* a thread id; gives a struct task_stack_result */
-    REQUEST_EXPLAIN_REFUSAL, /* struct refusal_request; gives a struct error */
-    REQUEST_STALL_STATE,     /* gives an enum stall_state, in one byte */
+    REQUEST_FIND,             /* gives the PIDs of all live targets */
+    REQUEST_MATCH,            /* a PID; succeeds if the selection names it */
+    REQUEST_READ,             /* struct read_request and a path; gives bytes, or a descriptor */
+    REQUEST_OPEN_MEMORY,      /* a thread id; gives a descriptor */
+    REQUEST_LOOK,             /* struct file_request; gives a struct file_reply without a file */
+    REQUEST_OPEN_MAPPED,      /* struct file_request and a path; gives a struct file_reply */
+    REQUEST_OPEN_DEBUG_FILE,  /* the same */
+    REQUEST_OPEN_PERF_MAP,    /* the same, without a path */
+    REQUEST_READ_REMOTE,      /* struct span_request, with the file; gives bytes */
+    REQUEST_RELEASE_VIEW,     /* its number; has no reply */
+    REQUEST_OPEN_EVENT,       /* struct event_request; gives a descriptor */
+    REQUEST_UPDATE_MAP,       /* struct map_request, and the value; without one, deletes */
+    REQUEST_NAME_KERNEL,      /* addresses; gives for each its depth, name and module */
+    REQUEST_TASK_STACK,       /* a thread id; gives a struct task_stack_result */
+    REQUEST_NAME_CONTAINER,   /* a PID; gives a struct container */
+    REQUEST_NAME_LOCKED_FILE, /* struct descriptor_request; gives a path */
+    REQUEST_EXPLAIN_REFUSAL,  /* struct refusal_request; gives a struct error */
+    REQUEST_STALL_STATE,      /* gives an enum stall_state, in one byte */
     BROKER_REQUESTS
 };
 
@@ -101,6 +103,11 @@ enum shared_map {
 
 struct map_request {
     uint32_t map, key;
+};
+
+struct descriptor_request {
+    pid_t tid;
+    int fd;
 };
 
 struct refusal_request {

@@ -4,6 +4,7 @@
 #include "common/cli/command.h"
 
 extern const struct command check_environment_command;
+extern const struct command dump_command;
 extern const struct command probe_command;
 extern const struct command record_command;
 extern const struct command report_command;

@@ -6,6 +6,7 @@ int main(UNUSED int argc, char **argv)
         &probe_command,
         &record_command,
         &stat_command,
+        &dump_command,
         &stream_command,
         &report_command,
         &relay_command,

@@ -1,7 +1,9 @@
 #include "agent/bpf/sample_filter.h"
 #include "agent/commands/commands.h"
 #include "agent/commands/probe_findings.h"
+#include "agent/commands/shared_options.h"
 #include "agent/runtime/process_runtimes.h"
+#include "common/intern.h"
 #include "common/log.h"
 #include "common/task.h"
 #include "common/terminal.h"
@@ -12,7 +14,7 @@
 struct probe_settings {
     bool json, events;
     const char *required;
-    pid_list pids;
+    struct selection targets;
     const char *capture, *from;
 };
 
@@ -27,12 +29,9 @@ static const struct option_spec probe_options[] = {
     {"json", 0, NULL, option_flag, offsetof(struct probe_settings, json), "print one JSON object",
      NULL},
     {"require", 0, "SAMPLER", option_required, offsetof(struct probe_settings, required),
-     "exit with 3 unless hardware, timer or ptrace works (with -p, on every one of those "
-     "processes); auto asks for hardware or timer",
+     "exit with 3 unless hardware, timer or ptrace works (with targets, on every one of "
+     "them); auto asks for hardware or timer",
      NULL},
-    {"pid", 'p', "PID[,PID...]", option_pids, offsetof(struct probe_settings, pids),
-     "say whether these processes can be profiled, and how good their names will be",
-     option_looks_like_pids},
     {"events", 0, NULL, option_flag, offsetof(struct probe_settings, events),
      "list those of the common events that really count here", NULL},
     {"capture", 0, "DIR", option_text, offsetof(struct probe_settings, capture),
@@ -44,10 +43,10 @@ static const struct option_spec probe_options[] = {
 
 static bool check_settings(const struct probe_settings *settings, struct error *error)
 {
-    const char *live = settings->capture      ? "--capture"
-                       : settings->pids.count ? "-p"
-                       : settings->events     ? "--events"
-                                              : NULL;
+    const char *live = settings->capture                         ? "--capture"
+                       : !selection_is_empty(&settings->targets) ? "a target"
+                       : settings->events                        ? "--events"
+                                                                 : NULL;
 
     if (!settings->from || !live)
         return true;
@@ -77,6 +76,40 @@ static void examine_process(struct findings *findings, pid_t pid)
     ARRAY_PUSH(&findings->processes, process);
 }
 
+/* Of many processes that run one program as one user, the first stands for all. */
+static bool examine_matches(struct findings *findings, const struct selection *targets,
+                            struct error *error)
+{
+    AUTO(array) pid_list found = {0};
+    AUTO(intern) struct intern programs = {0};
+
+    selection_find(targets, &found);
+    if (!found.count)
+        return selection_explain_no_match(targets, error);
+
+    struct selection unmatched = selection_unmatched(targets, &found);
+    AUTO_FREE char *complaint = selection_describe_unmatched(&unmatched);
+
+    selection_release_unmatched(&unmatched);
+    if (complaint)
+        log_warning("%s", complaint);
+    ARRAY_EACH (pid, &found) {
+        struct target_credentials subject;
+        bool is_new = false;
+
+        target_credentials_gather(*pid, &subject);
+
+        AUTO_FREE char *program = task_read_executable(*pid);
+        AUTO_FREE char *key = text_format("%u %s", subject.owner.uid, program ?: subject.name);
+
+        if (subject.exists && !subject.is_kernel_thread && *pid != getpid())
+            intern_add(&programs, key, strlen(key), &is_new);
+        if (is_new)
+            examine_process(findings, *pid);
+    }
+    return true;
+}
+
 static bool examine_machine(const struct probe_settings *settings, struct findings *findings,
                             struct error *error)
 {
@@ -90,8 +123,13 @@ static bool examine_machine(const struct probe_settings *settings, struct findin
             return false;
         log_note("saved the evidence; 'probe --from DIR' judges it on any machine");
     }
-    ARRAY_EACH (pid, &settings->pids)
+    ARRAY_EACH (pid, &settings->targets.pids)
         examine_process(findings, *pid);
+    ARRAY_EACH (tid, &settings->targets.tids)
+        examine_process(findings, *tid);
+    if (selection_is_live(&settings->targets) &&
+        !examine_matches(findings, &settings->targets, error))
+        return false;
     findings->has_events = settings->events;
     if (settings->events && findings->result.access.perf_seccomp != SECCOMP_KILLS)
         event_list_working(&findings->events);
@@ -164,17 +202,24 @@ static int run_probe(void *context, UNUSED const struct arguments *arguments)
 const struct command probe_command = {
     .name = "probe",
     .summary = "find out what this machine can measure, and how to get more",
-    .usage = "[--json] [--require SAMPLER] [-p PIDS] [--events] [--capture DIR | --from DIR]",
+    .usage = "[--json] [--require SAMPLER] [TARGETS] [--events] [--capture DIR | --from DIR]",
     .description = "Names the platform, tries its PMU on a known workload, and says which sampler\n"
                    "'record' will take, why, and what would allow a better one. It changes\n"
                    "nothing, and uses no network.",
     .examples = "$ probe\n"
                 "$ probe -p $(pidof postgres)\n"
+                "$ probe --container web\n"
                 "$ probe --require hardware >/dev/null && ./benchmark.sh\n"
                 "$ probe --json | jq -r .vpmu\n"
                 "$ probe --capture evidence\n"
                 "$ probe --from evidence",
-    .groups = (const struct option_group[]){{"Options", probe_options, 0}, {0}},
+    .groups =
+        (const struct option_group[]){
+            {"Options", probe_options, 0},
+            {"Targets, to check their access and names", target_options,
+             offsetof(struct probe_settings, targets)},
+            {0},
+        },
     .settings_size = sizeof(struct probe_settings),
     .run = run_probe,
 };

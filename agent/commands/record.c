@@ -90,37 +90,67 @@ static bool record(struct session *session, const struct selection *targets, str
     return is_done && recording_write_end(session->writer, error);
 }
 
+/* Sets `status` to the command's. */
+static bool record_once(const struct agent_options *options, struct recording_writer *writer,
+                        int *status, struct error *error)
+{
+    AUTO(agent) struct agent *agent = agent_new(options, error);
+
+    if (!agent)
+        return false;
+    stop_on_signals(agent);
+
+    bool is_done = record(&(struct session){agent, writer}, &options->targets, error);
+
+    *status = is_done ? agent_command_status(agent) : 0;
+    stop_on_signals(NULL);
+    return is_done;
+}
+
+static bool record_all(const struct record_settings *settings, struct recording_writer *writer,
+                       int *status, struct error *error)
+{
+    for (uint64_t number = 1;; number++) {
+        if (settings->repeat > 1)
+            log_note("run %" PRIu64 " of %" PRIu64, number, settings->repeat);
+        if (!record_once(&settings->agent, writer, status, error))
+            return false;
+        if (number >= settings->repeat || shutdown_deadline() != INT64_MAX)
+            return true;
+        if (*status) {
+            log_warning("the command failed with status %d, so it is not run again", *status);
+            return true;
+        }
+    }
+}
+
 static int run(void *parsed, const struct arguments *arguments)
 {
     struct record_settings *settings = parsed;
     struct agent_options *options = &settings->agent;
     struct error error;
+    int status;
 
     options->interval = SECOND;
     options->ptrace_command = ptrace_command(record_command.name, arguments);
     options->default_frequency = RECORD_FREQUENCY;
-    if (!targets_finish(&options->targets, arguments, true, &error))
+    if (!targets_finish(&options->targets, arguments, true, &error) ||
+        !repeat_check(settings->repeat, &options->targets, options->duration, &error))
         return command_fail(&error);
 
     AUTO(recording_writer) struct recording_writer *writer = record_open_output(settings, &error);
-    AUTO(agent) struct agent *agent = writer ? agent_new(options, &error) : NULL;
 
-    if (!agent)
+    if (!writer || !record_all(settings, writer, &status, &error))
         return command_fail(&error);
-    stop_on_signals(agent);
-
-    bool is_done = record(&(struct session){agent, writer}, &options->targets, &error);
-    int status = is_done ? agent_command_status(agent) : 0;
-
-    stop_on_signals(NULL);
-    if (is_done)
-        shutdown_set_outcome("the recording is whole; 'report' shows it", status);
-    return is_done && record_show_result(settings, &error) ? status : command_fail(&error);
+    shutdown_set_outcome("the recording is whole; 'report' shows it", status);
+    return record_show_result(settings, &error) ? status : command_fail(&error);
 }
 
 static const struct option_spec record_options[] = {
     {"duration", 'd', "TIME", option_duration, offsetof(struct record_settings, agent.duration),
      "stop after this long, such as 30s or 5m", NULL},
+    {"repeat", 'r', "N", option_repeat, offsetof(struct record_settings, repeat),
+     "make N runs in one recording, so that a comparison knows how far runs differ", NULL},
     {"output", 'o', "FILE", option_text, offsetof(struct record_settings, output),
      "the recording; by default " RECORDING_DEFAULT_PATH ", with an earlier one kept as .old",
      NULL},
@@ -137,7 +167,8 @@ const struct command record_command = {
         "or all the targets have ended, or Ctrl-C.\n",
     .examples = "$ record -p 812,813,977 -d 10\n"
                 "$ record --unit postgresql --off-cpu -d 30s -o slow.vprof\n"
-                "$ record -- make -j4\n",
+                "$ record -- make -j4\n"
+                "$ record --repeat 5 -o after.vprof -- ./job\n",
     .groups =
         (const struct option_group[]){
             {"Targets", target_options, offsetof(struct record_settings, agent.targets)},

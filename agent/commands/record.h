@@ -7,6 +7,7 @@
 struct record_settings {
     struct agent_options agent;
     const char *output; /* NULL for the default */
+    uint64_t repeat;    /* 0 for once */
 };
 
 /* Opens the output that the settings name. */

@@ -20,5 +20,5 @@ struct report_hooks {
 int report_run(struct report_settings *settings, const struct arguments *arguments,
                const char *store, const struct report_hooks *hooks);
 
-/* Prints each process's top hotspots in a recording, to standard output. */
+/* Prints the top hotspots of a recording, to standard output. */
 bool report_summarize(const char *path, struct error *error);

@@ -7,24 +7,56 @@
 #include "probe/assessment.h"
 
 #define HIGHEST_FREQUENCY 100000 /* the kernel's timer fires at most every 10 us */
+#define REPEAT_LIMIT 1000
 
-static bool option_cgroup(void *targets, const char *text, struct error *error)
+static bool add_matcher(struct selection *targets, enum matcher_kind kind, const char *text,
+                        struct error *error)
 {
     if (!option_text(&text, text, error))
         return false;
-    selection_add_cgroup(targets, text);
+    ARRAY_PUSH(&targets->matchers, matcher_of(kind, text));
+    return true;
+}
+
+#define DEFINE_MATCHER_OPTION(name, kind)                                  \
+    static bool name(void *targets, const char *text, struct error *error) \
+    {                                                                      \
+        return add_matcher(targets, kind, text, error);                    \
+    }
+
+DEFINE_MATCHER_OPTION(option_name, MATCH_NAME)
+DEFINE_MATCHER_OPTION(option_unit, MATCH_UNIT)
+DEFINE_MATCHER_OPTION(option_cgroup, MATCH_CGROUP)
+DEFINE_MATCHER_OPTION(option_container, MATCH_CONTAINER)
+DEFINE_MATCHER_OPTION(option_pod, MATCH_POD)
+DEFINE_MATCHER_OPTION(option_user, MATCH_USER)
+
+static bool option_threads(void *targets, const char *text, struct error *error)
+{
+    AUTO(array) pid_list tids = {0};
+
+    if (!parse_pids(text, &tids, error))
+        return false;
+    ARRAY_EACH (tid, &tids)
+        selection_add_thread(targets, *tid);
     return true;
 }
 
 const struct option_spec target_options[] = {
     {"pid", 'p', "PID[,PID...]", option_pids, offsetof(struct selection, pids),
      "these processes, with their threads and children", option_looks_like_pids},
-    {"name", 0, "PATTERN", option_texts, offsetof(struct selection, names),
-     "processes whose name or program fits this shell pattern, also those that start later", NULL},
-    {"unit", 0, "UNIT", option_texts, offsetof(struct selection, units),
-     "a systemd unit's processes, across restarts", NULL},
-    {"cgroup", 0, "PATH", option_cgroup, 0,
-     "the processes in and below a cgroup, such as a container's", option_repeats},
+    {"tid", 't', "TID[,TID...]", option_threads, 0,
+     "these threads, and no others of their processes", option_looks_like_pids},
+    {"name", 0, "PATTERN", option_name, 0,
+     "processes whose name or program fits this shell pattern, also those that start later",
+     option_repeats},
+    {"unit", 0, "UNIT", option_unit, 0, "a systemd unit's processes, across restarts",
+     option_repeats},
+    {"container", 0, "NAME|ID", option_container, 0, "a container's processes, across restarts",
+     option_repeats},
+    {"pod", 0, "[NAMESPACE/]NAME", option_pod, 0, "a Kubernetes pod's processes", option_repeats},
+    {"user", 'u', "USER", option_user, 0, "a user's processes", option_repeats},
+    {"cgroup", 0, "PATH", option_cgroup, 0, "the processes in and below a cgroup", option_repeats},
     {"all", 'a', NULL, option_flag, offsetof(struct selection, all),
      "every process, and the kernel's threads", NULL},
     {0},
@@ -38,6 +70,11 @@ bool option_frequency(void *field, const char *text, struct error *error)
         return false;
     *(uint32_t *)field = frequency;
     return true;
+}
+
+bool option_repeat(void *field, const char *text, struct error *error)
+{
+    return parse_number(text, 1, REPEAT_LIMIT, field, error);
 }
 
 static bool option_period(void *field, const char *text, struct error *error)
@@ -113,8 +150,18 @@ bool targets_finish(struct selection *targets, const struct arguments *arguments
     if (!required || !selection_is_empty(targets))
         return true;
     error_usage(error, "no target was given");
-    return error_remedy(error, "give -p PID, --name PATTERN, --unit UNIT, --cgroup PATH or --all, "
-                               "or a command after --");
+    return error_remedy(error,
+                        "give -p PID, --name PATTERN, --unit UNIT, --container NAME, -u USER "
+                        "or --all, or a command after --");
+}
+
+bool repeat_check(uint64_t count, const struct selection *targets, int64_t duration,
+                  struct error *error)
+{
+    if (count <= 1 || targets->command || duration)
+        return true;
+    error_usage(error, "--repeat needs runs that end by themselves");
+    return error_remedy(error, "give a command after --, or a length with -d");
 }
 
 static struct agent *_Atomic signalled_agent;

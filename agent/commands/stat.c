@@ -20,6 +20,7 @@ struct stat_settings {
     struct selection targets;
     string_list events;
     int64_t interval, duration; /* 0 if not given */
+    uint64_t repeat;
     const char *output;
     bool topdown, json;
 };
@@ -34,16 +35,25 @@ struct run {
     struct counter *counter;
     sigset_t signals;
     struct counts first, previous, latest;
+    ARRAY(struct stat_result) results; /* one for each time that it has counted */
 };
 
-static void run_auto(struct run *run)
+static void end_counting(struct run *run)
 {
-    counter_free(run->counter);
-    launch_free(run->launch);
-    counter_plan_free(run->plan);
+    counter_free(TAKE(run->counter));
+    launch_free(TAKE(run->launch));
     counts_release(&run->first);
     counts_release(&run->previous);
     counts_release(&run->latest);
+}
+
+static void run_auto(struct run *run)
+{
+    end_counting(run);
+    ARRAY_EACH (result, &run->results)
+        stat_result_release(result);
+    ARRAY_RELEASE(&run->results);
+    counter_plan_free(run->plan);
     output_free(run->output);
 }
 
@@ -57,7 +67,7 @@ static void catch_signals(sigset_t *signals)
 
 static bool open_output(struct run *run, struct error *error)
 {
-    run->output = output_new(run->settings->output, error);
+    run->output = run->output ?: output_new(run->settings->output, error);
     if (run->output)
         run->printer.out = output_stream(run->output);
     return run->output;
@@ -80,12 +90,11 @@ static void check_command(struct run *run)
     counter_refresh(run->counter);
 }
 
-/* The command is forked early, so that it gets neither our signal mask nor our descriptor limit. */
 static bool begin(struct run *run, struct error *error)
 {
     const struct stat_settings *settings = run->settings;
 
-    run->plan = counter_plan_new(&settings->events, settings->topdown, error);
+    run->plan = run->plan ?: counter_plan_new(&settings->events, settings->topdown, error);
     if (!run->plan)
         return false;
     if (settings->targets.command) {
@@ -199,9 +208,9 @@ static int finish_command(struct run *run, const siginfo_t *stop)
     return status == 128 + SIGTERM ? EXIT_DONE : status;
 }
 
-static bool print_results(struct run *run, struct error *error)
+static bool keep_result(struct run *run, struct error *error)
 {
-    AUTO(stat_result) struct stat_result result = {0};
+    struct stat_result result;
 
     if (run->latest.rows.count == 0)
         return selection_explain_no_match(&run->settings->targets, error);
@@ -210,7 +219,37 @@ static bool print_results(struct run *run, struct error *error)
     if (run->settings->interval)
         print_interval(run);
     stat_result_make(run->plan, &run->first, &run->latest, &result);
-    run->format->summary(&run->printer, &result);
+    ARRAY_PUSH(&run->results, result);
+    return true;
+}
+
+/* Sets `status` to the command's. A run that is interrupted counts only if it is the first. */
+static bool count_all(struct run *run, int *status, struct error *error)
+{
+    siginfo_t stop = {0};
+
+    do {
+        end_counting(run);
+        if (!begin(run, error))
+            return false;
+        count_until_stopped(run, &stop);
+        counter_read(run->counter, &run->latest);
+        *status = run->launch ? finish_command(run, &stop) : EXIT_DONE;
+        if ((!stop.si_signo || !run->results.count) && !keep_result(run, error))
+            return false;
+    } while (run->results.count < run->settings->repeat && !stop.si_signo && !*status);
+    if (run->results.count < run->settings->repeat)
+        log_warning("stopped after %zu of the runs", run->results.count);
+    return true;
+}
+
+static bool print_summary(struct run *run, struct error *error)
+{
+    struct stat_result *last = &run->results.items[run->results.count - 1];
+
+    if (run->results.count > 1)
+        stat_result_average(last, run->results.items, run->results.count);
+    run->format->summary(&run->printer, last);
     return output_commit(run->output, error);
 }
 
@@ -219,7 +258,10 @@ static bool check_settings(struct stat_settings *settings, const struct argument
 {
     if (settings->interval && settings->interval < SHORTEST_INTERVAL)
         return error_usage(error, "an interval must be 10ms or longer");
-    return targets_finish(&settings->targets, arguments, true, error);
+    if (settings->interval && settings->repeat > 1)
+        return error_usage(error, "-I cannot be combined with --repeat");
+    return targets_finish(&settings->targets, arguments, true, error) &&
+           repeat_check(settings->repeat, &settings->targets, settings->duration, error);
 }
 
 static int run_stat(void *parsed, const struct arguments *arguments)
@@ -230,17 +272,13 @@ static int run_stat(void *parsed, const struct arguments *arguments)
         .settings = settings,
         .format = settings->json ? &stat_as_json : &stat_as_text,
     };
-    siginfo_t stop = {0};
     struct error error;
+    int status;
 
-    if (!check_settings(settings, arguments, &error) || !begin(&run, &error))
+    if (!check_settings(settings, arguments, &error) || !count_all(&run, &status, &error) ||
+        !print_summary(&run, &error))
         return command_fail(&error);
-    count_until_stopped(&run, &stop);
-    counter_read(run.counter, &run.latest);
-
-    int status = run.launch ? finish_command(&run, &stop) : EXIT_DONE;
-
-    return print_results(&run, &error) ? status : command_fail(&error);
+    return status;
 }
 
 static const struct option_spec stat_options[] = {
@@ -254,6 +292,8 @@ static const struct option_spec stat_options[] = {
      "also print the counts of each interval", NULL},
     {"duration", 'd', "TIME", option_duration, offsetof(struct stat_settings, duration),
      "stop after this long", NULL},
+    {"repeat", 'r', "N", option_repeat, offsetof(struct stat_settings, repeat),
+     "count N times, and give the mean and the standard deviation", NULL},
     {"json", 0, NULL, option_flag, offsetof(struct stat_settings, json),
      "print JSON; with -I, one object on each line", NULL},
     {"output", 'o', "FILE", option_text, offsetof(struct stat_settings, output),
@@ -264,7 +304,7 @@ static const struct option_spec stat_options[] = {
 const struct command stat_command = {
     .name = "stat",
     .summary = "count cycles, instructions, faults and more, for each process",
-    .usage = "TARGETS [-e EVENTS] [--topdown] [-I TIME] [-d TIME] [--json]",
+    .usage = "TARGETS [-e EVENTS] [--topdown] [-I TIME] [-d TIME] [-r N] [--json]",
     .description = "Counts events for each process, with its threads and children, until the\n"
                    "targets end, the time is up or you press Ctrl-C. Without a PMU it gives the\n"
                    "software counters. An event that does not count is shown as unavailable.",

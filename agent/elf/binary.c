@@ -3,6 +3,7 @@
 #include "agent/broker/current_input.h"
 #include "agent/elf/debug_file.h"
 #include "agent/elf/plt.h"
+#include "agent/elf/symbol_lookup.h"
 #include "agent/elf/symbol_table.h"
 #include "common/buffer.h"
 #include "common/text.h"
@@ -194,6 +195,16 @@ const char *binary_name(struct binary *binary, uint64_t address)
         return spell(binary, stub.resolver ? find_function(binary, stub.resolver) : stub.name,
                      "@plt");
     return spell(binary, find_function(binary, address) ?: find_label(binary, address), "");
+}
+
+const char *binary_variable(struct binary *binary, uint64_t address, uint64_t *start)
+{
+    if (!binary_elf(binary))
+        return NULL;
+    return spell(binary,
+                 symbol_lookup_variable(unstripped(binary), SHT_SYMTAB, address, start)
+                     ?: symbol_lookup_variable(binary->file, SHT_DYNSYM, address, start),
+                 "");
 }
 
 bool binary_has_all_names(struct binary *binary)

@@ -29,6 +29,8 @@ bool binary_find_frame_entry(struct binary *binary, uint64_t address, struct fra
 bool binary_find_go_function(struct binary *binary, uint64_t address, struct go_function *function);
 /* NULL if the function has no name. The name lasts until the next call. */
 const char *binary_name(struct binary *binary, uint64_t address);
+/* The same for a variable, which begins at `start`. It reads a whole table of symbols. */
+const char *binary_variable(struct binary *binary, uint64_t address, uint64_t *start);
 
 /* Whether any table has names for its inner functions too, and whether any has unwind rules. */
 bool binary_has_all_names(struct binary *binary);

@@ -60,14 +60,14 @@ static uint64_t find_string(struct elf_file *file, const GElf_Shdr *strings, con
     return 0;
 }
 
-static uint64_t find_by_reading(struct elf_file *file, const struct elf_section *symbols,
-                                const char *name)
+typedef bool symbol_test(const Elf64_Sym *symbol, uint64_t wanted);
+
+/* The first that is defined and passes, or zeros. */
+static Elf64_Sym scan(struct elf_file *file, const struct elf_section *symbols, symbol_test *test,
+                      uint64_t wanted)
 {
-    const struct elf_section *strings =
-        symbols ? elf_file_section_number(file, symbols->header.sh_link) : NULL;
     AUTO_FREE Elf64_Sym *block = allocate(1, BLOCK_SIZE);
-    uint64_t offset = strings ? find_string(file, &strings->header, name, (uint8_t *)block) : 0;
-    uint64_t size = offset ? MIN(symbols->header.sh_size, TABLE_LIMIT) : 0;
+    uint64_t size = MIN(symbols->header.sh_size, TABLE_LIMIT);
 
     for (uint64_t at = 0; at < size; at += BLOCK_SIZE) {
         uint64_t part = MIN(size - at, BLOCK_SIZE);
@@ -75,10 +75,45 @@ static uint64_t find_by_reading(struct elf_file *file, const struct elf_section 
         if (!image_read(file->image, symbols->header.sh_offset + at, block, part))
             break;
         for (size_t i = 0; i < part / sizeof(*block); i++)
-            if (block[i].st_name == offset && address_of(&block[i]))
-                return address_of(&block[i]);
+            if (address_of(&block[i]) && test(&block[i], wanted))
+                return block[i];
     }
-    return 0;
+    return (Elf64_Sym){0};
+}
+
+static bool has_name(const Elf64_Sym *symbol, uint64_t offset)
+{
+    return symbol->st_name == offset;
+}
+
+static bool holds_data(const Elf64_Sym *symbol, uint64_t address)
+{
+    return ELF64_ST_TYPE(symbol->st_info) == STT_OBJECT &&
+           address - symbol->st_value < symbol->st_size;
+}
+
+static uint64_t find_by_reading(struct elf_file *file, const struct elf_section *symbols,
+                                const char *name)
+{
+    const struct elf_section *strings =
+        symbols ? elf_file_section_number(file, symbols->header.sh_link) : NULL;
+    AUTO_FREE uint8_t *block = allocate(1, BLOCK_SIZE);
+    uint64_t offset = strings ? find_string(file, &strings->header, name, block) : 0;
+
+    return offset ? scan(file, symbols, has_name, offset).st_value : 0;
+}
+
+const char *symbol_lookup_variable(struct elf_file *file, uint32_t type, uint64_t address,
+                                   uint64_t *start)
+{
+    const struct elf_section *symbols = elf_file_section_of_type(file, type);
+    Elf64_Sym found = symbols ? scan(file, symbols, holds_data, address) : (Elf64_Sym){0};
+
+    if (!found.st_name)
+        return NULL;
+    *start = found.st_value;
+    return elf_file_string(file, elf_file_section_number(file, symbols->header.sh_link),
+                           found.st_name);
 }
 
 uint64_t symbol_lookup_exported(struct elf_file *file, const char *name)

@@ -1,4 +1,4 @@
-/* From the name of a function or a variable to its address in the file. */
+/* Single look-ups in a table of symbols, which is not kept in memory for them. */
 #pragma once
 
 #include "agent/elf/elf_file.h"
@@ -6,3 +6,6 @@
 /* These give 0 if the file does not define it. The first reads a few pages, and the second all. */
 uint64_t symbol_lookup_exported(struct elf_file *file, const char *name);
 uint64_t symbol_lookup_local(struct elf_file *file, const char *name);
+/* The variable that holds `address`, in the section of this type; or NULL. */
+const char *symbol_lookup_variable(struct elf_file *file, uint32_t type, uint64_t address,
+                                   uint64_t *start);

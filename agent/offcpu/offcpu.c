@@ -1,18 +1,26 @@
 #include "agent/offcpu/offcpu.h"
 
 #include "agent/broker/client.h"
-#include "agent/offcpu/task_stack.h"
+#include "agent/offcpu/lock_names.h"
 #include "common/clock.h"
+#include "common/hash.h"
+#include "proto/label_set.h"
+
+#include <inttypes.h>
+#include <stdio.h>
 
 /* Off the round numbers, so as not to keep in step with a program's own timers. */
 #define POLL_INTERVAL (SECOND / 199)
 #define POLL_INTERVAL_WITH_REPORTS SECOND
 #define LARGEST_SHARE 0.03 /* of a core, for polls */
+#define SITE_FRAMES 20     /* reach past the kernel and the C library */
 
 struct offcpu {
     struct process_table *processes;
     struct batcher *batcher;
     struct task_stack_reader *stack_reader;
+    struct wakers *wakers;
+    struct lock_names locks;
     double share;
     int64_t began; /* no report may reach back before this */
     int64_t next_poll, earliest_poll;
@@ -23,7 +31,8 @@ struct offcpu *offcpu_new(struct process_table *processes, struct stack_walker *
 {
     struct offcpu *waits = NEW(struct offcpu);
 
-    *waits = (struct offcpu){processes, batcher, task_stack_reader_new(walker), .began = INT64_MAX};
+    *waits = (struct offcpu){processes, batcher, task_stack_reader_new(walker), wakers_new(),
+                             .began = INT64_MAX};
     waits->share = limit ? MIN(limit / 2, LARGEST_SHARE) : LARGEST_SHARE;
     return waits;
 }
@@ -33,6 +42,8 @@ void offcpu_free(struct offcpu *waits)
     if (!waits)
         return;
     task_stack_reader_free(waits->stack_reader);
+    wakers_free(waits->wakers);
+    lock_names_release(&waits->locks);
     free(waits);
 }
 
@@ -58,38 +69,114 @@ void offcpu_begin(struct offcpu *waits, int64_t time)
             open_account(thread, &schedule);
 }
 
-static void add(struct offcpu *waits, struct sample *sample, Virtprof__Kind kind, int64_t length)
+static void add_runnable(struct offcpu *waits, struct sample sample, int64_t length)
 {
-    sample->kind = kind;
-    sample->weight = length;
+    sample.kind = VIRTPROF__KIND__KIND_RUNNABLE;
+    sample.weight = length;
     if (length > 0)
-        batcher_add(waits->batcher, sample);
+        batcher_add(waits->batcher, &sample);
 }
 
-void offcpu_add_report(struct offcpu *waits, struct sample sample, struct wait_section wait)
+/* A part of the time that a thread was blocked. */
+struct blocked_part {
+    int64_t length;
+    struct waiting_stack waiting;
+    bool was_polled;           /* so other parts of the same wait may be in other samples */
+    const struct waker *waker; /* or NULL */
+    int64_t began;             /* of the whole wait, if it has a waker */
+};
+
+/* Java's monitors wait by several ways, so beneath Java code only that counts. */
+static uint64_t site_of(struct stack stack)
+{
+    size_t first = 0;
+
+    while (first < stack.count && !frame_is_java(stack.frames[first]))
+        first++;
+    first = first < stack.count ? first : 0;
+    return hash_bytes(stack.frames + first,
+                      MIN(stack.count - first, SITE_FRAMES) * sizeof(*stack.frames));
+}
+
+/*
+ * A lock goes from waiter to waiter, so most are woken by one that has only just got it. If the
+ * waker itself waited there for most of this wait, the holder is the one that it waited for.
+ */
+static pid_t find_holder(const struct sample *sample, const struct blocked_part *part,
+                         uint64_t futex)
+{
+    struct ended_wait wakers = part->waker->own_wait, *own = &sample->thread->account.last_wait;
+
+    *own = (struct ended_wait){sample->time, futex, site_of(part->waiting.stack), part->waker->tid};
+    if (((futex && futex == wakers.futex) || own->site == wakers.site) &&
+        wakers.time - part->began > sample->time - wakers.time &&
+        wakers.holder != sample->thread->tid)
+        own->holder = wakers.holder;
+    return own->holder;
+}
+
+static void add_number(struct buffer *attributes, const char *key, uint64_t number)
+{
+    char digits[24];
+
+    snprintf(digits, sizeof(digits), "%" PRIu64, number);
+    label_set_add(attributes, key, digits);
+}
+
+static void add_blocked(struct offcpu *waits, struct sample sample, const struct blocked_part *part)
+{
+    struct thread_account *account = &sample.thread->account;
+    AUTO(buffer) struct buffer attributes = {0};
+
+    if (part->length <= 0)
+        return;
+    account->blocked += part->length;
+
+    uint64_t futex = lock_names_describe(&waits->locks, sample.thread, &part->waiting, &attributes);
+
+    if (part->was_polled)
+        add_number(&attributes, ATTRIBUTE_WAIT, account->timeslices_at_poll);
+    if (part->waker && part->waker->tid)
+        add_number(&attributes, ATTRIBUTE_HOLDER, find_holder(&sample, part, futex));
+    if (part->waker)
+        buffer_printf(&attributes, "%s", part->waker->attributes);
+    sample.kind = VIRTPROF__KIND__KIND_BLOCKED;
+    sample.weight = part->length;
+    sample.attributes = attributes.size ? buffer_text(&attributes) : NULL;
+    sample.waker_stack = part->waker ? &part->waker->stack : NULL;
+    batcher_add(waits->batcher, &sample);
+}
+
+void offcpu_add_wake_up(struct offcpu *waits, const struct wake_up *wake_up)
+{
+    wakers_add(waits->wakers, wake_up);
+}
+
+void offcpu_add_report(struct offcpu *waits, struct sample sample, struct wait_report report)
 {
     struct thread_account *account = &sample.thread->account;
     int64_t most = sample.time - MAX(waits->began, sample.thread->process->known_since);
-    int64_t runnable = MIN((int64_t)wait.runnable, most);
-    int64_t blocked = MIN((int64_t)wait.blocked, most - runnable);
+    int64_t runnable = MIN((int64_t)report.lengths.runnable, most);
+    struct blocked_part part = {
+        .length = MIN((int64_t)report.lengths.blocked, most - runnable),
+        .waiting = waiting_stack_of(sample.stack, report.user),
+        .waker = wakers_take(waits->wakers, report.wake_up),
+    };
 
-    /* A poll during this wait has counted its first part. */
-    if (sample.time - runnable - blocked < account->last_poll)
-        blocked = MAX(blocked - account->polled_at, 0);
-    account->blocked += blocked;
-    add(waits, &sample, VIRTPROF__KIND__KIND_BLOCKED, blocked);
-    add(waits, &sample, VIRTPROF__KIND__KIND_RUNNABLE, runnable);
-}
-
-static bool has_run(const struct task_schedule *before, const struct task_schedule *after)
-{
-    return before->timeslices != after->timeslices || before->run != after->run;
+    /* A poll during this wait has counted its first part, which needs this one for its waker. */
+    part.began = sample.time - runnable - part.length;
+    part.was_polled = part.length > 0 && part.began < account->last_poll;
+    if (part.was_polled)
+        part.length = MAX(part.length - account->polled_at, 1);
+    add_blocked(waits, sample, &part);
+    add_runnable(waits, sample, runnable);
 }
 
 /* Gives the stack of a thread that was asleep from the reading of `schedule` until now. */
-static bool find_sleeping(struct offcpu *waits, const struct thread *thread,
-                          const struct task_schedule *schedule, struct sample *sample)
+static bool find_sleeping(struct offcpu *waits, const struct task_schedule *schedule,
+                          struct sample *sample, struct waiting_stack *waiting)
 {
+    const struct thread *thread = sample->thread;
     struct task_status status;
     struct task_schedule after;
 
@@ -98,12 +185,10 @@ static bool find_sleeping(struct offcpu *waits, const struct thread *thread,
     sample->cpu = status.cpu;
     if (status.state == 'R' || task_has_ended(&status))
         return false;
-
-    struct stack stack = task_stack_read(waits->stack_reader, thread);
-
-    if (!read_schedule(thread, &after) || has_run(schedule, &after))
+    *waiting = task_stack_read(waits->stack_reader, thread);
+    if (!read_schedule(thread, &after) || task_has_run(schedule, &after))
         return false;
-    sample->stack = stack;
+    sample->stack = waiting->stack;
     return true;
 }
 
@@ -124,8 +209,9 @@ static void poll_thread(struct offcpu *waits, struct thread *thread, bool are_re
     }
 
     struct sample sample = {.time = clock_monotonic(), .thread = thread};
+    struct blocked_part part = {.was_polled = are_reported};
 
-    if (find_sleeping(waits, thread, &now, &sample)) {
+    if (find_sleeping(waits, &now, &sample, &part.waiting)) {
         int64_t owed = MAX(sample.time - account->since - (now.run - account->settled.run) -
                                (now.delay - account->settled.delay) - account->blocked,
                            0);
@@ -134,13 +220,13 @@ static void poll_thread(struct offcpu *waits, struct thread *thread, bool are_re
             (now.timeslices == account->timeslices_at_poll ? account->polled_at : 0) + owed;
         account->timeslices_at_poll = now.timeslices;
         account->last_poll = sample.time;
-        account->blocked += owed;
-        add(waits, &sample, VIRTPROF__KIND__KIND_BLOCKED, owed);
+        part.length = owed;
+        add_blocked(waits, sample, &part);
     }
     if (!are_reported) {
         int64_t runnable = now.delay - account->settled.delay;
 
-        add(waits, &sample, VIRTPROF__KIND__KIND_RUNNABLE, runnable - account->runnable);
+        add_runnable(waits, sample, runnable - account->runnable);
         account->runnable = runnable;
     }
 }

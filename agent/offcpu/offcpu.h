@@ -7,6 +7,7 @@
 
 #include "agent/batch/batcher.h"
 #include "agent/bpf/payload_abi.h"
+#include "agent/offcpu/wakers.h"
 
 struct offcpu;
 
@@ -17,8 +18,17 @@ void offcpu_free(struct offcpu *waits);
 
 /* Opens the accounts of the threads that are there when the run begins. */
 void offcpu_begin(struct offcpu *waits, int64_t time);
-/* Adds the wait that has just ended for `sample`, which has all but its kind and weight. */
-void offcpu_add_report(struct offcpu *waits, struct sample sample, struct wait_section wait);
+void offcpu_add_wake_up(struct offcpu *waits, const struct wake_up *wake_up);
+
+/* A wait that has just ended. */
+struct wait_report {
+    struct wait_section lengths;
+    uint64_t wake_up; /* the id of the one that ended it, or 0 */
+    const struct snapshot *user;
+};
+
+/* `sample` has all but its kind and weight. */
+void offcpu_add_report(struct offcpu *waits, struct sample sample, struct wait_report report);
 
 /* Polls every thread. All reports up to now must have been added. */
 void offcpu_poll(struct offcpu *waits, bool are_reported);

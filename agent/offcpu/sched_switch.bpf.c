@@ -2,17 +2,27 @@
  * Times each wait of a target, and samples it as it ends. By then its length is known, and the
  * thread's user stack is still the one that it waited on. So a long wait is always reported, and
  * a short one with a chance in proportion to its length: the cost follows time, not switches.
+ *
+ * The waker's stack can be had only at the wake-up, so the chance is drawn there.
  */
 #include "agent/bpf/capture.bpf.h"
 
+#define THREAD_NAME_SIZE 16
+#define TRACEPOINT_FRAMES 2
 #define WINDOW 100000000
 /* With so many samples on a CPU in one window, the period doubles. */
 #define SAMPLES_PER_DOUBLING 32
 #define MOST_DOUBLINGS 20
+#define WAKING_TIME 50000 /* from the waker's call until the thread is on a run queue */
 
 struct task_wait {
     __u64 began; /* 0 while the thread runs */
     __u64 woken; /* 0 if nothing has woken it: it was asleep till now, or never was */
+    /* One instant of the period stands for all of it, and a wait is sampled if it lasts till then.
+     */
+    __u64 period, instant;
+    __u64 wake_up;         /* its id, if it was sampled */
+    __u64 may_be_stranger; /* a target woke it, and it has not been seen to be one itself */
 };
 
 struct {
@@ -32,6 +42,7 @@ struct {
 
 struct sampling_window {
     __u64 began, samples;
+    __u64 is_writing; /* so a wake-up by an interrupt must leave the payload alone */
 };
 
 struct {
@@ -83,39 +94,100 @@ int on_wakeup(struct bpf_raw_tracepoint_args *context)
     return 0;
 }
 
-static __always_inline void sample_wait(void *context, __u64 now, __u64 length, __u64 blocked,
+static __always_inline __u64 random_number(void)
+{
+    return (__u64)bpf_get_prandom_u32() << 32 | bpf_get_prandom_u32();
+}
+
+static __always_inline void draw_instant(struct task_wait *wait, struct sampling_window *window,
+                                         __u64 now)
+{
+    const __u64 *shortest = bpf_map_lookup_elem(&wait_period, &(__u32){0});
+
+    if (!shortest)
+        return;
+    if (now - window->began > WINDOW) {
+        window->began = now;
+        window->samples = 0;
+    }
+
+    __u64 doublings = window->samples / SAMPLES_PER_DOUBLING;
+
+    wait->period = *shortest << (doublings < MOST_DOUBLINGS ? doublings : MOST_DOUBLINGS);
+    wait->instant = random_number() % wait->period;
+}
+
+static __always_inline void sample_wake_up(void *context, __u64 id)
+{
+    int is_target = is_wanted();
+    struct payload_builder payload = is_target ? payload_begin_with_capture() : payload_begin();
+    char *name = payload_add(&payload, SECTION_NAME, THREAD_NAME_SIZE);
+
+    if (!name)
+        return;
+    bpf_get_current_comm(name, THREAD_NAME_SIZE);
+    payload_add_number(&payload, SECTION_WAKE_UP, id);
+    payload_add_number(&payload, SECTION_OWN_FRAMES, TRACEPOINT_FRAMES);
+    write_to(context, is_target ? smallest_output() : KERNEL_OUTPUT, payload);
+}
+
+/* Unlike sched_wakeup, this one always runs in the waker. */
+SEC("raw_tracepoint/sched_waking")
+int on_waking(struct bpf_raw_tracepoint_args *context)
+{
+    __u64 task = context->args[0];
+    struct task_wait *wait = bpf_map_lookup_elem(&waits, &task);
+    struct sampling_window *window = bpf_map_lookup_elem(&windows, &(__u32){0});
+
+    if (!wait && is_wanted()) { /* it may have waited since before we looked */
+        bpf_map_update_elem(&waits, &task, &(struct task_wait){.began = 1, .may_be_stranger = 1},
+                            BPF_ANY);
+        wait = bpf_map_lookup_elem(&waits, &task);
+    }
+    if (!wait || !window || !wait->began || wait->period)
+        return 0;
+
+    __u64 now = bpf_ktime_get_ns(), length = now - wait->began;
+
+    draw_instant(wait, window, now);
+    if (wait->instant >= length + (length < WAKING_TIME ? length : WAKING_TIME) ||
+        window->is_writing)
+        return 0;
+    wait->wake_up = random_number();
+    sample_wake_up(context, wait->wake_up);
+    return 0;
+}
+
+static __always_inline void sample_wait(void *context, struct task_wait *wait, __u64 now,
                                         __u64 own_frames)
 {
     struct sampling_window *window = bpf_map_lookup_elem(&windows, &(__u32){0});
-    const __u64 *shortest = bpf_map_lookup_elem(&wait_period, &(__u32){0});
+    __u64 length = now - wait->began;
+    __u64 blocked = wait->woken > wait->began && wait->woken <= now ? wait->woken - wait->began : 0;
 
-    if (!window || !shortest || !length)
+    if (!window)
         return;
-    if (now - window->began > WINDOW)
-        *window = (struct sampling_window){.began = now};
-
-    __u64 doublings = window->samples / SAMPLES_PER_DOUBLING;
-    __u64 period = *shortest << (doublings < MOST_DOUBLINGS ? doublings : MOST_DOUBLINGS);
-
-    if (length < period) {
-        /* One instant of the period stands for all of it. */
-        __u64 instant = ((__u64)bpf_get_prandom_u32() << 32 | bpf_get_prandom_u32()) % period;
-
-        if (instant >= length)
-            return;
-        blocked = instant < blocked ? period : 0;
-        length = period;
+    if (!wait->period)
+        draw_instant(wait, window, now);
+    if (wait->instant >= length)
+        return;
+    if (length < wait->period) {
+        blocked = wait->instant < blocked ? wait->period : 0;
+        length = wait->period;
     }
     window->samples++;
+    window->is_writing = 1;
 
     struct payload_builder payload = payload_begin_with_capture();
     struct wait_section *section = payload_add(&payload, SECTION_WAIT, sizeof(*section));
 
-    if (!section)
-        return;
-    *section = (struct wait_section){blocked, length - blocked};
-    payload_add_number(&payload, SECTION_OWN_FRAMES, own_frames);
-    write_sample(context, payload);
+    if (section) {
+        *section = (struct wait_section){blocked, length - blocked};
+        payload_add_number(&payload, SECTION_WAKE_UP, wait->wake_up);
+        payload_add_number(&payload, SECTION_OWN_FRAMES, own_frames);
+        write_sample(context, payload);
+    }
+    window->is_writing = 0;
 }
 
 static __always_inline int end_wait(void *context, __u64 own_frames)
@@ -127,18 +199,17 @@ static __always_inline int end_wait(void *context, __u64 own_frames)
         return 0;
 
     __u64 now = bpf_ktime_get_ns();
+    /* With no entry, it has waited since before we looked. The agent knows since when that is. */
+    struct task_wait ended = {.woken = now};
 
     if (wait) {
-        __u64 began = wait->began, woken = wait->woken;
-
+        ended = *wait;
         wait->began = 0;
-        sample_wait(context, now, now - began, woken > began && woken <= now ? woken - began : 0,
-                    own_frames);
     } else {
-        /* It has waited since before we looked. The agent knows since when that is. */
         bpf_map_update_elem(&waits, &task, &(struct task_wait){0}, BPF_ANY);
-        sample_wait(context, now, now, now, own_frames);
     }
+    if (!ended.may_be_stranger || is_wanted())
+        sample_wait(context, &ended, now, own_frames);
     return 0;
 }
 
@@ -146,7 +217,7 @@ static __always_inline int end_wait(void *context, __u64 own_frames)
 SEC("raw_tracepoint/sched_exit_tp")
 int on_return(struct bpf_raw_tracepoint_args *context)
 {
-    return context->args[0] ? end_wait(context, 2) : 0; /* whether there was a switch at all */
+    return context->args[0] ? end_wait(context, TRACEPOINT_FRAMES) : 0; /* was there a switch? */
 }
 
 SEC("kprobe")

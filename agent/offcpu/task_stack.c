@@ -17,6 +17,14 @@ struct task_stack_reader {
     uint8_t stack[SNAPSHOT_STACK_LIMIT];
 };
 
+struct waiting_stack waiting_stack_of(struct stack stack, const struct snapshot *user)
+{
+    const uint64_t *values = user && !user->is_32_bit ? user->registers.values : NULL;
+
+    return (struct waiting_stack){stack, NO_CALL, values ? values[REGISTER_ARGUMENT] : 0,
+                                  values ? values[REGISTER_SP] : 0};
+}
+
 struct task_stack_reader *task_stack_reader_new(struct stack_walker *walker)
 {
     struct task_stack_reader *reader = NEW(struct task_stack_reader);
@@ -41,9 +49,9 @@ static bool ask_iterator(struct task_stack_reader *reader, pid_t tid)
     return MESSAGE_READ(&reply.body, &reader->result);
 }
 
-/* The line ends with the stack pointer and the program counter. No other register is told. */
+/* The line has the call, its arguments, the stack pointer and the program counter. */
 static bool ask_proc(struct task_stack_reader *reader, const struct thread *thread,
-                     struct registers *registers)
+                     struct registers *registers, long *call)
 {
     static const int from_the_end[] = {REGISTER_IP, REGISTER_SP};
     pid_t pid = thread->process->pid;
@@ -64,13 +72,19 @@ static bool ask_proc(struct task_stack_reader *reader, const struct thread *thre
         registers->known |= UINT64_C(1) << *wanted;
         *word = '\0';
     }
+
+    char *argument;
+
+    *call = strtol(line, &argument, 10);
+    registers->values[REGISTER_ARGUMENT] = strtoull(argument, NULL, 16);
     return true;
 }
 
-struct stack task_stack_read(struct task_stack_reader *reader, const struct thread *thread)
+struct waiting_stack task_stack_read(struct task_stack_reader *reader, const struct thread *thread)
 {
     struct kernel_chain kernel = {0};
     struct snapshot user = {0};
+    long call = NO_CALL;
 
     if (ask_iterator(reader, thread->tid)) {
         struct user_regs_struct saved;
@@ -79,15 +93,19 @@ struct stack task_stack_read(struct task_stack_reader *reader, const struct thre
         snapshot_set_registers(&user, &saved);
         kernel.addresses = (const uint64_t *)reader->result.chain;
         kernel.length = MAX(reader->result.chain_size, 0) / sizeof(*kernel.addresses);
-    } else if (!ask_proc(reader, thread, &user.registers)) {
-        return (struct stack){0};
+    } else if (!ask_proc(reader, thread, &user.registers, &call)) {
+        return waiting_stack_of((struct stack){0}, NULL);
     }
 
     bool is_kernel_thread = !user.registers.values[REGISTER_IP];
 
     if (!is_kernel_thread)
         snapshot_read_stack(&user, thread->process->space, reader->stack);
-    return stack_walk(reader->walker,
-                      (struct thread_state){thread, clock_monotonic(), kernel,
-                                            is_kernel_thread ? NULL : &user, .is_asleep = true});
+
+    struct thread_state state = {thread, clock_monotonic(), kernel, is_kernel_thread ? NULL : &user,
+                                 .is_asleep = true};
+    struct waiting_stack waiting = waiting_stack_of(stack_walk(reader->walker, state), state.user);
+
+    waiting.call = call;
+    return waiting;
 }

@@ -2,15 +2,15 @@
 
 #include <string.h>
 
-#define FIELD(name) offsetof(struct sample_payload, name), sizeof((struct sample_payload){0}.name)
+#define FIELD(field) \
+    offsetof(struct sample_payload, field), sizeof((struct sample_payload){0}.field)
 
 static const struct {
     size_t offset, size;
 } sections[] = {
-    [SECTION_PERIOD] = {FIELD(period)},
-    [SECTION_LATENESS] = {FIELD(lateness)},
-    [SECTION_WAIT] = {FIELD(wait)},
-    [SECTION_OWN_FRAMES] = {FIELD(own_frames)},
+    [SECTION_PERIOD] = {FIELD(period)},   [SECTION_LATENESS] = {FIELD(lateness)},
+    [SECTION_WAIT] = {FIELD(wait)},       [SECTION_OWN_FRAMES] = {FIELD(own_frames)},
+    [SECTION_WAKE_UP] = {FIELD(wake_up)}, [SECTION_NAME] = {FIELD(name)},
 };
 
 struct sample_payload payload_parse(struct cursor raw)
@@ -28,5 +28,6 @@ struct sample_payload payload_parse(struct cursor raw)
         else if (tag < LENGTH(sections) && size == sections[tag].size)
             memcpy((char *)&payload + sections[tag].offset, body, size);
     }
+    payload.name[sizeof(payload.name) - 1] = '\0';
     return payload;
 }

@@ -6,7 +6,8 @@
 
 /* A section that was not sent is all zeros. */
 struct sample_payload {
-    uint64_t period, lateness, own_frames;
+    uint64_t period, lateness, own_frames, wake_up;
+    char name[16];
     struct wait_section wait;
     struct cursor capture; /* within the raw data */
 };

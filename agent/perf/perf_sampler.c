@@ -144,6 +144,34 @@ static void take_late_tick(struct perf_sampler *perf, struct sample sample, int6
     add_samples(perf, sample, (double)ticks * plan->samples_kept);
 }
 
+static bool is_wake_up(const struct sample_payload *payload)
+{
+    return payload->wake_up && !payload->wait.blocked && !payload->wait.runnable;
+}
+
+static void take_wake_up(struct perf_sampler *perf, const struct perf_record *record, int64_t time)
+{
+    const struct sampler_setting *setting = &perf->setting;
+    const struct sample_payload *payload = &record->sample.payload;
+    struct thread *thread =
+        process_table_thread(setting->processes, record->task.pid, record->task.tid);
+    const struct snapshot *user = thread && record->sample.user.stack_size
+                                      ? short_stack_copy_user_part(record, thread)
+                                      : NULL;
+    struct wake_up wake_up = {
+        .id = payload->wake_up,
+        .tid = record->task.tid,
+        .process_name = thread ? thread->process->name : payload->name,
+        .thread_name = payload->name,
+        .own_wait = thread ? thread->account.last_wait : (struct ended_wait){0},
+        .stack =
+            stack_walk(setting->walker,
+                       (struct thread_state){thread, time, record->sample.kernel, user, false}),
+    };
+
+    offcpu_add_wake_up(setting->waits, &wake_up);
+}
+
 static void take_sample(struct perf_sampler *perf, size_t place, const struct perf_record *record,
                         int64_t time)
 {
@@ -178,7 +206,8 @@ static void take_sample(struct perf_sampler *perf, size_t place, const struct pe
     if (payload->lateness)
         take_late_tick(perf, sample, (int64_t)payload->lateness);
     else if (payload->wait.blocked || payload->wait.runnable)
-        offcpu_add_report(setting->waits, sample, payload->wait);
+        offcpu_add_report(setting->waits, sample,
+                          (struct wait_report){payload->wait, payload->wake_up, user});
     else
         add_samples(perf, sample,
                     setting->plan->samples_kept *
@@ -196,7 +225,10 @@ bool perf_sampler_take_record(void *context, size_t place, const struct perf_rec
     perf->ring_states[place].last_record = time;
     switch (record->type) {
     case PERF_RECORD_SAMPLE:
-        take_sample(perf, place, record, time);
+        if (is_wake_up(&record->sample.payload) && perf->setting.waits)
+            take_wake_up(perf, record, time);
+        else
+            take_sample(perf, place, record, time);
         break;
     case PERF_RECORD_MMAP2:
         process_table_mapped(processes, record->task.pid, &record->mapping, time);

@@ -138,6 +138,8 @@ static const struct {
     [REQUEST_UPDATE_MAP] = {WORKER, serve_update_map},
     [REQUEST_NAME_KERNEL] = {WORKER, serve_name_kernel},
     [REQUEST_TASK_STACK] = {WORKER, serve_task_stack},
+    [REQUEST_NAME_CONTAINER] = {WORKER, serve_name_container},
+    [REQUEST_NAME_LOCKED_FILE] = {WORKER, serve_name_locked_file},
     [REQUEST_EXPLAIN_REFUSAL] = {WORKER, serve_explain_refusal},
     [REQUEST_STALL_STATE] = {WORKER, serve_stall_state},
 };

@@ -2,12 +2,14 @@
  */
 #include "agent/privileged/blocking.h"
 #include "agent/privileged/services.h"
+#include "agent/target/container.h"
 #include "common/hash.h"
 #include "common/text.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <fnmatch.h>
+#include <inttypes.h>
 #include <sys/vfs.h>
 
 #include <linux/magic.h>
@@ -110,4 +112,57 @@ int serve_open_memory(struct broker_state *state, struct exchange *exchange)
     AUTO_FREE char *path = text_format("/proc/%d/mem", tid);
 
     return grants_allow(&state->grants, tid) ? hand_over(path, exchange) : ESRCH;
+}
+
+int serve_name_container(struct broker_state *state, struct exchange *exchange)
+{
+    pid_t pid = (pid_t)cursor_u32(&exchange->request);
+    AUTO_FREE char *membership =
+        grants_allow(&state->grants, pid) ? cgroup_read_membership(pid, pid) : NULL;
+    AUTO_FREE char *cgroup = membership ? cgroup_main_path(membership) : NULL;
+    struct container container;
+
+    if (!cgroup || !container_of(pid, cgroup, &container))
+        return ESRCH;
+    buffer_append(&exchange->reply, &container, sizeof(container));
+    return 0;
+}
+
+/* A line of /proc/locks has MAJOR:MINOR:INODE, but not always the device that stat() gives. */
+static bool is_locked(const char *link)
+{
+    AUTO_FREE char *locks = file_read_text(READ_LIMIT, "/proc/locks");
+    struct stat status;
+
+    if (!locks || !blocking_begin(hash_bytes(link, strlen(link)), link))
+        return false;
+
+    bool exists = stat(link, &status) == 0;
+
+    blocking_end();
+
+    AUTO_FREE char *inode = exists ? text_format(":%ju ", (uintmax_t)status.st_ino) : NULL;
+
+    return inode && strstr(locks, inode);
+}
+
+/* The descriptor may be another file's by now, so only one that has been seen locked is named. */
+int serve_name_locked_file(struct broker_state *state, struct exchange *exchange)
+{
+    static uint64_t seen_locked[64]; /* hashes of paths */
+    struct descriptor_request request;
+
+    if (!MESSAGE_READ(&exchange->request, &request) || !grants_allow(&state->grants, request.tid))
+        return ESRCH;
+
+    AUTO_FREE char *link = text_format("/proc/%d/fd/%d", request.tid, request.fd);
+    AUTO_FREE char *path = file_read_link("%s", link);
+    uint64_t key = path ? hash_bytes(path, strlen(path)) : 0;
+    uint64_t *slot = &seen_locked[key % LENGTH(seen_locked)];
+
+    if (!path || (*slot != key && !is_locked(link)))
+        return ENOENT;
+    *slot = key;
+    buffer_append(&exchange->reply, path, strlen(path) + 1);
+    return 0;
 }

@@ -29,7 +29,7 @@ struct exchange {
 typedef int service(struct broker_state *state, struct exchange *exchange);
 
 /* proc_files.c */
-service serve_read, serve_open_memory;
+service serve_read, serve_open_memory, serve_name_container, serve_name_locked_file;
 /* For file_set_reader(), so that no read of the broker's own stalls it either. */
 file_reader read_without_stalling;
 

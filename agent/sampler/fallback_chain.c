@@ -175,6 +175,8 @@ bool fallback_chain_plan(const struct plan_request *request, const struct assess
     chain->count = chain->current = 0;
     if (request->options.sampler || request->options.event)
         return plan_named(request, machine, chain, error);
+    if (request->options.is_dump)
+        return add_plan(chain, SAMPLER_TIMER, "a dump needs no more", request, machine, error);
 
     snprintf(reason, sizeof(reason), "%s", machine->reason);
     if (first == SAMPLER_HARDWARE && is_too_costly(request, machine)) {

@@ -64,3 +64,4 @@ struct sampler_operations {
 extern const struct sampler_operations per_cpu_sampler;
 extern const struct sampler_operations per_thread_sampler;
 extern const struct sampler_operations ptrace_sampler;
+extern const struct sampler_operations null_sampler;

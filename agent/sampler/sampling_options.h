@@ -4,6 +4,7 @@
 #include "common/base.h"
 
 #define RECORD_FREQUENCY 999 /* the default, also for a recording that a host asks for */
+#define DUMP_FREQUENCY 1999
 #define LONGEST_PERIOD (UINT64_C(1) << 40)
 
 struct sampling_options {
@@ -12,4 +13,5 @@ struct sampling_options {
     uint32_t frequency;
     uint64_t period;
     bool off_cpu;
+    bool is_dump; /* take one stack of each thread, and end */
 };

@@ -19,7 +19,7 @@ bool watchdog_has_expired(struct watchdog *watchdog, const struct sampler_plan *
                           uint64_t sample_count)
 {
     if (plan->kind != SAMPLER_HARDWARE || !plan->weighs_time || plan->event.attr.exclude_user ||
-        sample_count != watchdog->sample_count) {
+        targets->selection->tids.count || sample_count != watchdog->sample_count) {
         *watchdog = (struct watchdog){.sample_count = sample_count};
         return false;
     }

@@ -81,7 +81,7 @@ static void make_task_counters(struct counter *counter, const pid_list *pids,
         }
 
         struct task_counters *counters =
-            task_counters_new(pids->items[i], counter->plan, &counter->owners);
+            task_counters_new(pids->items[i], counter->plan, counter->selection, &counter->owners);
 
         if (counters)
             ARRAY_PUSH(made, counters);
@@ -115,7 +115,8 @@ static bool admit_all(struct counter *counter, const pid_list *pids, struct erro
 
 static bool admit_command(struct counter *counter, pid_t pid, struct error *error)
 {
-    struct task_counters *counters = task_counters_new(pid, counter->plan, &counter->owners);
+    struct task_counters *counters =
+        task_counters_new(pid, counter->plan, counter->selection, &counter->owners);
 
     if (!counters)
         return error_set(error, "cannot find the command's process %d in /proc", pid);
@@ -125,11 +126,9 @@ static bool admit_command(struct counter *counter, pid_t pid, struct error *erro
 
 static bool admit_running(struct counter *counter, struct error *error)
 {
-    struct selection running = *counter->selection;
     AUTO(array) pid_list found = {0};
 
-    running.command = NULL;
-    if (selection_is_empty(&running))
+    if (!selection_has_running(counter->selection))
         return true;
     if (!selection_find_first(counter->selection, &found, error) ||
         !admit_all(counter, &found, error))

@@ -53,29 +53,28 @@ static bool add_status_field(const char *status, const char *key, uint64_t *sum)
     return *value;
 }
 
+static void observe_usage(struct accounting *accounting, struct map *seen, pid_t task,
+                          int64_t cpu_time, const struct task_status *status)
+{
+    observe(accounting, seen, task, MEASURE_CPU_TIME, (uint64_t)cpu_time);
+    observe(accounting, seen, task, MEASURE_FAULTS, status->minor_faults + status->major_faults);
+    observe(accounting, seen, task, MEASURE_MINOR_FAULTS, status->minor_faults);
+    observe(accounting, seen, task, MEASURE_MAJOR_FAULTS, status->major_faults);
+}
+
 /* Time and faults are kept for a process as a whole, with its ended threads. */
 static void poll_process(struct accounting *accounting, struct map *seen, pid_t pid)
 {
     struct task_status whole;
     clockid_t clock;
 
-    if (!task_read_status(pid, WHOLE_PROCESS, &whole) || clock_getcpuclockid(pid, &clock) != 0)
-        return;
-
-    uint64_t minor = whole.minor_faults, major = whole.major_faults;
-
-    observe(accounting, seen, pid, MEASURE_CPU_TIME, (uint64_t)clock_read(clock));
-    observe(accounting, seen, pid, MEASURE_FAULTS, minor + major);
-    observe(accounting, seen, pid, MEASURE_MINOR_FAULTS, minor);
-    observe(accounting, seen, pid, MEASURE_MAJOR_FAULTS, major);
+    if (task_read_status(pid, WHOLE_PROCESS, &whole) && clock_getcpuclockid(pid, &clock) == 0)
+        observe_usage(accounting, seen, pid, clock_read(clock), &whole);
 }
 
-static void poll_threads(struct accounting *accounting, struct map *seen, pid_t pid)
+static void poll_switches(struct accounting *accounting, struct map *seen, const pid_list *threads)
 {
-    AUTO(array) pid_list threads = {0};
-
-    task_list_threads(pid, &threads);
-    ARRAY_EACH (tid, &threads) {
+    ARRAY_EACH (tid, threads) {
         AUTO_FREE char *status = task_read_fields(*tid);
         uint64_t switches = 0;
 
@@ -85,18 +84,38 @@ static void poll_threads(struct accounting *accounting, struct map *seen, pid_t 
     }
 }
 
+static void end_poll(struct accounting *accounting, struct map seen)
+{
+    map_release(&accounting->seen);
+    accounting->seen = seen;
+    accounting->has_polled = true;
+}
+
 void accounting_poll(struct accounting *accounting, const pid_list *processes, bool counts_switches)
 {
+    AUTO(array) pid_list threads = {0};
     struct map seen = {0};
 
     ARRAY_EACH (pid, processes) {
         poll_process(accounting, &seen, *pid);
         if (counts_switches)
-            poll_threads(accounting, &seen, *pid);
+            task_list_threads(*pid, &threads);
     }
-    map_release(&accounting->seen);
-    accounting->seen = seen;
-    accounting->has_polled = true;
+    poll_switches(accounting, &seen, &threads);
+    end_poll(accounting, seen);
+}
+
+void accounting_poll_threads(struct accounting *accounting, pid_t pid, const pid_list *tids)
+{
+    struct map seen = {0};
+    struct task_status status;
+    struct task_schedule schedule;
+
+    ARRAY_EACH (tid, tids)
+        if (task_read_status(pid, *tid, &status) && task_read_schedule(pid, *tid, &schedule))
+            observe_usage(accounting, &seen, *tid, schedule.run, &status);
+    poll_switches(accounting, &seen, tids);
+    end_poll(accounting, seen);
 }
 
 static void figures_of(const struct rusage *usage, uint64_t figures[MEASURE_COUNT])

@@ -34,4 +34,6 @@ void accounting_poll(struct accounting *accounting, const pid_list *processes,
 /* Makes up for what polling missed, from the usage of reaped children before and after. */
 void accounting_settle(struct accounting *accounting, const struct rusage *before,
                        const struct rusage *after);
+/* In its place, for some threads of one process. */
+void accounting_poll_threads(struct accounting *accounting, pid_t pid, const pid_list *tids);
 void accounting_release(struct accounting *accounting);

@@ -103,6 +103,19 @@ static json_t *topdown_json(const struct counter_plan *plan)
                      text_or_null(plan->topdown->caveat));
 }
 
+static void add_spreads(json_t *whole, const struct stat_result *result)
+{
+    json_t *spreads = json_object();
+
+    for (size_t i = 0; i < result->plan->count; i++)
+        if (!result->plan->events[i].is_term)
+            json_object_set_new(spreads, result->plan->events[i].event.name,
+                                real_or_null(result->spreads[i]));
+    json_object_set_new(whole, "runs", json_integer((json_int_t)result->run_count));
+    json_object_set_new(whole, "spread", spreads);
+    json_object_set_new(whole, "seconds_spread", json_real(result->length_spread));
+}
+
 static void print_stat_result(FILE *out, const char *type, const struct stat_result *result,
                               int64_t end)
 {
@@ -121,6 +134,8 @@ static void print_stat_result(FILE *out, const char *type, const struct stat_res
                   (double)result->length / SECOND, "events", events_json(result), "processes",
                   processes, "total", with_figures(json_object(), result->plan, &result->total)));
 
+    if (result->run_count)
+        add_spreads(whole, result);
     if (result->plan->wants_topdown)
         json_object_set_new(whole, "topdown", topdown_json(result->plan));
     json_dumpf(whole, out, JSON_REAL_PRECISION(9));

@@ -208,6 +208,42 @@ void stat_result_make(const struct counter_plan *plan, const struct counts *from
         qsort_r(result->rows.items, kept, sizeof(*result->rows.items), compare_rows, result);
 }
 
+/* Returns their mean, and sets `spread`. */
+static double mean_of(const double *values, size_t count, double *spread)
+{
+    double mean = 0, squares = 0;
+
+    for (size_t i = 0; i < count; i++)
+        mean += values[i] / (double)count;
+    for (size_t i = 0; i < count; i++)
+        squares += (values[i] - mean) * (values[i] - mean);
+    *spread = mean ? sqrt(squares / (double)(count - 1)) / mean : 0;
+    return mean;
+}
+
+void stat_result_average(struct stat_result *last, const struct stat_result *runs, size_t count)
+{
+    AUTO_FREE double *values = allocate(count, sizeof(*values));
+    struct stat_result_row mean = last->total;
+
+    for (size_t event = 0; event < last->plan->count; event++) {
+        for (size_t run = 0; run < count; run++) {
+            values[run] = runs[run].total.counts[event].value;
+            mean.counts[event].coverage =
+                fmin(mean.counts[event].coverage, runs[run].total.counts[event].coverage);
+        }
+        mean.counts[event].value = round(mean_of(values, count, &last->spreads[event]));
+    }
+    for (size_t run = 0; run < count; run++)
+        values[run] = (double)runs[run].length;
+    last->length = (int64_t)mean_of(values, count, &last->length_spread);
+    last->run_count = count;
+    derive_ratios(last, &mean);
+    derive_shares(last->plan, &mean);
+    last->total = mean;
+    last->rows.count = 0;
+}
+
 void stat_result_release(struct stat_result *result)
 {
     ARRAY_RELEASE(&result->rows);

@@ -34,10 +34,16 @@ struct stat_result {
     int64_t length;
     bool is_available[PLAN_LIMIT];     /* if not, the plan has the reason */
     size_t ratio_follows[RATIO_COUNT]; /* the event that it is a ratio of, or PLAN_NONE */
+
+    /* For the mean of several runs: how many, and their standard deviations over their means. */
+    size_t run_count;
+    double spreads[PLAN_LIMIT], length_spread;
 };
 
 /* Leaves out processes that had ended before the span and counted nothing in it. */
 void stat_result_make(const struct counter_plan *plan, const struct counts *from,
                       const struct counts *to, struct stat_result *result);
+/* Makes `last` the mean of `count` runs, of which it is the last, which has only a total. */
+void stat_result_average(struct stat_result *last, const struct stat_result *runs, size_t count);
 void stat_result_release(struct stat_result *result);
 #define stat_result_auto stat_result_release

@@ -112,6 +112,17 @@ static void add_columns(struct table *table, const struct stat_result *result, s
     }
 }
 
+static void add_spreads(struct table *table, const struct stat_result *result,
+                        const column_list *columns)
+{
+    table_add_cell(table, STYLE_PLAIN, "");
+    table_add_cell(table, STYLE_PLAIN, "std. deviation");
+    ARRAY_EACH (column, columns)
+        add_number(table, false,
+                   column->add_cell == add_count ? 100 * result->spreads[column->index] : NAN, 1,
+                   "%");
+}
+
 /* `time` starts each line of an interval, and is NULL in the summary. */
 static void print_table(struct stat_printer *printer, const struct stat_result *result,
                         const char *time)
@@ -133,10 +144,15 @@ static void print_table(struct stat_printer *printer, const struct stat_result *
         if (time)
             table_add_cell(&table, STYLE_PLAIN, time);
         table_add_cell(&table, STYLE_PLAIN, pid);
-        table_add_cell(&table, STYLE_PLAIN, row->pid ? row->name : "total");
+        table_add_cell(&table, STYLE_PLAIN,
+                       row->pid            ? row->name
+                       : result->run_count ? "mean"
+                                           : "total");
         ARRAY_EACH (column, &columns)
             column->add_cell(&table, result, row, column->index);
     }
+    if (result->run_count)
+        add_spreads(&table, result, &columns);
     ARRAY_EACH (column, &table.columns)
         layout = hash_after(layout, &column->width, sizeof(column->width));
     table_print_in_blocks(&table, &page, table.columns.count - columns.count,
@@ -221,7 +237,11 @@ static void print_interval(struct stat_printer *printer, const struct stat_resul
 static void print_summary(struct stat_printer *printer, const struct stat_result *result)
 {
     print_table(printer, result, NULL);
-    fprintf(printer->out, "\n%.3f s elapsed\n", (double)result->length / SECOND);
+    fprintf(printer->out, "\n%.3f s elapsed", (double)result->length / SECOND);
+    if (result->run_count)
+        fprintf(printer->out, ", the mean of %zu runs with a standard deviation of %.1f%%",
+                result->run_count, 100 * result->length_spread);
+    putc('\n', printer->out);
     print_scaling(printer->out, result);
     print_remarks(printer->out, result);
     print_topdown_remark(printer->out, result->plan);

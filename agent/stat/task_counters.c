@@ -21,6 +21,7 @@ struct open_counter {
 };
 
 struct task_counters {
+    const struct selection *selection;
     const struct counter_plan *plan;
     struct map *owners;
     struct member head;
@@ -39,7 +40,7 @@ static bool member_status(const struct member *member, struct task_status *statu
 }
 
 struct task_counters *task_counters_new(pid_t pid, const struct counter_plan *plan,
-                                        struct map *owners)
+                                        const struct selection *selection, struct map *owners)
 {
     struct task_status status;
 
@@ -48,6 +49,7 @@ struct task_counters *task_counters_new(pid_t pid, const struct counter_plan *pl
 
     struct task_counters *counters = NEW(struct task_counters);
 
+    counters->selection = selection;
     counters->plan = plan;
     counters->owners = owners;
     counters->head = (struct member){pid, status.start};
@@ -141,11 +143,27 @@ static int compare_pids(const void *one, const void *other)
     return COMPARE(*(const pid_t *)one, *(const pid_t *)other);
 }
 
+static bool is_limited(const struct task_counters *counters)
+{
+    return selection_limits(counters->selection, counters->head.pid);
+}
+
+static void list_chosen_threads(const struct task_counters *counters, pid_list *threads)
+{
+    struct task_status status;
+
+    ARRAY_EACH (tid, &counters->selection->tids)
+        if (task_read_status(counters->head.pid, *tid, &status))
+            ARRAY_PUSH(threads, *tid);
+}
+
 /* Brings the members up to date, and lists all their threads in order. */
 static void scan(struct task_counters *counters, pid_list *threads)
 {
     task_counters_prune(counters);
-    for (size_t i = 0; i < counters->members.count; i++) {
+    if (is_limited(counters))
+        list_chosen_threads(counters, threads);
+    for (size_t i = 0; i < counters->members.count && !is_limited(counters); i++) {
         pid_t pid = counters->members.items[i].pid;
         size_t first = threads->count;
 
@@ -176,7 +194,7 @@ static int open_thread(struct task_counters *counters, pid_t tid, bool at_exec)
             struct perf_event_attr attr = planned->attrs[kind];
 
             attr.read_format = PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING;
-            attr.inherit = true;
+            attr.inherit = !is_limited(counters);
             attr.disabled = attr.enable_on_exec = at_exec;
 
             int fd = perf_open(&attr, tid, -1, -1);
@@ -241,6 +259,10 @@ void task_counters_poll(struct task_counters *counters, bool counts_switches)
     AUTO(array) pid_list processes = {0};
 
     scan(counters, &threads);
+    if (is_limited(counters)) {
+        accounting_poll_threads(&counters->accounting, counters->head.pid, &threads);
+        return;
+    }
     ARRAY_EACH (member, &counters->members)
         ARRAY_PUSH(&processes, member->pid);
     accounting_poll(&counters->accounting, &processes, counts_switches);

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "agent/stat/counts.h"
+#include "agent/target/selection.h"
 
 struct task_counters;
 
@@ -14,7 +15,7 @@ struct task_counters;
  * NULL if the process has gone.
  */
 struct task_counters *task_counters_new(pid_t pid, const struct counter_plan *plan,
-                                        struct map *owners);
+                                        const struct selection *selection, struct map *owners);
 void task_counters_free(struct task_counters *counters);
 
 pid_t task_counters_pid(const struct task_counters *counters);

@@ -190,6 +190,26 @@ struct frame address_space_find(struct address_space *space, uint64_t address)
     return (struct frame){region->module, address + region->shift};
 }
 
+/* Only code is listed, and a file's data follows its code. */
+bool address_space_find_data(struct address_space *space, uint64_t address, struct frame *found)
+{
+    size_t started = COUNT_STARTED_BY(&space->regions, address);
+    struct region *region = started ? &space->regions.items[started - 1] : NULL;
+    const struct elf_file *file = region && region->module && region->module->binary
+                                      ? binary_elf(region->module->binary)
+                                      : NULL;
+
+    if (!file)
+        return false;
+    if (!region->is_placed)
+        place(region);
+    *found = (struct frame){region->module, address + region->shift};
+    ARRAY_EACH (segment, &file->segments)
+        if (segment->p_type == PT_LOAD && found->address - segment->p_vaddr < segment->p_memsz)
+            return true;
+    return false;
+}
+
 struct module *address_space_module(struct address_space *space, size_t index)
 {
     if (index >= space->regions.count)

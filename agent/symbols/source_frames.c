@@ -84,3 +84,9 @@ void source_frames_describe(const struct source_frames *sources, struct frame_de
     frame->line = position->line;
     frame->path = frame->file ?: frame_kind_of(position->kind, frame->module_kind)->module;
 }
+
+bool frame_is_java(struct frame frame)
+{
+    return frame.module->sources && position_of(frame.module->sources, frame.address)->kind ==
+                                        VIRTPROF__FRAME_KIND__FRAME_KIND_JAVA;
+}

@@ -28,3 +28,4 @@ bool frame_is_in_source(struct frame frame);
 /* For module.c. */
 void source_frames_describe(const struct source_frames *sources, struct frame_description *frame);
 void source_frames_free(struct source_frames *sources);
+bool frame_is_java(struct frame frame);

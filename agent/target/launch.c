@@ -9,6 +9,7 @@
 #include <errno.h>
 #include <poll.h>
 #include <signal.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -25,11 +26,34 @@ struct launch {
     int status;
 };
 
+/* What this program changes for its own sake, and a command that is run again must not inherit. */
+struct inheritance {
+    sigset_t blocked;
+    struct rlimit files;
+    int niceness;
+};
+
+static const struct inheritance *first_inheritance(void)
+{
+    static struct inheritance first;
+
+    if (!first.files.rlim_max) {
+        pthread_sigmask(SIG_BLOCK, NULL, &first.blocked);
+        getrlimit(RLIMIT_NOFILE, &first.files);
+        first.niceness = getpriority(PRIO_PROCESS, 0);
+    }
+    return &first;
+}
+
 /* The parent may have threads, so this keeps to what is safe between fork and exec. */
-static _Noreturn void wait_then_exec(int line, char *const *command)
+static _Noreturn void wait_then_exec(int line, char *const *command,
+                                     const struct inheritance *inheritance)
 {
     char go;
 
+    sigprocmask(SIG_SETMASK, &inheritance->blocked, NULL);
+    setrlimit(RLIMIT_NOFILE, &inheritance->files);
+    setpriority(PRIO_PROCESS, 0, inheritance->niceness);
     signal(SIGPIPE, SIG_DFL);
     signal(SIGXFSZ, SIG_DFL);
     if (TEMP_FAILURE_RETRY(read(line, &go, 1)) == 1) {
@@ -41,6 +65,7 @@ static _Noreturn void wait_then_exec(int line, char *const *command)
 
 struct launch *launch_new(char *const *command, struct error *error)
 {
+    const struct inheritance *inheritance = first_inheritance();
     int ends[2] = {-1, -1};
     pid_t pid = socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) == 0 ? fork() : -1;
     AUTO_CLOSE int ours = ends[0], theirs = ends[1];
@@ -52,7 +77,7 @@ struct launch *launch_new(char *const *command, struct error *error)
     }
     if (pid == 0) {
         close(ours);
-        wait_then_exec(theirs, command);
+        wait_then_exec(theirs, command, inheritance);
     }
 
     struct launch *launch = NEW(struct launch);

@@ -51,8 +51,9 @@ void process_table_forked(struct process_table *table, struct task_id parent, st
 
     struct thread *forker = process_table_thread(table, parent.pid, parent.tid);
 
-    if (child.pid <= 0)
-        return; /* outside our PID namespace */
+    /* The first is outside our PID namespace. */
+    if (child.pid <= 0 || selection_limits(table->selection, parent.pid))
+        return;
 
     struct thread *born = NULL;
 
@@ -135,7 +136,7 @@ void process_table_named(struct process_table *table, struct task_id task, const
             process_end_thread(table, entry->value, time);
     process_start_thread(table, process, task.pid, name);
     process_labels_restart(&process->labels, time);
-    process_labels_refresh(&process->labels, task.pid, time);
+    process_labels_refresh(&process->labels, task.pid, process->name, time);
     process_take_space(table, process, address_space_new(table->modules, task.pid));
     process->is_in_exec = true;
 }

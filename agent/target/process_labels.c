@@ -1,5 +1,7 @@
 #include "agent/target/process_labels.h"
 
+#include "agent/target/container.h"
+#include "agent/target/process_role.h"
 #include "common/cgroup.h"
 #include "common/clock.h"
 #include "common/task.h"
@@ -7,28 +9,13 @@
 #include "probe/platform/credentials.h"
 #include "proto/label_set.h"
 
-#define SHORTEST_INTERVAL (50 * MILLISECOND)
-#define LONGEST_INTERVAL (10 * SECOND)
+#include <string.h>
 
-static char *read_user(pid_t pid)
-{
-    static struct {
-        struct user_account account;
-        int64_t good_until;
-    } known[16];
-    uid_t uid;
-
-    if (!task_read_user(pid, &uid))
-        return NULL;
-
-    __typeof__(*known) *slot = &known[uid % LENGTH(known)];
-
-    if (slot->account.uid != uid || slot->good_until < clock_monotonic()) {
-        slot->account = access_identify(uid);
-        slot->good_until = clock_monotonic() + MINUTE;
-    }
-    return text_copy(slot->account.name);
-}
+#define SHORTEST_INTERVAL (20 * MILLISECOND)
+#define READINGS_IN_AN_AGE                                                 \
+    4 /* so labels are stale for at most a fifth of a young process's life \
+       */
+#define TITLE_SIZE 256
 
 static char *read_cgroup(pid_t pid)
 {
@@ -43,31 +30,57 @@ static char *read_cgroup(pid_t pid)
     return TAKE(path);
 }
 
-/* A reader gives NULL if the process has no such label, or has gone. */
-static const struct {
-    const char *key;
-    char *(*read)(pid_t pid);
-} readers[] = {
-    {"user", read_user},
-    {"cgroup", read_cgroup},
-};
-
-void process_labels_refresh(struct process_labels *labels, pid_t pid, int64_t time)
+static void add_if_any(struct buffer *set, const char *key, const char *value)
 {
+    if (value && *value)
+        label_set_add(set, key, value);
+}
+
+static void add_groups(struct buffer *set, pid_t pid, const char *cgroup)
+{
+    AUTO_FREE char *unit = cgroup_unit(cgroup);
+    struct container container;
+
+    add_if_any(set, LABEL_UNIT, unit);
+    if (container_of(pid, cgroup, &container)) {
+        add_if_any(set, LABEL_CONTAINER, container.name);
+        add_if_any(set, LABEL_CONTAINER_ID, container.id);
+        add_if_any(set, LABEL_POD, container.pod);
+    }
+    add_if_any(set, LABEL_CGROUP, cgroup);
+}
+
+/* A process that is exiting has no title any more. */
+static void add_role(struct buffer *set, pid_t pid, const char *earlier_set)
+{
+    AUTO_FREE char *earlier = label_set_find(earlier_set, LABEL_ROLE);
+    char title[TITLE_SIZE];
+
+    add_if_any(set, LABEL_ROLE,
+               task_read_arguments(pid, title, sizeof(title)) ? role_in_title(title) : earlier);
+}
+
+void process_labels_refresh(struct process_labels *labels, pid_t pid, const char *name,
+                            int64_t time)
+{
+    int64_t interval = (time - labels->young_since) / READINGS_IN_AN_AGE;
     struct buffer set = {0};
+    uid_t user;
 
     if (time < labels->next_reading)
         return;
-    labels->next_reading =
-        time + MIN(MAX(time - labels->young_since, SHORTEST_INTERVAL), LONGEST_INTERVAL);
-    TABLE_EACH (reader, readers) {
-        AUTO_FREE char *value = reader->read(pid) ?: label_set_find(labels->set ?: "", reader->key);
+    labels->next_reading = time + MAX(MIN(interval, labels->longest_interval), SHORTEST_INTERVAL);
 
-        if (value)
-            label_set_add(&set, reader->key, value);
-    }
+    AUTO_FREE char *cgroup = read_cgroup(pid);
+
+    if ((!cgroup && labels->set) || !task_read_user(pid, &user))
+        return;
+    label_set_add(&set, LABEL_USER, access_identify_often(user).name);
+    add_groups(&set, pid, cgroup ?: "");
+    if (role_is_possible(name))
+        add_role(&set, pid, labels->set ?: "");
     free(labels->set);
-    labels->set = set.size ? buffer_text(&set) : NULL;
+    labels->set = buffer_text(&set);
 }
 
 void process_labels_restart(struct process_labels *labels, int64_t time)
@@ -78,7 +91,10 @@ void process_labels_restart(struct process_labels *labels, int64_t time)
 
 void process_labels_inherit(struct process_labels *child, const struct process_labels *parent)
 {
-    child->set = parent->set ? text_copy(parent->set) : NULL;
+    const char *role = parent->set ? strstr(parent->set, "\n" LABEL_ROLE "=") : NULL;
+
+    if (parent->set)
+        child->set = role ? duplicate(parent->set, role + 1 - parent->set) : text_copy(parent->set);
 }
 
 void process_labels_release(struct process_labels *labels)

@@ -1,17 +1,19 @@
-/* A process's labels: `user` and `cgroup`. No record tells of a change, so /proc is polled. */
+/* What a process belongs to, as a label set. No record tells of a change, so /proc is polled. */
 #pragma once
 
 #include "common/base.h"
 
-/* Starts as all zeros. */
+/* Starts as all zeros, but for `longest_interval`. */
 struct process_labels {
-    char *set; /* a label set; NULL if the process was gone before it could be read */
-    int64_t young_since, next_reading;
+    char *set; /* NULL if the process was gone before it could be read */
+    int64_t young_since, next_reading, longest_interval;
 };
 
 /* Reads them if that is due. If the process has gone, it keeps those that it had. */
-void process_labels_refresh(struct process_labels *labels, pid_t pid, int64_t time);
+void process_labels_refresh(struct process_labels *labels, pid_t pid, const char *name,
+                            int64_t time);
 /* After a fork or exec, when programs tend to change user and cgroup, they are read more often. */
 void process_labels_restart(struct process_labels *labels, int64_t time);
+/* All but the role. */
 void process_labels_inherit(struct process_labels *child, const struct process_labels *parent);
 void process_labels_release(struct process_labels *labels);

@@ -33,7 +33,7 @@ void process_name_account(const struct process *process)
 void process_open_account(struct process_table *table, struct process *process, pid_t parent,
                           enum account_opening opening)
 {
-    if (table->cpu_accounts)
+    if (table->cpu_accounts && !selection_limits(table->selection, process->pid))
         process->cpu_account = cpu_account_open(table->cpu_accounts, process->pid, parent, opening);
     process_name_account(process);
 }
@@ -153,6 +153,7 @@ struct process *process_add(struct process_table *table, pid_t pid, struct addre
     *process = (struct process){.pid = pid, .known_since = time, .ended = time};
     process_take_space(table, process, space);
     process->start = (time + clock_read(CLOCK_BOOTTIME) - clock_monotonic()) / START_UNIT;
+    process->labels.longest_interval = table->label_interval;
     process_labels_restart(&process->labels, time);
     map_put(&table->processes, pid, process);
     table->total_count++;
@@ -175,7 +176,8 @@ static void load_threads(struct process_table *table, struct process *process)
     ARRAY_EACH (tid, &tids) {
         struct task_status status;
 
-        if (read_live_thread(process->pid, *tid, &status))
+        if (selection_wants_thread(table->selection, process->pid, *tid) &&
+            read_live_thread(process->pid, *tid, &status))
             map_put(&running, *tid, process_start_thread(table, process, *tid, status.name));
     }
     MAP_EACH (entry, &process->threads)
@@ -208,7 +210,7 @@ struct process *process_table_adopt(struct process_table *table, pid_t pid, stru
 
     process_set_name(table, process, status.name);
     /* Now, for the sake of children that are gone by the time that their samples are read. */
-    process_labels_refresh(&process->labels, pid, process->known_since);
+    process_labels_refresh(&process->labels, pid, process->name, process->known_since);
     process->start = status.start;
     process_open_account(table, process, status.parent,
                          status.start >= table->young_from ? ACCOUNT_LATE : ACCOUNT_FROM_NOW);
@@ -326,7 +328,8 @@ struct thread *process_table_thread(struct process_table *table, pid_t pid, pid_
 {
     struct process *process = process_table_find(table, pid);
 
-    if (!process || process->is_held || tid <= 0)
+    if (!process || process->is_held || tid <= 0 ||
+        !selection_wants_thread(table->selection, pid, tid))
         return NULL;
 
     struct thread *thread = map_get(&process->threads, tid);

@@ -13,6 +13,13 @@
 
 struct process;
 
+/* A wait that another thread ended. */
+struct ended_wait {
+    int64_t time;
+    uint64_t futex, site; /* the second is a hash of its innermost frames */
+    pid_t holder;         /* for whom it waited longest */
+};
+
 /* How much of a thread's time has been told so far. */
 struct thread_account {
     /* For the guest's clocks. */
@@ -32,6 +39,7 @@ struct thread_account {
     int64_t blocked, runnable;
     int64_t last_poll, polled_at; /* when it was last found asleep, and that wait's length then */
     uint64_t timeslices_at_poll;
+    struct ended_wait last_wait;
 };
 
 struct thread {
@@ -56,7 +64,7 @@ struct process {
     struct process_labels labels;
     struct address_space *space;
     struct process_runtimes runtimes;
-    struct cpu_account *cpu_account; /* NULL if the table has none */
+    struct cpu_account *cpu_account; /* NULL if the table has none, or wants only some threads */
     struct map threads;              /* by tid */
     size_t live_threads;
 };
@@ -80,6 +88,7 @@ struct process_table {
     struct cpu_accounts *cpu_accounts; /* or NULL */
     struct runtime_host *runtimes;     /* or NULL */
     uint64_t young_from; /* one that began since then, in 10 ms since boot, should have been seen */
+    int64_t label_interval; /* the longest for which labels may be stale */
     struct process_watcher watcher;
     struct map refused; /* PID to start time: what is not worth trying again */
     uint64_t refusal_count;

@@ -7,82 +7,81 @@
 #include "common/task.h"
 #include "common/text.h"
 
-#include <fnmatch.h>
-#include <limits.h>
-#include <string.h>
 #include <unistd.h>
+
+static bool has(const pid_list *pids, pid_t wanted)
+{
+    ARRAY_EACH (pid, pids)
+        if (*pid == wanted)
+            return true;
+    return false;
+}
 
 bool selection_is_live(const struct selection *selection)
 {
-    return selection->all || selection->names.count || selection->units.count ||
-           selection->cgroups.count;
+    return selection->all || selection->matchers.count;
+}
+
+bool selection_has_running(const struct selection *selection)
+{
+    return selection->pids.count || selection->tids.count || selection_is_live(selection);
 }
 
 bool selection_is_empty(const struct selection *selection)
 {
-    return !selection->pids.count && !selection->command && !selection_is_live(selection);
+    return !selection->command && !selection_has_running(selection);
 }
 
-void selection_add_cgroup(struct selection *selection, const char *typed)
+bool selection_needs_searches(const struct selection *selection)
 {
-    AUTO_FREE char *mounts = cgroup_read_mounts();
-
-    ARRAY_PUSH(&selection->cgroups, cgroup_parse(typed, mounts ? mounts : ""));
-}
-
-static bool any_pattern_fits(const struct selection *selection, const char *name)
-{
-    ARRAY_EACH (pattern, &selection->names)
-        if (text_equal(*pattern, name) || fnmatch(*pattern, name, 0) == 0)
+    ARRAY_EACH (matcher, &selection->matchers)
+        if (matcher->kind != MATCH_NAME)
             return true;
     return false;
+}
+
+void selection_add_thread(struct selection *selection, pid_t tid)
+{
+    ARRAY_PUSH(&selection->tids, tid);
+    ARRAY_PUSH(&selection->thread_owners, task_process_of(tid));
+}
+
+void selection_release(struct selection *selection)
+{
+    ARRAY_EACH (matcher, &selection->matchers)
+        matcher_release(matcher);
+    ARRAY_RELEASE(&selection->matchers);
+    ARRAY_RELEASE(&selection->pids);
+    ARRAY_RELEASE(&selection->tids);
+    ARRAY_RELEASE(&selection->thread_owners);
+}
+
+bool selection_limits(const struct selection *selection, pid_t pid)
+{
+    return has(&selection->thread_owners, pid) && !has(&selection->pids, pid) && !selection->all;
+}
+
+bool selection_wants_thread(const struct selection *selection, pid_t pid, pid_t tid)
+{
+    return !selection_limits(selection, pid) || has(&selection->tids, tid);
 }
 
 bool selection_matches_name(const struct selection *selection, const char *name)
 {
-    return selection->all || any_pattern_fits(selection, name);
-}
-
-static bool path_fits(const struct selection *selection, const char *path)
-{
-    return *path &&
-           (any_pattern_fits(selection, text_basename(path)) || any_pattern_fits(selection, path));
-}
-
-/* The kernel's name has 15 characters at most, and programs change it, so the file counts too. */
-static bool matches_program(const struct selection *selection, pid_t pid, const char *comm)
-{
-    AUTO_FREE char *program = task_read_executable(pid);
-    char arguments[PATH_MAX], name[PROCESS_NAME_SIZE];
-
-    task_read_arguments(pid, arguments, sizeof(arguments));
-    task_read_full_name(pid, comm, name);
-    return (program && path_fits(selection, program)) || path_fits(selection, arguments) ||
-           any_pattern_fits(selection, name);
-}
-
-static bool matches_group(const struct selection *selection, pid_t pid)
-{
-    AUTO_FREE char *membership = cgroup_read_membership(pid, pid);
-
-    if (!membership)
-        return false;
-    ARRAY_EACH (group, &selection->cgroups)
-        if (cgroup_holds(group, membership))
+    ARRAY_EACH (matcher, &selection->matchers)
+        if (matcher_fits_name(matcher, name))
             return true;
-    ARRAY_EACH (unit, &selection->units)
-        if (unit_holds(*unit, membership))
-            return true;
-    return false;
+    return selection->all;
 }
 
 static bool matches(const struct selection *selection, pid_t pid, const char *name)
 {
-    if (child_is_ours(pid, name))
+    if (selection->all || child_is_ours(pid, name))
         return selection->all;
-    return selection_matches_name(selection, name) ||
-           (selection->names.count && matches_program(selection, pid, name)) ||
-           ((selection->units.count || selection->cgroups.count) && matches_group(selection, pid));
+    ARRAY_EACH (matcher, &selection->matchers)
+        if (matcher_fits(matcher, pid, name))
+            return true;
+    return false;
 }
 
 bool selection_matches(const struct selection *selection, pid_t pid)
@@ -131,7 +130,8 @@ void selection_find(const struct selection *selection, pid_list *found)
     for (size_t before = 0; before != found->count;) {
         before = found->count;
         ARRAY_EACH (other, &others) {
-            if (!map_get(&chosen, other->pid) && map_get(&chosen, other->parent)) {
+            if (!map_get(&chosen, other->pid) && map_get(&chosen, other->parent) &&
+                !selection_limits(selection, other->parent)) {
                 map_put(&chosen, other->pid, found);
                 ARRAY_PUSH(found, other->pid);
             }
@@ -150,12 +150,15 @@ static bool check_proc(struct error *error)
     return error_remedy(error, "mount it: mount -t proc proc /proc, or unshare --mount-proc");
 }
 
-static bool has(const pid_list *pids, pid_t wanted)
+static void add_typed(pid_t typed, pid_list *found, struct buffer *gone, size_t *gone_count)
 {
-    ARRAY_EACH (pid, pids)
-        if (*pid == wanted)
-            return true;
-    return false;
+    pid_t pid = task_process_of(typed);
+    struct task_status status;
+
+    if (!pid || !task_read_live_process(pid, &status))
+        buffer_printf(gone, "%s%d", (*gone_count)++ ? ", " : "", typed);
+    else if (!has(found, pid))
+        ARRAY_PUSH(found, pid);
 }
 
 bool selection_find_first(const struct selection *selection, pid_list *found, struct error *error)
@@ -165,15 +168,10 @@ bool selection_find_first(const struct selection *selection, pid_list *found, st
 
     if (!check_proc(error))
         return false;
-    ARRAY_EACH (typed, &selection->pids) {
-        pid_t pid = task_process_of(*typed);
-        struct task_status status;
-
-        if (!pid || !task_read_live_process(pid, &status))
-            buffer_printf(&gone, "%s%d", gone_count++ ? ", " : "", *typed);
-        else if (!has(found, pid))
-            ARRAY_PUSH(found, pid);
-    }
+    ARRAY_EACH (pid, &selection->pids)
+        add_typed(*pid, found, &gone, &gone_count);
+    ARRAY_EACH (tid, &selection->tids)
+        add_typed(*tid, found, &gone, &gone_count);
     if (found->count || selection_is_live(selection))
         selection_find(selection, found);
     if (!gone_count)
@@ -193,12 +191,8 @@ struct selection selection_unmatched(const struct selection *selection, const pi
 
     if (selection->all)
         return unmatched;
-    ARRAY_EACH (name, &selection->names)
-        ARRAY_PUSH(&unmatched.names, *name);
-    ARRAY_EACH (unit, &selection->units)
-        ARRAY_PUSH(&unmatched.units, *unit);
-    ARRAY_EACH (group, &selection->cgroups)
-        ARRAY_PUSH(&unmatched.cgroups, *group);
+    ARRAY_EACH (matcher, &selection->matchers)
+        ARRAY_PUSH(&unmatched.matchers, *matcher);
     ARRAY_EACH (pid, found)
         selection_remove_matched(&unmatched, *pid, NULL);
     return unmatched;
@@ -206,44 +200,30 @@ struct selection selection_unmatched(const struct selection *selection, const pi
 
 void selection_release_unmatched(struct selection *unmatched)
 {
-    ARRAY_RELEASE(&unmatched->names);
-    ARRAY_RELEASE(&unmatched->units);
-    ARRAY_RELEASE(&unmatched->cgroups);
+    ARRAY_RELEASE(&unmatched->matchers);
 }
-
-/* Tries each item of one list as a selection of its own, and keeps those that do not match. */
-#define KEEP_UNMATCHED(whole, list, pid, name)                                  \
-    do {                                                                        \
-        size_t kept = 0;                                                        \
-        ARRAY_EACH (item, &(whole)->list)                                       \
-            if (!matches(&(struct selection){.list = {item, 1, 1}}, pid, name)) \
-                (whole)->list.items[kept++] = *item;                            \
-        (whole)->list.count = kept;                                             \
-    } while (0)
 
 void selection_remove_matched(struct selection *unmatched, pid_t pid, const char *name)
 {
     struct task_status status;
+    size_t kept = 0;
 
     if (!selection_is_live(unmatched) || (!name && !task_read_live_process(pid, &status)))
         return;
-    name = name ?: status.name;
-    KEEP_UNMATCHED(unmatched, names, pid, name);
-    KEEP_UNMATCHED(unmatched, units, pid, name);
-    KEEP_UNMATCHED(unmatched, cgroups, pid, name);
+    ARRAY_EACH (matcher, &unmatched->matchers)
+        if (!matches(&(struct selection){.matchers = {matcher, 1, 1}}, pid, name ?: status.name))
+            unmatched->matchers.items[kept++] = *matcher;
+    unmatched->matchers.count = kept;
 }
 
 static char *as_options(const struct selection *selection)
 {
-    AUTO(buffer) struct buffer asked = {0};
+    struct buffer asked = {0};
 
-    ARRAY_EACH (name, &selection->names)
-        buffer_printf(&asked, " --name '%s'", *name);
-    ARRAY_EACH (unit, &selection->units)
-        buffer_printf(&asked, " --unit '%s'", *unit);
-    ARRAY_EACH (group, &selection->cgroups)
-        buffer_printf(&asked, " --cgroup '%s'", group->path);
-    return text_copy(buffer_text(&asked));
+    ARRAY_EACH (matcher, &selection->matchers)
+        buffer_printf(&asked, " --%s '%s'", matcher_option(matcher->kind),
+                      matcher->cgroup.path ?: matcher->text);
+    return buffer_text(&asked);
 }
 
 void selection_warn_of_unmatched(const struct selection *unmatched)
@@ -266,8 +246,6 @@ bool selection_explain_no_match(const struct selection *selection, struct error 
     AUTO_FREE char *asked = as_options(selection);
 
     error_set(error, "no running process matches%s", asked);
-    if (selection->names.count)
-        return error_remedy(error, "a pattern must fit the whole name, as in 'redis*'; "
-                                   "ps -e -o pid,comm lists the names");
-    return error_remedy(error, "see what is running where: systemd-cgls, or cat /proc/PID/cgroup");
+    return selection->matchers.count &&
+           error_remedy(error, "%s", matcher_remedy(selection->matchers.items->kind));
 }

@@ -1,25 +1,33 @@
 /* Which processes the user asked for. Their threads and descendants come with them. */
 #pragma once
 
+#include "agent/target/matcher.h"
 #include "common/array.h"
-#include "common/cgroup.h"
 #include "common/error.h"
 
 struct selection {
     pid_list pids;
-    string_list names; /* shell patterns */
-    string_list units;
-    ARRAY(struct cgroup) cgroups;
+    pid_list tids, thread_owners; /* these threads alone, and the process of each, or 0 */
+    ARRAY(struct matcher) matchers;
     bool all;
     char **command; /* to run and profile; ends with NULL. Or NULL. */
 };
 
 bool selection_is_empty(const struct selection *selection);
+/* Whether it names anything but a command. */
+bool selection_has_running(const struct selection *selection);
 /* Whether it can come to match processes that do not exist yet. */
 bool selection_is_live(const struct selection *selection);
-void selection_add_cgroup(struct selection *selection, const char *typed);
+/* Whether a running process can come to match without starting a program. */
+bool selection_needs_searches(const struct selection *selection);
+void selection_add_thread(struct selection *selection, pid_t tid);
+void selection_release(struct selection *selection);
 
-/* Whether a running process is named by `names`, `units`, `cgroups` or `all`. */
+/* Whether only some threads of a process are wanted, and none of its children. */
+bool selection_limits(const struct selection *selection, pid_t pid);
+bool selection_wants_thread(const struct selection *selection, pid_t pid, pid_t tid);
+
+/* Whether a running process is named by a matcher, or by `all`. */
 bool selection_matches(const struct selection *selection, pid_t pid);
 /* The same by its name alone, for a process that may be gone already. */
 bool selection_matches_name(const struct selection *selection, const char *name);
@@ -37,8 +45,8 @@ void selection_find(const struct selection *selection, pid_list *found);
  */
 bool selection_find_first(const struct selection *selection, pid_list *found, struct error *error);
 /*
- * The names, units and cgroups that none of `found` matches, as a selection that borrows from
- * this one. Release it with selection_release_unmatched().
+ * The matchers that none of `found` fits, as a selection that borrows from this one. Release it
+ * with selection_release_unmatched().
  */
 struct selection selection_unmatched(const struct selection *selection, const pid_list *found);
 void selection_release_unmatched(struct selection *unmatched);

@@ -11,7 +11,8 @@
 #define REGISTER_IP PERF_REG_X86_IP
 #define REGISTER_SP PERF_REG_X86_SP
 #define REGISTER_FP PERF_REG_X86_BP
-#define CODE_SEGMENT_32 0x23 /* what CS holds in a 32-bit program */
+#define REGISTER_ARGUMENT PERF_REG_X86_DI /* the first of a system call */
+#define CODE_SEGMENT_32 0x23              /* what CS holds in a 32-bit program */
 /* The general registers and the instruction pointer. The flags and segments lie between. */
 #define REGISTERS_SAMPLED ((UINT64_C(0xff) << PERF_REG_X86_R8) | ((2 << PERF_REG_X86_IP) - 1))
 
@@ -21,6 +22,7 @@
 #define REGISTER_IP PERF_REG_ARM64_PC
 #define REGISTER_SP PERF_REG_ARM64_SP
 #define REGISTER_FP PERF_REG_ARM64_X29
+#define REGISTER_ARGUMENT PERF_REG_ARM64_X0
 #define REGISTERS_SAMPLED ((UINT64_C(1) << REGISTER_COUNT) - 1)
 
 #else

@@ -125,7 +125,9 @@ static bool record(struct control_job *job, struct error *error)
         return error_set(error, "the request does not say what to record");
     if (!record_request_parse(job->request->order, &options, error))
         return false;
-    log_note("the host has asked for a recording");
+    if (job->request->question == VIRTPROF__QUESTION__QUESTION_DUMP)
+        agent_options_set_dump(&options);
+    log_note("the host has asked for a %s", options.sampling.is_dump ? "dump" : "recording");
 
     AUTO(agent) struct agent *agent = agent_new(&options, error);
 
@@ -184,7 +186,8 @@ static bool start_control_job(struct remote_control *remote, const Virtprof__Req
                               struct error *error)
 {
     if (request->question != VIRTPROF__QUESTION__QUESTION_PROCESSES &&
-        request->question != VIRTPROF__QUESTION__QUESTION_RECORD) {
+        request->question != VIRTPROF__QUESTION__QUESTION_RECORD &&
+        request->question != VIRTPROF__QUESTION__QUESTION_DUMP) {
         error_set(error, "the agent does not know this request");
         return error_remedy(error, "upgrade it");
     }

@@ -1,28 +1,23 @@
 #include "agent/worker/handover.h"
 
-/* Each list is a part of the selection's, in the same order, and shares its texts. */
-#define WRITE_UNMATCHED(table, list, out)                                                    \
-    do {                                                                                     \
-        size_t at = 0;                                                                       \
-        ARRAY_EACH (item, &(table)->selection->list) {                                       \
-            bool is_left = at < (table)->unmatched.list.count &&                             \
-                           !memcmp(item, &(table)->unmatched.list.items[at], sizeof(*item)); \
-            buffer_append_uleb(out, is_left);                                                \
-            at += is_left;                                                                   \
-        }                                                                                    \
-    } while (0)
+/* They are a part of the selection's, in the same order, and share its texts. */
+static void write_unmatched(const struct process_table *table, struct buffer *out)
+{
+    size_t at = 0;
 
-#define READ_UNMATCHED(table, list, handover)    \
-    ARRAY_EACH (item, &(table)->selection->list) \
-        if (cursor_uleb(handover))               \
-    ARRAY_PUSH(&(table)->unmatched.list, *item)
+    ARRAY_EACH (matcher, &table->selection->matchers) {
+        bool is_left = at < table->unmatched.matchers.count &&
+                       matcher->text == table->unmatched.matchers.items[at].text;
+
+        buffer_append_uleb(out, is_left);
+        at += is_left;
+    }
+}
 
 void handover_write(const struct process_table *table, bool has_paused, struct buffer *out)
 {
     cpu_accounts_write(has_paused ? NULL : table->cpu_accounts, out);
-    WRITE_UNMATCHED(table, names, out);
-    WRITE_UNMATCHED(table, units, out);
-    WRITE_UNMATCHED(table, cgroups, out);
+    write_unmatched(table, out);
     buffer_append_uleb(out, table->refusal_count);
     buffer_append_uleb(out, table->refused.count);
     MAP_EACH (entry, &table->refused) {
@@ -38,9 +33,9 @@ void handover_write(const struct process_table *table, bool has_paused, struct b
 void handover_take_over(struct process_table *table, struct cursor handover)
 {
     cpu_accounts_take_over(table->cpu_accounts, &handover);
-    READ_UNMATCHED(table, names, &handover);
-    READ_UNMATCHED(table, units, &handover);
-    READ_UNMATCHED(table, cgroups, &handover);
+    ARRAY_EACH (matcher, &table->selection->matchers)
+        if (cursor_uleb(&handover))
+            ARRAY_PUSH(&table->unmatched.matchers, *matcher);
     table->refusal_count = cursor_uleb(&handover);
     for (uint64_t count = cursor_uleb(&handover); count && !handover.failed; count--) {
         uint64_t pid = cursor_uleb(&handover);
@@ -56,6 +51,7 @@ void handover_take_over(struct process_table *table, struct cursor handover)
         if (!process)
             continue;
         process->start = MAX(process->start, start);
-        cpu_account_name(process->cpu_account, process->name, process->start);
+        if (process->cpu_account)
+            cpu_account_name(process->cpu_account, process->name, process->start);
     }
 }

@@ -1,6 +1,7 @@
 /* Drain the sampler, close a batch at each interval, and do the periodic tasks that fall due. */
 #include "agent/worker/main_loop.h"
 
+#include "agent/offcpu/thread_dump.h"
 #include "agent/worker/handover.h"
 #include "common/clock.h"
 #include "common/log.h"
@@ -11,6 +12,7 @@
 
 #define HOUSEKEEPING_INTERVAL SECOND
 #define SEARCH_INTERVAL (500 * MILLISECOND)
+#define DUMP_DRAIN_INTERVAL (2 * MILLISECOND)
 #define COMMAND_START_TIME (100 * MILLISECOND)
 
 static void send_batch(struct worker *worker, const Virtprof__Batch *batch)
@@ -101,7 +103,7 @@ void worker_retire(struct worker *worker, enum retirement_cause cause)
     _exit(EXIT_SUCCESS);
 }
 
-/* 0 where records tell of every new target. None tells of a process that is moved to a cgroup. */
+/* 0 where records tell of every new target. None tells of a change of cgroup or user. */
 static int64_t search_interval(const struct worker *worker)
 {
     const struct selection *targets = &worker->options->targets;
@@ -110,7 +112,7 @@ static int64_t search_interval(const struct worker *worker)
         return 0;
     if (!worker->control.sampler->is_told_of_every_exec)
         return SEARCH_INTERVAL;
-    return targets->cgroups.count || targets->units.count ? worker->options->interval : 0;
+    return selection_needs_searches(targets) ? worker->options->interval : 0;
 }
 
 /* If a task is due, this sets its next time, skipping any that have been missed. */
@@ -203,6 +205,19 @@ static void sample_until_the_end(struct worker *worker)
     }
 }
 
+static void dump_threads(struct worker *worker)
+{
+    const struct sampler_setting *setting = &worker->control.setting;
+    AUTO(thread_dump)
+    struct thread_dump *dump =
+        thread_dump_new(setting->processes, setting->walker, setting->batcher);
+
+    while (!thread_dump_advance(dump) && clock_monotonic() < worker->deadline) {
+        poll(NULL, 0, DUMP_DRAIN_INTERVAL / MILLISECOND);
+        drain(worker, clock_monotonic());
+    }
+}
+
 /* Where nothing at all was found, that is the caller's to tell. */
 static void tell_of_unmatched(struct worker *worker)
 {
@@ -234,7 +249,10 @@ void worker_sample(struct worker *worker, const struct worker_start *start)
         offcpu_begin(worker->control.setting.waits, now);
     worker_send(worker, WORKER_STARTED, NULL, 0);
     sampler_control_set_unattended(&worker->control, false);
-    sample_until_the_end(worker);
+    if (worker->options->sampling.is_dump)
+        dump_threads(worker);
+    else
+        sample_until_the_end(worker);
 
     int64_t end = MIN(clock_monotonic(), worker->deadline);
 

@@ -14,14 +14,19 @@ static const struct sampler_operations *const ways[SAMPLER_NONE][2] = {
 bool sampler_control_open(struct sampler_control *control, const pid_list *first_targets,
                           struct error *error)
 {
+    bool is_dump = control->request.options.is_dump;
+    bool may_open = !is_dump || control->setting.machine->samplers[control->plan.kind].works;
+
     control->weight_factor = 1;
     control->next_plan = control->plan;
     control->setting.plan = &control->plan;
     control->setting.first_targets = first_targets;
     TABLE_EACH (way, ways[control->plan.kind])
-        if (*way && !control->sampler &&
+        if (*way && !control->sampler && may_open &&
             !(control->sampler = (*way)->open(&control->setting, error)))
             log_debug("%s", error->message);
+    if (!control->sampler && is_dump)
+        control->sampler = null_sampler.open(&control->setting, error);
     control->setting.first_targets = NULL;
     if (!control->sampler)
         return false;

@@ -35,6 +35,7 @@ static void build_parts(struct worker *worker)
         .cpu_accounts = cpu_accounts_new(options->targets.all),
         .runtimes = sampler_control_runtimes(&worker->control, modules),
         .young_from = UINT64_MAX,
+        .label_interval = options->interval,
         .watcher = sampler_control_watcher(&worker->control),
     };
     worker->control.request = job->request;

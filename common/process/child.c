@@ -1,5 +1,6 @@
 #include "common/process/child.h"
 
+#include "common/file.h"
 #include "common/log.h"
 #include "common/signals.h"
 #include "common/task.h"
@@ -84,6 +85,7 @@ static _Noreturn void be_child(const struct child_job *job)
     /* Another thread may have held it at the fork. */
     abandoned_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     abandoned.count = 0;
+    file_set_reader(file_read_directly);
     signals_ignore_stops();
     child_follow_parent();
     snprintf(name, sizeof(name), CHILD_NAME_PREFIX "%s", job->name);

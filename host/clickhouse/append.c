@@ -303,7 +303,7 @@ static void find_stored(struct clickhouse_insert *appending)
     struct http_client *client = &appending->store->client;
     AUTO(result_set)
     struct result_set reply =
-        client_select(client, ATTACH({"given", BATCH_NAME_COLUMNS, &appending->names}),
+        client_select(client, EXTERNAL_TABLES({"given", BATCH_NAME_COLUMNS, &appending->names}),
                       "SELECT guest, run, number, digest FROM batches"
                       " WHERE (guest, run, number) IN given ORDER BY start_ns, piece");
 
@@ -350,7 +350,7 @@ static void insert(struct clickhouse_insert *appending)
     client_insert(client, "sums", &appending->sums);
     client_insert(client, "batches", &appending->batches);
     /* Also for repeats, whose first attempt may have stopped here. Twice makes no difference. */
-    client_execute(client, ATTACH({"given", BATCH_NAME_COLUMNS, &appending->names}),
+    client_execute(client, EXTERNAL_TABLES({"given", BATCH_NAME_COLUMNS, &appending->names}),
                    "INSERT INTO runs SELECT day, guest, run, is_sampled, minState(start_ns),"
                    " maxState(end_ns), maxState(number), argMaxState(clock_offset, number),"
                    " argMaxState(description, end_ns) FROM batches WHERE " IN_DAYS

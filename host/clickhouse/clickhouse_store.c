@@ -41,8 +41,8 @@ static bool clickhouse_find_run(struct store *store, const char *guest, const ui
 {
     struct http_client *client = &clickhouse_of(store)->client;
     AUTO(buffer) struct buffer wanted = {0};
-    const struct attachment *tables =
-        ATTACH({"wanted", "guest String, run FixedString(16)", &wanted});
+    const struct external_table *tables =
+        EXTERNAL_TABLES({"wanted", "guest String, run FixedString(16)", &wanted});
 
     put_text(&wanted, guest);
     buffer_append(&wanted, run_id, RUN_ID_SIZE);
@@ -87,7 +87,7 @@ static bool clickhouse_find_guests(struct store *store, const uint8_t *run_id, s
 
     AUTO(result_set)
     struct result_set reply =
-        client_select(client, ATTACH({"wanted", "run FixedString(16)", &wanted}),
+        client_select(client, EXTERNAL_TABLES({"wanted", "run FixedString(16)", &wanted}),
                       "SELECT DISTINCT guest FROM runs WHERE run IN wanted ORDER BY guest");
 
     while (client_next(client, &reply)) {

@@ -67,7 +67,7 @@ static const struct {
 
 struct request {
     char *sql;
-    const struct attachment *attachments;
+    const struct external_table *external_tables;
     const struct buffer *rows; /* of an insert */
     bool changes_store;
 };
@@ -169,7 +169,8 @@ static void set_url(struct http_client *client, const struct request *request)
                   client->address.servers.items[client->server], buffer_text(&client->settings));
     if (client->is_in_database)
         add_parameter(&url, "database", client->address.database);
-    for (const struct attachment *table = request->attachments; table && table->name; table++) {
+    for (const struct external_table *table = request->external_tables; table && table->name;
+         table++) {
         AUTO_FREE char *structure = text_format("%s_structure", table->name);
 
         add_parameter(&url, structure, table->columns);
@@ -187,7 +188,7 @@ static const char *bytes_of(const struct buffer *buffer)
 /* Returns the form that it made, if any, for the caller to free. */
 static curl_mime *set_body(struct http_client *client, const struct request *request)
 {
-    if (!request->attachments) {
+    if (!request->external_tables) {
         curl_easy_setopt(client->curl, CURLOPT_POSTFIELDSIZE_LARGE,
                          (curl_off_t)(request->rows ? request->rows->size : 0));
         curl_easy_setopt(client->curl, CURLOPT_POSTFIELDS, bytes_of(request->rows));
@@ -196,7 +197,7 @@ static curl_mime *set_body(struct http_client *client, const struct request *req
 
     curl_mime *form = must_have(curl_mime_init(client->curl));
 
-    for (const struct attachment *table = request->attachments; table->name; table++) {
+    for (const struct external_table *table = request->external_tables; table->name; table++) {
         curl_mimepart *part = must_have(curl_mime_addpart(form));
 
         if (curl_mime_name(part, table->name) || curl_mime_filename(part, table->name) ||
@@ -296,10 +297,11 @@ PRINTF_LIKE(1, 0) static char *format_sql(const char *format, va_list arguments)
     return must_have(vasprintf(&sql, format, arguments) < 0 ? NULL : sql);
 }
 
-struct result_set client_select(struct http_client *client, const struct attachment *attachments,
-                                const char *format, ...)
+struct result_set client_select(struct http_client *client,
+                                const struct external_table *external_tables, const char *format,
+                                ...)
 {
-    struct request request = {.attachments = attachments};
+    struct request request = {.external_tables = external_tables};
     va_list arguments;
 
     va_start(arguments, format);
@@ -325,10 +327,10 @@ static void send_change(struct http_client *client, struct request request)
         client_damaged(client);
 }
 
-void client_execute(struct http_client *client, const struct attachment *attachments,
+void client_execute(struct http_client *client, const struct external_table *external_tables,
                     const char *format, ...)
 {
-    struct request request = {.attachments = attachments};
+    struct request request = {.external_tables = external_tables};
     va_list arguments;
 
     va_start(arguments, format);
@@ -392,7 +394,7 @@ static void choose_settings(struct http_client *client)
 
     AUTO(result_set)
     struct result_set reply =
-        client_select(client, ATTACH({"needed", "name String", &needed}),
+        client_select(client, EXTERNAL_TABLES({"needed", "name String", &needed}),
                       "SELECT name, value FROM system.settings WHERE name IN needed");
 
     while (client_next(client, &reply)) {

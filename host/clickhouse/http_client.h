@@ -30,12 +30,12 @@ bool client_open(struct http_client *client, const char *location, struct error 
 void client_release(struct http_client *client);
 
 /* Rows that go with a statement, as a temporary table. A list ends with zeros. */
-struct attachment {
+struct external_table {
     const char *name, *columns;
     const struct buffer *rows;
 };
 
-#define ATTACH(...) ((const struct attachment[]){__VA_ARGS__, {0}})
+#define EXTERNAL_TABLES(...) ((const struct external_table[]){__VA_ARGS__, {0}})
 
 /* A local one can be declared AUTO(result_set). */
 struct result_set {
@@ -45,12 +45,13 @@ struct result_set {
 
 void result_set_auto(struct result_set *reply);
 
-/* `attachments` may be NULL. */
-struct result_set client_select(struct http_client *client, const struct attachment *attachments,
-                                const char *format, ...) PRINTF_LIKE(3, 4);
+/* `external_tables` may be NULL. */
+struct result_set client_select(struct http_client *client,
+                                const struct external_table *external_tables, const char *format,
+                                ...) PRINTF_LIKE(3, 4);
 /* Whether there is another row to read. Fails the client if the one before was cut short. */
 bool client_next(struct http_client *client, const struct result_set *reply);
-void client_execute(struct http_client *client, const struct attachment *attachments,
+void client_execute(struct http_client *client, const struct external_table *external_tables,
                     const char *format, ...) PRINTF_LIKE(3, 4);
 /* The rows have every column of the table, and there may be none. */
 void client_insert(struct http_client *client, const char *table, const struct buffer *rows);

@@ -86,7 +86,7 @@ static struct result_set select_series(const struct resolution *resolution,
     AUTO(chunk_plan) struct chunk_plan plan = {0};
 
     chunk_plan_add(&plan, resolution->guest, chunks);
-    return client_select(resolution->client, ATTACH(PLAN_TABLES(&plan)),
+    return client_select(resolution->client, EXTERNAL_TABLES(PLAN_TABLES(&plan)),
                          "SELECT piece, lane, %s FROM sums PREWHERE " IN_PLAN, columns,
                          DAYS(resolution->days));
 }

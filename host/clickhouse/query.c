@@ -72,7 +72,7 @@ static void load_guests(struct clickhouse_load *query)
 /* A source is added to the profile with its first batch, so that they come in order of time. */
 #define NOT_ADDED UINT32_MAX
 
-static void load_sources(struct clickhouse_load *query, const struct attachment *guests)
+static void load_sources(struct clickhouse_load *query, const struct external_table *guests)
 {
     AUTO(result_set)
     struct result_set reply =
@@ -173,7 +173,7 @@ static void load_batches(struct clickhouse_load *query, const uint32_t *candidat
     struct http_client *client = query->client;
     AUTO(buffer) struct buffer names = {0};
     AUTO(array) wanted_batches batches = {0};
-    const struct attachment *guests = ATTACH({"guests", "guest String", &names});
+    const struct external_table *guests = EXTERNAL_TABLES({"guests", "guest String", &names});
 
     for (size_t i = 0; i < count; i++)
         put_text(&names, query->guests.items[candidates[i]].name);
@@ -219,7 +219,7 @@ static void find_nearest_batches(struct clickhouse_load *query, struct guest_his
 
     AUTO(result_set)
     struct result_set reply = client_select(
-        query->client, ATTACH({"guests", "guest String", &name}),
+        query->client, EXTERNAL_TABLES({"guests", "guest String", &name}),
         "SELECT maxIf(end_ns, start_ns < %" PRId64 "), minIf(start_ns, start_ns >= %" PRId64 ")"
         " FROM batches WHERE guest IN guests AND is_sampled = 1 AND day >= %" PRIu32,
         since, since, query->horizon);

@@ -38,7 +38,7 @@ void chunk_plan_find_rollups(struct chunk_plan *plan, struct http_client *client
 {
     AUTO(result_set)
     struct result_set reply = client_select(
-        client, ATTACH({"guests", "guest String", guests}),
+        client, EXTERNAL_TABLES({"guests", "guest String", guests}),
         "SELECT members, piece, slot FROM rollups WHERE " IN_DAYS " AND guest IN guests",
         DAYS(plan->days));
 

@@ -61,7 +61,7 @@ static void plan_slot(struct http_client *client, const struct stale_slot *slot,
     AUTO(array) chunk_list chunks = {0};
     AUTO(result_set)
     struct result_set reply = client_select(
-        client, ATTACH({"guests", "guest String", guests}),
+        client, EXTERNAL_TABLES({"guests", "guest String", guests}),
         "SELECT guest, groupArray(piece), groupArray(middle) FROM ("
         " SELECT guest, piece, intDiv(start_ns + end_ns, 2) AS middle FROM batches WHERE " IN_DAYS
         " AND guest IN guests AND samples > 0 AND middle >= %" PRId64
@@ -109,7 +109,7 @@ static void roll_up(struct http_client *client, const struct stale_slot *slot,
     clickhouse_draw_ids(client, &salt, 1);
     /* clang-format off */
     client_execute(
-        client, ATTACH(PLAN_TABLES(&plan)),
+        client, EXTERNAL_TABLES(PLAN_TABLES(&plan)),
         "INSERT INTO sums SELECT toUInt32(%" PRIu32 "), toUInt64(%" PRIu64 "), a, b,"
         " " CHUNK_OF("a") ", lane, c, d, e, f, g, h, i, j, k, l,"
         " all_stacks, all_counts, all_weights, m, o FROM ("
@@ -128,7 +128,7 @@ static void roll_up(struct http_client *client, const struct stale_slot *slot,
         ") AS described USING lane",
         day, number, salt, DAYS(plan.days), DAYS(plan.days));
     /* clang-format on */
-    client_execute(client, ATTACH({"made", "guest String, members UInt64", &members}),
+    client_execute(client, EXTERNAL_TABLES({"made", "guest String, members UInt64", &members}),
                    "INSERT INTO rollups SELECT toUInt32(%" PRIu32 "), guest, toUInt64(%" PRIu64 "),"
                    " members, " CHUNK_OF("guest") " FROM made",
                    day, number, salt);

@@ -82,7 +82,7 @@ static struct result_set look_up(struct http_client *client, const char *table, 
         buffer_append(&wanted, intern_key(keys, i), sizeof(struct content_key));
     if (!wanted.size)
         return (struct result_set){0};
-    return client_select(client, ATTACH({"wanted", "key FixedString(16)", &wanted}),
+    return client_select(client, EXTERNAL_TABLES({"wanted", "key FixedString(16)", &wanted}),
                          "SELECT DISTINCT key, %s%s FROM %s PREWHERE " IN_DAYS " AND key IN wanted",
                          columns, added, table, DAYS(days));
 }

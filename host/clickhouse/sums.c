@@ -108,7 +108,7 @@ void take_series(struct profile *profile, uint32_t guest, struct cursor *row,
     AUTO_FREE char *labels = take_text(row);
     AUTO_FREE char *attributes = take_text(row);
 
-    sample->thread = details_add_thread(profile, guest, &thread, labels, attributes);
+    sample->thread = details_add_thread(profile, guest, 0, &thread, labels, attributes);
 }
 
 static void add_series(struct summing *summing, struct group_key key, struct content_key group_key,
@@ -118,7 +118,7 @@ static void add_series(struct summing *summing, struct group_key key, struct con
     bool is_new;
 
     /* Offered all the same, so that an empty report can say what the filter turned away. */
-    if (profile->processes.items[profile->threads.items[sample.thread].process].rejection) {
+    if (profile->threads.items[sample.thread].rejection) {
         profile_add_sample(profile, sample);
         return;
     }
@@ -140,7 +140,7 @@ static uint64_t load_series(struct summing *summing, const struct sum_sources *s
     AUTO_FREE char *columns = series_columns(summing->client, "any");
     AUTO(result_set)
     struct result_set reply = client_select(
-        summing->client, ATTACH(PLAN_TABLES(summing->plan)),
+        summing->client, EXTERNAL_TABLES(PLAN_TABLES(summing->plan)),
         "SELECT lane%s, any(pool), any(source), %s, min(time_ns), sum(total_count),"
         " sum(total_weight)"
         " FROM sums PREWHERE " IN_PLAN " GROUP BY lane%s"
@@ -176,7 +176,7 @@ static void load_groups(struct summing *summing)
     const char *column = summing->is_pooled ? "pool" : "lane";
     AUTO(result_set)
     struct result_set reply = client_select(
-        summing->client, ATTACH(PLAN_TABLES(summing->plan), SERIES_TABLE(summing)),
+        summing->client, EXTERNAL_TABLES(PLAN_TABLES(summing->plan), SERIES_TABLE(summing)),
         "SELECT %s%s, stack, sum(count), sum(weight)" FROM_STACKS " GROUP BY %s%s, stack", column,
         summing->step_column, DAYS(summing->plan->days), column, summing->step_column);
 
@@ -214,8 +214,8 @@ static void narrow_series(struct summing *summing)
     AUTO(result_set)
     struct result_set reply =
         client_select(summing->client,
-                      ATTACH(PLAN_TABLES(summing->plan), SERIES_TABLE(summing),
-                             {"wanted", "stack FixedString(16)", &wanted}),
+                      EXTERNAL_TABLES(PLAN_TABLES(summing->plan), SERIES_TABLE(summing),
+                                      {"wanted", "stack FixedString(16)", &wanted}),
                       "SELECT lane%s, sum(count), sum(weight)" FROM_STACKS
                       " WHERE stack IN wanted GROUP BY lane%s",
                       summing->step_column, DAYS(summing->plan->days), summing->step_column);
@@ -285,7 +285,7 @@ uint64_t clickhouse_load_sums(struct http_client *client, const struct chunk_pla
     if (summing.series_list.count)
         load_groups(&summing);
     stack_set_fetch(summing.stacks, client, plan->days);
-    if (summing.is_pooled && (filter->modules.count || filter->functions.count) && !client->failed)
+    if (summing.is_pooled && filter_judges_stacks(filter) && !client->failed)
         narrow_series(&summing);
     for (size_t i = 0; i < summing.sums.count && !client->failed; i++) {
         distribute(&summing, summing.sums.items[i]);

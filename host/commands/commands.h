@@ -5,6 +5,7 @@
 
 extern const struct command collect_command;
 extern const struct command guests_command;
+extern const struct command host_dump_command;
 extern const struct command host_probe_command;
 extern const struct command host_record_command;
 extern const struct command host_report_command;

@@ -7,6 +7,7 @@ int main(UNUSED int argc, char **argv)
         &host_probe_command,
         &host_record_command,
         &host_stat_command,
+        &host_dump_command,
         &stream_command,
         &collect_command,
         &import_command,

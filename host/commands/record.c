@@ -57,23 +57,13 @@ static int record_over_ssh(const struct remote_settings *remote, const struct ar
     return status;
 }
 
-static bool check_place(const struct host_record_settings *settings, struct error *error)
-{
-    if (settings->guest.name && settings->remote.destination)
-        return error_usage(error, "give --guest or --ssh, not both");
-    if (!settings->guest.name && (settings->guest.store || settings->guest.state)) {
-        error_usage(error, "--store and --state only say where to find a --guest");
-        return error_remedy(error, "to put a recording in a store, use 'virtprof import'");
-    }
-    return true;
-}
-
 static int run_record(void *parsed, const struct arguments *arguments)
 {
     const struct host_record_settings *settings = parsed;
     struct error error;
 
-    if (!remote_check(&settings->remote, &error) || !check_place(settings, &error) ||
+    if (!remote_check(&settings->remote, &error) ||
+        !guest_check_place(&settings->guest, settings->remote.destination, &error) ||
         !targets_check_operands(arguments, &error))
         return command_fail(&error);
     if (settings->guest.name)

@@ -2,6 +2,7 @@
 
 #include "agent/commands/record.h"
 #include "agent/commands/shared_options.h"
+#include "agent/uplink/record_request.h"
 #include "common/clock.h"
 #include "common/log.h"
 #include "common/signals.h"
@@ -20,9 +21,9 @@ struct guest_download {
 
 const struct option_spec guest_options[] = {
     {"guest", 0, "NAME", option_text, offsetof(struct guest_settings, name),
-     "record in this guest, whose agent is connected to the collector and allows control", NULL},
+     "in this guest, whose agent is connected to the collector and allows control", NULL},
     {"store", 0, "STORE", option_text, offsetof(struct guest_settings, store),
-     "that collector's, unless it is the default; the recording is not stored there", NULL},
+     "that collector's, unless it is the default; nothing is stored there", NULL},
     {"state", 0, "DIR", option_text, offsetof(struct guest_settings, state),
      "that collector's, if it was given one", NULL},
     {0},
@@ -41,39 +42,14 @@ static bool take_batch(void *context, Virtprof__Batch *batch, struct error *erro
     return recording_write_batch(download->writer, batch, error);
 }
 
-/* The order points into the options, and into `cgroups`. */
-static Virtprof__Order write_order(const struct agent_options *options, const string_list *cgroups)
-{
-    const struct selection *targets = &options->targets;
-    Virtprof__Order order = VIRTPROF__ORDER__INIT;
-
-    order.pids = (uint32_t *)targets->pids.items;
-    order.n_pids = targets->pids.count;
-    order.names = (char **)targets->names.items;
-    order.n_names = targets->names.count;
-    order.units = (char **)targets->units.items;
-    order.n_units = targets->units.count;
-    order.cgroups = (char **)cgroups->items;
-    order.n_cgroups = cgroups->count;
-    order.all = targets->all;
-
-    order.sampler = (char *)(options->sampling.sampler ?: "");
-    order.event = (char *)(options->sampling.event ?: "");
-    order.frequency = options->sampling.frequency;
-    order.period = options->sampling.period;
-    order.off_cpu = options->sampling.off_cpu;
-    order.duration_ns = options->duration;
-    return order;
-}
-
 static bool download_recording(const struct guest_settings *guest, const Virtprof__Order *order,
                                struct recording_writer *writer, struct error *error)
 {
     AUTO_CLOSE int stop = signals_catch();
     struct guest_download download = {.guest = guest->name, .writer = writer};
     struct control_sink sink = {take_batch, &download, stop};
-    bool is_done = control_record(state_location(guest->state, guest->store), guest->name, order,
-                                  &sink, error);
+    bool is_done = control_record(state_location(guest->state, guest->store), guest->name,
+                                  VIRTPROF__QUESTION__QUESTION_RECORD, order, &sink, error);
 
     log_status_clear();
     if (is_done)
@@ -88,24 +64,34 @@ static bool record(const struct guest_settings *guest, const struct arguments *a
                    struct error *error)
 {
     struct record_settings *settings = arguments->base_settings;
-    AUTO(array) string_list cgroups = {0};
 
     if (arguments->operand_count) {
         error_usage(error, "a host cannot make a guest's agent run a command");
         return error_remedy(error, "name running processes, or use --ssh in place of --guest");
     }
+    if (settings->repeat > 1)
+        return error_usage(error, "--repeat cannot be combined with --guest");
     if (!targets_finish(&settings->agent.targets, arguments, true, error))
         return false;
-    /* As they were typed, since the parsed ones were looked up among this machine's mounts. */
-    ARRAY_EACH (option, &arguments->given)
-        if (text_equal(option->spec->name, "cgroup"))
-            ARRAY_PUSH(&cgroups, option->value);
 
-    Virtprof__Order order = write_order(&settings->agent, &cgroups);
     AUTO(recording_writer) struct recording_writer *writer = record_open_output(settings, error);
+    Virtprof__Order *order = record_request_make(&settings->agent);
+    bool is_done = writer && download_recording(guest, order, writer, error);
 
-    return writer && download_recording(guest, &order, writer, error) &&
-           record_show_result(settings, error);
+    virtprof__order__free_unpacked(order, NULL);
+    return is_done && record_show_result(settings, error);
+}
+
+bool guest_check_place(const struct guest_settings *guest, const char *destination,
+                       struct error *error)
+{
+    if (guest->name && destination)
+        return error_usage(error, "give --guest or --ssh, not both");
+    if (!guest->name && (guest->store || guest->state)) {
+        error_usage(error, "--store and --state only say where to find a --guest");
+        return error_remedy(error, "to put a recording in a store, use 'virtprof import'");
+    }
+    return true;
 }
 
 int record_in_guest(const struct guest_settings *guest, const struct arguments *arguments)

@@ -9,5 +9,8 @@ struct guest_settings {
 
 extern const struct option_spec guest_options[];
 
+/* `destination` is that of --ssh, or NULL. */
+bool guest_check_place(const struct guest_settings *guest, const char *destination,
+                       struct error *error);
 /* `arguments` are those of `record`. Returns the exit status. */
 int record_in_guest(const struct guest_settings *guest, const struct arguments *arguments);

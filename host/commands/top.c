@@ -21,6 +21,8 @@ struct top_settings {
     const char *store, *uri;
     struct schedule schedule;
     int64_t window;
+    struct profile_filter filter;
+    const char *by;
     bool plain;
 };
 
@@ -32,8 +34,8 @@ static bool option_count(void *field, const char *text, struct error *error)
 }
 
 static const struct option_spec source_options[] = {
-    {"store", 0, "STORE", option_text, SETTING(store), "the guests that stream to this store",
-     NULL},
+    {"store", 0, "STORE", option_text, SETTING(store),
+     "the guests that stream to this store; targets then choose among their processes", NULL},
     {"connect", 'c', "URI", option_text, SETTING(uri),
      "this libvirt's domains, from outside: needs no agent or collector", NULL},
     {0},
@@ -50,7 +52,20 @@ static const struct option_spec rate_options[] = {
     {0},
 };
 
+static const struct option_spec filters[] = {
+    {"role", 0, "PATTERN", option_texts, SETTING(filter.roles),
+     "a server's processes with this role", NULL},
+    {"thread", 0, "NAME|TID", option_texts, SETTING(filter.threads), "these threads", NULL},
+    {"exclude", 0, "FUNCTION", option_texts, SETTING(filter.excluded),
+     "samples without this function on the stack", NULL},
+    {"no-kernel", 0, NULL, option_flag, SETTING(filter.hides_kernel),
+     "charge time in the kernel to the function that entered it", NULL},
+    {0},
+};
+
 static const struct option_spec display_options[] = {
+    {"by", 0, "KEY[,KEY]", option_text, SETTING(by),
+     "rank by name, service, unit, container, pod, user, cgroup or role", NULL},
     {"interval", 'I', "TIME", option_refresh_interval, SETTING(schedule.interval),
      "between refreshes: 1s, or for a store 2s", NULL},
     {"window", 'w', "TIME", option_duration, SETTING(window),
@@ -63,8 +78,50 @@ static const struct option_spec display_options[] = {
     {0},
 };
 
+/* A store's processes have been sampled already, so what names targets chooses among them. */
+static bool filter_by_targets(struct top_settings *settings, struct error *error)
+{
+    struct selection *targets = &settings->agent.targets;
+    struct profile_filter *filter = &settings->filter;
+    string_list *lists[MATCHER_KINDS] = {
+        [MATCH_NAME] = &filter->names,     [MATCH_UNIT] = &filter->units,
+        [MATCH_CGROUP] = &filter->cgroups, [MATCH_CONTAINER] = &filter->containers,
+        [MATCH_POD] = &filter->pods,       [MATCH_USER] = &filter->users,
+    };
+
+    if (targets->tids.count)
+        return error_usage(error, "with --store, give --thread in place of -t");
+    ARRAY_EACH (matcher, &targets->matchers)
+        ARRAY_PUSH(lists[matcher->kind], matcher->text);
+    ARRAY_EACH (pid, &targets->pids)
+        ARRAY_PUSH(&filter->pids, *pid);
+    selection_release(targets);
+    return true;
+}
+
+static bool parse_key(const struct top_settings *settings, struct key *key, struct error *error)
+{
+    const struct profile_filter *filter = &settings->filter;
+
+    if (settings->uri &&
+        (settings->by || filter->roles.count || filter->threads.count || filter->excluded.count))
+        return error_usage(error, "-c sees only whole domains, so --by and filters do not apply");
+    if (!settings->by)
+        return true;
+    if (!key_parse(settings->by, key, error))
+        return false;
+    return (key->fields & ~CODE_FIELDS && !(key->fields & FIELD_WAIT)) ||
+           error_usage(
+               error,
+               "top ranks groups of processes, each with its functions; for --by %s, use 'report'",
+               settings->by);
+}
+
 static bool check_source(struct top_settings *settings, struct error *error)
 {
+    if (settings->store && !filter_by_targets(settings, error))
+        return false;
+
     const struct sampling_options *sampling = &settings->agent.sampling;
     bool has_targets = !selection_is_empty(&settings->agent.targets);
     int sources = has_targets + !!settings->store + !!settings->uri;
@@ -106,25 +163,29 @@ static bool settle_times(struct top_settings *settings, struct error *error)
 static struct top_source *open_source(const struct top_settings *settings, struct error *error)
 {
     if (settings->store)
-        return store_source_new(settings->store, settings->window, error);
+        return store_source_new(settings->store, &settings->filter, settings->window, error);
     if (settings->uri)
         return libvirt_source_new(settings->uri, settings->window, error);
-    return agent_source_new(&settings->agent, settings->window, error);
+    return agent_source_new(&settings->agent, &settings->filter, settings->window, error);
 }
 
 static int run_top(void *context, const struct arguments *arguments)
 {
     struct top_settings *settings = context;
     struct error error;
+    struct key key = {0};
     int status = EXIT_DONE;
 
     settings->agent.ptrace_command = ptrace_command(top_command.name, arguments);
     if (!targets_finish(&settings->agent.targets, arguments, false, &error) ||
-        !check_source(settings, &error) || !settle_times(settings, &error))
+        !check_source(settings, &error) || !parse_key(settings, &key, &error) ||
+        !settle_times(settings, &error))
         return command_fail(&error);
 
     AUTO(top_source) struct top_source *source = open_source(settings, &error);
 
+    if (source && settings->by)
+        source->start = (struct top_position){.level = LEVEL_GROUPS, .key = key};
     if (!source ||
         !(settings->plain ? display_plain : display_screen)(source, &settings->schedule, &error) ||
         (!settings->store && !settings->uri && !agent_source_finish(source, &status, &error)))
@@ -143,6 +204,7 @@ const struct command top_command = {
         "\n"
         "With no source, it watches $VIRTPROF_STORE, or else the packaged collector's.",
     .examples = "$ top --all\n"
+                "$ top --all --by service\n"
                 "$ top -p $(pidof postgres)\n"
                 "$ top --store /var/lib/virtprof\n"
                 "$ top -c qemu:///system\n"
@@ -152,6 +214,7 @@ const struct command top_command = {
             {"Targets", target_options, SETTING(agent.targets)},
             {"Or", source_options, 0},
             {"Sampling, of targets", rate_options, 0},
+            {"Filters", filters, 0},
             {"Display", display_options, 0},
             {0},
         },

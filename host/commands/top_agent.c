@@ -14,6 +14,7 @@ struct agent_source {
     struct agent *agent;
     char *hostname; /* the agent frees its own when it probes again */
     struct recent_batches *window;
+    const struct profile_filter *filter;
 
     pthread_t thread;
     bool is_running; /* and not yet joined */
@@ -48,7 +49,7 @@ static struct profile *read_agent(struct top_source *source, UNUSED struct error
     /* The first batch is due at about the time of the first refresh, which should not be empty. */
     while (!self->has_batch && !self->has_ended)
         poll(NULL, 0, FIRST_BATCH_POLL);
-    return recent_batches_profile(self->window);
+    return recent_batches_profile(self->window, self->filter, source->start.level == LEVEL_GROUPS);
 }
 
 static bool has_agent_ended(struct top_source *source)
@@ -76,7 +77,8 @@ static void free_agent(struct top_source *source)
     free(self);
 }
 
-struct top_source *agent_source_new(const struct agent_options *options, int64_t length,
+struct top_source *agent_source_new(const struct agent_options *options,
+                                    const struct profile_filter *filter, int64_t length,
                                     struct error *error)
 {
     struct agent_source *self = NEW(struct agent_source);
@@ -89,6 +91,7 @@ struct top_source *agent_source_new(const struct agent_options *options, int64_t
         .has_ended = has_agent_ended,
         .free = free_agent,
     };
+    self->filter = filter;
     self->window = recent_batches_new(length);
     self->agent = agent_new(options, error);
     if (!self->agent)

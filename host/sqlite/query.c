@@ -180,7 +180,7 @@ static bool load_sums(struct sqlite_load *query, const struct batch_header *head
         const Virtprof__RowThread *thread = details->threads[group.thread];
         struct profile_sample like = {
             .time = header->start + header->duration / 2,
-            .thread = details_add_thread(profile, header->guest, thread,
+            .thread = details_add_thread(profile, header->guest, header->run, thread,
                                          details_label_set(details, thread->labels),
                                          details_label_set(details, thread->attributes)),
             .sampling = header->sampling,

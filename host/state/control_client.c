@@ -162,8 +162,9 @@ static bool is_overdue(const struct call *call, int64_t planned_end)
     return clock_monotonic() - TIMEOUT > MIN(call->finish_asked_at ?: INT64_MAX, planned_end);
 }
 
-bool control_record(const char *state, const char *guest, const Virtprof__Order *order,
-                    const struct control_sink *sink, struct error *error)
+bool control_record(const char *state, const char *guest, Virtprof__Question question,
+                    const Virtprof__Order *order, const struct control_sink *sink,
+                    struct error *error)
 {
     Virtprof__Request request = VIRTPROF__REQUEST__INIT;
     AUTO(call) struct call call = {.finish_fd = sink->finish_fd, .timeout = TIMEOUT};
@@ -171,7 +172,7 @@ bool control_record(const char *state, const char *guest, const Virtprof__Order 
     AUTO(segment) struct segment segment = {0};
     int64_t planned_end = INT64_MAX;
 
-    request.question = VIRTPROF__QUESTION__QUESTION_RECORD;
+    request.question = question;
     request.guest = (char *)guest;
     request.order = (Virtprof__Order *)order;
     if (!call_start(&call, state, &request, error))

@@ -24,5 +24,7 @@ struct control_sink {
     int finish_fd;
 };
 
-bool control_record(const char *state, const char *guest, const Virtprof__Order *order,
-                    const struct control_sink *sink, struct error *error);
+/* `question` is QUESTION_RECORD or QUESTION_DUMP. */
+bool control_record(const char *state, const char *guest, Virtprof__Question question,
+                    const Virtprof__Order *order, const struct control_sink *sink,
+                    struct error *error);

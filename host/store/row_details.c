@@ -46,7 +46,7 @@ uint32_t details_add_guest(struct profile *profile, const char *name,
     return batch_loader_add_machine(profile, details->batch->machine, name, details->host);
 }
 
-uint32_t details_add_thread(struct profile *profile, uint32_t guest,
+uint32_t details_add_thread(struct profile *profile, uint32_t guest, uint32_t run,
                             const Virtprof__RowThread *thread, const char *labels,
                             const char *attributes)
 {
@@ -56,8 +56,12 @@ uint32_t details_add_thread(struct profile *profile, uint32_t guest,
         .start = thread->process_start,
         .name = thread->process_name,
     };
-    struct profile_thread added = {profile_add_process(profile, process), thread->tid,
-                                   thread->thread_name, labels, attributes};
+    struct profile_thread added = {profile_add_process(profile, process),
+                                   thread->tid,
+                                   thread->thread_name,
+                                   labels,
+                                   attributes,
+                                   .run = run};
 
     return profile_add_thread(profile, added);
 }

@@ -21,7 +21,7 @@ const char *details_label_set(const Virtprof__RowDetails *details, uint32_t numb
 /* These two add to the profile, and return its number for what they added. */
 uint32_t details_add_guest(struct profile *profile, const char *name,
                            const Virtprof__RowDetails *details);
-uint32_t details_add_thread(struct profile *profile, uint32_t guest,
+uint32_t details_add_thread(struct profile *profile, uint32_t guest, uint32_t run,
                             const Virtprof__RowThread *thread, const char *labels,
                             const char *attributes);
 /* As batch_loader_add_header(). */

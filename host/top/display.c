@@ -75,7 +75,8 @@ static bool print_page(struct top_source *source, struct error *error)
     if (model.entries.count)
         pane_entries(&model, &page);
     else
-        page_paragraph(&page, NULL, STYLE_PLAIN, "%s", source->nothing);
+        page_paragraph(&page, NULL, STYLE_PLAIN, "%s",
+                       top_model_why_empty(&model) ?: source->nothing);
     for (size_t i = 0; i < MIN(model.entries.count, DETAILED_ENTRIES); i++) {
         const struct top_entry *entry = &model.entries.items[i];
 

@@ -109,6 +109,22 @@ static void add_tasks(struct top_model *model, const struct top_position *place)
     }
 }
 
+static void add_groups(struct top_model *model)
+{
+    struct key shown = model->view.key;
+
+    if (shown.fields & ~(FIELD_GUEST | CODE_FIELDS) && !view_has_several_guests(&model->view))
+        shown.fields &= ~FIELD_GUEST;
+    ARRAY_EACH (group, &model->aggregate.groups) {
+        struct top_entry entry = entry_for(model, group->owner.guest, group);
+        AUTO_FREE char *title = owner_title(
+            &shown, &group->owner, shown.fields & FIELD_PROCESS ? &group->processes : NULL);
+
+        entry.name = profile_text(model->view.profile, title);
+        ARRAY_PUSH(&model->entries, entry);
+    }
+}
+
 static int by_name(const void *one, const void *other)
 {
     const struct top_entry *a = one, *b = other;
@@ -167,6 +183,7 @@ void top_model_fill(struct top_model *model, struct profile *profile,
     static const unsigned fields[] = {
         [LEVEL_GUESTS] = FIELD_GUEST,
         [LEVEL_PROCESSES] = FIELD_GUEST | FIELD_PROCESS,
+        [LEVEL_GROUPS] = FIELD_GUEST,
         [LEVEL_THREADS] = FIELD_GUEST | FIELD_PROCESS | FIELD_THREAD,
     };
     static const struct {
@@ -179,12 +196,14 @@ void top_model_fill(struct top_model *model, struct profile *profile,
 
     top_model_release(model);
     model->level = place->level;
-    model->view =
-        (struct view){.profile = profile, .key.fields = fields[place->level] | CODE_FIELDS};
+    model->view = (struct view){.profile = profile, .key = place->key};
+    model->view.key.fields |= fields[place->level] | CODE_FIELDS;
     model->overview = overview_of(&model->view);
     model->aggregate = aggregate_of(&model->view);
     if (place->level == LEVEL_GUESTS)
         add_guests(model);
+    else if (place->level == LEVEL_GROUPS)
+        add_groups(model);
     else
         add_tasks(model, place);
     ARRAY_SORT(&model->entries, orders[place->order].entries);
@@ -198,6 +217,14 @@ void top_model_release(struct top_model *model)
     overview_release(&model->overview);
     aggregate_release(&model->aggregate);
     ARRAY_RELEASE(&model->entries);
+}
+
+const char *top_model_why_empty(const struct top_model *model)
+{
+    for (enum rejection step = REJECTED_PID; model->view.profile && step < REJECTIONS; step++)
+        if (model->view.profile->rejected[step])
+            return model->overview.why_empty;
+    return NULL;
 }
 
 const struct aggregate_row *entry_hottest(const struct top_entry *entry)

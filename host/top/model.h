@@ -41,6 +41,8 @@ void top_model_fill(struct top_model *model, struct profile *profile,
 void top_model_release(struct top_model *model);
 #define top_model_auto top_model_release
 
+/* If a filter has turned every sample away, which one and what there is; otherwise NULL. */
+const char *top_model_why_empty(const struct top_model *model);
 /* Samples' weight on one side, as a rate of that entry's. */
 double top_model_rate(const struct top_model *model, const struct top_entry *entry,
                       struct amount amount, enum side side);

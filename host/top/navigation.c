@@ -59,7 +59,9 @@ char *navigation_path(const struct navigation *navigation)
     const struct top_entry *chosen = navigation_chosen(navigation);
     struct buffer path = {0};
 
-    buffer_printf(&path, navigation->outermost == LEVEL_GUESTS ? "guests" : "processes");
+    buffer_printf(&path, navigation->outermost == LEVEL_GUESTS   ? "guests"
+                         : navigation->outermost == LEVEL_GROUPS ? "groups"
+                                                                 : "processes");
     if (place->level > LEVEL_GUESTS && navigation->outermost == LEVEL_GUESTS)
         buffer_printf(&path, " > %s", place->guest);
     if (place->level == LEVEL_THREADS)
@@ -102,7 +104,7 @@ void navigation_enter(struct navigation *navigation)
 
     if (!chosen || navigation->is_in_details)
         return;
-    if (place->level == LEVEL_THREADS || !chosen->group) {
+    if (place->level >= LEVEL_THREADS || !chosen->group) {
         navigation_toggle_details(navigation);
         return;
     }

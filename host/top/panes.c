@@ -38,6 +38,8 @@ void pane_findings(const struct top_model *model, const struct text_page *page)
         model->level != LEVEL_GUESTS && model->entries.count ? model->entries.items->guest : NULL;
     size_t shown = 0;
 
+    if (model->entries.count && top_model_why_empty(model))
+        page_paragraph(page, NULL, STYLE_WARNING, "%s", top_model_why_empty(model));
     for (size_t i = 0; i < model->overview.finding_count && shown < FINDINGS_SHOWN; i++) {
         const struct finding *finding = &model->overview.findings[i];
 
@@ -79,6 +81,7 @@ static struct columns add_entry_columns(const struct top_model *model, struct ta
         [LEVEL_GUESTS] = {NULL, "Guest"},
         [LEVEL_PROCESSES] = {"PID", "Process"},
         [LEVEL_THREADS] = {"TID", "Thread"},
+        [LEVEL_GROUPS] = {NULL, "Group"},
     };
     struct columns columns = {0};
 
@@ -120,7 +123,7 @@ void pane_entries(const struct top_model *model, const struct text_page *page)
         AUTO_FREE char *id = text_format("%u", entry->id);
         const struct aggregate_row *hottest = entry_hottest(entry);
 
-        if (model->level != LEVEL_GUESTS)
+        if (model->level == LEVEL_PROCESSES || model->level == LEVEL_THREADS)
             table_add_cell(&table, STYLE_PLAIN, id);
         table_add_cell(&table, STYLE_STRONG, entry->name);
         for (enum top_rate rate = 0; rate < RATES; rate++)

@@ -2,11 +2,13 @@
 #pragma once
 
 #include "proto/segment.h"
+#include "report/analysis/key.h"
 
 enum top_level {
     LEVEL_GUESTS,
     LEVEL_PROCESSES, /* of one guest */
     LEVEL_THREADS,   /* of one process */
+    LEVEL_GROUPS,    /* by a key that the user chose */
 };
 
 enum top_order {
@@ -21,4 +23,5 @@ struct top_position {
     enum top_order order;
     char guest[STRING_SIZE_LIMIT + 1]; /* empty for any */
     uint32_t pid;
+    struct key key; /* for LEVEL_GROUPS */
 };

@@ -111,11 +111,13 @@ bool recent_batches_add(struct recent_batches *window, const Virtprof__Batch *ba
     return is_added;
 }
 
-struct profile *recent_batches_profile(struct recent_batches *window)
+struct profile *recent_batches_profile(struct recent_batches *window,
+                                       const struct profile_filter *filter, bool keeps_labels)
 {
     static const uint8_t only_run[RUN_ID_SIZE];
-    struct profile *profile = profile_new(NULL, TIME_STEP_NONE);
+    struct profile *profile = profile_new(filter, TIME_STEP_NONE);
 
+    profile->keeps_labels = keeps_labels;
     pthread_mutex_lock(&window->lock);
     drop_before(window, clock_monotonic() - 2 * window->length, 1); /* if no more have come */
     ARRAY_EACH (each, &window->segments) {

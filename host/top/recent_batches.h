@@ -13,4 +13,5 @@ DEFINE_AUTO(recent_batches)
 bool recent_batches_add(struct recent_batches *window, const Virtprof__Batch *batch,
                         struct error *error);
 /* Finished, and the caller's. It reaches back from the newest batch, and holds whole ones only. */
-struct profile *recent_batches_profile(struct recent_batches *window);
+struct profile *recent_batches_profile(struct recent_batches *window,
+                                       const struct profile_filter *filter, bool keeps_labels);

@@ -134,8 +134,9 @@ static void draw_body(struct screen *screen)
 
     if (!chosen) {
         draw_line(screen,
-                  navigation->place.level == navigation->outermost ? screen->source->nothing
-                                                                   : "It has not run lately.",
+                  navigation->place.level == navigation->outermost
+                      ? top_model_why_empty(&navigation->model) ?: screen->source->nothing
+                      : "It has not run lately.",
                   A_NORMAL);
     } else if (navigation->is_in_details) {
         pane_details(model, chosen, SIZE_MAX, lines_open(&details));

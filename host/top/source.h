@@ -25,5 +25,6 @@ static inline void top_source_free(struct top_source *source)
 DEFINE_AUTO(top_source)
 
 /* The texts must outlive the source. `length` is how far each profile reaches back. */
-struct top_source *store_source_new(const char *location, int64_t length, struct error *error);
+struct top_source *store_source_new(const char *location, const struct profile_filter *filter,
+                                    int64_t length, struct error *error);
 struct top_source *libvirt_source_new(const char *uri, int64_t length, struct error *error);

@@ -22,7 +22,7 @@ static struct profile *read_libvirt(struct top_source *source, struct error *err
     bool has_answered = vcpu_monitor_poll(self->monitor, error);
 
     vcpu_monitor_read(self->monitor, keep_batch, self->window);
-    return has_answered ? recent_batches_profile(self->window) : NULL;
+    return has_answered ? recent_batches_profile(self->window, NULL, false) : NULL;
 }
 
 static void free_libvirt(struct top_source *source)

@@ -19,6 +19,7 @@ static struct profile *read_store(struct top_source *source, struct error *error
 
     AUTO(profile) struct profile *profile = profile_new(&self->filter, TIME_STEP_NONE);
 
+    profile->keeps_labels = source->start.level == LEVEL_GROUPS;
     if (!store_query(self->store, profile, error)) {
         self->filter = shown; /* the profile before stays on the screen, and points here */
         return NULL;
@@ -33,7 +34,8 @@ static void free_store(struct top_source *source)
     free(source);
 }
 
-struct top_source *store_source_new(const char *location, int64_t length, struct error *error)
+struct top_source *store_source_new(const char *location, const struct profile_filter *filter,
+                                    int64_t length, struct error *error)
 {
     struct store *store = store_open(location, STORE_READ, error);
 
@@ -50,6 +52,7 @@ struct top_source *store_source_new(const char *location, int64_t length, struct
         .source.read = read_store,
         .source.free = free_store,
         .store = store,
+        .filter = *filter,
         .length = length,
     };
     return &self->source;

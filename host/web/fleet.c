@@ -122,7 +122,7 @@ bool answer_fleet(const struct api_context *site, UNUSED struct query_string *qu
 static const char *guest_to_ask(const struct api_context *site, const struct query_string *query,
                                 struct error *error)
 {
-    if (query->filter.guests.count != 1) {
+    if (query->report.filter.guests.count != 1) {
         error_usage(error, "name one guest, with guest=NAME");
         return NULL;
     }
@@ -131,7 +131,7 @@ static const char *guest_to_ask(const struct api_context *site, const struct que
         error->code = ECONNREFUSED;
         return NULL;
     }
-    return query->filter.guests.items[0];
+    return query->report.filter.guests.items[0];
 }
 
 bool answer_processes(const struct api_context *site, struct query_string *query,
@@ -166,22 +166,30 @@ bool answer_processes(const struct api_context *site, struct query_string *query
 /* It borrows from the query. */
 static Virtprof__Order order_of(const struct query_string *query)
 {
-    const struct profile_filter *filter = &query->filter;
+    const struct profile_filter *filter = &query->report.filter;
     Virtprof__Order order = VIRTPROF__ORDER__INIT;
 
     order.n_pids = filter->pids.count;
     order.pids = (uint32_t *)filter->pids.items;
     order.n_names = filter->names.count;
     order.names = (char **)filter->names.items;
-    order.n_units = query->units.count;
-    order.units = (char **)query->units.items;
-    order.n_cgroups = query->cgroups.count;
-    order.cgroups = (char **)query->cgroups.items;
+    order.n_tids = query->tids.count;
+    order.tids = (uint32_t *)query->tids.items;
+    order.n_units = filter->units.count;
+    order.units = (char **)filter->units.items;
+    order.n_containers = filter->containers.count;
+    order.containers = (char **)filter->containers.items;
+    order.n_pods = filter->pods.count;
+    order.pods = (char **)filter->pods.items;
+    order.n_users = filter->users.count;
+    order.users = (char **)filter->users.items;
+    order.n_cgroups = filter->cgroups.count;
+    order.cgroups = (char **)filter->cgroups.items;
     order.all = query->all;
     order.sampler = (char *)(query->sampler ?: "");
     order.event = (char *)(filter->events.count ? filter->events.items[0] : "");
     order.frequency = query->frequency;
-    order.off_cpu = query->off_cpu;
+    order.off_cpu = query->report.off_cpu;
     order.duration_ns = query->duration ?: USUAL_DURATION;
     return order;
 }
@@ -194,8 +202,11 @@ bool answer_record(const struct api_context *site, struct query_string *query,
 
     if (!guest)
         return false;
-    if (!order.n_pids && !order.n_names && !order.n_units && !order.n_cgroups && !order.all)
-        return error_usage(error, "name what to record, with pid, name, unit, cgroup or all");
+    if (!order.n_pids && !order.n_names && !order.n_tids && !order.n_units && !order.n_containers &&
+        !order.n_pods && !order.n_users && !order.n_cgroups && !order.all)
+        return error_usage(
+            error,
+            "name what to record, with pid, tid, name, unit, container, pod, user, cgroup or all");
     if (query->duration > LONGEST_DURATION) {
         error_usage(error, "a recording from here lasts at most %d minutes",
                     (int)(LONGEST_DURATION / MINUTE));

@@ -4,6 +4,7 @@
 #include "host/state/control_client.h"
 #include "host/store/store.h"
 #include "host/web/api.h"
+#include "report/analysis/aggregate.h"
 #include "report/analysis/overview.h"
 
 #include <math.h>
@@ -11,6 +12,7 @@
 
 /* Long enough to hold a batch of any usual interval, and short enough to read at every scrape. */
 #define RECENT "2m"
+#define SERVICES_OF_A_GUEST 50 /* each is a time series */
 
 struct metric {
     const char *name, *help;
@@ -146,7 +148,44 @@ static double host_delay_share(const struct overview_guest *guest)
     return steal_time_share(guest->clocks.by[STEAL_SOURCE_HOST]);
 }
 
-static bool put_steal(FILE *out, const struct api_context *site, struct error *error)
+static void put_service(FILE *out, struct metric metric, const struct overview_guest *guest,
+                        const char *service, uint64_t weight)
+{
+    fprintf(out, "virtprof_%s", metric.name);
+    put_label(out, "{guest", guest->described->name);
+    put_label(out, ",service", service);
+    fprintf(out, "} %.6g\n", (double)weight / (double)MAX(guest->covered, 1));
+}
+
+static void put_services(FILE *out, struct profile *profile, const struct overview *overview)
+{
+    static const struct metric metric = {
+        "service_cpu_cores", "CPU seconds that a service used for each second, of late."};
+    struct view view = {.profile = profile};
+
+    key_parse("guest,service", &view.key, &(struct error){0});
+
+    AUTO(aggregate) struct aggregate aggregate = aggregate_of(&view);
+    AUTO_FREE struct profile_total *by_guest = allocate(overview->guests.count, sizeof(*by_guest));
+
+    put_family(out, metric);
+    for (size_t i = 0; i < aggregate.groups.count && !profile->counted_event; i++) {
+        const struct aggregate_group *group = &aggregate.groups.items[i];
+        const struct overview_guest *guest = overview_guest(overview, group->owner.guest);
+        struct profile_total *others = &by_guest[guest - overview->guests.items];
+
+        if (others->count++ < SERVICES_OF_A_GUEST)
+            put_service(out, metric, guest, group->owner.labels[0],
+                        group->amount.weights[SIDE_MAIN]);
+        else
+            others->weight += group->amount.weights[SIDE_MAIN];
+    }
+    for (size_t i = 0; i < overview->guests.count; i++)
+        if (by_guest[i].weight)
+            put_service(out, metric, &overview->guests.items[i], "[rest]", by_guest[i].weight);
+}
+
+static bool put_recent(FILE *out, const struct api_context *site, struct error *error)
 {
     static const struct {
         struct metric metric;
@@ -157,7 +196,7 @@ static bool put_steal(FILE *out, const struct api_context *site, struct error *e
         {{"guest_host_delay_ratio", "CPU time stolen of late, as the host saw it."},
          host_delay_share},
     };
-    AUTO(query_string) struct query_string recent = {.filter.since_text = RECENT};
+    AUTO(query_string) struct query_string recent = {.report.filter.since_text = RECENT};
     struct profile *profile = load_summary(site, &recent, error);
 
     if (!profile)
@@ -170,6 +209,7 @@ static bool put_steal(FILE *out, const struct api_context *site, struct error *e
         ARRAY_EACH (guest, &overview.guests)
             put_value(out, share->metric, guest->described->name, share->of(guest));
     }
+    put_services(out, profile, &overview);
     return true;
 }
 
@@ -192,6 +232,6 @@ bool answer_metrics(const struct api_context *site, UNUSED struct query_string *
     /* A store in trouble is when the rest is needed most. */
     if (store)
         put_single(out, (struct metric){"store_readable", "Whether the store answered."},
-                   put_stored(out, store, error) && put_steal(out, site, error));
+                   put_stored(out, store, error) && put_recent(out, site, error));
     return true;
 }

@@ -2,7 +2,6 @@
 
 #include "common/parse.h"
 #include "common/text.h"
-#include "report/analysis/view.h"
 #include "report/symbolize/debug_search.h"
 
 #include <event2/http.h>
@@ -10,12 +9,6 @@
 #include <strings.h>
 
 #define FREQUENCY_LIMIT 100000
-
-static bool parameter_limit(void *field, const char *text, struct error *error)
-{
-    *(uint64_t *)field = ALL_ROWS;
-    return text_equal(text, "all") || parse_number(text, 1, UINT32_MAX, field, error);
-}
 
 static bool parameter_frequency(void *field, const char *text, struct error *error)
 {
@@ -39,33 +32,30 @@ static bool parameter_flag(void *field, const char *text, struct error *error)
 static const struct option_spec login[] = {PARAMETER("code", option_text, code), {0}};
 static const struct option_spec source[] = {PARAMETER("source", option_text, source), {0}};
 static const struct option_spec latest[] = {PARAMETER("latest", option_duration, latest), {0}};
-static const struct option_spec guest[] = {PARAMETER("guest", option_texts, filter.guests), {0}};
-
-static const struct option_spec report[] = {
-    PARAMETER("format", option_text, format),
-    PARAMETER("by", option_text, by),
-    PARAMETER("limit", parameter_limit, row_limit),
-    PARAMETER("off-cpu", parameter_flag, off_cpu),
-    {0},
-};
+static const struct option_spec guest[] = {PARAMETER("guest", option_texts, report.filter.guests),
+                                           {0}};
 
 static const struct option_spec order[] = {
-    PARAMETER("pid", option_pids, filter.pids),
-    PARAMETER("name", option_texts, filter.names),
-    PARAMETER("unit", option_texts, units),
-    PARAMETER("cgroup", option_texts, cgroups),
+    PARAMETER("pid", option_pids, report.filter.pids),
+    PARAMETER("name", option_texts, report.filter.names),
+    PARAMETER("tid", option_pids, tids),
+    PARAMETER("unit", option_texts, report.filter.units),
+    PARAMETER("container", option_texts, report.filter.containers),
+    PARAMETER("pod", option_texts, report.filter.pods),
+    PARAMETER("user", option_texts, report.filter.users),
+    PARAMETER("cgroup", option_texts, report.filter.cgroups),
     PARAMETER("all", parameter_flag, all),
     PARAMETER("duration", option_duration, duration),
     PARAMETER("frequency", parameter_frequency, frequency),
     PARAMETER("sampler", option_text, sampler),
-    PARAMETER("event", option_texts, filter.events),
-    PARAMETER("off-cpu", parameter_flag, off_cpu),
+    PARAMETER("event", option_texts, report.filter.events),
+    PARAMETER("off-cpu", parameter_flag, report.off_cpu),
     {0},
 };
 
-#define FILTERS                                                                    \
-    {                                                                              \
-        .options = filter_options, .offset = offsetof(struct query_string, filter) \
+#define FILTERS                                                                           \
+    {                                                                                     \
+        .options = filter_options, .offset = offsetof(struct query_string, report.filter) \
     }
 
 const struct option_group no_parameters[] = {{0}};
@@ -76,7 +66,13 @@ const struct option_group order_parameters[] = {{.options = guest}, {.options = 
 const struct option_group profile_parameters[] = {
     {.options = source}, FILTERS, {.options = latest}, {0}};
 const struct option_group report_parameters[] = {
-    {.options = source}, FILTERS, {.options = latest}, {.options = report}, {0}};
+    {.options = source},
+    FILTERS,
+    {.options = latest},
+    {.options = view_options, .offset = offsetof(struct query_string, report)},
+    {.options = base_options, .offset = offsetof(struct query_string, report)},
+    {0},
+};
 
 /* NULL if the text would hold a NUL. */
 static const char *decode(struct query_string *query, const char *encoded)
@@ -96,9 +92,12 @@ static bool set_parameter(const struct option_group *accepted, struct query_stri
 
     for (const struct option_group *group = accepted; group->options; group++) {
         for (const struct option_spec *spec = group->options; spec->name; spec++) {
+            void *field = (char *)query + group->offset + spec->offset;
+
             if (text_equal(spec->name, name))
-                return option_apply(spec, (char *)query + group->offset + spec->offset, value,
-                                    given, error) ||
+                return (spec->parse == option_flag
+                            ? parameter_flag(field, value, error)
+                            : option_apply(spec, field, value, given, error)) ||
                        error_prefix(error, "%s", name);
             buffer_printf(&known, "%s%s", known.size ? ", " : "", spec->name);
         }
@@ -135,18 +134,10 @@ bool query_parse(const char *text, const struct option_group *accepted, struct q
 
 void query_release(struct query_string *query)
 {
-    struct profile_filter *filter = &query->filter;
-    string_list *lists[] = {&filter->guests, &filter->hosts,   &filter->labels,
-                            &filter->names,  &filter->modules, &filter->functions,
-                            &filter->events, &query->units,    &query->cgroups};
-
-    ARRAY_EACH (label, &filter->labels)
-        free((char *)*label);
     profile_free(TAKE(query->profile));
     debug_search_free(TAKE(query->debug_search));
-    TABLE_EACH (list, lists)
-        ARRAY_RELEASE(*list);
-    ARRAY_RELEASE(&filter->pids);
+    report_options_release(&query->report);
+    ARRAY_RELEASE(&query->tids);
     ARRAY_EACH (text, &query->texts)
         free(*text);
     ARRAY_RELEASE(&query->texts);

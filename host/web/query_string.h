@@ -1,21 +1,17 @@
 /* The parameters of a request. They are parsed from tables of options, by the options' parsers. */
 #pragma once
 
-#include "report/profile/profile.h"
+#include "report/request/report_options.h"
 
 #define QUERY_PARAMETER_LIMIT 256
 
 /* Starts as all zeros. A local one can be declared AUTO(query). */
 struct query_string {
-    struct profile_filter filter; /* a request to record uses its guests, pids, names and events */
+    struct report_options report; /* a request to record takes its targets from the filter */
     const char *source;
     int64_t latest;
 
-    const char *format, *by;
-    uint64_t row_limit;
-    bool off_cpu;
-
-    string_list units, cgroups;
+    pid_list tids;
     bool all;
     const char *sampler;
     uint64_t frequency;

@@ -185,8 +185,10 @@ static void carry_out(void *job)
     struct web_recordings *recordings = order->recordings;
     struct control_sink sink = {take_batch, order, order->finish_fd};
     struct error error = {0};
-    bool is_done = control_record(recordings->state, order->guest, order->message, &sink, &error) &&
-                   recording_write_end(order->writer, &error);
+    bool is_done =
+        control_record(recordings->state, order->guest, VIRTPROF__QUESTION__QUESTION_RECORD,
+                       order->message, &sink, &error) &&
+        recording_write_end(order->writer, &error);
 
     recording_writer_free(TAKE(order->writer));
     pthread_mutex_lock(&recordings->lock);

@@ -14,6 +14,8 @@ int status_of_error(const struct error *error)
     switch (error->code) {
     case ENOENT:
         return HTTP_NOTFOUND;
+    case ENODATA: /* the source cannot answer this question */
+        return HTTP_BADREQUEST;
     case EPERM:
         return HTTP_FORBIDDEN;
     case EBUSY:

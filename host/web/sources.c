@@ -5,11 +5,10 @@
 #include "common/text.h"
 #include "host/store/store.h"
 #include "host/web/api.h"
-#include "report/analysis/steal_finding.h"
-#include "report/export/formats.h"
 #include "report/export/page.h"
 #include "report/export/records.h"
 #include "report/profile/recording_loader.h"
+#include "report/request/report.h"
 #include "report/symbolize/debug_search.h"
 
 #include <errno.h>
@@ -20,10 +19,8 @@
 #define STORE_STEPS 240
 
 struct needs {
-    int64_t time_step;
-    bool has_timeline; /* which then chooses the step */
-    bool is_summary, pools_stacks, has_findings, has_labels;
-    enum detail detail;
+    bool has_timeline; /* otherwise it is a summary, with no stacks to speak of */
+    bool has_findings, has_labels;
 };
 
 bool answer_json(struct answer *answer, json_t *value)
@@ -68,8 +65,6 @@ static char *path_of(const struct api_context *site, const char *id, struct erro
 {
     uint64_t number;
 
-    if (site->recording)
-        return text_copy(site->recording);
     if (id && parse_number(id, 1, site->subject.path_count, &number, error))
         return text_copy(site->subject.paths[number - 1]);
     error_set(error, "there is no recording '%s'", id ?: "");
@@ -81,8 +76,21 @@ static char *path_of(const struct api_context *site, const char *id, struct erro
 struct web_source {
     const struct api_context *site;
     const char *id;      /* NULL for the main one */
+    const char *path;    /* if the page ordered it */
     struct store *store; /* if it is one */
 };
+
+static void web_source_auto(struct web_source *source)
+{
+    store_free(source->store);
+}
+
+static bool open_source(struct web_source *source, struct error *error)
+{
+    const char *location = source->id ? NULL : source->site->subject.store;
+
+    return !location || (source->store = store_open(location, STORE_READ, error));
+}
 
 static bool read_source(const void *context, struct profile *profile, struct error *error)
 {
@@ -95,7 +103,8 @@ static bool read_source(const void *context, struct profile *profile, struct err
         return profile_read_recordings(profile, site->subject.paths, site->subject.path_count,
                                        error);
 
-    AUTO_FREE char *path = path_of(site, source->id, error);
+    AUTO_FREE char *path =
+        source->path ? text_copy(source->path) : path_of(site, source->id, error);
 
     return path && profile_read_recordings(profile, (const char *[]){path}, 1, error);
 }
@@ -105,7 +114,7 @@ static bool fit_to_store(struct store *store, struct query_string *query, int64_
                          struct error *error)
 {
     AUTO(store_guests) struct store_guests guests = {0};
-    struct profile_filter *filter = &query->filter;
+    struct profile_filter *filter = &query->report.filter;
     int64_t start = INT64_MAX, end = 0;
 
     if (!store_list_guests(store, &guests, error))
@@ -123,33 +132,38 @@ static bool fit_to_store(struct store *store, struct query_string *query, int64_
     return true;
 }
 
+/* Opens it, and gives the step that a timeline of it would need. */
+static bool prepare_source(struct web_source *source, struct query_string *query,
+                           int64_t *time_step, struct error *error)
+{
+    int64_t length = 0;
+
+    if (!open_source(source, error) ||
+        (source->store && !fit_to_store(source->store, query, &length, error)))
+        return false;
+    *time_step = source->store ? page_round_step(length / STORE_STEPS) : TIME_STEP_EXACT;
+    return true;
+}
+
 /* A finished profile, which the query keeps. */
 static struct profile *load(const struct api_context *site, struct query_string *query,
                             struct needs needs, struct error *error)
 {
-    const struct web_subject *subject = &site->subject;
-    AUTO(store) struct store *store = NULL;
-    int64_t length = 0;
+    AUTO(web_source) struct web_source source = {site, query->source, site->recording, NULL};
+    int64_t time_step;
 
-    if (!filter_resolve(&query->filter, clock_wall(), error))
+    if (!filter_resolve(&query->report.filter, clock_wall(), error) ||
+        !prepare_source(&source, query, &time_step, error) ||
+        (needs.has_timeline &&
+         !(query->debug_search = debug_search_new(&site->subject.debug_folders, NULL, error))))
         return NULL;
-    if (subject->store && !query->source &&
-        (!(store = store_open(subject->store, STORE_READ, error)) ||
-         !fit_to_store(store, query, &length, error)))
-        return NULL;
-    if (!needs.is_summary &&
-        !(query->debug_search = debug_search_new(&subject->debug_folders, NULL, error)))
-        return NULL;
-    if (needs.has_timeline)
-        needs.time_step = store ? page_round_step(length / STORE_STEPS) : TIME_STEP_EXACT;
 
-    struct profile *profile = query->profile = profile_new(&query->filter, needs.time_step);
-    struct web_source source = {site, query->source, store};
+    struct profile *profile = query->profile =
+        profile_new(&query->report.filter, needs.has_timeline ? time_step : TIME_STEP_NONE);
 
-    profile->pools_stacks = needs.is_summary || needs.pools_stacks;
+    profile->pools_stacks = !needs.has_timeline;
     profile->keeps_labels = needs.has_labels;
     profile->debug_search = query->debug_search;
-    profile->detail = needs.detail;
     if (!read_source(&source, profile, error))
         return NULL;
     profile_finish(profile);
@@ -161,14 +175,13 @@ static struct profile *load(const struct api_context *site, struct query_string 
 struct profile *load_summary(const struct api_context *site, struct query_string *query,
                              struct error *error)
 {
-    return load(site, query, (struct needs){.is_summary = true}, error);
+    return load(site, query, (struct needs){.has_labels = true}, error);
 }
 
 bool answer_summary(const struct api_context *site, struct query_string *query,
                     struct answer *answer, struct error *error)
 {
-    struct profile *profile =
-        load(site, query, (struct needs){.is_summary = true, .has_findings = true}, error);
+    struct profile *profile = load(site, query, (struct needs){.has_findings = true}, error);
 
     if (profile)
         page_write_summary(profile, answer->out);
@@ -186,35 +199,48 @@ bool answer_profile(const struct api_context *site, struct query_string *query,
     return profile;
 }
 
+/* A base is a source of this server's, by its id, or "main" for the one whose id is empty. */
+static bool open_base(struct web_source *base, const string_list *ids, struct error *error)
+{
+    if (ids->count > 1)
+        return error_usage(error, "base: give one source; /api/sources lists them");
+    base->id = ids->count && !text_equal(ids->items[0], "main") ? ids->items[0] : NULL;
+    return !ids->count || open_source(base, error);
+}
+
 bool answer_report(const struct api_context *site, struct query_string *query,
                    struct answer *answer, struct error *error)
 {
-    const struct format *format = format_find(query->format ?: "json", error);
-    struct view view = {
-        .off_cpu = query->off_cpu, .row_limit = query->row_limit, .width = SIZE_MAX};
+    struct report_options *options = &query->report;
+    AUTO(web_source) struct web_source source = {site, query->source, site->recording, NULL};
+    AUTO(web_source) struct web_source base = {.site = site};
+    AUTO(report) struct report report = {0};
+    int64_t timeline_step;
 
-    if (!format || !key_parse(query->by, &view.key, error))
+    options->format = options->format ?: "json";
+    if (!report_plan(&report, options, error) ||
+        !prepare_source(&source, query, &timeline_step, error) ||
+        !open_base(&base, &options->bases, error) ||
+        !(report.debug_search = debug_search_new(&site->subject.debug_folders, NULL, error)))
         return false;
-
-    struct needs needs = {.time_step = format->time_step,
-                          .has_timeline = format->write == write_html,
-                          .pools_stacks = key_allows_pooling(&view.key),
-                          .has_findings = format->has_header,
-                          .has_labels = format->has_rows && view.key.fields & LABEL_FIELDS,
-                          .detail = view.key.fields & FIELD_LINE ? DETAIL_INLINED : format->detail};
-
-    if (!(view.profile = load(site, query, needs, error)))
+    if (report.format->write == write_html)
+        report.time_step = timeline_step;
+    if (!report_load(
+            &report, (struct report_source){read_source, &source, true},
+            (struct report_source){read_source, options->bases.count ? &base : &source, true},
+            error))
         return false;
-    if (format->write != write_json)
+    if (report.format->write != write_json)
         answer->type = "application/octet-stream";
-    format->write(&view, answer->out);
+    report.format->write(&report.view, answer->out);
     return true;
 }
 
 bool answer_recording(const struct api_context *site, struct query_string *query,
                       struct answer *answer, struct error *error)
 {
-    AUTO_FREE char *path = path_of(site, query->source, error);
+    AUTO_FREE char *path =
+        site->recording ? text_copy(site->recording) : path_of(site, query->source, error);
     AUTO(buffer) struct buffer bytes = {0};
 
     if (!path)

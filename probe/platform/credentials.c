@@ -30,25 +30,59 @@ const struct capability access_capabilities[] = {
 };
 
 /* getpwuid() would load NSS modules, which a static program cannot. */
+struct passwd_row {
+    struct passwd fields;
+    char texts[4096];
+};
+
+static bool find_user(uid_t uid, struct passwd_row *row)
+{
+    AUTO_FREE char *text = file_read_text(16 * MIB, "/etc/passwd");
+    FILE *users = text ? fmemopen(text, strlen(text), "r") : NULL;
+    struct passwd *found = NULL;
+
+    if (!users)
+        return false;
+    while (fgetpwent_r(users, &row->fields, row->texts, sizeof(row->texts), &found) == 0 &&
+           found->pw_uid != uid)
+        continue;
+    fclose(users);
+    return found;
+}
+
 struct user_account access_identify(uid_t uid)
 {
     struct user_account identity = {.uid = uid};
-    AUTO_FREE char *text = file_read_text(16 * MIB, "/etc/passwd");
-    FILE *users = text ? fmemopen(text, strlen(text), "r") : NULL;
-    struct passwd row, *found;
-    char space[4096];
+    struct passwd_row row;
 
-    snprintf(identity.name, sizeof(identity.name), uid ? "%u" : "root", uid);
-    if (!users)
-        return identity;
-    while (fgetpwent_r(users, &row, space, sizeof(space), &found) == 0) {
-        if (row.pw_uid == uid) {
-            text_escape(identity.name, sizeof(identity.name), row.pw_name, strlen(row.pw_name));
-            break;
-        }
-    }
-    fclose(users);
+    if (find_user(uid, &row))
+        text_escape(identity.name, sizeof(identity.name), row.fields.pw_name,
+                    strlen(row.fields.pw_name));
+    else
+        snprintf(identity.name, sizeof(identity.name), uid ? "%u" : "root", uid);
     return identity;
+}
+
+struct user_account access_identify_often(uid_t uid)
+{
+    static struct {
+        struct user_account account;
+        int64_t good_until;
+    } known[61];
+    __typeof__(*known) *slot = &known[uid % LENGTH(known)];
+
+    if (slot->account.uid != uid || slot->good_until < clock_monotonic()) {
+        slot->account = access_identify(uid);
+        slot->good_until = clock_monotonic() + MINUTE;
+    }
+    return slot->account;
+}
+
+char *access_home_of(uid_t uid)
+{
+    struct passwd_row row;
+
+    return find_user(uid, &row) ? text_copy(row.fields.pw_dir) : NULL;
 }
 
 /* Each of these makes a call that the kernel must reject, and says whether it got that far. */

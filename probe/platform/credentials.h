@@ -33,6 +33,10 @@ extern const struct capability {
 } access_capabilities[6];
 
 struct user_account access_identify(uid_t uid);
+/* The same, with answers kept for a minute. For one thread of a process. */
+struct user_account access_identify_often(uid_t uid);
+/* NULL if /etc/passwd does not have the user. The caller frees it. */
+char *access_home_of(uid_t uid);
 void access_gather(struct access *access);
 /* Whether a capability holds for the whole machine. */
 bool access_has(const struct access *access, unsigned capability);

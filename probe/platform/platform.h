@@ -35,7 +35,7 @@ enum cpu_vendor {
     VENDOR_ZHAOXIN,
 };
 
-enum container {
+enum container_kind {
     CONTAINER_NONE,
     CONTAINER_DOCKER,
     CONTAINER_PODMAN,
@@ -61,7 +61,7 @@ struct platform {
     bool has_steal_clock;
     enum cloud cloud;
     char instance_type[64];
-    enum container container;
+    enum container_kind container;
     enum kernel kernel;
     char release[64];
     enum cpu_vendor vendor;

@@ -6,7 +6,6 @@
 
 #include "common/intern.h"
 #include "common/map.h"
-#include "proto/label_set.h"
 
 #include <string.h>
 
@@ -30,40 +29,6 @@ struct aggregation {
     ARRAY(struct code) codes;
     uint32_t *row_numbers; /* by code, in the group at hand; stale ones point at other code */
 };
-
-static const char *find_label(struct profile *profile, const char *set, const char *key)
-{
-    AUTO_FREE char *value = label_set_find(set, key);
-
-    return value ? profile_text(profile, value) : NULL;
-}
-
-static struct owner owner_of(const struct view *view, const struct profile_thread *thread)
-{
-    const struct profile_process *process = &view->profile->processes.items[thread->process];
-    const struct profile_guest *guest = &view->profile->guests.items[process->guest];
-    struct owner owner = {0};
-
-    if (view->key.fields & FIELD_LABEL)
-        owner.label = profile_label(guest, view->key.label)
-                          ?: find_label(view->profile, thread->attributes, view->key.label);
-    if (view->key.fields & FIELD_PROCESS_LABEL)
-        owner.label = find_label(view->profile, thread->labels, view->key.label);
-    if (view->key.fields & FIELD_HOST && *guest->host)
-        owner.label = guest->host;
-    if (view->key.fields & FIELD_GUEST)
-        owner.guest = guest->name;
-    if (view->key.fields & FIELD_PROCESS) {
-        owner.process = process->name;
-        owner.process_start = process->start;
-        owner.pid = process->pid;
-    }
-    if (view->key.fields & FIELD_THREAD) {
-        owner.thread = thread->name;
-        owner.tid = thread->tid;
-    }
-    return owner;
-}
 
 /* Code goes by the name that is shown, which several symbols can share. */
 static uint32_t number_code(struct aggregation *aggregation, struct code code)
@@ -158,7 +123,7 @@ static void add_self(struct aggregation *aggregation, struct aggregate_group *gr
 {
     struct amount amount = amount_of(aggregation->view, sample);
     struct aggregate_row *row =
-        row_of(aggregation, group, owning_stack(aggregation->view, sample->stack));
+        row_of(aggregation, group, owning_stack(aggregation->profile, sample->kind, sample->stack));
 
     amount_add(&row->self, amount);
     amount_add(sample->stack < STACK_FIRST ? &row->total
@@ -192,23 +157,11 @@ static int compare_rows(const void *one, const void *other, void *view)
     return order ?: code_order(&a->code, &b->code);
 }
 
-int owner_order(const struct owner *one, const struct owner *other)
-{
-    int order = name_order(one->label, other->label);
-
-    order = order ?: name_order(one->guest, other->guest);
-    order = order ?: COMPARE(one->pid, other->pid);
-    order = order ?: COMPARE(one->process_start, other->process_start);
-    order = order ?: name_order(one->process, other->process);
-    order = order ?: COMPARE(one->tid, other->tid);
-    return order ?: name_order(one->thread, other->thread);
-}
-
 static int compare_groups(const void *one, const void *other, void *view)
 {
     const struct aggregate_group *a = one, *b = other;
 
-    return amount_order(view, a->amount, b->amount) ?: owner_order(&a->owner, &b->owner);
+    return COMPARE(a->owner.is_uncontended, b->owner.is_uncontended) ?: amount_order(view, a->amount, b->amount) ?: owner_order(&a->owner, &b->owner);
 }
 
 /* Each group's samples, as a chain through their numbers. */
@@ -217,13 +170,28 @@ struct chains {
     uint32_t *next;  /* by sample */
 };
 
+static void add_member(struct intern *members, struct aggregate_group *group,
+                       const struct profile *profile, const struct profile_sample *sample)
+{
+    const struct profile_process *process =
+        &profile->processes.items[profile->threads.items[sample->thread].process];
+    uint64_t key[] = {group->number, (uintptr_t)profile_guest_of(profile, sample)->name,
+                      process->pid, process->start};
+    bool is_new;
+
+    intern_add(members, key, sizeof(key), &is_new);
+    if (is_new && group->processes.count++ < FEW_PROCESSES)
+        group->processes.pids[group->processes.count - 1] = process->pid;
+}
+
 static struct chains gather_groups(const struct view *view, struct aggregate *aggregate)
 {
     struct profile *profile = view->profile;
     struct chains chains = {allocate(profile->threads.count, sizeof(*chains.first)),
                             allocate(profile->samples.count, sizeof(*chains.next))};
-    AUTO_FREE uint32_t *groups = allocate(profile->threads.count, sizeof(*groups));
+    uint32_t *groups = aggregate->group_places = allocate(profile->threads.count, sizeof(*groups));
     AUTO(intern) struct intern owners = {0};
+    AUTO(intern) struct intern members = {0};
 
     memset(groups, 0xff, profile->threads.count * sizeof(*groups));
     for (uint32_t i = 0; i < profile->samples.count; i++) {
@@ -237,9 +205,11 @@ static struct chains gather_groups(const struct view *view, struct aggregate *ag
 
             *group = intern_add(&owners, &owner, sizeof(owner), NULL);
             if (*group >= aggregate->groups.count) {
-                ARRAY_PUSH(&aggregate->groups, (struct aggregate_group){.owner = owner});
+                ARRAY_PUSH(&aggregate->groups,
+                           (struct aggregate_group){.owner = owner, .number = *group});
                 chains.first[*group] = NONE;
             }
+            add_member(&members, &aggregate->groups.items[*group], profile, sample);
         }
         amount_add(&aggregate->groups.items[*group].amount, amount_of(view, sample));
         amount_add(&aggregate->amount, amount_of(view, sample));
@@ -286,8 +256,31 @@ static void add_silent_guests(const struct profile *profile, struct aggregate *a
         if (guest->rejection || map_get(&listed, (uintptr_t)guest->name))
             continue;
         map_put(&listed, (uintptr_t)guest->name, aggregate);
-        ARRAY_PUSH(&aggregate->groups, (struct aggregate_group){.owner.guest = guest->name});
+        ARRAY_PUSH(&aggregate->groups, (struct aggregate_group){.owner.guest = guest->name,
+                                                                .number = aggregate->groups.count});
     }
+}
+
+static int by_pid(const void *one, const void *other)
+{
+    return COMPARE(*(const uint32_t *)one, *(const uint32_t *)other);
+}
+
+static void sort_groups(const struct view *view, struct aggregate *aggregate)
+{
+    AUTO_FREE uint32_t *places = allocate(aggregate->groups.count, sizeof(*places));
+
+    if (aggregate->groups.count)
+        qsort_r(aggregate->groups.items, aggregate->groups.count, sizeof(struct aggregate_group),
+                compare_groups, (void *)view);
+    ARRAY_EACH (group, &aggregate->groups) {
+        places[group->number] = group - aggregate->groups.items;
+        array_sort(group->processes.pids, MIN(group->processes.count, FEW_PROCESSES),
+                   sizeof(uint32_t), by_pid);
+    }
+    for (size_t i = 0; i < view->profile->threads.count; i++)
+        if (aggregate->group_places[i] != NONE)
+            aggregate->group_places[i] = places[aggregate->group_places[i]];
 }
 
 struct aggregate aggregate_of(const struct view *view)
@@ -299,9 +292,7 @@ struct aggregate aggregate_of(const struct view *view)
         fill_rows(view, &aggregate, &chains);
     if (view->key.fields == FIELD_GUEST)
         add_silent_guests(view->profile, &aggregate);
-    if (aggregate.groups.count)
-        qsort_r(aggregate.groups.items, aggregate.groups.count, sizeof(struct aggregate_group),
-                compare_groups, (void *)view);
+    sort_groups(view, &aggregate);
     free(chains.first);
     free(chains.next);
     return aggregate;
@@ -312,4 +303,5 @@ void aggregate_release(struct aggregate *aggregate)
     ARRAY_EACH (group, &aggregate->groups)
         ARRAY_RELEASE(&group->rows);
     ARRAY_RELEASE(&aggregate->groups);
+    free(TAKE(aggregate->group_places));
 }

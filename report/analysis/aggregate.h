@@ -2,13 +2,7 @@
 #pragma once
 
 #include "report/analysis/amount.h"
-
-/* Whose samples a row holds. What the key leaves out is NULL or 0, and so is a missing label. */
-struct owner {
-    const char *label, *guest, *process, *thread;
-    uint64_t process_start;
-    uint32_t pid, tid;
-};
+#include "report/analysis/owner.h"
 
 struct aggregate_row {
     struct code code;
@@ -19,6 +13,8 @@ struct aggregate_row {
 struct aggregate_group {
     struct owner owner;
     struct amount amount;
+    struct process_tally processes;
+    uint32_t number;                  /* before the sorting */
     ARRAY(struct aggregate_row) rows; /* none, if the key has no CODE_FIELDS */
 };
 
@@ -26,10 +22,9 @@ struct aggregate_group {
 struct aggregate {
     struct amount amount;
     ARRAY(struct aggregate_group) groups;
+    uint32_t *group_places; /* by thread, for those that have samples in the view */
 };
 
 struct aggregate aggregate_of(const struct view *view);
 void aggregate_release(struct aggregate *aggregate);
 #define aggregate_auto aggregate_release
-
-int owner_order(const struct owner *one, const struct owner *other);

@@ -22,7 +22,11 @@ void amount_add(struct amount *sum, struct amount more)
 
 uint64_t amount_weight(const struct view *view, struct amount amount)
 {
-    return amount.weights[SIDE_MAIN] + (view->off_cpu ? amount.weights[SIDE_OTHER] : 0);
+    uint64_t weight = amount.weights[SIDE_MAIN];
+
+    for (unsigned side = SIDE_OTHER; side < SIDES && view->time != VIEW_ON_CPU; side++)
+        weight += amount.weights[side];
+    return weight;
 }
 
 double amount_share(const struct view *view, struct amount part, struct amount whole)
@@ -48,11 +52,9 @@ int amount_order(const struct view *view, struct amount one, struct amount other
 }
 
 /* Every wait ends in the scheduler, so it is charged to the code that entered the kernel. */
-uint32_t owning_stack(const struct view *view, uint32_t stack)
+uint32_t owning_stack(const struct profile *profile, enum sample_kind kind, uint32_t stack)
 {
-    const struct profile *profile = view->profile;
-
-    if (view->off_cpu)
+    if (kind >= SAMPLE_BLOCKED)
         for (uint32_t at = stack; at >= STACK_FIRST; at = profile->stacks.items[at].caller)
             if (!profile->functions.items[profile_frame_of(profile, at)->function].kind->is_kernel)
                 return at;

@@ -23,14 +23,14 @@ static inline bool code_is_kernel(const struct code *code)
 /* Of a sample that the view shows. */
 struct amount amount_of(const struct view *view, const struct profile_sample *sample);
 void amount_add(struct amount *sum, struct amount more);
-/* What rows are ranked by: used time, never steal time; or all waiting. */
+/* What rows are ranked by: used time, never steal time; or else all the sides. */
 uint64_t amount_weight(const struct view *view, struct amount amount);
 /* From 0 to 1, of those weights. */
 double amount_share(const struct view *view, struct amount part, struct amount whole);
 /* Waits are timed, and unsampled time is counted, so neither has one. */
 static inline bool amount_has_margin(const struct view *view, struct amount part)
 {
-    return !view->off_cpu && part.count;
+    return view->time == VIEW_ON_CPU && part.count;
 }
 
 /* Half the width of the 95% confidence interval of that share, for samples that fall at random. */
@@ -40,7 +40,7 @@ int amount_order(const struct view *view, struct amount one, struct amount other
 
 /* Of a sample's stack and its callers, the one whose innermost frame gets the sample as self time.
  */
-uint32_t owning_stack(const struct view *view, uint32_t stack);
+uint32_t owning_stack(const struct profile *profile, enum sample_kind kind, uint32_t stack);
 /* The innermost frame of a stack from STACK_FIRST on: its module, and those of CODE_FIELDS. */
 struct code code_of(struct profile *profile, uint32_t stack, unsigned fields);
 /* Ties go by these, so that the order does not depend on how the profile was loaded. */

@@ -16,12 +16,13 @@ struct node {
 
 struct growth {
     const struct view *view;
-    struct profile *profile;
+    struct profile *profile; /* the view's, or its base */
+    double base_scale;
     ARRAY(struct node) nodes; /* a parent comes before its children */
     struct intern children;
     uint32_t *focus; /* for each stack, its innermost call of the function in focus, or 0 */
 
-    /* The node that a stack has led to, under one process. */
+    /* The node that a stack has led to, under one group. */
     struct intern placed_keys;
     ARRAY(uint32_t) placed;
 };
@@ -38,6 +39,11 @@ static void growth_auto(struct growth *growth)
 /* Past the limit, what is deeper stays with the parent. */
 static uint32_t child_of(struct growth *growth, uint32_t parent, struct code code)
 {
+    if (growth->profile != growth->view->profile) {
+        code.function = profile_text(growth->view->profile, code.function);
+        code.module = code.module ? profile_text(growth->view->profile, code.module) : NULL;
+    }
+
     uintptr_t key[] = {parent, (uintptr_t)code.function, (uintptr_t)code.module};
     uint32_t number = intern_find(&growth->children, key, sizeof(key));
 
@@ -70,11 +76,11 @@ static void find_focus(struct growth *growth)
 {
     struct profile *profile = growth->profile;
     const char *pattern = growth->view->focus;
-    struct profile_filter filter = {.functions = {.items = &pattern, .count = 1}};
+    string_list patterns = {.items = &pattern, .count = 1};
     AUTO_FREE bool *matches = allocate(profile->functions.count, sizeof(*matches));
 
     for (uint32_t i = 0; i < profile->functions.count; i++)
-        matches[i] = filter_takes_function(&filter, profile_function_name(profile, i),
+        matches[i] = filter_names_function(&patterns, profile_function_name(profile, i),
                                            profile->functions.items[i].raw_name);
     growth->focus = allocate(profile->stacks.count, sizeof(*growth->focus));
     for (uint32_t stack = STACK_FIRST; stack < profile->stacks.count; stack++)
@@ -126,58 +132,93 @@ static uint32_t place_upwards(struct growth *growth, uint32_t stack)
     return node;
 }
 
-static uint32_t add_process(struct growth *growth, const struct profile_process *process,
-                            bool names_guest)
+/* Ids differ from run to run, so a comparison goes without them. */
+static uint32_t add_group(struct growth *growth, const struct view *grouping,
+                          const struct aggregate_group *group)
 {
-    const char *guest = growth->profile->guests.items[process->guest].name;
-    AUTO_FREE char *title = text_format("%s (%u)%s%s", process->name, process->pid,
-                                        names_guest ? " on " : "", names_guest ? guest : "");
+    AUTO_FREE char *title =
+        owner_title(&grouping->key, &group->owner, growth->view->base ? NULL : &group->processes);
 
     return child_of(growth, ROOT, (struct code){.function = profile_text(growth->profile, title)});
 }
 
-static struct amount grow(struct growth *growth)
+/* The view whose groups are the tops of the tree. A key of code alone has none. */
+static struct view grouping_of(const struct view *view, struct profile *profile)
+{
+    struct view grouping = *view;
+
+    grouping.profile = profile;
+    if (view->key.is_default) {
+        grouping.key = key_of_programs();
+        grouping.key.fields |= view_has_many_processes(view) ? 0 : FIELD_GUEST;
+    }
+    if (grouping.key.fields & (FIELD_NAME | FIELD_PROCESS) &&
+        (view->base || !view_has_several_guests(view)))
+        grouping.key.fields &= ~FIELD_GUEST;
+    grouping.key.fields &= ~CODE_FIELDS;
+    if (view->shape != SHAPE_TREE)
+        grouping.key = (struct key){0};
+    return grouping;
+}
+
+static struct amount grow(struct growth *growth, struct profile *profile)
 {
     const struct view *view = growth->view;
-    struct profile *profile = growth->profile;
-    AUTO_FREE uint32_t *tops = allocate(profile->processes.count, sizeof(*tops));
-    bool names_guests = view_has_several_guests(view);
-    struct amount whole = {0};
+    struct view grouping = grouping_of(view, growth->profile = profile);
+    AUTO(aggregate) struct aggregate aggregate = aggregate_of(&grouping);
+    AUTO_FREE uint32_t *tops = allocate(aggregate.groups.count, sizeof(*tops));
+    bool is_base = profile != view->profile;
 
+    if (view->shape != SHAPE_TREE)
+        find_focus(growth);
+    for (size_t i = 0; i < aggregate.groups.count && grouping.key.fields; i++)
+        if (aggregate.groups.items[i].processes.count)
+            tops[i] = add_group(growth, &grouping, &aggregate.groups.items[i]);
     ARRAY_EACH (sample, &profile->samples) {
-        uint32_t process = profile->threads.items[sample->thread].process;
-
-        if (view_side(view, sample) >= SIDES)
+        if (view_side(view, sample) >= SIDES || (growth->focus && !growth->focus[sample->stack]))
             continue;
-        amount_add(&whole, amount_of(view, sample));
-        if (growth->focus && !growth->focus[sample->stack])
-            continue;
-        if (!growth->focus && !tops[process])
-            tops[process] = add_process(growth, &profile->processes.items[process], names_guests);
 
         uint32_t node = view->shape == SHAPE_CALLERS && growth->focus
                             ? place_upwards(growth, growth->focus[sample->stack])
-                            : place_downwards(growth, tops[process], sample->stack);
+                            : place_downwards(growth, tops[aggregate.group_places[sample->thread]],
+                                              sample->stack);
         struct branch *branch = &growth->nodes.items[node].branch;
 
-        amount_add(&branch->total, amount_of(view, sample));
+        amount_add(is_base ? &branch->base_total : &branch->total, amount_of(view, sample));
         if (view->shape != SHAPE_CALLERS)
-            amount_add(&branch->self, amount_of(view, sample));
+            amount_add(is_base ? &branch->base_self : &branch->self, amount_of(view, sample));
     }
+    free(TAKE(growth->focus));
+    intern_release(&growth->placed_keys);
+    growth->placed.count = 0;
+    return aggregate.amount;
+}
+
+static void add_up(struct growth *growth)
+{
     for (struct node *node = &growth->nodes.items[growth->nodes.count - 1];
-         node > growth->nodes.items; node--)
+         node > growth->nodes.items; node--) {
         amount_add(&growth->nodes.items[node->parent].branch.total, node->branch.total);
-    return whole;
+        amount_add(&growth->nodes.items[node->parent].branch.base_total, node->branch.base_total);
+    }
+}
+
+static double size_of(const struct growth *growth, const struct branch *branch)
+{
+    return MAX((double)amount_weight(growth->view, branch->total),
+               (double)amount_weight(growth->view, branch->base_total) * growth->base_scale);
 }
 
 /* A parent is never after its child, so the largest branches always hang together. */
-static int by_size(const void *one, const void *other, void *view)
+static int by_size(const void *one, const void *other, void *context)
 {
+    const struct growth *growth = context;
     const struct branch *a = &(*(struct node *const *)one)->branch;
     const struct branch *b = &(*(struct node *const *)other)->branch;
+    int order = COMPARE(size_of(growth, b), size_of(growth, a));
 
-    int order = amount_order(view, a->total, b->total) ?: COMPARE(a->depth, b->depth);
-
+    order = order ?: amount_order(growth->view, a->total, b->total);
+    order = order ?: COMPARE(a->depth, b->depth);
     return order ?: code_order(&a->code, &b->code);
 }
 
@@ -188,10 +229,10 @@ static size_t prune(struct growth *growth, uint64_t limit, double least_share)
     AUTO(array) ARRAY(struct node *) ranked = {0};
 
     for (size_t i = 1; i < growth->nodes.count; i++)
-        if (amount_share(growth->view, nodes[i].branch.total, nodes->branch.total) >= least_share)
+        if (size_of(growth, &nodes[i].branch) >= least_share * size_of(growth, &nodes->branch))
             ARRAY_PUSH(&ranked, &nodes[i]);
     if (ranked.count)
-        qsort_r(ranked.items, ranked.count, sizeof(struct node *), by_size, (void *)growth->view);
+        qsort_r(ranked.items, ranked.count, sizeof(struct node *), by_size, growth);
     ranked.count = MIN(ranked.count, limit);
     for (size_t i = ranked.count; i-- > 0;) {
         struct node *node = ranked.items[i], *parent = &nodes[node->parent];
@@ -204,15 +245,17 @@ static size_t prune(struct growth *growth, uint64_t limit, double least_share)
     return ranked.count;
 }
 
-struct call_tree call_tree_of(const struct view *view, uint64_t limit, double least_share)
+struct call_tree call_tree_of(const struct view *view, uint64_t limit, double least_share,
+                              double base_scale)
 {
-    AUTO(growth) struct growth growth = {.view = view, .profile = view->profile};
+    AUTO(growth) struct growth growth = {.view = view, .base_scale = base_scale};
     struct call_tree tree = {0};
 
     ARRAY_PUSH(&growth.nodes, (struct node){0});
-    if (view->shape != SHAPE_TREE)
-        find_focus(&growth);
-    tree.whole = grow(&growth);
+    tree.whole = grow(&growth, view->profile);
+    if (view->base)
+        grow(&growth, view->base);
+    add_up(&growth);
     tree.left_out = growth.nodes.count - 1 - prune(&growth, limit, least_share);
 
     const struct node *nodes = growth.nodes.items;

@@ -1,12 +1,13 @@
-/* A view's stacks as a tree: from each process down, or from one function up or down. */
+/* A view's stacks as a tree: from each group of processes down, or from one function up or down. */
 #pragma once
 
 #include "report/analysis/aggregate.h"
 
 struct branch {
-    struct code code;   /* a process has its name and PID for a function, and no module */
+    struct code code;   /* a group has its title for a function, and no module */
     struct amount self; /* none among callers */
     struct amount total;
+    struct amount base_self, base_total; /* if the view has a base */
     uint32_t depth;
     /* Of its parent's branches. It is not the only one if any was left out. */
     bool is_only, is_last;
@@ -19,7 +20,12 @@ struct call_tree {
     size_t left_out;
 };
 
-/* Keeps the `limit` largest branches, less those under `least_share` of the tree. */
-struct call_tree call_tree_of(const struct view *view, uint64_t limit, double least_share);
+/*
+ * Keeps the `limit` largest branches, less those under `least_share` of the tree. With a base,
+ * a branch is as large as on its larger side, once the base's weights are multiplied by
+ * `base_scale`.
+ */
+struct call_tree call_tree_of(const struct view *view, uint64_t limit, double least_share,
+                              double base_scale);
 void call_tree_release(struct call_tree *tree);
 #define call_tree_auto call_tree_release

@@ -1,47 +1,37 @@
 #include "report/analysis/comparison.h"
 
 #include "common/intern.h"
-#include "report/analysis/function_stack.h"
-#include "report/analysis/overview.h"
+#include "common/text.h"
 #include "report/profile/unsampled.h"
 
 #include <math.h>
 #include <string.h>
 
-/*
- * Whether chance explains two shares, each from 0 to 1 of so many samples in all: the
- * two-proportion z-test, with Yates's correction for rows of a few samples.
- */
-static bool shift_is_noise(double share_before, uint64_t samples_before, double share_after,
-                           uint64_t samples_after)
-{
-    double before = (double)samples_before, after = (double)samples_after;
-
-    if (!samples_before || !samples_after)
-        return true;
-
-    double pooled = (share_before * before + share_after * after) / (before + after);
-    double grain = 1 / before + 1 / after;
-
-    return fabs(share_after - share_before) - grain / 2 <=
-           SIGNIFICANCE * sqrt(MAX(pooled * (1 - pooled), 0) * grain);
-}
+#define LEAST_GAIN 0.01 /* of the base as a whole, for a row to be over a limit */
+#define ROWS_NAMED 3
 
 struct matching {
     struct comparison comparison;
     struct intern keys;
 };
 
+static void append_text(struct buffer *key, const char *text)
+{
+    buffer_append(key, text ?: "", strlen(text ?: "") + 1);
+}
+
 /* The two profiles have their own copies of texts, so the key is the texts themselves. */
 static struct row_change *change_for(struct matching *matching, struct owner owner,
                                      struct code code)
 {
-    const char *texts[] = {owner.label,   owner.guest, owner.process, owner.thread,
-                           code.function, code.module, code.file};
+    const char *texts[] = {owner.guest,   owner.process, owner.thread,
+                           code.function, code.module,   code.file};
     AUTO(buffer) struct buffer key = {0};
 
     TABLE_EACH (text, texts)
-        buffer_append(&key, *text ?: "", strlen(*text ?: "") + 1);
+        append_text(&key, *text);
+    TABLE_EACH (label, owner.labels)
+        append_text(&key, *label);
     buffer_append(&key, &code.line, sizeof(code.line));
 
     uint32_t number = intern_add(&matching->keys, key.bytes, key.size, NULL);
@@ -52,57 +42,40 @@ static struct row_change *change_for(struct matching *matching, struct owner own
     return &matching->comparison.changes.items[number];
 }
 
-static void add_side(struct matching *matching, const struct view *view, enum comparison_side side)
+static int by_run(const void *one, const void *other)
 {
-    AUTO(aggregate) struct aggregate aggregate = aggregate_of(view);
+    return COMPARE(((const struct aggregate_group *)one)->owner.run,
+                   ((const struct aggregate_group *)other)->owner.run);
+}
 
-    matching->comparison.whole[side] = aggregate.amount;
+static void add_side(struct matching *matching, struct view view, enum comparison_side at)
+{
+    const struct basis_side *side = &matching->comparison.basis.sides[at];
+
+    view.key.fields |= side->runs ? FIELD_RUN : 0;
+
+    AUTO(aggregate) struct aggregate aggregate = aggregate_of(&view);
+
+    ARRAY_SORT(&aggregate.groups, by_run);
     ARRAY_EACH (group, &aggregate.groups) {
-        struct owner owner = {
-            .label = group->owner.label,
-            .guest = view->key.fields == FIELD_GUEST ? group->owner.guest : NULL,
-            .process = group->owner.process,
-            .thread = group->owner.thread,
-        };
+        struct owner owner = group->owner;
 
-        if (!(view->key.fields & CODE_FIELDS))
-            amount_add(&change_for(matching, owner, (struct code){0})->self[side], group->amount);
+        owner.guest = view.key.fields & FIELD_PROCESS ? NULL : owner.guest;
+        owner.process_start = owner.pid = owner.tid = owner.run = 0;
+        if (!(view.key.fields & CODE_FIELDS))
+            ARRAY_PUSH(&group->rows,
+                       (struct aggregate_row){.self = group->amount, .total = group->amount});
         ARRAY_EACH (row, &group->rows) {
             struct row_change *change = change_for(matching, owner, row->code);
 
-            amount_add(&change->self[side], row->self);
-            amount_add(&change->total[side], row->total);
+            amount_add(&change->self[at], row->self);
+            amount_add(&change->total[at], row->total);
+            run_sums_add(&change->self_sums[at], side, group->owner.run,
+                         (double)amount_weight(&view, row->self));
+            run_sums_add(&change->total_sums[at], side, group->owner.run,
+                         (double)amount_weight(&view, row->total));
         }
     }
-}
-
-/*
- * Kish's effective sample size: where a few long waits make up most of the time, it is small.
- * Sources sum their samples more or less finely, so it is taken over groups that all of them can
- * give, the page's tracks too: one for each thread, kind and stack of functions.
- */
-static uint64_t effective_samples(const struct view *view)
-{
-    const struct profile *profile = view->profile;
-    AUTO(function_stacks) struct function_stacks stacks = function_stacks_of(profile);
-    AUTO(intern) struct intern keys = {0};
-    AUTO_FREE struct amount *groups = allocate(profile->samples.count, sizeof(*groups));
-    double sum = 0, squares = 0;
-
-    ARRAY_EACH (sample, &profile->samples) {
-        uint32_t key[] = {sample->thread, sample->kind, sample_sees_stolen(profile, sample),
-                          stacks.numbers[sample->stack]};
-
-        if (view_side(view, sample) < SIDES && !sample_is_unsampled(profile, sample))
-            amount_add(&groups[intern_add(&keys, key, sizeof(key), NULL)], amount_of(view, sample));
-    }
-    for (size_t i = 0; i < keys.count; i++) {
-        double weight = (double)amount_weight(view, groups[i]);
-
-        sum += weight;
-        squares += groups[i].count ? weight * weight / (double)groups[i].count : 0;
-    }
-    return squares > 0 ? (uint64_t)MIN(sum * sum / squares + 0.5, 1e18) : 0;
 }
 
 static double is_significant(const struct row_change *change)
@@ -133,7 +106,7 @@ const struct rank_key change_ranking[] = {
     {"total_size", total_shift_size},
 };
 
-static int by_rank(const void *one, const void *other)
+static int by_shift(const void *one, const void *other)
 {
     const struct row_change *a = one, *b = other;
 
@@ -146,33 +119,136 @@ static int by_rank(const void *one, const void *other)
     return owner_order(&a->owner, &b->owner) ?: code_order(&a->code, &b->code);
 }
 
+/* Gains come before losses, and both before noise. */
+static int standing(struct gain gain)
+{
+    return gain.is_noise ? 0 : gain_size(gain) > 0 ? 2 : 1;
+}
+
+static int by_gain(const void *one, const void *other)
+{
+    const struct row_change *a = one, *b = other;
+    int order = COMPARE(standing(b->self_gain), standing(a->self_gain));
+
+    order = order ?: COMPARE(fabs(gain_size(b->self_gain)), fabs(gain_size(a->self_gain)));
+    order = order ?: COMPARE(gain_size(b->total_gain), gain_size(a->total_gain));
+    return order ?: owner_order(&a->owner, &b->owner) ?: code_order(&a->code, &b->code);
+}
+
+static double share_of(const struct basis *basis, const struct run_sums *sums,
+                       enum comparison_side at)
+{
+    return basis->sides[at].weight ? sums[at].weight / basis->sides[at].weight : 0;
+}
+
+/* The rows that chance could lift over a limit. A function's self time and total are much alike. */
+static size_t count_rivals(const struct comparison *comparison)
+{
+    size_t count = 0;
+
+    ARRAY_EACH (change, &comparison->changes)
+        count += share_of(&comparison->basis, change->self_sums, COMPARISON_CURRENT) >= LEAST_GAIN;
+    return count;
+}
+
+static void judge(const struct basis *basis, struct row_change *change, size_t rival_count)
+{
+    double before = share_of(basis, change->self_sums, COMPARISON_BASE);
+    double after = share_of(basis, change->self_sums, COMPARISON_CURRENT);
+
+    change->self_gain = basis_row_gain(basis, change->self_sums, rival_count);
+    change->total_gain = basis_row_gain(basis, change->total_sums, rival_count);
+    change->shift = after - before;
+    change->total_shift = share_of(basis, change->total_sums, COMPARISON_CURRENT) -
+                          share_of(basis, change->total_sums, COMPARISON_BASE);
+    change->is_noise = shift_is_noise(before, basis->sides[COMPARISON_BASE].samples, after,
+                                      basis->sides[COMPARISON_CURRENT].samples);
+}
+
+struct view comparison_view(const struct view *view)
+{
+    struct view judged = *view;
+
+    if (view->shape != SHAPE_TABLE)
+        judged.key = (struct key){.fields = FIELD_FUNCTION | FIELD_MODULE};
+    return judged;
+}
+
 struct comparison comparison_of(const struct view *view)
 {
-    struct matching matching = {0};
-    const struct amount *whole = matching.comparison.whole;
-    struct view base = view_of_base(view);
-    uint64_t samples[COMPARISON_SIDES] = {effective_samples(&base), effective_samples(view)};
+    struct matching matching = {.comparison.basis = basis_of(view)};
+    struct comparison *comparison = &matching.comparison;
 
-    add_side(&matching, &base, COMPARISON_BASE);
-    add_side(&matching, view, COMPARISON_CURRENT);
-    ARRAY_EACH (change, &matching.comparison.changes) {
-        double before = amount_share(view, change->self[COMPARISON_BASE], whole[COMPARISON_BASE]);
-        double after =
-            amount_share(view, change->self[COMPARISON_CURRENT], whole[COMPARISON_CURRENT]);
+    add_side(&matching, view_of_base(view), COMPARISON_BASE);
+    add_side(&matching, *view, COMPARISON_CURRENT);
+    comparison->whole = basis_whole_gain(&comparison->basis);
 
-        change->shift = after - before;
-        change->total_shift =
-            amount_share(view, change->total[COMPARISON_CURRENT], whole[COMPARISON_CURRENT]) -
-            amount_share(view, change->total[COMPARISON_BASE], whole[COMPARISON_BASE]);
-        change->is_noise =
-            shift_is_noise(before, samples[COMPARISON_BASE], after, samples[COMPARISON_CURRENT]);
-    }
-    ARRAY_SORT(&matching.comparison.changes, by_rank);
+    size_t rival_count = count_rivals(comparison);
+
+    ARRAY_EACH (change, &comparison->changes)
+        judge(&comparison->basis, change, rival_count);
+    ARRAY_SORT(&comparison->changes, comparison->basis.kind == BASIS_SHARES ? by_shift : by_gain);
     intern_release(&matching.keys);
-    return matching.comparison;
+    return *comparison;
 }
 
 void comparison_release(struct comparison *comparison)
 {
+    basis_release(&comparison->basis);
     ARRAY_RELEASE(&comparison->changes);
+}
+
+bool gain_exceeds_limit(const struct view *view, const struct comparison *comparison,
+                        struct gain gain)
+{
+    double explained = gain.values[COMPARISON_BASE] * basis_steal_factor(&comparison->basis);
+
+    return view->has_limit && !gain.is_noise &&
+           gain.values[COMPARISON_CURRENT] > explained * (1 + view->limit) &&
+           gain_size(gain) >=
+               MIN(LEAST_GAIN, view->limit) * comparison->whole.values[COMPARISON_BASE];
+}
+
+/* Unsampled time gets its rows all at once, as it passes their threshold. */
+bool change_exceeds_limit(const struct view *view, const struct comparison *comparison,
+                          const struct row_change *change)
+{
+    return !text_equal(change->code.module ?: "", UNSAMPLED_MODULE) &&
+           (gain_exceeds_limit(view, comparison, change->self_gain) ||
+            gain_exceeds_limit(view, comparison, change->total_gain));
+}
+
+struct number_text gain_growth_text(struct gain gain)
+{
+    struct number_text text = {"new"};
+
+    if (gain.values[COMPARISON_BASE] > 0 || !gain.values[COMPARISON_CURRENT])
+        snprintf(text.text, sizeof(text.text), "%+.1f%%",
+                 gain_size(gain) ? 100 * gain_size(gain) / gain.values[COMPARISON_BASE] : 0);
+    return text;
+}
+
+char *comparison_verdict(const struct view *view, const struct comparison *comparison)
+{
+    AUTO(buffer) struct buffer names = {0};
+    size_t count = 0;
+
+    if (gain_exceeds_limit(view, comparison, comparison->whole))
+        buffer_printf(&names, "the total (%s)", gain_growth_text(comparison->whole).text);
+    ARRAY_EACH (change, &comparison->changes) {
+        if (!change_exceeds_limit(view, comparison, change) || count++ >= ROWS_NAMED)
+            continue;
+
+        AUTO_FREE char *title = owner_title(&view->key, &change->owner, NULL);
+        bool is_self = gain_exceeds_limit(view, comparison, change->self_gain);
+
+        buffer_printf(&names, "%s%s (%s)", names.size ? ", " : "",
+                      change->code.function ?: change->code.module ?: title,
+                      gain_growth_text(is_self ? change->self_gain : change->total_gain).text);
+    }
+    if (count > ROWS_NAMED)
+        buffer_printf(&names, " and %zu more", count - ROWS_NAMED);
+    return names.size
+               ? text_format("over the limit of %g%%: %s", 100 * view->limit, buffer_text(&names))
+               : NULL;
 }

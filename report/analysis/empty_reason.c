@@ -4,21 +4,33 @@
 #include "common/clock.h"
 #include "common/intern.h"
 #include "common/text.h"
+#include "proto/label_set.h"
+#include "report/profile/label_filter.h"
 #include "report/profile/timestamp.h"
 
 #include <inttypes.h>
+#include <string.h>
 
-#define CHOICES_SHOWN 8
+#define CHOICES_SHOWN 20
 #define NEARLY_IDLE (10 * MILLISECOND)
+
+static int by_text(const void *one, const void *other)
+{
+    return strverscmp(*(const char *const *)one, *(const char *const *)other);
+}
 
 /* Ends a sentence with what a filter could have matched. */
 static char *offer(const char *sentence, const char *lead, struct intern *choices)
 {
+    AUTO(array) string_list sorted = {0};
     struct buffer text = {0};
 
+    for (uint32_t i = 0; i < choices->count; i++)
+        ARRAY_PUSH(&sorted, intern_key(choices, i));
+    ARRAY_SORT(&sorted, by_text);
     buffer_printf(&text, "%s", sentence);
     for (uint32_t i = 0; i < MIN(choices->count, CHOICES_SHOWN); i++)
-        buffer_printf(&text, "%s%s", i ? ", " : lead, (const char *)intern_key(choices, i));
+        buffer_printf(&text, "%s%s", i ? ", " : lead, sorted.items[i]);
     if (choices->count > CHOICES_SHOWN)
         buffer_printf(&text, " and %u more", choices->count - CHOICES_SHOWN);
     return buffer_text(&text);
@@ -82,15 +94,64 @@ static char *explain_event(struct profile *profile)
 static char *explain_process(struct profile *profile, enum rejection rejection,
                              const char *sentence)
 {
+    AUTO(intern) struct intern names = {0};
     AUTO(intern) struct intern choices = {0};
 
     ARRAY_EACH (process, &profile->processes) {
         AUTO_FREE char *name = text_format("%s (%" PRIu32 ")", process->name, process->pid);
+        bool is_new = true;
 
-        if (process->rejection == rejection)
+        /* A server's many processes must not crowd out the other names. */
+        if (process->rejection == REJECTED_NAME)
+            intern_add(&names, &process->name, sizeof(process->name), &is_new);
+        if (process->rejection == rejection && is_new)
             intern_add_text(&choices, name);
     }
     return offer(sentence, "; those that ran are ", &choices);
+}
+
+/* Of several such filters, the one that lets the fewest threads through is to blame. */
+static char *explain_process_label(struct profile *profile)
+{
+    const struct label_filter *blamed = label_filters;
+    AUTO(intern) struct intern choices = {0};
+    size_t fewest = SIZE_MAX;
+
+    TABLE_EACH (which, label_filters) {
+        size_t count = 0;
+
+        ARRAY_EACH (thread, &profile->threads)
+            count += thread->rejection == REJECTED_PROCESS_LABEL &&
+                     label_filter_takes(which, profile->filter, thread->labels);
+        blamed = count < fewest ? which : blamed;
+        fewest = MIN(fewest, count);
+    }
+    ARRAY_EACH (thread, &profile->threads) {
+        AUTO_FREE char *value = label_set_find(thread->labels, blamed->label);
+
+        if (value && thread->rejection == REJECTED_PROCESS_LABEL)
+            intern_add_text(&choices, value);
+    }
+
+    AUTO_FREE char *sentence = text_format("no process that ran matches --%s%s%s", blamed->label,
+                                           fewest ? " and the other filters" : "",
+                                           choices.count ? "" : ", as none has one");
+    AUTO_FREE char *lead = text_format("; the %ss are ", blamed->label);
+
+    return offer(sentence, lead, &choices);
+}
+
+static char *explain_thread(struct profile *profile)
+{
+    AUTO(intern) struct intern choices = {0};
+
+    ARRAY_EACH (thread, &profile->threads) {
+        AUTO_FREE char *name = text_format("%s (%" PRIu32 ")", thread->name, thread->tid);
+
+        if (thread->rejection == REJECTED_THREAD)
+            intern_add_text(&choices, name);
+    }
+    return offer("no thread that ran matches --thread", "; those that ran are ", &choices);
 }
 
 static char *explain_module(struct profile *profile)
@@ -137,8 +198,9 @@ char *empty_reason_explain(const struct view *view)
     if (profile->why_empty)
         return text_copy(profile->why_empty);
     if (profile->samples.count)
-        return text_copy(view->off_cpu ? "the processes asked for ran, but never waited"
-                                       : "the processes only waited; see where with --off-cpu");
+        return text_copy(view_is_off_cpu(view)
+                             ? "the processes asked for ran, but never waited"
+                             : "the processes only waited; see where with --off-cpu");
     if (profile->readings.count && !profile->coverage.count && !profile->filter->events.count)
         return text_copy("no agent was sampling; '--by guest' shows what the host measured");
 
@@ -157,6 +219,12 @@ char *empty_reason_explain(const struct view *view)
         return explain_process(profile, REJECTED_PID, "no process that ran matches --pid");
     case REJECTED_NAME:
         return explain_process(profile, REJECTED_NAME, "no process that ran matches --name");
+    case REJECTED_PROCESS_LABEL:
+        return explain_process_label(profile);
+    case REJECTED_THREAD:
+        return explain_thread(profile);
+    case REJECTED_EXCLUDED:
+        return text_copy("every stack has a function that matches --exclude");
     case REJECTED_MODULE:
         return explain_module(profile);
     case REJECTED_FUNCTION:

@@ -181,7 +181,7 @@ struct overview overview_of(const struct view *view)
         overview_guest(&overview, overview.findings[i].guest_name)->finding = &overview.findings[i];
     TABLE_EACH (count, profile->losses)
         overview.lost += *count;
-    if (!overview.sample_count && (view->off_cpu || !profile->unsampled_time))
+    if (!overview.sample_count && (view_is_off_cpu(view) || !profile->unsampled_time))
         overview.why_empty = empty_reason_explain(view);
     return overview;
 }

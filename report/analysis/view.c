@@ -1,48 +1,13 @@
 #include "report/analysis/view.h"
 
 #include "common/clock.h"
-#include "common/text.h"
+#include "common/map.h"
 
-#include <string.h>
-#include <strings.h>
-
-#define LABEL_PREFIX "label:"
-
-static const struct {
-    const char *name;
-    unsigned fields;
-    const char *title;
-} keys[] = {
-    {"function", .fields = FIELD_FUNCTION | FIELD_MODULE},
-    {"line", .fields = FIELD_FUNCTION | FIELD_MODULE | FIELD_LINE},
-    {"module", .fields = FIELD_MODULE},
-    {"process", .fields = FIELD_GUEST | FIELD_PROCESS},
-    {"thread", .fields = FIELD_GUEST | FIELD_PROCESS | FIELD_THREAD},
-    {"user", FIELD_PROCESS_LABEL, "User"},
-    {"cgroup", FIELD_PROCESS_LABEL, "Cgroup"},
-    {"guest", .fields = FIELD_GUEST},
-    {"host", FIELD_HOST, "Host"},
-};
-
-bool key_parse(const char *text, struct key *key, struct error *error)
+const char *view_side_frame(const struct view *view, unsigned side)
 {
-    AUTO(buffer) struct buffer known = {0};
+    static const char *const frames[SAMPLE_KINDS] = {NULL, "[stolen]", "[blocked]", "[runnable]"};
 
-    *key = (struct key){.fields = FIELD_GUEST | FIELD_PROCESS | FIELD_FUNCTION | FIELD_MODULE};
-    if (!text)
-        return true;
-    if (text_starts_with(text, LABEL_PREFIX) && text[strlen(LABEL_PREFIX)]) {
-        *key = (struct key){FIELD_LABEL, text + strlen(LABEL_PREFIX), text + strlen(LABEL_PREFIX)};
-        return true;
-    }
-    TABLE_EACH (row, keys) {
-        *key = (struct key){row->fields, row->title ? row->name : NULL, row->title};
-        if (strcasecmp(row->name, text) == 0)
-            return true;
-        buffer_printf(&known, "%s, ", row->name);
-    }
-    error_usage(error, "unknown key '%s'", text);
-    return error_remedy(error, "--by takes one of: %s" LABEL_PREFIX "KEY", buffer_text(&known));
+    return side == SIDE_MAIN ? NULL : frames[view_kind(view, side)];
 }
 
 struct view view_of_base(const struct view *view)
@@ -57,7 +22,7 @@ uint64_t view_unit(const struct view *view)
 {
     uint64_t unit = 0;
 
-    if (view->off_cpu)
+    if (view->time != VIEW_ON_CPU)
         return MICROSECOND;
     ARRAY_EACH (sample, &view->profile->samples) {
         uint64_t period = view->profile->samplings.items[sample->sampling].period;
@@ -77,6 +42,16 @@ bool view_has_several_guests(const struct view *view)
             profile_guest_of(profile, profile->samples.items)->name)
             return true;
     return false;
+}
+
+bool view_has_many_processes(const struct view *view)
+{
+    AUTO(map) struct map seen = {0};
+
+    ARRAY_EACH (sample, &view->profile->samples)
+        if (seen.count <= FEW_PROCESSES && view_side(view, sample) < SIDES)
+            map_put(&seen, view->profile->threads.items[sample->thread].process, sample);
+    return seen.count > FEW_PROCESSES;
 }
 
 bool *view_reached_stacks(const struct view *view)

@@ -1,29 +1,11 @@
 /* What to show of a finished profile. */
 #pragma once
 
+#include "report/analysis/key.h"
 #include "report/profile/profile.h"
 
-/* What tells rows apart. CODE_FIELDS come from a sample's frames, the rest from its thread. */
-enum field {
-    FIELD_LABEL = 1 << 0, /* a guest's label, or else a sample's attribute */
-    FIELD_GUEST = 1 << 1,
-    FIELD_PROCESS = 1 << 2,
-    FIELD_THREAD = 1 << 3,
-    FIELD_FUNCTION = 1 << 4,
-    FIELD_MODULE = 1 << 5,
-    FIELD_HOST = 1 << 6,
-    FIELD_LINE = 1 << 7,
-    FIELD_PROCESS_LABEL = 1 << 8,
-    LABEL_FIELDS = FIELD_LABEL | FIELD_HOST | FIELD_PROCESS_LABEL, /* a key has one at most */
-    CODE_FIELDS = FIELD_FUNCTION | FIELD_MODULE | FIELD_LINE,
-};
-
-struct key {
-    unsigned fields;
-    const char *label, *title; /* with LABEL_FIELDS: its key, and the heading of its column */
-};
-
 #define ALL_ROWS UINT64_MAX
+#define FEW_PROCESSES 3 /* more than these are grouped, unless a key is given */
 
 #define UNKNOWN_FRAME "[unknown]"     /* owns a sample that has no frames */
 #define TRUNCATED_FRAME "[truncated]" /* the root of truncated stacks */
@@ -35,14 +17,34 @@ enum shape {
     SHAPE_CALLEES,
 };
 
+/* Which kinds of sample a view shows. */
+enum view_time {
+    VIEW_ON_CPU,  /* used and stolen */
+    VIEW_OFF_CPU, /* blocked and runnable */
+    VIEW_BLOCKED,
+    VIEW_WALL, /* all four */
+};
+
+/* What a comparison is of. */
+enum basis_kind {
+    BASIS_AUTO,
+    BASIS_TIME,  /* for each run */
+    BASIS_CORES, /* time for each second that a guest was sampled */
+    BASIS_SHARES,
+};
+
 struct view {
     struct profile *profile;
-    struct profile *base; /* what to compare it with, or NULL */
     struct key key;
     enum shape shape;
     const char *focus; /* a pattern for the function whose callers or callees are shown */
-    bool off_cpu;
+    enum view_time time;
     uint64_t row_limit; /* in each table; 0 leaves it to the format */
+
+    struct profile *base; /* what to compare it with, or NULL */
+    enum basis_kind basis;
+    bool has_limit;
+    double limit; /* of growth, where 0.1 is a tenth */
 
     /* For text. */
     size_t width; /* SIZE_MAX if nothing should be cut to fit */
@@ -50,43 +52,43 @@ struct view {
     bool is_brief;
 };
 
-/* A view shows two kinds of sample: used and stolen, or blocked and runnable. */
+/* A view's kinds of sample are its sides, in the order of enum sample_kind. */
 enum side {
     SIDE_MAIN,
     SIDE_OTHER,
-    SIDES
+    SIDES = SAMPLE_KINDS /* at most */
 };
 
-static inline enum sample_kind view_kind(const struct view *view, enum side side)
+static inline bool view_is_off_cpu(const struct view *view)
 {
-    return (view->off_cpu ? SAMPLE_BLOCKED : SAMPLE_USED) + side;
+    return view->time == VIEW_OFF_CPU || view->time == VIEW_BLOCKED;
 }
 
-/* SIDES or more for a sample that the view does not show. */
+static inline unsigned view_side_count(const struct view *view)
+{
+    return view->time == VIEW_WALL ? SIDES : view->time == VIEW_BLOCKED ? 1 : 2;
+}
+
+static inline enum sample_kind view_kind(const struct view *view, unsigned side)
+{
+    return (view_is_off_cpu(view) ? SAMPLE_BLOCKED : SAMPLE_USED) + side;
+}
+
+/* SIDES for a sample that the view does not show. */
 static inline unsigned view_side(const struct view *view, const struct profile_sample *sample)
 {
-    return (unsigned)sample->kind - view_kind(view, SIDE_MAIN);
+    unsigned side = (unsigned)sample->kind - view_kind(view, SIDE_MAIN);
+
+    return side < view_side_count(view) ? side : SIDES;
 }
 
-/* The frame that ends a stack on SIDE_OTHER. */
-static inline const char *view_other_frame(const struct view *view)
-{
-    return view->off_cpu ? "[runnable]" : "[stolen]";
-}
-
-/* Whether its rows allow a store to sum each stack over all threads. */
-static inline bool key_allows_pooling(const struct key *key)
-{
-    return !(key->fields & CODE_FIELDS) || !(key->fields & ~CODE_FIELDS);
-}
-
+/* The frame that ends a stack on that side; NULL for SIDE_MAIN. */
+const char *view_side_frame(const struct view *view, unsigned side);
 /* The same view, of the base alone. */
 struct view view_of_base(const struct view *view);
 /* The weight that counts as 1. With several periods it is the shortest, so no sample is less. */
 uint64_t view_unit(const struct view *view);
 bool view_has_several_guests(const struct view *view);
+bool view_has_many_processes(const struct view *view);
 /* For each stack, whether it is on the path of a sample that is shown. The caller frees it. */
 bool *view_reached_stacks(const struct view *view);
-
-/* NULL is the default: each process's functions. The key borrows from `text`. */
-bool key_parse(const char *text, struct key *key, struct error *error);

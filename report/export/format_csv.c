@@ -36,16 +36,20 @@ static void write_value(const json_t *value, FILE *out)
         fputs(json_is_true(value) ? "true" : "false", out);
 }
 
+/* A list has no cell. */
 static void write_line(json_t *row, bool is_heading, FILE *out)
 {
-    for (void *cell = json_object_iter(row); cell;) {
+    for (void *cell = json_object_iter(row); cell; cell = json_object_iter_next(row, cell)) {
+        if (json_is_array(json_object_iter_value(cell)))
+            continue;
+        if (cell != json_object_iter(row))
+            putc(',', out);
         if (is_heading)
-            fputs(json_object_iter_key(cell), out);
+            write_string(json_object_iter_key(cell), out);
         else
             write_value(json_object_iter_value(cell), out);
-        cell = json_object_iter_next(row, cell);
-        putc(cell ? ',' : '\n', out);
     }
+    putc('\n', out);
 }
 
 void write_csv(const struct view *view, FILE *out)

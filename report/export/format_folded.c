@@ -157,7 +157,7 @@ void write_folded(const struct view *view, FILE *out)
     AUTO(folding) struct folding folding = {0};
     uint64_t unit = view_unit(view);
     /* What rounding takes from one line goes to the next, so that the sums stay right. */
-    uint64_t carried[SIDES] = {unit / 2, unit / 2};
+    uint64_t carried[SIDES] = {unit / 2, unit / 2, unit / 2, unit / 2};
 
     fold_samples(&folding, view, unit);
     if (folding.lines.count)
@@ -171,8 +171,8 @@ void write_folded(const struct view *view, FILE *out)
             continue;
         fputs(intern_key(&folding.names, line->process), out);
         write_frames(&folding, line->path, out);
-        if (line->side == SIDE_OTHER)
-            fprintf(out, ";%s", view_other_frame(view));
+        if (line->side != SIDE_MAIN)
+            fprintf(out, ";%s", view_side_frame(view, line->side));
         fprintf(out, " %" PRIu64 "\n", weight / unit);
     }
 }

@@ -76,7 +76,7 @@ static void write_document(const struct view *view, FILE *out)
             "<meta name=\"viewport\" content=\"width=device-width\">\n"
             "<title>virtprof</title>\n<link rel=\"icon\" href=\"%s\">\n<style>%s</style>\n"
             "<body%s>\n<noscript>This page needs JavaScript.</noscript>\n",
-            ICON, (const char *)page_css, view && view->off_cpu ? " data-off-cpu" : "");
+            ICON, (const char *)page_css, view && view_is_off_cpu(view) ? " data-off-cpu" : "");
     fputs("<script type=\"application/json\" id=\"rules\">", out);
     page_write_rules(out);
     fputs("</script>\n", out);

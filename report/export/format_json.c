@@ -119,7 +119,7 @@ static void set_figures(json_t *report, const struct view *view, const struct ov
     json_object_set_new(report, "may_lack_samples", json_boolean(profile->may_lack_samples));
     json_object_set_new(report, "sampler", records_text(overview->sampler));
     json_object_set_new(report, "event", records_text(overview->event));
-    for (enum side side = 0; side < SIDES; side++)
+    for (unsigned side = 0; side < view_side_count(view); side++)
         json_object_set_new(
             report, records_weight_key(view, side),
             records_weight(view, overview, side, profile->totals[view_kind(view, side)].weight));
@@ -168,12 +168,8 @@ void write_json(const struct view *view, FILE *out)
     AUTO(overview) struct overview overview = overview_of(view);
     json_auto_t *report = json_summary(view, &overview);
 
-    if (view->base) {
-        struct view base = view_of_base(view);
-        AUTO(overview) struct overview before = overview_of(&base);
-
-        json_object_set_new(report, "base", json_summary(&base, &before));
-    }
+    if (view->base)
+        comparison_set_summary(report, view, &overview);
     json_object_set_new(report, "rows", records_rows(view, &overview));
     json_dumpf(report, out, JSON_INDENT(2) | JSON_REAL_PRECISION(SHARE_DIGITS));
     putc('\n', out);

@@ -77,8 +77,8 @@ static void write_stack(struct script *script, const struct profile_sample *samp
     struct profile *profile = script->profile;
     uint32_t stack = sample->stack;
 
-    if (view_side(script->view, sample) == SIDE_OTHER)
-        write_marker(view_other_frame(script->view), out);
+    if (view_side(script->view, sample) != SIDE_MAIN)
+        write_marker(view_side_frame(script->view, view_side(script->view, sample)), out);
     for (; stack >= STACK_FIRST; stack = profile->stacks.items[stack].caller) {
         char **text = &script->frames[profile->stacks.items[stack].frame];
 
@@ -97,7 +97,11 @@ static void write_sample(struct script *script, const struct profile_sample *sam
     char **thread = &script->threads[sample->thread], **shown = &script->events[sample->sampling];
 
     *thread = *thread ?: thread_text(script, sample);
-    *shown = *shown ?: plain(script->view->off_cpu ? "offcpu-time" : event, " ");
+    *shown = *shown
+                 ?: plain(script->view->time == VIEW_ON_CPU ? event
+                          : script->view->time == VIEW_WALL ? "wall-time"
+                                                            : "offcpu-time",
+                          " ");
     for (uint64_t i = 0; i < sample->count && !ferror(out); i++) {
         fprintf(out, "%s [%03u] %" PRId64 ".%06" PRId64 ": %" PRIu64 " %s:\n", *thread, sample->cpu,
                 sample->time / SECOND, sample->time % SECOND / MICROSECOND,

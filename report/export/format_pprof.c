@@ -21,7 +21,8 @@
 enum value {
     VALUE_SAMPLES,
     VALUE_FIRST_SIDE,
-    VALUES = VALUE_FIRST_SIDE + SIDES
+    VALUE_OTHER_SIDE,
+    VALUES
 };
 
 struct exporter {
@@ -134,8 +135,8 @@ static void put_location(struct exporter *exporter, uint32_t number)
 
 /* Frames that are no code, such as [stolen], get the ids after the profile's own. */
 enum marker {
-    MARKER_SIDE = 1,
-    MARKER_TRUNCATED,
+    MARKER_SIDE = 1, /* and on, for each side but the main one */
+    MARKER_TRUNCATED = SIDES,
     MARKER_UNKNOWN,
 };
 
@@ -164,8 +165,8 @@ static void list_locations(struct exporter *exporter, const struct profile_sampl
     const struct profile *profile = exporter->profile;
     uint32_t stack = sample->stack;
 
-    if (view_side(exporter->view, sample) == SIDE_OTHER)
-        ARRAY_PUSH(ids, marker_id(exporter, MARKER_SIDE));
+    if (view_side(exporter->view, sample) != SIDE_MAIN)
+        ARRAY_PUSH(ids, marker_id(exporter, view_side(exporter->view, sample)));
     if (stack == STACK_COMPLETE)
         ARRAY_PUSH(ids, marker_id(exporter, MARKER_UNKNOWN));
     while (stack >= STACK_FIRST) {
@@ -236,7 +237,8 @@ static void put_samples(struct exporter *exporter)
         labelled_thread = sample->thread;
         ids.count = 0;
         list_locations(exporter, sample, &ids);
-        values[VALUE_FIRST_SIDE + side] = (int64_t)sample->weight;
+        values[VALUE_FIRST_SIDE + (exporter->view->time == VIEW_WALL ? 0 : side)] =
+            (int64_t)sample->weight;
         sent.locations = ids.items;
         sent.n_locations = ids.count;
         sent.values = values;
@@ -294,7 +296,7 @@ static Pprof__Measure measure_of(struct exporter *exporter, enum sample_kind kin
 {
     static const char *const names[SAMPLE_KINDS] = {"cpu", "stolen", "blocked", "runnable"};
     const char *event = kind == SAMPLE_USED ? exporter->profile->counted_event : NULL;
-    AUTO_FREE char *name = text_copy(event ?: names[kind]);
+    AUTO_FREE char *name = text_copy(exporter->view->time == VIEW_WALL ? "wall" : event ?: names[kind]);
     Pprof__Measure measure = PPROF__MEASURE__INIT;
 
     /* Pyroscope refuses a dash. */
@@ -312,7 +314,7 @@ static void put_header(struct exporter *exporter, const struct overview *overvie
 
     measures[VALUE_SAMPLES].name = string_of(exporter, "samples");
     measures[VALUE_SAMPLES].unit = string_of(exporter, "count");
-    for (enum side side = 0; side < SIDES; side++) {
+    for (enum side side = SIDE_MAIN; side <= SIDE_OTHER; side++) {
         measures[VALUE_FIRST_SIDE + side] = measure_of(exporter, view_kind(exporter->view, side));
         list[VALUE_FIRST_SIDE + side] = &measures[VALUE_FIRST_SIDE + side];
     }
@@ -344,7 +346,10 @@ void write_pprof(const struct view *view, FILE *out)
         .out = out,
         .has_location = allocate(view->profile->frames.count, sizeof(bool)),
         /* A measure of all zeros would say that nothing was stolen. */
-        .value_count = view->off_cpu || overview.has_stolen_column ? VALUES : VALUES - 1,
+        .value_count =
+            view->time == VIEW_OFF_CPU || (view->time == VIEW_ON_CPU && overview.has_stolen_column)
+                ? VALUES
+                : VALUES - 1,
     };
 
     if (deflateInit2(&exporter.gzip, Z_BEST_SPEED, Z_DEFLATED, GZIP_WINDOW, GZIP_MEMORY_LEVEL,
@@ -352,7 +357,8 @@ void write_pprof(const struct view *view, FILE *out)
         must_have(NULL);
     string_of(&exporter, "");
     put_header(&exporter, &overview);
-    put_marker(&exporter, MARKER_SIDE, view_other_frame(view));
+    for (unsigned side = MARKER_SIDE; side < view_side_count(view); side++)
+        put_marker(&exporter, side, view_side_frame(view, side));
     put_marker(&exporter, MARKER_TRUNCATED, "[truncated]");
     put_marker(&exporter, MARKER_UNKNOWN, "[unknown]");
     put_samples(&exporter);

@@ -18,7 +18,7 @@ static const char *const report_starts[] = {
     "^(Guests?|Sampler|Samples) {3,}[^ ]",                       /* text */
     "^[^\n]+ lost [0-9.]+% of its CPU time",                     /* text with a finding */
     "^\\{\n  \"samples\": [0-9]+,\n  \"lost\": ",                /* json */
-    "^[^\n]*,share,samples,[a-z_]+,",                            /* csv */
+    "^[^\n]*share,[a-z_]*samples,[a-z_]+[,\n]",                  /* csv */
     "^([^\n]+;[^ \n][^\n]* [0-9]+\n)+[^\n]*$",                   /* folded */
     "^[^\n]* [0-9]+/[0-9]+ +(\\[[0-9]+] +)?[0-9]+\\.[0-9]{6}: ", /* perf-script */
     "^<!DOCTYPE html>\n.*\n<title>virtprof</title>\n",           /* html */

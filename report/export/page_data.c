@@ -130,7 +130,8 @@ static void put_owners(FILE *out, const struct view *view, const struct function
 
     if (totals[view_kind(view, SIDE_MAIN)].count || totals[view_kind(view, SIDE_OTHER)].count) {
         for (uint32_t i = STACK_FIRST; i < stacks->list.count; i++) {
-            uint32_t owner = stacks->numbers[owning_stack(view, stacks->list.items[i].origin)];
+            uint32_t owner = stacks->numbers[owning_stack(view->profile, view_kind(view, SIDE_MAIN),
+                                                          stacks->list.items[i].origin)];
 
             for (uint32_t at = i; at != owner; at = stacks->list.items[at].caller)
                 distances[i]++;
@@ -294,7 +295,7 @@ void page_write_profile(struct profile *profile, FILE *out)
     fputs(",\"owners\":{", out);
     put_owners(out, &view, &tracks.stacks);
     putc(',', out);
-    put_owners(out, &(struct view){.profile = profile, .off_cpu = true}, &tracks.stacks);
+    put_owners(out, &(struct view){.profile = profile, .time = VIEW_OFF_CPU}, &tracks.stacks);
     putc('}', out);
     COLUMN(out, ",", "tracks", tracks.list.count, {
         putc('{', out);

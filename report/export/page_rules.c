@@ -10,20 +10,20 @@
 
 const char *page_view_key(const struct view *view)
 {
-    return view->off_cpu ? "off_cpu" : "on_cpu";
+    return view_is_off_cpu(view) ? "off_cpu" : "on_cpu";
 }
 
 static void add_view(json_t *views, const struct view *view)
 {
     json_t *kinds = json_array();
 
-    for (enum side side = 0; side < SIDES; side++) {
+    for (unsigned side = 0; side < view_side_count(view); side++) {
         struct amount unit = {0};
 
         unit.weights[side] = 1;
         json_array_append_new(kinds, json_pack("{si sb ss?}", "kind", view_kind(view, side),
                                                "in_shares", amount_weight(view, unit) > 0, "frame",
-                                               side == SIDE_OTHER ? view_other_frame(view) : NULL));
+                                               view_side_frame(view, side)));
     }
     json_object_set_new(views, page_view_key(view), kinds);
 }
@@ -32,8 +32,8 @@ void page_write_rules(FILE *out)
 {
     json_t *views = json_object(), *ranking = json_array(), *units = json_array();
 
-    add_view(views, &(struct view){.off_cpu = false});
-    add_view(views, &(struct view){.off_cpu = true});
+    add_view(views, &(struct view){.time = VIEW_ON_CPU});
+    add_view(views, &(struct view){.time = VIEW_OFF_CPU});
     TABLE_EACH (key, change_ranking)
         json_array_append_new(ranking, json_string(key->name));
     TABLE_EACH (unit, duration_units)

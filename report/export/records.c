@@ -1,14 +1,10 @@
 #include "report/export/records.h"
 
 #include "common/text.h"
-#include "report/analysis/call_tree.h"
-#include "report/analysis/comparison.h"
+#include "report/analysis/wait_parties.h"
+#include "report/export/row_fields.h"
 
-struct records {
-    const struct view *view;
-    const struct overview *overview;
-    struct amount whole;
-};
+#define PARTIES_LISTED 20
 
 json_t *records_text(const char *text)
 {
@@ -66,24 +62,50 @@ json_t *records_weight(const struct view *view, const struct overview *overview,
     return is_unknown ? json_null() : records_number(weight);
 }
 
-static void set_owner(json_t *object, struct key key, const struct owner *owner)
+void row_set(json_t *object, const char *side, const char *scope, const char *name, json_t *value)
 {
-    if (key.fields & LABEL_FIELDS)
-        json_object_set_new(object, key.fields & FIELD_LABEL ? "label" : key.label,
-                            records_text(owner->label));
-    if (key.fields & FIELD_GUEST)
-        json_object_set_new(object, "guest", records_text(owner->guest));
-    if (key.fields & FIELD_PROCESS) {
-        json_object_set_new(object, "pid", records_number(owner->pid));
-        json_object_set_new(object, "process", records_text(owner->process));
-    }
-    if (key.fields & FIELD_THREAD) {
-        json_object_set_new(object, "tid", records_number(owner->tid));
-        json_object_set_new(object, "thread", records_text(owner->thread));
+    char key[64];
+
+    snprintf(key, sizeof(key), "%s%s%s", side, scope, name);
+    json_object_set_new(object, key, value);
+}
+
+/* A guest's label is "label", unless there are several. */
+static void set_labels(json_t *object, const struct key *key, const struct owner *owner)
+{
+    size_t of_guests = 0;
+
+    for (size_t i = 0; i < key->label_count; i++)
+        of_guests += key->labels[i].source == FROM_GUEST;
+    for (size_t i = 0; i < key->label_count; i++) {
+        AUTO_FREE char *name = text_printable(key->labels[i].name);
+        AUTO_FREE char *label = text_format(of_guests > 1 ? "label:%s" : "label", name);
+
+        json_object_set_new(object, key->labels[i].source == FROM_GUEST ? label : name,
+                            records_text(owner->labels[i]));
     }
 }
 
-static void set_code(json_t *object, unsigned fields, const struct code *code)
+void row_set_owner(json_t *object, const struct key *key, const struct owner *owner)
+{
+    set_labels(object, key, owner);
+    if (key->fields & FIELD_GUEST)
+        json_object_set_new(object, "guest", records_text(owner->guest));
+    if (key->fields & FIELD_NAME)
+        json_object_set_new(object, "name", records_text(owner->process));
+    if (key->fields & FIELD_PROCESS) {
+        json_object_set_new(object, "pid", records_number(owner->pid));
+        json_object_set_new(object, "process", records_text(owner->process));
+    }
+    if (key->fields & FIELD_THREAD) {
+        json_object_set_new(object, "tid", records_number(owner->tid));
+        json_object_set_new(object, "thread", records_text(owner->thread));
+    }
+    if (key->fields & FIELD_WAIT)
+        json_object_set_new(object, "contention", json_boolean(!owner->is_uncontended));
+}
+
+void row_set_code(json_t *object, unsigned fields, const struct code *code)
 {
     if (fields & FIELD_FUNCTION)
         json_object_set_new(object, "function", records_text(code->function));
@@ -95,24 +117,19 @@ static void set_code(json_t *object, unsigned fields, const struct code *code)
         json_object_set_new(object, "module", records_text(code->module));
 }
 
-static void set_amount(json_t *object, const struct records *records, const char *prefix,
-                       struct amount amount)
-{
-    char key[32];
-
-    snprintf(key, sizeof(key), "%ssamples", prefix);
-    json_object_set_new(object, key, records_number(amount.count));
-    for (enum side side = 0; side < SIDES; side++) {
-        snprintf(key, sizeof(key), "%s%s", prefix, records_weight_key(records->view, side));
-        json_object_set_new(
-            object, key,
-            records_weight(records->view, records->overview, side, amount.weights[side]));
-    }
-}
-
 static json_t *share(const struct records *records, struct amount part, struct amount whole)
 {
     return json_real(amount_share(records->view, part, whole));
+}
+
+void row_set_amount(json_t *object, const struct records *records, const char *prefix,
+                    struct amount amount)
+{
+    row_set(object, prefix, "", "share", share(records, amount, records->whole));
+    row_set(object, prefix, "", "samples", records_number(amount.count));
+    for (unsigned side = 0; side < view_side_count(records->view); side++)
+        row_set(object, prefix, "", records_weight_key(records->view, side),
+                records_weight(records->view, records->overview, side, amount.weights[side]));
 }
 
 static json_t *margin(const struct records *records, struct amount part)
@@ -150,16 +167,55 @@ static void set_guest(json_t *object, const struct records *records, const char 
     json_object_set_new(object, "likely_cause", records_text(cause && *cause ? cause : NULL));
 }
 
-static json_t *group_object(const struct records *records, const struct aggregate_group *group)
+static json_t *party_object(const struct records *of_group, const struct wait_party *party,
+                            enum party_role role)
+{
+    AUTO(array) string_list names = wait_party_stack(of_group->view->profile, party, role);
+    json_t *tids = json_array(), *stack = json_array();
+
+    for (size_t i = 0; i < MIN(party->thread_count, PARTY_THREADS_KEPT); i++)
+        json_array_append_new(tids, records_number(party->tids[i]));
+    while (names.count)
+        json_array_append_new(stack, records_text(names.items[--names.count]));
+
+    json_t *object =
+        must_have(json_pack("{so so so so so}", party_role_names[role], records_text(party->name),
+                            "process", records_text(party->process), "threads",
+                            records_number(party->thread_count), "tids", tids, "stack", stack));
+
+    row_set_amount(object, of_group, "", party->amount);
+    return object;
+}
+
+static void set_parties(json_t *object, struct records of_group,
+                        const party_list lists[PARTY_ROLES])
+{
+    json_object_set_new(
+        object, "kind",
+        records_text(wait_parties_kind(of_group.view->profile, &lists[PARTY_WAITER])));
+    for (enum party_role role = 0; role < PARTY_ROLES; role++) {
+        json_t *parties = json_array();
+
+        for (size_t i = 0; i < MIN(lists[role].count, PARTIES_LISTED); i++)
+            json_array_append_new(parties, party_object(&of_group, &lists[role].items[i], role));
+        row_set(object, "", party_role_names[role], "s", parties);
+    }
+}
+
+/* `parties` is used if the key has FIELD_WAIT. */
+static json_t *group_object(const struct records *records, const struct aggregate_group *group,
+                            const party_list *parties)
 {
     json_t *object = must_have(json_object());
 
-    set_owner(object, records->view->key, &group->owner);
-    json_object_set_new(object, "share", share(records, group->amount, records->whole));
-    set_amount(object, records, "", group->amount);
+    row_set_owner(object, &records->view->key, &group->owner);
+    row_set_amount(object, records, "", group->amount);
     mark_unknown_steal(object, records, group->owner.guest);
     if (records->view->key.fields == FIELD_GUEST)
         set_guest(object, records, group->owner.guest);
+    if (records->view->key.fields & FIELD_WAIT)
+        set_parties(object, (struct records){records->view, records->overview, group->amount},
+                    parties);
     json_object_set_new(object, "margin", margin(records, group->amount));
     return object;
 }
@@ -170,17 +226,16 @@ static json_t *row_object(const struct records *records, const struct aggregate_
     json_t *object = must_have(json_object());
     struct key key = records->view->key;
 
-    set_owner(object, key, &group->owner);
-    set_code(object, key.fields, &row->code);
-    json_object_set_new(object, "share", share(records, row->self, records->whole));
-    set_amount(object, records, "", row->self);
-    json_object_set_new(object, "total_share", share(records, row->total, records->whole));
-    set_amount(object, records, "total_", row->total);
+    row_set_owner(object, &key, &group->owner);
+    row_set_code(object, key.fields, &row->code);
+    row_set_amount(object, records, "", row->self);
+    row_set_amount(object, records, "total_", row->total);
     mark_unknown_steal(object, records, group->owner.guest);
-    if (key.fields & FIELD_PROCESS) {
-        json_object_set_new(object, "share_of_process", share(records, row->self, group->amount));
-        json_object_set_new(object, "total_share_of_process",
-                            share(records, row->total, group->amount));
+    if (key.fields & ~CODE_FIELDS) {
+        const char *name = key.fields & FIELD_PROCESS ? "share_of_process" : "share_of_group";
+
+        row_set(object, "", "", name, share(records, row->self, group->amount));
+        row_set(object, "", "total_", name, share(records, row->total, group->amount));
     }
     if (key.fields & FIELD_FUNCTION)
         json_object_set_new(object, "kind",
@@ -189,80 +244,42 @@ static json_t *row_object(const struct records *records, const struct aggregate_
     return object;
 }
 
-static json_t *branch_object(const struct records *records, const struct branch *branch)
+json_t *row_of_branch(const struct records *records, const struct branch *branch)
 {
     json_t *object = must_have(json_object());
 
     json_object_set_new(object, "depth", records_number(branch->depth));
-    set_code(object, FIELD_FUNCTION | FIELD_MODULE, &branch->code);
+    row_set_code(object, FIELD_FUNCTION | FIELD_MODULE, &branch->code);
     if (records->view->shape != SHAPE_CALLERS) {
-        json_object_set_new(object, "share", share(records, branch->self, records->whole));
-        set_amount(object, records, "", branch->self);
+        row_set_amount(object, records, "", branch->self);
     }
-    json_object_set_new(object, "total_share", share(records, branch->total, records->whole));
-    set_amount(object, records, "total_", branch->total);
+    row_set_amount(object, records, "total_", branch->total);
     return object;
-}
-
-/* `layouts` has one for each side. */
-static json_t *change_object(const struct records *layouts, const struct row_change *change)
-{
-    const struct records *before = &layouts[COMPARISON_BASE], *after = &layouts[COMPARISON_CURRENT];
-    struct key key = after->view->key;
-    json_t *object = must_have(json_object());
-
-    set_owner(object, key, &change->owner);
-    json_object_del(object, "pid");
-    json_object_del(object, "tid");
-    if (key.fields != FIELD_GUEST)
-        json_object_del(object, "guest");
-    set_code(object, key.fields, &change->code);
-    json_object_set_new(object, "change", json_real(change->shift));
-    json_object_set_new(object, "noise", json_boolean(change->is_noise));
-    json_object_set_new(object, "base_share",
-                        share(before, change->self[COMPARISON_BASE], before->whole));
-    set_amount(object, before, "base_", change->self[COMPARISON_BASE]);
-    json_object_set_new(object, "share",
-                        share(after, change->self[COMPARISON_CURRENT], after->whole));
-    set_amount(object, after, "", change->self[COMPARISON_CURRENT]);
-    if (key.fields & CODE_FIELDS)
-        json_object_set_new(object, "total_change", json_real(change->total_shift));
-    return object;
-}
-
-static void add_changes(json_t *rows, const struct view *view, const struct overview *overview,
-                        uint64_t limit)
-{
-    struct view base = view_of_base(view);
-    AUTO(overview) struct overview before = overview_of(&base);
-    AUTO(comparison) struct comparison comparison = comparison_of(view);
-    struct records layouts[COMPARISON_SIDES] = {
-        {&base, &before, comparison.whole[COMPARISON_BASE]},
-        {view, overview, comparison.whole[COMPARISON_CURRENT]}};
-
-    for (size_t i = 0; i < MIN(comparison.changes.count, limit); i++)
-        json_array_append_new(rows, change_object(layouts, &comparison.changes.items[i]));
 }
 
 static void add_branches(json_t *rows, const struct view *view, const struct overview *overview,
                          uint64_t limit)
 {
-    AUTO(call_tree) struct call_tree tree = call_tree_of(view, limit, 0);
+    AUTO(call_tree) struct call_tree tree = call_tree_of(view, limit, 0, 0);
     struct records records = {view, overview, tree.whole};
 
     ARRAY_EACH (branch, &tree.branches)
-        json_array_append_new(rows, branch_object(&records, branch));
+        json_array_append_new(rows, row_of_branch(&records, branch));
 }
 
 static void add_table(json_t *rows, const struct view *view, const struct overview *overview,
                       uint64_t limit)
 {
     AUTO(aggregate) struct aggregate aggregate = aggregate_of(view);
+    AUTO(wait_parties) struct wait_parties parties = wait_parties_of(view, &aggregate);
     struct records records = {view, overview, aggregate.amount};
 
     ARRAY_EACH (group, &aggregate.groups) {
+        const party_list *lists =
+            parties.count ? parties.lists[group - aggregate.groups.items] : NULL;
+
         if (!(view->key.fields & CODE_FIELDS) && json_array_size(rows) < limit)
-            json_array_append_new(rows, group_object(&records, group));
+            json_array_append_new(rows, group_object(&records, group, lists));
         for (size_t i = 0; i < MIN(group->rows.count, limit); i++)
             json_array_append_new(rows, row_object(&records, group, &group->rows.items[i]));
     }
@@ -271,11 +288,13 @@ static void add_table(json_t *rows, const struct view *view, const struct overvi
 json_t *records_rows(const struct view *view, const struct overview *overview)
 {
     uint64_t limit = view->row_limit ?: ALL_ROWS;
-    json_t *rows = must_have(json_array());
 
     if (view->base)
-        add_changes(rows, view, overview, limit);
-    else if (view->shape != SHAPE_TABLE)
+        return comparison_rows(view, overview, limit);
+
+    json_t *rows = must_have(json_array());
+
+    if (view->shape != SHAPE_TABLE)
         add_branches(rows, view, overview, limit);
     else
         add_table(rows, view, overview, limit);
@@ -288,10 +307,10 @@ json_t *records_blank_row(const struct view *view, const struct overview *overvi
     struct aggregate_group group = {0};
 
     if (view->base)
-        return change_object((struct records[COMPARISON_SIDES]){records, records},
-                             &(struct row_change){0});
+        return comparison_blank_row(view, overview);
     if (view->shape != SHAPE_TABLE)
-        return branch_object(&records, &(struct branch){0});
-    return view->key.fields & CODE_FIELDS ? row_object(&records, &group, &(struct aggregate_row){0})
-                                          : group_object(&records, &group);
+        return row_of_branch(&records, &(struct branch){0});
+    return view->key.fields & CODE_FIELDS
+               ? row_object(&records, &group, &(struct aggregate_row){0})
+               : group_object(&records, &group, (party_list[PARTY_ROLES]){0});
 }

@@ -8,6 +8,10 @@
 /* All that a report's JSON has but its rows. */
 json_t *json_summary(const struct view *view, const struct overview *overview);
 
+/* Adds "base" and "comparison" to that, for a view that has a base. */
+void comparison_set_summary(json_t *report, const struct view *view,
+                            const struct overview *overview);
+
 /* A list of objects with the same keys, in the same order. */
 json_t *records_rows(const struct view *view, const struct overview *overview);
 /* An object with those keys, also when there are no rows. */

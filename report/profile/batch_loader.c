@@ -162,6 +162,18 @@ struct batch_header batch_header_of(const uint8_t *run_id, uint32_t guest, int64
     return header;
 }
 
+static void extend_run(struct profile *profile, const struct batch_header *header,
+                       const Virtprof__Batch *batch)
+{
+    struct profile_run *run = &profile->runs.items[header->run - 1];
+    struct profile_span span =
+        profile_fit_span(profile, header->guest, header->start, header->start + header->duration);
+
+    run->duration += MIN(span.end - span.start, INT64_MAX - run->duration);
+    run->tells_of_command |= batch->is_last || batch->next_duration_ns;
+    run->ends_command |= batch->ends_command;
+}
+
 bool batch_loader_add_header(struct profile *profile, const Virtprof__Batch *batch,
                              struct ticks ticks, struct batch_header *header)
 {
@@ -178,9 +190,11 @@ bool batch_loader_add_header(struct profile *profile, const Virtprof__Batch *bat
     load_clocks(profile, batch, ticks, header);
     if (text_equal(batch->sampling->sampler, HOST_SAMPLER))
         return false;
+    header->run = profile_add_run(profile, guest, header->run_id, RUN_ID_SIZE);
     gaps_add_batch(profile, header, batch);
     if (!profile_add_coverage(profile, guest, header->sampling, start, start + header->duration))
         return false;
+    extend_run(profile, header, batch);
     unsampled_add_batch(profile, header, batch);
     for (size_t i = 0; i < batch->n_losses; i++)
         profile_add_loss(profile, batch->losses[i]->cause, batch->losses[i]->count);
@@ -191,20 +205,21 @@ bool batch_loader_add_header(struct profile *profile, const Virtprof__Batch *bat
     return true;
 }
 
-static void load_threads(struct batch_loader *loader, struct profile *profile, uint32_t guest,
-                         const struct segment *segment)
+static void load_threads(struct batch_loader *loader, struct profile *profile,
+                         const struct batch_header *header, const struct segment *segment)
 {
     for (size_t i = loader->threads.count; i < segment->threads.count; i++) {
         const struct segment_thread *sent = &segment->threads.items[i];
         struct profile_process process = {
-            .guest = guest,
+            .guest = header->guest,
             .pid = sent->pid,
             .start = sent->process_start,
             .name = segment_string(segment, sent->process_name),
         };
         struct profile_thread thread = {profile_add_process(profile, process), sent->tid,
                                         segment_string(segment, sent->thread_name),
-                                        .labels = segment_string(segment, sent->labels)};
+                                        .labels = segment_string(segment, sent->labels),
+                                        .run = header->run};
 
         ARRAY_PUSH(&loader->threads, profile_add_thread(profile, thread));
     }
@@ -308,7 +323,7 @@ static void load_track(const struct batch_loader *loader, struct profile *profil
                        const struct segment *segment, const Virtprof__Batch *batch,
                        const Virtprof__Track *track, struct profile_sample sample)
 {
-    bool has_attributes = profile->keeps_labels && track_has_attributes(track);
+    bool has_attributes = profile->keeps_attributes && track_has_attributes(track);
     AUTO(map) struct map known = {0};
 
     profile_set_kind(profile, &sample, track_series_kind(track));
@@ -336,7 +351,7 @@ void batch_loader_add_batch(struct batch_loader *loader, struct profile *profile
 
     struct profile_sample first = {.time = header.start, .count = 1, .sampling = header.sampling};
 
-    load_threads(loader, profile, header.guest, segment);
+    load_threads(loader, profile, &header, segment);
     load_code(loader, profile, segment);
     overlap_begin(profile, &header);
     for (size_t i = 0; i < batch->n_tracks; i++)

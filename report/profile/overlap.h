@@ -17,7 +17,7 @@
 struct batch_header {
     uint8_t run_id[RUN_ID_SIZE];
     uint64_t number;
-    uint32_t guest, sampling;
+    uint32_t guest, sampling, run;
     int64_t start, duration;
     int64_t wall_start, monotonic_start; /* by the guest's clocks */
     bool has_losses;

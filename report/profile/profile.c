@@ -2,6 +2,7 @@
 
 #include "common/text.h"
 #include "report/profile/gaps.h"
+#include "report/profile/label_filter.h"
 #include "report/profile/profile_index.h"
 #include "report/profile/unsampled.h"
 
@@ -65,6 +66,7 @@ void profile_free(struct profile *profile)
     unsampled_free(profile->unsampled);
     free(profile->guests.items);
     free(profile->samplings.items);
+    free(profile->runs.items);
     free(profile->processes.items);
     free(profile->threads.items);
     free(profile->modules.items);
@@ -77,6 +79,19 @@ void profile_free(struct profile *profile)
     free(profile->notes.items);
     free(profile->steal_functions.items);
     free(profile);
+}
+
+static enum rejection judge_guest(const struct profile_filter *filter,
+                                  const struct profile_guest *guest)
+{
+    if (!filter_matches(&filter->guests, guest->name))
+        return REJECTED_GUEST;
+    if (!filter_matches(&filter->hosts, guest->host))
+        return REJECTED_HOST;
+    if (!filter_takes_labels(filter, guest->labels, guest->label_count) ||
+        (filter->apart_from && !judge_guest(filter->apart_from, guest)))
+        return REJECTED_LABEL;
+    return REJECTED_NOT;
 }
 
 uint32_t profile_add_guest(struct profile *profile, struct profile_guest guest)
@@ -94,13 +109,7 @@ uint32_t profile_add_guest(struct profile *profile, struct profile_guest guest)
                 (uintptr_t)guest.labels))
         return number;
 
-    guest.rejection = REJECTED_NOT;
-    if (!filter_matches(&profile->filter->guests, guest.name))
-        guest.rejection = REJECTED_GUEST;
-    else if (!filter_matches(&profile->filter->hosts, guest.host))
-        guest.rejection = REJECTED_HOST;
-    else if (!filter_takes_labels(profile->filter, guest.labels, guest.label_count))
-        guest.rejection = REJECTED_LABEL;
+    guest.rejection = judge_guest(profile->filter, &guest);
     ARRAY_PUSH(&profile->guests, guest);
     return number;
 }
@@ -134,6 +143,16 @@ uint32_t profile_add_sampling(struct profile *profile, struct profile_sampling s
     return number;
 }
 
+uint32_t profile_add_run(struct profile *profile, uint32_t guest, const uint8_t *id, size_t size)
+{
+    uint32_t number;
+
+    if (IS_NEW(profile, RUNS, &number, (uintptr_t)profile->guests.items[guest].name,
+               (uintptr_t)profile_keep(profile, id, size)))
+        ARRAY_PUSH(&profile->runs, (struct profile_run){0});
+    return number + 1;
+}
+
 uint32_t profile_add_process(struct profile *profile, struct profile_process process)
 {
     uint32_t number;
@@ -153,13 +172,24 @@ uint32_t profile_add_process(struct profile *profile, struct profile_process pro
 
 uint32_t profile_add_thread(struct profile *profile, struct profile_thread thread)
 {
+    const struct profile_filter *filter = profile->filter;
     uint32_t number;
 
-    if (!profile->keeps_labels)
-        thread.labels = thread.attributes = NULL;
-    if (IS_NEW(profile, THREADS, &number, thread.process, thread.tid, adopt(profile, &thread.name),
-               adopt(profile, &thread.labels), adopt(profile, &thread.attributes)))
-        ARRAY_PUSH(&profile->threads, thread);
+    thread.labels =
+        profile->keeps_labels || filter_has_process_labels(filter) ? thread.labels : NULL;
+    thread.attributes = profile->keeps_attributes ? thread.attributes : NULL;
+    thread.run = profile->keeps_runs ? thread.run : 0;
+    if (!IS_NEW(profile, THREADS, &number, (uint64_t)thread.process << 32 | thread.tid, thread.run,
+                adopt(profile, &thread.name), adopt(profile, &thread.labels),
+                adopt(profile, &thread.attributes)))
+        return number;
+
+    thread.rejection = profile->processes.items[thread.process].rejection;
+    if (!thread.rejection && !filter_takes_process_labels(filter, thread.labels))
+        thread.rejection = REJECTED_PROCESS_LABEL;
+    if (!thread.rejection && !filter_takes_thread(filter, thread.name, thread.tid))
+        thread.rejection = REJECTED_THREAD;
+    ARRAY_PUSH(&profile->threads, thread);
     return number;
 }
 
@@ -178,10 +208,9 @@ void profile_set_kind(const struct profile *profile, struct profile_sample *samp
 
 static enum rejection judge(const struct profile *profile, const struct profile_sample *sample)
 {
-    uint32_t process = profile->threads.items[sample->thread].process;
     bool is_in_time = profile->has_batch_times || filter_takes_time(profile->filter, sample->time);
     enum rejection verdicts[] = {
-        profile->processes.items[process].rejection,
+        profile->threads.items[sample->thread].rejection,
         is_in_time ? REJECTED_NOT : REJECTED_TIME,
         profile->samplings.items[sample->sampling].rejection,
         profile->stacks.items[sample->stack].rejection,

@@ -65,8 +65,11 @@ enum rejection {
     REJECTED_EVENT,
     REJECTED_PID,
     REJECTED_NAME,
+    REJECTED_PROCESS_LABEL,
+    REJECTED_THREAD,
     REJECTED_MODULE,
     REJECTED_FUNCTION,
+    REJECTED_EXCLUDED,
     REJECTIONS
 };
 
@@ -108,11 +111,21 @@ struct profile_process {
     enum rejection rejection;
 };
 
-/* With `keeps_labels`, a thread has an entry for each pair of label sets that its samples have. */
+/* One agent's sampling of one guest. */
+struct profile_run {
+    int64_t duration; /* within the range that was asked for */
+    bool tells_of_command, ends_command;
+};
+
+/* A thread has an entry for each combination of these that its samples have, and the profile keeps.
+ */
 struct profile_thread {
     uint32_t process, tid;
     const char *name;
     const char *labels, *attributes; /* of its process, and of its samples */
+    uint32_t run;                    /* its place among the runs, from 1; 0 if that is not known */
+
+    enum rejection rejection;
 };
 
 struct profile_module {
@@ -133,7 +146,7 @@ struct profile_function {
     const char *raw_name; /* empty if it has none */
     uint64_t start;       /* only where it has no name */
     const struct frame_kind *kind;
-    bool is_wanted;
+    bool is_wanted, is_excluded;
     const char *name; /* read it through profile_function_name() */
 };
 
@@ -161,7 +174,7 @@ struct profile_frame {
 struct profile_stack {
     uint32_t frame, caller;
     bool is_truncated;
-    bool has_wanted_function;
+    bool has_wanted_function, has_excluded_function;
     enum rejection rejection;
     uint32_t last_sum; /* while loading: a guess at where its next sample belongs */
 };
@@ -209,7 +222,9 @@ struct profile {
      */
     bool pools_stacks;
     /* Set by a caller that will ask for them. Otherwise a thread has one entry, with none. */
-    bool keeps_labels;
+    bool keeps_labels, keeps_attributes, keeps_runs;
+    /* Set to keep the files and lines that a runtime's frames bring, whatever the `detail`. */
+    bool keeps_source_places;
     /* Set by a loader that knows only which batch a sample was in. Batches then count whole. */
     bool has_batch_times;
     /* Set before loading, by a caller that wants debug files read. It must outlast the profile. */
@@ -219,6 +234,7 @@ struct profile {
     /* These may hold entries that no sample refers to. */
     ARRAY(struct profile_guest) guests;
     ARRAY(struct profile_sampling) samplings;
+    ARRAY(struct profile_run) runs;
     ARRAY(struct profile_process) processes;
     ARRAY(struct profile_thread) threads;
     ARRAY(struct profile_module) modules;
@@ -268,6 +284,7 @@ const char *profile_text(struct profile *profile, const char *text);
 
 uint32_t profile_add_guest(struct profile *profile, struct profile_guest guest);
 uint32_t profile_add_sampling(struct profile *profile, struct profile_sampling sampling);
+uint32_t profile_add_run(struct profile *profile, uint32_t guest, const uint8_t *id, size_t size);
 uint32_t profile_add_process(struct profile *profile, struct profile_process process);
 uint32_t profile_add_thread(struct profile *profile, struct profile_thread thread);
 uint32_t profile_add_module(struct profile *profile, struct profile_module module);

@@ -41,6 +41,13 @@ const char *profile_function_name(struct profile *profile, uint32_t function)
     return named->name;
 }
 
+static bool is_named(struct profile *profile, uint32_t function, const string_list *patterns)
+{
+    return patterns->count &&
+           filter_names_function(patterns, profile_function_name(profile, function),
+                                 profile->functions.items[function].raw_name);
+}
+
 static uint32_t add_function(struct profile *profile, struct profile_function function)
 {
     uint32_t number;
@@ -51,9 +58,9 @@ static uint32_t add_function(struct profile *profile, struct profile_function fu
 
     ARRAY_PUSH(&profile->functions, function);
     profile->functions.items[number].is_wanted =
-        profile->filter->functions.count &&
-        filter_takes_function(profile->filter, profile_function_name(profile, number),
-                              function.raw_name);
+        is_named(profile, number, &profile->filter->functions);
+    profile->functions.items[number].is_excluded =
+        is_named(profile, number, &profile->filter->excluded);
     return number;
 }
 
@@ -113,10 +120,11 @@ uint32_t profile_add_frame(struct profile *profile, struct source_frame given)
         given.kind = VIRTPROF__FRAME_KIND__FRAME_KIND_OF_MODULE;
 
     struct profile_module *in = &profile->modules.items[given.module];
-    bool is_named = given.raw_name && *given.raw_name, was_added;
-    bool has_own_place = profile->detail && given.file && *given.file;
-    struct source_map *map = profile->detail || !is_named ? source_map_of(profile, in) : NULL;
-    const char *name = is_named ? given.raw_name : map ? source_map_name(map, given.address) : NULL;
+    bool has_name = given.raw_name && *given.raw_name, was_added;
+    bool has_own_place =
+        (profile->detail || profile->keeps_source_places) && given.file && *given.file;
+    struct source_map *map = profile->detail || !has_name ? source_map_of(profile, in) : NULL;
+    const char *name = has_name ? given.raw_name : map ? source_map_name(map, given.address) : NULL;
     struct profile_function function = {
         .module_name = in->name,
         .raw_name = name,
@@ -140,6 +148,24 @@ uint32_t profile_add_frame(struct profile *profile, struct source_frame given)
     return profile->frames.items[number].innermost;
 }
 
+/* `caller` with one more frame, as the filter judges that. */
+static struct profile_stack judged_stack(const struct profile *profile, uint32_t frame,
+                                         uint32_t caller)
+{
+    const struct profile_frame *innermost = &profile->frames.items[frame];
+    const struct profile_function *function = &profile->functions.items[innermost->function];
+    struct profile_stack stack = profile->stacks.items[caller];
+
+    stack.has_wanted_function |= function->is_wanted;
+    stack.has_excluded_function |= function->is_excluded;
+    stack.rejection = profile->modules.items[innermost->module].rejection;
+    if (!stack.rejection && profile->filter->functions.count && !stack.has_wanted_function)
+        stack.rejection = REJECTED_FUNCTION;
+    if (!stack.rejection && stack.has_excluded_function)
+        stack.rejection = REJECTED_EXCLUDED;
+    return stack;
+}
+
 static uint32_t add_stack(struct profile *profile, uint32_t frame, uint32_t caller)
 {
     uint32_t number;
@@ -147,27 +173,44 @@ static uint32_t add_stack(struct profile *profile, uint32_t frame, uint32_t call
     if (!IS_NEW(profile, STACKS, &number, (uint64_t)frame << 32 | caller))
         return number;
 
-    const struct profile_frame *innermost = &profile->frames.items[frame];
-    struct profile_stack stack = profile->stacks.items[caller];
+    struct profile_stack stack = judged_stack(profile, frame, caller);
 
     stack.frame = frame;
     stack.caller = caller;
-    stack.has_wanted_function |= profile->functions.items[innermost->function].is_wanted;
-    stack.rejection = profile->modules.items[innermost->module].rejection;
-    if (!stack.rejection && profile->filter->functions.count && !stack.has_wanted_function)
-        stack.rejection = REJECTED_FUNCTION;
     ARRAY_PUSH(&profile->stacks, stack);
+    return number;
+}
+
+/*
+ * The filter still judges a hidden frame, so its caller may get a twin with another verdict. A
+ * kernel thread keeps its outermost frame.
+ */
+static uint32_t add_hidden_frame(struct profile *profile, uint32_t frame, uint32_t caller)
+{
+    struct profile_stack twin = judged_stack(profile, frame, caller);
+    uint32_t number;
+
+    if (caller < STACK_FIRST)
+        return add_stack(profile, frame, caller);
+    if (!filter_judges_stacks(profile->filter))
+        return caller;
+    if (IS_NEW(profile, STACKS, &number, (uint64_t)twin.frame << 32 | twin.caller, twin.rejection,
+               twin.has_wanted_function, twin.has_excluded_function))
+        ARRAY_PUSH(&profile->stacks, twin);
     return number;
 }
 
 uint32_t profile_add_stack(struct profile *profile, uint32_t frame, uint32_t caller)
 {
+    const struct frame_kind *kind =
+        profile->functions.items[profile->frames.items[frame].function].kind;
     uint32_t frames[INLINE_DEPTH_LIMIT];
     size_t count = 0;
 
-    if (profile->functions.items[profile->frames.items[frame].function].kind ==
-        frame_kind_of(VIRTPROF__FRAME_KIND__FRAME_KIND_RUNTIME, 0))
+    if (kind == frame_kind_of(VIRTPROF__FRAME_KIND__FRAME_KIND_RUNTIME, 0))
         return caller;
+    if (kind->is_kernel && profile->filter->hides_kernel)
+        return add_hidden_frame(profile, frame, caller);
     for (; frame != NO_FRAME; frame = profile->frames.items[frame].inlined_in)
         frames[count++] = frame;
     while (count)

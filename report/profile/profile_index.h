@@ -9,6 +9,7 @@ enum index_table {
     TEXTS,
     GUESTS,
     SAMPLINGS,
+    RUNS,
     PROCESSES,
     THREADS,
     MODULES,

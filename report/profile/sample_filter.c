@@ -4,7 +4,7 @@
 #include "common/text.h"
 #include "report/profile/timestamp.h"
 
-#include <fnmatch.h>
+#include <inttypes.h>
 #include <string.h>
 
 /* Batches and typed times miss each other by a little, which should not add a whole batch. */
@@ -20,10 +20,22 @@ const struct option_spec filter_options[] = {
     {"pid", 'p', "PID[,PID...]", option_pids, FIELD(pids), "these processes",
      option_looks_like_pids},
     {"name", 0, "PATTERN", option_texts, FIELD(names), "processes with this name", NULL},
+    {"unit", 0, "UNIT", option_texts, FIELD(units), "processes of this systemd unit", NULL},
+    {"container", 0, "NAME|ID", option_texts, FIELD(containers), "processes in this container",
+     NULL},
+    {"pod", 0, "[NAMESPACE/]NAME", option_texts, FIELD(pods), "processes in this pod", NULL},
+    {"user", 'u', "USER", option_texts, FIELD(users), "this user's processes", NULL},
+    {"cgroup", 0, "PATH", option_texts, FIELD(cgroups), "processes in and below this cgroup", NULL},
+    {"role", 0, "PATTERN", option_texts, FIELD(roles), "a server's processes with this role", NULL},
+    {"thread", 't', "NAME|TID", option_texts, FIELD(threads), "these threads", NULL},
     {"module", 0, "PATTERN", option_texts, FIELD(modules),
      "samples taken in this program or library", NULL},
     {"function", 0, "PATTERN", option_texts, FIELD(functions),
      "samples with this function on the stack", NULL},
+    {"exclude", 0, "FUNCTION", option_texts, FIELD(excluded),
+     "samples without this function on the stack", NULL},
+    {"no-kernel", 0, NULL, option_flag, FIELD(hides_kernel),
+     "charge time in the kernel to the function that entered it", NULL},
     {"native", 0, NULL, option_flag, FIELD(keeps_runtime_frames),
      "also show the functions of Java, Python or Node.js itself", NULL},
     {"event", 'e', "PATTERN", option_texts, FIELD(events), "samples of this event", NULL},
@@ -32,6 +44,17 @@ const struct option_spec filter_options[] = {
     {"until", 0, "WHEN", option_text, FIELD(until_text), "up to this time", NULL},
     {0},
 };
+
+void filter_release(struct profile_filter *filter)
+{
+    ARRAY_EACH (label, &filter->labels)
+        free((char *)*label);
+    ARRAY_RELEASE(&filter->labels);
+    ARRAY_RELEASE(&filter->pids);
+    for (const struct option_spec *spec = filter_options; spec->name; spec++)
+        if (spec->parse == option_texts)
+            ARRAY_RELEASE((string_list *)((char *)filter + spec->offset));
+}
 
 bool filter_resolve(struct profile_filter *filter, int64_t now, struct error *error)
 {
@@ -52,7 +75,7 @@ static bool matches(const char *pattern, const char *name)
     /* As a pattern, "[kernel]" would also match a program called "e". */
     if (text_starts_with(pattern, "[") && text_ends_with(pattern, "]") && strlen(name) == 1)
         return false;
-    return text_equal(pattern, name) || fnmatch(pattern, name, 0) == 0;
+    return text_matches(pattern, name);
 }
 
 bool filter_matches(const string_list *patterns, const char *name)
@@ -129,23 +152,31 @@ bool filter_takes_batch(const struct profile_filter *filter, int64_t start, int6
            MIN(end, until) - MAX(start, filter->since) >= MIN(shorter / 2, LEAST_OVERLAP);
 }
 
+bool filter_takes_thread(const struct profile_filter *filter, const char *name, uint32_t tid)
+{
+    AUTO_FREE char *number = filter->threads.count ? text_format("%" PRIu32, tid) : NULL;
+
+    ARRAY_EACH (pattern, &filter->threads)
+        if (text_equal(*pattern, number) || is_cut_from(name, *pattern))
+            return true;
+    return filter_matches(&filter->threads, name);
+}
+
 bool filter_takes_module(const struct profile_filter *filter, const char *path)
 {
     return filter_matches(&filter->modules, path) ||
            filter_matches(&filter->modules, text_basename(path));
 }
 
-bool filter_takes_function(const struct profile_filter *filter, const char *name,
-                           const char *raw_name)
+bool filter_names_function(const string_list *patterns, const char *name, const char *raw_name)
 {
-    if (filter_matches(&filter->functions, name) ||
-        (*raw_name && filter_matches(&filter->functions, raw_name)))
+    if (filter_matches(patterns, name) || (*raw_name && filter_matches(patterns, raw_name)))
         return true;
     /* Not only the first: "(anonymous namespace)::parse(int)". */
     for (const char *at = strchr(name, '('); at; at = strchr(at + 1, '(')) {
         AUTO_FREE char *bare = duplicate(name, at - name);
 
-        if (*bare && filter_matches(&filter->functions, bare))
+        if (*bare && filter_matches(patterns, bare))
             return true;
     }
     return false;

@@ -11,19 +11,24 @@
 struct profile_filter {
     /* Shell patterns. */
     string_list guests, hosts;
-    string_list labels;    /* KEY=PATTERN, or KEY; different keys must all match */
-    string_list names;     /* of processes */
+    string_list labels; /* KEY=PATTERN, or KEY; different keys must all match */
+    string_list names;  /* of processes */
+    string_list units, containers, pods, users, cgroups, roles; /* see label_filter.h */
+    string_list threads;                                        /* by name or TID */
     string_list modules;   /* of the innermost frame, by path or file name */
     string_list functions; /* anywhere on the stack */
+    string_list excluded;  /* functions that must be nowhere on it */
     string_list events;
     pid_list pids;
     bool keeps_runtime_frames; /* otherwise a stack goes without its runtime's own functions */
+    bool hides_kernel;         /* its time is then that of the frame that entered it */
 
     const char *since_text, *until_text; /* as typed; filter_resolve() reads them */
     int64_t since, until;                /* since 1970, or 0 for no bound; `until` is left out */
     /* The other side of a comparison, or NULL. A store's batch that both would take is that one's.
      */
     const struct profile_filter *yields_to;
+    const struct profile_filter *apart_from; /* the same: its guests are not this one's */
 };
 
 struct label {
@@ -31,6 +36,9 @@ struct label {
 };
 
 extern const struct option_spec filter_options[];
+
+/* For one that was parsed from those. */
+void filter_release(struct profile_filter *filter);
 
 /* Turns the times that were typed into `since` and `until`. */
 bool filter_resolve(struct profile_filter *filter, int64_t now, struct error *error);
@@ -42,10 +50,15 @@ bool filter_takes_labels(const struct profile_filter *filter, const struct label
 bool filter_takes_pid(const struct profile_filter *filter, uint32_t pid);
 /* A name that the kernel cut short stands for the whole one, on either side. */
 bool filter_takes_name(const struct profile_filter *filter, const char *name);
+bool filter_takes_thread(const struct profile_filter *filter, const char *name, uint32_t tid);
 bool filter_takes_module(const struct profile_filter *filter, const char *path);
 /* "parse" also matches "parse(char const*)". */
-bool filter_takes_function(const struct profile_filter *filter, const char *name,
-                           const char *raw_name);
+bool filter_names_function(const string_list *patterns, const char *name, const char *raw_name);
+
+static inline bool filter_judges_stacks(const struct profile_filter *filter)
+{
+    return filter->modules.count || filter->functions.count || filter->excluded.count;
+}
 
 /* For a store, which cannot split a batch: a range is widened to the batches that it touches. */
 bool filter_takes_batch(const struct profile_filter *filter, int64_t start, int64_t end);

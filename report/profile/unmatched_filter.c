@@ -1,18 +1,20 @@
 #include "report/profile/unmatched_filter.h"
 
 #include "common/text.h"
+#include "report/profile/label_filter.h"
 
 #include <string.h>
 
 /* What the profile's samples refer to, by number. */
 struct sampled {
     struct profile *profile;
-    bool *processes, *modules, *functions;
+    bool *processes, *threads, *modules, *functions;
 };
 
 static void sampled_auto(struct sampled *sampled)
 {
     free(sampled->processes);
+    free(sampled->threads);
     free(sampled->modules);
     free(sampled->functions);
 }
@@ -21,12 +23,13 @@ static struct sampled find_sampled(struct profile *profile)
 {
     AUTO_FREE bool *stacks = allocate(profile->stacks.count, sizeof(bool));
     struct sampled sampled = {profile, allocate(profile->processes.count, sizeof(bool)),
+                              allocate(profile->threads.count, sizeof(bool)),
                               allocate(profile->modules.count, sizeof(bool)),
                               allocate(profile->functions.count, sizeof(bool))};
 
     ARRAY_EACH (sample, &profile->samples) {
         sampled.processes[profile->threads.items[sample->thread].process] = true;
-        stacks[sample->stack] = true;
+        sampled.threads[sample->thread] = stacks[sample->stack] = true;
         if (sample->stack >= STACK_FIRST)
             sampled.modules[profile_frame_of(profile, sample->stack)->module] = true;
     }
@@ -70,6 +73,18 @@ static bool has_process(const struct sampled *sampled, const struct profile_filt
     return false;
 }
 
+static bool has_thread(const struct sampled *sampled, const struct profile_filter *filter)
+{
+    for (size_t i = 0; i < sampled->profile->threads.count; i++) {
+        const struct profile_thread *thread = &sampled->profile->threads.items[i];
+
+        if (sampled->threads[i] && filter_takes_process_labels(filter, thread->labels) &&
+            filter_takes_thread(filter, thread->name, thread->tid))
+            return true;
+    }
+    return false;
+}
+
 static bool has_module(const struct sampled *sampled, const struct profile_filter *filter)
 {
     for (size_t i = 0; i < sampled->profile->modules.count; i++) {
@@ -88,7 +103,7 @@ static bool has_function(const struct sampled *sampled, const struct profile_fil
 
     for (size_t i = 0; i < profile->functions.count; i++)
         if (sampled->functions[i] && profile->functions.items[i].is_wanted &&
-            filter_takes_function(filter, profile_function_name(profile, i),
+            filter_names_function(&filter->functions, profile_function_name(profile, i),
                                   profile->functions.items[i].raw_name))
             return true;
     return false;
@@ -104,6 +119,13 @@ static const struct pattern_option {
     {"label", offsetof(struct profile_filter, labels), has_guest},
     {"event", offsetof(struct profile_filter, events), has_event},
     {"name", offsetof(struct profile_filter, names), has_process},
+    {"unit", offsetof(struct profile_filter, units), has_thread},
+    {"container", offsetof(struct profile_filter, containers), has_thread},
+    {"pod", offsetof(struct profile_filter, pods), has_thread},
+    {"user", offsetof(struct profile_filter, users), has_thread},
+    {"cgroup", offsetof(struct profile_filter, cgroups), has_thread},
+    {"role", offsetof(struct profile_filter, roles), has_thread},
+    {"thread", offsetof(struct profile_filter, threads), has_thread},
     {"module", offsetof(struct profile_filter, modules), has_module},
     {"function", offsetof(struct profile_filter, functions), has_function},
 };
@@ -161,9 +183,27 @@ static void note_cut_names(struct profile *profile)
     }
 }
 
+static void note_idle_exclusions(struct profile *profile)
+{
+    ARRAY_EACH (pattern, &profile->filter->excluded) {
+        AUTO_FREE char *text =
+            text_format("nothing in this report matches --exclude '%s'", *pattern);
+        bool is_met = false;
+
+        for (size_t i = 0; i < profile->functions.count && !is_met; i++)
+            is_met = profile->functions.items[i].is_excluded &&
+                     filter_names_function(&(string_list){.items = pattern, .count = 1},
+                                           profile_function_name(profile, i),
+                                           profile->functions.items[i].raw_name);
+        if (!is_met && profile->samples.count)
+            profile_add_note(profile, "", 0, text);
+    }
+}
+
 void note_unmatched_values(struct profile *profile)
 {
     note_cut_names(profile);
+    note_idle_exclusions(profile);
     if (!profile->samples.count || !has_alternatives(profile->filter))
         return;
 

@@ -5,6 +5,7 @@
 #include "common/intern.h"
 #include "common/map.h"
 #include "common/text.h"
+#include "report/profile/label_filter.h"
 
 #include <math.h>
 
@@ -35,7 +36,7 @@ static const char *const cause_frames[] = {
 
 /* A process under one sampling, over the whole range. Times are nanoseconds. */
 struct checked_process {
-    uint32_t process, sampling;
+    uint32_t process, sampling, run;
     bool of_children, hides_steal;
     double counted, system, sampled;
     double in_ended_threads, unattached; /* the most that each could explain */
@@ -114,7 +115,7 @@ static uint32_t process_of(struct profile *profile, uint32_t guest,
 
 static uint32_t number_checked(struct unsampled *unsampled, struct checked_process like)
 {
-    uint32_t key[] = {like.process, like.sampling, like.of_children, like.hides_steal};
+    uint32_t key[] = {like.process, like.sampling, like.run, like.of_children, like.hides_steal};
     uint32_t number = intern_add(&unsampled->keys, key, sizeof(key), NULL);
 
     if (number == unsampled->processes.count)
@@ -140,8 +141,9 @@ static double add_process(struct profile *profile, const struct batch_header *he
     double sampled = (double)time->sampled_us * MICROSECOND * part +
                      counted * share_that_may_be_stolen(sampling, batch->guest_clocks);
     uint32_t number = number_checked(
-        unsampled, (struct checked_process){process, header->sampling, time->of_children,
-                                            .hides_steal = batch->cpu_times->hides_steal});
+        unsampled,
+        (struct checked_process){process, header->sampling, profile->keeps_runs ? header->run : 0,
+                                 time->of_children, .hides_steal = batch->cpu_times->hides_steal});
     struct checked_process *checked = &unsampled->processes.items[number];
 
     checked->counted += counted;
@@ -242,10 +244,12 @@ static uint32_t stack_of(struct profile *profile, enum unsampled_cause cause)
 }
 
 /* It has the labels that its process's samples have. `labels` is by process. */
-static uint32_t thread_of(struct profile *profile, uint32_t process, const struct map *labels)
+static uint32_t thread_of(struct profile *profile, const struct checked_process *checked,
+                          const struct map *labels)
 {
-    return profile_add_thread(profile, (struct profile_thread){process, 0, UNSAMPLED_MODULE,
-                                                               .labels = map_get(labels, process)});
+    return profile_add_thread(
+        profile, (struct profile_thread){checked->process, 0, UNSAMPLED_MODULE,
+                                         map_get(labels, checked->process), .run = checked->run});
 }
 
 bool sample_is_unsampled(const struct profile *profile, const struct profile_sample *sample)
@@ -302,13 +306,14 @@ static void add_to_profile(struct profile *profile, double time)
     AUTO_FREE struct profile_sample *likes = allocate(unsampled->processes.count, sizeof(*likes));
 
     ARRAY_EACH (thread, &profile->threads)
-        map_put(&labels, thread->process, (void *)thread->labels);
+        if (!thread->rejection)
+            map_put(&labels, thread->process, (void *)thread->labels);
     ARRAY_EACH (checked, &unsampled->processes) {
         struct profile_sample *like = &likes[checked - unsampled->processes.items];
 
         if (!checked->excess)
             continue;
-        like->thread = thread_of(profile, checked->process, &labels);
+        like->thread = thread_of(profile, checked, &labels);
         like->sampling = checked->sampling;
         if (profile->time_step == TIME_STEP_NONE)
             add_rows(profile, checked, *like, checked->excess * scale);
@@ -341,6 +346,19 @@ static void note_possible_steal(struct profile *profile, double share)
     profile_add_note(profile, "", 0, text);
 }
 
+/* CPU times have no labels. A process is wanted if the last labels that its samples have are. */
+static void forget_unwanted(struct profile *profile)
+{
+    AUTO_FREE bool *is_wanted = allocate(profile->processes.count, sizeof(*is_wanted));
+
+    ARRAY_EACH (thread, &profile->threads)
+        is_wanted[thread->process] = !thread->rejection;
+    ARRAY_EACH (checked, &profile->unsampled->processes)
+        if (!is_wanted[checked->process])
+            *checked = (struct checked_process){.process = checked->process,
+                                                .sampling = checked->sampling};
+}
+
 void unsampled_report(struct profile *profile)
 {
     const struct unsampled *unsampled = profile->unsampled;
@@ -349,6 +367,8 @@ void unsampled_report(struct profile *profile)
            may_be_stolen = 0;
 
     profile->unsampled_share = SHARE_UNKNOWN;
+    if (filter_has_process_labels(profile->filter))
+        forget_unwanted(profile);
     ARRAY_EACH (checked, &unsampled->processes) {
         time += checked->counted - checked->sampled;
         sampled += checked->sampled;
@@ -360,9 +380,9 @@ void unsampled_report(struct profile *profile)
     }
     profile->counted_time = (uint64_t)MIN(counted, 1e18);
     profile->unseen_system_time = (uint64_t)MIN(system, 1e18);
-    /* Unsampled time has no stack for a filter to judge. */
-    if (!unsampled->has_cpu_times || profile->counted_event || profile->filter->functions.count ||
-        profile->filter->modules.count)
+    /* Unsampled time has no stack and no thread for a filter to judge. */
+    if (!unsampled->has_cpu_times || profile->counted_event ||
+        filter_judges_stacks(profile->filter) || profile->filter->threads.count)
         return;
 
     double noise =

@@ -14,3 +14,12 @@ char *demangle(const char *raw_name)
 
     return *name ? text_copy(name) : NULL;
 }
+
+char *demangle_variable(const char *place)
+{
+    const char *offset = strchrnul(place, '+');
+    AUTO_FREE char *symbol = duplicate(place, offset - place);
+    AUTO_FREE char *name = demangle(symbol);
+
+    return text_format("%s%s", name ?: symbol, offset);
+}

@@ -3,3 +3,5 @@
 
 /* A string that the caller owns, or NULL if the name is not mangled, or is beyond reason. */
 char *demangle(const char *raw_name);
+/* For SYMBOL or SYMBOL+0xOFFSET. It is never NULL. */
+char *demangle_variable(const char *place);

@@ -1,6 +1,6 @@
 /* Only a fork indents, so that a deep chain of calls stays narrow. */
 #include "report/analysis/call_tree.h"
-#include "report/text/columns.h"
+#include "report/text/comparison_columns.h"
 
 #include "common/text.h"
 
@@ -35,8 +35,8 @@ static char *draw(struct margin *margin, const struct strokes *strokes, const st
 
     size_t depth = margin->by_depth.count;
     struct indent indent = depth ? margin->by_depth.items[depth - 1] : (struct indent){0};
-    bool is_process = !branch->depth && !branch->code.module;
-    bool forks = !is_process && !branch->is_only;
+    bool is_group = !branch->depth && !branch->code.module;
+    bool forks = !is_group && !branch->is_only;
 
     margin->text.size = indent.size;
 
@@ -50,7 +50,8 @@ static char *draw(struct margin *margin, const struct strokes *strokes, const st
     return lead;
 }
 
-static void print_branches(const struct printing *printing, const struct call_tree *tree)
+static void print_branches(const struct printing *printing, const struct call_tree *tree,
+                           const struct basis *basis)
 {
     static const struct strokes unicode = {"├─", "└─", "│ ", "  "},
                                 ascii = {"|-", "`-", "| ", "  "};
@@ -58,31 +59,41 @@ static void print_branches(const struct printing *printing, const struct call_tr
     AUTO(margin) struct margin margin = {0};
     AUTO(table) struct table table = {0};
 
-    add_amount_columns(&table, printing, "Total", has_self ? "Self" : NULL);
+    if (basis)
+        add_gain_columns(&table, basis->kind);
+    else
+        add_amount_columns(&table, printing, "Total", has_self ? "Self" : NULL);
     add_code_columns(&table, FIELD_FUNCTION | FIELD_MODULE);
     ARRAY_EACH (branch, &tree->branches) {
         AUTO_FREE char *lead =
             draw(&margin, printing->view->has_unicode ? &unicode : &ascii, branch);
 
-        add_amount_cells(&table, printing, branch->total, has_self ? &branch->self : NULL,
-                         tree->whole);
+        if (basis)
+            add_gain_cells(
+                &table, printing->view, basis->kind,
+                gain_of_amounts(printing->view, basis, branch->base_total, branch->total),
+                (struct amount[]){branch->base_total, branch->total});
+        else
+            add_amount_cells(&table, printing, branch->total, has_self ? &branch->self : NULL,
+                             tree->whole);
         add_code_cells(&table, FIELD_FUNCTION | FIELD_MODULE, lead, &branch->code);
     }
     table_print(&table, &printing->page);
 }
 
-void print_call_tree(const struct printing *printing)
+void print_call_tree(const struct printing *printing, const struct basis *basis)
 {
     const struct view *view = printing->view;
     AUTO(call_tree)
-    struct call_tree tree = call_tree_of(view, view->row_limit ?: BRANCHES_SHOWN,
-                                         view->row_limit ? 0 : LEAST_SHARE_SHOWN);
+    struct call_tree tree =
+        call_tree_of(view, view->row_limit ?: BRANCHES_SHOWN,
+                     view->row_limit ? 0 : LEAST_SHARE_SHOWN, basis ? basis_scale(basis) : 0);
 
     if (view->focus)
         page_paragraph(&printing->page, NULL, STYLE_STRONG,
                        view->shape == SHAPE_CALLERS ? "What called %s" : "What %s called",
                        view->focus);
-    print_branches(printing, &tree);
+    print_branches(printing, &tree, basis);
     if (tree.left_out)
         page_paragraph(&printing->page, NULL, STYLE_FAINT,
                        "  and %s smaller; --limit all shows them",

@@ -2,6 +2,8 @@
 
 #include "common/text.h"
 
+#include <ctype.h>
+
 /* From so many on, no share is out by a point. */
 #define SAMPLES_WITHOUT_MARGINS 10000
 
@@ -15,6 +17,12 @@ struct number_text format_weight(const struct view *view, uint64_t weight, enum 
     return counts_events(view, side) ? format_count(weight) : format_duration(weight);
 }
 
+static bool shows_side(const struct printing *printing, unsigned side)
+{
+    return view_kind(printing->view, side) != SAMPLE_STOLEN ||
+           printing->overview->has_stolen_column;
+}
+
 void add_amount_columns(struct table *table, const struct printing *printing, const char *title,
                         const char *second_title)
 {
@@ -24,7 +32,7 @@ void add_amount_columns(struct table *table, const struct printing *printing, co
 
     if (counts_events(view, SIDE_MAIN))
         main_kind = "Events";
-    else if (!view->off_cpu && printing->has_other_side)
+    else if (!view_is_off_cpu(view) && printing->side_count > 1)
         main_kind = "Used";
     if (printing->has_bars)
         table_add_column(table, "", COLUMN_FIXED, BAR_WIDTH);
@@ -32,8 +40,9 @@ void add_amount_columns(struct table *table, const struct printing *printing, co
     if (second_title)
         table_add_column(table, second_title, COLUMN_NUMBER, SHARE_WIDTH);
     table_add_column(table, main_kind, COLUMN_NUMBER, WEIGHT_WIDTH);
-    if (printing->has_other_side)
-        table_add_column(table, kinds[view_kind(view, SIDE_OTHER)], COLUMN_NUMBER, WEIGHT_WIDTH);
+    for (unsigned side = SIDE_OTHER; side < printing->side_count; side++)
+        if (shows_side(printing, side))
+            table_add_column(table, kinds[view_kind(view, side)], COLUMN_NUMBER, WEIGHT_WIDTH);
 }
 
 void add_weight_cell(struct table *table, const struct view *view, uint64_t weight, enum side side)
@@ -59,8 +68,9 @@ void add_amount_cells(struct table *table, const struct printing *printing, stru
         table_add_cell(table, second->count ? STYLE_PLAIN : STYLE_FAINT,
                        format_share(amount_share(view, *second, whole)).text);
     add_weight_cell(table, view, amount.weights[SIDE_MAIN], SIDE_MAIN);
-    if (printing->has_other_side)
-        add_weight_cell(table, view, amount.weights[SIDE_OTHER], SIDE_OTHER);
+    for (unsigned side = SIDE_OTHER; side < printing->side_count; side++)
+        if (shows_side(printing, side))
+            add_weight_cell(table, view, amount.weights[side], side);
 }
 
 bool needs_margins(const struct view *view, struct amount whole)
@@ -110,4 +120,77 @@ void add_code_cells(struct table *table, unsigned fields, const char *lead, cons
         table_add_cell(table, style, function);
     if (fields & FIELD_MODULE)
         table_add_cell(table, code->function ? STYLE_FAINT : style, code->module ?: "");
+}
+
+void add_owner_columns(struct table *table, const struct printing *printing, bool has_ids)
+{
+    const struct key *key = &printing->view->key;
+    unsigned fields = printing->fields;
+
+    if (fields & FIELD_THREAD && has_ids)
+        table_add_column(table, "TID", COLUMN_NUMBER, 0);
+    if (fields & FIELD_THREAD)
+        table_add_column(table, "Thread", COLUMN_NAME, 0);
+    if (fields & FIELD_PROCESS && has_ids)
+        table_add_column(table, "PID", COLUMN_NUMBER, 0);
+    if (fields & (FIELD_PROCESS | FIELD_NAME))
+        table_add_column(table, fields & FIELD_PROCESS ? "Process" : "Name", COLUMN_NAME, 0);
+    for (size_t i = 0; i < key->label_count; i++) {
+        AUTO_FREE char *title = text_copy(key->labels[i].name);
+
+        if (key->labels[i].source != FROM_GUEST)
+            *title = (char)toupper(*title);
+        table_add_column(table, title,
+                         key->labels[i].source == FROM_WAIT ? COLUMN_FUNCTION : COLUMN_NAME, 0);
+    }
+    if (fields & FIELD_GUEST && (has_ids || !(fields & FIELD_PROCESS)))
+        table_add_column(table, "Guest", COLUMN_NAME, 0);
+}
+
+static void add_id_cell(struct table *table, uint32_t id)
+{
+    AUTO_FREE char *digits = text_format("%u", id);
+
+    table_add_cell(table, STYLE_PLAIN, digits);
+}
+
+void add_owner_cells(struct table *table, const struct printing *printing,
+                     const struct owner *owner, bool has_ids)
+{
+    const struct key *key = &printing->view->key;
+    unsigned fields = printing->fields;
+
+    if (fields & FIELD_THREAD && has_ids)
+        add_id_cell(table, owner->tid);
+    if (fields & FIELD_THREAD)
+        table_add_cell(table, STYLE_PLAIN, owner->thread);
+    if (fields & FIELD_PROCESS && has_ids)
+        add_id_cell(table, owner->pid);
+    if (fields & (FIELD_PROCESS | FIELD_NAME))
+        table_add_cell(table, STYLE_PLAIN, owner->process);
+    for (size_t i = 0; i < key->label_count; i++)
+        table_add_cell(table, STYLE_PLAIN,
+                       owner->labels[i]
+                           ?: key->labels[i].source == FROM_WAIT ? "(unknown)"
+                                                                 : "(none)");
+    if (fields & FIELD_GUEST && (has_ids || !(fields & FIELD_PROCESS)))
+        table_add_cell(table, STYLE_PLAIN, owner->guest);
+}
+
+char *group_title(const struct printing *printing, const struct aggregate_group *group)
+{
+    struct key shown = printing->view->key;
+
+    shown.fields = printing->fields;
+    return owner_title(&shown, &group->owner, &group->processes);
+}
+
+void print_rest(const struct printing *printing, size_t count, struct amount rest,
+                struct amount whole)
+{
+    if (count && !printing->view->is_brief)
+        page_paragraph(&printing->page, NULL, STYLE_FAINT,
+                       "  and %s more, with %s in all; --limit all shows them",
+                       format_count(count).text,
+                       format_share(amount_share(printing->view, rest, whole)).text);
 }

@@ -3,7 +3,7 @@
 
 #include "common/cli/number_format.h"
 #include "common/cli/table.h"
-#include "report/analysis/amount.h"
+#include "report/analysis/aggregate.h"
 #include "report/analysis/overview.h"
 
 #define ROWS_IN_ONE_TABLE 40
@@ -14,8 +14,9 @@ struct printing {
     const struct view *view;
     const struct overview *overview;
     struct text_page page;
-    unsigned fields; /* that are worth a column */
-    bool has_bars, has_other_side;
+    unsigned fields;     /* that are worth a column */
+    unsigned side_count; /* likewise */
+    bool has_bars;
 };
 
 /* A duration, or a number of events. */
@@ -28,15 +29,29 @@ void add_amount_cells(struct table *table, const struct printing *printing, stru
                       const struct amount *second, struct amount whole);
 void add_weight_cell(struct table *table, const struct view *view, uint64_t weight, enum side side);
 
-/* Those of `fields` that are CODE_FIELDS. `lead` goes before the function. */
 /* Whether a table's shares rest on so few samples that each should show its margin, in points. */
 bool needs_margins(const struct view *view, struct amount whole);
 void add_margin_column(struct table *table);
 void add_margin_cell(struct table *table, const struct view *view, struct amount part,
                      struct amount whole);
+/* Those of `fields` that are CODE_FIELDS. `lead` goes before the function. */
 void add_code_columns(struct table *table, unsigned fields);
 void add_code_cells(struct table *table, unsigned fields, const char *lead,
                     const struct code *code);
 
-void print_call_tree(const struct printing *printing);
+/* The rest of the key. */
+void add_owner_columns(struct table *table, const struct printing *printing, bool has_ids);
+void add_owner_cells(struct table *table, const struct printing *printing,
+                     const struct owner *owner, bool has_ids);
+/* The same for a heading. The caller frees it. */
+char *group_title(const struct printing *printing, const struct aggregate_group *group);
+/* Says how many rows a table left out, if any. */
+void print_rest(const struct printing *printing, size_t count, struct amount rest,
+                struct amount whole);
+
+struct basis;
+
+/* `basis` is NULL unless the view has a base. */
+void print_call_tree(const struct printing *printing, const struct basis *basis);
+void print_waits(const struct printing *printing, const struct aggregate *aggregate);
 void print_comparison(const struct printing *printing);

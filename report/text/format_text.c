@@ -4,20 +4,14 @@
 #include "report/text/columns.h"
 #include "report/text/header.h"
 
-#define ROWS_PER_PROCESS 15
+#define ROWS_PER_GROUP 15
+#define GROUPS_SHOWN 20
 #define BRIEF_ROWS 5
-#define BRIEF_PROCESSES 20
+/* Many processes, with no key asked for, fit a screen. */
+#define PROGRAMS_LISTED 8
+#define PROGRAMS_DETAILED 3
+#define ROWS_OF_PROGRAMS 18 /* of all those together */
 #define WIDTH_FOR_BARS 100
-
-static void print_rest(const struct printing *printing, size_t count, struct amount rest,
-                       struct amount whole)
-{
-    if (count && !printing->view->is_brief)
-        page_paragraph(&printing->page, NULL, STYLE_FAINT,
-                       "  and %s more, with %s in all; --limit all shows them",
-                       format_count(count).text,
-                       format_share(amount_share(printing->view, rest, whole)).text);
-}
 
 static void take_away(struct amount *amount, struct amount part)
 {
@@ -50,15 +44,6 @@ static void print_code(const struct printing *printing, const struct aggregate_g
     }
     table_print(&table, &printing->page);
     print_rest(printing, group->rows.count - count, rest, group->amount);
-}
-
-static void add_task_cells(struct table *table, uint32_t id, const char *name)
-{
-    char digits[16];
-
-    snprintf(digits, sizeof(digits), "%u", id);
-    table_add_cell(table, STYLE_PLAIN, digits);
-    table_add_cell(table, STYLE_PLAIN, name);
 }
 
 static bool shows_steal(const struct printing *printing)
@@ -112,16 +97,7 @@ static void print_owners(const struct printing *printing, const struct aggregate
     add_amount_columns(&table, printing, "Share", NULL);
     if (needs_margins(view, aggregate->amount))
         add_margin_column(&table);
-    if (printing->fields & FIELD_THREAD) {
-        table_add_column(&table, "TID", COLUMN_NUMBER, 0);
-        table_add_column(&table, "Thread", COLUMN_NAME, 0);
-    }
-    if (printing->fields & FIELD_PROCESS) {
-        table_add_column(&table, "PID", COLUMN_NUMBER, 0);
-        table_add_column(&table, "Process", COLUMN_NAME, 0);
-    }
-    if (printing->fields & (FIELD_GUEST | LABEL_FIELDS))
-        table_add_column(&table, view->key.title ?: "Guest", COLUMN_NAME, 0);
+    add_owner_columns(&table, printing, true);
     add_clock_columns(&table, printing);
     for (size_t i = 0; i < count; i++) {
         const struct aggregate_group *group = &aggregate->groups.items[i];
@@ -129,12 +105,7 @@ static void print_owners(const struct printing *printing, const struct aggregate
         add_amount_cells(&table, printing, group->amount, NULL, aggregate->amount);
         if (needs_margins(view, aggregate->amount))
             add_margin_cell(&table, view, group->amount, aggregate->amount);
-        if (printing->fields & FIELD_THREAD)
-            add_task_cells(&table, group->owner.tid, group->owner.thread);
-        if (printing->fields & FIELD_PROCESS)
-            add_task_cells(&table, group->owner.pid, group->owner.process);
-        if (printing->fields & (FIELD_GUEST | LABEL_FIELDS))
-            table_add_cell(&table, STYLE_PLAIN, group->owner.guest ?: group->owner.label ?: "(none)");
+        add_owner_cells(&table, printing, &group->owner, true);
         if (view->key.fields == FIELD_GUEST)
             add_clock_cells(&table, printing, group->owner.guest);
         take_away(&rest, group->amount);
@@ -143,56 +114,115 @@ static void print_owners(const struct printing *printing, const struct aggregate
     print_rest(printing, aggregate->groups.count - count, rest, aggregate->amount);
 }
 
-static void print_process_title(const struct printing *printing,
+static void print_group_heading(const struct printing *printing,
                                 const struct aggregate_group *group, struct amount whole)
 {
     const struct view *view = printing->view;
     const uint64_t *weights = group->amount.weights;
+    AUTO_FREE char *name = group_title(printing, group);
     AUTO(buffer) struct buffer title = {0};
 
-    buffer_printf(&title, "%s (%u)", group->owner.process, group->owner.pid);
-    if (printing->fields & FIELD_GUEST)
-        buffer_printf(&title, " on %s", group->owner.guest);
-    buffer_printf(&title, ": %s %s", format_weight(view, weights[SIDE_MAIN], SIDE_MAIN).text,
-                  view->off_cpu ? "blocked" : view->profile->counted_event ?: "of CPU time");
-    if (view->off_cpu && weights[SIDE_OTHER])
+    if (view->time == VIEW_WALL)
+        buffer_printf(&title, "%s: %s of wall time", name,
+                      format_duration(amount_weight(view, group->amount)).text);
+    else
+        buffer_printf(&title, "%s: %s %s", name, format_weight(view, weights[SIDE_MAIN], SIDE_MAIN).text,
+                      view_is_off_cpu(view) ? "blocked" : view->profile->counted_event ?: "of CPU time");
+    if (view->time == VIEW_OFF_CPU && weights[SIDE_OTHER])
         buffer_printf(&title, ", %s runnable", format_duration(weights[SIDE_OTHER]).text);
     buffer_printf(&title, ", %s of all",
                   format_share(amount_share(view, group->amount, whole)).text);
-    if (!view->off_cpu && weights[SIDE_OTHER])
+    if (view->time == VIEW_ON_CPU && weights[SIDE_OTHER])
         buffer_printf(&title, "; %s stolen", format_duration(weights[SIDE_OTHER]).text);
     page_paragraph(&printing->page, NULL, STYLE_STRONG, "%s", buffer_text(&title));
 }
 
-static void print_processes(const struct printing *printing, const struct aggregate *aggregate)
+static void print_groups(const struct printing *printing, const struct aggregate *aggregate,
+                         size_t count, uint64_t usual_rows)
 {
-    const struct view *view = printing->view;
-    size_t count = MIN(aggregate->groups.count, view->is_brief ? BRIEF_PROCESSES : SIZE_MAX);
-    uint64_t usual = count > 1 ? ROWS_PER_PROCESS : ROWS_IN_ONE_TABLE;
-    uint64_t limit = view->is_brief ? BRIEF_ROWS : view->row_limit ?: usual;
+    uint64_t limit = printing->view->is_brief ? BRIEF_ROWS : printing->view->row_limit ?: usual_rows;
 
     for (size_t i = 0; i < count && !ferror(printing->page.out); i++) {
         if (i)
             putc('\n', printing->page.out);
-        print_process_title(printing, &aggregate->groups.items[i], aggregate->amount);
+        print_group_heading(printing, &aggregate->groups.items[i], aggregate->amount);
         print_code(printing, &aggregate->groups.items[i], limit);
     }
-    if (count == aggregate->groups.count)
-        return;
+}
+
+static void print_each_group(const struct printing *printing, const struct aggregate *aggregate)
+{
+    size_t all = aggregate->groups.count;
+    size_t count = MIN(all, printing->view->row_limit == ALL_ROWS ? all : GROUPS_SHOWN);
+    struct amount rest = aggregate->amount;
+
+    print_groups(printing, aggregate, count, count > 1 ? ROWS_PER_GROUP : ROWS_IN_ONE_TABLE);
+    for (size_t i = 0; i < count; i++)
+        take_away(&rest, aggregate->groups.items[i].amount);
+    if (count < all)
+        putc('\n', printing->page.out);
+    print_rest(printing, all - count, rest, aggregate->amount);
+}
+
+static void list_programs(const struct printing *printing, const struct aggregate *aggregate)
+{
+    size_t count = MIN(aggregate->groups.count, printing->view->row_limit ?: PROGRAMS_LISTED);
+    struct amount rest = aggregate->amount;
+    AUTO(table) struct table table = {0};
+
+    add_amount_columns(&table, printing, "Share", NULL);
+    table_add_column(&table, "Processes", COLUMN_NAME, 0);
+    for (size_t i = 0; i < count; i++) {
+        AUTO_FREE char *title = group_title(printing, &aggregate->groups.items[i]);
+
+        add_amount_cells(&table, printing, aggregate->groups.items[i].amount, NULL,
+                         aggregate->amount);
+        table_add_cell(&table, STYLE_PLAIN, title);
+        take_away(&rest, aggregate->groups.items[i].amount);
+    }
+    table_print(&table, &printing->page);
+    print_rest(printing, aggregate->groups.count - count, rest, aggregate->amount);
     putc('\n', printing->page.out);
-    page_paragraph(&printing->page, NULL, STYLE_FAINT, "and %s more; 'report' shows every process",
-                   format_count(aggregate->groups.count - count).text);
+}
+
+static void print_programs(struct printing printing)
+{
+    struct view view = *printing.view;
+
+    view.key = key_of_programs();
+    printing.fields = view.key.fields |= FIELD_FUNCTION | FIELD_MODULE;
+    printing.view = &view;
+
+    AUTO(aggregate) struct aggregate aggregate = aggregate_of(&view);
+    size_t count =
+        MIN(aggregate.groups.count, view.row_limit == ALL_ROWS ? SIZE_MAX : PROGRAMS_DETAILED);
+
+    if (aggregate.groups.count > 1)
+        list_programs(&printing, &aggregate);
+    print_groups(&printing, &aggregate, count, ROWS_OF_PROGRAMS / MAX(count, 1));
+    if (!view.is_brief)
+        page_paragraph(
+            &printing.page, NULL, STYLE_FAINT,
+            "--name or --unit shows one of these in full, and --by process,function each process");
 }
 
 static void print_tables(const struct printing *printing)
 {
     const struct view *view = printing->view;
+
+    if (view->key.is_default && view_has_many_processes(view)) {
+        print_programs(*printing);
+        return;
+    }
+
     AUTO(aggregate) struct aggregate aggregate = aggregate_of(view);
 
-    if (!(view->key.fields & CODE_FIELDS))
+    if (view->key.fields & CODE_FIELDS && view->key.fields & ~CODE_FIELDS)
+        print_each_group(printing, &aggregate);
+    else if (view->key.fields & FIELD_WAIT)
+        print_waits(printing, &aggregate);
+    else if (!(view->key.fields & CODE_FIELDS))
         print_owners(printing, &aggregate);
-    else if (view->key.fields & FIELD_PROCESS)
-        print_processes(printing, &aggregate);
     else if (aggregate.groups.count)
         print_code(printing, aggregate.groups.items, view->row_limit ?: ROWS_IN_ONE_TABLE);
 }
@@ -205,11 +235,12 @@ void write_text(const struct view *view, FILE *out)
         .overview = &overview,
         .page = {out, view->width, view->has_color},
         .fields = view->key.fields,
+        .side_count =
+            view->time == VIEW_ON_CPU && !overview.has_stolen_column ? 1 : view_side_count(view),
         .has_bars = view->has_unicode && view->width >= WIDTH_FOR_BARS,
-        .has_other_side = view->off_cpu || overview.has_stolen_column,
     };
 
-    if (view->key.fields != FIELD_GUEST && !view_has_several_guests(view))
+    if (view->key.fields & FIELD_PROCESS && !view_has_several_guests(view))
         printing.fields &= ~FIELD_GUEST;
     header_print(&printing.page, view, &overview);
     if (overview.why_empty && !shows_host(&printing))
@@ -218,7 +249,7 @@ void write_text(const struct view *view, FILE *out)
     if (view->base)
         print_comparison(&printing);
     else if (view->shape != SHAPE_TABLE)
-        print_call_tree(&printing);
+        print_call_tree(&printing, NULL);
     else
         print_tables(&printing);
 }

@@ -17,7 +17,7 @@ static size_t shown(const struct view *view, size_t count, size_t usual)
     return view->row_limit == ALL_ROWS ? count : MIN(count, usual);
 }
 
-static void print_rest(const struct text_page *page, size_t count, const char *what)
+static void print_more(const struct text_page *page, size_t count, const char *what)
 {
     if (count)
         page_paragraph(page, "", STYLE_FAINT, "and %s more %s; --limit all shows them",
@@ -71,7 +71,9 @@ static void print_samples(const struct text_page *page, const struct view *view,
                   overview->lost || profile->may_lack_samples || profile->unsampled_time
                       ? ""
                       : ", none lost");
-    if (view->off_cpu)
+    if (view->time == VIEW_WALL)
+        buffer_printf(&text, "%s running, ", format_duration(totals[SAMPLE_USED].weight).text);
+    if (view->time != VIEW_ON_CPU)
         buffer_printf(&text, "%s blocked, and %s runnable without a CPU",
                       format_duration(totals[SAMPLE_BLOCKED].weight).text,
                       format_duration(totals[SAMPLE_RUNNABLE].weight).text);
@@ -80,8 +82,10 @@ static void print_samples(const struct text_page *page, const struct view *view,
                       profile->counted_event);
     else
         buffer_printf(&text, "%s of CPU time", format_duration(totals[SAMPLE_USED].weight).text);
-    if (!view->off_cpu && totals[SAMPLE_BLOCKED].count + totals[SAMPLE_RUNNABLE].count)
+    if (view->time == VIEW_ON_CPU && totals[SAMPLE_BLOCKED].count + totals[SAMPLE_RUNNABLE].count)
         buffer_printf(&text, "; 'report --off-cpu' shows the waits");
+    if (view->time == VIEW_OFF_CPU)
+        buffer_printf(&text, "; '--by lock' tells contention from idleness");
     page_paragraph(page, "Samples", STYLE_PLAIN, "%s", buffer_text(&text));
 }
 
@@ -217,7 +221,7 @@ static void print_notes(const struct text_page *page, const struct view *view, b
     ARRAY_EACH (note, &view->profile->notes)
         if (*note->guest_name && count++ < limit)
             print_note(page, note, names_guests);
-    print_rest(page, count - MIN(count, limit), "notes");
+    print_more(page, count - MIN(count, limit), "notes");
     if (view->profile->notes_turned_away)
         page_paragraph(page, "", STYLE_FAINT, "%s further notes were not kept",
                        format_count(view->profile->notes_turned_away).text);
@@ -270,7 +274,7 @@ static void print_coverage(const struct text_page *page, const struct view *view
     }
     putc('\n', page->out);
     table_print(&table, page);
-    print_rest(page, overview->guests.count - count, "guests");
+    print_more(page, overview->guests.count - count, "guests");
 }
 
 static void print_setting(const struct text_page *page, const struct view *view,
@@ -284,7 +288,7 @@ static void print_setting(const struct text_page *page, const struct view *view,
         print_guest(page, only->described);
     for (size_t i = 0; i < methods; i++)
         print_method(page, i ? "" : "Sampler", &overview->methods.items[i]);
-    print_rest(page, overview->methods.count - methods, "samplers");
+    print_more(page, overview->methods.count - methods, "samplers");
     if (profile->end)
         page_paragraph(page, "Duration", STYLE_PLAIN, "%s, from %s%s",
                        format_duration(profile->end - profile->start).text,
@@ -305,10 +309,10 @@ void header_print(const struct text_page *page, const struct view *view,
         page_paragraph(page, "Samples", STYLE_WARNING, "none: %s", overview->why_empty);
     } else {
         print_samples(page, view, overview);
-        if (!view->off_cpu)
+        if (!view_is_off_cpu(view))
             print_unsampled(page, view->profile);
         print_stacks(page, view->profile, overview);
-        if (!view->off_cpu)
+        if (!view_is_off_cpu(view))
             print_stolen(page, view->profile, overview);
     }
     print_clocks(page, &overview->clocks);

@@ -199,7 +199,7 @@ def node_rows():
 
 
 def warm_cost(pid):
-    """Microseconds of the agent's CPU for a sample, after its first seconds; and its peak memory."""
+    """Microseconds of the agent's CPU for a sample, once warm; and its peak memory."""
     def cpu():
         return sum(time.clock_gettime((~member << 3) | 2) for member in family(agent.pid))
 

@@ -1,4 +1,4 @@
-"""How soon the probe answers and the first sample is taken, and a large target from cold."""
+"""How soon the probe and a dump answer and the first sample is taken; a large target from cold."""
 
 import os
 import pathlib
@@ -30,6 +30,12 @@ def time_first_sample(pid):
     return (min(sample.time for sample in streams.read_samples("first")) - began) / 1e6
 
 
+def time_dump(pid):
+    began = time.monotonic()
+    run("./agent", "dump", "-p", pid)
+    return 1e3 * (time.monotonic() - began)
+
+
 def from_cold(profiler, pid):
     """Drops what the target does not have mapped of its files, such as their symbols."""
     for line in pathlib.Path(f"/proc/{pid}/maps").read_text().splitlines():
@@ -40,10 +46,11 @@ def from_cold(profiler, pid):
 
 
 with scratch_folder():
-    with running(workload("shares.c")) as target:
+    with running(workload("shares.c")) as target, running(workload("locks.c"), "deadlock") as stuck:
         print_table("From the start of the program", ["", "ms"], [
             ["probe", spread(time_probe() for _ in range(3 * ROUNDS))],
-            ["first sample", spread(time_first_sample(target.pid) for _ in range(3 * ROUNDS))]])
+            ["first sample", spread(time_first_sample(target.pid) for _ in range(3 * ROUNDS))],
+            ["dump of 100 threads", spread(time_dump(stuck.pid) for _ in range(3 * ROUNDS))]])
 
     if shutil.which("node"):
         with running("node", "-e", SCRIPT) as node:

@@ -5,8 +5,8 @@ import os
 import signal
 import time
 
-from support.profiles import report_json
-from support.programs import VIRTPROF, cpu_seconds, family
+from support.profiles import report_json, report_stacks, share_in
+from support.programs import VIRTPROF, cpu_seconds, family, run
 from support.workloads import workload
 
 from .measure import memory_of, print_table, running, scratch_folder
@@ -28,6 +28,7 @@ with scratch_folder(), contextlib.ExitStack() as stack:
         before, cpu = cpu, sum(map(cpu_seconds, family(agent.pid)))
         rows.append([minute, f"{(cpu - before) / 60:.3%}",
                      *(f"{size / 1e6:.1f}" for size in memory_of(agent.pid))])
+    run("./agent", "record", "-p", agent.pid, "-F", 9999, "-d", 60, "-o", "itself", timeout=120)
     agent.send_signal(signal.SIGTERM)
     agent.wait()
     print_table("stream, 99 Hz, 100 busy processes; the first minute has the start-up",
@@ -35,3 +36,5 @@ with scratch_folder(), contextlib.ExitStack() as stack:
     report = report_json("--store", "store")
     print(f"  {report['samples']} samples, {report['lost']} lost, "
           f"{1 - report['truncated_share']:.2%} whole")
+    print(f"  labels are {share_in(report_stacks('itself'), 'process_labels_refresh'):.1%} of a "
+          "profile of the agent")

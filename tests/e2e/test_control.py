@@ -144,3 +144,10 @@ def test_one_guest_cannot_answer_for_another(start, collector):
     other.say(reply={"id": number, "is_last": True, "failure": "forged"}).say(keep_alive={}).hear()
     asked.say(reply={"id": number, "is_last": True, "failure": "genuine"})
     assert "genuine" in recorder.finish(status=1).stderr
+
+
+def test_a_dump_comes_through_the_collector(agent, start):
+    target = start(workload("locks.c"), "deadlock")
+    target.wait_to_say("ready")
+    text = virtprof("dump", *RECORD[1:], "-p", target.pid).stdout
+    assert f"108 threads on {GUEST}" in text and "100 threads of locks" in text

@@ -58,7 +58,7 @@ def test_completion_knows_files_folders_processes_and_programs(words, offered):
 def test_the_help_and_the_pages_menu_have_every_format():
     refusal = run(VIRTPROF, "report", "--format", "none", status=2).stderr
     formats = set(refusal.split("one of: ")[1].strip().split(", "))
-    in_help = re.search(r"--format FORMAT(.*?)\n  -", run(VIRTPROF, "report", "--help").stdout,
+    in_help = re.search(r"--format FORMAT(.*?)\n\n", run(VIRTPROF, "report", "--help").stdout,
                         re.DOTALL)[1]
     menu = (ROOT / "report/page/dialogs.js").read_text().split("EXPORTS = [")[1].split("];")[0]
     assert set(re.findall(r"[-\w]+", in_help)) - {"or"} == formats

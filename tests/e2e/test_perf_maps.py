@@ -164,7 +164,8 @@ def test_the_data_in_nodes_names_stays_out_of_recordings(start, start_jit):
 
     # The same map, of a process that only that can name.
     jit, line = unnamed_jit(start_jit)
-    for name in re.findall(r"(?m)^\w+ \w+ ((?:JS:.*(?:inline|loaded) |RegExp.*\n).*)", node.map.read_text())[-3:]:
+    entry = r"(?m)^\w+ \w+ ((?:JS:.*(?:inline|loaded) |RegExp.*\n).*)"
+    for name in re.findall(entry, node.map.read_text())[-3:]:
         jit.map.write_text(line.format(name))
         assert not share_in(Watch(start, jit.pid).stacks(), "[jit]")
         assert "hunter2" not in str(read_messages(f"{jit.pid}.vprof"))

@@ -1,15 +1,14 @@
-"""Call trees, comparisons, and how text meets a terminal."""
+"""Call trees, and how text meets a terminal."""
 
-import random
 import re
 import unicodedata
 
 import pytest
 
-from support.exports import report_csv, report_on_terminal
+from support.exports import report_on_terminal
 from support.profiles import report_json
-from support.programs import AGENT, VIRTPROF, run, virtprof
-from support.streams import BLOCKED, SECOND, STOLEN, Run, pb
+from support.programs import VIRTPROF, run, virtprof
+from support.streams import STOLEN, Run
 
 pytestmark = pytest.mark.usefixtures("scratch")
 
@@ -73,67 +72,6 @@ def recorded(path, counts, **options):
     for function, count in counts.items():
         recording.add(["main", function], count, **options)
     return recording.write(path)
-
-
-def test_changes_are_ranked_and_noise_is_marked():
-    recorded("before", {"parse": 5000, "hash": 3000, "log": 1500, "old": 499, "rare": 1}, pid=1)
-    recorded("after", {"parse": 1500, "hash": 2525, "log": 770, "new": 200, "rare": 5}, pid=2)
-    report = report_json("after", "--base", "before")
-    assert [(row["function"], round(100 * row["change"]), row["noise"])
-            for row in report["rows"][:6]] == [
-        ("hash", 20, False), ("parse", -20, False), ("old", -5, False), ("new", 4, False),
-        ("log", 0, True), ("rare", 0, True)]
-    assert (report["base"]["samples"], report["samples"]) == (10000, 5000)
-    text = virtprof("report", "after", "--base", "before").stdout
-    assert "from 10.0 s to 5.00 s (-50.0%)" in text
-    assert re.search(r"-20\.0 +50\.0% +30\.0% +5\.00 s +1\.50 s +parse", text)
-    assert re.search(r"\+0\.4 +noise .* log", text)
-    row, = report_csv("after", "--base", "before", "--by", "process")
-    assert (row["process"], row["base_samples"], row["samples"]) == ("app", "10000", "5000")
-
-
-def test_two_samplings_of_one_program_differ_only_by_noise():
-    chance, names = random.Random(7), [f"f{rank}" for rank in range(60)]
-    for path in "before", "after":
-        drawn = chance.choices(names, [1 / (1 + rank) for rank in range(60)], k=5000)
-        recorded(path, {name: drawn.count(name) for name in names})
-    assert "No share changed" in virtprof("report", "after", "--base", "before").stdout
-
-
-def test_one_long_wait_is_no_proof_of_a_change():
-    for path, nap in ("before", 1), ("after", 3):
-        recording = Run(off_cpu=True).add("poll", 1000, kind=BLOCKED)
-        recording.add("nap", kind=BLOCKED, weight=nap * SECOND).write(path)
-    row = report_json("after", "--base", "before", "--off-cpu")["rows"][0]
-    assert (row["function"], row["change"], row["noise"]) == ("nap", 0.25, True)
-
-
-def test_stolen_time_is_no_change_in_the_code():
-    Run().add("f", 500).add("g", 500).write("before")
-    Run().add("f", 500).add("g", 500).add("g", 900, kind=STOLEN).write("after")
-    assert {row["change"] for row in report_json("after", "--base", "before")["rows"]} == {0}
-
-
-def test_the_base_can_be_another_time_another_guest_or_a_store():
-    Run("a").add("early", 100).close_batch().add("late", 100).write("a.vprof")
-    Run("b").add("other", 100).write("b.vprof")
-    virtprof("import", "a.vprof", "b.vprof", "--store", "store")
-    middle = "2025-03-01T14:30:01Z"
-
-    def gone(*arguments):
-        return [row["function"] for row in report_json(*arguments)["rows"] if row["change"] < 0]
-
-    assert gone("a.vprof", "--since", middle, "--base-until", middle) == ["early"]
-    assert gone("--store", "store", "--guest", "a", "--base-guest", "b") == ["other"]
-    assert gone("a.vprof", "--base", "store") == ["other"]
-    assert "only recordings" in run(AGENT, "report", "a.vprof", "--base=store", status=1).stderr
-
-
-def test_a_base_that_is_empty_or_of_another_event_is_refused(calls):
-    Run(event="page-faults", unit=pb.UNIT_EVENTS).add("f").write("faults")
-    assert "page-faults" in virtprof("report", calls, "--base", "faults", status=1).stderr
-    assert "the base has no samples: no guest" in virtprof(
-        "report", calls, "--base-guest", "nobody", status=1).stderr
 
 
 @pytest.mark.parametrize("columns", [50, 80, 132])

@@ -56,7 +56,8 @@ def test_a_trace_gives_the_true_functions_files_and_lines(name, language):
 
 @pytest.mark.parametrize("runtime, tier", [
     (runtime, tier) for runtime in installed() for tier in TIERS[runtime.language]
-    if runtime.name == "python" or os.environ.get("WRITES_TRACES") and "-" in runtime.name], ids=str)
+    if runtime.name == "python" or os.environ.get("WRITES_TRACES") and "-" in runtime.name],
+    ids=str)
 def test_a_trace_of_a_running_program_has_its_frames(start, runtime, tier):
     target = start(*runtime.command("shares", *TIERS[runtime.language][tier]),
                    env={"PATH": os.defpath})

@@ -46,7 +46,8 @@ PYTHON, JAVA, NODE = SYSTEMS = ALL[:3]
 def for_each(runtimes, *languages):
     """Only root's samples carry Python's frames."""
     return pytest.mark.parametrize("runtime", [
-        pytest.param(runtime, id=runtime.name, marks=[pytest.mark.root][:runtime.language == "python"])
+        pytest.param(runtime, id=runtime.name,
+                     marks=[pytest.mark.root][:runtime.language == "python"])
         for runtime in runtimes if runtime.language in (languages or SOURCE_OF)])
 
 
@@ -56,8 +57,8 @@ def start_shop(start, runtime, mode, *flags, before=(), **options):
     return target
 
 
-def record(account, target, *arguments, seconds=0.3):
-    recorder = account.record("-p", target.pid, "-F", RATE, *arguments)
+def record(account, target, *arguments, seconds=0.3, rate=RATE):
+    recorder = account.record("-p", target.pid, "-F", rate, *arguments)
     let_run(seconds, target)
     recorder.finish(signal.SIGINT)
     return recorder
@@ -151,7 +152,7 @@ def test_code_that_differs_only_in_its_file_keeps_that(me, start, runtime):
 def test_a_stack_too_deep_to_capture_is_cut_and_marked(me, start, runtime):
     target = start(runtime.program, "-c", TOO_DEEP)
     target.wait_to_say("ready")
-    record(me, target, seconds=0.1)
+    record(me, target, seconds=0.3, rate=199)
     assert_calls(report_stacks(FILE), "[[]truncated] f f f", is_whole=False)
 
 

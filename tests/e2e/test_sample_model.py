@@ -59,7 +59,8 @@ def test_a_samples_attributes_may_be_texts_or_a_stack():
     made.add("wait", 2, kind=BLOCKED, attributes={"lock": "0x20"}, waker="main;unlock")
     source = [made.write("a.vprof"), "--off-cpu"]
     assert rows(source, "label:lock", "label", "samples") == [("0x10", 3), ("0x20", 2)]
-    assert rows(source, "label:waker", "label", "samples") == [(None, 3), ("main;unlock", 2)]
+    assert rows(source, "label:waker_stack", "label", "samples") == [
+        (None, 3), ("app`main;app`unlock", 2)]
 
 
 def test_attributes_count_towards_a_batchs_size_for_each_thread_that_has_them():
@@ -94,7 +95,8 @@ def test_what_a_newer_agent_sends_is_stored_and_counted(start):
 def own_cgroup():
     paths = dict(line.split(":", 2)[1:]
                  for line in pathlib.Path("/proc/self/cgroup").read_text().splitlines())
-    return paths.get("name=systemd", paths.get("", next(iter(paths.values()))))
+    preferred = [paths.get("name=systemd", "/"), paths.get("", "/"), *paths.values()]
+    return next((path for path in preferred if path != "/"), "/")
 
 
 def test_an_agent_labels_its_targets(account):

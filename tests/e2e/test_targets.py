@@ -1,5 +1,7 @@
 """Targets that come and go, and hide."""
 
+import json
+import os
 import resource
 import shutil
 import signal
@@ -11,8 +13,8 @@ import pytest
 
 from support import streams
 from support.profiles import count, report_json, report_stacks, share_in, whole_share
-from support.programs import AGENT, run
-from support.recordings import let_run
+from support.programs import AGENT, run, virtprof
+from support.recordings import let_run, thread_named
 from support.workloads import workload
 
 FILE = "virtprof.vprof"
@@ -134,3 +136,35 @@ def test_a_reused_pid_is_not_taken_for_the_old_process(scratch):
     assert len(set(done.stdout.split())) == 1
     assert {stack[0] for stack in report_stacks(FILE)} <= {"old", "keeper", "sh"}
     assert share_in(report_stacks(FILE, "--name", "old"), "work") > 0.9
+
+
+def test_a_thread_is_taken_without_the_rest_of_its_process(account):
+    target = account.start(workload("locks.c"), "deadlock")
+    target.wait_to_say("ready")
+    spinner, sleeper = thread_named(target, "spinner"), thread_named(target, "sleeper")
+    account.record("-t", f"{spinner},{sleeper}", "--off-cpu", "-d", 0.3).finish()
+    report = report_json("--wall", "--by", "thread")
+    assert {row["tid"] for row in report["rows"]} == {spinner, sleeper}
+    assert not report["unsampled_ns"]
+
+    def counted(tid):
+        counter = account.start(AGENT, "stat", "-t", tid, "-d", 0.2, "--json").finish()
+        return json.loads(counter.stdout)["total"]["counts"]["task-clock"]
+
+    assert counted(sleeper) == 0 < counted(spinner)
+
+
+@pytest.mark.root
+def test_a_users_processes_are_followed_as_they_come(me, start):
+    user = 60000 + os.getpid() % 5000  # whom nobody else is
+    program = shutil.copy(workload("shares.c"), ".")
+    first = start(program, user=user)
+    me.start(workload("shares.c"))
+    recorder = me.record("-u", user)
+    second = start("/usr/bin/python3", "-c", f"import os\nos.setuid({user})\nwhile True: pass")
+    let_run(1.5, second)
+    recorder.finish(signal.SIGINT)
+    assert {row["pid"] for row in report_json("--by", "process")["rows"]} == {first.pid, second.pid}
+    probed = json.loads(virtprof("probe", "-u", user, "--json").stdout)["processes"]
+    assert {process["pid"] for process in probed} == {first.pid, second.pid}
+    assert "/etc/passwd" in virtprof("probe", "-u", "nobody-at-all", status=1).stderr

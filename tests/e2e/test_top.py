@@ -193,7 +193,7 @@ def test_an_unknown_terminal_is_explained(scratch):
 
 
 @pytest.mark.parametrize("arguments, status, complaint", [
-    (["-p", os.getpid(), "--store", "store"], 2, "only one of"),
+    (["-p", os.getpid(), "-c", "test:///default"], 2, "only one of"),
     (["--store", "store", "-F", "99"], 2, "only with targets"),
     (["--store", "store", "-I", "1ms"], 2, "at least 100ms"),
     (["--store", "missing"], 1, "missing"),

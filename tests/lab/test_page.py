@@ -269,7 +269,7 @@ def test_a_file_with_a_base_calls_noise_what_the_report_does(page):
     before.add("main;gone", 600).write("before.vprof")
     open_file(page, after, "--base", "before.vprof")
     rows = json.loads(virtprof("report", "it.vprof", "--base", "before.vprof", "--format",
-                               "json").stdout)["rows"]
+                               "json", "--compare", "shares").stdout)["rows"]
     expected = {row["function"]: row["noise"] for row in rows}
     shown = column(page, "Self")
     assert {name: "noise" in shown[name] for name in expected} == expected

@@ -140,6 +140,7 @@ def assert_same_header(page, text):
 
 def assert_same_changes(page, *arguments):
     """Returns how many are noise, and how many are not."""
+    arguments += ("--compare", "shares")
     shown = page.all_rows("hotspots")
     rows = report_json(*arguments, "--by", "function")["rows"]
     assert ([(row["Function"], row["Module"], "noise" in row["Self"]) for row in shown]

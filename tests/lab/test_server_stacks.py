@@ -8,7 +8,8 @@ import socket
 
 import pytest
 
-from support.profiles import count, report_stacks, share_in, whole_share
+from support import streams
+from support.profiles import count, report_json, report_stacks, share_in, whole_share
 from support.programs import AS_NOBODY, run, virtprof, wait_until
 from support.stack_cases import needs
 
@@ -21,7 +22,7 @@ NGINX = shutil.which("nginx", path=os.environ["PATH"] + ":/usr/sbin")
 @pytest.fixture
 def alias(scratch):
     """A path for a link to the server, with a name that no other process has."""
-    return scratch / f"server-{secrets.token_hex(4)}"
+    return scratch / f"postgres-{secrets.token_hex(3)}"
 
 
 def record_by_name(alias):
@@ -31,21 +32,49 @@ def record_by_name(alias):
     return stacks
 
 
-@pytest.mark.skipif(not POSTGRES, reason="needs PostgreSQL")
-def test_nearly_every_stack_is_whole_in_postgresql_under_pgbench(start, scratch, alias):
+@pytest.fixture
+def pgbench(start, scratch, alias):
+    """Starts that, with more arguments, on a server of its own."""
+    if not POSTGRES:
+        pytest.skip("needs PostgreSQL")
     alias.symlink_to(f"{POSTGRES}/postgres")
     run(f"{POSTGRES}/initdb", "--no-sync", "--auth=trust", "-U", "tester", "data", **AS_NOBODY)
     server = start(alias, "-D", "data", "-F", "-k", scratch, "-c", "listen_addresses=", **AS_NOBODY)
     server.wait_to_say("ready to accept")
-    pgbench = (f"{POSTGRES}/pgbench", "-h", scratch, "-U", "tester", "postgres")
+    command = (f"{POSTGRES}/pgbench", "-h", scratch, "-U", "tester", "postgres")
     try:
-        run(*pgbench, "--initialize")
-        start(*pgbench, "--client=4", "--time=600", "--progress=1").wait_to_say("progress")
-        stacks = record_by_name(alias)
+        run(*command, "--initialize")
+        yield lambda *more: start(*command, "--client=4", "--time=600", "--progress=1",
+                                  *more).wait_to_say("progress")
     finally:
         server.finish(3, status=None)  # its children have sessions of their own
+
+
+def test_nearly_every_stack_is_whole_in_postgresql_under_pgbench(pgbench, alias):
+    pgbench()
+    stacks = record_by_name(alias)
     assert whole_share(stacks) >= 0.99
     assert share_in(stacks, "PostgresMain") >= 0.8
+
+
+def test_a_backend_for_each_transaction_fits_a_screen_and_leaves_no_title(pgbench, alias):
+    pgbench("--connect")
+    record_by_name(alias)
+    assert len(report_json("--by", "process")["rows"]) > 20
+    assert len(virtprof("report").stdout.splitlines()) <= 50
+    assert not any("tester" in sample.labels or "UPDATE" in sample.labels
+                   for sample in streams.read_samples("virtprof.vprof"))
+
+
+def test_a_hot_row_heads_the_locks_though_it_is_waited_for_in_epoll(pgbench, alias, scratch):
+    (scratch / "hot.sql").write_text("""BEGIN; UPDATE pgbench_branches SET bbalance = 1;
+                                        SELECT pg_sleep(0.005); END;""")
+    pgbench("--file", "hot.sql")
+    virtprof("record", "--name", alias.name, "--off-cpu", "-d", 2)
+    lock = report_json("--by", "lock")["rows"][0]
+    assert lock["contention"] and "ProcSleep" in lock["waiters"][0]["stack"]
+    assert "ProcLockWakeup" in lock["wakers"][0]["stack"]
+    assert "checkpointer" in {row["role"] for row in report_json("--off-cpu", "--by=role")["rows"]}
 
 
 @needs("wrk")

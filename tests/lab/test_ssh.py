@@ -87,6 +87,13 @@ def test_arguments_input_outputs_and_status_cross_a_csh_login_unchanged(lab, scr
     assert json.loads((scratch / "my counts").read_text())["processes"][0]["name"] == "sh"
 
 
+def test_dump_shows_a_far_deadlock(server, lab):
+    with server.start(f"exec {server.workload('locks.c')} deadlock", user=True):
+        wait_until(lambda: "eadlock" in virtprof("dump", "--ssh", "lab", "--name", "locks",
+                                                 status=None, **lab).stdout,
+                   "the dump shows the deadlock", PATIENCE)
+
+
 def test_ctrl_c_brings_back_a_whole_recording_made_with_sudo(server, lab, scratch, start):
     with server.start(server.workload("shares.c"), user=True):
         recording = start(VIRTPROF, "record", "--ssh", "user@lab", "--sudo", "--name", "shares",

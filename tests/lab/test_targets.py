@@ -139,6 +139,14 @@ def test_waits_are_found_on_each_architecture(lone_guest):
         assert share_in(stacks, function) == pytest.approx(share, abs=0.05)
 
 
+def test_a_locks_holder_is_found_on_each_architecture(lone_guest):
+    with lone_guest.start(f"exec {lone_guest.workload('locks.c')} mutex") as target:
+        lone_guest.wait_until(lambda: "ready" in target.stdout, "the threads have started")
+        record(lone_guest, f"-p {target.pid} --off-cpu -d 2").finish()
+    lock = report_json(lone_guest.fetch(RECORDING), "--by", "lock")["rows"][0]
+    assert (lock["lock"], lock["holders"][0]["holder"]) == ("table_lock", "holder in hold_table")
+
+
 @pytest.mark.parametrize("lone_guest", ["x86_64"], indirect=True)
 def test_a_killed_agent_leaves_nothing_in_the_kernel(lone_guest):
     def programs():

@@ -43,8 +43,8 @@ static bool write_batches(struct sampler *sampler, const struct sampler_setting 
 static bool replay(const char *folder, const struct sampler_plan *plan, const char *path,
                    struct error *error)
 {
-    const char *any_name = "*";
-    struct selection everything = {.names = {&any_name, 1, 1}};
+    struct matcher any_name = {.kind = MATCH_NAME, .text = "*"};
+    struct selection everything = {.matchers = {&any_name, 1, 1}};
     Virtprof__Machine machine = VIRTPROF__MACHINE__INIT;
     struct sampler_control control = {0};
     AUTO(module_cache) struct module_cache *modules = module_cache_new();

@@ -56,3 +56,9 @@ def freeze(*processes):
 def thaw(*processes):
     for process in processes:
         os.kill(process.pid, signal.SIGCONT)
+
+
+def thread_named(process, name):
+    """The TID of the first of that name."""
+    tids = sorted(map(int, os.listdir(f"/proc/{process.pid}/task")))
+    return next(tid for tid in tids if open(f"/proc/{tid}/comm").read() == name + "\n")

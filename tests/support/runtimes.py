@@ -1,6 +1,7 @@
 """The runtimes to test, each with the program in tests/workloads whose profile is known.
 
-Those are the system's own, and any in the folder that VIRTPROF_RUNTIMES names: `make test-runtimes`.
+Those are the system's own, and any in the folder that VIRTPROF_RUNTIMES names:
+`make test-runtimes`.
 """
 
 import contextlib

@@ -28,7 +28,10 @@ VIEWS = [
     ["--by", "process", "--module", "libc*", "--format", "json"],
     ["--by", "guest", "--function", "f1", "--off-cpu"],
     ["--by", "user"], ["--by", "cgroup", "--function", "f2"], ["--by", "line", "--format", "json"],
-    ["--by", "label:lock", "--off-cpu"], ["--by", "label:waker", "--off-cpu"],
+    ["--by", "label:lock", "--off-cpu"], ["--by", "label:waker_stack", "--off-cpu"],
+    ["--by", "lock", "--format", "csv"], ["--wall", "--by", "function"], ["--tree"],
+    ["--by", "user,function", "--no-kernel"], ["--by", "function", "--user", "root"],
+    ["--by", "name", "--exclude", "f1", "--thread", "2"],
     ["--event", "syscalls:sys_enter_read"],
 ]
 

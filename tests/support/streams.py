@@ -222,7 +222,7 @@ class Run:
         if attributes:
             track.attributes.extend([self.add_string(label_set(attributes))] * count)
         if waker:
-            track.stack_attribute_key = self.add_string("waker")
+            track.stack_attribute_key = self.add_string("waker_stack")
             track.stack_attributes.extend([self.add_stack(waker, process)] * count)
         track.time_steps_us.extend(([step] + [0] * count)[:count])
         track.threads.extend([number] * count)

@@ -258,7 +258,7 @@ static void test_top_shows_every_domain_after_a_long_pause(UNUSED void **state)
     TABLE_EACH (name, names)
         account_write_batch(&account, *name, 1, add_to_window, window);
 
-    AUTO(profile) struct profile *profile = recent_batches_profile(window);
+    AUTO(profile) struct profile *profile = recent_batches_profile(window, NULL, false);
 
     assert_int_equal(profile->guests.count, LENGTH(names));
 }

@@ -171,10 +171,11 @@ static bool step_by_any(struct runtime_process *process, struct runtime_step *st
 static bool step_from_blob(struct runtime_process *process, struct runtime_step *step, uint64_t pc)
 {
     const struct java_site *site = code_cache_site(process, pc, step->is_call, step->time);
-    const struct code_blob *blob = site ? site->blob : NULL;
 
-    if (blob && step->is_call && (pc == blob->deopt_handlers[0] || pc == blob->deopt_handlers[1])) {
-        pc = runtime_step_word(step, runtime_step_register(step, REGISTER_SP) + blob->original_pc);
+    if (site && step->is_call &&
+        (pc == site->blob->deopt_handlers[0] || pc == site->blob->deopt_handlers[1])) {
+        pc = runtime_step_word(step,
+                               runtime_step_register(step, REGISTER_SP) + site->blob->original_pc);
         site = code_cache_site(process, without_signature(pc), true, step->time);
     }
     if (!site) {

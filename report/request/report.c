@@ -1,0 +1,251 @@
+#include "report/request/report.h"
+
+#include "common/clock.h"
+#include "common/text.h"
+#include "report/analysis/call_tree.h"
+#include "report/analysis/empty_reason.h"
+#include "report/analysis/function_match.h"
+#include "report/analysis/wait_labels.h"
+
+#include <errno.h>
+
+static bool check_format(const struct report_options *options, const struct format *format,
+                         struct error *error)
+{
+    const struct {
+        const char *name;
+        bool is_given, fits_format;
+    } asked[] = {
+        {"--tree", options->tree, format->has_rows},
+        {"--callers", options->callers != NULL, format->has_rows},
+        {"--callees", options->callees != NULL, format->has_rows},
+        {"--by", options->by != NULL, format->has_rows},
+        {"--limit", options->row_limit != 0, format->has_rows},
+        {"--base", report_options_compare(options), format->compares},
+        {"--compare", options->basis != BASIS_AUTO, format->has_rows},
+        {"--fail-above", options->fail_above.is_given, format->has_rows},
+        {"--wall", options->wall, format->write != write_html},
+    };
+
+    TABLE_EACH (option, asked)
+        if (option->is_given && !option->fits_format)
+            return error_usage(error, "%s does not apply to --format %s", option->name,
+                               format->name);
+    return true;
+}
+
+/* Refuses options that ask for different things. */
+static bool check_combination(const struct report_options *options, const struct key *key,
+                              struct error *error)
+{
+    const char *focus = options->callers ? "--callers" : "--callees";
+    bool has_focus = options->callers || options->callees;
+    const struct {
+        bool applies;
+        const char *one, *other;
+    } conflicts[] = {
+        {options->tree && has_focus, focus, "--tree"},
+        {options->callers && options->callees, "--callees", "--callers"},
+        {options->by && has_focus, "--by", focus},
+        {options->by && options->tree && key->fields & CODE_FIELDS, "--by function, line or module",
+         "--tree"},
+        {options->wall && options->off_cpu, "--wall", "--off-cpu"},
+        {options->wall && key->fields & FIELD_WAIT, "--wall", "--by lock, waiter or waker"},
+        {options->fail_above.is_given && options->basis == BASIS_SHARES, "--fail-above",
+         "--compare shares"},
+    };
+
+    TABLE_EACH (conflict, conflicts)
+        if (conflict->applies)
+            return error_usage(error, "%s cannot be combined with %s", conflict->one,
+                               conflict->other);
+    if (report_options_compare(options) || (!options->fail_above.is_given && !options->basis))
+        return true;
+    error_usage(error, "%s needs something to compare with",
+                options->basis ? "--compare" : "--fail-above");
+    return error_remedy(error, "give --base, or one of the --base-... options");
+}
+
+static enum shape shape_of(const struct report_options *options)
+{
+    if (options->callers || options->callees)
+        return options->callers ? SHAPE_CALLERS : SHAPE_CALLEES;
+    return options->tree ? SHAPE_TREE : SHAPE_TABLE;
+}
+
+static enum view_time time_of(const struct report_options *options, const struct key *key)
+{
+    if (key->fields & FIELD_WAIT)
+        return VIEW_BLOCKED;
+    return options->wall ? VIEW_WALL : options->off_cpu ? VIEW_OFF_CPU : VIEW_ON_CPU;
+}
+
+static enum detail detail_of(const struct report *report)
+{
+    bool needs_lines = report->view.key.fields & FIELD_LINE || report->format->detail;
+
+    if (report->options->refuses_inlined)
+        return needs_lines ? DETAIL_LINES : DETAIL_NAMES;
+    return needs_lines || report->options->wants_inlined ? DETAIL_INLINED : DETAIL_NAMES;
+}
+
+bool report_plan(struct report *report, struct report_options *options, struct error *error)
+{
+    struct view *view = &report->view;
+
+    report->options = options;
+    report->now = clock_wall();
+    report->format = format_find(options->format, error);
+    if (!report->format || !check_format(options, report->format, error))
+        return false;
+    *view = (struct view){
+        .shape = shape_of(options),
+        .focus = options->callers ?: options->callees,
+        .row_limit = options->row_limit,
+        .basis = options->basis,
+        .has_limit = options->fail_above.is_given,
+        .limit = options->fail_above.percent / 100,
+        .width = SIZE_MAX,
+    };
+
+    /* PIDs differ from one run to the next, so a comparison is not made process by process. */
+    bool merges = view->focus ||
+                  (report_options_compare(options) && report->format->has_rows && !options->tree);
+
+    if (!key_parse(options->by
+                       ?: merges ? "function"
+                                 : NULL,
+                   &view->key, error) ||
+        !check_combination(options, &view->key, error))
+        return false;
+    view->time = time_of(options, &view->key);
+    report->time_step = report->format->time_step;
+    report->detail = detail_of(report);
+    return filter_resolve(&options->filter, report->now, error);
+}
+
+static bool check_time(const struct view *view, const struct profile *profile, struct error *error)
+{
+    if (view->time == VIEW_WALL && profile->counted_event) {
+        error_set(error, "cannot show wall time: the samples count %s, not CPU time",
+                  profile->counted_event);
+        error_remedy(error, "record without -e");
+    } else if (view->time != VIEW_ON_CPU && profile->coverage.count &&
+               !profile->was_offered_waits) {
+        error_set(error, "cannot show %s time: no waits were recorded",
+                  view->time == VIEW_WALL ? "wall" : "off-CPU");
+        error_remedy(error, "record them with: virtprof record --off-cpu");
+    } else {
+        return true;
+    }
+    error->code = ENODATA;
+    return false;
+}
+
+static struct profile *load(const struct report *report, struct report_source source,
+                            const struct profile_filter *filter, struct error *error)
+{
+    AUTO(profile) struct profile *profile = profile_new(filter, report->time_step);
+    const struct view *view = &report->view;
+    bool has_rows = report->format->has_rows, is_by_wait = view->key.fields & FIELD_WAIT;
+    bool compares = report_options_compare(report->options);
+
+    /* Pooling splits sums, and the noise of a comparison of waits depends on their sizes. */
+    profile->pools_stacks = key_allows_pooling(&view->key) && view->shape != SHAPE_TREE &&
+                            !(view->time != VIEW_ON_CPU && compares);
+    profile->keeps_labels =
+        has_rows && (view->key.is_default || key_has_source(&view->key, FROM_PROCESS) ||
+                     key_has_source(&view->key, FROM_SERVICE));
+    profile->keeps_attributes = is_by_wait || key_has_source(&view->key, FROM_GUEST);
+    profile->keeps_runs = has_rows && compares;
+    profile->keeps_source_places = is_by_wait;
+    profile->debug_search = report->debug_search;
+    profile->detail = report->detail;
+    if (!source.read(source.context, profile, error))
+        return NULL;
+    profile_finish(profile);
+    if (!check_time(view, profile, error))
+        return NULL;
+    if (is_by_wait)
+        wait_labels_add(profile);
+    if (report->format->has_header && source.can_be_read_again)
+        findings_attribute(profile, source.read, source.context);
+    return TAKE(profile);
+}
+
+static bool has_samples(const struct view *view)
+{
+    for (unsigned side = 0; side < view_side_count(view); side++)
+        if (view->profile->totals[view_kind(view, side)].count)
+            return true;
+    return false;
+}
+
+static bool check_sides(const struct view *view, struct error *error)
+{
+    struct view base = view_of_base(view);
+    const char *before = base.profile->counted_event ?: "CPU time";
+    const char *after = view->profile->counted_event ?: "CPU time";
+
+    /* A check that passed because nothing was measured would be no check. */
+    if (!has_samples(&base) || (view->has_limit && !has_samples(view))) {
+        bool is_base = !has_samples(&base);
+        AUTO_FREE char *why = empty_reason_explain(is_base ? &base : view);
+
+        error_set(error, "the %s has no samples: %s", is_base ? "base" : "current side", why);
+        if (is_base)
+            error_remedy(error,
+                         "filters apply to it too, unless a --base-... option replaces them");
+    } else if (!view_is_off_cpu(view) && view->profile->samples.count &&
+               !text_equal(before, after)) {
+        error_set(error, "cannot compare %s with a base that measured %s", after, before);
+    } else {
+        return true;
+    }
+    error->code = ENODATA;
+    return false;
+}
+
+static bool check_focus(const struct view *view, struct error *error)
+{
+    AUTO(call_tree) struct call_tree tree = call_tree_of(view, 1, 0, 1);
+
+    if (tree.branches.count || !tree.whole.count)
+        return true;
+    error_set(error, "no stack has a function that matches '%s'", view->focus);
+    error->code = ENODATA;
+    return error_remedy(error, "to match a part of a name, write '*part*'");
+}
+
+static bool load_base(struct report *report, struct report_source source, struct error *error)
+{
+    struct view *view = &report->view;
+
+    if (report->options->has_previous_base)
+        base_filter_precede(&report->base_filter, view->profile);
+    view->base = load(report, source, &report->base_filter.filter, error);
+    if (!view->base || !check_sides(view, error))
+        return false;
+    function_match(view->base, view->profile);
+    return true;
+}
+
+bool report_load(struct report *report, struct report_source source, struct report_source base,
+                 struct error *error)
+{
+    bool compares = report_options_compare(report->options);
+
+    if (compares && !base_filter_make(&report->base_filter, report->options, report->now, error))
+        return false;
+    report->view.profile = load(report, source, &report->options->filter, error);
+    return report->view.profile && (!compares || load_base(report, base, error)) &&
+           (!report->view.focus || check_focus(&report->view, error));
+}
+
+void report_release(struct report *report)
+{
+    profile_free(TAKE(report->view.profile));
+    profile_free(TAKE(report->view.base));
+    debug_search_free(TAKE(report->debug_search));
+    base_filter_release(&report->base_filter);
+}

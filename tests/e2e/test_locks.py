@@ -1,0 +1,128 @@
+"""Who holds the lock: --by lock, waiter and waker, and --wall."""
+
+import os
+import pathlib
+import re
+
+import pytest
+
+from support.exports import report_csv
+from support.profiles import count, report_json, report_stacks
+from support.programs import virtprof
+from support.recordings import thread_named
+from support.streams import BLOCKED, RUNNABLE, STOLEN, Run
+from support.workloads import SOURCES, workload
+
+pytestmark = pytest.mark.usefixtures("scratch")
+
+
+def record(account, target, seconds=1):
+    target.wait_to_say("ready")
+    account.record("-p", target.pid, "--off-cpu", "-d", seconds).finish()
+    return report_json("--off-cpu", "--by", "lock")["rows"]
+
+
+def share_of(parties, role, function):
+    return sum(party["share"] for party in parties if (party[role] or "").endswith(function))
+
+
+def assert_contention(rows, waiter, holder):
+    """Each of the waiters and the holder waits there at times, but two waiters wait most."""
+    lock = rows[0]
+    assert lock["contention"] and share_of(lock["waiters"], "waiter", waiter) > 0.8
+    assert share_of(lock["holders"], "holder", holder) > 0.7
+    assert any(name.endswith(holder) for name in lock["holders"][0]["stack"])
+    assert share_of(lock["wakers"], "waker", holder) > 0.3
+    assert max(row["share"] for row in rows if not row["contention"]) > lock["share"]
+
+
+@pytest.mark.root
+@pytest.mark.parametrize("mode", ["mutex", "file"])
+def test_a_lock_has_its_name_waiters_and_holder_and_comes_before_idle_workers(me, mode):
+    target = me.start(workload("locks.c"), mode)
+    rows = record(me, target)
+    assert_contention(rows, "want_table", "hold_table")
+    assert rows[0]["lock"] == ("table_lock" if mode == "mutex" else os.path.abspath("locked"))
+    assert rows[0]["holders"][0]["tids"] == [thread_named(target, "holder")]
+    assert [row["lock"] for row in rows if not row["contention"]][0] == "has_work"
+
+    wakers = {row["waker"]: row for row in report_json("--by", "waker")["rows"]
+              if row["share"] > 0.03}
+    assert wakers["holder in hold_table"]["contention"] and not wakers["[timer]"]["contention"]
+    assert "main" in wakers["locks in main"]["wakers"][0]["stack"]
+    text = virtprof("report", "--by=lock").stdout
+    assert re.search(r"Holder +[\d.]+%: holder in hold_table", text)
+
+    virtprof("import", "virtprof.vprof", "--store", "store")
+    assert report_csv("--store", "store", "--by", "lock,waker") == report_csv("--by", "lock,waker")
+
+
+@pytest.mark.root
+def test_a_wait_of_several_batches_has_its_waker_also_if_it_began_earlier(me):
+    lock = record(me, me.start(workload("locks.c"), "long"), 2)[0]
+    assert share_of(lock["holders"], "holder", "hold_table") > 0.4
+
+
+@pytest.mark.root
+def test_a_lock_that_is_built_on_a_pipe_is_found_by_who_wakes_whom(me):
+    rows = record(me, me.start(workload("locks.c"), "pipe"))
+    assert [row["lock"] for row in rows if row["contention"]] == ["I/O in take_turn"]
+    assert report_json("--by", "waiter")["rows"][0]["waiter"] == "take_turn"
+
+
+@pytest.mark.root
+def test_a_waker_that_is_no_target_gives_its_name_and_nothing_of_its_memory(me, start):
+    os.mkfifo("pipe")
+    reader = start("sh", "-c", "echo ready; exec cat pipe")
+    writer = start("bash", "-c", "while sleep 0.02; do echo; done >pipe")
+    waker = record(me, reader)[0]["wakers"][0]
+    assert (waker["process"], waker["tids"]) == ("bash", [writer.pid])
+    assert b"/bash" not in pathlib.Path("virtprof.vprof").read_bytes()
+    assert not any("libc" in name or name == "main" for name in waker["stack"])
+
+
+@pytest.mark.root
+def test_pythons_lock(me, start):
+    assert_contention(record(me, start("/usr/bin/python3", SOURCES / "locks.py")),
+                      "want_table", "hold_table")
+    assert re.search(r"mutex +0x\w+ +in want_table\n", virtprof("report", "--by=lock").stdout)
+
+
+@pytest.mark.root
+@pytest.mark.parametrize("mode", ["monitor", "reentrant"])
+def test_javas_locks(me, start, mode):
+    rows = record(me, start("java", "-XX:TieredStopAtLevel=1", SOURCES / "Locks.java", mode))
+    assert_contention(rows, "Locks.wantTable", "Locks.holdTable")
+
+
+def test_without_bpf_a_lock_is_named_and_the_report_says_why_its_waker_is_not(account):
+    lock = record(account, account.start(workload("locks.c"), "mutex"))[0]
+    assert (lock["lock"], lock["kind"], lock["contention"]) == ("table_lock", "mutex", True)
+    if account.options:
+        assert "takes root and eBPF" in virtprof("report", "--by", "waker").stdout
+
+
+def test_wall_time_adds_up_to_each_threads_life(account):
+    target = account.start(workload("locks.c"), "deadlock")
+    record(account, target)
+    report = report_json("--wall", "--by", "thread")
+    lives = [sum(row[f"{kind}_ns"] or 0 for kind in ("used", "stolen", "blocked", "runnable"))
+             for row in report["rows"]]
+    assert lives == pytest.approx([report["duration_ns"]] * 108, rel=0.15)
+    assert count(report_stacks("--wall")) == pytest.approx(108e6, rel=0.03)
+
+
+def test_wall_time_has_every_kind_in_every_format():
+    made = Run(off_cpu=True, sees_stolen=True).add("main;work", 4).add("main;work", 1, kind=STOLEN)
+    made.add("main;read;schedule_[k]", 3, kind=BLOCKED).add("main;work", 2, kind=RUNNABLE)
+    made.write("virtprof.vprof")
+    assert report_stacks("--wall") == {
+        ("app", "main", "work"): 4000, ("app", "main", "work", "[stolen]"): 1000,
+        ("app", "main", "work", "[runnable]"): 2000,
+        ("app", "main", "read", "schedule_[k]", "[blocked]"): 3000}
+    assert [(row["function"], row["share"]) for row in report_json("--wall")["rows"][:2]] == [
+        ("work", 0.7), ("read", 0.3)]
+    assert re.search(r"70.0% +70.0% +4.00 ms +1.00 ms +- +2.00 ms +work",
+                     virtprof("report", "--wall").stdout)
+    assert virtprof("report", "--wall", "--format", "perf-script").stdout.count("wall-time") == 10
+    assert "--off-cpu" in virtprof("report", Run().add("f").write("a"), "--wall", status=1).stderr

@@ -1,0 +1,88 @@
+"""Units, containers and pods, under systemd with Docker and Podman, on cgroup v1 and v2."""
+
+import signal
+
+import pytest
+
+from support.profiles import report_json
+
+from .server import Server
+from .test_targets import RECORDING, let_run, record
+
+FILES = {
+    "/etc/docker/daemon.json": """{"data-root": "/var/lib/moved", "storage-driver": "vfs",
+                                   "bridge": "none", "iptables": false}""",
+    "/etc/containers/storage.conf": """[storage]
+        driver = "vfs"
+        runroot = "/run/containers/storage"
+        graphroot = "/var/lib/containers/storage"
+    """,
+    "/etc/containers/containers.conf": """[engine]
+        events_logger = "none"
+        lock_type = "file"
+    """,
+}
+POD_UID = "0b7c4e2a-51f3-4d6e-9a08-c3d5e7f91b24"
+
+
+@pytest.fixture(scope="module", params=[1, 2], ids=["cgroup-v1", "cgroup-v2"])
+def guest(request):
+    with Server(packages=("docker.io", "podman", "crun"), files=FILES, megabytes=1536,
+                append=f"security=none systemd.unified_cgroup_hierarchy={request.param - 1}") as server:
+        program = server.workload("shares.c", "-static")
+        server.run(f"""set -e; tar -C $(dirname {program}) -cf /work/image.tar shares
+                       systemd-run --unit engine -p Type=notify -p Delegate=yes dockerd""")
+        yield server
+
+
+def groups(guest, keys, *filters):
+    rows = report_json(guest.fetch(RECORDING), "--by", keys, *filters)["rows"]
+    return {tuple(row[key] for key in keys.replace("process", "pid").split(",")) for row in rows}
+
+
+@pytest.mark.parametrize("engine", ["docker", "podman"])
+def test_a_container_is_found_by_name_and_followed_across_a_restart(guest, engine):
+    def pid_of(name):
+        return int(guest.run(f"{engine} inspect -f '{{{{.State.Pid}}}}' {name}").stdout)
+
+    guest.run(f"""set -e; {engine} import /work/image.tar lab
+                  {engine} run -d --name other --network none lab /shares""")
+    recorder = record(guest, "--container 'shop*' -d 1h")
+    made = guest.run(f"{engine} run -d --name shop.1 -u 1000 --network none lab /shares").stdout
+    first = pid_of("shop.1")
+    let_run(guest, first, 1)
+    guest.run(f"{engine} restart -t 0 shop.1")
+    second = pid_of("shop.1")
+    let_run(guest, second, 1)
+    recorder.finish(signal.SIGINT)
+    by_id = guest.run(f"virtprof-agent dump --container {made[:12]}").stdout
+    guest.run(f"{engine} kill shop.1 other")
+
+    assert groups(guest, "container") == {("shop.1",)}
+    assert groups(guest, "process,user", "--name", "shares") == {(first, "user"), (second, "user")}
+    assert ("work",) in groups(guest, "function", "--container", made[:12])
+    assert "shop.1" in by_id and "other" not in by_id
+
+
+def test_all_has_each_process_under_its_unit_though_systemd_moves_it_after_the_fork(guest):
+    recorder = record(guest, "--all")
+    guest.run(f"systemd-run --wait --unit brief -p User=user {guest.workload('shares.c')} 0.3")
+    guest.run(f"systemd-run --scope --unit wrapped {guest.workload('shares.c')} 0.3")
+    recorder.finish(signal.SIGINT)
+    assert groups(guest, "unit,user", "--name", "shares") == {
+        ("brief.service", "user"), ("wrapped.scope", "root")}
+
+
+def test_a_pod_is_named_from_the_kubelets_links(guest):
+    """No kubelet runs here: the test makes its cgroups and links."""
+    container = "5f" * 32
+    guest.run(f"""mkdir -p /var/log/pods/prod_shop-7d9_{POD_UID} /var/log/containers
+                  ln -s gone /var/log/containers/shop-7d9_prod_app-{container}.log""")
+    program = guest.workload("shares.c")
+    with guest.start(f"exec systemd-run --scope --unit crio-{container} --slice "
+                     f"kubepods-burstable-pod{POD_UID.replace('-', '_')} {program}") as target:
+        with guest.start(program):
+            recorder = record(guest, "--pod 'prod/shop-*' -d 1h")
+            let_run(guest, target.pid, 1.3)
+            recorder.finish(signal.SIGINT)
+    assert groups(guest, "pod,container,process") == {("prod/shop-7d9", "app", target.pid)}
