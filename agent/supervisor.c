@@ -125,7 +125,8 @@ static bool pass_on(struct agent *agent, Virtprof__Batch *batch, struct error *e
     agent->batch_end += (int64_t)batch->duration_ns;
     agent->is_over = batch->is_last;
     batch->ends_command = batch->is_last && agent->has_command_ended &&
-                          !selection_has_running(&agent->options->targets);
+                          !selection_has_running(&agent->options->targets) &&
+                          (!agent->options->is_repeated || launch_has_succeeded(agent->launch));
     progress->elapsed = agent->batch_end - agent->began;
     progress->samples += agent->batch_samples;
     progress->lost += count_losses(batch);

@@ -132,6 +132,7 @@ static int run(void *parsed, const struct arguments *arguments)
     int status;
 
     options->interval = SECOND;
+    options->is_repeated = settings->repeat > 1;
     options->ptrace_command = ptrace_command(record_command.name, arguments);
     options->default_frequency = RECORD_FREQUENCY;
     if (!targets_finish(&options->targets, arguments, true, &error) ||

@@ -223,7 +223,8 @@ static bool keep_result(struct run *run, struct error *error)
     return true;
 }
 
-/* Sets `status` to the command's. A run that is interrupted counts only if it is the first. */
+/* Sets `status` to the command's. A run that fails or is interrupted counts only if it is the
+ * first. */
 static bool count_all(struct run *run, int *status, struct error *error)
 {
     siginfo_t stop = {0};
@@ -235,7 +236,7 @@ static bool count_all(struct run *run, int *status, struct error *error)
         count_until_stopped(run, &stop);
         counter_read(run->counter, &run->latest);
         *status = run->launch ? finish_command(run, &stop) : EXIT_DONE;
-        if ((!stop.si_signo || !run->results.count) && !keep_result(run, error))
+        if (((!stop.si_signo && !*status) || !run->results.count) && !keep_result(run, error))
             return false;
     } while (run->results.count < run->settings->repeat && !stop.si_signo && !*status);
     if (run->results.count < run->settings->repeat)

@@ -13,6 +13,7 @@ struct thread_dump {
     struct batcher *batcher;
     struct task_stack_reader *stack_reader;
     struct lock_names locks;
+    struct map outer_ids; /* by PID and inner id */
 };
 
 struct thread_dump *thread_dump_new(struct process_table *processes, struct stack_walker *walker,
@@ -30,32 +31,44 @@ void thread_dump_free(struct thread_dump *dump)
         return;
     task_stack_reader_free(dump->stack_reader);
     lock_names_release(&dump->locks);
+    map_release(&dump->outer_ids);
     free(dump);
 }
 
-/* glibc's mutex starts with its futex, which is 2 while it is contended, a count, and its owner. */
-static void add_holder(const struct thread *thread, uint64_t futex, struct buffer *attributes)
+/* A thread knows itself by its id in the innermost PID namespace, which comes last. */
+static pid_t outer_id(struct thread_dump *dump, const struct process *process, uint32_t inner_id)
 {
-    struct process *process = thread->process;
+    uint64_t of_process = (uint64_t)process->pid << 32;
+
+    if (!map_get(&dump->outer_ids, of_process)) {
+        map_put(&dump->outer_ids, of_process, dump);
+        MAP_EACH (entry, &process->threads) {
+            AUTO_FREE char *fields = task_read_fields((pid_t)entry->key);
+            char *ids = (char *)task_field(fields, "NSpid");
+            uint32_t inner = entry->key;
+
+            while (*ids && *ids != '\n')
+                inner = strtoul(ids, &ids, 10);
+            map_put(&dump->outer_ids, of_process | inner, (void *)(uintptr_t)entry->key);
+        }
+    }
+    return (pid_t)(uintptr_t)map_get(&dump->outer_ids, of_process | inner_id);
+}
+
+/* glibc's mutex starts with its futex, which is 2 while it is contended, a count, and its owner. */
+static void add_holder(struct thread_dump *dump, const struct process *process, uint64_t futex,
+                       struct buffer *attributes)
+{
     int32_t mutex[3] = {0};
 
     if (futex)
         address_space_read(process->space, futex, mutex, sizeof(mutex));
-    if (mutex[0] != 2 || mutex[2] <= 0)
-        return;
 
-    /* The owner knows itself by its id in the innermost PID namespace, which comes last. */
-    MAP_EACH (entry, &process->threads) {
-        AUTO_FREE char *fields = task_read_fields((pid_t)entry->key);
-        AUTO_FREE char *tid = text_format("%d", (pid_t)entry->key);
-        char *ids = (char *)task_field(fields, "NSpid");
-        long inner = (long)entry->key;
+    pid_t holder = mutex[0] == 2 && mutex[2] > 0 ? outer_id(dump, process, mutex[2]) : 0;
+    AUTO_FREE char *tid = text_format("%d", holder);
 
-        while (*ids && *ids != '\n')
-            inner = strtol(ids, &ids, 10);
-        if (inner == mutex[2])
-            label_set_add(attributes, ATTRIBUTE_HOLDER, tid);
-    }
+    if (holder)
+        label_set_add(attributes, ATTRIBUTE_HOLDER, tid);
 }
 
 static void add(struct thread_dump *dump, struct thread *thread, char state,
@@ -64,8 +77,8 @@ static void add(struct thread_dump *dump, struct thread *thread, char state,
     AUTO(buffer) struct buffer attributes = {0};
 
     label_set_add(&attributes, ATTRIBUTE_STATE, (char[]){state, '\0'});
-    add_holder(thread, lock_names_describe(&dump->locks, thread, waiting, &attributes),
-               &attributes);
+    add_holder(dump, thread->process,
+               lock_names_describe(&dump->locks, thread, waiting, &attributes), &attributes);
 
     struct sample sample = {
         .kind = state == 'R' ? VIRTPROF__KIND__KIND_RUNNABLE : VIRTPROF__KIND__KIND_BLOCKED,

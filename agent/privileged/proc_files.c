@@ -3,6 +3,7 @@
 #include "agent/privileged/blocking.h"
 #include "agent/privileged/services.h"
 #include "agent/target/container.h"
+#include "common/clock.h"
 #include "common/hash.h"
 #include "common/text.h"
 
@@ -128,10 +129,31 @@ int serve_name_container(struct broker_state *state, struct exchange *exchange)
     return 0;
 }
 
-/* A line of /proc/locks has MAJOR:MINOR:INODE, but not always the device that stat() gives. */
-static bool is_locked(const char *link)
+/* Reading it holds up every program that takes a lock. */
+static const char *recent_locks(void)
 {
-    AUTO_FREE char *locks = file_read_text(READ_LIMIT, "/proc/locks");
+    static char *locks;
+    static int64_t read_at;
+
+    if (!read_at || clock_monotonic() - read_at >= SECOND) {
+        char *now = file_read_text(READ_LIMIT, "/proc/locks");
+
+        free(locks);
+        locks = now;
+        read_at = clock_monotonic();
+    }
+    return locks;
+}
+
+/* A line of /proc/locks has MAJOR:MINOR:INODE, but not always the device that stat() gives. */
+static bool is_locked(struct descriptor_request request, const char *link)
+{
+    AUTO_FREE char *own = file_read_text(MIB, "/proc/%d/fdinfo/%d", request.tid, request.fd);
+
+    if (own && strstr(own, "\nlock:"))
+        return true;
+
+    const char *locks = recent_locks();
     struct stat status;
 
     if (!locks || !blocking_begin(hash_bytes(link, strlen(link)), link))
@@ -160,7 +182,7 @@ int serve_name_locked_file(struct broker_state *state, struct exchange *exchange
     uint64_t key = path ? hash_bytes(path, strlen(path)) : 0;
     uint64_t *slot = &seen_locked[key % LENGTH(seen_locked)];
 
-    if (!path || (*slot != key && !is_locked(link)))
+    if (!path || (*slot != key && !is_locked(request, link)))
         return ENOENT;
     *slot = key;
     buffer_append(&exchange->reply, path, strlen(path) + 1);

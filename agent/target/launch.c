@@ -136,6 +136,14 @@ bool launch_has_ended(struct launch *launch)
     return child.si_pid && child.si_code != CLD_TRAPPED && child.si_code != CLD_STOPPED;
 }
 
+bool launch_has_succeeded(const struct launch *launch)
+{
+    siginfo_t child = {0};
+
+    waitid(P_PID, launch->pid, &child, WEXITED | WNOHANG | WNOWAIT);
+    return child.si_code == CLD_EXITED && !child.si_status;
+}
+
 static bool await_end(struct launch *launch, int64_t limit)
 {
     struct wait wait = wait_begin(limit, "%s to end", launch->program);

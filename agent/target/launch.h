@@ -18,6 +18,8 @@ int launch_fd(const struct launch *launch);
 bool launch_release(struct launch *launch, struct error *error);
 /* Does not wait, and does not reap: a tracer may have a stop of the same process to collect. */
 bool launch_has_ended(struct launch *launch);
+/* Likewise: whether it has exited with 0. */
+bool launch_has_succeeded(const struct launch *launch);
 /*
  * Sends `signal` if it still runs, waits for it, and gives its exit status as a shell would.
  * One that outlasts the signal by ten seconds is killed, unless this program must stop sooner.

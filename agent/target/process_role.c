@@ -11,6 +11,8 @@
 static const struct {
     const char *pattern, *role;
 } titles[] = {
+    POSTGRES("walsender"),
+    {"postgres: *@(\\[local]|[(]+([0-9])[)])*", NULL}, /* whatever its user is called */
     POSTGRES("archiver"),
     POSTGRES("autovacuum launcher"),
     POSTGRES("autovacuum worker"),
@@ -26,7 +28,6 @@ static const struct {
     POSTGRES("startup"),
     POSTGRES("stats collector"),
     POSTGRES("walreceiver"),
-    POSTGRES("walsender"),
     POSTGRES("walsummarizer"),
     POSTGRES("walwriter"),
     {"@(nginx|php-fpm|gunicorn): master *", "master"},

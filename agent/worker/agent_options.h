@@ -16,5 +16,6 @@ struct agent_options {
     int64_t interval;           /* the length of a batch; required */
     uint32_t default_frequency; /* required */
     bool is_continuous;         /* a stream: never chooses a costly PMU by itself */
+    bool is_repeated;           /* a command that fails has then made no whole run */
     char *ptrace_command;       /* the user's command with --sampler ptrace, to suggest; or NULL */
 };

@@ -40,49 +40,95 @@ static uint64_t effective_samples(const struct view *view)
     return squares > 0 ? (uint64_t)MIN(sum * sum / squares + 0.5, 1e18) : 0;
 }
 
-/* Agents of 0.1.0 did not say, so theirs are whatever the other side's are. */
-static enum basis_kind choose_kind(const struct view *view)
+/* By number. One that has none of the processes asked for is a run of something else. */
+static bool *find_counted_runs(const struct profile *profile)
+{
+    bool *counts = allocate(profile->runs.count + 1, sizeof(*counts));
+
+    ARRAY_EACH (sample, &profile->samples)
+        counts[profile->threads.items[sample->thread].run] = true;
+
+    bool all_count = counts[0] || !filter_chooses_processes(profile->filter);
+
+    for (size_t i = 0; i < profile->runs.count; i++)
+        counts[i + 1] = (counts[i + 1] || all_count) && profile->runs.items[i].duration > 0;
+    return counts;
+}
+
+struct run_kinds {
+    bool has_command, has_span;
+};
+
+/* Agents of 0.1.0 did not say, so their whole runs are whatever the other side's are. */
+static struct run_kinds run_kinds_of(const struct view *view)
 {
     const struct profile *profiles[] = {view->base, view->profile};
-    bool has_command = false;
+    struct run_kinds kinds = {0};
 
     TABLE_EACH (profile, profiles) {
-        if ((*profile)->filter->since || (*profile)->filter->until)
-            return BASIS_CORES;
+        AUTO_FREE bool *counts = find_counted_runs(*profile);
+        bool has_range = (*profile)->filter->since || (*profile)->filter->until;
+
         ARRAY_EACH (run, &(*profile)->runs) {
-            if (run->duration && run->tells_of_command && !run->ends_command)
-                return BASIS_CORES;
-            has_command |= run->duration && run->ends_command;
+            if (!counts[1 + run - (*profile)->runs.items])
+                continue;
+            if (run->ends_command && (!has_range || (run->has_start && !run->is_cut)))
+                kinds.has_command = true;
+            else
+                kinds.has_span |= run->tells_of_command || has_range;
         }
     }
-    return has_command ? BASIS_TIME : BASIS_CORES;
+    return kinds;
+}
+
+static enum basis_kind choose_kind(const struct view *view)
+{
+    struct run_kinds kinds = run_kinds_of(view);
+
+    return kinds.has_command && !kinds.has_span ? BASIS_TIME : BASIS_CORES;
+}
+
+bool basis_is_ambiguous(const struct view *view)
+{
+    struct run_kinds kinds = run_kinds_of(view);
+
+    return !view->basis && kinds.has_command && kinds.has_span;
 }
 
 static void measure_runs(struct basis_side *side, const struct view *view, enum basis_kind kind)
 {
     const struct profile *profile = view->profile;
-    bool knows_runs = true;
+    AUTO_FREE bool *counts = find_counted_runs(profile);
+    double shortest = INFINITY, longest = 0;
 
     side->run_slots = profile->runs.count + 1;
     side->runs = allocate(side->run_slots, sizeof(*side->runs));
     ARRAY_EACH (sample, &profile->samples) {
-        uint32_t run = profile->threads.items[sample->thread].run;
-
         if (view_side(view, sample) >= SIDES)
             continue;
         amount_add(&side->whole, amount_of(view, sample));
-        side->runs[run].weight += (double)amount_weight(view, amount_of(view, sample));
-        knows_runs &= run != 0;
+        side->runs[profile->threads.items[sample->thread].run].weight +=
+            (double)amount_weight(view, amount_of(view, sample));
     }
     side->weight = (double)amount_weight(view, side->whole);
     for (size_t i = 1; i < side->run_slots; i++) {
         double duration = (double)profile->runs.items[i - 1].duration;
 
-        side->run_count += duration > 0;
+        if (!counts[i])
+            continue;
+        side->run_count++;
         side->elapsed += duration;
-        side->runs[i].extent = kind == BASIS_TIME ? duration > 0 : duration;
+        side->runs[i].extent = kind == BASIS_TIME ? 1 : duration;
+        shortest = MIN(shortest, duration);
+        longest = MAX(longest, duration);
     }
-    if (!knows_runs || side->run_count < 2 || kind == BASIS_SHARES)
+
+    /* An agent that was restarted has made two runs, but has repeated nothing. */
+    bool are_repeats = kind == BASIS_TIME ? side->run_count >= 2
+                                          : kind == BASIS_CORES && side->run_count >= 3 &&
+                                                longest < 1.5 * shortest;
+
+    if (counts[0] || !are_repeats)
         free(TAKE(side->runs));
 }
 
@@ -95,11 +141,13 @@ static struct basis_side measure(const struct view *view, enum basis_kind kind)
 
     measure_runs(&side, view, kind);
     ARRAY_EACH (guest, &overview.guests) {
+        if (!guest->sample_count && filter_chooses_processes(view->profile->filter))
+            continue;
         covered += (double)guest->covered;
         guests += guest->covered > 0;
     }
-    /* Runs at the same time in one guest are of different things, not repeats of one. */
-    if (kind != BASIS_TIME && side.elapsed > 1.05 * covered)
+    /* Runs in several guests, or at the same time in one, are no repeats of one thing. */
+    if (kind != BASIS_TIME && (guests > 1 || side.elapsed > 1.05 * covered))
         free(TAKE(side.runs));
     side.extent = kind == BASIS_SHARES ? side.weight
                   : kind == BASIS_TIME ? (double)side.run_count

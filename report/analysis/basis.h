@@ -41,6 +41,8 @@ struct basis basis_of(const struct view *view);
 void basis_release(struct basis *basis);
 #define basis_auto basis_release
 
+/* Whether none was asked for, and the sides have both whole runs of a command and others. */
+bool basis_is_ambiguous(const struct view *view);
 /* Whether the noise includes the spread between runs. */
 bool basis_has_spread(const struct basis *basis);
 /* What makes a weight of the base comparable with one of the current side. */

@@ -228,13 +228,11 @@ struct number_text gain_growth_text(struct gain gain)
     return text;
 }
 
-char *comparison_verdict(const struct view *view, const struct comparison *comparison)
+static void name_rows_over_limit(const struct view *view, const struct comparison *comparison,
+                                 struct buffer *names)
 {
-    AUTO(buffer) struct buffer names = {0};
     size_t count = 0;
 
-    if (gain_exceeds_limit(view, comparison, comparison->whole))
-        buffer_printf(&names, "the total (%s)", gain_growth_text(comparison->whole).text);
     ARRAY_EACH (change, &comparison->changes) {
         if (!change_exceeds_limit(view, comparison, change) || count++ >= ROWS_NAMED)
             continue;
@@ -242,12 +240,28 @@ char *comparison_verdict(const struct view *view, const struct comparison *compa
         AUTO_FREE char *title = owner_title(&view->key, &change->owner, NULL);
         bool is_self = gain_exceeds_limit(view, comparison, change->self_gain);
 
-        buffer_printf(&names, "%s%s (%s)", names.size ? ", " : "",
+        buffer_printf(names, "%s%s (%s)", names->size ? ", " : "",
                       change->code.function ?: change->code.module ?: title,
                       gain_growth_text(is_self ? change->self_gain : change->total_gain).text);
     }
     if (count > ROWS_NAMED)
-        buffer_printf(&names, " and %zu more", count - ROWS_NAMED);
+        buffer_printf(names, " and %zu more", count - ROWS_NAMED);
+}
+
+char *comparison_verdict(const struct view *view, const struct comparison *comparison)
+{
+    AUTO(buffer) struct buffer names = {0};
+    struct view by_function = *view;
+
+    if (gain_exceeds_limit(view, comparison, comparison->whole))
+        buffer_printf(&names, "the total (%s)", gain_growth_text(comparison->whole).text);
+    name_rows_over_limit(view, comparison, &names);
+    by_function.key = (struct key){.fields = FIELD_FUNCTION | FIELD_MODULE};
+    if (view->has_limit && !names.size && view->key.fields != by_function.key.fields) {
+        AUTO(comparison) struct comparison functions = comparison_of(&by_function);
+
+        name_rows_over_limit(&by_function, &functions, &names);
+    }
     return names.size
                ? text_format("over the limit of %g%%: %s", 100 * view->limit, buffer_text(&names))
                : NULL;

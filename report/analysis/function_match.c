@@ -166,13 +166,23 @@ static struct module_use *only_new_program(struct module_matching *matching, enu
     return count == 1 ? found : NULL;
 }
 
+static bool lacks_names(const struct module_use *use, enum match_side side)
+{
+    return 2 * use->unnamed_weight[side] >= use->weight[side];
+}
+
 static void pair_modules(struct module_matching *matching)
 {
     struct module_use *old = only_new_program(matching, MATCH_BASE);
     struct module_use *new = only_new_program(matching, MATCH_CURRENT);
 
-    if (old && new)
+    if (old && new &&lacks_names(old, MATCH_BASE) && lacks_names(new, MATCH_CURRENT)) {
+        AUTO_FREE char *note =
+            text_format("%s is taken for a build of the base's %s", new->name, old->name);
+
         old->successor = new - matching->modules.items;
+        profile_add_note(matching->profiles[MATCH_CURRENT], "", 0, note);
+    }
     pair_by_functions(matching);
     ARRAY_EACH (gone, &matching->modules) {
         for (size_t i = 0; is_only_on(gone, MATCH_BASE) && i < matching->modules.count; i++) {

@@ -170,6 +170,8 @@ static void extend_run(struct profile *profile, const struct batch_header *heade
         profile_fit_span(profile, header->guest, header->start, header->start + header->duration);
 
     run->duration += MIN(span.end - span.start, INT64_MAX - run->duration);
+    run->has_start |= batch->number == 1;
+    run->is_cut |= span.end - span.start < header->duration;
     run->tells_of_command |= batch->is_last || batch->next_duration_ns;
     run->ends_command |= batch->ends_command;
 }

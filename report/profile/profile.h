@@ -115,6 +115,7 @@ struct profile_process {
 struct profile_run {
     int64_t duration; /* within the range that was asked for */
     bool tells_of_command, ends_command;
+    bool has_start, is_cut; /* its first batch is in that range; one is there only in part */
 };
 
 /* A thread has an entry for each combination of these that its samples have, and the profile keeps.

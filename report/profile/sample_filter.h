@@ -60,6 +60,13 @@ static inline bool filter_judges_stacks(const struct profile_filter *filter)
     return filter->modules.count || filter->functions.count || filter->excluded.count;
 }
 
+static inline bool filter_chooses_processes(const struct profile_filter *filter)
+{
+    return filter->pids.count || filter->names.count || filter->units.count ||
+           filter->containers.count || filter->pods.count || filter->users.count ||
+           filter->cgroups.count || filter->roles.count;
+}
+
 /* For a store, which cannot split a batch: a range is widened to the batches that it touches. */
 bool filter_takes_batch(const struct profile_filter *filter, int64_t start, int64_t end);
 

@@ -2,6 +2,7 @@
 
 #include "common/clock.h"
 #include "common/text.h"
+#include "report/analysis/basis.h"
 #include "report/analysis/call_tree.h"
 #include "report/analysis/empty_reason.h"
 #include "report/analysis/function_match.h"
@@ -199,6 +200,12 @@ static bool check_sides(const struct view *view, struct error *error)
     } else if (!view_is_off_cpu(view) && view->profile->samples.count &&
                !text_equal(before, after)) {
         error_set(error, "cannot compare %s with a base that measured %s", after, before);
+    } else if (view->has_limit && basis_is_ambiguous(view)) {
+        error_set(error, "some runs are of a whole command, and others failed, were cut short or "
+                         "are spans of time");
+        error_remedy(
+            error,
+            "record those again, or say what to compare: --compare time, or --compare cores");
     } else {
         return true;
     }

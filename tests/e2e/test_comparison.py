@@ -103,6 +103,12 @@ def test_a_function_keeps_its_row_in_a_build_that_is_renamed_and_renumbered():
                     ("[libz.so.1.3]", "libz.so.1.3"): (800, 800)}
 
 
+def test_programs_with_no_function_in_common_are_not_taken_for_one():
+    for path, name in ("before", "locks"), ("after", "shop"):
+        Run().add([Frame(f"{name}_work", f"/bin/{name}")], 500, process=name).write(path)
+    assert {row["name"] for row in report_json(*SIDES, "--by", "name")["rows"]} == {"locks", "shop"}
+
+
 def test_stripped_code_of_one_build_is_still_compared_by_address():
     for path, counts in ("before", (100, 500)), ("after", (500, 100)):
         write_runs(path, {Frame("", "/bin/bare", 0x1000 * (1 + place), build_id=b"1"): count
@@ -140,7 +146,31 @@ def test_one_function_over_the_limit_fails():
                                  status=3).stdout)
     assert [row["function"] for row in report["rows"] if row["over_limit"]] == ["log"]
     assert (report["comparison"]["runs"], report["comparison"]["has_spread"]) == (5, True)
-    assert status(*SIDES, "--tree") == 3
+    assert status(*SIDES, "--tree") == status(*SIDES, "--by", "name") == 3
+
+
+def test_a_range_that_cuts_no_run_or_a_run_of_something_else_changes_nothing():
+    write_runs("before", JOB)
+    write_runs("after", scaled(JOB, 1.3))
+    Run(start=START + 600 * SECOND).add("idle", 10, process="other", pid=7).write("other")
+    assert status(*SIDES, "--since", "2020-01-01") == 3
+    assert status("other", *SIDES, "--name", "app") == 3
+
+
+def test_a_run_that_failed_is_no_repeat():
+    script = "echo >>runs; $0 0.1; [ $(wc -l <runs) != 3 ]"
+    virtprof("record", "-r", 3, "-o", "it", "--", "sh", "-c", script, workload("shares.c"), status=1)
+    assert "failed" in virtprof("report", "it", "--base=it", "--fail-above=10", status=1).stderr
+
+
+def test_guests_are_no_repeats_of_each_other_and_count_only_with_the_service():
+    for side, factor in ("before", 1), ("after", 1.5):
+        for guest, samples in ("a", 30), ("b", 600):
+            Run(guest).add("serve", int(samples * factor)).write(f"{side}-{guest}")
+    Run("c").add("idle", 10, process="other").write("other")
+    assert status("after-a", "after-b", "--base", "before-a", "before-b") == 3
+    assert report_json("before-b", "--base", "before-b", "other", "--name", "app")[
+        "comparison"]["gain"] == 0
 
 
 def test_steal_time_alone_never_fails():

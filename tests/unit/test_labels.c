@@ -88,6 +88,8 @@ static void test_nothing_of_a_title_is_kept_but_a_known_role(UNUSED void **state
         {"postgres: 15/main: autovacuum worker payroll", "autovacuum worker"},
         {"postgres: walsender carol 10.0.0.7(5432) streaming 0/3", "walsender"},
         {"postgres: carol payroll 10.0.0.7(5432) SELECT", ""},
+        {"postgres: logger payroll 10.0.0.7(5432) INSERT", ""},
+        {"postgres: startup payroll [local] idle", ""},
         {"postgres: loggers payroll [local] idle", ""},
         {"nginx: master process /usr/sbin/nginx -g daemon on;", "master"},
         {"nginx: worker process is shutting down", "worker"},
