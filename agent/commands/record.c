@@ -17,6 +17,7 @@
 struct session {
     struct agent *agent;
     struct recording_writer *writer;
+    uint64_t batches_left_out;
 };
 
 static const char *output_path(const struct record_settings *settings)
@@ -71,10 +72,13 @@ static void show_progress(const struct session *session)
  */
 static bool take_batch(void *context, Virtprof__Batch *batch, struct error *error)
 {
-    const struct session *session = context;
+    struct session *session = context;
 
-    if (agent_progress(session->agent).processes_ever &&
-        !recording_write_batch(session->writer, batch, error))
+    batch->number -= session->batches_left_out;
+    batch->segment_start -= session->batches_left_out;
+    if (!agent_progress(session->agent).processes_ever)
+        session->batches_left_out++;
+    else if (!recording_write_batch(session->writer, batch, error))
         return false;
     show_progress(session);
     return true;
@@ -100,7 +104,7 @@ static bool record_once(const struct agent_options *options, struct recording_wr
         return false;
     stop_on_signals(agent);
 
-    bool is_done = record(&(struct session){agent, writer}, &options->targets, error);
+    bool is_done = record(&(struct session){agent, writer, 0}, &options->targets, error);
 
     *status = is_done ? agent_command_status(agent) : 0;
     stop_on_signals(NULL);

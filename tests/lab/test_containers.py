@@ -58,10 +58,11 @@ def test_a_container_is_found_by_name_and_followed_across_a_restart(guest, engin
     by_id = guest.run(f"virtprof-agent dump --container {made[:12]}").stdout
     guest.run(f"{engine} kill shop.1 other")
 
-    assert groups(guest, "container") == {("shop.1",)}
+    assert groups(guest, "container", "--name", "shares") == {("shop.1",)}
+    assert not report_json(guest.fetch(RECORDING))["may_lack_samples"]
     assert groups(guest, "process,user", "--name", "shares") == {(first, "user"), (second, "user")}
     assert ("work",) in groups(guest, "function", "--container", made[:12])
-    assert "shop.1" in by_id and "other" not in by_id
+    assert f"1 thread of shares ({second})" in by_id and by_id.startswith("1 thread on")
 
 
 def test_all_has_each_process_under_its_unit_though_systemd_moves_it_after_the_fork(guest):
