@@ -1,6 +1,7 @@
 /* Setting an agent up and taking it down. supervisor.c has what happens in between. */
 #include "agent/supervisor.h"
 
+#include "agent/target/vmm.h"
 #include "common/clock.h"
 #include "common/log.h"
 #include "common/text.h"
@@ -41,7 +42,8 @@ static bool could_use_ptrace(const struct agent *agent, const pid_list *found, i
     const struct sampling_options *asked = &agent->options->sampling;
     struct target_credentials subject;
 
-    if (asked->sampler || asked->event || !agent->machine.samplers[SAMPLER_PTRACE].works ||
+    if (asked->sampler || asked->event || asked->exits ||
+        !agent->machine.samplers[SAMPLER_PTRACE].works ||
         (agent->machine.sampler != SAMPLER_NONE && !code))
         return false;
     ARRAY_EACH (pid, found) {
@@ -78,6 +80,23 @@ static bool check_for_match(const struct agent_options *options, const pid_list 
     return true;
 }
 
+static bool expects_domains(const struct agent_options *options, const pid_list *found)
+{
+    char **command = options->targets.command;
+
+    if (!kvm_is_loaded())
+        return false;
+    if (options->sampling.exits || (command && vmm_is_qemu(text_basename(*command))))
+        return true;
+    ARRAY_EACH (matcher, &options->targets.matchers)
+        if (matcher->kind == MATCH_DOMAIN)
+            return true;
+    ARRAY_EACH (pid, found)
+        if (vmm_read(*pid, NULL, &(struct vmm){0}))
+            return true;
+    return false;
+}
+
 static bool set_up(struct agent *agent, struct error *error)
 {
     const struct agent_options *options = agent->options;
@@ -95,6 +114,7 @@ static bool set_up(struct agent *agent, struct error *error)
     if (!agent->broker || !check_for_match(options, &found, error))
         return false;
     agent->tracing = (struct tracer_service){agent->broker, .selection = &options->targets};
+    agent->request.has_domains = expects_domains(options, &found);
     if (agent_plan(agent, error) && agent_start_best_worker(agent, &found, error))
         return true;
     if (could_use_ptrace(agent, &found, error->code))

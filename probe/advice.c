@@ -127,8 +127,10 @@ static void advise_on_kvm(const struct platform *platform, struct buffer *remedy
     buffer_printf(remedy,
                   "For hardware events, the host must pass its PMU on. With libvirt, put this in "
                   "the domain (virsh edit) and start it anew:" PASTE
-                  "<cpu mode='host-passthrough'/>" PASTE "<features><pmu state='on'/></features>\n"
-                  "With QEMU alone, use -cpu host,pmu=on. On an x86 host, "
+                  "<features><pmu state='on'/></features>\n"
+                  "Events of the host's own model also need <cpu mode='host-passthrough'/>, which "
+                  "limits migration. "
+                  "With QEMU alone, add pmu=on to -cpu, as in -cpu host,pmu=on. On an x86 host, "
                   "/sys/module/kvm/parameters/enable_pmu must be Y.");
     if (!platform->has_firmware)
         buffer_printf(remedy, "\nIf this is Firecracker, which also shows no firmware strings, "

@@ -50,3 +50,17 @@ bool label_matches_pod(const char *pattern, const char *pod)
 {
     return text_matches(pattern, strchr(pattern, '/') ? pod : text_basename(pod));
 }
+
+/* A scope is a login or a terminal, in which anything may run. The kernel numbers its threads. */
+char *label_service(const char *set, const char *name)
+{
+    static const char *const keys[] = {LABEL_DOMAIN, LABEL_POD, LABEL_CONTAINER, LABEL_UNIT};
+
+    TABLE_EACH (key, keys) {
+        AUTO_FREE char *value = label_set_find(set, *key);
+
+        if (value && !text_ends_with(value, ".scope"))
+            return TAKE(value);
+    }
+    return duplicate(name, strcspn(name, "/") ?: strlen(name));
+}

@@ -3,14 +3,16 @@
 
 #include "common/buffer.h"
 
-/* Of a process. The role comes last in a set. */
+/* Of a process. The domain and the role come last in a set. */
 #define LABEL_USER "user"
 #define LABEL_UNIT "unit"
 #define LABEL_CONTAINER "container"
 #define LABEL_CONTAINER_ID "container_id"
 #define LABEL_POD "pod" /* NAMESPACE/NAME */
 #define LABEL_CGROUP "cgroup"
+#define LABEL_DOMAIN "domain" /* that it is the VMM of, or works for */
 #define LABEL_ROLE "role"
+#define LABEL_VCPU "vcpu" /* of a thread alone */
 
 /* Of a wait. virtprof.proto says what they hold. */
 #define ATTRIBUTE_FUTEX "futex"
@@ -22,6 +24,13 @@
 #define ATTRIBUTE_WAKER_STACK "waker_stack"
 #define ATTRIBUTE_STATE "state"
 #define ATTRIBUTE_HOLDER "holder"
+
+/* Of a VM exit. */
+#define ATTRIBUTE_REASON "reason"
+#define ATTRIBUTE_OPERAND "operand"
+#define ATTRIBUTE_GUEST_PROCESS "guest_process"
+#define ATTRIBUTE_GUEST_SERVICE "guest_service"
+#define ATTRIBUTE_BIAS "bias" /* of a sample that the host will name its exits by */
 
 #define WAKER_TIMER "[timer]"
 #define WAKER_INTERRUPT "[interrupt]"
@@ -37,6 +46,9 @@ char *label_set_find(const char *set, const char *key);
  * it.
  */
 char *label_frame(const char *path, const char *name);
+
+/* What a process with these labels and this name is known as. The caller frees it. */
+char *label_service(const char *set, const char *name);
 
 /* What a user may type for each of these, as a target or as a filter. Patterns are the shell's. */
 

@@ -48,3 +48,6 @@ typedef bool message_reader(void *context, Virtprof__Message *message, struct er
 /* "-" is standard input. A file that is no recording is an error, which says what it is. */
 bool recording_read(const char *path, message_reader *take, void *context,
                     struct recording_damage *damage, struct error *error);
+/* The same from a descriptor, which `name` describes. */
+bool recording_read_from(int fd, const char *name, message_reader *take, void *context,
+                         struct recording_damage *damage, struct error *error);

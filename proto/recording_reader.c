@@ -118,7 +118,6 @@ bool recording_read(const char *path, message_reader *take, void *context,
 {
     AUTO_CLOSE int fd = text_equal(path, "-") ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)
                                               : open(path, O_RDONLY | O_CLOEXEC);
-    struct frame_scanner reading = {.path = path, .fd = fd};
 
     *damage = (struct recording_damage){0};
     if (fd < 0) {
@@ -129,6 +128,15 @@ bool recording_read(const char *path, message_reader *take, void *context,
             error_remedy(error, "name a file that 'virtprof record' made");
         return false;
     }
+    return recording_read_from(fd, path, take, context, damage, error);
+}
+
+bool recording_read_from(int fd, const char *name, message_reader *take, void *context,
+                         struct recording_damage *damage, struct error *error)
+{
+    struct frame_scanner reading = {.path = name, .fd = fd};
+
+    *damage = (struct recording_damage){0};
 
     bool done = read_more(&reading, error) && check_start(&reading, error) &&
                 read_frames(&reading, take, context, damage, error);

@@ -1,8 +1,10 @@
 #include "agent/batch/batcher.h"
 
 #include "agent/batch/stack_table.h"
+#include "agent/target/vmm.h"
 #include "common/clock.h"
 #include "common/log.h"
+#include "common/text.h"
 #include "proto/batch_writer.h"
 #include "proto/label_set.h"
 
@@ -56,6 +58,17 @@ void batcher_begin(struct batcher *batcher, int64_t time)
     batch_writer_begin(batcher->writer, time);
 }
 
+/* NULL unless it is one. A VMM need not name its threads. */
+static char *vcpu_labels(const struct thread *thread)
+{
+    const char *set = thread->process->labels.set;
+    int number = vmm_vcpu_number(thread->name);
+
+    if (number >= 0)
+        return text_format("%s" LABEL_VCPU "=%d\n", set, number);
+    return thread->is_vcpu ? text_format("%s" LABEL_VCPU "=TID %d\n", set, thread->tid) : NULL;
+}
+
 static uint32_t number_thread(struct batcher *batcher, const struct thread *thread, int64_t time)
 {
     struct process *process = thread->process;
@@ -63,8 +76,10 @@ static uint32_t number_thread(struct batcher *batcher, const struct thread *thre
     if (!process->ended)
         process_labels_refresh(&process->labels, process->pid, process->name, time);
 
-    struct thread_description description = {process->pid,  thread->tid,  process->start,
-                                             process->name, thread->name, process->labels.set};
+    AUTO_FREE char *of_vcpu = process->labels.is_vmm ? vcpu_labels(thread) : NULL;
+    struct thread_description description = {process->pid,   thread->tid,
+                                             process->start, process->name,
+                                             thread->name,   of_vcpu ?: process->labels.set};
 
     return dictionary_add_thread(batch_writer_dictionary(batcher->writer), &description);
 }
@@ -81,6 +96,7 @@ void batcher_add(struct batcher *batcher, const struct sample *sample)
         .weight = sample->weight,
         .thread = number_thread(batcher, sample->thread, sample->time),
         .stack = stack_table_add(batcher->stacks, &sample->stack),
+        .sample_type = sample->type,
         .attributes = sample->attributes,
     };
 

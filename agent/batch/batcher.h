@@ -11,6 +11,7 @@ struct sample {
     uint64_t weight;
     struct thread *thread;
     struct stack stack;
+    uint32_t type;                   /* with KIND_OTHER */
     const char *attributes;          /* a label set, or NULL */
     const struct stack *waker_stack; /* or NULL */
 };

@@ -32,3 +32,12 @@ int on_exit(__attribute__((unused)) void *context)
 {
     return wake_agent();
 }
+
+__u32 has_seen_move;
+
+SEC("raw_tracepoint/cgroup_attach_task")
+int on_move(__attribute__((unused)) void *context)
+{
+    has_seen_move = 1;
+    return 0;
+}

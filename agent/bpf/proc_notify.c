@@ -45,3 +45,8 @@ bool proc_notify_consume(struct proc_notify *notify)
 {
     return ring_buffer__consume(notify->wakeups) > 0;
 }
+
+bool proc_notify_consume_moves(struct proc_notify *notify)
+{
+    return __atomic_exchange_n(&notify->bpf->bss->has_seen_move, 0, __ATOMIC_RELAXED);
+}

@@ -17,3 +17,5 @@ void proc_notify_free(struct proc_notify *notify);
 int proc_notify_fd(const struct proc_notify *notify);
 /* Whether there has been one since the last call. */
 bool proc_notify_consume(struct proc_notify *notify);
+/* Likewise, whether any task has been moved to another cgroup. That wakes nobody. */
+bool proc_notify_consume_moves(struct proc_notify *notify);

@@ -37,6 +37,8 @@ enum broker_request {
     REQUEST_TASK_STACK,       /* a thread id; gives a struct task_stack_result */
     REQUEST_NAME_CONTAINER,   /* a PID; gives a struct container */
     REQUEST_NAME_LOCKED_FILE, /* struct descriptor_request; gives a path */
+    REQUEST_NAME_DOMAIN,      /* a PID; gives a struct vmm */
+    REQUEST_DRAIN_EXITS,      /* gives the keys and values of MAP_EXIT_SUMS, and deletes them */
     REQUEST_EXPLAIN_REFUSAL,  /* struct refusal_request; gives a struct error */
     REQUEST_STALL_STATE,      /* gives an enum stall_state, in one byte */
     BROKER_REQUESTS
@@ -98,6 +100,7 @@ enum shared_map {
     MAP_NAMED_AT_EXEC, /* by PID; only the broker reads it */
     MAP_RUNTIMES,      /* by PID */
     MAP_WAIT_PERIOD,
+    MAP_EXIT_SUMS, /* only the broker reads it */
     SHARED_MAPS
 };
 

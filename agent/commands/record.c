@@ -14,9 +14,13 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#define BATCHES_HELD_FOR_GUESTS 2 /* until their agents have sent those of the same time */
+
 struct session {
+    const struct record_settings *settings;
     struct agent *agent;
     struct recording_writer *writer;
+    struct guest_symbolizer *symbolizer; /* or NULL */
     uint64_t batches_left_out;
 };
 
@@ -66,6 +70,11 @@ static void show_progress(const struct session *session)
                howmany(recording_size(session->writer), KIB));
 }
 
+static bool write_batch(void *writer, Virtprof__Batch *batch, struct error *error)
+{
+    return recording_write_batch(writer, batch, error);
+}
+
 /*
  * Until a target has turned up, batches are empty. They are left out, so that a run that finds
  * none leaves an earlier recording as it was.
@@ -73,38 +82,61 @@ static void show_progress(const struct session *session)
 static bool take_batch(void *context, Virtprof__Batch *batch, struct error *error)
 {
     struct session *session = context;
+    struct agent_sink file = {write_batch, session->writer};
+    size_t delay = session->settings->informer ? BATCHES_HELD_FOR_GUESTS : 0;
 
     batch->number -= session->batches_left_out;
     batch->segment_start -= session->batches_left_out;
     if (!agent_progress(session->agent).processes_ever)
         session->batches_left_out++;
-    else if (!recording_write_batch(session->writer, batch, error))
+    else if (session->symbolizer
+                 ? !guest_symbolizer_take(session->symbolizer, batch, delay, &file, error)
+                 : !write_batch(session->writer, batch, error))
         return false;
-    show_progress(session);
+    if (!session->settings->is_quiet)
+        show_progress(session);
     return true;
 }
 
-static bool record(struct session *session, const struct selection *targets, struct error *error)
+static bool record(struct session *session, struct error *error)
 {
+    struct guest_informer *informer = session->settings->informer;
+    struct agent_sink file = {write_batch, session->writer};
+    struct error later;
+
+    if (informer)
+        informer->start(informer, session->symbolizer);
+
     bool is_done = agent_run(session->agent, &(struct agent_sink){take_batch, session}, error);
 
     log_status_clear();
+    if (informer)
+        informer->stop(informer);
+    if (session->symbolizer &&
+        !guest_symbolizer_flush(session->symbolizer, &file, is_done ? error : &later))
+        return false;
     if (is_done && !agent_progress(session->agent).processes_ever)
-        return selection_explain_no_match(targets, error);
+        return selection_explain_no_match(&session->settings->agent.targets, error);
     return is_done && recording_write_end(session->writer, error);
 }
 
 /* Sets `status` to the command's. */
-static bool record_once(const struct agent_options *options, struct recording_writer *writer,
+static bool record_once(const struct record_settings *settings, struct recording_writer *writer,
                         int *status, struct error *error)
 {
-    AUTO(agent) struct agent *agent = agent_new(options, error);
+    AUTO(guest_symbolizer) struct guest_symbolizer *symbolizer = NULL;
+
+    if (settings->agent.sampling.keeps_guest_addresses &&
+        !(symbolizer = guest_symbolizer_new(&settings->guest_kallsyms, error)))
+        return false;
+
+    AUTO(agent) struct agent *agent = agent_new(&settings->agent, error);
 
     if (!agent)
         return false;
     stop_on_signals(agent);
 
-    bool is_done = record(&(struct session){agent, writer, 0}, &options->targets, error);
+    bool is_done = record(&(struct session){settings, agent, writer, symbolizer, 0}, error);
 
     *status = is_done ? agent_command_status(agent) : 0;
     stop_on_signals(NULL);
@@ -117,7 +149,7 @@ static bool record_all(const struct record_settings *settings, struct recording_
     for (uint64_t number = 1;; number++) {
         if (settings->repeat > 1)
             log_note("run %" PRIu64 " of %" PRIu64, number, settings->repeat);
-        if (!record_once(&settings->agent, writer, status, error))
+        if (!record_once(settings, writer, status, error))
             return false;
         if (number >= settings->repeat || shutdown_deadline() != INT64_MAX)
             return true;
@@ -136,6 +168,7 @@ static int run(void *parsed, const struct arguments *arguments)
     int status;
 
     options->interval = SECOND;
+    options->sampling.keeps_guest_addresses = settings->guest_kallsyms.count || settings->informer;
     options->is_repeated = settings->repeat > 1;
     options->ptrace_command = ptrace_command(record_command.name, arguments);
     options->default_frequency = RECORD_FREQUENCY;
@@ -156,6 +189,10 @@ static const struct option_spec record_options[] = {
      "stop after this long, such as 30s or 5m", NULL},
     {"repeat", 'r', "N", option_repeat, offsetof(struct record_settings, repeat),
      "make N runs in one recording, so that a comparison knows how far runs differ", NULL},
+    {"guest-kallsyms", 0, "FILE", option_texts, offsetof(struct record_settings, guest_kallsyms),
+     "name a KVM guest's kernel from this copy of its /proc/kallsyms; can be repeated", NULL},
+    {"quiet", 'q', NULL, option_flag, offsetof(struct record_settings, is_quiet),
+     "show no progress", NULL},
     {"output", 'o', "FILE", option_text, offsetof(struct record_settings, output),
      "the recording; by default " RECORDING_DEFAULT_PATH ", with an earlier one kept as .old",
      NULL},
@@ -173,7 +210,8 @@ const struct command record_command = {
     .examples = "$ record -p 812,813,977 -d 10\n"
                 "$ record --unit postgresql --off-cpu -d 30s -o slow.vprof\n"
                 "$ record -- make -j4\n"
-                "$ record --repeat 5 -o after.vprof -- ./job\n",
+                "$ record --repeat 5 -o after.vprof -- ./job\n"
+                "$ record --domain web-1 --exits --guest-kallsyms web-1.kallsyms -d 10\n",
     .groups =
         (const struct option_group[]){
             {"Targets", target_options, offsetof(struct record_settings, agent.targets)},

@@ -30,6 +30,7 @@ DEFINE_MATCHER_OPTION(option_cgroup, MATCH_CGROUP)
 DEFINE_MATCHER_OPTION(option_container, MATCH_CONTAINER)
 DEFINE_MATCHER_OPTION(option_pod, MATCH_POD)
 DEFINE_MATCHER_OPTION(option_user, MATCH_USER)
+DEFINE_MATCHER_OPTION(option_domain, MATCH_DOMAIN)
 
 static bool option_threads(void *targets, const char *text, struct error *error)
 {
@@ -57,6 +58,8 @@ const struct option_spec target_options[] = {
     {"pod", 0, "[NAMESPACE/]NAME", option_pod, 0, "a Kubernetes pod's processes", option_repeats},
     {"user", 'u', "USER", option_user, 0, "a user's processes", option_repeats},
     {"cgroup", 0, "PATH", option_cgroup, 0, "the processes in and below a cgroup", option_repeats},
+    {"domain", 0, "NAME", option_domain, 0,
+     "on a host: a virtual machine's processes, across restarts", option_repeats},
     {"all", 'a', NULL, option_flag, offsetof(struct selection, all),
      "every process, and the kernel's threads", NULL},
     {0},
@@ -105,6 +108,8 @@ const struct option_spec sampling_options[] = {
      NULL},
     {"off-cpu", 0, NULL, option_flag, offsetof(struct sampling_options, off_cpu),
      "also record where threads wait, and for how long", NULL},
+    {"exits", 0, NULL, option_flag, offsetof(struct sampling_options, exits),
+     "on a KVM host: also count and time the guests' VM exits", NULL},
     {0},
 };
 
@@ -150,9 +155,9 @@ bool targets_finish(struct selection *targets, const struct arguments *arguments
     if (!required || !selection_is_empty(targets))
         return true;
     error_usage(error, "no target was given");
-    return error_remedy(error,
-                        "give -p PID, --name PATTERN, --unit UNIT, --container NAME, -u USER "
-                        "or --all, or a command after --");
+    return error_remedy(
+        error, "give -p PID, --name PATTERN, --unit UNIT, --container NAME, -u USER, --domain NAME "
+               "or --all, or a command after --");
 }
 
 bool repeat_check(uint64_t count, const struct selection *targets, int64_t duration,

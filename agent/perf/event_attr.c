@@ -55,8 +55,7 @@ static struct perf_event_attr attr_with_all_features(const struct sampler_plan *
     attr.sample_period = attr.freq ? plan->frequency : plan->period;
     /* Asked for the period when it is fixed, a software event would sample every occurrence. */
     attr.sample_type = RECORD_FIELDS | PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER |
-                       (attr.freq ? PERF_SAMPLE_PERIOD : 0) |
-                       (attr.precise_ip ? PERF_SAMPLE_IP : 0);
+                       (attr.freq ? PERF_SAMPLE_PERIOD : 0) | PERF_SAMPLE_IP;
     attr.sample_regs_user = REGISTERS_SAMPLED;
     attr.sample_stack_user = LARGEST_STACK_COPY;
     attr.read_format =

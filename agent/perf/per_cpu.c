@@ -3,6 +3,7 @@
  * other processes. Nothing happens at a context switch, which is what makes it cheap in a guest.
  */
 #include "agent/bpf/sample_filter.h"
+#include "agent/kvm/domain_samples.h"
 #include "agent/offcpu/sched_switch.h"
 #include "agent/perf/event_attr.h"
 #include "agent/perf/perf_sampler.h"
@@ -23,6 +24,7 @@ struct per_cpu {
     struct perf_sampler perf;
     struct bpf_filter *filter;       /* NULL where BPF is not to be had */
     struct sched_switch *switches;   /* or NULL */
+    struct exit_tracer *exits;       /* or NULL */
     struct perf_event_attr sideband; /* zeros, unless sideband records have an event of their own */
     ARRAY(struct canary_event) canaries;
 };
@@ -31,6 +33,7 @@ static void per_cpu_free(struct sampler *sampler)
 {
     struct per_cpu *self = (struct per_cpu *)sampler;
 
+    exit_tracer_free(self->exits);
     sched_switch_free(self->switches);
     perf_sampler_release(&self->perf);
     bpf_filter_free(self->filter);
@@ -84,8 +87,11 @@ static bool load_filter(struct per_cpu *self, const struct sampler_setting *sett
     self->filter = filter_new(&request, error);
     if (!self->filter) {
         log_debug("sampling without a filter: %s", error->message);
-        return true;
+        return !setting->options->exits ||
+               error_remedy(error, "run as root, on Linux 5.8 or later");
     }
+    if (setting->options->exits && !(self->exits = exit_tracer_new(self->filter, error)))
+        return false;
     self->perf.fits_copies = filter_fits_copies(self->filter);
     ARRAY_EACH (pid, setting->first_targets)
         if (!filter_can_see(self->filter, *pid))
@@ -300,6 +306,15 @@ static bool per_cpu_housekeep(struct sampler *sampler)
     return perf_sampler_housekeep(sampler);
 }
 
+static void per_cpu_take_sums(struct sampler *sampler, int64_t time)
+{
+    struct per_cpu *self = (struct per_cpu *)sampler;
+
+    if (self->exits)
+        domain_add_exits(self->exits, self->perf.setting.processes, self->perf.setting.batcher,
+                         time);
+}
+
 const struct sampler_operations per_cpu_sampler = {
     .open = per_cpu_open,
     .free = per_cpu_free,
@@ -311,5 +326,6 @@ const struct sampler_operations per_cpu_sampler = {
     .set_rate = per_cpu_set_rate,
     .tune = perf_sampler_tune,
     .housekeep = per_cpu_housekeep,
+    .take_sums = per_cpu_take_sums,
     .finish = perf_sampler_finish,
 };

@@ -91,12 +91,19 @@ static void read_stack(struct cursor *cursor, struct snapshot *user)
     user->stack_size = MIN(filled, area);
 }
 
-static void read_sample(struct cursor *cursor, uint64_t sample_type, struct perf_record *record)
+static void read_sample(struct cursor *cursor, uint16_t flags, uint64_t sample_type,
+                        struct perf_record *record)
 {
     struct snapshot *user = &record->sample.user;
+    uint64_t address = sample_type & PERF_SAMPLE_IP ? cursor_u64(cursor) : 0;
+    unsigned mode = flags & PERF_RECORD_MISC_CPUMODE_MASK;
 
-    if (sample_type & PERF_SAMPLE_IP)
-        record->sample.exact_address = cursor_u64(cursor);
+    record->sample.is_in_guest =
+        mode == PERF_RECORD_MISC_GUEST_KERNEL || mode == PERF_RECORD_MISC_GUEST_USER;
+    if (record->sample.is_in_guest)
+        record->sample.guest = (struct guest_tick){address, mode == PERF_RECORD_MISC_GUEST_KERNEL};
+    else if (flags & PERF_RECORD_MISC_EXACT_IP)
+        record->sample.exact_address = address;
     read_identity(cursor, record);
     if (sample_type & PERF_SAMPLE_PERIOD)
         record->sample.period = cursor_u64(cursor);
@@ -188,13 +195,11 @@ void perf_record_parse(const void *bytes, size_t size, uint64_t sample_type,
     if (record->type != PERF_RECORD_SAMPLE) {
         read_other(&cursor, flags, record);
     } else {
-        read_sample(&cursor, sample_type, record);
+        read_sample(&cursor, flags, sample_type, record);
         /* Raw data is then the PMU's own. Other events in the same ring have the field too. */
         if (flags & PERF_RECORD_MISC_EXACT_IP) {
             record->sample.payload = (struct sample_payload){0};
             record->sample.user.capture_size = 0;
-        } else {
-            record->sample.exact_address = 0;
         }
     }
     if (cursor.failed)

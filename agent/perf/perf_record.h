@@ -2,6 +2,7 @@
 #pragma once
 
 #include "agent/batch/stack.h"
+#include "agent/kvm/domain_samples.h"
 #include "agent/perf/payload.h"
 #include "agent/target/process_table.h"
 #include "common/buffer.h"
@@ -25,6 +26,8 @@ struct perf_record {
         struct {
             uint64_t period;        /* or 0 if it is not known */
             uint64_t exact_address; /* of a precise event; the stacks are of a moment later */
+            struct guest_tick guest;
+            bool is_in_guest; /* then the stacks are the VMM's */
             struct kernel_chain kernel;
             struct sample_payload payload; /* all zeros, unless a BPF program wrote the sample */
             bool has_user;

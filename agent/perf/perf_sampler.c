@@ -6,8 +6,11 @@
 #include "agent/perf/losses.h"
 #include "agent/perf/short_stack_copy.h"
 #include "common/random.h"
+#include "common/text.h"
+#include "proto/label_set.h"
 
 #include <bpf/libbpf.h>
+#include <inttypes.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
@@ -172,6 +175,17 @@ static void take_wake_up(struct perf_sampler *perf, const struct perf_record *re
     offcpu_add_wake_up(setting->waits, &wake_up);
 }
 
+/* As a label set, or NULL. */
+static char *bias_of(struct stack stack, const struct snapshot *user)
+{
+    uint64_t in_file;
+
+    if (!stack.count || !frame_file_address(*stack.frames, &in_file))
+        return NULL;
+    return text_format(ATTRIBUTE_BIAS "=%" PRIx64 "\n",
+                       user->registers.values[REGISTER_IP] - in_file);
+}
+
 static void take_sample(struct perf_sampler *perf, size_t place, const struct perf_record *record,
                         int64_t time)
 {
@@ -183,26 +197,37 @@ static void take_sample(struct perf_sampler *perf, size_t place, const struct pe
     if (!thread || (perf->may_see_double && is_double(perf, thread, place, record->event_id)))
         return;
 
-    const struct snapshot *user = short_stack_copy_user_part(record, thread);
+    const struct sample_payload *payload = &record->sample.payload;
+    /* On arm64, a loaded vCPU is in guest mode also while KVM schedules. */
+    bool is_in_guest =
+        record->sample.is_in_guest && !payload->wait.blocked && !payload->wait.runnable;
+    const struct snapshot *user = is_in_guest ? NULL : short_stack_copy_user_part(record, thread);
+    struct frame guest_frame =
+        is_in_guest ? domain_tick_frame(setting->processes->modules, thread, record->sample.guest,
+                                        setting->options->keeps_guest_addresses)
+                    : (struct frame){0};
     struct sample sample = {
         .kind = VIRTPROF__KIND__KIND_USED,
         .cpu = perf->cpus->items[place],
         .time = time,
         .weight = setting->plan->frequency ? MAX(record->sample.period, 1) : setting->plan->weight,
         .thread = thread,
-        .stack =
-            stack_walk(setting->walker,
-                       (struct thread_state){thread, time, record->sample.kernel, user, false}),
+        .stack = is_in_guest ? (struct stack){&guest_frame, 1, true}
+                             : stack_walk(setting->walker,
+                                          (struct thread_state){thread, time, record->sample.kernel,
+                                                                user, false}),
     };
+    AUTO_FREE char *bias =
+        setting->options->gives_addresses && user && !record->sample.kernel.length
+            ? bias_of(sample.stack, user)
+            : NULL;
 
+    sample.attributes = bias;
     if (record->sample.exact_address)
         sample.stack = stack_set_leaf(setting->walker, sample.stack, thread->process->space,
                                       record->sample.exact_address);
     if (user && !sample.stack.is_complete && setting->may_read_stacks)
         short_stack_copy_prevent(user, perf->attr.sample_stack_user, thread);
-
-    const struct sample_payload *payload = &record->sample.payload;
-
     if (payload->lateness)
         take_late_tick(perf, sample, (int64_t)payload->lateness);
     else if (payload->wait.blocked || payload->wait.runnable)

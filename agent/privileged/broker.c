@@ -140,6 +140,8 @@ static const struct {
     [REQUEST_TASK_STACK] = {WORKER, serve_task_stack},
     [REQUEST_NAME_CONTAINER] = {WORKER, serve_name_container},
     [REQUEST_NAME_LOCKED_FILE] = {WORKER, serve_name_locked_file},
+    [REQUEST_NAME_DOMAIN] = {WORKER, serve_name_domain},
+    [REQUEST_DRAIN_EXITS] = {WORKER, serve_drain_exits},
     [REQUEST_EXPLAIN_REFUSAL] = {WORKER, serve_explain_refusal},
     [REQUEST_STALL_STATE] = {WORKER, serve_stall_state},
 };

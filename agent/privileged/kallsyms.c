@@ -1,11 +1,10 @@
 #include "agent/privileged/kallsyms.h"
 
-#include "agent/elf/address_range.h"
 #include "common/array.h"
 #include "common/buffer.h"
 #include "common/text.h"
 
-#include <stdio.h>
+#include <errno.h>
 #include <string.h>
 
 #define MAX_FUNCTIONS MIB
@@ -22,6 +21,7 @@ struct kallsyms {
     ARRAY(struct function) functions;
     struct buffer strings;
     uint32_t last_module;
+    struct range text;
 };
 
 static const char *string_at(const struct kallsyms *table, uint32_t offset)
@@ -41,9 +41,13 @@ static uint32_t add_string(struct kallsyms *table, const char *text)
 static uint64_t add_line(struct kallsyms *table, char *line)
 {
     uint64_t start = strtoull(line, &line, 16);
-    const char *type = strtok_r(line, " ", &line), *name = strtok_r(NULL, " \t\n", &line);
-    const char *module = strtok_r(NULL, " \t\n", &line);
+    const char *type = strtok_r(line, " ", &line), *name = strtok_r(NULL, " \t\r\n", &line);
+    const char *module = strtok_r(NULL, " \t\r\n", &line);
 
+    if (name && text_equal(name, "_stext"))
+        table->text.start = start;
+    if (name && text_equal(name, "_etext"))
+        table->text.end = start;
     /* __pfx_ symbols mark the padding before each function. */
     if (!start || !name || !strchr("tTwW", type[0]) || text_starts_with(name, "__pfx_"))
         return start;
@@ -56,19 +60,25 @@ static uint64_t add_line(struct kallsyms *table, char *line)
 
 struct kallsyms *kallsyms_new(const char *path)
 {
+    return kallsyms_read(fopen(path, "re"));
+}
+
+struct kallsyms *kallsyms_read(FILE *file)
+{
+    if (!file)
+        return NULL;
+
     AUTO(kallsyms) struct kallsyms *table = NEW(struct kallsyms);
-    FILE *file = fopen(path, "re");
     char line[1024];
     size_t hidden = 0;
 
-    if (!file)
-        return NULL;
     add_string(table, "");
     while (hidden < HIDDEN_AFTER && table->functions.count < MAX_FUNCTIONS &&
            fgets(line, sizeof(line), file))
         hidden += add_line(table, line) == 0;
     fclose(file);
     ARRAY_SORT(&table->functions, compare_starts);
+    errno = ENODATA;
     return table->functions.count ? TAKE(table) : NULL;
 }
 
@@ -79,6 +89,12 @@ void kallsyms_free(struct kallsyms *table)
     ARRAY_RELEASE(&table->functions);
     buffer_release(&table->strings);
     free(table);
+}
+
+struct range kallsyms_text(const struct kallsyms *table)
+{
+    return table->text.start && table->text.end > table->text.start ? table->text
+                                                                    : (struct range){0};
 }
 
 bool kallsyms_find(const struct kallsyms *table, uint64_t address, struct kernel_symbol *symbol)

@@ -30,7 +30,8 @@ int serve_update_map(struct broker_state *state, struct exchange *exchange)
 
     size_t size = cursor_left(&exchange->request);
 
-    if (request.map >= SHARED_MAPS || request.map == MAP_NAMED_AT_EXEC || size > sizeof(value))
+    if (request.map >= SHARED_MAPS || request.map == MAP_NAMED_AT_EXEC ||
+        request.map == MAP_EXIT_SUMS || size > sizeof(value))
         return EINVAL;
     if (!size)
         return -bpf_map_delete_elem(state->maps[request.map], &request.key);
@@ -38,6 +39,30 @@ int serve_update_map(struct broker_state *state, struct exchange *exchange)
         return ESRCH;
     message_read(&exchange->request, value, size);
     return -bpf_map_update_elem(state->maps[request.map], &request.key, value, BPF_ANY);
+}
+
+/* An exit that ends between the reading of its sum and the deletion is missed. */
+int serve_drain_exits(struct broker_state *state, struct exchange *exchange)
+{
+    AUTO(buffer) struct buffer keys = {0};
+    uint8_t key[MAP_VALUE_LIMIT], value[MAP_VALUE_LIMIT];
+    struct bpf_map_info info = {0};
+    int map = state->maps[MAP_EXIT_SUMS];
+
+    if (bpf_obj_get_info_by_fd(map, &info, &(uint32_t){sizeof(info)}) != 0 ||
+        MAX(info.key_size, info.value_size) > MAP_VALUE_LIMIT)
+        return EINVAL;
+    for (size_t i = 0; i < info.max_entries && bpf_map_get_next_key(map, i ? key : NULL, key) == 0;
+         i++)
+        buffer_append(&keys, key, info.key_size);
+    for (size_t at = 0; at < keys.size; at += info.key_size) {
+        if (bpf_map_lookup_elem(map, keys.bytes + at, value) != 0)
+            continue;
+        bpf_map_delete_elem(map, keys.bytes + at);
+        buffer_append(&exchange->reply, keys.bytes + at, info.key_size);
+        buffer_append(&exchange->reply, value, info.value_size);
+    }
+    return 0;
 }
 
 int serve_allow_event(struct broker_state *state, struct exchange *exchange)

@@ -3,6 +3,7 @@
 #include "agent/privileged/blocking.h"
 #include "agent/privileged/services.h"
 #include "agent/target/container.h"
+#include "agent/target/vmm.h"
 #include "common/clock.h"
 #include "common/hash.h"
 #include "common/text.h"
@@ -126,6 +127,17 @@ int serve_name_container(struct broker_state *state, struct exchange *exchange)
     if (!cgroup || !container_of(pid, cgroup, &container))
         return ESRCH;
     buffer_append(&exchange->reply, &container, sizeof(container));
+    return 0;
+}
+
+int serve_name_domain(struct broker_state *state, struct exchange *exchange)
+{
+    pid_t pid = (pid_t)cursor_u32(&exchange->request);
+    struct vmm vmm;
+
+    if (!grants_allow(&state->grants, pid) || !vmm_read(pid, NULL, &vmm))
+        return ESRCH;
+    buffer_append(&exchange->reply, &vmm, sizeof(vmm));
     return 0;
 }
 

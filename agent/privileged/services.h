@@ -29,7 +29,8 @@ struct exchange {
 typedef int service(struct broker_state *state, struct exchange *exchange);
 
 /* proc_files.c */
-service serve_read, serve_open_memory, serve_name_container, serve_name_locked_file;
+service serve_read, serve_open_memory, serve_name_container, serve_name_domain,
+    serve_name_locked_file;
 /* For file_set_reader(), so that no read of the broker's own stalls it either. */
 file_reader read_without_stalling;
 
@@ -40,5 +41,5 @@ void release_held_views(struct broker_state *state);
 
 /* kernel_objects.c */
 service serve_share_map, serve_update_map, serve_allow_event, serve_open_event;
-service serve_name_kernel, serve_task_stack;
+service serve_name_kernel, serve_task_stack, serve_drain_exits;
 void release_kernel_objects(struct broker_state *state);

@@ -38,6 +38,8 @@ bool sampler_plan_check(const struct sampling_options *options, struct error *er
         error_usage(error, "-c counts events, but no event was named");
         return error_remedy(error, "add -e EVENT, or give a rate with -F");
     }
+    if (options->exits && kind == SAMPLER_PTRACE)
+        return error_usage(error, "--exits needs eBPF, which the ptrace sampler does without");
     if (!options->event)
         return true;
     if (!event_parse(options->event, &event, error))
@@ -184,6 +186,11 @@ bool fallback_chain_plan(const struct plan_request *request, const struct assess
         snprintf(reason, sizeof(reason),
                  "a sample from this vPMU costs %" PRId64 " us, too much to leave running",
                  machine->hardware_sample_cost / MICROSECOND);
+    }
+    if (first == SAMPLER_HARDWARE && request->has_domains &&
+        machine->samplers[SAMPLER_TIMER].works) {
+        first = SAMPLER_TIMER;
+        snprintf(reason, sizeof(reason), "hardware events leave out the time in KVM guests");
     }
     for (enum sampler_kind kind = first; kind <= SAMPLER_TIMER; kind++)
         if (machine->samplers[kind].works &&

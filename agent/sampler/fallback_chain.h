@@ -32,6 +32,7 @@ struct plan_request {
     uint32_t default_frequency;
     uint32_t highest_frequency; /* that the kernel allows */
     bool is_continuous;
+    bool has_domains;    /* among the targets, now or soon */
     double max_overhead; /* in percent, or 0 */
     double slowdown;     /* 1, or what the period is multiplied by to keep to a limit on overhead */
 };

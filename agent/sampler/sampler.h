@@ -9,6 +9,7 @@
 /* What a sampler works with. All of it outlives the sampler. */
 struct sampler_setting {
     const struct sampler_plan *plan;
+    const struct sampling_options *options;
     const struct assessment *machine;
     const pid_list *first_targets; /* about to be attached */
     struct process_table *processes;
@@ -57,6 +58,8 @@ struct sampler_operations {
     bool (*tune)(struct sampler *sampler);
     /* Called about once a second, with the same result. */
     bool (*housekeep)(struct sampler *sampler);
+    /* Hands the batcher what was summed rather than sampled, as of `time`. */
+    void (*take_sums)(struct sampler *sampler, int64_t time);
     /* Called after the last drain, to account for what is left. */
     void (*finish)(struct sampler *sampler, int64_t end);
 };

@@ -13,5 +13,8 @@ struct sampling_options {
     uint32_t frequency;
     uint64_t period;
     bool off_cpu;
-    bool is_dump; /* take one stack of each thread, and end */
+    bool exits;
+    bool keeps_guest_addresses; /* of ticks in a guest's kernel, for a guest_symbolizer */
+    bool gives_addresses;       /* in the process, for a host to name its exits by */
+    bool is_dump;               /* take one stack of each thread, and end */
 };

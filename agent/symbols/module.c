@@ -2,6 +2,7 @@
 
 #include "agent/broker/current_input.h"
 #include "agent/symbols/elf_from_memory.h"
+#include "agent/symbols/guest_frames.h"
 #include "agent/symbols/jit_names.h"
 #include "agent/symbols/kernel_names.h"
 #include "agent/symbols/source_frames.h"
@@ -31,7 +32,7 @@ struct module_cache {
     uint32_t last_serial;
     uint64_t refresh_count;
 
-    struct module *nothing, *kernel, *vdso;
+    struct module *nothing, *kernel, *vdso, *guests;
     struct kernel_names kernel_names;
     struct buffer source_file; /* of the frame that was described last */
 };
@@ -126,6 +127,7 @@ struct module_cache *module_cache_new(void)
     cache->refresh_count = 1;
     cache->nothing = module_new(cache, VIRTPROF__MODULE_KIND__MODULE_KIND_UNKNOWN, "[unknown]");
     cache->kernel = module_new(cache, VIRTPROF__MODULE_KIND__MODULE_KIND_KERNEL, "[kernel]");
+    cache->guests = module_new(cache, VIRTPROF__MODULE_KIND__MODULE_KIND_UNKNOWN, "");
     cache->vdso = open_vdso(cache);
     return cache;
 }
@@ -138,6 +140,7 @@ void module_cache_free(struct module_cache *cache)
     module_release(cache->nothing);
     module_release(cache->kernel);
     module_release(cache->vdso);
+    module_release(cache->guests);
     kernel_names_release(&cache->kernel_names);
     map_release(&cache->files);
     buffer_release(&cache->source_file);
@@ -331,6 +334,17 @@ struct frame frame_in_kernel(struct module_cache *cache, uint64_t address)
     return (struct frame){cache->kernel, address};
 }
 
+struct module *module_of_guests(struct module_cache *cache)
+{
+    return cache->guests;
+}
+
+bool frame_file_address(struct frame frame, uint64_t *address)
+{
+    *address = frame.address & ~RUNTIMES_OWN;
+    return frame.module->binary;
+}
+
 struct frame frame_in_nothing(struct module_cache *cache, uint64_t address)
 {
     return (struct frame){cache->nothing, address};
@@ -395,6 +409,8 @@ struct frame_description frame_describe(struct frame frame)
         describe_jit(module, &description);
     else if (module == module->cache->kernel)
         describe_kernel(&module->cache->kernel_names, &description);
+    else if (module == module->cache->guests)
+        description = guest_frame_describe(frame.address);
     input_end();
     return description;
 }

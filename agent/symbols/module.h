@@ -23,6 +23,10 @@ struct module *module_retain(struct module *module);
 void module_release(struct module *module);
 
 struct frame frame_in_kernel(struct module_cache *cache, uint64_t address);
+/* For guest_frames.h. It is no reference of its own. */
+struct module *module_of_guests(struct module_cache *cache);
+/* Its address as it is described, if it lies in a file. */
+bool frame_file_address(struct frame frame, uint64_t *address);
 
 /* Call before describing a batch's frames: names that have appeared since will then be found. */
 void module_cache_refresh(struct module_cache *cache);

@@ -1,6 +1,7 @@
 #include "agent/target/matcher.h"
 
 #include "agent/target/container.h"
+#include "agent/target/vmm.h"
 #include "common/task.h"
 #include "common/text.h"
 #include "probe/platform/credentials.h"
@@ -69,6 +70,11 @@ static bool fits_user(const struct matcher *matcher, pid_t pid, UNUSED const cha
            text_matches(matcher->text, access_identify_often(user).name);
 }
 
+static bool fits_domain(const struct matcher *matcher, pid_t pid, UNUSED const char *comm)
+{
+    return vmm_read(pid, matcher->text, &(struct vmm){0});
+}
+
 #define SEE_GROUPS "see what is running where: systemd-cgls, or cat /proc/PID/cgroup"
 
 static const struct {
@@ -89,6 +95,9 @@ static const struct {
                    "names takes root"},
     [MATCH_USER] = {"user", fits_user,
                     "give a name from /etc/passwd or a number; ps -e -o uid,user,comm lists them"},
+    [MATCH_DOMAIN] =
+        {"domain", fits_domain,
+         "on the host, and as root, give a name or a UUID as virsh list or qm list shows it"},
 };
 
 struct matcher matcher_of(enum matcher_kind kind, const char *text)

@@ -10,6 +10,7 @@ enum matcher_kind {
     MATCH_CONTAINER,
     MATCH_POD,
     MATCH_USER,
+    MATCH_DOMAIN,
     MATCHER_KINDS
 };
 

@@ -2,8 +2,10 @@
 
 #include "agent/target/container.h"
 #include "agent/target/process_role.h"
+#include "agent/target/vmm.h"
 #include "common/cgroup.h"
 #include "common/clock.h"
+#include "common/hash.h"
 #include "common/task.h"
 #include "common/text.h"
 #include "probe/platform/credentials.h"
@@ -12,9 +14,11 @@
 #include <string.h>
 
 #define SHORTEST_INTERVAL (20 * MILLISECOND)
-#define READINGS_IN_AN_AGE                                                 \
-    4 /* so labels are stale for at most a fifth of a young process's life \
-       */
+/* So labels are stale for at most a fifth of a young process's life. */
+#define READINGS_IN_AN_AGE 4
+/* An old process hardly ever changes its user or its title. Its readings are spread over this. */
+#define SETTLED_AFTER (30 * SECOND)
+#define SETTLED_INTERVAL (20 * MINUTE)
 #define TITLE_SIZE 256
 
 static char *read_cgroup(pid_t pid)
@@ -50,6 +54,21 @@ static void add_groups(struct buffer *set, pid_t pid, const char *cgroup)
     add_if_any(set, LABEL_CGROUP, cgroup);
 }
 
+/* A domain keeps its name until its VMM starts another program. */
+static void add_domain(struct process_labels *labels, struct buffer *set, pid_t pid,
+                       const char *name)
+{
+    AUTO_FREE char *earlier = labels->is_vmm ? label_set_find(labels->set, LABEL_DOMAIN) : NULL;
+    struct vmm vmm;
+
+    if (earlier) {
+        label_set_add(set, LABEL_DOMAIN, earlier);
+    } else if ((labels->is_vmm = vmm_of(pid, name, &vmm))) {
+        label_set_add(set, LABEL_DOMAIN, vmm.domain);
+        memcpy(labels->protection, vmm.protection, sizeof(labels->protection));
+    }
+}
+
 /* A process that is exiting has no title any more. */
 static void add_role(struct buffer *set, pid_t pid, const char *earlier_set)
 {
@@ -70,6 +89,8 @@ void process_labels_refresh(struct process_labels *labels, pid_t pid, const char
     if (time < labels->next_reading)
         return;
     labels->next_reading = time + MAX(MIN(interval, labels->longest_interval), SHORTEST_INTERVAL);
+    if (labels->may_settle && interval >= SETTLED_AFTER / READINGS_IN_AN_AGE)
+        labels->next_reading += (int64_t)(hash_after(time, &pid, sizeof(pid)) % SETTLED_INTERVAL);
 
     AUTO_FREE char *cgroup = read_cgroup(pid);
 
@@ -77,6 +98,7 @@ void process_labels_refresh(struct process_labels *labels, pid_t pid, const char
         return;
     label_set_add(&set, LABEL_USER, access_identify_often(user).name);
     add_groups(&set, pid, cgroup ?: "");
+    add_domain(labels, &set, pid, name);
     if (role_is_possible(name))
         add_role(&set, pid, labels->set ?: "");
     free(labels->set);
@@ -87,14 +109,18 @@ void process_labels_restart(struct process_labels *labels, int64_t time)
 {
     labels->young_since = time;
     labels->next_reading = 0;
+    labels->is_vmm = false;
 }
 
 void process_labels_inherit(struct process_labels *child, const struct process_labels *parent)
 {
-    const char *role = parent->set ? strstr(parent->set, "\n" LABEL_ROLE "=") : NULL;
+    if (!parent->set)
+        return;
 
-    if (parent->set)
-        child->set = role ? duplicate(parent->set, role + 1 - parent->set) : text_copy(parent->set);
+    const char *own =
+        strstr(parent->set, "\n" LABEL_DOMAIN "=") ?: strstr(parent->set, "\n" LABEL_ROLE "=");
+
+    child->set = own ? duplicate(parent->set, own + 1 - parent->set) : text_copy(parent->set);
 }
 
 void process_labels_release(struct process_labels *labels)

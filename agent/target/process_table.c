@@ -154,6 +154,7 @@ struct process *process_add(struct process_table *table, pid_t pid, struct addre
     process_take_space(table, process, space);
     process->start = (time + clock_read(CLOCK_BOOTTIME) - clock_monotonic()) / START_UNIT;
     process->labels.longest_interval = table->label_interval;
+    process->labels.may_settle = table->is_told_of_moves;
     process_labels_restart(&process->labels, time);
     map_put(&table->processes, pid, process);
     table->total_count++;
@@ -297,6 +298,15 @@ void process_table_reload_all(struct process_table *table)
             process_table_reload(table, process);
     }
     process_table_search(table);
+}
+
+void process_table_doubt_labels(struct process_table *table, int64_t now)
+{
+    MAP_EACH (entry, &table->processes) {
+        struct process_labels *labels = &((struct process *)entry->value)->labels;
+
+        labels->next_reading = MIN(labels->next_reading, now + table->label_interval);
+    }
 }
 
 void process_table_sweep(struct process_table *table, int64_t now)

@@ -33,6 +33,8 @@ struct thread_account {
     uint64_t births; /* of threads and children that it made */
     int64_t births_since;
 
+    int64_t vcpu_delay; /* as last told, or 0 */
+
     /* For off-CPU time. */
     int64_t since;                /* 0 until the account is opened */
     struct task_schedule settled; /* its clocks then */
@@ -49,6 +51,7 @@ struct thread {
     int64_t ended;       /* or 0 */
     void *attached;      /* the sampler's; freed with the thread */
     uint64_t page_tried; /* the last at which a copy of its stack stopped short */
+    bool is_vcpu;        /* it has been seen in guest mode */
     struct thread_account account;
 };
 
@@ -61,6 +64,7 @@ struct process {
     int64_t ended;       /* or 0 */
     bool is_held;        /* the command to profile, while it is still a copy of this program */
     bool is_in_exec;     /* its registers may still be the old program's */
+    bool was_explained;  /* as a domain: what cannot be seen of it has been told */
     struct process_labels labels;
     struct address_space *space;
     struct process_runtimes runtimes;
@@ -89,6 +93,7 @@ struct process_table {
     struct runtime_host *runtimes;     /* or NULL */
     uint64_t young_from; /* one that began since then, in 10 ms since boot, should have been seen */
     int64_t label_interval; /* the longest for which labels may be stale */
+    bool is_told_of_moves;  /* between cgroups, through process_table_doubt_labels() */
     struct process_watcher watcher;
     struct map refused; /* PID to start time: what is not worth trying again */
     uint64_t refusal_count;
@@ -111,6 +116,8 @@ void process_table_search(struct process_table *table);
 /* Reads a process's threads, name and mappings again, when records were lost or there are none. */
 void process_table_reload(struct process_table *table, struct process *process);
 void process_table_reload_all(struct process_table *table);
+/* Has every process's labels read again within their interval. */
+void process_table_doubt_labels(struct process_table *table, int64_t now);
 /* Forgets the threads and processes that ended a while before `now`. */
 void process_table_sweep(struct process_table *table, int64_t now);
 

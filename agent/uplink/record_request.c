@@ -35,6 +35,7 @@ static const struct {
     [MATCH_NAME] = LIST(names),     [MATCH_UNIT] = LIST(units),
     [MATCH_CGROUP] = LIST(cgroups), [MATCH_CONTAINER] = LIST(containers),
     [MATCH_POD] = LIST(pods),       [MATCH_USER] = LIST(users),
+    [MATCH_DOMAIN] = LIST(domains),
 };
 
 static size_t *count_in(const Virtprof__Order *order, enum matcher_kind kind)
@@ -87,6 +88,8 @@ bool record_request_parse(const Virtprof__Order *order, struct agent_options *op
         .frequency = order->frequency,
         .period = order->period,
         .off_cpu = order->off_cpu,
+        .exits = order->exits,
+        .gives_addresses = order->with_addresses,
     };
     options->duration = (int64_t)order->duration_ns;
     options->interval = SECOND;
@@ -121,6 +124,7 @@ Virtprof__Order *record_request_make(const struct agent_options *options)
     order.frequency = options->sampling.frequency;
     order.period = options->sampling.period;
     order.off_cpu = options->sampling.off_cpu;
+    order.exits = options->sampling.exits;
     order.duration_ns = options->duration;
     return message_copy(&order.base);
 }

@@ -7,10 +7,12 @@
 
 #include <errno.h>
 #include <pthread.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/eventfd.h>
 
 #define CONTROL_JOB_LIMIT 4
+#define SYMBOLS_PART (256 * KIB)
 #define OUTBOX_LIMIT (16 * MIB)
 
 struct control_job {
@@ -89,6 +91,30 @@ static void list_processes(struct control_job *job)
     post(job, &reply);
 }
 
+static bool send_kernel_symbols(struct control_job *job, struct error *error)
+{
+    AUTO(buffer) struct buffer text = {0};
+    Virtprof__Reply reply = VIRTPROF__REPLY__INIT;
+    FILE *file = fopen("/proc/kallsyms", "re");
+    char line[1024];
+
+    if (!file)
+        return error_system(error, errno, "cannot read /proc/kallsyms");
+    while (fgets(line, sizeof(line), file))
+        if (strstr(line, " t ") || strstr(line, " T ") || strstr(line, " W ") ||
+            strstr(line, " _etext"))
+            buffer_printf(&text, "%s", line);
+    fclose(file);
+    log_note("the host has asked for the kernel's symbols");
+    for (size_t at = 0; at < text.size; at += SYMBOLS_PART) {
+        reply.kernel_symbols =
+            (ProtobufCBinaryData){MIN(text.size - at, SYMBOLS_PART), text.bytes + at};
+        if (!post(job, &reply))
+            return error_set(error, "the kernel has too many symbols");
+    }
+    return true;
+}
+
 static bool take_batch(void *context, Virtprof__Batch *batch, struct error *error)
 {
     AUTO(codec) struct codec *codec = codec_new();
@@ -149,6 +175,8 @@ static void *run_control_job(void *context)
 
     if (job->request->question == VIRTPROF__QUESTION__QUESTION_PROCESSES)
         list_processes(job);
+    else if (job->request->question == VIRTPROF__QUESTION__QUESTION_KERNEL_SYMBOLS)
+        post_last(job, send_kernel_symbols(job, &error) ? NULL : &error);
     else
         post_last(job, record(job, &error) ? NULL : &error);
 
@@ -187,7 +215,8 @@ static bool start_control_job(struct remote_control *remote, const Virtprof__Req
 {
     if (request->question != VIRTPROF__QUESTION__QUESTION_PROCESSES &&
         request->question != VIRTPROF__QUESTION__QUESTION_RECORD &&
-        request->question != VIRTPROF__QUESTION__QUESTION_DUMP) {
+        request->question != VIRTPROF__QUESTION__QUESTION_DUMP &&
+        request->question != VIRTPROF__QUESTION__QUESTION_KERNEL_SYMBOLS) {
         error_set(error, "the agent does not know this request");
         return error_remedy(error, "upgrade it");
     }

@@ -110,6 +110,8 @@ void worker_housekeep(struct worker *worker, int64_t now)
     struct sampler_control *control = &worker->control;
 
     process_table_sweep(&worker->processes, now);
+    if (worker->proc_notify && proc_notify_consume_moves(worker->proc_notify))
+        process_table_doubt_labels(&worker->processes, now);
     file_client_sweep();
     worker->jump = MAX(worker->jump, control->sampler->standstill);
     if (worker->jump)

@@ -33,6 +33,7 @@ static void deliver(struct worker *worker, int64_t time, bool is_last)
     worker->refusals_noted += refusals;
 
     sampler_control_set_unattended(&worker->control, true);
+    sampler_control_poll_domains(&worker->control, time - MICROSECOND);
 
     struct clock_offsets leads = clock_offsets_read();
 
@@ -242,6 +243,7 @@ void worker_sample(struct worker *worker, const struct worker_start *start)
     batcher_begin(worker->batcher, start->time);
     if (*start->note)
         batcher_note(worker->batcher, "%s", start->note);
+    sampler_control_poll_domains(&worker->control, start->time - 1); /* drops what came before */
     worker->clocks = guest_clocks_new(&worker->processes);
     worker->leads = clock_offsets_read();
     worker_read_cpu_times(worker, now);

@@ -1,5 +1,6 @@
 #include "agent/worker/sampler_control.h"
 
+#include "agent/kvm/domain_samples.h"
 #include "common/log.h"
 
 #include <errno.h>
@@ -15,27 +16,53 @@ bool sampler_control_open(struct sampler_control *control, const pid_list *first
                           struct error *error)
 {
     bool is_dump = control->request.options.is_dump;
+    bool exits = control->request.options.exits;
     bool may_open = !is_dump || control->setting.machine->samplers[control->plan.kind].works;
 
     control->weight_factor = 1;
     control->next_plan = control->plan;
     control->setting.plan = &control->plan;
+    control->setting.options = &control->request.options;
     control->setting.first_targets = first_targets;
     TABLE_EACH (way, ways[control->plan.kind])
-        if (*way && !control->sampler && may_open &&
+        if (*way && !control->sampler && may_open && (!exits || (*way)->take_sums) &&
             !(control->sampler = (*way)->open(&control->setting, error)))
             log_debug("%s", error->message);
     if (!control->sampler && is_dump)
         control->sampler = null_sampler.open(&control->setting, error);
     control->setting.first_targets = NULL;
     if (!control->sampler)
-        return false;
+        return exits && error_prefix(error, "cannot trace VM exits");
     control->runtimes.why_no_capture = control->sampler->why_no_capture;
     control->description = sampler_plan_describe(&control->plan);
     control->description.user_only = control->sampler->is_user_only;
     control->description.sees_stolen = control->sampler->sees_stolen;
     control->description.off_cpu = control->request.options.off_cpu;
+    if (exits)
+        domain_describe_exits(&control->description);
     return true;
+}
+
+/* NULL if its ticks in guest mode are the guest's. */
+static const char *why_guests_are_unseen(const struct sampler_control *control)
+{
+    if (control->plan.kind == SAMPLER_PTRACE)
+        return "ptrace charges it to ioctl; run as root, without --sampler ptrace";
+    if (control->sampler->is_user_only)
+        return "that takes the right to sample the kernel; run as root";
+    return control->plan.event.is_hardware ? "hardware events leave it out; use --sampler timer"
+                                           : NULL;
+}
+
+void sampler_control_poll_domains(struct sampler_control *control, int64_t time)
+{
+    const struct sampler_setting *setting = &control->setting;
+
+    if (control->sampler->operations->take_sums)
+        control->sampler->operations->take_sums(control->sampler, time);
+    if (!setting->options->is_dump)
+        domains_poll(setting->processes, setting->batcher,
+                     (struct domain_poll){time, !setting->waits, why_guests_are_unseen(control)});
 }
 
 /* Nothing was told while it was detached, so the table is read again afterwards. */

@@ -32,6 +32,8 @@ void sampler_control_plan_rate(struct sampler_control *control);
 void sampler_control_set_unattended(struct sampler_control *control, bool is_unattended);
 bool sampler_control_housekeep(struct sampler_control *control);
 bool sampler_control_tune(struct sampler_control *control);
+/* Adds their exits, and their vCPUs' waits, since the last call. */
+void sampler_control_poll_domains(struct sampler_control *control, int64_t time);
 void sampler_control_finish(struct sampler_control *control, int64_t end);
 /* For the process table, so that it keeps the sampler in step. */
 struct process_watcher sampler_control_watcher(struct sampler_control *control);

@@ -1,6 +1,7 @@
 /* Setting a worker up. main_loop.c has what follows. */
 #include "agent/worker/main_loop.h"
 
+#include "agent/target/vmm.h"
 #include "agent/worker/handover.h"
 #include "common/process/sandbox.h"
 
@@ -50,6 +51,7 @@ static void build_parts(struct worker *worker)
     };
     if (options->is_continuous)
         worker->proc_notify = proc_notify_new();
+    worker->processes.is_told_of_moves = worker->proc_notify;
     if (options->sampling.off_cpu)
         worker->control.setting.waits =
             offcpu_new(&worker->processes, walker, worker->batcher, options->max_overhead / 100);
@@ -137,6 +139,8 @@ void worker_run(void *job, struct channel *supervisor)
 
     worker.options = worker.job->options;
     worker.status = worker.job->status;
+    if (kvm_is_loaded())
+        vmm_expect_kvm();
     build_parts(&worker);
     if (!open_sampler(&worker, &error)) {
         worker_send(&worker, WORKER_CANNOT_OPEN, &error, sizeof(error));

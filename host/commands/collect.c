@@ -1,8 +1,10 @@
+#include "agent/commands/shared_options.h"
 #include "common/cli/size.h"
 #include "common/clock.h"
 #include "host/collector/collector.h"
 #include "host/commands/commands.h"
 #include "host/state/state_dir.h"
+#include "host/virt/connection.h"
 #include "host/virt/virt_service.h"
 #include "host/web/web.h"
 
@@ -11,10 +13,12 @@
 /* Less is a slip of the unit, such as 3m for three months, and would empty a store. */
 #define LEAST_RETAIN HOUR
 #define LEAST_SIZE_CAP MIB
+#define PROFILING_FREQUENCY 99
 
 struct collect_settings {
     struct collector_options collector;
     const char *libvirt;
+    struct domain_profiling profiling;
     struct web_options web;
 };
 
@@ -61,6 +65,16 @@ static const struct option_spec source_options[] = {
     {0},
 };
 
+static const struct option_spec profiling_options[] = {
+    {"domain", 0, "PATTERN", option_texts, FIELD(profiling.domains),
+     "also profile these domains from the host, which takes root; '*' for all", NULL},
+    {"exits", 0, NULL, option_flag, FIELD(profiling.exits), "and count and time their VM exits",
+     NULL},
+    {"frequency", 'F', "HZ", option_frequency, FIELD(profiling.frequency),
+     "of those samples (default: 99)", NULL},
+    {0},
+};
+
 static const struct option_spec keeping_options[] = {
     {"store", 0, "STORE", option_text, FIELD(collector.store),
      "where samples go (default: $VIRTPROF_STORE, or " STORE_DEFAULT_LOCATION ")", NULL},
@@ -94,12 +108,18 @@ static bool finish_settings(struct collect_settings *settings, struct error *err
 {
     static struct utsname machine;
     struct collector_options *options = &settings->collector;
+    struct domain_profiling *profiling = &settings->profiling;
 
     if (!options->listen.count && !settings->libvirt) {
         error_usage(error, "there is nothing to collect from");
         return error_remedy(error, "add --libvirt URI, or --listen with unix:PATH, vsock:PORT or "
                                    "tls:HOST:PORT");
     }
+    if ((profiling->exits || profiling->frequency) && !profiling->domains.count)
+        ARRAY_PUSH(&profiling->domains, "*");
+    if (profiling->domains.count && !(settings->libvirt && virt_uri_is_local(settings->libvirt)))
+        return error_usage(error,
+                           "--domain and --exits need --libvirt, with a URI of this machine");
     if (options->key && !options->certificate)
         return error_usage(error, "--key needs --certificate");
     if (options->certificate && !listens_with_tls(options)) {
@@ -112,6 +132,8 @@ static bool finish_settings(struct collect_settings *settings, struct error *err
     options->needs_cid_names = settings->libvirt;
     options->host = options->host ?: machine.nodename;
     options->state = state_location(options->state, options->store);
+    profiling->state = options->state;
+    profiling->frequency = profiling->frequency ?: PROFILING_FREQUENCY;
     options->store = store_location(options->store);
     return true;
 }
@@ -136,8 +158,8 @@ static int run_collect(void *parsed, UNUSED const struct arguments *arguments)
     if ((settings->web.address && !(web = web_new(&subject, &error))) ||
         !(collector = collector_new(&settings->collector, &error)) ||
         (settings->libvirt &&
-         !(service =
-               virt_service_new(settings->libvirt, settings->collector.host, collector, &error))) ||
+         !(service = virt_service_new(settings->libvirt, settings->collector.host,
+                                      &settings->profiling, collector, &error))) ||
         (web && !web_start(web, &settings->web, &error)) || !collector_run(collector, &error))
         return command_fail(&error);
     return EXIT_DONE;
@@ -150,13 +172,15 @@ const struct command collect_command = {
     .description =
         "Takes the streams of any number of agents into a store, until Ctrl-C or SIGTERM.\n"
         "A batch is acknowledged once it is on disk, so the collector can be stopped or\n"
-        "killed at any time. It needs no root.",
+        "killed at any time. It needs no root, except to profile domains.",
     .examples = "$ collect --store ./store --listen unix:./in\n"
                 "$ collect --libvirt qemu:///system --web 127.0.0.1:8377\n"
+                "$ collect --libvirt qemu:///system --domain '*' --exits\n"
                 "$ collect --listen tls:0.0.0.0:7878 --retain 14d --max-size 20G",
     .groups =
         (const struct option_group[]){
             {"Agents", source_options, 0},
+            {"Domains", profiling_options, 0},
             {"Store", keeping_options, 0},
             {"Web page", web_option_specs, FIELD(web)},
             {0},

@@ -2,14 +2,19 @@
 #include "agent/commands/commands.h"
 #include "agent/commands/ptrace_command.h"
 #include "agent/commands/shared_options.h"
+#include "common/log.h"
 #include "host/commands/commands.h"
+#include "host/commands/domain_targets.h"
+#include "host/commands/guest_agents.h"
 #include "host/commands/record_guest.h"
 #include "host/remote/remote.h"
+#include "host/state/state_dir.h"
 #include "proto/recording.h"
 
 struct host_record_settings {
     struct remote_settings remote;
     struct guest_settings guest;
+    const char *libvirt;
 };
 
 struct download {
@@ -57,21 +62,65 @@ static int record_over_ssh(const struct remote_settings *remote, const struct ar
     return status;
 }
 
+static bool looks_into_guests(const struct agent_options *options)
+{
+    ARRAY_EACH (matcher, &options->targets.matchers)
+        if (matcher->kind == MATCH_DOMAIN)
+            return true;
+    return options->sampling.exits;
+}
+
+static int record_domains(const struct host_record_settings *host,
+                          const struct arguments *arguments)
+{
+    struct record_settings *settings = arguments->base_settings;
+    const struct guest_settings *place = &host->guest;
+    AUTO(domain_targets) struct domain_targets found = {0};
+    struct error error;
+    AUTO(guest_agents)
+    struct guest_agents *agents =
+        guest_agents_new(state_location(place->state, place->store), &settings->agent, &error);
+
+    if (!agents && (place->state || place->store))
+        log_warning("no guest's agent can name its code: %s", error.message);
+    if (host->libvirt &&
+        !domain_targets_resolve(&found, host->libvirt, &settings->agent.targets, &error))
+        return command_fail(&error);
+    settings->informer = (struct guest_informer *)agents;
+    return record_command.run(settings, arguments);
+}
+
 static int run_record(void *parsed, const struct arguments *arguments)
 {
     const struct host_record_settings *settings = parsed;
+    const struct record_settings *base = arguments->base_settings;
+    bool is_of_domains =
+        looks_into_guests(&base->agent) && !settings->guest.name && !settings->remote.destination;
     struct error error;
 
     if (!remote_check(&settings->remote, &error) ||
-        !guest_check_place(&settings->guest, settings->remote.destination, &error) ||
+        (!is_of_domains &&
+         !guest_check_place(&settings->guest, settings->remote.destination, &error)) ||
         !targets_check_operands(arguments, &error))
         return command_fail(&error);
+    if (is_of_domains)
+        return record_domains(settings, arguments);
+    if (settings->libvirt) {
+        error_usage(&error, "--libvirt only says where to find a --domain of this machine");
+        return command_fail(&error);
+    }
     if (settings->guest.name)
         return record_in_guest(&settings->guest, arguments);
     if (settings->remote.destination)
         return record_over_ssh(&settings->remote, arguments);
     return record_command.run(arguments->base_settings, arguments);
 }
+
+static const struct option_spec domain_options[] = {
+    {"libvirt", 0, "URI", option_text, offsetof(struct host_record_settings, libvirt),
+     "find each --domain through this libvirt, and not by its name in /proc", NULL},
+    {0},
+};
 
 const struct command host_record_command = {
     .name = "record",
@@ -82,6 +131,7 @@ const struct command host_record_command = {
     .groups =
         (const struct option_group[]){
             {"Elsewhere", remote_options, offsetof(struct host_record_settings, remote)},
+            {"On a host", domain_options, 0},
             {"Through a collector", guest_options, offsetof(struct host_record_settings, guest)},
             {0},
         },

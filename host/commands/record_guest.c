@@ -71,6 +71,10 @@ static bool record(const struct guest_settings *guest, const struct arguments *a
     }
     if (settings->repeat > 1)
         return error_usage(error, "--repeat cannot be combined with --guest");
+    if (settings->guest_kallsyms.count)
+        return error_usage(
+            error,
+            "--guest-kallsyms goes with --domain, which records on the host, and not with --guest");
     if (!targets_finish(&settings->agent.targets, arguments, true, error))
         return false;
 
@@ -88,7 +92,9 @@ bool guest_check_place(const struct guest_settings *guest, const char *destinati
     if (guest->name && destination)
         return error_usage(error, "give --guest or --ssh, not both");
     if (!guest->name && (guest->store || guest->state)) {
-        error_usage(error, "--store and --state only say where to find a --guest");
+        error_usage(
+            error,
+            "--store and --state only say where to find the agent of a --guest or a --domain");
         return error_remedy(error, "to put a recording in a store, use 'virtprof import'");
     }
     return true;

@@ -58,6 +58,8 @@ static const struct option_spec filters[] = {
     {"thread", 0, "NAME|TID", option_texts, SETTING(filter.threads), "these threads", NULL},
     {"exclude", 0, "FUNCTION", option_texts, SETTING(filter.excluded),
      "samples without this function on the stack", NULL},
+    {"exits", 0, NULL, option_flag, SETTING(filter.wants_exits),
+     "the time that domains' VM exits take, in place of CPU time", NULL},
     {"no-kernel", 0, NULL, option_flag, SETTING(filter.hides_kernel),
      "charge time in the kernel to the function that entered it", NULL},
     {0},
@@ -65,7 +67,9 @@ static const struct option_spec filters[] = {
 
 static const struct option_spec display_options[] = {
     {"by", 0, "KEY[,KEY]", option_text, SETTING(by),
-     "rank by name, service, unit, container, pod, user, cgroup or role", NULL},
+     "rank by name, service, unit, container, pod, user, cgroup, role, domain, or with --exits "
+     "reason",
+     NULL},
     {"interval", 'I', "TIME", option_refresh_interval, SETTING(schedule.interval),
      "between refreshes: 1s, or for a store 2s", NULL},
     {"window", 'w', "TIME", option_duration, SETTING(window),
@@ -87,6 +91,7 @@ static bool filter_by_targets(struct top_settings *settings, struct error *error
         [MATCH_NAME] = &filter->names,     [MATCH_UNIT] = &filter->units,
         [MATCH_CGROUP] = &filter->cgroups, [MATCH_CONTAINER] = &filter->containers,
         [MATCH_POD] = &filter->pods,       [MATCH_USER] = &filter->users,
+        [MATCH_DOMAIN] = &filter->domains,
     };
 
     if (targets->tids.count)
@@ -103,8 +108,8 @@ static bool parse_key(const struct top_settings *settings, struct key *key, stru
 {
     const struct profile_filter *filter = &settings->filter;
 
-    if (settings->uri &&
-        (settings->by || filter->roles.count || filter->threads.count || filter->excluded.count))
+    if (settings->uri && (settings->by || filter->roles.count || filter->threads.count ||
+                          filter->excluded.count || filter->wants_exits))
         return error_usage(error, "-c sees only whole domains, so --by and filters do not apply");
     if (!settings->by)
         return true;
@@ -157,6 +162,7 @@ static bool settle_times(struct top_settings *settings, struct error *error)
     /* A first page waits for a batch, also when the run has been cut short. */
     settings->agent.interval = MIN(schedule->interval, SECOND);
     settings->agent.default_frequency = DEFAULT_FREQUENCY;
+    settings->agent.sampling.exits = settings->filter.wants_exits;
     return true;
 }
 

@@ -5,6 +5,9 @@
 
 #include <string.h>
 
+#define ASK_FOR_PMU                                                                   \
+    "put this in <features>; for events of the host's own model, it also needs <cpu " \
+    "mode='host-passthrough'/>, which limits migration"
 #define WORD_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-"
 
 static bool has_no_channel(const struct domain_hardware *hardware)
@@ -50,10 +53,31 @@ static const struct {
      {"pmu-off", "no vPMU, as it is switched off", "put this in <features>", "<pmu state='on'/>",
       true}},
     {has_model_without_pmu,
-     {"cpu-mode", "no vPMU, as its CPU model has none",
-      "give it the host's CPU, if it need only migrate to hosts just like this one",
-      "<cpu mode='host-passthrough'/>", true}},
+     {"cpu-mode", "no vPMU, as its CPU model has none unless it is asked for", ASK_FOR_PMU,
+      "<pmu state='on'/>", true}},
 };
+
+/* There KVM gives a guest four counters whatever its CPUID says, unless QEMU is very new. */
+static const struct config_problem on_amd[] = {
+    {"pmu-off", "it may have no vPMU, as that is switched off; an AMD host often gives one anyway",
+     "if 'virtprof probe' in it finds none, put this in <features>", "<pmu state='on'/>", true},
+    {"cpu-mode", "it may have no vPMU, as none is asked for; an AMD host often gives one anyway",
+     "if 'virtprof probe' in it finds none, put this in <features>", "<pmu state='on'/>", true},
+};
+
+static const struct config_problem *worded_for(const struct config_problem *problem,
+                                               const struct domain_facts *domain)
+{
+    TABLE_EACH (other, on_amd)
+        if (domain->is_on_amd && domain->next.is_x86 && text_equal(other->key, problem->key))
+            return other;
+    return problem;
+}
+
+static bool is_of_channel(const struct config_problem *problem)
+{
+    return text_starts_with(problem->key, "channel");
+}
 
 static const struct config_problem restart = {
     "restart", "its definition has changes that it does not run with yet",
@@ -70,7 +94,7 @@ static const struct config_problem listener = {
     false};
 
 /* libvirt knows nothing of a port that was plugged in, until it is first opened. */
-static const struct config_problem *const silences[AGENT_STATUS_CONNECTED + 1][PORT_OPEN + 1] = {
+static const struct config_problem *const silences[AGENT_STATUS_ELSEWHERE + 1][PORT_OPEN + 1] = {
     [AGENT_STATUS_NO_COLLECTOR] = {[PORT_CLOSED] = &agent},
     [AGENT_STATUS_ABSENT] =
         {[PORT_UNKNOWN] = &agent, [PORT_CLOSED] = &agent, [PORT_OPEN] = &listener},
@@ -128,10 +152,12 @@ void config_check_domain(const struct domain_facts *domain, enum agent_status ag
     TABLE_EACH (rule, hardware_rules) {
         bool is_kept = rule->applies(&domain->next);
 
+        if (agent_status == AGENT_STATUS_ELSEWHERE && is_of_channel(&rule->problem))
+            continue;
         if (rule->applies == has_no_channel && is_kept && !has_no_channel(&domain->now))
             ARRAY_PUSH(problems, &passing_channel);
         else if (is_kept)
-            ARRAY_PUSH(problems, &rule->problem);
+            ARRAY_PUSH(problems, worded_for(&rule->problem, domain));
         else if (rule->applies(&domain->now))
             needs_restart = true;
     }

@@ -20,6 +20,7 @@ enum agent_status {
     AGENT_STATUS_NO_COLLECTOR,
     AGENT_STATUS_ABSENT,
     AGENT_STATUS_CONNECTED,
+    AGENT_STATUS_ELSEWHERE, /* connected, but not through its channel */
 };
 
 /* These append. No problem hides another, so one round of changes is enough. */

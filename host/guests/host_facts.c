@@ -1,7 +1,10 @@
 #include "host/guests/host_facts.h"
 
 #include "common/file.h"
+#include "common/text.h"
 #include "probe/platform/platform.h"
+
+#include <string.h>
 
 static const char *const state_names[] = {
     [VIR_DOMAIN_NOSTATE] = "unknown",        [VIR_DOMAIN_RUNNING] = "running",
@@ -27,6 +30,15 @@ void host_facts_gather(struct host_facts *host)
     for (size_t i = 0; i < facts.source_count; i++)
         if (event_source_is_core(&facts.sources[i]))
             host->has_no_pmu = false;
+}
+
+/* The host's processor is the first that its capabilities describe. */
+bool host_is_amd(virConnectPtr connection)
+{
+    AUTO_FREE char *capabilities = virConnectGetCapabilities(connection);
+    const char *vendor = strstr(capabilities ?: "", "<vendor>") ?: "";
+
+    return text_starts_with(vendor, "<vendor>AMD<") || text_starts_with(vendor, "<vendor>Hygon<");
 }
 
 bool domain_facts_gather(virDomainPtr domain, struct domain_facts *facts, struct error *error)

@@ -17,10 +17,13 @@ struct domain_facts {
     bool is_active;
     bool is_saved; /* its next start resumes it, with the hardware that it had */
     bool is_persistent;
+    bool is_on_amd;
     struct domain_hardware now;
     struct domain_hardware next; /* as defined for its next start; `now` if it has no definition */
 };
 
 /* Of this machine. */
 void host_facts_gather(struct host_facts *host);
+/* Of libvirt's machine. */
+bool host_is_amd(virConnectPtr connection);
 bool domain_facts_gather(virDomainPtr domain, struct domain_facts *facts, struct error *error);

@@ -35,7 +35,9 @@ static enum agent_status agent_status_of(const struct inventory *inventory, cons
         return AGENT_STATUS_NO_COLLECTOR;
     for (size_t i = 0; i < inventory->status->status->n_peers; i++)
         if (text_equal(inventory->status->status->peers[i]->name, name))
-            return AGENT_STATUS_CONNECTED;
+            return text_equal(inventory->status->status->peers[i]->transport, "serial")
+                       ? AGENT_STATUS_CONNECTED
+                       : AGENT_STATUS_ELSEWHERE;
     return AGENT_STATUS_ABSENT;
 }
 
@@ -47,6 +49,9 @@ static bool read_domains(struct inventory *inventory, const char *uri, struct er
     if (!inventory->connection ||
         !domain_list_read(inventory->connection, 0, &inventory->domains, error))
         return false;
+
+    bool is_amd = host_is_amd(inventory->connection);
+
     ARRAY_EACH (domain, &inventory->domains) {
         struct domain_facts facts;
 
@@ -56,9 +61,12 @@ static bool read_domains(struct inventory *inventory, const char *uri, struct er
             continue;
         }
 
-        struct inventory_entry entry = {
-            .name = facts.name, .state = facts.state, .is_domain = true};
+        struct inventory_entry entry = {.name = facts.name,
+                                        .state = facts.state,
+                                        .is_domain = true,
+                                        .openstack = facts.now.openstack};
 
+        facts.is_on_amd = is_amd;
         config_check_domain(&facts, agent_status_of(inventory, facts.name), &entry.problems);
         ARRAY_PUSH(&inventory->entries, entry);
     }

@@ -10,6 +10,7 @@
 struct inventory_entry {
     const char *name, *state;
     bool is_domain;
+    struct openstack_instance openstack;
     const Virtprof__Peer *agent;  /* the one that was heard last, or NULL if none is connected */
     const char *sampler;          /* or NULL */
     int64_t last_heard;           /* or 0 */

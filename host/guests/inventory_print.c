@@ -42,6 +42,14 @@ static json_t *agent_json(const Virtprof__Peer *agent)
     /* clang-format on */
 }
 
+static json_t *openstack_json(const struct openstack_instance *instance)
+{
+    if (!*instance->name)
+        return json_null();
+    return json_pack("{so so so}", "instance", records_text(instance->name), "project",
+                     records_text(instance->project), "flavor", records_text(instance->flavor));
+}
+
 json_t *inventory_json(const struct inventory *inventory)
 {
     json_t *list = must_have(json_array());
@@ -49,10 +57,11 @@ json_t *inventory_json(const struct inventory *inventory)
     ARRAY_EACH (entry, &inventory->entries) {
         /* clang-format off */
         json_t *guest = must_have(json_pack(
-            "{so ss sb so so ss? s[] s[]}",
+            "{so ss sb so so so ss? s[] s[]}",
             "name", records_text(entry->name),
             "state", entry->state,
             "is_domain", entry->is_domain,
+            "openstack", openstack_json(&entry->openstack),
             "agent", agent_json(entry->agent),
             "sampler", records_text(entry->sampler),
             "last_heard", entry->last_heard ? timestamp_iso_text(entry->last_heard).text : NULL,
@@ -102,11 +111,15 @@ static void print_table(const struct inventory *inventory, const struct text_pag
         table_add_column(&table, *title, COLUMN_NAME, 0);
     ARRAY_EACH (entry, &inventory->entries) {
         AUTO_FREE char *age = age_text(entry->last_heard);
+        AUTO_FREE char *name = *entry->openstack.name
+                                   ? text_format("%s (%s of %s)", entry->name,
+                                                 entry->openstack.name, entry->openstack.project)
+                                   : text_copy(entry->name);
         AUTO(buffer) struct buffer keys = {0};
 
         ARRAY_EACH (problem, &entry->problems)
             buffer_printf(&keys, "%s%s", keys.size ? ", " : "", (*problem)->key);
-        table_add_cell(&table, STYLE_STRONG, entry->name);
+        table_add_cell(&table, STYLE_STRONG, name);
         table_add_cell(&table, STYLE_PLAIN, entry->state);
         table_add_cell(&table, STYLE_PLAIN, entry->agent ? entry->agent->transport : "-");
         table_add_cell(&table, STYLE_PLAIN, entry->sampler ?: "-");

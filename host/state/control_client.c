@@ -15,6 +15,7 @@
 /* A recording sends a batch each second, but a slow guest may take long to attach. */
 #define TIMEOUT MINUTE
 #define QUESTION_TIMEOUT (10 * SECOND)
+#define KERNEL_SYMBOLS_LIMIT (16 * MIB)
 
 struct call {
     struct wire *wire;
@@ -135,6 +136,26 @@ Virtprof__Reply *control_processes(const char *state, const char *guest, struct 
     request.question = VIRTPROF__QUESTION__QUESTION_PROCESSES;
     request.guest = (char *)guest;
     return ask_once(state, &request, error);
+}
+
+bool control_kernel_symbols(const char *state, const char *guest, struct buffer *text,
+                            struct error *error)
+{
+    Virtprof__Request request = VIRTPROF__REQUEST__INIT;
+    AUTO(call) struct call call = {.finish_fd = -1, .timeout = TIMEOUT};
+
+    request.question = VIRTPROF__QUESTION__QUESTION_KERNEL_SYMBOLS;
+    request.guest = (char *)guest;
+    if (!call_start(&call, state, &request, error))
+        return false;
+    for (Virtprof__Reply *reply; (reply = next_reply(&call, error));) {
+        buffer_append(text, reply->kernel_symbols.data, reply->kernel_symbols.len);
+        if (text->size > KERNEL_SYMBOLS_LIMIT)
+            return error_set(error, "the agent sends more symbols than a kernel has");
+        if (reply->is_last)
+            return true;
+    }
+    return false;
 }
 
 void reply_auto(Virtprof__Reply **reply)

@@ -14,6 +14,9 @@
 /* The caller owns the reply, which can be declared AUTO(reply). */
 Virtprof__Reply *control_status(const char *state, struct error *error);
 Virtprof__Reply *control_processes(const char *state, const char *guest, struct error *error);
+/* Appends the functions of its /proc/kallsyms. */
+bool control_kernel_symbols(const char *state, const char *guest, struct buffer *text,
+                            struct error *error);
 void reply_auto(Virtprof__Reply **reply);
 
 struct control_sink {

@@ -118,6 +118,7 @@ struct profile *recent_batches_profile(struct recent_batches *window,
     struct profile *profile = profile_new(filter, TIME_STEP_NONE);
 
     profile->keeps_labels = keeps_labels;
+    profile->keeps_attributes = filter && filter->wants_exits;
     pthread_mutex_lock(&window->lock);
     drop_before(window, clock_monotonic() - 2 * window->length, 1); /* if no more have come */
     ARRAY_EACH (each, &window->segments) {

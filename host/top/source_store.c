@@ -20,6 +20,7 @@ static struct profile *read_store(struct top_source *source, struct error *error
     AUTO(profile) struct profile *profile = profile_new(&self->filter, TIME_STEP_NONE);
 
     profile->keeps_labels = source->start.level == LEVEL_GROUPS;
+    profile->keeps_attributes = self->filter.wants_exits;
     if (!store_query(self->store, profile, error)) {
         self->filter = shown; /* the profile before stays on the screen, and points here */
         return NULL;

@@ -125,7 +125,7 @@ static void update_channel(const struct channel_watch *watch, struct followed *f
 {
     if (followed->thread)
         follow_thread(watch, followed);
-    if (followed->hardware.channel != CHANNEL_USABLE || followed->thread ||
+    if (!watch->sink->adopt || followed->hardware.channel != CHANNEL_USABLE || followed->thread ||
         clock_monotonic() < followed->retry_time)
         return;
     followed->opening = wait_begin(INT64_MAX, "libvirt to open the channel of %s", followed->name);

@@ -6,6 +6,10 @@
 #include <string.h>
 
 #define CHANNEL_PATH "/domain/devices/channel[target/@name='" SERIAL_PORT_NAME "']"
+#define CHILD(name) "/*[local-name()='" name "']"
+#define NOVA_PATH             \
+    "/domain/metadata" CHILD( \
+        "instance") "[starts-with(namespace-uri(), 'http://openstack.org/xmlns/libvirt/nova/1.')]"
 
 static bool holds(xmlXPathContextPtr document, const char *expression)
 {
@@ -76,6 +80,7 @@ bool domain_xml_parse(const char *xml, size_t size, struct domain_hardware *hard
 
     xmlXPathContextPtr document = must_have(xmlXPathNewContext(tree));
     bool is_domain = holds(document, "/domain");
+    struct openstack_instance *openstack = &hardware->openstack;
 
     *hardware = (struct domain_hardware){
         .is_x86 = !holds(document, "/domain/os/type[@arch!='x86_64' and @arch!='i686']"),
@@ -88,6 +93,11 @@ bool domain_xml_parse(const char *xml, size_t size, struct domain_hardware *hard
     };
     copy_text_at(document, CHANNEL_PATH "/source/@path", hardware->channel_path,
                  sizeof(hardware->channel_path));
+    copy_text_at(document, NOVA_PATH CHILD("name"), openstack->name, sizeof(openstack->name));
+    copy_text_at(document, NOVA_PATH CHILD("owner") CHILD("project"), openstack->project,
+                 sizeof(openstack->project));
+    copy_text_at(document, NOVA_PATH CHILD("flavor") "/@name", openstack->flavor,
+                 sizeof(openstack->flavor));
     xmlXPathFreeContext(document);
     xmlFreeDoc(tree);
     return is_domain;

@@ -32,6 +32,11 @@ enum port_state {
     PORT_OPEN,
 };
 
+/* Each is empty unless Nova made the domain. Tenants choose the names, and may repeat them. */
+struct openstack_instance {
+    char name[256], project[256], flavor[256];
+};
+
 struct domain_hardware {
     bool is_x86;
     bool is_emulated; /* by QEMU, without KVM */
@@ -41,6 +46,7 @@ struct domain_hardware {
     enum port_state port;
     char channel_path[108]; /* of QEMU's socket, while it runs */
     uint32_t vsock_cid;     /* or 0 */
+    struct openstack_instance openstack;
 };
 
 /* False if the text is not a domain's XML. */

@@ -9,6 +9,7 @@
 #include <fcntl.h>
 #include <fnmatch.h>
 #include <stdio.h>
+#include <string.h>
 
 /* Threads beyond this many in one process are not seen. */
 #define THREAD_LIMIT 16384
@@ -96,6 +97,8 @@ static void poll_thread(struct host_threads *activity, struct host_process *proc
     if (tid == process->pid) {
         snprintf(process->name, sizeof(process->name), "%s", status.name);
         process->start = status.start;
+        if (status.is_kernel_thread && text_starts_with(status.name, "vhost-"))
+            process->employer = (pid_t)strtol(status.name + strlen("vhost-"), NULL, 10);
     }
     if (now.run < thread->run || now.delay < thread->delay) /* its id has been given out again */
         *thread = (struct host_thread){0};
@@ -165,6 +168,18 @@ void host_threads_poll(struct host_threads *activity)
     activity->processes = processes;
     ARRAY_SORT(&activity->slices, compare_cpus);
     activity->polls++;
+}
+
+void host_threads_name_workers(struct host_threads *activity)
+{
+    MAP_EACH (entry, &activity->processes) {
+        struct host_process *process = entry->value;
+        const struct host_process *qemu =
+            process->employer ? map_get(&activity->processes, process->employer) : NULL;
+
+        if (qemu)
+            process->domain = qemu->domain;
+    }
 }
 
 /* Anyone can start a process that names a domain, but hardly before the domain's own. */

@@ -12,6 +12,7 @@ struct host_process {
     /* Of a QEMU: its vCPU threads, and the domain that its command line names. */
     pid_list vcpus;
     char uuid[VIR_UUID_STRING_BUFLEN];
+    pid_t employer;     /* of a kernel thread vhost-PID; or 0 */
     const char *domain; /* for the caller to set; NULL after each look */
 
     /* Private. */
@@ -40,6 +41,8 @@ struct host_threads {
 void host_threads_poll(struct host_threads *activity);
 void host_threads_release(struct host_threads *activity);
 
+/* Once the QEMUs have theirs, gives each vhost worker the domain that it works for. */
+void host_threads_name_workers(struct host_threads *activity);
 /* The QEMU that runs a domain, or NULL if none can be seen. */
 struct host_process *host_threads_find_domain(const struct host_threads *activity,
                                               const char *uuid);

@@ -61,7 +61,10 @@ static void charge(struct steal_account *account, const struct slice *victim,
 {
     const struct host_process *process = cause->process;
     AUTO_FREE char *itself =
-        process == victim->process ? text_format("another thread of %s", process->domain) : NULL;
+        process == victim->process ||
+                (process->employer && process->employer == victim->process->pid)
+            ? text_format("another thread of %s", process->domain)
+            : NULL;
     const char *name = process->domain ? process->domain : process->name;
     struct account_neighbour *neighbour =
         neighbour_named(account, itself ? itself : name, process->domain);
@@ -137,13 +140,27 @@ void account_release(struct steal_account *account)
     *account = (struct steal_account){0};
 }
 
-void account_write_batch(struct steal_account *account, char *domain, uint64_t number,
+static Virtprof__Label label_of(char *key, const char *value)
+{
+    Virtprof__Label label = VIRTPROF__LABEL__INIT;
+
+    label.key = key;
+    label.value = (char *)value;
+    return label;
+}
+
+void account_write_batch(struct steal_account *account, char *domain,
+                         const struct openstack_instance *openstack, uint64_t number,
                          batch_taker *take, void *context)
 {
     Virtprof__Machine machine = VIRTPROF__MACHINE__INIT;
     Virtprof__Sampling sampling = VIRTPROF__SAMPLING__INIT;
     Virtprof__HostClocks clocks = VIRTPROF__HOST_CLOCKS__INIT;
     Virtprof__Neighbour neighbours[NEIGHBOUR_LIMIT], *list[NEIGHBOUR_LIMIT];
+    Virtprof__Label labels[] = {label_of("instance", openstack->name),
+                                label_of("project", openstack->project),
+                                label_of("flavor", openstack->flavor)};
+    Virtprof__Label *label_list[LENGTH(labels)];
 
     ARRAY_EACH (neighbour, &account->neighbours) {
         Virtprof__Neighbour *sent = list[clocks.n_neighbours] = &neighbours[clocks.n_neighbours];
@@ -160,6 +177,10 @@ void account_write_batch(struct steal_account *account, char *domain, uint64_t n
     clocks.run_ns = account->run;
     clocks.delay_ns = account->delay;
     clocks.throttled_ns = account->throttled;
+    TABLE_EACH (label, labels)
+        if (*label->value)
+            label_list[machine.n_labels++] = label;
+    machine.labels = label_list;
     machine.hostname = domain;
     machine.cpu_count = account->vcpu_count;
     sampling.sampler = HOST_SAMPLER;

@@ -1,6 +1,7 @@
 /* How one domain's vCPUs fared on the host, and who is likely to blame. No I/O. */
 #pragma once
 
+#include "host/virt/domain_xml.h"
 #include "host/virt/host_threads.h"
 #include "proto/virtprof.pb-c.h"
 
@@ -41,5 +42,6 @@ void account_release(struct steal_account *account);
 typedef void batch_taker(void *context, const Virtprof__Batch *batch);
 
 /* Gives a settled account as a batch, which is a segment of its own. */
-void account_write_batch(struct steal_account *account, char *domain, uint64_t number,
+void account_write_batch(struct steal_account *account, char *domain,
+                         const struct openstack_instance *openstack, uint64_t number,
                          batch_taker *take, void *context);

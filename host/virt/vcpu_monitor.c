@@ -1,10 +1,15 @@
 #include "host/virt/vcpu_monitor.h"
 
 #include "common/cgroup.h"
+#include "common/hash.h"
 #include "common/text.h"
 #include "host/virt/connection.h"
+#include "host/virt/domain_survey.h"
 #include "host/virt/steal_account.h"
 #include "host/virt/vcpu_throttling.h"
+
+#include <pthread.h>
+#include <string.h>
 
 /* A quota that bites shows as delay, so with less than this its files are not worth reading. */
 #define LEAST_THROTTLED_DELAY MILLISECOND
@@ -28,6 +33,9 @@ struct monitored_domain {
     struct background_call *call; /* for `question`, until that has been answered */
     struct clock_question *question;
     int64_t clocks_read_at;
+    struct domain_survey survey;
+    struct openstack_instance openstack;
+    bool is_described;
 };
 
 struct clock_question {
@@ -56,6 +64,9 @@ struct vcpu_monitor {
     ARRAY(struct monitored_domain) domains;
     int64_t last_poll; /* by the monotonic clock */
     uint64_t last_batch;
+
+    pthread_mutex_t lock;
+    struct map qemus; /* under that: PIDs, by the hash of a domain's name */
 };
 
 static struct monitored_domain *find_or_add(struct vcpu_monitor *monitor, virDomainPtr domain)
@@ -224,6 +235,39 @@ static void measure_by_libvirt(struct monitored_domain *domain, int64_t deadline
     add_time(account, elapsed, now.count);
 }
 
+static void describe(struct monitored_domain *domain)
+{
+    struct domain_hardware hardware;
+
+    if (domain->is_described || !domain->handle ||
+        !domain_survey_hardware(&domain->survey, domain->handle, &hardware))
+        return;
+    domain->openstack = hardware.openstack;
+    domain->is_described = true;
+}
+
+static void note_qemu(struct vcpu_monitor *monitor, const struct monitored_domain *domain)
+{
+    uint64_t key = hash_bytes(domain->name, strlen(domain->name));
+
+    pthread_mutex_lock(&monitor->lock);
+    if (domain->qemu && domain->is_running)
+        map_put(&monitor->qemus, key, (void *)(uintptr_t)domain->qemu->pid);
+    else if (!domain->is_running)
+        map_remove(&monitor->qemus, key);
+    pthread_mutex_unlock(&monitor->lock);
+}
+
+pid_t vcpu_monitor_find_qemu(struct vcpu_monitor *monitor, const char *domain)
+{
+    pthread_mutex_lock(&monitor->lock);
+
+    pid_t pid = (pid_t)(uintptr_t)map_get(&monitor->qemus, hash_bytes(domain, strlen(domain)));
+
+    pthread_mutex_unlock(&monitor->lock);
+    return pid;
+}
+
 bool vcpu_monitor_poll(struct vcpu_monitor *monitor, struct error *error)
 {
     AUTO(domain_list) struct domain_list list = {0};
@@ -240,7 +284,10 @@ bool vcpu_monitor_poll(struct vcpu_monitor *monitor, struct error *error)
             domain->qemu->domain = domain->name;
         else
             start_question(domain);
+        describe(domain);
+        note_qemu(monitor, domain);
     }
+    host_threads_name_workers(&monitor->activity);
     ARRAY_EACH (domain, &monitor->domains) {
         if (domain->qemu)
             measure_in_proc(monitor, domain, elapsed);
@@ -256,6 +303,7 @@ static void domain_release(struct monitored_domain *domain)
     free(domain->name);
     account_release(&domain->account);
     background_call_free(domain->call);
+    domain_survey_abandon(&domain->survey);
 }
 
 void vcpu_monitor_read(struct vcpu_monitor *monitor, batch_taker *take, void *context)
@@ -265,7 +313,8 @@ void vcpu_monitor_read(struct vcpu_monitor *monitor, batch_taker *take, void *co
     monitor->last_batch++;
     ARRAY_EACH (domain, &monitor->domains) {
         account_settle(&domain->account);
-        account_write_batch(&domain->account, domain->name, monitor->last_batch, take, context);
+        account_write_batch(&domain->account, domain->name, &domain->openstack, monitor->last_batch,
+                            take, context);
         account_release(&domain->account);
         if (domain->is_running)
             monitor->domains.items[kept++] = *domain;
@@ -280,6 +329,7 @@ struct vcpu_monitor *vcpu_monitor_new(const char *uri, struct error *error)
     AUTO(vcpu_monitor) struct vcpu_monitor *monitor = NEW(struct vcpu_monitor);
 
     monitor->uri = uri;
+    pthread_mutex_init(&monitor->lock, NULL);
     monitor->cgroup_mounts = cgroup_read_mounts();
     return vcpu_monitor_poll(monitor, error) ? TAKE(monitor) : NULL;
 }
@@ -294,6 +344,8 @@ void vcpu_monitor_free(struct vcpu_monitor *monitor)
     ARRAY_RELEASE(&monitor->domains);
     host_threads_release(&monitor->activity);
     virt_connection_auto(&monitor->connection);
+    map_release(&monitor->qemus);
+    pthread_mutex_destroy(&monitor->lock);
     free(monitor->cgroup_mounts);
     free(monitor);
 }

@@ -28,3 +28,6 @@ bool vcpu_monitor_poll(struct vcpu_monitor *monitor, struct error *error);
  * could not be measured has no host_clocks. The batches of one call have the same number.
  */
 void vcpu_monitor_read(struct vcpu_monitor *monitor, batch_taker *take, void *context);
+
+/* The PID of the QEMU that runs that domain, or 0. Any thread may ask. */
+pid_t vcpu_monitor_find_qemu(struct vcpu_monitor *monitor, const char *domain);

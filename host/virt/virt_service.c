@@ -16,14 +16,22 @@
 #define POLLS_PER_BATCH 5
 #define STOP_TIMEOUT (1500 * MILLISECOND)
 
+/* One thread's batches. */
+struct host_run {
+    struct virt_service *service;
+    uint8_t id[RUN_ID_SIZE];
+    bool is_dropping;
+};
+
 struct virt_service {
     const char *uri, *host;
     struct vcpu_monitor *monitor;
-    uint8_t run_id[RUN_ID_SIZE];
-    bool is_dropping;
+    const struct domain_profiling *profiling;
+    struct host_run clocks, profiles;
+    bool may_write;
 
     int stop_fd;
-    pthread_t threads[2];
+    pthread_t threads[3];
     size_t thread_count;
 
     pthread_mutex_t lock;
@@ -63,7 +71,7 @@ static bool append(struct virt_service *service, struct row *row)
 static void *follow(void *context)
 {
     struct virt_service *service = context;
-    struct channel_watch_sink sink = {adopt, name_cid, service};
+    struct channel_watch_sink sink = {service->may_write ? adopt : NULL, name_cid, service};
 
     channel_watch_run(service->uri, &sink, service->stop_fd);
     return NULL;
@@ -71,27 +79,28 @@ static void *follow(void *context)
 
 static void store_batch(void *context, const Virtprof__Batch *batch)
 {
-    struct virt_service *service = context;
+    struct host_run *run = context;
+    struct virt_service *service = run->service;
     AUTO(segment) struct segment segment = {0};
     struct row_origin origin = {
         .guest = batch->machine->hostname,
-        .run_id = service->run_id,
+        .run_id = run->id,
         .host_time = batch->start_wall_ns,
         .host = service->host,
     };
     struct error error;
 
-    if (!batch->host_clocks)
+    if (!batch->host_clocks && !batch->n_tracks)
         return;
 
     struct row *row =
         segment_take(&segment, batch, &error) ? row_new(&segment, batch, &origin, &error) : NULL;
     bool is_dropped = !row || !append(service, row);
 
-    if (is_dropped && !service->is_dropping)
+    if (is_dropped && !run->is_dropping)
         log_warning("dropping the host's figures for now: %s",
                     row ? "the store is behind" : error.message);
-    service->is_dropping = is_dropped;
+    run->is_dropping = is_dropped;
 }
 
 static void *measure(void *context)
@@ -107,8 +116,23 @@ static void *measure(void *context)
             if (!vcpu_monitor_poll(service->monitor, &error)) /* the channel watch warns of it */
                 log_debug("%s", error.message);
         }
-        vcpu_monitor_read(service->monitor, store_batch, service);
+        vcpu_monitor_read(service->monitor, store_batch, &service->clocks);
     }
+    return NULL;
+}
+
+static pid_t find_qemu(void *context, const char *domain)
+{
+    return vcpu_monitor_find_qemu(((struct host_run *)context)->service->monitor, domain);
+}
+
+static void *profile(void *context)
+{
+    struct virt_service *service = context;
+
+    domain_profiler_run(service->profiling,
+                        (struct domain_sink){find_qemu, store_batch, &service->profiles},
+                        service->stop_fd);
     return NULL;
 }
 
@@ -135,7 +159,7 @@ static void run_trial(void *context)
     trial->has_passed = connection;
 }
 
-/* Without the right to write, the trouble would show only when a domain has a channel. */
+/* Only channels need that right. Without it, the trouble would show only when a domain has one. */
 static bool try_to_write(const char *uri, struct error *error)
 {
     struct write_trial *trial = duplicate(&(struct write_trial){.uri = uri}, sizeof(*trial));
@@ -150,23 +174,35 @@ static bool try_to_write(const char *uri, struct error *error)
 }
 
 struct virt_service *virt_service_new(const char *uri, const char *host,
+                                      const struct domain_profiling *profiling,
                                       struct collector *collector, struct error *error)
 {
     AUTO(virt_service) struct virt_service *service = NEW(struct virt_service);
 
-    *service = (struct virt_service){.uri = uri, .host = host, .collector = collector};
+    *service = (struct virt_service){
+        .uri = uri, .host = host, .profiling = profiling, .collector = collector};
+    service->clocks.service = service->profiles.service = service;
     pthread_mutex_init(&service->lock, NULL);
     service->stop_fd = eventfd(0, EFD_CLOEXEC);
-    if (service->stop_fd < 0 || !file_read_random(service->run_id, RUN_ID_SIZE)) {
+    if (service->stop_fd < 0 || !file_read_random(service->clocks.id, RUN_ID_SIZE) ||
+        !file_read_random(service->profiles.id, RUN_ID_SIZE)) {
         error_system(error, errno, "cannot prepare for libvirt");
         return NULL;
     }
     virt_loop_install();
-    service->monitor = try_to_write(uri, error) ? vcpu_monitor_new(uri, error) : NULL;
-    if (service->monitor)
-        log_note("following the domains of %s", uri);
-    if (!service->monitor || !start_thread(service, follow, error) ||
-        !start_thread(service, measure, error))
+    service->monitor = vcpu_monitor_new(uri, error);
+    if (!service->monitor)
+        return NULL;
+    service->may_write = try_to_write(uri, error);
+    if (!service->may_write && error->code == ETIMEDOUT)
+        return NULL;
+    if (!service->may_write)
+        log_warning(
+            "%s; going on read-only, so agents cannot use their channels, only vsock or TLS",
+            error->message);
+    log_note("following the domains of %s", uri);
+    if (!start_thread(service, follow, error) || !start_thread(service, measure, error) ||
+        (profiling->domains.count && !start_thread(service, profile, error)))
         return NULL;
     return TAKE(service);
 }

@@ -12,6 +12,7 @@
 
 /* Long enough to hold a batch of any usual interval, and short enough to read at every scrape. */
 #define RECENT "2m"
+#define REASONS_OF_A_GUEST 64  /* more than KVM has */
 #define SERVICES_OF_A_GUEST 50 /* each is a time series */
 
 struct metric {
@@ -185,6 +186,44 @@ static void put_services(FILE *out, struct profile *profile, const struct overvi
             put_service(out, metric, &overview->guests.items[i], "[rest]", by_guest[i].weight);
 }
 
+static bool put_exits(FILE *out, const struct api_context *site, struct error *error)
+{
+    static const struct metric metrics[] = {
+        {"guest_exits_per_second", "VM exits of late, by reason."},
+        {"guest_exit_cores", "CPU seconds that the host took to handle them, for each second."}};
+    AUTO(query_string)
+    struct query_string recent = {.report.filter = {.since_text = RECENT, .wants_exits = true}};
+    struct view view = {.profile = load_summary(site, &recent, error)};
+
+    if (!view.profile)
+        return false;
+    key_parse("guest,reason", &view.key, error);
+
+    AUTO(overview) struct overview overview = overview_of(&view);
+    AUTO(aggregate) struct aggregate aggregate = aggregate_of(&view);
+
+    TABLE_EACH (metric, metrics) {
+        AUTO_FREE size_t *counts = allocate(overview.guests.count, sizeof(*counts));
+
+        put_family(out, *metric);
+        ARRAY_EACH (group, &aggregate.groups) {
+            if (counts[overview_guest(&overview, group->owner.guest) - overview.guests.items]++ >=
+                REASONS_OF_A_GUEST)
+                continue;
+
+            double sum = metric == metrics ? (double)group->amount.count * SECOND
+                                           : (double)group->amount.weights[SIDE_MAIN];
+
+            fprintf(out, "virtprof_%s", metric->name);
+            put_label(out, "{guest", group->owner.guest);
+            put_label(out, ",reason", group->owner.labels[0] ?: "");
+            fprintf(out, "} %.6g\n",
+                    sum / (double)MAX(overview_guest(&overview, group->owner.guest)->covered, 1));
+        }
+    }
+    return true;
+}
+
 static bool put_recent(FILE *out, const struct api_context *site, struct error *error)
 {
     static const struct {
@@ -210,7 +249,7 @@ static bool put_recent(FILE *out, const struct api_context *site, struct error *
             put_value(out, share->metric, guest->described->name, share->of(guest));
     }
     put_services(out, profile, &overview);
-    return true;
+    return !profile->was_offered_exits || put_exits(out, site, error);
 }
 
 bool answer_metrics(const struct api_context *site, UNUSED struct query_string *query,

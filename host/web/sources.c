@@ -161,8 +161,9 @@ static struct profile *load(const struct api_context *site, struct query_string 
     struct profile *profile = query->profile =
         profile_new(&query->report.filter, needs.has_timeline ? time_step : TIME_STEP_NONE);
 
-    profile->pools_stacks = !needs.has_timeline;
-    profile->keeps_labels = needs.has_labels;
+    profile->keeps_attributes = query->report.filter.wants_exits;
+    profile->pools_stacks = !needs.has_timeline && !profile->keeps_attributes;
+    profile->keeps_labels = needs.has_labels || profile->keeps_attributes;
     profile->debug_search = query->debug_search;
     if (!read_source(&source, profile, error))
         return NULL;

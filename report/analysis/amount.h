@@ -27,10 +27,10 @@ void amount_add(struct amount *sum, struct amount more);
 uint64_t amount_weight(const struct view *view, struct amount amount);
 /* From 0 to 1, of those weights. */
 double amount_share(const struct view *view, struct amount part, struct amount whole);
-/* Waits are timed, and unsampled time is counted, so neither has one. */
+/* Waits and exits are timed, and unsampled time is counted, so none has one. */
 static inline bool amount_has_margin(const struct view *view, struct amount part)
 {
-    return view->time == VIEW_ON_CPU && part.count;
+    return view->time == VIEW_ON_CPU && !view_is_of_exits(view) && part.count;
 }
 
 /* Half the width of the 95% confidence interval of that share, for samples that fall at random. */

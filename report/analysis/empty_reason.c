@@ -197,6 +197,8 @@ char *empty_reason_explain(const struct view *view)
 
     if (profile->why_empty)
         return text_copy(profile->why_empty);
+    if (view_is_of_exits(view) && profile->offered_end && !profile->was_offered_exits)
+        return text_copy("no VM exits were being recorded then; give record or collect --exits");
     if (profile->samples.count)
         return text_copy(view_is_off_cpu(view)
                              ? "the processes asked for ran, but never waited"

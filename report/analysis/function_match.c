@@ -11,8 +11,8 @@
 /* In each, the first group stays and the rest of the match goes. */
 static const char *const numberings[] = {
     "() \\[clone [^]]*]", /* C++ */
-    "([^.])(\\.(isra|constprop|part|lto_priv|llvm|__uniq|specialized|cold)\\.[0-9]+|\\.cold$|\\."
-    "localalias)",
+    "([^.])\\.(isra|constprop|part|lto_priv|llvm|__uniq|specialized|cold)\\.[0-9]+",
+    "([^.])\\.(cold$|localalias)",
     "(\\{(lambda\\([^#]*\\)|closure|unnamed type|impl))#[0-9]+", /* GCC, Rust */
     "(\\$_|'lambda)[0-9]+",                                      /* Clang */
     "()::h[0-9a-f]{16}$",                                        /* Rust */
@@ -132,7 +132,7 @@ static void pair_by_functions(struct module_matching *matching)
         uint32_t found = intern_find(&functions, function->name, strlen(function->name));
         size_t module = use_of(matching, function->module_name) - matching->modules.items;
 
-        if (found == INTERN_NONE || text_equal(function->name, "main") || *function->name == '_' ||
+        if (found >= homes.count || text_equal(function->name, "main") || *function->name == '_' ||
             text_ends_with(function->name, "@plt"))
             continue;
         if (!leads[module])

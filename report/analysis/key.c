@@ -28,11 +28,17 @@ static const struct key_word {
     {LABEL_USER, FIELD_LABELS, FROM_PROCESS},
     {LABEL_CGROUP, FIELD_LABELS, FROM_PROCESS},
     {LABEL_ROLE, FIELD_LABELS, FROM_PROCESS},
+    {LABEL_DOMAIN, FIELD_LABELS, FROM_PROCESS},
+    {LABEL_VCPU, FIELD_LABELS, FROM_PROCESS},
     {"guest", .fields = FIELD_GUEST},
     {"host", FIELD_LABELS, FROM_HOST},
     {"lock", FIELD_LABELS | FIELD_WAIT, FROM_WAIT},
     {"waiter", FIELD_LABELS | FIELD_WAIT, FROM_WAIT},
     {"waker", FIELD_LABELS | FIELD_WAIT, FROM_WAIT},
+    {ATTRIBUTE_REASON, FIELD_LABELS, FROM_EXIT},
+    {ATTRIBUTE_OPERAND, FIELD_LABELS, FROM_EXIT},
+    {ATTRIBUTE_GUEST_PROCESS, FIELD_LABELS, FROM_EXIT},
+    {ATTRIBUTE_GUEST_SERVICE, FIELD_LABELS, FROM_EXIT},
 };
 
 static bool add(struct key *key, struct key_word word, struct error *error)
@@ -78,7 +84,7 @@ bool key_parse(const char *text, struct key *key, struct error *error)
     for (char *rest = copy, *word; (word = strsep(&rest, ","));)
         if (*(word = text_trim(word)) && !add_typed(key, word, error))
             return false;
-    return key->fields || add_typed(key, text, error);
+    return key->fields || add_typed(key, text ?: "", error);
 }
 
 struct key key_of_programs(void)
@@ -86,6 +92,17 @@ struct key key_of_programs(void)
     return (struct key){FIELD_NAME | FIELD_LABELS,
                         {{FROM_PROCESS, LABEL_ROLE}, {FROM_SERVICE, "service"}},
                         .label_count = 2,
+                        .is_default = true};
+}
+
+struct key key_of_exits(void)
+{
+    return (struct key){FIELD_LABELS | FIELD_FUNCTION | FIELD_MODULE,
+                        {{FROM_PROCESS, LABEL_DOMAIN},
+                         {FROM_EXIT, ATTRIBUTE_REASON},
+                         {FROM_EXIT, ATTRIBUTE_OPERAND},
+                         {FROM_EXIT, ATTRIBUTE_GUEST_SERVICE}},
+                        .label_count = 4,
                         .is_default = true};
 }
 

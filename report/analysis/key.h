@@ -26,6 +26,7 @@ enum label_source {
     FROM_PROCESS,
     FROM_SERVICE,
     FROM_WAIT,
+    FROM_EXIT,
 };
 
 struct key_label {
@@ -44,6 +45,8 @@ struct key {
 bool key_parse(const char *text, struct key *key, struct error *error);
 /* Processes as their operator knows them: by name, role and service. */
 struct key key_of_programs(void);
+/* Each domain's exits by reason and by function. */
+struct key key_of_exits(void);
 
 bool key_has_source(const struct key *key, enum label_source source);
 

@@ -15,16 +15,23 @@ const char *profile_find_label(struct profile *profile, const char *set, const c
     return value ? profile_text(profile, value) : NULL;
 }
 
-/* A scope is a login or a terminal, in which anything may run. The kernel numbers its threads. */
 static const char *service_of(struct profile *profile, const char *labels, const char *name)
 {
-    const char *unit = profile_find_label(profile, labels, LABEL_UNIT);
-    AUTO_FREE char *program = duplicate(name, strcspn(name, "/") ?: strlen(name));
+    AUTO_FREE char *service = label_service(labels, name);
 
-    return profile_find_label(profile, labels, LABEL_POD)
-               ?: profile_find_label(profile, labels, LABEL_CONTAINER)
-               ?: unit && !text_ends_with(unit, ".scope") ? unit
-                                                          : profile_text(profile, program);
+    return profile_text(profile, service);
+}
+
+/* What the host says of a domain, such as its OpenStack name, holds for its agent's samples too. */
+static const char *label_of_guest(const struct profile *profile, const struct profile_guest *guest,
+                                  const char *key)
+{
+    const char *value = profile_label(guest, key);
+
+    ARRAY_EACH (other, &profile->guests)
+        if (!value && other->name == guest->name && !*other->architecture)
+            value = profile_label(other, key);
+    return value;
 }
 
 static const char *label_of(struct profile *profile, const struct key_label *label,
@@ -35,7 +42,7 @@ static const char *label_of(struct profile *profile, const struct key_label *lab
 
     switch (label->source) {
     case FROM_GUEST:
-        return profile_label(guest, label->name)
+        return label_of_guest(profile, guest, label->name)
                    ?: profile_find_label(profile, thread->attributes, label->name);
     case FROM_HOST:
         return *guest->host ? guest->host : NULL;
@@ -44,6 +51,7 @@ static const char *label_of(struct profile *profile, const struct key_label *lab
     case FROM_SERVICE:
         return service_of(profile, thread->labels, process->name);
     case FROM_WAIT:
+    case FROM_EXIT:
         break;
     }
     return profile_find_label(profile, thread->attributes, label->name);

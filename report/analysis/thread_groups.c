@@ -107,7 +107,7 @@ struct thread_groups thread_groups_of(struct profile *profile)
                            like.holder, like.stack};
         uint32_t number = intern_add(&keys, key, sizeof(key), NULL);
 
-        if (number == groups.list.count)
+        if (number >= groups.list.count)
             ARRAY_PUSH(&groups.list, like);
         ARRAY_PUSH(&groups.list.items[number].threads,
                    (struct dumped_thread){profile->processes.items[thread->process].pid,

@@ -22,7 +22,7 @@ uint64_t view_unit(const struct view *view)
 {
     uint64_t unit = 0;
 
-    if (view->time != VIEW_ON_CPU)
+    if (view->time != VIEW_ON_CPU || view_is_of_exits(view))
         return MICROSECOND;
     ARRAY_EACH (sample, &view->profile->samples) {
         uint64_t period = view->profile->samplings.items[sample->sampling].period;

@@ -64,9 +64,16 @@ static inline bool view_is_off_cpu(const struct view *view)
     return view->time == VIEW_OFF_CPU || view->time == VIEW_BLOCKED;
 }
 
+static inline bool view_is_of_exits(const struct view *view)
+{
+    return view->profile->filter->wants_exits;
+}
+
 static inline unsigned view_side_count(const struct view *view)
 {
-    return view->time == VIEW_WALL ? SIDES : view->time == VIEW_BLOCKED ? 1 : 2;
+    return view->time == VIEW_WALL                                ? SIDES
+           : view->time == VIEW_BLOCKED || view_is_of_exits(view) ? 1
+                                                                  : 2;
 }
 
 static inline enum sample_kind view_kind(const struct view *view, unsigned side)

@@ -3,6 +3,8 @@
 #include "report/export/records.h"
 
 #include "common/text.h"
+#include "report/analysis/domain_time.h"
+#include "report/analysis/exit_finding.h"
 #include "report/profile/timestamp.h"
 
 #define SHARE_DIGITS 6
@@ -138,6 +140,38 @@ static void set_figures(json_t *report, const struct view *view, const struct ov
     json_object_set_new(report, "why_empty", records_text(overview->why_empty));
 }
 
+static json_t *exit_finding_of(const struct exit_finding *finding)
+{
+    AUTO_FREE char *text = exit_finding_text(finding);
+
+    return json_pack("{so so ss so so so}", "text", records_text(text), "domain",
+                     records_text(finding->domain), "kind", finding->storm->key, "exits",
+                     records_number(finding->amount.count), "exit_ns",
+                     records_number(finding->amount.weights[SIDE_MAIN]), "remedy",
+                     records_text(finding->storm->remedy));
+}
+
+static void set_domains(json_t *summary, const struct view *view)
+{
+    AUTO(array) domain_time_list times = domain_times_of(view);
+    AUTO(array) exit_finding_list findings = exit_findings_of(view);
+    json_t *domains = json_array(), *storms = json_array();
+
+    ARRAY_EACH (time, &times) {
+        json_t *domain = json_pack("{so}", "name", records_text(time->domain));
+
+        for (enum domain_part part = 0; part < DOMAIN_PARTS; part++)
+            json_object_set_new(domain, domain_part_names[part].key,
+                                records_number(time->parts[part]));
+        json_array_append_new(domains, domain);
+    }
+    ARRAY_EACH (finding, &findings)
+        json_array_append_new(storms, exit_finding_of(finding));
+    json_object_set_new(summary, "has_exits", json_boolean(view->profile->was_offered_exits));
+    json_object_set_new(summary, "domains", domains);
+    json_object_set_new(summary, "exit_findings", storms);
+}
+
 json_t *json_summary(const struct view *view, const struct overview *overview)
 {
     json_t *summary = must_have(json_object());
@@ -154,6 +188,7 @@ json_t *json_summary(const struct view *view, const struct overview *overview)
         json_array_append_new(notes, note_of(note));
 
     set_figures(summary, view, overview);
+    set_domains(summary, view);
     json_object_set_new(summary, "findings", findings);
     json_object_set_new(summary, "guests", guests);
     json_object_set_new(summary, "samplings", methods);

@@ -296,7 +296,7 @@ static Pprof__Measure measure_of(struct exporter *exporter, enum sample_kind kin
 {
     static const char *const names[SAMPLE_KINDS] = {"cpu", "stolen", "blocked", "runnable"};
     const char *event = kind == SAMPLE_USED ? exporter->profile->counted_event : NULL;
-    AUTO_FREE char *name = text_copy(exporter->view->time == VIEW_WALL ? "wall" : event ?: names[kind]);
+    AUTO_FREE char *name = text_copy(exporter->view->time == VIEW_WALL ? "wall" : view_is_of_exits(exporter->view) ? "exit_time" : event ?: names[kind]);
     Pprof__Measure measure = PPROF__MEASURE__INIT;
 
     /* Pyroscope refuses a dash. */

@@ -51,6 +51,8 @@ const char *records_weight_key(const struct view *view, enum side side)
                                                    "runnable_ns"};
     enum sample_kind kind = view_kind(view, side);
 
+    if (view_is_of_exits(view))
+        return "exit_ns";
     return kind == SAMPLE_USED && view->profile->counted_event ? "events" : keys[kind];
 }
 
@@ -127,6 +129,8 @@ void row_set_amount(json_t *object, const struct records *records, const char *p
 {
     row_set(object, prefix, "", "share", share(records, amount, records->whole));
     row_set(object, prefix, "", "samples", records_number(amount.count));
+    if (view_is_of_exits(records->view))
+        row_set(object, prefix, "", "exits", records_number(amount.count));
     for (unsigned side = 0; side < view_side_count(records->view); side++)
         row_set(object, prefix, "", records_weight_key(records->view, side),
                 records_weight(records->view, records->overview, side, amount.weights[side]));

@@ -7,6 +7,8 @@ import { state } from './url_state.js';
 /** Of a store, unless a time is asked for. */
 export const LATEST = '15m';
 
+export const EXIT_EVENT = 'vm-exits';
+
 const QUERY_FIELDS = [
   { key: 'since', title: 'Since', hint: 'the start' },
   { key: 'until', title: 'Until', hint: 'the end' },
@@ -14,6 +16,7 @@ const QUERY_FIELDS = [
   { key: 'host', title: 'Host', hint: 'any' },
   { key: 'label', title: 'Label', hint: 'any' },
   { key: 'name', title: 'Process', hint: 'any' },
+  { key: 'domain', title: 'Domain', hint: 'none' },
   { key: 'event', title: 'Event', hint: 'default' },
 ];
 
@@ -92,6 +95,8 @@ export class QueryBar {
       since: ['5m', '1h', '6h', '24h', '7d', 'all'],
       guest: guests.map(({ name }) => name),
       label: guests.flatMap(({ labels }) => Object.entries(labels).map((pair) => pair.join('='))),
+      domain: guests.map(({ name }) => name),
+      event: profile?.summary.has_exits ? [EXIT_EVENT] : [],
       name: profile?.root.children.flatMap(({ children }) => children.map(({ name }) => name)),
     };
 

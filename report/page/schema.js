@@ -31,6 +31,9 @@
  * @property {{sampler: string, reason: string, event: string}[]} samplings
  * @property {{guest: string | null, time: string | null, text: string}[]} notes
  * @property {{guest: string, start: string, end: string, text: string}[]} findings
+ * @property {{text: string, remedy: string}[]} exit_findings
+ * @property {boolean} has_exits
+ * @property {string} event
  * @property {GuestData[]} guests
  */
 

@@ -11,6 +11,7 @@ import {
   spanText,
   timeText,
 } from './format.js';
+import { EXIT_EVENT } from './query_bar.js';
 import { rules } from './rules.js';
 import { stealOf, totalsOf } from './totals.js';
 import { state } from './url_state.js';
@@ -100,14 +101,15 @@ export function statsOf(selection, isOffCpu) {
   const end = Math.max(start, Math.min(profile.timeOf(steps[1]), Date.parse(summary.end)));
   const { weights, count, truncatedCount } = totalsOf(selection, isOffCpu ? 'off_cpu' : 'on_cpu');
   const notes = summary.notes.filter(({ guest }) => guest);
+  const isOfExits = summary.event === EXIT_EVENT;
 
   return [
     stat('Time', spanText(start, end)),
-    stat('Samples', countText(count)),
+    stat(isOfExits ? 'Exits' : 'Samples', countText(count)),
     countedEvent
       ? stat(countedEvent, countText(weights[Kind.USED]))
-      : stat('CPU used', durationText(weights[Kind.USED])),
-    stealStat(selection, weights[Kind.STOLEN]),
+      : stat(isOfExits ? 'Exit time' : 'CPU used', durationText(weights[Kind.USED])),
+    !isOfExits && stealStat(selection, weights[Kind.STOLEN]),
     profile.hasWaits && stat('Runnable', durationText(weights[Kind.RUNNABLE])),
     profile.hasWaits && stat('Blocked', durationText(weights[Kind.BLOCKED])),
     summary.unsampled_ns > 0 &&
@@ -129,7 +131,7 @@ export function statsOf(selection, isOffCpu) {
  * @param {SummaryData} summary
  * @param {string} prefix of this side's keys in the state
  */
-export function bannersOf({ findings, notes }, prefix) {
+export function bannersOf({ findings, exit_findings: exitFindings, notes }, prefix) {
   const banners = [
     ...findings.map(({ guest, start, end, text }) =>
       element(
@@ -143,6 +145,9 @@ export function bannersOf({ findings, notes }, prefix) {
           }),
         ),
       ),
+    ),
+    ...exitFindings.map(({ text, remedy }) =>
+      element('div', 'banner finding', element('p', {}, `${text} ${remedy}`)),
     ),
     ...notes
       .filter(({ guest }) => !guest)

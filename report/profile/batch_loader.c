@@ -4,6 +4,7 @@
 #include "common/hash.h"
 #include "common/map.h"
 #include "common/text.h"
+#include "proto/exit_names.h"
 #include "report/profile/gaps.h"
 #include "report/profile/unsampled.h"
 
@@ -39,7 +40,7 @@ uint32_t batch_loader_add_machine(struct profile *profile, const Virtprof__Machi
     return profile_add_guest(profile, guest);
 }
 
-/* A report could take a time for CPU time, so only counts are understood so far. */
+/* A report could take a time for CPU time, so only counts and exits are understood. */
 static uint32_t load_other_type(struct profile *profile, const Virtprof__Sampling *main,
                                 const Virtprof__SampleType *type)
 {
@@ -50,10 +51,15 @@ static uint32_t load_other_type(struct profile *profile, const Virtprof__Samplin
         .period = type->period,
         .counts_events = true,
         .user_only = main->user_only,
+        .is_of_host = text_equal(main->sampler, HOST_SAMPLER),
     };
+    bool is_count = type->unit == VIRTPROF__UNIT__UNIT_EVENTS;
 
-    return type->unit == VIRTPROF__UNIT__UNIT_EVENTS ? profile_add_sampling(profile, sampling)
-                                                     : NO_SAMPLING;
+    if (text_equal(type->event, EXIT_EVENT)) {
+        sampling.exit_part = is_count ? EXITS_COUNTED : EXITS_TIMED;
+        sampling.counts_events = false;
+    }
+    return is_count || sampling.exit_part ? profile_add_sampling(profile, sampling) : NO_SAMPLING;
 }
 
 static uint32_t load_sampling(struct profile *profile, const Virtprof__Sampling *sent)
@@ -68,6 +74,7 @@ static uint32_t load_sampling(struct profile *profile, const Virtprof__Sampling 
         .user_only = sent->user_only,
         .sees_stolen = sent->sees_stolen,
         .off_cpu = sent->off_cpu,
+        .is_of_host = text_equal(sent->sampler, HOST_SAMPLER),
         .others = others,
         .other_count = MIN(sent->n_other_types, SAMPLE_TYPE_LIMIT),
     };
@@ -181,6 +188,7 @@ bool batch_loader_add_header(struct profile *profile, const Virtprof__Batch *bat
 {
     uint32_t guest = header->guest;
     int64_t start = header->start;
+    bool is_of_host = text_equal(batch->sampling->sampler, HOST_SAMPLER);
 
     header->number = batch->number;
     header->sampling = load_sampling(profile, batch->sampling);
@@ -190,14 +198,17 @@ bool batch_loader_add_header(struct profile *profile, const Virtprof__Batch *bat
     header->has_losses = batch->n_losses;
     header->weight = ticks.used + ticks.stolen;
     load_clocks(profile, batch, ticks, header);
-    if (text_equal(batch->sampling->sampler, HOST_SAMPLER))
+    if (is_of_host && (batch->host_clocks || !*batch->sampling->event))
         return false;
     header->run = profile_add_run(profile, guest, header->run_id, RUN_ID_SIZE);
-    gaps_add_batch(profile, header, batch);
+    if (!is_of_host)
+        gaps_add_batch(profile, header, batch);
     if (!profile_add_coverage(profile, guest, header->sampling, start, start + header->duration))
         return false;
-    extend_run(profile, header, batch);
-    unsampled_add_batch(profile, header, batch);
+    if (!is_of_host) {
+        extend_run(profile, header, batch);
+        unsampled_add_batch(profile, header, batch);
+    }
     for (size_t i = 0; i < batch->n_losses; i++)
         profile_add_loss(profile, batch->losses[i]->cause, batch->losses[i]->count);
     for (size_t i = 0; i < batch->n_notes; i++)

@@ -58,6 +58,7 @@ const struct label_filter label_filters[] = {
     {LABEL_USER, FIELD(users), matches_plainly},
     {LABEL_CGROUP, FIELD(cgroups), matches_cgroup},
     {LABEL_ROLE, FIELD(roles), matches_plainly},
+    {LABEL_DOMAIN, FIELD(domains), matches_plainly},
 };
 
 bool label_filter_takes(const struct label_filter *which, const struct profile_filter *filter,

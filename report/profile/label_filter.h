@@ -9,7 +9,7 @@ struct label_filter {
     bool (*matches)(const char *pattern, const char *value, const char *label_set);
 };
 
-extern const struct label_filter label_filters[6];
+extern const struct label_filter label_filters[7];
 
 static inline const string_list *label_filter_values(const struct label_filter *which,
                                                      const struct profile_filter *filter)

@@ -75,6 +75,7 @@ void profile_free(struct profile *profile)
     free(profile->stacks.items);
     free(profile->samples.items);
     free(profile->coverage.items);
+    free(profile->host_coverage.items);
     free(profile->readings.items);
     free(profile->notes.items);
     free(profile->steal_functions.items);
@@ -132,11 +133,14 @@ uint32_t profile_add_sampling(struct profile *profile, struct profile_sampling s
     if (!IS_NEW(profile, SAMPLINGS, &number, adopt(profile, &sampling.sampler),
                 adopt(profile, &sampling.reason), adopt(profile, &sampling.event), sampling.period,
                 sampling.counts_events, sampling.user_only, sampling.sees_stolen, sampling.off_cpu,
-                (uintptr_t)sampling.others))
+                sampling.exit_part, (uintptr_t)sampling.others))
         return number;
 
     sampling.rejection =
-        filter_matches(&profile->filter->events, sampling.event) ? REJECTED_NOT : REJECTED_EVENT;
+        filter_matches(&profile->filter->events, sampling.event) &&
+                profile->filter->wants_exits == (sampling.exit_part != NOT_OF_EXITS)
+            ? REJECTED_NOT
+            : REJECTED_EVENT;
     sampling.is_left_out = sampling.has_coverage = false;
     sampling.sample_count = 0;
     ARRAY_PUSH(&profile->samplings, sampling);
@@ -227,16 +231,21 @@ static enum rejection judge(const struct profile *profile, const struct profile_
 static bool admit(struct profile *profile, struct profile_sample *sample)
 {
     enum rejection rejection = judge(profile, sample);
+    enum exit_part part = profile->samplings.items[sample->sampling].exit_part;
     int64_t step = profile->time_step;
 
     if (sample->kind >= SAMPLE_KINDS) {
         profile->unknown_samples += rejection ? 0 : sample->count;
         return false;
     }
-    profile->was_offered_waits |= sample->kind >= SAMPLE_BLOCKED;
+    profile->was_offered_waits |= sample->kind == SAMPLE_BLOCKED;
     if (rejection) {
         profile->rejected[rejection] += sample->count;
         return false;
+    }
+    if (part != NOT_OF_EXITS) {
+        sample->count = part == EXITS_COUNTED ? sample->weight : 0;
+        sample->weight = part == EXITS_TIMED ? sample->weight : 0;
     }
     if (sample->kind == SAMPLE_USED)
         profile->samplings.items[sample->sampling].sample_count += sample->count;
@@ -321,7 +330,10 @@ struct profile_span profile_fit_span(const struct profile *profile, uint32_t gue
 /* Returns whether the filter wants it. */
 static bool cover_sampling(struct profile *profile, uint32_t number)
 {
-    if (number == NO_SAMPLING || profile->samplings.items[number].rejection)
+    if (number == NO_SAMPLING)
+        return false;
+    profile->was_offered_exits |= profile->samplings.items[number].exit_part != NOT_OF_EXITS;
+    if (profile->samplings.items[number].rejection)
         return false;
     profile->samplings.items[number].has_coverage = true;
     return true;
@@ -341,7 +353,9 @@ bool profile_add_coverage(struct profile *profile, uint32_t guest, uint32_t samp
 
     for (size_t i = 0; i < profile->samplings.items[sampling].other_count; i++)
         is_wanted |= cover_sampling(profile, profile->samplings.items[sampling].others[i]);
-    if (is_wanted)
+    if (is_wanted && profile->samplings.items[sampling].is_of_host)
+        ARRAY_PUSH(&profile->host_coverage, profile_fit_span(profile, guest, start, end));
+    else if (is_wanted)
         ARRAY_PUSH(&profile->coverage, profile_fit_span(profile, guest, start, end));
     return is_wanted;
 }

@@ -85,6 +85,13 @@ struct profile_guest {
     enum rejection rejection;
 };
 
+/* Exits become used samples: their time is the weight, and their number the count. */
+enum exit_part {
+    NOT_OF_EXITS,
+    EXITS_COUNTED,
+    EXITS_TIMED,
+};
+
 struct profile_sampling {
     const char *sampler, *reason, *event;
     uint64_t period;
@@ -92,6 +99,8 @@ struct profile_sampling {
     bool user_only;
     bool sees_stolen; /* so that no stolen samples means no steal time */
     bool off_cpu;     /* waits were sampled too */
+    bool is_of_host;  /* a collector took it, of a domain */
+    enum exit_part exit_part;
     /* The samplings of its other sample types; NO_SAMPLING for one that is not understood. */
     const uint32_t *others;
     size_t other_count;
@@ -245,7 +254,8 @@ struct profile {
 
     ARRAY(struct profile_sample) samples; /* once finished, in order of time */
     ARRAY(struct profile_span) coverage;  /* once finished, by guest and time, without overlaps */
-    ARRAY(struct clock_reading) readings; /* once finished, by guest and time */
+    ARRAY(struct profile_span) host_coverage; /* while loading: that of a collector's own samples */
+    ARRAY(struct clock_reading) readings;     /* once finished, by guest and time */
     ARRAY(struct profile_note) notes;
     uint64_t notes_turned_away;
     uint64_t losses[LOSS_CAUSES];
@@ -254,13 +264,14 @@ struct profile {
 
     /* To say why a profile is empty. */
     uint64_t rejected[REJECTIONS];
-    bool was_offered_waits;
+    bool was_offered_waits, was_offered_exits;
     int64_t offered_start, offered_end; /* the wanted guests' coverage, before it was cut to fit */
     const char *why_empty; /* a loader that knows better sets this, through profile_text() */
 
     /* Set by profile_finish(). */
     struct profile_total totals[SAMPLE_KINDS];
     int64_t start, end;
+    bool left_out_host;        /* its samples of a guest whose agent was sampling too */
     const char *counted_event; /* what used weights count, or NULL for nanoseconds */
     /* See unsampled.h. The time is that of its rows, which are in no total. */
     double unsampled_share; /* or SHARE_UNKNOWN */

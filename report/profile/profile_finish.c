@@ -4,6 +4,7 @@
 #include "common/clock.h"
 #include "common/map.h"
 #include "common/text.h"
+#include "proto/label_set.h"
 #include "report/profile/gaps.h"
 #include "report/profile/unmatched_filter.h"
 #include "report/profile/unsampled.h"
@@ -68,6 +69,77 @@ static void choose_measure(struct profile *profile)
         sampling->is_left_out = counted_event(sampling) != profile->counted_event;
     for (size_t i = 1; i < count && measures[i].sample_count; i++)
         note_left_out(profile, &measures[i]);
+}
+
+/* The guests of some spans, as a set of their names. */
+static struct map guests_in(const struct profile_span *spans, size_t count)
+{
+    struct map guests = {0};
+
+    for (size_t i = 0; i < count; i++)
+        map_put(&guests, (uintptr_t)spans[i].guest_name, (void *)spans[i].guest_name);
+    return guests;
+}
+
+/* Keeps the spans of the guests that are not in that set. */
+static size_t drop_guests(struct profile_span *spans, size_t count, const struct map *guests)
+{
+    size_t kept = 0;
+
+    for (size_t i = 0; i < count; i++)
+        if (!map_get(guests, (uintptr_t)spans[i].guest_name))
+            spans[kept++] = spans[i];
+    return kept;
+}
+
+/* As an agent on the host itself would have. */
+static bool is_of_domain_in(struct profile *profile, const struct profile_sample *sample,
+                            const struct map *guests)
+{
+    AUTO_FREE char *domain =
+        label_set_find(profile->threads.items[sample->thread].labels, LABEL_DOMAIN);
+
+    return domain && map_get(guests, (uintptr_t)profile_text(profile, domain));
+}
+
+/* A guest's time must count once. Its own agent sees more of it, unless the host's view is asked
+ * for. */
+static void choose_agent_or_host(struct profile *profile)
+{
+    __typeof__(profile->host_coverage) *of_host = &profile->host_coverage;
+    size_t offered = of_host->count, kept = 0;
+    bool prefers_host = profile->filter->domains.count || profile->filter->wants_exits;
+
+    if (!offered)
+        return;
+
+    AUTO(map) struct map with_agent = guests_in(profile->coverage.items, profile->coverage.count);
+
+    if (!prefers_host)
+        of_host->count = drop_guests(of_host->items, offered, &with_agent);
+    profile->left_out_host = of_host->count < offered;
+
+    AUTO(map) struct map from_host = guests_in(of_host->items, of_host->count);
+
+    profile->coverage.count =
+        drop_guests(profile->coverage.items, profile->coverage.count, &from_host);
+    ARRAY_EACH (sampling, &profile->samplings) {
+        if (sampling->is_of_host ? !of_host->count : !profile->coverage.count) {
+            sampling->has_coverage = false;
+            sampling->sample_count = 0;
+        }
+    }
+    ARRAY_EACH (span, of_host)
+        ARRAY_PUSH(&profile->coverage, *span);
+    ARRAY_EACH (sample, &profile->samples) {
+        bool is_from_host = map_get(&from_host, (uintptr_t)profile_guest_of(profile, sample)->name);
+
+        if (profile->samplings.items[sample->sampling].is_of_host
+                ? is_from_host
+                : !is_from_host && !(prefers_host && is_of_domain_in(profile, sample, &from_host)))
+            profile->samples.items[kept++] = *sample;
+    }
+    profile->samples.count = kept;
 }
 
 static int by_time(const void *one, const void *other)
@@ -186,6 +258,7 @@ static void note_unknown_samples(struct profile *profile)
 
 void profile_finish(struct profile *profile)
 {
+    choose_agent_or_host(profile);
     choose_measure(profile);
     settle_samples(profile);
     settle_coverage(profile);

@@ -2,6 +2,7 @@
 
 #include "common/cli/label_option.h"
 #include "common/text.h"
+#include "proto/exit_names.h"
 #include "report/profile/timestamp.h"
 
 #include <inttypes.h>
@@ -27,6 +28,8 @@ const struct option_spec filter_options[] = {
     {"user", 'u', "USER", option_texts, FIELD(users), "this user's processes", NULL},
     {"cgroup", 0, "PATH", option_texts, FIELD(cgroups), "processes in and below this cgroup", NULL},
     {"role", 0, "PATTERN", option_texts, FIELD(roles), "a server's processes with this role", NULL},
+    {"domain", 0, "PATTERN", option_texts, FIELD(domains),
+     "this virtual machine, as its host sees it", NULL},
     {"thread", 't', "NAME|TID", option_texts, FIELD(threads), "these threads", NULL},
     {"module", 0, "PATTERN", option_texts, FIELD(modules),
      "samples taken in this program or library", NULL},
@@ -38,6 +41,8 @@ const struct option_spec filter_options[] = {
      "charge time in the kernel to the function that entered it", NULL},
     {"native", 0, NULL, option_flag, FIELD(keeps_runtime_frames),
      "also show the functions of Java, Python or Node.js itself", NULL},
+    {"exits", 0, NULL, option_flag, FIELD(wants_exits),
+     "the VM exits of domains, in place of CPU time", NULL},
     {"event", 'e', "PATTERN", option_texts, FIELD(events), "samples of this event", NULL},
     {"since", 0, "WHEN", option_text, FIELD(since_text),
      "from 10m (ago), 14:30 or 2025-03-01T14:30Z", NULL},
@@ -58,6 +63,8 @@ void filter_release(struct profile_filter *filter)
 
 bool filter_resolve(struct profile_filter *filter, int64_t now, struct error *error)
 {
+    ARRAY_EACH (event, &filter->events)
+        filter->wants_exits |= text_equal(*event, EXIT_EVENT);
     if (filter->since_text && !timestamp_parse(filter->since_text, now, 0, &filter->since, error))
         return error_prefix(error, "--since");
     if (filter->until_text &&

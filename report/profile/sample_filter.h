@@ -13,14 +13,15 @@ struct profile_filter {
     string_list guests, hosts;
     string_list labels; /* KEY=PATTERN, or KEY; different keys must all match */
     string_list names;  /* of processes */
-    string_list units, containers, pods, users, cgroups, roles; /* see label_filter.h */
-    string_list threads;                                        /* by name or TID */
+    string_list units, containers, pods, users, cgroups, roles, domains; /* see label_filter.h */
+    string_list threads;                                                 /* by name or TID */
     string_list modules;   /* of the innermost frame, by path or file name */
     string_list functions; /* anywhere on the stack */
     string_list excluded;  /* functions that must be nowhere on it */
     string_list events;
     pid_list pids;
     bool keeps_runtime_frames; /* otherwise a stack goes without its runtime's own functions */
+    bool wants_exits;          /* in place of all other samples */
     bool hides_kernel;         /* its time is then that of the frame that entered it */
 
     const char *since_text, *until_text; /* as typed; filter_resolve() reads them */
@@ -40,7 +41,8 @@ extern const struct option_spec filter_options[];
 /* For one that was parsed from those. */
 void filter_release(struct profile_filter *filter);
 
-/* Turns the times that were typed into `since` and `until`. */
+/* Turns the times that were typed into `since` and `until`, and reads the event of exits as
+ * --exits. */
 bool filter_resolve(struct profile_filter *filter, int64_t now, struct error *error);
 
 /* An empty list matches anything. A name also matches itself, so "[kernel]" needs no escapes. */
@@ -64,7 +66,7 @@ static inline bool filter_chooses_processes(const struct profile_filter *filter)
 {
     return filter->pids.count || filter->names.count || filter->units.count ||
            filter->containers.count || filter->pods.count || filter->users.count ||
-           filter->cgroups.count || filter->roles.count;
+           filter->cgroups.count || filter->roles.count || filter->domains.count;
 }
 
 /* For a store, which cannot split a batch: a range is widened to the batches that it touches. */

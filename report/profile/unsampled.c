@@ -382,7 +382,8 @@ void unsampled_report(struct profile *profile)
     profile->unseen_system_time = (uint64_t)MIN(system, 1e18);
     /* Unsampled time has no stack and no thread for a filter to judge. */
     if (!unsampled->has_cpu_times || profile->counted_event ||
-        filter_judges_stacks(profile->filter) || profile->filter->threads.count)
+        filter_judges_stacks(profile->filter) || profile->filter->threads.count ||
+        profile->filter->wants_exits)
         return;
 
     double noise =

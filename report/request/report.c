@@ -50,6 +50,9 @@ static bool check_combination(const struct report_options *options, const struct
         {options->by && has_focus, "--by", focus},
         {options->by && options->tree && key->fields & CODE_FIELDS, "--by function, line or module",
          "--tree"},
+        {options->filter.wants_exits &&
+             (options->wall || options->off_cpu || key->fields & FIELD_WAIT),
+         "--exits", "a view of waits"},
         {options->wall && options->off_cpu, "--wall", "--off-cpu"},
         {options->wall && key->fields & FIELD_WAIT, "--wall", "--by lock, waiter or waker"},
         {options->fail_above.is_given && options->basis == BASIS_SHARES, "--fail-above",
@@ -113,16 +116,20 @@ bool report_plan(struct report *report, struct report_options *options, struct e
     bool merges = view->focus ||
                   (report_options_compare(options) && report->format->has_rows && !options->tree);
 
-    if (!key_parse(options->by
-                       ?: merges ? "function"
-                                 : NULL,
-                   &view->key, error) ||
-        !check_combination(options, &view->key, error))
+    const char *usual = merges ? "function" : NULL;
+
+    if (!key_parse(options->by ?: usual, &view->key, error) ||
+        !filter_resolve(&options->filter, report->now, error))
+        return false;
+    options->filter.wants_exits |= key_has_source(&view->key, FROM_EXIT);
+    if (options->filter.wants_exits && view->key.is_default && view->shape == SHAPE_TABLE)
+        view->key = key_of_exits();
+    if (!check_combination(options, &view->key, error))
         return false;
     view->time = time_of(options, &view->key);
     report->time_step = report->format->time_step;
     report->detail = detail_of(report);
-    return filter_resolve(&options->filter, report->now, error);
+    return true;
 }
 
 static bool check_time(const struct view *view, const struct profile *profile, struct error *error)
@@ -131,6 +138,10 @@ static bool check_time(const struct view *view, const struct profile *profile, s
         error_set(error, "cannot show wall time: the samples count %s, not CPU time",
                   profile->counted_event);
         error_remedy(error, "record without -e");
+    } else if (profile->filter->wants_exits && profile->offered_end &&
+               !profile->was_offered_exits && !profile->filter->since && !profile->filter->until) {
+        error_set(error, "cannot show VM exits: none were recorded");
+        error_remedy(error, "on the host, record them with: virtprof record --domain NAME --exits");
     } else if (view->time != VIEW_ON_CPU && profile->coverage.count &&
                !profile->was_offered_waits) {
         error_set(error, "cannot show %s time: no waits were recorded",
@@ -153,11 +164,13 @@ static struct profile *load(const struct report *report, struct report_source so
 
     /* Pooling splits sums, and the noise of a comparison of waits depends on their sizes. */
     profile->pools_stacks = key_allows_pooling(&view->key) && view->shape != SHAPE_TREE &&
-                            !(view->time != VIEW_ON_CPU && compares);
+                            !filter->wants_exits && !(view->time != VIEW_ON_CPU && compares);
     profile->keeps_labels =
         has_rows && (view->key.is_default || key_has_source(&view->key, FROM_PROCESS) ||
                      key_has_source(&view->key, FROM_SERVICE));
-    profile->keeps_attributes = is_by_wait || key_has_source(&view->key, FROM_GUEST);
+    profile->keeps_labels |= filter->wants_exits;
+    profile->keeps_attributes =
+        is_by_wait || filter->wants_exits || key_has_source(&view->key, FROM_GUEST);
     profile->keeps_runs = has_rows && compares;
     profile->keeps_source_places = is_by_wait;
     profile->debug_search = report->debug_search;

@@ -19,7 +19,8 @@ static bool option_limit(void *field, const char *text, struct error *error)
 const struct option_spec view_options[] = {
     {"by", 0, "KEY[,KEY]", option_text, FIELD(by),
      "function, line, module, process, thread, name, service, unit, container, pod, user, cgroup, "
-     "role, guest, host or label:K; for waits, lock, waiter or waker",
+     "role, domain, vcpu, guest, host or label:K; for waits, lock, waiter or waker; for exits, "
+     "reason, operand, guest_process or guest_service",
      NULL},
     {"tree", 0, NULL, option_flag, FIELD(tree), "show the call tree", NULL},
     {"callers", 0, "FUNCTION", option_text, FIELD(callers), "show what called it", NULL},

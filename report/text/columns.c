@@ -30,7 +30,9 @@ void add_amount_columns(struct table *table, const struct printing *printing, co
     const struct view *view = printing->view;
     const char *main_kind = kinds[view_kind(view, SIDE_MAIN)];
 
-    if (counts_events(view, SIDE_MAIN))
+    if (view_is_of_exits(view))
+        main_kind = "Exit time";
+    else if (counts_events(view, SIDE_MAIN))
         main_kind = "Events";
     else if (!view_is_off_cpu(view) && printing->side_count > 1)
         main_kind = "Used";
@@ -40,9 +42,12 @@ void add_amount_columns(struct table *table, const struct printing *printing, co
     if (second_title)
         table_add_column(table, second_title, COLUMN_NUMBER, SHARE_WIDTH);
     table_add_column(table, main_kind, COLUMN_NUMBER, WEIGHT_WIDTH);
+    if (view_is_of_exits(view))
+        table_add_column(table, "Exits", COLUMN_NUMBER, WEIGHT_WIDTH);
     for (unsigned side = SIDE_OTHER; side < printing->side_count; side++)
         if (shows_side(printing, side))
-            table_add_column(table, kinds[view_kind(view, side)], COLUMN_NUMBER, WEIGHT_WIDTH);
+            table_add_column(table, kinds[view_kind(view, side) % SAMPLE_KINDS], COLUMN_NUMBER,
+                             WEIGHT_WIDTH);
 }
 
 void add_weight_cell(struct table *table, const struct view *view, uint64_t weight, enum side side)
@@ -68,6 +73,8 @@ void add_amount_cells(struct table *table, const struct printing *printing, stru
         table_add_cell(table, second->count ? STYLE_PLAIN : STYLE_FAINT,
                        format_share(amount_share(view, *second, whole)).text);
     add_weight_cell(table, view, amount.weights[SIDE_MAIN], SIDE_MAIN);
+    if (view_is_of_exits(view))
+        table_add_cell(table, STYLE_PLAIN, format_count(amount.count).text);
     for (unsigned side = SIDE_OTHER; side < printing->side_count; side++)
         if (shows_side(printing, side))
             add_weight_cell(table, view, amount.weights[side], side);

@@ -210,6 +210,12 @@ static void print_tables(const struct printing *printing)
 {
     const struct view *view = printing->view;
 
+    if (view->key.is_default && view_is_of_exits(view)) {
+        print_exits(printing);
+        return;
+    }
+    if (view->key.is_default)
+        print_domains(printing);
     if (view->key.is_default && view_has_many_processes(view)) {
         print_programs(*printing);
         return;

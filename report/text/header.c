@@ -2,6 +2,7 @@
 
 #include "common/cli/number_format.h"
 #include "common/text.h"
+#include "report/analysis/exit_finding.h"
 #include "report/profile/timestamp.h"
 
 #include <string.h>
@@ -9,6 +10,7 @@
 #define GUESTS_SHOWN 20
 #define METHODS_SHOWN 5
 #define NOTES_SHOWN 10
+#define EXIT_FINDINGS_SHOWN 3
 #define NOTABLE_STEAL 0.05
 
 /* How many of `count` things to list, unless every row was asked for. */
@@ -55,9 +57,12 @@ static void print_method(const struct text_page *page, const char *title,
                                ? text_copy(least.text)
                                : text_format("%s to %s", least.text, most.text);
 
-    page_paragraph(page, title, STYLE_PLAIN, "%s%s%s (%s%s%s%s)", sampling->sampler,
-                   *sampling->reason ? ", because " : "", sampling->reason, sampling->event,
-                   counts ? ", one in " : " at ", rate, counts ? "" : " Hz");
+    if (sampling->exit_part)
+        page_paragraph(page, title, STYLE_PLAIN, "KVM's tracepoints, at every exit");
+    else
+        page_paragraph(page, title, STYLE_PLAIN, "%s%s%s (%s%s%s%s)", sampling->sampler,
+                       *sampling->reason ? ", because " : "", sampling->reason, sampling->event,
+                       counts ? ", one in " : " at ", rate, counts ? "" : " Hz");
 }
 
 static void print_samples(const struct text_page *page, const struct view *view,
@@ -67,6 +72,13 @@ static void print_samples(const struct text_page *page, const struct view *view,
     const struct profile_total *totals = profile->totals;
     AUTO(buffer) struct buffer text = {0};
 
+    if (view_is_of_exits(view)) {
+        page_paragraph(page, "Exits", STYLE_PLAIN,
+                       "%s, which took %s of the host's CPU time; halts are counted but not timed",
+                       format_count(overview->sample_count).text,
+                       format_duration(totals[SAMPLE_USED].weight).text);
+        return;
+    }
     buffer_printf(&text, "%s%s: ", format_count(overview->sample_count).text,
                   overview->lost || profile->may_lack_samples || profile->unsampled_time
                       ? ""
@@ -82,8 +94,13 @@ static void print_samples(const struct text_page *page, const struct view *view,
                       profile->counted_event);
     else
         buffer_printf(&text, "%s of CPU time", format_duration(totals[SAMPLE_USED].weight).text);
-    if (view->time == VIEW_ON_CPU && totals[SAMPLE_BLOCKED].count + totals[SAMPLE_RUNNABLE].count)
+    if (view->time == VIEW_ON_CPU && profile->was_offered_waits &&
+        totals[SAMPLE_BLOCKED].count + totals[SAMPLE_RUNNABLE].count)
         buffer_printf(&text, "; 'report --off-cpu' shows the waits");
+    if (view->time == VIEW_ON_CPU && profile->was_offered_exits)
+        buffer_printf(&text, "; 'report --exits' shows the VM exits");
+    if (profile->left_out_host)
+        buffer_printf(&text, "; --domain shows what the host saw");
     if (view->time == VIEW_OFF_CPU)
         buffer_printf(&text, "; '--by lock' tells contention from idleness");
     page_paragraph(page, "Samples", STYLE_PLAIN, "%s", buffer_text(&text));
@@ -113,6 +130,19 @@ static void print_findings(const struct text_page *page, const struct view *view
         if (count < overview->finding_count)
             page_paragraph(page, NULL, STYLE_FAINT, "So did %s more; --limit all shows them.",
                            format_count(overview->finding_count - count).text);
+        putc('\n', page->out);
+    }
+}
+
+static void print_exit_findings(const struct text_page *page, const struct view *view)
+{
+    AUTO(array) exit_finding_list findings = exit_findings_of(view);
+
+    for (size_t i = 0; i < shown(view, findings.count, EXIT_FINDINGS_SHOWN); i++) {
+        AUTO_FREE char *text = exit_finding_text(&findings.items[i]);
+
+        page_paragraph(page, NULL, STYLE_WARNING, "%s", text);
+        page_paragraph(page, NULL, STYLE_PLAIN, "%s", findings.items[i].storm->remedy);
         putc('\n', page->out);
     }
 }
@@ -303,10 +333,13 @@ void header_print(const struct text_page *page, const struct view *view,
                   const struct overview *overview)
 {
     print_findings(page, view, overview);
+    print_exit_findings(page, view);
     if (!view->is_brief)
         print_setting(page, view, overview);
     if (overview->why_empty) {
         page_paragraph(page, "Samples", STYLE_WARNING, "none: %s", overview->why_empty);
+    } else if (view_is_of_exits(view)) {
+        print_samples(page, view, overview);
     } else {
         print_samples(page, view, overview);
         if (!view_is_off_cpu(view))

@@ -16,7 +16,8 @@ static void write_view(const char *path, uint8_t format_choice, uint8_t view_cho
     struct error error;
     const struct format *format = format_find(formats[format_choice % LENGTH(formats)], &error);
     AUTO(profile) struct profile *profile = profile_new(NULL, format->time_step);
-    struct view view = {.profile = profile, .off_cpu = view_choice & 0x80, .width = 80};
+    struct view view = {
+        .profile = profile, .time = view_choice & 0x80 ? VIEW_OFF_CPU : VIEW_ON_CPU, .width = 80};
 
     if (!profile_read_recordings(profile, &path, 1, &error))
         return;

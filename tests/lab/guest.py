@@ -34,6 +34,13 @@ def machine_arguments(arch, cpu, pmu, pauth):
             *counting]
 
 
+def reconnect_option():
+    """For a socket. QEMU 9.2 brought the one, and 10.2 removed the other."""
+    said = subprocess.check_output(["qemu-system-x86_64", "--version"], text=True)
+    version = tuple(map(int, said.split()[3].split(".")[:2]))
+    return "reconnect-ms=1000" if version >= (9, 2) else "reconnect=1"
+
+
 def folder_arguments(tag, path, *options):
     return ["-virtfs", ",".join((f"local,path={str(path).replace(',', ',,')},mount_tag={tag}",
                                  "security_model=none,multidevs=remap", *options))]

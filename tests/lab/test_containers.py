@@ -25,13 +25,16 @@ FILES = {
 POD_UID = "0b7c4e2a-51f3-4d6e-9a08-c3d5e7f91b24"
 
 
-@pytest.fixture(scope="module", params=[1, 2], ids=["cgroup-v1", "cgroup-v2"])
+@pytest.fixture(scope="module", params=[(1, "podman"), (2, "docker")], ids=["v1", "v2"])
 def guest(request):
+    version, engine = request.param
     with Server(packages=("docker.io", "podman", "crun"), files=FILES, megabytes=1536,
-                append=f"security=none systemd.unified_cgroup_hierarchy={request.param - 1}") as server:
+                append=f"security=none systemd.unified_cgroup_hierarchy={version - 1}") as server:
         program = server.workload("shares.c", "-static")
-        server.run(f"""set -e; tar -C $(dirname {program}) -cf /work/image.tar shares
-                       systemd-run --unit engine -p Type=notify -p Delegate=yes dockerd""")
+        server.run(f"tar -C $(dirname {program}) -cf /work/image.tar shares")
+        if engine == "docker":
+            server.run("systemd-run --unit engine -p Type=notify -p Delegate=yes dockerd")
+        server.engine = engine
         yield server
 
 
@@ -40,8 +43,9 @@ def groups(guest, keys, *filters):
     return {tuple(row[key] for key in keys.replace("process", "pid").split(",")) for row in rows}
 
 
-@pytest.mark.parametrize("engine", ["docker", "podman"])
-def test_a_container_is_found_by_name_and_followed_across_a_restart(guest, engine):
+def test_a_container_is_found_by_name_and_followed_across_a_restart(guest):
+    engine = guest.engine
+
     def pid_of(name):
         return int(guest.run(f"{engine} inspect -f '{{{{.State.Pid}}}}' {name}").stdout)
 

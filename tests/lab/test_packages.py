@@ -10,6 +10,7 @@ import pytest
 
 from support.programs import BUILD, ROOT, VIRTPROF, Background, run, virtprof, wait_until
 
+from .guest import reconnect_option
 from .parts import LONG_PATIENCE, NATIVE
 from .server import Server
 
@@ -60,8 +61,8 @@ def guest(debs, host_store):
                           *needs),
                 files={"/etc/systemd/system/lab-network.service": NETWORK},
                 qemu=["-device", "virtio-serial", "-chardev",
-                      f"socket,id=port,path={host_store.parent}/port,reconnect=1", "-device",
-                      "virtserialport,chardev=port,name=org.virtprof.0"]) as guest:
+                      f"socket,id=port,path={host_store.parent}/port,{reconnect_option()}",
+                      "-device", "virtserialport,chardev=port,name=org.virtprof.0"]) as guest:
         files = " ".join(guest.put(path, f"/tmp/{path.name}") for path in debs.values())
         guest.run("systemctl start systemd-udevd lab-network && touch /var/lib/dpkg/status && "
                   f"dpkg --force-depends,unsafe-io -i {files}")

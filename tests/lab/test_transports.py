@@ -15,7 +15,7 @@ from support.programs import VIRTPROF, run, wait_until
 from support.streams import SECOND
 
 from . import parts
-from .guest import machine_arguments
+from .guest import machine_arguments, reconnect_option
 from .initramfs import kernel_command_line, write_initramfs
 
 pytestmark = pytest.mark.usefixtures("scratch")
@@ -26,7 +26,8 @@ STOPPED = 128 + signal.SIGTERM  # the busy command's status, which the agent pas
 
 
 def serial_port(path):
-    return ["-chardev", f"socket,id=port,path={path},reconnect=1", "-device", "virtio-serial-pci",
+    return ["-chardev", f"socket,id=port,path={path},{reconnect_option()}",
+            "-device", "virtio-serial-pci",
             "-device", "virtserialport,chardev=port,name=org.virtprof.0"]
 
 

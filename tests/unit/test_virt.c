@@ -66,6 +66,8 @@ static void test_each_config_problem_of_a_domain_is_found_by_itself(UNUSED void 
 
         {"agent", KVM(PASSTHROUGH PORT("unix", "state='disconnected'")), NULL, AGENT_STATUS_ABSENT},
         {"", KVM(PASSTHROUGH PORT("unix", "state='disconnected'")), NULL, AGENT_STATUS_CONNECTED},
+        {"", KVM(PASSTHROUGH), NULL, AGENT_STATUS_ELSEWHERE},
+        {"cpu-mode", KVM(PORT("pty", "")), NULL, AGENT_STATUS_ELSEWHERE},
         {"agent", KVM(PASSTHROUGH CHANNEL), NULL, AGENT_STATUS_ABSENT},
         {"unheard", KVM(PASSTHROUGH PORT("unix", "state='connected'")), NULL, AGENT_STATUS_ABSENT},
         {"", KVM(PASSTHROUGH PORT("unix", "state='connected'")), NULL, AGENT_STATUS_NO_COLLECTOR},
@@ -79,6 +81,33 @@ static void test_each_config_problem_of_a_domain_is_found_by_itself(UNUSED void 
         config_check_domain(&facts, each->agent_status, &problems);
         assert_lacks(&problems, each->problems, each->now);
     }
+}
+
+static void
+test_a_model_without_a_pmu_is_told_to_ask_for_one_and_on_amd_may_have_it(UNUSED void **state)
+{
+    for (int is_on_amd = 0; is_on_amd <= 1; is_on_amd++) {
+        struct domain_facts facts = {
+            .is_on_amd = is_on_amd, .now = parsed(KVM(CHANNEL)), .next = parsed(KVM(CHANNEL))};
+        AUTO(array) config_problem_list problems = {0};
+
+        config_check_domain(&facts, AGENT_STATUS_NO_COLLECTOR, &problems);
+        assert_string_equal(problems.items[0]->xml, "<pmu state='on'/>");
+        assert_int_equal(text_starts_with(problems.items[0]->problem, "it may have"), is_on_amd);
+    }
+}
+
+static void test_an_openstack_instance_has_its_tenants_names(UNUSED void **state)
+{
+#define NOVA(version)                                                                          \
+    KVM("<metadata><n:instance xmlns:n='http://openstack.org/xmlns/libvirt/nova/" version "'>" \
+        "<n:name>shop</n:name><n:flavor name='m1.small'/><n:owner><n:user>carol</n:user>"      \
+        "<n:project uuid='7'>retail</n:project></n:owner></n:instance></metadata>")
+    struct domain_hardware old = parsed(NOVA("1.0")), new = parsed(NOVA("1.1"));
+
+    assert_string_equal(old.openstack.name, "shop");
+    assert_string_equal(new.openstack.project, "retail");
+    assert_string_equal(new.openstack.flavor, "m1.small");
 }
 
 static void test_a_host_is_told_only_what_would_help(UNUSED void **state)
@@ -197,6 +226,20 @@ static void test_none_is_blamed_for_what_a_quota_took(UNUSED void **state)
     assert_neighbours(SLICES({&web, 0, true, 250, 750}, {&batch, 0, true, 750, 0}), 750, "");
 }
 
+static void test_a_vhost_worker_is_blamed_as_its_domain(UNUSED void **state)
+{
+    struct host_process qemu = {.pid = 4711, .domain = "batch"},
+                        worker = {.name = "vhost-4711", .employer = 4711};
+    struct host_threads threads = {0};
+
+    map_put(&threads.processes, 4711, &qemu);
+    map_put(&threads.processes, 4720, &worker);
+    host_threads_name_workers(&threads);
+    map_release(&threads.processes);
+    assert_neighbours(SLICES({&web, 0, true, 500, 500}, {&worker, 0, false, 500, 0}), 0,
+                      "batch took 500 on 0;");
+}
+
 static void test_vcpus_on_one_cpu_are_each_others_neighbours(UNUSED void **state)
 {
     assert_neighbours(SLICES({&web, 0, true, 500, 500}, {&web, 0, true, 500, 500}), 0,
@@ -256,7 +299,8 @@ static void test_top_shows_every_domain_after_a_long_pause(UNUSED void **state)
     char *names[] = {"web", "batch"};
 
     TABLE_EACH (name, names)
-        account_write_batch(&account, *name, 1, add_to_window, window);
+        account_write_batch(&account, *name, &(struct openstack_instance){0}, 1, add_to_window,
+                            window);
 
     AUTO(profile) struct profile *profile = recent_batches_profile(window, NULL, false);
 
@@ -267,6 +311,9 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_each_config_problem_of_a_domain_is_found_by_itself),
+        cmocka_unit_test(test_a_model_without_a_pmu_is_told_to_ask_for_one_and_on_amd_may_have_it),
+        cmocka_unit_test(test_an_openstack_instance_has_its_tenants_names),
+        cmocka_unit_test(test_a_vhost_worker_is_blamed_as_its_domain),
         cmocka_unit_test(test_a_host_is_told_only_what_would_help),
         cmocka_unit_test(test_what_is_no_domain_is_refused),
         cmocka_unit_test(test_quotas_are_looked_for_from_the_vcpu_up_to_its_domain),
