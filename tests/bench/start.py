@@ -46,11 +46,13 @@ def from_cold(profiler, pid):
 
 
 with scratch_folder():
-    with running(workload("shares.c")) as target, running(workload("locks.c"), "deadlock") as stuck:
+    with running(workload("locks.c"), "deadlock") as stuck:
+        dumps = [time_dump(stuck.pid) for _ in range(3 * ROUNDS)]
+    with running(workload("shares.c")) as target:
         print_table("From the start of the program", ["", "ms"], [
             ["probe", spread(time_probe() for _ in range(3 * ROUNDS))],
             ["first sample", spread(time_first_sample(target.pid) for _ in range(3 * ROUNDS))],
-            ["dump of 100 threads", spread(time_dump(stuck.pid) for _ in range(3 * ROUNDS))]])
+            ["dump of 100 threads", spread(dumps)]])
 
     if shutil.which("node"):
         with running("node", "-e", SCRIPT) as node:
