@@ -33,14 +33,15 @@ bool vmm_is_qemu(const char *comm)
 /* NAME, or guest=NAME,debug-threads=on. Two commas stand for one. */
 static void take_qemu_name(const char *value, struct vmm *vmm)
 {
-    const char *named = text_starts_with(value, "guest=") ? value : strstr(value, ",guest=");
+    const char *later = strstr(value, ",guest="), *at = later ? later + 1 : value;
+    bool has_key = text_starts_with(at, "guest=");
     size_t size = 0;
 
-    for (value = named ? named + strcspn(named, "=") + 1 : value;
-         *value && (*value != ',' || *++value == ',') && size + 1 < sizeof(vmm->domain); value++)
-        vmm->domain[size++] = *value;
+    for (at += has_key ? strlen("guest=") : 0;
+         *at && (*at != ',' || *++at == ',') && size + 1 < sizeof(vmm->domain); at++)
+        vmm->domain[size++] = *at;
     vmm->domain[size] = '\0';
-    if (!named && fits("@(debug-threads|process)=*", vmm->domain))
+    if (!has_key && fits("@(debug-threads|process)=*", vmm->domain))
         *vmm->domain = '\0';
 }
 

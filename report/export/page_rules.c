@@ -31,9 +31,10 @@ static void add_view(json_t *views, const struct view *view)
 void page_write_rules(FILE *out)
 {
     json_t *views = json_object(), *ranking = json_array(), *units = json_array();
+    AUTO(profile) struct profile *any = profile_new(NULL, TIME_STEP_NONE);
 
-    add_view(views, &(struct view){.time = VIEW_ON_CPU});
-    add_view(views, &(struct view){.time = VIEW_OFF_CPU});
+    add_view(views, &(struct view){any, .time = VIEW_ON_CPU});
+    add_view(views, &(struct view){any, .time = VIEW_OFF_CPU});
     TABLE_EACH (key, change_ranking)
         json_array_append_new(ranking, json_string(key->name));
     TABLE_EACH (unit, duration_units)

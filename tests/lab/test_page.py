@@ -181,6 +181,20 @@ def test_counted_events_are_shown_as_counts_and_not_compared_with_time(page, sta
     page.wait_for("h2", "These cannot be compared")
 
 
+def test_the_event_of_exits_shows_their_time_and_their_finding(page, start):
+    kinds = [pb.SampleType(event="vm-exits", unit=unit, period=1)
+             for unit in (pb.UNIT_EVENTS, pb.UNIT_NANOSECONDS)]
+    recording = Run(other_types=kinds).add("busy", 100)
+    for event, weight in (1, 50000), (2, 50 * MILLISECOND):
+        recording.add("ask", event=event, weight=weight, attributes={"reason": "cpuid"},
+                      labels={"domain": "web-1"})
+    web = Web(start(VIRTPROF, "serve", recording.write("a.vprof"), "--web", 0))
+    page.open(f"{web.link}#event=vm-exits")
+    assert column(page, "Self") == {"ask": "100.0%"}
+    assert {"Exits 50,000", "Exit time 50.0 ms"} <= set(page.texts(".stat"))
+    page.wait_for(".finding", "CPUID always exits")
+
+
 def test_the_file_shows_names_as_typed_and_loads_nothing(page):
     recording = Run(HOSTILE).note(HOSTILE).add([Frame(HOSTILE, "/<b>")], 5, process=HOSTILE)
     open_file(page, recording)
