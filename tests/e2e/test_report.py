@@ -125,10 +125,10 @@ def test_times_can_be_relative_or_a_time_of_day():
 
 
 @pytest.mark.parametrize("filters, reason", [
-    ("--guest web-2", "no guest matches --guest; the guests are web-1, db-1"),
+    ("--guest web-2", "no guest matches --guest; the guests are db-1, web-1"),
     ("--label role=cache", "the labels are role="),
     ("--pid 5", "those that ran are nginx (812)"),
-    ("--module libssl*", "the others are nginx, libc.so.6"),
+    ("--module libssl*", "the others are [kernel], libc.so.6, nginx"),
     ("--function pars", "write '*part*'"),
     ("--since 2026-01-01", "the data runs from 2025-0")])
 def test_an_empty_report_says_why(fleet, filters, reason):

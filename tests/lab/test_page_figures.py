@@ -147,7 +147,8 @@ def assert_same_changes(page, *arguments):
             == [(row["function"], row["module"], row["noise"]) for row in rows]), arguments
 
     by_name = {(row["Function"], row["Module"]): row for row in shown}
-    for line in last_table(report_text(*arguments, "--by", "function"))[1:]:
+    by_self_time = report_text(*arguments, "--by", "function").partition("\nBy total time")[0]
+    for line in last_table(by_self_time)[1:]:
         change, base, current = [cell for cell in line if cell != "noise"][:3]
         row = by_name[line[-2], line[-1]]
         assert row["Self"].strip("▲▼ noise").replace("−", "-") == change

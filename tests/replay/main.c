@@ -52,6 +52,7 @@ static bool replay(const char *folder, const struct sampler_plan *plan, const ch
     struct process_table processes = {
         .selection = &everything, .modules = modules, .watcher = sampler_control_watcher(&control)};
     struct sampler_setting setting = {.plan = plan,
+                                      .options = &(struct sampling_options){0},
                                       .processes = &processes,
                                       .walker = stack_walker_new(modules),
                                       .batcher = batcher};
