@@ -58,7 +58,12 @@ struct channel_watch {
     struct event *tick;
     int news; /* an eventfd, for the channels' threads */
 
-    virConnectPtr connection; /* NULL while libvirtd is away */
+    /*
+     * Both NULL while libvirtd is away. An event that a call on another thread reads never reaches
+     * this thread's loop, and nor do those behind it, so the surveys have a connection of their
+     * own.
+     */
+    virConnectPtr events, surveys;
     struct domain_survey listing;
     int subscription_ids[LENGTH(subscriptions)];
     bool was_lost, must_list;
@@ -71,8 +76,10 @@ static void on_device(UNUSED virConnectPtr connection, virDomainPtr domain,
     struct channel_watch *watch = context;
     struct followed *followed = map_get(&watch->domains, virDomainGetID(domain));
 
-    if (followed)
+    if (followed) {
+        domain_survey_abandon(&followed->reading); /* its answer may be older than the event */
         followed->is_stale = true;
+    }
     watch->must_list = true;
     event_active(watch->tick, EV_TIMEOUT, 0);
 }
@@ -212,7 +219,7 @@ static void take_list(struct channel_watch *watch)
     AUTO(domain_list) struct domain_list list = {0};
     bool is_old = watch->listing.call; /* events may have come since it was asked for */
 
-    if (!domain_survey_list(&watch->listing, watch->connection, &list))
+    if (!domain_survey_list(&watch->listing, watch->surveys, &list))
         return;
     watch->must_list = is_old;
     ARRAY_EACH (domain, &list)
@@ -233,21 +240,25 @@ static void disconnect(struct channel_watch *watch)
     domain_survey_abandon(&watch->listing);
     TABLE_EACH (id, watch->subscription_ids)
         if (*id >= 0)
-            virConnectDomainEventDeregisterAny(watch->connection, *id);
-    virt_connection_auto(&watch->connection);
+            virConnectDomainEventDeregisterAny(watch->events, *id);
+    virt_connection_auto(&watch->events);
+    virt_connection_auto(&watch->surveys);
 }
 
 static bool reconnect(struct channel_watch *watch)
 {
     struct error error;
 
-    watch->connection = virt_connect(watch->uri, VIRT_READ, &error);
-    if (!watch->connection)
+    watch->events = virt_connect(watch->uri, VIRT_READ, &error);
+    watch->surveys = watch->events ? virt_connect(watch->uri, VIRT_READ, &error) : NULL;
+    if (!watch->surveys) {
+        virt_connection_auto(&watch->events);
         return false;
-    virConnectSetKeepAlive(watch->connection, KEEP_ALIVE_SECONDS, KEEP_ALIVE_MISSES);
+    }
+    virConnectSetKeepAlive(watch->events, KEEP_ALIVE_SECONDS, KEEP_ALIVE_MISSES);
     for (size_t i = 0; i < LENGTH(subscriptions); i++)
         watch->subscription_ids[i] = virConnectDomainEventRegisterAny(
-            watch->connection, NULL, subscriptions[i].event,
+            watch->events, NULL, subscriptions[i].event,
             VIR_DOMAIN_EVENT_CALLBACK(subscriptions[i].callback), watch, NULL);
     if (watch->was_lost)
         log_note("libvirt is back");
@@ -260,12 +271,13 @@ static void on_tick(UNUSED evutil_socket_t fd, UNUSED short what, void *context)
     struct channel_watch *watch = context;
 
     eventfd_read(watch->news, &(eventfd_t){0});
-    if (watch->connection && virConnectIsAlive(watch->connection) != 1) {
+    if (watch->events &&
+        (virConnectIsAlive(watch->events) != 1 || virConnectIsAlive(watch->surveys) != 1)) {
         log_warning("lost libvirt at %s; agents keep their samples until it is back", watch->uri);
         watch->was_lost = true;
         disconnect(watch);
     }
-    if (!watch->connection && !reconnect(watch))
+    if (!watch->events && !reconnect(watch))
         return;
     if (watch->must_list)
         take_list(watch);
@@ -291,7 +303,7 @@ void channel_watch_run(const char *uri, const struct channel_watch_sink *sink, i
     event_base_once(watch.base, stop_fd, EV_READ, on_stop, watch.base, NULL);
     event_base_dispatch(watch.base);
 
-    if (watch.connection)
+    if (watch.events)
         disconnect(&watch);
     forget_unlisted(&watch);
     map_release(&watch.domains);
