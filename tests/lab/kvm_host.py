@@ -120,6 +120,7 @@ class KvmHost(Server):
                 packages=(*PACKAGES, *packages, *(host_program_packages() if has_virtprof else ())),
                 files={"/inner/kernel": kernel, "/inner/initramfs": initramfs,
                        "/etc/libvirt/qemu.conf": QEMU_SETTINGS,
+                       "/etc/libvirt/libvirtd.conf": 'auth_unix_ro = "none"\n',  # no polkit here
                        **({"/usr/local/bin/virtprof": VIRTPROF} if has_virtprof else {})})
         self.run("""set -e; rm -f /usr/bin/qemu-system-i386 /usr/bin/kvm
                     rm -r /var/run; ln -s /run /var/run

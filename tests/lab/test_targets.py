@@ -127,10 +127,15 @@ def lone_guest(request, boot):
     return boot(request.param)
 
 
+def start_at_high_priority(guest, source, arguments=""):
+    """Waiting for the one vCPU, behind the agent, would change the workload's true shares."""
+    return guest.start(f"renice -n -20 -p $$; exec {guest.workload(source)} {arguments}")
+
+
 def test_waits_are_found_on_each_architecture(lone_guest):
-    with lone_guest.start(lone_guest.workload("waits.c")) as target:
+    with start_at_high_priority(lone_guest, "waits.c") as target:
         lone_guest.run(f"until [ $(ls /proc/{target.pid}/task | wc -l) = 2 ]; do sleep 0.1; done")
-        record(lone_guest, f"-p {target.pid} --off-cpu -d 2").finish()
+        record(lone_guest, f"-p {target.pid} --off-cpu -d 4").finish()
 
     stacks = report_stacks(lone_guest.fetch(RECORDING), "--off-cpu")
     assert count(stacks, lambda stack: "finish_task_switch.isra.0_[k]" in stack or
@@ -140,9 +145,9 @@ def test_waits_are_found_on_each_architecture(lone_guest):
 
 
 def test_a_locks_holder_is_found_on_each_architecture(lone_guest):
-    with lone_guest.start(f"exec {lone_guest.workload('locks.c')} mutex") as target:
+    with start_at_high_priority(lone_guest, "locks.c", "mutex") as target:
         lone_guest.wait_until(lambda: "ready" in target.stdout, "the threads have started")
-        record(lone_guest, f"-p {target.pid} --off-cpu -d 2").finish()
+        record(lone_guest, f"-p {target.pid} --off-cpu -d 4").finish()
     lock = report_json(lone_guest.fetch(RECORDING), "--by", "lock")["rows"][0]
     assert (lock["lock"], lock["holders"][0]["holder"]) == ("table_lock", "holder in hold_table")
 
