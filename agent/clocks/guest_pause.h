@@ -16,5 +16,5 @@ struct clock_offsets {
 };
 
 struct clock_offsets clock_offsets_read(void);
-/* By how much the guest's time has jumped between two readings, either way; 0 if it has not. */
-int64_t clock_offsets_jump(struct clock_offsets before, struct clock_offsets after);
+/* By how much the guest's time has jumped since `known`, either way; 0 if it has not. */
+int64_t clock_offsets_update(struct clock_offsets *known, struct clock_offsets now);

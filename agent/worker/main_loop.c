@@ -35,10 +35,9 @@ static void deliver(struct worker *worker, int64_t time, bool is_last)
     sampler_control_set_unattended(&worker->control, true);
     sampler_control_poll_domains(&worker->control, time - MICROSECOND);
 
-    struct clock_offsets leads = clock_offsets_read();
+    int64_t jump = clock_offsets_update(&worker->offsets, clock_offsets_read());
 
-    worker->jump = MAX(worker->jump, clock_offsets_jump(worker->leads, leads));
-    worker->leads = leads;
+    worker->jump = MAX(worker->jump, jump);
 
     Virtprof__CpuTimes *cpu_times = worker_settle_cpu_times(worker);
     Virtprof__Batch *batch = batcher_close(worker->batcher, &worker->control.description, time);
@@ -245,7 +244,6 @@ void worker_sample(struct worker *worker, const struct worker_start *start)
         batcher_note(worker->batcher, "%s", start->note);
     sampler_control_poll_domains(&worker->control, start->time - 1); /* drops what came before */
     worker->clocks = guest_clocks_new(&worker->processes);
-    worker->leads = clock_offsets_read();
     worker_read_cpu_times(worker, now);
     if (worker->control.setting.waits)
         offcpu_begin(worker->control.setting.waits, now);

@@ -26,7 +26,7 @@ struct worker {
 
     struct proc_notify *proc_notify; /* or NULL */
     struct guest_clocks *clocks;
-    struct clock_offsets leads;
+    struct clock_offsets offsets;
     int64_t jump;            /* of the guest's time */
     uint64_t losses_checked; /* their count at the last batch */
     struct governor governor;
