@@ -31,7 +31,7 @@ def varied(account):
 
 
 def test_an_agent_out_of_memory_says_so_and_leaves_whole_batches(me):
-    recorder = me.record("-p", varied(me).pid)
+    recorder = me.record("-p", varied(me).pid, "-F", 4999)
     wait_until(lambda: os.path.exists("virtprof.vprof") and os.path.getsize("virtprof.vprof") > 16,
                "a batch is out")
     allow_no_more_memory(recorder.pid)
