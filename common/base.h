@@ -4,8 +4,20 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
-#include <sys/param.h> /* MIN and MAX */
+#include <sys/param.h>
 #include <sys/types.h>
+
+/* Unlike the C library's, these evaluate each argument once, so one may read a clock. */
+#undef MIN
+#undef MAX
+#define MIN(a, b) CHOOSE(<, a, b, __COUNTER__)
+#define MAX(a, b) CHOOSE(>, a, b, __COUNTER__)
+#define CHOOSE(order, a, b, unique) CHOOSE_NAMED(order, a, b, unique)
+#define CHOOSE_NAMED(order, a, b, n)                             \
+    ({                                                           \
+        __typeof__((a) + (b)) first_##n = (a), second_##n = (b); \
+        first_##n order second_##n ? first_##n : second_##n;     \
+    })
 
 #define LENGTH(table) (sizeof(table) / sizeof((table)[0]))
 
