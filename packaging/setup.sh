@@ -69,6 +69,9 @@ e2e      dwz                         dwz
 e2e      strace                      strace
 e2e      tmux                        tmux
 e2e      groff-base                  groff
+e2e      mold                        mold
+e2e      libboost-context-dev        -
+e2e      elfutils                    eu-stack
 perf     linux-perf                  perf
 lab      libvirt-clients             virsh
 lab      libvirt-daemon              libvirtd
@@ -94,6 +97,22 @@ services node-express                -
 services node-typescript             -
 services python3-numpy               python:numpy
 services wrk                         wrk
+survey   brotli                      brotli
+survey   bzip2                       bzip2
+survey   caddy                       caddy
+survey   ffmpeg                      ffmpeg
+survey   gdb                         gdb
+survey   git                         git
+survey   gnupg                       gpg
+survey   haproxy                     haproxy
+survey   libopenblas0-pthread        -
+survey   lz4                         lz4
+survey   mariadb-client              mariadb-slap
+survey   mariadb-server-core         mariadbd
+survey   mksh                        mksh
+survey   python3-numpy               python:numpy
+survey   ripgrep                     rg
+survey   zstd                        zstd
 format   clang-format                clang-format
 lint     clang-tidy                  clang-tidy
 lint     python3-flake8              python:flake8
@@ -113,6 +132,7 @@ groups_of() {
     test-asan | test-tsan) echo build host demo unit pytest targets e2e perf ;;
     fuzz) echo build host unit pytest ;;
     bench) echo build host pytest targets perf browser e2e services ;;
+    survey) echo build host pytest targets e2e servers survey ;;
     lint) echo build host unit format lint ;;
     format) echo format ;;
     clean | uninstall) ;;
@@ -121,7 +141,7 @@ groups_of() {
 }
 
 # Servers that the tests start for themselves, and that Debian would start for the whole machine.
-SERVICES='clickhouse-server|redis-server|postgresql|nginx|prometheus'
+SERVICES='clickhouse-server|redis-server|postgresql|nginx|prometheus|mariadb|haproxy|caddy'
 
 has_command() {
     PATH=$PATH:/usr/sbin:/sbin command -v "$1" >/dev/null
