@@ -9,15 +9,15 @@
 
 struct buffered_sample {
     int64_t time;
-    uint64_t weight;
+    uint64_t weight, count;
     uint32_t thread, stack, attributes, stack_attribute;
 };
 
 struct track_builder {
     Virtprof__Track message;
     ARRAY(struct buffered_sample) samples;
-    bool is_out_of_order, has_attributes;
-    ARRAY(uint64_t) time_steps_us, weights;
+    bool is_out_of_order, has_attributes, has_sums;
+    ARRAY(uint64_t) time_steps_us, weights, counts;
     ARRAY(uint32_t) threads, stacks, attributes, stack_attributes;
 };
 
@@ -55,6 +55,7 @@ static void track_free(struct track_builder *track)
     free(track->threads.items);
     free(track->stacks.items);
     free(track->weights.items);
+    free(track->counts.items);
     free(track->attributes.items);
     free(track->stack_attributes.items);
     free(track);
@@ -130,8 +131,9 @@ void batch_writer_add(struct batch_writer *writer, const struct sample_descripti
 
     track->is_out_of_order |= count && sample->time < track->samples.items[count - 1].time;
     track->has_attributes |= sample->attributes != NULL;
+    track->has_sums |= sample->count > 1;
     ARRAY_PUSH(&track->samples,
-               (struct buffered_sample){sample->time, sample->weight, sample->thread, sample->stack,
+               (struct buffered_sample){sample->time, sample->weight, sample->count ?: 1, sample->thread, sample->stack,
                                         dictionary_add_text(writer->dictionary, sample->attributes),
                                         sample->stack_attribute});
     writer->sample_count++;
@@ -210,6 +212,8 @@ static void close_track(const struct batch_writer *writer, struct track_builder 
         ARRAY_PUSH(&track->threads, sample->thread);
         ARRAY_PUSH(&track->stacks, sample->stack);
         ARRAY_PUSH(&track->weights, sample->weight);
+        if (track->has_sums)
+            ARRAY_PUSH(&track->counts, sample->count);
         if (track->has_attributes)
             ARRAY_PUSH(&track->attributes, sample->attributes);
         if (message->stack_attribute_key)
@@ -220,6 +224,7 @@ static void close_track(const struct batch_writer *writer, struct track_builder 
     SET_REPEATED(message, time_steps_us, &track->time_steps_us);
     SET_REPEATED(message, threads, &track->threads);
     SET_REPEATED(message, stacks, &track->stacks);
+    SET_REPEATED(message, counts, &track->counts);
     SET_REPEATED(message, attributes, &track->attributes);
     SET_REPEATED(message, stack_attributes, &track->stack_attributes);
     if (!all_are_ordinary)

@@ -21,6 +21,7 @@ struct sample_description {
     uint32_t sample_type;
     const char *attributes, *stack_attribute_key;
     uint32_t stack_attribute;
+    uint64_t count;
 };
 
 struct batch_writer;

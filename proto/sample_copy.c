@@ -158,6 +158,7 @@ struct sample_description sample_copy(struct sample_copier *copier,
         .thread = copy_thread(copier, reader),
         .stack = copies_stack ? copy_stack(copier, segment, track->stacks[at]) : STACK_COMPLETE,
         .sample_type = track->sample_type,
+        .count = track_count(track, at),
         .attributes = text_or_null(segment, track->n_attributes ? track->attributes[at] : 0),
     };
 

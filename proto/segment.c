@@ -7,11 +7,6 @@
 #include <inttypes.h>
 #include <string.h>
 
-/* These leave room to add up times and weights without overflow. */
-#define DURATION_LIMIT ((uint64_t)(366 * DAY))
-#define WEIGHT_LIMIT (UINT64_C(1) << 48)
-#define TIME_LIMIT (INT64_MAX / 2)
-
 bool segment_can_take(const struct segment *segment, const Virtprof__Batch *batch)
 {
     return batch->number == batch->segment_start ||
@@ -87,8 +82,10 @@ uint64_t batch_sample_count(const Virtprof__Batch *batch)
 {
     uint64_t count = 0;
 
+    /* The batch may not have been checked. */
     for (size_t i = 0; i < batch->n_tracks; i++)
-        count += batch->tracks[i]->n_stacks;
+        for (size_t at = 0; at < batch->tracks[i]->n_stacks; at++)
+            count += at < batch->tracks[i]->n_counts ? batch->tracks[i]->counts[at] : 1;
     return count;
 }
 
@@ -111,7 +108,7 @@ static void push_string(struct segment *segment, const uint8_t *bytes, size_t si
 
 static bool is_period(uint64_t period)
 {
-    return period && period <= WEIGHT_LIMIT;
+    return period && period <= SAMPLE_WEIGHT_LIMIT;
 }
 
 static bool check_sampling(UNUSED struct segment *segment, const Virtprof__Batch *batch)
@@ -132,15 +129,15 @@ static bool check_header(UNUSED struct segment *segment, const Virtprof__Batch *
 {
     for (size_t i = 0; i < batch->n_notes; i++)
         if (!is_short(batch->notes[i]->text) ||
-            batch->notes[i]->time_us > DURATION_LIMIT / MICROSECOND)
+            batch->notes[i]->time_us > BATCH_DURATION_LIMIT / MICROSECOND)
             return false;
     for (size_t i = 0; i < batch->n_losses; i++)
-        if (batch->losses[i]->count > WEIGHT_LIMIT)
+        if (batch->losses[i]->count > SAMPLE_WEIGHT_LIMIT)
             return false;
-    return batch->number && batch->number <= TIME_LIMIT && batch->n_notes <= NOTE_LIMIT &&
-           batch->duration_ns <= DURATION_LIMIT && batch->start_wall_ns >= 0 &&
-           batch->start_wall_ns <= TIME_LIMIT && batch->start_monotonic_ns >= 0 &&
-           batch->start_monotonic_ns <= TIME_LIMIT;
+    return batch->number && batch->number <= BATCH_TIME_LIMIT && batch->n_notes <= NOTE_LIMIT &&
+           batch->duration_ns <= BATCH_DURATION_LIMIT && batch->start_wall_ns >= 0 &&
+           batch->start_wall_ns <= BATCH_TIME_LIMIT && batch->start_monotonic_ns >= 0 &&
+           batch->start_monotonic_ns <= BATCH_TIME_LIMIT;
 }
 
 static bool take_machine(struct segment *segment, const Virtprof__Batch *batch)
@@ -302,18 +299,18 @@ static bool check_attributes(const struct segment *segment, const Virtprof__Trac
 static bool check_track(const struct segment *segment, const Virtprof__Batch *batch,
                         const Virtprof__Track *track)
 {
-    uint64_t time_left = DURATION_LIMIT / MICROSECOND;
+    uint64_t time_left = BATCH_DURATION_LIMIT / MICROSECOND;
     size_t count = track->n_stacks;
 
     if (track->n_time_steps_us != count || track->n_threads != count ||
-        !is_optional_column(track->n_weights, count) || !check_attributes(segment, track) ||
+        !is_optional_column(track->n_weights, count) || !is_optional_column(track->n_counts, count) || !check_attributes(segment, track) ||
         track->sample_type > batch->sampling->n_other_types ||
         (track->sample_type && track->kind != VIRTPROF__KIND__KIND_OTHER))
         return false;
     for (size_t i = 0; i < count; i++) {
         if (track->threads[i] >= segment->threads.count ||
             track->stacks[i] >= segment->stacks.count || track->time_steps_us[i] > time_left ||
-            track_weight(batch, track, i) > WEIGHT_LIMIT)
+            track_weight(batch, track, i) > SAMPLE_WEIGHT_LIMIT || !track_count(track, i) || track_count(track, i) > SAMPLE_WEIGHT_LIMIT)
             return false;
         time_left -= track->time_steps_us[i];
     }

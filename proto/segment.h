@@ -6,6 +6,7 @@
 
 #include "common/array.h"
 #include "common/buffer.h"
+#include "common/clock.h"
 #include "common/error.h"
 #include "proto/virtprof.pb-c.h"
 
@@ -18,6 +19,11 @@
 #define NOTE_LIMIT 64 /* in one batch */
 #define SAMPLE_TYPE_LIMIT 64
 #define PROCESS_TIME_LIMIT 4096 /* in one batch */
+
+/* These leave room to add up times and weights without overflow. */
+#define BATCH_DURATION_LIMIT ((uint64_t)(366 * DAY))
+#define SAMPLE_WEIGHT_LIMIT (UINT64_C(1) << 48)
+#define BATCH_TIME_LIMIT (INT64_MAX / 2)
 
 /* The sampler of the batches that a collector writes about a domain. */
 #define HOST_SAMPLER "host"
@@ -106,6 +112,11 @@ static inline uint64_t track_weight(const Virtprof__Batch *batch, const Virtprof
                                     size_t sample)
 {
     return track->n_weights ? track->weights[sample] : track_period(batch, track);
+}
+
+static inline uint64_t track_count(const Virtprof__Track *track, size_t sample)
+{
+    return track->n_counts ? track->counts[sample] : 1;
 }
 
 uint64_t batch_sample_count(const Virtprof__Batch *batch);

@@ -195,7 +195,7 @@ static bool add_track(struct row_builder *builder, const Virtprof__Batch *batch,
             ARRAY_PUSH(&row->sums, (struct row_sum){builder->threads_of_series.items[series],
                                                     builder->stack_numbers[stack], kind, 0, 0});
         }
-        row->sums.items[number].count++;
+        row->sums.items[number].count += track_count(track, i);
         row->sums.items[number].weight += track_weight(batch, track, i);
     }
     return true;

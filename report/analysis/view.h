@@ -46,6 +46,8 @@ struct view {
     bool has_limit;
     double limit; /* of growth, where 0.1 is a tenth */
 
+    struct annotation *annotation; /* shown in place of the rows, or NULL */
+
     /* For text. */
     size_t width; /* SIZE_MAX if nothing should be cut to fit */
     bool has_color, has_unicode;

@@ -52,6 +52,9 @@ static uint32_t load_other_type(struct profile *profile, const Virtprof__Samplin
         .counts_events = true,
         .user_only = main->user_only,
         .is_of_host = text_equal(main->sampler, HOST_SAMPLER),
+        .is_imported = main->is_imported,
+        .is_untimed = main->is_untimed,
+        .is_secondary = main->is_imported,
     };
     bool is_count = type->unit == VIRTPROF__UNIT__UNIT_EVENTS;
 
@@ -75,6 +78,8 @@ static uint32_t load_sampling(struct profile *profile, const Virtprof__Sampling 
         .sees_stolen = sent->sees_stolen,
         .off_cpu = sent->off_cpu,
         .is_of_host = text_equal(sent->sampler, HOST_SAMPLER),
+        .is_imported = sent->is_imported,
+        .is_untimed = sent->is_untimed,
         .others = others,
         .other_count = MIN(sent->n_other_types, SAMPLE_TYPE_LIMIT),
     };
@@ -99,7 +104,8 @@ struct ticks ticks_in(const Virtprof__Batch *batch)
             ticks.used += weight;
         if (track->kind == VIRTPROF__KIND__KIND_STOLEN) {
             ticks.stolen += weight;
-            ticks.stolen_samples += track->n_stacks;
+            for (size_t at = 0; at < track->n_stacks; at++)
+                ticks.stolen_samples += track_count(track, at);
         }
     }
     return ticks;
@@ -176,7 +182,8 @@ static void extend_run(struct profile *profile, const struct batch_header *heade
     struct profile_span span =
         profile_fit_span(profile, header->guest, header->start, header->start + header->duration);
 
-    run->duration += MIN(span.end - span.start, INT64_MAX - run->duration);
+    if (!batch->sampling->is_untimed || batch->number == 1)
+        run->duration += MIN(span.end - span.start, INT64_MAX - run->duration);
     run->has_start |= batch->number == 1;
     run->is_cut |= span.end - span.start < header->duration;
     run->tells_of_command |= batch->is_last || batch->next_duration_ns;
@@ -348,6 +355,7 @@ static void load_track(const struct batch_loader *loader, struct profile *profil
             sample.thread = add_attributes(profile, sample.thread, segment, track, i, &known);
         sample.stack = loader->stacks.items[track->stacks[i]];
         sample.weight = track_weight(batch, track, i);
+        sample.count = track_count(track, i);
         if (overlap_keeps(profile, &sample))
             profile_add_sample(profile,
                                is_wait(sample.kind) ? cut_wait(profile->filter, sample) : sample);
@@ -362,7 +370,7 @@ void batch_loader_add_batch(struct batch_loader *loader, struct profile *profile
         !reaches_back(profile, batch, header.start))
         return;
 
-    struct profile_sample first = {.time = header.start, .count = 1, .sampling = header.sampling};
+    struct profile_sample first = {.time = header.start, .sampling = header.sampling};
 
     load_threads(loader, profile, &header, segment);
     load_code(loader, profile, segment);

@@ -133,7 +133,7 @@ uint32_t profile_add_sampling(struct profile *profile, struct profile_sampling s
     if (!IS_NEW(profile, SAMPLINGS, &number, adopt(profile, &sampling.sampler),
                 adopt(profile, &sampling.reason), adopt(profile, &sampling.event), sampling.period,
                 sampling.counts_events, sampling.user_only, sampling.sees_stolen, sampling.off_cpu,
-                sampling.exit_part, (uintptr_t)sampling.others))
+                sampling.is_imported, sampling.is_untimed, sampling.is_secondary, sampling.exit_part, (uintptr_t)sampling.others))
         return number;
 
     sampling.rejection =

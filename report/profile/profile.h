@@ -100,6 +100,8 @@ struct profile_sampling {
     bool sees_stolen; /* so that no stolen samples means no steal time */
     bool off_cpu;     /* waits were sampled too */
     bool is_of_host;  /* a collector took it, of a domain */
+    bool is_imported, is_untimed; /* as in the stream */
+    bool is_secondary;            /* its file names another event as the one to show */
     enum exit_part exit_part;
     /* The samplings of its other sample types; NO_SAMPLING for one that is not understood. */
     const uint32_t *others;

@@ -29,6 +29,7 @@ static int by_preference(const void *one, const void *other)
     int order = COMPARE(!a->sample_count, !b->sample_count);
 
     order = order ?: COMPARE(a->first->counts_events, b->first->counts_events);
+    order = order ?: COMPARE(a->first->is_secondary, b->first->is_secondary);
     order = order ?: COMPARE(b->sample_count, a->sample_count);
     return order ?: strcmp(a->first->event, b->first->event);
 }

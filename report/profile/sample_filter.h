@@ -26,6 +26,7 @@ struct profile_filter {
 
     const char *since_text, *until_text; /* as typed; filter_resolve() reads them */
     int64_t since, until;                /* since 1970, or 0 for no bound; `until` is left out */
+    int64_t origin;                      /* what "+2s" counts from; 0 until that is known */
     /* The other side of a comparison, or NULL. A store's batch that both would take is that one's.
      */
     const struct profile_filter *yields_to;
@@ -44,6 +45,9 @@ void filter_release(struct profile_filter *filter);
 /* Turns the times that were typed into `since` and `until`, and reads the event of exits as
  * --exits. */
 bool filter_resolve(struct profile_filter *filter, int64_t now, struct error *error);
+
+/* Whether a time is given as "+2s", so that it must be resolved again once `origin` is set. */
+bool filter_is_relative(const struct profile_filter *filter);
 
 /* An empty list matches anything. A name also matches itself, so "[kernel]" needs no escapes. */
 bool filter_matches(const string_list *patterns, const char *name);
