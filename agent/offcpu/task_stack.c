@@ -49,6 +49,15 @@ static bool ask_iterator(struct task_stack_reader *reader, pid_t tid)
     return MESSAGE_READ(&reply.body, &reader->result);
 }
 
+/* Only root may read the files of a task that is ending, or is in the middle of an exec. */
+static bool is_still_asleep(const struct thread *thread)
+{
+    struct task_status status;
+
+    return task_read_status(thread->process->pid, thread->tid, &status) && status.image &&
+           status.state == 'S' && !status.is_exiting;
+}
+
 /* The line has the call, its arguments, the stack pointer and the program counter. */
 static bool ask_proc(struct task_stack_reader *reader, const struct thread *thread,
                      struct registers *registers, long *call)
@@ -57,7 +66,7 @@ static bool ask_proc(struct task_stack_reader *reader, const struct thread *thre
     pid_t pid = thread->process->pid;
     AUTO_FREE char *line = file_read_text(KIB, "/proc/%d/task/%d/syscall", pid, thread->tid);
 
-    if (!line && is_denial(errno) && !reader->has_warned) {
+    if (!line && is_denial(errno) && !reader->has_warned && is_still_asleep(thread)) {
         log_warning("cannot see where %d (%s) waits, only for how long: that takes root, or "
                     "kernel.yama.ptrace_scope=0",
                     pid, thread->process->name);

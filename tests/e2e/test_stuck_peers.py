@@ -90,13 +90,15 @@ def test_a_mount_that_stops_before_its_file_is_read_gives_names_once_it_is_back(
 
 def test_a_mount_that_is_only_slow_is_given_up_too(fuse, me, start):
     loader, healthy = load_plugin(me), me.start(workload("shares.c"))
-    with stopped(fuse):  # a server that was left stopped would keep the other from ending
-        loop = start("sh", "-c", f"while kill -STOP {fuse}; do sleep 0.4; kill -CONT {fuse}; done")
-        try:
-            said = me.record("-p", pids(loader, healthy), "-d", 2).finish().stderr
-        finally:
-            loop.kill()
-    assert "does not answer" in said and report_json("--pid", healthy.pid)["samples"] > 0
+    delayer = start("strace", "-f", "-p", fuse, "-o", os.devnull, "-e", "trace=writev",
+                    "-e", "inject=writev:delay_enter=400ms")
+    delayer.wait_to_say("attached")
+    recorder = me.record("-p", pids(loader, healthy))
+    recorder.wait_to_say("does not answer")
+    let_run(0.2, healthy)
+    recorder.finish(signal.SIGINT)
+    delayer.finish(signal.SIGTERM, status=None)
+    assert report_json("--pid", healthy.pid)["samples"] > 0
 
 
 @pytest.mark.parametrize("command", [["probe", "-p"], ["top", "--plain", "-p"]])

@@ -1,11 +1,13 @@
 """Targets that only a machine of our own may offer: everything, units, cgroups and CPUs."""
 
+import re
 import signal
 
 import pytest
 
 from support import streams
 from support.profiles import count, report_json, report_stacks, share_in, whole_share
+from support.programs import virtprof, wait_until
 
 from .checks import sysctl
 
@@ -165,10 +167,18 @@ def test_a_killed_agent_leaves_nothing_in_the_kernel(lone_guest):
 
 
 def test_under_yama_the_children_of_a_users_command_can_be_read(x86_guest):
+    """Without root, waits are found by polls, which a slow machine makes rare."""
+    def has_the_childs_wait():
+        folded = virtprof("report", x86_guest.fetch("/tmp/yama.vprof"), "--off-cpu", "--name",
+                          "cat", "--format", "folded", status=None).stdout
+        return re.search(r"[^]] \d+$", folded, re.MULTILINE)
+
+    x86_guest.run("mkfifo /tmp/yama.fifo", user=True)
     with sysctl(x86_guest, "kernel.yama.ptrace_scope", 1), sysctl(
             x86_guest, "kernel.perf_event_paranoid", 2):
-        done = x86_guest.run("virtprof-agent record --off-cpu -o /tmp/yama.vprof"
-                             " -- sh -c 'sleep 2; true'", user=True)
-    assert "cannot see where" not in done.stderr
-    stacks = report_stacks(x86_guest.fetch("/tmp/yama.vprof"), "--off-cpu", "--name", "sleep")
-    assert count(stacks, lambda stack: stack[-1] not in ("[unknown]", "[truncated]", "[runnable]"))
+        recorder = x86_guest.start("virtprof-agent record --off-cpu -o /tmp/yama.vprof"
+                                   " -- sh -c 'cat /tmp/yama.fifo; true'", user=True)
+        recorder.wait_to_say("sampling ")
+        wait_until(has_the_childs_wait, "the child's wait has a named function")
+        x86_guest.run(": >/tmp/yama.fifo", user=True)
+        assert "cannot see where" not in recorder.finish().stderr
