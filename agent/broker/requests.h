@@ -87,6 +87,8 @@ struct span_request {
     uint64_t offset, size;
 };
 
+#define PORTABLE_PDB_MAGIC "BSJB" /* what a debug file whose name ends in .pdb must start with */
+
 #define REMOTE_READ_LIMIT (4 * MIB)
 
 struct event_request {

@@ -61,7 +61,7 @@ static bool hold(struct image *image, const struct target_file *file)
     return image->mapping;
 }
 
-struct image *image_of_file(const struct target_file *file)
+struct image *image_of_format(const struct target_file *file, const char *magic)
 {
     uint8_t head[HEAD_SIZE];
     uint64_t size = file->status.st_size;
@@ -72,7 +72,7 @@ struct image *image_of_file(const struct target_file *file)
 
     ssize_t got = target_file_read(file, head, MIN(sizeof(head), size), 0);
 
-    if (got < SELFMAG || memcmp(head, ELFMAG, SELFMAG) != 0)
+    if (got < (ssize_t)strlen(magic) || memcmp(head, magic, strlen(magic)) != 0)
         return NULL;
 
     struct image image = {.size = size, .head_hash = hash_bytes(head, got)};
@@ -81,6 +81,11 @@ struct image *image_of_file(const struct target_file *file)
         return NULL;
     huge_count += image.size > HUGE_FILE_SIZE;
     return duplicate(&image, sizeof(image));
+}
+
+struct image *image_of_file(const struct target_file *file)
+{
+    return image_of_format(file, ELFMAG);
 }
 
 struct image *image_of_bytes(const void *bytes, size_t size, uint64_t origin)

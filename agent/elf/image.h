@@ -15,6 +15,8 @@ struct image;
 
 /* NULL unless it is an ELF file. The caller still owns its descriptor. */
 struct image *image_of_file(const struct target_file *file);
+/* The same for a file that starts with `magic`. */
+struct image *image_of_format(const struct target_file *file, const char *magic);
 /* `origin` is where a process had loaded the bytes, or 0 if they are a file's. */
 struct image *image_of_bytes(const void *bytes, size_t size, uint64_t origin);
 void image_free(struct image *image);

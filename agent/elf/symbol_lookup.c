@@ -129,3 +129,25 @@ uint64_t symbol_lookup_local(struct elf_file *file, const char *name)
 {
     return find_by_reading(file, elf_file_section_of_type(file, SHT_SYMTAB), name);
 }
+
+uint64_t symbol_lookup_text(struct elf_file *file, const char *text)
+{
+    size_t length = strlen(text);
+    AUTO_FREE char *block = allocate(1, BLOCK_SIZE + length);
+    uint64_t budget = TABLE_LIMIT / BLOCK_SIZE;
+
+    ARRAY_EACH (segment, &file->segments) {
+        if (segment->p_type != PT_LOAD || segment->p_flags & PF_X)
+            continue;
+        for (uint64_t at = 0; at < segment->p_filesz && budget > 0; at += BLOCK_SIZE, budget--) {
+            size_t size = MIN(segment->p_filesz - at, BLOCK_SIZE + length);
+            const char *found = image_read(file->image, segment->p_offset + at, block, size)
+                                    ? memmem(block, size, text, length)
+                                    : NULL;
+
+            if (found)
+                return segment->p_vaddr + at + (found - block);
+        }
+    }
+    return 0;
+}

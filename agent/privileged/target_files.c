@@ -168,7 +168,8 @@ int serve_open_debug_file(struct broker_state *state, struct exchange *exchange)
     search.found = target_fs_find(search.view, search.path);
     if (!search.found.owner_can_read)
         found_file_auto(&search.found);
-    return end_search(&search, ELFMAG, exchange);
+    return end_search(&search, text_ends_with(search.path, ".pdb") ? PORTABLE_PDB_MAGIC : ELFMAG,
+                      exchange);
 }
 
 /* Anyone can write in /tmp, so the file must be the process's own, or root's. */

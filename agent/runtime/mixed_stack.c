@@ -1,6 +1,7 @@
 #include "agent/runtime/mixed_stack.h"
 
 #include "agent/unwind/walk.h"
+#include "common/clock.h"
 #include "proto/segment.h"
 
 #include <fnmatch.h>
@@ -99,13 +100,17 @@ static enum hook_result offer_step(void *context, struct walk *walk, struct hook
     struct runtime_step step;
 
     TABLE_EACH (found, walker->owner->found) {
-        if (result != HOOK_PASSES || !found_runtime_is_attached(*found) ||
-            !(*found)->process.runtime->step || (!module->perf_map && module != (*found)->module))
+        if (result != HOOK_PASSES || !found_runtime_is_attached(*found))
+            continue;
+
+        const struct runtime *runtime = (*found)->process.runtime;
+
+        step.is_generated = module->perf_map || (runtime->has_own_file_format && !module->binary);
+        if (!runtime->step || (!step.is_generated && module != (*found)->module))
             continue;
         step.machine = &walk->machine;
         step.is_call = walk->site.is_call;
-        step.is_generated = module->perf_map;
-        step.time = walker->sample->time;
+        step.time = walker->sample->is_asleep ? clock_monotonic() : walker->sample->time;
         step.count = 0;
         result = take_step(*found, &step, walk, out);
     }

@@ -91,6 +91,25 @@ static bool is_generated_code(void *context, uint64_t address)
         .module->perf_map;
 }
 
+static uint64_t find_text(void *context, const char *text)
+{
+    struct found_runtime *found = context;
+    struct elf_file *file = binary_elf(found->module->binary);
+    uint64_t address = file ? symbol_lookup_text(file, text) : 0;
+
+    input_end();
+    return address ? address + found->bias : 0;
+}
+
+static struct image *open_debug_file(void *context, const char *path, const char *magic)
+{
+    AUTO(target_file)
+    struct target_file file =
+        address_space_open_debug_file(((struct found_runtime *)context)->owner->space, path);
+
+    return image_of_format(&file, magic);
+}
+
 /* By what it exports: programs get renamed, and embed runtimes. */
 static void recognise(struct module *module)
 {
@@ -113,9 +132,10 @@ static void add(struct process_runtimes *owner, struct module *module)
         TAILQ_INIT(&host->by_use);
     }
     TAILQ_INSERT_TAIL(&host->by_use, found, use_link);
-    runtime_process_start(
-        &found->process, runtimes[module->runtime - 1],
-        (struct target_access){read_memory, find_symbol, is_generated_code, found}, host->sources);
+    runtime_process_start(&found->process, runtimes[module->runtime - 1],
+                          (struct target_access){read_memory, find_symbol, is_generated_code,
+                                                 find_text, open_debug_file, found},
+                          host->sources);
     found->owner = owner;
     found->module = module_retain(module);
     found->bias = address_space_bias(owner->space, module);

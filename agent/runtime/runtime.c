@@ -32,6 +32,9 @@ void runtime_process_forget(struct runtime_process *process, struct source_frame
     ARRAY_EACH (block, &process->blocks)
         free(*block);
     ARRAY_RELEASE(&process->blocks);
+    ARRAY_EACH (file, &process->files)
+        image_free(*file);
+    ARRAY_RELEASE(&process->files);
     map_release(&process->cache);
     process->block_left = process->memory = 0;
 }
@@ -110,6 +113,15 @@ struct cursor runtime_keep(struct runtime_process *process, struct cursor bytes)
         return (struct cursor){0};
     return cursor_over(memcpy(runtime_allocate(process, bytes.size), bytes.bytes, bytes.size),
                        bytes.size);
+}
+
+struct image *runtime_keep_file(struct runtime_process *process, struct image *file)
+{
+    if (file) {
+        process->memory += BLOCK_SIZE + image_memory(file); /* so that their number has a cap */
+        ARRAY_PUSH(&process->files, file);
+    }
+    return file;
 }
 
 void *runtime_add_entry(struct runtime_process *process, uint64_t key, size_t size)
@@ -197,8 +209,11 @@ bool runtime_follows_call(struct runtime_process *process, uint64_t address)
     uint8_t bytes[sizeof(before)];
 
     memcpy(bytes, &before, sizeof(bytes));
-    /* To a relative address, through a register, or through memory at a short or long offset. */
+    /* To a relative address, through a register, or through memory at no, a short or a long offset.
+     */
     return bytes[3] == 0xe8 || (bytes[6] == 0xff && (bytes[7] & 0xf8) == 0xd0) ||
+           (bytes[6] == 0xff && (bytes[7] & 0xf8) == 0x10) ||
+           (bytes[2] == 0xff && bytes[3] == 0x15) ||
            (bytes[5] == 0xff && (bytes[6] & 0xf8) == 0x50) ||
            (bytes[2] == 0xff && (bytes[3] & 0xf8) == 0x90);
 #else

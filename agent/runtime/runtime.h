@@ -6,6 +6,7 @@
  */
 #pragma once
 
+#include "agent/elf/image.h"
 #include "agent/runtime/stopped_capture.h"
 #include "agent/symbols/source_frames.h"
 #include "agent/unwind/rule.h"
@@ -22,6 +23,10 @@ struct target_access {
     /* In the runtime's own file; 0 if it has none. Only with `may_be_local` is it slow. */
     uint64_t (*find_symbol)(void *context, const char *name, bool may_be_local);
     bool (*is_generated_code)(void *context, uint64_t address);
+    /* Where these bytes first occur in the data of that file, or 0. It reads all of that. */
+    uint64_t (*find_text)(void *context, const char *text);
+    /* A file that starts with `magic`, as the process sees it; or NULL. The caller frees it. */
+    struct image *(*open_debug_file)(void *context, const char *path, const char *magic);
     void *context;
 };
 
@@ -38,6 +43,7 @@ struct runtime_process {
     struct source_frames *sources;
     struct map cache;
     ARRAY(void *) blocks;
+    ARRAY(struct image *) files;
     size_t block_left, memory;
     size_t loaded; /* bytes, for this stack */
 };
@@ -95,6 +101,7 @@ struct runtime {
     const char *symbol;          /* that its file exports */
     Virtprof__FrameKind kind;
     size_t state_size;
+    bool has_own_file_format; /* code in a file that is not ELF counts as generated */
     const struct role_pattern *function_roles, *thread_roles; /* the second may be NULL */
 
     enum attachment (*attach)(struct runtime_process *process);
@@ -139,6 +146,8 @@ uint64_t runtime_key(unsigned table, uint64_t first, uint64_t second);
 void *runtime_allocate(struct runtime_process *process, size_t size);
 /* A copy of the cursor's bytes that lasts as long. */
 struct cursor runtime_keep(struct runtime_process *process, struct cursor bytes);
+/* Frees `file`, which may be NULL, with the cache. Returns it. */
+struct image *runtime_keep_file(struct runtime_process *process, struct image *file);
 /* As runtime_allocate(), and puts them in the cache in place of what the key had. */
 void *runtime_add_entry(struct runtime_process *process, uint64_t key, size_t size);
 

@@ -247,6 +247,12 @@ uint64_t address_space_bias(struct address_space *space, const struct module *mo
     return largest ? -largest->shift : 0;
 }
 
+struct target_file address_space_open_debug_file(struct address_space *space, const char *path)
+{
+    return target_file_open(REQUEST_OPEN_DEBUG_FILE, &space->process, (struct file_request){0},
+                            path);
+}
+
 int address_space_open_memory(struct address_space *space)
 {
     if (space->memory.fd >= 0)

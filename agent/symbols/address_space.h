@@ -1,6 +1,7 @@
 /* Which module lies at each address of one process. */
 #pragma once
 
+#include "agent/broker/target_file.h"
 #include "agent/symbols/mapping.h"
 #include "agent/symbols/module.h"
 
@@ -30,6 +31,9 @@ uint32_t address_space_edition(const struct address_space *space);
 struct module *address_space_large_module(struct address_space *space, uint64_t size, size_t *at);
 /* What turns an address in a mapped file into one in the process. */
 uint64_t address_space_bias(struct address_space *space, const struct module *module);
+
+/* By its path as the process sees it. */
+struct target_file address_space_open_debug_file(struct address_space *space, const char *path);
 
 /* Returns 0, or the errno for which the process's memory cannot be read. */
 int address_space_open_memory(struct address_space *space);

@@ -19,6 +19,8 @@ enum trace_kind {
     TRACE_STACK,     /* its address, and the copy */
     TRACE_STEP,      /* is_call and is_generated as bits, and the registers */
     TRACE_CAPTURE,   /* the thread pointer */
+    TRACE_TEXT,      /* its address, and the text */
+    TRACE_FILE,      /* a debug file's path, and its bytes */
 };
 
 struct trace_header {

@@ -35,14 +35,42 @@ static bool read_memory(void *context, uint64_t address, void *into, size_t size
     return true;
 }
 
-static uint64_t find_symbol(void *context, const char *name, UNUSED bool may_be_local)
+/* Its number, or 0. Leaves `body` after the name. */
+static uint64_t find_named(const struct replayed *replayed, enum trace_kind kind, const char *name,
+                           struct cursor *body)
 {
-    struct cursor trace = ((struct replayed *)context)->trace, body;
+    struct cursor trace = replayed->trace;
 
-    for (struct trace_header header; next_record(&trace, &header, &body);)
-        if (header.kind == TRACE_SYMBOL && text_equal(cursor_string(&body), name))
+    for (struct trace_header header; next_record(&trace, &header, body);)
+        if (header.kind == kind && text_equal(cursor_string(body), name))
             return header.number;
     return 0;
+}
+
+static uint64_t find_symbol(void *context, const char *name, UNUSED bool may_be_local)
+{
+    return find_named(context, TRACE_SYMBOL, name, &(struct cursor){0});
+}
+
+static uint64_t find_text(void *context, const char *text)
+{
+    return find_named(context, TRACE_TEXT, text, &(struct cursor){0});
+}
+
+static struct image *open_debug_file(void *context, const char *path, UNUSED const char *magic)
+{
+    const struct replayed *replayed = context;
+    struct cursor body;
+
+    if (!find_named(replayed, TRACE_FILE, path, &body))
+        return NULL;
+
+    size_t size = cursor_left(&body);
+    AUTO_FREE uint8_t *bytes = duplicate(body.bytes + body.at, size);
+
+    for (size_t at = 0; replayed->tamper && at < size; at += TRACE_BLOCK)
+        replayed->tamper(bytes + at, MIN(size - at, TRACE_BLOCK), replayed->is_attached);
+    return image_of_bytes(bytes, size, 0);
 }
 
 static bool is_generated_code(void *context, uint64_t address)
@@ -127,9 +155,10 @@ void runtime_trace_replay(struct cursor trace, trace_tamperer *tamper, FILE *out
         else if (header.kind == TRACE_MEMORY && body.size == TRACE_BLOCK)
             map_put(&replayed.blocks, header.number, (void *)body.bytes);
     }
-    runtime_process_start(
-        &process, runtimes[runtime],
-        (struct target_access){read_memory, find_symbol, is_generated_code, &replayed}, sources);
+    runtime_process_start(&process, runtimes[runtime],
+                          (struct target_access){read_memory, find_symbol, is_generated_code,
+                                                 find_text, open_debug_file, &replayed},
+                          sources);
 
     enum attachment attachment = process.runtime->attach(&process);
 

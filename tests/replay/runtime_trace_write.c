@@ -57,6 +57,27 @@ static uint64_t find_symbol(void *context, const char *name, bool may_be_local)
     return address;
 }
 
+static uint64_t find_text(void *context, const char *text)
+{
+    uint64_t address = real.target.find_text(context, text);
+
+    put(TRACE_TEXT, address, text, strlen(text) + 1);
+    return address;
+}
+
+static struct image *open_debug_file(void *context, const char *path, const char *magic)
+{
+    struct image *file = real.target.open_debug_file(context, path, magic);
+    AUTO(buffer) struct buffer record = {0};
+
+    if (file) {
+        buffer_append(&record, path, strlen(path) + 1);
+        buffer_append(&record, image_load(file, 0, image_size(file)).bytes, image_size(file));
+        put(TRACE_FILE, true, record.bytes, record.size);
+    }
+    return file;
+}
+
 static bool is_generated_code(void *context, uint64_t address)
 {
     bool is_generated = real.target.is_generated_code(context, address);
@@ -110,10 +131,10 @@ static void trace_runtime(struct found_runtime *found, pid_t tid)
     real.target = process->target;
     traced.step = traced.step ? take_step : NULL;
     runtime_process_release(process);
-    runtime_process_start(
-        process, &traced,
-        (struct target_access){read_memory, find_symbol, is_generated_code, found},
-        found->owner->host->sources);
+    runtime_process_start(process, &traced,
+                          (struct target_access){read_memory, find_symbol, is_generated_code,
+                                                 find_text, open_debug_file, found},
+                          found->owner->host->sources);
     put(TRACE_RUNTIME, found->module->runtime - 1, NULL, 0);
     traced.attach(process);
     trace_stack(found, tid);
