@@ -15,6 +15,7 @@ const struct runtime *const runtimes[RUNTIME_COUNT] = {
     &cpython_runtime,
     &hotspot_runtime,
     &v8_runtime,
+    &dotnet_runtime,
 };
 
 void runtime_process_start(struct runtime_process *process, const struct runtime *runtime,

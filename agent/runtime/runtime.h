@@ -115,10 +115,10 @@ struct runtime {
     uint64_t (*find_thread_pointer)(struct runtime_process *process, uint64_t sp, bool is_main);
 };
 
-#define RUNTIME_COUNT 3
+#define RUNTIME_COUNT 4
 
 extern const struct runtime *const runtimes[RUNTIME_COUNT];
-extern const struct runtime cpython_runtime, hotspot_runtime, v8_runtime;
+extern const struct runtime cpython_runtime, hotspot_runtime, v8_runtime, dotnet_runtime;
 
 /* Takes a reference to `sources`. */
 void runtime_process_start(struct runtime_process *process, const struct runtime *runtime,
