@@ -9,10 +9,8 @@
 
 static enum symbol_source symbol_source_of(struct module *module)
 {
-    if (module->perf_map) {
-        perf_map_update(module->perf_map);
-        return perf_map_is_empty(module->perf_map) ? SYMBOLS_NONE : SYMBOLS_FULL;
-    }
+    if (module->perf_map)
+        return jit_module_has_names(module) ? SYMBOLS_FULL : SYMBOLS_NONE;
     if (!module->binary || !binary_elf(module->binary))
         return SYMBOLS_NONE;
     if (binary_has_all_names(module->binary))

@@ -61,6 +61,7 @@ struct stack stack_walk(struct stack_walker *walker, struct thread_state state)
 {
     size_t count = walker->kernel_count = MIN(state.kernel.length, STACK_DEPTH_LIMIT / 2);
 
+    module_cache_begin_sample(walker->modules, state.time);
     for (size_t i = 0; i < count; i++)
         walker->frames[i] = frame_in_kernel(walker->modules, state.kernel.addresses[i] - (i > 0));
     if (!state.user)

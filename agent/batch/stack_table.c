@@ -1,5 +1,6 @@
 #include "agent/batch/stack_table.h"
 
+#include "agent/elf/memory_budget.h"
 #include "common/hash.h"
 #include "common/intern.h"
 #include "common/map.h"
@@ -91,6 +92,7 @@ void stack_table_symbolize(struct stack_table *table)
             frame_describe(*frame_at(table, table->frames_symbolized++));
 
         dictionary_add_frame(table->dictionary, &frame);
+        budget_enforce();
     }
 }
 

@@ -28,7 +28,9 @@ enum broker_request {
     REQUEST_LOOK,             /* struct file_request; gives a struct file_reply without a file */
     REQUEST_OPEN_MAPPED,      /* struct file_request and a path; gives a struct file_reply */
     REQUEST_OPEN_DEBUG_FILE,  /* the same */
-    REQUEST_OPEN_PERF_MAP,    /* the same, without a path */
+    REQUEST_OPEN_PERF_MAP,    /* the same; the broker makes the path itself */
+    REQUEST_OPEN_JITDUMP,     /* the same */
+    REQUEST_OPEN_ARCHIVE,     /* the same, for a file of any kind that code is mapped from */
     REQUEST_READ_REMOTE,      /* struct span_request, with the file; gives bytes */
     REQUEST_RELEASE_VIEW,     /* its number; has no reply */
     REQUEST_OPEN_EVENT,       /* struct event_request; gives a descriptor */

@@ -2,6 +2,7 @@
 
 #include "agent/broker/current_input.h"
 #include "agent/elf/debug_file.h"
+#include "agent/elf/memory_budget.h"
 #include "agent/elf/plt.h"
 #include "agent/elf/symbol_lookup.h"
 #include "agent/elf/symbol_table.h"
@@ -17,7 +18,7 @@ struct binary {
     uint32_t view;
     uint64_t key;
     struct buffer name;
-    bool is_used;
+    struct budget_item budget;
 
     struct elf_file *file;
     struct eh_frame *eh_frame;
@@ -29,19 +30,20 @@ struct binary {
     struct symbol_table *symbols[2]; /* .symtab, from wherever it is; and .dynsym */
 };
 
-struct binary *binary_new(struct image *image, const char *path, uint32_t view, uint64_t key)
+static size_t measure(const void *owner)
 {
-    struct binary *binary = NEW(struct binary);
+    const struct binary *binary = owner;
 
-    binary->image = image;
-    binary->path = text_copy(path);
-    binary->view = view_retain(view);
-    binary->key = key;
-    return binary;
+    return (binary->file ? image_memory(binary->file->image) : 0) +
+           (binary->debug_file ? image_memory(binary->debug_file->image) : 0) +
+           eh_frame_memory(binary->eh_frame) + eh_frame_memory(binary->debug_frame) +
+           symbol_table_memory(binary->symbols[0]) + symbol_table_memory(binary->symbols[1]);
 }
 
-void binary_unload(struct binary *binary)
+static void unload(void *owner)
 {
+    struct binary *binary = owner;
+
     if (!binary->file)
         return;
     TABLE_EACH (table, binary->symbols)
@@ -54,15 +56,31 @@ void binary_unload(struct binary *binary)
     *binary = (struct binary){.image = elf_file_close(binary->file),
                               .path = binary->path,
                               .view = binary->view,
-                              .key = binary->key};
+                              .key = binary->key,
+                              .budget = binary->budget};
     image_unload(binary->image);
+}
+
+static const struct budget_kind binary_budget = {measure, unload, .is_quick_to_read = true};
+
+struct binary *binary_new(struct image *image, const char *path, uint32_t view, uint64_t key)
+{
+    struct binary *binary = NEW(struct binary);
+
+    binary->image = image;
+    binary->path = text_copy(path);
+    binary->view = view_retain(view);
+    binary->key = key;
+    binary->budget = (struct budget_item){.kind = &binary_budget, .owner = binary};
+    return binary;
 }
 
 void binary_free(struct binary *binary)
 {
     if (!binary)
         return;
-    binary_unload(binary);
+    unload(binary);
+    budget_remove(&binary->budget);
     image_free(binary->image);
     view_release(binary->view);
     free(binary->path);
@@ -76,25 +94,10 @@ uint64_t binary_size(const struct binary *binary)
     return image ? image_size(image) : 0;
 }
 
-size_t binary_memory(const struct binary *binary)
-{
-    return (binary->file ? image_memory(binary->file->image) : 0) +
-           (binary->debug_file ? image_memory(binary->debug_file->image) : 0) +
-           symbol_table_memory(binary->symbols[0]) + symbol_table_memory(binary->symbols[1]);
-}
-
-bool binary_take_use(struct binary *binary)
-{
-    bool was_used = binary->is_used;
-
-    binary->is_used = false;
-    return was_used;
-}
-
 struct elf_file *binary_elf(struct binary *binary)
 {
     input_begin(binary->key, binary->path);
-    binary->is_used = true;
+    budget_use(&binary->budget);
     if (binary->image) {
         binary->file = elf_file_new(TAKE(binary->image));
         if (binary->file) {
@@ -138,7 +141,7 @@ bool binary_find_go_function(struct binary *binary, uint64_t address, struct go_
 
 static const char *find_function(struct binary *binary, uint64_t address)
 {
-    if (!binary->tried_symbols) {
+    if (!binary->tried_symbols && !budget_is_thrashing(&binary->budget, binary->path)) {
         binary->symbols[0] = symbol_table_new(unstripped(binary), SHT_SYMTAB);
         binary->symbols[1] = symbol_table_new(binary->file, SHT_DYNSYM);
         binary->tried_symbols = true;

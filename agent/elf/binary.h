@@ -15,13 +15,8 @@ void binary_free(struct binary *binary);
 DEFINE_AUTO(binary)
 
 uint64_t binary_size(const struct binary *binary);
-/* Bytes held of what has been read. Unloading frees them, to be read again when they are needed. */
-size_t binary_memory(const struct binary *binary);
-void binary_unload(struct binary *binary);
-/* Whether anything was asked of it since the last call. */
-bool binary_take_use(struct binary *binary);
 
-/* NULL if the file is damaged. */
+/* NULL if the file is damaged. It lasts until memory_budget.h evicts. */
 struct elf_file *binary_elf(struct binary *binary);
 
 /* Addresses are those of the file, as objdump shows them. */

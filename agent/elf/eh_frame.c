@@ -12,7 +12,7 @@ struct indexed_entry {
 };
 
 struct eh_frame {
-    struct elf_file *file;
+    struct elf_file *file; /* or NULL, and then the section is our own */
     bool is_eh_frame;
     Elf_Data section;     /* for .eh_frame, loaded an entry at a time */
     uint64_t file_offset; /* these two for .eh_frame only */
@@ -47,12 +47,14 @@ static uint64_t read_pointer(struct cursor *cursor, uint8_t encoding, uint64_t b
 static bool read_raw(struct eh_frame *table, uint64_t offset, size_t most, Dwarf_CFI_Entry *raw,
                      Dwarf_Off *next)
 {
+    static const unsigned char native[EI_NIDENT] = {
+        [EI_CLASS] = ELFCLASS64, [EI_DATA] = ELFDATA2LSB};
     Elf_Data section = table->section;
 
     if (offset >= section.d_size)
         return false;
     section.d_size = MIN(section.d_size, offset + most);
-    if (table->is_eh_frame) {
+    if (table->is_eh_frame && table->file) {
         struct cursor start = image_load(table->file->image, table->file_offset + offset, 4);
         uint64_t size = cursor_u32(&start);
 
@@ -60,8 +62,8 @@ static bool read_raw(struct eh_frame *table, uint64_t offset, size_t most, Dwarf
             image_load(table->file->image, table->file_offset + offset, 4 + size).failed)
             return false;
     }
-    return dwarf_next_cfi(table->file->header.e_ident, &section, table->is_eh_frame, offset, next,
-                          raw) == 0;
+    return dwarf_next_cfi(table->file ? table->file->header.e_ident : native, &section,
+                          table->is_eh_frame, offset, next, raw) == 0;
 }
 
 /* Returns how the entries that share `common` encode their addresses, or DW_EH_PE_omit. */
@@ -201,11 +203,39 @@ struct eh_frame *eh_frame_of_debug_frame(struct elf_file *file)
     return duplicate(&table, sizeof(table));
 }
 
+/* Writers differ in how they align it, but a lone entry can only start where the code does. */
+struct eh_frame *eh_frame_after_code(struct cursor bytes, struct range code)
+{
+    struct eh_frame table = {
+        .is_eh_frame = true,
+        .section = {.d_buf = duplicate(bytes.bytes, bytes.size), .d_size = bytes.size},
+        .address = code.start + roundup(code.end - code.start, 8),
+    };
+
+    build_index(&table);
+    if (table.index.count == 1) {
+        table.address += code.start - table.index.items[0].start;
+        table.index.items[0].start = code.start;
+    }
+    return duplicate(&table, sizeof(table));
+}
+
 void eh_frame_free(struct eh_frame *table)
 {
-    if (table)
-        ARRAY_RELEASE(&table->index);
+    if (!table)
+        return;
+    if (!table->file)
+        free(table->section.d_buf);
+    ARRAY_RELEASE(&table->index);
     free(table);
+}
+
+size_t eh_frame_memory(const struct eh_frame *table)
+{
+    if (!table)
+        return 0;
+    return sizeof(*table) + table->index.capacity * sizeof(*table->index.items) +
+           (table->file && table->is_eh_frame ? 0 : table->section.d_size);
 }
 
 /* The offset of the last entry that starts at or before `address`, or UINT64_MAX. */

@@ -18,7 +18,11 @@ struct eh_frame;
 /* NULL if the file has no such table. The file must outlive it. */
 struct eh_frame *eh_frame_of_eh_frame(struct elf_file *file);
 struct eh_frame *eh_frame_of_debug_frame(struct elf_file *file);
+/* A copy of a JIT's table for one function, whose addresses count as if it followed the code. */
+struct eh_frame *eh_frame_after_code(struct cursor bytes, struct range code);
 void eh_frame_free(struct eh_frame *table);
+/* Bytes held, besides those of the file's image. */
+size_t eh_frame_memory(const struct eh_frame *table);
 
 /* `table` may be NULL. */
 bool eh_frame_find(struct eh_frame *table, uint64_t address, struct frame_entry *entry);

@@ -236,3 +236,12 @@ uint64_t elf_file_bias(const struct elf_file *file, uint64_t offset, uint64_t si
     }
     return bias;
 }
+
+bool elf_file_has_code_in(const struct elf_file *file, uint64_t offset, uint64_t size)
+{
+    ARRAY_EACH (segment, &file->segments)
+        if (segment->p_type == PT_LOAD && segment->p_flags & PF_X &&
+            segment->p_offset < offset + size && offset < segment->p_offset + segment->p_filesz)
+            return true;
+    return false;
+}

@@ -52,3 +52,5 @@ const GElf_Phdr *elf_file_segment_at(const struct elf_file *file, uint64_t addre
 struct cursor elf_file_code(struct elf_file *file, uint64_t address, size_t size);
 /* What turns a file offset into an address, in a mapping of `size` bytes from `offset`. */
 uint64_t elf_file_bias(const struct elf_file *file, uint64_t offset, uint64_t size);
+/* Whether such a mapping has any part of an executable segment. */
+bool elf_file_has_code_in(const struct elf_file *file, uint64_t offset, uint64_t size);

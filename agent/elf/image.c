@@ -13,7 +13,7 @@
 #include <unistd.h>
 
 #define MAX_FILE_SIZE (64 * KIB * MIB)
-#define MAX_LOADED (256 * MIB)
+#define MAX_LOADED (96 * MIB)
 #define HEAD_SIZE KIB /* the headers, and the build ID in nearly every file */
 
 /* A descriptor reads several times faster than a mapping, but few can be spared: large files do. */
@@ -27,7 +27,7 @@
 static atomic_int descriptor_count, huge_count;
 
 struct image {
-    uint64_t size, origin;
+    uint64_t start, size, origin; /* the first is an offset in the file */
     /* A file is held by one of these two. With neither, the copy is all there is. */
     struct target_file file;
     uint8_t *mapping; /* only the kernel reads it */
@@ -55,27 +55,27 @@ static bool hold(struct image *image, const struct target_file *file)
         return true;
     }
 
-    void *mapping = mmap(NULL, image->size, PROT_READ, MAP_PRIVATE, file->fd, 0);
+    void *mapping = mmap(NULL, image->size, PROT_READ, MAP_PRIVATE, file->fd, (off_t)image->start);
 
     image->mapping = mapping == MAP_FAILED ? NULL : mapping;
     return image->mapping;
 }
 
-struct image *image_of_format(const struct target_file *file, const char *magic)
+static struct image *image_at(const struct target_file *file, uint64_t start, const char *magic)
 {
     uint8_t head[HEAD_SIZE];
-    uint64_t size = file->status.st_size;
+    uint64_t size = file->status.st_size - start;
 
     if (file->fd < 0 || size > MAX_FILE_SIZE ||
         (size > HUGE_FILE_SIZE && huge_count >= MAX_HUGE_FILES))
         return NULL;
 
-    ssize_t got = target_file_read(file, head, MIN(sizeof(head), size), 0);
+    ssize_t got = target_file_read(file, head, MIN(sizeof(head), size), start);
 
     if (got < (ssize_t)strlen(magic) || memcmp(head, magic, strlen(magic)) != 0)
         return NULL;
 
-    struct image image = {.size = size, .head_hash = hash_bytes(head, got)};
+    struct image image = {start, size, .head_hash = hash_bytes(head, got)};
 
     if (!hold(&image, file))
         return NULL;
@@ -85,7 +85,17 @@ struct image *image_of_format(const struct target_file *file, const char *magic)
 
 struct image *image_of_file(const struct target_file *file)
 {
-    return image_of_format(file, ELFMAG);
+    return image_at(file, 0, ELFMAG);
+}
+
+struct image *image_of_format(const struct target_file *file, const char *magic)
+{
+    return image_at(file, 0, magic);
+}
+
+struct image *image_inside_file(const struct target_file *file, uint64_t start)
+{
+    return image_at(file, start, ELFMAG);
 }
 
 struct image *image_of_bytes(const void *bytes, size_t size, uint64_t origin)
@@ -134,7 +144,9 @@ uint64_t image_origin(const struct image *image)
 
 size_t image_memory(const struct image *image)
 {
-    return has_file(image) ? image->loaded : image->size;
+    if (has_file(image))
+        return image->loaded + (image->has_chunk ? image->size / image->chunk_size : 0);
+    return image->origin ? 0 : image->size;
 }
 
 static bool copy_through_pipe(uint8_t *into, const uint8_t *from, size_t size)
@@ -171,7 +183,7 @@ static bool read_file(struct image *image, uint64_t offset, void *into, size_t s
 {
     if (image->mapping)
         return copy_by_kernel(into, image->mapping + offset, size);
-    return target_file_read(&image->file, into, size, offset) == (ssize_t)size;
+    return target_file_read(&image->file, into, size, image->start + offset) == (ssize_t)size;
 }
 
 /* A file that was overwritten in place would give another program's names. */
@@ -259,7 +271,7 @@ struct cursor image_load(struct image *image, uint64_t offset, uint64_t size)
 
 const char *image_string(struct image *image, uint64_t offset, uint64_t limit)
 {
-    for (uint64_t size = 128; size <= 32 * KIB; size *= 4) {
+    for (uint64_t size = 128; size <= 64 * KIB; size *= 8) {
         struct cursor bytes = image_load(image, offset, MIN(size, limit));
         const char *string = cursor_string(&bytes);
 

@@ -17,13 +17,15 @@ struct image;
 struct image *image_of_file(const struct target_file *file);
 /* The same for a file that starts with `magic`. */
 struct image *image_of_format(const struct target_file *file, const char *magic);
+/* The same for an ELF image that begins at `start`, a multiple of the page size, of any file. */
+struct image *image_inside_file(const struct target_file *file, uint64_t start);
 /* `origin` is where a process had loaded the bytes, or 0 if they are a file's. */
 struct image *image_of_bytes(const void *bytes, size_t size, uint64_t origin);
 void image_free(struct image *image);
 
 uint64_t image_size(const struct image *image);
 uint64_t image_origin(const struct image *image);
-/* Bytes that are in the copy. */
+/* Bytes that are in the copy, and can be given back. */
 size_t image_memory(const struct image *image);
 
 /* Fills a part of the copy. The cursor has failed if the file no longer has those bytes. */

@@ -111,7 +111,7 @@ void symbol_table_free(struct symbol_table *table)
 
 size_t symbol_table_memory(const struct symbol_table *table)
 {
-    return table ? table->symbols.count * sizeof(struct symbol) : 0;
+    return table ? table->symbols.capacity * sizeof(struct symbol) : 0;
 }
 
 /* NULL for the assembler's own marks, such as arm64's $x. */

@@ -132,6 +132,8 @@ static const struct {
     [REQUEST_OPEN_MAPPED] = {WORKER, serve_open_mapped},
     [REQUEST_OPEN_DEBUG_FILE] = {WORKER, serve_open_debug_file},
     [REQUEST_OPEN_PERF_MAP] = {WORKER, serve_open_perf_map},
+    [REQUEST_OPEN_JITDUMP] = {WORKER, serve_open_jitdump},
+    [REQUEST_OPEN_ARCHIVE] = {WORKER, serve_open_archive},
     [REQUEST_READ_REMOTE] = {WORKER, serve_read_remote},
     [REQUEST_RELEASE_VIEW] = {WORKER, serve_release_view},
     [REQUEST_OPEN_EVENT] = {WORKER, serve_open_event},

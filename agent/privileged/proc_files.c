@@ -29,7 +29,7 @@ static const struct allowed_path {
     {OF_THREAD "/@(stat|schedstat|cgroup)", FILE_CONTENTS, true},
     {OF_THREAD "/syscall", FILE_CONTENTS, false},
     {OF_TARGET "/@(stat|status)", FILE_CONTENTS, true},
-    {OF_TARGET "/@(cmdline|maps)", FILE_CONTENTS, false},
+    {OF_TARGET "/@(auxv|cmdline|maps)", FILE_CONTENTS, false},
     {OF_TARGET "/exe", FILE_LINK, false},
     {OF_TARGET "/map_files/+([-0-9a-f])", FILE_LINK, false},
     {OF_TARGET "/task", FILE_NAMES, false},

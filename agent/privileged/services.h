@@ -36,7 +36,7 @@ file_reader read_without_stalling;
 
 /* target_files.c */
 service serve_look, serve_open_mapped, serve_open_debug_file, serve_open_perf_map;
-service serve_read_remote, serve_release_view;
+service serve_open_jitdump, serve_open_archive, serve_read_remote, serve_release_view;
 void release_held_views(struct broker_state *state);
 
 /* kernel_objects.c */

@@ -1,5 +1,6 @@
 /* Finding a target's programs, debug files and perf map, also after all of it has gone. */
 #include "agent/privileged/services.h"
+#include "agent/symbols/mapping.h"
 #include "common/task.h"
 #include "common/text.h"
 
@@ -8,6 +9,7 @@
 #include <inttypes.h>
 
 #define MAX_THREADS_TRIED 8
+#define JITDUMP_MAGIC "DTiJ"
 
 /* One request for a file. */
 struct file_search {
@@ -134,7 +136,7 @@ static bool find_by_link(struct file_search *search)
             keep_if_mapped(search, file_find_in_proc(program, search->path)));
 }
 
-/* For a process that went before it was seen, and for a chroot, whose paths /proc gives as ours. */
+/* For a process that went before it was seen. */
 static void find_in_any_view(struct file_search *search)
 {
     AUTO(array) ARRAY(struct target_fs *) views = {0};
@@ -151,39 +153,100 @@ static void find_in_any_view(struct file_search *search)
 }
 
 /* The very file that is mapped, never another that has taken its path. */
+static void find_mapped(struct file_search *search)
+{
+    if (!find_by_link(search) &&
+        !keep_if_mapped(search, target_fs_find(search->view, search->path)) &&
+        !keep_if_mapped(search, target_fs_find_outside(search->view, search->path)))
+        find_in_any_view(search);
+}
+
 int serve_open_mapped(struct broker_state *state, struct exchange *exchange)
 {
     AUTO(file_search) struct file_search search = begin_search(state, exchange);
 
-    if (!find_by_link(&search) &&
-        !keep_if_mapped(&search, target_fs_find(search.view, search.path)))
-        find_in_any_view(&search);
+    find_mapped(&search);
     return end_search(&search, ELFMAG, exchange);
+}
+
+int serve_open_jitdump(struct broker_state *state, struct exchange *exchange)
+{
+    AUTO(file_search) struct file_search search = begin_search(state, exchange);
+
+    find_mapped(&search);
+    return end_search(&search, JITDUMP_MAGIC, exchange);
+}
+
+static bool find_if_asked_for(void *context, const struct mapping *mapping)
+{
+    struct file_search *search = context;
+
+    if (mapping->end <= search->request.start)
+        return true;
+    if (mapping->inode && mapping->inode == search->request.inode) {
+        const char *asked = search->path;
+
+        search->request = mapping_request(mapping);
+        search->path = mapping->path;
+        find_mapped(search);
+        search->path = search->found.path = asked;
+    }
+    return false;
+}
+
+/* It may be any file, so the kernel must confirm that the target runs code from it. */
+int serve_open_archive(struct broker_state *state, struct exchange *exchange)
+{
+    AUTO(file_search) struct file_search search = begin_search(state, exchange);
+
+    if (search.reply.is_alive)
+        mapping_list(search.reply.process.tid, 'x', find_if_asked_for, &search);
+    return end_search(&search, "", exchange);
+}
+
+/* A daemon that has called chroot() left its files, and any that it had opened, outside. */
+static void find_on_both_sides(struct file_search *search, const char *path,
+                               bool (*is_fit)(const struct file_search *search))
+{
+    search->found = target_fs_find(search->view, path);
+    if (is_fit(search))
+        return;
+    found_file_auto(&search->found);
+    search->found = target_fs_find_outside(search->view, path);
+    if (!is_fit(search))
+        found_file_auto(&search->found);
+}
+
+static bool is_readable(const struct file_search *search)
+{
+    return search->found.owner_can_read;
 }
 
 int serve_open_debug_file(struct broker_state *state, struct exchange *exchange)
 {
     AUTO(file_search) struct file_search search = begin_search(state, exchange);
 
-    search.found = target_fs_find(search.view, search.path);
-    if (!search.found.owner_can_read)
-        found_file_auto(&search.found);
+    find_on_both_sides(&search, search.path, is_readable);
     return end_search(&search, text_ends_with(search.path, ".pdb") ? PORTABLE_PDB_MAGIC : ELFMAG,
                       exchange);
 }
 
 /* Anyone can write in /tmp, so the file must be the process's own, or root's. */
+static bool is_own_map(const struct file_search *search)
+{
+    const struct found_file *found = &search->found;
+
+    return found->owner_can_read && !found->is_behind_link &&
+           found->status.st_mtime >= search->request.not_before &&
+           (found->status.st_uid == target_fs_owner(search->view) || found->status.st_uid == 0);
+}
+
 int serve_open_perf_map(struct broker_state *state, struct exchange *exchange)
 {
     AUTO(file_search) struct file_search search = begin_search(state, exchange);
     AUTO_FREE char *path = text_format("/tmp/perf-%d.map", search.reply.process.inner_pid);
-    struct found_file *found = &search.found;
 
-    *found = target_fs_find(search.view, path);
-    if (!found->owner_can_read || found->is_behind_link ||
-        found->status.st_mtime < search.request.not_before ||
-        (found->status.st_uid != target_fs_owner(search.view) && found->status.st_uid != 0))
-        found_file_auto(found);
+    find_on_both_sides(&search, path, is_own_map);
     return end_search(&search, "", exchange);
 }
 

@@ -328,6 +328,30 @@ struct found_file target_fs_find(const struct target_fs *view, const char *path)
     return found;
 }
 
+/* Only its own root stops a process that goes up, and we have another. */
+struct found_file target_fs_find_outside(const struct target_fs *view, const char *path)
+{
+    struct stat status, above;
+    AUTO_CLOSE int top = view ? open_root(view, path, &status) : -1;
+    int height = 0;
+
+    for (; top >= 0 && height < MAX_LINKS; height++, status = above) {
+        AUTO_CLOSE int below = top;
+
+        top = open_handle(below, "..", 0, status.st_dev, path, &above);
+        if (top < 0 || (above.st_dev == status.st_dev && above.st_ino == status.st_ino))
+            break;
+    }
+    if (top < 0 || height == 0)
+        return target_fs_find(NULL, path);
+
+    struct target_fs outside = {.fs_credentials = view->fs_credentials, .root = top};
+
+    outside.fs_credentials.root_device = status.st_dev;
+    outside.fs_credentials.root_inode = status.st_ino;
+    return target_fs_find(&outside, path);
+}
+
 struct found_file file_find_in_proc(const char *link, const char *path)
 {
     struct found_file found = {.handle = -1, .path = path};

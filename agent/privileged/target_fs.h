@@ -52,5 +52,7 @@ int found_file_open(const struct found_file *file, const char *magic, bool *is_r
 ssize_t remote_file_read(int handle, void *into, size_t size, uint64_t offset);
 
 struct found_file target_fs_find(const struct target_fs *view, const char *path);
+/* The same from the root of its mount namespace. It finds nothing unless that is another. */
+struct found_file target_fs_find_outside(const struct target_fs *view, const char *path);
 /* Follows one of the kernel's own links, such as /proc/PID/exe, which should lead to `path`. */
 struct found_file file_find_in_proc(const char *link, const char *path);

@@ -283,7 +283,7 @@ static void put_native(struct mixed_walker *walker, struct assembly *assembly, s
     enum native_role role = role_of(walker, frame);
 
     /* The trampolines of Python's -X perf would name each function a second time. */
-    if (walker->heap_count && frame.module->perf_map && perf_map_is_pythons(frame.module->perf_map))
+    if (walker->heap_count && frame.module->perf_map && jit_module_is_pythons(frame.module))
         return;
     if (found && !assembly->has_source && !assembly->shows_own &&
         found->process.runtime->thread_roles)

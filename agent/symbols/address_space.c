@@ -1,7 +1,8 @@
 #include "agent/symbols/address_space.h"
 
-#include "agent/symbols/module_internal.h"
+#include "agent/symbols/moved_text.h"
 #include "agent/symbols/process_memory.h"
+#include "common/clock.h"
 #include "common/log.h"
 
 #include <errno.h>
@@ -14,6 +15,8 @@ struct region {
     /* Added to an address, this gives the offset in the file; once placed, the file's address. */
     uint64_t shift;
     bool is_placed;
+    bool may_be_generated; /* it is of a file, but not of one's code, so a JIT may have a name */
+    bool covers_file;      /* it has taken the place of a file's code, and may be a copy of that */
 };
 
 struct address_space {
@@ -25,6 +28,7 @@ struct address_space {
     int memory_error; /* -1 until it is needed */
     uint32_t edition;
     struct module *jit, *parents_jit;
+    int64_t forked_at;
     size_t turned_away;
 };
 
@@ -47,6 +51,7 @@ struct address_space *address_space_fork(const struct address_space *parent, pid
     space->memory_error = space->memory.fd = -1;
     space->edition = parent->edition;
     space->parents_jit = module_retain(parent->jit ?: parent->parents_jit);
+    space->forked_at = space->parents_jit ? clock_monotonic() : 0;
     ARRAY_RESERVE(&space->regions, parent->regions.count);
     ARRAY_EACH (region, &parent->regions) {
         ARRAY_PUSH(&space->regions, *region);
@@ -62,8 +67,10 @@ void address_space_free(struct address_space *space)
     ARRAY_EACH (region, &space->regions)
         module_release(region->module);
     ARRAY_RELEASE(&space->regions);
-    if (space->jit)
-        perf_map_outlive_process(space->jit->perf_map);
+    if (space->jit) {
+        jit_file_outlive_process(space->jit->perf_map);
+        jit_file_outlive_process(space->jit->jitdump);
+    }
     module_release(space->jit);
     module_release(space->parents_jit);
     view_release(space->process.view);
@@ -75,7 +82,8 @@ void address_space_free(struct address_space *space)
 static struct module *jit_of(struct address_space *space)
 {
     if (!space->jit)
-        space->jit = module_of_jit(space->cache, &space->process, space->parents_jit);
+        space->jit =
+            module_of_jit(space->cache, &space->process, space->parents_jit, space->forked_at);
     return space->jit;
 }
 
@@ -88,14 +96,20 @@ static struct region part_of(const struct region *region, uint64_t start, uint64
     return part;
 }
 
+static bool holds_file(const struct region *region)
+{
+    return region->covers_file || (region->module && region->module->binary);
+}
+
 /* The kernel does not tell of munmap(), so what a new mapping overlaps is what has gone. */
 static void insert(struct address_space *space, struct region added)
 {
     size_t end = COUNT_STARTED_BY(&space->regions, added.range.end - 1), first = end, count = 0;
     struct region *regions = ARRAY_RESERVE(&space->regions, 2), parts[3];
 
-    while (first > 0 && regions[first - 1].range.end > added.range.start)
-        first--;
+    for (; first > 0 && regions[first - 1].range.end > added.range.start; first--)
+        added.covers_file |= !added.is_placed && holds_file(&regions[first - 1]);
+    added.covers_file &= !added.module || added.module->is_deleted;
     if (first < end && regions[first].range.start < added.range.start)
         parts[count++] = part_of(&regions[first], regions[first].range.start, added.range.start);
     parts[count++] = added;
@@ -126,6 +140,14 @@ static void drop_stale_regions(struct address_space *space)
 
 static void add(struct address_space *space, const struct mapping *mapping)
 {
+    pid_t named_pid;
+
+    if (jitdump_is_at(mapping->path, &named_pid)) {
+        process_view_update(&space->process);
+        jit_module_add_jitdump(jit_of(space), &space->process, mapping, named_pid);
+        return;
+    }
+
     struct module *module = module_of_mapping(space->cache, &space->process, mapping);
     /* What kernels give as the offset of the vDSO and its like is not one. */
     uint64_t offset = mapping->path[0] == '/' ? mapping->offset : 0;
@@ -154,39 +176,106 @@ static bool add_listed(void *context, const struct mapping *mapping)
     return space->regions.count < MAX_REGIONS * 3 / 4;
 }
 
+static void find_moved_text(struct address_space *space)
+{
+    AUTO(array) ARRAY(struct range) copies = {0};
+    AUTO(array) moved_text_list found = {0};
+
+    ARRAY_EACH (region, &space->regions) {
+        region->covers_file = false;
+        if (moved_text_may_be_in(region->module))
+            ARRAY_PUSH(&copies, region->range);
+    }
+    moved_text_find(space->cache, &space->process, copies.items, copies.count, &found);
+    ARRAY_EACH (text, &found)
+        insert(space, (struct region){text->range, text->module, -text->bias, .is_placed = true});
+    space->edition += found.count;
+}
+
 bool address_space_load(struct address_space *space)
 {
     process_view_update(&space->process);
-    return mapping_list(space->process.tid, 'x', add_listed, space);
+    if (!mapping_list(space->process.tid, 'x', add_listed, space))
+        return false;
+    find_moved_text(space);
+    return true;
+}
+
+static bool place_in_own_file(struct region *region)
+{
+    const struct elf_file *file = module_elf(region->module);
+    uint64_t offset = region->range.start + region->shift;
+    uint64_t size = region->range.end - region->range.start;
+
+    if (!file || !elf_file_has_code_in(file, offset, size))
+        return false;
+    region->shift += elf_file_bias(file, offset, size);
+    return true;
+}
+
+/* Loaders map libraries straight from archives, and from the ends of programs. */
+static bool place_in_inner_file(struct address_space *space, struct region *region)
+{
+    struct mapping mapping = {region->range.start, region->range.end,
+                              region->range.start + region->shift, .inode = region->module->inode};
+    uint64_t image_offset;
+    struct module *inner =
+        mapping.offset && mapping.inode
+            ? module_inside(region->module, &space->process, &mapping, &image_offset)
+            : NULL;
+
+    if (!inner)
+        return false;
+    module_release(region->module);
+    region->module = inner;
+    region->shift -= image_offset;
+    return place_in_own_file(region);
 }
 
 /* Reads the file's headers, so it waits until the region's code is seen to run. */
-static void place(struct region *region)
+static void place(struct address_space *space, struct region *region)
 {
-    const struct elf_file *file =
-        region->module->binary ? binary_elf(region->module->binary) : NULL;
+    region->is_placed = true;
+    if (!region->module || place_in_own_file(region) || place_in_inner_file(space, region))
+        return;
 
+    const struct elf_file *file = module_elf(region->module);
+
+    region->may_be_generated = region->module->path[0] == '/';
     if (file)
         region->shift += elf_file_bias(file, region->range.start + region->shift,
                                        region->range.end - region->range.start);
-    region->is_placed = true;
+}
+
+/* Gives it placed, or NULL. */
+static struct region *find_region(struct address_space *space, uint64_t address)
+{
+    size_t started = COUNT_STARTED_BY(&space->regions, address);
+    struct region *region = started ? &space->regions.items[started - 1] : NULL;
+
+    if (!region || address >= region->range.end)
+        return NULL;
+    if (!region->is_placed && region->covers_file) {
+        find_moved_text(space);
+        return find_region(space, address);
+    }
+    if (!region->is_placed)
+        place(space, region);
+    return space->last_found = region;
 }
 
 struct frame address_space_find(struct address_space *space, uint64_t address)
 {
     struct region *region = space->last_found;
+    struct frame named;
 
-    if (!region || !range_holds(region->range, address)) {
-        size_t started = COUNT_STARTED_BY(&space->regions, address);
-
-        if (started == 0 || address >= space->regions.items[started - 1].range.end)
-            return frame_in_nothing(space->cache, address);
-        region = space->last_found = &space->regions.items[started - 1];
-    }
+    if ((!region || !range_holds(region->range, address)) &&
+        !(region = find_region(space, address)))
+        return frame_in_nothing(space->cache, address);
     if (!region->module)
         return frame_in_jit(jit_of(space), address);
-    if (!region->is_placed)
-        place(region);
+    if (region->may_be_generated && frame_in_named_jit(jit_of(space), address, &named))
+        return named;
     return (struct frame){region->module, address + region->shift};
 }
 
@@ -195,14 +284,14 @@ bool address_space_find_data(struct address_space *space, uint64_t address, stru
 {
     size_t started = COUNT_STARTED_BY(&space->regions, address);
     struct region *region = started ? &space->regions.items[started - 1] : NULL;
-    const struct elf_file *file = region && region->module && region->module->binary
-                                      ? binary_elf(region->module->binary)
-                                      : NULL;
+
+    if (region && region->module && !region->is_placed)
+        place(space, region);
+
+    const struct elf_file *file = region ? module_elf(region->module) : NULL;
 
     if (!file)
         return false;
-    if (!region->is_placed)
-        place(region);
     *found = (struct frame){region->module, address + region->shift};
     ARRAY_EACH (segment, &file->segments)
         if (segment->p_type == PT_LOAD && found->address - segment->p_vaddr < segment->p_memsz)
@@ -243,7 +332,7 @@ uint64_t address_space_bias(struct address_space *space, const struct module *mo
                                                          largest->range.end - largest->range.start))
             largest = region;
     if (largest && !largest->is_placed)
-        place(largest);
+        place(space, largest);
     return largest ? -largest->shift : 0;
 }
 

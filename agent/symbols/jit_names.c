@@ -57,3 +57,21 @@ void jit_name_describe(struct frame_description *frame, struct buffer *space)
         return;
     }
 }
+
+/*
+ * V8 puts a program's data in names: the pattern of a regular expression, which may have been built
+ * from anything, and a script's URL, whose query may hold a token and which may be its whole text.
+ */
+void jit_name_cut_program_data(char *name)
+{
+    char *script = text_starts_with(name, "data:") ? name : strstr(name, " data:");
+    char *url = strstr(name, "://");
+
+    if (text_starts_with(name, "RegExp:") || text_starts_with(name, "RegExp.>") ||
+        text_starts_with(name, "RegExp.<"))
+        name[strlen("RegExp")] = '\0';
+    else if (script)
+        strchr(script, ':')[1] = '\0';
+    if (url)
+        url[strcspn(url, "?#")] = '\0';
+}

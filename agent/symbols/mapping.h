@@ -1,9 +1,10 @@
 /* A range of a process's memory, as /proc/PID/maps and the kernel's MMAP2 records give it. */
 #pragma once
 
-#include "common/base.h"
+#include "agent/broker/requests.h"
 
 #define MAPPING_DELETED " (deleted)" /* what the kernel appends to a path */
+#define MAPPING_ANY_RIGHT ' '
 
 struct mapping {
     uint64_t start, end, offset;
@@ -13,8 +14,16 @@ struct mapping {
     int64_t time; /* when it was made; 0 if that was a while ago */
 };
 
+static inline struct file_request mapping_request(const struct mapping *mapping)
+{
+    return (struct file_request){.start = mapping->start,
+                                 .end = mapping->end,
+                                 .device = mapping->device,
+                                 .inode = mapping->inode};
+}
+
 /*
- * Visits each mapping that has `right`, 'r' or 'x', until `visit` returns false.
+ * Visits each mapping that has `right`, such as 'r' or 'x', until `visit` returns false.
  * On failure the cause is in errno.
  */
 bool mapping_list(pid_t tid, char right,

@@ -1,9 +1,10 @@
 #include "agent/symbols/module_internal.h"
 
 #include "agent/broker/current_input.h"
+#include "agent/elf/embedded_image.h"
+#include "agent/elf/memory_budget.h"
 #include "agent/symbols/elf_from_memory.h"
 #include "agent/symbols/guest_frames.h"
-#include "agent/symbols/jit_names.h"
 #include "agent/symbols/kernel_names.h"
 #include "agent/symbols/source_frames.h"
 #include "common/clock.h"
@@ -20,17 +21,15 @@
 #define MAX_IDLE_FILES 64
 #define MAX_IDLE_TIME (30 * SECOND)
 #define RECHECK_INTERVAL (100 * MILLISECOND) /* of a file that a listed process has mapped */
-#define MEMORY_BUDGET (12 * MIB)             /* for what has been read of all files */
-/* A JIT's frames carry the edition of its names above their address. */
-#define EDITION_SHIFT 56
-#define RUNTIMES_OWN (UINT64_C(1) << 63) /* likewise, in a frame of a file */
+#define RUNTIMES_OWN (UINT64_C(1) << 63)     /* in the address of a frame of a file */
 
 struct module_cache {
     struct map files; /* by key */
     TAILQ_HEAD(, module) idle;
     size_t idle_count, files_turned_away;
     uint32_t last_serial;
-    uint64_t refresh_count;
+    uint64_t batch;
+    int64_t sample_time;
 
     struct module *nothing, *kernel, *vdso, *guests;
     struct kernel_names kernel_names;
@@ -41,14 +40,13 @@ static struct module *module_new(struct module_cache *cache, Virtprof__ModuleKin
                                  const char *path)
 {
     struct module *module = NEW(struct module);
-    size_t size =
-        strlen(path) - (text_ends_with(path, MAPPING_DELETED) ? strlen(MAPPING_DELETED) : 0);
 
     module->serial = ++cache->last_serial;
     module->kind = kind;
     module->cache = cache;
     module->references = 1;
-    module->path = duplicate(path, size);
+    module->is_deleted = text_ends_with(path, MAPPING_DELETED);
+    module->path = duplicate(path, strlen(path) - module->is_deleted * strlen(MAPPING_DELETED));
     return module;
 }
 
@@ -62,7 +60,9 @@ static void module_free(struct module *module)
     if (is_listed(module))
         map_remove(&module->cache->files, module->key);
     binary_free(module->binary);
-    perf_map_free(module->perf_map);
+    budget_unreserve(module->reserved);
+    jit_file_free(module->perf_map);
+    jit_file_free(module->jitdump);
     source_frames_free(module->sources);
     module_release(module->forked_from);
     free(module->path);
@@ -124,7 +124,7 @@ struct module_cache *module_cache_new(void)
     struct module_cache *cache = NEW(struct module_cache);
 
     TAILQ_INIT(&cache->idle);
-    cache->refresh_count = 1;
+    cache->batch = 1;
     cache->nothing = module_new(cache, VIRTPROF__MODULE_KIND__MODULE_KIND_UNKNOWN, "[unknown]");
     cache->kernel = module_new(cache, VIRTPROF__MODULE_KIND__MODULE_KIND_KERNEL, "[kernel]");
     cache->guests = module_new(cache, VIRTPROF__MODULE_KIND__MODULE_KIND_UNKNOWN, "");
@@ -147,31 +147,27 @@ void module_cache_free(struct module_cache *cache)
     free(cache);
 }
 
-/* Reading again costs time, so files that were read in the last batch are spared. */
-static void keep_to_budget(struct module_cache *cache)
+void module_cache_begin_sample(struct module_cache *cache, int64_t time)
 {
-    size_t held = 0;
+    cache->sample_time = time;
+    budget_enforce();
+}
 
-    MAP_EACH (entry, &cache->files) {
-        struct binary *binary = ((struct module *)entry->value)->binary;
+uint64_t module_cache_batch(const struct module_cache *cache)
+{
+    return cache->batch;
+}
 
-        held += binary ? binary_memory(binary) : 0;
-    }
-    MAP_EACH (entry, &cache->files) {
-        struct binary *binary = ((struct module *)entry->value)->binary;
-
-        if (binary && !binary_take_use(binary) && held > MEMORY_BUDGET) {
-            held -= binary_memory(binary);
-            binary_unload(binary);
-        }
-    }
+int64_t module_cache_time(const struct module_cache *cache)
+{
+    return cache->sample_time ?: clock_monotonic();
 }
 
 void module_cache_refresh(struct module_cache *cache)
 {
-    cache->refresh_count++;
+    cache->batch++;
     free_idle(cache, MAX_IDLE_FILES, clock_monotonic() - MAX_IDLE_TIME);
-    keep_to_budget(cache);
+    budget_end_batch();
     kernel_names_release(&cache->kernel_names); /* modules and BPF programs come and go */
 }
 
@@ -215,10 +211,6 @@ static struct module *module_of_file(struct module_cache *cache, struct process_
 {
     uint64_t key = key_of(mapping->path, mapping->device, mapping->inode);
     struct module *known = map_get(&cache->files, key);
-    struct file_request request = {.start = mapping->start,
-                                   .end = mapping->end,
-                                   .device = mapping->device,
-                                   .inode = mapping->inode};
 
     if (is_current(known, mapping))
         return module_retain(known);
@@ -226,7 +218,7 @@ static struct module *module_of_file(struct module_cache *cache, struct process_
     int64_t now = clock_monotonic();
     AUTO(target_file)
     struct target_file found =
-        target_file_open(REQUEST_OPEN_MAPPED, process, request, mapping->path);
+        target_file_open(REQUEST_OPEN_MAPPED, process, mapping_request(mapping), mapping->path);
 
     if (!mapping->inode) {
         key = key_of(mapping->path, found.status.st_dev, found.status.st_ino);
@@ -242,7 +234,11 @@ static struct module *module_of_file(struct module_cache *cache, struct process_
     struct image *image =
         input_is_skipped(key) ? NULL : open_image(cache, &found, process->tid, mapping);
 
+    size_t reserved = image && !found.is_found ? image_size(image) : 0;
+
     input_end();
+    if (reserved && !budget_reserve(reserved))
+        image_free(TAKE(image));
     if (!image && known && !known->binary)
         return module_retain(known);
 
@@ -250,6 +246,8 @@ static struct module *module_of_file(struct module_cache *cache, struct process_
         module_new(cache, VIRTPROF__MODULE_KIND__MODULE_KIND_FILE, mapping->path);
 
     module->key = key;
+    module->inode = mapping->inode;
+    module->reserved = image ? reserved : 0;
     module->status = found.status;
     module->checked_at = now;
     module->binary = image ? binary_new(image, module->path, process->view, key) : NULL;
@@ -281,18 +279,52 @@ struct module *module_of_mapping(struct module_cache *cache, struct process_view
 
     struct module *module = module_of_file(cache, process, mapping);
 
-    /* Some JITs map a memfd twice, to write in one place and run in another. */
-    if (!module->binary && text_starts_with(mapping->path, "/memfd:"))
+    /* Some JITs map a file without a name twice, to write in one place and run in another. */
+    if (!module->binary && (text_starts_with(mapping->path, "/memfd:") ||
+                            (module->is_deleted && module->status.st_ino && !mapping->offset)))
         module_release(TAKE(module));
     return module;
 }
 
+struct module *module_inside(struct module *outer, struct process_view *process,
+                             const struct mapping *mapping, uint64_t *image_offset)
+{
+    struct module_cache *cache = outer->cache;
+
+    if (input_is_skipped(outer->key) || cache->files.count >= MAX_FILES)
+        return NULL;
+
+    AUTO(target_file)
+    struct target_file found =
+        target_file_open(REQUEST_OPEN_ARCHIVE, process, mapping_request(mapping), outer->path);
+
+    input_begin(outer->key, outer->path);
+    if (!embedded_image_find(&found, mapping->offset, image_offset))
+        return NULL;
+
+    uint64_t key = hash_after(outer->key, image_offset, sizeof(*image_offset));
+    struct module *known = map_get(&cache->files, key);
+
+    if (known && !is_rewritten(&known->status, &found.status))
+        return module_retain(known);
+
+    struct image *image = image_inside_file(&found, *image_offset);
+    struct module *module = module_new(cache, outer->kind, outer->path);
+
+    module->key = key;
+    module->status = found.status;
+    module->binary = image ? binary_new(image, module->path, process->view, outer->key) : NULL;
+    map_put(&cache->files, key, module);
+    return module;
+}
+
 struct module *module_of_jit(struct module_cache *cache, const struct process_view *process,
-                             struct module *forked_from)
+                             struct module *forked_from, int64_t forked_at)
 {
     struct module *module = module_new(cache, VIRTPROF__MODULE_KIND__MODULE_KIND_JIT, "[jit]");
 
-    module->perf_map = perf_map_new(process);
+    module->perf_map = jit_file_of_perf_map(process);
+    module->forked_at = forked_at;
     /* Only the first ancestor, so that no chain of the dead builds up. */
     module->forked_from =
         module_retain(forked_from ? forked_from->forked_from ?: forked_from : NULL);
@@ -310,23 +342,6 @@ struct module *module_of_sources(struct module_cache *cache, struct source_frame
 struct frame frame_as_runtimes_own(struct frame frame)
 {
     return (struct frame){frame.module, frame.address | RUNTIMES_OWN};
-}
-
-/* A frame is described only once, so a name that has come or changed needs a new frame. */
-static void update_jit(struct module *module)
-{
-    if (module->refresh_seen == module->cache->refresh_count)
-        return;
-    module->refresh_seen = module->cache->refresh_count;
-    module->edition += perf_map_update(module->perf_map);
-    if (module->forked_from)
-        update_jit(module->forked_from);
-}
-
-struct frame frame_in_jit(struct module *module, uint64_t address)
-{
-    update_jit(module);
-    return (struct frame){module, address | (uint64_t)module->edition << EDITION_SHIFT};
 }
 
 struct frame frame_in_kernel(struct module_cache *cache, uint64_t address)
@@ -358,17 +373,6 @@ static void describe_kernel(struct kernel_names *names, struct frame_description
     frame->path = found.module ?: frame->path;
     frame->name = found.function;
     frame->address = found.depth;
-}
-
-static void describe_jit(struct module *module, struct frame_description *frame)
-{
-    update_jit(module);
-    frame->address &= (UINT64_C(1) << EDITION_SHIFT) - 1;
-    frame->name = perf_map_find(module->perf_map, frame->address);
-    if (!frame->name && module->forked_from)
-        frame->name = perf_map_find(module->forked_from->perf_map, frame->address);
-    if (frame->name)
-        jit_name_describe(frame, &module->cache->source_file);
 }
 
 static void describe_file(struct binary *binary, struct frame_description *frame)
@@ -406,7 +410,7 @@ struct frame_description frame_describe(struct frame frame)
     else if (module->sources)
         source_frames_describe(module->sources, &description);
     else if (module->perf_map)
-        describe_jit(module, &description);
+        jit_frame_describe(frame, &description, &module->cache->source_file);
     else if (module == module->cache->kernel)
         describe_kernel(&module->cache->kernel_names, &description);
     else if (module == module->cache->guests)

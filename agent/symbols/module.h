@@ -28,6 +28,8 @@ struct module *module_of_guests(struct module_cache *cache);
 /* Its address as it is described, if it lies in a file. */
 bool frame_file_address(struct frame frame, uint64_t *address);
 
+/* Call before each walk of a stack, with the time of its sample. Memory may be given back. */
+void module_cache_begin_sample(struct module_cache *cache, int64_t time);
 /* Call before describing a batch's frames: names that have appeared since will then be found. */
 void module_cache_refresh(struct module_cache *cache);
 /* Saves time, for a frame that is about to be described along with others. */

@@ -38,10 +38,9 @@ bool heuristic_step_by_table(struct walk *walk, struct rule rule)
 
 static bool is_python_trampoline(const struct walk *walk)
 {
-    const struct perf_map *map = walk->site.frame.module->perf_map;
     const uint64_t *values = walk->machine.registers.values;
 
-    return !HAS_LINK_REGISTER && map && perf_map_is_pythons(map) &&
+    return !HAS_LINK_REGISTER && jit_module_is_pythons(walk->site.frame.module) &&
            values[REGISTER_FP] != values[REGISTER_SP];
 }
 

@@ -90,7 +90,7 @@ static bool sets_frame_pointer(struct frame frame, struct elf_file *file)
 
 void site_work_out(struct code_site site, enum site_question question, struct site_slot *slot)
 {
-    struct elf_file *file = binary_elf(site.frame.module->binary);
+    struct elf_file *file = module_elf(site.frame.module);
     bool is_readable = file && elf_file_is_native(file);
 
     switch (question) {

@@ -65,10 +65,12 @@ static inline const struct site_slot *site_ask(struct rule_cache *cache, struct 
     return slot;
 }
 
-/* A JIT has very many addresses and nothing to say of any, so they stay out of the cache. */
+/* A JIT has very many addresses, so without a jitdump file they stay out of the cache. */
 static inline struct rule site_rule(struct rule_cache *cache, struct code_site site)
 {
-    return site.frame.module->binary ? site_ask(cache, site, ASK_RULE)->rule : (struct rule){0};
+    return site.frame.module->binary || site.frame.module->jitdump
+               ? site_ask(cache, site, ASK_RULE)->rule
+               : (struct rule){0};
 }
 
 static inline struct rule site_traced_rule(struct rule_cache *cache, struct code_site site)

@@ -227,7 +227,7 @@ static enum hook_result offer_to_hook(struct unwind_job *job, struct rule rule)
     size_t first = job->out.count;
 
     hook->stack_pointers[first] = sp;
-    if (job->has_left_copy || rule.kind != RULE_NONE || (module->binary && !module->runtime))
+    if (job->has_left_copy || (module->binary && (!module->runtime || rule.kind != RULE_NONE)))
         return HOOK_PASSES;
 
     enum hook_result result = hook->step(hook->context, &job->walk, &job->out);

@@ -1,4 +1,4 @@
-"""Code made at run time is named from /tmp/perf-PID.map, which is not to be trusted."""
+"""Code made at run time is named from a perf map or a jitdump file, which are not to be trusted."""
 
 import os
 import pathlib
@@ -69,12 +69,33 @@ def test_code_that_replaces_other_code_has_its_own_name(start, start_jit):
     jit = start_jit(jit_program(), "first", "overwritten")
     jit.wait_to_say("first")
     watch = Watch(start, jit.pid)
-    let_run(jit.pid, 1.1)  # names are looked up at the end of a batch
+    let_run(jit.pid, 0.5)  # the time between two readings of the map has neither name
     go_on(jit, "overwritten")
-    let_run(jit.pid, 1.1)
+    let_run(jit.pid, 0.5)
     stacks = watch.stacks()
     assert_calls(stacks, "middle first", of_all=ONE_PHASE)
     assert_calls(stacks, "middle overwritten", of_all=ONE_PHASE)
+
+
+@pytest.mark.parametrize("memory", ["data", "a file", "a deleted file"])
+def test_code_is_named_when_it_lies_in(start, start_jit, memory):
+    jit = start_jit(jit_program(), "elsewhere", env={"JIT_MEMORY": memory})
+    jit.wait_to_say("elsewhere")
+    if "deleted" in memory:
+        os.unlink(memory)
+    assert_calls(Watch(start, jit.pid).stacks(), "main outer middle elsewhere")
+
+
+def test_a_jitdump_gives_names_by_time_with_lines_and_callers(start, start_jit):
+    jit = start_jit(jit_program(), "first", "overwritten", env={"JIT_DUMP": "1"})
+    jit.wait_to_say("first")
+    watch = Watch(start, jit.pid)
+    go_on(jit, "overwritten")
+    stacks = watch.stacks()
+    assert not [stack for stack in stacks if stack[-1].startswith("[jit]")]
+    for name in "first", "overwritten":
+        assert_calls(stacks, f"main outer middle {name}", of_all=ONE_PHASE)
+        assert place_of(name, jit.pid) == ("jit", "made.src", 7)
 
 
 def test_a_name_that_comes_after_the_code_has_run_is_found(start, start_jit):
@@ -141,9 +162,10 @@ def place_of(function, pid):
 
 
 @needs("node")
-def test_node_js_with_a_map_is_read_as_it_is_without(start, start_jit):
-    node = start_jit("node", "--perf-basic-prof", "--interpreted-frames-native-stack",
-                     "--no-turbo-inlining", SOURCES / "busy.js")
+@pytest.mark.parametrize("options", ["--perf-basic-prof --interpreted-frames-native-stack",
+                                     "--perf-prof --perf-prof-unwinding-info"])
+def test_node_js_is_read_as_it_is_without(start, start_jit, options):
+    node = start_jit("node", *options.split(), "--no-turbo-inlining", SOURCES / "busy.js")
     node.wait_to_say("warm")
     assert_calls(Watch(start, node.pid).stacks(), "outer leaf", least=0.95)
     assert place_of("leaf", node.pid)[:2] == ("javascript", str(SOURCES / "busy.js"))

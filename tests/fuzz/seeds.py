@@ -89,15 +89,31 @@ def programs():
             for flags in ((), ("-s",), ("-g", "-fno-asynchronous-unwind-tables", "-no-pie"))]
 
 
+def jitdump():
+    def record(kind, body):
+        return struct.pack("<IIQ", kind, 16 + len(body), 0) + body
+
+    common = struct.pack("<II", 20, 0) + b"\1zR\0\1\x78\x10\1\x1b\x0c\7\x08\x90\1\0\0"
+    table = common + struct.pack("<IIiI", 16, 28, -96, 64) + b"\0\x44\x0e\x10" + bytes(4)
+    return b"".join((
+        struct.pack("<6I2Q", 0x4a695444, 1, 40, 62, 0, 1, 0, 0),
+        record(2, struct.pack("<3Q2I", 0x1000, 1, 0x1000, 7, 0) + b"a.js\0"),
+        record(4, struct.pack("<3Q", len(table) + 4, 4, 0) + table + bytes(4)),
+        record(0, struct.pack("<2I4Q", 1, 1, 0x1000, 0x1000, 64, 0) + b"name\0" + bytes(64)),
+        record(1, struct.pack("<2I5Q", 1, 1, 0, 0x1000, 0x2000, 64, 0))))
+
+
 SEEDS = {
     "capture": captures,
     "elf_file": programs,
+    "embedded_image": lambda: [program[:8192] for program in programs()],
     "frames": frames,
     "go_table": lambda: [struct.pack("<IHBB8Q64x", magic, 0, 1, 8, 1, 1, 512, 72, 80, 88, 96, 104)
                          for magic in (0xfffffff0, 0xfffffff1, 0xfffffffa, 0xfffffffb)],
     "http_request": lambda: [b"since=10m&name=a%20b&pid=1,2&format=json&by=label:k&duration=5s\0"
                              b"localhost:80\0http://localhost:80\0same-origin\0Bearer x\0a=b\0"],
     "jit_map": lambda: [b"1000 20 first name\n0x1010 0x40 second\n"],
+    "jitdump": lambda: [jitdump()],
     "mini_debug_info": programs,
     "order": lambda: [control.Order(pids=[1], names=["a*"], units=["u"], cgroups=["/c"],
                                     event=event, frequency=99, duration_ns=9).SerializeToString()

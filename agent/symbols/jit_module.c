@@ -1,0 +1,183 @@
+/*
+ * The frames of code that was made at run time. An address may hold one function after another, and
+ * a frame is described only once. So the frame of a known function holds which function it is,
+ * and how far into it. Any other holds its address and the module's edition: a JIT may name its
+ * code after it has run, and the next edition gives that another chance.
+ */
+#include "agent/symbols/module_internal.h"
+
+#include "agent/symbols/jit_names.h"
+#include "common/clock.h"
+
+#define IS_KNOWN (UINT64_C(1) << 63)
+#define IS_IN_JITDUMP (UINT64_C(1) << 62)
+#define DEPTH_BITS (62 - JIT_PLACE_BITS)
+#define TOO_DEEP ((UINT64_C(1) << DEPTH_BITS) - 1) /* for any depth from there on */
+#define ADDRESS_BITS 52
+#define EDITION_BITS (63 - ADDRESS_BITS)
+
+static uint64_t low_bits(uint64_t number, unsigned count)
+{
+    return number & ((UINT64_C(1) << count) - 1);
+}
+
+/* One that a process has inherited gives way to its own. */
+void jit_module_add_jitdump(struct module *module, const struct process_view *process,
+                            const struct mapping *mapping, pid_t named_pid)
+{
+    bool is_own = named_pid == process->inner_pid;
+
+    if (module->jitdump && (module->has_own_jitdump || !is_own))
+        return;
+    jit_file_free(module->jitdump);
+    module->jitdump = jit_file_of_jitdump(process, mapping);
+    module->has_own_jitdump = is_own;
+}
+
+static void note_time(struct module *module, int64_t time)
+{
+    uint64_t batch = module_cache_batch(module->cache);
+
+    if (module->batch == batch)
+        return;
+    module->batch = batch;
+    module->earlier_first_time = module->first_time;
+    module->first_time = time;
+    jit_file_end_batch(module->jitdump);
+    jit_file_end_batch(module->perf_map);
+}
+
+/* Of code that was surely there at `earliest`, and still is at `time`. */
+static bool find_in(struct module *module, uint64_t address, int64_t earliest, int64_t time,
+                    struct frame *frame)
+{
+    struct jit_hit hit;
+
+    note_time(module, time);
+
+    bool is_in_jitdump = module->jitdump && jit_file_find(module->jitdump, address, time, &hit);
+
+    if (!is_in_jitdump && !jit_file_find(module->perf_map, address, time, &hit))
+        return false;
+    *frame = (struct frame){module, IS_KNOWN | (is_in_jitdump ? IS_IN_JITDUMP : 0) |
+                                        hit.place << DEPTH_BITS | MIN(hit.depth, TOO_DEEP)};
+    return hit.since <= earliest;
+}
+
+/* A child keeps the code that it was born with, whatever its parent does later. */
+static bool find(struct module *module, uint64_t address, int64_t earliest, int64_t time,
+                 struct frame *frame)
+{
+    frame->module = NULL;
+    return find_in(module, address, earliest, time, frame) ||
+           (!frame->module && module->forked_from &&
+            find_in(module->forked_from, address, MIN(earliest, module->forked_at), time, frame));
+}
+
+bool frame_in_named_jit(struct module *module, uint64_t address, struct frame *frame)
+{
+    int64_t time = module_cache_time(module->cache);
+
+    return find(module, address, time, time, frame);
+}
+
+static uint64_t count_records(const struct module *module)
+{
+    return jit_file_record_count(module->jitdump) + jit_file_record_count(module->perf_map) +
+           (module->forked_from ? count_records(module->forked_from) : 0);
+}
+
+struct frame frame_in_jit(struct module *module, uint64_t address)
+{
+    struct frame frame;
+
+    if (frame_in_named_jit(module, address, &frame))
+        return frame;
+    if (module->is_edition_described && module->edition_records != count_records(module)) {
+        module->edition++;
+        module->is_edition_described = false;
+    }
+    return (struct frame){module, low_bits(address, ADDRESS_BITS) |
+                                      low_bits(module->edition, EDITION_BITS) << ADDRESS_BITS};
+}
+
+static const struct jit_function *function_of(struct frame frame)
+{
+    if (!(frame.address & IS_KNOWN))
+        return NULL;
+    return jit_file_function(frame.address & IS_IN_JITDUMP ? frame.module->jitdump
+                                                           : frame.module->perf_map,
+                             low_bits(frame.address >> DEPTH_BITS, JIT_PLACE_BITS));
+}
+
+bool jit_frame_find_entry(struct frame frame, struct frame_entry *entry)
+{
+    const struct jit_function *function = function_of(frame);
+    uint64_t depth = low_bits(frame.address, DEPTH_BITS);
+
+    if (!function || depth == TOO_DEEP ||
+        !eh_frame_find(function->eh_frame, function->code.start + depth, entry))
+        return false;
+
+    uint64_t shift = frame.address - depth - function->code.start;
+
+    entry->code = (struct range){entry->code.start + shift, entry->code.end + shift};
+    return true;
+}
+
+/* Frames are described just after their batch has ended, so its samples are the ones in question.
+ */
+static struct frame name_late(struct frame frame)
+{
+    struct module *module = frame.module;
+    int64_t time = module_cache_time(module->cache);
+    struct frame named;
+
+    note_time(module, time);
+
+    bool is_named = find(module, low_bits(frame.address, ADDRESS_BITS), module->earlier_first_time,
+                         time, &named);
+
+    if (!module->is_edition_described)
+        module->edition_records = count_records(module);
+    module->is_edition_described = true;
+    return is_named ? named : frame;
+}
+
+void jit_frame_describe(struct frame frame, struct frame_description *description,
+                        struct buffer *space)
+{
+    if (!(frame.address & IS_KNOWN))
+        frame = name_late(frame);
+
+    const struct jit_function *function = function_of(frame);
+    uint64_t depth = low_bits(frame.address, DEPTH_BITS);
+
+    if (!function) {
+        description->address = frame.address & IS_KNOWN ? 0 : low_bits(frame.address, ADDRESS_BITS);
+        return;
+    }
+    description->address = function->code.start + depth;
+    description->name = function->name;
+    jit_name_describe(description, space);
+
+    size_t started = COUNT_STARTED_BY(&function->lines, description->address);
+
+    if (started && depth != TOO_DEEP) {
+        description->line = function->lines.items[started - 1].line;
+        description->file = (char *)function->files.bytes + function->lines.items[started - 1].file;
+    }
+}
+
+bool jit_module_has_names(struct module *module)
+{
+    struct frame unused;
+
+    frame_in_named_jit(module, 0, &unused);
+    return count_records(module) > 0;
+}
+
+bool jit_module_is_pythons(const struct module *module)
+{
+    return jit_file_is_pythons(module->perf_map) || jit_file_is_pythons(module->jitdump);
+}
