@@ -109,6 +109,7 @@ $(BUILD)/generated/%.skel.h: $(BUILD)/generated/%.bpf.o
 $(PAGE_BUNDLES): $(BUILD)/generated/report/page.%: report/page/main.% $(wildcard report/page/*)
 	$(call say,BUNDLE) esbuild --bundle --format=esm --minify --log-level=warning --outfile=$@ $<
 $(call objects_of,report/export/format_html.c): $(PAGE_BUNDLES)
+$(call objects_of,report/export/format_svg.c): report/page/svg_export.js
 
 clean:
 	$(RM) -r $(BUILD)

@@ -30,7 +30,8 @@ struct named_source {
 #define FIELD(name) offsetof(struct report_settings, name)
 
 static const struct option_spec file_options[] = {
-    {"output", 'o', "FILE", option_text, FIELD(output), "write the report there", NULL},
+    {"output", 'o', "FILE", option_text, FIELD(output),
+     "write the report there; without --format, its extension chooses one", NULL},
     {"debug-dir", 0, "DIR", option_texts, FIELD(debug_folders),
      "look here too for debug files; implies --inline", NULL},
     {0},
@@ -106,7 +107,8 @@ static int show(struct report_settings *settings, struct named_source source)
     struct error error;
 
     options->wants_inlined |= settings->debug_folders.count > 0;
-    if (!report_plan(&report, options, &error) ||
+    if (!format_choose(&options->format, settings->output, &error) ||
+        !report_plan(&report, options, &error) ||
         !(report.debug_search =
               debug_search_new(&settings->debug_folders, source.hooks->fetch_debug_file, &error)) ||
         !report_load(&report, reader_of(&source), reader_of(&base), &error) ||
@@ -180,7 +182,7 @@ const struct command report_command = {
                 "$ report --off-cpu --by lock\n"
                 "$ report after.vprof --base before.vprof --fail-above 10\n"
                 "$ report --by line --debug-dir ./build\n"
-                "$ report --format folded | flamegraph.pl > flame.svg",
+                "$ report -o flame.svg",
     .groups =
         (const struct option_group[]){
             {"Filters", filter_options, FIELD(options.filter)},

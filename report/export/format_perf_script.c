@@ -6,6 +6,7 @@
  *             4011a0 parse (/usr/sbin/nginx)
  */
 #include "report/export/formats.h"
+#include "report/export/sample_times.h"
 
 #include "common/clock.h"
 #include "common/text.h"
@@ -62,7 +63,8 @@ static char *frame_text(struct profile *profile, const struct profile_frame *fra
     const char *path = profile->modules.items[frame->module].path;
     AUTO_FREE char *name = plain(profile_function_name(profile, frame->function), "");
     /* Readers colour the kernel by perf's name for it. */
-    AUTO_FREE char *module = plain(text_equal(path, "[kernel]") ? "[kernel.kallsyms]" : path, "()");
+    AUTO_FREE char *module =
+        plain(text_equal(path, "[kernel]") ? "[kernel.kallsyms]" : path, "() ");
 
     return text_format("\t%16" PRIx64 " %s (%s)\n", frame->address, name, module);
 }
@@ -90,7 +92,6 @@ static void write_stack(struct script *script, const struct profile_sample *samp
     putc_unlocked('\n', out);
 }
 
-/* A store keeps sums, and readers count entries, so a sum is written as that many samples. */
 static void write_sample(struct script *script, const struct profile_sample *sample, FILE *out)
 {
     const char *event = script->profile->samplings.items[sample->sampling].event;
@@ -102,12 +103,20 @@ static void write_sample(struct script *script, const struct profile_sample *sam
                           : script->view->time == VIEW_WALL ? "wall-time"
                                                             : "offcpu-time",
                           " ");
-    for (uint64_t i = 0; i < sample->count && !ferror(out); i++) {
-        fprintf(out, "%s [%03u] %" PRId64 ".%06" PRId64 ": %" PRIu64 " %s:\n", *thread, sample->cpu,
-                sample->time / SECOND, sample->time % SECOND / MICROSECOND,
-                sample->weight / sample->count + (i < sample->weight % sample->count), *shown);
-        write_stack(script, sample, out);
-    }
+    fprintf(out, "%s [%03u] %" PRId64 ".%06" PRId64 ": %" PRIu64 " %s:\n", *thread, sample->cpu,
+            sample->time / SECOND, sample->time % SECOND / MICROSECOND, sample->weight, *shown);
+    write_stack(script, sample, out);
+}
+
+/* Readers count entries, so unsampled time is not among them. */
+static size_t keep_shown_samples(const struct view *view)
+{
+    size_t kept = 0;
+
+    ARRAY_EACH (sample, &view->profile->samples)
+        if (view_side(view, sample) < SIDES && sample->count)
+            view->profile->samples.items[kept++] = *sample;
+    return view->profile->samples.count = kept;
 }
 
 void write_perf_script(const struct view *view, FILE *out)
@@ -122,8 +131,11 @@ void write_perf_script(const struct view *view, FILE *out)
         .frames = allocate(profile->frames.count, sizeof(char *)),
         .events = allocate(profile->samplings.count, sizeof(char *)),
     };
+    AUTO(sample_spreader)
+    struct sample_spreader spreader = {profile, profile->samples.items, keep_shown_samples(view),
+                                       .piece_limit = UINT64_MAX};
 
-    ARRAY_EACH (sample, &profile->samples)
-        if (view_side(view, sample) < SIDES)
-            write_sample(&script, sample, out);
+    batches_sort(profile);
+    for (struct profile_sample sample; !ferror(out) && sample_spreader_next(&spreader, &sample);)
+        write_sample(&script, &sample, out);
 }

@@ -22,9 +22,42 @@ static const struct format formats[] = {
     {"csv", write_csv, TIME_STEP_NONE, .has_rows = true, .compares = true},
     {"folded", write_folded, TIME_STEP_NONE, .has_rows = false},
     {"pprof", write_pprof, TIME_STEP_NONE, .is_binary = true, .detail = DETAIL_INLINED},
-    {"perf-script", write_perf_script, TIME_STEP_EXACT, .has_rows = false},
+    {"otlp", write_otlp, TIME_STEP_NONE, .is_binary = true, .detail = DETAIL_INLINED,
+     .needs_labels = true},
+    {"perf-script", write_perf_script, TIME_STEP_EXACT, .needs_batches = true},
+    {"svg", write_svg, TIME_STEP_NONE, .compares = true},
     {"html", write_html, TIME_STEP_EXACT, .has_header = true, .compares = true},
+    {"vprof", write_vprof, TIME_STEP_EXACT, .is_binary = true, .needs_labels = true,
+     .needs_batches = true, .needs_all = true},
 };
+
+/* Those without a format promise what no report is. */
+static const struct {
+    const char *extension, *format;
+} extensions[] = {
+    {".json", "json"},   {".csv", "csv"},     {".folded", "folded"},    {".collapsed", "folded"},
+    {".pprof", "pprof"}, {".pb.gz", "pprof"}, {".pprof.gz", "pprof"},   {".pgo", "pprof"},
+    {".prof", "pprof"},  {".otlp", "otlp"},   {".perf", "perf-script"}, {".svg", "svg"},
+    {".html", "html"},   {".htm", "html"},    {".vprof", "vprof"},      {".png", NULL},
+    {".jpg", NULL},      {".pdf", NULL},      {".svgz", NULL},
+};
+
+bool format_choose(const char **name, const char *path, struct error *error)
+{
+    size_t size = path && !*name ? strlen(path) : 0;
+
+    TABLE_EACH (row, extensions) {
+        if (size < strlen(row->extension) ||
+            strcasecmp(path + size - strlen(row->extension), row->extension) != 0)
+            continue;
+        if ((*name = row->format))
+            return true;
+        error_usage(error, "cannot write %s: no format makes a %s file", path, row->extension);
+        return error_remedy(error,
+                            "name it like flame.svg, page.html or cpu.pb.gz, or give --format");
+    }
+    return true;
+}
 
 const struct format *format_find(const char *name, struct error *error)
 {

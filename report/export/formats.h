@@ -17,10 +17,15 @@ struct format {
     bool compares;     /* it can show a base */
     bool is_binary;
     enum detail detail; /* the least that it takes from debug files */
+    /* For the profile's `keeps_labels`, `keeps_batches`, and all its other such fields. */
+    bool needs_labels, needs_batches, needs_all;
 };
 
-format_writer write_json, write_csv, write_folded, write_pprof, write_perf_script, write_html;
+format_writer write_json, write_csv, write_folded, write_pprof, write_otlp, write_perf_script,
+    write_svg, write_html, write_vprof;
 
+/* Unless a format is named, names the one that the extension of `path` asks for, if any. */
+bool format_choose(const char **name, const char *path, struct error *error);
 /* NULL is the default, text. */
 const struct format *format_find(const char *name, struct error *error);
 

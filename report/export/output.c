@@ -3,6 +3,8 @@
 #include "common/output_file.h"
 #include "common/text.h"
 #include "proto/recording.h"
+#include "report/export/otlp_encoder.h"
+#include "report/export/pprof_encoder.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -10,8 +12,7 @@
 #include <string.h>
 #include <unistd.h>
 
-/* The first entries of its string table. */
-#define PPROF_START "\x32\x00\x32\x07samples"
+#define OTLP_MARK_WITHIN 24 /* bytes */
 
 /* How each text format of `report` and `stat` starts, as an extended regular expression. */
 static const char *const report_starts[] = {
@@ -22,12 +23,13 @@ static const char *const report_starts[] = {
     "^([^\n]+;[^ \n][^\n]* [0-9]+\n)+[^\n]*$",                   /* folded */
     "^[^\n]* [0-9]+/[0-9]+ +(\\[[0-9]+] +)?[0-9]+\\.[0-9]{6}: ", /* perf-script */
     "^<!DOCTYPE html>\n.*\n<title>virtprof</title>\n",           /* html */
+    "^<svg [^>]* class=\"virtprof\" ",                           /* svg */
     "^\n +(time +)?PID  process  ",                              /* stat */
     "^\\{\"type\": \"(interval|summary)\", \"time\": ",          /* stat --json */
 };
 
 static const char *const report_extensions[] = {".txt", ".out",  ".log",    ".json", ".jsonl",
-                                                ".csv", ".html", ".folded", ".perf"};
+                                                ".csv", ".html", ".folded", ".perf", ".svg"};
 
 struct output {
     const char *name;
@@ -72,7 +74,9 @@ static bool is_report(const struct existing_file *file)
     TABLE_EACH (start, report_starts)
         if (matches(*start, file->head))
             return true;
-    return file->head_size >= size && memcmp(file->head, PPROF_START, size) == 0;
+    return (file->head_size >= size && memcmp(file->head, PPROF_START, size) == 0) ||
+           memmem(file->head, MIN(file->head_size, (size_t)OTLP_MARK_WITHIN), OTLP_MARK,
+                  sizeof(OTLP_MARK) - 1);
 }
 
 /* Text under a name that someone may well have meant for a report. */

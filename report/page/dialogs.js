@@ -20,7 +20,10 @@ const KEY_HELP = [
 
 const EXPORTS = [
   ['html', 'html', 'This page, as one file that needs no server'],
+  ['svg', 'svg', 'The flame graph alone'],
+  ['vprof', 'vprof', 'A recording, for virtprof'],
   ['pprof', 'pb.gz', 'For go tool pprof and Pyroscope'],
+  ['otlp', 'otlp', 'For OpenTelemetry'],
   ['perf-script', 'txt', 'For the Firefox Profiler'],
   ['folded', 'folded', 'For speedscope and flamegraph.pl'],
   ['csv', 'csv', 'For spreadsheets'],
@@ -57,10 +60,10 @@ export function showExports() {
   const source = state.get('source');
 
   if (api.source(source)?.kind === 'ordered')
-    rows.push([
+    rows[EXPORTS.findIndex(([format]) => format === 'vprof')] = [
       link('vprof', `api/recording?source=${encodeURIComponent(source)}`, 'vprof'),
       'The recording itself',
-    ]);
+    ];
   showDialog('Export all that is loaded', glossary(rows));
 }
 

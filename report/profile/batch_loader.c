@@ -6,6 +6,7 @@
 #include "common/text.h"
 #include "proto/exit_names.h"
 #include "report/profile/gaps.h"
+#include "report/profile/profile_index.h"
 #include "report/profile/unsampled.h"
 
 #include <string.h>
@@ -190,6 +191,29 @@ static void extend_run(struct profile *profile, const struct batch_header *heade
     run->ends_command |= batch->ends_command;
 }
 
+static void keep_batch(struct profile *profile, const struct batch_header *header,
+                       Virtprof__Batch batch)
+{
+    int64_t end = header->start + header->duration;
+
+    if (!profile->keeps_batches || !profile_wants_span(profile, header->start, end))
+        return;
+    batch.machine = NULL;
+    batch.dictionary = NULL;
+    batch.n_tracks = 0;
+
+    struct profile_span span = profile_fit_span(profile, header->guest, header->start, end);
+    size_t size = virtprof__batch__get_packed_size(&batch);
+    AUTO_FREE uint8_t *packed = allocate(size, 1);
+
+    virtprof__batch__pack(&batch, packed);
+    ARRAY_PUSH(&profile->batches,
+               (struct profile_batch){profile_keep(profile, header->run_id, RUN_ID_SIZE),
+                                      batch.number, header->guest, header->sampling, header->run,
+                                      span.start, span.end, profile_keep(profile, packed, size),
+                                      size});
+}
+
 bool batch_loader_add_header(struct profile *profile, const Virtprof__Batch *batch,
                              struct ticks ticks, struct batch_header *header)
 {
@@ -205,13 +229,16 @@ bool batch_loader_add_header(struct profile *profile, const Virtprof__Batch *bat
     header->has_losses = batch->n_losses;
     header->weight = ticks.used + ticks.stolen;
     load_clocks(profile, batch, ticks, header);
-    if (is_of_host && (batch->host_clocks || !*batch->sampling->event))
+    if (is_of_host && (batch->host_clocks || !*batch->sampling->event)) {
+        keep_batch(profile, header, *batch);
         return false;
+    }
     header->run = profile_add_run(profile, guest, header->run_id, RUN_ID_SIZE);
     if (!is_of_host)
         gaps_add_batch(profile, header, batch);
     if (!profile_add_coverage(profile, guest, header->sampling, start, start + header->duration))
         return false;
+    keep_batch(profile, header, *batch);
     if (!is_of_host) {
         extend_run(profile, header, batch);
         unsampled_add_batch(profile, header, batch);

@@ -77,6 +77,7 @@ void profile_free(struct profile *profile)
     free(profile->coverage.items);
     free(profile->host_coverage.items);
     free(profile->readings.items);
+    free(profile->batches.items);
     free(profile->notes.items);
     free(profile->steal_functions.items);
     free(profile);
@@ -133,7 +134,8 @@ uint32_t profile_add_sampling(struct profile *profile, struct profile_sampling s
     if (!IS_NEW(profile, SAMPLINGS, &number, adopt(profile, &sampling.sampler),
                 adopt(profile, &sampling.reason), adopt(profile, &sampling.event), sampling.period,
                 sampling.counts_events, sampling.user_only, sampling.sees_stolen, sampling.off_cpu,
-                sampling.is_imported, sampling.is_untimed, sampling.is_secondary, sampling.exit_part, (uintptr_t)sampling.others))
+                sampling.is_imported, sampling.is_untimed, sampling.is_secondary,
+                sampling.exit_part, (uintptr_t)sampling.others))
         return number;
 
     sampling.rejection =

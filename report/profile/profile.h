@@ -97,9 +97,9 @@ struct profile_sampling {
     uint64_t period;
     bool counts_events; /* the weights of used samples are events, not nanoseconds */
     bool user_only;
-    bool sees_stolen; /* so that no stolen samples means no steal time */
-    bool off_cpu;     /* waits were sampled too */
-    bool is_of_host;  /* a collector took it, of a domain */
+    bool sees_stolen;             /* so that no stolen samples means no steal time */
+    bool off_cpu;                 /* waits were sampled too */
+    bool is_of_host;              /* a collector took it, of a domain */
     bool is_imported, is_untimed; /* as in the stream */
     bool is_secondary;            /* its file names another event as the one to show */
     enum exit_part exit_part;
@@ -177,6 +177,7 @@ struct profile_frame {
     uint64_t address; /* kept only with more than DETAIL_NAMES, or with TIME_STEP_EXACT */
     const char *file; /* NULL if unknown */
     uint32_t line;
+    uint32_t start_line; /* of its function, if a debug file tells */
     uint32_t inlined_in; /* or NO_FRAME */
     uint32_t innermost;  /* of the frames at this address; kept in the outermost only */
 };
@@ -213,6 +214,17 @@ struct profile_note {
     uint64_t repeats;
 };
 
+/* A batch that the filter wanted, without its samples. */
+struct profile_batch {
+    const uint8_t *run_id;
+    uint64_t number;
+    uint32_t guest, sampling;
+    uint32_t run;          /* as in a thread; 0 if it is only the host's figures for a domain */
+    int64_t start, end;    /* of the part that counts */
+    const uint8_t *header; /* a packed Batch, with no machine, dictionary or tracks */
+    size_t header_size;
+};
+
 /* The function that lost most within a guest's finding, where that took a second reading. */
 struct profile_steal_function {
     const char *guest_name;
@@ -237,6 +249,10 @@ struct profile {
     bool keeps_labels, keeps_attributes, keeps_runs;
     /* Set to keep the files and lines that a runtime's frames bring, whatever the `detail`. */
     bool keeps_source_places;
+    /* Set to fill `batches`. */
+    bool keeps_batches;
+    /* Set to keep what a report cannot show at once: unlike events, and runtimes' own frames. */
+    bool keeps_all;
     /* Set by a loader that knows only which batch a sample was in. Batches then count whole. */
     bool has_batch_times;
     /* Set before loading, by a caller that wants debug files read. It must outlast the profile. */
@@ -258,6 +274,7 @@ struct profile {
     ARRAY(struct profile_span) coverage;  /* once finished, by guest and time, without overlaps */
     ARRAY(struct profile_span) host_coverage; /* while loading: that of a collector's own samples */
     ARRAY(struct clock_reading) readings;     /* once finished, by guest and time */
+    ARRAY(struct profile_batch) batches;
     ARRAY(struct profile_note) notes;
     uint64_t notes_turned_away;
     uint64_t losses[LOSS_CAUSES];

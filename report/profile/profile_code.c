@@ -108,6 +108,7 @@ static void add_places(struct profile *profile, struct source_map *map, uint32_t
         profile->frames.items[number].file =
             places[i].file ? profile_text(profile, places[i].file) : NULL;
         profile->frames.items[number].line = places[i].file ? places[i].line : 0;
+        profile->frames.items[number].start_line = places[i].start_line;
     }
     profile->frames.items[outermost].innermost = number;
 }
@@ -207,7 +208,7 @@ uint32_t profile_add_stack(struct profile *profile, uint32_t frame, uint32_t cal
     uint32_t frames[INLINE_DEPTH_LIMIT];
     size_t count = 0;
 
-    if (kind == frame_kind_of(VIRTPROF__FRAME_KIND__FRAME_KIND_RUNTIME, 0))
+    if (kind == frame_kind_of(VIRTPROF__FRAME_KIND__FRAME_KIND_RUNTIME, 0) && !profile->keeps_all)
         return caller;
     if (kind->is_kernel && profile->filter->hides_kernel)
         return add_hidden_frame(profile, frame, caller);

@@ -260,7 +260,8 @@ static void note_unknown_samples(struct profile *profile)
 void profile_finish(struct profile *profile)
 {
     choose_agent_or_host(profile);
-    choose_measure(profile);
+    if (!profile->keeps_all)
+        choose_measure(profile);
     settle_samples(profile);
     settle_coverage(profile);
     settle_readings(profile);

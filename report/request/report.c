@@ -23,7 +23,7 @@ static bool check_format(const struct report_options *options, const struct form
         {"--by", options->by != NULL, format->has_rows},
         {"--limit", options->row_limit != 0, format->has_rows},
         {"--base", report_options_compare(options), format->compares},
-        {"--compare", options->basis != BASIS_AUTO, format->has_rows},
+        {"--compare", options->basis != BASIS_AUTO, format->has_rows || format->write == write_svg},
         {"--fail-above", options->fail_above.is_given, format->has_rows},
         {"--wall", options->wall, format->write != write_html},
     };
@@ -154,6 +154,16 @@ static bool check_time(const struct view *view, const struct profile *profile, s
     return false;
 }
 
+static void keep_for_format(struct profile *profile, const struct format *format, bool compares)
+{
+    profile->keeps_labels |= format->needs_labels;
+    profile->keeps_batches = format->needs_batches;
+    profile->keeps_all = format->needs_all;
+    profile->keeps_attributes |= format->needs_all;
+    profile->keeps_source_places |= format->needs_all;
+    profile->keeps_runs |= format->needs_all || (compares && format->write == write_svg);
+}
+
 static struct profile *load(const struct report *report, struct report_source source,
                             const struct profile_filter *filter, struct error *error)
 {
@@ -173,6 +183,7 @@ static struct profile *load(const struct report *report, struct report_source so
         is_by_wait || filter->wants_exits || key_has_source(&view->key, FROM_GUEST);
     profile->keeps_runs = has_rows && compares;
     profile->keeps_source_places = is_by_wait;
+    keep_for_format(profile, report->format, compares);
     profile->debug_search = report->debug_search;
     profile->detail = report->detail;
     if (!source.read(source.context, profile, error))

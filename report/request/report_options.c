@@ -32,7 +32,7 @@ const struct option_spec view_options[] = {
     {"no-inline", 0, NULL, option_flag, FIELD(refuses_inlined), "never do so", NULL},
     {"limit", 'n', "ROWS", option_limit, FIELD(row_limit), "rows in each table, or 'all'", NULL},
     {"format", 0, "FORMAT", option_text, FIELD(format),
-     "text, json, csv, folded, pprof, perf-script or html", NULL},
+     "text, json, csv, folded, pprof, otlp, perf-script, svg, html or vprof", NULL},
     {0},
 };
 

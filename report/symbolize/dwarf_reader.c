@@ -272,6 +272,13 @@ static const char *function_name(Dwarf_Die *entry)
     return text_of(entry, DW_AT_linkage_name) ?: text_of(entry, DW_AT_name);
 }
 
+static uint32_t start_line_of(Dwarf_Die *entry)
+{
+    int line;
+
+    return dwarf_decl_line(entry, &line) == 0 ? line : 0;
+}
+
 /* As addr2line does, this starts a relative path from the folder that it was compiled in. */
 static const char *whole_path(char **holder, Dwarf_Die *unit, const char *path)
 {
@@ -303,12 +310,14 @@ size_t dwarf_reader_places(struct dwarf_reader *reader, uint64_t address,
     Dwarf_Die scope = function ? function->entry : *unit;
     Dwarf_Line *row = dwarf_getsrc_die(unit, address);
 
+    places[0].start_line = function ? start_line_of(&scope) : 0;
     while (function && last + 1 < INLINE_DEPTH_LIMIT && enter_inlined_call(&scope, address)) {
         const char *file = dwarf_filesrc(files, number_of(&scope, DW_AT_call_file), NULL, NULL);
 
         places[last].file = whole_path(&reader->paths[last], unit, file);
         places[last].line = (uint32_t)number_of(&scope, DW_AT_call_line);
-        places[++last] = (struct source_place){.function = function_name(&scope)};
+        places[++last] = (struct source_place){.function = function_name(&scope),
+                                               .start_line = start_line_of(&scope)};
     }
     dwarf_lineno(row, &line);
     places[last].file = whole_path(&reader->paths[last], unit, dwarf_linesrc(row, NULL, NULL));

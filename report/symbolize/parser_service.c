@@ -44,6 +44,7 @@ static void parse_places(struct dwarf_reader *reader, uint64_t address, struct b
 
     for (size_t i = 0; i < count; i++) {
         buffer_append_uleb(reply, places[i].line);
+        buffer_append_uleb(reply, places[i].start_line);
         append_text(reply, places[i].function);
         append_text(reply, places[i].file);
     }

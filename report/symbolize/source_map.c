@@ -143,11 +143,11 @@ size_t source_map_places(struct source_map *map, uint64_t address,
     map->texts = duplicate(reply.bytes, reply.size);
     reply = cursor_over(map->texts, reply.size);
     do {
-        uint32_t line = cursor_uleb(&reply);
+        uint32_t line = cursor_uleb(&reply), start_line = cursor_uleb(&reply);
         const char *function = cursor_string(&reply), *file = cursor_string(&reply);
 
-        places[count++] =
-            (struct source_place){*function ? function : NULL, *file ? file : NULL, line};
+        places[count++] = (struct source_place){*function ? function : NULL, *file ? file : NULL,
+                                                line, start_line};
     } while (cursor_left(&reply) && count < INLINE_DEPTH_LIMIT);
     return count;
 }

@@ -11,6 +11,7 @@ struct source_place {
     const char *function; /* raw; NULL if unknown, and in the first place */
     const char *file;     /* NULL if unknown */
     uint32_t line;
+    uint32_t start_line; /* where the function is declared; 0 if unknown */
 };
 
 /* How much a file can tell. */

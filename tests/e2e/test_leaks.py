@@ -7,7 +7,7 @@ import socket
 import pytest
 
 from support.programs import virtprof
-from support.streams import SECOND, Run
+from support.streams import SECOND, Run, split_payloads
 
 pytestmark = pytest.mark.usefixtures("scratch")
 
@@ -33,12 +33,15 @@ def fleet(request):
 
 
 def export(*arguments):
+    pathlib.Path("export").unlink(missing_ok=True)
     virtprof("report", *arguments, "-o", "export")
     written = pathlib.Path("export").read_bytes()
+    if "vprof" in arguments:
+        return b"".join(split_payloads(written)[0])
     return gzip.decompress(written) if "pprof" in arguments else written
 
 
-@pytest.mark.parametrize("form", ["html", "folded", "pprof", "perf-script"])
+@pytest.mark.parametrize("form", ["html", "folded", "pprof", "otlp", "perf-script", "svg", "vprof"])
 def test_an_export_for_one_guest_names_no_other(fleet, form):
     assert b"secret" in export(*fleet, "--format", form)
     for chosen in "--guest web-1", "--label role=web", "--guest web-1 --guest secrte-db":

@@ -16,7 +16,7 @@ from support.streams import SECOND, STOLEN, Run
 
 pytestmark = pytest.mark.usefixtures("scratch")
 
-FORMATS = ["text", "json", "csv", "folded", "pprof", "perf-script", "html"]
+FORMATS = ["text", "json", "csv", "folded", "pprof", "otlp", "perf-script", "svg", "html"]
 WRITERS = {"record": ["record", "--", "true"], "stat": ["stat", "--", "true"],
            "report": ["report", "a.vprof"]}
 

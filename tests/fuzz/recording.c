@@ -7,8 +7,8 @@
 
 #include <sys/mman.h>
 
-static const char *const formats[] = {"text",  "json",        "csv", "folded",
-                                      "pprof", "perf-script", "html"};
+static const char *const formats[] = {"text",        "json", "csv",  "folded", "pprof",
+                                      "perf-script", "html", "otlp", "svg",    "vprof"};
 static const char *const keys[] = {NULL, "function", "module", "thread", "guest", "label:k"};
 
 static void write_view(const char *path, uint8_t format_choice, uint8_t view_choice)
@@ -19,6 +19,8 @@ static void write_view(const char *path, uint8_t format_choice, uint8_t view_cho
     struct view view = {
         .profile = profile, .time = view_choice & 0x80 ? VIEW_OFF_CPU : VIEW_ON_CPU, .width = 80};
 
+    profile->keeps_batches = format->needs_batches;
+    profile->keeps_all = profile->keeps_attributes = format->needs_all;
     if (!profile_read_recordings(profile, &path, 1, &error))
         return;
     profile_finish(profile);

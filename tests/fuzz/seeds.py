@@ -118,7 +118,7 @@ SEEDS = {
     "order": lambda: [control.Order(pids=[1], names=["a*"], units=["u"], cgroups=["/c"],
                                     event=event, frequency=99, duration_ns=9).SerializeToString()
                       for event in ("", "cycles:u", "r1a8")],
-    "recording": lambda: [bytes([choice, choice]) + joined(messages()) for choice in range(7)],
+    "recording": lambda: [bytes([choice, choice]) + joined(messages()) for choice in range(10)],
     "relay": lambda: [b"".join(struct.pack("<BI", kind, len(body)) + body for kind in range(12))
                       for body in (b"", b"x", b"name\0contents")],
     "ring_record": ring_records,

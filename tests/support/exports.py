@@ -42,7 +42,7 @@ def parse_perf_script(text):
         thread, pid, tid, cpu, time, weight, event = re.fullmatch(
             r"([^#\s]\S*) (\d+)/(\d+) \[(\d+)\] (\d+\.\d{6}): (\d+) (\S+):", head).groups()
         entries.append(Entry(thread, int(pid), int(tid), int(cpu), time, int(weight), event,
-                             [re.fullmatch(r"\t *[0-9a-f]+ (.+) \(([^()]+)\)", frame).groups()
+                             [re.fullmatch(r"\t *[0-9a-f]+ (.+) \(([^() ]+)\)", frame).groups()
                               for frame in frames]))
     return entries
 

@@ -1,0 +1,244 @@
+#include "report/export/flat_profile.h"
+
+#include "common/text.h"
+#include "report/analysis/view.h"
+
+#include <ctype.h>
+#include <string.h>
+
+struct flat_profile *flat_profile_new(int64_t start, int64_t duration)
+{
+    struct flat_profile *flat = NEW(struct flat_profile);
+    struct intern *tables[] = {&flat->strings, &flat->functions,  &flat->locations,
+                               &flat->stacks,  &flat->label_sets, &flat->module_keys};
+
+    flat->start = start;
+    flat->duration = duration;
+    TABLE_EACH (table, tables)
+        intern_add_text(*table, "");
+    ARRAY_PUSH(&flat->modules, (struct flat_module){0});
+    flat->truncated = flat_add_marker(flat, TRUNCATED_FRAME);
+    return flat;
+}
+
+void flat_profile_free(struct flat_profile *flat)
+{
+    if (!flat)
+        return;
+
+    struct intern *tables[] = {&flat->strings,     &flat->functions,  &flat->locations,
+                               &flat->stacks,      &flat->label_sets, &flat->module_keys,
+                               &flat->series_keys, &flat->sample_keys};
+
+    TABLE_EACH (table, tables)
+        intern_release(*table);
+    ARRAY_EACH (series, &flat->series)
+        free(series->samples.items);
+    free(flat->series.items);
+    free(flat->modules.items);
+    free(flat->comments.items);
+    free(flat->sample_places.items);
+    free(flat);
+}
+
+uint32_t flat_add_text(struct flat_profile *flat, const char *text)
+{
+    size_t plain = 0;
+
+    if (!text || !*text)
+        return 0;
+    while (text[plain] >= ' ' && text[plain] <= '~')
+        plain++;
+    if (!text[plain])
+        return intern_add(&flat->strings, text, plain, NULL);
+
+    AUTO_FREE char *printable = text_printable(text);
+
+    return intern_add_text(&flat->strings, printable);
+}
+
+uint32_t flat_add_identifier(struct flat_profile *flat, const char *text)
+{
+    AUTO_FREE char *name = text_format("%s%s", !*text || isdigit((uint8_t)*text) ? "_" : "", text);
+
+    for (char *at = name; *at; at++)
+        *at = isascii(*at) && isalnum((uint8_t)*at) ? *at : '_';
+    return flat_add_text(flat, name);
+}
+
+uint32_t flat_add_module(struct flat_profile *flat, const char *path, const uint8_t *build_id,
+                         size_t build_id_size)
+{
+    char digits[2 * BUILD_ID_LIMIT + 1] = "";
+
+    for (size_t i = 0; i < 2 * MIN(build_id_size, BUILD_ID_LIMIT); i++)
+        digits[i] = "0123456789abcdef"[build_id[i / 2] >> (i % 2 ? 0 : 4) & 0xf];
+
+    uint32_t key[] = {flat_add_text(flat, *path ? path : UNKNOWN_FRAME),
+                      flat_add_text(flat, digits)};
+    uint32_t number = intern_add(&flat->module_keys, key, sizeof(key), NULL);
+
+    if (number == flat->modules.count)
+        ARRAY_PUSH(&flat->modules, (struct flat_module){.path = key[0], .build_id = key[1]});
+    return number;
+}
+
+uint32_t flat_add_function(struct flat_profile *flat, struct flat_function function)
+{
+    return intern_add(&flat->functions, &function, sizeof(function), NULL);
+}
+
+uint32_t flat_add_location(struct flat_profile *flat, const struct flat_location *location)
+{
+    struct flat_module *module = &flat->modules.items[location->module];
+    size_t size =
+        offsetof(struct flat_location, lines) + location->line_count * sizeof(struct flat_line);
+
+    module->end = MAX(module->end, MIN(location->address, UINT64_MAX - 1) + 1);
+    module->has_lines |= location->lines[0].line != 0;
+    return intern_add(&flat->locations, location, size, NULL);
+}
+
+uint32_t flat_add_marker(struct flat_profile *flat, const char *name)
+{
+    struct flat_function function = {.name = flat_add_text(flat, name)};
+
+    return flat_add_location(
+        flat, &(struct flat_location){.line_count = 1,
+                                      .lines = {{.function = flat_add_function(flat, function)}}});
+}
+
+uint32_t flat_add_stack(struct flat_profile *flat, uint32_t location, uint32_t caller)
+{
+    return intern_add(&flat->stacks, &(struct flat_stack){location, caller},
+                      sizeof(struct flat_stack), NULL);
+}
+
+static void add_label(struct flat_labels *labels, struct flat_label label)
+{
+    for (size_t i = 0; i < labels->count; i++)
+        if (labels->items[i].key == label.key)
+            return;
+    if (label.key && labels->count < FLAT_LABEL_LIMIT)
+        labels->items[labels->count++] = label;
+}
+
+void flat_labels_add(struct flat_profile *flat, struct flat_labels *labels, const char *key,
+                     const char *value)
+{
+    if (!value || !*value)
+        return;
+
+    struct flat_label label = {.key = flat_add_text(flat, key)};
+
+    label.value = flat_add_text(flat, value);
+    add_label(labels, label);
+}
+
+void flat_labels_add_number(struct flat_profile *flat, struct flat_labels *labels, const char *key,
+                            uint32_t number)
+{
+    add_label(labels, (struct flat_label){flat_add_text(flat, key), number, true});
+}
+
+uint32_t flat_add_label_set(struct flat_profile *flat, const struct flat_labels *labels)
+{
+    return intern_add(&flat->label_sets, labels->items, labels->count * sizeof(*labels->items),
+                      NULL);
+}
+
+const struct flat_label *flat_label_set(const struct flat_profile *flat, uint32_t set,
+                                        size_t *count)
+{
+    *count = intern_key_size(&flat->label_sets, set) / sizeof(struct flat_label);
+    return intern_key(&flat->label_sets, set);
+}
+
+uint32_t flat_add_series(struct flat_profile *flat, struct flat_type type)
+{
+    uint32_t number = intern_add(&flat->series_keys, &type, sizeof(type), NULL);
+
+    if (number == flat->series.count)
+        ARRAY_PUSH(&flat->series, (struct flat_series){.type = type});
+    return number;
+}
+
+void flat_add_sample(struct flat_profile *flat, uint32_t series, struct flat_sample sample)
+{
+    __typeof__(flat->series.items->samples) *samples = &flat->series.items[series].samples;
+
+    sample.stack = sample.stack ?: flat_add_stack(flat, flat_add_marker(flat, UNKNOWN_FRAME), 0);
+
+    uint32_t key[] = {series, sample.stack, sample.labels};
+    uint32_t number = intern_add(&flat->sample_keys, key, sizeof(key), NULL);
+
+    if (number == flat->sample_places.count) {
+        ARRAY_PUSH(&flat->sample_places, samples->count);
+        ARRAY_PUSH(samples, sample);
+        return;
+    }
+    samples->items[flat->sample_places.items[number]].count += sample.count;
+    samples->items[flat->sample_places.items[number]].weight += sample.weight;
+}
+
+static bool has_samples_left(const struct flat_profile *flat, const struct flat_part *part)
+{
+    return part->next.sample < flat->series.items[part->next.series].samples.count;
+}
+
+const struct flat_sample *flat_part_take(const struct flat_profile *flat, struct flat_part *part,
+                                         size_t size)
+{
+    bool is_full = size >= (part->limits.size ?: SIZE_MAX) ||
+                   part->entries >= (part->limits.samples ?: SIZE_MAX);
+
+    if (!has_samples_left(flat, part) || (part->entries && is_full))
+        return NULL;
+
+    const struct flat_sample *sample =
+        &flat->series.items[part->next.series].samples.items[part->next.sample++];
+
+    part->entries++;
+    part->count += sample->count;
+    return sample;
+}
+
+bool flat_part_end_series(const struct flat_profile *flat, struct flat_part *part)
+{
+    if (has_samples_left(flat, part))
+        return false;
+    part->next = (struct flat_position){.series = part->next.series + 1};
+    return true;
+}
+
+void flat_list_locations(const struct flat_profile *flat, uint32_t stack, size_t depth_limit,
+                         location_list *list)
+{
+    for (list->count = 0; stack;) {
+        const struct flat_stack *entry = intern_key(&flat->stacks, stack);
+        bool is_cut = entry->caller && list->count + 1 == depth_limit;
+
+        ARRAY_PUSH(list, is_cut ? flat->truncated : entry->location);
+        stack = is_cut ? 0 : entry->caller;
+    }
+}
+
+static struct renumbering renumbering_of(size_t count)
+{
+    return (struct renumbering){.numbers = allocate(count, sizeof(uint32_t))};
+}
+
+struct flat_numbers flat_numbers_of(const struct flat_profile *flat)
+{
+    return (struct flat_numbers){
+        renumbering_of(flat->strings.count), renumbering_of(flat->modules.count),
+        renumbering_of(flat->functions.count), renumbering_of(flat->locations.count)};
+}
+
+void flat_numbers_auto(struct flat_numbers *numbers)
+{
+    free(numbers->strings.numbers);
+    free(numbers->modules.numbers);
+    free(numbers->functions.numbers);
+    free(numbers->locations.numbers);
+}
