@@ -16,6 +16,7 @@ static const struct frame_kind kinds[] = {
     [KIND(GUEST_USER)] = {"guest_user", "_[g]", false, NULL},
     [KIND(GUEST_KERNEL)] = {"guest_kernel", "_[g]", false, NULL},
     [KIND(GUEST)] = {"guest", "_[g]", false, NULL},
+    [KIND(GUESS)] = {"guess", "", false, NULL},
 };
 
 const struct frame_kind *frame_kind_of(uint32_t kind, Virtprof__ModuleKind module_kind)

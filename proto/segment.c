@@ -51,7 +51,8 @@ static void fold_stack(const struct segment *segment, uint32_t stack, struct buf
             &segment->frames.items[segment->stacks.items[stack].frame];
         uint32_t place = frame->file ?: segment->modules.items[frame->module].path;
 
-        if (frame->kind == VIRTPROF__FRAME_KIND__FRAME_KIND_RUNTIME)
+        if (frame->kind == VIRTPROF__FRAME_KIND__FRAME_KIND_RUNTIME ||
+            frame->kind == VIRTPROF__FRAME_KIND__FRAME_KIND_GUESS)
             continue;
         ARRAY_PUSH(&frames, label_frame(segment_string(segment, place),
                                         segment_string(segment, frame->name)));
@@ -303,14 +304,16 @@ static bool check_track(const struct segment *segment, const Virtprof__Batch *ba
     size_t count = track->n_stacks;
 
     if (track->n_time_steps_us != count || track->n_threads != count ||
-        !is_optional_column(track->n_weights, count) || !is_optional_column(track->n_counts, count) || !check_attributes(segment, track) ||
+        !is_optional_column(track->n_weights, count) ||
+        !is_optional_column(track->n_counts, count) || !check_attributes(segment, track) ||
         track->sample_type > batch->sampling->n_other_types ||
         (track->sample_type && track->kind != VIRTPROF__KIND__KIND_OTHER))
         return false;
     for (size_t i = 0; i < count; i++) {
         if (track->threads[i] >= segment->threads.count ||
             track->stacks[i] >= segment->stacks.count || track->time_steps_us[i] > time_left ||
-            track_weight(batch, track, i) > SAMPLE_WEIGHT_LIMIT || !track_count(track, i) || track_count(track, i) > SAMPLE_WEIGHT_LIMIT)
+            track_weight(batch, track, i) > SAMPLE_WEIGHT_LIMIT || !track_count(track, i) ||
+            track_count(track, i) > SAMPLE_WEIGHT_LIMIT)
             return false;
         time_left -= track->time_steps_us[i];
     }

@@ -139,6 +139,7 @@ static struct kernel_offsets find_offsets(struct types *types)
 #else
         {.names = {"task_struct", "thread", "uw", "tp_value"}},
 #endif
+        {.names = {"task_struct", "sas_ss_sp"}},
     };
     struct btf_type type;
 
@@ -150,7 +151,8 @@ static struct kernel_offsets find_offsets(struct types *types)
             if (!path->type && is_named(types, type.name_off, path->names[0]))
                 path->type = types->offsets.count;
     }
-    return (struct kernel_offsets){follow(types, &paths[0]), follow(types, &paths[1])};
+    return (struct kernel_offsets){follow(types, &paths[0]), follow(types, &paths[1]),
+                                   follow(types, &paths[2])};
 }
 
 struct kernel_offsets btf_offsets_read(void)

@@ -5,8 +5,8 @@
 
 /* Each is 0 if there is no telling. */
 struct kernel_offsets {
-    uint32_t due_time;       /* of a tick, in struct perf_event */
-    uint32_t thread_pointer; /* in struct task_struct */
+    uint32_t due_time;                     /* of a tick, in struct perf_event */
+    uint32_t thread_pointer, signal_stack; /* in struct task_struct */
 };
 
 struct kernel_offsets btf_offsets_read(void);

@@ -5,8 +5,9 @@
 #pragma once
 
 #include "agent/runtime/capture_abi.h"
+#include "agent/unwind/side_stack_abi.h"
 
-#define PAYLOAD_SIZE_LIMIT (sizeof(struct capture) + 256)
+#define PAYLOAD_SIZE_LIMIT 32768 /* the most that a per-CPU map holds */
 
 enum section_tag {
     SECTION_PERIOD = 1, /* __u64: events since the sample before */
@@ -14,8 +15,10 @@ enum section_tag {
     SECTION_WAIT,       /* struct wait_section */
     SECTION_OWN_FRAMES, /* __u64: frames at the top of the kernel's stack that ran the program */
     SECTION_CAPTURE,    /* struct capture, as far as it is filled */
-    SECTION_WAKE_UP, /* __u64: the id of this wake-up; or with a wait, of the one that ended it */
-    SECTION_NAME,    /* 16 bytes: the thread's */
+    SECTION_WAKE_UP,  /* __u64: the id of this wake-up; or with a wait, of the one that ended it */
+    SECTION_NAME,     /* 16 bytes: the thread's */
+    SECTION_RED_ZONE, /* RED_ZONE_SIZE bytes */
+    SECTION_SIDE_STACK, /* struct side_stack, as far as it is filled */
 };
 
 struct section_header {

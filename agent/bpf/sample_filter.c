@@ -13,15 +13,35 @@
 #include <string.h>
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
+#include <sys/ucontext.h>
 #include <sys/user.h>
 
 #define FIRST_PID_NAMESPACE 0xeffffffcU /* PROC_PID_INIT_INO */
 
+#define FROM_SIGNAL_STACK(member) (offsetof(ucontext_t, member) - offsetof(ucontext_t, uc_stack))
+
 /* The kernel's struct pt_regs begins as this one does. */
 #if defined(__x86_64__)
 #define STACK_POINTER_OFFSET offsetof(struct user_regs_struct, rsp)
+static const struct side_stack_settings side_stacks = {
+    .has_red_zone = true,
+    .stack_pointer_offset = STACK_POINTER_OFFSET,
+    .goroutine_offset = offsetof(struct user_regs_struct, r14),
+    .goroutine_slot = -8,
+    .context_alignment = 64,
+    .context_distance = 48,
+    .saved_stack_pointer_offset = FROM_SIGNAL_STACK(uc_mcontext.gregs[REG_RSP]),
+};
 #else
 #define STACK_POINTER_OFFSET offsetof(struct user_regs_struct, sp)
+static const struct side_stack_settings side_stacks = {
+    .stack_pointer_offset = STACK_POINTER_OFFSET,
+    .goroutine_offset = offsetof(struct user_regs_struct, regs[28]),
+    .goroutine_slot = 16,
+    .context_alignment = 16,
+    .context_distance = 4096,
+    .saved_stack_pointer_offset = FROM_SIGNAL_STACK(uc_mcontext.sp),
+};
 #endif
 
 struct bpf_filter {
@@ -117,6 +137,8 @@ static struct filter_settings settings_for(const struct filter_request *request)
     if (request->wanted[FILTER_TICK])
         settings.stack_pointer_offset = STACK_POINTER_OFFSET;
     settings.thread_pointer_offset = offsets.thread_pointer;
+    settings.side_stacks = side_stacks;
+    settings.side_stacks.signal_stack_offset = offsets.signal_stack;
     return settings;
 }
 
@@ -154,7 +176,8 @@ static bool load(struct bpf_filter *filter, const struct filter_request *request
 {
     struct filter_settings *settings = &filter->settings;
     /* All need the kernel's types, and a kernel in lockdown lets no program read its memory. */
-    __u64 *features[] = {&settings->stack_pointer_offset, &settings->thread_pointer_offset,
+    __u64 *features[] = {&settings->side_stacks.signal_stack_offset,
+                         &settings->stack_pointer_offset, &settings->thread_pointer_offset,
                          &settings->due_offset};
 
     *settings = settings_for(request);

@@ -22,6 +22,18 @@ struct filter_name {
     __u64 bytes[2], mask[2];
 };
 
+/* What the programs need to know of the architecture, to copy more than the kernel does. */
+struct side_stack_settings {
+    __u64 signal_stack_offset; /* in a task; 0 if programs are to copy nothing */
+    __u64 has_red_zone;
+    __u64 stack_pointer_offset, goroutine_offset; /* in a task's saved registers */
+    __s64 goroutine_slot;                         /* from the thread pointer */
+    /* A signal's uc_stack lies a multiple of the alignment, and this much, below its stack's end.
+     */
+    __u64 context_alignment, context_distance;
+    __u64 saved_stack_pointer_offset; /* from there */
+};
+
 /* Fixed before the programs are loaded, so the verifier drops what they do not call for. */
 struct filter_settings {
     __u64 wants_all;
@@ -32,4 +44,5 @@ struct filter_settings {
     __u64 due_offset; /* where an event keeps the time at which its tick was due; 0 if unknown */
     __u64 stack_pointer_offset;  /* in a task's saved registers; 0 if programs cannot get at them */
     __u64 thread_pointer_offset; /* in a task; 0 if programs may not capture frames */
+    struct side_stack_settings side_stacks;
 };

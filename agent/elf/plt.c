@@ -6,30 +6,62 @@
 
 #define RELOCATION_BY_RESOLVER R_X86_64_IRELATIVE
 
+#define STUB_SIZE 16
+#define PUSH_FROM_MEMORY 0x35ff
+
+/* Stubs that are never bound lazily are half the size: a jump and two bytes of padding. */
+static size_t stub_size(struct elf_file *file, const GElf_Shdr *stubs)
+{
+    struct cursor first = elf_file_code(file, stubs->sh_addr, 8);
+    uint64_t code = cursor_u64(&first);
+    uint16_t padding = code >> 48;
+
+    return (uint16_t)code == 0x25ff && (padding == 0x9066 || padding == 0xcccc) ? 8 : STUB_SIZE;
+}
+
+/* Each linker has its own stubs, and its own for each protection, but all go through the slot. */
+static uint64_t find_slot_in(struct elf_file *file, uint64_t start, size_t size)
+{
+    static const struct {
+        const char *bytes;
+        size_t size;
+    } uses[] = {{"\xff\x25", 2}, {"\x4c\x8b\x1d", 3}}; /* jmp *slot(%rip); mov slot(%rip), %r11 */
+    struct cursor stub = elf_file_code(file, start, size);
+
+    for (size_t at = 0; at < stub.size; at++) {
+        TABLE_EACH (use, uses) {
+            struct cursor rest = cursor_over(stub.bytes + at, stub.size - at);
+            const void *opcode = cursor_take(&rest, use->size);
+            int32_t distance = (int32_t)cursor_u32(&rest);
+
+            if (!rest.failed && memcmp(opcode, use->bytes, use->size) == 0)
+                return start + at + rest.at + distance;
+        }
+    }
+    return 0;
+}
+
 /* The slot that the stub around `depth` jumps through, or 0. */
 static uint64_t find_slot(struct elf_file *file, const GElf_Shdr *stubs, uint64_t depth)
 {
-    struct cursor first = elf_file_code(file, stubs->sh_addr + 6, 2);
-    /* Stubs that are never bound lazily are half the size: a jump and two bytes of padding. */
-    size_t stub_size = cursor_u16(&first) == 0x9066 ? 8 : 16;
-    uint64_t start = stubs->sh_addr + depth / stub_size * stub_size;
-    struct cursor stub = elf_file_code(file, start, stub_size);
+    size_t size = stub_size(file, stubs);
 
-    if (cursor_u32(&stub) != 0xfa1e0ff3) /* endbr64 */
-        cursor_seek(&stub, 0);
-    if (cursor_u8(&stub) != 0xf2 && !stub.failed) /* bnd */
-        cursor_seek(&stub, stub.at - 1);
-    if (cursor_u16(&stub) != 0x25ff) /* jmp *slot(%rip) */
-        return 0;
+    return find_slot_in(file, stubs->sh_addr + depth / size * size, size);
+}
 
-    int32_t distance = cursor_u32(&stub);
+/* For lazy binding, a stub pushes its number and jumps to the first, which pushes one word more. */
+static struct plt_stub stub_at(struct elf_file *file, const GElf_Shdr *stubs, uint64_t depth)
+{
+    uint64_t start = stubs->sh_addr + depth / STUB_SIZE * STUB_SIZE;
+    struct cursor code = elf_file_code(file, start, 2);
 
-    return stub.failed ? 0 : start + stub.at + distance;
+    return (struct plt_stub){start, cursor_u16(&code) == PUSH_FROM_MEMORY ? 8 : 0};
 }
 
 #else
 
 #define RELOCATION_BY_RESOLVER R_AARCH64_IRELATIVE
+#define FIRST_STUB_SIZE 32
 
 /* A stub is "adrp x16; ldr x17, [x16, ...]; add; br x17", with up to two more for protection. */
 static uint64_t find_slot(struct elf_file *file, const GElf_Shdr *stubs, uint64_t depth)
@@ -50,6 +82,12 @@ static uint64_t find_slot(struct elf_file *file, const GElf_Shdr *stubs, uint64_
     return 0;
 }
 
+/* Only the first, for lazy binding, uses the stack. */
+static struct plt_stub stub_at(struct elf_file *file UNUSED, const GElf_Shdr *stubs, uint64_t depth)
+{
+    return (struct plt_stub){stubs->sh_addr + (depth < FIRST_STUB_SIZE ? 0 : depth), 0};
+}
+
 #endif
 
 static const char *symbol_name(struct elf_file *file, const struct elf_section *symbols,
@@ -64,10 +102,9 @@ static const char *symbol_name(struct elf_file *file, const struct elf_section *
                            symbol.st_name);
 }
 
-static bool find_relocation(struct elf_file *file, const char *section_name, uint64_t slot,
+static bool find_relocation(struct elf_file *file, const struct elf_section *section, uint64_t slot,
                             struct plt_target *target)
 {
-    const struct elf_section *section = elf_file_section(file, section_name);
     struct cursor relocations = elf_file_load(file, section);
     bool is_found = false;
 
@@ -101,14 +138,24 @@ bool plt_holds(const struct elf_file *file, uint64_t address)
     return stubs_around(file, address);
 }
 
+bool plt_find_stub(struct elf_file *file, uint64_t address, struct plt_stub *stub)
+{
+    const GElf_Shdr *stubs = stubs_around(file, address);
+
+    *stub = stubs ? stub_at(file, stubs, address - stubs->sh_addr) : (struct plt_stub){0};
+    return stubs;
+}
+
 bool plt_find_target(struct elf_file *file, uint64_t address, struct plt_target *target)
 {
+    static const char *const tables[] = {".rela.plt", ".rela.iplt", ".rela.dyn"};
     const GElf_Shdr *stubs = stubs_around(file, address);
     uint64_t slot =
         stubs && elf_file_is_native(file) ? find_slot(file, stubs, address - stubs->sh_addr) : 0;
 
     *target = (struct plt_target){0};
-    if (slot && !find_relocation(file, ".rela.plt", slot, target))
-        find_relocation(file, ".rela.dyn", slot, target);
+    TABLE_EACH (name, tables)
+        if (slot && find_relocation(file, elf_file_section(file, *name), slot, target))
+            break;
     return stubs;
 }

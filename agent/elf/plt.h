@@ -8,6 +8,12 @@ struct plt_target {
     uint64_t resolver; /* or else the address of the function that chooses one, or 0 */
 };
 
+struct plt_stub {
+    uint64_t start;
+    int32_t pushed; /* bytes that are on the stack by then, beyond what a call puts there */
+};
+
 bool plt_holds(const struct elf_file *file, uint64_t address);
-/* False if `address` is not among the stubs. */
+/* These are false if `address` is not among the stubs. */
+bool plt_find_stub(struct elf_file *file, uint64_t address, struct plt_stub *stub);
 bool plt_find_target(struct elf_file *file, uint64_t address, struct plt_target *target);

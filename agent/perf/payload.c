@@ -25,6 +25,10 @@ struct sample_payload payload_parse(struct cursor raw)
             break;
         if (tag == SECTION_CAPTURE)
             payload.capture = cursor_over(body, size);
+        else if (tag == SECTION_RED_ZONE)
+            payload.red_zone = cursor_over(body, size);
+        else if (tag == SECTION_SIDE_STACK)
+            payload.side_stack = cursor_over(body, size);
         else if (tag < LENGTH(sections) && size == sections[tag].size)
             memcpy((char *)&payload + sections[tag].offset, body, size);
     }

@@ -9,7 +9,7 @@ struct sample_payload {
     uint64_t period, lateness, own_frames, wake_up;
     char name[16];
     struct wait_section wait;
-    struct cursor capture; /* within the raw data */
+    struct cursor capture, red_zone, side_stack; /* within the raw data */
 };
 
 /* Steps over sections that it does not know, and over the kernel's padding. */

@@ -55,6 +55,9 @@ static void read_payload(struct cursor *cursor, struct perf_record *record)
     *payload = payload_parse(cursor_slice(cursor, cursor_u32(cursor)));
     record->sample.user.capture = payload->capture.bytes;
     record->sample.user.capture_size = payload->capture.size;
+    record->sample.user.red_zone = cursor_take(&payload->red_zone, RED_ZONE_SIZE);
+    record->sample.user.side_stack = payload->side_stack.bytes;
+    record->sample.user.side_stack_size = payload->side_stack.size;
     /* An output event has no period of its own. */
     record->sample.period = record->sample.period ?: payload->period;
     if (payload->own_frames < kernel->length) {

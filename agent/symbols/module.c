@@ -31,7 +31,7 @@ struct module_cache {
     uint64_t batch;
     int64_t sample_time;
 
-    struct module *nothing, *kernel, *vdso, *guests;
+    struct module *nothing, *kernel, *vdso, *guests, *guess;
     struct kernel_names kernel_names;
     struct buffer source_file; /* of the frame that was described last */
 };
@@ -128,6 +128,7 @@ struct module_cache *module_cache_new(void)
     cache->nothing = module_new(cache, VIRTPROF__MODULE_KIND__MODULE_KIND_UNKNOWN, "[unknown]");
     cache->kernel = module_new(cache, VIRTPROF__MODULE_KIND__MODULE_KIND_KERNEL, "[kernel]");
     cache->guests = module_new(cache, VIRTPROF__MODULE_KIND__MODULE_KIND_UNKNOWN, "");
+    cache->guess = module_new(cache, VIRTPROF__MODULE_KIND__MODULE_KIND_UNKNOWN, "[guessed]");
     cache->vdso = open_vdso(cache);
     return cache;
 }
@@ -141,6 +142,7 @@ void module_cache_free(struct module_cache *cache)
     module_release(cache->kernel);
     module_release(cache->vdso);
     module_release(cache->guests);
+    module_release(cache->guess);
     kernel_names_release(&cache->kernel_names);
     map_release(&cache->files);
     buffer_release(&cache->source_file);
@@ -365,6 +367,11 @@ struct frame frame_in_nothing(struct module_cache *cache, uint64_t address)
     return (struct frame){cache->nothing, address};
 }
 
+struct frame frame_of_guess(struct module_cache *cache)
+{
+    return (struct frame){cache->guess, 0};
+}
+
 /* The address itself stays in the guest: it would give away where the kernel lies. */
 static void describe_kernel(struct kernel_names *names, struct frame_description *frame)
 {
@@ -415,6 +422,10 @@ struct frame_description frame_describe(struct frame frame)
         describe_kernel(&module->cache->kernel_names, &description);
     else if (module == module->cache->guests)
         description = guest_frame_describe(frame.address);
+    else if (module == module->cache->guess)
+        description = (struct frame_description){.path = module->path,
+                                                 .name = module->path,
+                                                 .kind = VIRTPROF__FRAME_KIND__FRAME_KIND_GUESS};
     input_end();
     return description;
 }

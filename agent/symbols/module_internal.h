@@ -66,6 +66,8 @@ int64_t module_cache_time(const struct module_cache *cache);
 
 /* The same place in a file, as of the kind FRAME_KIND_RUNTIME. */
 struct frame frame_as_runtimes_own(struct frame frame);
+/* The mark of the kind FRAME_KIND_GUESS. */
+struct frame frame_of_guess(struct module_cache *cache);
 struct frame frame_in_nothing(struct module_cache *cache, uint64_t address);
 
 /* In jit_module.c. The address in a JIT's frame is not one of the process. */

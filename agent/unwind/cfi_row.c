@@ -207,9 +207,11 @@ static bool recover(const struct cfi_row *row, uint8_t number, struct frame_stat
             return false;
         if (location->kind != AT_OFFSET && location->kind != AT_EXPRESSION)
             return true;
+        if (machine_word(machine, *value, value))
+            return true;
         /* Tables do not mention pops: a slot below the stack pointer has been restored from. */
-        if (*value >= machine->stack_start || number == REGISTER_IP)
-            return machine_word(machine, *value, value);
+        if (*value >= machine->stack_start)
+            return false;
     }
     *value = machine->registers.values[number];
     /* Assembly keeps values in any register across calls of its own, and its tables say so. */

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "agent/unwind/registers.h"
+#include "agent/unwind/side_stack_abi.h"
 
 #include <string.h>
 
@@ -58,7 +59,8 @@ struct frame_state {
     struct registers registers;
     const uint8_t *stack;
     uint64_t stack_start, stack_size;
-    bool lacked_register; /* one was asked for that is not known */
+    const uint8_t *red_zone; /* the RED_ZONE_SIZE bytes below the copy, or NULL */
+    bool lacked_register;    /* one was asked for that is not known */
 };
 
 static inline bool machine_knows(const struct frame_state *machine, uint8_t number)
@@ -81,8 +83,11 @@ static inline bool machine_word(const struct frame_state *machine, uint64_t addr
 {
     uint64_t offset = address - machine->stack_start;
 
-    if (offset >= machine->stack_size || machine->stack_size - offset < sizeof(*value))
+    if (offset < machine->stack_size && machine->stack_size - offset >= sizeof(*value))
+        memcpy(value, machine->stack + offset, sizeof(*value));
+    else if (machine->red_zone && offset + RED_ZONE_SIZE <= RED_ZONE_SIZE - sizeof(*value))
+        memcpy(value, machine->red_zone + (offset + RED_ZONE_SIZE), sizeof(*value));
+    else
         return false;
-    memcpy(value, machine->stack + offset, sizeof(*value));
     return true;
 }

@@ -1,10 +1,30 @@
 #include "agent/unwind/heuristic.h"
 
+#include "agent/unwind/insn_unwind.h"
+
+#define CODE_BEFORE KIB /* of a JIT's, for a loop to jump back to */
+#define CODE_AFTER (3 * KIB)
+
 /* Python's trampolines for perf take one word of stack, and most versions set no frame pointer. */
 static const struct rule python_trampoline = {RULE_OFFSETS, REGISTER_SP, false, 16, -8, 0};
 
+/* As a rule of offsets, for this one frame. */
+static struct rule with_saved_sp(struct frame_state *machine, struct rule rule)
+{
+    uint64_t base, saved;
+
+    if (!machine_register(machine, rule.base, &base) ||
+        !machine_word(machine, base + rule.cfa_offset, &saved) || saved - base > MAX_STACK_SIZE)
+        return (struct rule){.kind = RULE_NONE};
+    return (struct rule){RULE_OFFSETS, rule.base,
+                         .cfa_offset = (int32_t)(saved - base) + rule.return_offset,
+                         .return_offset = -CALL_PUSHES, .fp_offset = rule.fp_offset};
+}
+
 static enum call_kind try_rule(struct walk *walk, struct rule rule, struct step *step)
 {
+    if (rule.kind == RULE_SAVED_SP)
+        rule = with_saved_sp(&walk->machine, rule);
     if (rule.kind == RULE_NONE || walk_try(walk, rule, step) != STEP_FOUND ||
         !site_may_lead_to(walk->sites, step->site, walk->site))
         return CALL_NONE;
@@ -17,7 +37,7 @@ static bool take_if_sound(struct walk *walk, struct rule rule)
 
     if (try_rule(walk, rule, &step) == CALL_NONE)
         return false;
-    walk_take(walk, &step);
+    walk_guess(walk, &step);
     return true;
 }
 
@@ -65,7 +85,7 @@ static bool try_frameless(struct walk *walk, struct step *step)
     if (call == CALL_INDIRECT || walk->site.frame.module->perf_map)
         return call == CALL_INDIRECT;
     /* A link register is left as it is by the function's own calls, which are mostly direct. */
-    return (call == CALL_DIRECT && !HAS_LINK_REGISTER) ||
+    return ((call == CALL_DIRECT || call == CALL_FAKED) && !HAS_LINK_REGISTER) ||
            (call == CALL_UNREADABLE && step->site.frame.module->perf_map);
 }
 
@@ -74,19 +94,76 @@ static bool is_within_jit(const struct walk *walk, const struct step *step)
     return walk->site.frame.module->perf_map && step->site.frame.module->perf_map;
 }
 
+/* The cursor stands at `ip`. Memory is read as it is now, so what comes of it needs checking. */
+static struct cursor read_generated(struct walk *walk, uint64_t ip, size_t before, uint8_t *bytes,
+                                    size_t room)
+{
+    size_t size = address_space_read(walk->space, ip - before, bytes, room);
+
+    if (size <= before) { /* the mapping begins in between */
+        before = MIN(before, (size_t)(ip % (4 * KIB)));
+        size = address_space_read(walk->space, ip - before, bytes, room);
+    }
+
+    struct cursor code = cursor_over(bytes, size);
+
+    cursor_seek(&code, before);
+    return code;
+}
+
+static struct rule rule_of_generated(struct walk *walk)
+{
+    uint8_t room[CODE_BEFORE + CODE_AFTER];
+    uint64_t ip = walk->machine.registers.values[REGISTER_IP];
+    bool is_new;
+    struct site_slot *slot = site_find_slot(walk->sites, walk->site, ASK_TRACED_RULE, &is_new);
+
+    if (is_new)
+        slot->rule = insn_trace_generated(read_generated(walk, ip, CODE_BEFORE, room, sizeof(room)),
+                                          walk->site.is_call);
+    return slot->rule;
+}
+
+static bool follows_generated_call(struct walk *walk, const struct step *step)
+{
+    uint8_t room[2 * MAX_INSTRUCTION_SIZE];
+    bool is_new;
+    struct site_slot *slot = site_find_slot(walk->sites, step->site, ASK_CALL_KIND, &is_new);
+
+    if (is_new)
+        slot->answer = insn_follows_call(
+            read_generated(walk, step->ip, MAX_INSTRUCTION_SIZE, room, sizeof(room)));
+    return slot->answer;
+}
+
+/* A JIT that keeps no frame pointer leaves that of some native caller's, or uses it for data. */
+static bool take_by_generated_code(struct walk *walk)
+{
+    struct step step;
+
+    if (!machine_knows(&walk->machine, REGISTER_SP) ||
+        try_rule(walk, rule_of_generated(walk), &step) == CALL_NONE ||
+        (is_within_jit(walk, &step) && !follows_generated_call(walk, &step)))
+        return false;
+    walk_guess(walk, &step);
+    return true;
+}
+
 static bool take_by_convention(struct walk *walk)
 {
     struct step framed, bare;
     bool is_framed = try_frame_pointer(walk, &framed);
+    bool stays_in_jit = is_framed && is_within_jit(walk, &framed);
 
-    if (!(is_framed && is_within_jit(walk, &framed)) && try_frameless(walk, &bare) &&
-        !(is_framed && bare.ip == framed.ip)) {
-        walk_take(walk, &bare);
+    if (!stays_in_jit && walk->site.frame.module->perf_map && take_by_generated_code(walk))
+        return true;
+    if (!stays_in_jit && try_frameless(walk, &bare) && !(is_framed && bare.ip == framed.ip)) {
+        walk_guess(walk, &bare);
         return true;
     }
     if (!is_framed)
         return false;
-    walk_take(walk, &framed);
+    walk_guess(walk, &framed);
     if (HAS_LINK_REGISTER) /* and so the record may lie anywhere in its frame */
         walk->machine.registers.known &= ~REGISTER_BIT(REGISTER_SP);
     return true;

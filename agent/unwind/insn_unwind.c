@@ -3,6 +3,7 @@
 #define MAX_PATHS 128
 #define MAX_INSTRUCTIONS 4096
 #define MAX_LOOK_BACK (HAS_LINK_REGISTER ? 32 * KIB : 2 * KIB) /* x86 has no mark to stop at */
+#define MAX_STEPS_TO_TRAP 6
 #define MAX_FRAME_SIZE (1 << 28)
 
 #if defined(__x86_64__)
@@ -15,8 +16,10 @@ static const uint8_t call_sizes[] = {4};
 
 /* In terms of the registers as they were where the trace began. */
 struct symbolic_value {
-    enum insn_operand base; /* PLACE_OTHER if it is unknown */
-    bool is_loaded;         /* from base + offset, rather than equal to it */
+    uint8_t base;     /* enum insn_operand; PLACE_OTHER if it is unknown */
+    bool is_loaded;   /* from base + offset, rather than equal to it */
+    bool is_indirect; /* the word at base + inner_offset stands in for the base */
+    int32_t inner_offset;
     int64_t offset;
 };
 
@@ -24,7 +27,7 @@ static const struct symbolic_value unknown = {.base = PLACE_OTHER};
 
 struct code_path {
     uint64_t address;
-    struct symbolic_value values[PLACE_OTHER];
+    struct symbolic_value values[PLACE_COUNT];
     /* Where each register was first stored along the way, and what it held. */
     struct symbolic_value slots[PLACE_OTHER], stored[PLACE_OTHER];
     struct symbolic_value sp_at_call; /* the first */
@@ -36,6 +39,7 @@ struct trace {
     struct cursor code; /* in place of a file; an address is then an offset in it */
     struct code_path paths[MAX_PATHS];
     size_t count, budget;
+    bool wants_plain_rule; /* of offsets from the stack pointer or the frame pointer */
     struct rule rule, doubtful_rule;
 };
 
@@ -50,9 +54,27 @@ static struct instruction decode_within(struct cursor code, uint64_t offset)
     return instruction_decode(code, offset);
 }
 
+static bool have_same_base(struct symbolic_value one, struct symbolic_value other)
+{
+    return one.base != PLACE_OTHER && one.base == other.base &&
+           one.is_indirect == other.is_indirect && one.inner_offset == other.inner_offset;
+}
+
 static bool is_same(struct symbolic_value one, struct symbolic_value other)
 {
-    return one.base != PLACE_OTHER && one.base == other.base && one.offset == other.offset;
+    return have_same_base(one, other) && one.offset == other.offset;
+}
+
+/* Assembly that aligns its stack keeps the old stack pointer in its frame, so one load is followed.
+ */
+static struct symbolic_value add(struct symbolic_value value, int32_t offset)
+{
+    if (value.is_loaded && (value.is_indirect || llabs(value.offset) > MAX_FRAME_SIZE))
+        return unknown;
+    if (value.is_loaded)
+        return (struct symbolic_value){value.base, false, true, (int32_t)value.offset, offset};
+    value.offset += offset;
+    return value;
 }
 
 static struct symbolic_value load(const struct code_path *path, struct symbolic_value slot)
@@ -66,14 +88,11 @@ static struct symbolic_value load(const struct code_path *path, struct symbolic_
 
 static void make_move(struct code_path *path, struct move move)
 {
-    struct symbolic_value sum = move.base == PLACE_OTHER ? unknown : path->values[move.base];
+    struct symbolic_value sum = add(path->values[move.base], move.offset);
 
-    sum.offset += move.offset;
-    if (sum.is_loaded)
-        sum = unknown;
     if (move.kind != MOVE_STORE) {
         path->values[move.place] = move.kind == MOVE_LOAD ? load(path, sum) : sum;
-    } else if (path->slots[move.place].base == PLACE_OTHER) {
+    } else if (move.place < PLACE_OTHER && path->slots[move.place].base == PLACE_OTHER) {
         path->slots[move.place] = sum;
         path->stored[move.place] = path->values[move.place];
     }
@@ -98,20 +117,34 @@ static bool find_offset(const struct code_path *path, enum insn_operand place, i
 
     *offset = (int32_t)distance;
     if (!value.is_loaded)
-        return value.base == place && value.offset == 0;
-    return value.base == cfa.base && distance < 0 && distance > -MAX_FRAME_SIZE;
+        return is_same(value, (struct symbolic_value){.base = place});
+    return have_same_base(value, cfa) && distance < 0 && distance > -MAX_FRAME_SIZE;
 }
 
-static struct rule rule_at_return(const struct code_path *path)
+static uint8_t register_at(enum insn_operand place)
+{
+    if (place >= PLACE_GENERAL)
+        return register_from_dwarf(place - PLACE_GENERAL);
+    return place == PLACE_SP ? REGISTER_SP : place == PLACE_FP ? REGISTER_FP : NO_REGISTER;
+}
+
+static struct rule rule_at_return(const struct trace *trace, const struct code_path *path)
 {
     struct symbolic_value cfa = path->values[PLACE_SP];
-    struct rule rule = {RULE_OFFSETS, cfa.base == PLACE_SP ? REGISTER_SP : REGISTER_FP,
-                        .cfa_offset = (int32_t)cfa.offset};
+    struct rule rule = {RULE_OFFSETS, register_at(cfa.base), .cfa_offset = (int32_t)cfa.offset};
+    bool is_general = cfa.base >= PLACE_GENERAL;
 
-    if (cfa.base == PLACE_OTHER || cfa.is_loaded || cfa.offset < 0 || cfa.offset > MAX_FRAME_SIZE ||
-        !find_offset(path, PLACE_LINK, &rule.return_offset) ||
+    /* To load the stack pointer through some other register is to change stacks. */
+    if (cfa.is_indirect ? is_general || trace->wants_plain_rule || HAS_LINK_REGISTER
+                        : is_general && trace->wants_plain_rule)
+        return (struct rule){.kind = RULE_NONE};
+    if (rule.base == NO_REGISTER || cfa.is_loaded || cfa.offset < 0 ||
+        cfa.offset > MAX_FRAME_SIZE || !find_offset(path, PLACE_LINK, &rule.return_offset) ||
         !find_offset(path, PLACE_FP, &rule.fp_offset))
         return (struct rule){.kind = RULE_NONE};
+    if (cfa.is_indirect)
+        return (struct rule){RULE_SAVED_SP, rule.base, .cfa_offset = cfa.inner_offset,
+                             .return_offset = rule.cfa_offset, .fp_offset = rule.fp_offset};
     /* No frame at a call: that call never returns, and we have run on into the next function. */
     if (!HAS_LINK_REGISTER && is_same(path->values[PLACE_LINK], path->sp_at_call))
         return (struct rule){.kind = RULE_NONE};
@@ -137,29 +170,31 @@ static void follow(struct trace *trace, struct code_path path)
     if (instruction.flow == FLOW_BRANCH || instruction.flow == FLOW_CALL)
         add_path(trace, &path, path.address);
     if (instruction.flow == FLOW_RETURN || instruction.flow == FLOW_TAIL_CALL)
-        trace->rule = rule_at_return(&path);
+        trace->rule = rule_at_return(trace, &path);
     /* A switch does not take the frame down first. */
     if (instruction.flow == FLOW_COMPUTED && trace->doubtful_rule.kind == RULE_NONE &&
         !is_same(path.values[PLACE_SP], (struct symbolic_value){PLACE_SP, .offset = CALL_PUSHES}))
-        trace->doubtful_rule = rule_at_return(&path);
+        trace->doubtful_rule = rule_at_return(trace, &path);
 }
 
 static struct rule trace_to_return(struct elf_file *file, struct cursor code, uint64_t address,
-                                   bool is_after_call)
+                                   bool is_after_call, bool wants_plain_rule)
 {
     struct trace trace; /* most of it is never touched */
     struct code_path start = {
-        .values = {{.base = PLACE_SP}, {.base = PLACE_FP}, {.base = PLACE_LINK}},
         .slots = {unknown, unknown, unknown},
         .sp_at_call = unknown,
     };
 
+    for (size_t place = 0; place < PLACE_COUNT; place++)
+        start.values[place].base = place;
     if (is_after_call) {
         start.values[PLACE_LINK] = unknown;
         start.sp_at_call = start.values[PLACE_SP];
     }
     trace.file = file;
     trace.code = code;
+    trace.wants_plain_rule = wants_plain_rule;
     trace.count = 0;
     trace.budget = MAX_INSTRUCTIONS;
     trace.rule = trace.doubtful_rule = (struct rule){.kind = RULE_NONE};
@@ -171,12 +206,17 @@ static struct rule trace_to_return(struct elf_file *file, struct cursor code, ui
 
 struct rule insn_trace_to_return(struct elf_file *file, uint64_t address, bool is_after_call)
 {
-    return trace_to_return(file, (struct cursor){0}, address, is_after_call);
+    return trace_to_return(file, (struct cursor){0}, address, is_after_call, false);
 }
 
 struct rule insn_trace_within(struct cursor code)
 {
-    return trace_to_return(NULL, code, code.at, false);
+    return trace_to_return(NULL, code, code.at, false, true);
+}
+
+struct rule insn_trace_generated(struct cursor code, bool is_after_call)
+{
+    return trace_to_return(NULL, code, code.at, is_after_call, false);
 }
 
 struct instruction insn_find_way_out(struct cursor code)
@@ -219,49 +259,53 @@ struct prologue insn_read_prologue(struct cursor code)
     return left;
 }
 
-/* The starts of the runs of code that are yet to be, or have been, looked at. */
-struct leads {
-    uint64_t starts[MAX_PATHS];
-    size_t count;
-};
-
-static bool add_lead(struct leads *leads, uint64_t address)
+bool insn_follows_call(struct cursor code)
 {
-    for (size_t i = 0; i < leads->count; i++)
-        if (leads->starts[i] == address)
+    TABLE_EACH (size, call_sizes) {
+        struct instruction call = decode_within(code, code.at - *size);
+
+        if (call.flow == FLOW_CALL && call.size == *size)
             return true;
-    if (leads->count == MAX_PATHS)
-        return false;
-    leads->starts[leads->count++] = address;
-    return true;
+    }
+    return false;
 }
 
-struct range insn_trace_reach(struct elf_file *file, uint64_t function)
+bool insn_leads_to_trap(struct elf_file *file, uint64_t address)
 {
-    struct leads leads = {{function}, 1};
-    struct range reach = {function, function};
-    size_t budget = MAX_INSTRUCTIONS;
+    for (int i = 0; i < MAX_STEPS_TO_TRAP; i++) {
+        struct instruction instruction = decode_at(file, address);
 
-    for (size_t i = 0; i < leads.count; i++) {
-        uint64_t address = leads.starts[i];
-        struct instruction last;
-
-        reach.start = MIN(reach.start, address);
-        do {
-            if (budget-- == 0)
-                return ANYWHERE;
-            last = decode_at(file, address);
-            address += last.size;
-        } while (last.flow == FLOW_NEXT || last.flow == FLOW_CALL);
-        reach.end = MAX(reach.end, address);
-        if (last.flow == FLOW_RETURN)
-            continue;
-        if ((last.flow != FLOW_JUMP && last.flow != FLOW_BRANCH) ||
-            !add_lead(&leads, last.target) ||
-            (last.flow == FLOW_BRANCH && !add_lead(&leads, address)))
-            return ANYWHERE;
+        if (instruction.flow != FLOW_NEXT && instruction.flow != FLOW_CALL)
+            return instruction.flow == FLOW_STOP ||
+                   (instruction.flow == FLOW_JUMP && instruction.target == address);
+        for (size_t move = 0; move < instruction.move_count; move++)
+            if (instruction.moves[move].place == PLACE_SP)
+                return false;
+        address += instruction.size;
     }
-    return reach;
+    return false;
+}
+
+int32_t insn_stack_growth(struct elf_file *file, struct range code)
+{
+    struct instruction instruction;
+    int64_t growth = 0;
+
+    for (uint64_t at = code.start; at < code.end; at += instruction.size) {
+        instruction = decode_at(file, at);
+        if (instruction.flow == FLOW_STOP || at - code.start > MAX_LOOK_BACK)
+            return -1;
+        for (size_t i = 0; i < instruction.move_count && instruction.flow == FLOW_NEXT; i++) {
+            struct move move = instruction.moves[i];
+
+            if (move.kind == MOVE_STORE || move.place != PLACE_SP)
+                continue;
+            if (move.kind == MOVE_LOAD || move.base != PLACE_SP)
+                return -1;
+            growth -= move.offset;
+        }
+    }
+    return growth >= 0 && growth <= MAX_FRAME_SIZE ? (int32_t)growth : -1;
 }
 
 struct instruction insn_call_before(struct elf_file *file, uint64_t address)

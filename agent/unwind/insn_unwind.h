@@ -3,10 +3,8 @@
 
 #include "agent/elf/address_range.h"
 #include "agent/elf/elf_file.h"
-#include "agent/unwind/instruction.h"
+#include "agent/elf/instruction.h"
 #include "agent/unwind/rule.h"
-
-#define ANYWHERE ((struct range){0, UINT64_MAX})
 
 /*
  * Follows the code from `address` to a return, and gives the rule that the instructions on the
@@ -14,6 +12,8 @@
  */
 struct rule insn_trace_to_return(struct elf_file *file, uint64_t address, bool is_after_call);
 /* The same for code that is in no file, from the cursor's place, and only within its bytes. */
+struct rule insn_trace_generated(struct cursor code, bool is_after_call);
+/* Likewise, where it was interrupted. The rule counts from the stack or the frame pointer. */
 struct rule insn_trace_within(struct cursor code);
 
 /* The first from the cursor's place that does not go on to the next. Targets are offsets in its
@@ -29,8 +29,12 @@ struct prologue {
 
 /* Reads on from the cursor's place, past branches, to the first call or jump. */
 struct prologue insn_read_prologue(struct cursor code);
-/* Spans all the code that runs in the frame of `function`, tail calls included; or is ANYWHERE. */
-struct range insn_trace_reach(struct elf_file *file, uint64_t function);
+/* By how much these instructions, taken in a row, grow the stack; or -1 if there is no telling. */
+int32_t insn_stack_growth(struct elf_file *file, struct range code);
+/* Whether a trap comes soon after `address`, with no branch and no use of the stack before it. */
+bool insn_leads_to_trap(struct elf_file *file, uint64_t address);
+/* Whether a call ends at the cursor's place. */
+bool insn_follows_call(struct cursor code);
 /* The call that ends at `address`. Its flow is FLOW_STOP if there is none. */
 struct instruction insn_call_before(struct elf_file *file, uint64_t address);
 /* The target of a call that comes straight after `address`, or 0. */

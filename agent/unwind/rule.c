@@ -1,5 +1,6 @@
 #include "agent/unwind/rule.h"
 
+#include "agent/elf/plt.h"
 #include "agent/symbols/module_internal.h"
 #include "agent/unwind/insn_unwind.h"
 #include "agent/unwind/signal_frame.h"
@@ -45,21 +46,49 @@ static struct rule go_offsets(int32_t frame_size)
 
 #endif
 
+static const struct {
+    const char *name;
+    enum rule_kind kind;
+} go_functions[] = {
+    {"runtime.asmcgocall", RULE_SYSTEM_STACK},
+    {"runtime.asyncPreempt", RULE_PREEMPTION},
+    {"runtime.cgocallback", RULE_GO_CALLBACK},
+    {"runtime.gopreempt_m", RULE_GO_SCHEDULER},
+    {"runtime.goschedImpl", RULE_GO_SCHEDULER},
+    {"runtime.mcall", RULE_OUTERMOST}, /* the goroutine may already be running elsewhere */
+    {"runtime.morestack", RULE_STACK_GROWTH},
+    {"runtime.preemptPark", RULE_GO_SCHEDULER},
+    {"runtime.sigtramp", RULE_OFFSETS}, /* Go itself stops here, having other means to go on */
+    {"runtime.systemstack", RULE_SYSTEM_STACK},
+    {"runtime.systemstack_switch", RULE_GO_STAND_IN},
+};
+
 static struct rule rule_of_go(const struct go_function *function)
 {
-    /* These two leave the goroutine for good: it may already be running elsewhere. */
-    if (function->is_outermost || text_equal(function->name, "runtime.mcall") ||
-        text_equal(function->name, "runtime.morestack"))
-        return (struct rule){.kind = RULE_OUTERMOST};
-    if (function->switches_stacks || function->frame_size < 0 ||
-        function->frame_size > INT32_MAX / 2)
-        return (struct rule){RULE_STACK_SWITCH, .has_frame_record = true};
+    if (function->frame_size < 0 || function->frame_size > INT32_MAX / 2)
+        return (struct rule){.kind = function->is_outermost ? RULE_OUTERMOST : RULE_NONE};
 
     struct rule rule = go_offsets((int32_t)function->frame_size);
 
-    if (text_equal(function->name, "runtime.asyncPreempt"))
-        rule.kind = RULE_PREEMPTION;
+    if (function->is_outermost || function->switches_stacks)
+        rule.kind = function->is_outermost ? RULE_OUTERMOST : RULE_STACK_SWITCH;
+    TABLE_EACH (known, go_functions)
+        if (text_equal(function->name, known->name))
+            rule.kind = known->kind;
     return rule;
+}
+
+/* Only GNU's linkers write a table for their stubs, and that is wrong for some kinds of stub. */
+static struct rule rule_of_stub(struct elf_file *file, uint64_t address)
+{
+    struct plt_stub stub;
+    int32_t growth = plt_find_stub(file, address, &stub)
+                         ? insn_stack_growth(file, (struct range){stub.start, address})
+                         : -1;
+    struct rule rule = RULE_OF_NO_FRAME;
+
+    rule.cfa_offset += growth + stub.pushed;
+    return growth < 0 ? (struct rule){.kind = RULE_NONE} : rule;
 }
 
 static bool reduce_location(const struct location *location, int32_t *offset)
@@ -126,7 +155,13 @@ struct rule rule_for(struct frame frame, bool is_call)
     if (!file || !elf_file_is_native(file))
         return (struct rule){.kind = RULE_NONE};
     if (binary_find_go_function(binary, frame.address, &function))
-        return rule_of_go(&function);
+        return signal_frame_is_at(file, frame.address) ? (struct rule){.kind = RULE_SIGNAL}
+                                                       : rule_of_go(&function);
+
+    struct rule of_stub = rule_of_stub(file, frame.address);
+
+    if (of_stub.kind != RULE_NONE && !is_call)
+        return of_stub;
 
     bool has_entry = binary_find_frame_entry(binary, frame.address, &entry);
 

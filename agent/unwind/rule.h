@@ -5,12 +5,20 @@
 #include "agent/unwind/cfi_row.h"
 
 enum rule_kind {
-    RULE_NONE,         /* no table covers this code */
-    RULE_OFFSETS,      /* the fields say it all */
-    RULE_ROW,          /* it takes the table's whole row */
-    RULE_STACK_SWITCH, /* a function of Go's runtime that only its frame pointer leads out of */
+    RULE_NONE,     /* no table covers this code */
+    RULE_OFFSETS,  /* the fields say it all */
+    RULE_ROW,      /* it takes the table's whole row */
+    RULE_SAVED_SP, /* the CFA is the word at base + cfa_offset, plus return_offset */
+    /* In these three, of Go's runtime, the offsets hold only until it has changed stacks. */
+    RULE_STACK_SWITCH,
+    RULE_SYSTEM_STACK, /* it leaves a goroutine's stack for the thread's own, and will go back */
+    RULE_STACK_GROWTH, /* likewise, before the function that called it has made its frame */
     RULE_PREEMPTION,   /* offsets, to a Go function that was interrupted rather than calling */
     RULE_SIGNAL,
+    RULE_GO_CALLBACK, /* offsets, in the function by which C calls Go */
+    RULE_GO_STAND_IN, /* offsets, in one that holds the place of all that runs on the thread's stack
+                       */
+    RULE_GO_SCHEDULER, /* offsets, in a function that lets go of the goroutine */
     RULE_OUTERMOST,
     RULE_FAKE_RETURN, /* outermost too: the start of a function, posing as a return address */
 };

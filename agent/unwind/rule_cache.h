@@ -2,6 +2,7 @@
 #pragma once
 
 #include "agent/symbols/module_internal.h"
+#include "agent/unwind/reach.h"
 #include "agent/unwind/rule.h"
 
 #define RULE_CACHE_BITS 13
@@ -10,10 +11,18 @@
 enum call_kind {
     CALL_NONE,       /* so it is no return address */
     CALL_UNREADABLE, /* the code is a JIT's, or its file is not to be had */
+    CALL_FAKED,      /* no call either, but a function's start, such as makecontext() returns to */
     CALL_INDIRECT,
     CALL_DIRECT,
     CALL_TO_TABLED, /* direct, to a function that has a table */
     CALL_TO_FRAMED, /* direct, to one whose table shows a frame pointer */
+};
+
+/* How well a call explains that some function is running. */
+enum call_fit {
+    FIT_NONE,
+    FIT_POSSIBLE, /* it goes through a pointer, or to another file */
+    FIT_SURE,
 };
 
 struct code_site {
@@ -29,7 +38,8 @@ struct site_slot {
     uint8_t answer; /* for the questions that no rule answers */
     union {
         struct rule rule;
-        struct range reach;
+        struct reach reach; /* from the address */
+        uint64_t target;
     };
 };
 
@@ -42,26 +52,41 @@ enum site_question {
     ASK_RULE,
     ASK_TRACED_RULE,
     ASK_CALL_KIND,
+    ASK_CALL_TARGET,
     ASK_REACH,
     ASK_SETS_FP,
-    ASK_IS_FIRST
+    ASK_TABLE_IS_SOUND,
+    ASK_LEADS_TO_TRAP,
+    ASK_FIRST_KIND
 };
 
 void site_work_out(struct code_site site, enum site_question question, struct site_slot *slot);
 
-/* The answer lasts until the next question. */
-static inline const struct site_slot *site_ask(struct rule_cache *cache, struct code_site site,
-                                               enum site_question question)
+/* The slot lasts until the next question. If it is new, the caller fills in the answer. */
+static inline struct site_slot *site_find_slot(struct rule_cache *cache, struct code_site site,
+                                               enum site_question question, bool *is_new)
 {
     uint32_t serial = site.frame.module->serial;
     uint8_t tag = question << 1 | site.is_call;
     uint64_t key = site.frame.address ^ (uint64_t)serial << 32 ^ (uint64_t)tag << 28;
     struct site_slot *slot = &cache->slots[key * 0x9e3779b97f4a7c15U >> (64 - RULE_CACHE_BITS)];
 
-    if (slot->address != site.frame.address || slot->serial != serial || slot->question != tag) {
+    *is_new =
+        slot->address != site.frame.address || slot->serial != serial || slot->question != tag;
+    if (*is_new)
         *slot = (struct site_slot){site.frame.address, serial, .question = tag};
+    return slot;
+}
+
+/* For a site in a file. */
+static inline const struct site_slot *site_ask(struct rule_cache *cache, struct code_site site,
+                                               enum site_question question)
+{
+    bool is_new;
+    struct site_slot *slot = site_find_slot(cache, site, question, &is_new);
+
+    if (is_new)
         site_work_out(site, question, slot);
-    }
     return slot;
 }
 
@@ -82,7 +107,14 @@ static inline struct rule site_traced_rule(struct rule_cache *cache, struct code
 enum call_kind site_call_kind(struct rule_cache *cache, struct code_site site);
 /* False if the call at `caller` cannot have led to `callee`, as with an old return address. */
 bool site_may_lead_to(struct rule_cache *cache, struct code_site caller, struct code_site callee);
+/* The same, but it also rules out what is merely not impossible. */
+enum call_fit site_call_fit(struct rule_cache *cache, struct code_site caller,
+                            struct code_site callee);
+/* Whether the function's instructions bear out its table, as hand-written ones may not. */
+bool site_table_is_sound(struct rule_cache *cache, struct code_site site);
 /* Whether the frame pointer points to the record that the site's `rule` says is saved. */
 bool site_keeps_frame_pointer(struct rule_cache *cache, struct code_site site, struct rule rule);
 /* Whether it is in a function that a thread begins with, although no table says so. */
 bool site_is_first(struct rule_cache *cache, struct code_site site);
+/* Whether it is in one of those that comes before main(). */
+bool site_is_starter(struct rule_cache *cache, struct code_site site);

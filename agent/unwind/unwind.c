@@ -1,10 +1,14 @@
 #include "agent/unwind/unwind.h"
 
+#include "agent/unwind/go_stacks.h"
 #include "agent/unwind/heuristic.h"
 #include "agent/unwind/signal_frame.h"
+#include "agent/unwind/stack_scan.h"
+#include "agent/unwind/stack_start.h"
 
 #define CACHE_LINE 64
 #define PREFETCH_DISTANCE (2 * KIB)
+#define TRAMPOLINE_FRAME_SIZE 256 /* beyond which another stack may begin */
 
 struct unwinder {
     struct rule_cache sites;
@@ -22,12 +26,19 @@ struct chain {
 struct unwind_job {
     struct walk walk;
     struct chain chain;
-    bool follows_every_register;    /* rather than only the stack and frame pointers */
-    bool has_left_copy;             /* for the chain, so the registers are out of date */
-    bool is_at_zero;                /* some coroutines end their stacks with that return address */
+    bool follows_every_register; /* rather than only the stack and frame pointers */
+    bool has_left_copy;          /* for the chain, so the registers are out of date */
+    bool has_left_goroutine;     /* Go's scheduler has, which may be running it elsewhere by now */
+    bool has_marked_guess;
     const struct unwind_hook *hook; /* or NULL */
     struct hook_frames out;
     size_t prefetched; /* bytes of the copy */
+};
+
+enum progress {
+    PROGRESS_STEPPED,
+    PROGRESS_AT_START,
+    PROGRESS_STUCK
 };
 
 struct unwinder *unwinder_new(void)
@@ -49,6 +60,7 @@ static bool take_registers(struct walk *walk, const struct registers *caller, bo
     if (frame_is_unmapped(site.frame) || (is_return && caller->values[REGISTER_SP] < lowest))
         return false;
     walk->machine.registers = *caller;
+    walk->callee = walk->site;
     walk->site = site;
     return true;
 }
@@ -57,8 +69,11 @@ static bool step_over_signal(struct walk *walk)
 {
     struct registers interrupted;
 
-    return signal_frame_read(&walk->machine, &interrupted) &&
-           take_registers(walk, &interrupted, false);
+    if (!signal_frame_read(&walk->machine, &interrupted) ||
+        !take_registers(walk, &interrupted, false))
+        return false;
+    walk_enter_side_stack(walk, interrupted.values[REGISTER_SP]);
+    return true;
 }
 
 static bool step_by_row(struct walk *walk)
@@ -81,64 +96,29 @@ static bool step_by_offsets(struct unwind_job *job, struct rule rule)
         return heuristic_step_by_table(walk, rule);
     if (job->follows_every_register && step_by_row(walk))
         return true;
-
-    enum step_result result = walk_try(walk, rule, &step);
-
-    if (result == STEP_FOUND) {
-        walk_take(walk, &step);
-        return true;
-    }
-    job->is_at_zero = result == STEP_INVALID && step.ip == 0 && walk->site.is_call;
-    /* Assembly sometimes pushes more than its table admits. */
-    return result == STEP_INVALID && !job->is_at_zero && heuristic_find_caller(walk, true);
-}
-
-static bool step_over_stack_switch(struct walk *walk)
-{
-    struct step step;
-
-    if (walk_try(walk, RULE_OF_FRAME_RECORD, &step) != STEP_FOUND)
+    if (walk_try(walk, rule, &step) != STEP_FOUND)
         return false;
-    if (HAS_LINK_REGISTER) /* Go then keeps its record just below its frame */
-        step.sp = step.fp + sizeof(uint64_t);
     walk_take(walk, &step);
     return true;
 }
 
-/* Go's runtime makes it look as if the function that it interrupts had made a call. */
-static bool step_over_preemption(struct walk *walk, struct rule rule)
-{
-    struct step step;
-
-    if (walk_try(walk, rule, &step) != STEP_FOUND)
-        return false;
-    step.site = walk_site_of(walk, step.ip, false);
-    walk_take(walk, &step);
-    if (HAS_LINK_REGISTER) { /* which it has pushed, to make room for the return address */
-        struct registers *registers = &walk->machine.registers;
-
-        if (machine_word(&walk->machine, step.sp, &registers->values[REGISTER_RETURN]))
-            registers->known |= REGISTER_BIT(REGISTER_RETURN);
-        registers->values[REGISTER_SP] += 2 * sizeof(uint64_t);
-    }
-    return !frame_is_unmapped(step.site.frame);
-}
-
-static bool step_on_copy(struct unwind_job *job, struct rule rule)
+static bool step_by_rule(struct unwind_job *job, struct rule rule)
 {
     switch (rule.kind) {
     case RULE_OFFSETS:
+    case RULE_GO_STAND_IN:
+    case RULE_GO_SCHEDULER:
         return step_by_offsets(job, rule);
     case RULE_ROW:
-        return step_by_row(&job->walk) || heuristic_find_caller(&job->walk, true);
+        return step_by_row(&job->walk);
     case RULE_SIGNAL:
         return step_over_signal(&job->walk);
-    case RULE_STACK_SWITCH:
-        return step_over_stack_switch(&job->walk);
+    case RULE_GO_CALLBACK:
+        return go_step_over_callback(&job->walk, rule);
     case RULE_PREEMPTION:
-        return step_over_preemption(&job->walk, rule);
+        return go_step_over_preemption(&job->walk, rule);
     default:
-        return heuristic_find_caller(&job->walk, false);
+        return go_rule_switches_stacks(rule) && go_step_over_switch(&job->walk, rule);
     }
 }
 
@@ -148,7 +128,7 @@ static bool is_in_chain(struct walk *walk, struct rule rule)
     /* A new thread may keep the frame pointer of the one that made it. */
     if (rule.kind == RULE_NONE)
         return heuristic_has_frame_record(walk) && !site_is_first(walk->sites, walk->site);
-    return site_keeps_frame_pointer(walk->sites, walk->site, rule);
+    return go_rule_switches_stacks(rule) || site_keeps_frame_pointer(walk->sites, walk->site, rule);
 }
 
 static bool step_on_chain(struct unwind_job *job, struct rule rule)
@@ -166,27 +146,154 @@ static bool step_on_chain(struct unwind_job *job, struct rule rule)
         (rule.kind == RULE_NONE && (site_call_kind(walk->sites, site) == CALL_NONE ||
                                     !site_may_lead_to(walk->sites, site, walk->site))))
         return false;
+    walk->callee = walk->site;
     walk->site = site;
+    walk->has_guessed |= rule.kind == RULE_NONE;
     job->has_left_copy = true;
     return true;
 }
 
-static bool step(struct unwind_job *job, struct rule rule)
+static enum progress keep_up_with_chain(struct unwind_job *job, bool is_link)
 {
     const uint64_t *values = job->walk.machine.registers.values;
     struct chain *chain = &job->chain;
-    /* On arm64 a signal's frame has a record too, which holds the interrupted link register. */
-    bool is_link =
-        HAS_LINK_REGISTER && rule.kind == RULE_SIGNAL && values[REGISTER_FP] == chain->fp;
 
-    if (job->has_left_copy || !step_on_copy(job, rule))
-        return step_on_chain(job, rule);
     if (chain->next < chain->end &&
-        (is_link || without_signature(*chain->next) == values[REGISTER_IP])) {
+        (is_link || (without_signature(*chain->next) == values[REGISTER_IP] &&
+                     values[REGISTER_FP] != chain->fp))) {
         chain->next++;
         chain->fp = values[REGISTER_FP];
     }
-    return true;
+    return PROGRESS_STEPPED;
+}
+
+/* Stack pointers are the hook's, and only a frame of its own needs a true one. */
+static void add_frame(struct unwind_job *job, struct frame frame)
+{
+    if (job->out.count == job->out.capacity)
+        return;
+    if (job->hook)
+        job->hook->stack_pointers[job->out.count] =
+            job->has_left_copy ? UINT64_MAX : job->walk.machine.registers.values[REGISTER_SP];
+    job->out.frames[job->out.count++] = frame;
+}
+
+static void mark_guess(struct unwind_job *job)
+{
+    if (!job->walk.has_guessed || job->has_marked_guess)
+        return;
+    job->has_marked_guess = true;
+    add_frame(job, frame_of_guess(job->walk.site.frame.module->cache));
+}
+
+/* Without a copy of the goroutine's stack, only the frame pointer may still lead there. */
+static enum progress step_to_goroutine(struct unwind_job *job, struct rule rule)
+{
+    struct walk *walk = &job->walk;
+    struct frame skipped;
+
+    if (!job->has_left_copy && go_step_by_frame_pointer(walk))
+        keep_up_with_chain(job, false);
+    else if (!step_on_chain(job, rule))
+        return PROGRESS_STUCK;
+    if (rule.has_frame_record)
+        return PROGRESS_STEPPED;
+    walk->has_guessed = true;
+    mark_guess(job);
+    if (go_find_skipped_caller(walk, &skipped))
+        add_frame(job, skipped);
+    return PROGRESS_STEPPED;
+}
+
+/* Whether the caller could be in the copy, although the rule does not lead to it. */
+static bool is_worth_guessing(const struct unwind_job *job, struct rule rule)
+{
+    if (job->has_left_copy ||
+        (rule.kind != RULE_OFFSETS && rule.kind != RULE_ROW && rule.kind != RULE_NONE))
+        return false;
+    if (rule.kind == RULE_OFFSETS)
+        return !walk_leads_beyond_copy(&job->walk, rule);
+    return !rule.has_frame_record || !walk_leads_beyond_copy(&job->walk, RULE_OF_FRAME_RECORD);
+}
+
+static bool awaits_second_try(const struct unwind_job *job)
+{
+    return job->walk.machine.lacked_register && !job->follows_every_register &&
+           job->walk.machine.stack_size;
+}
+
+static bool is_worth_scanning(struct unwind_job *job, struct rule rule)
+{
+    struct walk *walk = &job->walk;
+
+    if (!is_worth_guessing(job, rule) || awaits_second_try(job))
+        return false;
+    if (rule.kind != RULE_NONE)
+        return true;
+    rule = site_traced_rule(walk->sites, walk->site);
+    return !walk_leads_beyond_copy(walk, rule.kind == RULE_OFFSETS ? rule : RULE_OF_FRAME_RECORD);
+}
+
+/* The mark goes before the outermost frame, since it stands between two. */
+static enum progress guess_at_start(struct unwind_job *job)
+{
+    struct frame *frames = job->out.frames;
+    size_t count = job->out.count;
+
+    job->walk.has_guessed = count > 1;
+    mark_guess(job);
+    if (job->out.count > count) {
+        struct frame mark = frames[count];
+
+        frames[count] = frames[count - 1];
+        frames[count - 1] = mark;
+    }
+    return PROGRESS_AT_START;
+}
+
+/* From the surest way to the least sure. */
+static enum progress step_without_rule(struct unwind_job *job, struct rule rule)
+{
+    struct walk *walk = &job->walk;
+
+    if (awaits_second_try(job))
+        return PROGRESS_STUCK;
+    if (go_rule_switches_stacks(rule))
+        return step_to_goroutine(job, rule);
+    if (!job->has_left_copy && stack_surely_starts(walk, rule))
+        return PROGRESS_AT_START;
+    if (is_worth_guessing(job, rule) && heuristic_find_caller(walk, rule.kind != RULE_NONE))
+        return keep_up_with_chain(job, false);
+    if (step_on_chain(job, rule))
+        return PROGRESS_STEPPED;
+    if (site_is_first(walk->sites, walk->site))
+        return PROGRESS_AT_START;
+
+    bool may_start = !job->has_left_copy && stack_may_start(walk, rule);
+
+    if (is_worth_scanning(job, rule) &&
+        stack_scan_for_caller(walk, may_start ? TRAMPOLINE_FRAME_SIZE : SCAN_DISTANCE))
+        return keep_up_with_chain(job, false);
+    return may_start ? guess_at_start(job) : PROGRESS_STUCK;
+}
+
+static enum progress step(struct unwind_job *job, struct rule rule)
+{
+    struct walk *walk = &job->walk;
+    /* On arm64 a signal's frame has a record too, which holds the interrupted link register. */
+    bool is_link = HAS_LINK_REGISTER && rule.kind == RULE_SIGNAL &&
+                   walk->machine.registers.values[REGISTER_FP] == job->chain.fp;
+
+    job->has_left_goroutine |= rule.kind == RULE_GO_SCHEDULER;
+    if (rule.kind == RULE_OUTERMOST || (rule.kind == RULE_STACK_GROWTH && job->has_left_goroutine))
+        return PROGRESS_AT_START;
+    /* A wrong table, too, can lead to a pointer to a function. */
+    if (rule.kind == RULE_FAKE_RETURN)
+        return walk->has_guessed || stack_has_sound_last_step(walk) ? PROGRESS_AT_START
+                                                                    : PROGRESS_STUCK;
+    if (!job->has_left_copy && step_by_rule(job, rule))
+        return keep_up_with_chain(job, is_link);
+    return step_without_rule(job, rule);
 }
 
 /* The copy is in no cache of ours, and each frame would wait for its own line in turn. */
@@ -201,6 +308,21 @@ static void prefetch(struct unwind_job *job)
         __builtin_prefetch(machine->stack + job->prefetched);
 }
 
+static struct side_copy side_copy_of(const struct snapshot *snapshot)
+{
+    struct cursor section = cursor_over(snapshot->side_stack, snapshot->side_stack_size);
+    struct side_copy side = {0};
+
+    side.sp = cursor_u64(&section);
+    side.ip = cursor_u64(&section);
+    side.fp = cursor_u64(&section);
+    side.link = cursor_u64(&section);
+    side.start = cursor_u64(&section);
+    side.size = cursor_left(&section);
+    side.bytes = cursor_take(&section, side.size);
+    return side;
+}
+
 static void start(struct unwind_job *job, const struct snapshot *snapshot)
 {
     const uint64_t *values = snapshot->registers.values;
@@ -210,7 +332,11 @@ static void start(struct unwind_job *job, const struct snapshot *snapshot)
         .stack = snapshot->stack,
         .stack_start = values[REGISTER_SP],
         .stack_size = snapshot->stack_size,
+        .red_zone = snapshot->red_zone,
     };
+    job->walk.side = side_copy_of(snapshot);
+    job->walk.callee = (struct code_site){0};
+    job->walk.has_guessed = job->has_marked_guess = job->has_left_goroutine = false;
     job->walk.site = walk_site_of(&job->walk, values[REGISTER_IP], false);
     if (snapshot->chain_length > 0)
         job->chain = (struct chain){snapshot->chain + 1, snapshot->chain + snapshot->chain_length,
@@ -257,10 +383,12 @@ static bool walk_stack(struct unwind_job *job, const struct snapshot *snapshot)
         site.frame.address +=
             site.is_call && (rule.kind == RULE_SIGNAL || rule.kind == RULE_FAKE_RETURN);
         job->out.frames[job->out.count++] = site.frame;
-        if (rule.kind == RULE_OUTERMOST || rule.kind == RULE_FAKE_RETURN)
-            return true;
-        if (!step(job, rule))
-            return job->is_at_zero || site_is_first(walk->sites, site);
+
+        enum progress progress = step(job, rule);
+
+        if (progress != PROGRESS_STEPPED)
+            return progress == PROGRESS_AT_START;
+        mark_guess(job);
     }
     return false;
 }
@@ -275,7 +403,7 @@ struct unwound unwind_with_hook(struct unwinder *unwinder, struct address_space 
     bool is_complete = walk_stack(&job, snapshot);
 
     /* Few functions need more than two registers of their callees', so that is a second try. */
-    if (!is_complete && job.walk.machine.lacked_register && snapshot->stack_size) {
+    if (!is_complete && awaits_second_try(&job)) {
         job.follows_every_register = true;
         is_complete = walk_stack(&job, snapshot);
     }

@@ -3,6 +3,7 @@
 
 #include "agent/symbols/address_space.h"
 #include "agent/unwind/registers.h"
+#include "agent/unwind/side_stack_abi.h"
 
 /* A thread's user state at one moment. */
 struct snapshot {
@@ -15,6 +16,10 @@ struct snapshot {
     size_t chain_length;
     const void *capture; /* frames that an interpreter had on its heap; see capture_abi.h */
     size_t capture_size;
+    /* These may be NULL. */
+    const uint8_t *red_zone; /* the RED_ZONE_SIZE bytes below the stack pointer */
+    const void *side_stack;  /* a struct side_stack, as far as it is filled */
+    size_t side_stack_size;
 };
 
 struct unwound {
@@ -29,7 +34,10 @@ struct unwinder *unwinder_new(void);
 void unwinder_free(struct unwinder *unwinder);
 DEFINE_AUTO(unwinder)
 
-/* Fills `frames`, innermost first. A caller's address lies inside its call instruction. */
+/*
+ * Fills `frames`, innermost first. A caller's address lies inside its call instruction. A
+ * frame_of_guess() stands before the first caller that no table vouches for.
+ */
 struct unwound unwind(struct unwinder *unwinder, struct address_space *space,
                       const struct snapshot *snapshot, struct frame *frames, size_t capacity);
 

@@ -4,11 +4,23 @@
 #include "agent/symbols/address_space.h"
 #include "agent/unwind/rule_cache.h"
 
+#define MAX_STACK_SIZE (8 * MIB) /* as far as a pointer is taken to lead up the same stack */
+
+/* A sample's struct side_stack; or zeros, if it has none or the walk has entered it. */
+struct side_copy {
+    uint64_t sp, ip, fp, link, start;
+    const uint8_t *bytes;
+    size_t size;
+};
+
 struct walk {
     struct rule_cache *sites;
     struct address_space *space;
     struct frame_state machine;
-    struct code_site site; /* where the machine stands */
+    struct code_site site;   /* where the machine stands */
+    struct code_site callee; /* where it came from; zeros at first */
+    struct side_copy side;
+    bool has_guessed;
 };
 
 /* The caller that a rule leads to. */
@@ -59,5 +71,40 @@ static inline void walk_take(struct walk *walk, const struct step *step)
     registers->values[REGISTER_FP] = step->fp;
     registers->known =
         REGISTER_BIT(REGISTER_IP) | REGISTER_BIT(REGISTER_SP) | REGISTER_BIT(REGISTER_FP);
+    walk->callee = walk->site;
     walk->site = step->site;
+}
+
+/* For a step that no table vouches for. */
+static inline void walk_guess(struct walk *walk, const struct step *step)
+{
+    walk_take(walk, step);
+    walk->has_guessed = true;
+}
+
+/* Whether all that is wrong with a rule of offsets is that the copy is too short for it. */
+static inline bool walk_leads_beyond_copy(const struct walk *walk, struct rule rule)
+{
+    const struct frame_state *machine = &walk->machine;
+    uint64_t end = machine->stack_start + machine->stack_size;
+
+    if (!machine_knows(machine, rule.base))
+        return false;
+
+    uint64_t cfa = machine->registers.values[rule.base] + rule.cfa_offset;
+
+    return cfa > end && (rule.base == REGISTER_SP || cfa - end < MAX_STACK_SIZE);
+}
+
+/* Reads from the side stack from now on, if that holds `sp`. */
+static inline bool walk_enter_side_stack(struct walk *walk, uint64_t sp)
+{
+    if (sp - walk->side.start >= walk->side.size)
+        return false;
+    walk->machine.stack = walk->side.bytes;
+    walk->machine.stack_start = walk->side.start;
+    walk->machine.stack_size = walk->side.size;
+    walk->machine.red_zone = NULL;
+    walk->side = (struct side_copy){0};
+    return true;
 }

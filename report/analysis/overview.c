@@ -120,7 +120,7 @@ bool sample_in_steal_share(const struct profile *profile, const struct profile_s
 static void measure_samples(struct overview *overview, const struct view *view)
 {
     struct profile *profile = view->profile;
-    uint64_t cut = 0;
+    uint64_t cut = 0, guessed = 0;
 
     ARRAY_EACH (sample, &profile->samples) {
         struct overview_guest *guest =
@@ -131,12 +131,14 @@ static void measure_samples(struct overview *overview, const struct view *view)
             guest->sample_count += sample->count;
             overview->sample_count += sample->count;
             cut += profile->stacks.items[sample->stack].is_truncated ? sample->count : 0;
+            guessed += profile->stacks.items[sample->stack].has_guess ? sample->count : 0;
         }
         overview->has_stolen_column |= sample_sees_stolen(profile, sample);
         if (sample_in_steal_share(profile, sample))
             *(sample->kind == SAMPLE_USED ? &ticks->ran : &ticks->lost) += sample->weight;
     }
     overview->truncated_share = cut ? (double)cut / (double)MAX(overview->sample_count, cut) : 0;
+    overview->guessed_share = (double)guessed / (double)MAX(overview->sample_count, 1);
 }
 
 double overview_stolen_share(const struct overview_guest *guest)

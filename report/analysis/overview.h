@@ -34,7 +34,7 @@ struct overview {
     const char *sampler, *event; /* "mixed" if there are several; empty if there is none */
     bool user_only;              /* for some samples, at least */
     uint64_t sample_count, lost;
-    double truncated_share;
+    double truncated_share, guessed_share;
     struct clocks clocks; /* of all the guests */
     /* By each guest's best source inside it, or SHARE_UNKNOWN; and the least direct of those. */
     double stolen_share;

@@ -132,6 +132,7 @@ static void set_figures(json_t *report, const struct view *view, const struct ov
                         records_text(steal_source_names[overview->steal_source]));
     records_set_clocks(report, &overview->clocks);
     json_object_set_new(report, "truncated_share", json_real(overview->truncated_share));
+    json_object_set_new(report, "guessed_share", json_real(overview->guessed_share));
     json_object_set_new(report, "user_only", json_boolean(overview->user_only));
     json_object_set_new(report, "start", time_of(profile->start));
     json_object_set_new(report, "end", time_of(profile->end));

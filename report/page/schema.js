@@ -27,6 +27,7 @@
  * @property {number} unsampled_ns
  * @property {number | null} stolen_share
  * @property {number} truncated_share
+ * @property {number} guessed_share
  * @property {boolean} user_only
  * @property {{sampler: string, reason: string, event: string}[]} samplings
  * @property {{guest: string | null, time: string | null, text: string}[]} notes

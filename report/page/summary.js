@@ -122,6 +122,8 @@ export function statsOf(selection, isOffCpu) {
       stat('Cut short', shareText(truncatedCount / count), {
         isWarning: truncatedCount / count >= rules.notable_truncated_share,
       }),
+    summary.guessed_share >= rules.notable_truncated_share &&
+      stat('Guessed step', shareText(summary.guessed_share), { detail: 'of all stacks' }),
     ...samplerStats(summary),
     notes.length > 0 && notesButton(notes),
   ];

@@ -186,7 +186,7 @@ struct profile_frame {
  */
 struct profile_stack {
     uint32_t frame, caller;
-    bool is_truncated;
+    bool is_truncated, has_guess;
     bool has_wanted_function, has_excluded_function;
     enum rejection rejection;
     uint32_t last_sum; /* while loading: a guess at where its next sample belongs */

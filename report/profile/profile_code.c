@@ -157,6 +157,7 @@ static struct profile_stack judged_stack(const struct profile *profile, uint32_t
     const struct profile_function *function = &profile->functions.items[innermost->function];
     struct profile_stack stack = profile->stacks.items[caller];
 
+    stack.has_guess |= function->kind == frame_kind_of(VIRTPROF__FRAME_KIND__FRAME_KIND_GUESS, 0);
     stack.has_wanted_function |= function->is_wanted;
     stack.has_excluded_function |= function->is_excluded;
     stack.rejection = profile->modules.items[innermost->module].rejection;
@@ -183,8 +184,8 @@ static uint32_t add_stack(struct profile *profile, uint32_t frame, uint32_t call
 }
 
 /*
- * The filter still judges a hidden frame, so its caller may get a twin with another verdict. A
- * kernel thread keeps its outermost frame.
+ * A hidden frame is still judged, so its caller may get a twin with another verdict. A kernel
+ * thread keeps its outermost frame.
  */
 static uint32_t add_hidden_frame(struct profile *profile, uint32_t frame, uint32_t caller)
 {
@@ -193,10 +194,11 @@ static uint32_t add_hidden_frame(struct profile *profile, uint32_t frame, uint32
 
     if (caller < STACK_FIRST)
         return add_stack(profile, frame, caller);
-    if (!filter_judges_stacks(profile->filter))
+    if (!filter_judges_stacks(profile->filter) &&
+        twin.has_guess == profile->stacks.items[caller].has_guess)
         return caller;
     if (IS_NEW(profile, STACKS, &number, (uint64_t)twin.frame << 32 | twin.caller, twin.rejection,
-               twin.has_wanted_function, twin.has_excluded_function))
+               twin.has_wanted_function, twin.has_excluded_function, twin.has_guess))
         ARRAY_PUSH(&profile->stacks, twin);
     return number;
 }
@@ -210,6 +212,9 @@ uint32_t profile_add_stack(struct profile *profile, uint32_t frame, uint32_t cal
 
     if (kind == frame_kind_of(VIRTPROF__FRAME_KIND__FRAME_KIND_RUNTIME, 0) && !profile->keeps_all)
         return caller;
+    if (kind == frame_kind_of(VIRTPROF__FRAME_KIND__FRAME_KIND_GUESS, 0) &&
+        !profile->filter->marks_guesses)
+        return caller < STACK_FIRST ? caller : add_hidden_frame(profile, frame, caller);
     if (kind->is_kernel && profile->filter->hides_kernel)
         return add_hidden_frame(profile, frame, caller);
     for (; frame != NO_FRAME; frame = profile->frames.items[frame].inlined_in)

@@ -41,6 +41,8 @@ const struct option_spec filter_options[] = {
      "charge time in the kernel to the function that entered it", NULL},
     {"native", 0, NULL, option_flag, FIELD(keeps_runtime_frames),
      "also show the functions of Java, Python or Node.js itself", NULL},
+    {"guesses", 0, NULL, option_flag, FIELD(marks_guesses),
+     "mark where a stack's first guessed step is", NULL},
     {"exits", 0, NULL, option_flag, FIELD(wants_exits),
      "the VM exits of domains, in place of CPU time", NULL},
     {"event", 'e', "PATTERN", option_texts, FIELD(events), "samples of this event", NULL},

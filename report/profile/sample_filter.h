@@ -20,6 +20,7 @@ struct profile_filter {
     string_list excluded;  /* functions that must be nowhere on it */
     string_list events;
     pid_list pids;
+    bool marks_guesses;
     bool keeps_runtime_frames; /* otherwise a stack goes without its runtime's own functions */
     bool wants_exits;          /* in place of all other samples */
     bool hides_kernel;         /* its time is then that of the frame that entered it */

@@ -203,13 +203,17 @@ static void print_stacks(const struct text_page *page, const struct profile *pro
                         : profile->unseen_system_time
                             ? unseen
                             : "; user space only, so time in the kernel is not counted";
+    AUTO_FREE char *guesses = overview->guessed_share > 0
+                                  ? text_format("; %s with a guessed step, which --guesses marks",
+                                                format_share(overview->guessed_share).text)
+                                  : text_copy("");
 
     if (overview->truncated_share > 0)
-        page_paragraph(page, "Stacks",
-                       overview->truncated_share < 0.01 ? STYLE_PLAIN : STYLE_WARNING,
-                       "%s cut short%s", format_share(overview->truncated_share).text, scope);
+        page_paragraph(
+            page, "Stacks", overview->truncated_share < 0.01 ? STYLE_PLAIN : STYLE_WARNING,
+            "%s cut short%s%s", format_share(overview->truncated_share).text, guesses, scope);
     else
-        page_paragraph(page, "Stacks", STYLE_PLAIN, "all whole%s", scope);
+        page_paragraph(page, "Stacks", STYLE_PLAIN, "all whole%s%s", guesses, scope);
 }
 
 static void print_losses(const struct text_page *page, const struct profile *profile)

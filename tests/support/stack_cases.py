@@ -1,6 +1,7 @@
 """The kinds of stack that must come out right on every architecture, and how to judge them."""
 
 import fnmatch
+import hashlib
 import os
 import shutil
 from typing import NamedTuple
@@ -56,6 +57,13 @@ CASES = {
     "a callback from libc": Case("stacks sorted", "main outer sorted qsort* ... compare"),
     "a thread": Case("stacks threaded", "thread_main deep recurse leaf"),
     "a coroutine": Case("stacks coroutine", "plain leaf"),
+    "a fiber that returns to 0": Case("fibers zero", "entry job leaf"),
+    "a fiber that returns to no address": Case("fibers poison", "entry job leaf"),
+    "a fiber that returns into its library": Case("fibers finish", "finisher entry job leaf"),
+    "a fiber under a trampoline": Case("fibers trampoline", "trampoline entry job leaf"),
+    "generated code with no frame pointer": Case("generated alone", "main outer middle ?jit?*"),
+    "two such functions": Case("generated nested", "main outer middle ?jit?* ?jit?* leaf"),
+    "one whose frame has no known size": Case("generated opaque", "main outer middle ?jit?* leaf"),
     "no .eh_frame_hdr": Case("stacks sorted", "_start ... main outer sorted ... compare",
                              ("-static", "-Wl,--no-eh-frame-hdr")),
     ".debug_frame alone": Case("stacks realigned", "main outer realigned leaf", (*NO_TABLES, "-g")),
@@ -138,11 +146,13 @@ def record_stacks(*command, **options):
     return report_stacks("stacks.vprof")
 
 
-def gopher(*flags, arch=None):
+def gopher(*flags, arch=None, with_c=False, go="go"):
     """Builds the Go workload; Go's own cache makes that quick the second time."""
-    program = BUILD / "workloads" / "-".join(("go", arch or "native", *flags)) / "gopher"
-    settings = {"GOCACHE": str(BUILD / "go-cache"), "CGO_ENABLED": "0"}
+    recipe = hashlib.sha256(repr((arch, with_c, go, flags)).encode()).hexdigest()[:12]
+    program = BUILD / "workloads" / recipe / "gopher"
+    settings = {"GOCACHE": str(BUILD / "go-cache"), "CGO_ENABLED": str(int(with_c)), "CC": "cc"}
     if arch:
         settings["GOARCH"] = {"x86_64": "amd64"}.get(arch, arch)
-    run("go", "build", *flags, "-o", program, SOURCES / "gopher.go", env={**os.environ, **settings})
+    sources = sorted(SOURCES.glob("gopher*.go" if with_c else "gopher.go"))
+    run(go, "build", *flags, "-o", program, *sources, env={**os.environ, **settings})
     return program

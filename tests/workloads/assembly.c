@@ -3,19 +3,11 @@
  *
  * Burns CPU in hand-written code, at the end of main, outer, middle and the function named KIND.
  */
+#include "assembly.h"
 #include "spin.h"
 
 #include <stdlib.h>
 #include <string.h>
-
-#define FUNCTION(name, body)                                                                     \
-    void name(uint64_t rounds);                                                                  \
-    __asm__(".text\n.balign 16\n.globl " #name "\n.type " #name ", %function\n" #name ":\n" body \
-            "\n.size " #name ", . - " #name)
-#define LABEL(name, body)       \
-    void name(uint64_t rounds); \
-    __asm__(".text\n.balign 16\n.globl " #name "\n" #name ":\n" body)
-#define TABLED(body) ".cfi_startproc\n" body "\n.cfi_endproc"
 
 NOINLINE void leaf(uint64_t rounds)
 {
@@ -45,11 +37,33 @@ FUNCTION(by_saved_register,
                 "mov %rsp, %rbx; .cfi_def_cfa_register %rbx; and $-64, %rsp; call clobber;"
                 "mov %rbx, %rsp; pop %rbx; .cfi_def_cfa %rsp, 8; ret"));
 /* Nothing says where its caller is, and the top of its frame is an old return address. */
-FUNCTION(hopeless, "mov %rsp, %rax; mov %rbp, %rdx; xor %ebp, %ebp; and $-64, %rsp;"
-                   "lea 2f(%rip), %rcx; push %rcx;" LOOP "mov %rax, %rsp; mov %rdx, %rbp; ret");
+FUNCTION(hopeless,
+         "pop %r8; mov %rsp, %rax; mov %rbp, %rdx; xor %ebp, %ebp; and $-64, %rsp;"
+         "lea 2f(%rip), %rcx; push %rcx;" LOOP "mov %rax, %rsp; mov %rdx, %rbp; jmp *%r8");
 /* The nearest return is never reached, as after a call to abort(), and would take that address. */
-FUNCTION(misleading, "mov %rbp, %rdx; xor %ebp, %ebp; lea 2f(%rip), %rcx; push %rcx;" LOOP
-                     "jnz 3f; pop %rcx; mov %rdx, %rbp; ret; 3: ret");
+FUNCTION(misleading, "pop %r8; mov %rbp, %rdx; xor %ebp, %ebp; lea 2f(%rip), %rcx; push %rcx;" LOOP
+                     "jnz 3f; pop %rcx; mov %rdx, %rbp; jmp *%r8; 3: ret");
+/* As in OpenSSL's SHA-512: the old stack pointer is in the red zone. Only the table says so. */
+FUNCTION(by_red_zone, TABLED("mov %rsp, %rax; sub $200, %rsp; and $-64, %rsp; mov %rax, -8(%rsp);"
+                             ".cfi_escape 0x0f, 5, 0x77, 0x78, 0x06, 0x23, 8;" LOOP
+                             "mov -8(%rsp), %rsp; .cfi_def_cfa %rsp, 8; ret"));
+/* A leaf saves the frame pointer in the red zone, and its caller is found by that pointer. */
+FUNCTION(saves_below, TABLED("mov %rbp, -8(%rsp); .cfi_offset %rbp, -16; mov $1, %ebp;" LOOP
+                             "mov -8(%rsp), %rbp; ret"));
+FUNCTION(framed, TABLED("push %rbp; .cfi_def_cfa_offset 16; .cfi_offset %rbp, -16; mov %rsp, %rbp;"
+                        ".cfi_def_cfa_register %rbp; sub $64, %rsp; call saves_below; leave;"
+                        ".cfi_def_cfa %rsp, 8; ret"));
+/* As in FFmpeg and x264: aligned, with no table, and the old stack pointer in the frame or a
+ * register. */
+#define STALE "lea 2f(%rip), %rcx; mov %rcx, (%rsp); mov %rcx, 8(%rsp);"
+FUNCTION(aligned, "push %rbp; mov $1, %ebp; mov %rsp, %rax; and $-64, %rsp; sub $256, %rsp;"
+                  "mov %rax, 248(%rsp);" STALE LOOP "mov 248(%rsp), %rsp; pop %rbp; ret");
+FUNCTION(aligned_by_register,
+         "mov %rsp, %r11; and $-64, %rsp; sub $256, %rsp;" STALE LOOP "mov %r11, %rsp; ret");
+/* Only a search of the stack finds its caller, past an old return address. */
+FUNCTION(variable, "mov $256, %eax; sub %rax, %rsp;" STALE LOOP "add %rax, %rsp; ret");
+/* Its table leads to a zero, as if a fiber began there. */
+FUNCTION(false_start, TABLED("push $0; call leaf; pop %rax; ret"));
 FUNCTION(decoy, TABLED("call leaf; 2: ret"));
 
 #else
@@ -89,9 +103,15 @@ FUNCTION(decoy, TABLED("bl leaf; 2: ret"));
 static const struct {
     const char *name;
     void (*run)(uint64_t rounds);
-} kinds[] = {KIND(bare),        KIND(untabled),      KIND(untabled_caller),   KIND(mistabled),
-             KIND(by_register), KIND(by_expression), KIND(by_saved_register), KIND(hopeless),
-             KIND(misleading)};
+} kinds[] = {
+    KIND(bare),        KIND(untabled),      KIND(untabled_caller),   KIND(mistabled),
+    KIND(by_register), KIND(by_expression), KIND(by_saved_register), KIND(hopeless),
+    KIND(misleading),
+#if defined(__x86_64__)
+    KIND(by_red_zone), KIND(framed),        KIND(aligned),           KIND(aligned_by_register),
+    KIND(variable),    KIND(false_start),
+#endif
+};
 
 NOINLINE void middle(void (*run)(uint64_t rounds))
 {

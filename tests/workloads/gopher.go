@@ -42,6 +42,30 @@ func allocate() {
 	}
 }
 
+//go:noinline
+func descend(depth int) int {
+	if depth == 0 {
+		return 0
+	}
+	return descend(depth-1) + 1
+}
+
+//go:noinline
+func request(done chan int) {
+	done <- descend(100)
+}
+
+// Each new goroutine outgrows its stack, which the runtime copies on the thread's own.
+func grow() {
+	done := make(chan int)
+	for i := 0; i < 100; i++ {
+		go request(done)
+		<-done
+	}
+}
+
+var kinds = map[string]func(){"plain": plain, "clock": clock, "allocate": allocate, "grow": grow}
+
 func cpuSeconds() float64 {
 	var used syscall.Rusage
 	syscall.Getrusage(syscall.RUSAGE_SELF, &used)
@@ -57,5 +81,5 @@ func outer(run func(), seconds float64) {
 
 func main() {
 	seconds, _ := strconv.ParseFloat(os.Args[2], 64)
-	outer(map[string]func(){"plain": plain, "clock": clock, "allocate": allocate}[os.Args[1]], seconds)
+	outer(kinds[os.Args[1]], seconds)
 }

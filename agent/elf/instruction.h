@@ -1,4 +1,4 @@
-/* What one machine instruction does to the three registers that lead to a caller. */
+/* What one machine instruction does to the flow, and to the registers that can lead to a caller. */
 #pragma once
 
 #include "common/cursor.h"
@@ -9,7 +9,11 @@ enum insn_operand {
     PLACE_SP,
     PLACE_FP,
     PLACE_LINK,
-    PLACE_OTHER
+    PLACE_OTHER,
+    /* Plus its DWARF number. Only x86 tells these apart, and only as far as a stack pointer needs.
+     */
+    PLACE_GENERAL,
+    PLACE_COUNT = PLACE_GENERAL + 16
 };
 
 struct move {

@@ -1,4 +1,4 @@
-#include "agent/unwind/instruction.h"
+#include "agent/elf/instruction.h"
 
 #if defined(__x86_64__)
 
@@ -131,7 +131,13 @@ static bool read_encoding(struct cursor *code, struct encoding *encoding)
 
 static enum insn_operand place_of(uint8_t number)
 {
-    return number == 4 ? PLACE_SP : number == 5 ? PLACE_FP : PLACE_OTHER;
+    static const uint8_t dwarf_numbers[] = {0, 2, 1, 3, 7, 6, 4, 5};
+
+    if (number == 4 || number == 5)
+        return number == 4 ? PLACE_SP : PLACE_FP;
+    if (number == RIP)
+        return PLACE_OTHER;
+    return PLACE_GENERAL + (number < LENGTH(dwarf_numbers) ? dwarf_numbers[number] : number);
 }
 
 static void push(struct instruction *instruction, enum insn_operand place)
@@ -170,7 +176,7 @@ static struct move move_of(const struct encoding *encoding)
 {
     enum insn_operand reg = place_of(encoding->reg);
     enum insn_operand base = encoding->has_index ? PLACE_OTHER : place_of(encoding->base);
-    enum insn_operand written = encoding->is_memory || base != PLACE_SP ? PLACE_OTHER : PLACE_SP;
+    enum insn_operand written = encoding->is_memory || base == PLACE_FP ? PLACE_OTHER : base;
     uint8_t operation = encoding->reg & 7;
 
     switch (encoding->opcode) {
@@ -185,7 +191,7 @@ static struct move move_of(const struct encoding *encoding)
     case 0x81:
     case 0x83:
         if (operation == 0 || operation == 5) /* add, sub */
-            return (struct move){MOVE_SET, written, PLACE_SP,
+            return (struct move){MOVE_SET, written, written,
                                  (int32_t)(encoding->immediate * (operation ? -1L : 1L))};
         return (struct move){MOVE_SET, operation == 4 ? written : PLACE_OTHER, PLACE_OTHER, 0};
     case 0x01: /* add, and, sub, with a register */
@@ -195,7 +201,7 @@ static struct move move_of(const struct encoding *encoding)
     case 0x03:
     case 0x23:
     case 0x2b:
-        return (struct move){MOVE_SET, reg == PLACE_SP ? reg : PLACE_OTHER, PLACE_OTHER, 0};
+        return (struct move){MOVE_SET, reg == PLACE_FP ? PLACE_OTHER : reg, PLACE_OTHER, 0};
     default:
         return (struct move){.place = PLACE_OTHER};
     }
@@ -252,11 +258,12 @@ static enum flow direct_flow(const struct encoding *encoding)
 struct instruction instruction_decode(struct cursor code, uint64_t address)
 {
     struct encoding encoding = {0};
+    size_t start = code.at;
 
     if (!read_encoding(&code, &encoding))
         return (struct instruction){.flow = FLOW_STOP};
 
-    struct instruction instruction = {.size = code.at, .flow = direct_flow(&encoding)};
+    struct instruction instruction = {.size = code.at - start, .flow = direct_flow(&encoding)};
 
     if (instruction.flow == FLOW_NEXT)
         interpret(&encoding, &instruction);

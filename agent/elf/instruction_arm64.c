@@ -1,4 +1,4 @@
-#include "agent/unwind/instruction.h"
+#include "agent/elf/instruction.h"
 
 #if defined(__aarch64__)
 

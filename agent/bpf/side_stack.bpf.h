@@ -1,0 +1,177 @@
+/*
+ * Adds the red zone to a payload, and the stack that the thread has left, if it has.
+ *
+ * Go's runtime is known by its shape alone, so that no process needs setting up. Each of its
+ * threads has a signal stack of one size, and keeps a pointer to a goroutine (struct g), which
+ * leads to the thread (struct m), and from there to the goroutine that it is working for. See
+ * runtime2.go.
+ */
+#pragma once
+
+#include "agent/bpf/sample_filter.bpf.h"
+
+#define PROBES_IN_A_ROUND 16
+#define GO_SIGNAL_STACK_SIZE 32768
+#define GO_CURRENT_OFFSET 192 /* of m.curg, until 1.25 took a word out of the saved registers */
+
+/* As a task has it. */
+struct signal_stack {
+    __u64 start, size;
+};
+
+struct goroutine {
+    __u64 stack_start, stack_end, unused[4], thread;
+    __u64 sp, ip, self, context, last[3]; /* `last` ends in, or begins with, the link and fp */
+};
+
+static __always_inline __u64 user_word(__u64 address)
+{
+    __u64 word = 0;
+
+    bpf_probe_read_user(&word, sizeof(word), (void *)address);
+    return word;
+}
+
+static __always_inline __u64 kernel_word(__u64 address)
+{
+    __u64 word = 0;
+
+    bpf_probe_read_kernel(&word, sizeof(word), (void *)address);
+    return word;
+}
+
+/* The verifier checks a global function once, however often it is called. So both of these are. */
+__attribute__((noinline)) __u64 find_context_near(__u64 place, __u64 start)
+{
+    if (!settings.side_stacks.signal_stack_offset)
+        return 0;
+#pragma nounroll
+    for (int i = 0; i < PROBES_IN_A_ROUND; i++, place -= settings.side_stacks.context_alignment)
+        if (user_word(place) == start)
+            return place;
+    return 0;
+}
+
+/* How much the kernel saves above it depends on the CPU, so the uc_stack is found by its value. */
+__attribute__((noinline)) __u64 find_interrupted_sp(__u64 start, __u64 end)
+{
+    __u64 alignment = settings.side_stacks.context_alignment, found = 0;
+    __u64 place = (end & -alignment) - settings.side_stacks.context_distance;
+
+    if (!settings.side_stacks.signal_stack_offset)
+        return 0;
+#pragma nounroll
+    for (int i = 0; i < PROBES_IN_A_ROUND && !found; i++, place -= PROBES_IN_A_ROUND * alignment)
+        found = find_context_near(place, start);
+    return found ? user_word(found + settings.side_stacks.saved_stack_pointer_offset) : 0;
+}
+
+/* A thread's first member is the goroutine that stands for its own stack. */
+static __always_inline __u64 go_thread_of(__u64 goroutine)
+{
+    __u64 thread = user_word(goroutine + __builtin_offsetof(struct goroutine, thread));
+
+    return thread && user_word(user_word(thread) + __builtin_offsetof(struct goroutine, thread)) ==
+                         thread
+               ? thread
+               : 0;
+}
+
+static __always_inline int read_goroutine(struct goroutine *goroutine, __u64 thread, __u64 offset)
+{
+    __u64 address = user_word(thread + offset);
+
+    return address && !bpf_probe_read_user(goroutine, sizeof(*goroutine), (void *)address) &&
+           goroutine->thread == thread;
+}
+
+/* Returns where its stack ends, or 0 unless the thread has left that. */
+static __always_inline __u64 find_goroutine(struct side_stack *side, __u64 registers, __u64 sp)
+{
+    __u64 thread = go_thread_of(kernel_word(registers + settings.side_stacks.goroutine_offset));
+    struct goroutine goroutine;
+
+    if (!thread) /* C has its own uses for that register */
+        thread = go_thread_of(
+            user_word(kernel_word(bpf_get_current_task() + settings.thread_pointer_offset) +
+                      settings.side_stacks.goroutine_slot));
+    if (!thread)
+        return 0;
+    if (read_goroutine(&goroutine, thread, GO_CURRENT_OFFSET)) {
+        goroutine.last[0] = goroutine.last[1];
+        goroutine.last[1] = goroutine.last[2];
+    } else if (!read_goroutine(&goroutine, thread, GO_CURRENT_OFFSET - sizeof(__u64))) {
+        return 0;
+    }
+    if (sp >= goroutine.stack_start && sp < goroutine.stack_end)
+        return 0;
+    side->sp = goroutine.sp;
+    side->ip = goroutine.ip;
+    side->link = goroutine.last[0];
+    side->fp = goroutine.last[1];
+    return goroutine.stack_end;
+}
+
+/* Fills a section at `at` in the payload, and returns its size, or 0 if there is nothing to send.
+ */
+__attribute__((noinline)) __u64 copy_side_stack(__u64 at, __u64 start, __u64 size)
+{
+    if (!settings.side_stacks.signal_stack_offset)
+        return 0;
+
+    __u64 registers = bpf_task_pt_regs(bpf_get_current_task_btf());
+    struct payload_builder payload = {payload_begin().bytes, at};
+    struct side_stack *side = payload_add(&payload, SECTION_SIDE_STACK, sizeof(*side));
+    __u64 sp = kernel_word(registers + settings.side_stacks.stack_pointer_offset), end = ~0ULL;
+    __u32 blocks = 0;
+
+    if (!side)
+        return 0;
+    side->sp = side->ip = side->fp = side->link = 0;
+    if (sp - start < size)
+        side->sp = find_interrupted_sp(start, start + size);
+    else if (size == GO_SIGNAL_STACK_SIZE)
+        end = find_goroutine(side, registers, sp);
+    if (!side->sp)
+        return 0;
+    /* On arm64, Go keeps a frame pointer just below the stack pointer. */
+    side->start = (side->sp - sizeof(__u64)) & -SIDE_STACK_BLOCK;
+#pragma nounroll
+    for (; blocks < SIDE_STACK_BLOCKS; blocks++) {
+        __u64 address = side->start + (__u64)blocks * SIDE_STACK_BLOCK;
+
+        if (address >= end ||
+            bpf_probe_read_user(side->bytes[blocks], SIDE_STACK_BLOCK, (void *)address))
+            break;
+    }
+
+    struct section_header *header = (struct section_header *)side - 1;
+
+    header->size = __builtin_offsetof(struct side_stack, bytes) + blocks * SIDE_STACK_BLOCK;
+    return sizeof(*header) + header->size;
+}
+
+/* This comes last: a side stack is left out where an interpreter's frames have taken its room. */
+static __always_inline void payload_add_side_stacks(struct payload_builder *payload)
+{
+    struct signal_stack signal_stack = {0};
+
+    if (!settings.side_stacks.signal_stack_offset)
+        return;
+
+    __u64 registers = bpf_task_pt_regs(bpf_get_current_task_btf());
+    void *red_zone = settings.side_stacks.has_red_zone
+                         ? payload_add(payload, SECTION_RED_ZONE, RED_ZONE_SIZE)
+                         : 0;
+
+    if (red_zone && bpf_probe_read_user(
+                        red_zone, RED_ZONE_SIZE,
+                        (char *)kernel_word(registers + settings.side_stacks.stack_pointer_offset) -
+                            RED_ZONE_SIZE))
+        payload->size -= sizeof(struct section_header) + RED_ZONE_SIZE;
+    bpf_probe_read_kernel(
+        &signal_stack, sizeof(signal_stack),
+        (void *)(bpf_get_current_task() + settings.side_stacks.signal_stack_offset));
+    if (signal_stack.size)
+        payload->size += copy_side_stack(payload->size, signal_stack.start, signal_stack.size);
+}
