@@ -1,7 +1,7 @@
 #include "agent/runtime/dotnet/unwind_info.h"
 
+#include "agent/elf/instruction.h"
 #include "agent/runtime/dotnet/sorted_rows.h"
-#include "agent/unwind/instruction.h"
 
 #define FRAME_SIZE_LIMIT (1 << 28)
 #define EPILOGUE_SIZE 64
