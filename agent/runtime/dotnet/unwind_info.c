@@ -242,7 +242,7 @@ static bool undo_move(struct undone_frame *frame, struct move move)
 {
     if (move.kind == MOVE_SET && move.place == PLACE_SP)
         frame->sp += move.offset;
-    else if (move.kind == MOVE_LOAD && move.base == PLACE_SP)
+    else if (move.kind == MOVE_LOAD && move.base == PLACE_SP && move.place < PLACE_OTHER)
         *(move.place == PLACE_LINK ? &frame->return_slot : &frame->fp_slot) =
             frame->sp + move.offset;
     return move.place != PLACE_SP ||
