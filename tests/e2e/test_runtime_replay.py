@@ -19,9 +19,9 @@ pytestmark = [pytest.mark.usefixtures("scratch"),
               pytest.mark.skipif(platform.machine() != "x86_64", reason="no traces on arm64")]
 
 REPLAY = BUILD / "tests/replay"
-LANGUAGES = {"python": "python", "openjdk": "java", "nodejs": "javascript"}
+LANGUAGES = {"python": "python", "openjdk": "java", "nodejs": "javascript", "dotnet": "dotnet"}
 VERSIONS = {"python": [f"3.{minor}" for minor in range(8, 15)], "openjdk": [8, 11, 17, 21, 25],
-            "nodejs": [18, 20, 22, 24]}
+            "nodejs": [18, 20, 22, 24], "dotnet": [8, 9, 10]}
 
 
 def frames_in(trace):

@@ -24,7 +24,7 @@ pytestmark = pytest.mark.usefixtures("scratch")
 
 FILE = "virtprof.vprof"
 RATE = 4999
-WARM_UP = {"python": 0, "java": 0.3, "javascript": 0.5}
+WARM_UP = {"python": 0, "java": 0.3, "javascript": 0.5, "dotnet": 0.5}
 HEXVERSION = "import sys; print(sys.hexversion)"
 FILE_CHURN = """
 def even(kind): exec(compile("for _ in range(999999): pass", f"made_{kind}.py", "exec"))
@@ -98,6 +98,7 @@ def test_known_shares_come_out_within_three_points_with_the_true_hottest_line(me
 def test_native_frames_stand_between_a_caller_and_its_callback(me, start, runtime):
     calls = {"python": "repeat *<lambda> ... ffi_call ... qsort* ... compare spin",
              "java": "Shop.throughC Java_Shop_throughC Shop.calledBack Shop.spin",
+             "dotnet": "Shop.throughC ... qsort* ... Shop.calledBack Shop.spin",
              "javascript": "repeat (anonymous:*) through_c calledBack spin"}
     assert_calls(stacks_of(me, start, runtime, "callbacks"), calls[runtime.language])
 
@@ -281,8 +282,8 @@ def test_ptrace_gives_exact_frames(user, start, runtime):
 def test_the_probe_says_which_runtime_it_found_and_what_will_be_named(start, runtime):
     target = start_shop(start, runtime, "waits")
     said = " ".join(virtprof("probe", "-p", target.pid).stdout.split())
-    assert re.search(r"- (CPython 3\.\d+|HotSpot \d|V8 1\d\.\d)[^:]*: \w+ functions are named, "
-                     "with file and line", said)
+    assert re.search(r"- (CPython 3\.\d+|HotSpot \d|V8 1\d\.\d|\.NET \d+\.0)[^:]*: "
+                     r"[\w.]+ functions are named, with file and line", said)
     assert "- all names" not in said and (runtime.language == "python" or "perf map" not in said)
 
 

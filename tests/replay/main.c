@@ -3,6 +3,7 @@
  *     replay record FOLDER FILE            unwinds and names those samples, into a recording
  *     replay trace-runtime PID TID FILE    keeps what a runtime's reader asks, to name one stack
  *     replay runtime FILE                  runs that reader on it, and prints the frames
+ *     replay name-code PID FILE            names the generated code at each address of the input
  */
 #include "agent/privileged/broker.h"
 #include "agent/worker/sampler_control.h"
@@ -86,7 +87,8 @@ static bool replay_with_broker(const char *folder, const struct sampler_plan *pl
     return is_done;
 }
 
-static bool trace_runtime(pid_t pid, pid_t tid, const char *path, struct error *error)
+static bool read_runtime(bool (*read)(pid_t pid, pid_t tid, FILE *out), pid_t pid, pid_t tid,
+                         const char *path, struct error *error)
 {
     struct selection one = {.pids = {&pid, 1, 1}};
     struct broker_connection connection = {.channel = NO_CHANNEL};
@@ -97,8 +99,8 @@ static bool trace_runtime(pid_t pid, pid_t tid, const char *path, struct error *
     broker_connect(&connection);
 
     bool is_done = broker && broker_admit_worker(broker, &connection, error) &&
-                   ((out && runtime_trace_write(pid, tid, out)) ||
-                    error_set(error, "cannot trace a runtime in %d to %s", pid, path));
+                   ((out && read(pid, tid, out)) ||
+                    error_set(error, "cannot read a runtime in %d to %s", pid, path));
 
     broker_connect(NULL);
     channel_release(&connection.channel);
@@ -127,8 +129,11 @@ int main(int count, char **words)
     else if (count == 4 && text_equal(words[1], "record"))
         is_done = is_done && replay_with_broker(words[2], &plan, words[3], &error);
     else if (count == 5 && text_equal(words[1], "trace-runtime"))
-        is_done = trace_runtime((pid_t)strtol(words[2], NULL, 10),
-                                (pid_t)strtol(words[3], NULL, 10), words[4], &error);
+        is_done = read_runtime(runtime_trace_write, (pid_t)strtol(words[2], NULL, 10),
+                               (pid_t)strtol(words[3], NULL, 10), words[4], &error);
+    else if (count == 4 && text_equal(words[1], "name-code"))
+        is_done =
+            read_runtime(runtime_name_code, (pid_t)strtol(words[2], NULL, 10), 0, words[3], &error);
     else if (count == 3 && text_equal(words[1], "runtime"))
         is_done = replay_runtime(words[2], &error);
     else

@@ -10,15 +10,15 @@ $(BUILD)/tests/fuzz/runtime: $(call objects_of,tests/replay/runtime_trace_replay
 # make test-runtimes tests every version of each runtime live. They come from conda-forge.
 RUNTIMES ?= $(BUILD)/runtimes
 RUNTIME_VERSIONS := $(addprefix python-3.,8 9 10 11 12 13 14) $(addprefix openjdk-,8 11 17 21 25) \
-                    $(addprefix nodejs-,18 20 22 24)
+                    $(addprefix nodejs-,18 20 22 24) $(addprefix dotnet-,8 9 10)
 WITH_RUNTIMES = VIRTPROF_RUNTIMES=$(abspath $(RUNTIMES))
 
 $(RUNTIMES)/%:
 	$(call say,CONDA) micromamba create -q -y -p $(abspath $@) -c conda-forge $(subst -,=,$*)
 
 .PHONY: test-runtimes runtime-traces
-test-runtimes: all | $(addprefix $(RUNTIMES)/,$(RUNTIME_VERSIONS))
-	$(WITH_RUNTIMES) $(PYTEST) tests/e2e/test_runtimes.py
+test-runtimes: all $(BUILD)/tests/replay | $(addprefix $(RUNTIMES)/,$(RUNTIME_VERSIONS))
+	$(WITH_RUNTIMES) $(PYTEST) tests/e2e/test_runtimes.py tests/runtimes
 
 runtime-traces: $(BUILD)/tests/replay | $(addprefix $(RUNTIMES)/,$(RUNTIME_VERSIONS))
-	$(WITH_RUNTIMES) WRITES_TRACES=1 $(PYTEST) tests/e2e/test_runtime_replay.py -k running_program
+	$(WITH_RUNTIMES) WRITES_TRACES=1 $(PYTEST) tests/e2e/test_runtime_replay.py tests/runtimes -k running_program

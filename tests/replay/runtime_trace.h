@@ -14,7 +14,7 @@
 enum trace_kind {
     TRACE_RUNTIME,   /* its place in the table */
     TRACE_SYMBOL,    /* its address, and its name */
-    TRACE_MEMORY,    /* a block's address, and its bytes */
+    TRACE_MEMORY,    /* a block's address, and its bytes; a second time, from there on */
     TRACE_GENERATED, /* an address in generated code */
     TRACE_STACK,     /* its address, and the copy */
     TRACE_STEP,      /* is_call and is_generated as bits, and the registers */
@@ -30,6 +30,9 @@ struct trace_header {
 
 /* Stops a thread for a moment. A broker must be connected. */
 bool runtime_trace_write(pid_t pid, pid_t tid, FILE *out);
+
+/* Makes no trace: writes a name for each address, in hex, that is a line of the standard input. */
+bool runtime_name_code(pid_t pid, pid_t tid, FILE *out);
 
 /* Sees what each read gives, and may change it. */
 typedef void trace_tamperer(uint8_t *bytes, size_t size, bool is_attached);

@@ -1,3 +1,4 @@
+#include "common/clock.h"
 #include "common/text.h"
 #include "tests/replay/runtime_trace.h"
 
@@ -6,6 +7,7 @@ struct replayed {
     struct map blocks;
     trace_tamperer *tamper;
     bool is_attached;
+    int64_t time; /* of the latest stack */
 };
 
 static bool next_record(struct cursor *trace, struct trace_header *header, struct cursor *body)
@@ -98,7 +100,8 @@ static void print_source(const struct runtime_process *process, uint32_t source,
 static void replay_step(struct runtime_process *process, struct frame_state *machine, uint64_t bits,
                         struct cursor body, FILE *out)
 {
-    struct runtime_step step = {machine, .is_call = bits & 1, .is_generated = bits & 2};
+    struct runtime_step step = {machine, .is_call = bits & 1, .is_generated = bits & 2,
+                                .time = ((struct replayed *)process->target.context)->time};
 
     memcpy(&machine->registers, body.bytes, MIN(body.size, sizeof(machine->registers)));
     process->runtime->step(process, &step);
@@ -125,12 +128,17 @@ static void replay_capture(struct runtime_process *process, uint64_t thread_poin
 
 static void replay_stack(struct runtime_process *process, struct cursor trace, FILE *out)
 {
+    struct replayed *replayed = process->target.context;
     struct frame_state machine = {0};
     struct cursor body;
 
     fprintf(out, "%s %s\n", process->runtime->name, process->version);
     for (struct trace_header header; next_record(&trace, &header, &body);) {
         if (header.kind == TRACE_STACK)
+            replayed->time = clock_monotonic();
+        if (header.kind == TRACE_MEMORY && body.size == TRACE_BLOCK)
+            map_put(&replayed->blocks, header.number, (void *)body.bytes);
+        else if (header.kind == TRACE_STACK)
             machine = (struct frame_state){
                 .stack = body.bytes, .stack_start = header.number, .stack_size = body.size};
         else if (header.kind == TRACE_STEP)
@@ -152,7 +160,8 @@ void runtime_trace_replay(struct cursor trace, trace_tamperer *tamper, FILE *out
     for (struct trace_header header; next_record(&rest, &header, &body);) {
         if (header.kind == TRACE_RUNTIME)
             runtime = header.number % RUNTIME_COUNT;
-        else if (header.kind == TRACE_MEMORY && body.size == TRACE_BLOCK)
+        else if (header.kind == TRACE_MEMORY && body.size == TRACE_BLOCK &&
+                 !map_get(&replayed.blocks, header.number))
             map_put(&replayed.blocks, header.number, (void *)body.bytes);
     }
     runtime_process_start(&process, runtimes[runtime],

@@ -43,7 +43,8 @@ static bool read_memory(void *context, uint64_t address, void *into, size_t size
         if (map_get(&real.blocks, at) || !real.target.read(context, at, block, sizeof(block)))
             continue;
         map_put(&real.blocks, at, &real);
-        blank_if_text(block);
+        if (real.runtime != &dotnet_runtime) /* which reads no source, but other text */
+            blank_if_text(block);
         put(TRACE_MEMORY, at, block, sizeof(block));
     }
     return true;

@@ -12,22 +12,29 @@ import os
 import pathlib
 import shutil
 
+from . import dotnet
 from .programs import BUILD, ROOT, run
 from .workloads import SOURCES, workload
 
 TRACES = ROOT / "tests/replay/runtimes"
-SOURCE_OF = {"python": "shop.py", "java": "Shop.java", "javascript": "shop.js"}
+SOURCE_OF = {"python": "shop.py", "java": "Shop.java", "javascript": "shop.js",
+             "dotnet": "Shop.cs"}
 # What `shares` calls, for 50%, 30% and 20% of its time, and the calls that lead there.
 PARTS = {"python": ("Cart.parse", "Cart.price", "Cart.größe"),
          "java": ("Shop$Cart.parse", "Shop$Cart.price", "Shop$Cart.größe"),
+         "dotnet": ("Shop.Cart.parse", "Shop.Cart.price", "Shop.Cart.größe"),
          "javascript": ("parse", "price", "get größe")}
 CALLERS = {"python": "<module> shares repeat *<lambda>",
            "java": "Shop.shares Shop.repeat Shop$$Lambda.getAsLong Shop.lambda$shares$0",
+           "dotnet": "Shop.Main Shop.shares Shop.repeat Shop.shares.<lambda>",
            "javascript": "shares repeat (anonymous:*)"}
 # Each keeps all code in one tier.
 TIERS = {"python": {"interpreted": ()},
          "java": {"interpreted": ("-Xint",), "c1": ("-XX:TieredStopAtLevel=1",),
                   "c2": ("-XX:-TieredCompilation",)},
+         "dotnet": {"tier0": ("DOTNET_TC_CallCounting=0", "DOTNET_OSR_HitLimit=7fffffff"),
+                    "osr": ("DOTNET_TC_CallCounting=0",), "tiered": (),
+                    "optimized": ("DOTNET_TieredCompilation=0",)},
          "javascript": {"interpreted": ("--max-opt=0", "--no-sparkplug"),
                         "baseline": ("--max-opt=1", "--sparkplug", "--always-sparkplug"),
                         "optimized": ()}}
@@ -59,10 +66,13 @@ class Runtime:
         return self.name
 
     def function(self, name):
-        return f"Shop.{name}" if self.language == "java" else name
+        return f"Shop.{name}" if self.language in ("java", "dotnet") else name
 
     def command(self, mode, *flags, seconds=600):
         """It runs from copies in the current folder, which any user can read."""
+        if self.language == "dotnet":  # only its server collector has threads of its own
+            return ["env", *dotnet.SETTINGS, *flags, f"DOTNET_gcServer={mode == 'garbage':d}",
+                    self.program, dotnet.build(self.program, "Shop"), mode, seconds]
         if self.language == "java":
             for file in java_classes().iterdir():
                 shutil.copy(file, ".")
@@ -85,8 +95,9 @@ def installed():
              Runtime("node", "javascript", "node")]
     folder = pathlib.Path(os.environ.get("VIRTPROF_RUNTIMES", "/nonexistent"))
     for pattern, language in (("python-*/bin/python", "python"), ("openjdk-*/bin/java", "java"),
+                              ("dotnet-*/lib/dotnet/dotnet", "dotnet"),
                               ("nodejs-*/bin/node", "javascript")):
-        found += [Runtime(program.parents[1].name, language, str(program))
+        found += [Runtime(program.relative_to(folder).parts[0], language, str(program))
                   for program in sorted(folder.glob(pattern))]
     return found
 
