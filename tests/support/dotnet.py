@@ -10,6 +10,11 @@ from .programs import BUILD, run
 from .workloads import SOURCES
 
 SETTINGS = ("DOTNET_CLI_TELEMETRY_OPTOUT=1", "DOTNET_SYSTEM_GLOBALIZATION_INVARIANT=1")
+# The calls of Shop's mode `features`.
+FEATURES = ("*.ThreadPoolWorkQueue.Dispatch ... Shop.fetch<T> "
+            "Shop.Shelf<TItem>.Row<TKey>.find<TResult> Shop.fetch.<lambda> "
+            "... System.Linq.Enumerable.Sum* Shop.produce Shop.produce.local ... "
+            "Shop.produce.local Shop.reserve Shop.spin")
 PERF_MAP_LINE = re.compile(r"^(?:0x)?([0-9A-Fa-f]+) ([0-9A-Fa-f]+) .*?\[[\w.]+\] (\S+?)::(.+?)\(.*"
                            r"\[\w+\]$", re.MULTILINE)
 

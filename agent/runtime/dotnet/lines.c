@@ -10,8 +10,8 @@
 /* What may come before the bounds of a method that the JIT has compiled. */
 #define HAS_PATCHPOINTS 1
 #define HAS_INLINING 2
-#define PATCHPOINTS_SIZE 32
-#define PATCHPOINTS_LOCALS_AT 8
+#define PATCHPOINTS_LOCALS_AT(version) ((version) < 10 ? 8 : 16)
+#define PATCHPOINTS_REST 24 /* from that count to the offsets that it counts */
 #define SIZES_SIZE 24
 #define HAS_TWO_BOUNDS UINT32_MAX /* a profiler has rewritten its IL */
 
@@ -118,8 +118,10 @@ static uint64_t find_sizes(struct runtime_process *process, const struct code_pl
     uint8_t flags = runtime_number(process, place->debug_info, 1);
     uint64_t at = place->debug_info + 1;
 
-    if (flags & HAS_PATCHPOINTS)
-        at += PATCHPOINTS_SIZE + 4 * runtime_number(process, at + PATCHPOINTS_LOCALS_AT, 4);
+    if (flags & HAS_PATCHPOINTS) {
+        at += PATCHPOINTS_LOCALS_AT(clr_of(process)->version);
+        at += PATCHPOINTS_REST + 4 * runtime_number(process, at, 4);
+    }
     if (flags & HAS_INLINING)
         at += 4 + runtime_number(process, at, 4);
     return flags & ~(HAS_PATCHPOINTS | HAS_INLINING) ? 0 : at;
