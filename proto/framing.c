@@ -10,7 +10,7 @@
 #define COMPRESSION_LEVEL 1
 #define BLOCK_SIZE (64 * KIB)
 
-static const uint8_t preamble_mark[8] = "VIRTPROF";
+static const uint8_t preamble_mark[8] = PREAMBLE_MARK;
 static const uint8_t frame_mark[4] = {0xf5, 'V', 'P', 'F'};
 
 struct codec {

@@ -42,11 +42,30 @@ struct recording_damage {
     bool is_truncated;    /* the file stops inside a frame */
 };
 
+#define RECORDING_FORMATS_REMEDY \
+    "give a file from 'virtprof record', or pprof, folded stacks, perf script's text or perf.data"
+
+/* Where a recording is. For a file, only the path is set. */
+struct recording_source {
+    const char *path; /* "-" is standard input */
+    bool is_held;     /* the file has been read, and the recording is in memory */
+    struct buffer held;
+    bool has_rest; /* only its start is, and the rest can be read once from a pipe */
+    int rest_fd;
+};
+
+void recording_source_release(struct recording_source *source);
+#define recording_source_auto recording_source_release
+/* For messages. */
+const char *recording_source_name(const struct recording_source *source);
+/* A descriptor for that path, or -1. */
+int recording_open(const char *path, struct error *error);
+
 /* The message lasts until this returns. A failure ends the reading. */
 typedef bool message_reader(void *context, Virtprof__Message *message, struct error *error);
 
-/* "-" is standard input. A file that is no recording is an error, which says what it is. */
-bool recording_read(const char *path, message_reader *take, void *context,
+/* A long reading shows its progress on a terminal. */
+bool recording_read(const struct recording_source *source, message_reader *take, void *context,
                     struct recording_damage *damage, struct error *error);
 /* The same from a descriptor, which `name` describes. */
 bool recording_read_from(int fd, const char *name, message_reader *take, void *context,

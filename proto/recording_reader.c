@@ -1,5 +1,7 @@
 #include "proto/recording.h"
 
+#include "common/cursor.h"
+#include "common/progress.h"
 #include "common/text.h"
 
 #include <errno.h>
@@ -11,7 +13,10 @@
 
 struct frame_scanner {
     const char *path;
-    int fd;
+    struct cursor held;        /* comes first */
+    int fd;                    /* or -1 */
+    struct progress *progress; /* or NULL */
+    uint64_t size, bytes_read;
     struct buffer bytes;
     size_t at;
     bool has_ended;
@@ -24,8 +29,12 @@ static bool read_more(struct frame_scanner *reading, struct error *error)
     reading->at = 0;
 
     uint8_t *room = buffer_reserve(&reading->bytes, CHUNK_SIZE);
-    ssize_t size = TEMP_FAILURE_RETRY(read(reading->fd, room, CHUNK_SIZE));
+    ssize_t size = (ssize_t)MIN(cursor_left(&reading->held), CHUNK_SIZE);
 
+    if (size)
+        memcpy(room, cursor_take(&reading->held, size), size);
+    else if (reading->fd >= 0)
+        size = TEMP_FAILURE_RETRY(read(reading->fd, room, CHUNK_SIZE));
     if (size < 0) {
         error_system(error, errno, "cannot read %s", reading->path);
         if (error->code == EISDIR)
@@ -34,41 +43,18 @@ static bool read_more(struct frame_scanner *reading, struct error *error)
         return false;
     }
     reading->bytes.size += size;
+    reading->bytes_read += size;
     reading->has_ended = size == 0;
     return true;
 }
 
-static bool refuse_unknown(const char *path, struct error *error)
+static bool refuse_unknown(const struct frame_scanner *reading, struct error *error)
 {
-    error_set(error, "%s is not a virtprof recording", path);
-    return error_remedy(error, "recordings are made by 'virtprof record'");
-}
-
-/* Turns away the files that people are likely to bring by mistake. */
-static bool check_start(const struct frame_scanner *reading, struct error *error)
-{
-    static const struct {
-        const char *magic, *kind, *remedy;
-    } others[] = {
-        {"PERFILE2", "perf.data file", "read it with 'perf report', or use 'virtprof record'"},
-        {"SQLite format 3", "database", "for a store, give its folder to --store"},
-        {"\x1f\x8b", "gzip file", "if it holds a recording, unpack it with gunzip first"},
-        {"\177ELF", "program", "to profile it: virtprof record -- PROGRAM"},
-    };
-
-    if (!reading->bytes.size) {
-        error_set(error, "%s is empty", reading->path);
-        return error_remedy(error, "recordings are made by 'virtprof record'");
-    }
-    TABLE_EACH (other, others) {
-        size_t size = strlen(other->magic);
-
-        if (reading->bytes.size >= size && memcmp(reading->bytes.bytes, other->magic, size) == 0) {
-            error_set(error, "%s is a %s, not a virtprof recording", reading->path, other->kind);
-            return error_remedy(error, "%s", other->remedy);
-        }
-    }
-    return true;
+    error_set(error, "%s is %s", reading->path,
+              reading->bytes_read
+                  ? "not a virtprof recording, nor another profile that virtprof reads"
+                  : "empty");
+    return error_remedy(error, RECORDING_FORMATS_REMEDY);
 }
 
 static bool read_frames(struct frame_scanner *reading, message_reader *take, void *context,
@@ -89,7 +75,7 @@ static bool read_frames(struct frame_scanner *reading, message_reader *take, voi
                 break;
             }
             if (!left)
-                return reading->has_anything || refuse_unknown(reading->path, error);
+                return reading->has_anything || refuse_unknown(reading, error);
             /* Another recording may have been joined on after the cut, so look on. */
             damage->is_truncated = true;
             frame.size = 1;
@@ -98,13 +84,16 @@ static bool read_frames(struct frame_scanner *reading, message_reader *take, voi
             damage->noise_bytes += damage->is_truncated ? 0 : frame.size;
             /* A damaged start is forgiven, but no frame is so long that none would follow. */
             if (!reading->has_anything && damage->noise_bytes > FRAME_PAYLOAD_LIMIT)
-                return refuse_unknown(reading->path, error);
+                return refuse_unknown(reading, error);
             break;
         case FRAME_REFUSED:
             return error_prefix(error, "cannot read %s", reading->path);
         case FRAME_MESSAGE:
         case FRAME_PREAMBLE:
             reading->has_anything = true;
+            if (reading->progress)
+                progress_of_reading(reading->progress, reading->path, reading->bytes_read - left,
+                                    reading->size);
             if (frame.message && !take(context, frame.message, error))
                 return false;
             break;
@@ -113,34 +102,66 @@ static bool read_frames(struct frame_scanner *reading, message_reader *take, voi
     }
 }
 
-bool recording_read(const char *path, message_reader *take, void *context,
+void recording_source_release(struct recording_source *source)
+{
+    buffer_release(&source->held);
+    if (source->has_rest)
+        descriptor_auto(&source->rest_fd);
+}
+
+const char *recording_source_name(const struct recording_source *source)
+{
+    return text_equal(source->path, "-") ? "standard input" : source->path;
+}
+
+int recording_open(const char *path, struct error *error)
+{
+    int fd = text_equal(path, "-") ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)
+                                   : open(path, O_RDONLY | O_CLOEXEC);
+
+    if (fd >= 0)
+        return fd;
+    error_system(error, errno, "cannot open %s", path);
+    if (error->code == EACCES)
+        error_remedy(error, "a recording is private to whoever made it: use sudo, or chown it");
+    if (error->code == ENOENT)
+        error_remedy(error, RECORDING_FORMATS_REMEDY);
+    return -1;
+}
+
+static bool scan(struct frame_scanner reading, message_reader *take, void *context,
+                 struct recording_damage *damage, struct error *error)
+{
+    bool done = read_more(&reading, error) && read_frames(&reading, take, context, damage, error);
+
+    buffer_release(&reading.bytes);
+    return done;
+}
+
+bool recording_read(const struct recording_source *source, message_reader *take, void *context,
                     struct recording_damage *damage, struct error *error)
 {
-    AUTO_CLOSE int fd = text_equal(path, "-") ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)
-                                              : open(path, O_RDONLY | O_CLOEXEC);
+    AUTO_CLOSE int fd = source->is_held ? -1 : recording_open(source->path, error);
+    AUTO(progress) struct progress progress = {0};
+    struct stat status;
+    struct frame_scanner reading = {
+        .path = recording_source_name(source),
+        .held = cursor_over(source->held.bytes, source->held.size),
+        .fd = source->has_rest ? source->rest_fd : fd,
+        .progress = &progress,
+    };
 
     *damage = (struct recording_damage){0};
-    if (fd < 0) {
-        error_system(error, errno, "cannot open %s", path);
-        if (error->code == EACCES)
-            error_remedy(error, "a recording is private to whoever made it: use sudo, or chown it");
-        if (error->code == ENOENT)
-            error_remedy(error, "name a file that 'virtprof record' made");
+    if (fd < 0 && !source->is_held)
         return false;
-    }
-    return recording_read_from(fd, path, take, context, damage, error);
+    reading.size = reading.fd >= 0 && fstat(reading.fd, &status) == 0 ? (size_t)status.st_size
+                                                                      : source->held.size;
+    return scan(reading, take, context, damage, error);
 }
 
 bool recording_read_from(int fd, const char *name, message_reader *take, void *context,
                          struct recording_damage *damage, struct error *error)
 {
-    struct frame_scanner reading = {.path = name, .fd = fd};
-
     *damage = (struct recording_damage){0};
-
-    bool done = read_more(&reading, error) && check_start(&reading, error) &&
-                read_frames(&reading, take, context, damage, error);
-
-    buffer_release(&reading.bytes);
-    return done;
+    return scan((struct frame_scanner){.path = name, .fd = fd}, take, context, damage, error);
 }

@@ -72,9 +72,9 @@ static bool take_message(void *context, Virtprof__Message *message, struct error
     return is_taken && check_size(replay, error);
 }
 
-bool replay_file(struct replay *replay, const char *path, struct recording_damage *damage,
-                 struct error *error)
+bool replay_file(struct replay *replay, const struct recording_source *source,
+                 struct recording_damage *damage, struct error *error)
 {
-    replay->path = path;
-    return recording_read(path, take_message, replay, damage, error);
+    replay->path = recording_source_name(source);
+    return recording_read(source, take_message, replay, damage, error);
 }

@@ -40,7 +40,7 @@ struct replay {
 };
 
 /* As recording_read(). */
-bool replay_file(struct replay *replay, const char *path, struct recording_damage *damage,
-                 struct error *error);
+bool replay_file(struct replay *replay, const struct recording_source *source,
+                 struct recording_damage *damage, struct error *error);
 void replay_release(struct replay *replay);
 #define replay_auto replay_release

@@ -3,10 +3,10 @@
 #include "agent/commands/commands.h"
 #include "agent/commands/report_operands.h"
 #include "common/log.h"
-#include "common/text.h"
 #include "proto/recording.h"
 #include "report/analysis/comparison.h"
 #include "report/export/output.h"
+#include "report/import/convert.h"
 #include "report/profile/recording_loader.h"
 #include "report/request/report.h"
 
@@ -19,12 +19,13 @@ struct report_settings {
     string_list debug_folders;
 };
 
-/* A store, or else recordings. */
+/* A store, or else files. */
 struct named_source {
     const struct report_hooks *hooks;
     const char *output;
     const char *store;
     string_list paths;
+    recording_source_list recordings; /* made of those */
 };
 
 #define FIELD(name) offsetof(struct report_settings, name)
@@ -47,32 +48,38 @@ static bool read_source(const void *context, struct profile *profile, struct err
         error_set(error, "cannot read %s: the agent reads only recordings", source->store);
         return error_remedy(error, "for a store, use virtprof on the host");
     }
+    return profile_read_recordings(profile, source->recordings.items, source->recordings.count,
+                                   error);
+}
+
+static bool open_source(struct named_source *source, bool is_read_again, struct error *error)
+{
+    if (source->store)
+        return true;
     ARRAY_EACH (path, &source->paths)
         if (!output_check_apart(source->output, *path, error))
             return false;
-    return profile_read_recordings(profile, source->paths.items, source->paths.count, error);
+    return convert_sources(source->paths.items, source->paths.count, is_read_again,
+                           &source->recordings, error);
+}
+
+static void named_source_auto(struct named_source *source)
+{
+    sources_release(&source->recordings);
 }
 
 static struct report_source reader_of(const struct named_source *source)
 {
     struct report_source reader = {read_source, source, .can_be_read_again = true};
-    struct stat status;
 
-    ARRAY_EACH (path, &source->paths)
-        reader.can_be_read_again &=
-            source->store ||
-            (!text_equal(*path, "-") && stat(*path, &status) == 0 && S_ISREG(status.st_mode));
+    ARRAY_EACH (recording, &source->recordings)
+        reader.can_be_read_again &= !recording->has_rest;
     return reader;
 }
 
-/* Without --base, the base is another part of the same source. */
 static struct named_source base_source(const string_list *bases, struct named_source source)
 {
     struct stat status;
-
-    if (!bases->count)
-        return source;
-
     bool is_store =
         bases->count == 1 && (strstr(bases->items[0], "://") ||
                               (stat(bases->items[0], &status) == 0 && S_ISDIR(status.st_mode)));
@@ -99,10 +106,15 @@ static int check_limit(const struct view *view)
     return EXIT_NOT_MET;
 }
 
-static int show(struct report_settings *settings, struct named_source source)
+static int show(struct report_settings *settings, struct named_source named)
 {
     struct report_options *options = &settings->options;
-    struct named_source base = base_source(&options->bases, source);
+    AUTO(named_source) struct named_source source = named;
+    AUTO(named_source) struct named_source base = base_source(&options->bases, named);
+    /* Without --base, the base is another part of the same source. */
+    bool is_own_base = report_options_compare(options) && !options->bases.count;
+    bool is_relative =
+        filter_is_relative(&options->filter) || filter_is_relative(&options->base_filter);
     AUTO(report) struct report report = {0};
     struct error error;
 
@@ -111,7 +123,10 @@ static int show(struct report_settings *settings, struct named_source source)
         !report_plan(&report, options, &error) ||
         !(report.debug_search =
               debug_search_new(&settings->debug_folders, source.hooks->fetch_debug_file, &error)) ||
-        !report_load(&report, reader_of(&source), reader_of(&base), &error) ||
+        !open_source(&source, is_own_base || is_relative, &error) ||
+        !open_source(&base, is_relative, &error) ||
+        !report_load(&report, reader_of(&source), reader_of(is_own_base ? &source : &base),
+                     &error) ||
         !view_show(&report.view, report.format, settings->output, &error))
         return command_fail(&error);
     return report.view.has_limit ? check_limit(&report.view) : EXIT_DONE;
@@ -147,7 +162,8 @@ int report_run(struct report_settings *settings, const struct arguments *argumen
 
 bool report_summarize(const char *path, struct error *error)
 {
-    struct named_source source = {.paths = {.items = &path, .count = 1}};
+    struct named_source source = {
+        .recordings = {.items = &(struct recording_source){.path = path}, .count = 1}};
     struct report_options options = {0};
     AUTO(report) struct report report = {0};
 
@@ -173,6 +189,8 @@ const struct command report_command = {
         "it called.\n"
         "\n"
         "Several recordings are added up; without any, it reads " RECORDING_DEFAULT_PATH ".\n"
+        "A FILE may also be pprof, folded stacks, perf script's text or perf.data, and '-'\n"
+        "is standard input.\n"
         "Filters can be repeated, and patterns are the shell's: quote them.",
     .examples = "$ report\n"
                 "$ report web.vprof --pid 812 --since 14:30 --until 14:35\n"
@@ -181,6 +199,7 @@ const struct command report_command = {
                 "$ report --by unit,function\n"
                 "$ report --off-cpu --by lock\n"
                 "$ report after.vprof --base before.vprof --fail-above 10\n"
+                "$ report cpu.pprof --base perf.data\n"
                 "$ report --by line --debug-dir ./build\n"
                 "$ report -o flame.svg",
     .groups =

@@ -122,7 +122,7 @@ static int run_import(void *settings, const struct arguments *arguments)
 
 const struct command import_command = {
     .name = "import",
-    .summary = "load recordings into a store",
+    .summary = "load recordings and other profiles into a store",
     .usage = "FILE... [--store STORE] [--guest NAME] [--host NAME]",
     .description =
         "Loads recordings into a store, also while a collector is writing to it. Batches\n"
@@ -131,9 +131,11 @@ const struct command import_command = {
         "Without --guest, a run goes under the name that the store already knows it by,\n"
         "or else under the hostname in the recording.\n"
         "\n"
-        "A FILE may also be another store's folder, whose batches are all copied.",
+        "A FILE may also be pprof, folded stacks, perf script's text or perf.data; '-' for\n"
+        "standard input; or another store's folder, whose batches are all copied.",
     .examples = "$ import virtprof.vprof --store ./store\n"
                 "$ import monday.vprof tuesday.vprof --guest web-1\n"
+                "$ import cpu.pprof perf.data --guest web-1\n"
                 "$ import /var/lib/virtprof --store clickhouse://db.example:8123/virtprof",
     .groups = (const struct option_group[]){{"Options", import_options, 0}, {0}},
     .operands = OPERANDS_ANYWHERE,

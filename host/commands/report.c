@@ -39,6 +39,7 @@ static bool load_store(const char *location, struct profile *profile, const char
 
     AUTO(store) struct store *store = store_open(location, STORE_READ, error);
 
+    profile->shows_progress = true;
     return store && store_query(store, profile, error);
 }
 

@@ -1,16 +1,15 @@
 #include "common/signals.h"
-#include "common/text.h"
 #include "host/commands/commands.h"
 #include "host/state/state_dir.h"
 #include "host/store/store.h"
 #include "host/web/web.h"
 #include "proto/recording.h"
+#include "report/import/convert.h"
 #include "report/profile/recording_loader.h"
 #include "report/symbolize/debug_search.h"
 
 #include <errno.h>
 #include <poll.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 struct serve_settings {
@@ -47,47 +46,43 @@ static bool check_subject(const struct web_subject *subject, struct error *error
     AUTO(debug_search)
     struct debug_search *search = debug_search_new(&subject->debug_folders, NULL, error);
 
-    if (!search)
-        return false;
-    for (size_t i = 0; i < subject->path_count; i++) {
-        const char *path = subject->paths[i];
-        struct stat file;
-
-        if (text_equal(path, "-") || (stat(path, &file) == 0 && S_ISFIFO(file.st_mode))) {
-            error_usage(error, "cannot serve a pipe, because each request reads its source anew");
-            return error_remedy(error, "save it to a file first");
-        }
-    }
-    return !subject->path_count ||
-           profile_read_recordings(nothing, subject->paths, subject->path_count, error);
+    return search && (!subject->file_count ||
+                      profile_read_recordings(nothing, subject->files, subject->file_count, error));
 }
 
-static struct web_subject subject_of(const struct serve_settings *settings,
-                                     const struct arguments *arguments)
+/* Each request reads its source anew, so what is not a recording in a file is kept in memory. */
+static bool choose_subject(const struct serve_settings *settings, const struct arguments *arguments,
+                           recording_source_list *files, struct web_subject *subject,
+                           struct error *error)
 {
-    static const char *const usual[] = {RECORDING_DEFAULT_PATH};
-    struct web_subject subject = {
-        .store = settings->store ?: (arguments->operand_count ? NULL : implied_store()),
-        .paths = (const char *const *)arguments->operands,
-        .path_count = arguments->operand_count,
+    const char *store = settings->store ?: (arguments->operand_count ? NULL : implied_store());
+
+    if (!store && !arguments->operand_count)
+        ARRAY_PUSH(files, (struct recording_source){.path = RECORDING_DEFAULT_PATH});
+    if (!convert_sources((const char *const *)arguments->operands, arguments->operand_count, true,
+                         files, error))
+        return false;
+    *subject = (struct web_subject){
+        .store = store,
+        .files = files->items,
+        .file_count = files->count,
+        .state = store ? state_location(settings->state, store) : NULL,
         .libvirt = settings->libvirt,
         .debug_folders = settings->debug_folders,
     };
-
-    if (subject.store) {
-        subject.state = state_location(settings->state, subject.store);
-    } else if (!subject.path_count) {
-        subject.paths = usual;
-        subject.path_count = LENGTH(usual);
-    }
-    return subject;
+    return true;
 }
 
 static int run(void *context, const struct arguments *arguments)
 {
     struct serve_settings *settings = context;
-    struct web_subject subject = subject_of(settings, arguments);
+    AUTO(sources) recording_source_list files = {0};
+    struct web_subject subject;
     struct error error = {0};
+
+    if (!choose_subject(settings, arguments, &files, &subject, &error))
+        return command_fail(&error);
+
     AUTO(web) struct web *web = web_new(&subject, &error);
 
     if (!web || !check_subject(&subject, &error))
@@ -108,7 +103,8 @@ const struct command serve_command = {
     .description =
         "Serves a page with flame graphs, a timeline and comparisons, until interrupted.\n"
         "It prints a link that logs one browser in. Without --web it listens on\n"
-        "loopback. The source is chosen as for 'report'.",
+        "loopback. The source is chosen as for 'report', so a FILE may also be pprof,\n"
+        "folded stacks, perf script's text or perf.data.",
     .examples = "$ serve\n"
                 "$ serve before.vprof after.vprof\n"
                 "$ serve --store ./store --web 0.0.0.0:8443 --web-name prof.example.com",

@@ -1,3 +1,5 @@
+#include "common/log.h"
+#include "common/progress.h"
 #include "host/sqlite/sqlite_store.h"
 #include "host/sqlite/subtotals.h"
 #include "host/sqlite/sums.h"
@@ -38,6 +40,8 @@ struct sqlite_load {
     uint32_t *stacks; /* the profile's numbers; 0 until it is loaded */
 
     ARRAY(struct unloaded_stack) unloaded;
+    size_t batch_count;
+    struct progress progress;
 };
 
 static void sqlite_load_auto(struct sqlite_load *query)
@@ -48,6 +52,7 @@ static void sqlite_load_auto(struct sqlite_load *query)
     free(query->stored);
     free(query->stacks);
     ARRAY_RELEASE(&query->unloaded);
+    progress_end(&query->progress);
 }
 
 static const struct loaded_symbol *load_symbol(struct sqlite_load *query, uint64_t id)
@@ -249,6 +254,10 @@ static void load_run(struct sqlite_load *query, int64_t id, struct guest_history
             database_damaged(database, "a batch cannot be read");
         if (!profile_check_size(query->profile, &database->failure))
             database->failed = true;
+        query->batch_count++;
+        if (query->profile->shows_progress && progress_is_due(&query->progress))
+            log_status("reading the store: %zu batches, now of %s", query->batch_count,
+                       guest->name);
     }
 }
 

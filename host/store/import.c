@@ -1,7 +1,10 @@
 #include "host/store/import.h"
 
+#include "common/log.h"
+#include "common/progress.h"
 #include "common/text.h"
 #include "proto/replay.h"
+#include "report/import/convert.h"
 #include "report/profile/timestamp.h"
 
 #include <inttypes.h>
@@ -28,6 +31,8 @@ struct import {
 
     ARRAY(struct row *) rows;
     size_t rows_memory;
+    uint64_t rows_copied; /* from a store */
+    struct progress progress;
 };
 
 static void import_auto(struct import *import)
@@ -35,6 +40,7 @@ static void import_auto(struct import *import)
     replay_release(&import->replay);
     ARRAY_RELEASE(&import->runs);
     ARRAY_RELEASE(&import->rows);
+    progress_end(&import->progress);
 }
 
 void import_result_release(struct import_result *result)
@@ -192,6 +198,16 @@ static bool take_end(void *context, const struct replay_run *run, UNUSED struct 
     return true;
 }
 
+static bool copy_row(void *context, struct row *row, struct error *error)
+{
+    struct import *import = context;
+
+    import->rows_copied++;
+    if (progress_is_due(&import->progress))
+        log_status("copying the store: %" PRIu64 " batches", import->rows_copied);
+    return take_row(import, row, error);
+}
+
 static bool read_store(struct import *import, struct error *error)
 {
     if (import->target->guest || import->target->host) {
@@ -202,7 +218,15 @@ static bool read_store(struct import *import, struct error *error)
     AUTO(store) struct store *source = store_open(import->path, STORE_READ, error);
 
     return source && open_store(import->target, error) &&
-           store_export(source, take_row, import, error);
+           store_export(source, copy_row, import, error);
+}
+
+static bool read_file(struct import *import, struct error *error)
+{
+    AUTO(recording_source) struct recording_source source = {.path = import->path};
+
+    return convert_source(&source, false, error) &&
+           replay_file(&import->replay, &source, &import->result->damage, error);
 }
 
 static bool is_store(const char *path)
@@ -219,8 +243,7 @@ bool import_path(struct import_target *target, const char *path, struct import_r
 
     import.replay.handler = (struct replay_handler){take_batch, take_end, &import};
 
-    bool was_read = is_store(path) ? read_store(&import, error)
-                                   : replay_file(&import.replay, path, &result->damage, error);
+    bool was_read = is_store(path) ? read_store(&import, error) : read_file(&import, error);
 
     if (!commit_rows(&import, error) || !was_read || !open_store(target, error))
         return false;

@@ -1,4 +1,4 @@
-/* A recording, or another store, into a store. */
+/* A recording, another profiler's file, or another store, into a store. */
 #pragma once
 
 #include "host/store/store.h"

@@ -38,39 +38,48 @@ static json_t *source_json(const char *id, const char *name, const char *kind)
 
 static bool has_numbered_files(const struct web_subject *subject)
 {
-    return subject->store || subject->path_count > 1;
+    return subject->store || subject->file_count > 1;
 }
 
 bool answer_sources(const struct api_context *site, UNUSED struct query_string *query,
                     struct answer *answer, UNUSED struct error *error)
 {
     const struct web_subject *subject = &site->subject;
-    const char *whole = subject->path_count == 1 ? subject->paths[0] : "All recordings";
+    const char *whole =
+        subject->file_count == 1 ? recording_source_name(subject->files) : "All recordings";
     json_t *sources = json_array();
 
     json_array_append_new(sources, subject->store ? source_json("", "Store", "store")
                                                   : source_json("", whole, "recording"));
-    for (size_t i = 0; i < subject->path_count && has_numbered_files(subject); i++) {
+    for (size_t i = 0; i < subject->file_count && has_numbered_files(subject); i++) {
         AUTO_FREE char *id = text_format("%zu", i + 1);
 
-        json_array_append_new(sources, source_json(id, subject->paths[i], "recording"));
+        json_array_append_new(
+            sources, source_json(id, recording_source_name(&subject->files[i]), "recording"));
     }
     if (site->recordings)
         web_recordings_list(site->recordings, sources);
     return answer_json(answer, json_pack("{so}", "sources", sources));
 }
 
-/* The file behind a source other than the main one. The caller owns the path. */
-static char *path_of(const struct api_context *site, const char *id, struct error *error)
+/* The file behind a source other than the main one. `ordered` is its path, if the page ordered it.
+ */
+static bool find_file(const struct api_context *site, const char *id, const char *ordered,
+                      struct recording_source *file, struct error *error)
 {
     uint64_t number;
 
-    if (id && parse_number(id, 1, site->subject.path_count, &number, error))
-        return text_copy(site->subject.paths[number - 1]);
+    *file = (struct recording_source){.path = ordered};
+    if (ordered)
+        return true;
+    if (id && parse_number(id, 1, site->subject.file_count, &number, error)) {
+        *file = site->subject.files[number - 1];
+        return true;
+    }
     error_set(error, "there is no recording '%s'", id ?: "");
     error_remedy(error, "choose another source; /api/sources lists them");
     error->code = ENOENT;
-    return NULL;
+    return false;
 }
 
 struct web_source {
@@ -100,13 +109,13 @@ static bool read_source(const void *context, struct profile *profile, struct err
     if (source->store)
         return store_query(source->store, profile, error);
     if (!source->id)
-        return profile_read_recordings(profile, site->subject.paths, site->subject.path_count,
+        return profile_read_recordings(profile, site->subject.files, site->subject.file_count,
                                        error);
 
-    AUTO_FREE char *path =
-        source->path ? text_copy(source->path) : path_of(site, source->id, error);
+    struct recording_source file;
 
-    return path && profile_read_recordings(profile, (const char *[]){path}, 1, error);
+    return find_file(site, source->id, source->path, &file, error) &&
+           profile_read_recordings(profile, &file, 1, error);
 }
 
 /* Applies `latest`, and finds how long a time is left to read. */
@@ -154,6 +163,9 @@ static struct profile *load(const struct api_context *site, struct query_string 
 
     if (!filter_resolve(&query->report.filter, clock_wall(), error) ||
         !prepare_source(&source, query, &time_step, error) ||
+        !report_place_range(&query->report.filter,
+                            (struct report_source){read_source, &source, true}, clock_wall(),
+                            error) ||
         (needs.has_timeline &&
          !(query->debug_search = debug_search_new(&site->subject.debug_folders, NULL, error))))
         return NULL;
@@ -240,17 +252,18 @@ bool answer_report(const struct api_context *site, struct query_string *query,
 bool answer_recording(const struct api_context *site, struct query_string *query,
                       struct answer *answer, struct error *error)
 {
-    AUTO_FREE char *path =
-        site->recording ? text_copy(site->recording) : path_of(site, query->source, error);
     AUTO(buffer) struct buffer bytes = {0};
+    struct recording_source file;
 
-    if (!path)
+    if (!find_file(site, query->source, site->recording, &file, error))
         return false;
 
-    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
+    AUTO_CLOSE int fd = file.is_held ? -1 : open(file.path, O_RDONLY | O_CLOEXEC);
 
-    if (fd < 0 || !file_read_all(fd, 2 * ORDER_SIZE_LIMIT, &bytes))
-        return error_system(error, errno, "cannot read %s", path);
+    if (file.is_held)
+        buffer_append(&bytes, file.held.bytes, file.held.size);
+    else if (fd < 0 || !file_read_all(fd, 2 * ORDER_SIZE_LIMIT, &bytes))
+        return error_system(error, errno, "cannot read %s", file.path);
     answer->type = "application/octet-stream";
     fwrite(bytes.bytes, 1, bytes.size, answer->out);
     return true;

@@ -20,8 +20,8 @@ static inline bool web_has_options(const struct web_options *options)
 /* What there is to show: a store, recordings, or both. */
 struct web_subject {
     const char *store;
-    const char *const *paths;
-    size_t path_count;
+    const struct recording_source *files;
+    size_t file_count;
     const char *state;   /* of the store's collector, which need not be running; or NULL */
     const char *libvirt; /* a URI, or NULL */
     string_list debug_folders;

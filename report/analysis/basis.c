@@ -1,6 +1,7 @@
 #include "report/analysis/basis.h"
 
 #include "common/intern.h"
+#include "common/text.h"
 #include "report/analysis/function_stack.h"
 #include "report/analysis/overview.h"
 #include "report/profile/unsampled.h"
@@ -51,7 +52,8 @@ static bool *find_counted_runs(const struct profile *profile)
     bool all_count = counts[0] || !filter_chooses_processes(profile->filter);
 
     for (size_t i = 0; i < profile->runs.count; i++)
-        counts[i + 1] = (counts[i + 1] || all_count) && profile->runs.items[i].duration > 0;
+        counts[i + 1] = (counts[i + 1] || all_count) && (profile->runs.items[i].duration > 0 ||
+                                                         profile->runs.items[i].lacks_duration);
     return counts;
 }
 
@@ -81,10 +83,23 @@ static struct run_kinds run_kinds_of(const struct view *view)
     return kinds;
 }
 
+bool basis_units_differ(const struct view *view)
+{
+    return view->time == VIEW_ON_CPU && view->profile->samples.count &&
+           !text_equal(view->base->counted_event ?: "", view->profile->counted_event ?: "");
+}
+
+bool basis_lacks_duration(const struct view *view)
+{
+    return profile_lacks_duration(view->base) || profile_lacks_duration(view->profile);
+}
+
 static enum basis_kind choose_kind(const struct view *view)
 {
     struct run_kinds kinds = run_kinds_of(view);
 
+    if (basis_units_differ(view) || basis_lacks_duration(view))
+        return BASIS_SHARES;
     return kinds.has_command && !kinds.has_span ? BASIS_TIME : BASIS_CORES;
 }
 

@@ -43,6 +43,9 @@ void basis_release(struct basis *basis);
 
 /* Whether none was asked for, and the sides have both whole runs of a command and others. */
 bool basis_is_ambiguous(const struct view *view);
+/* With either of these, as imported profiles have them, shares are compared by default. */
+bool basis_units_differ(const struct view *view);
+bool basis_lacks_duration(const struct view *view);
 /* Whether the noise includes the spread between runs. */
 bool basis_has_spread(const struct basis *basis);
 /* What makes a weight of the base comparable with one of the current side. */

@@ -242,6 +242,29 @@ static void rename_side(struct module_matching *matching, struct profile *profil
         process->name = profile_text(profile, current_use(matching, process->name)->name);
 }
 
+/* Folded stacks name no modules, so a function is taken for its namesake on the other side. */
+static void borrow_modules(struct profile *profile, const struct profile *other)
+{
+    const char *unknown = profile_text(profile, "[unknown]");
+    AUTO(intern) struct intern names = {0};
+    AUTO(array) ARRAY(const struct profile_function *) namesakes = {0};
+
+    ARRAY_EACH (function, &other->functions)
+        if (!text_equal(function->module_name, unknown) &&
+            intern_add_text(&names, function->name) == namesakes.count)
+            ARRAY_PUSH(&namesakes, function);
+    ARRAY_EACH (function, &profile->functions) {
+        uint32_t found = function->module_name == unknown
+                             ? intern_find(&names, function->name, strlen(function->name))
+                             : INTERN_NONE;
+
+        if (found >= namesakes.count)
+            continue;
+        function->module_name = profile_text(profile, namesakes.items[found]->module_name);
+        function->kind = namesakes.items[found]->kind;
+    }
+}
+
 void function_match(struct profile *base, struct profile *current)
 {
     struct module_matching matching = {.profiles = {base, current}};
@@ -254,6 +277,9 @@ void function_match(struct profile *base, struct profile *current)
 
             profile->functions.items[i].name = profile_text(profile, stable);
         }
+    }
+    for (enum match_side side = 0; side < MATCH_SIDES; side++) {
+        borrow_modules(matching.profiles[side], matching.profiles[!side]);
         survey(&matching, side);
     }
     pair_modules(&matching);

@@ -98,6 +98,7 @@ static void list_methods(struct overview *overview, struct profile *profile)
         method->longest_period = MAX(method->longest_period, sampling->period);
         overview->sampler = agreed(overview->sampler, sampling->sampler);
         overview->event = agreed(overview->event, sampling->event);
+        overview->has_imports |= sampling->is_imported;
         overview->user_only |= sampling->user_only;
     }
     overview->sampler = overview->sampler ?: "";

@@ -33,6 +33,7 @@ struct overview {
     ARRAY(struct overview_method) methods;
     const char *sampler, *event; /* "mixed" if there are several; empty if there is none */
     bool user_only;              /* for some samples, at least */
+    bool has_imports;            /* which do not tell of all their losses and truncated stacks */
     uint64_t sample_count, lost;
     double truncated_share, guessed_share;
     struct clocks clocks; /* of all the guests */

@@ -103,6 +103,8 @@ static void append_processes(struct buffer *title, const struct process_tally *p
         buffer_printf(title, " (%s processes)", format_count(processes->count).text);
         return;
     }
+    if (processes->count == 1 && !processes->pids[0]) /* an imported profile may have none */
+        return;
     for (size_t i = 0; i < processes->count; i++)
         buffer_printf(title, "%s%u%s", i ? ", " : " (", processes->pids[i],
                       i + 1 == processes->count ? ")" : "");
@@ -120,7 +122,8 @@ char *owner_title(const struct key *key, const struct owner *owner,
 
     if (owner->thread)
         buffer_printf(&title, processes ? "%s (%u) of " : "%s of ", owner->thread, owner->tid);
-    buffer_printf(&title, "%s", owner->process ?: "");
+    if (owner->process)
+        buffer_printf(&title, "%s", *owner->process ? owner->process : "[unknown]");
     for (size_t i = 0; i < key->label_count; i++)
         if (is_role(&key->labels[i], owner) && owner->labels[i])
             buffer_printf(&title, ": %s", owner->labels[i]);

@@ -87,8 +87,11 @@ static void fold_samples(struct folding *folding, const struct view *view, uint6
     AUTO_FREE uint32_t *paths = fold_stacks(folding, view);
     AUTO_FREE uint32_t *processes = allocate(profile->processes.count, sizeof(*processes));
 
-    for (size_t i = 0; i < profile->processes.count; i++)
-        processes[i] = add_name(folding, profile->processes.items[i].name, "");
+    /* Imported stacks that had no process get none. */
+    ARRAY_EACH (process, &profile->processes)
+        processes[process - profile->processes.items] = *process->name || process->pid
+                                                            ? add_name(folding, process->name, "")
+                                                            : intern_add_text(&folding->names, "");
     ARRAY_EACH (sample, &profile->samples) {
         struct folded_line line = {processes[profile->threads.items[sample->thread].process],
                                    paths[sample->stack], view_side(view, sample), 0};
@@ -140,15 +143,18 @@ static int compare_lines(const void *one, const void *other, void *folding)
     return order ?: COMPARE(a->side, b->side);
 }
 
-static void write_frames(const struct folding *folding, uint32_t path, FILE *out)
+static void write_frames(const struct folding *folding, const struct folded_line *line, FILE *out)
 {
     AUTO(array) ARRAY(uint32_t) names = {0};
 
-    for (; path; path = folding->paths.items[path].caller)
+    for (uint32_t path = line->path; path; path = folding->paths.items[path].caller)
         ARRAY_PUSH(&names, folding->paths.items[path].name);
+    if (intern_key_size(&folding->names, line->process))
+        ARRAY_PUSH(&names, line->process);
     while (names.count) {
-        putc_unlocked(';', out);
         fputs_unlocked(intern_key(&folding->names, names.items[--names.count]), out);
+        if (names.count)
+            putc_unlocked(';', out);
     }
 }
 
@@ -169,8 +175,7 @@ void write_folded(const struct view *view, FILE *out)
         carried[line->side] = weight % unit;
         if (weight < unit || ferror(out))
             continue;
-        fputs(intern_key(&folding.names, line->process), out);
-        write_frames(&folding, line->path, out);
+        write_frames(&folding, line, out);
         if (line->side != SIDE_MAIN)
             fprintf(out, ";%s", view_side_frame(view, line->side));
         fprintf(out, " %" PRIu64 "\n", weight / unit);

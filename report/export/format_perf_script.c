@@ -14,6 +14,9 @@
 #include <inttypes.h>
 #include <string.h>
 
+/* An imported count may be any number. Beyond this, entries get heavier in place of more. */
+#define ENTRIES_OF_A_SUM 100000
+
 /* Lines are made once for each thread and frame, when first needed. */
 struct script {
     const struct view *view;
@@ -133,7 +136,7 @@ void write_perf_script(const struct view *view, FILE *out)
     };
     AUTO(sample_spreader)
     struct sample_spreader spreader = {profile, profile->samples.items, keep_shown_samples(view),
-                                       .piece_limit = UINT64_MAX};
+                                       .piece_limit = ENTRIES_OF_A_SUM};
 
     batches_sort(profile);
     for (struct profile_sample sample; !ferror(out) && sample_spreader_next(&spreader, &sample);)

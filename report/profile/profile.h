@@ -124,7 +124,8 @@ struct profile_process {
 
 /* One agent's sampling of one guest. */
 struct profile_run {
-    int64_t duration; /* within the range that was asked for */
+    int64_t duration;    /* within the range that was asked for */
+    bool lacks_duration; /* it was imported from a file that does not say */
     bool tells_of_command, ends_command;
     bool has_start, is_cut; /* its first batch is in that range; one is there only in part */
 };
@@ -253,6 +254,8 @@ struct profile {
     bool keeps_batches;
     /* Set to keep what a report cannot show at once: unlike events, and runtimes' own frames. */
     bool keeps_all;
+    /* Set by a caller that leaves the terminal free while a store is read. */
+    bool shows_progress;
     /* Set by a loader that knows only which batch a sample was in. Batches then count whole. */
     bool has_batch_times;
     /* Set before loading, by a caller that wants debug files read. It must outlast the profile. */
@@ -365,6 +368,8 @@ bool profile_check_size(const struct profile *profile, struct error *error);
  */
 void profile_finish(struct profile *profile);
 
+/* Whether the length of any of its runs is not known. */
+bool profile_lacks_duration(const struct profile *profile);
 /* Whether whole batches took a finished profile beyond the range that was asked for. */
 bool profile_is_widened(const struct profile *profile);
 

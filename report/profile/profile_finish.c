@@ -239,6 +239,14 @@ const struct clock_reading *profile_readings(const struct profile *profile, cons
     return *count ? &readings[first] : NULL;
 }
 
+bool profile_lacks_duration(const struct profile *profile)
+{
+    ARRAY_EACH (run, &profile->runs)
+        if (run->lacks_duration)
+            return true;
+    return false;
+}
+
 bool profile_is_widened(const struct profile *profile)
 {
     const struct profile_filter *filter = profile->filter;

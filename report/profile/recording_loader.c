@@ -101,6 +101,23 @@ static bool check_size(const struct reader *reader, struct error *error)
     return error_remedy(error, "report on fewer recordings, or import them into a store");
 }
 
+/* Sums cannot be cut, and all of them would pass for those of the range. */
+static bool check_range(const struct reader *reader, const Virtprof__Message *message,
+                        struct error *error)
+{
+    const struct profile_filter *filter = reader->profile->filter;
+    int64_t start = start_of(message), end = start + (int64_t)message->batch->duration_ns;
+    bool is_cut = filter_takes_span(filter, start, end) &&
+                  (filter->since > start || (filter->until && filter->until < end));
+
+    if (!message->batch->sampling->is_untimed || !(is_cut || filter_is_relative(filter)))
+        return true;
+    error_usage(error,
+                "cannot take a range of time from %s: its samples have no times of their own",
+                reader->path);
+    return error_remedy(error, "leave out --since and --until");
+}
+
 static bool take_batch(void *context, const struct replay_run *replayed,
                        const Virtprof__Message *message, const struct error *problem,
                        struct error *error)
@@ -110,6 +127,8 @@ static bool take_batch(void *context, const struct replay_run *replayed,
     struct loaded_run *run = run_of(reader, replayed);
     struct batch_state *state = state_of(reader, run, message);
 
+    if (!problem && !check_range(reader, message, error))
+        return false;
     if (problem && problem->code != ENODATA)
         warn(reader, "%s: %s", reader->path, problem->message);
     if (!problem && batch->number == batch->segment_start) {
@@ -139,12 +158,13 @@ static bool take_end(void *context, const struct replay_run *replayed, UNUSED st
     return true;
 }
 
-static bool read_file(struct reader *reader, const char *path, struct error *error)
+static bool read_file(struct reader *reader, const struct recording_source *source,
+                      struct error *error)
 {
     struct recording_damage damage;
 
-    reader->path = text_equal(path, "-") ? "standard input" : path;
-    if (!replay_file(&reader->replay, path, &damage, error))
+    reader->path = recording_source_name(source);
+    if (!replay_file(&reader->replay, source, &damage, error))
         return false;
     if (damage.noise_bytes)
         warn(reader, "%s is damaged: %" PRIu64 " bytes could not be read", reader->path,
@@ -174,14 +194,14 @@ static void judge_run(struct reader *reader, const struct replay_run *replayed)
              run->path, name);
 }
 
-bool profile_read_recordings(struct profile *profile, const char *const *paths, size_t count,
-                             struct error *error)
+bool profile_read_recordings(struct profile *profile, const struct recording_source *sources,
+                             size_t count, struct error *error)
 {
     AUTO(reader) struct reader reader = {.profile = profile};
 
     reader.replay.handler = (struct replay_handler){take_batch, take_end, &reader};
     for (size_t i = 0; i < count; i++)
-        if (!read_file(&reader, paths[i], error))
+        if (!read_file(&reader, &sources[i], error))
             return false;
     ARRAY_EACH (run, &reader.replay.runs)
         if (run->number < reader.runs.count)

@@ -1,6 +1,7 @@
 #include "report/profile/sample_filter.h"
 
 #include "common/cli/label_option.h"
+#include "common/quantity.h"
 #include "common/text.h"
 #include "proto/exit_names.h"
 #include "report/profile/timestamp.h"
@@ -47,7 +48,7 @@ const struct option_spec filter_options[] = {
      "the VM exits of domains, in place of CPU time", NULL},
     {"event", 'e', "PATTERN", option_texts, FIELD(events), "samples of this event", NULL},
     {"since", 0, "WHEN", option_text, FIELD(since_text),
-     "from 10m (ago), 14:30 or 2025-03-01T14:30Z", NULL},
+     "from 10m (ago), 14:30, 2025-03-01T14:30Z, or +2s into a recording", NULL},
     {"until", 0, "WHEN", option_text, FIELD(until_text), "up to this time", NULL},
     {0},
 };
@@ -63,19 +64,49 @@ void filter_release(struct profile_filter *filter)
             ARRAY_RELEASE((string_list *)((char *)filter + spec->offset));
 }
 
+static bool is_relative(const char *time)
+{
+    return time && time[strspn(time, " ")] == '+';
+}
+
+bool filter_is_relative(const struct profile_filter *filter)
+{
+    return is_relative(filter->since_text) || is_relative(filter->until_text);
+}
+
+static bool parse_time(const struct profile_filter *filter, const char *text, int64_t now,
+                       int64_t after, int64_t *time, struct error *error)
+{
+    if (!is_relative(text))
+        return timestamp_parse(text, now, after, time, error);
+
+    const char *length = strchr(text, '+') + 1;
+    int64_t offset = 0;
+
+    if (!text_equal(length, "0") && !text_equal(length, "0s") &&
+        !parse_duration_with_unit(length, &offset, error))
+        return false;
+    *time = MAX(filter->origin, 1) + MIN(offset, INT64_MAX / 4);
+    return true;
+}
+
 bool filter_resolve(struct profile_filter *filter, int64_t now, struct error *error)
 {
     ARRAY_EACH (event, &filter->events)
         filter->wants_exits |= text_equal(*event, EXIT_EVENT);
-    if (filter->since_text && !timestamp_parse(filter->since_text, now, 0, &filter->since, error))
+    if (filter->since_text &&
+        !parse_time(filter, filter->since_text, now, 0, &filter->since, error))
         return error_prefix(error, "--since");
     if (filter->until_text &&
-        !timestamp_parse(filter->until_text, now, filter->since, &filter->until, error))
+        !parse_time(filter, filter->until_text, now, filter->since, &filter->until, error))
         return error_prefix(error, "--until");
-    if (!filter->until || filter->since < filter->until)
+    if (!filter->until || filter->since < filter->until ||
+        (filter_is_relative(filter) && !filter->origin))
         return true;
     error_usage(error, "--since %s is not before --until %s", timestamp_text(filter->since).text,
                 timestamp_text(filter->until).text);
+    if (filter_is_relative(filter))
+        return error_remedy(error, "a time with a + counts from the start of the recording");
     return error_remedy(error, "swap them, or give both their dates");
 }
 

@@ -92,8 +92,9 @@ bool base_filter_make(struct base_filter *base, struct report_options *options, 
         separate_labels(base, options);
     if (options->has_previous_base)
         return check_previous(options, error);
+    filter->origin = own.origin; /* "+2s" skips as much of other recordings as of these */
     if (!own.since_text && !own.until_text)
-        return true;
+        return !options->bases.count || filter_resolve(filter, now, error);
     if (!filter_resolve(&own, now, error))
         return error_prefix(error, "for the base");
     filter->since = own.since;

@@ -9,6 +9,7 @@
 #include "report/analysis/wait_labels.h"
 
 #include <errno.h>
+#include <string.h>
 
 static bool check_format(const struct report_options *options, const struct format *format,
                          struct error *error)
@@ -206,6 +207,16 @@ static bool has_samples(const struct view *view)
     return false;
 }
 
+/* An imported profile may tell where CPU time went without weighing it. */
+static bool measures_cpu(const struct profile *profile)
+{
+    const char *event = profile->counted_event;
+
+    return !event || text_equal(event, "samples") || text_starts_with(event, "cpu-clock") ||
+           text_starts_with(event, "task-clock") || text_starts_with(event, "cycles") ||
+           text_starts_with(event, "cpu-cycles") || strstr(event, "/cycles/");
+}
+
 static bool check_sides(const struct view *view, struct error *error)
 {
     struct view base = view_of_base(view);
@@ -222,8 +233,18 @@ static bool check_sides(const struct view *view, struct error *error)
             error_remedy(error,
                          "filters apply to it too, unless a --base-... option replaces them");
     } else if (!view_is_off_cpu(view) && view->profile->samples.count &&
-               !text_equal(before, after)) {
+               !text_equal(before, after) &&
+               !(measures_cpu(base.profile) && measures_cpu(view->profile))) {
         error_set(error, "cannot compare %s with a base that measured %s", after, before);
+    } else if (basis_units_differ(view) &&
+               (view->basis ? view->basis != BASIS_SHARES : view->has_limit)) {
+        error_set(error, "only shares of %s can be compared with a base that measured %s", after,
+                  before);
+        error_remedy(error, "leave out --compare and --fail-above, or record both in the same way");
+    } else if (basis_lacks_duration(view) &&
+               (view->basis ? view->basis == BASIS_CORES : view->has_limit)) {
+        error_set(error, "cannot compare rates: a profile does not say how long it lasted");
+        error_remedy(error, "if each file is one run of the same work, give --compare time");
     } else if (view->has_limit && basis_is_ambiguous(view)) {
         error_set(error, "some runs are of a whole command, and others failed, were cut short or "
                          "are spans of time");
@@ -261,12 +282,46 @@ static bool load_base(struct report *report, struct report_source source, struct
     return true;
 }
 
+static bool find_origin(const struct profile_filter *filter, struct report_source source,
+                        int64_t *origin, struct error *error)
+{
+    /* It wants no sample, so reading costs little. */
+    struct profile_filter guests = {.guests = filter->guests, .labels = filter->labels, .until = 1};
+    AUTO(profile) struct profile *profile = profile_new(&guests, TIME_STEP_NONE);
+
+    if (!source.read(source.context, profile, error))
+        return false;
+    *origin = MAX(profile->offered_start, 1);
+    if (!profile->has_batch_times)
+        return true;
+    error_usage(error,
+                "a time with a + counts from the start of a recording, and a store has none");
+    return error_remedy(error, "write it like 10m (ago), 14:30 or 2025-03-01T14:30Z");
+}
+
+bool report_place_range(struct profile_filter *filter, struct report_source source, int64_t now,
+                        struct error *error)
+{
+    return !filter_is_relative(filter) || (find_origin(filter, source, &filter->origin, error) &&
+                                           filter_resolve(filter, now, error));
+}
+
+static bool choose_base(struct report *report, struct report_source base, struct error *error)
+{
+    struct profile_filter *own = &report->options->base_filter;
+
+    return (!(filter_is_relative(own) || filter_is_relative(&report->options->filter)) ||
+            find_origin(own, base, &own->origin, error)) &&
+           base_filter_make(&report->base_filter, report->options, report->now, error);
+}
+
 bool report_load(struct report *report, struct report_source source, struct report_source base,
                  struct error *error)
 {
     bool compares = report_options_compare(report->options);
 
-    if (compares && !base_filter_make(&report->base_filter, report->options, report->now, error))
+    if (!report_place_range(&report->options->filter, source, report->now, error) ||
+        (compares && !choose_base(report, base, error)))
         return false;
     report->view.profile = load(report, source, &report->options->filter, error);
     return report->view.profile && (!compares || load_base(report, base, error)) &&

@@ -29,5 +29,8 @@ bool report_plan(struct report *report, struct report_options *options, struct e
 /* Loads the view's profiles. `base` is used if the options ask for a comparison. */
 bool report_load(struct report *report, struct report_source source, struct report_source base,
                  struct error *error);
+/* Resolves times such as "+2s", if the filter has any, for which it reads the source once. */
+bool report_place_range(struct profile_filter *filter, struct report_source source, int64_t now,
+                        struct error *error);
 void report_release(struct report *report);
 #define report_auto report_release

@@ -58,6 +58,11 @@ void add_gain_cells(struct table *table, const struct view *view, enum basis_kin
         table_add_cell(table, STYLE_PLAIN,
                        *value || kind == BASIS_SHARES ? format_value(view, kind, *value).text
                                                       : "-");
-    for (enum comparison_side side = 0; side < COMPARISON_SIDES && kind == BASIS_SHARES; side++)
-        add_weight_cell(table, view, amount_weight(view, amounts[side]), SIDE_MAIN);
+    if (kind != BASIS_SHARES)
+        return;
+
+    struct view base = view_of_base(view); /* whose unit may be another */
+
+    add_weight_cell(table, &base, amount_weight(view, amounts[COMPARISON_BASE]), SIDE_MAIN);
+    add_weight_cell(table, view, amount_weight(view, amounts[COMPARISON_CURRENT]), SIDE_MAIN);
 }

@@ -36,11 +36,13 @@ static void print_measure(const struct printing *printing, const struct basis *b
     bool is_fleet =
         basis->kind == BASIS_CORES && MAX(sides[0].extent / MAX(sides[0].elapsed, 1),
                                           sides[1].extent / MAX(sides[1].elapsed, 1)) > 1.5;
+    AUTO_FREE char *when =
+        text_format(" in %s, from %s", format_duration(base->end - base->start).text,
+                    timestamp_span_text(base->start, base->end).text);
 
-    page_paragraph(&printing->page, "Base", STYLE_PLAIN, "%s samples in %s, from %s",
+    page_paragraph(&printing->page, "Base", STYLE_PLAIN, "%s samples%s",
                    format_count(sides[COMPARISON_BASE].whole.count).text,
-                   format_duration(base->end - base->start).text,
-                   timestamp_span_text(base->start, base->end).text);
+                   profile_lacks_duration(base) ? "" : when);
     page_paragraph(&printing->page, "Compared", STYLE_PLAIN,
                    "%s%s, over %s run%s of the base and %s now", measure,
                    is_fleet ? " by each guest" : "",
@@ -60,17 +62,24 @@ static void print_totals(const struct printing *printing, const struct compariso
     enum basis_kind kind = is_of_shares ? BASIS_TIME : basis->kind;
 
     print_measure(printing, basis);
-    page_paragraph(&printing->page, "In all", STYLE_STRONG, "from %s to %s%s (%s)%s",
-                   format_value(view, kind, whole.values[COMPARISON_BASE]).text,
-                   format_value(view, kind, whole.values[COMPARISON_CURRENT]).text,
-                   kind == BASIS_CORES && view->time == VIEW_ON_CPU && !view->profile->counted_event
-                       ? " cores"
-                       : "",
-                   gain_growth_text(whole).text, whole.is_noise ? ", within noise" : "");
-    page_paragraph(&printing->page, "Elapsed", STYLE_PLAIN, "from %s to %s (%s)",
-                   format_duration((uint64_t)base->elapsed).text,
-                   format_duration((uint64_t)now->elapsed).text,
-                   gain_growth_text((struct gain){{base->elapsed, now->elapsed}, false}).text);
+    if (basis_units_differ(view))
+        page_paragraph(&printing->page, "In all", STYLE_PLAIN,
+                       "not comparable: the base measured %s",
+                       view->base->counted_event ?: "CPU time");
+    else
+        page_paragraph(&printing->page, "In all", STYLE_STRONG, "from %s to %s%s (%s)%s",
+                       format_value(view, kind, whole.values[COMPARISON_BASE]).text,
+                       format_value(view, kind, whole.values[COMPARISON_CURRENT]).text,
+                       kind == BASIS_CORES && view->time == VIEW_ON_CPU &&
+                               !view->profile->counted_event
+                           ? " cores"
+                           : "",
+                       gain_growth_text(whole).text, whole.is_noise ? ", within noise" : "");
+    if (!basis_lacks_duration(view))
+        page_paragraph(&printing->page, "Elapsed", STYLE_PLAIN, "from %s to %s (%s)",
+                       format_duration((uint64_t)base->elapsed).text,
+                       format_duration((uint64_t)now->elapsed).text,
+                       gain_growth_text((struct gain){{base->elapsed, now->elapsed}, false}).text);
     if (base->stolen_share >= 0 && now->stolen_share >= 0)
         page_paragraph(&printing->page, "Stolen", STYLE_PLAIN, "from %s to %s",
                        format_share(base->stolen_share).text, format_share(now->stolen_share).text);

@@ -59,6 +59,12 @@ static void print_method(const struct text_page *page, const char *title,
 
     if (sampling->exit_part)
         page_paragraph(page, title, STYLE_PLAIN, "KVM's tracepoints, at every exit");
+    else if (sampling->is_imported && (counts || method->shortest_period == 1))
+        page_paragraph(page, title, STYLE_PLAIN, "imported from %s (%s)", sampling->sampler,
+                       sampling->event);
+    else if (sampling->is_imported)
+        page_paragraph(page, title, STYLE_PLAIN, "imported from %s (%s at %s Hz)",
+                       sampling->sampler, sampling->event, rate);
     else
         page_paragraph(page, title, STYLE_PLAIN, "%s%s%s (%s%s%s%s)", sampling->sampler,
                        *sampling->reason ? ", because " : "", sampling->reason, sampling->event,
@@ -80,7 +86,8 @@ static void print_samples(const struct text_page *page, const struct view *view,
         return;
     }
     buffer_printf(&text, "%s%s: ", format_count(overview->sample_count).text,
-                  overview->lost || profile->may_lack_samples || profile->unsampled_time
+                  overview->lost || overview->has_imports || profile->may_lack_samples ||
+                          profile->unsampled_time
                       ? ""
                       : ", none lost");
     if (view->time == VIEW_WALL)
@@ -213,7 +220,9 @@ static void print_stacks(const struct text_page *page, const struct profile *pro
             page, "Stacks", overview->truncated_share < 0.01 ? STYLE_PLAIN : STYLE_WARNING,
             "%s cut short%s%s", format_share(overview->truncated_share).text, guesses, scope);
     else
-        page_paragraph(page, "Stacks", STYLE_PLAIN, "all whole%s%s", guesses, scope);
+        page_paragraph(page, "Stacks", STYLE_PLAIN, "%s%s%s",
+                       overview->has_imports ? "as the other profiler gave them" : "all whole",
+                       guesses, scope);
 }
 
 static void print_losses(const struct text_page *page, const struct profile *profile)
@@ -323,7 +332,7 @@ static void print_setting(const struct text_page *page, const struct view *view,
     for (size_t i = 0; i < methods; i++)
         print_method(page, i ? "" : "Sampler", &overview->methods.items[i]);
     print_more(page, overview->methods.count - methods, "samplers");
-    if (profile->end)
+    if (profile->end && !profile_lacks_duration(profile))
         page_paragraph(page, "Duration", STYLE_PLAIN, "%s, from %s%s",
                        format_duration(profile->end - profile->start).text,
                        timestamp_span_text(profile->start, profile->end).text,

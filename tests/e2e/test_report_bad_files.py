@@ -38,7 +38,8 @@ def frames():
 
 
 @pytest.mark.parametrize("data, message", [
-    (b"PERFILE2" + bytes(200), "perf.data"), (b"", "empty"), (b"hello\n" * 50, "not a")])
+    (b"\x7fELF" + bytes(200), "a program"), (b"", "empty"), (b"hello\n" * 50, "not a"),
+    (bytes(range(256)), "not a virtprof recording")])
 def test_a_file_that_is_no_recording_is_named_for_what_it_is(data, message):
     done = report_on(data, status=1)
     assert message in done.stderr and not done.stdout

@@ -179,7 +179,7 @@ def test_a_collectors_token_is_private_and_outlasts_it(collector):
 
 @pytest.mark.parametrize("arguments, status, words", [
     (["missing.vprof"], 1, "missing.vprof"),
-    (["-"], 2, "save it to a file"),
+    (["-"], 1, "standard input is empty"),
     (["web.vprof", "--web", "nowhere"], 2, "is not HOST:PORT"),
     (["web.vprof", "--web-name", "https://x"], 2, "bare name"),
     (["web.vprof", "--web", "0", "--web-token-file", "short"], 1, "fewer than 16"),

@@ -21,7 +21,7 @@ static void write_view(const char *path, uint8_t format_choice, uint8_t view_cho
 
     profile->keeps_batches = format->needs_batches;
     profile->keeps_all = profile->keeps_attributes = format->needs_all;
-    if (!profile_read_recordings(profile, &path, 1, &error))
+    if (!profile_read_recordings(profile, &(struct recording_source){.path = path}, 1, &error))
         return;
     profile_finish(profile);
     require(key_parse(keys[format->has_rows ? view_choice % LENGTH(keys) : 0], &view.key, &error));

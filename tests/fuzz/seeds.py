@@ -1,11 +1,12 @@
 """Sound inputs for each fuzzer to start from."""
 
+import gzip
 import importlib
 import struct
 
 import zstandard
 
-from support import streams
+from support import foreign, streams
 from support.streams import pb
 from support.workloads import workload
 
@@ -108,6 +109,10 @@ SEEDS = {
     "elf_file": programs,
     "embedded_image": lambda: [program[:8192] for program in programs()],
     "frames": frames,
+    "import_pprof": lambda: [foreign.CPU_PROFILE, foreign.HEAP_PROFILE],
+    "import_text": lambda: [foreign.FOLDED.encode(), foreign.PERF_SCRIPT.encode(),
+                            foreign.PERF_SCRIPT_FLAT.encode(), foreign.PERF_SCRIPT_OLD.encode(),
+                            gzip.compress(foreign.FOLDED.encode())],
     "go_table": lambda: [struct.pack("<IHBB8Q64x", magic, 0, 1, 8, 1, 1, 512, 72, 80, 88, 96, 104)
                          for magic in (0xfffffff0, 0xfffffff1, 0xfffffffa, 0xfffffffb)],
     "http_request": lambda: [b"since=10m&name=a%20b&pid=1,2&format=json&by=label:k&duration=5s\0"

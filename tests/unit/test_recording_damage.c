@@ -90,7 +90,7 @@ static struct outcome read_bytes(const uint8_t *bytes, size_t size)
     struct error error;
 
     assert_int_equal(write(fd, bytes, size), size);
-    if (!profile_read_recordings(profile, (const char *[]){path}, 1, &error))
+    if (!profile_read_recordings(profile, &(struct recording_source){.path = path}, 1, &error))
         return (struct outcome){.was_read = false};
     profile_finish(profile);
     return (struct outcome){true, profile->notes.count > 0, profile->totals[SAMPLE_USED].count};

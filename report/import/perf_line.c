@@ -1,0 +1,222 @@
+#include "report/import/perf_line.h"
+
+#include "common/clock.h"
+
+#define PERIOD_WIDTH 10
+#define ADDRESS_WIDTH 16
+#define COMMAND_WORD_LIMIT 32
+
+static struct span take_word(struct span *text)
+{
+    const char *at = text->start;
+
+    while (at < text->end && is_space(*at))
+        at++;
+
+    struct span word = {at, at};
+
+    while (word.end < text->end && !is_space(*word.end))
+        word.end++;
+    text->start = word.end;
+    return word;
+}
+
+static bool read_id(struct span word, uint32_t *id)
+{
+    uint64_t number = 0;
+    bool is_id = span_equals(word, "-1") || (span_to_number(word, &number) && number <= INT32_MAX);
+
+    *id = number;
+    return is_id;
+}
+
+/* "812/813". By default perf prints the TID alone, which then has to stand for the process. */
+static bool read_ids(struct span word, struct perf_heading *heading)
+{
+    const char *slash = memchr(word.start, '/', span_size(word));
+
+    return read_id((struct span){word.start, slash ?: word.end}, &heading->pid) &&
+           read_id((struct span){slash ? slash + 1 : word.start, word.end}, &heading->tid);
+}
+
+static bool read_cpu(struct span word, uint32_t *cpu)
+{
+    return span_size(word) > 2 && *word.start == '[' && word.end[-1] == ']' &&
+           (span_equals(word, "[-01]") ||
+            read_id((struct span){word.start + 1, word.end - 1}, cpu));
+}
+
+/* "5021.000417:", with up to nine decimals. */
+static bool read_time(struct span word, uint64_t *time)
+{
+    const char *point = span_ends_with(word, ":") ? memchr(word.start, '.', span_size(word)) : NULL;
+    uint64_t seconds, fraction;
+
+    if (!point || word.end - point > 11 ||
+        !span_to_number((struct span){word.start, point}, &seconds) ||
+        !span_to_number((struct span){point + 1, word.end - 1}, &fraction))
+        return false;
+    for (ptrdiff_t decimals = word.end - point - 2; decimals < 9; decimals++)
+        fraction *= 10;
+    *time = seconds < INT64_MAX / SECOND ? seconds * SECOND + fraction : INT64_MAX;
+    return true;
+}
+
+/* All that follows the command. */
+static bool read_fields(struct span text, bool is_timed, struct perf_heading *heading)
+{
+    struct span word = take_word(&text), after_last = text;
+    bool has_ids = read_ids(word, heading);
+    uint64_t period;
+
+    if (has_ids)
+        word = take_word(&text);
+    else
+        heading->pid = heading->tid = 0;
+    if (read_cpu(word, &heading->cpu)) {
+        after_last = text;
+        word = take_word(&text);
+    }
+    if (read_time(word, &heading->time) != is_timed || (!is_timed && !has_ids))
+        return false;
+    if (is_timed) {
+        after_last = text;
+        word = take_word(&text);
+    }
+    /* With no time before it, only its width tells a period from an ID after "worker 2". */
+    if (span_to_number(word, &period)) {
+        ptrdiff_t width = word.end - after_last.start;
+        struct span rest = text, next = take_word(&rest);
+
+        if (is_timed ? span_ends_with(next, ":") || width < ADDRESS_WIDTH : width > PERIOD_WIDTH) {
+            heading->period = period;
+            heading->has_period = true;
+            after_last = text;
+            word = take_word(&text);
+        }
+    }
+    heading->rest = after_last;
+    if (span_starts_with(word, PERF_RECORD_PREFIX)) {
+        heading->event = word;
+    } else if (span_size(word) > 1 && span_ends_with(word, ":") && !read_time(word, &period)) {
+        heading->event = (struct span){word.start, word.end - 1};
+    } else {
+        return is_timed;
+    }
+    heading->rest = text;
+    return true;
+}
+
+/* A command may have spaces and digits in it, so the fields are sought from each word on. */
+bool perf_line_heading(struct span line, bool is_timed, struct perf_heading *heading)
+{
+    struct span rest = line;
+
+    if (!is_timed)
+        take_word(&rest);
+    for (int words = 0; words < COMMAND_WORD_LIMIT && span_size(rest); words++) {
+        *heading =
+            (struct perf_heading){.command = span_trim((struct span){line.start, rest.start})};
+        if (read_fields(rest, is_timed, heading))
+            return true;
+        take_word(&rest);
+    }
+    return false;
+}
+
+static bool read_address(struct span word, uint64_t *address)
+{
+    *address = 0;
+    for (const char *at = word.start; at < word.end; at++) {
+        if (!is_digit(*at) && (*at < 'a' || *at > 'f'))
+            return false;
+        *address = *address << 4 | (is_digit(*at) ? *at - '0' : *at - 'a' + 10);
+    }
+    return span_size(word) && span_size(word) <= ADDRESS_WIDTH;
+}
+
+static struct span without_offset(struct span text)
+{
+    const char *plus = memrchr(text.start, '+', span_size(text));
+    uint64_t offset;
+
+    if (plus && span_starts_with((struct span){plus, text.end}, "+0x") &&
+        read_address((struct span){plus + 3, text.end}, &offset))
+        text.end = plus;
+    return text;
+}
+
+/* Both a symbol and a path may have parentheses, as in "f(int) (/tmp/app (deleted))". */
+static const char *find_path(struct span text)
+{
+    const char *last = NULL;
+    int depth = 0;
+
+    if (!span_ends_with(text, ")"))
+        return NULL;
+    for (const char *at = text.end - 1; at > text.start; at--) {
+        depth += (*at == ')') - (*at == '(');
+        if (*at != '(' || !is_space(at[-1]))
+            continue;
+        if (depth == 0 || at[1] == '/')
+            return at;
+        last = last ?: at;
+    }
+    return last && last[1] == '[' ? last : NULL;
+}
+
+bool perf_line_frame(struct span line, struct perf_frame *frame)
+{
+    if (!read_address(take_word(&line), &frame->address))
+        return false;
+
+    const char *open = find_path(line);
+
+    frame->symbol = without_offset(span_trim((struct span){line.start, open ?: line.end}));
+    frame->path = without_offset(open ? (struct span){open + 1, line.end - 1} : span_of(""));
+
+    const char *version = memmem(frame->symbol.start, span_size(frame->symbol), "@@", 2);
+
+    frame->symbol.end = version ?: frame->symbol.end;
+    return true;
+}
+
+/* perf pads an address to its full width. With `-F addr` another comes before the one of the code.
+ */
+struct span perf_line_frame_in(const struct perf_heading *heading)
+{
+    struct span rest = heading->rest, frame = {rest.end, rest.end};
+    const char *colon = memchr(heading->event.start ?: "", ':', span_size(heading->event));
+    bool is_tracepoint =
+        colon && heading->event.end - colon > 1 + (int)strspn(colon + 1, "ukhpPGHISD");
+    uint64_t address;
+
+    while (span_size(rest)) {
+        const char *start = rest.start;
+        struct span word = take_word(&rest);
+
+        if ((word.end - start > ADDRESS_WIDTH ||
+             (start == heading->rest.start && !is_tracepoint)) &&
+            read_address(word, &address))
+            frame.start = word.start;
+    }
+    return frame;
+}
+
+/* "parse.c:12", "parse.c:12 (inlined)", "??:0", or the address as in "libc.so.6[2724a]". */
+bool perf_line_source(struct span line, struct span *file, uint32_t *number)
+{
+    *file = span_trim(line);
+    if (span_ends_with(*file, " (inlined)"))
+        file->end -= strlen(" (inlined)");
+
+    const char *end = file->end;
+
+    *number = span_take_line_number(file);
+
+    bool is_source = file->end < end || span_ends_with(*file, "]");
+
+    if (!*number || span_equals(*file, "??"))
+        file->end = file->start;
+    return is_source && is_space(*line.start) && *line.start != '\t';
+}
