@@ -57,6 +57,10 @@ e2e      golang-go                   go
 e2e      libdebuginfod1              -
 e2e      nodejs                      node
 e2e      default-jdk-headless        javac
+e2e      php-cli                     php
+e2e      php-fpm                     -
+e2e      php-xml                     -
+e2e      ruby                        ruby
 e2e      gunicorn                    python:gunicorn
 e2e      python3-flask               python:flask
 e2e      musl-tools                  musl-gcc
@@ -141,7 +145,7 @@ groups_of() {
 }
 
 # Servers that the tests start for themselves, and that Debian would start for the whole machine.
-SERVICES='clickhouse-server|redis-server|postgresql|nginx|prometheus|mariadb|haproxy|caddy'
+SERVICES='clickhouse-server|php.*-fpm|redis-server|postgresql|nginx|prometheus|mariadb|haproxy|caddy'
 
 has_command() {
     PATH=$PATH:/usr/sbin:/sbin command -v "$1" >/dev/null

@@ -5,7 +5,9 @@
 
 #define capture_read(into, size, address) (bpf_probe_read_user(into, size, (void *)(address)) == 0)
 
-#include "agent/runtime/capture.h"
+#include "agent/runtime/capture/dispatch.h"
+
+#include <linux/bpf_perf_event.h>
 
 #define STEPS_IN_A_ROUND 32
 
@@ -53,7 +55,17 @@ __attribute__((noinline)) int take_round(void)
     return 1;
 }
 
-static __always_inline struct payload_builder payload_begin_with_capture(void)
+/* At a sample, which can come in the middle of a line. */
+static __always_inline __u64 opcode_register_of(const struct bpf_perf_event_data *context)
+{
+#ifdef PSR_MODE_EL0t /* arm64 */
+    return context->regs.regs[28];
+#else
+    return context->regs.r15;
+#endif
+}
+
+static __always_inline struct payload_builder payload_begin_with_capture(__u64 opcode_register)
 {
     struct payload_builder payload = payload_begin();
 
@@ -74,6 +86,7 @@ static __always_inline struct payload_builder payload_begin_with_capture(void)
 
     state->settings = *found;
     state->thread = guess;
+    state->opcode_register = opcode_register;
     state->phase = capture->flags = capture->count = 0;
     bpf_probe_read_kernel(&state->thread_pointer, sizeof(state->thread_pointer),
                           (void *)(task + settings.thread_pointer_offset));

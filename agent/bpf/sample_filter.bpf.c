@@ -64,7 +64,7 @@ static __always_inline __u64 unusual_lateness(void *context)
 
 static __always_inline void write_with_number(void *context, enum section_tag tag, __u64 number)
 {
-    struct payload_builder payload = payload_begin_with_capture();
+    struct payload_builder payload = payload_begin_with_capture(opcode_register_of(context));
 
     payload_add_number(&payload, tag, number);
     payload_add_side_stacks(&payload);

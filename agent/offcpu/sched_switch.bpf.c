@@ -121,7 +121,7 @@ static __always_inline void draw_instant(struct task_wait *wait, struct sampling
 static __always_inline void sample_wake_up(void *context, __u64 id)
 {
     int is_target = is_wanted();
-    struct payload_builder payload = is_target ? payload_begin_with_capture() : payload_begin();
+    struct payload_builder payload = is_target ? payload_begin_with_capture(0) : payload_begin();
     char *name = payload_add(&payload, SECTION_NAME, THREAD_NAME_SIZE);
 
     if (!name)
@@ -179,7 +179,7 @@ static __always_inline void sample_wait(void *context, struct task_wait *wait, _
     window->samples++;
     window->is_writing = 1;
 
-    struct payload_builder payload = payload_begin_with_capture();
+    struct payload_builder payload = payload_begin_with_capture(0);
     struct wait_section *section = payload_add(&payload, SECTION_WAIT, sizeof(*section));
 
     if (section) {

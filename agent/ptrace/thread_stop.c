@@ -191,7 +191,9 @@ static bool read_memory(void *context, uint64_t address, void *into, size_t size
 void stop_capture(const struct stop *stop, const struct capture_settings *settings,
                   struct capture *room, struct snapshot *snapshot)
 {
-    stopped_capture_take(settings, cpu_thread_pointer(stop->tid), read_memory, (void *)stop, room);
+    stopped_capture_take(
+        settings, (struct stopped_thread){cpu_thread_pointer(stop->tid), &snapshot->registers},
+        read_memory, (void *)stop, room);
     snapshot->capture = room;
     snapshot->capture_size = CAPTURE_SIZE(room->count);
 }

@@ -1,12 +1,15 @@
 /*
- * One step of a capture, written once for BPF and for user space. Whoever includes this first
- * defines capture_read(), which reads `size` bytes of the target, and says whether it could.
+ * What the steps of a capture are made of. Each is written once, for BPF and for user space.
+ * Whoever includes this first defines capture_read(), which reads `size` bytes of the target, and
+ * says whether it could.
  */
 #pragma once
 
 #include "agent/runtime/capture_abi.h"
 
 #define CAPTURE_STEP_LIMIT 2048
+#define CAPTURE_TEXT_WORDS 4
+#define THREAD_BLOCK_REACH 4096
 #define CAPTURE_INLINE static inline __attribute__((always_inline))
 
 CAPTURE_INLINE __u64 capture_word(__u64 address)
@@ -39,10 +42,28 @@ CAPTURE_INLINE int capture_add(struct capture *capture, __u64 object, __u32 posi
     return 1;
 }
 
-#include "agent/runtime/capture_cpython.h"
-
-/* Returns whether there is more to do. */
-CAPTURE_INLINE int capture_step(struct capture_state *state, struct capture *capture)
+CAPTURE_INLINE __u64 capture_mix(__u64 sum, __u64 word)
 {
-    return state->settings.kind == CAPTURE_CPYTHON && cpython_capture_step(state, capture);
+    sum = (sum ^ word) * 0x9e3779b97f4a7c15U;
+    return sum ^ sum >> 32;
+}
+
+/* Mixes in the length and the last bytes of a text. It uses the window. */
+CAPTURE_INLINE __u64 capture_mix_end(struct capture_state *state, __u64 sum, __u64 text,
+                                     __u64 length)
+{
+    __u64 size = length < 8 * CAPTURE_TEXT_WORDS ? length : 8 * CAPTURE_TEXT_WORDS;
+
+    for (int i = 0; i < CAPTURE_TEXT_WORDS; i++)
+        state->window[i] = 0;
+    capture_window(state, text + length - size, size);
+    for (int i = 0; i < CAPTURE_TEXT_WORDS; i++)
+        sum = capture_mix(sum, state->window[i]);
+    return capture_mix(sum, length);
+}
+
+/* Every C library keeps what pthread_self() gives at or just below the thread pointer. */
+CAPTURE_INLINE int capture_is_of_thread(const struct capture_state *state, __u64 pthread)
+{
+    return state->thread_pointer - pthread <= THREAD_BLOCK_REACH;
 }

@@ -169,7 +169,6 @@ static void try_attaching(struct found_runtime *found, int64_t now)
     if (!code)
         found->attachment = process->runtime->attach(process);
     found->next_try = now + found->try_interval;
-    found->try_interval = MIN(2 * found->try_interval, LONGEST_TRY_INTERVAL);
     if (code == ESRCH || is_denial(code) || found->attachment >= ATTACH_DONE)
         found->next_try = INT64_MAX;
     if (found_runtime_is_attached(found) &&
@@ -200,9 +199,15 @@ void process_runtimes_refresh(struct process_runtimes *owner, int64_t now)
 {
     if (!has_any_now(owner))
         return;
-    TABLE_EACH (found, owner->found)
-        if (*found && now >= (*found)->next_try)
-            try_attaching(*found, clock_monotonic());
+    TABLE_EACH (slot, owner->found) {
+        struct found_runtime *found = *slot;
+
+        if (!found || now < found->next_try)
+            continue;
+        try_attaching(found, clock_monotonic());
+        /* The tries at new mappings do not count, or each library would put off the next. */
+        found->try_interval = MIN(2 * found->try_interval, LONGEST_TRY_INTERVAL);
+    }
 }
 
 static void count_memory(struct runtime_host *host, struct found_runtime *found)

@@ -12,10 +12,7 @@
 #define SMALLEST_PAGE 4096
 
 const struct runtime *const runtimes[RUNTIME_COUNT] = {
-    &cpython_runtime,
-    &hotspot_runtime,
-    &v8_runtime,
-    &dotnet_runtime,
+    &cpython_runtime, &hotspot_runtime, &v8_runtime, &dotnet_runtime, &php_runtime, &ruby_runtime,
 };
 
 void runtime_process_start(struct runtime_process *process, const struct runtime *runtime,
@@ -89,6 +86,12 @@ void runtime_read_text(struct runtime_process *process, uint64_t address, char *
 uint64_t runtime_symbol(struct runtime_process *process, const char *name)
 {
     return process->target.find_symbol(process->target.context, name, false);
+}
+
+uint64_t runtime_cookie(struct runtime_process *process, uint64_t object)
+{
+    return stopped_capture_cookie(&process->capture, object, process->target.read,
+                                  process->target.context);
 }
 
 uint64_t runtime_key(unsigned table, uint64_t first, uint64_t second)

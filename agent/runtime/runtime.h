@@ -3,9 +3,11 @@
  * the table in runtime.c. The target is only read, and nothing that is read can be trusted.
  *
  * A runtime keeps its frames on the C stack, and has `step`; or on its heap, and has `describe`.
+ * One of the second kind has `step` too if it has a JIT, only to get past that code.
  */
 #pragma once
 
+#include "agent/elf/address_range.h"
 #include "agent/elf/image.h"
 #include "agent/runtime/stopped_capture.h"
 #include "agent/symbols/source_frames.h"
@@ -37,7 +39,10 @@ struct runtime_process {
     void *state; /* the runtime's own, which starts as zeros */
     char version[64];
     struct capture_settings capture;
-    bool has_lost_name; /* in this stack, because the process had moved on */
+    /* Any address in the interpreter's function, for a runtime in which that may have no name. */
+    uint64_t interpreter_address;
+    struct range interpreter; /* in the file, once that has been looked up */
+    bool has_lost_name;       /* in this stack, because the process had moved on */
 
     /* What has been read. All of it may be dropped between two stacks. */
     struct source_frames *sources;
@@ -81,6 +86,7 @@ struct runtime_step {
     const struct frame_state *machine;
     bool is_call;      /* the IP is a return address */
     bool is_generated; /* and otherwise it is in the runtime's file, where no table covers it */
+    bool is_shared;    /* it is in anonymous memory that other processes may map too */
     int64_t time;      /* of the sample */
 
     /* The result. In a file, the native frame comes before these. */
@@ -108,17 +114,19 @@ struct runtime {
 
     enum step_outcome (*step)(struct runtime_process *process, struct runtime_step *step);
 
-    /* NO_SOURCE for a frame that the language does not show. `context` is the last before it. */
+    /* NO_SOURCE for a frame that the language does not show. `context` has the last of each slot.
+     */
     uint32_t (*describe)(struct runtime_process *process, struct capture_record record,
-                         uint64_t context);
-    /* For a thread that sleeps, of which only the stack pointer is told; or 0. */
+                         const struct capture_record *context);
+    /* For a thread that sleeps, of which only the stack pointer is told; or 0. It may be NULL. */
     uint64_t (*find_thread_pointer)(struct runtime_process *process, uint64_t sp, bool is_main);
 };
 
-#define RUNTIME_COUNT 4
+#define RUNTIME_COUNT 6
 
 extern const struct runtime *const runtimes[RUNTIME_COUNT];
-extern const struct runtime cpython_runtime, hotspot_runtime, v8_runtime, dotnet_runtime;
+extern const struct runtime cpython_runtime, hotspot_runtime, v8_runtime, dotnet_runtime,
+    php_runtime, ruby_runtime;
 
 /* Takes a reference to `sources`. */
 void runtime_process_start(struct runtime_process *process, const struct runtime *runtime,
@@ -126,6 +134,17 @@ void runtime_process_start(struct runtime_process *process, const struct runtime
 /* Drops the cache, and goes on with these sources. */
 void runtime_process_forget(struct runtime_process *process, struct source_frames *sources);
 void runtime_process_release(struct runtime_process *process);
+
+/* Whether the record is a context, which then takes its slot. */
+static inline bool runtime_take_context(struct capture_record context[static CONTEXT_SLOTS],
+                                        struct capture_record record)
+{
+    uint32_t slot = RECORD_CONTEXT(0) - record.position;
+
+    if (slot < CONTEXT_SLOTS)
+        context[slot] = record;
+    return slot < CONTEXT_SLOTS;
+}
 
 /* For the runtimes. Those that read give 0, or a failed cursor, if they cannot. */
 
@@ -139,6 +158,8 @@ struct cursor runtime_load(struct runtime_process *process, uint64_t address, ui
 /* A C string, cut to fit. */
 void runtime_read_text(struct runtime_process *process, uint64_t address, char *text, size_t size);
 uint64_t runtime_symbol(struct runtime_process *process, const char *name);
+/* What a capture would give that object now. */
+uint64_t runtime_cookie(struct runtime_process *process, uint64_t object);
 
 /* A key for the cache. `table` keeps a runtime's kinds of entry apart. */
 uint64_t runtime_key(unsigned table, uint64_t first, uint64_t second);

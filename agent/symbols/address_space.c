@@ -17,6 +17,7 @@ struct region {
     bool is_placed;
     bool may_be_generated; /* it is of a file, but not of one's code, so a JIT may have a name */
     bool covers_file;      /* it has taken the place of a file's code, and may be a copy of that */
+    bool is_shared;        /* it is anonymous, and other processes may have it too */
 };
 
 struct address_space {
@@ -157,7 +158,8 @@ static void add(struct address_space *space, const struct mapping *mapping)
         jit_of(space); /* while the process is there to be looked at */
     insert(space, (struct region){.range = {mapping->start, mapping->end},
                                   .module = module,
-                                  .shift = offset - mapping->start});
+                                  .shift = offset - mapping->start,
+                                  .is_shared = !module && mapping->inode});
 }
 
 void address_space_map(struct address_space *space, const struct mapping *mapping)
@@ -277,6 +279,11 @@ struct frame address_space_find(struct address_space *space, uint64_t address)
     if (region->may_be_generated && frame_in_named_jit(jit_of(space), address, &named))
         return named;
     return (struct frame){region->module, address + region->shift};
+}
+
+bool address_space_is_shared(struct address_space *space, uint64_t address)
+{
+    return !frame_is_unmapped(address_space_find(space, address)) && space->last_found->is_shared;
 }
 
 /* Only code is listed, and a file's data follows its code. */

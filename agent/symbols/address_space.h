@@ -20,6 +20,8 @@ void address_space_map(struct address_space *space, const struct mapping *mappin
 
 /* An address that nothing is mapped at gives a frame in a module of unknown kind. */
 struct frame address_space_find(struct address_space *space, uint64_t address);
+/* Whether it is in code that was made at run time, in memory that processes can share. */
+bool address_space_is_shared(struct address_space *space, uint64_t address);
 /* Whether it is in the variables of a mapped file, and where in that file. */
 bool address_space_find_data(struct address_space *space, uint64_t address, struct frame *found);
 /* The module of each mapping in turn, and then NULL. */

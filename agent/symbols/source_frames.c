@@ -66,6 +66,14 @@ static const struct source_position *position_of(const struct source_frames *sou
     return intern_key(&sources->positions, (uint32_t)number);
 }
 
+uint32_t source_frames_without_line(struct source_frames *sources, uint32_t number)
+{
+    struct source_position position = *position_of(sources, number);
+
+    position.line = 0;
+    return source_frames_add(sources, position);
+}
+
 bool frame_is_in_source(struct frame frame)
 {
     return frame.module->sources && position_of(frame.module->sources, frame.address)->kind !=

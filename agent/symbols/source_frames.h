@@ -21,6 +21,7 @@ size_t source_frames_memory(const struct source_frames *sources);
 
 uint32_t source_frames_add_text(struct source_frames *sources, const char *text);
 uint32_t source_frames_add(struct source_frames *sources, struct source_position position);
+uint32_t source_frames_without_line(struct source_frames *sources, uint32_t number);
 struct frame source_frames_frame(const struct source_frames *sources, uint32_t number);
 /* Whether it is in the language, and not the runtime's own or native. */
 bool frame_is_in_source(struct frame frame);

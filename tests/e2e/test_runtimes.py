@@ -1,6 +1,5 @@
-"""Java, Python and Node.js programs are read as they run, with no flags."""
+"""Programs in each runtime are read as they run, with no flags."""
 
-import collections
 import itertools
 import json
 import os
@@ -17,14 +16,13 @@ from support.profiles import (count, report_json, report_stacks, samples_needed,
                               whole_share)
 from support.programs import AGENT, AS_NOBODY, VIRTPROF, run, virtprof, wait_until
 from support.recordings import Account, let_run
-from support.runtimes import CALLERS, PARTS, SOURCE_OF, TIERS, Runtime, installed, line_of
+from support.runtimes import CALLERS, CAPTURED, PARTS, SOURCE_OF, WITHOUT_LINES, Runtime, line_of
+from support.shop import (ALL, FILE, JAVA, NODE, PYTHON, RATE, SYSTEMS, assert_no_name_is_wrong,
+                          assert_shop_is_named, for_each, marks_of, record, start_shop, stacks_of)
 from support.stack_cases import assert_calls, commonest, has_calls
 
 pytestmark = pytest.mark.usefixtures("scratch")
 
-FILE = "virtprof.vprof"
-RATE = 4999
-WARM_UP = {"python": 0, "java": 0.3, "javascript": 0.5, "dotnet": 0.5}
 HEXVERSION = "import sys; print(sys.hexversion)"
 FILE_CHURN = """
 def even(kind): exec(compile("for _ in range(999999): pass", f"made_{kind}.py", "exec"))
@@ -39,50 +37,14 @@ def f(depth):
     while True: pass
 f(1500)
 """
-ALL = installed()
-PYTHON, JAVA, NODE = SYSTEMS = ALL[:3]
 
 
-def for_each(runtimes, *languages):
-    """Only root's samples carry Python's frames."""
-    return pytest.mark.parametrize("runtime", [
-        pytest.param(runtime, id=runtime.name,
-                     marks=[pytest.mark.root][:runtime.language == "python"])
-        for runtime in runtimes if runtime.language in (languages or SOURCE_OF)])
-
-
-def start_shop(start, runtime, mode, *flags, before=(), **options):
-    target = start(*before, *runtime.command(mode, *flags), **options)
-    target.wait_to_say("ready")
-    return target
-
-
-def record(account, target, *arguments, seconds=0.3, rate=RATE):
-    recorder = account.record("-p", target.pid, "-F", rate, *arguments)
-    let_run(seconds, target)
-    recorder.finish(signal.SIGINT)
-    return recorder
-
-
-def stacks_of(me, start, runtime, mode, *flags, seconds=0.3):
-    target = start_shop(start, runtime, mode, *flags)
-    let_run(WARM_UP[runtime.language], target)
-    record(me, target, seconds=seconds)
-    return report_stacks(FILE)
-
-
-def assert_shop_is_named(runtime, stacks, **options):
-    spin = runtime.function("spin")
-    assert_calls(stacks, f"{CALLERS[runtime.language]} * {spin}", **options)
-
-
-@pytest.mark.parametrize("runtime, flags", [
-    pytest.param(runtime, flags, id=f"{runtime}-{tier}",
-                 marks=[pytest.mark.root][:runtime.language == "python"])
-    for runtime in ALL for tier, flags in TIERS[runtime.language].items()])
+@pytest.mark.parametrize("runtime, tier", [
+    pytest.param(runtime, tier, id=f"{runtime}-{tier}", marks=marks_of(runtime))
+    for runtime in ALL for tier in runtime.tiers])
 def test_known_shares_come_out_within_three_points_with_the_true_hottest_line(me, start, runtime,
-                                                                              flags):
-    stacks = stacks_of(me, start, runtime, "shares", *flags,
+                                                                              tier):
+    stacks = stacks_of(me, start, runtime, "shares", *runtime.tiers[tier],
                        seconds=1.1 * samples_needed(0.03) / RATE)
     assert_shop_is_named(runtime, stacks)
     parts = [count(stacks, lambda stack: part in stack) for part in PARTS[runtime.language]]
@@ -91,15 +53,18 @@ def test_known_shares_come_out_within_three_points_with_the_true_hottest_line(me
     hottest = report_json(FILE, "--by", "line")["rows"][0]
     assert (hottest["function"], hottest["kind"]) == (runtime.function("spin"), runtime.language)
     assert os.path.basename(hottest["file"]) == SOURCE_OF[runtime.language]
-    assert hottest["line"] == line_of(runtime.language, "the hottest line")
+    assert hottest["line"] == (None if tier in WITHOUT_LINES
+                               else line_of(runtime.language, "the hottest line"))
 
 
 @for_each(ALL)
 def test_native_frames_stand_between_a_caller_and_its_callback(me, start, runtime):
     calls = {"python": "repeat *<lambda> ... ffi_call ... qsort* ... compare spin",
              "java": "Shop.throughC Java_Shop_throughC Shop.calledBack Shop.spin",
+             "javascript": "repeat (anonymous:*) through_c calledBack spin",
              "dotnet": "Shop.throughC ... qsort* ... Shop.calledBack Shop.spin",
-             "javascript": "repeat (anonymous:*) through_c calledBack spin"}
+             "php": "repeat {closure*} xml_parse ... xmlParseChunk ... opened spin",
+             "ruby": "Fiddle::Function#call ... ffi_call ... qsort* ... Object#compare Shop.spin"}
     assert_calls(stacks_of(me, start, runtime, "callbacks"), calls[runtime.language])
 
 
@@ -124,18 +89,9 @@ def test_compilation_is_shown_as_such(me, runtime):
     assert count(report_stacks(FILE), lambda stack: "[compilation]" in stack) > 0
 
 
-@for_each(ALL)
+@for_each([runtime for runtime in ALL if runtime.language != "php"])  # it frees only with a request
 def test_under_churn_a_name_may_be_missing_but_is_never_wrong(me, start, runtime):
-    stacks = stacks_of(me, start, runtime, "churn", seconds=1.5)
-    outcomes = collections.Counter()
-    for stack, samples in stacks.items():
-        for caller, callee in zip(stack, stack[1:]):
-            expected = re.search(r"(even|odd)(_c|C)aller", caller)
-            found = re.search(r"(?:^|Made_)(even|odd)[_.]", callee)
-            if expected and (found or callee == "[unknown]"):
-                outcomes["missing" if not found else found[1] == expected[1]] += samples
-    assert not outcomes[False]
-    assert outcomes[True] > 100, outcomes
+    assert_no_name_is_wrong(stacks_of(me, start, runtime, "churn", seconds=1.5))
 
 
 @for_each(ALL, "python")
@@ -212,7 +168,8 @@ def test_virtual_threads_give_their_own_frames(me, start, runtime):
 @for_each(SYSTEMS)
 def test_native_also_shows_the_runtimes_own_frames(me, start, runtime):
     own = {"python": "_PyEval_EvalFrameDefault", "java": "call_stub",
-           "javascript": "v8::internal::Execution::Call*"}[runtime.language]
+           "javascript": "v8::internal::Execution::Call*", "php": "execute_ex",
+           "ruby": "ruby_run_node"}[runtime.language]
     assert not share(stacks_of(me, start, runtime, "shares"), lambda stack: has_calls(stack, own))
     assert_calls(report_stacks(FILE, "--native"), f"{own} ... {runtime.function('spin')}")
 
@@ -282,9 +239,9 @@ def test_ptrace_gives_exact_frames(user, start, runtime):
 def test_the_probe_says_which_runtime_it_found_and_what_will_be_named(start, runtime):
     target = start_shop(start, runtime, "waits")
     said = " ".join(virtprof("probe", "-p", target.pid).stdout.split())
-    assert re.search(r"- (CPython 3\.\d+|HotSpot \d|V8 1\d\.\d|\.NET \d+\.0)[^:]*: "
-                     r"[\w.]+ functions are named, with file and line", said)
-    assert "- all names" not in said and (runtime.language == "python" or "perf map" not in said)
+    assert re.search(r"- (CPython 3\.\d+|HotSpot \d|V8 1\d\.\d|\.NET \d+\.0|PHP [78]\.\d|"
+                     r"Ruby [34]\.\d)[^:]*: [\w.]+ functions are named, with file and line", said)
+    assert "- all names" not in said and (runtime.language in CAPTURED or "perf map" not in said)
 
 
 @pytest.mark.root

@@ -17,8 +17,8 @@ enum trace_kind {
     TRACE_MEMORY,    /* a block's address, and its bytes; a second time, from there on */
     TRACE_GENERATED, /* an address in generated code */
     TRACE_STACK,     /* its address, and the copy */
-    TRACE_STEP,      /* is_call and is_generated as bits, and the registers */
-    TRACE_CAPTURE,   /* the thread pointer */
+    TRACE_STEP,      /* is_call, is_generated and is_shared as bits, and the registers */
+    TRACE_CAPTURE,   /* the thread pointer, and the registers */
     TRACE_TEXT,      /* its address, and the text */
     TRACE_FILE,      /* a debug file's path, and its bytes */
 };

@@ -101,6 +101,7 @@ static void replay_step(struct runtime_process *process, struct frame_state *mac
                         struct cursor body, FILE *out)
 {
     struct runtime_step step = {machine, .is_call = bits & 1, .is_generated = bits & 2,
+                                .is_shared = bits & 4,
                                 .time = ((struct replayed *)process->target.context)->time};
 
     memcpy(&machine->registers, body.bytes, MIN(body.size, sizeof(machine->registers)));
@@ -109,19 +110,21 @@ static void replay_step(struct runtime_process *process, struct frame_state *mac
         print_source(process, step.sources[i], out);
 }
 
-static void replay_capture(struct runtime_process *process, uint64_t thread_pointer, FILE *out)
+static void replay_capture(struct runtime_process *process, uint64_t thread_pointer,
+                           struct cursor body, FILE *out)
 {
     AUTO_FREE struct capture *capture = NEW(struct capture);
-    uint64_t context = 0;
+    struct capture_record context[CONTEXT_SLOTS] = {0};
+    struct registers registers = {0};
 
-    stopped_capture_take(&process->capture, thread_pointer, read_memory, process->target.context,
-                         capture);
+    if (body.size)
+        memcpy(&registers, body.bytes, MIN(body.size, sizeof(registers)));
+    stopped_capture_take(&process->capture, (struct stopped_thread){thread_pointer, &registers},
+                         read_memory, process->target.context, capture);
     for (size_t i = 0; i < capture->count; i++) {
         struct capture_record record = capture->records[i];
 
-        if (record.position == RECORD_CONTEXT)
-            context = record.object;
-        else if (record.position != RECORD_MARKER)
+        if (!runtime_take_context(context, record) && record.position < RECORD_ROOT)
             print_source(process, process->runtime->describe(process, record, context), out);
     }
 }
@@ -144,7 +147,7 @@ static void replay_stack(struct runtime_process *process, struct cursor trace, F
         else if (header.kind == TRACE_STEP)
             replay_step(process, &machine, header.number, body, out);
         else if (header.kind == TRACE_CAPTURE)
-            replay_capture(process, header.number, out);
+            replay_capture(process, header.number, body, out);
     }
 }
 

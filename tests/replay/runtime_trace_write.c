@@ -90,8 +90,8 @@ static bool is_generated_code(void *context, uint64_t address)
 
 static enum step_outcome take_step(struct runtime_process *process, struct runtime_step *step)
 {
-    put(TRACE_STEP, step->is_call | step->is_generated << 1, &step->machine->registers,
-        sizeof(step->machine->registers));
+    put(TRACE_STEP, step->is_call | step->is_generated << 1 | step->is_shared << 2,
+        &step->machine->registers, sizeof(step->machine->registers));
     return real.runtime->step(process, step);
 }
 
@@ -108,14 +108,16 @@ static void trace_stack(struct found_runtime *found, pid_t tid)
     cpu_read_registers(tid, &snapshot);
     snapshot_read_stack(&snapshot, found->owner->space, stack);
     if (process->runtime->describe) {
-        put(TRACE_CAPTURE, cpu_thread_pointer(tid), NULL, 0);
-        stopped_capture_take(&process->capture, cpu_thread_pointer(tid), read_memory, found,
-                             &capture);
+        put(TRACE_CAPTURE, cpu_thread_pointer(tid), &snapshot.registers,
+            sizeof(snapshot.registers));
+        stopped_capture_take(&process->capture,
+                             (struct stopped_thread){cpu_thread_pointer(tid), &snapshot.registers},
+                             read_memory, found, &capture);
         snapshot.capture = &capture;
         snapshot.capture_size = CAPTURE_SIZE(capture.count);
-    } else {
-        put(TRACE_STACK, snapshot.registers.values[REGISTER_SP], stack, snapshot.stack_size);
     }
+    if (process->runtime->step)
+        put(TRACE_STACK, snapshot.registers.values[REGISTER_SP], stack, snapshot.stack_size);
     mixed_walk(walker, unwinder, found->owner,
                &(struct mixed_sample){&snapshot, .process_name = "", .thread_name = ""}, frames,
                LENGTH(frames));

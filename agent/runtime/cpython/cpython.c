@@ -1,4 +1,4 @@
-/* CPython's frames are on its heap. capture_cpython.h lists them at the sample, and this names
+/* CPython's frames are on its heap. capture.h lists them at the sample, and this names
  * them. */
 #include "agent/runtime/cpython/line_table.h"
 #include "agent/runtime/cpython/objects.h"
@@ -115,9 +115,7 @@ static enum attachment attach(struct runtime_process *process)
 static bool is_as_captured(struct runtime_process *process, struct capture_record record)
 {
     return record.cookie && python_is(process, record.object, TYPE_CODE) &&
-           record.cookie == stopped_capture_cpython_cookie(&process->capture, record.object,
-                                                           process->target.read,
-                                                           process->target.context);
+           record.cookie == runtime_cookie(process, record.object);
 }
 
 static bool read_name(struct runtime_process *process, uint64_t code, uint64_t globals,
@@ -177,7 +175,7 @@ static const struct code_object *read_code(struct runtime_process *process,
 }
 
 static uint32_t describe(struct runtime_process *process, struct capture_record record,
-                         uint64_t globals)
+                         const struct capture_record *context)
 {
     uint64_t key =
         runtime_key(POSITIONS, record.object, (uint64_t)record.cookie << 32 | record.position);
@@ -186,7 +184,7 @@ static uint32_t describe(struct runtime_process *process, struct capture_record 
     if (source)
         return *source;
 
-    const struct code_object *code = read_code(process, record, globals);
+    const struct code_object *code = read_code(process, record, context->object);
 
     if (!code)
         return runtime_unknown_source(process);

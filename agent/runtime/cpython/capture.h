@@ -8,13 +8,13 @@
  */
 #pragma once
 
+#include "agent/runtime/capture.h"
+
 #define CPYTHON_OWNED_BY_C 3
 #define CPYTHON_LENGTH 16
 #define CPYTHON_BYTES_DATA 32
 #define CPYTHON_TEXT_STATE 32
 #define CPYTHON_TEXT_IS_ASCII 0x40
-#define CPYTHON_COOKIE_WORDS 4
-#define THREAD_BLOCK_REACH 4096
 
 enum {
     CPYTHON_START,
@@ -22,25 +22,11 @@ enum {
     CPYTHON_WALK
 };
 
-CAPTURE_INLINE __u64 cpython_mix(__u64 sum, __u64 word)
-{
-    sum = (sum ^ word) * 0x9e3779b97f4a7c15U;
-    return sum ^ sum >> 32;
-}
-
-/* The length and the last bytes of a string, or of a bytes object. Few of them have a hash yet. */
+/* A string, or a bytes object. Few of them have a hash yet. */
 CAPTURE_INLINE __u64 cpython_mix_end(struct capture_state *state, __u64 sum, __u64 object,
                                      __u32 start)
 {
-    __u64 length = capture_word(object + CPYTHON_LENGTH);
-    __u64 size = length < 8 * CPYTHON_COOKIE_WORDS ? length : 8 * CPYTHON_COOKIE_WORDS;
-
-    for (int i = 0; i < CPYTHON_COOKIE_WORDS; i++)
-        state->window[i] = 0;
-    capture_window(state, object + start + length - size, size);
-    for (int i = 0; i < CPYTHON_COOKIE_WORDS; i++)
-        sum = cpython_mix(sum, state->window[i]);
-    return cpython_mix(sum, length);
+    return capture_mix_end(state, sum, object + start, capture_word(object + CPYTHON_LENGTH));
 }
 
 /* Text that is not ASCII has more of a header. */
@@ -64,27 +50,27 @@ CAPTURE_INLINE __u32 cpython_cookie(struct capture_state *state, __u64 code)
     __u64 name = capture_field(state, at->code_qualified_name ?: at->code_name);
     __u64 file = capture_field(state, at->code_file), lines = capture_field(state, at->code_lines);
     __u64 sum =
-        cpython_mix(cpython_mix(name, file), (__u32)capture_field(state, at->code_first_line));
+        capture_mix(capture_mix(name, file), (__u32)capture_field(state, at->code_first_line));
 
     if (at->code_version)
-        return (__u32)cpython_mix(sum, (__u32)capture_field(state, at->code_version)) | 1;
+        return (__u32)capture_mix(sum, (__u32)capture_field(state, at->code_version)) | 1;
     sum = cpython_mix_text(state, sum, name);
     sum = cpython_mix_text(state, sum, file);
     return (__u32)cpython_mix_end(state, sum, lines, CPYTHON_BYTES_DATA) | 1;
 }
 
-/* Its id is pthread_self(), which every C library keeps at or just below the thread pointer. */
 CAPTURE_INLINE int cpython_begin_walk(struct capture_state *state, struct capture *capture)
 {
     const struct cpython_settings *python = &state->settings.cpython;
     const struct cpython_offsets *at = &python->offsets;
 
-    if (state->thread_pointer - capture_word(state->thread + at->thread_id) > THREAD_BLOCK_REACH)
+    if (!capture_is_of_thread(state, capture_word(state->thread + at->thread_id)))
         return 0;
-    state->context = 0;
-    state->c_frame = at->thread_cframe ? capture_word(state->thread + at->thread_cframe) : 0;
+    state->cpython.globals = 0;
+    state->cpython.c_frame =
+        at->thread_cframe ? capture_word(state->thread + at->thread_cframe) : 0;
     state->frame = capture_word(at->thread_frame ? state->thread + at->thread_frame
-                                                 : state->c_frame + at->cframe_frame);
+                                                 : state->cpython.c_frame + at->cframe_frame);
     if (!state->frame)
         return 0;
     if (python->collecting && (__u32)capture_word(python->collecting) &&
@@ -102,17 +88,19 @@ CAPTURE_INLINE int cpython_find_thread(struct capture_state *state, struct captu
         return 1;
     if (state->phase == CPYTHON_START) {
         state->phase = CPYTHON_FIND_THREAD;
-        state->interpreter = capture_word(python->interpreters);
+        state->cpython.interpreter = capture_word(python->interpreters);
     } else if (state->thread) {
         state->thread = capture_word(state->thread + python->offsets.thread_next);
         return 1;
     } else {
-        state->interpreter = capture_word(state->interpreter + python->offsets.interpreter_next);
+        state->cpython.interpreter =
+            capture_word(state->cpython.interpreter + python->offsets.interpreter_next);
     }
-    state->thread = state->interpreter
-                        ? capture_word(state->interpreter + python->offsets.interpreter_threads)
-                        : 0;
-    return state->interpreter != 0;
+    state->thread =
+        state->cpython.interpreter
+            ? capture_word(state->cpython.interpreter + python->offsets.interpreter_threads)
+            : 0;
+    return state->cpython.interpreter != 0;
 }
 
 CAPTURE_INLINE int cpython_add_frame(struct capture_state *state, struct capture *capture)
@@ -126,16 +114,16 @@ CAPTURE_INLINE int cpython_add_frame(struct capture_state *state, struct capture
 
     if (at->code_bytecode)
         position -= code + at->code_bytecode;
-    if (globals != state->context)
-        capture_add(capture, state->context = globals, RECORD_CONTEXT, 0);
+    if (globals != state->cpython.globals)
+        capture_add(capture, state->cpython.globals = globals, RECORD_CONTEXT(0), 0);
     if (!capture_add(capture, code, (__s32)position < 0 ? 0 : position,
                      cpython_cookie(state, code)))
         return 0;
     if (!is_entry)
         return 1;
-    capture_add(capture, state->c_frame, RECORD_MARKER, 0);
-    if (state->c_frame)
-        state->c_frame = capture_word(state->c_frame + at->cframe_previous);
+    capture_add(capture, state->cpython.c_frame, RECORD_MARKER, 0);
+    if (state->cpython.c_frame)
+        state->cpython.c_frame = capture_word(state->cpython.c_frame + at->cframe_previous);
     return 1;
 }
 
