@@ -20,7 +20,8 @@ uint64_t hash_bytes(const void *bytes, size_t size)
 
 uint64_t hash_after(uint64_t before, const void *bytes, size_t size)
 {
-    return XXH3_64bits_withSeed(bytes, size, seed + before);
+    /* XXH3 folds its seed straight into short input, so a small change of each could cancel out. */
+    return XXH3_64bits_withSeed(bytes, size, seed + before * 0x9e3779b97f4a7c15U);
 }
 
 uint64_t hash_number(uint64_t number)
