@@ -113,7 +113,7 @@ def test_dump_names_a_stopped_process_with_its_dynamic_methods(start, runtime):
         said = virtprof("dump", "-p", target.pid).stdout
         os.kill(target.pid, signal.SIGCONT)
         assert "[unknown]" not in said
-        return re.search(r"Shop\.spin.*Shop\.cs:\d+\n.*Made_to_last.*\n.*Shop\.evenCaller", said)
+        return re.search(r"Shop\.spin.*Shop\.cs:\d+\)\n.*Made_to_last.*\n.*Shop\.evenCaller", said)
 
     wait_until(is_dumped_in_it, "a dump is of the dynamic method", patience=20)
 

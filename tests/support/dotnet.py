@@ -57,6 +57,7 @@ def compare_with_perf_map(pid):
         owner = owner.partition("[")[0].replace("dynamicClass", "").replace("ILStubClass", "")
         if method == "MoveNext" and re.search(r">d(__\d+)?(`\d+)?$", owner):
             method = ""
-        if words_of(ours) != words_of(f"{owner}.{method}"):
+        is_freed = not owner and ours == "[unknown]"  # the map keeps dynamic methods for ever
+        if not is_freed and words_of(ours) != words_of(f"{owner}.{method}"):
             different.append((f"{owner}::{method}", ours))
     return different, len(methods)

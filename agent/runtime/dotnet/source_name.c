@@ -2,6 +2,7 @@
 
 #include "common/text.h"
 
+#define LAMBDA ".<lambda>"
 #define PART_SIZE 512
 #define NESTING_LIMIT 16
 #define GENERIC_PARAM_LIMIT 32
@@ -36,7 +37,7 @@ static void append_member(struct buffer *name, const char *given, int depth)
         *dash = '.';
     append_member(name, origin, depth + 1);
     if (*kind == 'b')
-        buffer_printf(name, ".<lambda>");
+        buffer_printf(name, LAMBDA);
     else if (text_starts_with(kind, "g__"))
         buffer_printf(name, ".%.*s", (int)strcspn(kind + 3, "|"), kind + 3);
 }
@@ -53,7 +54,8 @@ static void append_generic_params(struct metadata *metadata, uint32_t owner, uin
     uint32_t last = count ? metadata_find(metadata, GENERIC_PARAM_OWNER, owner) : 0;
     char text[PART_SIZE / 8];
 
-    if (!last || metadata_cell(metadata, GENERIC_PARAM_OWNER, last) != owner)
+    if (!last || metadata_cell(metadata, GENERIC_PARAM_OWNER, last) != owner ||
+        text_ends_with(buffer_text(name), LAMBDA))
         return;
 
     uint32_t total = metadata_cell(metadata, GENERIC_PARAM_NUMBER, last) + 1;
