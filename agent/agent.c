@@ -104,7 +104,7 @@ static bool set_up(struct agent *agent, struct error *error)
 
     if (agent->stop_request < 0)
         return error_system(error, errno, "cannot start the agent");
-    if (!sampler_plan_check(&options->sampling, error) ||
+    if (!sampler_plan_check(&options->sampling, &agent->request.events, error) ||
         (options->targets.command &&
          !(agent->launch = launch_new(options->targets.command, error))))
         return false;
@@ -149,6 +149,7 @@ void agent_free(struct agent *agent)
     launch_free(agent->launch);
     worker_blame_release(&agent->blame);
     buffer_release(&agent->handover);
+    ARRAY_RELEASE(&agent->request.events);
     machine_info_release(&agent->machine_info);
     descriptor_auto(&agent->stop_request);
     free(agent);

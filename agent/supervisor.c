@@ -22,7 +22,10 @@ static void announce(const struct agent *agent)
 
     if (agent->options->sampling.is_dump)
         return;
-    if (rate)
+    if (sampler_plan_has_others(plan))
+        log_note("sampling %zu event%s%s: %s", plan->events.count,
+                 plan->events.count == 1 ? "" : "s", scope, agent->options->sampling.event);
+    else if (rate)
         log_note("sampling %s at %" PRIu64 " Hz%s: %s, because %s", plan->event.name, rate, scope,
                  plan->name, plan->reason);
     else

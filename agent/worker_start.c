@@ -22,9 +22,13 @@ bool agent_plan(struct agent *agent, struct error *error)
         return false;
 
     /* The probe has tried cycles and the timer. Any other counter may open, and yet be dead. */
-    const struct event *event = &fallback_chain_current(&agent->chain)->event;
+    ARRAY_EACH (event, &agent->request.events) {
+        bool was_tried = event->is_cycles && event == agent->request.events.items;
 
-    return !event->is_hardware || event->is_cycles || event_can_sample(event, error);
+        if (event->is_hardware && !was_tried && !event_can_sample(event, error))
+            return false;
+    }
+    return true;
 }
 
 int agent_end_worker(struct agent *agent, int64_t patience)

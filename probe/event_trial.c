@@ -167,7 +167,7 @@ bool event_can_sample(const struct event *event, struct error *error)
     if (trial.verdict == EVENT_UNAVAILABLE) {
         error_set(error, "cannot sample %s: %s", event->name, trial.reason);
         error->code = trial.code;
-        return error_remedy(error, "`virtprof probe --events` lists the events that count here");
+        return error_remedy(error, "`virtprof list` lists the events that count here");
     }
     if (event->is_hardware && !overflows(event, &best, error))
         return error_remedy(error, "count it with `virtprof stat`, or sample without -e");

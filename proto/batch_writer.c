@@ -107,7 +107,7 @@ static struct track_builder *track_for(struct batch_writer *writer,
                                        const struct sample_description *sample)
 {
     uint32_t stack_key = dictionary_add_text(writer->dictionary, sample->stack_attribute_key);
-    uint64_t key = (uint64_t)stack_key << 32 | sample->cpu << 16 | sample->sample_type << 8 |
+    uint64_t key = (uint64_t)stack_key << 32 | sample->cpu << 16 | sample->sample_type << 4 |
                    (uint32_t)sample->kind;
     struct track_builder *track = map_get(&writer->tracks_by_key, key);
 
@@ -133,7 +133,8 @@ void batch_writer_add(struct batch_writer *writer, const struct sample_descripti
     track->has_attributes |= sample->attributes != NULL;
     track->has_sums |= sample->count > 1;
     ARRAY_PUSH(&track->samples,
-               (struct buffered_sample){sample->time, sample->weight, sample->count ?: 1, sample->thread, sample->stack,
+               (struct buffered_sample){sample->time, sample->weight, sample->count ?: 1,
+                                        sample->thread, sample->stack,
                                         dictionary_add_text(writer->dictionary, sample->attributes),
                                         sample->stack_attribute});
     writer->sample_count++;

@@ -17,7 +17,7 @@
 #define BUILD_ID_LIMIT 64
 #define LABEL_LIMIT 32
 #define NOTE_LIMIT 64 /* in one batch */
-#define SAMPLE_TYPE_LIMIT 64
+#define SAMPLE_TYPE_LIMIT 1024
 #define PROCESS_TIME_LIMIT 4096 /* in one batch */
 
 /* These leave room to add up times and weights without overflow. */

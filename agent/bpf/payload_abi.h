@@ -19,11 +19,19 @@ enum section_tag {
     SECTION_NAME,     /* 16 bytes: the thread's */
     SECTION_RED_ZONE, /* RED_ZONE_SIZE bytes */
     SECTION_SIDE_STACK, /* struct side_stack, as far as it is filled */
+    SECTION_EVENT,      /* struct event_section */
 };
 
 struct section_header {
     __u32 tag;
     __u32 size; /* of the body; a multiple of 8 */
+};
+
+/* Of a tracepoint, or of an event beside the main one. */
+struct event_section {
+    __u64 weight; /* never 0 */
+    __u32 index;  /* in the run's list of events */
+    __u32 is_idle;
 };
 
 /* A wait that has just ended, in nanoseconds. */

@@ -116,17 +116,18 @@ static __always_inline __u32 smallest_output(void)
 }
 
 /* The kernel adds the stack and the rest, as it does for any sample of the current task. */
-static __always_inline void write_to(void *context, __u32 output, struct payload_builder payload)
+static __always_inline long write_to(void *context, __u32 output, struct payload_builder payload)
 {
     __u32 key = bpf_get_smp_processor_id() * OUTPUTS_PER_CPU + output;
 
-    if (payload.bytes && payload.size <= PAYLOAD_SIZE_LIMIT)
-        bpf_perf_event_output(context, &outputs, key, payload.bytes, payload.size);
+    if (!payload.bytes || payload.size > PAYLOAD_SIZE_LIMIT)
+        return -1;
+    return bpf_perf_event_output(context, &outputs, key, payload.bytes, payload.size);
 }
 
-static __always_inline void write_sample(void *context, struct payload_builder payload)
+static __always_inline long write_sample(void *context, struct payload_builder payload)
 {
-    write_to(context, smallest_output(), payload);
+    return write_to(context, smallest_output(), payload);
 }
 
 /* The kernel offers these helpers only to programs under a licence compatible with its own. */

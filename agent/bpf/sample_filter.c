@@ -134,7 +134,7 @@ static struct filter_settings settings_for(const struct filter_request *request)
         settings.due_offset = offsets.due_time;
     if (!may_read_user_here())
         return settings;
-    if (request->wanted[FILTER_TICK])
+    if (request->wanted[FILTER_TICK] || request->has_tracepoints)
         settings.stack_pointer_offset = STACK_POINTER_OFFSET;
     settings.thread_pointer_offset = offsets.thread_pointer;
     settings.side_stacks = side_stacks;
@@ -198,7 +198,7 @@ bool filter_loads(const char **why_no_capture)
     AUTO(bpf_filter) struct bpf_filter *filter = NEW(struct bpf_filter);
     static const struct selection nobody;
 
-    if (!load(filter, &(struct filter_request){&nobody, {[FILTER_TICK] = true}}))
+    if (!load(filter, &(struct filter_request){&nobody, .wanted[FILTER_TICK] = true}))
         return false;
     *why_no_capture = filter_why_no_capture(filter);
     return true;

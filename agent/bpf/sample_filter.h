@@ -21,6 +21,7 @@ enum filter_program {
 struct filter_request {
     const struct selection *selection;
     bool wanted[FILTER_PROGRAMS];
+    bool has_tracepoints; /* whose programs will share the filter's settings */
 };
 
 /*

@@ -59,7 +59,8 @@ int dump_run(struct dump_settings *settings, const struct arguments *arguments, 
     struct dump_loading loading = {.profile = thread_groups_new_profile(&settings->filter)};
     struct error error;
 
-    if (!targets_finish(&settings->agent.targets, arguments, false, &error))
+    if (!targets_finish(&settings->agent.targets, arguments, false, &settings->agent.duration,
+                        &error))
         return command_fail(&error);
     if (selection_is_empty(&settings->agent.targets)) {
         error_usage(&error, "no target was given");

@@ -1,9 +1,11 @@
 #include "agent/commands/record.h"
 
 #include "agent/commands/commands.h"
+#include "agent/commands/perf_options.h"
 #include "agent/commands/ptrace_command.h"
 #include "agent/commands/report.h"
 #include "agent/commands/shared_options.h"
+#include "common/cli/number_format.h"
 #include "common/clock.h"
 #include "common/log.h"
 #include "common/shutdown.h"
@@ -34,6 +36,8 @@ struct recording_writer *record_open_output(const struct record_settings *settin
 {
     const char *path = output_path(settings);
 
+    if (text_equal(text_basename(path), "perf.data"))
+        log_warning("%s will be in virtprof's format, which perf cannot read", path);
     return recording_writer_new(path, error);
 }
 
@@ -63,11 +67,11 @@ static void show_progress(const struct session *session)
 {
     struct agent_progress progress = agent_progress(session->agent);
 
-    log_status("%" PRId64 " s, %zu %s, %" PRIu64 " samples, %" PRIu64 " lost, %" PRIu64
+    log_status("%s, %zu %s, %" PRIu64 " samples, %" PRIu64 " lost, %" PRIu64
                " KiB; Ctrl-C to finish",
-               progress.elapsed / SECOND, progress.processes,
-               progress.processes == 1 ? "process" : "processes", progress.samples, progress.lost,
-               howmany(recording_size(session->writer), KIB));
+               format_progress(progress.elapsed, session->settings->agent.duration).text,
+               progress.processes, progress.processes == 1 ? "process" : "processes",
+               progress.samples, progress.lost, howmany(recording_size(session->writer), KIB));
 }
 
 static bool write_batch(void *writer, Virtprof__Batch *batch, struct error *error)
@@ -172,7 +176,7 @@ static int run(void *parsed, const struct arguments *arguments)
     options->is_repeated = settings->repeat > 1;
     options->ptrace_command = ptrace_command(record_command.name, arguments);
     options->default_frequency = RECORD_FREQUENCY;
-    if (!targets_finish(&options->targets, arguments, true, &error) ||
+    if (!targets_finish(&options->targets, arguments, true, &options->duration, &error) ||
         !repeat_check(settings->repeat, &options->targets, options->duration, &error))
         return command_fail(&error);
 
@@ -187,7 +191,7 @@ static int run(void *parsed, const struct arguments *arguments)
 static const struct option_spec record_options[] = {
     {"duration", 'd', "TIME", option_duration, offsetof(struct record_settings, agent.duration),
      "stop after this long, such as 30s or 5m", NULL},
-    {"repeat", 'r', "N", option_repeat, offsetof(struct record_settings, repeat),
+    {"repeat", 0, "N", option_repeat, offsetof(struct record_settings, repeat),
      "make N runs in one recording, so that a comparison knows how far runs differ", NULL},
     {"guest-kallsyms", 0, "FILE", option_texts, offsetof(struct record_settings, guest_kallsyms),
      "name a KVM guest's kernel from this copy of its /proc/kallsyms; can be repeated", NULL},
@@ -210,6 +214,7 @@ const struct command record_command = {
     .examples = "$ record -p 812,813,977 -d 10\n"
                 "$ record --unit postgresql --off-cpu -d 30s -o slow.vprof\n"
                 "$ record -- make -j4\n"
+                "$ record -e sched:sched_switch -e 'syscalls:sys_enter_*' -- ./job\n"
                 "$ record --repeat 5 -o after.vprof -- ./job\n"
                 "$ record --domain web-1 --exits --guest-kallsyms web-1.kallsyms -d 10\n",
     .groups =
@@ -217,8 +222,10 @@ const struct command record_command = {
             {"Targets", target_options, offsetof(struct record_settings, agent.targets)},
             {"Sampling", sampling_options, offsetof(struct record_settings, agent.sampling)},
             {"Recording", record_options, 0},
+            {"As in perf", call_graph_options, 0},
             {0},
         },
+    .hints = perf_record_hints,
     .operands = OPERANDS_COMMAND,
     .settings_size = sizeof(struct record_settings),
     .run = run,

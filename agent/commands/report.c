@@ -1,6 +1,7 @@
 #include "agent/commands/report.h"
 
 #include "agent/commands/commands.h"
+#include "agent/commands/perf_options.h"
 #include "agent/commands/report_operands.h"
 #include "common/log.h"
 #include "proto/recording.h"
@@ -17,6 +18,7 @@ struct report_settings {
     struct report_options options;
     const char *output;
     string_list debug_folders;
+    struct perf_report_settings perf;
 };
 
 /* A store, or else files. */
@@ -154,10 +156,30 @@ int report_run(struct report_settings *settings, const struct arguments *argumen
     struct named_source source = {hooks, settings->output, .store = store};
     struct error error;
 
-    if (!base_sort_operands(arguments, store, &settings->options.bases, &files, &error) ||
+    if (!perf_report_apply(&settings->perf, &files, &settings->options.by, &error) ||
+        !base_sort_operands(arguments, store, &settings->options.bases, &files, &error) ||
         !choose_source(&files, &source, &error))
         return command_fail(&error);
     return show(settings, source);
+}
+
+/* As those of a tracepoint do, whose own function says nothing of what led there. */
+static bool all_end_in_one_kernel_function(const struct profile *profile)
+{
+    const struct profile_function *only = NULL;
+
+    ARRAY_EACH (sample, &profile->samples) {
+        if (sample->kind != SAMPLE_USED || sample->stack < STACK_FIRST)
+            continue;
+
+        const struct profile_function *function =
+            &profile->functions.items[profile_frame_of(profile, sample->stack)->function];
+
+        if (only && function != only)
+            return false;
+        only = function;
+    }
+    return only && only->kind->is_kernel;
 }
 
 bool report_summarize(const char *path, struct error *error)
@@ -170,6 +192,12 @@ bool report_summarize(const char *path, struct error *error)
     if (!report_plan(&report, &options, error) ||
         !report_load(&report, reader_of(&source), reader_of(&source), error))
         return false;
+    if (report.view.profile->counted_event && all_end_in_one_kernel_function(report.view.profile)) {
+        profile_free(TAKE(report.view.profile));
+        options.filter.hides_kernel = true;
+        if (!report_load(&report, reader_of(&source), reader_of(&source), error))
+            return false;
+    }
     report.view.is_brief = true;
     return view_show(&report.view, report.format, NULL, error);
 }
@@ -208,8 +236,10 @@ const struct command report_command = {
             {"View", view_options, FIELD(options)},
             {"Comparison", base_options, FIELD(options)},
             {"Files", file_options, 0},
+            {"As in perf", perf_report_options, FIELD(perf)},
             {0},
         },
+    .hints = perf_report_hints,
     .operands = OPERANDS_ANYWHERE,
     .settings_size = sizeof(struct report_settings),
     .run = run,

@@ -1,5 +1,7 @@
 #include "agent/commands/shared_options.h"
 
+#include "common/file.h"
+#include "common/log.h"
 #include "common/parse.h"
 #include "common/shutdown.h"
 #include "common/signals.h"
@@ -7,6 +9,8 @@
 #include "probe/assessment.h"
 
 #define HIGHEST_FREQUENCY 100000 /* the kernel's timer fires at most every 10 us */
+#define HEADROOM \
+    0.94 /* a timer runs a little faster than asked, and must not be throttled for it */
 #define REPEAT_LIMIT 1000
 
 static bool add_matcher(struct selection *targets, enum matcher_kind kind, const char *text,
@@ -69,8 +73,14 @@ bool option_frequency(void *field, const char *text, struct error *error)
 {
     uint64_t frequency;
 
-    if (!parse_number(text, 1, HIGHEST_FREQUENCY, &frequency, error))
+    if (text_equal(text, "max")) {
+        int64_t allowed =
+            file_read_number(HIGHEST_FREQUENCY, "/proc/sys/kernel/perf_event_max_sample_rate");
+
+        frequency = MAX((int64_t)(HEADROOM * (double)MIN(allowed, HIGHEST_FREQUENCY)), 1);
+    } else if (!parse_number(text, 1, HIGHEST_FREQUENCY, &frequency, error)) {
         return false;
+    }
     *(uint32_t *)field = frequency;
     return true;
 }
@@ -78,6 +88,15 @@ bool option_frequency(void *field, const char *text, struct error *error)
 bool option_repeat(void *field, const char *text, struct error *error)
 {
     return parse_number(text, 1, REPEAT_LIMIT, field, error);
+}
+
+static bool option_events(void *field, const char *text, struct error *error)
+{
+    char **list = field;
+    AUTO_FREE char *earlier = *list;
+
+    *list = earlier ? text_format("%s,%s", earlier, text) : text_copy(text);
+    return option_text(&text, text, error);
 }
 
 static bool option_period(void *field, const char *text, struct error *error)
@@ -96,10 +115,11 @@ bool option_sampler(void *field, const char *text, struct error *error)
 
 const struct option_spec sampling_options[] = {
     {"frequency", 'F', "HZ", option_frequency, offsetof(struct sampling_options, frequency),
-     "samples for each second that a thread runs", NULL},
-    {"event", 'e', "EVENT", option_text, offsetof(struct sampling_options, event),
-     "sample this event, such as cycles or page-faults; 'probe --events' lists those that work",
-     NULL},
+     "samples for each second that a thread runs, or 'max'", NULL},
+    {"event", 'e', "EVENT[,EVENT...]", option_events, offsetof(struct sampling_options, event),
+     "sample these, such as cycles, page-faults, sched:sched_switch or 'block:*'; 'list' shows "
+     "those that work",
+     option_repeats},
     {"period", 'c', "PERIOD", option_period, offsetof(struct sampling_options, period),
      "one sample every PERIOD events, in place of -F", NULL},
     {"sampler", 0, "SAMPLER", option_sampler, offsetof(struct sampling_options, sampler),
@@ -133,11 +153,23 @@ static const struct option_spec *last_target_option(const struct arguments *argu
     return last;
 }
 
+/* As in `-p 812 -- sleep 10`, which is how perf is told for how long. 0 for any other command. */
+static int64_t sleep_duration(const struct arguments *arguments)
+{
+    int64_t duration;
+
+    if (arguments->operand_count != 2 || !last_target_option(arguments) ||
+        !text_equal(text_basename(arguments->operands[0]), "sleep"))
+        return 0;
+    return parse_duration(arguments->operands[1], &duration, &(struct error){0}) ? duration : 0;
+}
+
 bool targets_check_operands(const struct arguments *arguments, struct error *error)
 {
     const struct option_spec *target = last_target_option(arguments);
 
-    if (!arguments->operand_count || !target || follows_separator(arguments))
+    if (!arguments->operand_count || !target || follows_separator(arguments) ||
+        sleep_duration(arguments))
         return true;
     error_usage(error, "'%s' follows --%s, and could be another target or a command to run",
                 arguments->operands[0], target->name);
@@ -146,12 +178,19 @@ bool targets_check_operands(const struct arguments *arguments, struct error *err
 }
 
 bool targets_finish(struct selection *targets, const struct arguments *arguments, bool required,
-                    struct error *error)
+                    int64_t *duration, struct error *error)
 {
+    int64_t sleep = sleep_duration(arguments);
+
     if (!targets_check_operands(arguments, error))
         return false;
-    if (arguments->operand_count)
+    if (sleep)
+        *duration = *duration ? MIN(*duration, sleep) : sleep;
+    else if (arguments->operand_count)
         targets->command = arguments->operands;
+    if (targets->command && selection_has_running(targets) && !targets->all)
+        log_note("%s is a target too, beside the others; for a length alone, give -d",
+                 *targets->command);
     if (!required || !selection_is_empty(targets))
         return true;
     error_usage(error, "no target was given");

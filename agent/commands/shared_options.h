@@ -12,9 +12,12 @@ option_parser option_sampler;                       /* const char *, which is NU
 
 /* Refuses operands that stand beside a target without "--": they may be meant as targets. */
 bool targets_check_operands(const struct arguments *arguments, struct error *error);
-/* Takes the operands as the command to profile. With `required`, there must be some target. */
+/*
+ * Takes the operands as the command to profile; but beside other targets, "sleep 10" only limits
+ * `duration`. With `required`, there must be some target.
+ */
 bool targets_finish(struct selection *targets, const struct arguments *arguments, bool required,
-                    struct error *error);
+                    int64_t *duration, struct error *error);
 
 /* Refuses to repeat a run that has no end of its own. */
 bool repeat_check(uint64_t count, const struct selection *targets, int64_t duration,

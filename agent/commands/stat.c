@@ -1,12 +1,16 @@
 #include "agent/commands/commands.h"
+#include "agent/commands/perf_options.h"
 #include "agent/commands/shared_options.h"
 #include "agent/stat/counter.h"
 #include "agent/stat/stat_print.h"
 #include "agent/target/launch.h"
+#include "common/cli/number_format.h"
 #include "common/clock.h"
 #include "common/log.h"
+#include "common/quantity.h"
 #include "common/shutdown.h"
 #include "common/signals.h"
+#include "common/text.h"
 #include "probe/trial_series.h"
 #include "report/export/output.h"
 
@@ -21,7 +25,7 @@ struct stat_settings {
     string_list events;
     int64_t interval, duration; /* 0 if not given */
     uint64_t repeat;
-    const char *output;
+    const char *output, *separator;
     bool topdown, json;
 };
 
@@ -108,6 +112,8 @@ static bool begin(struct run *run, struct error *error)
         return false;
     if (!counter_plan_uses(run->plan, SOURCE_PERF) && !counter_plan_uses(run->plan, SOURCE_PROC))
         log_warning("none of these events counts here: %s", run->plan->events[0].reason);
+    if (settings->targets.all && counter_plan_tracepoints(run->plan) && !run->results.count)
+        log_note("what happens while a CPU idles is in no process's count; 'record --all' has it");
     catch_signals(&run->signals);
     counter_read(run->counter, &run->first);
     if (run->launch) {
@@ -119,8 +125,9 @@ static bool begin(struct run *run, struct error *error)
 
     size_t count = run->first.rows.count;
 
-    log_note("counting %zu process%s%s", count, count == 1 ? "" : "es",
-             settings->duration ? "" : "; press Ctrl-C to stop");
+    if (!settings->separator) /* scripts for perf read standard error too */
+        log_note("counting %zu process%s%s", count, count == 1 ? "" : "es",
+                 settings->duration ? "" : "; press Ctrl-C to stop");
     return true;
 }
 
@@ -183,6 +190,9 @@ static void count_until_stopped(struct run *run, siginfo_t *stop)
         if (now >= next_refresh) {
             int64_t used = clock_read(CLOCK_THREAD_CPUTIME_ID);
 
+            if (!interval && !run->launch)
+                log_status("%s; Ctrl-C to finish",
+                           format_progress(now - start, run->settings->duration).text);
             counter_refresh(run->counter);
             used = clock_read(CLOCK_THREAD_CPUTIME_ID) - used;
             next_refresh = now + MAX(REFRESH_PERIOD, REFRESH_REST * used);
@@ -234,6 +244,7 @@ static bool count_all(struct run *run, int *status, struct error *error)
         if (!begin(run, error))
             return false;
         count_until_stopped(run, &stop);
+        log_status_clear();
         counter_read(run->counter, &run->latest);
         *status = run->launch ? finish_command(run, &stop) : EXIT_DONE;
         if (((!stop.si_signo && !*status) || !run->results.count) && !keep_result(run, error))
@@ -254,14 +265,27 @@ static bool print_summary(struct run *run, struct error *error)
     return output_commit(run->output, error);
 }
 
+static void note_bare_interval(const struct arguments *arguments)
+{
+    ARRAY_EACH (option, &arguments->given)
+        if (option->spec->parse == option_refresh_interval &&
+            !parse_duration_with_unit(option->value, &(int64_t){0}, &(struct error){0}))
+            log_note("-I %s is in seconds; for perf's milliseconds, write -I %sms", option->value,
+                     option->value);
+}
+
 static bool check_settings(struct stat_settings *settings, const struct arguments *arguments,
                            struct error *error)
 {
+    note_bare_interval(arguments);
     if (settings->interval && settings->interval < SHORTEST_INTERVAL)
         return error_usage(error, "an interval must be 10ms or longer");
     if (settings->interval && settings->repeat > 1)
         return error_usage(error, "-I cannot be combined with --repeat");
-    return targets_finish(&settings->targets, arguments, true, error) &&
+    if (settings->separator && (settings->json || settings->topdown))
+        return error_usage(error, "-x cannot be combined with %s",
+                           settings->json ? "--json" : "--topdown");
+    return targets_finish(&settings->targets, arguments, true, &settings->duration, error) &&
            repeat_check(settings->repeat, &settings->targets, settings->duration, error);
 }
 
@@ -271,7 +295,10 @@ static int run_stat(void *parsed, const struct arguments *arguments)
     AUTO(run)
     struct run run = {
         .settings = settings,
-        .format = settings->json ? &stat_as_json : &stat_as_text,
+        .format = settings->json        ? &stat_as_json
+                  : settings->separator ? &stat_as_csv
+                                        : &stat_as_text,
+        .printer.separator = settings->separator,
     };
     struct error error;
     int status;
@@ -282,9 +309,16 @@ static int run_stat(void *parsed, const struct arguments *arguments)
     return status;
 }
 
+static bool option_separator(void *field, const char *text, struct error *error)
+{
+    return option_text(field, text_equal(text, "\\t") ? "\t" : text, error);
+}
+
 static const struct option_spec stat_options[] = {
     {"event", 'e', "EVENT[,EVENT...]", option_texts, offsetof(struct stat_settings, events),
-     "count these in place of the usual ones; 'probe --events' lists those that work", NULL},
+     "count these in place of the usual ones; tracepoints may be patterns, such as 'block:*'; "
+     "'list' shows those that work",
+     NULL},
     {"topdown", 0, NULL, option_flag, offsetof(struct stat_settings, topdown),
      "show what became of the pipeline's slots: retiring, bad speculation, frontend or backend "
      "bound",
@@ -297,6 +331,8 @@ static const struct option_spec stat_options[] = {
      "count N times, and give the mean and the standard deviation", NULL},
     {"json", 0, NULL, option_flag, offsetof(struct stat_settings, json),
      "print JSON; with -I, one object on each line", NULL},
+    {"field-separator", 'x', "SEP", option_separator, offsetof(struct stat_settings, separator),
+     "print the totals in the fields of 'perf stat -x', with SEP between them", NULL},
     {"output", 'o', "FILE", option_text, offsetof(struct stat_settings, output),
      "write the results here, apart from a command's own output", NULL},
     {0},
@@ -305,13 +341,14 @@ static const struct option_spec stat_options[] = {
 const struct command stat_command = {
     .name = "stat",
     .summary = "count cycles, instructions, faults and more, for each process",
-    .usage = "TARGETS [-e EVENTS] [--topdown] [-I TIME] [-d TIME] [-r N] [--json]",
+    .usage = "TARGETS [-e EVENTS] [--topdown] [-I TIME] [-d TIME] [-r N] [--json | -x SEP]",
     .description = "Counts events for each process, with its threads and children, until the\n"
                    "targets end, the time is up or you press Ctrl-C. Without a PMU it gives the\n"
                    "software counters. An event that does not count is shown as unavailable.",
     .examples = "$ stat -- make -j8\n"
                 "$ stat --name 'postgres*' -d 10\n"
                 "$ stat -p 812,813 -I 1s -e cycles:u,instructions:u\n"
+                "$ stat -e 'syscalls:sys_enter_*' -- ./job\n"
                 "$ stat --unit nginx --topdown --json -d 30\n",
     .groups =
         (const struct option_group[]){
@@ -319,6 +356,7 @@ const struct command stat_command = {
             {"Counting", stat_options, 0},
             {0},
         },
+    .hints = perf_stat_hints,
     .operands = OPERANDS_COMMAND,
     .settings_size = sizeof(struct stat_settings),
     .run = run_stat,

@@ -110,7 +110,8 @@ bool stream_settings_finish(struct stream_settings *settings, const struct argum
         return error_prefix(error, "--label");
     if (!targets_check_operands(arguments, error))
         return false;
-    if (!targets_finish(&agent->targets, arguments, !settings->allows_control, error)) {
+    if (!targets_finish(&agent->targets, arguments, !settings->allows_control, &agent->duration,
+                        error)) {
         AUTO_FREE char *usual = text_copy(error->remedy);
 
         return error_remedy(error, "%s;\nor --allow-control, to wait until the host asks", usual);

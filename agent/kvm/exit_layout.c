@@ -1,11 +1,10 @@
 #include "agent/kvm/exit_layout.h"
 
-#include "common/file.h"
 #include "common/text.h"
+#include "probe/event/tracefs.h"
 
 #include <errno.h>
 #include <string.h>
-#include <unistd.h>
 
 #define FIELD(name) offsetof(struct exit_layout, name)
 
@@ -40,34 +39,15 @@ void exit_layout_add(struct exit_layout *layout, const char *event, const char *
     }
 }
 
-static const char *find_events(struct error *error)
-{
-    static const char *const folders[] = {"/sys/kernel/tracing/events",
-                                          "/sys/kernel/debug/tracing/events"};
-
-    TABLE_EACH (folder, folders) {
-        if (access(*folder, X_OK) == 0)
-            return *folder;
-        if (errno == EACCES) {
-            error_system(error, errno, "cannot read %s", *folder);
-            error_remedy(error, "run as root");
-            return NULL;
-        }
-    }
-    error_set(error, "tracefs is not mounted");
-    error_remedy(error, "mount it: mount -t tracefs tracefs /sys/kernel/tracing");
-    return NULL;
-}
-
 bool exit_layout_read(struct exit_layout *layout, struct error *error)
 {
-    const char *events = find_events(error);
+    AUTO_CLOSE int tracefs = tracefs_open(error);
 
-    if (!events)
+    if (tracefs < 0)
         return false;
     *layout = (struct exit_layout){0};
     TABLE_EACH (field, fields) {
-        AUTO_FREE char *format = file_read_text(MIB, "%s/kvm/%s/format", events, field->event);
+        AUTO_FREE char *format = tracefs_read(tracefs, "kvm", field->event, "format");
 
         if (!format && errno == EACCES) {
             error_system(error, errno, "cannot read KVM's tracepoints");

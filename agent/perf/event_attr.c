@@ -50,12 +50,13 @@ static const struct feature {
 static struct perf_event_attr attr_with_all_features(const struct sampler_plan *plan)
 {
     struct perf_event_attr attr = plan->event.attr;
+    bool periods_vary = plan->frequency || (plan->events.count > 1 && !plan->others_period);
 
     attr.freq = plan->frequency != 0;
     attr.sample_period = attr.freq ? plan->frequency : plan->period;
     /* Asked for the period when it is fixed, a software event would sample every occurrence. */
     attr.sample_type = RECORD_FIELDS | PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER |
-                       (attr.freq ? PERF_SAMPLE_PERIOD : 0) | PERF_SAMPLE_IP;
+                       (periods_vary ? PERF_SAMPLE_PERIOD : 0) | PERF_SAMPLE_IP;
     attr.sample_regs_user = REGISTERS_SAMPLED;
     attr.sample_stack_user = LARGEST_STACK_COPY;
     attr.read_format =
@@ -68,12 +69,12 @@ static struct perf_event_attr attr_with_all_features(const struct sampler_plan *
     return attr;
 }
 
-bool event_attr_on_cpu(const struct sampler_plan *plan, const struct perf_event_attr *attr, int cpu,
+bool event_attr_on_cpu(const struct event *event, const struct perf_event_attr *attr, int cpu,
                        struct perf_event_attr *on_cpu)
 {
-    struct perf_event_attr selector = plan->event.attr;
+    struct perf_event_attr selector = event->attr;
 
-    if (!event_on_cpu(&plan->event, cpu, &selector))
+    if (!event_on_cpu(event, cpu, &selector))
         return false;
     *on_cpu = *attr;
     on_cpu->type = selector.type;
@@ -125,6 +126,21 @@ static int try_with_any_access(struct perf_event_attr *attr)
     return code;
 }
 
+static bool explain_trial(const struct event *event, const struct perf_event_attr *granted,
+                          int code, struct error *error)
+{
+    if (code) {
+        error_system(error, code, "cannot open the event %s", event->name);
+        return error_remedy(error, "'virtprof probe' tells what works here, and why");
+    }
+    if (!event->is_kernel_only || !granted->exclude_kernel)
+        return true;
+    error_set(error, "cannot sample %s: it happens only in the kernel", event->name);
+    return error_remedy(error, event->attr.exclude_kernel
+                                   ? "leave out :u"
+                                   : "run as root, or set kernel.perf_event_paranoid to 1");
+}
+
 bool event_attr_negotiate(const struct sampler_plan *plan, struct perf_event_attr *attr,
                           struct error *error)
 {
@@ -139,8 +155,22 @@ bool event_attr_negotiate(const struct sampler_plan *plan, struct perf_event_att
         feature->drop(attr);
         code = try_with_any_access(attr);
     }
-    if (!code)
-        return true;
-    error_system(error, first_code, "cannot open the event %s", plan->event.name);
-    return error_remedy(error, "'virtprof probe' tells what works here, and why");
+    return explain_trial(&plan->event, attr, code ? first_code : 0, error);
+}
+
+bool event_attr_negotiate_other(const struct event *event, const struct perf_event_attr *main,
+                                struct perf_event_attr *attr, struct error *error)
+{
+    *attr = *main;
+    event_attr_drop_sideband(attr);
+    event_attr_select_software(attr, PERF_COUNT_SW_DUMMY, 1);
+    attr->exclude_user = event->attr.exclude_user;
+    attr->exclude_kernel = attr->exclude_callchain_kernel = event->attr.exclude_kernel;
+    attr->exclude_hv = 0;
+
+    /* The dummy shows what this user may see. A tracepoint would be slow to close. */
+    int code = try_with_any_access(attr);
+
+    attr->precise_ip = event->attr.precise_ip;
+    return explain_trial(event, attr, code, error);
 }

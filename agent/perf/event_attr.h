@@ -12,8 +12,12 @@
 bool event_attr_negotiate(const struct sampler_plan *plan, struct perf_event_attr *attr,
                           struct error *error);
 
-/* The same, selecting the plan's event on one CPU. False if that CPU has no such event. */
-bool event_attr_on_cpu(const struct sampler_plan *plan, const struct perf_event_attr *attr, int cpu,
+/* For an event that shares the rings of the one that was granted `main`. It has no rate yet. */
+bool event_attr_negotiate_other(const struct event *event, const struct perf_event_attr *main,
+                                struct perf_event_attr *attr, struct error *error);
+
+/* `attr`, selecting the event on one CPU. False if that CPU has no such event. */
+bool event_attr_on_cpu(const struct event *event, const struct perf_event_attr *attr, int cpu,
                        struct perf_event_attr *on_cpu);
 
 void event_attr_select_software(struct perf_event_attr *attr, uint64_t config, uint64_t period);

@@ -28,7 +28,7 @@ void losses_keep_of_event(struct perf_sampler *perf, const struct open_event *ev
     struct event_reading reading = event_read(event->fd);
 
     perf->ring_states[event->place].losses_of_closed_events += reading.lost;
-    if (event->is_planned) {
+    if (event->is_hardware) {
         perf->closed_times.enabled += reading.enabled;
         perf->closed_times.running += reading.running;
     }
@@ -56,7 +56,8 @@ static double losses_of_ring(const struct perf_sampler *perf, size_t place, uint
     double by_then = MIN(1, silent / (double)(last_full - ring->last_record));
     double untold = (double)(of_events - told) * by_then;
 
-    return (double)told + (rate && !perf->setting.waits ? MIN(untold, rate * silent) : untold);
+    return (double)told +
+           (rate && !perf->setting.waits && !perf->others ? MIN(untold, rate * silent) : untold);
 }
 
 void losses_count(struct perf_sampler *perf, int64_t time)
@@ -83,10 +84,11 @@ void losses_count_multiplexed(struct perf_sampler *perf)
 {
     struct event_reading sum = perf->closed_times, before = perf->times_counted;
 
-    if (!perf->setting.plan->event.is_hardware)
-        return;
     ARRAY_EACH (event, &perf->events) {
-        struct event_reading reading = event_read(event->is_planned ? event->fd : -1);
+        if (!event->is_hardware)
+            continue;
+
+        struct event_reading reading = event_read(event->fd);
 
         sum.enabled += reading.enabled;
         sum.running += reading.running;
@@ -102,5 +104,5 @@ void losses_count_multiplexed(struct perf_sampler *perf)
     if (enabled > running * (1 + LEAST_MULTIPLEXING))
         batcher_lose(
             perf->setting.batcher, VIRTPROF__CAUSE__CAUSE_MULTIPLEXED,
-            (uint64_t)((enabled - running) * (double)perf->samples_taken / (double)sum.running));
+            (uint64_t)((enabled - running) * (double)perf->hardware_samples / (double)sum.running));
 }

@@ -11,6 +11,7 @@ static const struct {
     [SECTION_PERIOD] = {FIELD(period)},   [SECTION_LATENESS] = {FIELD(lateness)},
     [SECTION_WAIT] = {FIELD(wait)},       [SECTION_OWN_FRAMES] = {FIELD(own_frames)},
     [SECTION_WAKE_UP] = {FIELD(wake_up)}, [SECTION_NAME] = {FIELD(name)},
+    [SECTION_EVENT] = {FIELD(event)},
 };
 
 struct sample_payload payload_parse(struct cursor raw)

@@ -9,6 +9,7 @@ struct sample_payload {
     uint64_t period, lateness, own_frames, wake_up;
     char name[16];
     struct wait_section wait;
+    struct event_section event;
     struct cursor capture, red_zone, side_stack; /* within the raw data */
 };
 

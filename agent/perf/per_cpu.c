@@ -2,7 +2,7 @@
  * One event on each CPU, whatever the number of targets, with a BPF program to drop the ticks of
  * other processes. Nothing happens at a context switch, which is what makes it cheap in a guest.
  */
-#include "agent/bpf/sample_filter.h"
+#include "agent/bpf/event_filter.h"
 #include "agent/kvm/domain_samples.h"
 #include "agent/offcpu/sched_switch.h"
 #include "agent/perf/event_attr.h"
@@ -23,6 +23,7 @@ struct canary_event {
 struct per_cpu {
     struct perf_sampler perf;
     struct bpf_filter *filter;       /* NULL where BPF is not to be had */
+    struct event_filter *for_others; /* NULL unless the plan has other events */
     struct sched_switch *switches;   /* or NULL */
     struct exit_tracer *exits;       /* or NULL */
     struct perf_event_attr sideband; /* zeros, unless sideband records have an event of their own */
@@ -33,6 +34,7 @@ static void per_cpu_free(struct sampler *sampler)
 {
     struct per_cpu *self = (struct per_cpu *)sampler;
 
+    event_filter_free(self->for_others);
     exit_tracer_free(self->exits);
     sched_switch_free(self->switches);
     perf_sampler_release(&self->perf);
@@ -81,13 +83,14 @@ static bool load_filter(struct per_cpu *self, const struct sampler_setting *sett
     struct filter_request request = {
         .selection = setting->processes->selection,
         .wanted[FILTER_LATE_TICK] = wants_slow_timer(setting),
+        .has_tracepoints = sampler_plan_has_tracepoints(setting->plan),
     };
 
     request.wanted[main_program(setting->plan)] = true;
     self->filter = filter_new(&request, error);
     if (!self->filter) {
         log_debug("sampling without a filter: %s", error->message);
-        return !setting->options->exits ||
+        return (!setting->options->exits && !sampler_plan_has_others(setting->plan)) ||
                error_remedy(error, "run as root, on Linux 5.8 or later");
     }
     if (setting->options->exits && !(self->exits = exit_tracer_new(self->filter, error)))
@@ -96,6 +99,43 @@ static bool load_filter(struct per_cpu *self, const struct sampler_setting *sett
     ARRAY_EACH (pid, setting->first_targets)
         if (!filter_can_see(self->filter, *pid))
             return error_set(error, "process %d is in a PID namespace within ours", *pid);
+    return true;
+}
+
+/* Those that are no tracepoints have an event on each CPU, like the main one. */
+static bool open_others(struct per_cpu *self, struct error *error)
+{
+    struct perf_sampler *perf = &self->perf;
+    const struct sampler_plan *plan = perf->setting.plan;
+    struct perf_event_attr attr;
+
+    self->for_others = event_filter_new(self->filter, &plan->events, error);
+    if (!self->for_others)
+        return false;
+    event_filter_set_rate(self->for_others, plan->others_period, plan->others_frequency);
+    for (size_t index = 1; index < plan->events.count; index++) {
+        const struct event *event = &plan->events.items[index];
+
+        if (event->attr.precise_ip)
+            return error_set(error, "a BPF program cannot write the samples of %s", event->name);
+        for (size_t place = 0; place < perf->cpus->count && !event->is_tracepoint; place++) {
+            int cpu = perf->cpus->items[place];
+
+            if (!other_events_attr(perf->others, plan, index, cpu, &attr))
+                continue;
+            event_attr_drop_stack(&attr);
+            if (event_filter_thins(event))
+                event_attr_select_software(&attr, attr.config, 1);
+
+            AUTO_CLOSE int opened = perf_open(&attr, -1, cpu, -1);
+
+            if (opened < 0 || !event_filter_attach(self->for_others, opened, index) ||
+                perf_sampler_add_event(perf, take_descriptor(&opened), place, -1) < 0)
+                return refuse(errno, error);
+            if (!event_filter_thins(event)) /* or it has no rate to change */
+                perf_sampler_mark_event(perf, index, true);
+        }
+    }
     return true;
 }
 
@@ -155,14 +195,14 @@ static bool open_planned(struct per_cpu *self, size_t place)
     const struct sampler_plan *plan = perf->setting.plan;
     struct perf_event_attr attr;
 
-    if (!event_attr_on_cpu(plan, &perf->attr, perf->cpus->items[place], &attr))
+    if (!event_attr_on_cpu(&plan->event, &perf->attr, perf->cpus->items[place], &attr))
         return true;
 
     int event = self->filter ? open_trigger(self, place, attr, main_program(plan))
                              : open_event(perf, &attr, place, -1);
 
     if (event >= 0)
-        perf->events.items[perf->events.count - 1].is_planned = true;
+        perf_sampler_mark_event(perf, 0, false);
     return event >= 0;
 }
 
@@ -238,7 +278,7 @@ static struct sampler *per_cpu_open(const struct sampler_setting *setting, struc
 
     if (!load_filter(self, setting, error) ||
         !perf_sampler_start(&self->perf, &per_cpu_sampler, setting, self->filter, error) ||
-        !open_events(self, error)) {
+        !open_events(self, error) || (self->perf.others && !open_others(self, error))) {
         per_cpu_free(&self->perf.sampler);
         return NULL;
     }
@@ -281,10 +321,14 @@ static bool per_cpu_set_rate(struct sampler *sampler, const struct sampler_plan 
 {
     struct per_cpu *self = (struct per_cpu *)sampler;
     uint64_t period = plan->frequency ?: plan->period;
+    uint64_t of_others = plan->others_period ?: plan->others_frequency;
 
     ARRAY_EACH (event, &self->perf.events)
-        if (event->is_planned && ioctl(event->fd, PERF_EVENT_IOC_PERIOD, &period) != 0)
+        if ((event->is_planned || event->is_other) &&
+            ioctl(event->fd, PERF_EVENT_IOC_PERIOD, event->is_other ? &of_others : &period) != 0)
             return false;
+    if (self->for_others)
+        event_filter_set_rate(self->for_others, plan->others_period, plan->others_frequency);
     return !self->switches || sched_switch_set_period(wait_period(plan));
 }
 

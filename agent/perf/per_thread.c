@@ -6,6 +6,7 @@
 #include "agent/perf/duty_cycle.h"
 #include "agent/perf/event_attr.h"
 #include "agent/perf/perf_sampler.h"
+#include "common/log.h"
 
 #include <errno.h>
 #include <poll.h>
@@ -38,6 +39,15 @@ static struct perf_event_attr attr_for_sideband(const struct perf_sampler *perf)
     return attr;
 }
 
+static bool attr_for_other(const struct perf_sampler *perf, size_t index, int cpu,
+                           struct perf_event_attr *attr)
+{
+    if (!perf->others || !other_events_attr(perf->others, perf->setting.plan, index, cpu, attr))
+        return false;
+    attr->inherit = 1;
+    return true;
+}
+
 static struct sampler *per_thread_open(const struct sampler_setting *setting, struct error *error)
 {
     struct perf_sampler *perf = NEW(struct perf_sampler);
@@ -54,9 +64,14 @@ static struct sampler *per_thread_open(const struct sampler_setting *setting, st
     ARRAY_EACH (cpu, perf->cpus) {
         struct perf_event_attr attr;
 
-        if (event_attr_on_cpu(setting->plan, &perf->attr, *cpu, &attr))
+        if (event_attr_on_cpu(&setting->plan->event, &perf->attr, *cpu, &attr))
             broker_do(BROKER_CALL(REQUEST_ALLOW_EVENT, &attr));
+        for (size_t index = 0; index < setting->plan->events.count; index++)
+            if (attr_for_other(perf, index, *cpu, &attr))
+                broker_do(BROKER_CALL(REQUEST_ALLOW_EVENT, &attr));
     }
+    if (sampler_plan_has_tracepoints(setting->plan) && !setting->plan->others_period)
+        log_note("eBPF cannot thin these tracepoints here; if samples are lost, add -c 100");
     if (perf->duty_cycle) {
         struct perf_event_attr windows = attr_for_windows(perf), sideband = attr_for_sideband(perf);
 
@@ -93,11 +108,30 @@ static bool open_planned(struct perf_sampler *perf, pid_t tid, size_t place)
 
     if (duty_cycle_has_thread(perf->duty_cycle, tid))
         return open_with_windows(perf, tid, place);
-    if (!event_attr_on_cpu(perf->setting.plan, &perf->attr, perf->cpus->items[place], &attr))
+    if (!event_attr_on_cpu(&perf->setting.plan->event, &perf->attr, perf->cpus->items[place],
+                           &attr))
         return true;
     if (open_event(perf, attr, tid, place) < 0)
         return false;
-    perf->events.items[perf->events.count - 1].is_planned = true;
+    perf_sampler_mark_event(perf, 0, false);
+    return true;
+}
+
+static bool open_others(struct perf_sampler *perf, pid_t tid, size_t place)
+{
+    for (size_t index = 0; index < perf->setting.plan->events.count; index++) {
+        struct perf_event_attr attr;
+
+        if (!attr_for_other(perf, index, perf->cpus->items[place], &attr))
+            continue;
+
+        int event = open_event(perf, attr, tid, place);
+
+        if (event < 0)
+            return false;
+        perf_sampler_mark_event(perf, index, true);
+        other_events_note_opened(perf->others, event, index);
+    }
     return true;
 }
 
@@ -112,7 +146,8 @@ static int attach_new_threads(struct perf_sampler *perf, pid_t pid, struct map *
             continue;
         map_put(attached, *tid, perf);
         for (size_t place = 0; place < perf->cpus->count; place++)
-            if (!open_planned(perf, *tid, place) && errno != ESRCH)
+            if (!(open_planned(perf, *tid, place) && open_others(perf, *tid, place)) &&
+                errno != ESRCH)
                 return errno;
     }
     return 0;
@@ -147,6 +182,8 @@ static bool per_thread_housekeep(struct sampler *sampler)
 {
     struct perf_sampler *perf = (struct perf_sampler *)sampler;
 
+    if (perf->others)
+        other_events_forget_closed(perf->others);
     /* An event hangs up once its thread and all that inherited from it are gone. */
     for (size_t i = perf->events.count; i-- > 0;)
         if (poll(&(struct pollfd){.fd = perf->events.items[i].fd}, 1, 0) > 0)

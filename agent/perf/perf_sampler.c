@@ -20,9 +20,10 @@
 /* A sample takes up to 64 KiB of ring, and half a ring wakes the agent. */
 static size_t wanted_ring_size(const struct sampler_setting *setting, bool fits_copies)
 {
-    /* Waits end in bursts, whatever the rate. */
-    uint64_t rate = setting->waits ? 0 : sampler_plan_rate(setting->plan);
-    size_t largest = fits_copies ? 8 * MIB : 16 * MIB;
+    /* Waits end in bursts, whatever the rate, and tracepoints come in larger ones. */
+    bool has_others = sampler_plan_has_others(setting->plan);
+    uint64_t rate = setting->waits || has_others ? 0 : sampler_plan_rate(setting->plan);
+    size_t largest = fits_copies && !has_others ? 8 * MIB : 16 * MIB;
     size_t size = !rate || rate > 5000 ? largest : rate > 250 ? 4 * MIB : 2 * MIB;
 
     while (size > MIB && size * sysconf(_SC_NPROCESSORS_ONLN) > ALL_RINGS_LIMIT)
@@ -54,6 +55,9 @@ bool perf_sampler_start(struct perf_sampler *perf, const struct sampler_operatio
                      "locked memory is short (ulimit -l), so only %zu KiB of each stack is copied",
                      room / KIB);
     }
+    if (sampler_plan_has_others(setting->plan) &&
+        !(perf->others = other_events_new(&perf->setting, &perf->attr, error)))
+        return false;
     perf->ring_states = allocate(perf->cpus->count, sizeof(*perf->ring_states));
     perf->clock_offset = task_monotonic_offset();
     if (has_payload && setting->machine->has_steal_clock)
@@ -75,6 +79,7 @@ void perf_sampler_release(struct perf_sampler *perf)
     ARRAY_RELEASE(&perf->events);
     ring_set_free(perf->rings);
     duty_cycle_free(perf->duty_cycle);
+    other_events_free(perf->others);
     steal_check_release(&perf->steal_check);
     free(perf->ring_states);
 }
@@ -91,6 +96,16 @@ int perf_sampler_add_event(struct perf_sampler *perf, int opened, size_t place, 
     return take_descriptor(&event);
 }
 
+void perf_sampler_mark_event(struct perf_sampler *perf, size_t index, bool is_other)
+{
+    const struct sampler_plan *plan = perf->setting.plan;
+    struct open_event *event = &perf->events.items[perf->events.count - 1];
+
+    event->is_planned = !is_other;
+    event->is_other = is_other;
+    event->is_hardware = (is_other ? &plan->events.items[index] : &plan->event)->is_hardware;
+}
+
 struct event_reading event_read(int event)
 {
     struct event_reading reading = {0};
@@ -102,22 +117,38 @@ void perf_sampler_close_event(struct perf_sampler *perf, size_t index)
 {
     losses_keep_of_event(perf, &perf->events.items[index]);
     duty_cycle_forget_event(perf->duty_cycle, perf->events.items[index].fd);
+    if (perf->events.items[index].is_other)
+        other_events_note_closing(perf->others, perf->events.items[index].fd);
     close(perf->events.items[index].fd);
     perf->events.items[index] = perf->events.items[--perf->events.count];
 }
 
-/* The first event to sample a thread on a CPU is the one that counts there. */
-static bool is_double(const struct perf_sampler *perf, struct thread *thread, size_t place,
-                      uint64_t event_id)
+/*
+ * Of the copies of the plan's event at `index`, the first to sample a thread on a CPU is the one
+ * that counts there. The thread keeps their ids, by index and place.
+ */
+static bool is_double(const struct perf_sampler *perf, struct thread *thread, size_t index,
+                      size_t place, uint64_t event_id)
 {
+    if (!thread || !perf->may_see_double)
+        return false;
     if (!thread->attached)
-        thread->attached = allocate(perf->cpus->count, sizeof(event_id));
+        thread->attached = allocate(MAX(perf->setting.plan->events.count, 1) * perf->cpus->count,
+                                    sizeof(event_id));
 
-    uint64_t *counted = (uint64_t *)thread->attached + place;
+    uint64_t *counted = (uint64_t *)thread->attached + index * perf->cpus->count + place;
 
     if (!*counted)
         *counted = event_id;
     return *counted != event_id;
+}
+
+static bool has_main_sample(const struct perf_sampler *perf, const struct thread *thread)
+{
+    for (size_t place = 0; thread->attached && place < perf->cpus->count; place++)
+        if (((const uint64_t *)thread->attached)[place])
+            return true;
+    return false;
 }
 
 /* Adds it with the weight of `count` ordinary samples, rounded up or down at random. */
@@ -192,9 +223,9 @@ static void take_sample(struct perf_sampler *perf, size_t place, const struct pe
     const struct sampler_setting *setting = &perf->setting;
     struct thread *thread =
         process_table_thread(setting->processes, record->task.pid, record->task.tid);
-    bool is_first = thread && !thread->attached;
+    bool is_first = thread && !has_main_sample(perf, thread);
 
-    if (!thread || (perf->may_see_double && is_double(perf, thread, place, record->event_id)))
+    if (!thread || is_double(perf, thread, 0, place, record->event_id))
         return;
 
     const struct sample_payload *payload = &record->sample.payload;
@@ -237,7 +268,22 @@ static void take_sample(struct perf_sampler *perf, size_t place, const struct pe
         add_samples(perf, sample,
                     setting->plan->samples_kept *
                         duty_cycle_weigh(perf->duty_cycle, record->event_id, is_first));
-    perf->samples_taken += !payload->lateness && !payload->wait.blocked;
+    perf->hardware_samples +=
+        setting->plan->event.is_hardware && !payload->lateness && !payload->wait.blocked;
+}
+
+static void take_other_sample(struct perf_sampler *perf, size_t place, size_t index,
+                              const struct perf_record *record, int64_t time)
+{
+    struct thread *thread =
+        process_table_thread(perf->setting.processes, record->task.pid, record->task.tid);
+
+    if (is_double(perf, thread, index, place, record->event_id))
+        return;
+    other_events_add_sample(
+        perf->others, index, record,
+        (struct sample){.cpu = perf->cpus->items[place], .time = time, .thread = thread});
+    perf->hardware_samples += perf->setting.plan->events.items[index].is_hardware;
 }
 
 bool perf_sampler_take_record(void *context, size_t place, const struct perf_record *record)
@@ -246,12 +292,15 @@ bool perf_sampler_take_record(void *context, size_t place, const struct perf_rec
     struct process_table *processes = perf->setting.processes;
     /* A kernel that has no choice of clock uses one that we cannot read. */
     int64_t time = perf->attr.use_clockid ? record->time + perf->clock_offset : perf->drain_time;
+    size_t index;
 
     perf->ring_states[place].last_record = time;
     switch (record->type) {
     case PERF_RECORD_SAMPLE:
         if (is_wake_up(&record->sample.payload) && perf->setting.waits)
             take_wake_up(perf, record, time);
+        else if (other_events_identify(perf->others, record, &index))
+            take_other_sample(perf, place, index, record, time);
         else
             take_sample(perf, place, record, time);
         break;

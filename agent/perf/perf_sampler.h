@@ -2,6 +2,7 @@
 #pragma once
 
 #include "agent/clocks/steal_check.h"
+#include "agent/perf/other_events.h"
 #include "agent/perf/ring_set.h"
 #include "agent/sampler/sampler.h"
 
@@ -12,7 +13,9 @@
 struct open_event {
     int fd;
     size_t place;
-    bool is_planned; /* it is the plan's event, and no helper of it */
+    bool is_planned; /* it is the plan's main event, and no helper of it */
+    bool is_other;   /* as in other_events.h */
+    bool is_hardware;
 };
 
 /* As read() gives it. An old kernel leaves out the last. */
@@ -35,6 +38,7 @@ struct perf_sampler {
     int possible_cpus;
     ARRAY(struct open_event) events;
     struct duty_cycle *duty_cycle; /* or NULL */
+    struct other_events *others;   /* or NULL */
 
     /* A thread can be under two events, its own and an inherited one. Only one may count. */
     bool may_see_double;
@@ -49,7 +53,7 @@ struct perf_sampler {
     /* For losses.c. */
     struct ring_state *ring_states; /* by place */
     bool has_lost_records;          /* since the process table was last loaded */
-    uint64_t losses_told, samples_taken;
+    uint64_t losses_told, hardware_samples;
     struct event_reading closed_times, times_counted;
 };
 
@@ -67,6 +71,8 @@ void perf_sampler_release(struct perf_sampler *perf);
  * program unless `filter` is -1. Returns its descriptor, or -1 and an errno.
  */
 int perf_sampler_add_event(struct perf_sampler *perf, int opened, size_t place, int filter);
+/* Marks the event that was added last as the main one, or as the other one at `index`. */
+void perf_sampler_mark_event(struct perf_sampler *perf, size_t index, bool is_other);
 /* Zeros if it cannot be read. */
 struct event_reading event_read(int event);
 /* The last event takes its place in the list. */

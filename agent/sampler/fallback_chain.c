@@ -4,6 +4,7 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <string.h>
 
 /* The percent of a CPU that a PMU's interrupts may cost a stream that has no limit of its own. */
 #define CONTINUOUS_COST_LIMIT 1
@@ -25,10 +26,32 @@ static bool can_sample(enum sampler_kind kind, const struct event *event)
     return kind == SAMPLER_HARDWARE ? event->is_hardware : event->is_clock;
 }
 
-bool sampler_plan_check(const struct sampling_options *options, struct error *error)
+/* Only the main event can weigh CPU time, or give its exact addresses. */
+static int claim_to_be_main(const struct event *event)
+{
+    if (event->is_clock || event->is_cycles)
+        return 3;
+    return event->attr.precise_ip ? 2 : !event->is_tracepoint;
+}
+
+static void put_main_first(event_list *events)
+{
+    struct event *main = events->items;
+
+    ARRAY_EACH (event, events)
+        if (claim_to_be_main(event) > claim_to_be_main(main))
+            main = event;
+
+    struct event moved = *main;
+
+    memmove(events->items + 1, events->items, (main - events->items) * sizeof(moved));
+    events->items[0] = moved;
+}
+
+bool sampler_plan_check(const struct sampling_options *options, event_list *events,
+                        struct error *error)
 {
     enum sampler_kind kind = named_kind(options);
-    struct event event;
 
     if (options->frequency && options->period) {
         error_usage(error, "-F and -c both say when to take a sample");
@@ -42,12 +65,29 @@ bool sampler_plan_check(const struct sampling_options *options, struct error *er
         return error_usage(error, "--exits needs eBPF, which the ptrace sampler does without");
     if (!options->event)
         return true;
-    if (!event_parse(options->event, &event, error))
+    if (!event_list_parse(options->event, events, error))
         return false;
-    if (kind == SAMPLER_NONE || can_sample(kind, &event))
+    put_main_first(events);
+
+    const struct event *event = &events->items[kind == SAMPLER_PTRACE ? events->count - 1 : 0];
+
+    if (kind == SAMPLER_NONE || (can_sample(kind, event) && event == events->items))
         return true;
-    error_usage(error, "the %s sampler cannot sample %s", options->sampler, event.name);
+    error_usage(error, "the %s sampler cannot sample %s", options->sampler, event->name);
     return error_remedy(error, "leave out --sampler: the event decides it");
+}
+
+bool sampler_plan_has_tracepoints(const struct sampler_plan *plan)
+{
+    ARRAY_EACH (event, &plan->events)
+        if (event->is_tracepoint)
+            return true;
+    return false;
+}
+
+bool sampler_plan_has_others(const struct sampler_plan *plan)
+{
+    return plan->events.count > 1 || plan->event.is_tracepoint;
 }
 
 uint64_t sampler_plan_rate(const struct sampler_plan *plan)
@@ -100,6 +140,8 @@ void sampler_plan_set_rate(struct sampler_plan *plan, const struct plan_request 
     if (!frequency)
         frequency = MIN(request->default_frequency, request->highest_frequency);
     frequency = MAX((uint32_t)(frequency / request->slowdown), 1);
+    plan->others_period = (uint64_t)((double)options->period * request->slowdown);
+    plan->others_frequency = frequency;
     plan->weighs_time = per_second != 0;
     plan->samples_kept = 1;
     if (!plan->weighs_time) {
@@ -122,10 +164,16 @@ static bool add_plan(struct fallback_chain *chain, enum sampler_kind kind, const
     struct sampler_plan *plan = &chain->plans[chain->count++];
     const char *usual = kind == SAMPLER_HARDWARE ? "cycles" : "cpu-clock";
 
-    *plan = (struct sampler_plan){.kind = kind, .name = sampler_name(kind)};
+    *plan =
+        (struct sampler_plan){.kind = kind, .name = sampler_name(kind), .events = request->events};
     snprintf(plan->reason, sizeof(plan->reason), "%s", reason);
-    if (!event_parse(request->options.event ? request->options.event : usual, &plan->event, error))
+    if (plan->events.count)
+        plan->event = plan->events.items[0];
+    else if (!event_parse(usual, &plan->event, error))
         return false;
+    if (plan->event.is_tracepoint)
+        plan->event.attr =
+            (struct perf_event_attr){.type = PERF_TYPE_SOFTWARE, .config = PERF_COUNT_SW_DUMMY};
     if (!can_sample(kind, &plan->event))
         plan->name = "software";
     sampler_plan_set_rate(plan, request, machine);
@@ -136,10 +184,8 @@ static bool plan_named(const struct plan_request *request, const struct assessme
                        struct fallback_chain *chain, struct error *error)
 {
     enum sampler_kind kind = named_kind(&request->options);
-    struct event event = {0};
+    struct event event = request->events.count ? request->events.items[0] : (struct event){0};
 
-    if (request->options.event && !event_parse(request->options.event, &event, error))
-        return false;
     if (kind == SAMPLER_NONE)
         kind = event.is_hardware ? SAMPLER_HARDWARE : SAMPLER_TIMER;
 

@@ -17,7 +17,8 @@ struct sampler_setting {
     struct batcher *batcher;
     struct offcpu *waits; /* NULL unless off-CPU time is wanted */
     struct channel *supervisor;
-    bool may_read_stacks; /* from the targets' memory, which a target can make slow */
+    uint32_t types_before_events; /* sample types that come before those of the plan's events */
+    bool may_read_stacks;         /* from the targets' memory, which a target can make slow */
 };
 
 /* The head of each sampler's own struct. */

@@ -9,7 +9,7 @@
 
 struct sampling_options {
     const char *sampler; /* "hardware", "timer" or "ptrace"; NULL for auto */
-    const char *event;
+    const char *event;   /* or several, with commas */
     uint32_t frequency;
     uint64_t period;
     bool off_cpu;

@@ -299,8 +299,13 @@ void counter_read(struct counter *counter, struct counts *counts)
     counts->time = clock_monotonic();
     counts->rows.count = 0;
     ARRAY_RESERVE(&counts->rows, counter->counted.count);
-    ARRAY_EACH (counters, &counter->counted)
-        task_counters_read(*counters, &counts->rows.items[counts->rows.count++]);
+    ARRAY_RESERVE(&counts->readings, counter->counted.count * counter->plan->count);
+    ARRAY_EACH (counters, &counter->counted) {
+        struct counts_row *row = &counts->rows.items[counts->rows.count];
+
+        row->readings = counts->readings.items + counts->rows.count++ * counter->plan->count;
+        task_counters_read(*counters, row);
+    }
     complete_command_name(counter, counts);
 }
 

@@ -7,6 +7,7 @@
 
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 /* Four hardware events, which most PMUs can count at once. */
 #define USUAL_EVENTS \
@@ -39,29 +40,31 @@ static void choose_source(struct planned_event *planned)
     memcpy(planned->attrs, trial.attrs, sizeof(planned->attrs));
 }
 
-static bool has_event(const struct counter_plan *plan, const char *name)
+static void hold_open(struct counter_plan *plan, const struct event *tracepoint)
 {
-    for (size_t i = 0; i < plan->count; i++)
-        if (text_equal(plan->events[i].event.name, name))
-            return true;
-    return false;
+    struct perf_event_attr attr = tracepoint->attr;
+
+    attr.disabled = attr.exclude_kernel = 1;
+
+    int event = perf_open(&attr, 0, -1, -1);
+
+    if (event >= 0)
+        ARRAY_PUSH(&plan->held_open, event);
 }
 
-static bool add_list(struct counter_plan *plan, const char *list, struct error *error)
+static bool add_events(struct counter_plan *plan, const string_list *names, struct error *error)
 {
-    const size_t limit = PLAN_LIMIT - TERM_COUNT;
-    AUTO_FREE char *copy = text_copy(list);
+    const char *usual = plan->wants_topdown ? USUAL_SOFTWARE_EVENTS : USUAL_EVENTS;
+    AUTO(array) event_list events = {0};
 
-    for (char *rest = copy; rest;) {
-        const char *name = text_trim(strsep(&rest, ","));
-
-        if (has_event(plan, name))
-            continue;
-        if (plan->count == limit)
-            return error_usage(error, "cannot count more than %zu events at once", limit);
-        if (!event_parse(name, &plan->events[plan->count++].event, error))
+    ARRAY_EACH (list, names)
+        if (!event_list_parse(*list, &events, error))
             return false;
-    }
+    if (!names->count && !event_list_parse(usual, &events, error))
+        return false;
+    plan->events = allocate(events.count + TERM_COUNT, sizeof(*plan->events));
+    ARRAY_EACH (event, &events)
+        plan->events[plan->count++].event = *event;
     return true;
 }
 
@@ -108,21 +111,20 @@ struct counter_plan *counter_plan_new(const string_list *names, bool wants_topdo
     AUTO(counter_plan) struct counter_plan *plan = NEW(struct counter_plan);
     struct access access;
 
-    for (size_t i = 0; i < names->count; i++)
-        if (!add_list(plan, names->items[i], error))
-            return NULL;
-    if (names->count == 0 &&
-        !add_list(plan, wants_topdown ? USUAL_SOFTWARE_EVENTS : USUAL_EVENTS, error))
-        return NULL;
     plan->wants_topdown = wants_topdown;
+    if (!add_events(plan, names, error))
+        return NULL;
     access_gather(&access);
     if (access.perf_seccomp == SECCOMP_KILLS) {
         counter_plan_without_perf(plan,
                                   "a seccomp filter refuses perf_event_open; see `virtprof probe`");
         return TAKE(plan);
     }
-    for (size_t i = 0; i < plan->count; i++)
+    for (size_t i = 0; i < plan->count; i++) {
+        if (plan->events[i].event.is_tracepoint)
+            hold_open(plan, &plan->events[i].event);
         choose_source(&plan->events[i]);
+    }
     if (wants_topdown)
         add_topdown(plan);
     return TAKE(plan);
@@ -130,6 +132,12 @@ struct counter_plan *counter_plan_new(const string_list *names, bool wants_topdo
 
 void counter_plan_free(struct counter_plan *plan)
 {
+    if (!plan)
+        return;
+    ARRAY_EACH (event, &plan->held_open)
+        close(*event);
+    ARRAY_RELEASE(&plan->held_open);
+    free(plan->events);
     free(plan);
 }
 
@@ -149,6 +157,15 @@ bool counter_plan_uses(const struct counter_plan *plan, enum counter_source sour
         if (plan->events[i].source == source)
             return true;
     return false;
+}
+
+size_t counter_plan_tracepoints(const struct counter_plan *plan)
+{
+    size_t count = 0;
+
+    for (size_t i = 0; i < plan->count; i++)
+        count += plan->events[i].event.is_tracepoint;
+    return count;
 }
 
 size_t counter_plan_descriptors(const struct counter_plan *plan)

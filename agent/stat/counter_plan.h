@@ -5,7 +5,6 @@
 #include "probe/event/hybrid.h"
 #include "probe/event/topdown.h"
 
-#define PLAN_LIMIT 48 /* events */
 #define PLAN_NONE SIZE_MAX
 
 enum counter_source {
@@ -28,8 +27,10 @@ struct planned_event {
 };
 
 struct counter_plan {
-    struct planned_event events[PLAN_LIMIT];
+    struct planned_event *events;
     size_t count;
+    /* One for each tracepoint. Closing its last event is slow, so that happens only at the end. */
+    ARRAY(int) held_open;
 
     bool wants_topdown;
     const struct topdown_model *topdown; /* NULL if it is not wanted or cannot be had */
@@ -47,5 +48,6 @@ DEFINE_AUTO(counter_plan)
 void counter_plan_without_perf(struct counter_plan *plan, const char *reason);
 
 bool counter_plan_uses(const struct counter_plan *plan, enum counter_source source);
+size_t counter_plan_tracepoints(const struct counter_plan *plan);
 /* The descriptors that one thread takes. */
 size_t counter_plan_descriptors(const struct counter_plan *plan);

@@ -7,7 +7,9 @@
 
 struct stat_printer {
     FILE *out;
-    uint64_t last_layout; /* a hash of the widths of the last table's columns */
+    uint64_t last_layout;  /* a hash of the widths of the last table's columns */
+    const char *separator; /* for stat_as_csv */
+    bool has_printed_interval;
 };
 
 struct stat_format {
@@ -16,4 +18,4 @@ struct stat_format {
     void (*summary)(struct stat_printer *printer, const struct stat_result *result);
 };
 
-extern const struct stat_format stat_as_text, stat_as_json;
+extern const struct stat_format stat_as_text, stat_as_json, stat_as_csv;

@@ -112,9 +112,9 @@ static struct estimate estimate_of(struct event_count reading)
     double coverage = reading.enabled ? (double)reading.running / (double)reading.enabled : 1;
 
     if (coverage >= FULL_COVERAGE)
-        return (struct estimate){(double)reading.value, 1};
-    return (struct estimate){coverage > 0 ? round((double)reading.value / coverage) : NAN,
-                             coverage};
+        return (struct estimate){(double)reading.value, 1, (double)reading.running};
+    return (struct estimate){coverage > 0 ? round((double)reading.value / coverage) : NAN, coverage,
+                             (double)reading.running};
 }
 
 static bool is_available(const struct counter_plan *plan, const struct counts *counts, size_t event)
@@ -131,7 +131,7 @@ static bool is_available(const struct counter_plan *plan, const struct counts *c
 static void fill_column(struct stat_result *result, const struct counts *from,
                         const struct counts *to, size_t event)
 {
-    const struct estimate unknown = {NAN, 1};
+    const struct estimate unknown = {NAN, 1, 0};
     struct estimate *total = &result->total.counts[event];
     struct event_count sum = {0};
     double value = 0;
@@ -183,9 +183,15 @@ void stat_result_make(const struct counter_plan *plan, const struct counts *from
     size_t kept = 0;
 
     *result = (struct stat_result){.plan = plan, .length = to->time - from->time};
+    result->is_available = allocate(plan->count, sizeof(*result->is_available));
+    result->spreads = allocate(plan->count, sizeof(*result->spreads));
+    result->estimates = allocate((to->rows.count + 1) * plan->count, sizeof(*result->estimates));
+    result->total.counts = result->estimates + to->rows.count * plan->count;
     for (size_t i = 0; i < to->rows.count; i++) {
         const struct counts_row *counted = &to->rows.items[i];
-        struct stat_result_row row = {.pid = counted->pid, .has_ended = counted->has_ended};
+        struct stat_result_row row = {.pid = counted->pid,
+                                      .has_ended = counted->has_ended,
+                                      .counts = result->estimates + i * plan->count};
 
         memcpy(row.name, counted->name, sizeof(row.name));
         ARRAY_PUSH(&result->rows, row);
@@ -224,27 +230,29 @@ static double mean_of(const double *values, size_t count, double *spread)
 void stat_result_average(struct stat_result *last, const struct stat_result *runs, size_t count)
 {
     AUTO_FREE double *values = allocate(count, sizeof(*values));
-    struct stat_result_row mean = last->total;
+    struct stat_result_row *mean = &last->total;
 
     for (size_t event = 0; event < last->plan->count; event++) {
         for (size_t run = 0; run < count; run++) {
             values[run] = runs[run].total.counts[event].value;
-            mean.counts[event].coverage =
-                fmin(mean.counts[event].coverage, runs[run].total.counts[event].coverage);
+            mean->counts[event].coverage =
+                fmin(mean->counts[event].coverage, runs[run].total.counts[event].coverage);
         }
-        mean.counts[event].value = round(mean_of(values, count, &last->spreads[event]));
+        mean->counts[event].value = round(mean_of(values, count, &last->spreads[event]));
     }
     for (size_t run = 0; run < count; run++)
         values[run] = (double)runs[run].length;
     last->length = (int64_t)mean_of(values, count, &last->length_spread);
     last->run_count = count;
-    derive_ratios(last, &mean);
-    derive_shares(last->plan, &mean);
-    last->total = mean;
+    derive_ratios(last, mean);
+    derive_shares(last->plan, mean);
     last->rows.count = 0;
 }
 
 void stat_result_release(struct stat_result *result)
 {
     ARRAY_RELEASE(&result->rows);
+    free(TAKE(result->is_available));
+    free(TAKE(result->spreads));
+    free(TAKE(result->estimates));
 }

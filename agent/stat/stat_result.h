@@ -14,6 +14,7 @@ enum ratio {
 struct estimate {
     double value;    /* NaN if it is not known */
     double coverage; /* the share of the time in which it had a counter; below 1, it is scaled */
+    double running;  /* that time, in nanoseconds */
 };
 
 /* Whatever cannot be worked out is NaN. */
@@ -21,7 +22,7 @@ struct stat_result_row {
     pid_t pid;
     char name[PROCESS_NAME_SIZE];
     bool has_ended;
-    struct estimate counts[PLAN_LIMIT];
+    struct estimate *counts; /* for each of the plan's events */
     double ratios[RATIO_COUNT];
     double shares[SHARE_COUNT];
     double topdown_coverage; /* the least of its events' */
@@ -32,12 +33,14 @@ struct stat_result {
     struct stat_result_row total;
     const struct counter_plan *plan;
     int64_t length;
-    bool is_available[PLAN_LIMIT];     /* if not, the plan has the reason */
+    bool *is_available;                /* by event; if not, the plan has the reason */
     size_t ratio_follows[RATIO_COUNT]; /* the event that it is a ratio of, or PLAN_NONE */
 
     /* For the mean of several runs: how many, and their standard deviations over their means. */
     size_t run_count;
-    double spreads[PLAN_LIMIT], length_spread;
+    double *spreads, length_spread;
+
+    struct estimate *estimates; /* which the rows and the total point into */
 };
 
 /* Leaves out processes that had ended before the span and counted nothing in it. */

@@ -12,6 +12,7 @@
 #define PID_WIDTH 5
 #define TIME_WIDTH 6
 #define SCALED_MARK "~"
+#define TRACEPOINTS_AS_COLUMNS 4 /* more get a line each */
 
 struct column {
     void (*add_cell)(struct table *table, const struct stat_result *result,
@@ -86,14 +87,22 @@ static const struct stat_result_row *line_at(const struct stat_result *result, s
     return line < result->rows.count ? &result->rows.items[line] : &result->total;
 }
 
+static bool lists_tracepoints(const struct counter_plan *plan)
+{
+    return counter_plan_tracepoints(plan) > TRACEPOINTS_AS_COLUMNS;
+}
+
 /* Counts get `least_width`, so that one interval's line up with the next one's. */
 static void add_columns(struct table *table, const struct stat_result *result, size_t least_width,
                         column_list *columns)
 {
+    bool lists = lists_tracepoints(result->plan);
+
     for (size_t event = 0; event < result->plan->count; event++) {
         const struct planned_event *planned = &result->plan->events[event];
 
-        if (planned->is_term || !result->is_available[event])
+        if (planned->is_term || !result->is_available[event] ||
+            (lists && planned->event.is_tracepoint))
             continue;
         table_add_column(table, planned->event.name, COLUMN_NUMBER, least_width);
         ARRAY_PUSH(columns, (struct column){add_count, event});
@@ -124,6 +133,65 @@ static void add_spreads(struct table *table, const struct stat_result *result,
 }
 
 /* `time` starts each line of an interval, and is NULL in the summary. */
+static void add_leading_columns(struct table *table, const char *time)
+{
+    if (time)
+        table_add_column(table, "time", COLUMN_NUMBER, TIME_WIDTH);
+    table_add_column(table, "PID", COLUMN_NUMBER, PID_WIDTH + (time != NULL));
+    table_add_column(table, "process", COLUMN_FIXED, TASK_NAME_SIZE - 1);
+}
+
+static void add_leading_cells(struct table *table, const struct stat_result *result,
+                              const struct stat_result_row *row, const char *time)
+{
+    AUTO_FREE char *pid = row->pid ? text_format("%d", row->pid) : text_copy("");
+
+    if (time)
+        table_add_cell(table, STYLE_PLAIN, time);
+    table_add_cell(table, STYLE_PLAIN, pid);
+    table_add_cell(table, STYLE_PLAIN, row->pid ? row->name : result->run_count ? "mean" : "total");
+}
+
+static int by_count(const void *one, const void *other, void *counts)
+{
+    size_t first = *(const size_t *)one, second = *(const size_t *)other;
+    const struct estimate *of = counts;
+
+    return COMPARE(of[second].value, of[first].value) ?: COMPARE(first, second);
+}
+
+static void print_tracepoints(const struct stat_printer *printer, const struct stat_result *result,
+                              const char *time)
+{
+    const struct counter_plan *plan = result->plan;
+    struct text_page page = {.out = printer->out, .width = terminal_width(fileno(printer->out))};
+    AUTO_FREE size_t *order = allocate(plan->count, sizeof(*order));
+    AUTO(table) struct table table = {0};
+
+    add_leading_columns(&table, time);
+    table_add_column(&table, "count", COLUMN_NUMBER, 0);
+    if (result->run_count)
+        table_add_column(&table, "std. deviation", COLUMN_NUMBER, 0);
+    table_add_column(&table, "tracepoint", COLUMN_FIXED, 0);
+    for (size_t line = 0; line < line_count(result); line++) {
+        const struct stat_result_row *row = line_at(result, line);
+        size_t count = 0;
+
+        for (size_t event = 0; event < plan->count; event++)
+            if (plan->events[event].event.is_tracepoint && row->counts[event].value > 0)
+                order[count++] = event;
+        qsort_r(order, count, sizeof(*order), by_count, row->counts);
+        for (size_t i = 0; i < count; i++) {
+            add_leading_cells(&table, result, row, time);
+            add_count(&table, result, row, order[i]);
+            if (result->run_count)
+                add_number(&table, false, 100 * result->spreads[order[i]], 1, "%");
+            table_add_cell(&table, STYLE_PLAIN, plan->events[order[i]].event.name);
+        }
+    }
+    table_print(&table, &page);
+}
+
 static void print_table(struct stat_printer *printer, const struct stat_result *result,
                         const char *time)
 {
@@ -132,22 +200,12 @@ static void print_table(struct stat_printer *printer, const struct stat_result *
     AUTO(table) struct table table = {0};
     uint64_t layout = 0;
 
-    if (time)
-        table_add_column(&table, "time", COLUMN_NUMBER, TIME_WIDTH);
-    table_add_column(&table, "PID", COLUMN_NUMBER, PID_WIDTH + (time != NULL));
-    table_add_column(&table, "process", COLUMN_FIXED, TASK_NAME_SIZE - 1);
+    add_leading_columns(&table, time);
     add_columns(&table, result, time ? strlen("9,999,999,999") : 0, &columns);
     for (size_t line = 0; line < line_count(result); line++) {
         const struct stat_result_row *row = line_at(result, line);
-        AUTO_FREE char *pid = row->pid ? text_format("%d", row->pid) : text_copy("");
 
-        if (time)
-            table_add_cell(&table, STYLE_PLAIN, time);
-        table_add_cell(&table, STYLE_PLAIN, pid);
-        table_add_cell(&table, STYLE_PLAIN,
-                       row->pid            ? row->name
-                       : result->run_count ? "mean"
-                                           : "total");
+        add_leading_cells(&table, result, row, time);
         ARRAY_EACH (column, &columns)
             column->add_cell(&table, result, row, column->index);
     }
@@ -158,6 +216,33 @@ static void print_table(struct stat_printer *printer, const struct stat_result *
     table_print_in_blocks(&table, &page, table.columns.count - columns.count,
                           line_count(result) == 1 && layout == printer->last_layout);
     printer->last_layout = layout;
+}
+
+static void print_tables(struct stat_printer *printer, const struct stat_result *result,
+                         const char *time)
+{
+    bool lists = lists_tracepoints(result->plan);
+    bool has_columns = counter_plan_tracepoints(result->plan) < result->plan->count || !lists;
+
+    if (has_columns)
+        print_table(printer, result, time);
+    if (!lists)
+        return;
+    if (has_columns)
+        putc('\n', printer->out);
+    print_tracepoints(printer, result, time);
+    printer->last_layout = 0;
+}
+
+static void print_unlisted(FILE *out, const struct stat_result *result)
+{
+    size_t count = 0;
+
+    for (size_t event = 0; event < result->plan->count; event++)
+        count += result->plan->events[event].event.is_tracepoint &&
+                 result->total.counts[event].value == 0;
+    if (count && lists_tracepoints(result->plan))
+        fprintf(out, "%zu of the tracepoints counted 0\n", count);
 }
 
 /* What the reader must know about an event's counts, or NULL. */
@@ -181,7 +266,7 @@ static char *remark_on(const struct stat_result *result, size_t event)
 /* Events with the same remark share a line. */
 static void print_remarks(FILE *out, const struct stat_result *result)
 {
-    char *remarks[PLAN_LIMIT] = {0};
+    AUTO_FREE char **remarks = allocate(result->plan->count, sizeof(*remarks));
 
     for (size_t event = 0; event < result->plan->count; event++)
         remarks[event] = remark_on(result, event);
@@ -231,17 +316,18 @@ static void print_interval(struct stat_printer *printer, const struct stat_resul
 {
     AUTO_FREE char *time = text_format("%.3f", (double)end / SECOND);
 
-    print_table(printer, result, time);
+    print_tables(printer, result, time);
 }
 
 static void print_summary(struct stat_printer *printer, const struct stat_result *result)
 {
-    print_table(printer, result, NULL);
+    print_tables(printer, result, NULL);
     fprintf(printer->out, "\n%.3f s elapsed", (double)result->length / SECOND);
     if (result->run_count)
         fprintf(printer->out, ", the mean of %zu runs with a standard deviation of %.1f%%",
                 result->run_count, 100 * result->length_spread);
     putc('\n', printer->out);
+    print_unlisted(printer->out, result);
     print_scaling(printer->out, result);
     print_remarks(printer->out, result);
     print_topdown_remark(printer->out, result->plan);

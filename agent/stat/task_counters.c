@@ -30,7 +30,7 @@ struct task_counters {
 
     bool is_attached;
     ARRAY(struct open_counter) counters;
-    struct event_count closed[PLAN_LIMIT]; /* the sum of the counters that are no longer open */
+    struct event_count *closed; /* the sum of the counters that are no longer open */
     struct accounting accounting;
 };
 
@@ -51,6 +51,7 @@ struct task_counters *task_counters_new(pid_t pid, const struct counter_plan *pl
 
     counters->selection = selection;
     counters->plan = plan;
+    counters->closed = allocate(plan->count, sizeof(*counters->closed));
     counters->owners = owners;
     counters->head = (struct member){pid, status.start};
     task_read_full_name(pid, status.name, counters->name);
@@ -92,6 +93,7 @@ void task_counters_free(struct task_counters *counters)
         map_remove(counters->owners, member->pid);
     ARRAY_RELEASE(&counters->members);
     accounting_release(&counters->accounting);
+    free(counters->closed);
     free(counters);
 }
 
@@ -286,7 +288,7 @@ void task_counters_read(struct task_counters *counters, struct counts_row *row)
     row->pid = counters->head.pid;
     row->has_ended = !exists || task_has_ended(&status);
     memcpy(row->name, counters->name, sizeof(row->name));
-    memcpy(row->readings, counters->closed, sizeof(row->readings));
+    memcpy(row->readings, counters->closed, counters->plan->count * sizeof(*row->readings));
     add_open_counters(counters, row->readings);
     for (size_t i = 0; i < counters->plan->count; i++)
         if (counters->plan->events[i].source == SOURCE_PROC)

@@ -12,6 +12,28 @@ static const struct sampler_operations *const ways[SAMPLER_NONE][2] = {
     [SAMPLER_PTRACE] = {&ptrace_sampler},
 };
 
+/* Each event but the main one is a sample type. */
+static void describe_other_events(struct sampler_control *control)
+{
+    Virtprof__Sampling *description = &control->description;
+    const event_list *events = &control->plan.events;
+
+    control->setting.types_before_events = description->n_other_types;
+    for (size_t i = 0; i < description->n_other_types; i++)
+        ARRAY_PUSH(&control->other_types, description->other_types[i]);
+    for (size_t i = 1; i < events->count; i++) {
+        Virtprof__SampleType *type = NEW(Virtprof__SampleType);
+
+        virtprof__sample_type__init(type);
+        type->event = events->items[i].name;
+        type->unit = VIRTPROF__UNIT__UNIT_EVENTS;
+        type->period = control->request.options.period ?: 1;
+        ARRAY_PUSH(&control->other_types, type);
+    }
+    description->other_types = control->other_types.items;
+    description->n_other_types = control->other_types.count;
+}
+
 bool sampler_control_open(struct sampler_control *control, const pid_list *first_targets,
                           struct error *error)
 {
@@ -40,6 +62,7 @@ bool sampler_control_open(struct sampler_control *control, const pid_list *first
     control->description.off_cpu = control->request.options.off_cpu;
     if (exits)
         domain_describe_exits(&control->description);
+    describe_other_events(control);
     return true;
 }
 

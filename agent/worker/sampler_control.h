@@ -13,6 +13,7 @@ struct sampler_control {
     struct sampler *sampler;
     struct sampler_plan next_plan; /* as the sampler has it, and without `weight_factor` */
     Virtprof__Sampling description;
+    ARRAY(Virtprof__SampleType *) other_types; /* of that */
     double weight_factor; /* for cycles: the clock speed of the trial, over the present one */
 };
 

@@ -53,6 +53,7 @@ struct command *command_whole(const struct command *command)
     whole->examples = join(base->examples, "\n", command->examples);
     if (command->base) {
         whole->summary = base->summary;
+        whole->hints = base->hints;
         whole->operands = base->operands;
         whole->settings_size = base_settings_offset(command) + base->settings_size;
     }
@@ -113,9 +114,38 @@ int command_fail(const struct error *error)
     return shown.is_usage ? EXIT_USAGE : EXIT_FAILED;
 }
 
+/* NULL if there is none. */
+static const char *find_hint(const struct usage_hint *hints, const char *word)
+{
+    AUTO_FREE char *wanted = text_format(" %s ", word);
+
+    for (; hints && hints->words; hints++) {
+        AUTO_FREE char *words = text_format(" %s ", hints->words);
+
+        if (strstr(words, wanted))
+            break;
+    }
+    return hints ? hints->advice : NULL;
+}
+
+static int refuse_options(const struct command *command, const struct arguments *arguments,
+                          struct error *error)
+{
+    const char *hint = arguments->at_fault ? find_hint(command->hints, arguments->at_fault) : NULL;
+    AUTO_FREE char *usual = text_copy(arguments->is_unknown ? "" : error->remedy);
+
+    if (hint)
+        error_remedy(error, "%s%s%s", usual, *usual ? "\n" : "", hint);
+    return command_fail(error);
+}
+
 static const struct command *find_command(const char *name, struct error *error)
 {
+    const char *hint = find_hint(this_program->hints, name);
+
     error_usage(error, "unknown command '%s'", name);
+    if (hint)
+        error_remedy(error, "%s", hint);
     for (const struct command *const *command = this_program->commands; *command; command++) {
         if (text_equal((*command)->name, name))
             return *command;
@@ -141,13 +171,19 @@ static int run_command(const char *name, char **words, bool wants_help)
     if (whole->base)
         arguments.base_settings = (char *)this_settings + base_settings_offset(this_command);
     if (!options_parse(whole->groups, whole->operands, this_settings, &arguments, &error))
-        status = command_fail(&error);
+        status = refuse_options(whole, &arguments, &error);
     else if (arguments.wants_help)
         print_help(whole);
     else
         status = this_command->run(this_settings, &arguments);
     arguments_release(&arguments);
     return status;
+}
+
+int command_run(const char *name, char **words)
+{
+    free(this_settings);
+    return run_command(name, words, false);
 }
 
 static int dispatch(char **words)

@@ -12,6 +12,12 @@ enum exit_status {
     EXIT_NOT_MET = 3,
 };
 
+/* What to type in place of another tool's option or command. A table ends with NULL `words`. */
+struct usage_hint {
+    const char *words;  /* with spaces between them */
+    const char *advice; /* in the last row: for any other word, or NULL */
+};
+
 struct command {
     const char *name;
     const char *summary;     /* one line, for the list of commands; NULL keeps it off that list */
@@ -19,6 +25,7 @@ struct command {
     const char *description; /* lines of up to 80 columns */
     const char *examples;    /* lines; in one that starts with "$ ", that stands for the program */
     const struct option_group *groups;
+    const struct usage_hint *hints; /* for options that are refused; or NULL */
     enum operands operands;
     size_t settings_size;
     /* Returns the exit status. */
@@ -26,7 +33,7 @@ struct command {
 
     /*
      * If set, this command adds to another: its usage, description, examples and groups follow the
-     * base's, whose summary and operands it has. The base's options fill `base_settings`.
+     * base's, whose summary, hints and operands it has. The base's options fill `base_settings`.
      */
     const struct command *base;
 };
@@ -40,9 +47,13 @@ struct program {
     const char *name;
     const char *summary;
     const struct command *const *commands; /* ends with NULL */
+    const struct usage_hint *hints;        /* for commands that it lacks; or NULL */
 };
 
 int program_main(const struct program *program, char **argv);
+
+/* Runs another command in place of this one, whose settings it frees. `words` end with NULL. */
+int command_run(const char *name, char **words);
 
 /* Prints the error and returns the exit status that goes with it. */
 int command_fail(const struct error *error);

@@ -69,6 +69,18 @@ struct number_text format_share(double share)
     return number;
 }
 
+struct number_text format_progress(int64_t elapsed, int64_t duration)
+{
+    struct number_text number;
+
+    if (duration)
+        snprintf(number.text, sizeof(number.text), "%" PRId64 " of %" PRId64 " s",
+                 MIN(elapsed, duration) / SECOND, howmany(duration, SECOND));
+    else
+        snprintf(number.text, sizeof(number.text), "%" PRId64 " s", elapsed / SECOND);
+    return number;
+}
+
 struct number_text format_bar(double share)
 {
     static const char *const eighths[] = {"", "▏", "▎", "▍", "▌", "▋", "▊", "▉", "█"};

@@ -24,6 +24,8 @@ struct number_text format_decimal(double number, int decimals);
 struct number_text format_duration(uint64_t nanoseconds);
 /* "12.3%". Only none is "0.0%", and only all is "100.0%". */
 struct number_text format_share(double share);
+/* "12 s", or with a duration that is not 0, "12 of 60 s". */
+struct number_text format_progress(int64_t elapsed, int64_t duration);
 /* Blocks that fill that share of `BAR_WIDTH` columns, in UTF-8. */
 struct number_text format_bar(double share);
 

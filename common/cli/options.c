@@ -40,6 +40,13 @@ static struct match look_up(const struct parser *parser, const char *spelling)
     return (struct match){0};
 }
 
+static bool blame(const struct parser *parser, const char *spelling, bool is_unknown)
+{
+    parser->arguments->at_fault = text_copy(spelling);
+    parser->arguments->is_unknown = is_unknown;
+    return false;
+}
+
 static bool refuse_unknown(const struct parser *parser, const char *spelling)
 {
     const char *name = spelling + strspn(spelling, "-");
@@ -188,8 +195,10 @@ static bool parse_long(struct parser *parser, const char *word)
     AUTO_FREE char *spelling = duplicate(word, size);
     struct match match = look_up(parser, spelling);
 
-    return match.spec ? parse_values(parser, match, spelling, word[size] ? word + size + 1 : NULL)
-                      : refuse_unknown(parser, spelling);
+    if (!match.spec)
+        return refuse_unknown(parser, spelling) || blame(parser, spelling, true);
+    return parse_values(parser, match, spelling, word[size] ? word + size + 1 : NULL) ||
+           blame(parser, spelling, false);
 }
 
 /* "-a", "-d5", "-d=5" or "-ad 5". */
@@ -204,9 +213,10 @@ static bool parse_short(struct parser *parser, const char *word)
         struct match match = look_up(parser, spelling);
 
         if (!match.spec)
-            return refuse_unknown(parser, as_long + 1);
+            return refuse_unknown(parser, as_long + 1) || blame(parser, spelling, true);
         if (match.spec->value || *rest == '=')
-            return parse_values(parser, match, spelling, *rest ? rest + (*rest == '=') : NULL);
+            return parse_values(parser, match, spelling, *rest ? rest + (*rest == '=') : NULL) ||
+                   blame(parser, spelling, false);
         if (!parse_values(parser, match, spelling, NULL))
             return false;
     }
@@ -260,6 +270,7 @@ void arguments_release(struct arguments *arguments)
         free(*copy);
     ARRAY_RELEASE(&arguments->copies);
     ARRAY_RELEASE(&arguments->given);
+    free(arguments->at_fault);
     free(arguments->operands);
 }
 
@@ -289,6 +300,11 @@ void options_print(const struct option_group *groups, FILE *out)
         for (const struct option_spec *spec = group->options; spec->name; spec++)
             print_option(spec, out);
     }
+}
+
+bool option_ignored(UNUSED void *field, UNUSED const char *text, UNUSED struct error *error)
+{
+    return true;
 }
 
 bool option_flag(void *field, UNUSED const char *text, UNUSED struct error *error)

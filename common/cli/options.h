@@ -54,6 +54,8 @@ struct arguments {
     size_t operand_count;
     given_options given;  /* in the order typed, for passing on to another program */
     ARRAY(char *) copies; /* values that are not as typed, which the settings point to */
+    char *at_fault;       /* after a failure: the option, as "-x" or "--name"; or NULL */
+    bool is_unknown;      /* that one */
     bool wants_help;
     void *base_settings; /* of a command that has a base */
 };
@@ -68,6 +70,7 @@ bool option_apply(const struct option_spec *spec, void *field, const char *value
                   given_options *given, struct error *error);
 void options_print(const struct option_group *groups, FILE *out);
 
+option_parser option_ignored;            /* has no field */
 option_parser option_flag;               /* bool */
 option_parser option_text;               /* const char * */
 option_parser option_texts;              /* string_list, for a repeatable option */

@@ -2,6 +2,8 @@
 #include "agent/commands/commands.h"
 #include "agent/commands/ptrace_command.h"
 #include "agent/commands/shared_options.h"
+#include "common/cli/number_format.h"
+#include "common/clock.h"
 #include "common/log.h"
 #include "host/commands/commands.h"
 #include "host/commands/domain_targets.h"
@@ -11,6 +13,8 @@
 #include "host/state/state_dir.h"
 #include "proto/recording.h"
 
+#include <inttypes.h>
+
 struct host_record_settings {
     struct remote_settings remote;
     struct guest_settings guest;
@@ -19,6 +23,8 @@ struct host_record_settings {
 
 struct download {
     struct recording_writer *writer;
+    const struct record_settings *settings;
+    int64_t began;        /* when the first bytes came, which are of the first second */
     size_t preamble_left; /* the writer makes its own */
 };
 
@@ -28,6 +34,14 @@ static bool take_recording(void *context, const void *bytes, size_t size, struct
     size_t skipped = MIN(size, download->preamble_left);
 
     download->preamble_left -= skipped;
+    download->began = download->began ?: clock_monotonic() - SECOND;
+    if (!download->settings->is_quiet)
+        log_status(
+            "%s, %" PRIu64 " KiB; Ctrl-C to finish",
+            format_progress(clock_monotonic() - download->began,
+                            download->settings->repeat > 1 ? 0 : download->settings->agent.duration)
+                .text,
+            howmany(recording_size(download->writer) + size, KIB));
     return size == skipped ||
            recording_write_frames(download->writer, (const char *)bytes + skipped, size - skipped,
                                   error);
@@ -38,7 +52,7 @@ static int record_over_ssh(const struct remote_settings *remote, const struct ar
     const struct record_settings *settings = arguments->base_settings;
     struct error error;
     AUTO(recording_writer) struct recording_writer *writer = record_open_output(settings, &error);
-    struct download download = {writer, PREAMBLE_SIZE};
+    struct download download = {writer, settings, .preamble_left = PREAMBLE_SIZE};
     AUTO_FREE char *with_ptrace = ptrace_command(record_command.name, arguments);
     struct remote_job job = {record_command.name,
                              arguments,
@@ -50,7 +64,11 @@ static int record_over_ssh(const struct remote_settings *remote, const struct ar
 
     if (!writer)
         return command_fail(&error);
-    if (!remote_run(remote, &job, &status, &error)) {
+
+    bool is_done = remote_run(remote, &job, &status, &error);
+
+    log_status_clear();
+    if (!is_done) {
         if (recording_size(writer) > 0 && !*error.remedy)
             error_remedy(&error, "what was recorded until then is in %s",
                          settings->output ?: RECORDING_DEFAULT_PATH);

@@ -3,7 +3,7 @@
 #include "agent/commands/record.h"
 #include "agent/commands/shared_options.h"
 #include "agent/uplink/record_request.h"
-#include "common/clock.h"
+#include "common/cli/number_format.h"
 #include "common/log.h"
 #include "common/signals.h"
 #include "common/text.h"
@@ -14,6 +14,7 @@
 #include <inttypes.h>
 
 struct guest_download {
+    int64_t duration; /* or 0 */
     const char *guest;
     struct recording_writer *writer;
     uint64_t samples, elapsed;
@@ -37,8 +38,9 @@ static bool take_batch(void *context, Virtprof__Batch *batch, struct error *erro
         batch->machine->hostname = (char *)download->guest;
     download->samples += batch_sample_count(batch);
     download->elapsed += batch->duration_ns;
-    log_status("%" PRIu64 " s, %" PRIu64 " samples from %s; Ctrl-C to finish",
-               download->elapsed / SECOND, download->samples, download->guest);
+    log_status("%s, %" PRIu64 " samples from %s; Ctrl-C to finish",
+               format_progress((int64_t)download->elapsed, download->duration).text,
+               download->samples, download->guest);
     return recording_write_batch(download->writer, batch, error);
 }
 
@@ -46,7 +48,8 @@ static bool download_recording(const struct guest_settings *guest, const Virtpro
                                struct recording_writer *writer, struct error *error)
 {
     AUTO_CLOSE int stop = signals_catch();
-    struct guest_download download = {.guest = guest->name, .writer = writer};
+    struct guest_download download = {
+        .guest = guest->name, .writer = writer, .duration = (int64_t)order->duration_ns};
     struct control_sink sink = {take_batch, &download, stop};
     bool is_done = control_record(state_location(guest->state, guest->store), guest->name,
                                   VIRTPROF__QUESTION__QUESTION_RECORD, order, &sink, error);
@@ -65,7 +68,10 @@ static bool record(const struct guest_settings *guest, const struct arguments *a
 {
     struct record_settings *settings = arguments->base_settings;
 
-    if (arguments->operand_count) {
+    if (!targets_finish(&settings->agent.targets, arguments, true, &settings->agent.duration,
+                        error))
+        return false;
+    if (settings->agent.targets.command) {
         error_usage(error, "a host cannot make a guest's agent run a command");
         return error_remedy(error, "name running processes, or use --ssh in place of --guest");
     }
@@ -75,8 +81,6 @@ static bool record(const struct guest_settings *guest, const struct arguments *a
         return error_usage(
             error,
             "--guest-kallsyms goes with --domain, which records on the host, and not with --guest");
-    if (!targets_finish(&settings->agent.targets, arguments, true, error))
-        return false;
 
     AUTO(recording_writer) struct recording_writer *writer = record_open_output(settings, error);
     Virtprof__Order *order = record_request_make(&settings->agent);

@@ -183,7 +183,8 @@ static int run_top(void *context, const struct arguments *arguments)
     int status = EXIT_DONE;
 
     settings->agent.ptrace_command = ptrace_command(top_command.name, arguments);
-    if (!targets_finish(&settings->agent.targets, arguments, false, &error) ||
+    if (!targets_finish(&settings->agent.targets, arguments, false, &settings->schedule.duration,
+                        &error) ||
         !check_source(settings, &error) || !parse_key(settings, &key, &error) ||
         !settle_times(settings, &error))
         return command_fail(&error);

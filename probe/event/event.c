@@ -3,7 +3,9 @@
 #include "common/buffer.h"
 #include "common/text.h"
 #include "probe/event/libpfm.h"
+#include "probe/event/tracefs.h"
 
+#include <ctype.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -50,6 +52,8 @@ static bool suggest(const char *wrong, struct error *error)
     generic_events_visit(consider, &found);
     if (found.count == 0)
         libpfm_visit(consider, &found);
+    if (found.count == 0)
+        tracefs_visit(consider, &found);
     for (size_t i = 0; i < found.count; i++) {
         bool is_last = i + 1 == found.count;
         const char *before = is_last ? " or " : ", ";
@@ -57,7 +61,7 @@ static bool suggest(const char *wrong, struct error *error)
         buffer_printf(&question, "%s%s%s", i == 0 ? "did you mean " : before, found.nearest[i].name,
                       is_last ? "?\n" : "");
     }
-    return error_remedy(error, "%s`virtprof probe --events` lists the events that count here",
+    return error_remedy(error, "%s`virtprof list` lists the events that count here",
                         buffer_text(&question));
 }
 
@@ -91,6 +95,7 @@ static bool parse_with_library(const char *name, struct event *event, struct err
 
         *event = (struct event){
             .is_hardware = is_hardware,
+            .is_tracepoint = attr.type == PERF_TYPE_TRACEPOINT,
             .is_kernel_only = attr.type == PERF_TYPE_TRACEPOINT,
             .is_rare = true,
             .is_of_one_pmu = attr.type >= PERF_TYPE_RAW,
@@ -157,5 +162,70 @@ bool event_parse(const char *name, struct event *event, struct error *error)
         return refuse(name, stem, error);
     apply_modifiers(modifiers, &event->attr);
     snprintf(event->name, sizeof(event->name), "%s", name);
+    return true;
+}
+
+/* The names of libpfm4 have colons too, but it takes them in any case, so it is asked first. */
+static bool names_tracepoints(const char *stem)
+{
+    AUTO_FREE char *subsystem = duplicate(stem, strcspn(stem, ":"));
+    struct event event;
+
+    if (!strchr(stem, ':') || strstr(stem, "::") || isupper((unsigned char)*stem) ||
+        generic_events_find(subsystem, &event))
+        return false;
+    return !parse_with_library(stem, &event, &(struct error){0}) || event.is_tracepoint;
+}
+
+static bool find_events(const char *name, event_list *found, struct error *error)
+{
+    AUTO_FREE char *stem = text_copy(name);
+    const char *modifiers = cut_modifiers(stem);
+    struct event event;
+
+    if (strlen(name) >= sizeof(event.name) || !names_tracepoints(stem)) {
+        if (!event_parse(name, &event, error))
+            return false;
+        ARRAY_PUSH(found, event);
+        return true;
+    }
+    if (!tracefs_find(name, found, error))
+        return error_prefix(error, "cannot look up the tracepoint %s", name);
+    if (found->count)
+        return true;
+    error_usage(error, "no tracepoint of this kernel matches '%s'", name);
+    return *modifiers
+               ? error_remedy(error, "a tracepoint takes no modifier: leave out :%s", modifiers)
+               : suggest(name, error);
+}
+
+static bool has_event(const event_list *events, const struct event *wanted)
+{
+    ARRAY_EACH (event, events)
+        if (text_equal(event->name, wanted->name))
+            return true;
+    return false;
+}
+
+bool event_list_parse(const char *list, event_list *events, struct error *error)
+{
+    AUTO_FREE char *copy = text_copy(list);
+    size_t names = 0;
+
+    for (char *rest = copy; rest;) {
+        AUTO(array) event_list found = {0};
+
+        if (!find_events(text_trim(strsep(&rest, ",")), &found, error))
+            return false;
+        ARRAY_EACH (event, &found)
+            if (!has_event(events, event))
+                ARRAY_PUSH(events, *event);
+        if (MAX(events->count, ++names) > EVENT_LIMIT) {
+            error_usage(error, "a run takes at most %d events, and these are %zu or more",
+                        EVENT_LIMIT, MAX(events->count, names));
+            return error_remedy(error,
+                                "narrow the patterns; `virtprof list PATTERN` shows their events");
+        }
+    }
     return true;
 }

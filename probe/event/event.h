@@ -6,10 +6,12 @@
 
 #include <linux/perf_event.h>
 
+#define EVENT_LIMIT 1000 /* in one run */
+
 struct event {
     char name[128];
     struct perf_event_attr attr; /* type, config and what the name's modifiers exclude */
-    bool is_hardware;
+    bool is_hardware, is_tracepoint;
     bool is_clock;       /* counts nanoseconds: cpu-clock or task-clock */
     bool is_cycles;      /* counts the core's cycles */
     bool is_kernel_only; /* never happens in user mode, so excluding the kernel leaves zero */
@@ -21,6 +23,11 @@ typedef ARRAY(struct event) event_list;
 
 /* Takes perf's common names, and whatever libpfm4 knows. A wrong name gets suggestions. */
 bool event_parse(const char *name, struct event *event, struct error *error);
+/*
+ * Appends those of a list with commas that `events` lacks. Beside those names, it takes
+ * tracepoints, as SUBSYSTEM:NAME with shell patterns.
+ */
+bool event_list_parse(const char *list, event_list *events, struct error *error);
 
 /*
  * Gives the attributes that select the event on one CPU, since a hybrid processor has a PMU for

@@ -244,6 +244,6 @@ char *empty_reason_explain(const struct view *view)
         return text_format("the processes ran for only %s; record for longer, or with a higher -F",
                            format_duration(profile->counted_time).text);
     return text_copy(profile->counted_event
-                         ? "the event did not happen often enough; record with a smaller -c"
+                         ? "the event did not happen while a target ran, or too seldom for the -c"
                          : "the processes were idle; 'record --off-cpu' shows where they wait");
 }

@@ -46,6 +46,18 @@ static json_t *guest_of(const struct overview_guest *guest)
     return object;
 }
 
+static json_t *event_totals_of(const struct profile *profile)
+{
+    json_t *totals = json_array();
+
+    ARRAY_EACH (event, &profile->events)
+        json_array_append_new(totals, json_pack("{so so so}", "event", records_text(event->name),
+                                                "samples", records_number(event->total.count),
+                                                event->is_time ? "used_ns" : "events",
+                                                records_number(event->total.weight)));
+    return totals;
+}
+
 static json_t *method_of(const struct overview_method *method)
 {
     json_t *object = json_object();
@@ -193,6 +205,8 @@ json_t *json_summary(const struct view *view, const struct overview *overview)
     json_object_set_new(summary, "findings", findings);
     json_object_set_new(summary, "guests", guests);
     json_object_set_new(summary, "samplings", methods);
+    if (view->profile->events.count > 1)
+        json_object_set_new(summary, "event_totals", event_totals_of(view->profile));
     json_object_set_new(summary, "notes", notes);
     json_object_set_new(summary, "notes_left_out",
                         records_number(view->profile->notes_turned_away));

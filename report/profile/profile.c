@@ -66,6 +66,7 @@ void profile_free(struct profile *profile)
     unsampled_free(profile->unsampled);
     free(profile->guests.items);
     free(profile->samplings.items);
+    free(profile->events.items);
     free(profile->runs.items);
     free(profile->processes.items);
     free(profile->threads.items);
@@ -129,6 +130,8 @@ uint32_t profile_add_sampling(struct profile *profile, struct profile_sampling s
     uint32_t number;
 
     sampling.period = MAX(sampling.period, 1);
+    if (sampling.counts_events && sampling.event)
+        sampling.event = filter_event_group(profile->filter, sampling.event);
     sampling.others =
         profile_keep(profile, sampling.others, sampling.other_count * sizeof(*sampling.others));
     if (!IS_NEW(profile, SAMPLINGS, &number, adopt(profile, &sampling.sampler),

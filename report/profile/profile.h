@@ -237,6 +237,13 @@ struct profile_total {
     uint64_t weight, count;
 };
 
+/* The used samples of one event, or of all that weigh CPU time. */
+struct profile_event {
+    const char *name;
+    bool is_time;
+    struct profile_total total;
+};
+
 struct profile {
     const struct profile_filter *filter;
     int64_t time_step;
@@ -293,8 +300,9 @@ struct profile {
     /* Set by profile_finish(). */
     struct profile_total totals[SAMPLE_KINDS];
     int64_t start, end;
-    bool left_out_host;        /* its samples of a guest whose agent was sampling too */
-    const char *counted_event; /* what used weights count, or NULL for nanoseconds */
+    bool left_out_host;                 /* its samples of a guest whose agent was sampling too */
+    const char *counted_event;          /* what used weights count, or NULL for nanoseconds */
+    ARRAY(struct profile_event) events; /* that one first, and then the others that have samples */
     /* See unsampled.h. The time is that of its rows, which are in no total. */
     double unsampled_share; /* or SHARE_UNKNOWN */
     uint64_t unsampled_time;
@@ -364,7 +372,7 @@ bool profile_check_size(const struct profile *profile, struct error *error);
 
 /*
  * Ends the loading. Unlike events are never added up: if there are several, this keeps CPU time,
- * or else the event with the most samples, and adds a note that says how to see the others.
+ * or else the event that happened most, and adds a note that says how to see the others.
  */
 void profile_finish(struct profile *profile);
 

@@ -15,7 +15,7 @@
 /* All the samplings whose weights can be added up. */
 struct event_group {
     const struct profile_sampling *first;
-    uint64_t sample_count;
+    uint64_t sample_count, weight;
 };
 
 static const char *counted_event(const struct profile_sampling *sampling)
@@ -30,16 +30,19 @@ static int by_preference(const void *one, const void *other)
 
     order = order ?: COMPARE(a->first->counts_events, b->first->counts_events);
     order = order ?: COMPARE(a->first->is_secondary, b->first->is_secondary);
-    order = order ?: COMPARE(b->sample_count, a->sample_count);
+    order = order ?: COMPARE(b->weight, a->weight);
     return order ?: strcmp(a->first->event, b->first->event);
 }
 
-static void note_left_out(struct profile *profile, const struct event_group *measure)
+static void note_left_out(struct profile *profile)
 {
+    const struct profile_event *next = &profile->events.items[1];
+    size_t more = profile->events.count - 2;
+    AUTO_FREE char *rest = more ? text_format(", and those of %zu more", more) : text_copy("");
     AUTO_FREE char *text = text_format(
-        "left out %" PRIu64 " samples of %s, which cannot be added to %s; see them with --event %s",
-        measure->sample_count, measure->first->event, profile->counted_event ?: "CPU time",
-        measure->first->event);
+        "left out %" PRIu64
+        " samples of %s%s, which cannot be added to %s; see them with --event %s",
+        next->total.count, next->name, rest, profile->counted_event ?: "CPU time", next->name);
 
     profile_add_note(profile, "", 0, text);
 }
@@ -64,12 +67,24 @@ static void choose_measure(struct profile *profile)
     }
     if (!count)
         return;
+    ARRAY_EACH (sample, &profile->samples) {
+        const char *event = counted_event(&profile->samplings.items[sample->sampling]);
+        struct event_group *measure = count > 1 ? map_get(&by_event, (uintptr_t)event) : measures;
+
+        if (measure && sample->kind == SAMPLE_USED)
+            measure->weight += sample->weight;
+    }
     array_sort(measures, count, sizeof(*measures), by_preference);
     profile->counted_event = counted_event(measures[0].first);
     ARRAY_EACH (sampling, &profile->samplings)
         sampling->is_left_out = counted_event(sampling) != profile->counted_event;
-    for (size_t i = 1; i < count && measures[i].sample_count; i++)
-        note_left_out(profile, &measures[i]);
+    for (size_t i = 0; i < count && measures[i].sample_count; i++)
+        ARRAY_PUSH(&profile->events,
+                   (struct profile_event){measures[i].first->event,
+                                          !measures[i].first->counts_events,
+                                          {measures[i].weight, measures[i].sample_count}});
+    if (profile->events.count > 1)
+        note_left_out(profile);
 }
 
 /* The guests of some spans, as a set of their names. */

@@ -46,7 +46,8 @@ const struct option_spec filter_options[] = {
      "mark where a stack's first guessed step is", NULL},
     {"exits", 0, NULL, option_flag, FIELD(wants_exits),
      "the VM exits of domains, in place of CPU time", NULL},
-    {"event", 'e', "PATTERN", option_texts, FIELD(events), "samples of this event", NULL},
+    {"event", 'e', "PATTERN", option_texts, FIELD(events),
+     "samples of this event, or the sum of a subsystem's tracepoints, such as 'syscalls:*'", NULL},
     {"since", 0, "WHEN", option_text, FIELD(since_text),
      "from 10m (ago), 14:30, 2025-03-01T14:30Z, or +2s into a recording", NULL},
     {"until", 0, "WHEN", option_text, FIELD(until_text), "up to this time", NULL},
@@ -145,6 +146,14 @@ static bool takes_label(const struct profile_filter *filter, const struct label 
             return true;
     }
     return false;
+}
+
+const char *filter_event_group(const struct profile_filter *filter, const char *event)
+{
+    ARRAY_EACH (pattern, &filter->events)
+        if ((*pattern)[strcspn(*pattern, ":*?[")] == ':' && text_matches(*pattern, event))
+            return *pattern;
+    return event;
 }
 
 bool filter_takes_labels(const struct profile_filter *filter, const struct label *labels,

@@ -52,6 +52,8 @@ bool filter_is_relative(const struct profile_filter *filter);
 
 /* An empty list matches anything. A name also matches itself, so "[kernel]" needs no escapes. */
 bool filter_matches(const string_list *patterns, const char *name);
+/* The pattern, if one such as 'syscalls:*' asks for the sum of its tracepoints; or else `event`. */
+const char *filter_event_group(const struct profile_filter *filter, const char *event);
 bool filter_takes_labels(const struct profile_filter *filter, const struct label *labels,
                          size_t count);
 bool filter_takes_pid(const struct profile_filter *filter, uint32_t pid);

@@ -55,6 +55,8 @@ struct basis;
 void print_call_tree(const struct printing *printing, const struct basis *basis);
 void print_waits(const struct printing *printing, const struct aggregate *aggregate);
 void print_exits(const struct printing *printing);
+/* The total of each event, if the profile has several. */
+void print_events(const struct printing *printing);
 /* How each domain's time divides, if the view has any. */
 void print_domains(const struct printing *printing);
 void print_comparison(const struct printing *printing);

@@ -252,6 +252,8 @@ void write_text(const struct view *view, FILE *out)
     if (overview.why_empty && !shows_host(&printing))
         return;
     putc('\n', out);
+    if (view->time == VIEW_ON_CPU && !view->base)
+        print_events(&printing);
     if (view->base)
         print_comparison(&printing);
     else if (view->shape != SHAPE_TABLE)

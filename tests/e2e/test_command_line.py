@@ -56,7 +56,7 @@ def test_short_options_can_be_joined():
 
 
 @pytest.mark.parametrize("line", [
-    "record -e cpu-clock -e page-faults -- true", "record -o a -o b -- true",
+    "record -F 99 -F 999 -- true", "record -o a -o b -- true",
     "report --store a --store b", "report --callers a --callers b",
     "import web.vprof --store a --store b", "token --store . --revoke a --revoke b",
     "collect --store a --listen unix:in --retain 14d --retain 1h",

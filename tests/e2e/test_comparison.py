@@ -159,7 +159,7 @@ def test_a_range_that_cuts_no_run_or_a_run_of_something_else_changes_nothing():
 
 def test_a_run_that_failed_is_no_repeat():
     script = "echo >>runs; $0 0.1; [ $(wc -l <runs) != 3 ]"
-    virtprof("record", "-r", 3, "-o", "it", "--", "sh", "-c", script, workload("shares.c"),
+    virtprof("record", "--repeat", 3, "-o", "it", "--", "sh", "-c", script, workload("shares.c"),
              status=1)
     assert "failed" in virtprof("report", "it", "--base=it", "--fail-above=10", status=1).stderr
 

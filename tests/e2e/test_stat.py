@@ -165,7 +165,7 @@ def test_topdown_without_counters_says_what_is_missing():
 @pytest.mark.parametrize("typed, advice", [
     ("cyclse", "did you mean cycles?"), ("page-fault", "did you mean page-faults"),
     ("task-clock,instructons", "did you mean instructions?"), ("cycles:x", ":u for user mode"),
-    ("zzzzzzzzzzzz", "probe --events"), ("cycles,", "1 to 127 characters")])
+    ("zzzzzzzzzzzz", "virtprof list"), ("cycles,", "1 to 127 characters")])
 def test_a_wrong_event_gets_advice_and_runs_nothing(scratch, typed, advice):
     assert advice in virtprof("stat", "-e", typed, "--", "touch", "ran", status=2).stderr
     assert not (scratch / "ran").exists()

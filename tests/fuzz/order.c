@@ -7,11 +7,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 {
     Virtprof__Order *order = virtprof__order__unpack(NULL, size, bytes);
     struct agent_options options = {0};
+    AUTO(array) event_list events = {0};
     struct error error;
 
     if (order && record_request_parse(order, &options, &error)) {
         require(!options.targets.command);
-        sampler_plan_check(&options.sampling, &error);
+        sampler_plan_check(&options.sampling, &events, &error);
     }
     record_request_release(&options);
     virtprof__order__free_unpacked(order, NULL);

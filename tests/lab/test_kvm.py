@@ -213,10 +213,7 @@ def test_what_is_missing_is_named_with_its_remedy(host, web, x86_guest):
 
     assert "virsh list" in refusal(host, "--domain nobody")
     assert "as root" in refusal(host, "--exits -- true", user=True)
-    assert "mount -t tracefs" in refusal(x86_guest, "--exits --all")
-    assert "modprobe kvm_intel" in refusal(
-        x86_guest, "--exits --all",
-        "unshare -m sh -c 'mount -t tracefs none /sys/kernel/tracing; exec \"$@\"' -")
+    assert "modprobe kvm_intel" in refusal(x86_guest, "--exits --all")
     host.run("sed 's/^[0-9a-f]*/0/' /proc/kallsyms | head -n 3000 >zeros")
     assert "as root" in refusal(host, "--domain web-1 --guest-kallsyms zeros")
 

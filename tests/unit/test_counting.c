@@ -45,6 +45,7 @@ static struct counter_plan *plan_of(const char *first, const char *second)
 {
     struct counter_plan *plan = NEW(struct counter_plan);
 
+    plan->events = allocate(2, sizeof(*plan->events));
     plan->events[0] = (struct planned_event){.event = parsed(first), .source = SOURCE_PERF};
     plan->events[1] = (struct planned_event){.event = parsed(second), .source = SOURCE_PERF};
     plan->count = 2;
@@ -56,8 +57,8 @@ static struct stat_result stat_result_of(const struct counter_plan *plan, struct
 {
     struct stat_result result;
 
-    stat_result_make(plan, &(struct counts){0}, &(struct counts){{rows, count, count}, SECOND},
-                     &result);
+    stat_result_make(plan, &(struct counts){0},
+                     &(struct counts){{rows, count, count}, .time = SECOND}, &result);
     return result;
 }
 
@@ -65,8 +66,8 @@ static void test_multiplexed_counts_are_scaled_before_ratios_and_totals(UNUSED v
 {
     AUTO(counter_plan) struct counter_plan *plan = plan_of("cycles", "instructions");
     struct counts_row rows[] = {
-        {.pid = 1, .readings = {{100, 80, 80}, {100, 80, 80}}},
-        {.pid = 2, .readings = {{500, 80, 40}, {500, 80, 20}}},
+        {.pid = 1, .readings = (struct event_count[]){{100, 80, 80}, {100, 80, 80}}},
+        {.pid = 2, .readings = (struct event_count[]){{500, 80, 40}, {500, 80, 20}}},
     };
     AUTO(stat_result) struct stat_result result = stat_result_of(plan, rows, LENGTH(rows));
     const struct stat_result_row *busiest = &result.rows.items[0];
@@ -80,7 +81,9 @@ static void test_multiplexed_counts_are_scaled_before_ratios_and_totals(UNUSED v
 static void test_an_event_that_never_got_a_turn_is_unknown_but_idleness_is_zero(UNUSED void **state)
 {
     AUTO(counter_plan) struct counter_plan *plan = plan_of("cycles", "instructions");
-    struct counts_row rows[] = {{.pid = 1, .readings = {{9, 80, 80}, {0, 80, 0}}}, {.pid = 2}};
+    struct counts_row rows[] = {
+        {.pid = 1, .readings = (struct event_count[]){{9, 80, 80}, {0, 80, 0}}},
+        {.pid = 2, .readings = (struct event_count[2]){{0}}}};
     AUTO(stat_result) struct stat_result result = stat_result_of(plan, rows, LENGTH(rows));
 
     assert_true(isnan(result.rows.items[0].counts[1].value));
@@ -91,7 +94,8 @@ static void test_an_event_that_never_got_a_turn_is_unknown_but_idleness_is_zero(
 static void test_counts_of_different_modes_make_no_ratio(UNUSED void **state)
 {
     AUTO(counter_plan) struct counter_plan *plan = plan_of("cycles", "instructions:u");
-    struct counts_row row = {.pid = 1, .readings = {{100, 80, 80}, {100, 80, 80}}};
+    struct counts_row row = {.pid = 1,
+                             .readings = (struct event_count[]){{100, 80, 80}, {100, 80, 80}}};
     AUTO(stat_result) struct stat_result result = stat_result_of(plan, &row, 1);
 
     assert_true(isnan(result.total.ratios[RATIO_IPC]));
