@@ -95,7 +95,7 @@ static const struct option_spec dump_options[] = {
     {"no-kernel", 0, NULL, option_flag, FIELD(filter.hides_kernel), "leave out the kernel's frames",
      NULL},
     {"native", 0, NULL, option_flag, FIELD(filter.keeps_runtime_frames),
-     "also show the functions of Java, Python or Node.js itself", NULL},
+     "also show the functions of a language's runtime itself", NULL},
     {0},
 };
 

@@ -26,7 +26,9 @@ const char *const wait_kind_names[WAIT_KINDS] = {
 };
 
 #define KERNEL "\\[kernel]`"
-#define NATIVE "!(*.py|*.js|*.java)`"
+#define NATIVE "!(*.py|*.js|*.java|*.php|*.rb|*.cs)`"
+#define RUBY "*.rb|*.ru|\\[ruby]|<internal:*>"
+#define THREADING "*`System.Threading."
 #define CONCURRENT "*`java.util.concurrent."
 
 /* The first that fits a frame counts. A frame that fits none is the program's own. */
@@ -59,6 +61,8 @@ static const struct frame_rule {
     {NATIVE "@(__*|_start|start_thread|clone?(3)|syscall|pthread_*|sem_*|fcntl?(64)|write|kill)",
      LIBRARY},
     {"@(libjvm.so|libjava.so|libnio.so|libjli.so|libpython*|python[23]*|node|libnode*)`*", LIBRARY},
+    {"@(libruby*|ruby*([0-9.])|php*([0-9.])|php-fpm*|libphp*|libcoreclr.so|libSystem.*)`*",
+     LIBRARY},
     {"@(libuv*|libevent*|libssl*|libcrypto*|libglib*|*.cpython-*)`*", LIBRARY},
     {"@(libgomp*|libomp*|libtbb*)`*", WAIT_QUEUE},
 
@@ -87,6 +91,17 @@ static const struct frame_rule {
     {"threading.py`?(*.)wait?(_for)", WAIT_CONDITION},
     {"@(threading|selectors|socket|ssl|subprocess|contextlib|base_events|events|runners).py`*",
      LIBRARY},
+
+    {"*`@(Thread::Mutex|Monitor)#@(lock|*enter|*synchronize)", WAIT_QUEUED_LOCK},
+    {"*`@(Thread::?(Sized)Queue#*|Thread#join|Thread#value)", WAIT_QUEUE},
+    {"*`@(Thread::Mutex#sleep|Thread::ConditionVariable#wait|Monitor#wait*)", WAIT_CONDITION},
+    {"\\[ruby]`Kernel[#.]sleep", WAIT_SLEEP},
+    {"@(\\[ruby]|<internal:*>|\\[php])`*", LIBRARY},
+
+    {THREADING "@(Monitor|Lock|ReaderWriterLockSlim).*Enter*", WAIT_QUEUED_LOCK},
+    {THREADING "@(LowLevelLifoSemaphore.*|*.GateThread.*|TimerQueue.*|Thread.Join*)", WAIT_QUEUE},
+    {THREADING "Thread.Sleep*", WAIT_SLEEP},
+    {"*`@(System|Interop).*", LIBRARY},
 };
 
 static const char *frame_text(struct profile *profile, const char *place, const char *name)
@@ -171,20 +186,24 @@ static const struct frame_rule *rule_for(struct map *known, const char *frame)
 /*
  * The languages' own locks leave no frame. Java code that waits on a condition without having
  * asked is at a monitor. Python's locks are semaphores, and its only condition is the GIL's.
+ * Every wait of Ruby's is on a condition, which is its GIL's unless a method says otherwise.
  */
-static enum wait_kind kind_in_language(const char *frame, enum wait_kind kind)
+static enum wait_kind kind_in_language(const char *frame, const struct frame_rule *rule,
+                                       enum wait_kind kind)
 {
     if (fits("@(*.java|*.kt|*.scala|\\[java])`*", frame))
         return kind == WAIT_CONDITION || kind == WAIT_FUTEX ? WAIT_QUEUED_LOCK : kind;
     if (fits("*.py`*", frame))
         return kind == WAIT_CONDITION ? WAIT_GIL : kind == WAIT_FUTEX ? WAIT_MUTEX : kind;
+    if (fits("@(" RUBY ")`*", frame) && (!rule || rule->kind == LIBRARY))
+        return kind == WAIT_CONDITION ? WAIT_GIL : kind;
     return kind;
 }
 
 /* A frame such as [garbage collection] is the runtime's own work. */
 static bool is_in_language(const char *frame)
 {
-    return fits("@(*.java|*.kt|*.scala|\\[java]|*.py)`[!\\[]*", frame);
+    return fits("@(*.java|*.kt|*.scala|\\[java]|*.py|" RUBY ")`[!\\[]*", frame);
 }
 
 /* Callers know better than their callees, but the kernel knows best of its own locks and disks. */
@@ -200,7 +219,7 @@ struct wait_site wait_site_of(struct profile *profile, struct map *known, const 
 
         if (!has_met_language && is_in_language(*frame)) {
             has_met_language = true;
-            site.kind = kind_in_language(*frame, site.kind);
+            site.kind = kind_in_language(*frame, rule, site.kind);
             is_settled |= site.kind == WAIT_GIL;
         }
         if (rule && rule->kind != LIBRARY && !is_settled)

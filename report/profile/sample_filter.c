@@ -41,7 +41,7 @@ const struct option_spec filter_options[] = {
     {"no-kernel", 0, NULL, option_flag, FIELD(hides_kernel),
      "charge time in the kernel to the function that entered it", NULL},
     {"native", 0, NULL, option_flag, FIELD(keeps_runtime_frames),
-     "also show the functions of Java, Python or Node.js itself", NULL},
+     "also show the functions of a language's runtime itself", NULL},
     {"guesses", 0, NULL, option_flag, FIELD(marks_guesses),
      "mark where a stack's first guessed step is", NULL},
     {"exits", 0, NULL, option_flag, FIELD(wants_exits),

@@ -5,12 +5,14 @@ import os
 import pathlib
 import re
 import shutil
+import signal
 
 import pytest
 
 from support import streams
-from support.profiles import report_stacks, share_in
+from support.profiles import report_json, report_stacks, share_in
 from support.programs import run
+from support.recordings import let_run
 from support.shop import (ALL, FILE, RATE, RUBY, assert_shop_is_named, for_each, record, stacks_of,
                           start_shop)
 from support.stack_cases import assert_calls
@@ -36,6 +38,16 @@ end
 Shop::Cart.check_out do
   puts caller_locations(0).map(&:lineno).reverse.to_json, "ready"; $stdout.flush; 1 while true
 end
+"""
+LOCKS = """mutex = Mutex.new
+def charge(mutex) = mutex.synchronize { sleep 0.01 }
+def idle = Queue.new.pop
+def work = (1 while true)
+idler = Thread.new { idle }
+Thread.pass until idler.stop?
+3.times { Thread.new { loop { charge(mutex) } } }
+2.times { Thread.new { work } }
+puts "ready"; $stdout.flush; sleep
 """
 
 
@@ -81,6 +93,20 @@ def test_forked_ruby_workers_are_named_from_their_first_sample(me, start, runtim
     stacks = report_stacks(FILE)
     assert_calls(stacks, "Object#forks ... Integer#times * Cart.price Shop.spin", least=0.9)
     assert share_in(stacks, "ruby_run_node") < 0.05
+
+
+@for_each(ALL, "ruby")
+def test_waits_for_a_mutex_and_the_gil_are_contention_of_the_programs_methods(me, start, runtime):
+    pathlib.Path("app.rb").write_text(LOCKS)
+    target = start(runtime.program, "app.rb")
+    target.wait_to_say("ready")
+    recorder = me.record("-p", target.pid, "--off-cpu")
+    let_run(0.6, target)
+    recorder.finish(signal.SIGINT)
+    rows = report_json(FILE, "--off-cpu", "--by", "waiter")["rows"]
+    assert {("Object#charge", "lock", True), ("Object#work", "GIL", True),
+            ("Object#idle", "queue", False)} <= {
+                (row["waiter"], row["kind"], row["contention"]) for row in rows}
 
 
 @for_each(ALL, "ruby")

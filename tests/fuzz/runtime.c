@@ -1,5 +1,5 @@
 /*
- * The readers of CPython, HotSpot and V8, on a real process's memory that lies to them. The input
+ * The runtimes' readers, on a real process's memory that lies to them. The input
  * picks one of the traces in $RUNTIME_TRACES, and says which reads give what in place of the truth.
  */
 #include "common/file.h"
