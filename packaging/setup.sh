@@ -100,6 +100,10 @@ services libjetty9-java              -
 services node-express                -
 services node-typescript             -
 services python3-numpy               python:numpy
+services nginx-light                 nginx
+services php-twig                    -
+services puma                        puma
+services ruby-sinatra                -
 services wrk                         wrk
 survey   brotli                      brotli
 survey   bzip2                       bzip2

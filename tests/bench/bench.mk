@@ -1,6 +1,6 @@
 # make bench runs every benchmark, one at a time; BENCH='redis start' runs some.
 
-BENCH ?= redis $(filter-out redis measure __init__,$(basename $(notdir $(wildcard tests/bench/*.py))))
+BENCH ?= redis $(filter-out redis measure services __init__,$(basename $(notdir $(wildcard tests/bench/*.py))))
 
 .PHONY: bench
 bench: all

@@ -1,37 +1,34 @@
-"""Real Java, Python and Node.js services: what a sample costs, how many stacks are whole and named,
+"""Real services in each runtime: what a sample costs, how many stacks are whole and named,
 and whether the top functions agree with each runtime's usual profiler. It needs root.
 
-py-spy is used if it is on the PATH. VIRTPROF_RUNTIMES is not: set PATH to try other versions.
+py-spy and rbspy are used if on the PATH. VIRTPROF_RUNTIMES is not: set PATH to try other versions.
 """
 
 import collections
 import contextlib
 import glob
 import json
-import os
 import pathlib
 import re
 import shutil
 import signal
-import socket
 import time
 
 from support import streams
 from support.profiles import parse_folded
-from support.programs import family, run, wait_until
+from support.programs import VIRTPROF, cpu_seconds, family, run
 from support.workloads import SOURCES
 
 from .measure import (ROUNDS, Profiler, Virtprof, available, interleaved, memory_of, print_costs,
-                      print_table, profile_for, redis_server, running, scratch_folder, spread)
+                      print_table, profile_for, running, scratch_folder, spread)
+from .services import (PYTHON, SECONDS, copy_sources, express, gunicorn, jetty, php_fpm, puma,
+                       redis_under_load)
 
 RATE = 999
-SECONDS = int(os.environ.get("DURATION", 6))
-PYTHON = "/usr/bin/python3"
 TYPESCRIPT = "/usr/share/nodejs/typescript/lib"
-JETTY = ":".join([".", "/usr/share/java/servlet-api.jar", *(
-    f"/usr/share/java/jetty9-{part}.jar" for part in ("server", "http", "io", "util"))])
 LANGUAGES = {streams.pb.FRAME_KIND_PYTHON, streams.pb.FRAME_KIND_JAVA,
-             streams.pb.FRAME_KIND_JAVASCRIPT}
+             streams.pb.FRAME_KIND_JAVASCRIPT, streams.pb.FRAME_KIND_PHP,
+             streams.pb.FRAME_KIND_RUBY}
 NUMPY = """import numpy
 data = numpy.random.rand(300, 300)
 while True:
@@ -50,38 +47,13 @@ class PySpy(Profiler):
         result.samples = sum(map(int, re.findall(r" (\d+)\n", file.read_text())))
 
 
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
+class RbSpy(PySpy):
+    def __init__(self, *options):
+        self.name, self.more = " ".join(("rbspy", *options)), options
 
-
-def answers(port):
-    with socket.socket() as client:
-        return client.connect_ex(("127.0.0.1", port)) == 0
-
-
-@contextlib.contextmanager
-def serving(*command, warm_up=SECONDS, **options):
-    """Under load. PORT in the command stands for its port."""
-    port = free_port()
-    with running(*(str(word).replace("PORT", str(port)) for word in command), **options) as server:
-        wait_until(lambda: answers(port), "the server listens")
-        with running("wrk", "-t1", "-c4", "-d1h", f"http://127.0.0.1:{port}/cart/7"):
-            time.sleep(warm_up)
-            yield server
-
-
-def jetty(*flags):
-    return serving("java", *flags, "-cp", JETTY, "Storefront", "PORT")
-
-
-def express(*flags):
-    return serving("node", *flags, "storefront.js", "PORT",
-                   env={**os.environ, "NODE_PATH": "/usr/share/nodejs"})
-
-
-def gunicorn():
-    return serving(PYTHON, "-m", "gunicorn", "-b", "127.0.0.1:PORT", "storefront:app", warm_up=2)
+    def command(self, pids, rate, file):
+        return ["rbspy", "record", "--silent", "-r", rate, "-p", pids, "-o", "collapsed", "-f",
+                file, "--raw-file", "raw.gz", *self.more]
 
 
 def record(*target):
@@ -103,7 +75,7 @@ def shares(leaves):
 
 
 def short(name):
-    return re.sub(r"\(anonymous.*|^$", "(anonymous)", name).rsplit(".", 1)[-1]
+    return re.split(r"[.#]", re.sub(r"\(anonymous.*|^$", "(anonymous)", name))[-1].split(" in ")[-1]
 
 
 def ours(samples, takes=lambda sample: True):
@@ -141,6 +113,15 @@ def of_py_spy(pid):
     run("py-spy", "record", "-r", 199, "-d", SECONDS, "-p", pid, "-f", "raw", "-o", "spied")
     stacks = parse_folded(pathlib.Path("spied").read_text())
     return shares(stack[-1].split(" (")[0] for stack, n in stacks.items() for _ in range(n))
+
+
+def of_rbspy(pid):
+    """Its innermost frames that are in Ruby. It has no classes for them."""
+    run(*RbSpy("--on-cpu").command(pid, 199, "spied"), "-d", SECONDS)
+    stacks = parse_folded(pathlib.Path("spied").read_text())
+    return shares(next((short(frame.split(" - ")[0]) for frame in reversed(stack)
+                        if "[c function]" not in frame), None)
+                  for stack, n in stacks.items() for _ in range(n))
 
 
 def agreement(mine, theirs):
@@ -198,6 +179,22 @@ def node_rows():
            *agreement(ours(samples), of_cpu_prof("node.json"))]
 
 
+def php_rows():
+    for name, flags in (("Twig", ()), ("Twig, no opcache", ("-dopcache.enable=0",)),
+                        ("Twig, JIT", ("-dopcache.jit=tracing", "-dopcache.jit_buffer_size=32M"))):
+        with php_fpm(*flags) as server:
+            yield [name, *quality(record("-p", server.pid, "-d", SECONDS)), "-", "-", "-"]
+
+
+def ruby_rows():
+    for name, flags in ("Sinatra", ()), ("Sinatra, YJIT", ("--yjit",)):
+        with puma(*flags) as server:
+            samples = record("-p", server.pid, "-d", SECONDS)
+            spied = shutil.which("rbspy") and of_rbspy(server.pid)
+            yield [name, *quality(samples), "rbspy",
+                   *(agreement(ours(samples), spied) if spied else ["-", "-"])]
+
+
 def warm_cost(pid):
     """Microseconds of the agent's CPU for a sample, once warm; and its peak memory."""
     def cpu():
@@ -216,8 +213,8 @@ def warm_cost(pid):
             named and (named.time - min(sample.time for sample in samples)) / 1e6)
 
 
-def print_warm_costs():
-    services = {"Redis": redis_under_load, "Jetty": jetty, "Flask": gunicorn, "Express": express}
+def print_warm_costs(services):
+    services = {"Redis": redis_under_load, **services}
     results = {}
     for name, service in services.items():
         with service() as server:
@@ -229,22 +226,37 @@ def print_warm_costs():
         for name, runs in results.items()])
 
 
-@contextlib.contextmanager
-def redis_under_load():
-    with redis_server() as server, running("redis-benchmark", "-s", "redis", "-l", "-c", 4, "-q"):
-        yield server
+def print_cost_of_one_stream(services):
+    with contextlib.ExitStack() as stack:
+        servers = [stack.enter_context(service()) for service in services.values()]
+        stack.enter_context(running(VIRTPROF, "collect", "--store", "store", "--listen", "unix:in"))
+        agent = stack.enter_context(running("./agent", "stream", "--to", "unix:in",
+                                            *(f"-p{server.pid}" for server in servers)))
+        rows, cpu = [], 0
+        for minute in 1, 2:
+            time.sleep(60)
+            before, cpu = cpu, sum(map(cpu_seconds, family(agent.pid)))
+            rows.append([minute, f"{(cpu - before) / 60:.3%}",
+                         *(f"{size / 1e6:.1f}" for size in memory_of(agent.pid))])
+    print_table(f"One stream of {', '.join(services)}", ["minute", "of one core", "MB", "peak MB"],
+                rows)
 
+
+SERVICES = {"Jetty": jetty, "Flask": gunicorn, "Express": express, "Twig": php_fpm, "Sinatra": puma}
 
 with scratch_folder():
-    for source in SOURCES.glob("[Ss]torefront.*"):
-        shutil.copy(source, ".")
-    run("javac", "-cp", JETTY, "Storefront.java")
+    copy_sources()
     print_table("Real programs", ["", "samples", "whole", "named", "against", "top ten in our top "
                                   "twenty", "greatest difference: ours and theirs"],
-                [*java_rows(), *python_rows(), *node_rows()])
-    print_warm_costs()
+                [*java_rows(), *python_rows(), *node_rows(), *php_rows(), *ruby_rows()])
+    print_warm_costs(SERVICES)
     with gunicorn() as server:
         worker = int(pathlib.Path(f"/proc/{server.pid}/task/{server.pid}/children").read_text())
         print_costs(f"Flask under gunicorn, {RATE} Hz, from start to exit", interleaved(
             available(Virtprof(), PySpy(), PySpy("--nonblocking"), PySpy("--native")),
             lambda profiler: profile_for(SECONDS, profiler, [worker], RATE)))
+    with puma() as server:
+        print_costs(f"Sinatra under Puma, {RATE} Hz, from start to exit", interleaved(
+            available(Virtprof(), RbSpy(), RbSpy("--nonblocking")),
+            lambda profiler: profile_for(SECONDS, profiler, [server.pid], RATE)))
+    print_cost_of_one_stream(SERVICES)
