@@ -1,8 +1,8 @@
 #include "host/clickhouse/address.h"
 
 #include "common/text.h"
+#include "proto/net/address.h"
 
-#include <arpa/inet.h>
 #include <curl/curl.h>
 #include <string.h>
 
@@ -109,12 +109,8 @@ bool clickhouse_address_parse(const char *text, struct clickhouse_address *addre
 static bool is_loopback(const char *server)
 {
     AUTO_FREE char *host = duplicate(server, strrchr(server, ':') - server);
-    struct in_addr four;
 
-    /* libcurl resolves localhost itself. Any other name is whatever DNS says at the time. */
-    return strcasecmp(host, "localhost") == 0 || text_equal(host, "[::1]") ||
-           (inet_pton(AF_INET, host, &four) == 1 &&
-            ntohl(four.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET);
+    return host_is_loopback(host);
 }
 
 bool clickhouse_address_check_private(const struct clickhouse_address *address, struct error *error)

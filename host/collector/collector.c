@@ -124,7 +124,13 @@ static bool start_committer(struct collector *collector, const struct collector_
         if (collector->store_claim < 0)
             return false;
     }
-    collector->server.committer = committer_new(TAKE(store), TAKE(retention), options, error);
+    if (options->push.destinations.count) {
+        collector->server.pusher = pusher_new(&options->push, options->state, error);
+        if (!collector->server.pusher)
+            return false;
+    }
+    collector->server.committer =
+        committer_new(TAKE(store), TAKE(retention), collector->server.pusher, options, error);
     if (!collector->server.committer)
         return false;
     watch(collector, committer_results_fd(collector->server.committer), on_results);
@@ -147,7 +153,7 @@ static bool start_listeners(struct collector *collector, const struct collector_
     return true;
 }
 
-static size_t raise_connection_limit(void)
+static size_t raise_connection_limit(size_t spare)
 {
     struct rlimit files;
 
@@ -155,7 +161,7 @@ static size_t raise_connection_limit(void)
     files.rlim_cur = files.rlim_max;
     setrlimit(RLIMIT_NOFILE, &files);
     getrlimit(RLIMIT_NOFILE, &files);
-    return MIN(files.rlim_cur - MIN(files.rlim_cur / 2, SPARE_DESCRIPTORS), CONNECTION_LIMIT);
+    return MIN(files.rlim_cur - MIN(files.rlim_cur / 2, spare), CONNECTION_LIMIT);
 }
 
 struct collector *collector_new(const struct collector_options *options, struct error *error)
@@ -169,7 +175,8 @@ struct collector *collector_new(const struct collector_options *options, struct 
     virtprof__health__init(&server->health);
     server->health.started_ns = clock_wall();
     server->options = options;
-    server->connection_limit = raise_connection_limit();
+    server->connection_limit =
+        raise_connection_limit(SPARE_DESCRIPTORS + push_descriptor_count(&options->push));
     server->codec = codec_new();
     server->auth = agent_auth_new(options);
     server->control_server = control_server_new(server);
@@ -192,6 +199,7 @@ static void server_release(struct server *server)
     map_release(&server->connections_by_number);
     control_server_free(server->control_server);
     committer_free(server->committer);
+    pusher_free(server->pusher);
     agent_auth_free(server->auth);
     codec_free(server->codec);
     if (server->events)

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "host/push/pusher.h"
 #include "host/store/store.h"
 
 /* What these point to must outlive the collector. */
@@ -16,6 +17,7 @@ struct collector_options {
     uint64_t size_cap;             /* 0 for none */
     uint64_t min_free;             /* for store_set_min_free() */
     bool needs_cid_names;          /* a vsock peer waits until collector_name_cid() has named it */
+    struct push_options push;
 };
 
 struct collector;

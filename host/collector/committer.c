@@ -17,6 +17,7 @@ struct committer {
     const struct collector_options *options;
     struct store *store; /* NULL until its server has answered */
     struct retention *retention;
+    struct pusher *pusher;
     pthread_t thread;
     bool has_thread;
     int results_fd;
@@ -129,7 +130,10 @@ static bool commit(struct committer *committer, job_list *jobs, bool is_last)
     if (!rows.count)
         return true;
 
-    bool is_stored = store_append(committer->store, rows.items, rows.count, &error);
+    bool is_stored =
+        committer->pusher
+            ? pusher_append(committer->pusher, committer->store, rows.items, rows.count, &error)
+            : store_append(committer->store, rows.items, rows.count, &error);
 
     count_commit(committer, rows.items, rows.count, is_stored, start);
     note_trouble(committer, is_stored ? NULL : &error);
@@ -214,6 +218,11 @@ static void prune(struct committer *committer)
     struct store_pruning pruning = {0};
     struct error error;
     bool is_open = has_store(committer);
+
+    /* The next commit would do this, but there may be none. A failure will show there. */
+    if (is_open && committer->pusher)
+        pusher_settle(committer->pusher, committer->store, &error);
+
     bool is_pruned =
         is_open && retention_prune(committer->retention, committer->store, &pruning, &error);
 
@@ -278,13 +287,15 @@ static void *work(void *context)
 }
 
 struct committer *committer_new(struct store *store, struct retention *retention,
-                                const struct collector_options *options, struct error *error)
+                                struct pusher *pusher, const struct collector_options *options,
+                                struct error *error)
 {
     struct committer *committer = NEW(struct committer);
 
     committer->options = options;
     committer->store = store;
     committer->retention = retention;
+    committer->pusher = pusher;
     pthread_mutex_init(&committer->lock, NULL);
     pthread_cond_init(&committer->has_work, NULL);
     if (!store)

@@ -35,10 +35,11 @@ struct committer;
 
 /*
  * Takes over the first two. If `store` is NULL, for the reason in `error`, it keeps trying to open
- * that of the options.
+ * that of the options. `pusher` may be NULL, and must outlive it.
  */
 struct committer *committer_new(struct store *store, struct retention *retention,
-                                const struct collector_options *options, struct error *error);
+                                struct pusher *pusher, const struct collector_options *options,
+                                struct error *error);
 /* Fails with the code EAGAIN if the store is away, or has not answered within `patience`. */
 struct store *committer_open_store(const struct collector_options *options, int64_t patience,
                                    struct error *error);

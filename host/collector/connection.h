@@ -20,6 +20,7 @@ struct server {
     struct codec *codec;
     struct agent_auth *auth;
     struct committer *committer;
+    struct pusher *pusher; /* or NULL */
     struct control_server *control_server;
     Virtprof__Health health;
 

@@ -104,11 +104,17 @@ static void send_status(struct control_client *client)
     Virtprof__Reply reply = VIRTPROF__REPLY__INIT;
     Virtprof__Status status = VIRTPROF__STATUS__INIT;
     Virtprof__Health health = server->health;
+    Virtprof__Push pushes[DESTINATION_LIMIT], *push_list[DESTINATION_LIMIT];
     AUTO(array) peer_list peers = connection_table_peers(server);
     struct error trouble = committer_trouble(server->committer), error;
 
     if (committer_describe(server->committer, &health))
         health.store_trouble = trouble.message;
+    for (; server->pusher &&
+           pusher_describe(server->pusher, status.n_pushes, &pushes[status.n_pushes]);
+         status.n_pushes++)
+        push_list[status.n_pushes] = &pushes[status.n_pushes];
+    status.pushes = push_list;
     status.health = &health;
     status.peers = peers.items;
     status.n_peers = peers.count;

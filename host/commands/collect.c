@@ -49,6 +49,21 @@ static bool option_size_cap(void *field, const char *text, struct error *error)
     return error_remedy(error, "write it like 500M or 20G");
 }
 
+static bool option_push(void *field, const char *text, struct error *error)
+{
+    return push_check_destination(text, error) && option_texts(field, text, error);
+}
+
+static bool option_outbox_size(void *field, const char *text, struct error *error)
+{
+    if (!option_size(field, text, error))
+        return false;
+    if (*(uint64_t *)field >= LEAST_SIZE_CAP)
+        return true;
+    error_usage(error, "'%s' is under 1M, which holds only a few batches", text);
+    return error_remedy(error, "write it like 500M or 4G");
+}
+
 #define FIELD(name) offsetof(struct collect_settings, name)
 
 static const struct option_spec source_options[] = {
@@ -93,6 +108,14 @@ static const struct option_spec keeping_options[] = {
     {0},
 };
 
+static const struct option_spec push_option_specs[] = {
+    {"push", 0, "KIND:URL", option_push, FIELD(collector.push.destinations),
+     "also send what is stored to pyroscope:URL or otlp:URL; can be repeated", option_repeats},
+    {"outbox-size", 0, "SIZE", option_outbox_size, FIELD(collector.push.outbox_size),
+     "keep this much on disk for a server that is away (default: 1G)", NULL},
+    {0},
+};
+
 static bool listens_with_tls(const struct collector_options *options)
 {
     struct address address;
@@ -126,6 +149,8 @@ static bool finish_settings(struct collect_settings *settings, struct error *err
         error_usage(error, "--certificate needs --listen tls:HOST:PORT");
         return error_remedy(error, "the web page takes its own with --web-certificate");
     }
+    if (options->push.outbox_size && !options->push.destinations.count)
+        return error_usage(error, "--outbox-size needs --push");
     if (!settings->web.address && web_has_options(&settings->web))
         return error_usage(error, "the options of the web page need --web HOST:PORT");
     uname(&machine);
@@ -172,16 +197,21 @@ const struct command collect_command = {
     .description =
         "Takes the streams of any number of agents into a store, until Ctrl-C or SIGTERM.\n"
         "A batch is acknowledged once it is on disk, so the collector can be stopped or\n"
-        "killed at any time. It needs no root, except to profile domains.",
+        "killed at any time. It needs no root, except to profile domains.\n"
+        "\n"
+        "--push takes its secrets from VIRTPROF_PYROSCOPE_... or VIRTPROF_OTLP_...: TOKEN,\n"
+        "or USER and PASSWORD; TOKEN_FILE, PASSWORD_FILE, TENANT and CA_FILE.",
     .examples = "$ collect --store ./store --listen unix:./in\n"
                 "$ collect --libvirt qemu:///system --web 127.0.0.1:8377\n"
                 "$ collect --libvirt qemu:///system --domain '*' --exits\n"
+                "$ collect --libvirt qemu:///system --push pyroscope:http://localhost:4040\n"
                 "$ collect --listen tls:0.0.0.0:7878 --retain 14d --max-size 20G",
     .groups =
         (const struct option_group[]){
             {"Agents", source_options, 0},
             {"Domains", profiling_options, 0},
             {"Store", keeping_options, 0},
+            {"Pushing", push_option_specs, 0},
             {"Web page", web_option_specs, FIELD(web)},
             {0},
         },

@@ -93,6 +93,42 @@ static void put_health(FILE *out, const Virtprof__Status *status)
                (double)status->n_peers);
 }
 
+static void put_pushes(FILE *out, const Virtprof__Status *status)
+{
+    static const struct metric metrics[] = {
+        {"push_up", "Whether the destination answered its last request."},
+        {"push_requests_total", "Requests to it."},
+        {"push_retried_requests_total", "Those that had to be made again."},
+        {"push_delivered_samples_total", "Samples that it took."},
+        {"push_partly_rejected_samples_total", "Samples in requests of which it took only some."},
+        {"push_rejected_samples_total", "Samples that it refused for good."},
+        {"push_dropped_samples_total", "Samples that were never sent, as from a full outbox."},
+        {"push_waiting_samples", "Samples in the outbox for it."},
+    };
+
+    for (size_t which = 0; which < LENGTH(metrics) && status->n_pushes; which++) {
+        put_family(out, metrics[which]);
+        for (size_t i = 0; i < status->n_pushes; i++) {
+            const Virtprof__Push *push = status->pushes[i];
+            uint64_t values[LENGTH(metrics)] = {!push->is_failing,
+                                                push->requests,
+                                                push->retried_requests,
+                                                push->delivered_samples,
+                                                push->partly_rejected_samples,
+                                                push->rejected_samples,
+                                                push->dropped_samples,
+                                                push->waiting_samples};
+
+            fprintf(out, "virtprof_%s", metrics[which].name);
+            put_label(out, "{destination", push->destination);
+            fprintf(out, "} %.15g\n", (double)values[which]);
+        }
+    }
+    if (status->n_pushes)
+        put_single(out, (struct metric){"push_outbox_bytes", "The size of the outbox."},
+                   (double)status->pushes[0]->outbox_bytes);
+}
+
 /* A guest may have several agents, and a series may not repeat. Peers come in order of name. */
 static void put_peers(FILE *out, const Virtprof__Status *status)
 {
@@ -266,6 +302,7 @@ bool answer_metrics(const struct api_context *site, UNUSED struct query_string *
                reply != NULL);
     if (reply) {
         put_health(out, reply->status);
+        put_pushes(out, reply->status);
         put_peers(out, reply->status);
     }
     /* A store in trouble is when the rest is needed most. */

@@ -143,3 +143,13 @@ bool address_parse(const char *text, struct address *address, struct error *erro
     error_usage(error, "'%s' is not an address", text);
     return error_remedy(error, "write unix:PATH, serial[:NAME], vsock:[CID:]PORT or tls:HOST:PORT");
 }
+
+bool host_is_loopback(const char *host)
+{
+    struct in_addr four;
+
+    /* libcurl resolves localhost itself. Any other name is whatever DNS says at the time. */
+    return strcasecmp(host, "localhost") == 0 || text_equal(host, "[::1]") ||
+           (inet_pton(AF_INET, host, &four) == 1 &&
+            ntohl(four.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET);
+}

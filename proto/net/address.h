@@ -23,3 +23,6 @@ struct address {
 
 /* A failure is a usage error. */
 bool address_parse(const char *text, struct address *address, struct error *error);
+
+/* For the host of a URL: whether what is sent there stays on this machine. */
+bool host_is_loopback(const char *host);

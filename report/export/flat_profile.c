@@ -57,13 +57,13 @@ uint32_t flat_add_text(struct flat_profile *flat, const char *text)
     return intern_add_text(&flat->strings, printable);
 }
 
-uint32_t flat_add_identifier(struct flat_profile *flat, const char *text)
+char *identifier_of(const char *text)
 {
-    AUTO_FREE char *name = text_format("%s%s", !*text || isdigit((uint8_t)*text) ? "_" : "", text);
+    char *name = text_format("%s%s", !*text || isdigit((uint8_t)*text) ? "_" : "", text);
 
     for (char *at = name; *at; at++)
         *at = isascii(*at) && isalnum((uint8_t)*at) ? *at : '_';
-    return flat_add_text(flat, name);
+    return name;
 }
 
 uint32_t flat_add_module(struct flat_profile *flat, const char *path, const uint8_t *build_id,

@@ -88,8 +88,6 @@ DEFINE_AUTO(flat_profile)
 
 /* NULL is the empty text. */
 uint32_t flat_add_text(struct flat_profile *flat, const char *text);
-/* For the name of a type: letters, digits and underscores, as Pyroscope's queries need. */
-uint32_t flat_add_identifier(struct flat_profile *flat, const char *text);
 uint32_t flat_add_module(struct flat_profile *flat, const char *path, const uint8_t *build_id,
                          size_t build_id_size);
 uint32_t flat_add_function(struct flat_profile *flat, struct flat_function function);
@@ -107,6 +105,9 @@ void flat_labels_add(struct flat_profile *flat, struct flat_labels *labels, cons
                      const char *value);
 void flat_labels_add_number(struct flat_profile *flat, struct flat_labels *labels, const char *key,
                             uint32_t number);
+
+/* With only letters, digits and underscores, as Pyroscope's queries need. The caller frees it. */
+char *identifier_of(const char *text);
 
 static inline const char *flat_text(const struct flat_profile *flat, uint32_t text)
 {

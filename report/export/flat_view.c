@@ -11,8 +11,8 @@ static struct flat_type type_of(struct flat_profile *flat, const struct view *vi
                                 enum sample_kind kind)
 {
     const char *event = kind == SAMPLE_USED ? view->profile->counted_event : NULL;
-    uint32_t name = flat_add_identifier(
-        flat, view_is_of_exits(view) ? "exit_time" : event ?: sample_kind_type(kind));
+    AUTO_FREE char *text = identifier_of( view_is_of_exits(view) ? "exit_time" : event ?: sample_kind_type(kind));
+    uint32_t name = flat_add_text(flat, text);
 
     return (struct flat_type){.name = name,
                               .period_name = name,

@@ -25,8 +25,7 @@ static void add(struct flat_profile *flat, struct flat_labels *labels, const cha
 static void add_guest_label(struct flat_profile *flat, struct flat_labels *labels,
                             enum label_style style, const struct label *label)
 {
-    uint32_t key = (style == LABELS_OTLP ? flat_add_text : flat_add_identifier)(flat, label->key);
-    AUTO_FREE char *name = text_copy(flat_text(flat, key));
+    AUTO_FREE char *name = (style == LABELS_OTLP ? text_printable : identifier_of)(label->key);
 
     if (!text_starts_with(name, "__") && strlen(name) <= KEY_SIZE_LIMIT)
         add(flat, labels, name, label->value);

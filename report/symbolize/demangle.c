@@ -3,9 +3,14 @@
 #include "common/text.h"
 #include "report/symbolize/parser_process.h"
 
+bool is_mangled(const char *raw_name)
+{
+    return raw_name[0] == '_' && (raw_name[1] == 'Z' || raw_name[1] == 'R');
+}
+
 char *demangle(const char *raw_name)
 {
-    if (!text_starts_with(raw_name, "_Z") && !text_starts_with(raw_name, "_R"))
+    if (!is_mangled(raw_name))
         return NULL;
 
     struct cursor reply =

@@ -1,0 +1,104 @@
+"""Measures what --push adds to a collector's CPU time."""
+
+import argparse
+import contextlib
+import itertools
+import multiprocessing
+import os
+import pathlib
+import shutil
+import statistics
+import tempfile
+
+from .collector import connect, replay
+from .store import MINUTE_SAMPLES, cut_into_minutes, record, show
+from support import streams
+from support.link import Collector
+from support.programs import Background, cpu_seconds, family, wait_until
+from support.receivers import Receiver
+
+
+class Sink(Receiver):
+    """Decoding each request would take far longer than making it."""
+
+    def read(self, request, body):
+        return []
+
+
+@contextlib.contextmanager
+def sink(protocol):
+    """In a process of its own, so that it does not wait for the script that plays the agents."""
+    def serve():
+        with Sink(protocol) as server:
+            theirs.send(server.destination)
+            theirs.recv()
+
+    ours, theirs = multiprocessing.Pipe()
+    process = multiprocessing.Process(target=serve, daemon=True)
+    process.start()
+    yield ours.recv()
+    ours.send(None)
+    process.join()
+
+
+def measure(replays, agent_count, *options):
+    """CPU seconds for a batch, from the first that is sent to the last that is delivered."""
+    def start(*command):
+        return Background(command, pathlib.Path("collector"))
+
+    def used():
+        return sum(map(cpu_seconds, family(collector.background.pid)))
+
+    def is_delivered():
+        status = collector.status()
+        return all(push.delivered_samples == status.health.stored_samples for push in status.pushes)
+
+    collector = Collector(start, *options)
+    with contextlib.ExitStack() as stack:
+        stack.callback(shutil.rmtree, "store")
+        stack.callback(collector.stop)
+        agents = [stack.enter_context(contextlib.closing(connect(collector, "", number)))
+                  for number in range(agent_count)]
+        before, batch_count = used(), len(replays[0])
+        for number in range(batch_count):
+            for agent, frames in zip(agents, itertools.cycle(replays)):
+                agent.connection.sendall(frames[number])
+        for agent in agents:
+            agent.wait_for(batch_count)
+        wait_until(is_delivered, "all is delivered")
+        return (used() - before) / (agent_count * batch_count)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--recording", type=os.path.abspath,
+                        help="take the samples from this, and record none")
+    parser.add_argument("--different", type=int, default=20,
+                        help="record enough for so many different minutes (default: 20)")
+    parser.add_argument("--agents", type=int, default=100)
+    parser.add_argument("--minutes", type=int, default=3, help="that each agent sends (default: 3)")
+    parser.add_argument("--rounds", type=int, default=5)
+    options = parser.parse_args()
+
+    with (tempfile.TemporaryDirectory(prefix="virtprof-bench-") as folder,
+          sink("pyroscope") as pyroscope, sink("otlp") as otlp):
+        os.chdir(folder)
+        recording = options.recording or record(pathlib.Path("source.vprof"),
+                                                options.different * MINUTE_SAMPLES)
+        minutes = cut_into_minutes(streams.read_samples(recording))
+        assert minutes, f"a minute takes {MINUTE_SAMPLES} samples, and the recording has fewer"
+        replays = [replay(minutes, first, options.minutes) for first in range(len(minutes))]
+        rounds = [[measure(replays, options.agents, *push)
+                   for push in ([], ["--push", pyroscope], ["--push", otlp])]
+                  for _ in range(options.rounds)]
+
+    show("CPU time for a batch, without --push",
+         f"{statistics.median(alone for alone, *_ in rounds) * 1e3:.2f} ms")
+    for which, name in enumerate(("pyroscope", "otlp"), 1):
+        added = sorted(times[which] / times[0] - 1 for times in rounds)
+        show(f"added by --push {name}",
+             f"{statistics.median(added):.0%} ({added[0]:.0%} to {added[-1]:.0%}); the aim is under 25%")
+
+
+if __name__ == "__main__":
+    main()
