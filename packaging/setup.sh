@@ -70,6 +70,7 @@ e2e      lld                         ld.lld
 e2e      libfaketime                 -
 e2e      bindfs                      bindfs
 e2e      dwz                         dwz
+e2e      llvm                        llvm-dwp
 e2e      strace                      strace
 e2e      tmux                        tmux
 e2e      groff-base                  groff

@@ -1,6 +1,7 @@
 #include "proto/dictionary_writer.h"
 
 #include "common/intern.h"
+#include "proto/long_name.h"
 
 #include <string.h>
 
@@ -158,10 +159,11 @@ uint32_t dictionary_add_frame(struct dictionary_writer *writer,
                               const struct frame_description *frame)
 {
     struct additions *additions = &writer->additions;
+    AUTO_FREE char *packed_name = long_name_pack(frame->name);
 
     ARRAY_PUSH(&additions->frame_modules, add_module(writer, frame));
     ARRAY_PUSH(&additions->frame_addresses, frame->address);
-    ARRAY_PUSH(&additions->frame_names, dictionary_add_text(writer, frame->name));
+    ARRAY_PUSH(&additions->frame_names, dictionary_add_text(writer, packed_name ?: frame->name));
     ARRAY_PUSH(&additions->frame_depths, MIN(frame->depth, frame->address));
     ARRAY_PUSH(&additions->frame_kinds, frame->kind);
     ARRAY_PUSH(&additions->frame_files, dictionary_add_text(writer, frame->file));

@@ -1,5 +1,6 @@
 #include "agent/elf/elf_file.h"
 
+#include "agent/elf/compressed_section.h"
 #include "agent/elf/dynamic_section.h"
 #include "common/text.h"
 
@@ -112,6 +113,7 @@ struct image *elf_file_close(struct elf_file *file)
     struct image *image = file->image;
 
     elf_end(file->elf);
+    free(file->unpacked);
     ARRAY_RELEASE(&file->segments);
     ARRAY_RELEASE(&file->sections);
     free(file);
@@ -170,17 +172,8 @@ Elf_Data *elf_file_data(struct elf_file *file, const struct elf_section *section
 {
     if (elf_file_load(file, section).failed)
         return NULL;
-
-    Elf_Scn *handle = elf_getscn(file->elf, section - file->sections.items);
-    GElf_Chdr packing;
-
-    if (gelf_getchdr(handle, &packing) &&
-        (packing.ch_size > MAX_UNPACKED || elf_compress(handle, 0, 0) < 0))
-        return NULL;
-
-    Elf_Data *data = elf_getdata(handle, NULL);
-
-    return data && data->d_buf ? data : NULL;
+    return compressed_section_data(file->elf, elf_getscn(file->elf, section - file->sections.items),
+                                   MAX_UNPACKED, &file->unpacked);
 }
 
 const char *elf_file_string(struct elf_file *file, const struct elf_section *strings,

@@ -23,6 +23,7 @@ struct elf_file {
     ARRAY(GElf_Phdr) segments;
     ARRAY(struct elf_section) sections; /* by their numbers */
     struct build_id build_id;
+    void *unpacked; /* of a section */
 };
 
 /* Takes the image, which may be NULL, also when it fails. */

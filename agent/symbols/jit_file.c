@@ -15,10 +15,8 @@
 #define MAX_CODE_SIZE (1024 * MIB)
 #define MAX_FUNCTIONS_SIZE (16 * MIB)
 #define DESCRIPTOR_SIZE (512 * KIB) /* what one counts as, so that the budget caps them too */
-#define TAIL_SIZE 256
 #define FIRST_LOOK_INTERVAL (50 * MILLISECOND) /* for a file that is not there yet */
 #define MAX_LOOK_INTERVAL (10 * SECOND)
-#define FILE_TIME_STEP (10 * MILLISECOND) /* files are stamped by the kernel's tick */
 
 struct jit_file {
     const struct jit_format *format;
@@ -30,10 +28,8 @@ struct jit_file {
     struct budget_item budget;
 
     struct jit_reader reader;
-    uint64_t size, tail_hash; /* the hash tells a rewritten file from one that grew */
-    uint64_t base;            /* added to an offset, it gives a place; each rewriting raises it */
     uint64_t read_start, read_end; /* the offsets of what the index has been given */
-    int64_t checked_at, written_at, allowance;
+    int64_t checked_at, allowance;
     int64_t good_until; /* for samples up to then, there is nothing new to read */
     bool is_behind, is_pythons;
 
@@ -45,15 +41,8 @@ struct jit_file {
 
 static void forget_functions(struct jit_file *file)
 {
-    MAP_EACH (slot, &file->functions) {
-        struct jit_function *function = slot->value;
-
-        free(function->name);
-        ARRAY_RELEASE(&function->lines);
-        buffer_release(&function->files);
-        eh_frame_free(function->eh_frame);
-        free(function);
-    }
+    MAP_EACH (slot, &file->functions)
+        jit_function_free(slot->value);
     map_release(&file->functions);
     file->functions_size = 0;
 }
@@ -168,20 +157,20 @@ static bool next_entry(struct jit_file *file, uint64_t end, struct jit_record *r
         bool is_read = at < end && file->format->next(&file->reader, record);
 
         file->allowance -= (int64_t)(file->reader.at - at);
-        if (!is_read || (file->base + record->offset) >> JIT_PLACE_BITS)
+        if (!is_read || (file->reader.base + record->offset) >> JIT_PLACE_BITS)
             return false;
         is_sound = record->size - 1 < MAX_CODE_SIZE && record->start <= INT64_MAX;
     }
     /* A time that is on another clock says no more than the file's own does. */
-    if (record->time < file->born_at || record->time > file->written_at + SECOND)
+    if (record->time < file->born_at || record->time > file->reader.written_at + SECOND)
         record->time = 0;
     *entry = (struct jit_entry){
         .start = record->start,
         .size = record->size,
         .name_hash = hash_name(record->name),
-        .place = file->base + record->offset,
+        .place = file->reader.base + record->offset,
         .is_freed = record->name.size == 0,
-        .since = record->time ?: file->written_at,
+        .since = record->time ?: file->reader.written_at,
     };
     return true;
 }
@@ -213,7 +202,7 @@ static uint64_t seek_tail(struct jit_file *file, struct range offsets)
     uint64_t start = offsets.end - MIN(offsets.end - offsets.start, READ_ALLOWANCE / 2);
 
     file->reader.at = start;
-    file->reader.end = MIN(offsets.end + JIT_NAME_LIMIT, file->size);
+    file->reader.end = MIN(offsets.end + JIT_NAME_LIMIT, file->reader.size);
     file->format->resync(&file->reader);
     return start;
 }
@@ -223,14 +212,14 @@ static void read_newer(struct jit_file *file, int64_t time)
 {
     struct jit_record record;
     struct jit_entry entry;
-    uint64_t start = seek_tail(file, (struct range){file->read_end, file->size});
+    uint64_t start = seek_tail(file, (struct range){file->read_end, file->reader.size});
 
     if (start > file->read_end) { /* what is skipped may have replaced anything */
         jit_index_release(&file->index);
         file->read_start = start;
     }
     file->good_until = file->checked_at;
-    while (file->allowance > 0 && next_entry(file, file->size, &record, &entry)) {
+    while (file->allowance > 0 && next_entry(file, file->reader.size, &record, &entry)) {
         if (record.time > time) {
             file->reader.at = record.offset;
             file->good_until = MIN(file->good_until, record.time - 1);
@@ -238,8 +227,8 @@ static void read_newer(struct jit_file *file, int64_t time)
         }
         add(file, &record, entry);
     }
-    file->read_end = MIN(file->reader.at, file->size);
-    file->is_behind = file->allowance <= 0 && file->read_end < file->size;
+    file->read_end = MIN(file->reader.at, file->reader.size);
+    file->is_behind = file->allowance <= 0 && file->read_end < file->reader.size;
 }
 
 static void read_older(struct jit_file *file)
@@ -256,67 +245,29 @@ static void read_older(struct jit_file *file)
 /* What lay in the file before it was rewritten is lost. */
 static void read_again(struct jit_file *file, uint64_t address, struct range places)
 {
-    struct range offsets = {MAX(places.start, file->base) - file->base,
-                            MAX(places.end, file->base) - file->base};
+    struct range offsets = {MAX(places.start, file->reader.base) - file->reader.base,
+                            MAX(places.end, file->reader.base) - file->reader.base};
     struct jit_record record;
     struct jit_entry entry;
     uint64_t start = seek_tail(file, offsets);
 
     while (next_entry(file, offsets.end, &record, &entry))
         jit_index_restore(&file->index, address, entry);
-    jit_index_restored_from(&file->index, address, start > offsets.start ? file->base + start : 0);
-}
-
-/* Of the bytes before `end`. `has_more` says whether any follow. */
-static uint64_t hash_tail(const struct target_file *opened, uint64_t end, bool *has_more)
-{
-    char tail[TAIL_SIZE + 1];
-    ssize_t size = (ssize_t)MIN(end, TAIL_SIZE);
-    ssize_t got = target_file_read(opened, tail, size + 1, end - size);
-
-    *has_more = got > size;
-    return hash_bytes(tail, MAX(MIN(got, size), 0));
-}
-
-static bool has_changed(const struct jit_file *file, const struct target_file *opened)
-{
-    bool has_more;
-
-    return hash_tail(opened, file->size, &has_more) != file->tail_hash || has_more;
-}
-
-/* When it was last written, on the monotonic clock, and late rather than early. */
-static int64_t time_of_writing(const struct stat *status)
-{
-    int64_t wall = clock_wall(), now = clock_monotonic();
-    int64_t seconds = MAX(MIN(status->st_mtim.tv_sec, wall / SECOND + 1), 0);
-
-    return now - MAX(wall - seconds * SECOND - status->st_mtim.tv_nsec - FILE_TIME_STEP, 0);
+    jit_index_restored_from(&file->index, address,
+                            start > offsets.start ? file->reader.base + start : 0);
 }
 
 static void take_file(struct jit_file *file, struct target_file opened)
 {
-    struct jit_reader *reader = &file->reader;
-    bool has_more;
-
-    if (opened.status.st_ino != reader->file.status.st_ino ||
-        hash_tail(&opened, file->size, &has_more) != file->tail_hash) {
-        file->base += file->size;
-        file->read_start = file->read_end = reader->head.size = 0;
-    }
-    target_file_auto(&reader->file);
-    reader->file = opened;
-    reader->window.size = 0;
-    file->size = opened.status.st_size;
-    file->tail_hash = hash_tail(&opened, file->size, &has_more);
-    file->written_at = time_of_writing(&opened.status);
+    if (!jit_reader_reopen(&file->reader, opened))
+        file->read_start = file->read_end = 0;
 }
 
 static void begin_reading(struct jit_file *file)
 {
     input_begin(file->key, file->path);
     budget_use(&file->budget);
-    file->reader.end = file->size;
+    file->reader.end = file->reader.size;
 }
 
 void jit_file_read(struct jit_file *file, struct target_file opened, int64_t time)
@@ -330,11 +281,10 @@ void jit_file_read(struct jit_file *file, struct target_file opened, int64_t tim
 /* Only the broker can tell a file's size and time, so it is asked when either may be new. */
 static void check(struct jit_file *file)
 {
-    const struct target_file *held = &file->reader.file;
-    bool is_due = held->fd < 0 || !file->checked_at;
+    bool is_due = file->reader.file.fd < 0 || !file->checked_at;
 
     file->checked_at = clock_monotonic();
-    if (input_is_skipped(file->key) || (!is_due && !has_changed(file, held)))
+    if (input_is_skipped(file->key) || (!is_due && !jit_reader_has_changed(&file->reader)))
         return;
 
     struct target_file opened =
@@ -362,12 +312,12 @@ static struct jit_function *read_function(struct jit_file *file, uint64_t place,
 {
     struct jit_record record;
 
-    if (place < file->base || file->reader.file.fd < 0)
+    if (place < file->reader.base || file->reader.file.fd < 0)
         return NULL;
     begin_reading(file);
-    file->reader.at = place - file->base;
-    file->reader.end = MIN(file->size, file->read_end ?: file->size);
-    if (!file->format->next(&file->reader, &record) || file->base + record.offset != place ||
+    file->reader.at = place - file->reader.base;
+    file->reader.end = MIN(file->reader.size, file->read_end ?: file->reader.size);
+    if (!file->format->next(&file->reader, &record) || file->reader.base + record.offset != place ||
         !record.name.size || (expected && hash_name(record.name) != expected->name_hash))
         return NULL;
 
@@ -381,9 +331,7 @@ static struct jit_function *read_function(struct jit_file *file, uint64_t place,
     if (file->functions_size >= MAX_FUNCTIONS_SIZE)
         forget_functions(file);
     map_put(&file->functions, place, function);
-    file->functions_size += sizeof(*function) + record.name.size + function->files.capacity +
-                            function->lines.capacity * sizeof(struct jit_line) +
-                            eh_frame_memory(function->eh_frame);
+    file->functions_size += jit_function_memory(function);
     return function;
 }
 
@@ -397,7 +345,7 @@ static const struct jit_entry *find_entry(struct jit_file *file, uint64_t addres
         if (!missing.end && !file->read_start)
             break;
         begin_reading(file);
-        file->allowance -= TAIL_SIZE; /* also if there is nothing to be read */
+        file->allowance -= KIB; /* also if there is nothing to be read */
         if (missing.end)
             read_again(file, address, missing);
         else

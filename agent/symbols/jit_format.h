@@ -7,15 +7,23 @@
 
 #define JIT_NAME_LIMIT (64 * KIB)
 
-/* A place in a file that only grows. */
+/* Reads a file that grows, and is now and then written anew. */
 struct jit_reader {
     struct target_file file;
+    uint64_t size, tail_hash; /* the hash tells a rewritten file from one that grew */
+    uint64_t base;            /* added to an offset, it gives a place that no earlier content had */
+    int64_t written_at;
+
     uint64_t at, end;
     struct buffer window;
     uint64_t window_at;
     struct buffer head; /* the header, in a format that has one */
 };
 
+/* Since it was opened. */
+bool jit_reader_has_changed(const struct jit_reader *reader);
+/* Takes `opened`. False unless it is the file from before, with nothing changed but its end. */
+bool jit_reader_reopen(struct jit_reader *reader, struct target_file opened);
 /* `size` bytes or more from `offset`, or all that comes before the end. Until the next call. */
 struct cursor jit_reader_peek(struct jit_reader *reader, uint64_t offset, size_t size);
 
@@ -41,6 +49,9 @@ struct jit_function {
     struct buffer files;
     struct eh_frame *eh_frame; /* or NULL */
 };
+
+void jit_function_free(struct jit_function *function);
+size_t jit_function_memory(const struct jit_function *function);
 
 struct jit_format {
     enum broker_request request;

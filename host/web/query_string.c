@@ -32,6 +32,8 @@ static bool parameter_flag(void *field, const char *text, struct error *error)
 static const struct option_spec login[] = {PARAMETER("code", option_text, code), {0}};
 static const struct option_spec source[] = {PARAMETER("source", option_text, source), {0}};
 static const struct option_spec latest[] = {PARAMETER("latest", option_duration, latest), {0}};
+static const struct option_spec no_inline[] = {
+    PARAMETER("no-inline", parameter_flag, report.refuses_inlined), {0}};
 static const struct option_spec guest[] = {PARAMETER("guest", option_texts, report.filter.guests),
                                            {0}};
 
@@ -64,7 +66,7 @@ const struct option_group source_parameters[] = {{.options = source}, {0}};
 const struct option_group guest_parameters[] = {{.options = guest}, {0}};
 const struct option_group order_parameters[] = {{.options = guest}, {.options = order}, {0}};
 const struct option_group profile_parameters[] = {
-    {.options = source}, FILTERS, {.options = latest}, {0}};
+    {.options = source}, FILTERS, {.options = latest}, {.options = no_inline}, {0}};
 const struct option_group report_parameters[] = {
     {.options = source},
     FILTERS,

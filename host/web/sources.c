@@ -177,6 +177,7 @@ static struct profile *load(const struct api_context *site, struct query_string 
     profile->pools_stacks = !needs.has_timeline && !profile->keeps_attributes;
     profile->keeps_labels = needs.has_labels || profile->keeps_attributes;
     profile->debug_search = query->debug_search;
+    profile->adds_inlined = !query->report.refuses_inlined;
     if (!read_source(&source, profile, error))
         return NULL;
     profile_finish(profile);

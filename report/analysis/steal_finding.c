@@ -273,6 +273,7 @@ static void attribute(struct profile *profile, const struct finding *finding, so
     part->pools_stacks = true;
     part->debug_search = profile->debug_search;
     part->detail = profile->detail;
+    part->adds_inlined = profile->adds_inlined;
     if (!read(source, part, &(struct error){0}))
         return;
     profile_finish(part);

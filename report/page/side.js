@@ -74,6 +74,8 @@ export class Side {
     const [profile, range] = [this.#profile, state.get(`${this.prefix}range`)];
     const series = profile?.seriesByKey.get(state.get(`${this.prefix}lane`)) ?? profile?.root;
 
+    // Only one side's build may have DWARF at hand.
+    if (state.get('view') === 'compare' && !api.isOffline) query.set('no-inline', '1');
     if (this.#hasNewQuery(`${query}`, api.generation)) this.#load(query);
     this.element.setAttribute('aria-busy', `${Boolean(this.#loading)}`);
     this.query.update(profile);

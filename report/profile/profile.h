@@ -149,6 +149,7 @@ struct profile_module {
 
     const char *name;              /* without its folder */
     struct source_map *source_map; /* NULL if there is none, or none was needed yet */
+    bool was_looked_for;           /* at least among the files at hand */
     bool was_sought;
     enum rejection rejection;
 };
@@ -175,7 +176,7 @@ struct source_frame {
 /* An inlined call is a frame of its own, at the same address as the one that it is inlined in. */
 struct profile_frame {
     uint32_t module, function;
-    uint64_t address; /* kept only with more than DETAIL_NAMES, or with TIME_STEP_EXACT */
+    uint64_t address; /* kept only for lines, inlined calls and TIME_STEP_EXACT */
     const char *file; /* NULL if unknown */
     uint32_t line;
     uint32_t start_line; /* of its function, if a debug file tells */
@@ -267,6 +268,7 @@ struct profile {
     bool has_batch_times;
     /* Set before loading, by a caller that wants debug files read. It must outlast the profile. */
     struct debug_search *debug_search;
+    bool adds_inlined; /* also with DETAIL_NAMES, where DWARF is at hand */
     enum detail detail;
 
     /* These may hold entries that no sample refers to. */

@@ -2,6 +2,7 @@
 #include "report/profile/profile_index.h"
 
 #include "common/text.h"
+#include "proto/long_name.h"
 #include "report/symbolize/demangle.h"
 
 #include <inttypes.h>
@@ -22,7 +23,7 @@ uint32_t profile_add_module(struct profile *profile, struct profile_module modul
                            ? REJECTED_NOT
                            : REJECTED_MODULE;
     module.source_map = NULL;
-    module.was_sought = false;
+    module.was_sought = module.was_looked_for = false;
     ARRAY_PUSH(&profile->modules, module);
     return number;
 }
@@ -64,15 +65,24 @@ static uint32_t add_function(struct profile *profile, struct profile_function fu
     return number;
 }
 
-static struct source_map *source_map_of(struct profile *profile, struct profile_module *module)
+/* What is only at hand serves for inlined calls, but no file is fetched for those alone. */
+static struct source_map *source_map_of(struct profile *profile, struct profile_module *module,
+                                        bool has_name)
 {
+    enum source_worth needed = profile->detail ? WORTH_LINES
+                               : has_name      ? WORTH_NOTHING
+                                               : WORTH_NAMES;
+    enum source_worth wanted = profile->adds_inlined ? WORTH_LINES : needed;
+
     /* A kernel frame's address is an offset in its function, which a debug file cannot place. */
-    if (profile->debug_search && !module->was_sought &&
-        module->kind == VIRTPROF__MODULE_KIND__MODULE_KIND_FILE) {
-        module->was_sought = true;
-        module->source_map =
-            debug_search_find(profile->debug_search, module->build_id, module->build_id_size,
-                              module->path, profile->detail ? WORTH_LINES : WORTH_NAMES);
+    if (!wanted || !profile->debug_search ||
+        module->kind != VIRTPROF__MODULE_KIND__MODULE_KIND_FILE)
+        return NULL;
+    if (!module->source_map && !(needed ? module->was_sought : module->was_looked_for)) {
+        module->was_looked_for = true;
+        module->was_sought = needed;
+        module->source_map = debug_search_find(profile->debug_search, module->build_id,
+                                               module->build_id_size, module->path, wanted, needed);
     }
     return module->source_map;
 }
@@ -98,13 +108,15 @@ static void add_places(struct profile *profile, struct source_map *map, uint32_t
     uint32_t number = outermost;
     bool was_added;
 
-    for (size_t i = 0; i < (profile->detail == DETAIL_INLINED ? count : 1); i++) {
+    for (size_t i = 0; i < (profile->detail == DETAIL_LINES ? 1 : count); i++) {
         if (i) {
             function.raw_name = places[i].function ?: "[inlined]";
             frame.function = add_function(profile, function);
             frame.inlined_in = number;
             number = add_frame(profile, frame, &was_added);
         }
+        if (!profile->detail)
+            continue;
         profile->frames.items[number].file =
             places[i].file ? profile_text(profile, places[i].file) : NULL;
         profile->frames.items[number].line = places[i].file ? places[i].line : 0;
@@ -124,16 +136,19 @@ uint32_t profile_add_frame(struct profile *profile, struct source_frame given)
     bool has_name = given.raw_name && *given.raw_name, was_added;
     bool has_own_place =
         (profile->detail || profile->keeps_source_places) && given.file && *given.file;
-    struct source_map *map = profile->detail || !has_name ? source_map_of(profile, in) : NULL;
+    struct source_map *map = source_map_of(profile, in, has_name);
+    bool has_places =
+        map && (profile->detail || (profile->adds_inlined && source_map_worth(map) == WORTH_LINES));
+    AUTO_FREE char *long_name = long_name_unpack(given.raw_name);
     const char *name = has_name ? given.raw_name : map ? source_map_name(map, given.address) : NULL;
     struct profile_function function = {
         .module_name = in->name,
-        .raw_name = name,
+        .raw_name = long_name ?: name,
         .start = name ? 0 : given.address - given.depth,
         .kind = frame_kind_of(given.kind, in->kind),
     };
     /* Most stacks differ only in their addresses, and most views show none. */
-    bool keeps_address = profile->detail || profile->time_step == TIME_STEP_EXACT;
+    bool keeps_address = profile->detail || has_places || profile->time_step == TIME_STEP_EXACT;
     struct profile_frame frame = {
         .module = given.module,
         .function = add_function(profile, function),
@@ -144,7 +159,7 @@ uint32_t profile_add_frame(struct profile *profile, struct source_frame given)
     };
     uint32_t number = add_frame(profile, frame, &was_added);
 
-    if (was_added && map && profile->detail && !has_own_place)
+    if (was_added && has_places && !has_own_place)
         add_places(profile, map, number);
     return profile->frames.items[number].innermost;
 }

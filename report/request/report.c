@@ -187,6 +187,8 @@ static struct profile *load(const struct report *report, struct report_source so
     keep_for_format(profile, report->format, compares);
     profile->debug_search = report->debug_search;
     profile->detail = report->detail;
+    /* Only one side's build may have DWARF at hand, and then every function would seem changed. */
+    profile->adds_inlined = !report->options->refuses_inlined && !compares && !is_by_wait;
     if (!source.read(source.context, profile, error))
         return NULL;
     profile_finish(profile);

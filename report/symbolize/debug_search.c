@@ -18,7 +18,7 @@ struct build {
     char *walked_path; /* the best file in the user's folders */
     enum source_worth walked_worth;
     struct source_map *map;
-    bool was_sought;
+    bool was_sought, was_fetched;
 };
 
 struct debug_search {
@@ -154,16 +154,18 @@ static void seek(struct debug_search *search, struct lookup *lookup, const char 
             walk_folder(search, *folder);
     search->has_walked = true;
     try_path(lookup, build_of(search, lookup->build_id, lookup->size)->walked_path);
-    if (is_met(lookup) || !search->fetch)
-        return;
+}
 
+static void fetch(struct debug_search *search, struct lookup *lookup, const char *path)
+{
     AUTO_FREE char *fetched = search->fetch(lookup->build_id, lookup->size, path);
 
     try_path(lookup, fetched);
 }
 
 struct source_map *debug_search_find(struct debug_search *search, const uint8_t *build_id,
-                                     size_t size, const char *path, enum source_worth wanted)
+                                     size_t size, const char *path, enum source_worth wanted,
+                                     enum source_worth needed)
 {
     struct lookup lookup = {.build_id = build_id, .size = size, .wanted = wanted};
 
@@ -175,6 +177,13 @@ struct source_map *debug_search_find(struct debug_search *search, const uint8_t 
     struct build *build = build_of(search, build_id, size);
 
     build->was_sought = true;
+    if (!build->map && !build->was_fetched && lookup.worth < needed && search->fetch &&
+        search->open_files < OPEN_FILE_LIMIT) {
+        build->was_fetched = true;
+        fetch(search, &lookup, path);
+    }
+    if (lookup.best)
+        source_map_set_origin(lookup.best, path, search->folders);
     build->map = build->map ?: lookup.best;
     search->open_files += lookup.best != NULL;
     return build->map;

@@ -19,6 +19,8 @@ DEFINE_AUTO(debug_search)
 /*
  * The first file that is worth what is `wanted`, or else the best that there is, or NULL. It lasts
  * as long as the search. `path` is where the guest had the module: it may be there on the host too.
+ * One is fetched only if none at hand is worth what is `needed`.
  */
 struct source_map *debug_search_find(struct debug_search *search, const uint8_t *build_id,
-                                     size_t size, const char *path, enum source_worth wanted);
+                                     size_t size, const char *path, enum source_worth wanted,
+                                     enum source_worth needed);

@@ -1,6 +1,7 @@
 /*
  * A mangled name can refer back to its own parts, so a few hundred bytes can ask for terabytes of
- * text, or for years of work that prints nothing. libiberty bounds only its recursion. Its callback
+ * text, or for years of work that prints nothing. libiberty bounds only its recursion, and by
+ * refusing every name of over 1,024 bytes, so that bound is off. Its callback
  * interfaces keep their state on the stack, so they can be left by a jump when the text grows too
  * long or a timer runs out.
  */
@@ -17,7 +18,9 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#define NAME_LIMIT (16 * KIB)
+#define SYMBOL_LIMIT (64 * KIB)
+#define TEXT_LIMIT (2 * MIB)
+#define SHOWN_LIMIT (32 * KIB)            /* a longer name loses its middle */
 #define CPU_TIME_LIMIT (50 * MILLISECOND) /* real names take microseconds */
 #define TIMEOUT_LIMIT 8
 #define TIMEOUT_SIGNAL SIGVTALRM
@@ -32,7 +35,7 @@ enum outcome {
 struct demangle_attempt {
     sigjmp_buf escape;
     size_t size;
-    char text[NAME_LIMIT];
+    char text[TEXT_LIMIT];
 };
 
 static _Thread_local struct demangle_attempt *volatile running;
@@ -47,7 +50,7 @@ static void append(const char *text, size_t size, void *context)
 {
     struct demangle_attempt *attempt = context;
 
-    if (size > NAME_LIMIT - attempt->size)
+    if (size > TEXT_LIMIT - attempt->size)
         siglongjmp(attempt->escape, REFUSED);
     memcpy(attempt->text + attempt->size, text, size);
     attempt->size += size;
@@ -70,8 +73,10 @@ static enum outcome run(struct demangle_attempt *attempt, const char *symbol)
     if (rust_demangle_callback(symbol, 0, append, attempt))
         return DEMANGLED;
     attempt->size = 0;
-    return cplus_demangle_v3_callback(symbol, DMGL_PARAMS | DMGL_ANSI, append, attempt) ? DEMANGLED
-                                                                                        : REFUSED;
+    return cplus_demangle_v3_callback(symbol, DMGL_PARAMS | DMGL_ANSI | DMGL_NO_RECURSE_LIMIT,
+                                      append, attempt)
+               ? DEMANGLED
+               : REFUSED;
 }
 
 static enum outcome run_with_timer(struct demangle_attempt *attempt, const char *symbol)
@@ -104,17 +109,21 @@ char *demangler_run(const char *raw_name)
 {
     static unsigned timeouts;
 
-    if (timeouts >= TIMEOUT_LIMIT)
+    if (timeouts >= TIMEOUT_LIMIT || strlen(raw_name) > SYMBOL_LIMIT)
         return NULL;
 
     /* "@plt" and symbol versions are no part of the mangling. */
     const char *suffix = strchrnul(raw_name, '@');
     AUTO_FREE char *symbol = duplicate(raw_name, suffix - raw_name);
-    struct demangle_attempt attempt;
+    static struct demangle_attempt attempt;
     enum outcome outcome = run_with_timer(&attempt, symbol);
 
     timeouts += outcome == TIMED_OUT;
     if (outcome != DEMANGLED || !attempt.size)
         return NULL;
+    if (attempt.size > SHOWN_LIMIT)
+        return text_format("%.*s...%.*s%s", (int)SHOWN_LIMIT / 2, attempt.text,
+                           (int)SHOWN_LIMIT / 2, attempt.text + attempt.size - SHOWN_LIMIT / 2,
+                           suffix);
     return text_format("%.*s%s", (int)attempt.size, attempt.text, suffix);
 }

@@ -8,12 +8,14 @@
 
 #include <elf.h>
 #include <fcntl.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #define OPEN_LIMIT (2 * SECOND)
 #define PARSE_LIMIT (2 * MINUTE) /* a large program's tables are read at the first question */
 #define FAILURE_LIMIT 8
+#define PARSER_STACK_SIZE (64 * MIB) /* the demangler keeps all of a name there */
 #define SPARSE_SIZE (256 * MIB)
 #define SPARSE_RATIO 16
 
@@ -87,6 +89,11 @@ static void run_opener(void *to_parser, struct channel *parent)
 
 static void run_parser(void *from_opener, struct channel *parent)
 {
+    struct rlimit stack;
+
+    getrlimit(RLIMIT_STACK, &stack);
+    stack.rlim_cur = MIN(MAX(stack.rlim_cur, PARSER_STACK_SIZE), stack.rlim_max);
+    setrlimit(RLIMIT_STACK, &stack);
     sandbox_enter(SANDBOX_FILE_STATUS | SANDBOX_TIMERS);
     parser_serve(parent, from_opener);
 }

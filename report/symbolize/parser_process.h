@@ -12,11 +12,18 @@ enum parser_request {
     PARSE_CLOSE,    /* a number */
     PARSE_ATTACH,   /* a number, and that of its supplement */
     PARSE_NAME,     /* a number and an address; gives a string */
-    PARSE_PLACES,   /* the same; gives for each its line, function and file */
+    PARSE_PLACES,   /* the same; gives an enum places_reply, and what that says */
+    PARSE_SPLIT,    /* the same; gives whether the file just opened completes the unit there */
     PARSE_DEMANGLE, /* a string; gives one */
 };
 
-/* Has the file opened for the next PARSE_FILE. False unless it is a regular ELF file. */
+enum places_reply {
+    PLACES_FOUND,      /* for each its line, function and file */
+    PLACES_DAMAGED,    /* the same, as far as they can be read */
+    PLACES_NEED_SPLIT, /* the file's name and the compiler's folder; then ask again */
+};
+
+/* Has the file opened for the next request. False unless it is a regular ELF file. */
 bool parser_open_file(const char *path);
 /*
  * Gives the reply, which lasts until the next call. If the parser crashes or hangs on it, this

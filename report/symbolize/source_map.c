@@ -1,6 +1,7 @@
 #include "report/symbolize/source_map.h"
 
 #include "common/debug_paths.h"
+#include "common/log.h"
 #include "common/text.h"
 #include "report/symbolize/parser_process.h"
 
@@ -12,6 +13,11 @@ struct source_map {
     enum source_worth worth;
     struct buffer build_id;
     char *texts; /* of the last answer */
+    bool has_warned;
+
+    /* Where else its other files may be. */
+    char *module_path;
+    const string_list *folders;
 
     /* dwz moves what several files share into one more. */
     struct buffer supplement_link;
@@ -74,8 +80,16 @@ void source_map_free(struct source_map *map)
     buffer_release(&map->build_id);
     buffer_release(&map->supplement_link);
     free(map->texts);
+    free(map->module_path);
     free(map->path);
     free(map);
+}
+
+void source_map_set_origin(struct source_map *map, const char *module_path,
+                           const string_list *folders)
+{
+    map->module_path = text_copy(module_path);
+    map->folders = folders;
 }
 
 const uint8_t *source_map_build_id(const struct source_map *map, size_t *size)
@@ -97,6 +111,39 @@ const char *source_map_name(struct source_map *map, uint64_t address)
     free(map->texts);
     map->texts = text_copy(name);
     return *name ? map->texts : NULL;
+}
+
+static void warn_once(struct source_map *map, const char *lack, const char *cause)
+{
+    AUTO_FREE char *shown = text_printable(cause);
+
+    if (!map->has_warned)
+        log_warning("some %s of %s are missing: %s", lack, text_basename(map->module_path), shown);
+    map->has_warned = true;
+}
+
+static void warn_of_file(struct source_map *map, const char *name)
+{
+    AUTO_FREE char *cause = text_format("put %s in a folder, and give --debug-dir", name);
+
+    warn_once(map, "inlined functions", cause);
+}
+
+/* Beside the debug file, and in the user's folders: by its name as given, and by its last part. */
+static bool visit_near(const struct source_map *map, const char *name, debug_path_visitor *visit,
+                       void *context)
+{
+    AUTO_FREE char *own_folder = duplicate(map->path, text_basename(map->path) - map->path);
+
+    for (size_t i = 0; i <= map->folders->count; i++) {
+        const char *folder = i ? map->folders->items[i - 1] : *own_folder ? own_folder : ".";
+        AUTO_FREE char *whole = text_format("%s/%s", folder, name);
+        AUTO_FREE char *last = text_format("%s/%s", folder, text_basename(name));
+
+        if (visit(context, whole) || (strchr(name, '/') && visit(context, last)))
+            return true;
+    }
+    return false;
 }
 
 static bool try_supplement(void *context, const char *path)
@@ -122,12 +169,47 @@ static void attach_supplement(struct source_map *map)
     if (cursor_left(&link) < 2)
         return;
 
-    int folder_size = *name == '/' ? 0 : (int)(text_basename(map->path) - map->path);
-    AUTO_FREE char *path = text_format("%.*s%s", folder_size, map->path, name);
-    struct debug_query query = {link.bytes + link.at, cursor_left(&link), .path = path};
+    struct debug_query query = {link.bytes + link.at, cursor_left(&link), name,
+                                .folders = map->folders};
 
-    if (try_supplement(map, path) || debug_paths_visit(&query, try_supplement, map))
+    if ((*name == '/' && try_supplement(map, name)) || visit_near(map, name, try_supplement, map) ||
+        debug_paths_visit(&query, try_supplement, map))
         ask(map, PARSE_ATTACH, map->supplement->number);
+    else
+        warn_of_file(map, name);
+}
+
+struct split_search {
+    struct source_map *map;
+    uint64_t address;
+};
+
+static bool try_split(void *context, const char *path)
+{
+    struct split_search *search = context;
+
+    if (!parser_open_file(path))
+        return false;
+
+    struct cursor reply = ask(search->map, PARSE_SPLIT, search->address);
+
+    return cursor_uleb(&reply);
+}
+
+/* A package is named after the program, or after its debug file. */
+static void attach_split(struct source_map *map, uint64_t address, struct cursor wanted)
+{
+    struct split_search search = {map, address};
+    AUTO_FREE char *name = text_copy(cursor_string(&wanted));
+    AUTO_FREE char *as_built =
+        text_format("%s/%s", *name == '/' ? "" : cursor_string(&wanted), name);
+    AUTO_FREE char *own_package = text_format("%s.dwp", map->path);
+    AUTO_FREE char *package = text_format("%s.dwp", map->module_path);
+
+    if (!try_split(&search, own_package) && !try_split(&search, package) &&
+        !try_split(&search, as_built) && !visit_near(map, name, try_split, &search) &&
+        !visit_near(map, package, try_split, &search))
+        warn_of_file(map, name);
 }
 
 size_t source_map_places(struct source_map *map, uint64_t address,
@@ -137,6 +219,17 @@ size_t source_map_places(struct source_map *map, uint64_t address,
         attach_supplement(map);
 
     struct cursor reply = ask(map, PARSE_PLACES, address);
+    uint64_t outcome = cursor_uleb(&reply);
+
+    if (outcome == PLACES_NEED_SPLIT) {
+        attach_split(map, address, reply);
+        reply = ask(map, PARSE_PLACES, address);
+        outcome = cursor_uleb(&reply);
+    }
+    if (outcome == PLACES_DAMAGED)
+        warn_once(map, "source lines", "its DWARF is damaged, or compressed in an unknown way");
+    reply = cursor_slice(&reply, cursor_left(&reply));
+
     size_t count = 0;
 
     free(map->texts);

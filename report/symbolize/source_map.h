@@ -1,7 +1,7 @@
 /* What a debug file says of addresses: functions, source lines, and inlined calls. */
 #pragma once
 
-#include "common/memory.h"
+#include "common/array.h"
 
 #define INLINE_DEPTH_LIMIT 64
 
@@ -25,6 +25,13 @@ enum source_worth {
 struct source_map *source_map_open(const char *path);
 void source_map_free(struct source_map *map);
 DEFINE_AUTO(source_map)
+
+/*
+ * Call before places are asked for. Split DWARF and dwz's shared file are also sought beside the
+ * module, and in `folders`, which must outlast the map.
+ */
+void source_map_set_origin(struct source_map *map, const char *module_path,
+                           const string_list *folders);
 
 const uint8_t *source_map_build_id(const struct source_map *map, size_t *size);
 enum source_worth source_map_worth(const struct source_map *map);

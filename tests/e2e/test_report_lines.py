@@ -12,6 +12,7 @@ import threading
 
 import pytest
 
+from support.binaries import build_id, functions_in
 from support.exports import pprof
 from support.profiles import report_json, report_stacks, share_in
 from support.programs import AGENT, run, virtprof
@@ -21,17 +22,6 @@ from support.workloads import workload
 pytestmark = pytest.mark.usefixtures("scratch")
 
 SHARES = {"sixty": 60, "thirty": 30, "ten": 10}
-
-
-def build_id(program):
-    return re.search(r"Build ID: (\w+)", run("readelf", "-n", program).stdout)[1]
-
-
-def functions_in(program):
-    """{symbol: its addresses}"""
-    listed = re.findall(r"^(\w+) (\w+) [tTW] (\S+)$", run("nm", "-S", program).stdout, re.M)
-    return {name: range(int(start, 16), int(start, 16) + int(size, 16))
-            for start, size, name in listed}
 
 
 def addr2line(program, addresses):
@@ -142,8 +132,9 @@ def test_a_real_recording_gets_its_lines_from_the_program_itself(program):
     virtprof("record", "-o", "a.vprof", "--", program, "0.3")
     lines = virtprof("report", "a.vprof", "--by=line").stdout
     assert re.search(r"spin\.h:\d+ +spin +shares", lines)
-    assert share_in(report_stacks("a.vprof"), "spin") == 0
-    assert share_in(report_stacks("a.vprof", "--inline"), "spin") > 0.5
+    assert share_in(report_stacks("a.vprof", "--no-inline"), "spin") == 0
+    assert report_json("a.vprof")["rows"][0]["function"] == "spin"
+    assert "spin" not in virtprof("report", "a.vprof", "--base", "a.vprof").stdout
     virtprof("report", "a.vprof", "--format", "pprof", "-o", "out")
     assert re.search(r"spin \S+/spin\.h:\d+ \(inline\)", pprof("out", "-top", "-lines"))
 
@@ -173,6 +164,14 @@ def test_debuginfod_hears_only_of_the_distributions_files(program, debuginfod, p
     assert ("VIRTPROF_DEBUGINFOD=all" in done.stderr) != is_asked
 
 
+def test_debuginfod_is_not_asked_for_inlined_functions_unless_they_are(program, debuginfod):
+    frame = stripped_frame(program, functions_in(program)["main"][0])
+    Run().add([frame._replace(name="main", module="/usr/bin/env")]).write("a.vprof")
+    for options in (), ("--inline",):
+        virtprof("report", "a.vprof", *options, env=debuginfod)
+        assert os.path.exists("cache") == bool(options)
+
+
 def test_debuginfod_is_asked_about_any_file_when_the_user_says_so(stripped, debuginfod):
     debuginfod["VIRTPROF_DEBUGINFOD"] = "all"
     assert "sixty" not in virtprof("report", stripped, env={}).stdout
@@ -180,20 +179,3 @@ def test_debuginfod_is_asked_about_any_file_when_the_user_says_so(stripped, debu
                                                     env=debuginfod).stdout)
     shutil.rmtree("served")
     assert "sixty" in virtprof("report", stripped, env=debuginfod).stdout
-
-
-def test_what_dwz_has_moved_to_a_shared_file_is_read_from_there():
-    def report():
-        return virtprof("report", "a.vprof", "--inline", "--format", "folded").stdout
-
-    program = os.path.abspath(shutil.copy(workload("inlined.cc", "-g", compiler="c++"), "one"))
-    shutil.copy(program, "two")
-    identity = bytes.fromhex(build_id(program))
-    made = Run()
-    for addresses in functions_in(program).values():
-        for address in addresses:
-            made.add([Frame("f", program, address=address, build_id=identity)])
-    made.write("a.vprof")
-    before = report()
-    run("dwz", "-m", "shared.debug", "one", "two")
-    assert report() == before and before.count(";") > before.count("\n")

@@ -124,6 +124,14 @@ def test_cxx_names_are_demangled():
     assert_calls(stacks, "main shapes::Stack<int>::push(int?const&)*")
 
 
+@needs("c++")
+@pytest.mark.parametrize("columns", [200, 900], ids=["2 KB", "10 KB"])
+def test_long_cxx_names_are_demangled(columns):
+    stacks = record_stacks(build("long_name.cc", f"-DCOLUMNS={columns}", compiler="c++"))
+    arguments = ",?".join(f"Column<{number}>" for number in range(columns))
+    assert_calls(stacks, f"main Table<{arguments}*>::scan()")
+
+
 @pytest.mark.parametrize("name", [b"two words", b"new\nline", b"not\\012one", b"\xff\xfe;\x1b[2J",
                                   b"file (deleted)"], ids=repr)
 def test_a_path_may_hold_any_bytes(start, name):

@@ -1,14 +1,18 @@
 """Sound inputs for each fuzzer to start from."""
 
+import base64
 import gzip
 import importlib
+import pathlib
 import struct
+import tempfile
 
 import zstandard
 
 from support import foreign, streams
+from support.programs import run
 from support.streams import pb
-from support.workloads import workload
+from support.workloads import SOURCES, workload
 
 control = importlib.import_module("proto.control_pb2")  # which streams has generated
 
@@ -90,6 +94,19 @@ def programs():
             for flags in ((), ("-s",), ("-g", "-fno-asynchronous-unwind-tables", "-no-pie"))]
 
 
+def debug_files():
+    program = workload("plugin.c", "-shared", "-nostdlib", "-g", "-Wl,--build-id,-N,-Ttext=0x200")
+    with tempfile.TemporaryDirectory() as folder:
+        run("objcopy", "--compress-debug-sections=zstd", program, f"{folder}/zstd")
+        run("cc", "-O2", "-gdwarf-4", "-gsplit-dwarf", "-shared", "-nostdlib", "-o", "split",
+            "-Wl,--build-id,-N,-Ttext=0x200", SOURCES / "plugin.c", cwd=folder)
+        run("dwp", "-e", "split", cwd=folder)
+        zstd, split, package = (pathlib.Path(folder, name).read_bytes()
+                                for name in ("zstd", "split", "split.dwp"))
+    return [struct.pack("<H", len(first)) + first + second
+            for first, second in ((zstd, b""), (split, package))]
+
+
 def jitdump():
     def record(kind, body):
         return struct.pack("<IIQ", kind, 16 + len(body), 0) + body
@@ -106,6 +123,7 @@ def jitdump():
 
 SEEDS = {
     "capture": captures,
+    "dwarf": debug_files,
     "elf_file": programs,
     "embedded_image": lambda: [program[:8192] for program in programs()],
     "frames": frames,
@@ -119,6 +137,7 @@ SEEDS = {
                              b"localhost:80\0http://localhost:80\0same-origin\0Bearer x\0a=b\0"],
     "jit_map": lambda: [b"1000 20 first name\n0x1010 0x40 second\n"],
     "jitdump": lambda: [jitdump()],
+    "long_name": lambda: [b"_ZN1aE" * 40, base64.b64encode(zstandard.compress(b"_Z1f" * 2000))],
     "mini_debug_info": programs,
     "order": lambda: [control.Order(pids=[1], names=["a*"], units=["u"], cgroups=["/c"],
                                     event=event, frequency=99, duration_ns=9).SerializeToString()

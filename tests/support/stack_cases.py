@@ -69,6 +69,8 @@ CASES = {
     ".debug_frame alone": Case("stacks realigned", "main outer realigned leaf", (*NO_TABLES, "-g")),
     "compressed .debug_frame": Case("stacks realigned", "main outer realigned leaf",
                                     (*NO_TABLES, "-g", "-Wl,--compress-debug-sections=zlib")),
+    ".debug_frame in zstd": Case("stacks realigned", "main outer realigned leaf",
+                                 (*NO_TABLES, "-g", "-Wl,--compress-debug-sections=zstd")),
     "frame pointers alone": Case("stacks plain", PLAIN, (*NO_TABLES, FRAME_POINTERS)),
     "neither tables nor frame pointers": Case("stacks deep 3", f"main outer deep {recursion(3)}",
                                               NO_TABLES),
@@ -143,7 +145,7 @@ def assert_calls(stacks, calls, is_whole=True, least=0.99, of_all=0.5):
 def record_stacks(*command, **options):
     """Records a command into the current folder."""
     virtprof("record", "-F", 1999, "-o", "stacks.vprof", "--", *command, **options)
-    return report_stacks("stacks.vprof")
+    return report_stacks("stacks.vprof", "--no-inline")
 
 
 def gopher(*flags, arch=None, with_c=False, go="go"):

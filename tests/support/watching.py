@@ -23,4 +23,4 @@ class Watch:
         """Lets the process run a little more, and ends the recording."""
         let_run(self.pid)
         self.recorder.finish(signal.SIGINT)
-        return report_stacks(f"{self.pid}.vprof")
+        return report_stacks(f"{self.pid}.vprof", "--no-inline")
