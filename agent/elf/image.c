@@ -13,7 +13,7 @@
 #include <unistd.h>
 
 #define MAX_FILE_SIZE (64 * KIB * MIB)
-#define MAX_LOADED (96 * MIB)
+#define MAX_LOADED (256 * MIB)
 #define HEAD_SIZE KIB /* the headers, and the build ID in nearly every file */
 
 /* A descriptor reads several times faster than a mapping, but few can be spared: large files do. */

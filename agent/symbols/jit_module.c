@@ -4,7 +4,7 @@
  * and how far into it. Any other holds its address and the module's edition: a JIT may name its
  * code after it has run, and the next edition gives that another chance.
  */
-#include "agent/symbols/module_internal.h"
+#include "agent/symbols/module_cache.h"
 
 #include "agent/symbols/jit_names.h"
 #include "common/clock.h"
@@ -34,13 +34,16 @@ void jit_module_add_jitdump(struct module *module, const struct process_view *pr
     module->has_own_jitdump = is_own;
 }
 
+static int64_t time_of_sample(const struct module *module)
+{
+    return module->cache->sample_time ?: clock_monotonic();
+}
+
 static void note_time(struct module *module, int64_t time)
 {
-    uint64_t batch = module_cache_batch(module->cache);
-
-    if (module->batch == batch)
+    if (module->batch == module->cache->batch)
         return;
-    module->batch = batch;
+    module->batch = module->cache->batch;
     module->earlier_first_time = module->first_time;
     module->first_time = time;
     jit_file_end_batch(module->jitdump);
@@ -76,7 +79,7 @@ static bool find(struct module *module, uint64_t address, int64_t earliest, int6
 
 bool frame_in_named_jit(struct module *module, uint64_t address, struct frame *frame)
 {
-    int64_t time = module_cache_time(module->cache);
+    int64_t time = time_of_sample(module);
 
     return find(module, address, time, time, frame);
 }
@@ -125,12 +128,11 @@ bool jit_frame_find_entry(struct frame frame, struct frame_entry *entry)
     return true;
 }
 
-/* Frames are described just after their batch has ended, so its samples are the ones in question.
- */
+/* A frame is described just after its batch has ended, and stands for any sample of that. */
 static struct frame name_late(struct frame frame)
 {
     struct module *module = frame.module;
-    int64_t time = module_cache_time(module->cache);
+    int64_t time = time_of_sample(module);
     struct frame named;
 
     note_time(module, time);

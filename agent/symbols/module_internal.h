@@ -60,10 +60,6 @@ struct module *module_inside(struct module *outer, struct process_view *process,
 /* Takes `sources`. */
 struct module *module_of_sources(struct module_cache *cache, struct source_frames *sources);
 
-/* The number of the open batch, and the time of the sample in hand. */
-uint64_t module_cache_batch(const struct module_cache *cache);
-int64_t module_cache_time(const struct module_cache *cache);
-
 /* The same place in a file, as of the kind FRAME_KIND_RUNTIME. */
 struct frame frame_as_runtimes_own(struct frame frame);
 /* The mark of the kind FRAME_KIND_GUESS. */
