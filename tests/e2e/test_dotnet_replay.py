@@ -74,6 +74,10 @@ def test_a_pdb_of_another_build_gives_no_lines(version):
         "Shop.spin", "Shop.dll", "0")
 
 
+def test_dynamic_methods_are_named_under_the_server_collector(version):
+    assert replay(records_of(version, "server"))[1][0] == "Made_to_last"
+
+
 def test_an_unknown_version_is_not_read(version):
     assert not replay(changed(records_of(version, "lasting"), rb"(?<=#\)Version )...", b"11."))
 

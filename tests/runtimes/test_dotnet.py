@@ -23,6 +23,8 @@ pytestmark = [pytest.mark.usefixtures("scratch"), pytest.mark.parametrize(
 
 FILE = "virtprof.vprof"
 AS_BUILT = "DOTNET_TC_CallCounting=0"  # so that precompiled code stays, and nothing is inlined
+SERVER = "DOTNET_gcServer=1"
+each_collector = pytest.mark.parametrize("collector", ["DOTNET_gcServer=0", SERVER])
 
 
 def start_shop(start, runtime, mode, *flags, change=lambda: None):
@@ -45,12 +47,11 @@ def places_of(name):
                                for frame in sample.frames if frame.name == name)
 
 
-@pytest.mark.parametrize("flags", [(AS_BUILT,), (AS_BUILT, "DOTNET_ReadyToRun=0"),
-                                   (AS_BUILT, "DOTNET_EnableWriteXorExecute=0"),
-                                   (AS_BUILT, "DOTNET_EnableDiagnostics=0"),
-                                   (AS_BUILT, "DOTNET_RichDebugInfo=1")], ids=lambda flags: flags[-1])
-def test_what_the_compiler_renames_has_its_source_name(me, start, runtime, flags):
-    record(me, start_shop(start, runtime, "features", *flags))
+@pytest.mark.parametrize("setting", [
+    "ReadyToRun=1", "ReadyToRun=0", "gcServer=1", "GCName=libclrgc.so", "EnableWriteXorExecute=0",
+    "EnableDiagnostics=0", "RichDebugInfo=1"])
+def test_what_the_compiler_renames_has_its_source_name(me, start, runtime, setting):
+    record(me, start_shop(start, runtime, "features", AS_BUILT, f"DOTNET_{setting}"))
     assert_calls(report_stacks(FILE), dotnet.FEATURES)
     assert set(places_of("Shop.reserve")) >= {("/src/Shop.cs", line_of("dotnet", "spin(3000000)"))}
 
@@ -82,8 +83,10 @@ def test_without_its_own_pdb_an_assembly_has_names_and_no_lines(me, start, runti
     assert set(places_of("Shop.spin")) == {("Shop.dll", 0)}
 
 
-def test_as_assemblies_are_unloaded_a_name_may_be_missing_but_is_never_wrong(me, start, runtime):
-    record(me, start_shop(start, runtime, "unloading"), seconds=3)
+@each_collector
+@pytest.mark.parametrize("mode", ["churn", "unloading"])
+def test_as_code_is_freed_a_name_is_never_wrong(me, start, runtime, mode, collector):
+    record(me, start_shop(start, runtime, mode, collector), seconds=3)
     stacks = report_stacks(FILE)
 
     def calls(caller, callee):
@@ -93,8 +96,9 @@ def test_as_assemblies_are_unloaded_a_name_may_be_missing_but_is_never_wrong(me,
     assert min(calls("even", "even"), calls("odd", "odd")) > 100
 
 
-def test_a_dynamic_method_that_lasts_is_named_among_collections(me, start, runtime):
-    record(me, start_shop(start, runtime, "lasting"), seconds=2)
+@each_collector
+def test_a_dynamic_method_that_lasts_is_named_among_collections(me, start, runtime, collector):
+    record(me, start_shop(start, runtime, "lasting", collector), seconds=2)
     assert_calls(report_stacks(FILE), "Shop.evenCaller Made_to_last Shop.spin", least=0.8)
 
 
@@ -134,8 +138,8 @@ def test_an_unknown_version_keeps_its_native_frames_and_says_why(me, start, runt
 def test_asp_net_core_is_whole_and_agrees_with_its_perf_map(me, start, runtime, flags):
     with socket.create_server(("127.0.0.1", 0)) as listener:
         port = listener.getsockname()[1]
-    server = start("env", *dotnet.SETTINGS, *flags, "DOTNET_PerfMapEnabled=3", runtime.program,
-                   dotnet.build(runtime.program, "Storefront"), port)
+    server = start("env", *dotnet.SETTINGS, *flags, SERVER, "DOTNET_PerfMapEnabled=3",
+                   runtime.program, dotnet.build(runtime.program, "Storefront"), port)
     try:
         url = f"http://127.0.0.1:{port}/cart/7"
         wait_until(lambda: run("wrk", "-t1", "-c1", "-d1", url, status=None).returncode == 0,
@@ -153,9 +157,11 @@ def test_asp_net_core_is_whole_and_agrees_with_its_perf_map(me, start, runtime, 
 
 
 @pytest.mark.skipif(not os.environ.get("WRITES_TRACES"), reason="only for make runtime-traces")
-@pytest.mark.parametrize("mode, debug", [("features", "embedded"), ("lasting", "portable")])
-def test_a_trace_of_a_running_program_is_written(start, runtime, mode, debug):
-    target = start_shop(start, runtime, mode, AS_BUILT,
+@pytest.mark.parametrize("name, mode, debug, flags", [("features", "features", "embedded", ()),
+                                                      ("lasting", "lasting", "portable", ()),
+                                                      ("server", "lasting", "portable", (SERVER,))])
+def test_a_trace_of_a_running_program_is_written(start, runtime, name, mode, debug, flags):
+    target = start_shop(start, runtime, mode, AS_BUILT, *flags,
                         change=lambda: dotnet.build(runtime.program, "Shop", debug))
 
     def is_traced(tid):
@@ -163,5 +169,5 @@ def test_a_trace_of_a_running_program_is_written(start, runtime, mode, debug):
         return "Shop.spin" in run(BUILD / "tests/replay", "runtime", "trace").stdout
 
     wait_until(lambda: any(map(is_traced, os.listdir(f"/proc/{target.pid}/task"))), "it spins")
-    (TRACES / f"{runtime}-{mode}.xz").write_bytes(
+    (TRACES / f"{runtime}-{name}.xz").write_bytes(
         lzma.compress(pathlib.Path("trace").read_bytes(), preset=9))

@@ -94,7 +94,7 @@ class Runtime:
     def command(self, mode, *flags, seconds=600):
         """It runs from copies in the current folder, which any user can read."""
         if self.language == "dotnet":  # only its server collector has threads of its own
-            return ["env", *dotnet.SETTINGS, *flags, f"DOTNET_gcServer={mode == 'garbage':d}",
+            return ["env", *dotnet.SETTINGS, f"DOTNET_gcServer={mode == 'garbage':d}", *flags,
                     self.program, dotnet.build(self.program, "Shop"), mode, seconds]
         if self.language == "java":
             for file in java_classes().iterdir():

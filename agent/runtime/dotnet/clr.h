@@ -17,8 +17,8 @@ struct clr {
     uint64_t range_map;
 
     /* Code is freed only after a collection has found it unused, and the collector counts those. */
-    uint64_t collection_counters; /* their address */
-    uint64_t collections;         /* their sum */
+    struct range collection_counters;
+    uint64_t collections; /* their sum */
     int64_t checked_at, unchanged_since;
 };
 

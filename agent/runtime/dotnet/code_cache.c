@@ -9,7 +9,6 @@
 #include "agent/runtime/dotnet/lines.h"
 #include "common/clock.h"
 
-#define COUNTER_COUNT 3 /* each collection is concurrent, or compacts, or promotes */
 /* Code that was found the same after so many collections is taken to have been there all along. */
 #define LASTING_AGE 3
 #define NEVER UINT64_MAX
@@ -38,11 +37,12 @@ struct known_site {
 void clr_check_collections(struct runtime_process *process)
 {
     struct clr *clr = clr_of(process);
-    uint64_t counters[COUNTER_COUNT], sum = 0;
+    struct range where = clr->collection_counters;
+    uint64_t counters[COLLECTION_COUNTER_LIMIT] = {0}, sum = 0;
     int64_t now = clock_monotonic();
 
-    /* A process that has ended may have had one at the last. */
-    if (!runtime_read(process, clr->collection_counters, counters, sizeof(counters)))
+    /* Where there is no telling, as once the process has ended, there may have been one. */
+    if (!runtime_read(process, where.start, counters, where.end - where.start))
         sum = clr->collections + 1;
     TABLE_EACH (counter, counters)
         sum += *counter;

@@ -43,10 +43,8 @@ static enum attachment attach(struct runtime_process *process)
         return ATTACH_UNKNOWN_VERSION;
     clr->range_map = runtime_word(process, dac_table);
     clr->collection_counters = clr_layout_find_counters(process, dac_table);
-    if (!clr->collection_counters)
-        return ATTACH_LATER;
     clr_check_collections(process);
-    return ATTACH_DONE;
+    return clr->collection_counters.start ? ATTACH_DONE : ATTACH_PARTLY;
 }
 
 /* For a rule that is a guess. */

@@ -14,6 +14,13 @@
 #define GC_GENERATION_COUNT_AT 16 /* in GcDacVars */
 #define GC_COUNTERS_AT 40
 #define GC_OLDEST_GENERATION_AT 56
+#define GC_HEAPS_AT 184
+
+/* In words. A heap has a dynamic_data for each generation, which ends in its static_data. */
+#define HEAP_WORDS 512
+#define DYNAMIC_DATA_WORDS 21
+#define STATIC_DATA_SIZE 56
+#define COUNT_BEFORE_END 9
 
 #define MODULE_SIZE 1536
 #define PRECOMPILED_SIZE 640
@@ -93,7 +100,7 @@ bool clr_layout_read(struct runtime_process *process)
 }
 
 /* The slots change with each version. The collector's is known by what it says of generations. */
-uint64_t clr_layout_find_counters(struct runtime_process *process, uint64_t dac_table)
+static uint64_t find_collectors_variables(struct runtime_process *process, uint64_t dac_table)
 {
     for (size_t slot = 0; slot < DAC_SLOTS; slot++) {
         uint64_t variables = runtime_word(process, runtime_word(process, dac_table + slot * WORD));
@@ -101,9 +108,37 @@ uint64_t clr_layout_find_counters(struct runtime_process *process, uint64_t dac_
         if (runtime_word(process, variables + GC_GENERATION_COUNT_AT) == 5 &&
             runtime_number(process, runtime_word(process, variables + GC_OLDEST_GENERATION_AT),
                            4) == 2)
-            return runtime_word(process, variables + GC_COUNTERS_AT);
+            return variables;
     }
     return 0;
+}
+
+/* That of the youngest generation, which every collection takes in. */
+static struct range find_counter_in_heap(struct runtime_process *process, uint64_t heap)
+{
+    uint64_t words[HEAP_WORDS];
+
+    runtime_read(process, heap, words, sizeof(words));
+    for (size_t end = COUNT_BEFORE_END; end < HEAP_WORDS - 2 * DYNAMIC_DATA_WORDS; end++) {
+        const uint64_t *next = &words[end + DYNAMIC_DATA_WORDS];
+        uint64_t counter = heap + (end - COUNT_BEFORE_END) * WORD;
+
+        if (*next == words[end] + STATIC_DATA_SIZE &&
+            next[DYNAMIC_DATA_WORDS] == *next + STATIC_DATA_SIZE)
+            return (struct range){counter, counter + WORD};
+    }
+    return (struct range){0};
+}
+
+/* The workstation collector tells how often it ran concurrently, compacted and promoted. */
+struct range clr_layout_find_counters(struct runtime_process *process, uint64_t dac_table)
+{
+    uint64_t variables = find_collectors_variables(process, dac_table);
+    uint64_t counters = runtime_word(process, variables + GC_COUNTERS_AT);
+    uint64_t heaps = runtime_word(process, runtime_word(process, variables + GC_HEAPS_AT));
+
+    return counters ? (struct range){counters, counters + COLLECTION_COUNTER_LIMIT * WORD}
+                    : find_counter_in_heap(process, runtime_word(process, heaps));
 }
 
 /* It begins with its module, and has the header of that image. */

@@ -22,8 +22,10 @@ bool clr_layout_read(struct runtime_process *process);
 
 /* These search for what no descriptor has. */
 
-/* The address of the collector's counters, from the table for debuggers; 0 until it has started. */
-uint64_t clr_layout_find_counters(struct runtime_process *process, uint64_t dac_table);
+#define COLLECTION_COUNTER_LIMIT 3
+
+/* Words of which each collection raises one at least. None until the collector has started. */
+struct range clr_layout_find_counters(struct runtime_process *process, uint64_t dac_table);
 /* Fills the offsets that lead to precompiled methods, from a module that has some in `image`. */
 bool clr_layout_find_precompiled(struct runtime_process *process, uint64_t module,
                                  struct range image);
