@@ -170,7 +170,7 @@ export class Analysis {
     placeholder: 'Search functions',
     'aria-label': 'Search functions',
     spellcheck: 'false',
-    input: ({ target }) => state.replace({ search: target.value }),
+    input: ({ target }) => state.adjust({ search: target.value }),
   });
   #found = element('span', { class: 'found', role: 'status' });
   #unzoom = button('Reset zoom', () => state.set({ zoom: '' }));

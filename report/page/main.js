@@ -26,6 +26,7 @@ class Page {
   #tabs = VIEWS.map(([view, title]) => button(title, () => this.#go(view)));
   #main = element('main');
   #hasNewTheme = changeDetector();
+  #hasNewVisit = changeDetector();
   #isLoggedOut = false;
 
   async start() {
@@ -91,6 +92,12 @@ class Page {
     this.render();
   }
 
+  #forget() {
+    api.refresh();
+    this.#current.forget();
+    this.#base.forget();
+  }
+
   #isDark() {
     return state.get('theme') ? state.get('theme') === 'dark' : PREFERS_DARK.matches;
   }
@@ -122,6 +129,7 @@ class Page {
   render() {
     const [view] = VIEWS.find(([name]) => name === state.get('view')) ?? VIEWS[0];
 
+    if (this.#hasNewVisit(state.visit)) this.#forget();
     this.#applyTheme();
     hideTooltip();
     this.#main.className = view;
@@ -162,7 +170,7 @@ class Page {
     if (event.target instanceof HTMLInputElement || event.target instanceof HTMLSelectElement) {
       if (event.key === 'Escape') event.target.blur();
       if (event.key === 'Escape' && event.target === this.#analysis.search)
-        state.replace({ search: '' });
+        state.adjust({ search: '' });
       return;
     }
     dispatchKey(event, {

@@ -68,6 +68,11 @@ export class Side {
     this.onLoad();
   }
 
+  /** So that it is not on show while an unrelated profile loads. */
+  forget() {
+    this.#profile = undefined;
+  }
+
   /** @param {boolean} isOffCpu */
   update(isOffCpu) {
     const query = queryOf(this.prefix);
