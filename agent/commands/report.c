@@ -40,6 +40,16 @@ static const struct option_spec file_options[] = {
     {0},
 };
 
+static const struct option_spec annotate_options[] = {
+    {"annotate", 0, "FUNCTION", option_text, offsetof(struct annotate_request, pattern),
+     "show its source, with the time of each line", NULL},
+    {"asm", 0, NULL, option_flag, offsetof(struct annotate_request, wants_instructions),
+     "and its instructions, through objdump", NULL},
+    {"source-dir", 0, "DIR", option_texts, offsetof(struct annotate_request, source_folders),
+     "take its source from this folder", NULL},
+    {0},
+};
+
 static bool read_source(const void *context, struct profile *profile, struct error *error)
 {
     const struct named_source *source = context;
@@ -121,6 +131,8 @@ static int show(struct report_settings *settings, struct named_source named)
     struct error error;
 
     options->wants_inlined |= settings->debug_folders.count > 0;
+    options->annotate.debug_folders = settings->debug_folders;
+    options->annotate.fetch = source.hooks->fetch_source_file;
     if (!format_choose(&options->format, settings->output, &error) ||
         !report_plan(&report, options, &error) ||
         !(report.debug_search =
@@ -224,6 +236,7 @@ const struct command report_command = {
                 "$ report web.vprof --pid 812 --since 14:30 --until 14:35\n"
                 "$ report web-*.vprof --by function --module 'libssl*'\n"
                 "$ report --callers malloc\n"
+                "$ report --annotate parse_line --asm\n"
                 "$ report --by unit,function\n"
                 "$ report --off-cpu --by lock\n"
                 "$ report after.vprof --base before.vprof --fail-above 10\n"
@@ -234,6 +247,7 @@ const struct command report_command = {
         (const struct option_group[]){
             {"Filters", filter_options, FIELD(options.filter)},
             {"View", view_options, FIELD(options)},
+            {"Source code", annotate_options, FIELD(options.annotate)},
             {"Comparison", base_options, FIELD(options)},
             {"Files", file_options, 0},
             {"As in perf", perf_report_options, FIELD(perf)},

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "common/cli/command.h"
-#include "report/profile/profile.h"
+#include "report/annotate/annotation.h"
 
 /* The settings of report_command. */
 struct report_settings;
@@ -14,6 +14,7 @@ struct report_hooks {
                        struct error *error);
     const char *(*implied_store)(void); /* to read if no source is named; it may give NULL */
     debug_fetcher *fetch_debug_file;
+    source_fetcher *fetch_source_file;
 };
 
 /* The whole command. `store` is the one that was named, or NULL. */

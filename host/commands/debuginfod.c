@@ -19,7 +19,9 @@ static struct {
     bool was_tried, has_warned, has_withheld;
     unsigned fetches;
     void *client;
-    int (*find)(void *client, const unsigned char *build_id, int size, char **path);
+    int (*find_debuginfo)(void *client, const unsigned char *build_id, int size, char **path);
+    int (*find_executable)(void *client, const unsigned char *build_id, int size, char **path);
+    int (*find_source)(void *client, const unsigned char *build_id, int size, const char *file, char **path);
 } debuginfod;
 
 static void load(void)
@@ -28,8 +30,10 @@ static void load(void)
     void *(*begin)(void) = library ? dlsym(library, "debuginfod_begin") : NULL;
 
     debuginfod.was_tried = true;
-    debuginfod.find = library ? dlsym(library, "debuginfod_find_debuginfo") : NULL;
-    if (begin && debuginfod.find)
+    debuginfod.find_debuginfo = library ? dlsym(library, "debuginfod_find_debuginfo") : NULL;
+    debuginfod.find_executable = library ? dlsym(library, "debuginfod_find_executable") : NULL;
+    debuginfod.find_source = library ? dlsym(library, "debuginfod_find_source") : NULL;
+    if (begin && debuginfod.find_debuginfo && debuginfod.find_executable && debuginfod.find_source)
         debuginfod.client = begin();
     else
         log_warning("DEBUGINFOD_URLS is set, but " LIBRARY " is missing: install libdebuginfod1");
@@ -94,26 +98,53 @@ static bool may_ask_about(const char *path)
     return false;
 }
 
-char *fetch_debug_file(const uint8_t *build_id, size_t size, const char *module_path)
+static bool begin_fetch(const char *module_path, const char *what)
 {
     const char *servers = getenv("DEBUGINFOD_URLS");
-    char *path = NULL;
 
     if (!servers || !servers[strspn(servers, " ")] || debuginfod.fetches++ >= FETCH_LIMIT ||
         !may_ask_about(module_path))
-        return NULL;
+        return false;
     if (!debuginfod.was_tried)
         load();
-    if (!debuginfod.client)
-        return NULL;
-    log_status("asking %s for debug files", servers);
+    if (debuginfod.client)
+        log_status("asking %s for %s", servers, what);
+    return debuginfod.client;
+}
 
-    AUTO_CLOSE int fd = debuginfod.find(debuginfod.client, build_id, (int)size, &path);
+/* Takes what the library returned: a descriptor, or an errno below 0. */
+static bool end_fetch(int outcome)
+{
+    AUTO_CLOSE int fd = outcome;
 
     log_status_clear();
     if (fd < 0 && fd != -ENOENT && !debuginfod.has_warned) {
-        log_warning("cannot get debug files from %s: %s", servers, strerror(-fd));
+        log_warning("cannot get debug files from %s: %s", getenv("DEBUGINFOD_URLS"), strerror(-fd));
         debuginfod.has_warned = true;
     }
-    return fd >= 0 ? path : NULL;
+    return fd >= 0;
+}
+
+char *fetch_debug_file(const uint8_t *build_id, size_t size, const char *module_path)
+{
+    char *path = NULL;
+
+    return begin_fetch(module_path, "debug files") &&
+                   end_fetch(debuginfod.find_debuginfo(debuginfod.client, build_id, (int)size, &path))
+               ? path
+               : NULL;
+}
+
+char *fetch_source_file(const uint8_t *build_id, size_t size, const char *module_path, const char *file)
+{
+    char *path = NULL;
+
+    /* The protocol knows only whole paths. */
+    if ((file && *file != '/') || !begin_fetch(module_path, file ?: module_path))
+        return NULL;
+
+    int outcome = file ? debuginfod.find_source(debuginfod.client, build_id, (int)size, file, &path)
+                       : debuginfod.find_executable(debuginfod.client, build_id, (int)size, &path);
+
+    return end_fetch(outcome) ? path : NULL;
 }

@@ -1,7 +1,8 @@
-/* Debug files from the servers that the user has named in $DEBUGINFOD_URLS. */
+/* Debug files and sources from the servers that the user has named in $DEBUGINFOD_URLS. */
 #pragma once
 
-#include "report/symbolize/debug_search.h"
+#include "report/annotate/annotation.h"
 
-/* Does nothing unless that is set. For one thread. */
+/* They do nothing unless that is set. For one thread. */
 debug_fetcher fetch_debug_file;
+source_fetcher fetch_source_file;

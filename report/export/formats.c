@@ -5,6 +5,7 @@
 #include "common/map.h"
 #include "common/terminal.h"
 #include "report/analysis/overview.h"
+#include "report/annotate/annotation.h"
 #include "report/export/output.h"
 #include "report/profile/timestamp.h"
 #include "report/text/format_text.h"
@@ -88,6 +89,9 @@ static void warn(const struct view *view, const struct format *format)
     if (!format->has_header && profile_is_widened(view->profile))
         log_note("the range was widened to whole batches: %s",
                  timestamp_span_text(view->profile->start, view->profile->end).text);
+    for (size_t i = 0; view->annotation && i < view->annotation->listings.count; i++)
+        ARRAY_EACH (warning, &view->annotation->listings.items[i].warnings)
+            log_warning("%s", *warning);
     if (overview.why_empty)
         log_warning("no samples: %s", overview.why_empty);
 }

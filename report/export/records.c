@@ -295,6 +295,8 @@ json_t *records_rows(const struct view *view, const struct overview *overview)
 
     if (view->base)
         return comparison_rows(view, overview, limit);
+    if (view->annotation)
+        return annotation_rows(view, overview);
 
     json_t *rows = must_have(json_array());
 
@@ -312,6 +314,8 @@ json_t *records_blank_row(const struct view *view, const struct overview *overvi
 
     if (view->base)
         return comparison_blank_row(view, overview);
+    if (view->annotation)
+        return annotation_blank_row(view, overview);
     if (view->shape != SHAPE_TABLE)
         return row_of_branch(&records, &(struct branch){0});
     return view->key.fields & CODE_FIELDS

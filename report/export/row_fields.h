@@ -19,5 +19,8 @@ void row_set_amount(json_t *object, const struct records *records, const char *p
                     struct amount amount);
 json_t *row_of_branch(const struct records *records, const struct branch *branch);
 
+json_t *annotation_rows(const struct view *view, const struct overview *overview);
+json_t *annotation_blank_row(const struct view *view, const struct overview *overview);
+
 json_t *comparison_rows(const struct view *view, const struct overview *overview, uint64_t limit);
 json_t *comparison_blank_row(const struct view *view, const struct overview *overview);

@@ -61,7 +61,7 @@ enum {
     FUNCTION_FILE
 };
 
-enum wire_type {
+enum pprof_wire_type {
     WIRE_VARINT = 0,
     WIRE_FIXED64 = 1,
     WIRE_BYTES = 2,
@@ -70,7 +70,7 @@ enum wire_type {
 
 struct pprof_field {
     uint64_t number;
-    enum wire_type type;
+    enum pprof_wire_type type;
     uint64_t value;
     struct cursor body; /* also of a varint, so that a list reads the same packed or not */
 };

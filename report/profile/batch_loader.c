@@ -227,6 +227,7 @@ bool batch_loader_add_header(struct profile *profile, const Virtprof__Batch *bat
     header->duration = (int64_t)batch->duration_ns;
     header->wall_start = batch->start_wall_ns;
     header->monotonic_start = batch->start_monotonic_ns;
+    profile->guests.items[guest].booted = start - batch->start_monotonic_ns;
     header->has_losses = batch->n_losses;
     header->weight = ticks.used + ticks.stolen;
     load_clocks(profile, batch, ticks, header);

@@ -83,6 +83,7 @@ struct profile_guest {
     size_t label_count;
 
     enum rejection rejection;
+    int64_t booted; /* by the last batch that was read */
 };
 
 /* Exits become used samples: their time is the weight, and their number the count. */

@@ -1,7 +1,7 @@
 /* What a report is asked for, on the command line or in a request to the API. */
 #pragma once
 
-#include "report/analysis/view.h"
+#include "report/annotate/annotation.h"
 
 /* Starts as all zeros. */
 struct report_options {
@@ -11,6 +11,8 @@ struct report_options {
     uint64_t row_limit;
     bool tree, off_cpu, wall;
     bool wants_inlined, refuses_inlined;
+
+    struct annotate_request annotate; /* no option of the API's fills it: sources are not served */
 
     string_list bases; /* sources, which the caller knows how to read */
     bool has_previous_base;

@@ -98,6 +98,11 @@ const uint8_t *source_map_build_id(const struct source_map *map, size_t *size)
     return map->build_id.bytes;
 }
 
+const char *source_map_path(const struct source_map *map)
+{
+    return map->path;
+}
+
 enum source_worth source_map_worth(const struct source_map *map)
 {
     return map->worth;

@@ -34,6 +34,7 @@ void source_map_set_origin(struct source_map *map, const char *module_path,
                            const string_list *folders);
 
 const uint8_t *source_map_build_id(const struct source_map *map, size_t *size);
+const char *source_map_path(const struct source_map *map);
 enum source_worth source_map_worth(const struct source_map *map);
 
 /* Addresses are those that addr2line takes. Texts last until the next call. */

@@ -54,6 +54,7 @@ struct basis;
 /* `basis` is NULL unless the view has a base. */
 void print_call_tree(const struct printing *printing, const struct basis *basis);
 void print_waits(const struct printing *printing, const struct aggregate *aggregate);
+void print_annotation(const struct printing *printing);
 void print_exits(const struct printing *printing);
 /* The total of each event, if the profile has several. */
 void print_events(const struct printing *printing);

@@ -256,6 +256,8 @@ void write_text(const struct view *view, FILE *out)
         print_events(&printing);
     if (view->base)
         print_comparison(&printing);
+    else if (view->annotation)
+        print_annotation(&printing);
     else if (view->shape != SHAPE_TABLE)
         print_call_tree(&printing, NULL);
     else
