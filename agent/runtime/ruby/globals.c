@@ -106,14 +106,14 @@ static uint64_t find_collectors_flags(struct runtime_process *process, uint64_t 
     uint32_t pointer = 0, flags = 0;
 
     for (struct cursor rest = cursor_over(code, sizeof(code)); cursor_left(&rest);) {
-        uint32_t instruction = cursor_u32(&rest), offset = instruction >> 10 & 0xfff;
+        uint32_t instruction = cursor_u32(&rest);
 
-        if (instruction >> 22 == 0x3e5) /* ldr of 8 bytes */
-            pointer = 8 * offset;
-        else if ((instruction >> 22 & 0xff) == 0xe5) /* of fewer */
-            flags = offset << (instruction >> 30);
-        else if ((instruction & 0x7fbffc00) == 0x53051400) /* ubfx of bit 5 */
+        if ((instruction & 0x7fbffc00) == 0x53051400) /* ubfx of bit 5 */
             return runtime_word(process, vm + pointer) + flags;
+        if ((instruction >> 22 & 0xff) == 0xe5) { /* ldr of any size, at a scaled offset */
+            pointer = flags;
+            flags = (instruction >> 10 & 0xfff) << (instruction >> 30);
+        }
     }
 #endif
     return 0;
