@@ -64,15 +64,15 @@ static bool read_source(const void *context, struct profile *profile, struct err
                                    error);
 }
 
-static bool open_source(struct named_source *source, bool is_read_again, struct error *error)
+static bool open_source(struct named_source *source, struct conversion how, struct error *error)
 {
     if (source->store)
         return true;
     ARRAY_EACH (path, &source->paths)
         if (!output_check_apart(source->output, *path, error))
             return false;
-    return convert_sources(source->paths.items, source->paths.count, is_read_again,
-                           &source->recordings, error);
+    return convert_sources(source->paths.items, source->paths.count, how, &source->recordings,
+                           error);
 }
 
 static void named_source_auto(struct named_source *source)
@@ -118,6 +118,11 @@ static int check_limit(const struct view *view)
     return EXIT_NOT_MET;
 }
 
+static bool needs_lines(const struct report *report)
+{
+    return report->options->annotate.pattern || report->view.key.fields & FIELD_LINE;
+}
+
 static int show(struct report_settings *settings, struct named_source named)
 {
     struct report_options *options = &settings->options;
@@ -137,8 +142,9 @@ static int show(struct report_settings *settings, struct named_source named)
         !report_plan(&report, options, &error) ||
         !(report.debug_search =
               debug_search_new(&settings->debug_folders, source.hooks->fetch_debug_file, &error)) ||
-        !open_source(&source, is_own_base || is_relative, &error) ||
-        !open_source(&base, is_relative, &error) ||
+        !open_source(&source, (struct conversion){is_own_base || is_relative, needs_lines(&report)},
+                     &error) ||
+        !open_source(&base, (struct conversion){is_relative, needs_lines(&report)}, &error) ||
         !report_load(&report, reader_of(&source), reader_of(is_own_base ? &source : &base),
                      &error) ||
         !view_show(&report.view, report.format, settings->output, &error))

@@ -59,8 +59,8 @@ static bool choose_subject(const struct serve_settings *settings, const struct a
 
     if (!store && !arguments->operand_count)
         ARRAY_PUSH(files, (struct recording_source){.path = RECORDING_DEFAULT_PATH});
-    if (!convert_sources((const char *const *)arguments->operands, arguments->operand_count, true,
-                         files, error))
+    if (!convert_sources((const char *const *)arguments->operands, arguments->operand_count,
+                         (struct conversion){.is_read_again = true}, files, error))
         return false;
     *subject = (struct web_subject){
         .store = store,

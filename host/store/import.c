@@ -225,7 +225,7 @@ static bool read_file(struct import *import, struct error *error)
 {
     AUTO(recording_source) struct recording_source source = {.path = import->path};
 
-    return convert_source(&source, false, error) &&
+    return convert_source(&source, (struct conversion){0}, error) &&
            replay_file(&import->replay, &source, &import->result->damage, error);
 }
 

@@ -10,18 +10,22 @@
 #include <strings.h>
 #include <sys/stat.h>
 
+/* Its successor reads OpenSSL's configuration, which may forbid MD5 or load libraries. */
+#define OPENSSL_SUPPRESS_DEPRECATED
+#include <openssl/md5.h>
+
 #define SIZE_LIMIT (32 * MIB)
 #define READ_LIMIT (10 * SECOND)
 #define WALKED_FILE_LIMIT 200000
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
 static const char *const extensions[] = {
-    "c",   "h",   "cc",  "cpp",  "cxx", "c++",   "hh",     "hpp", "hxx", "h++", "inl",  "ipp",
-    "tcc", "inc", "cu",  "m",    "mm",  "s",     "asm",    "y",   "yy",  "l",   "ll",   "f",
-    "f90", "f95", "adb", "ads",  "d",   "go",    "rs",     "zig", "nim", "hs",  "ml",   "swift",
-    "pas", "py",  "pyw", "pyx",  "pxd", "js",    "mjs",    "cjs", "jsx", "ts",  "mts",  "tsx",
-    "java", "kt", "kts", "clj",  "cs",  "scala", "groovy", "fs",  "vb",  "php", "rb",   "rake",
-    "ru",  "erb", "lua", "phtml",
+    "c",   "h",   "cc",    "cpp", "cxx",  "c++", "hh",  "hpp", "hxx",   "h++",   "inl",
+    "ipp", "tcc", "inc",   "cu",  "m",    "mm",  "s",   "asm", "y",     "yy",    "l",
+    "ll",  "f",   "f90",   "f95", "adb",  "ads", "d",   "go",  "rs",    "zig",   "nim",
+    "hs",  "ml",  "swift", "pas", "py",   "pyw", "pyx", "pxd", "js",    "mjs",   "cjs",
+    "jsx", "ts",  "mts",   "tsx", "java", "kt",  "kts", "clj", "cs",    "scala", "groovy",
+    "fs",  "vb",  "php",   "rb",  "rake", "ru",  "erb", "lua", "phtml",
 };
 
 /* What a script without an extension has in its first line. */
@@ -39,8 +43,8 @@ void source_file_free(struct source_file *file)
 
 bool path_is_within(const char *path, const char *folder)
 {
-    return text_equal(folder, "/") ||
-           (text_starts_with(path, folder) && (!path[strlen(folder)] || path[strlen(folder)] == '/'));
+    return text_equal(folder, "/") || (text_starts_with(path, folder) &&
+                                       (!path[strlen(folder)] || path[strlen(folder)] == '/'));
 }
 
 static bool is_named_as_source(const char *path)
@@ -89,14 +93,16 @@ static bool refuse(const char *path, const char *why, struct error *error)
     return error_set(error, "will not show %s, which is %s", path, why);
 }
 
-static bool load(const struct source_reading *reading, struct source_file *file, struct error *error)
+static bool load(const struct source_reading *reading, struct source_file *file,
+                 struct error *error)
 {
     AUTO_FREE char *folder = reading->folder ? realpath(reading->folder, NULL) : NULL;
     AUTO(buffer) struct buffer bytes = {0};
     struct stat status;
 
     if (!(file->path = realpath(reading->path, NULL)) || stat(file->path, &status) != 0)
-        return error_system(error, errno == ENOTDIR ? ENOENT : errno, "cannot read %s", reading->path);
+        return error_system(error, errno == ENOTDIR ? ENOENT : errno, "cannot read %s",
+                            reading->path);
     if (reading->folder && !(folder && path_is_within(file->path, folder)))
         return refuse(reading->path, "outside the folder", error);
 
@@ -107,13 +113,16 @@ static bool load(const struct source_reading *reading, struct source_file *file,
         (!is_source && strchr(text_basename(file->path), '.')))
         return refuse(reading->path, "no source file", error);
     if (status.st_size > (off_t)SIZE_LIMIT)
-        return error_set(error, "will not show %s, which is over %zu MiB", reading->path, SIZE_LIMIT / MIB);
+        return error_set(error, "will not show %s, which is over %zu MiB", reading->path,
+                         SIZE_LIMIT / MIB);
     if (!file_read(file->path, FILE_REGULAR, (size_t)status.st_size, &bytes))
         return error_system(error, errno, "cannot read %s", reading->path);
     file->text = duplicate(bytes.bytes, bytes.size);
     if (strlen(file->text) < bytes.size || !(is_source || is_script(file->text)))
         return refuse(reading->path, "no source file", error);
-    file->modified = MIN(status.st_mtim.tv_sec, INT64_MAX / SECOND - 1) * SECOND + status.st_mtim.tv_nsec;
+    file->modified =
+        MIN(status.st_mtim.tv_sec, INT64_MAX / SECOND - 1) * SECOND + status.st_mtim.tv_nsec;
+    MD5(bytes.bytes, bytes.size, file->md5);
     split_lines(file);
     return true;
 }
@@ -175,7 +184,8 @@ static size_t common_ending(const char *one, const char *other)
 
     for (; a && b && one[a - 1] == other[b - 1]; a--, b--)
         count += one[a - 1] == '/';
-    return count + ((!a && b && other[b - 1] == '/') || (!b && a && one[a - 1] == '/') || (!a && !b));
+    return count +
+           ((!a && b && other[b - 1] == '/') || (!b && a && one[a - 1] == '/') || (!a && !b));
 }
 
 struct likeness {
@@ -231,7 +241,8 @@ struct source_file *source_file_find(const char *path, const char *folder, struc
     AUTO(likeness) struct likeness likeness = walk(folder, path);
 
     if (likeness.rival) {
-        error_set(error, "cannot tell whether the source is %s or %s", likeness.best, likeness.rival);
+        error_set(error, "cannot tell whether the source is %s or %s", likeness.best,
+                  likeness.rival);
         return NULL;
     }
     return likeness.best ? source_file_read(likeness.best, folder, error) : NULL;

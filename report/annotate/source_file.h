@@ -10,6 +10,7 @@
 struct source_file {
     char *path; /* with its links resolved */
     int64_t modified;
+    uint8_t md5[16];
     char *text;
     ARRAY(const char *) lines; /* line 1 is first */
 };

@@ -20,9 +20,15 @@
 /* What a listing's source is checked against. */
 struct expectation {
     struct source_query query;
-    uint32_t first, last; /* sampled lines */
-    int64_t made;         /* when the debug file was, or else when the program was started */
+    uint32_t first, last;    /* sampled lines */
+    int64_t made;            /* when the debug file was, or else when the program was started */
+    struct buffer checksums; /* of which the file's is one, unless there are none */
 };
+
+static void expectation_auto(struct expectation *expected)
+{
+    buffer_release(&expected->checksums);
+}
 
 char *function_own_name(const char *function)
 {
@@ -30,7 +36,8 @@ char *function_own_name(const char *function)
     const char *name = NULL, *end = NULL;
     int depth = 0;
 
-    for (const char *at = stable; *at && !(!depth && name && text_starts_with(at - 1, ") ")); at++) {
+    for (const char *at = stable; *at && !(!depth && name && text_starts_with(at - 1, ") "));
+         at++) {
         depth += (strchr("(<[{", *at) != NULL) - (depth && strchr(")>]}", *at));
         if (depth || !(is_name_character(*at) || *at == '$'))
             continue;
@@ -42,7 +49,8 @@ char *function_own_name(const char *function)
     bool is_of_closure = text_ends_with(stable, ".func") || text_ends_with(stable, ".gowrap") ||
                          text_ends_with(stable, ".deferwrap");
 
-    return own && !is_of_closure && !strchr(own, '$') && !isdigit((unsigned char)*own) ? TAKE(own) : NULL;
+    return own && !is_of_closure && !strchr(own, '$') && !isdigit((unsigned char)*own) ? TAKE(own)
+                                                                                       : NULL;
 }
 
 /* A guest can send any path with the build ID of a file that this machine has. */
@@ -73,7 +81,8 @@ static int64_t time_built(const struct source_map *map)
 {
     struct stat status;
 
-    return stat(source_map_path(map), &status) == 0 && status.st_mtim.tv_sec < INT64_MAX / SECOND - 1
+    return stat(source_map_path(map), &status) == 0 &&
+                   status.st_mtim.tv_sec < INT64_MAX / SECOND - 1
                ? status.st_mtim.tv_sec * SECOND + status.st_mtim.tv_nsec
                : INT64_MAX;
 }
@@ -107,6 +116,11 @@ static char *find_change(const struct function_listing *listing, const struct ex
     const char *name = expected->query.name;
     uint32_t mention = name ? source_first_mention(file, name) : 0;
 
+    for (size_t at = 0; at < expected->checksums.size; at += SOURCE_CHECKSUM_SIZE)
+        if (memcmp(expected->checksums.bytes + at, file->md5, sizeof(file->md5)) == 0)
+            return NULL;
+    if (expected->checksums.size)
+        return text_copy("has changed: its checksum is not the one in the debug file");
     ARRAY_EACH (row, &listing->lines)
         if (row->line && !can_run(code_at(file, row->line)))
             return text_format("has changed: line %u has samples, but no code", row->line);
@@ -115,10 +129,12 @@ static char *find_change(const struct function_listing *listing, const struct ex
         listing->start_line <= expected->first && !strstr(code_at(file, listing->start_line), name))
         return text_format("seems to have changed: %s was at line %u", name, listing->start_line);
     if (!expected->query.is_from_debug_file && name && (!mention || mention > expected->last))
-        return text_format("seems to have changed: it has no %s before line %u", name, expected->last);
+        return text_format("seems to have changed: it has no %s before line %u", name,
+                           expected->last);
     if (file->modified > expected->made)
         return text_format("may have changed: it is newer than %s",
-                           expected->query.is_from_debug_file ? "the build" : "the profiled process");
+                           expected->query.is_from_debug_file ? "the build"
+                                                              : "the profiled process");
     return NULL;
 }
 
@@ -131,7 +147,8 @@ static uint32_t find_declaration(const struct source_file *file, const struct ex
          expected->query.name && at && expected->first - at < LINES_SOUGHT; at--) {
         const char *code = code_at(file, at);
         size_t indent = indent_of(file->lines.items[at - 1]);
-        bool opens_block = text_ends_with(code, ":") || strchr(code, '{') || *code_at(file, at + 1) == '{';
+        bool opens_block =
+            text_ends_with(code, ":") || strchr(code, '{') || *code_at(file, at + 1) == '{';
 
         if (!can_run(code) || *code == '#' || indent > least)
             continue;
@@ -158,7 +175,8 @@ static uint32_t find_end(const struct source_file *file, uint32_t declaration, u
             end = *code ? at : end;
         else if (*code == '}' || text_equal(code, "end"))
             return at;
-        else if (*code && *code != '#' && !(is_name_character(*code) && !strchr(code, ' ') && text_ends_with(code, ":")))
+        else if (*code && *code != '#' &&
+                 !(is_name_character(*code) && !strchr(code, ' ') && text_ends_with(code, ":")))
             break; /* it is neither a directive nor a label */
     }
     return end;
@@ -182,7 +200,8 @@ static char *shown_text(const char *line)
 static void add_lines(struct function_listing *listing, const struct expectation *expected,
                       const struct source_file *file)
 {
-    bool has_start = listing->start_line && listing->start_line <= MIN(expected->first, file->lines.count);
+    bool has_start =
+        listing->start_line && listing->start_line <= MIN(expected->first, file->lines.count);
     uint32_t declaration = has_start ? listing->start_line : find_declaration(file, expected);
     uint64_t next = declaration ?: expected->first - MIN(expected->first - 1, CONTEXT_LINES);
     uint64_t end = declaration ? find_end(file, declaration, MIN(expected->last, file->lines.count))
@@ -193,7 +212,8 @@ static void add_lines(struct function_listing *listing, const struct expectation
     listing->lines = (annotated_rows){0};
     for (size_t at = 0; at < sampled.count || next <= end;) {
         bool is_sampled = at < sampled.count && (sampled.items[at].line <= next || next > end);
-        struct annotated_row row = is_sampled ? sampled.items[at++] : (struct annotated_row){.line = next};
+        struct annotated_row row =
+            is_sampled ? sampled.items[at++] : (struct annotated_row){.line = next};
 
         next += row.line == next;
         if (row.line && row.line <= file->lines.count)
@@ -217,7 +237,8 @@ static struct source_file *fetch_source(const struct profile_module *module, con
 }
 
 /* Java's source files lie in the folders of their packages. The caller frees it. */
-static char *path_to_seek(const struct function_listing *listing, const struct profile_function *function)
+static char *path_to_seek(const struct function_listing *listing,
+                          const struct profile_function *function)
 {
     AUTO_FREE char *package = text_copy(function->name);
     char *method = strrchr(package, '.');
@@ -234,7 +255,8 @@ static char *path_to_seek(const struct function_listing *listing, const struct p
     return text_format("%s/%s", package, listing->file);
 }
 
-static struct source_file *find_source(const struct function_listing *listing, const struct profile_module *module,
+static struct source_file *find_source(const struct function_listing *listing,
+                                       const struct profile_module *module,
                                        const struct expectation *expected,
                                        const struct annotate_request *request, struct error *error)
 {
@@ -257,7 +279,8 @@ static struct source_file *find_source(const struct function_listing *listing, c
     return fetched ?: file;
 }
 
-static const char *why_no_lines(const struct profile *profile, const struct function_listing *listing)
+static const char *why_no_lines(const struct profile *profile,
+                                const struct function_listing *listing)
 {
     const struct profile_module *module = &profile->modules.items[listing->module];
 
@@ -265,7 +288,7 @@ static const char *why_no_lines(const struct profile *profile, const struct func
         return "the kernel's frames have none";
     if (module->was_sought)
         return "build it with -g, install its debug package, or give --debug-dir";
-    return "the profile has none for it. perf's text has them with 'perf script -F +srcline'";
+    return "the profile has none for it. In perf's text they take -F +srcline";
 }
 
 void listing_add_source(struct function_listing *listing, struct profile *profile,
@@ -282,29 +305,36 @@ void listing_add_source(struct function_listing *listing, struct profile *profil
 
     AUTO_FREE char *name = function_own_name(profile_function_name(profile, listing->function));
     AUTO_FREE char *path = path_to_seek(listing, &profile->functions.items[listing->function]);
+    AUTO(expectation)
     struct expectation expected = {
-        .query = {path, name, is_from_debug_file(listing, module->source_map), is_sampled_here(profile)},
+        .query = {path, name, is_from_debug_file(listing, module->source_map),
+                  is_sampled_here(profile)},
         .first = lines[0].line ?: lines[1].line,
         .last = last,
     };
     struct error error;
 
-    expected.made = expected.query.is_from_debug_file ? time_built(module->source_map)
-                                                      : listing->started;
+    if (expected.query.is_from_debug_file)
+        source_map_checksums(module->source_map, lines->address, &expected.checksums);
+    expected.made =
+        expected.query.is_from_debug_file ? time_built(module->source_map) : listing->started;
 
-    AUTO(source_file) struct source_file *file = find_source(listing, module, &expected, request, &error);
+    AUTO(source_file)
+    struct source_file *file = find_source(listing, module, &expected, request, &error);
 
     if (!file) {
         if (error.code == ENOENT)
             error_set(&error, "cannot find %s", listing->file);
-        listing_warn(listing, "%s; --source-dir names the folder that has the source", error.message);
+        listing_warn(listing, "%s; --source-dir names the folder that has the source",
+                     error.message);
         return;
     }
 
     AUTO_FREE char *change = find_change(listing, &expected, file);
 
     if (change)
-        listing_warn(listing, "%s %s, so the times may be beside the wrong lines", file->path, change);
+        listing_warn(listing, "%s %s, so the times may be beside the wrong lines", file->path,
+                     change);
     listing->has_changed = change;
     listing->source_path = text_copy(file->path);
     add_lines(listing, &expected, file);

@@ -130,7 +130,7 @@ static int64_t time_written(const struct stat *status)
            status->st_mtim.tv_nsec;
 }
 
-bool convert_source(struct recording_source *source, bool is_read_again, struct error *error)
+bool convert_source(struct recording_source *source, struct conversion how, struct error *error)
 {
     AUTO_CLOSE int fd = recording_open(source->path, error);
     struct stat status;
@@ -146,7 +146,7 @@ bool convert_source(struct recording_source *source, bool is_read_again, struct 
     if (!input_detect_gzip(&input, error) || !input_fill(&input, PREAMBLE_SIZE, error))
         return false;
     if (!input.bytes.size || starts_with(input_waiting(&input), MAGIC(PREAMBLE_MARK)))
-        return keep_recording(source, &input, &fd, is_read_again, error);
+        return keep_recording(source, &input, &fd, how.is_read_again, error);
     if (!input_fill(&input, HEAD_SIZE, error) || !check_magic(&input, error))
         return false;
 
@@ -156,24 +156,24 @@ bool convert_source(struct recording_source *source, bool is_read_again, struct 
     bool is_parsed;
 
     if (starts_with(head, MAGIC(PERF_DATA_MAGIC)))
-        is_parsed = perf_data_parse(&input, &profile, error);
+        is_parsed = perf_data_parse(&input, how.needs_lines, &profile, error);
     else if (is_binary(head) && pprof_recognizes(head))
         is_parsed = pprof_parse(&input, &profile, error);
     else if (!memchr(head.bytes, '\0', head.size))
         is_parsed = parse_text(&input, &profile, error);
     else /* It may be a recording that is damaged at its start. */
-        return keep_recording(source, &input, &fd, is_read_again, error);
+        return keep_recording(source, &input, &fd, how.is_read_again, error);
     input_release(&input);
     source->is_held = true;
     return is_parsed && foreign_write_recording(&profile, &source->held, error);
 }
 
-bool convert_sources(const char *const *paths, size_t count, bool is_read_again,
+bool convert_sources(const char *const *paths, size_t count, struct conversion how,
                      recording_source_list *sources, struct error *error)
 {
     for (size_t i = 0; i < count; i++) {
         ARRAY_PUSH(sources, (struct recording_source){.path = paths[i]});
-        if (!convert_source(&sources->items[sources->count - 1], is_read_again, error))
+        if (!convert_source(&sources->items[sources->count - 1], how, error))
             return false;
     }
     return true;

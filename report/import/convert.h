@@ -10,13 +10,18 @@
 
 typedef ARRAY(struct recording_source) recording_source_list;
 
+struct conversion {
+    bool is_read_again; /* so a recording from a pipe is kept in memory */
+    bool needs_lines;   /* which perf takes long to find */
+};
+
 /*
  * `source` comes with only its path. A recording stays where it is, and so does a file that cannot
- * be opened, for its reader to say why. With `is_read_again`, one from a pipe is kept in memory.
+ * be opened, for its reader to say why.
  */
-bool convert_source(struct recording_source *source, bool is_read_again, struct error *error);
+bool convert_source(struct recording_source *source, struct conversion how, struct error *error);
 /* Appends a source for each path. A local list can be declared AUTO(sources). */
-bool convert_sources(const char *const *paths, size_t count, bool is_read_again,
+bool convert_sources(const char *const *paths, size_t count, struct conversion how,
                      recording_source_list *sources, struct error *error);
 void sources_release(recording_source_list *sources);
 #define sources_auto sources_release

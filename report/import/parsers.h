@@ -20,7 +20,8 @@ bool perf_script_parse(struct input *input, struct span line, struct foreign_pro
 #define PERF_DATA_MAGIC "PERFILE2"
 
 /* Has the installed perf read it. */
-bool perf_data_parse(struct input *input, struct foreign_profile *profile, struct error *error);
+bool perf_data_parse(struct input *input, bool needs_lines, struct foreign_profile *profile,
+                     struct error *error);
 
 bool pprof_recognizes(struct cursor head);
 bool pprof_parse(struct input *input, struct foreign_profile *profile, struct error *error);

@@ -3,6 +3,7 @@
 #include "report/import/parsers.h"
 
 #include "common/file.h"
+#include "common/text.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -57,19 +58,34 @@ static bool parse_output(struct tool *perf, struct foreign_profile *profile, str
     return has_line ? is_parsed : error_set(error, "%s has no samples", profile->name);
 }
 
-static bool run_perf(int fd, bool is_of_pipe, const char *fields, struct foreign_profile *profile,
-                     struct error *error)
+struct perf_run {
+    int fd;
+    bool is_of_pipe, has_times, has_lines;
+};
+
+static bool run_perf(struct perf_run run, struct foreign_profile *profile, struct error *error)
 {
-    /* Names stay raw, as in recordings. --force is for a file that was recorded with sudo. */
+    AUTO_FREE char *fields =
+        text_format("--fields=comm,pid,tid,period,event,ip,sym,dso%s%s",
+                    run.has_times ? ",time" : "", run.has_lines ? ",srcline" : "");
     const char *command[] = {
-        "perf",        "script",        "--input", is_of_pipe ? "-" : "/dev/stdin",
-        "--fields",    fields,          "--ns",    "--header",
-        "--no-inline", "--no-demangle", "--force", "--show-lost-events",
-        NULL};
+        "perf",
+        "script",
+        run.is_of_pipe ? "--input=-" : "--input=/dev/stdin",
+        fields,
+        "--ns",
+        "--header",
+        "--show-lost-events",
+        "--full-source-path",
+        "--no-inline",
+        "--no-demangle", /* names are raw in recordings too */
+        "--force",       /* it may have been recorded by another user */
+        NULL,
+    };
 
-    lseek(fd, 0, SEEK_SET);
+    lseek(run.fd, 0, SEEK_SET);
 
-    AUTO(tool) struct tool *perf = tool_start(command, fd, error);
+    AUTO(tool) struct tool *perf = tool_start(command, run.fd, error);
 
     if (perf)
         return parse_output(perf, profile, error);
@@ -78,7 +94,8 @@ static bool run_perf(int fd, bool is_of_pipe, const char *fields, struct foreign
                                "+pid' where it was recorded, and give that text");
 }
 
-bool perf_data_parse(struct input *input, struct foreign_profile *profile, struct error *error)
+bool perf_data_parse(struct input *input, bool needs_lines, struct foreign_profile *profile,
+                     struct error *error)
 {
     struct cursor head = input_waiting(input);
 
@@ -91,12 +108,13 @@ bool perf_data_parse(struct input *input, struct foreign_profile *profile, struc
     if (needs_copy && !copy)
         return false;
 
-    int fd = copy ? fileno(copy) : input->fd;
+    struct perf_run run = {copy ? fileno(copy) : input->fd, is_of_pipe, true, needs_lines};
 
     progress_end(&input->progress);
-    if (run_perf(fd, is_of_pipe, "comm,pid,tid,time,period,event,ip,sym,dso", profile, error))
+    if (run_perf(run, profile, error))
         return true;
     /* perf refuses to print a field that was not recorded, as with --per-thread. */
+    run.has_times = false;
     return !profile->samples.count && strstr(error->message, "TIME attribute") &&
-           run_perf(fd, is_of_pipe, "comm,pid,tid,period,event,ip,sym,dso", profile, error);
+           run_perf(run, profile, error);
 }

@@ -203,7 +203,8 @@ struct span perf_line_frame_in(const struct perf_heading *heading)
     return frame;
 }
 
-/* "parse.c:12", "parse.c:12 (inlined)", "??:0", or the address as in "libc.so.6[2724a]". */
+/* "parse.c:12", "parse.c:12 (inlined)", "??:0"; or in place of those, "libc.so.6[2724a]" or
+ * "main+54". */
 bool perf_line_source(struct span line, struct span *file, uint32_t *number)
 {
     *file = span_trim(line);
@@ -214,7 +215,8 @@ bool perf_line_source(struct span line, struct span *file, uint32_t *number)
 
     *number = span_take_line_number(file);
 
-    bool is_source = file->end < end || span_ends_with(*file, "]");
+    bool is_source = file->end < end || span_ends_with(*file, "]") || span_ends_with(*file, ":?") ||
+                     memchr(file->start, '+', span_size(*file));
 
     if (!*number || span_equals(*file, "??"))
         file->end = file->start;

@@ -8,6 +8,7 @@
 #include "common/map.h"
 #include "common/text.h"
 #include "report/symbolize/extents.h"
+#include "report/symbolize/line_checksums.h"
 #include "report/symbolize/split_dwarf.h"
 
 #include <dwarf.h>
@@ -358,10 +359,20 @@ size_t dwarf_reader_places(struct dwarf_reader *reader, uint64_t address,
 
         places[last].file = whole_path(&reader->paths[last], entry, file);
         places[last].line = (uint32_t)dwarf_number_of(&scope, DW_AT_call_line);
-        places[++last] = (struct source_place){.function = function_name(&scope), .start_line = start_line_of(&scope)};
+        places[++last] = (struct source_place){.function = function_name(&scope),
+                                               .start_line = start_line_of(&scope)};
     }
     dwarf_lineno(row, &line);
     places[last].file = whole_path(&reader->paths[last], entry, dwarf_linesrc(row, NULL, NULL));
     places[last].line = line;
     return last + 1;
+}
+
+void dwarf_reader_checksums(struct dwarf_reader *reader, uint64_t address, struct buffer *sums)
+{
+    Dwarf_Die *entry;
+
+    if (unit_at(reader, address, &entry) && dwarf_hasattr(entry, DW_AT_stmt_list))
+        line_checksums_read(reader->sections.bytes[DEBUG_LINE],
+                            dwarf_number_of(entry, DW_AT_stmt_list), sums);
 }

@@ -26,6 +26,7 @@ void dwarf_reader_attach(struct dwarf_reader *reader, struct dwarf_reader *suppl
 const char *dwarf_reader_name(struct dwarf_reader *reader, uint64_t address);
 size_t dwarf_reader_places(struct dwarf_reader *reader, uint64_t address,
                            struct source_place places[INLINE_DEPTH_LIMIT]);
+void dwarf_reader_checksums(struct dwarf_reader *reader, uint64_t address, struct buffer *sums);
 /* Whether places were asked for, and some section could not be read. */
 bool dwarf_reader_is_damaged(const struct dwarf_reader *reader);
 

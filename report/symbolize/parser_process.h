@@ -8,13 +8,14 @@
 #include "common/process/channel.h"
 
 enum parser_request {
-    PARSE_FILE = 1, /* the one just opened; gives its number, worth, build ID, and supplement's */
-    PARSE_CLOSE,    /* a number */
-    PARSE_ATTACH,   /* a number, and that of its supplement */
-    PARSE_NAME,     /* a number and an address; gives a string */
-    PARSE_PLACES,   /* the same; gives an enum places_reply, and what that says */
-    PARSE_SPLIT,    /* the same; gives whether the file just opened completes the unit there */
-    PARSE_DEMANGLE, /* a string; gives one */
+    PARSE_FILE = 1,  /* the one just opened; gives its number, worth, build ID, and supplement's */
+    PARSE_CLOSE,     /* a number */
+    PARSE_ATTACH,    /* a number, and that of its supplement */
+    PARSE_NAME,      /* a number and an address; gives a string */
+    PARSE_PLACES,    /* the same; gives an enum places_reply, and what that says */
+    PARSE_SPLIT,     /* the same; gives whether the file just opened completes the unit there */
+    PARSE_CHECKSUMS, /* the same; gives those of the source files of the unit there */
+    PARSE_DEMANGLE,  /* a string; gives one */
 };
 
 enum places_reply {

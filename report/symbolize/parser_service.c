@@ -76,6 +76,8 @@ static void ask_reader(struct message request, struct channel *opened, struct bu
         append_text(reply, dwarf_reader_name(*reader, argument));
     else if (request.type == PARSE_PLACES)
         parse_places(*reader, argument, reply);
+    else if (request.type == PARSE_CHECKSUMS)
+        dwarf_reader_checksums(*reader, argument, reply);
     else if (request.type == PARSE_SPLIT)
         buffer_append_uleb(reply, dwarf_reader_add_split(*reader, argument, fd));
     else if (request.type == PARSE_ATTACH && argument < readers.count)

@@ -249,3 +249,10 @@ size_t source_map_places(struct source_map *map, uint64_t address,
     } while (cursor_left(&reply) && count < INLINE_DEPTH_LIMIT);
     return count;
 }
+
+void source_map_checksums(struct source_map *map, uint64_t address, struct buffer *sums)
+{
+    struct cursor reply = ask(map, PARSE_CHECKSUMS, address);
+
+    buffer_append(sums, reply.bytes, reply.size - reply.size % SOURCE_CHECKSUM_SIZE);
+}

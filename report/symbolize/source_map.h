@@ -2,8 +2,10 @@
 #pragma once
 
 #include "common/array.h"
+#include "common/buffer.h"
 
 #define INLINE_DEPTH_LIMIT 64
+#define SOURCE_CHECKSUM_SIZE 16
 
 struct source_map;
 
@@ -47,3 +49,6 @@ const char *source_map_name(struct source_map *map, uint64_t address);
  */
 size_t source_map_places(struct source_map *map, uint64_t address,
                          struct source_place places[INLINE_DEPTH_LIMIT]);
+/* Appends the MD5 sums of the files that the code there was compiled from, if the compiler gave
+ * any. */
+void source_map_checksums(struct source_map *map, uint64_t address, struct buffer *sums);

@@ -9,7 +9,8 @@ import time
 
 import pytest
 
-from support.debuginfod import build_id, serving
+from support.binaries import build_id
+from support.debuginfod import serving
 from support.exports import report_csv
 from support.profiles import report_json
 from support.programs import AGENT, run, virtprof
@@ -73,10 +74,11 @@ def figures(function, *options):
 
 
 @pytest.fixture
-def program(scratch):
+def program(scratch, request):
     """Has 5 samples on line 10, and 3 in step(), all called from main()."""
     source = write("src/app.c", C_SOURCE)
-    run("cc", "-O1", "-g", "-Wl,--build-id", "-o", path := scratch / "app", source)
+    compiler = getattr(request, "param", ["gcc", "-g"])
+    run(*compiler, "-O1", "-Wl,--build-id", "-o", path := scratch / "app", source)
     listing = run("objdump", "-dl", "--no-show-raw-insn", path).stdout
 
     def frame(name, line, instruction=""):
@@ -162,6 +164,15 @@ def test_changed_source_is_flagged(program, text, keeps_time, words):
     os.utime(write("src/app.c", text), ns=(changed, changed))
     assert words in annotated("work")
     assert report_json("run", "--annotate", "work")["rows"][0]["source_changed"] is True
+
+
+@pytest.mark.parametrize("program", [["clang", "-gdwarf-5"], ["clang", "-gdwarf-5", "-gdwarf64"]],
+                         indirect=True)
+def test_a_checksum_outweighs_the_time_of_a_file(program):
+    os.utime("src/app.c", (time.time() + 100,) * 2)
+    assert "sink = 1;" in annotated("work") and "Warning" not in annotated("work")
+    os.utime(write("src/app.c", C_SOURCE.replace("= 1", "= 9")), (1, 1))
+    assert "checksum" in annotated("work")
 
 
 @pytest.mark.parametrize("line_end", ["\n", "\r\n"])

@@ -169,19 +169,22 @@ def test_totals_agree_with_go_tool_pprof_on_gos_own_profiles():
 @pytest.mark.parametrize("options", [[], ["-g"], ["--per-thread"]])
 def test_totals_agree_with_perf_report(options):
     run("perf", "record", "-N", "-e", "cpu-clock", *options, "-o", "data", "--",
-        workload("many_stacks.c", "-fno-omit-frame-pointer"), 0.1)
+        workload("many_stacks.c", "-g", "-fno-omit-frame-pointer"), 0.1)
     table = run("perf", "report", "-i", "data", "--stdio", "--no-children", "-g", "none", "-q",
-                "-F", "period,sym").stdout
+                "--no-inline", "-F", "period,sym").stdout
     periods = collections.Counter()
     for period, name in re.findall(r"(\d+) +\[.] (\S+)", table):
         periods[name] += int(period)
-    saved(run("perf", "script", "-i", "data").stdout, "text")
+    saved(run("perf", "script", "--no-inline", "-i", "data").stdout, "text")
     for source in "data", "text":
         rows = rows_by("function", source, value="used_ns")
         assert sum(rows.values()) == sum(periods.values()) > 0
         assert all(rows.get(name, 0) == periods[name] for name in ("one", "two", "six"))
     assert parse_folded(piped("data", "report", "-", "--format=folded").stdout) \
         == report_stacks("data")
+    if not options:
+        assert "while (rounds--)" in virtprof("report", "data", "--annotate=two", "--source-dir",
+                                              SOURCES).stdout
     assert "perf says" in refusal(pathlib.Path("data").read_bytes()[:200])
     assert "install perf" in virtprof("report", "data", status=1, env={"PATH": "/none"}).stderr
 

@@ -1,18 +1,16 @@
 """Source lines, inlined calls and names from debug files, judged by binutils."""
 
 import collections
-import functools
-import http.server
 import os
 import pathlib
 import re
 import shutil
 import struct
-import threading
 
 import pytest
 
 from support.binaries import build_id, functions_in
+from support.debuginfod import serving
 from support.exports import pprof
 from support.profiles import report_json, report_stacks, share_in
 from support.programs import AGENT, run, virtprof
@@ -141,14 +139,9 @@ def test_a_real_recording_gets_its_lines_from_the_program_itself(program):
 
 @pytest.fixture
 def debuginfod(scratch, program):
-    """debuginfod itself cannot be bound to loopback, and to a client it is a tree of files."""
     split_debug_file(program, f"served/buildid/{build_id(program)}/debuginfo")
-    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory="served")
-    with http.server.HTTPServer(("127.0.0.1", 0), handler) as server:
-        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
-        yield {"DEBUGINFOD_URLS": f"http://127.0.0.1:{server.server_port}",
-               "DEBUGINFOD_CACHE_PATH": str(scratch / "cache")}
-        server.shutdown()
+    with serving("served") as environment:
+        yield environment
 
 
 @pytest.mark.parametrize("path, is_asked", [

@@ -20,12 +20,14 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
     AUTO_CLOSE int split = file_of(cursor_slice(&input, cursor_left(&input)));
     AUTO(dwarf_reader) struct dwarf_reader *reader = dwarf_reader_new(program);
     struct source_place places[INLINE_DEPTH_LIMIT];
+    AUTO(buffer) struct buffer checksums = {0};
     const char *name, *folder;
 
     for (uint64_t address = 0x200; reader && address < 0x300; address += 16) {
         if (dwarf_reader_lacks_split(reader, address, &name, &folder))
             dwarf_reader_add_split(reader, address, split);
         require(dwarf_reader_places(reader, address, places) - 1 < INLINE_DEPTH_LIMIT);
+        dwarf_reader_checksums(reader, address, &checksums);
     }
     return 0;
 }

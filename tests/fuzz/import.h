@@ -20,7 +20,7 @@ static inline void import_and_show(const uint8_t *bytes, size_t size)
 
     setenv("PATH", "/nonexistent", true); /* perf is not what is being tried */
     require(file_write_all(file, bytes, size));
-    if (!convert_source(&source, false, &error) || !source.is_held ||
+    if (!convert_source(&source, (struct conversion){0}, &error) || !source.is_held ||
         !profile_read_recordings(profile, &source, 1, &error))
         return;
     ARRAY_EACH (note, &profile->notes)

@@ -4,14 +4,7 @@ import contextlib
 import functools
 import http.server
 import os
-import re
 import threading
-
-from .programs import run
-
-
-def build_id(program):
-    return re.search(r"Build ID: (\w+)", run("readelf", "-n", program).stdout)[1]
 
 
 @contextlib.contextmanager
