@@ -1,7 +1,8 @@
 """Real services in each runtime: what a sample costs, how many stacks are whole and named,
 and whether the top functions agree with each runtime's usual profiler. It needs root.
 
-py-spy and rbspy are used if on the PATH. VIRTPROF_RUNTIMES is not: set PATH to try other versions.
+py-spy, rbspy and dotnet are used if on the PATH. VIRTPROF_RUNTIMES is not: set PATH to try other
+versions.
 """
 
 import collections
@@ -14,21 +15,21 @@ import shutil
 import signal
 import time
 
-from support import streams
+from support import dotnet, streams
 from support.profiles import parse_folded
 from support.programs import VIRTPROF, cpu_seconds, family, run
 from support.workloads import SOURCES
 
 from .measure import (ROUNDS, Profiler, Virtprof, available, interleaved, memory_of, print_costs,
                       print_table, profile_for, running, scratch_folder, spread)
-from .services import (PYTHON, SECONDS, copy_sources, express, gunicorn, jetty, php_fpm, puma,
-                       redis_under_load)
+from .services import (DOTNET, PYTHON, SECONDS, asp_net, copy_sources, express, gunicorn, jetty,
+                       php_fpm, puma, redis_under_load)
 
 RATE = 999
 TYPESCRIPT = "/usr/share/nodejs/typescript/lib"
 LANGUAGES = {streams.pb.FRAME_KIND_PYTHON, streams.pb.FRAME_KIND_JAVA,
              streams.pb.FRAME_KIND_JAVASCRIPT, streams.pb.FRAME_KIND_PHP,
-             streams.pb.FRAME_KIND_RUBY}
+             streams.pb.FRAME_KIND_RUBY, streams.pb.FRAME_KIND_DOTNET}
 NUMPY = """import numpy
 data = numpy.random.rand(300, 300)
 while True:
@@ -195,6 +196,21 @@ def ruby_rows():
                    *(agreement(ours(samples), spied) if spied else ["-", "-"])]
 
 
+def dotnet_rows():
+    with asp_net("DOTNET_PerfMapEnabled=3") as server:
+        samples = record("-p", server.pid, "-d", SECONDS)
+        different, compared = dotnet.compare_with_perf_map(server.pid)
+    dotnet.remove_perf_map(server.pid)
+    yield ["ASP.NET Core", *quality(samples), "perf map",
+           f"{compared - len(different)} of all {compared} names", "-"]
+    for number in range(400):
+        pathlib.Path(f"Copy{number}.cs").write_text(
+            (SOURCES / "Shop.cs").read_text().replace("Shop", f"Copy{number}"))
+    samples = record("--", "env", *dotnet.SETTINGS, *dotnet.compiler(DOTNET), "-target:library",
+                     *glob.glob("Copy*.cs"))
+    yield ["csc", *quality(samples), "-", "-", "-"]
+
+
 def warm_cost(pid):
     """Microseconds of the agent's CPU for a sample, once warm; and its peak memory."""
     def cpu():
@@ -243,12 +259,15 @@ def print_cost_of_one_stream(services):
 
 
 SERVICES = {"Jetty": jetty, "Flask": gunicorn, "Express": express, "Twig": php_fpm, "Sinatra": puma}
+if DOTNET:
+    SERVICES["ASP.NET Core"] = asp_net
 
 with scratch_folder():
     copy_sources()
     print_table("Real programs", ["", "samples", "whole", "named", "against", "top ten in our top "
                                   "twenty", "greatest difference: ours and theirs"],
-                [*java_rows(), *python_rows(), *node_rows(), *php_rows(), *ruby_rows()])
+                [*java_rows(), *python_rows(), *node_rows(), *php_rows(), *ruby_rows(),
+                 *(dotnet_rows() if DOTNET else ())])
     print_warm_costs(SERVICES)
     with gunicorn() as server:
         worker = int(pathlib.Path(f"/proc/{server.pid}/task/{server.pid}/children").read_text())

@@ -8,6 +8,7 @@ import shutil
 import socket
 import time
 
+from support import dotnet
 from support.programs import run, wait_until
 from support.workloads import SOURCES
 
@@ -15,6 +16,7 @@ from .measure import redis_server, running
 
 SECONDS = int(os.environ.get("DURATION", 6))
 PYTHON = "/usr/bin/python3"
+DOTNET = shutil.which("dotnet")
 JETTY = ":".join([".", "/usr/share/java/servlet-api.jar", *(
     f"/usr/share/java/jetty9-{part}.jar" for part in ("server", "http", "io", "util"))])
 NGINX = """daemon off; master_process off; pid {0}/nginx.pid; error_log stderr; events {{}}
@@ -27,6 +29,8 @@ def copy_sources():
     for source in SOURCES.glob("[Ss]torefront.*"):
         shutil.copy(source, ".")
     run("javac", "-cp", JETTY, "Storefront.java")
+    if DOTNET:
+        dotnet.build(DOTNET, "Storefront")
 
 
 def free_port():
@@ -57,6 +61,11 @@ def jetty(*flags):
 def express(*flags):
     return serving("node", *flags, "storefront.js", "PORT",
                    env={**os.environ, "NODE_PATH": "/usr/share/nodejs"})
+
+
+def asp_net(*settings):
+    return serving("env", *dotnet.SETTINGS, *settings, DOTNET, "Storefront.dll", "PORT",
+                   warm_up=3 * SECONDS)
 
 
 def gunicorn():

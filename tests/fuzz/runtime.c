@@ -18,7 +18,7 @@ static void tamper(uint8_t *bytes, size_t size, bool is_attached)
     if ((!is_attached && !lies_when_attaching) || reads_to_go-- > 0)
         return;
 
-    size_t offset = cursor_u8(&lies) % size, length = cursor_u8(&lies) % 8 + 1;
+    size_t offset = cursor_u16(&lies) % size, length = cursor_u8(&lies) % 8 + 1;
 
     for (size_t i = offset; i < MIN(offset + length, size); i++)
         bytes[i] ^= cursor_u8(&lies);

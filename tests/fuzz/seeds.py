@@ -5,12 +5,14 @@ import gzip
 import importlib
 import pathlib
 import struct
+import tarfile
 import tempfile
 
 import zstandard
 
-from support import foreign, streams
+from support import dotnet, foreign, streams
 from support.programs import run
+from support.runtimes import TRACES
 from support.streams import pb
 from support.workloads import SOURCES, workload
 
@@ -121,7 +123,14 @@ def jitdump():
         record(1, struct.pack("<2I5Q", 1, 1, 0, 0x1000, 0x2000, 64, 0))))
 
 
+def assemblies():
+    with tarfile.open(dotnet.BUILT_SHOP) as archive:
+        assembly, pdb = (archive.extractfile(member).read() for member in archive)
+    return [struct.pack("<H", len(assembly)) + assembly + pdb]
+
+
 SEEDS = {
+    "assembly": assemblies,
     "capture": captures,
     "dwarf": debug_files,
     "elf_file": programs,
@@ -146,7 +155,8 @@ SEEDS = {
     "relay": lambda: [b"".join(struct.pack("<BI", kind, len(body)) + body for kind in range(12))
                       for body in (b"", b"x", b"name\0contents")],
     "ring_record": ring_records,
-    "runtime": lambda: [bytes([trace, 1, 9, 0, 1, 1, 1]) for trace in range(34)],
+    "runtime": lambda: [bytes([trace, 1, 9, 0, 0, 1, 1, 1])
+                        for trace, _ in enumerate(TRACES.glob("*.xz"))],
     "stored_row": stored_rows,
     "stream": lambda: [conversation()],
     "token": lambda: [bytes(72) + b"\1web-1\0"],

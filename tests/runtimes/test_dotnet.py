@@ -8,6 +8,7 @@ import re
 import shutil
 import signal
 import socket
+import tarfile
 
 import pytest
 
@@ -24,6 +25,8 @@ pytestmark = [pytest.mark.usefixtures("scratch"), pytest.mark.parametrize(
 FILE = "virtprof.vprof"
 AS_BUILT = "DOTNET_TC_CallCounting=0"  # so that precompiled code stays, and nothing is inlined
 SERVER = "DOTNET_gcServer=1"
+writes_traces = pytest.mark.skipif(not os.environ.get("WRITES_TRACES"),
+                                   reason="only for make runtime-traces")
 each_collector = pytest.mark.parametrize("collector", ["DOTNET_gcServer=0", SERVER])
 
 
@@ -63,6 +66,21 @@ def test_an_embedded_pdb_gives_lines(me, start, runtime):
 
     record(me, start_shop(start, runtime, "shares", change=embed))
     assert places_of("Shop.spin").most_common()[0][0][1] == line_of("dotnet", "the hottest line")
+
+
+def test_precompiled_code_has_the_lines_of_dotnets_own_stack_trace(me, start, runtime):
+    home = pathlib.Path(runtime.program).parent
+    shutil.copy(next(home.glob("sdk/*/FSharp/FSharp.Core.dll")), ".")
+    target = start("env", *dotnet.SETTINGS, runtime.program,
+                   dotnet.build(runtime.program, "Precompiled", "portable", "-r:FSharp.Core.dll"))
+    target.wait_to_say("ready")
+    record(me, target)
+    theirs = re.findall(r"^at (.*):(\d+)$", target.stdout.replace("\\", "/"), re.MULTILINE)
+    ours = collections.Counter(
+        tuple((frame.file, str(frame.line)) for frame in reversed(sample.frames)
+              if frame.name.startswith(("Microsoft.FSharp", "<StartupCode$FSharp")))
+        for sample in streams.read_samples(FILE))
+    assert len(theirs) > 5 and list(ours.most_common()[0][0]) == theirs
 
 
 @pytest.mark.parametrize("damage", ["missing", "of another build", "cut", "a FIFO"])
@@ -148,15 +166,14 @@ def test_asp_net_core_is_whole_and_agrees_with_its_perf_map(me, start, runtime, 
         record(me, server, seconds=4)
         different, compared = dotnet.compare_with_perf_map(server.pid)
     finally:
-        pathlib.Path(f"/tmp/perf-{server.pid}.map").unlink(missing_ok=True)
-        pathlib.Path(f"/tmp/perfinfo-{server.pid}.map").unlink(missing_ok=True)
+        dotnet.remove_perf_map(server.pid)
     stacks = report_stacks(FILE)
     assert whole_share(stacks) > 0.99 and share_in(stacks, "[unknown]") < 0.01
     assert share_in(stacks, "Program.Main.<lambda>") > 0.01
     assert not different and compared > 500
 
 
-@pytest.mark.skipif(not os.environ.get("WRITES_TRACES"), reason="only for make runtime-traces")
+@writes_traces
 @pytest.mark.parametrize("name, mode, debug, flags", [("features", "features", "embedded", ()),
                                                       ("lasting", "lasting", "portable", ()),
                                                       ("server", "lasting", "portable", (SERVER,))])
@@ -171,3 +188,10 @@ def test_a_trace_of_a_running_program_is_written(start, runtime, name, mode, deb
     wait_until(lambda: any(map(is_traced, os.listdir(f"/proc/{target.pid}/task"))), "it spins")
     (TRACES / f"{runtime}-{name}.xz").write_bytes(
         lzma.compress(pathlib.Path("trace").read_bytes(), preset=9))
+
+
+@writes_traces
+def test_the_files_of_a_running_program_are_written_for_the_fuzzer(runtime):
+    with tarfile.open(dotnet.BUILT_SHOP, "w:xz") as archive:
+        archive.add(dotnet.build(runtime.program, "Shop"))
+        archive.add("Shop.pdb")

@@ -6,9 +6,10 @@ import pathlib
 import re
 import shutil
 
-from .programs import BUILD, run
+from .programs import BUILD, ROOT, run
 from .workloads import SOURCES
 
+BUILT_SHOP = ROOT / "tests/replay/dotnet-shop.tar.xz"  # for where there is no compiler
 SETTINGS = ("DOTNET_CLI_TELEMETRY_OPTOUT=1", "DOTNET_SYSTEM_GLOBALIZATION_INVARIANT=1")
 # The calls of Shop's mode `features`.
 FEATURES = ("*.ThreadPoolWorkQueue.Dispatch ... Shop.fetch<T> "
@@ -26,12 +27,12 @@ def compiler(dotnet):
             *(f"-r:{library}" for library in home.glob("packs/Microsoft.*.Ref/*/ref/*/*.dll"))]
 
 
-def build(dotnet, name, debug="portable"):
+def build(dotnet, name, debug="portable", *options):
     """Into the current folder. Gives the assembly."""
     framework = "AspNetCore" if name == "Storefront" else "NETCore"
     shutil.copy(SOURCES / f"{name}.cs", ".")
     run("env", *SETTINGS, *compiler(dotnet), f"-debug:{debug}", f"-pathmap:{os.getcwd()}=/src",
-        f"{name}.cs", f"-out:{name}.dll", "-target:exe")
+        f"{name}.cs", f"-out:{name}.dll", *options)
     pathlib.Path(f"{name}.runtimeconfig.json").write_text(json.dumps({"runtimeOptions": {
         "rollForward": "Major",
         "framework": {"name": f"Microsoft.{framework}.App", "version": "8.0.0"}}}))
@@ -61,3 +62,8 @@ def compare_with_perf_map(pid):
         if not is_freed and words_of(ours) != words_of(f"{owner}.{method}"):
             different.append((f"{owner}::{method}", ours))
     return different, len(methods)
+
+
+def remove_perf_map(pid):
+    for name in f"perf-{pid}.map", f"perfinfo-{pid}.map":
+        pathlib.Path("/tmp", name).unlink(missing_ok=True)

@@ -8,8 +8,7 @@
 #define SECTION_DEBUG_INFO 105
 #define SECTION_HOT_COLD_MAP 120
 
-#define FUNCLET_LIMIT 1024
-#define PROBE_LIMIT 256
+#define PROBE_LIMIT 2048 /* for a method and all its funclets */
 #define BUCKETS_LOOKED_AT 64
 #define ARRAY_BLOCK 16
 
@@ -87,14 +86,14 @@ bool ready_to_run_is_method_map(struct runtime_process *process, uint64_t map, s
 }
 
 /* False if there is no telling. The method is 0 if none has that entry point. */
-static bool look_up(struct runtime_process *process, uint64_t table, uint64_t entry,
+static bool look_up(struct runtime_process *process, uint64_t table, uint64_t entry, int *probes,
                     uint64_t *method)
 {
     uint32_t count = runtime_number(process, table, 4), hash = entry >> 2;
     struct bucket bucket;
 
     *method = 0;
-    for (int probes = 0; count > 1 && probes < PROBE_LIMIT; probes++) {
+    while (count > 1 && ++*probes < PROBE_LIMIT) {
         if (!runtime_read(process, table + (hash % count + 1) * sizeof(bucket), &bucket,
                           sizeof(bucket)))
             break;
@@ -114,13 +113,13 @@ static bool find_method(struct runtime_process *process, const struct ready_to_r
 {
     uint64_t holder = image->method_map + clr_of(process)->layout.map_buckets;
     uint64_t table = runtime_word(process, holder);
+    int probes = 0;
 
-    for (uint32_t back = 0; !place->method && back <= MIN(place->function.index, FUNCLET_LIMIT);
-         back++) {
+    for (uint32_t back = 0; !place->method && back <= place->function.index; back++) {
         place->index = place->function.index - back;
         place->start =
             image->functions.base + function_table_start(process, image->functions, place->index);
-        if (!look_up(process, table, place->start, &place->method))
+        if (!look_up(process, table, place->start, &probes, &place->method))
             return false;
     }
     /* A table that has grown meanwhile was freed as it was read. */
