@@ -329,17 +329,22 @@ struct module *address_space_large_module(struct address_space *space, uint64_t 
     return NULL;
 }
 
-/* V8 maps a small part of its own file a second time, beside the code that it generates. */
+/*
+ * V8 maps a small part of its own file a second time, beside the code that it generates. A .NET
+ * program may have larger assemblies at the end of its file.
+ */
 uint64_t address_space_bias(struct address_space *space, const struct module *module)
 {
     struct region *largest = NULL;
 
-    ARRAY_EACH (region, &space->regions)
-        if (region->module == module && (!largest || region->range.end - region->range.start >
-                                                         largest->range.end - largest->range.start))
+    ARRAY_EACH (region, &space->regions) {
+        if (region->module == module && !region->is_placed)
+            place(space, region);
+        if (region->module == module && !region->may_be_generated &&
+            (!largest ||
+             region->range.end - region->range.start > largest->range.end - largest->range.start))
             largest = region;
-    if (largest && !largest->is_placed)
-        place(space, largest);
+    }
     return largest ? -largest->shift : 0;
 }
 

@@ -78,6 +78,11 @@ def test_dynamic_methods_are_named_under_the_server_collector(version):
     assert replay(records_of(version, "server"))[1][0] == "Made_to_last"
 
 
+def test_without_a_descriptor_the_same_is_read(version):
+    records = records_of(version, "lasting")
+    assert replay(changed(records, b"DotNetRuntimeContract", b"")) == replay(records)
+
+
 def test_an_unknown_version_is_not_read(version):
     assert not replay(changed(records_of(version, "lasting"), rb"(?<=#\)Version )...", b"11."))
 

@@ -1,6 +1,7 @@
 """What is particular to .NET, live. Debian has none, so only `make test-runtimes` runs these."""
 
 import collections
+import json
 import lzma
 import os
 import pathlib
@@ -57,6 +58,23 @@ def test_what_the_compiler_renames_has_its_source_name(me, start, runtime, setti
     record(me, start_shop(start, runtime, "features", AS_BUILT, f"DOTNET_{setting}"))
     assert_calls(report_stacks(FILE), dotnet.FEATURES)
     assert set(places_of("Shop.reserve")) >= {("/src/Shop.cs", line_of("dotnet", "spin(3000000)"))}
+
+
+def test_a_single_file_program(me, start, runtime):
+    home = pathlib.Path(runtime.program).parent
+    shutil.copy(next(home.glob("sdk/*/Microsoft.NET.HostModel.dll")), ".")
+    bundler = dotnet.build(runtime.program, "Bundle", "portable", "-r:Microsoft.NET.HostModel.dll")
+    framework = next(home.glob("shared/Microsoft.NETCore.App/*"))
+    shop = dotnet.build(runtime.program, "Shop", "embedded")
+    pathlib.Path("Shop.runtimeconfig.json").write_text(json.dumps({"runtimeOptions": {
+        "includedFrameworks": [{"name": "Microsoft.NETCore.App", "version": framework.name}]}}))
+    run("env", *dotnet.SETTINGS, runtime.program, bundler, next(home.rglob("singlefilehost")), shop,
+        "Shop.runtimeconfig.json", *framework.glob("*.dll"))
+    target = start("env", *dotnet.SETTINGS, AS_BUILT, "bundled/Shop", "features")
+    target.wait_to_say("ready")
+    record(me, target)
+    assert_calls(report_stacks(FILE), dotnet.FEATURES)
+    assert places_of("Shop.spin").most_common()[0][0][1] == line_of("dotnet", "the hottest line")
 
 
 def test_an_embedded_pdb_gives_lines(me, start, runtime):

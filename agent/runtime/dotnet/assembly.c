@@ -7,7 +7,7 @@
 #include <zlib.h>
 
 /* In .NET 8, a Module leads to a PEAssembly, that to a PEImage, and that to its layouts. */
-#define MODULE_FILE_AT (HAS_LINK_REGISTER ? 280 : 272) /* after a lock */
+#define MODULE_FILE_AT AFTER_A_LOCK(272)
 #define FILE_IMAGE_AT 8
 #define IMAGE_PATH_AT 16
 #define IMAGE_LOADED_LAYOUT_AT 120

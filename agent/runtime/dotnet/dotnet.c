@@ -7,8 +7,6 @@
 
 #include <stdio.h>
 
-#define OLDEST_VERSION 8
-#define NEWEST_VERSION 10
 #define VERSION_MARK "@(#)Version "
 #define DAC_TABLE "g_dacTable"                  /* the addresses of what a debugger needs */
 #define STUB_PUSHES (HAS_LINK_REGISTER ? 0 : 3) /* of one that has its target looked up */

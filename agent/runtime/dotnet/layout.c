@@ -27,44 +27,47 @@
 
 #define FIELD(name) offsetof(struct clr_layout, name)
 
-/* By the names of the descriptor. The numbers are .NET 8's, and hold until it gives others. */
+/*
+ * By the names of the descriptor. .NET 8 has none, nor has a single-file program. The numbers are
+ * for those: .NET 8's, and then each later version's own where that differs.
+ */
 static const struct described_field {
     size_t place;
     const char *type, *name;
-    uint32_t otherwise;
+    uint32_t otherwise[NEWEST_VERSION - OLDEST_VERSION + 1];
 } fields[] = {
-    {FIELD(fragment_next), "RangeSectionFragment", "Next", 0},
-    {FIELD(fragment_start), "RangeSectionFragment", "RangeBegin", 8},
-    {FIELD(fragment_end), "RangeSectionFragment", "RangeEndOpen", 16},
-    {FIELD(fragment_section), "RangeSectionFragment", "RangeSection", 24},
-    {FIELD(section_start), "RangeSection", "RangeBegin", 0},
-    {FIELD(section_end), "RangeSection", "RangeEndOpen", 8},
-    {FIELD(section_flags), "RangeSection", "Flags", 16},
-    {FIELD(section_module), "RangeSection", "R2RModule", 32},
-    {FIELD(section_heap), "RangeSection", "HeapList", 40},
-    {FIELD(heap_map_base), "CodeHeapListNode", "MapBase", 32},
-    {FIELD(heap_map), "CodeHeapListNode", "HeaderMap", 40},
-    {FIELD(header_method), "RealCodeHeader", "MethodDesc", 24},
-    {FIELD(header_function_count), "RealCodeHeader", "NumUnwindInfos", 32},
-    {FIELD(header_functions), "RealCodeHeader", "UnwindInfos", 36},
-    {FIELD(method_token), "MethodDesc", "Flags3AndTokenRemainder", 0},
-    {FIELD(method_chunk_index), "MethodDesc", "ChunkIndex", 2},
-    {FIELD(method_flags), "MethodDesc", "Flags", 6},
-    {FIELD(method_kind), "StoredSigMethodDesc", "ExtendedFlags", 20},
-    {FIELD(method_name), "DynamicMethodDesc", "MethodName", 24},
-    {FIELD(chunk_size), "MethodDescChunk", "!", 24},
-    {FIELD(chunk_type), "MethodDescChunk", "MethodTable", 0},
-    {FIELD(chunk_token), "MethodDescChunk", "FlagsAndTokenRange", 18},
-    {FIELD(type_module), "MethodTable", "Module", 24},
-    {FIELD(type_canonical), "MethodTable", "EEClassOrCanonMT", 40},
-    {FIELD(module_base), "Module", "Base", 0},
-    {FIELD(module_path), "Module", "Path", 0},
-    {FIELD(module_metadata), "Module", "DynamicMetadata", 0},
-    {FIELD(module_precompiled), "Module", "ReadyToRunInfo", 0},
-    {FIELD(precompiled_header), "ReadyToRunInfo", "ReadyToRunHeader", 16},
-    {FIELD(precompiled_composite), "ReadyToRunInfo", "CompositeInfo", 40},
-    {FIELD(precompiled_methods), "ReadyToRunInfo", "EntryPointToMethodDescMap", 0},
-    {FIELD(map_buckets), "HashMap", "Buckets", 16},
+    {FIELD(fragment_next), "RangeSectionFragment", "Next", {0}},
+    {FIELD(fragment_start), "RangeSectionFragment", "RangeBegin", {8}},
+    {FIELD(fragment_end), "RangeSectionFragment", "RangeEndOpen", {16}},
+    {FIELD(fragment_section), "RangeSectionFragment", "RangeSection", {24}},
+    {FIELD(section_start), "RangeSection", "RangeBegin", {0}},
+    {FIELD(section_end), "RangeSection", "RangeEndOpen", {8}},
+    {FIELD(section_flags), "RangeSection", "Flags", {16}},
+    {FIELD(section_module), "RangeSection", "R2RModule", {32}},
+    {FIELD(section_heap), "RangeSection", "HeapList", {40}},
+    {FIELD(heap_map_base), "CodeHeapListNode", "MapBase", {32}},
+    {FIELD(heap_map), "CodeHeapListNode", "HeaderMap", {40}},
+    {FIELD(header_method), "RealCodeHeader", "MethodDesc", {24}},
+    {FIELD(header_function_count), "RealCodeHeader", "NumUnwindInfos", {32}},
+    {FIELD(header_functions), "RealCodeHeader", "UnwindInfos", {36}},
+    {FIELD(method_token), "MethodDesc", "Flags3AndTokenRemainder", {0}},
+    {FIELD(method_chunk_index), "MethodDesc", "ChunkIndex", {2}},
+    {FIELD(method_flags), "MethodDesc", "Flags", {6}},
+    {FIELD(method_kind), "StoredSigMethodDesc", "ExtendedFlags", {20, 28, 28}},
+    {FIELD(method_name), "DynamicMethodDesc", "MethodName", {24, 32, 32}},
+    {FIELD(chunk_size), "MethodDescChunk", "!", {24}},
+    {FIELD(chunk_type), "MethodDescChunk", "MethodTable", {0}},
+    {FIELD(chunk_token), "MethodDescChunk", "FlagsAndTokenRange", {18}},
+    {FIELD(type_module), "MethodTable", "Module", {24}},
+    {FIELD(type_canonical), "MethodTable", "EEClassOrCanonMT", {40}},
+    {FIELD(module_base), "Module", "Base", {0, AFTER_A_LOCK(288), AFTER_A_LOCK(224)}},
+    {FIELD(module_path), "Module", "Path", {0, AFTER_A_LOCK(272), AFTER_A_LOCK(200)}},
+    {FIELD(module_metadata), "Module", "DynamicMetadata", {0}},
+    {FIELD(module_precompiled), "Module", "ReadyToRunInfo", {0}},
+    {FIELD(precompiled_header), "ReadyToRunInfo", "ReadyToRunHeader", {16}},
+    {FIELD(precompiled_composite), "ReadyToRunInfo", "CompositeInfo", {40}},
+    {FIELD(precompiled_methods), "ReadyToRunInfo", "EntryPointToMethodDescMap", {0}},
+    {FIELD(map_buckets), "HashMap", "Buckets", {16}},
 };
 
 static json_t *read_descriptor(struct runtime_process *process)
@@ -90,13 +93,13 @@ bool clr_layout_read(struct runtime_process *process)
         const json_t *given = json_object_get(json_object_get(types, field->type), field->name);
         /* It is a number, or a number and a type. */
         uint64_t offset =
-            given ? json_integer_value(json_array_get(given, 0) ?: given) : field->otherwise;
+            given ? json_integer_value(json_array_get(given, 0) ?: given) : field->otherwise[clr->version - OLDEST_VERSION] ?: field->otherwise[0];
 
         if (offset > OFFSET_LIMIT)
             return false;
         memcpy((char *)&clr->layout + field->place, &(uint32_t){offset}, sizeof(uint32_t));
     }
-    return clr->version == 8 || clr->layout.module_base;
+    return true;
 }
 
 /* The slots change with each version. The collector's is known by what it says of generations. */

@@ -4,6 +4,12 @@
 #include "agent/elf/address_range.h"
 #include "agent/runtime/runtime.h"
 
+#define OLDEST_VERSION 8
+#define NEWEST_VERSION 10
+
+#define AFTER_A_LOCK(offset) ((offset) + (HAS_LINK_REGISTER ? 8 : 0)) /* arm64's mutex is larger \
+                                                                       */
+
 /* Offsets and sizes, in bytes. One that starts as 0 in layout.c is 0 where it is not known. */
 struct clr_layout {
     uint32_t fragment_next, fragment_start, fragment_end, fragment_section;
