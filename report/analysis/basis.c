@@ -52,8 +52,8 @@ static bool *find_counted_runs(const struct profile *profile)
     bool all_count = counts[0] || !filter_chooses_processes(profile->filter);
 
     for (size_t i = 0; i < profile->runs.count; i++)
-        counts[i + 1] = (counts[i + 1] || all_count) && (profile->runs.items[i].duration > 0 ||
-                                                         profile->runs.items[i].lacks_duration);
+        counts[i + 1] = (counts[i + 1] || all_count) &&
+                        (profile->runs.items[i].duration > 0 || profile->runs.items[i].is_untimed);
     return counts;
 }
 

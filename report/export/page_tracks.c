@@ -57,12 +57,26 @@ static int64_t shortest_step(const struct profile *profile, const struct overvie
     return shortest;
 }
 
+/* Of the longest run that was imported as sums; -1 if there is none. */
+static int64_t untimed_length(const struct profile *profile)
+{
+    int64_t longest = -1;
+
+    ARRAY_EACH (run, &profile->runs)
+        longest = run->is_untimed ? MAX(longest, run->duration) : longest;
+    return longest;
+}
+
 static struct time_grid grid_of(const struct profile *profile, int64_t least_step)
 {
     int64_t start = MAX(profile->start, 0), end = MAX(profile->end, start);
-    int64_t step = page_round_step(MAX(least_step, (end - start) / STEPS_WANTED));
+    int64_t untimed = untimed_length(profile);
+    int64_t step = page_round_step(MAX(MAX(least_step, untimed), (end - start) / STEPS_WANTED));
     int64_t origin = start - start % step;
 
+    if (untimed == end - start)
+        return (struct time_grid){start - start % MILLISECOND,
+                                  (untimed / MILLISECOND + 2) * MILLISECOND, 1};
     return (struct time_grid){origin, step, (end - origin - 1) / step + 1};
 }
 

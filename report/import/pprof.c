@@ -295,7 +295,8 @@ static bool read_profile(struct pprof_parser *parser, struct cursor message, str
     AUTO_FREE char *program = text_copy(
         tables->mappings.count ? foreign_text(profile, tables->mappings.items->path) : "");
 
-    parser->program = foreign_add_text(profile, span_of(text_basename(program)));
+    if (*program != '<' && *program != '[') /* as "<string>" and "[vdso]" are no programs */
+        parser->program = foreign_add_text(profile, span_of(text_basename(program)));
     if (!read_samples(parser, message, error))
         return false;
     if (tables->fault) {

@@ -139,5 +139,6 @@ export function drawSeries(canvas, profile, series, width, isOffCpu) {
       floor = ceiling;
     });
   });
+  if (!profile.summary.duration_ns) return ''; // folded stacks have no rate
   return profile.countedEvent ? `${countText((top * SECOND) / profile.step)}/s` : countText(top);
 }

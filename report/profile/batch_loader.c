@@ -185,7 +185,7 @@ static void extend_run(struct profile *profile, const struct batch_header *heade
 
     if (!batch->sampling->is_untimed || batch->number == 1)
         run->duration += MIN(span.end - span.start, INT64_MAX - run->duration);
-    run->lacks_duration |= batch->sampling->is_untimed && !batch->duration_ns;
+    run->is_untimed |= batch->sampling->is_untimed;
     run->has_start |= batch->number == 1;
     run->is_cut |= span.end - span.start < header->duration;
     run->tells_of_command |= batch->is_last || batch->next_duration_ns;

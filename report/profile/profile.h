@@ -125,8 +125,8 @@ struct profile_process {
 
 /* One agent's sampling of one guest. */
 struct profile_run {
-    int64_t duration;    /* within the range that was asked for */
-    bool lacks_duration; /* it was imported from a file that does not say */
+    int64_t duration; /* within the range that was asked for */
+    bool is_untimed;  /* it was imported as sums; then a duration of 0 is not known */
     bool tells_of_command, ends_command;
     bool has_start, is_cut; /* its first batch is in that range; one is there only in part */
 };

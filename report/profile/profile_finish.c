@@ -257,7 +257,7 @@ const struct clock_reading *profile_readings(const struct profile *profile, cons
 bool profile_lacks_duration(const struct profile *profile)
 {
     ARRAY_EACH (run, &profile->runs)
-        if (run->lacks_duration)
+        if (run->is_untimed && !run->duration)
             return true;
     return false;
 }

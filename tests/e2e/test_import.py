@@ -81,7 +81,7 @@ def test_serve_shows_files_and_a_pipe(start):
     for source, stacks in ("1", foreign.CPU_STACKS), ("2", foreign.FOLDED_STACKS):
         assert parse_folded(web.ask("/api/report", source=source, format="folded").body.decode()) \
             == stacks
-        assert web.ask("/api/profile", source=source).json()
+        assert web.ask("/api/profile", source=source).json()["step_count"] == 1
         assert report_stacks(saved(web.ask("/api/recording", source=source).body)) == stacks
 
 
@@ -206,6 +206,15 @@ def test_folded_stacks_are_compared_with_a_recording_by_shares():
     assert "only shares" in virtprof("report", current, *base, "--fail-above=5", status=1).stderr
     assert "cannot compare" in virtprof("report", current, "--base", saved(foreign.HEAP_PROFILE),
                                         status=1).stderr
+
+
+def test_a_stored_profile_of_several_batches_counts_whole_and_once():
+    samples = [(f"main;f{number}", [1]) for number in range(20_000)]
+    saved(foreign.pprof_profile(["samples/count"], samples, start=1740839400 * 10**9,
+                                duration=60 * 10**9))
+    assert "2 batches" in virtprof("import", "file", "--store=store").stdout
+    report = report_json("--store=store", "--since=2025-03-01T14:30:50Z", "--by=guest")
+    assert (report["samples"], report["widened"], report["duration_ns"]) == (20_000, True, 60e9)
 
 
 def test_a_limit_on_folded_stacks_needs_to_know_that_they_are_runs():
