@@ -110,7 +110,6 @@ survey   brotli                      brotli
 survey   bzip2                       bzip2
 survey   caddy                       caddy
 survey   ffmpeg                      ffmpeg
-survey   gdb                         gdb
 survey   git                         git
 survey   gnupg                       gpg
 survey   haproxy                     haproxy

@@ -33,6 +33,11 @@ void stack_walker_free(struct stack_walker *walker)
     free(walker);
 }
 
+void stack_walker_allow_reading_stacks(struct stack_walker *walker)
+{
+    unwinder_allow_reading_stacks(walker->unwinder);
+}
+
 static struct unwound walk_user(struct stack_walker *walker, struct thread_state state, size_t from)
 {
     struct process *process = state.thread->process;

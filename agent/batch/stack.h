@@ -20,6 +20,7 @@ struct stack_walker;
 
 struct stack_walker *stack_walker_new(struct module_cache *modules);
 void stack_walker_free(struct stack_walker *walker);
+void stack_walker_allow_reading_stacks(struct stack_walker *walker);
 
 /* A thread at one moment. */
 struct thread_state {

@@ -81,7 +81,8 @@ struct member_offset {
     uint32_t type, offset;
 };
 
-/* Steps into a member, looking inside members that have no name. */
+/* Steps into a member, looking inside members that have no name. A pointer starts the offset
+ * afresh. */
 /* NOLINTNEXTLINE(misc-no-recursion): bounded by DEEPEST_NESTING */
 static bool enter(struct types *types, struct member_offset *place, const char *name, int depth)
 {
@@ -95,8 +96,13 @@ static bool enter(struct types *types, struct member_offset *place, const char *
 
     uint32_t at = types->offsets.items[place->type - 1];
 
-    if (!read_at(types, at, &type, sizeof(type)) ||
-        (BTF_INFO_KIND(type.info) != BTF_KIND_STRUCT && BTF_INFO_KIND(type.info) != BTF_KIND_UNION))
+    if (!read_at(types, at, &type, sizeof(type)))
+        return false;
+    if (BTF_INFO_KIND(type.info) == BTF_KIND_PTR) {
+        *place = (struct member_offset){type.type, 0};
+        return enter(types, place, name, depth + 1);
+    }
+    if (BTF_INFO_KIND(type.info) != BTF_KIND_STRUCT && BTF_INFO_KIND(type.info) != BTF_KIND_UNION)
         return false;
     for (size_t i = 0;
          i < BTF_INFO_VLEN(type.info) &&
@@ -140,6 +146,8 @@ static struct kernel_offsets find_offsets(struct types *types)
         {.names = {"task_struct", "thread", "uw", "tp_value"}},
 #endif
         {.names = {"task_struct", "sas_ss_sp"}},
+        {.names = {"task_struct", "mm"}},
+        {.names = {"task_struct", "mm", "start_stack"}},
     };
     struct btf_type type;
 
@@ -152,7 +160,8 @@ static struct kernel_offsets find_offsets(struct types *types)
                 path->type = types->offsets.count;
     }
     return (struct kernel_offsets){follow(types, &paths[0]), follow(types, &paths[1]),
-                                   follow(types, &paths[2])};
+                                   follow(types, &paths[2]), follow(types, &paths[3]),
+                                   follow(types, &paths[4])};
 }
 
 struct kernel_offsets btf_offsets_read(void)

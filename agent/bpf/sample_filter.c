@@ -139,6 +139,8 @@ static struct filter_settings settings_for(const struct filter_request *request)
     settings.thread_pointer_offset = offsets.thread_pointer;
     settings.side_stacks = side_stacks;
     settings.side_stacks.signal_stack_offset = offsets.signal_stack;
+    settings.side_stacks.memory_offset = offsets.memory;
+    settings.side_stacks.stack_end_offset = offsets.stack_end;
     return settings;
 }
 

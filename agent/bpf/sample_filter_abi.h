@@ -25,6 +25,8 @@ struct filter_name {
 /* What the programs need to know of the architecture, to copy more than the kernel does. */
 struct side_stack_settings {
     __u64 signal_stack_offset; /* in a task; 0 if programs are to copy nothing */
+    __u64 memory_offset,
+        stack_end_offset; /* in a task, and in the struct mm_struct that it has there */
     __u64 has_red_zone;
     __u64 stack_pointer_offset, goroutine_offset; /* in a task's saved registers */
     __s64 goroutine_slot;                         /* from the thread pointer */

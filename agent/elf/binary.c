@@ -2,6 +2,7 @@
 
 #include "agent/broker/current_input.h"
 #include "agent/elf/debug_file.h"
+#include "agent/elf/function_starts.h"
 #include "agent/elf/memory_budget.h"
 #include "agent/elf/plt.h"
 #include "agent/elf/symbol_lookup.h"
@@ -28,6 +29,7 @@ struct binary {
     struct elf_file *debug_file;
     struct eh_frame *debug_frame;
     struct symbol_table *symbols[2]; /* .symtab, from wherever it is; and .dynsym */
+    struct function_starts starts;
 };
 
 static size_t measure(const void *owner)
@@ -37,7 +39,8 @@ static size_t measure(const void *owner)
     return (binary->file ? image_memory(binary->file->image) : 0) +
            (binary->debug_file ? image_memory(binary->debug_file->image) : 0) +
            eh_frame_memory(binary->eh_frame) + eh_frame_memory(binary->debug_frame) +
-           symbol_table_memory(binary->symbols[0]) + symbol_table_memory(binary->symbols[1]);
+           function_starts_memory(&binary->starts) + symbol_table_memory(binary->symbols[0]) +
+           symbol_table_memory(binary->symbols[1]);
 }
 
 static void unload(void *owner)
@@ -51,6 +54,7 @@ static void unload(void *owner)
     eh_frame_free(binary->debug_frame);
     eh_frame_free(binary->eh_frame);
     gopclntab_free(binary->go);
+    function_starts_release(&binary->starts);
     elf_file_free(binary->debug_file);
     buffer_release(&binary->name);
     *binary = (struct binary){.image = elf_file_close(binary->file),
@@ -132,6 +136,21 @@ bool binary_find_frame_entry(struct binary *binary, uint64_t address, struct fra
     }
     binary->tried_debug_frame = true;
     return eh_frame_find(binary->debug_frame, address, entry);
+}
+
+uint64_t binary_function_start(struct binary *binary, uint64_t address)
+{
+    struct frame_entry entry;
+    struct plt_stub stub;
+
+    if (!binary_elf(binary))
+        return address;
+    if (plt_find_stub(binary->file, address, &stub))
+        return stub.start;
+    if (binary_find_frame_entry(binary, address, &entry))
+        return entry.code.start;
+    return function_starts_find(&binary->starts, binary->file,
+                                eh_frame_gap(binary->eh_frame, address), address);
 }
 
 bool binary_find_go_function(struct binary *binary, uint64_t address, struct go_function *function)

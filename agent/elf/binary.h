@@ -21,6 +21,8 @@ struct elf_file *binary_elf(struct binary *binary);
 
 /* Addresses are those of the file, as objdump shows them. */
 bool binary_find_frame_entry(struct binary *binary, uint64_t address, struct frame_entry *entry);
+/* Of a function that has no name: by its unwind range, or else by its instructions. */
+uint64_t binary_function_start(struct binary *binary, uint64_t address);
 bool binary_find_go_function(struct binary *binary, uint64_t address, struct go_function *function);
 /* NULL if the function has no name. The name lasts until the next call. */
 const char *binary_name(struct binary *binary, uint64_t address);

@@ -239,19 +239,22 @@ size_t eh_frame_memory(const struct eh_frame *table)
 }
 
 /* The offset of the last entry that starts at or before `address`, or UINT64_MAX. */
-static uint64_t search(struct eh_frame *table, uint64_t address)
+static uint64_t search(struct eh_frame *table, uint64_t address, uint64_t *next_start)
 {
     size_t started = COUNT_STARTED_BY(&table->index, address);
     uint64_t found = started ? table->index.items[started - 1].offset : UINT64_MAX;
 
+    *next_start = started < table->index.count ? table->index.items[started].start : UINT64_MAX;
     for (uint64_t low = 0, high = table->pair_count; low < high;) {
         uint64_t middle = (low + high) / 2;
         struct cursor pair = image_load(table->file->image, table->pairs_offset + 8 * middle, 8);
+        uint64_t start = table->header_address + (int32_t)cursor_u32(&pair);
 
-        if (table->header_address + (int32_t)cursor_u32(&pair) <= address) {
+        if (start <= address) {
             found = table->header_address + (int32_t)cursor_u32(&pair) - table->address;
             low = middle + 1;
         } else {
+            *next_start = start;
             high = middle;
         }
     }
@@ -260,8 +263,19 @@ static uint64_t search(struct eh_frame *table, uint64_t address)
 
 bool eh_frame_find(struct eh_frame *table, uint64_t address, struct frame_entry *entry)
 {
-    Dwarf_Off next;
+    uint64_t unused;
 
-    return table && read_entry(table, search(table, address), entry, &next) &&
+    return table && read_entry(table, search(table, address, &unused), entry, &unused) &&
            range_holds(entry->code, address);
+}
+
+struct range eh_frame_gap(struct eh_frame *table, uint64_t address)
+{
+    struct range gap = {0, UINT64_MAX};
+    struct frame_entry before;
+    Dwarf_Off unused;
+
+    if (table && read_entry(table, search(table, address, &gap.end), &before, &unused))
+        gap.start = before.code.end;
+    return gap;
 }

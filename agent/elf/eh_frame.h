@@ -26,3 +26,5 @@ size_t eh_frame_memory(const struct eh_frame *table);
 
 /* `table` may be NULL. */
 bool eh_frame_find(struct eh_frame *table, uint64_t address, struct frame_entry *entry);
+/* The code around `address` that has no entry, for an address that has none. */
+struct range eh_frame_gap(struct eh_frame *table, uint64_t address);

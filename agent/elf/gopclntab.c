@@ -6,6 +6,7 @@
 #define HEADER_SIZE 72
 #define FLAG_TOP_FRAME 1
 #define FLAG_SP_WRITE 2
+#define HEADER_TEXT_FIELD 3
 #define MODULE_TEXT_FIELD 22 /* of moduledata, in words */
 #define MAX_STEPS_SIZE (4 * KIB)
 
@@ -14,13 +15,14 @@ struct gopclntab {
     uint32_t magic;
     uint8_t instruction_size;
     uint64_t function_count, text;
-    uint64_t names, steps, functions; /* offsets in the file */
+    uint64_t header, names, steps, functions; /* offsets in the file */
 };
 
 static bool read_header(struct gopclntab *table, uint64_t offset)
 {
     struct cursor header = image_load(table->image, offset, HEADER_SIZE);
 
+    table->header = offset;
     table->magic = cursor_u32(&header);
 
     uint16_t padding = cursor_u16(&header);
@@ -56,15 +58,39 @@ static bool search_header(struct gopclntab *table, struct elf_file *file)
     return is_found;
 }
 
-/* The header has no address of the code since Go 1.26, nor where a linker left it to relocation. */
-static uint64_t find_text(struct elf_file *file)
+/* The pointer at `offset` in the file. In a PIE, lld and mold leave it to the dynamic linker. */
+static uint64_t read_pointer(struct elf_file *file, uint64_t offset)
 {
-    struct cursor module = elf_file_load(file, elf_file_section(file, ".go.module"));
+    const struct elf_section *section =
+        elf_file_section(file, ".rela.dyn") ?: elf_file_section(file, ".rela");
+    uint64_t pointer = 0, address = 0;
+
+    if (!image_read(file->image, offset, &pointer, sizeof(pointer)) || pointer || !section)
+        return pointer;
+    ARRAY_EACH (segment, &file->segments)
+        if (segment->p_type == PT_LOAD && offset - segment->p_offset < segment->p_filesz)
+            address = segment->p_vaddr + (offset - segment->p_offset);
+
+    struct cursor relocations = elf_file_load(file, section);
+
+    while (cursor_left(&relocations) >= sizeof(Elf64_Rela) && !pointer) {
+        uint64_t place = cursor_u64(&relocations), info = cursor_u64(&relocations);
+        uint64_t addend = cursor_u64(&relocations);
+
+        pointer = place == address && ELF64_R_SYM(info) == 0 ? addend : 0;
+    }
+    image_forget(file->image, section->header.sh_offset, section->header.sh_size);
+    return pointer;
+}
+
+/* Since Go 1.26 the address of the code is not in the header. */
+static uint64_t find_text(struct elf_file *file, uint64_t header)
+{
+    const struct elf_section *module = elf_file_section(file, ".go.module");
     const struct elf_section *text = elf_file_section(file, ".text");
-
-    cursor_seek(&module, MODULE_TEXT_FIELD * sizeof(uint64_t));
-
-    uint64_t address = cursor_u64(&module);
+    uint64_t address =
+        read_pointer(file, module ? module->header.sh_offset + MODULE_TEXT_FIELD * sizeof(uint64_t)
+                                  : header + HEADER_TEXT_FIELD * sizeof(uint64_t));
 
     /* With C code in the program, Go's does not come first. */
     if (!address && text && !elf_file_section(file, ".eh_frame"))
@@ -82,7 +108,7 @@ struct gopclntab *gopclntab_new(struct elf_file *file)
                 : !elf_file_section(file, ".go.buildinfo") || !search_header(&table, file))
         return NULL;
     if (!table.text)
-        table.text = find_text(file);
+        table.text = find_text(file, table.header);
     return table.text ? duplicate(&table, sizeof(table)) : NULL;
 }
 

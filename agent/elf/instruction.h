@@ -4,6 +4,11 @@
 #include "common/cursor.h"
 
 #define MAX_INSTRUCTION_SIZE 15
+#if defined(__x86_64__)
+#define CODE_ALIGNMENT UINT64_C(1)
+#else
+#define CODE_ALIGNMENT UINT64_C(4)
+#endif
 
 enum insn_operand {
     PLACE_SP,
@@ -41,6 +46,7 @@ enum flow {
 struct instruction {
     size_t size;
     enum flow flow;
+    bool is_padding; /* it does nothing */
     uint64_t target; /* 0 if it comes from a register or from memory */
     struct move moves[3];
     size_t move_count;

@@ -2,6 +2,8 @@
 
 #if defined(__aarch64__)
 
+#define NOP 0xd503201f
+
 static uint32_t bits(uint32_t word, int lowest, int count)
 {
     return word >> lowest & ((1U << count) - 1);
@@ -123,6 +125,7 @@ struct instruction instruction_decode(struct cursor code, uint64_t address)
     struct instruction instruction = {.size = sizeof(uint32_t)};
     uint32_t word = cursor_u32(&code);
 
+    instruction.is_padding = word == NOP;
     TABLE_EACH (form, forms) {
         if ((word & form->mask) != form->pattern)
             continue;

@@ -265,6 +265,8 @@ struct instruction instruction_decode(struct cursor code, uint64_t address)
 
     struct instruction instruction = {.size = code.at - start, .flow = direct_flow(&encoding)};
 
+    instruction.is_padding = encoding.map == 0 ? encoding.opcode == 0x90 && !encoding.rex
+                                               : encoding.map == 1 && encoding.opcode == 0x1f;
     if (instruction.flow == FLOW_NEXT)
         interpret(&encoding, &instruction);
     else

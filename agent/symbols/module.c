@@ -205,15 +205,14 @@ static void describe_kernel(struct kernel_names *names, struct frame_description
 static void describe_file(struct binary *binary, struct frame_description *frame)
 {
     const struct elf_file *file = binary_elf(binary);
-    struct frame_entry entry;
 
     if (!file)
         return;
     frame->build_id = file->build_id.bytes;
     frame->build_id_size = file->build_id.size;
     frame->name = binary_name(binary, frame->address);
-    if (!frame->name && binary_find_frame_entry(binary, frame->address, &entry))
-        frame->depth = frame->address - entry.code.start;
+    if (!frame->name)
+        frame->depth = frame->address - binary_function_start(binary, frame->address);
 }
 
 void frame_announce(struct frame frame)

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "agent/unwind/registers.h"
-#include "agent/unwind/side_stack_abi.h"
 
 #include <string.h>
 
@@ -55,12 +54,18 @@ static inline uint64_t without_signature(uint64_t address)
 
 #define HAS_LINK_REGISTER (CALL_PUSHES == 0)
 
+/* More of the thread's memory, as it was at the same moment. Its size may be 0. */
+struct stack_window {
+    const uint8_t *bytes;
+    uint64_t start, size;
+};
+
 struct frame_state {
     struct registers registers;
     const uint8_t *stack;
     uint64_t stack_start, stack_size;
-    const uint8_t *red_zone; /* the RED_ZONE_SIZE bytes below the copy, or NULL */
-    bool lacked_register;    /* one was asked for that is not known */
+    struct stack_window red_zone, side;
+    bool lacked_register; /* one was asked for that is not known */
 };
 
 static inline bool machine_knows(const struct frame_state *machine, uint8_t number)
@@ -78,16 +83,32 @@ static inline bool machine_register(struct frame_state *machine, uint8_t number,
     return true;
 }
 
+static inline bool window_word(struct stack_window window, uint64_t address, uint64_t *value)
+{
+    uint64_t offset = address - window.start;
+
+    if (offset >= window.size || window.size - offset < sizeof(*value))
+        return false;
+    memcpy(value, window.bytes + offset, sizeof(*value));
+    return true;
+}
+
 static inline bool machine_word(const struct frame_state *machine, uint64_t address,
                                 uint64_t *value)
 {
-    uint64_t offset = address - machine->stack_start;
+    return window_word(
+               (struct stack_window){machine->stack, machine->stack_start, machine->stack_size},
+               address, value) ||
+           window_word(machine->side, address, value) ||
+           window_word(machine->red_zone, address, value);
+}
 
-    if (offset < machine->stack_size && machine->stack_size - offset >= sizeof(*value))
-        memcpy(value, machine->stack + offset, sizeof(*value));
-    else if (machine->red_zone && offset + RED_ZONE_SIZE <= RED_ZONE_SIZE - sizeof(*value))
-        memcpy(value, machine->red_zone + (offset + RED_ZONE_SIZE), sizeof(*value));
-    else
-        return false;
-    return true;
+static inline bool machine_has_in_copy(const struct frame_state *machine, uint64_t address)
+{
+    return address - machine->stack_start < machine->stack_size;
+}
+
+static inline bool machine_has_at_side(const struct frame_state *machine, uint64_t address)
+{
+    return address - machine->side.start < machine->side.size;
 }

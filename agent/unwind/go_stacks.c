@@ -1,10 +1,5 @@
 #include "agent/unwind/go_stacks.h"
 
-static bool is_in_copy(const struct frame_state *machine, uint64_t address)
-{
-    return address - machine->stack_start < machine->stack_size;
-}
-
 static bool step_over_stand_in(struct walk *walk)
 {
     struct rule rule = site_rule(walk->sites, walk->site);
@@ -19,22 +14,22 @@ static bool step_over_stand_in(struct walk *walk)
 /* The goroutine's saved registers stand in the function that needs more stack, or in a stand-in. */
 static bool enter_goroutine(struct walk *walk, struct rule rule)
 {
-    const struct side_copy *side = &walk->side;
+    const struct goroutine_registers *saved = &walk->goroutine;
     uint64_t fp = walk->machine.registers.values[REGISTER_FP];
     struct walk there = *walk;
     struct registers *registers = &there.machine.registers;
-    struct step step = {walk_site_of(walk, side->ip, false), side->ip, side->sp, side->fp};
+    struct step step = {walk_site_of(walk, saved->ip, false), saved->ip, saved->sp, saved->fp};
 
     /* Called on the thread's own stack, it has stayed there. */
-    if (rule.kind == RULE_SYSTEM_STACK && is_in_copy(&walk->machine, fp) &&
-        fp - side->start >= side->size)
+    if (rule.kind == RULE_SYSTEM_STACK && machine_has_in_copy(&walk->machine, fp) &&
+        !machine_has_at_side(&walk->machine, fp))
         return false;
     if (step.site.frame.module != walk->site.frame.module ||
-        !walk_enter_side_stack(&there, side->sp))
+        !machine_has_at_side(&walk->machine, saved->sp))
         return false;
     walk_take(&there, &step);
     if (HAS_LINK_REGISTER) {
-        registers->values[REGISTER_RETURN] = side->link;
+        registers->values[REGISTER_RETURN] = saved->link;
         registers->known |= REGISTER_BIT(REGISTER_RETURN);
     }
     if (rule.kind == RULE_SYSTEM_STACK && !step_over_stand_in(&there))
@@ -47,7 +42,7 @@ bool go_step_over_switch(struct walk *walk, struct rule rule)
 {
     struct step step;
 
-    if (rule.kind != RULE_STACK_SWITCH && walk->side.ip && enter_goroutine(walk, rule))
+    if (rule.kind != RULE_STACK_SWITCH && walk->goroutine.ip && enter_goroutine(walk, rule))
         return true;
     /* It may have been interrupted before it changed stacks, or after it had come back. */
     if (walk->site.is_call || walk_try(walk, rule, &step) != STEP_FOUND ||

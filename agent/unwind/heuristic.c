@@ -149,10 +149,17 @@ static bool take_by_generated_code(struct walk *walk)
     return true;
 }
 
+static bool may_set_frame_pointer(struct walk *walk)
+{
+    return !walk->site.frame.module->binary ||
+           site_ask(walk->sites, walk->site, ASK_SETS_FP)->answer ||
+           site_prologue_rule(walk->sites, walk->site).has_frame_record;
+}
+
 static bool take_by_convention(struct walk *walk)
 {
     struct step framed, bare;
-    bool is_framed = try_frame_pointer(walk, &framed);
+    bool is_framed = may_set_frame_pointer(walk) && try_frame_pointer(walk, &framed);
     bool stays_in_jit = is_framed && is_within_jit(walk, &framed);
 
     if (!stays_in_jit && walk->site.frame.module->perf_map && take_by_generated_code(walk))
@@ -175,6 +182,10 @@ bool heuristic_find_caller(struct walk *walk, bool has_table)
 
     if (machine_knows(&walk->machine, REGISTER_SP) ? take_if_sound(walk, traced)
                                                    : heuristic_step_by_table(walk, traced))
+        return true;
+    /* A large function's return can be too far to find, and some have none. */
+    if (!has_table && machine_knows(&walk->machine, REGISTER_SP) &&
+        take_if_sound(walk, site_prologue_rule(walk->sites, walk->site)))
         return true;
     if (is_python_trampoline(walk) && take_if_sound(walk, python_trampoline))
         return true;

@@ -3,14 +3,13 @@
 #define MAX_PATHS 128
 #define MAX_INSTRUCTIONS 4096
 #define MAX_LOOK_BACK (HAS_LINK_REGISTER ? 32 * KIB : 2 * KIB) /* x86 has no mark to stop at */
+#define MAX_PROLOGUE_SIZE 256
 #define MAX_STEPS_TO_TRAP 6
 #define MAX_FRAME_SIZE (1 << 28)
 
 #if defined(__x86_64__)
-#define CODE_ALIGNMENT UINT64_C(1)
 static const uint8_t call_sizes[] = {5, 2, 3, 6, 7, 4};
 #else
-#define CODE_ALIGNMENT UINT64_C(4)
 static const uint8_t call_sizes[] = {4};
 #endif
 
@@ -177,17 +176,21 @@ static void follow(struct trace *trace, struct code_path path)
         trace->doubtful_rule = rule_at_return(trace, &path);
 }
 
+static struct code_path path_at_start(void)
+{
+    struct code_path start = {.slots = {unknown, unknown, unknown}, .sp_at_call = unknown};
+
+    for (size_t place = 0; place < PLACE_COUNT; place++)
+        start.values[place].base = place;
+    return start;
+}
+
 static struct rule trace_to_return(struct elf_file *file, struct cursor code, uint64_t address,
                                    bool is_after_call, bool wants_plain_rule)
 {
     struct trace trace; /* most of it is never touched */
-    struct code_path start = {
-        .slots = {unknown, unknown, unknown},
-        .sp_at_call = unknown,
-    };
+    struct code_path start = path_at_start();
 
-    for (size_t place = 0; place < PLACE_COUNT; place++)
-        start.values[place].base = place;
     if (is_after_call) {
         start.values[PLACE_LINK] = unknown;
         start.sp_at_call = start.values[PLACE_SP];
@@ -217,6 +220,49 @@ struct rule insn_trace_within(struct cursor code)
 struct rule insn_trace_generated(struct cursor code, bool is_after_call)
 {
     return trace_to_return(NULL, code, code.at, is_after_call, false);
+}
+
+static bool is_in_frame(struct symbolic_value value)
+{
+    return value.base == PLACE_SP && !value.is_loaded && !value.is_indirect && value.offset <= 0 &&
+           value.offset > -MAX_FRAME_SIZE;
+}
+
+/* From the CFA, or 0 if the register's first value has not been saved. */
+static int32_t saved_offset(const struct code_path *path, enum insn_operand place)
+{
+    bool is_saved = is_in_frame(path->slots[place]) &&
+                    is_same(path->stored[place], (struct symbolic_value){.base = place});
+
+    return is_saved ? (int32_t)path->slots[place].offset - CALL_PUSHES : 0;
+}
+
+struct rule insn_trace_from_start(struct elf_file *file, struct range code)
+{
+    struct code_path path = path_at_start();
+    struct instruction instruction = {.flow = FLOW_NEXT};
+    const struct symbolic_value *sp = &path.values[PLACE_SP], *fp = &path.values[PLACE_FP];
+
+    for (uint64_t at = code.start; at < MIN(code.end, code.start + MAX_PROLOGUE_SIZE);
+         at += instruction.size) {
+        instruction = decode_at(file, at);
+        if (instruction.flow != FLOW_NEXT && instruction.flow != FLOW_BRANCH)
+            break;
+        for (size_t i = 0; i < instruction.move_count; i++)
+            make_move(&path, instruction.moves[i]);
+    }
+
+    bool has_record = is_in_frame(*fp) && is_same(*fp, path.slots[PLACE_FP]) &&
+                      (HAS_LINK_REGISTER || fp->offset == -CALL_PUSHES);
+
+    if (!has_record && !is_in_frame(*sp))
+        return (struct rule){.kind = RULE_NONE};
+    return (struct rule){RULE_OFFSETS,
+                         has_record ? REGISTER_FP : REGISTER_SP,
+                         has_record,
+                         CALL_PUSHES - (int32_t)(has_record ? fp : sp)->offset,
+                         HAS_LINK_REGISTER ? saved_offset(&path, PLACE_LINK) : -CALL_PUSHES,
+                         saved_offset(&path, PLACE_FP)};
 }
 
 struct instruction insn_find_way_out(struct cursor code)

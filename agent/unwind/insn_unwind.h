@@ -16,6 +16,9 @@ struct rule insn_trace_generated(struct cursor code, bool is_after_call);
 /* Likewise, where it was interrupted. The rule counts from the stack or the frame pointer. */
 struct rule insn_trace_within(struct cursor code);
 
+/* The rule that a function's prologue sets up, for the end of `code`, which begins with it. */
+struct rule insn_trace_from_start(struct elf_file *file, struct range code);
+
 /* The first from the cursor's place that does not go on to the next. Targets are offsets in its
  * bytes. */
 struct instruction insn_find_way_out(struct cursor code);

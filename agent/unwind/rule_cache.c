@@ -144,6 +144,13 @@ void site_work_out(struct code_site site, enum site_question question, struct si
             slot->rule =
                 insn_trace_to_return(file, site.frame.address + site.is_call, site.is_call);
         break;
+    case ASK_PROLOGUE_RULE:
+        if (is_readable)
+            slot->rule = insn_trace_from_start(
+                file,
+                (struct range){binary_function_start(site.frame.module->binary, site.frame.address),
+                               site.frame.address});
+        break;
     case ASK_CALL_KIND:
         slot->answer = is_readable ? call_kind_of(site.frame, file) : CALL_UNREADABLE;
         break;

@@ -51,6 +51,7 @@ struct rule_cache {
 enum site_question {
     ASK_RULE,
     ASK_TRACED_RULE,
+    ASK_PROLOGUE_RULE,
     ASK_CALL_KIND,
     ASK_CALL_TARGET,
     ASK_REACH,
@@ -101,6 +102,12 @@ static inline struct rule site_rule(struct rule_cache *cache, struct code_site s
 static inline struct rule site_traced_rule(struct rule_cache *cache, struct code_site site)
 {
     return site.frame.module->binary ? site_ask(cache, site, ASK_TRACED_RULE)->rule
+                                     : (struct rule){0};
+}
+
+static inline struct rule site_prologue_rule(struct rule_cache *cache, struct code_site site)
+{
+    return site.frame.module->binary ? site_ask(cache, site, ASK_PROLOGUE_RULE)->rule
                                      : (struct rule){0};
 }
 

@@ -29,6 +29,8 @@ static enum verdict judge_callers(struct walk walk, size_t steps)
             return VERDICT_PROVEN;
         if (rule.kind == RULE_NONE)
             rule = site_traced_rule(walk.sites, walk.site);
+        if (rule.kind == RULE_NONE)
+            rule = site_prologue_rule(walk.sites, walk.site);
         if (rule.kind != RULE_OFFSETS || walk_leads_beyond_copy(&walk, rule))
             return steps >= ENOUGH_STEPS || rule.kind == RULE_SIGNAL ? VERDICT_PROVEN
                                                                      : verdict_at_gap(steps);

@@ -2,7 +2,7 @@
 
 #include "agent/unwind/go_stacks.h"
 #include "agent/unwind/heuristic.h"
-#include "agent/unwind/signal_frame.h"
+#include "agent/unwind/stack_gap.h"
 #include "agent/unwind/stack_scan.h"
 #include "agent/unwind/stack_start.h"
 
@@ -12,6 +12,7 @@
 
 struct unwinder {
     struct rule_cache sites;
+    struct stack_gap *gap; /* NULL unless it may read stacks */
 };
 
 /*
@@ -26,10 +27,12 @@ struct chain {
 struct unwind_job {
     struct walk walk;
     struct chain chain;
+    struct stack_gap *gap;       /* or NULL */
     bool follows_every_register; /* rather than only the stack and frame pointers */
     bool has_left_copy;          /* for the chain, so the registers are out of date */
     bool has_left_goroutine;     /* Go's scheduler has, which may be running it elsewhere by now */
     bool has_marked_guess;
+    bool prefers_gap;               /* to the chain */
     const struct unwind_hook *hook; /* or NULL */
     struct hook_frames out;
     size_t prefetched; /* bytes of the copy */
@@ -48,43 +51,14 @@ struct unwinder *unwinder_new(void)
 
 void unwinder_free(struct unwinder *unwinder)
 {
+    if (unwinder)
+        free(unwinder->gap);
     free(unwinder);
 }
 
-static bool take_registers(struct walk *walk, const struct registers *caller, bool is_return)
+void unwinder_allow_reading_stacks(struct unwinder *unwinder)
 {
-    struct code_site site = walk_site_of(walk, caller->values[REGISTER_IP], is_return);
-    uint64_t lowest = walk->machine.registers.values[REGISTER_SP] + walk->site.is_call;
-
-    /* A signal handler may have a stack of its own. */
-    if (frame_is_unmapped(site.frame) || (is_return && caller->values[REGISTER_SP] < lowest))
-        return false;
-    walk->machine.registers = *caller;
-    walk->callee = walk->site;
-    walk->site = site;
-    return true;
-}
-
-static bool step_over_signal(struct walk *walk)
-{
-    struct registers interrupted;
-
-    if (!signal_frame_read(&walk->machine, &interrupted) ||
-        !take_registers(walk, &interrupted, false))
-        return false;
-    walk_enter_side_stack(walk, interrupted.values[REGISTER_SP]);
-    return true;
-}
-
-static bool step_by_row(struct walk *walk)
-{
-    struct registers caller;
-    struct cfi_row row;
-    bool is_signal_frame;
-
-    return rule_find_row(walk->site.frame, &row, &is_signal_frame) &&
-           cfi_row_apply(&row, &walk->machine, &caller) &&
-           take_registers(walk, &caller, !is_signal_frame);
+    unwinder->gap = unwinder->gap ?: NEW(struct stack_gap);
 }
 
 static bool step_by_offsets(struct unwind_job *job, struct rule rule)
@@ -94,7 +68,7 @@ static bool step_by_offsets(struct unwind_job *job, struct rule rule)
 
     if (rule.base == REGISTER_SP && !machine_knows(&walk->machine, REGISTER_SP))
         return heuristic_step_by_table(walk, rule);
-    if (job->follows_every_register && step_by_row(walk))
+    if (job->follows_every_register && walk_step_by_row(walk))
         return true;
     if (walk_try(walk, rule, &step) != STEP_FOUND)
         return false;
@@ -110,9 +84,9 @@ static bool step_by_rule(struct unwind_job *job, struct rule rule)
     case RULE_GO_SCHEDULER:
         return step_by_offsets(job, rule);
     case RULE_ROW:
-        return step_by_row(&job->walk);
+        return walk_step_by_row(&job->walk);
     case RULE_SIGNAL:
-        return step_over_signal(&job->walk);
+        return walk_step_over_signal(&job->walk);
     case RULE_GO_CALLBACK:
         return go_step_over_callback(&job->walk, rule);
     case RULE_PREEMPTION:
@@ -167,14 +141,17 @@ static enum progress keep_up_with_chain(struct unwind_job *job, bool is_link)
     return PROGRESS_STEPPED;
 }
 
-/* Stack pointers are the hook's, and only a frame of its own needs a true one. */
-static void add_frame(struct unwind_job *job, struct frame frame)
+static uint64_t stack_pointer_of(const struct unwind_job *job)
+{
+    return job->has_left_copy ? UINT64_MAX : job->walk.machine.registers.values[REGISTER_SP];
+}
+
+static void add_frame(struct unwind_job *job, struct frame frame, uint64_t sp)
 {
     if (job->out.count == job->out.capacity)
         return;
     if (job->hook)
-        job->hook->stack_pointers[job->out.count] =
-            job->has_left_copy ? UINT64_MAX : job->walk.machine.registers.values[REGISTER_SP];
+        job->hook->stack_pointers[job->out.count] = sp;
     job->out.frames[job->out.count++] = frame;
 }
 
@@ -183,7 +160,7 @@ static void mark_guess(struct unwind_job *job)
     if (!job->walk.has_guessed || job->has_marked_guess)
         return;
     job->has_marked_guess = true;
-    add_frame(job, frame_of_guess(job->walk.site.frame.module->cache));
+    add_frame(job, frame_of_guess(job->walk.site.frame.module->cache), stack_pointer_of(job));
 }
 
 /* Without a copy of the goroutine's stack, only the frame pointer may still lead there. */
@@ -201,7 +178,7 @@ static enum progress step_to_goroutine(struct unwind_job *job, struct rule rule)
     walk->has_guessed = true;
     mark_guess(job);
     if (go_find_skipped_caller(walk, &skipped))
-        add_frame(job, skipped);
+        add_frame(job, skipped, stack_pointer_of(job));
     return PROGRESS_STEPPED;
 }
 
@@ -234,6 +211,17 @@ static bool is_worth_scanning(struct unwind_job *job, struct rule rule)
     return !walk_leads_beyond_copy(walk, rule.kind == RULE_OFFSETS ? rule : RULE_OF_FRAME_RECORD);
 }
 
+static bool step_over_gap(struct unwind_job *job, struct rule rule)
+{
+    if (!job->gap || job->has_left_copy || is_worth_guessing(job, rule) ||
+        !stack_gap_cross(job->gap, &job->walk))
+        return false;
+    mark_guess(job);
+    for (size_t i = 0; i < job->gap->count; i++)
+        add_frame(job, job->gap->frames[i], job->gap->stack_pointers[i]);
+    return true;
+}
+
 /* The mark goes before the outermost frame, since it stands between two. */
 static enum progress guess_at_start(struct unwind_job *job)
 {
@@ -264,10 +252,12 @@ static enum progress step_without_rule(struct unwind_job *job, struct rule rule)
         return PROGRESS_AT_START;
     if (is_worth_guessing(job, rule) && heuristic_find_caller(walk, rule.kind != RULE_NONE))
         return keep_up_with_chain(job, false);
-    if (step_on_chain(job, rule))
+    if ((job->prefers_gap && step_over_gap(job, rule)) || step_on_chain(job, rule))
         return PROGRESS_STEPPED;
     if (site_is_first(walk->sites, walk->site))
         return PROGRESS_AT_START;
+    if (!job->prefers_gap && step_over_gap(job, rule))
+        return PROGRESS_STEPPED;
 
     bool may_start = !job->has_left_copy && stack_may_start(walk, rule);
 
@@ -308,36 +298,12 @@ static void prefetch(struct unwind_job *job)
         __builtin_prefetch(machine->stack + job->prefetched);
 }
 
-static struct side_copy side_copy_of(const struct snapshot *snapshot)
-{
-    struct cursor section = cursor_over(snapshot->side_stack, snapshot->side_stack_size);
-    struct side_copy side = {0};
-
-    side.sp = cursor_u64(&section);
-    side.ip = cursor_u64(&section);
-    side.fp = cursor_u64(&section);
-    side.link = cursor_u64(&section);
-    side.start = cursor_u64(&section);
-    side.size = cursor_left(&section);
-    side.bytes = cursor_take(&section, side.size);
-    return side;
-}
-
 static void start(struct unwind_job *job, const struct snapshot *snapshot)
 {
     const uint64_t *values = snapshot->registers.values;
 
-    job->walk.machine = (struct frame_state){
-        .registers = snapshot->registers,
-        .stack = snapshot->stack,
-        .stack_start = values[REGISTER_SP],
-        .stack_size = snapshot->stack_size,
-        .red_zone = snapshot->red_zone,
-    };
-    job->walk.side = side_copy_of(snapshot);
-    job->walk.callee = (struct code_site){0};
-    job->walk.has_guessed = job->has_marked_guess = job->has_left_goroutine = false;
-    job->walk.site = walk_site_of(&job->walk, values[REGISTER_IP], false);
+    walk_start(&job->walk, snapshot);
+    job->has_marked_guess = job->has_left_goroutine = false;
     if (snapshot->chain_length > 0)
         job->chain = (struct chain){snapshot->chain + 1, snapshot->chain + snapshot->chain_length,
                                     values[REGISTER_FP]};
@@ -349,7 +315,7 @@ static enum hook_result offer_to_hook(struct unwind_job *job, struct rule rule)
 {
     const struct unwind_hook *hook = job->hook;
     const struct module *module = job->walk.site.frame.module;
-    uint64_t sp = job->has_left_copy ? UINT64_MAX : job->walk.machine.registers.values[REGISTER_SP];
+    uint64_t sp = stack_pointer_of(job);
     size_t first = job->out.count;
 
     hook->stack_pointers[first] = sp;
@@ -369,6 +335,7 @@ static bool walk_stack(struct unwind_job *job, const struct snapshot *snapshot)
     struct walk *walk = &job->walk;
 
     for (start(job, snapshot); job->out.count < job->out.capacity;) {
+        walk_follow_stack_pointer(walk);
         prefetch(job);
 
         struct code_site site = walk->site;
@@ -398,6 +365,7 @@ struct unwound unwind_with_hook(struct unwinder *unwinder, struct address_space 
                                 struct frame *frames, size_t capacity)
 {
     struct unwind_job job = {.walk = {.sites = &unwinder->sites, .space = space},
+                             .gap = unwinder->gap,
                              .hook = hook,
                              .out = {frames, 0, capacity}};
     bool is_complete = walk_stack(&job, snapshot);
@@ -405,6 +373,11 @@ struct unwound unwind_with_hook(struct unwinder *unwinder, struct address_space 
     /* Few functions need more than two registers of their callees', so that is a second try. */
     if (!is_complete && awaits_second_try(&job)) {
         job.follows_every_register = true;
+        is_complete = walk_stack(&job, snapshot);
+    }
+    /* The chain is surer, but ends at the first function that keeps no frame pointer. */
+    if (!is_complete && job.has_left_copy && job.gap && job.walk.machine.side.size) {
+        job.prefers_gap = true;
         is_complete = walk_stack(&job, snapshot);
     }
     return (struct unwound){job.out.count, is_complete};

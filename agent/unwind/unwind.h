@@ -34,6 +34,9 @@ struct unwinder *unwinder_new(void);
 void unwinder_free(struct unwinder *unwinder);
 DEFINE_AUTO(unwinder)
 
+/* From the targets' memory, for the middle of a stack that is too deep to copy. */
+void unwinder_allow_reading_stacks(struct unwinder *unwinder);
+
 /*
  * Fills `frames`, innermost first. A caller's address lies inside its call instruction. A
  * frame_of_guess() stands before the first caller that no table vouches for.

@@ -6,11 +6,9 @@
 
 #define MAX_STACK_SIZE (8 * MIB) /* as far as a pointer is taken to lead up the same stack */
 
-/* A sample's struct side_stack; or zeros, if it has none or the walk has entered it. */
-struct side_copy {
-    uint64_t sp, ip, fp, link, start;
-    const uint8_t *bytes;
-    size_t size;
+/* Those of the goroutine whose stack is the side stack; or zeros. */
+struct goroutine_registers {
+    uint64_t sp, ip, fp, link;
 };
 
 struct walk {
@@ -19,7 +17,7 @@ struct walk {
     struct frame_state machine;
     struct code_site site;   /* where the machine stands */
     struct code_site callee; /* where it came from; zeros at first */
-    struct side_copy side;
+    struct goroutine_registers goroutine;
     bool has_guessed;
 };
 
@@ -34,6 +32,11 @@ enum step_result {
     STEP_LACKING, /* it needs a register, or a part of the stack, that we do not have */
     STEP_INVALID, /* it leads to where no code is, or down the stack */
 };
+
+struct snapshot;
+
+/* Its cache and address space must be set. */
+void walk_start(struct walk *walk, const struct snapshot *snapshot);
 
 static inline struct code_site walk_site_of(struct walk *walk, uint64_t ip, bool is_return)
 {
@@ -75,6 +78,9 @@ static inline void walk_take(struct walk *walk, const struct step *step)
     walk->site = step->site;
 }
 
+bool walk_step_by_row(struct walk *walk);
+bool walk_step_over_signal(struct walk *walk);
+
 /* For a step that no table vouches for. */
 static inline void walk_guess(struct walk *walk, const struct step *step)
 {
@@ -93,18 +99,21 @@ static inline bool walk_leads_beyond_copy(const struct walk *walk, struct rule r
 
     uint64_t cfa = machine->registers.values[rule.base] + rule.cfa_offset;
 
-    return cfa > end && (rule.base == REGISTER_SP || cfa - end < MAX_STACK_SIZE);
+    return cfa > end && !machine_has_at_side(machine, cfa - 1) &&
+           (rule.base == REGISTER_SP || cfa - end < MAX_STACK_SIZE);
 }
 
-/* Reads from the side stack from now on, if that holds `sp`. */
-static inline bool walk_enter_side_stack(struct walk *walk, uint64_t sp)
+/* Once the stack pointer has come to the side stack, that is the copy. */
+static inline void walk_follow_stack_pointer(struct walk *walk)
 {
-    if (sp - walk->side.start >= walk->side.size)
-        return false;
-    walk->machine.stack = walk->side.bytes;
-    walk->machine.stack_start = walk->side.start;
-    walk->machine.stack_size = walk->side.size;
-    walk->machine.red_zone = NULL;
-    walk->side = (struct side_copy){0};
-    return true;
+    struct frame_state *machine = &walk->machine;
+    uint64_t sp = machine->registers.values[REGISTER_SP];
+
+    if (!machine_has_at_side(machine, sp))
+        return;
+    machine->stack = machine->side.bytes;
+    machine->stack_start = machine->side.start;
+    machine->stack_size = machine->side.size;
+    machine->side.size = 0;
+    walk->goroutine = (struct goroutine_registers){0};
 }

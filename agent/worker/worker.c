@@ -49,6 +49,8 @@ static void build_parts(struct worker *worker)
         .supervisor = worker->supervisor,
         .may_read_stacks = !options->is_continuous || options->sampling.off_cpu,
     };
+    if (worker->control.setting.may_read_stacks)
+        stack_walker_allow_reading_stacks(walker);
     if (options->is_continuous)
         worker->proc_notify = proc_notify_new();
     worker->processes.is_told_of_moves = worker->proc_notify;

@@ -15,5 +15,7 @@ static inline void probe_binary(const uint8_t *bytes, size_t size)
             abort();
         if (binary_find_frame_entry(binary, address, &entry) && !range_holds(entry.code, address))
             abort();
+        if (binary_function_start(binary, address) > address)
+            abort();
     }
 }

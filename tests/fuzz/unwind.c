@@ -1,5 +1,5 @@
 /*
- * A walk over a stack copy. The input is the registers, the copy, and then bytes that serve both
+ * A walk over a stack copy. The input is the registers, the copies, and then bytes that serve both
  * as the instructions of an unwind table and as machine code.
  */
 #include "agent/unwind/unwind.h"
@@ -61,17 +61,21 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
     AUTO(address_space) struct address_space *space = address_space_new(cache, 0);
     AUTO(unwinder) struct unwinder *unwinder = unwinder_new();
     struct cursor input = cursor_over(bytes, size);
-    uint64_t stack[STACK_WORDS], chain[CHAIN_LENGTH];
+    uint64_t stack[STACK_WORDS], chain[CHAIN_LENGTH], side[STACK_WORDS];
     struct snapshot snapshot = {.registers.known = REGISTERS_SAMPLED,
                                 .stack = (const uint8_t *)stack,
                                 .stack_size = sizeof(stack),
                                 .chain = chain,
-                                .chain_length = CHAIN_LENGTH};
+                                .chain_length = CHAIN_LENGTH,
+                                .red_zone = (const uint8_t *)stack,
+                                .side_stack = side,
+                                .side_stack_size = size % 2 * sizeof(side)};
     struct frame frames[64];
 
     read_words(&input, snapshot.registers.values, REGISTER_COUNT);
     read_words(&input, stack, STACK_WORDS);
     read_words(&input, chain, CHAIN_LENGTH);
+    read_words(&input, side, snapshot.side_stack_size / sizeof(*side));
 
     AUTO(buffer) struct buffer file = file_with_table(input);
 

@@ -83,7 +83,7 @@ CASES = {
                                    (*NO_TABLES, FRAME_POINTERS)),
     "200 KiB in a thread": Case("stacks threaded 100", f"thread_main deep {recursion(100)}",
                                 (FRAME_POINTERS,)),
-    "200 KiB without": Case("stacks deep 100", f"?truncated? recurse ... {recursion(20)}",
+    "400 KiB without": Case("stacks deep 200", f"?truncated? recurse ... {recursion(20)}",
                             is_whole=False),
     "assembly with no size": Case("assembly bare", "main outer middle bare"),
     "assembly with no table": Case("assembly untabled", "main outer middle untabled"),

@@ -2,6 +2,7 @@
  * Unwinding by instructions is for code with no tables, so it is judged on code that has them: this
  * machine's libc. objdump judges the decoder, and readelf the reading of the tables.
  */
+#include "agent/elf/function_starts.h"
 #include "agent/symbols/address_space.h"
 #include "agent/symbols/module_internal.h"
 #include "agent/unwind/insn_unwind.h"
@@ -22,6 +23,9 @@ struct survey {
     struct map sizes; /* of instructions by address, as objdump has them */
     size_t instructions, misread_instructions;
     size_t table_rows, misread_table_rows;
+    struct function_starts starts;
+    struct range code;
+    size_t misplaced_instructions;
 };
 
 static FILE *run_tool(const char *command, const struct module *module)
@@ -100,6 +104,8 @@ static void survey_function(struct survey *survey, struct module *module, struct
         size_t true_size = (uintptr_t)map_get(&survey->sizes, address);
 
         size = instruction.size;
+        survey->misplaced_instructions +=
+            function_starts_find(&survey->starts, file, survey->code, address) != code.start;
         survey->instructions += size && true_size;
         survey->misread_instructions += size && true_size && size != true_size;
         address += size;
@@ -128,6 +134,7 @@ static int survey_libc(void **state)
     struct frame start =
         address_space_find(space, (uintptr_t)a64l); /* early, and not intercepted */
 
+    survey.code = (struct range){start.address, start.address + 2 * SURVEYED_SIZE};
     read_disassembly(&survey, start);
     compare_tables(&survey, start);
     for (uint64_t address = start.address; address < start.address + SURVEYED_SIZE; address++) {
@@ -137,6 +144,7 @@ static int survey_libc(void **state)
         }
     }
     map_release(&survey.sizes);
+    function_starts_release(&survey.starts);
     *state = &survey;
     return 0;
 }
@@ -174,6 +182,28 @@ static void test_traced_rules_agree_with_the_compilers_tables(void **state)
     assert_in_range(survey->wrong_places, 0, survey->places / 100);
 }
 
+static void test_most_instructions_are_put_in_the_function_that_the_tables_give(void **state)
+{
+    const struct survey *survey = *state;
+
+    assert_in_range(survey->misplaced_instructions, 0, survey->instructions / 50);
+}
+
+static void test_code_is_read_from_the_middle_of_a_buffer(UNUSED void **state)
+{
+#if defined(__x86_64__)
+    /* int3, three times; add $24, %rsp; pop %rbx; ret */
+    static const uint8_t bytes[] = {0xcc, 0xcc, 0xcc, 0x48, 0x83, 0xc4, 0x18, 0x5b, 0xc3};
+#else
+    /* brk, three times; ldr x30, [sp], 40; ret */
+    static const uint32_t bytes[] = {0xd4200000, 0xd4200000, 0xd4200000, 0xf84287fe, 0xd65f03c0};
+#endif
+    struct cursor code = cursor_over(bytes, sizeof(bytes));
+
+    cursor_seek(&code, 3 * sizeof(*bytes));
+    assert_int_equal(insn_trace_within(code).cfa_offset, 40);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -181,6 +211,8 @@ int main(void)
         cmocka_unit_test(test_instructions_are_as_long_as_objdump_has_them),
         cmocka_unit_test(test_tables_are_read_as_readelf_reads_them),
         cmocka_unit_test(test_traced_rules_agree_with_the_compilers_tables),
+        cmocka_unit_test(test_most_instructions_are_put_in_the_function_that_the_tables_give),
+        cmocka_unit_test(test_code_is_read_from_the_middle_of_a_buffer),
     };
 
     return cmocka_run_group_tests(tests, survey_libc, own_broker_stop);

@@ -37,9 +37,10 @@ FUNCTION(by_saved_register,
                 "mov %rsp, %rbx; .cfi_def_cfa_register %rbx; and $-64, %rsp; call clobber;"
                 "mov %rbx, %rsp; pop %rbx; .cfi_def_cfa %rsp, 8; ret"));
 /* Nothing says where its caller is, and the top of its frame is an old return address. */
-FUNCTION(hopeless,
-         "pop %r8; mov %rsp, %rax; mov %rbp, %rdx; xor %ebp, %ebp; and $-64, %rsp;"
-         "lea 2f(%rip), %rcx; push %rcx;" LOOP "mov %rax, %rsp; mov %rdx, %rbp; jmp *%r8");
+FUNCTION(
+    hopeless,
+    "pop %r8; movq $0, -8(%rsp); mov %rsp, %rax; mov %rbp, %rdx; xor %ebp, %ebp; and $-64, %rsp;"
+    "lea 2f(%rip), %rcx; push %rcx;" LOOP "mov %rax, %rsp; mov %rdx, %rbp; jmp *%r8");
 /* The nearest return is never reached, as after a call to abort(), and would take that address. */
 FUNCTION(misleading, "pop %r8; mov %rbp, %rdx; xor %ebp, %ebp; lea 2f(%rip), %rcx; push %rcx;" LOOP
                      "jnz 3f; pop %rcx; mov %rdx, %rbp; jmp *%r8; 3: ret");
@@ -62,6 +63,12 @@ FUNCTION(aligned_by_register,
          "mov %rsp, %r11; and $-64, %rsp; sub $256, %rsp;" STALE LOOP "mov %r11, %rsp; ret");
 /* Only a search of the stack finds its caller, past an old return address. */
 FUNCTION(variable, "mov $256, %eax; sub %rax, %rsp;" STALE LOOP "add %rax, %rsp; ret");
+/* As in x265: a part of one function, which calls another with nothing on the stack. */
+FUNCTION(frameless, "call bare; ret");
+/* As in a large function, no return can be traced to. */
+FUNCTION(endless,
+         "push %rbx; sub $32, %rsp;" STALE "call leaf; lea 1f(%rip), %rax; push %rax; ret $0;"
+         "1: add $32, %rsp; pop %rbx; ret");
 /* Its table leads to a zero, as if a fiber began there. */
 FUNCTION(false_start, TABLED("push $0; call leaf; pop %rax; ret"));
 FUNCTION(decoy, TABLED("call leaf; 2: ret"));
@@ -109,7 +116,7 @@ static const struct {
     KIND(misleading),
 #if defined(__x86_64__)
     KIND(by_red_zone), KIND(framed),        KIND(aligned),           KIND(aligned_by_register),
-    KIND(variable),    KIND(false_start),
+    KIND(variable),    KIND(false_start),   KIND(frameless),         KIND(endless),
 #endif
 };
 

@@ -18,6 +18,9 @@
 
 static volatile int depth;
 static volatile sig_atomic_t is_handled, is_waiting;
+#ifdef LARGE_TLS
+__thread char variables[100 * 1024];
+#endif
 static char other_stack[256 * 1024];
 
 NOINLINE void leaf(void)
@@ -132,6 +135,31 @@ deep(void)
     recurse(depth);
 }
 
+/* With a depth of 0 most of its pages are never touched. */
+NOINLINE void *vast(void *unused)
+{
+    char frame[300 * 1024];
+
+    memset(frame, 0, depth ? sizeof(frame) : 1);
+    KEEP(frame);
+    leaf();
+    KEEP(frame);
+    return unused;
+}
+
+NOINLINE void wide(void)
+{
+    vast(NULL);
+}
+
+NOINLINE void wide_thread(void)
+{
+    pthread_t thread;
+
+    pthread_create(&thread, NULL, vast, NULL);
+    pthread_join(thread, NULL);
+}
+
 NOINLINE void *thread_main(void *unused)
 {
     deep();
@@ -168,9 +196,10 @@ static const struct {
     const char *name;
     void (*run)(void);
 } kinds[] = {
-    KIND(plain),     KIND(signalled), KIND(signalled_elsewhere),
-    KIND(vdso),      KIND(vforked),   KIND(realigned),
-    KIND(sorted),    KIND(deep),      KIND(threaded),
+    KIND(plain),     KIND(signalled),   KIND(signalled_elsewhere),
+    KIND(vdso),      KIND(vforked),     KIND(realigned),
+    KIND(sorted),    KIND(deep),        KIND(threaded),
+    KIND(wide),      KIND(wide_thread),
 #ifdef __GLIBC__
     KIND(coroutine),
 #endif
