@@ -216,13 +216,14 @@ static struct cursor load_info(struct runtime_process *process, uint64_t address
                                struct buffer *room)
 {
     uint64_t start = runtime_word(process, address);
+
+    if (!HAS_LINK_REGISTER)
+        return runtime_load(process, address, 4 + 2 * (start >> 16 & 0xff), room);
+
     struct cursor header = cursor_over(&start, sizeof(start));
     struct arm64_sizes sizes = read_arm64_header(&header);
 
-    return runtime_load(process, address,
-                        HAS_LINK_REGISTER ? header.at + sizes.epilogues + sizes.codes
-                                          : 4 + 2 * (start >> 16 & 0xff),
-                        room);
+    return runtime_load(process, address, header.at + sizes.epilogues + sizes.codes, room);
 }
 
 /* A switch jumps through a register too. On x86-64 the JIT marks tail calls with REX.W. */
@@ -298,7 +299,7 @@ bool function_table_find(struct runtime_process *process, struct function_table 
                          struct managed_function *found)
 {
     struct sorted_rows rows = {
-        .source = {process}, table.start, table.count, FUNCTION_ENTRY_SIZE, .key_size = 4};
+        {.process = process}, table.start, table.count, FUNCTION_ENTRY_SIZE, .key_size = 4};
     uint32_t entry[FUNCTION_ENTRY_SIZE / 4], count;
 
     if (!sorted_rows_count_up_to(&rows, pc - table.base, &count))
