@@ -100,7 +100,7 @@ static bool take_frame(struct script_parser *parser, struct span line, bool is_i
     uint32_t known = intern_find(&parser->known_lines, line.start, span_size(line));
     struct perf_frame given;
 
-    if (known == INTERN_NONE) {
+    if (known >= parser->known_frames.count) {
         if (!perf_line_frame(line, &given))
             return false;
         if (intern_memory(&parser->known_lines) > KNOWN_LINES_LIMIT) {
