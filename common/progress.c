@@ -6,7 +6,7 @@
 #define QUIET_TIME (500 * MILLISECOND)
 #define INTERVAL (200 * MILLISECOND)
 
-bool progress_is_due(struct progress *progress)
+bool progress_is_due(struct progress_line *progress)
 {
     int64_t now = clock_monotonic();
 
@@ -18,7 +18,8 @@ bool progress_is_due(struct progress *progress)
     return progress->was_shown = true;
 }
 
-void progress_of_reading(struct progress *progress, const char *name, uint64_t done, uint64_t size)
+void progress_of_reading(struct progress_line *progress, const char *name, uint64_t done,
+                         uint64_t size)
 {
     if (!progress_is_due(progress))
         return;
@@ -29,9 +30,9 @@ void progress_of_reading(struct progress *progress, const char *name, uint64_t d
         log_status("reading %s: %.1f MiB", name, (double)done / MIB);
 }
 
-void progress_end(struct progress *progress)
+void progress_end(struct progress_line *progress)
 {
     if (progress->was_shown)
         log_status_clear();
-    *progress = (struct progress){0};
+    *progress = (struct progress_line){0};
 }

@@ -13,9 +13,9 @@
 
 struct frame_scanner {
     const char *path;
-    struct cursor held;        /* comes first */
-    int fd;                    /* or -1 */
-    struct progress *progress; /* or NULL */
+    struct cursor held;             /* comes first */
+    int fd;                         /* or -1 */
+    struct progress_line *progress; /* or NULL */
     uint64_t size, bytes_read;
     struct buffer bytes;
     size_t at;
@@ -142,7 +142,7 @@ bool recording_read(const struct recording_source *source, message_reader *take,
                     struct recording_damage *damage, struct error *error)
 {
     AUTO_CLOSE int fd = source->is_held ? -1 : recording_open(source->path, error);
-    AUTO(progress) struct progress progress = {0};
+    AUTO(progress) struct progress_line progress = {0};
     struct stat status;
     struct frame_scanner reading = {
         .path = recording_source_name(source),

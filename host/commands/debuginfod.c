@@ -21,7 +21,8 @@ static struct {
     void *client;
     int (*find_debuginfo)(void *client, const unsigned char *build_id, int size, char **path);
     int (*find_executable)(void *client, const unsigned char *build_id, int size, char **path);
-    int (*find_source)(void *client, const unsigned char *build_id, int size, const char *file, char **path);
+    int (*find_source)(void *client, const unsigned char *build_id, int size, const char *file,
+                       char **path);
 } debuginfod;
 
 static void load(void)
@@ -130,12 +131,14 @@ char *fetch_debug_file(const uint8_t *build_id, size_t size, const char *module_
     char *path = NULL;
 
     return begin_fetch(module_path, "debug files") &&
-                   end_fetch(debuginfod.find_debuginfo(debuginfod.client, build_id, (int)size, &path))
+                   end_fetch(
+                       debuginfod.find_debuginfo(debuginfod.client, build_id, (int)size, &path))
                ? path
                : NULL;
 }
 
-char *fetch_source_file(const uint8_t *build_id, size_t size, const char *module_path, const char *file)
+char *fetch_source_file(const uint8_t *build_id, size_t size, const char *module_path,
+                        const char *file)
 {
     char *path = NULL;
 

@@ -45,7 +45,8 @@ static bool load_store(const char *location, struct profile *profile, const char
 
 static int run_report(void *settings, const struct arguments *arguments)
 {
-    static const struct report_hooks hooks = {load_store, implied_store, fetch_debug_file, fetch_source_file};
+    static const struct report_hooks hooks = {load_store, implied_store, fetch_debug_file,
+                                              fetch_source_file};
 
     return report_run(arguments->base_settings, arguments, *(const char **)settings, &hooks);
 }

@@ -41,7 +41,7 @@ struct sqlite_load {
 
     ARRAY(struct unloaded_stack) unloaded;
     size_t batch_count;
-    struct progress progress;
+    struct progress_line progress;
 };
 
 static void sqlite_load_auto(struct sqlite_load *query)

@@ -32,7 +32,7 @@ struct import {
     ARRAY(struct row *) rows;
     size_t rows_memory;
     uint64_t rows_copied; /* from a store */
-    struct progress progress;
+    struct progress_line progress;
 };
 
 static void import_auto(struct import *import)

@@ -25,7 +25,7 @@ enum part {
 };
 
 struct tally {
-    uint32_t place;                        /* in the array that its part belongs to */
+    uint32_t place;                         /* in the array that its part belongs to */
     const struct profile_sample *last_seen; /* a recursive call counts once */
 };
 
@@ -146,8 +146,10 @@ static void count_frame(struct gathering *gathering, const struct visit *visit)
     struct tally *tally = tally_of(gathering, frame, PART_LISTING, 0, annotation->listings.count);
 
     if (tally->place == annotation->listings.count)
-        ARRAY_PUSH(&annotation->listings, (struct function_listing){frame->function, frame->module, frame->file,
-                                                           .start_line = frame->start_line, .started = INT64_MAX});
+        ARRAY_PUSH(&annotation->listings,
+                   (struct function_listing){frame->function, frame->module, frame->file,
+                                             .start_line = frame->start_line,
+                                             .started = INT64_MAX});
 
     struct function_listing *listing = &annotation->listings.items[tally->place];
 
@@ -200,7 +202,8 @@ static bool *choose_functions(struct profile *profile, const char *pattern)
 static void gather(struct annotation *annotation, const struct view *view, const char *pattern)
 {
     AUTO(gathering)
-    struct gathering gathering = {view, annotation, .is_wanted = choose_functions(view->profile, pattern)};
+    struct gathering gathering = {view, annotation,
+                                  .is_wanted = choose_functions(view->profile, pattern)};
 
     ARRAY_EACH (sample, &view->profile->samples)
         if (view_side(view, sample) < SIDES)
@@ -279,7 +282,8 @@ struct annotation *annotation_new(const struct view *view, const struct annotate
         return NULL;
     }
     if (listings->count)
-        qsort_r(listings->items, listings->count, sizeof(struct function_listing), by_total, (void *)view);
+        qsort_r(listings->items, listings->count, sizeof(struct function_listing), by_total,
+                (void *)view);
     for (; listings->count > (view->row_limit ?: LISTINGS_SHOWN); annotation->listings_left_out++)
         listing_release(&listings->items[--listings->count]);
     ARRAY_EACH (listing, listings) {

@@ -40,8 +40,9 @@ static char *instruction_text(const char *printed)
     size_t size = target ? strcspn(++target, "+@>") : 0;
     AUTO_FREE char *raw = duplicate(target ?: "", size);
     AUTO_FREE char *name = target ? demangle(raw) : NULL;
-    char *text = name ? text_format("%.*s%s%s", (int)(target - printed), printed, name, target + size)
-                      : text_copy(printed);
+    char *text =
+        name ? text_format("%.*s%s%s", (int)(target - printed), printed, name, target + size)
+             : text_copy(printed);
 
     for (char *at = text; (at = strchr(at, '\t'));)
         *at = ' ';
@@ -52,14 +53,20 @@ static char *instruction_text(const char *printed)
 static bool run_objdump(int file, const char *choice, const char *more, annotated_rows *rows,
                         struct error *error)
 {
-    const char *command[] = {getenv("OBJDUMP") ?: "objdump", "--no-show-raw-insn", "-z", choice,
-                             "/dev/stdin", more ? "-d" : NULL, more, NULL};
+    const char *command[] = {getenv("OBJDUMP") ?: "objdump",
+                             "--no-show-raw-insn",
+                             "-z",
+                             choice,
+                             "/dev/stdin",
+                             more ? "-d" : NULL,
+                             more,
+                             NULL};
     AUTO(tool) struct tool *objdump = tool_start(command, file, error);
     AUTO(input) struct input output = {.name = *command, .tool = objdump};
 
     if (!objdump)
         return false;
-    for (struct span line; input_line(&output, &line, error);) {
+    for (struct text_span line; input_line(&output, &line, error);) {
         char *end;
         uint64_t address = strtoull(line.start, &end, 16);
 
@@ -67,7 +74,8 @@ static bool run_objdump(int file, const char *choice, const char *more, annotate
             continue;
         if (rows->count == INSTRUCTION_LIMIT)
             return error_set(error, "the function has over %d instructions", INSTRUCTION_LIMIT);
-        ARRAY_PUSH(rows, (struct annotated_row){address, .text = instruction_text(text_trim(end + 1))});
+        ARRAY_PUSH(rows,
+                   (struct annotated_row){address, .text = instruction_text(text_trim(end + 1))});
     }
     return !output.has_failed && tool_finish(objdump, error);
 }
@@ -87,7 +95,8 @@ static uint64_t end_of(const annotated_rows *rows, size_t at)
 
 static bool has_address(const annotated_rows *rows, uint64_t address)
 {
-    return rows->count && rows->items->address <= address && address < end_of(rows, rows->count - 1);
+    return rows->count && rows->items->address <= address &&
+           address < end_of(rows, rows->count - 1);
 }
 
 /* The function that has a symbol of its own, and that any others at the address were inlined in. */
@@ -133,7 +142,8 @@ static bool run_on_range(const struct disassembler *work, const struct profile_f
 
 static void take_instruction(struct disassembler *work, struct annotated_row row, uint64_t end)
 {
-    for (; work->next < work->sampled.count && work->sampled.items[work->next].address < end; work->next++) {
+    for (; work->next < work->sampled.count && work->sampled.items[work->next].address < end;
+         work->next++) {
         const struct annotated_row *sampled = &work->sampled.items[work->next];
 
         if (sampled->address < row.address) {
@@ -178,7 +188,8 @@ static bool list_from(struct disassembler *work, const char *path, struct error 
         return false;
     for (int runs = 0; work->next < work->sampled.count; runs++) {
         if (runs == RUN_LIMIT)
-            return error_set(error, "only the first %d functions that it was inlined in are listed", RUN_LIMIT);
+            return error_set(error, "only the first %d functions that it was inlined in are listed",
+                             RUN_LIMIT);
         if (!list_function(work, error))
             return false;
     }
@@ -192,19 +203,22 @@ static bool list_instructions(struct disassembler *work, source_fetcher *fetch, 
 
     if (module->kind != VIRTPROF__MODULE_KIND__MODULE_KIND_FILE || !module->build_id_size)
         return error_set(error, "only the code of a file with a build ID can be had");
-    error_set(error, "this machine lacks that build of %s; give its folder to --debug-dir", module->path);
+    error_set(error, "this machine lacks that build of %s; give its folder to --debug-dir",
+              module->path);
     if (list_from(work, module->path, error) ||
         (module->source_map && list_from(work, source_map_path(module->source_map), error)))
         return true;
 
-    AUTO_FREE char *fetched = fetch && error->code != ENOENT && !work->next
-                                  ? fetch(module->build_id, module->build_id_size, module->path, NULL)
-                                  : NULL;
+    AUTO_FREE char *fetched =
+        fetch && error->code != ENOENT && !work->next
+            ? fetch(module->build_id, module->build_id_size, module->path, NULL)
+            : NULL;
 
     return list_from(work, fetched, error);
 }
 
-void listing_disassemble(struct function_listing *listing, struct profile *profile, source_fetcher *fetch)
+void listing_disassemble(struct function_listing *listing, struct profile *profile,
+                         source_fetcher *fetch)
 {
     struct disassembler work = {profile, &profile->modules.items[listing->module],
                                 .sampled = listing->instructions, .listed = &listing->instructions};
@@ -220,7 +234,8 @@ void listing_disassemble(struct function_listing *listing, struct profile *profi
         ARRAY_PUSH(work.listed, work.sampled.items[work.next]);
     ARRAY_RELEASE(&work.sampled);
     ARRAY_EACH (row, work.listed) {
-        const struct source_place *place = map ? &places[source_map_places(map, row->address, places) - 1] : NULL;
+        const struct source_place *place =
+            map ? &places[source_map_places(map, row->address, places) - 1] : NULL;
 
         row->file = place && place->file ? profile_text(profile, place->file) : NULL;
         row->line = row->file ? place->line : 0;

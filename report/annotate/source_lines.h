@@ -1,4 +1,5 @@
-/* Finds a listing's source, checks that it still fits the samples, and adds the function's lines. */
+/* Finds a listing's source, checks that it still fits the samples, and adds the function's lines.
+ */
 #pragma once
 
 #include "report/annotate/annotation.h"

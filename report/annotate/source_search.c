@@ -61,12 +61,15 @@ static bool is_credible(const struct source_query *query, const struct source_fi
     if (query->is_from_debug_file)
         return true;
     if (!query->is_sampled_here && !is_in_project)
-        return error_set(error, "will not show this machine's %s for samples from elsewhere", query->path);
+        return error_set(error, "will not show this machine's %s for samples from elsewhere",
+                         query->path);
     if (query->name && !source_first_mention(file, query->name))
-        return error_set(error, "will not show %s, which has no %s: it is another file, or has changed",
+        return error_set(error,
+                         "will not show %s, which has no %s: it is another file, or has changed",
                          query->path, query->name);
     return query->name || (query->is_sampled_here && is_in_project) ||
-           error_set(error, "will not show %s: a function without a name cannot be checked against it",
+           error_set(error,
+                     "will not show %s: a function without a name cannot be checked against it",
                      query->path);
 }
 
@@ -74,7 +77,8 @@ struct source_file *source_search_recorded(const struct source_query *query, str
 {
     AUTO_FREE char *project = project_folder();
     /* Java, for one, gives no more than a package and a name. */
-    bool is_sought = *query->path != '/' && project && (query->is_sampled_here || query->is_from_debug_file);
+    bool is_sought =
+        *query->path != '/' && project && (query->is_sampled_here || query->is_from_debug_file);
     AUTO(source_file)
     struct source_file *file = is_sought ? source_file_find(query->path, project, error)
                                          : source_file_read(query->path, NULL, error);

@@ -40,6 +40,6 @@ json_t *annotation_rows(const struct view *view, const struct overview *overview
 
 json_t *annotation_blank_row(const struct view *view, const struct overview *overview)
 {
-    return row_of(&(struct records){.view = view, .overview = overview}, &(struct function_listing){0},
-                  &(struct annotated_row){0});
+    return row_of(&(struct records){.view = view, .overview = overview},
+                  &(struct function_listing){0}, &(struct annotated_row){0});
 }

@@ -67,7 +67,7 @@ static bool is_binary(struct cursor head)
 }
 
 /* Says which line is in the way, if the lines after it show that the file is a profile. */
-static bool refuse_text(struct input *input, struct span line, struct error *error)
+static bool refuse_text(struct input *input, struct text_span line, struct error *error)
 {
     uint64_t first = input->line_number;
     struct error ignored;
@@ -88,7 +88,7 @@ static bool refuse_text(struct input *input, struct span line, struct error *err
 
 static bool parse_text(struct input *input, struct foreign_profile *profile, struct error *error)
 {
-    for (struct span line; input_line(input, &line, error);) {
+    for (struct text_span line; input_line(input, &line, error);) {
         if (folded_is_comment(line)) {
             perf_script_take_comment(line, profile);
             continue;

@@ -38,19 +38,19 @@ static void folded_parser_auto(struct folded_parser *parser)
 }
 
 /* Leaves what comes before it. The word is empty unless there is white space between the two. */
-static struct span take_last_word(struct span *line)
+static struct text_span take_last_word(struct text_span *line)
 {
-    struct span word = {line->end, line->end};
+    struct text_span word = {line->end, line->end};
 
     while (word.start > line->start && !is_space(word.start[-1]))
         word.start--;
     if (word.start == line->start)
-        return (struct span){line->end, line->end};
-    *line = span_trim((struct span){line->start, word.start});
+        return (struct text_span){line->end, line->end};
+    *line = span_trim((struct text_span){line->start, word.start});
     return word;
 }
 
-static bool looks_like_number(struct span word)
+static bool looks_like_number(struct text_span word)
 {
     size_t sign = span_starts_with(word, "-");
 
@@ -58,13 +58,13 @@ static bool looks_like_number(struct span word)
            strspn(word.start, "0123456789.,'_+-eE") >= span_size(word);
 }
 
-bool folded_recognizes(struct span line)
+bool folded_recognizes(struct text_span line)
 {
     return looks_like_number(take_last_word(&line));
 }
 
 /* A private method of JavaScript's starts with a '#' too. */
-bool folded_is_comment(struct span line)
+bool folded_is_comment(struct text_span line)
 {
     line = span_trim(line);
     return span_starts_with(line, "# ") || span_starts_with(line, "// ") ||
@@ -72,7 +72,7 @@ bool folded_is_comment(struct span line)
 }
 
 /* Some scripts print every count with decimals. "1.000" could be a thousand. */
-static bool read_count(struct span word, uint64_t *count)
+static bool read_count(struct text_span word, uint64_t *count)
 {
     const char *point = memchr(word.start, '.', span_size(word));
     size_t decimals = point ? word.end - point - 1 : 0;
@@ -83,7 +83,7 @@ static bool read_count(struct span word, uint64_t *count)
 }
 
 /* py-spy writes "total (shop/cart.py:12)", and leaves out the line if it is asked to. */
-static void take_place(struct foreign_profile *profile, struct span *name,
+static void take_place(struct foreign_profile *profile, struct text_span *name,
                        struct foreign_frame *frame)
 {
     const char *open = memmem(name->start, span_size(*name), " (", 2);
@@ -91,7 +91,7 @@ static void take_place(struct foreign_profile *profile, struct span *name,
     if (!open || !span_ends_with(*name, ")"))
         return;
 
-    struct span file = {open + 2, name->end - 1};
+    struct text_span file = {open + 2, name->end - 1};
     uint32_t line = span_take_line_number(&file);
     bool is_path = memchr(file.start, '.', span_size(file)) || span_starts_with(file, "<");
 
@@ -102,7 +102,7 @@ static void take_place(struct foreign_profile *profile, struct span *name,
     name->end = open;
 }
 
-static uint32_t parse_frame(struct foreign_profile *profile, struct span name)
+static uint32_t parse_frame(struct foreign_profile *profile, struct text_span name)
 {
     struct foreign_frame frame = {0};
 
@@ -119,7 +119,7 @@ static uint32_t parse_frame(struct foreign_profile *profile, struct span name)
 }
 
 /* Whether a semicolon is that of an array type of Rust's, as in "drop<[u8; 32]>". */
-static bool is_within_type(struct span before, const char *end)
+static bool is_within_type(struct text_span before, const char *end)
 {
     const char *at = before.end + 1;
 
@@ -130,9 +130,9 @@ static bool is_within_type(struct span before, const char *end)
     return at < end && *at == ']';
 }
 
-static struct span take_part(struct span *stack)
+static struct text_span take_part(struct text_span *stack)
 {
-    struct span part = {stack->start, stack->start};
+    struct text_span part = {stack->start, stack->start};
 
     while ((part.end = memchr(part.end, ';', stack->end - part.end)) &&
            is_within_type(part, stack->end))
@@ -142,13 +142,13 @@ static struct span take_part(struct span *stack)
     return span_trim(part);
 }
 
-static void parse_stack(struct folded_parser *parser, struct span stack)
+static void parse_stack(struct folded_parser *parser, struct text_span stack)
 {
     frame_list *frames = &parser->frames;
     bool is_new;
 
     for (frames->count = 0; span_size(stack) && frames->count <= STACK_DEPTH_LIMIT;) {
-        struct span part = take_part(&stack);
+        struct text_span part = take_part(&stack);
 
         if (!span_size(part))
             continue;
@@ -167,7 +167,7 @@ static void parse_stack(struct folded_parser *parser, struct span stack)
     }
 }
 
-static bool refuse_count(const struct input *input, struct span line, struct error *error)
+static bool refuse_count(const struct input *input, struct text_span line, struct error *error)
 {
     if (!folded_recognizes(line)) {
         input_refuse_line(input, line, "does not end in a space and a count", error);
@@ -178,11 +178,11 @@ static bool refuse_count(const struct input *input, struct span line, struct err
     return error_remedy(error, "write counts like 1234; multiply them all if some are fractions");
 }
 
-static bool parse_line(struct folded_parser *parser, const struct input *input, struct span line,
-                       struct error *error)
+static bool parse_line(struct folded_parser *parser, const struct input *input,
+                       struct text_span line, struct error *error)
 {
     struct foreign_sample sample = {0};
-    struct span stack = line;
+    struct text_span stack = line;
     uint64_t other_count;
 
     if (!read_count(take_last_word(&stack), &sample.count))
@@ -197,7 +197,7 @@ static bool parse_line(struct folded_parser *parser, const struct input *input, 
            error_prefix(error, "cannot read %s: at line %" PRIu64, input->name, input->line_number);
 }
 
-bool folded_parse(struct input *input, struct span line, struct foreign_profile *profile,
+bool folded_parse(struct input *input, struct text_span line, struct foreign_profile *profile,
                   struct error *error)
 {
     AUTO(folded_parser) struct folded_parser parser = {.profile = profile};

@@ -41,7 +41,7 @@ void foreign_profile_release(struct foreign_profile *profile)
     ARRAY_RELEASE(&profile->notes);
 }
 
-uint32_t foreign_add_text(struct foreign_profile *profile, struct span text)
+uint32_t foreign_add_text(struct foreign_profile *profile, struct text_span text)
 {
     size_t size = span_size(text) ? strnlen(text.start, span_size(text)) : 0;
 
@@ -67,13 +67,13 @@ uint32_t foreign_add_thread(struct foreign_profile *profile, struct foreign_thre
     return number;
 }
 
-static bool is_kernel(struct span path, uint64_t address)
+static bool is_kernel(struct text_span path, uint64_t address)
 {
     return span_starts_with(path, "[kernel") || span_ends_with(path, "vmlinux") ||
            (address >= KERNEL_START && !span_equals(path, "[vsyscall]"));
 }
 
-struct foreign_frame foreign_frame_in(struct foreign_profile *profile, struct span path,
+struct foreign_frame foreign_frame_in(struct foreign_profile *profile, struct text_span path,
                                       uint64_t address)
 {
     struct foreign_frame frame = {0};
@@ -97,7 +97,7 @@ struct foreign_frame foreign_frame_in(struct foreign_profile *profile, struct sp
 }
 
 void foreign_place_frame(struct foreign_profile *profile, struct foreign_frame *frame,
-                         struct span file, uint32_t line)
+                         struct text_span file, uint32_t line)
 {
     frame->file = foreign_add_text(profile, file);
     frame->line = frame->file ? line : 0;

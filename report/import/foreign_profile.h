@@ -38,9 +38,10 @@ struct foreign_sample {
     int64_t time; /* on the file's own clock; 0 if it is untimed */
     uint64_t weight, count;
     uint32_t stack, thread, attributes;
-    uint16_t cpu;
-    uint8_t event, kind;
+    uint32_t cpu : 16, event : 12, kind : 4;
 };
+
+_Static_assert(SAMPLE_TYPE_LIMIT <= 1 << 12, "a sample has room for its event's number");
 
 typedef ARRAY(uint32_t) frame_list;
 
@@ -72,7 +73,7 @@ void foreign_profile_release(struct foreign_profile *profile);
 #define foreign_profile_auto foreign_profile_release
 
 /* Text 0 is empty. One that is too long for the stream is cut, with a note. */
-uint32_t foreign_add_text(struct foreign_profile *profile, struct span text);
+uint32_t foreign_add_text(struct foreign_profile *profile, struct text_span text);
 uint32_t foreign_add_frame(struct foreign_profile *profile, struct foreign_frame frame);
 uint32_t foreign_add_thread(struct foreign_profile *profile, struct foreign_thread thread);
 
@@ -100,11 +101,11 @@ static inline struct foreign_frame foreign_frame(const struct foreign_profile *p
 }
 
 /* A frame in the file that perf and pprof call `path`. The address tells a kernel module. */
-struct foreign_frame foreign_frame_in(struct foreign_profile *profile, struct span path,
+struct foreign_frame foreign_frame_in(struct foreign_profile *profile, struct text_span path,
                                       uint64_t address);
 /* Gives it a place in a source file. That is a Python frame's module too, as in recordings. */
 void foreign_place_frame(struct foreign_profile *profile, struct foreign_frame *frame,
-                         struct span file, uint32_t line);
+                         struct text_span file, uint32_t line);
 
 /* In foreign_recording.c: appends it as one run. */
 bool foreign_write_recording(struct foreign_profile *profile, struct buffer *recording,

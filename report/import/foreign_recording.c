@@ -322,7 +322,7 @@ static bool write_sample(struct foreign_writer *writer, const struct foreign_sam
 static bool write_run(struct foreign_writer *writer, struct error *error)
 {
     const struct foreign_profile *profile = writer->profile;
-    AUTO(progress) struct progress progress = {0};
+    AUTO(progress) struct progress_line progress = {0};
     Virtprof__Message message = VIRTPROF__MESSAGE__INIT;
     Virtprof__End end = VIRTPROF__END__INIT;
 

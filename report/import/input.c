@@ -116,7 +116,7 @@ bool input_detect_gzip(struct input *input, struct error *error)
     return input_fill(input, 1, error);
 }
 
-bool span_to_number(struct span span, uint64_t *number)
+bool span_to_number(struct text_span span, uint64_t *number)
 {
     *number = 0;
     for (const char *at = span.start; at < span.end; at++) {
@@ -127,12 +127,12 @@ bool span_to_number(struct span span, uint64_t *number)
     return span.start < span.end;
 }
 
-uint32_t span_take_line_number(struct span *place)
+uint32_t span_take_line_number(struct text_span *place)
 {
     const char *colon = memrchr(place->start, ':', span_size(*place));
     uint64_t number;
 
-    if (!colon || !span_to_number((struct span){colon + 1, place->end}, &number))
+    if (!colon || !span_to_number((struct text_span){colon + 1, place->end}, &number))
         return 0;
     place->end = colon;
     return number <= UINT32_MAX ? number : 0;
@@ -174,23 +174,23 @@ static bool take_line(struct input *input, char **start, char **end, struct erro
     }
 }
 
-bool input_line(struct input *input, struct span *line, struct error *error)
+bool input_line(struct input *input, struct text_span *line, struct error *error)
 {
     for (char *start, *end; take_line(input, &start, &end, error);) {
         /* Files that were joined have one at the start of each. */
-        while (span_starts_with((struct span){start, end}, BYTE_ORDER_MARK))
+        while (span_starts_with((struct text_span){start, end}, BYTE_ORDER_MARK))
             start += strlen(BYTE_ORDER_MARK);
         while (end > start && is_space(end[-1]))
             end--;
         *end = '\0';
-        *line = (struct span){start, end};
+        *line = (struct text_span){start, end};
         if (start < end)
             return true;
     }
     return false;
 }
 
-bool input_refuse_line(const struct input *input, struct span line, const char *problem,
+bool input_refuse_line(const struct input *input, struct text_span line, const char *problem,
                        struct error *error)
 {
     line = span_trim(line);

@@ -25,7 +25,7 @@ struct input {
     struct buffer packed;
     bool is_within_member, follows_carriage_return;
     uint64_t bytes_read, bytes_unpacked;
-    struct progress progress;
+    struct progress_line progress;
 };
 
 void input_release(struct input *input);
@@ -44,32 +44,32 @@ static inline struct cursor input_waiting(const struct input *input)
 }
 
 /* A part of a line. No NUL need follow it. */
-struct span {
+struct text_span {
     const char *start, *end;
 };
 
-static inline size_t span_size(struct span span)
+static inline size_t span_size(struct text_span span)
 {
     return span.end - span.start;
 }
 
-static inline struct span span_of(const char *text)
+static inline struct text_span span_of(const char *text)
 {
-    return (struct span){text, text + strlen(text)};
+    return (struct text_span){text, text + strlen(text)};
 }
 
-static inline bool span_starts_with(struct span span, const char *prefix)
+static inline bool span_starts_with(struct text_span span, const char *prefix)
 {
     return span_size(span) >= strlen(prefix) && memcmp(span.start, prefix, strlen(prefix)) == 0;
 }
 
-static inline bool span_ends_with(struct span span, const char *suffix)
+static inline bool span_ends_with(struct text_span span, const char *suffix)
 {
     return span_size(span) >= strlen(suffix) &&
            memcmp(span.end - strlen(suffix), suffix, strlen(suffix)) == 0;
 }
 
-static inline bool span_equals(struct span span, const char *text)
+static inline bool span_equals(struct text_span span, const char *text)
 {
     return span_size(span) == strlen(text) && span_starts_with(span, text);
 }
@@ -84,7 +84,7 @@ static inline bool is_digit(char character)
     return character >= '0' && character <= '9';
 }
 
-static inline struct span span_trim(struct span span)
+static inline struct text_span span_trim(struct text_span span)
 {
     while (span.start < span.end && is_space(*span.start))
         span.start++;
@@ -94,15 +94,15 @@ static inline struct span span_trim(struct span span)
 }
 
 /* Whether it is all digits. A number that is too large becomes UINT64_MAX. */
-bool span_to_number(struct span span, uint64_t *number);
+bool span_to_number(struct text_span span, uint64_t *number);
 /* Takes ":LINE" from the end of a place in a source file. 0 if it has none. */
-uint32_t span_take_line_number(struct span *place);
+uint32_t span_take_line_number(struct text_span *place);
 
 /*
  * The next line that is not blank, without the white space at its end, and with a NUL there. Lines
  * may end in LF, CRLF or CR. It lasts until the next call. False at the end, or with `has_failed`.
  */
-bool input_line(struct input *input, struct span *line, struct error *error);
+bool input_line(struct input *input, struct text_span *line, struct error *error);
 /* Says that the last line is at fault, quoting it. `problem` reads on from "line 3 ". */
-bool input_refuse_line(const struct input *input, struct span line, const char *problem,
+bool input_refuse_line(const struct input *input, struct text_span line, const char *problem,
                        struct error *error);

@@ -5,16 +5,16 @@
 
 /* The parsers of text start from its first line that is no comment, which has been taken. */
 
-bool folded_recognizes(struct span line);
-bool folded_is_comment(struct span line);
-bool folded_parse(struct input *input, struct span line, struct foreign_profile *profile,
+bool folded_recognizes(struct text_span line);
+bool folded_is_comment(struct text_span line);
+bool folded_parse(struct input *input, struct text_span line, struct foreign_profile *profile,
                   struct error *error);
 
 /* `is_timed` if the line must have a time. One without could be taken for other things. */
-bool perf_script_recognizes(struct span line, bool is_timed);
+bool perf_script_recognizes(struct text_span line, bool is_timed);
 /* Takes what it can use from a line of `perf script --header`. */
-void perf_script_take_comment(struct span line, struct foreign_profile *profile);
-bool perf_script_parse(struct input *input, struct span line, struct foreign_profile *profile,
+void perf_script_take_comment(struct text_span line, struct foreign_profile *profile);
+bool perf_script_parse(struct input *input, struct text_span line, struct foreign_profile *profile,
                        struct error *error);
 
 #define PERF_DATA_MAGIC "PERFILE2"

@@ -40,7 +40,7 @@ static FILE *save_copy(struct input *input, struct error *error)
 static bool parse_output(struct tool *perf, struct foreign_profile *profile, struct error *error)
 {
     AUTO(input) struct input text = {.name = profile->name, .tool = perf};
-    struct span line;
+    struct text_span line;
     bool has_line;
 
     while ((has_line = input_line(&text, &line, error)) && *line.start == '#')

@@ -15,7 +15,7 @@
 
 /* What the line lacks is empty or 0. */
 struct perf_heading {
-    struct span command, event, rest;
+    struct text_span command, event, rest;
     uint32_t pid, tid, cpu;
     uint64_t time, period;
     bool has_period;
@@ -23,13 +23,13 @@ struct perf_heading {
 
 struct perf_frame {
     uint64_t address;
-    struct span symbol, path;
+    struct text_span symbol, path;
 };
 
 /* It has a time if `is_timed`, and otherwise none. */
-bool perf_line_heading(struct span line, bool is_timed, struct perf_heading *heading);
-bool perf_line_frame(struct span line, struct perf_frame *frame);
+bool perf_line_heading(struct text_span line, bool is_timed, struct perf_heading *heading);
+bool perf_line_frame(struct text_span line, struct perf_frame *frame);
 /* The part of a heading that is a frame; or empty. A tracepoint's own fields come before it. */
-struct span perf_line_frame_in(const struct perf_heading *heading);
+struct text_span perf_line_frame_in(const struct perf_heading *heading);
 /* The line that `-F +srcline` adds after a frame. The file is empty if perf found none. */
-bool perf_line_source(struct span line, struct span *file, uint32_t *number);
+bool perf_line_source(struct text_span line, struct text_span *file, uint32_t *number);

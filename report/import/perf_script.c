@@ -40,7 +40,7 @@ static void script_parser_auto(struct script_parser *parser)
     ARRAY_RELEASE(&parser->frames);
 }
 
-bool perf_script_recognizes(struct span line, bool is_timed)
+bool perf_script_recognizes(struct text_span line, bool is_timed)
 {
     struct perf_heading heading;
 
@@ -59,11 +59,11 @@ static void take_reference_time(const char *value, struct foreign_profile *profi
     }
 }
 
-void perf_script_take_comment(struct span line, struct foreign_profile *profile)
+void perf_script_take_comment(struct text_span line, struct foreign_profile *profile)
 {
     const char *colon = strchr(line.start, ':');
-    struct span key = span_trim((struct span){line.start, colon ?: line.start});
-    struct span value = span_trim((struct span){colon ? colon + 1 : line.end, line.end});
+    struct text_span key = span_trim((struct text_span){line.start, colon ?: line.start});
+    struct text_span value = span_trim((struct text_span){colon ? colon + 1 : line.end, line.end});
     struct tm date = {.tm_isdst = -1};
 
     if (span_equals(key, "# hostname"))
@@ -95,7 +95,7 @@ static uint32_t add_frame(struct foreign_profile *profile, struct perf_frame giv
     return foreign_add_frame(profile, frame);
 }
 
-static bool take_frame(struct script_parser *parser, struct span line, bool is_in_heading)
+static bool take_frame(struct script_parser *parser, struct text_span line, bool is_in_heading)
 {
     uint32_t known = intern_find(&parser->known_lines, line.start, span_size(line));
     struct perf_frame given;
@@ -122,9 +122,9 @@ static bool take_frame(struct script_parser *parser, struct span line, bool is_i
     return true;
 }
 
-static bool take_source(struct script_parser *parser, struct span line)
+static bool take_source(struct script_parser *parser, struct text_span line)
 {
-    struct span file;
+    struct text_span file;
     uint32_t number;
 
     if (!parser->parsed.count || !perf_line_source(line, &file, &number))
@@ -180,11 +180,11 @@ static bool end_sample(struct script_parser *parser, struct error *error)
 }
 
 /* Without their periods, the samples of a clock are only a count. */
-static struct foreign_event describe_event(struct foreign_profile *profile, struct span name,
+static struct foreign_event describe_event(struct foreign_profile *profile, struct text_span name,
                                            const struct perf_heading *heading)
 {
     const char *colon = memrchr(name.start, ':', span_size(name));
-    struct span modifiers = {colon ?: name.end, name.end};
+    struct text_span modifiers = {colon ?: name.end, name.end};
     struct foreign_event event = {heading->period, foreign_add_text(profile, name), KIND(OTHER), 0};
 
     event.user_only = span_starts_with(modifiers, ":u") &&
@@ -199,14 +199,18 @@ static struct foreign_event describe_event(struct foreign_profile *profile, stru
 }
 
 static bool find_event(struct foreign_profile *profile, const struct perf_heading *heading,
-                       uint8_t *number, struct error *error)
+                       struct foreign_sample *sample, struct error *error)
 {
-    struct span name = span_size(heading->event) ? heading->event : span_of(FOREIGN_SAMPLES_EVENT);
+    struct text_span name =
+        span_size(heading->event) ? heading->event : span_of(FOREIGN_SAMPLES_EVENT);
+    uint32_t text = foreign_add_text(profile, name);
+    size_t number = 0;
 
-    for (*number = 0; *number < profile->events.count; ++*number)
-        if (span_equals(name, foreign_text(profile, profile->events.items[*number].name)))
-            return true;
-    return foreign_add_event(profile, describe_event(profile, name, heading), error);
+    while (number < profile->events.count && profile->events.items[number].name != text)
+        number++;
+    sample->event = number;
+    return number < profile->events.count ||
+           foreign_add_event(profile, describe_event(profile, name, heading), error);
 }
 
 static bool begin_sample(struct script_parser *parser, const struct perf_heading *heading,
@@ -216,7 +220,7 @@ static bool begin_sample(struct script_parser *parser, const struct perf_heading
     struct foreign_sample *sample = &parser->sample;
     uint32_t command = foreign_add_text(profile, heading->command);
 
-    if (!find_event(profile, heading, &sample->event, error))
+    if (!find_event(profile, heading, sample, error))
         return fail_at(parser, parser->input->line_number, error);
     if (!heading->has_period && profile->events.items[sample->event].kind != KIND(OTHER)) {
         error_set(error, "a sample has no period, unlike those before it");
@@ -233,7 +237,7 @@ static bool begin_sample(struct script_parser *parser, const struct perf_heading
     parser->has_sample = true;
     parser->heading_line = parser->input->line_number;
 
-    struct span frame = perf_line_frame_in(heading);
+    struct text_span frame = perf_line_frame_in(heading);
 
     if (span_size(frame))
         take_frame(parser, frame, true);
@@ -244,7 +248,7 @@ static bool begin_sample(struct script_parser *parser, const struct perf_heading
 static bool take_heading(struct script_parser *parser, const struct perf_heading *heading,
                          struct error *error)
 {
-    struct span rest = span_trim(heading->rest);
+    struct text_span rest = span_trim(heading->rest);
     uint64_t lost;
 
     if (!end_sample(parser, error))
@@ -252,13 +256,13 @@ static bool take_heading(struct script_parser *parser, const struct perf_heading
     if (!span_starts_with(heading->event, PERF_RECORD_PREFIX))
         return begin_sample(parser, heading, error);
     if (span_starts_with(rest, "lost ") &&
-        span_to_number((struct span){rest.start + strlen("lost "), rest.end}, &lost))
+        span_to_number((struct text_span){rest.start + strlen("lost "), rest.end}, &lost))
         parser->profile->lost =
             MIN(parser->profile->lost, SAMPLE_WEIGHT_LIMIT) + MIN(lost, SAMPLE_WEIGHT_LIMIT);
     return true;
 }
 
-static bool parse_line(struct script_parser *parser, struct span line, struct error *error)
+static bool parse_line(struct script_parser *parser, struct text_span line, struct error *error)
 {
     struct perf_heading heading;
     bool may_be_frame = parser->has_sample;
@@ -293,7 +297,7 @@ static void name_processes(struct foreign_profile *profile)
             thread->process_name = ((struct foreign_thread *)map_get(&namers, thread->pid))->name;
 }
 
-bool perf_script_parse(struct input *input, struct span line, struct foreign_profile *profile,
+bool perf_script_parse(struct input *input, struct text_span line, struct foreign_profile *profile,
                        struct error *error)
 {
     AUTO(script_parser) struct script_parser parser = {.profile = profile, .input = input};

@@ -11,7 +11,7 @@
 
 struct pprof_type {
     uint32_t name, unit;
-    uint8_t event;
+    uint32_t event;
     uint64_t scale; /* a value's weight; 0 if this type is only the others' count */
 };
 
@@ -268,7 +268,7 @@ static bool add_sample(struct pprof_parser *parser, struct error *error)
 
 static bool read_samples(struct pprof_parser *parser, struct cursor message, struct error *error)
 {
-    AUTO(progress) struct progress progress = {0};
+    AUTO(progress) struct progress_line progress = {0};
     size_t count = 0;
 
     for (struct pprof_field field; !parser->tables.fault && pprof_next_field(&message, &field);) {

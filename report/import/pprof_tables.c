@@ -56,7 +56,7 @@ static void read_string(struct pprof_tables *tables, struct cursor body)
     const char *text = body.size ? (const char *)body.bytes : "";
 
     ARRAY_PUSH(&tables->texts,
-               foreign_add_text(tables->profile, (struct span){text, text + body.size}));
+               foreign_add_text(tables->profile, (struct text_span){text, text + body.size}));
 }
 
 static void read_mapping(struct pprof_tables *tables, struct cursor body)

@@ -50,8 +50,11 @@ static bool check_combination(const struct report_options *options, const struct
         {options->tree && has_focus, focus, "--tree"},
         {options->callers && options->callees, "--callees", "--callers"},
         {options->annotate.pattern && (options->by || options->tree || has_focus), "--annotate",
-         options->by ? "--by" : options->tree ? "--tree" : focus},
-        {options->annotate.pattern && report_options_compare(options), "--annotate", "a comparison"},
+         options->by     ? "--by"
+         : options->tree ? "--tree"
+                         : focus},
+        {options->annotate.pattern && report_options_compare(options), "--annotate",
+         "a comparison"},
         {options->by && has_focus, "--by", focus},
         {options->by && options->tree && key->fields & CODE_FIELDS, "--by function, line or module",
          "--tree"},
@@ -68,8 +71,10 @@ static bool check_combination(const struct report_options *options, const struct
         if (conflict->applies)
             return error_usage(error, "%s cannot be combined with %s", conflict->one,
                                conflict->other);
-    if (!options->annotate.pattern && (options->annotate.wants_instructions || options->annotate.source_folders.count))
-        return error_usage(error, "%s needs --annotate FUNCTION", options->annotate.wants_instructions ? "--asm" : "--source-dir");
+    if (!options->annotate.pattern &&
+        (options->annotate.wants_instructions || options->annotate.source_folders.count))
+        return error_usage(error, "%s needs --annotate FUNCTION",
+                           options->annotate.wants_instructions ? "--asm" : "--source-dir");
     if (report_options_compare(options) || (!options->fail_above.is_given && !options->basis))
         return true;
     error_usage(error, "%s needs something to compare with",
@@ -93,7 +98,8 @@ static enum view_time time_of(const struct report_options *options, const struct
 
 static enum detail detail_of(const struct report *report)
 {
-    bool needs_lines = report->view.key.fields & FIELD_LINE || report->format->detail || report->options->annotate.pattern;
+    bool needs_lines = report->view.key.fields & FIELD_LINE || report->format->detail ||
+                       report->options->annotate.pattern;
 
     if (report->options->refuses_inlined)
         return needs_lines ? DETAIL_LINES : DETAIL_NAMES;
@@ -180,8 +186,9 @@ static struct profile *load(const struct report *report, struct report_source so
     bool compares = report_options_compare(report->options);
 
     /* Pooling splits sums, and the noise of a comparison of waits depends on their sizes. */
-    profile->pools_stacks = key_allows_pooling(&view->key) && view->shape != SHAPE_TREE && !report->options->annotate.pattern &&
-                            !filter->wants_exits && !(view->time != VIEW_ON_CPU && compares);
+    profile->pools_stacks = key_allows_pooling(&view->key) && view->shape != SHAPE_TREE &&
+                            !report->options->annotate.pattern && !filter->wants_exits &&
+                            !(view->time != VIEW_ON_CPU && compares);
     profile->keeps_labels =
         has_rows && (view->key.is_default || key_has_source(&view->key, FROM_PROCESS) ||
                      key_has_source(&view->key, FROM_SERVICE));
@@ -333,7 +340,8 @@ bool report_load(struct report *report, struct report_source source, struct repo
         return false;
     report->view.profile = load(report, source, &report->options->filter, error);
     if (report->view.profile && report->options->annotate.pattern)
-        return (report->view.annotation = annotation_new(&report->view, &report->options->annotate, error));
+        return (report->view.annotation =
+                    annotation_new(&report->view, &report->options->annotate, error));
     return report->view.profile && (!compares || load_base(report, base, error)) &&
            (!report->view.focus || check_focus(&report->view, error));
 }

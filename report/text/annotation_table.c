@@ -17,7 +17,8 @@ static void print_heading(const struct printing *printing, const struct function
                    format_share(amount_share(view, listing->total, whole)).text,
                    format_weight(view, amount_weight(view, listing->total), SIDE_MAIN).text);
     if (listing->file)
-        page_paragraph(&printing->page, "Source", STYLE_PLAIN, "%s", listing->source_path ?: listing->file);
+        page_paragraph(&printing->page, "Source", STYLE_PLAIN, "%s",
+                       listing->source_path ?: listing->file);
     ARRAY_EACH (warning, &listing->warnings)
         page_paragraph(&printing->page, "Warning", STYLE_WARNING, "%s", *warning);
 }
@@ -36,7 +37,8 @@ static char *place_text(const struct annotated_row *row, bool is_instruction)
                           : text_format("%u", row->line);
 }
 
-static void print_rows(const struct printing *printing, const annotated_rows *rows, bool are_instructions)
+static void print_rows(const struct printing *printing, const annotated_rows *rows,
+                       bool are_instructions)
 {
     const struct view *view = printing->view;
     AUTO(table) struct table table = {0};

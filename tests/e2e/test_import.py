@@ -247,7 +247,7 @@ BAD_FILES = {
     "line 1: a stack has over 8192 frames": "f;" * 8193 + " 1\n",
     "line 1: a value is over": f"f {2**48 + 1}\n",
     "line 2 is longer than 2 MiB": gzip.compress(b"a 1\n" + b"x" * 2**22),
-    "over 64 events": "".join(f"a 1 1.0: e{number}:\n" for number in range(65)),
+    "over 1024 events": "".join(f"a 1 1.0: e{number}:\n" for number in range(1025)),
 }
 
 
@@ -258,5 +258,7 @@ def test_a_bad_file_is_refused_with_the_cause_and_stores_nothing(message):
     assert not os.path.exists("store")
 
 
-def test_a_stack_at_the_limit_is_whole():
+def test_input_at_the_limits_is_whole():
+    events = "".join(f"a 1 1.0: {number} e{number}:\n" for number in range(1, 1025))
+    assert report_json(saved(events), "--event=e1024")["events"] == 1024
     assert report_stacks(saved("f;" * 8192 + " 1\n")) == {("f",) * 8192: 1}
