@@ -101,7 +101,8 @@ def debug_files():
     with tempfile.TemporaryDirectory() as folder:
         run("objcopy", "--compress-debug-sections=zstd", program, f"{folder}/zstd")
         run("cc", "-O2", "-gdwarf-4", "-gsplit-dwarf", "-shared", "-nostdlib", "-o", "split",
-            "-Wl,--build-id,-N,-Ttext=0x200", SOURCES / "plugin.c", cwd=folder)
+            f"-fdebug-prefix-map={folder}=.", "-Wl,--build-id,-N,-Ttext=0x200",
+            SOURCES / "plugin.c", cwd=folder)
         run("dwp", "-e", "split", cwd=folder)
         zstd, split, package = (pathlib.Path(folder, name).read_bytes()
                                 for name in ("zstd", "split", "split.dwp"))
