@@ -15,7 +15,7 @@ struct region {
     /* Added to an address, this gives the offset in the file; once placed, the file's address. */
     uint64_t shift;
     bool is_placed;
-    bool may_be_generated; /* it is of a file, but not of one's code, so a JIT may have a name */
+    bool is_plain; /* it is placed in a file's code; for any other part, a JIT may have names */
     bool covers_file;      /* it has taken the place of a file's code, and may be a copy of that */
     bool is_shared;        /* it is anonymous, and other processes may have it too */
 };
@@ -190,7 +190,7 @@ static void find_moved_text(struct address_space *space)
     }
     moved_text_find(space->cache, &space->process, copies.items, copies.count, &found);
     ARRAY_EACH (text, &found)
-        insert(space, (struct region){text->range, text->module, -text->bias, .is_placed = true});
+        insert(space, (struct region){text->range, text->module, -text->bias, .is_placed = true, .is_plain = true});
     space->edition += found.count;
 }
 
@@ -238,52 +238,58 @@ static bool place_in_inner_file(struct address_space *space, struct region *regi
 static void place(struct address_space *space, struct region *region)
 {
     region->is_placed = true;
-    if (!region->module || place_in_own_file(region) || place_in_inner_file(space, region))
-        return;
+    region->is_plain = region->module && (place_in_own_file(region) || region->module->path[0] != '/' ||
+                                          place_in_inner_file(space, region));
 
-    const struct elf_file *file = module_elf(region->module);
+    const struct elf_file *file = region->is_plain ? NULL : module_elf(region->module);
 
-    region->may_be_generated = region->module->path[0] == '/';
     if (file)
         region->shift += elf_file_bias(file, region->range.start + region->shift,
                                        region->range.end - region->range.start);
 }
 
-/* Gives it placed, or NULL. */
-static struct region *find_region(struct address_space *space, uint64_t address)
+static struct region *region_at(struct address_space *space, uint64_t address)
 {
     size_t started = COUNT_STARTED_BY(&space->regions, address);
-    struct region *region = started ? &space->regions.items[started - 1] : NULL;
 
-    if (!region || address >= region->range.end)
-        return NULL;
+    return started && address < space->regions.items[started - 1].range.end
+               ? &space->regions.items[started - 1]
+               : NULL;
+}
+
+static __attribute__((noinline)) struct frame find_slowly(struct address_space *space,
+                                                          struct region *region, uint64_t address)
+{
+    struct frame named;
+
     if (!region->is_placed && region->covers_file) {
         find_moved_text(space);
-        return find_region(space, address);
+        return address_space_find(space, address);
     }
     if (!region->is_placed)
         place(space, region);
-    return space->last_found = region;
+    if (!region->module)
+        return frame_in_jit(jit_of(space), address);
+    if (!region->is_plain && frame_in_named_jit(jit_of(space), address, &named))
+        return named;
+    return (struct frame){region->module, address + region->shift};
 }
 
 struct frame address_space_find(struct address_space *space, uint64_t address)
 {
     struct region *region = space->last_found;
-    struct frame named;
 
-    if ((!region || !range_holds(region->range, address)) &&
-        !(region = find_region(space, address)))
-        return frame_in_nothing(space->cache, address);
-    if (!region->module)
-        return frame_in_jit(jit_of(space), address);
-    if (region->may_be_generated && frame_in_named_jit(jit_of(space), address, &named))
-        return named;
-    return (struct frame){region->module, address + region->shift};
-}
-
-bool address_space_is_shared(struct address_space *space, uint64_t address)
-{
-    return !frame_is_unmapped(address_space_find(space, address)) && space->last_found->is_shared;
+    if (!region || !range_holds(region->range, address)) {
+        region = region_at(space, address);
+        if (!region)
+            return frame_in_nothing(space->cache, address);
+        space->last_found = region;
+    }
+    if (region->is_plain)
+        return (struct frame){region->module, address + region->shift};
+    if (region->is_placed && !region->module && space->jit)
+        return frame_in_jit(space->jit, address);
+    return find_slowly(space, region, address);
 }
 
 /* Only code is listed, and a file's data follows its code. */

@@ -382,6 +382,13 @@ const struct jit_function *jit_file_function(struct jit_file *file, uint64_t pla
     return read_function(file, place, NULL);
 }
 
+int64_t jit_file_absent_until(const struct jit_file *file)
+{
+    if (!file)
+        return INT64_MAX;
+    return file->reader.file.fd < 0 ? file->good_until : 0;
+}
+
 uint64_t jit_file_record_count(const struct jit_file *file)
 {
     return file ? file->record_count : 0;

@@ -38,6 +38,8 @@ bool jit_file_find(struct jit_file *file, uint64_t address, int64_t time, struct
 /* NULL if the file no longer has it. It lasts until the next call. */
 const struct jit_function *jit_file_function(struct jit_file *file, uint64_t place);
 
+/* Samples up to this time need not search it, since it is not there. */
+int64_t jit_file_absent_until(const struct jit_file *file);
 /* It grows with each record that is read. */
 uint64_t jit_file_record_count(const struct jit_file *file);
 bool jit_file_is_pythons(const struct jit_file *file);

@@ -32,6 +32,7 @@ void jit_module_add_jitdump(struct module *module, const struct process_view *pr
     jit_file_free(module->jitdump);
     module->jitdump = jit_file_of_jitdump(process, mapping);
     module->has_own_jitdump = is_own;
+    module->nameless_until = 0;
 }
 
 static int64_t time_of_sample(const struct module *module)
@@ -46,6 +47,7 @@ static void note_time(struct module *module, int64_t time)
     module->batch = module->cache->batch;
     module->earlier_first_time = module->first_time;
     module->first_time = time;
+    module->nameless_until = 0;
     jit_file_end_batch(module->jitdump);
     jit_file_end_batch(module->perf_map);
 }
@@ -90,7 +92,21 @@ static uint64_t count_records(const struct module *module)
            (module->forked_from ? count_records(module->forked_from) : 0);
 }
 
-struct frame frame_in_jit(struct module *module, uint64_t address)
+static int64_t absent_until(const struct module *module)
+{
+    if (!module)
+        return INT64_MAX;
+    return MIN(MIN(jit_file_absent_until(module->jitdump), jit_file_absent_until(module->perf_map)),
+               absent_until(module->forked_from));
+}
+
+static struct frame unknown_frame(struct module *module, uint64_t address)
+{
+    return (struct frame){module, low_bits(address, ADDRESS_BITS) |
+                                      low_bits(module->edition, EDITION_BITS) << ADDRESS_BITS};
+}
+
+static __attribute__((noinline)) struct frame search(struct module *module, uint64_t address)
 {
     struct frame frame;
 
@@ -100,8 +116,16 @@ struct frame frame_in_jit(struct module *module, uint64_t address)
         module->edition++;
         module->is_edition_described = false;
     }
-    return (struct frame){module, low_bits(address, ADDRESS_BITS) |
-                                      low_bits(module->edition, EDITION_BITS) << ADDRESS_BITS};
+    module->nameless_until = absent_until(module);
+    return unknown_frame(module, address);
+}
+
+/* Most JITs write no file, and have many frames in each sample. */
+struct frame frame_in_jit(struct module *module, uint64_t address)
+{
+    if (module->batch == module->cache->batch && module->cache->sample_time < module->nameless_until)
+        return unknown_frame(module, address);
+    return search(module, address);
 }
 
 static const struct jit_function *function_of(struct frame frame)

@@ -32,6 +32,7 @@ struct module {
     struct jit_file *jitdump; /* or NULL */
     struct module *forked_from;
     int64_t forked_at;
+    int64_t nameless_until; /* it has neither file, and no need to look for one before then */
     uint64_t batch;                         /* in which it was last met */
     int64_t first_time, earlier_first_time; /* when it was first met in that, and the one before */
     uint64_t edition, edition_records;      /* how many had been read when it was described */

@@ -101,9 +101,8 @@ def test_a_jitdump_gives_names_by_time_with_lines_and_callers(start, start_jit):
 def test_a_name_that_comes_after_the_code_has_run_is_found(start, start_jit):
     jit, line = unnamed_jit(start_jit)
     watch = Watch(start, jit.pid)
-    let_run(jit.pid, 1.1)
+    let_run(jit.pid)
     jit.map.write_text("0x" + line.format("late, with spaces"))
-    let_run(jit.pid, 1.1)
     assert_calls(watch.stacks(), "middle late,?with?spaces", of_all=ONE_PHASE)
 
 
