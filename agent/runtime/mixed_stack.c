@@ -128,7 +128,7 @@ static void put_native(struct mixed_walker *walker, struct assembly *assembly, s
     enum native_role role = mixed_walker_role(walker, frame);
 
     /* The trampolines of Python's -X perf would name each function a second time. */
-    if (walker->heap_count && frame.module->perf_map && jit_module_is_pythons(frame.module))
+    if (walker->heap_count && frame.module->is_pythons)
         return;
     if (found && !assembly->has_source && !assembly->shows_own &&
         found->process.runtime->thread_roles)

@@ -15,9 +15,9 @@ struct region {
     /* Added to an address, this gives the offset in the file; once placed, the file's address. */
     uint64_t shift;
     bool is_placed;
-    bool is_plain; /* it is placed in a file's code; for any other part, a JIT may have names */
-    bool covers_file;      /* it has taken the place of a file's code, and may be a copy of that */
-    bool is_shared;        /* it is anonymous, and other processes may have it too */
+    bool is_plain;    /* it is placed in a file's code; for any other part, a JIT may have names */
+    bool covers_file; /* it has taken the place of a file's code, and may be a copy of that */
+    bool is_shared;   /* it is anonymous, and other processes may have it too */
 };
 
 struct address_space {
@@ -190,7 +190,8 @@ static void find_moved_text(struct address_space *space)
     }
     moved_text_find(space->cache, &space->process, copies.items, copies.count, &found);
     ARRAY_EACH (text, &found)
-        insert(space, (struct region){text->range, text->module, -text->bias, .is_placed = true, .is_plain = true});
+        insert(space, (struct region){text->range, text->module, -text->bias, .is_placed = true,
+                                      .is_plain = true});
     space->edition += found.count;
 }
 
@@ -238,8 +239,9 @@ static bool place_in_inner_file(struct address_space *space, struct region *regi
 static void place(struct address_space *space, struct region *region)
 {
     region->is_placed = true;
-    region->is_plain = region->module && (place_in_own_file(region) || region->module->path[0] != '/' ||
-                                          place_in_inner_file(space, region));
+    region->is_plain =
+        region->module && (place_in_own_file(region) || region->module->path[0] != '/' ||
+                           place_in_inner_file(space, region));
 
     const struct elf_file *file = region->is_plain ? NULL : module_elf(region->module);
 
@@ -290,6 +292,13 @@ struct frame address_space_find(struct address_space *space, uint64_t address)
     if (region->is_placed && !region->module && space->jit)
         return frame_in_jit(space->jit, address);
     return find_slowly(space, region, address);
+}
+
+bool address_space_is_shared(struct address_space *space, uint64_t address)
+{
+    const struct region *region = region_at(space, address);
+
+    return region && region->is_shared;
 }
 
 /* Only code is listed, and a file's data follows its code. */
@@ -346,7 +355,7 @@ uint64_t address_space_bias(struct address_space *space, const struct module *mo
     ARRAY_EACH (region, &space->regions) {
         if (region->module == module && !region->is_placed)
             place(space, region);
-        if (region->module == module && !region->may_be_generated &&
+        if (region->module == module && region->is_plain &&
             (!largest ||
              region->range.end - region->range.start > largest->range.end - largest->range.start))
             largest = region;

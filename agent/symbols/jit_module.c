@@ -64,6 +64,7 @@ static bool find_in(struct module *module, uint64_t address, int64_t earliest, i
 
     if (!is_in_jitdump && !jit_file_find(module->perf_map, address, time, &hit))
         return false;
+    module->is_pythons |= jit_file_is_pythons(is_in_jitdump ? module->jitdump : module->perf_map);
     *frame = (struct frame){module, IS_KNOWN | (is_in_jitdump ? IS_IN_JITDUMP : 0) |
                                         hit.place << DEPTH_BITS | MIN(hit.depth, TOO_DEEP)};
     return hit.since <= earliest;
@@ -123,7 +124,8 @@ static __attribute__((noinline)) struct frame search(struct module *module, uint
 /* Most JITs write no file, and have many frames in each sample. */
 struct frame frame_in_jit(struct module *module, uint64_t address)
 {
-    if (module->batch == module->cache->batch && module->cache->sample_time < module->nameless_until)
+    if (module->batch == module->cache->batch &&
+        module->cache->sample_time < module->nameless_until)
         return unknown_frame(module, address);
     return search(module, address);
 }
@@ -201,9 +203,4 @@ bool jit_module_has_names(struct module *module)
 
     frame_in_named_jit(module, 0, &unused);
     return count_records(module) > 0;
-}
-
-bool jit_module_is_pythons(const struct module *module)
-{
-    return jit_file_is_pythons(module->perf_map) || jit_file_is_pythons(module->jitdump);
 }

@@ -33,10 +33,11 @@ struct module {
     struct module *forked_from;
     int64_t forked_at;
     int64_t nameless_until; /* it has neither file, and no need to look for one before then */
-    uint64_t batch;                         /* in which it was last met */
+    uint64_t batch;         /* in which it was last met */
     int64_t first_time, earlier_first_time; /* when it was first met in that, and the one before */
     uint64_t edition, edition_records;      /* how many had been read when it was described */
     bool is_edition_described, has_own_jitdump;
+    bool is_pythons; /* the trampolines of -X perf, as their names have shown */
 };
 
 static inline bool frame_is_unmapped(struct frame frame)
@@ -79,4 +80,3 @@ void jit_frame_describe(struct frame frame, struct frame_description *descriptio
 void jit_module_add_jitdump(struct module *module, const struct process_view *process,
                             const struct mapping *mapping, pid_t named_pid);
 bool jit_module_has_names(struct module *module);
-bool jit_module_is_pythons(const struct module *module);

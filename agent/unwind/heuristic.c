@@ -60,7 +60,7 @@ static bool is_python_trampoline(const struct walk *walk)
 {
     const uint64_t *values = walk->machine.registers.values;
 
-    return !HAS_LINK_REGISTER && jit_module_is_pythons(walk->site.frame.module) &&
+    return !HAS_LINK_REGISTER && walk->site.frame.module->is_pythons &&
            values[REGISTER_FP] != values[REGISTER_SP];
 }
 

@@ -89,7 +89,7 @@ static void index_file(struct debug_search *search, const char *path)
     const uint8_t *build_id = source_map_build_id(map, &size);
     struct build *build = build_of(search, build_id, size);
 
-    if (source_map_worth(map) > build->walked_worth) {
+    if (!build->walked_path || source_map_worth(map) > build->walked_worth) {
         free(build->walked_path);
         build->walked_path = text_copy(path);
         build->walked_worth = source_map_worth(map);
@@ -118,10 +118,10 @@ static bool is_met(const struct lookup *lookup)
     return lookup->worth >= lookup->wanted;
 }
 
-static void try_path(struct lookup *lookup, const char *path)
+/* Takes the candidate, which may be NULL. */
+static void consider(struct lookup *lookup, struct source_map *candidate, const char *path)
 {
-    AUTO(source_map)
-    struct source_map *map = path && !is_met(lookup) ? source_map_open(path) : NULL;
+    AUTO(source_map) struct source_map *map = candidate;
     size_t size = 0;
     const uint8_t *build_id = map ? source_map_build_id(map, &size) : NULL;
 
@@ -134,10 +134,36 @@ static void try_path(struct lookup *lookup, const char *path)
     lookup->best = TAKE(map);
 }
 
+static void try_path(struct lookup *lookup, const char *path)
+{
+    if (path && !is_met(lookup))
+        consider(lookup, source_map_open(path), path);
+}
+
 static bool visit_path(void *lookup, const char *path)
 {
     try_path(lookup, path);
     return is_met(lookup);
+}
+
+static const char *walked_path_of(struct debug_search *search, const uint8_t *build_id, size_t size)
+{
+    if (!search->has_walked)
+        ARRAY_EACH (folder, search->folders)
+            walk_folder(search, *folder);
+    search->has_walked = true;
+    return build_of(search, build_id, size)->walked_path;
+}
+
+static char *find_supplement(void *context, const uint8_t *build_id, size_t size,
+                             const char *module_path)
+{
+    struct debug_search *search = context;
+    const char *walked = walked_path_of(search, build_id, size);
+
+    if (walked)
+        return text_copy(walked);
+    return module_path ? search->fetch(build_id, size, module_path) : NULL;
 }
 
 /* The cheapest first. */
@@ -146,14 +172,18 @@ static void seek(struct debug_search *search, struct lookup *lookup, const char 
     struct debug_query query = {lookup->build_id, lookup->size, path, .folders = search->folders};
 
     debug_paths_visit(&query, visit_path, lookup);
-    try_path(lookup, *path == '/' ? path : NULL);
     if (is_met(lookup))
         return;
-    if (!search->has_walked)
-        ARRAY_EACH (folder, search->folders)
-            walk_folder(search, *folder);
-    search->has_walked = true;
-    try_path(lookup, build_of(search, lookup->build_id, lookup->size)->walked_path);
+
+    AUTO(source_map) struct source_map *own = *path == '/' ? source_map_open(path) : NULL;
+    AUTO_FREE char *link =
+        own && source_map_debug_link(own) ? text_copy(source_map_debug_link(own)) : NULL;
+
+    consider(lookup, TAKE(own), path);
+    if (link && !is_met(lookup))
+        debug_paths_visit(&(struct debug_query){.path = path, .link = link}, visit_path, lookup);
+    if (!is_met(lookup))
+        try_path(lookup, walked_path_of(search, lookup->build_id, lookup->size));
 }
 
 static void fetch(struct debug_search *search, struct lookup *lookup, const char *path)
@@ -183,7 +213,9 @@ struct source_map *debug_search_find(struct debug_search *search, const uint8_t 
         fetch(search, &lookup, path);
     }
     if (lookup.best)
-        source_map_set_origin(lookup.best, path, search->folders);
+        source_map_set_origin(
+            lookup.best, path,
+            (struct debug_sources){search->folders, find_supplement, search, build->was_fetched});
     build->map = build->map ?: lookup.best;
     search->open_files += lookup.best != NULL;
     return build->map;

@@ -30,6 +30,7 @@ struct dwarf_reader {
     struct cursor build_id;
     Elf_Scn *symbol_table;
     bool has_dwarf;
+    struct cursor debug_link;
     struct supplement_link supplement_link;
     struct dwarf_reader *supplement;
 
@@ -85,6 +86,8 @@ static void find_sections(struct dwarf_reader *reader)
         if (header.sh_type == SHT_SYMTAB)
             reader->symbol_table = section;
         reader->has_dwarf |= header.sh_type != SHT_NOBITS && text_ends_with(name, "debug_line");
+        if (text_equal(name, ".gnu_debuglink"))
+            reader->debug_link = contents_of(section);
         if (text_equal(name, ".gnu_debugaltlink"))
             read_gnu_link(reader, contents_of(section));
         if (text_equal(name, ".debug_sup"))
@@ -142,6 +145,13 @@ struct cursor dwarf_reader_build_id(const struct dwarf_reader *reader)
 enum source_worth dwarf_reader_worth(const struct dwarf_reader *reader)
 {
     return reader->has_dwarf ? WORTH_LINES : reader->symbol_table ? WORTH_NAMES : WORTH_NOTHING;
+}
+
+const char *dwarf_reader_debug_link(const struct dwarf_reader *reader)
+{
+    struct cursor link = reader->debug_link;
+
+    return cursor_string(&link);
 }
 
 struct supplement_link dwarf_reader_supplement_link(const struct dwarf_reader *reader)

@@ -19,6 +19,7 @@ DEFINE_AUTO(dwarf_reader)
 
 struct cursor dwarf_reader_build_id(const struct dwarf_reader *reader);
 enum source_worth dwarf_reader_worth(const struct dwarf_reader *reader);
+const char *dwarf_reader_debug_link(const struct dwarf_reader *reader);
 struct supplement_link dwarf_reader_supplement_link(const struct dwarf_reader *reader);
 /* Before the first places are asked for. The supplement must outlive it. */
 void dwarf_reader_attach(struct dwarf_reader *reader, struct dwarf_reader *supplement);

@@ -8,7 +8,7 @@
 #include "common/process/channel.h"
 
 enum parser_request {
-    PARSE_FILE = 1,  /* the one just opened; gives its number, worth, build ID, and supplement's */
+    PARSE_FILE = 1,  /* the one just opened; gives its number, worth, build ID and two links */
     PARSE_CLOSE,     /* a number */
     PARSE_ATTACH,    /* a number, and that of its supplement */
     PARSE_NAME,      /* a number and an address; gives a string */

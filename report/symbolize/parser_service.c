@@ -36,6 +36,7 @@ static void parse_file(struct channel *opened, struct buffer *reply)
     buffer_append_uleb(reply, dwarf_reader_worth(reader));
     buffer_append_uleb(reply, build_id.size);
     buffer_append(reply, build_id.bytes, build_id.size);
+    append_text(reply, dwarf_reader_debug_link(reader));
     append_text(reply, link.path);
     buffer_append(reply, link.build_id.bytes, link.build_id.size);
     ARRAY_PUSH(&readers, reader);

@@ -12,12 +12,13 @@ struct source_map {
     bool has_failed;     /* it made a parser crash or hang */
     enum source_worth worth;
     struct buffer build_id;
+    char *debug_link;
     char *texts; /* of the last answer */
     bool has_warned;
 
     /* Where else its other files may be. */
     char *module_path;
-    const string_list *folders;
+    struct debug_sources sources;
 
     /* dwz moves what several files share into one more. */
     struct buffer supplement_link;
@@ -38,6 +39,8 @@ static bool load(struct source_map *map)
     uint64_t worth = cursor_uleb(&reply);
     struct cursor build_id = cursor_slice(&reply, cursor_uleb(&reply));
 
+    free(map->debug_link);
+    map->debug_link = text_copy(cursor_string(&reply));
     map->worth = MIN(worth, WORTH_LINES);
     map->build_id.size = map->supplement_link.size = 0;
     buffer_append(&map->build_id, build_id.bytes, build_id.size);
@@ -80,16 +83,17 @@ void source_map_free(struct source_map *map)
     buffer_release(&map->build_id);
     buffer_release(&map->supplement_link);
     free(map->texts);
+    free(map->debug_link);
     free(map->module_path);
     free(map->path);
     free(map);
 }
 
 void source_map_set_origin(struct source_map *map, const char *module_path,
-                           const string_list *folders)
+                           struct debug_sources sources)
 {
     map->module_path = text_copy(module_path);
-    map->folders = folders;
+    map->sources = sources;
 }
 
 const uint8_t *source_map_build_id(const struct source_map *map, size_t *size)
@@ -101,6 +105,11 @@ const uint8_t *source_map_build_id(const struct source_map *map, size_t *size)
 const char *source_map_path(const struct source_map *map)
 {
     return map->path;
+}
+
+const char *source_map_debug_link(const struct source_map *map)
+{
+    return *map->debug_link ? map->debug_link : NULL;
 }
 
 enum source_worth source_map_worth(const struct source_map *map)
@@ -140,8 +149,10 @@ static bool visit_near(const struct source_map *map, const char *name, debug_pat
 {
     AUTO_FREE char *own_folder = duplicate(map->path, text_basename(map->path) - map->path);
 
-    for (size_t i = 0; i <= map->folders->count; i++) {
-        const char *folder = i ? map->folders->items[i - 1] : *own_folder ? own_folder : ".";
+    for (size_t i = 0; i <= map->sources.folders->count; i++) {
+        const char *folder = i             ? map->sources.folders->items[i - 1]
+                             : *own_folder ? own_folder
+                                           : ".";
         AUTO_FREE char *whole = text_format("%s/%s", folder, name);
         AUTO_FREE char *last = text_format("%s/%s", folder, text_basename(name));
 
@@ -164,6 +175,15 @@ static bool try_supplement(void *context, const char *path)
     return map->supplement;
 }
 
+static bool try_other_sources(struct source_map *map, const struct debug_query *query)
+{
+    AUTO_FREE char *path =
+        map->sources.find(map->sources.context, query->build_id, query->build_id_size,
+                          map->sources.may_fetch ? map->module_path : NULL);
+
+    return path && try_supplement(map, path);
+}
+
 static void attach_supplement(struct source_map *map)
 {
     struct cursor link = cursor_over(map->supplement_link.bytes, map->supplement_link.size);
@@ -175,10 +195,10 @@ static void attach_supplement(struct source_map *map)
         return;
 
     struct debug_query query = {link.bytes + link.at, cursor_left(&link), name,
-                                .folders = map->folders};
+                                .folders = map->sources.folders};
 
     if ((*name == '/' && try_supplement(map, name)) || visit_near(map, name, try_supplement, map) ||
-        debug_paths_visit(&query, try_supplement, map))
+        debug_paths_visit(&query, try_supplement, map) || try_other_sources(map, &query))
         ask(map, PARSE_ATTACH, map->supplement->number);
     else
         warn_of_file(map, name);

@@ -28,13 +28,21 @@ struct source_map *source_map_open(const char *path);
 void source_map_free(struct source_map *map);
 DEFINE_AUTO(source_map)
 
-/*
- * Call before places are asked for. Split DWARF and dwz's shared file are also sought beside the
- * module, and in `folders`, which must outlast the map.
- */
-void source_map_set_origin(struct source_map *map, const char *module_path,
-                           const string_list *folders);
+/* Where split DWARF and dwz's shared file are sought. All of it must outlast the map. */
+struct debug_sources {
+    const string_list *folders;
+    /* Gives a path, or NULL. It fetches a file only for a `module_path`. */
+    char *(*find)(void *context, const uint8_t *build_id, size_t size, const char *module_path);
+    void *context;
+    bool may_fetch;
+};
 
+/* Call before places are asked for. */
+void source_map_set_origin(struct source_map *map, const char *module_path,
+                           struct debug_sources sources);
+
+/* The name of a stripped file's debug file, or NULL. */
+const char *source_map_debug_link(const struct source_map *map);
 const uint8_t *source_map_build_id(const struct source_map *map, size_t *size);
 const char *source_map_path(const struct source_map *map);
 enum source_worth source_map_worth(const struct source_map *map);

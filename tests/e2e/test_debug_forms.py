@@ -59,6 +59,13 @@ def test_sections_are_unpacked_from(method):
     assert reports() == plain
 
 
+def test_a_debuglink_leads_to_the_dwarf():
+    plain = plain_reports("cc")
+    run("objcopy", "--only-keep-debug", "lib.so", "apart")
+    run("objcopy", "--strip-debug", "--add-gnu-debuglink=apart", "lib.so")
+    assert reports() == plain
+
+
 def test_a_section_that_cannot_be_unpacked_is_told_of():
     build("cc")
     run("objcopy", "--compress-debug-sections=zstd", "lib.so")
@@ -95,4 +102,5 @@ def test_what_dwz_has_moved_to_a_shared_file_is_read_from_there(options):
     assert reports() == plain
     move_away("shared.debug")
     reports(warning="put shared.debug")
+    os.rename("elsewhere/shared.debug", "elsewhere/any name")
     assert reports("--debug-dir", "elsewhere") == plain

@@ -165,6 +165,16 @@ def test_debuginfod_is_not_asked_for_inlined_functions_unless_they_are(program, 
         assert os.path.exists("cache") == bool(options)
 
 
+def test_debuginfod_is_asked_for_what_dwz_has_moved_too(program, stripped, debuginfod):
+    debuginfod["VIRTPROF_DEBUGINFOD"] = "all"
+    expected = virtprof("report", stripped, "--debug-dir", program).stdout
+    served = shutil.copy(program, f"served/buildid/{build_id(program)}/debuginfo")
+    run("dwz", "-m", "shared", served, shutil.copy(program, "twin"))
+    os.renames("shared", f"served/buildid/{build_id('shared')}/debuginfo")
+    done = virtprof("report", stripped, env=debuginfod)
+    assert done.stdout == expected and "spin" in expected and "missing" not in done.stderr
+
+
 def test_debuginfod_is_asked_about_any_file_when_the_user_says_so(stripped, debuginfod):
     debuginfod["VIRTPROF_DEBUGINFOD"] = "all"
     assert "sixty" not in virtprof("report", stripped, env={}).stdout

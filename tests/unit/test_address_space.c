@@ -1,3 +1,4 @@
+#include "agent/elf/memory_budget.h"
 #include "agent/symbols/address_space.h"
 #include "common/text.h"
 #include "tests/unit/own_broker.h"
@@ -92,6 +93,36 @@ static void test_processes_share_the_module_of_a_file(void **state UNUSED)
                      address_space_find(other, (uintptr_t)rand_r).module);
 }
 
+static size_t measure_as_cap(const void *owner UNUSED)
+{
+    return BUDGET_CAP;
+}
+
+static void evict_nothing(void *owner UNUSED)
+{
+}
+
+static void test_symbols_are_evicted_at_the_cap_and_read_again(void **state UNUSED)
+{
+    static const struct budget_kind large = {measure_as_cap, evict_nothing, false};
+    struct budget_item newer = {.kind = &large};
+    AUTO(module_cache) struct module_cache *cache = module_cache_new();
+    AUTO(address_space) struct address_space *space = address_space_new(cache, getpid());
+
+    assert_true(address_space_load(space));
+    for (int round = 0; round < 3; round++) {
+        assert_string_equal(describe(space, module_cache_new).name, "module_cache_new");
+        budget_use(&newer);
+        assert_true(budget_total() > BUDGET_CAP);
+        budget_enforce();
+        budget_remove(&newer);
+        assert_int_equal(budget_total(), 0);
+    }
+    assert_null(describe(space, module_cache_new).name); /* rather than reading without end */
+    module_cache_refresh(cache);
+    assert_string_equal(describe(space, module_cache_new).name, "module_cache_new");
+}
+
 static size_t count_descriptors(void)
 {
     DIR *folder = must_have(opendir("/proc/self/fd"));
@@ -127,6 +158,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_mappings_and_forks_agree_with_a_plain_model),
         cmocka_unit_test(test_processes_share_the_module_of_a_file),
+        cmocka_unit_test(test_symbols_are_evicted_at_the_cap_and_read_again),
         cmocka_unit_test(test_a_frame_outlives_its_process_and_then_nothing_does),
     };
 
