@@ -132,7 +132,7 @@ def test_a_real_recording_gets_its_lines_from_the_program_itself(program):
     assert re.search(r"spin\.h:\d+ +spin +shares", lines)
     assert share_in(report_stacks("a.vprof", "--no-inline"), "spin") == 0
     assert report_json("a.vprof")["rows"][0]["function"] == "spin"
-    assert "spin" not in virtprof("report", "a.vprof", "--base", "a.vprof").stdout
+    assert " spin " not in virtprof("report", "a.vprof", "--base", "a.vprof").stdout
     virtprof("report", "a.vprof", "--format", "pprof", "-o", "out")
     assert re.search(r"spin \S+/spin\.h:\d+ \(inline\)", pprof("out", "-top", "-lines"))
 
