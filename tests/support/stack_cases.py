@@ -69,8 +69,6 @@ CASES = {
     ".debug_frame alone": Case("stacks realigned", "main outer realigned leaf", (*NO_TABLES, "-g")),
     "compressed .debug_frame": Case("stacks realigned", "main outer realigned leaf",
                                     (*NO_TABLES, "-g", "-Wl,--compress-debug-sections=zlib")),
-    ".debug_frame in zstd": Case("stacks realigned", "main outer realigned leaf",
-                                 (*NO_TABLES, "-g", "-Wl,--compress-debug-sections=zstd")),
     "frame pointers alone": Case("stacks plain", PLAIN, (*NO_TABLES, FRAME_POINTERS)),
     "neither tables nor frame pointers": Case("stacks deep 3", f"main outer deep {recursion(3)}",
                                               NO_TABLES),

@@ -61,7 +61,7 @@ static void replace_with_copy(char *start, size_t size, int rights, bool in_file
 static void move_own_segments(const char *how)
 {
     const Elf64_Phdr *segments = (const void *)((const char *)&__ehdr_start + __ehdr_start.e_phoff);
-    char *base = __ehdr_start.e_type == ET_DYN ? (char *)&__ehdr_start : NULL;
+    char *base = (char *)&__ehdr_start; /* it is built with -pie */
 
     for (const Elf64_Phdr *one = segments; one < segments + __ehdr_start.e_phnum; one++) {
         size_t start = one->p_vaddr & -page, end = (one->p_vaddr + one->p_memsz + page - 1) & -page;
