@@ -47,7 +47,7 @@ AGENT_PACKAGES := libdw libelf libbpf libprotobuf-c libzstd zlib liblzma jansson
                   libutf8proc libseccomp
 AGENT_LIBS = $(shell $(PKG_CONFIG) --static --libs $(AGENT_PACKAGES)) -liberty -lpfm -lm
 HOST_PACKAGES := $(AGENT_PACKAGES) libevent libevent_pthreads libevent_openssl sqlite3 libvirt \
-                 libxml-2.0 ncursesw libcurl
+                 libxml-2.0 ncursesw libcurl libisal
 HOST_LIBS = $(shell $(PKG_CONFIG) --libs $(HOST_PACKAGES)) -liberty -lpfm -lm
 # libxml2's headers are in a folder of their own.
 XML_CPPFLAGS = $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags-only-I libxml-2.0))

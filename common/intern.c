@@ -4,6 +4,9 @@
 
 #include <string.h>
 
+#define LEAST_CAPACITY 16
+#define KEY_ALIGNMENT 8
+
 struct intern_slot {
     uint32_t hash;
     uint32_t occupant; /* the key's number plus one; 0 in a free slot */
@@ -33,9 +36,9 @@ static struct intern_slot *find(const struct intern *table, uint32_t hash, const
     }
 }
 
-static void grow(struct intern *table)
+static void grow(struct intern *table, size_t capacity)
 {
-    size_t capacity = MAX(table->capacity * 2, 16), mask = capacity - 1;
+    size_t mask = capacity - 1;
     struct intern_slot *slots = allocate(capacity, sizeof(*slots));
 
     for (size_t i = 0; i < table->capacity; i++) {
@@ -52,13 +55,25 @@ static void grow(struct intern *table)
     table->capacity = capacity;
 }
 
+void intern_reserve(struct intern *table, size_t count, size_t size)
+{
+    size_t capacity = LEAST_CAPACITY;
+
+    while (capacity / 2 < table->count + count)
+        capacity *= 2;
+    if (capacity > table->capacity)
+        grow(table, capacity);
+    ARRAY_RESERVE(&table->spans, count);
+    buffer_reserve(&table->keys, size + count * KEY_ALIGNMENT);
+}
+
 uint32_t intern_add(struct intern *table, const void *key, size_t size, bool *is_new)
 {
-    static const uint8_t padding[8];
+    static const uint8_t padding[KEY_ALIGNMENT];
     uint32_t hash = (uint32_t)hash_bytes(key, size);
 
     if (table->count >= table->capacity / 2)
-        grow(table);
+        grow(table, MAX(table->capacity * 2, (size_t)LEAST_CAPACITY));
 
     struct intern_slot *slot = find(table, hash, key, size);
 

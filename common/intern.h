@@ -21,6 +21,8 @@ struct intern {
     struct buffer keys;
 };
 
+/* Makes room for so many more keys, of `size` bytes in all. */
+void intern_reserve(struct intern *table, size_t count, size_t size);
 /* The key's number. `is_new`, which may be NULL, says whether this call gave it one. */
 uint32_t intern_add(struct intern *table, const void *key, size_t size, bool *is_new);
 uint32_t intern_add_text(struct intern *table, const char *text);

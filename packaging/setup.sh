@@ -29,6 +29,7 @@ build    libxxhash-dev               <xxhash.h>
 build    libzstd-dev                 <zstd.h>
 build    zlib1g-dev                  <zlib.h>
 host     libcurl4-openssl-dev        <curl/curl.h>
+host     libisal-dev                 <isa-l/igzip_lib.h>
 host     libevent-dev                <event2/event.h>
 host     libsqlite3-dev              <sqlite3.h>
 host     libvirt-dev                 <libvirt/libvirt.h>

@@ -1,24 +1,109 @@
-/*
- * Numbers are LEB128, and texts end in a NUL. After the identity, the start and the details come
- * three lists, each after its length:
- *
- *     symbols   module, kind of frame, name, file. A new module is followed by its path and build
- * ID. stacks    symbol, steps back to the caller, line; for a symbol with no name, where it starts
- *     sums      thread, stack, kind, count, weight
- */
 #include "host/push/packed_row.h"
 
-#include "common/text.h"
-#include "host/push/profile_type.h"
-#include "host/store/row_details.h"
-#include "proto/label_set.h"
+#include "common/intern.h"
+#include "common/pair_table.h"
 #include "report/export/protobuf_writer.h"
-#include "report/symbolize/demangle.h"
 
-#include <inttypes.h>
-#include <stdio.h>
+struct merged_frame {
+    uint32_t symbol;
+    uint64_t place;
+};
 
-#define NAME_CACHE_LIMIT (16 * MIB)
+/* What is asked of a symbol for each of its stacks, in a few lines of the cache. */
+struct merged_symbol {
+    uint64_t first_place;
+    uint32_t first_frame;
+    bool has_name, is_hidden;
+};
+
+struct merged_stack {
+    uint32_t frame, caller;
+    uint32_t first_callee;
+};
+
+/*
+ * Most of a row's stacks differ only in their addresses. And most symbols have one frame, and most
+ * stacks one callee, so only the others are in the tables.
+ */
+struct merged_row {
+    ARRAY(struct merged_frame) frames; /* from 1 */
+    ARRAY(struct merged_stack) stacks; /* from STACK_FIRST */
+    struct merged_symbol *symbols;
+    uint32_t *numbers;                 /* of the stacks, by the row's */
+    struct pair_table other_frames, other_callees;
+};
+
+static void merged_row_auto(struct merged_row *merged)
+{
+    ARRAY_RELEASE(&merged->frames);
+    ARRAY_RELEASE(&merged->stacks);
+    free(merged->symbols);
+    free(merged->numbers);
+    pair_table_release(&merged->other_frames);
+    pair_table_release(&merged->other_callees);
+}
+
+static uint32_t merge_frame(struct merged_row *merged, uint32_t symbol, uint64_t place)
+{
+    struct merged_symbol *known = &merged->symbols[symbol];
+    uint32_t next = merged->frames.count;
+
+    if (!known->first_frame) {
+        known->first_frame = next;
+        known->first_place = place;
+    }
+
+    uint32_t frame = place == known->first_place ? known->first_frame : pair_table_add(&merged->other_frames, place, symbol, next);
+
+    if (frame == next)
+        ARRAY_PUSH(&merged->frames, (struct merged_frame){symbol, place});
+    return frame;
+}
+
+static uint32_t merge_stack(struct merged_row *merged, uint32_t frame, uint32_t caller)
+{
+    uint32_t *first = &merged->stacks.items[caller].first_callee, next = merged->stacks.count;
+
+    if (*first && merged->stacks.items[*first].frame == frame)
+        return *first;
+
+    uint32_t stack =
+        *first ? pair_table_add(&merged->other_callees, frame, caller, next) : (*first = next);
+
+    if (stack == next)
+        ARRAY_PUSH(&merged->stacks, (struct merged_stack){frame, caller, 0});
+    return stack;
+}
+
+static struct merged_row merge(const struct row *row)
+{
+    struct merged_row merged = {.symbols = allocate(row->symbols.count, sizeof(struct merged_symbol)),
+                                .numbers = allocate(row->stacks.count, sizeof(uint32_t))};
+
+    pair_table_reserve(&merged.other_frames, row->symbols.count);
+    pair_table_reserve(&merged.other_callees, row->sums.count);
+    ARRAY_RESERVE(&merged.stacks, row->stacks.count);
+    ARRAY_PUSH(&merged.frames, (struct merged_frame){0});
+    for (uint32_t root = 0; root < STACK_FIRST; root++) {
+        ARRAY_PUSH(&merged.stacks, (struct merged_stack){0});
+        merged.numbers[root] = root;
+    }
+    for (size_t i = 0; i < row->symbols.count; i++) {
+        const struct row_symbol *symbol = &row->symbols.items[i];
+
+        merged.symbols[i].has_name = *row_text(row, symbol->name);
+        merged.symbols[i].is_hidden = symbol->frame_kind == VIRTPROF__FRAME_KIND__FRAME_KIND_RUNTIME;
+    }
+    for (size_t i = STACK_FIRST; i < row->stacks.count; i++) {
+        const struct row_stack *stack = &row->stacks.items[i];
+        const struct merged_symbol *symbol = &merged.symbols[stack->symbol];
+        uint64_t place = symbol->has_name ? stack->line : stack->address - stack->depth;
+        uint32_t caller = merged.numbers[stack->caller];
+
+        merged.numbers[i] = symbol->is_hidden ? caller : merge_stack(&merged, merge_frame(&merged, stack->symbol, place), caller);
+    }
+    return merged;
+}
 
 static void pack_text(struct buffer *out, const char *text)
 {
@@ -50,6 +135,8 @@ static void pack_symbols(const struct row *row, struct buffer *out)
 
 void row_pack(const struct row *row, struct buffer *out)
 {
+    AUTO(merged_row) struct merged_row merged = merge(row);
+
     pack_text(out, row->guest);
     buffer_append(out, row->run_id, RUN_ID_SIZE);
     protobuf_varint(out, row->number);
@@ -58,19 +145,20 @@ void row_pack(const struct row *row, struct buffer *out)
     protobuf_varint(out, row->details.size);
     buffer_append(out, row->details.bytes, row->details.size);
     pack_symbols(row, out);
-    protobuf_varint(out, row->stacks.count - STACK_FIRST);
-    for (size_t i = STACK_FIRST; i < row->stacks.count; i++) {
-        const struct row_stack *stack = &row->stacks.items[i];
-
-        protobuf_varint(out, stack->symbol);
-        protobuf_varint(out, i - stack->caller);
-        protobuf_varint(out, stack->line);
-        if (!*row_text(row, row->symbols.items[stack->symbol].name))
-            protobuf_varint(out, stack->address - stack->depth);
+    protobuf_varint(out, merged.frames.count - 1);
+    for (size_t i = 1; i < merged.frames.count; i++) {
+        protobuf_varint(out, merged.frames.items[i].symbol);
+        protobuf_varint(out, merged.frames.items[i].place);
+    }
+    protobuf_varint(out, merged.stacks.count - STACK_FIRST);
+    for (size_t i = STACK_FIRST; i < merged.stacks.count; i++) {
+        protobuf_varint(out, merged.stacks.items[i].frame - 1);
+        protobuf_varint(out, i - merged.stacks.items[i].caller);
     }
     protobuf_varint(out, row->sums.count);
     ARRAY_EACH (sum, &row->sums) {
-        uint64_t fields[] = {sum->thread, sum->stack, sum->kind, sum->count, sum->weight};
+        uint64_t fields[] = {sum->thread, merged.numbers[sum->stack], sum->kind, sum->count,
+                             sum->weight};
 
         TABLE_EACH (field, fields)
             protobuf_varint(out, *field);
@@ -85,265 +173,4 @@ struct row_identity packed_row_identity(struct cursor *packed)
     identity.number = cursor_uleb(packed);
     identity.fingerprint = cursor_uleb(packed);
     return identity;
-}
-
-void name_cache_release(struct name_cache *cache)
-{
-    ARRAY_EACH (name, &cache->names)
-        free(*name);
-    ARRAY_RELEASE(&cache->names);
-    intern_release(&cache->raw_names);
-    cache->size = 0;
-}
-
-/* NULL if it stays as it is. */
-static const char *demangled(struct name_cache *cache, const char *raw_name)
-{
-    if (!is_mangled(raw_name))
-        return NULL;
-    if (cache->size + intern_memory(&cache->raw_names) > NAME_CACHE_LIMIT)
-        name_cache_release(cache);
-
-    uint32_t number = intern_add_text(&cache->raw_names, raw_name);
-
-    if (number == cache->names.count) {
-        ARRAY_PUSH(&cache->names, demangle(raw_name));
-        cache->size += strlen(cache->names.items[number] ?: "");
-    }
-    return cache->names.items[number];
-}
-
-struct unpacked_module {
-    uint32_t number, kind;
-    const char *name;
-};
-
-struct unpacked_symbol {
-    struct unpacked_module module;
-    uint32_t kind;           /* its name */
-    uint32_t function;       /* 0 if it has no name */
-    uint32_t line, location; /* as it was last met */
-    bool is_hidden;
-};
-
-/* What a thread's samples of one kind are added to. */
-struct thread_series {
-    bool is_known, is_pushed;
-    uint32_t kind, series, labels;
-};
-
-struct flattening {
-    struct cursor packed;
-    struct flat_profile *flat;
-    enum label_style style;
-    const char *guest;
-    Virtprof__RowDetails *details;
-    ARRAY(struct unpacked_module) modules;
-    ARRAY(struct unpacked_symbol) symbols;
-    ARRAY(uint32_t) stacks;
-    struct intern frames; /* a symbol, a line and a start */
-    ARRAY(uint32_t) frame_locations;
-};
-
-static void flattening_auto(struct flattening *work)
-{
-    flat_profile_free(work->flat);
-    details_free(work->details);
-    ARRAY_RELEASE(&work->modules);
-    ARRAY_RELEASE(&work->symbols);
-    ARRAY_RELEASE(&work->stacks);
-    intern_release(&work->frames);
-    ARRAY_RELEASE(&work->frame_locations);
-}
-
-static void take_module(struct flattening *work)
-{
-    const char *path = cursor_string(&work->packed);
-    const char *name = *path == '[' ? path : text_basename(path);
-    uint32_t kind = cursor_uleb(&work->packed);
-    struct cursor build_id = cursor_slice(&work->packed, cursor_uleb(&work->packed));
-
-    ARRAY_PUSH(&work->modules, (struct unpacked_module){
-                                   flat_add_module(work->flat, path, build_id.bytes, build_id.size),
-                                   kind, *name ? name : "[unknown]"});
-}
-
-static bool take_symbol(struct flattening *work, struct name_cache *names)
-{
-    struct flat_profile *flat = work->flat;
-    uint64_t module = cursor_uleb(&work->packed);
-
-    if (module == work->modules.count)
-        take_module(work);
-    if (module >= work->modules.count)
-        return false;
-
-    struct unpacked_symbol symbol = {.module = work->modules.items[module]};
-    uint32_t kind = cursor_uleb(&work->packed);
-    const char *raw_name = cursor_string(&work->packed), *name = demangled(names, raw_name);
-    struct flat_function function = {.name = flat_add_text(flat, name ?: raw_name)};
-
-    function.raw_name = name ? flat_add_text(flat, raw_name) : 0;
-    function.file = flat_add_text(flat, cursor_string(&work->packed));
-    symbol.function = *raw_name ? flat_add_function(flat, function) : 0;
-    symbol.is_hidden = kind == VIRTPROF__FRAME_KIND__FRAME_KIND_RUNTIME;
-    if (work->style == LABELS_OTLP)
-        symbol.kind = flat_add_text(flat, frame_kind_of(kind, symbol.module.kind)->name);
-    ARRAY_PUSH(&work->symbols, symbol);
-    return !work->packed.failed;
-}
-
-/* Code with no name is known by where its function starts, as in a report. */
-static uint32_t add_location(struct flat_profile *flat, const struct unpacked_symbol *symbol,
-                             uint32_t line, uint64_t start)
-{
-    struct flat_location location; /* its other lines are not read */
-    char name[STRING_SIZE_LIMIT + sizeof("+0x") + 16];
-
-    location.address = start;
-    location.module = symbol->module.number;
-    location.kind = symbol->kind;
-    location.line_count = 1;
-    location.lines[0] = (struct flat_line){symbol->function, line};
-    if (!symbol->function) {
-        snprintf(name, sizeof(name), "%s+0x%" PRIx64, symbol->module.name, start);
-        location.lines[0].function =
-            flat_add_function(flat, (struct flat_function){.name = flat_add_text(flat, name)});
-    }
-    return flat_add_location(flat, &location);
-}
-
-static uint32_t take_location(struct flattening *work, struct unpacked_symbol *symbol)
-{
-    uint32_t line = cursor_uleb(&work->packed);
-
-    if (symbol->function) {
-        if (!symbol->location || symbol->line != line)
-            symbol->location = add_location(work->flat, symbol, line, 0);
-        symbol->line = line;
-        return symbol->location;
-    }
-
-    uint64_t key[] = {cursor_uleb(&work->packed),
-                      (uint64_t)(symbol - work->symbols.items) << 32 | line};
-    uint32_t number = intern_add(&work->frames, key, sizeof(key), NULL);
-
-    if (number == work->frame_locations.count)
-        ARRAY_PUSH(&work->frame_locations, add_location(work->flat, symbol, line, key[0]));
-    return work->frame_locations.items[number];
-}
-
-static bool take_stack(struct flattening *work)
-{
-    uint64_t number = cursor_uleb(&work->packed), steps = cursor_uleb(&work->packed);
-
-    if (number >= work->symbols.count || !steps || steps > work->stacks.count)
-        return false;
-
-    struct unpacked_symbol *symbol = &work->symbols.items[number];
-    uint32_t caller = work->stacks.items[work->stacks.count - steps];
-    uint32_t location = take_location(work, symbol);
-
-    ARRAY_PUSH(&work->stacks,
-               symbol->is_hidden ? caller : flat_add_stack(work->flat, location, caller));
-    return true;
-}
-
-static uint32_t resource_of(struct flattening *work, const Virtprof__RowThread *thread,
-                            const struct profile_type *type)
-{
-    const Virtprof__Machine *machine = work->details->batch->machine;
-    struct label own[LABEL_LIMIT];
-    struct profile_guest guest = {.name = work->guest,
-                                  .host = work->details->host,
-                                  .labels = own,
-                                  .label_count = machine->n_labels};
-    struct flat_labels labels = {0};
-
-    for (size_t i = 0; i < machine->n_labels; i++)
-        own[i] = (struct label){machine->labels[i]->key, machine->labels[i]->value};
-    if (work->style == LABELS_PYROSCOPE)
-        flat_labels_add(work->flat, &labels, "__name__", type->family);
-    resource_labels_add(work->flat, &labels, work->style, &guest, thread->process_name,
-                        details_label_set(work->details, thread->labels));
-    return flat_add_label_set(work->flat, &labels);
-}
-
-static struct thread_series series_of(struct flattening *work, const Virtprof__RowThread *thread,
-                                      uint32_t kind)
-{
-    struct flat_profile *flat = work->flat;
-    struct thread_series found = {.is_known = true, .kind = kind};
-    struct flat_labels labels = {0};
-    struct profile_type type;
-
-    found.is_pushed = profile_type_of(work->details->batch->sampling, kind, &type);
-    if (!found.is_pushed)
-        return found;
-
-    struct flat_type measure = {.name = flat_add_text(flat, type.name), .period = type.period};
-    AUTO_FREE char *reason =
-        label_set_find(details_label_set(work->details, thread->attributes), ATTRIBUTE_REASON);
-
-    measure.period_name = measure.name;
-    measure.unit = flat_add_text(flat, type.unit);
-    measure.labels = resource_of(work, thread, &type);
-    found.series = flat_add_series(flat, measure);
-    flat_labels_add(flat, &labels, "exit_reason", type.is_of_exits ? reason : NULL);
-    found.labels = flat_add_label_set(flat, &labels);
-    return found;
-}
-
-static bool take_sum(struct flattening *work, struct thread_series *threads)
-{
-    uint64_t fields[5];
-
-    TABLE_EACH (field, fields)
-        *field = cursor_uleb(&work->packed);
-
-    uint64_t thread = fields[0], stack = fields[1], kind = fields[2];
-
-    if (work->packed.failed || thread >= work->details->n_threads || stack >= work->stacks.count)
-        return false;
-    if (!threads[thread].is_known || threads[thread].kind != kind)
-        threads[thread] = series_of(work, work->details->threads[thread], kind);
-    if (threads[thread].is_pushed)
-        flat_add_sample(work->flat, threads[thread].series,
-                        (struct flat_sample){work->stacks.items[stack], threads[thread].labels,
-                                             fields[3], fields[4]});
-    return true;
-}
-
-static bool take_lists(struct flattening *work, struct name_cache *names)
-{
-    AUTO_FREE struct thread_series *threads = allocate(work->details->n_threads, sizeof(*threads));
-
-    ARRAY_PUSH(&work->stacks, 0);
-    ARRAY_PUSH(&work->stacks, flat_add_stack(work->flat, work->flat->truncated, 0));
-    for (uint64_t left = cursor_uleb(&work->packed); left; left--)
-        if (!take_symbol(work, names))
-            return false;
-    for (uint64_t left = cursor_uleb(&work->packed); left; left--)
-        if (!take_stack(work))
-            return false;
-    for (uint64_t left = cursor_uleb(&work->packed); left; left--)
-        if (!take_sum(work, threads))
-            return false;
-    return !work->packed.failed;
-}
-
-struct flat_profile *packed_row_flatten(struct cursor packed, enum label_style style,
-                                        struct name_cache *names)
-{
-    AUTO(flattening) struct flattening work = {packed, .style = style};
-
-    work.guest = packed_row_identity(&work.packed).guest;
-
-    int64_t start = (int64_t)cursor_uleb(&work.packed);
-
-    work.details = details_unpack(cursor_slice(&work.packed, cursor_uleb(&work.packed)), start);
-    if (!work.details)
-        return NULL;
-    work.flat = flat_profile_new(start, (int64_t)work.details->batch->duration_ns);
-    return take_lists(&work, names) ? TAKE(work.flat) : NULL;
 }

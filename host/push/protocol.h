@@ -2,7 +2,7 @@
 #pragma once
 
 #include "common/cursor.h"
-#include "report/export/gzip.h"
+#include "host/push/gzip.h"
 #include "report/export/resource_labels.h"
 
 enum push_outcome {

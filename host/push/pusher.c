@@ -4,6 +4,7 @@
 #include "common/shutdown.h"
 #include "common/signals.h"
 #include "common/text.h"
+#include "host/push/packed_row.h"
 #include "host/push/sender.h"
 
 #include <stdatomic.h>

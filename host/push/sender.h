@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "host/push/packed_row.h"
+#include "host/push/flatten.h"
 #include "host/push/progress.h"
 #include "host/push/push_status.h"
 

@@ -2,6 +2,7 @@
 
 #include "common/text.h"
 #include "report/analysis/view.h"
+#include "report/export/protobuf_writer.h"
 
 #include <ctype.h>
 #include <string.h>
@@ -9,14 +10,15 @@
 struct flat_profile *flat_profile_new(int64_t start, int64_t duration)
 {
     struct flat_profile *flat = NEW(struct flat_profile);
-    struct intern *tables[] = {&flat->strings, &flat->functions,  &flat->locations,
-                               &flat->stacks,  &flat->label_sets, &flat->module_keys};
+    struct intern *tables[] = {&flat->strings, &flat->functions, &flat->label_sets, &flat->module_keys};
 
     flat->start = start;
     flat->duration = duration;
     TABLE_EACH (table, tables)
         intern_add_text(*table, "");
     ARRAY_PUSH(&flat->modules, (struct flat_module){0});
+    ARRAY_PUSH(&flat->locations, (struct flat_location){0});
+    ARRAY_PUSH(&flat->stacks, (struct flat_stack){0});
     flat->truncated = flat_add_marker(flat, TRUNCATED_FRAME);
     return flat;
 }
@@ -26,9 +28,7 @@ void flat_profile_free(struct flat_profile *flat)
     if (!flat)
         return;
 
-    struct intern *tables[] = {&flat->strings,     &flat->functions,  &flat->locations,
-                               &flat->stacks,      &flat->label_sets, &flat->module_keys,
-                               &flat->series_keys, &flat->sample_keys};
+    struct intern *tables[] = {&flat->strings,    &flat->functions,   &flat->label_sets, &flat->module_keys, &flat->series_keys};
 
     TABLE_EACH (table, tables)
         intern_release(*table);
@@ -37,8 +37,21 @@ void flat_profile_free(struct flat_profile *flat)
     free(flat->series.items);
     free(flat->modules.items);
     free(flat->comments.items);
-    free(flat->sample_places.items);
+    free(flat->lines.items);
+    free(flat->locations.items);
+    free(flat->stacks.items);
+    pair_table_release(&flat->marker_keys);
+    pair_table_release(&flat->stack_keys);
+    pair_table_release(&flat->sample_keys);
     free(flat);
+}
+
+void flat_reserve(struct flat_profile *flat, size_t function_count, size_t text_size)
+{
+    intern_reserve(&flat->strings, function_count, text_size);
+    intern_reserve(&flat->functions, function_count, function_count * sizeof(struct flat_function));
+    ARRAY_RESERVE(&flat->locations, function_count);
+    ARRAY_RESERVE(&flat->lines, function_count);
 }
 
 uint32_t flat_add_text(struct flat_profile *flat, const char *text)
@@ -88,30 +101,35 @@ uint32_t flat_add_function(struct flat_profile *flat, struct flat_function funct
     return intern_add(&flat->functions, &function, sizeof(function), NULL);
 }
 
-uint32_t flat_add_location(struct flat_profile *flat, const struct flat_location *location)
+uint32_t flat_append_location(struct flat_profile *flat, struct flat_location location)
 {
-    struct flat_module *module = &flat->modules.items[location->module];
-    size_t size =
-        offsetof(struct flat_location, lines) + location->line_count * sizeof(struct flat_line);
+    const struct flat_location *before = &flat->locations.items[flat->locations.count - 1];
+    struct flat_module *module = &flat->modules.items[location.module];
 
-    module->end = MAX(module->end, MIN(location->address, UINT64_MAX - 1) + 1);
-    module->has_lines |= location->lines[0].line != 0;
-    return intern_add(&flat->locations, location, size, NULL);
+    location.first_line = before->first_line + before->line_count;
+    location.line_count = flat->lines.count - location.first_line;
+    module->end = MAX(module->end, MIN(location.address, UINT64_MAX - 1) + 1);
+    module->has_lines |= flat->lines.items[location.first_line].line != 0;
+    ARRAY_PUSH(&flat->locations, location);
+    return flat->locations.count - 1;
 }
 
 uint32_t flat_add_marker(struct flat_profile *flat, const char *name)
 {
     struct flat_function function = {.name = flat_add_text(flat, name)};
+    uint32_t number = pair_table_add(&flat->marker_keys, function.name, 0, flat->locations.count);
 
-    return flat_add_location(
-        flat, &(struct flat_location){.line_count = 1,
-                                      .lines = {{.function = flat_add_function(flat, function)}}});
+    if (number < flat->locations.count)
+        return number;
+    ARRAY_PUSH(&flat->lines, (struct flat_line){.function = flat_add_function(flat, function)});
+    return flat_append_location(flat, (struct flat_location){0});
 }
 
 uint32_t flat_add_stack(struct flat_profile *flat, uint32_t location, uint32_t caller)
 {
-    return intern_add(&flat->stacks, &(struct flat_stack){location, caller},
-                      sizeof(struct flat_stack), NULL);
+    uint32_t number = pair_table_add(&flat->stack_keys, location, caller, flat->stacks.count);
+
+    return number < flat->stacks.count ? number : flat_append_stack(flat, location, caller);
 }
 
 static void add_label(struct flat_labels *labels, struct flat_label label)
@@ -169,16 +187,16 @@ void flat_add_sample(struct flat_profile *flat, uint32_t series, struct flat_sam
 
     sample.stack = sample.stack ?: flat_add_stack(flat, flat_add_marker(flat, UNKNOWN_FRAME), 0);
 
-    uint32_t key[] = {series, sample.stack, sample.labels};
-    uint32_t number = intern_add(&flat->sample_keys, key, sizeof(key), NULL);
+    uint32_t place = pair_table_add(&flat->sample_keys, (uint64_t)series << 32 | sample.stack,
+                                    sample.labels, samples->count + 1) -
+                     1;
 
-    if (number == flat->sample_places.count) {
-        ARRAY_PUSH(&flat->sample_places, samples->count);
+    if (place == samples->count) {
         ARRAY_PUSH(samples, sample);
         return;
     }
-    samples->items[flat->sample_places.items[number]].count += sample.count;
-    samples->items[flat->sample_places.items[number]].weight += sample.weight;
+    samples->items[place].count += sample.count;
+    samples->items[place].weight += sample.weight;
 }
 
 static bool has_samples_left(const struct flat_profile *flat, const struct flat_part *part)
@@ -211,16 +229,45 @@ bool flat_part_end_series(const struct flat_profile *flat, struct flat_part *par
     return true;
 }
 
-void flat_list_locations(const struct flat_profile *flat, uint32_t stack, size_t depth_limit,
-                         location_list *list)
+static void list_location(const struct flat_profile *flat, struct flat_numbers *numbers,
+                          uint32_t location, location_writer *write, void *encoder)
 {
-    for (list->count = 0; stack;) {
-        const struct flat_stack *entry = intern_key(&flat->stacks, stack);
-        bool is_cut = entry->caller && list->count + 1 == depth_limit;
+    uint32_t number = location;
 
-        ARRAY_PUSH(list, is_cut ? flat->truncated : entry->location);
-        stack = is_cut ? 0 : entry->caller;
+    if (renumber(&numbers->locations, &number))
+        write(encoder, &flat->locations.items[location], number);
+    protobuf_varint(&numbers->lists, number);
+}
+
+struct location_list flat_list_locations(const struct flat_profile *flat,
+                                         struct flat_numbers *numbers, uint32_t stack,
+                                         size_t depth_limit, location_writer *write, void *encoder)
+{
+    const struct flat_stack *stacks = flat->stacks.items;
+    struct location_list *known = numbers->stacks;
+    struct buffer *lists = &numbers->lists;
+    size_t start = lists->size;
+    uint32_t at = stack;
+
+    if (depth_limit && stacks[stack].depth > depth_limit) {
+        for (size_t depth = 1; depth < depth_limit; depth++, at = stacks[at].caller)
+            list_location(flat, numbers, stacks[at].location, write, encoder);
+        list_location(flat, numbers, flat->truncated, write, encoder);
+        return (struct location_list){start, lists->size - start};
     }
+    for (; at && !known[at].size; at = stacks[at].caller) {
+        known[at].offset = lists->size;
+        list_location(flat, numbers, stacks[at].location, write, encoder);
+    }
+    if (at != stack) {
+        uint8_t *room = buffer_reserve(lists, known[at].size);
+
+        memcpy(room, lists->bytes + known[at].offset, known[at].size);
+        lists->size += known[at].size;
+    }
+    for (uint32_t added = stack; added != at; added = stacks[added].caller)
+        known[added].size = lists->size - known[added].offset;
+    return known[stack];
 }
 
 static struct renumbering renumbering_of(size_t count)
@@ -232,7 +279,8 @@ struct flat_numbers flat_numbers_of(const struct flat_profile *flat)
 {
     return (struct flat_numbers){
         renumbering_of(flat->strings.count), renumbering_of(flat->modules.count),
-        renumbering_of(flat->functions.count), renumbering_of(flat->locations.count)};
+        renumbering_of(flat->functions.count), renumbering_of(flat->locations.count),
+        .stacks = allocate(flat->stacks.count, sizeof(struct location_list))};
 }
 
 void flat_numbers_auto(struct flat_numbers *numbers)
@@ -241,4 +289,6 @@ void flat_numbers_auto(struct flat_numbers *numbers)
     free(numbers->modules.numbers);
     free(numbers->functions.numbers);
     free(numbers->locations.numbers);
+    free(numbers->stacks);
+    buffer_release(&numbers->lists);
 }

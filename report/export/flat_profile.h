@@ -8,6 +8,7 @@
 #pragma once
 
 #include "common/intern.h"
+#include "common/pair_table.h"
 #include "report/symbolize/source_map.h"
 
 #define FLAT_LABEL_LIMIT 48
@@ -32,12 +33,11 @@ struct flat_location {
     uint64_t address;
     uint32_t module;
     uint32_t kind; /* the name of its frame_kind */
-    uint64_t line_count;
-    struct flat_line lines[INLINE_DEPTH_LIMIT]; /* innermost first; only those counted are kept */
+    uint32_t first_line, line_count; /* innermost first */
 };
 
 struct flat_stack {
-    uint32_t location, caller;
+    uint32_t location, caller, depth;
 };
 
 struct flat_label {
@@ -72,29 +72,45 @@ struct flat_series {
 struct flat_profile {
     int64_t start, duration;
     ARRAY(struct flat_module) modules;
+    ARRAY(struct flat_line) lines;
+    ARRAY(struct flat_location) locations;
+    ARRAY(struct flat_stack) stacks;
     ARRAY(struct flat_series) series; /* from 0 */
     ARRAY(uint32_t) comments;
     uint32_t truncated; /* the location of that marker */
     /* The entries are the keys. */
-    struct intern strings, functions, locations, stacks, label_sets;
+    struct intern strings, functions, label_sets;
 
-    struct intern module_keys, series_keys, sample_keys;
-    ARRAY(uint32_t) sample_places; /* each in its series */
+    struct intern module_keys, series_keys;
+    struct pair_table marker_keys, stack_keys, sample_keys;
 };
 
 struct flat_profile *flat_profile_new(int64_t start, int64_t duration);
 void flat_profile_free(struct flat_profile *flat);
 DEFINE_AUTO(flat_profile)
 
+/* Makes room for so many functions, whose names take so many bytes. */
+void flat_reserve(struct flat_profile *flat, size_t function_count, size_t text_size);
 /* NULL is the empty text. */
 uint32_t flat_add_text(struct flat_profile *flat, const char *text);
 uint32_t flat_add_module(struct flat_profile *flat, const char *path, const uint8_t *build_id,
                          size_t build_id_size);
 uint32_t flat_add_function(struct flat_profile *flat, struct flat_function function);
-uint32_t flat_add_location(struct flat_profile *flat, const struct flat_location *location);
+/* Its lines are those pushed since the one before. Each source knows its own locations again. */
+uint32_t flat_append_location(struct flat_profile *flat, struct flat_location location);
 /* The location of a frame that is no code, such as [stolen]. */
 uint32_t flat_add_marker(struct flat_profile *flat, const char *name);
 uint32_t flat_add_stack(struct flat_profile *flat, uint32_t location, uint32_t caller);
+
+/* Faster, for a caller that knows its stacks to differ. */
+static inline uint32_t flat_append_stack(struct flat_profile *flat, uint32_t location,
+                                         uint32_t caller)
+{
+    ARRAY_PUSH(&flat->stacks,
+               (struct flat_stack){location, caller, flat->stacks.items[caller].depth + 1});
+    return flat->stacks.count - 1;
+}
+
 uint32_t flat_add_label_set(struct flat_profile *flat, const struct flat_labels *labels);
 uint32_t flat_add_series(struct flat_profile *flat, struct flat_type type);
 /* Samples of one stack and labels are summed. One with no stack gets the frame [unknown]. */
@@ -144,12 +160,6 @@ const struct flat_sample *flat_part_take(const struct flat_profile *flat, struct
 /* Moves on from a series that has no samples left. False if it has some. */
 bool flat_part_end_series(const struct flat_profile *flat, struct flat_part *part);
 
-typedef ARRAY(uint32_t) location_list;
-
-/* Replaces the list with a stack's locations, innermost first. */
-void flat_list_locations(const struct flat_profile *flat, uint32_t stack, size_t depth_limit,
-                         location_list *list);
-
 /* A part has only the entries that it needs, and numbers them from 1 as it meets them. */
 struct renumbering {
     uint32_t *numbers, count;
@@ -166,10 +176,25 @@ static inline bool renumber(struct renumbering *table, uint32_t *entry)
     return is_new;
 }
 
+/* A stack's locations by the part's numbers, innermost first, as a packed list of protobuf's. */
+struct location_list {
+    size_t offset, size; /* in `lists` */
+};
+
 /* A local one can be declared AUTO(flat_numbers). */
 struct flat_numbers {
     struct renumbering strings, modules, functions, locations;
+
+    struct location_list *stacks; /* a caller's list is the end of its callee's */
+    struct buffer lists;
 };
 
 struct flat_numbers flat_numbers_of(const struct flat_profile *flat);
 void flat_numbers_auto(struct flat_numbers *numbers);
+
+/* Writes the entry of a location that has just got its number in the part. */
+typedef void location_writer(void *encoder, const struct flat_location *location, uint32_t number);
+
+struct location_list flat_list_locations(const struct flat_profile *flat,
+                                         struct flat_numbers *numbers, uint32_t stack,
+                                         size_t depth_limit, location_writer *write, void *encoder);

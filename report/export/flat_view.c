@@ -35,10 +35,9 @@ static uint32_t add_location(struct flat_profile *flat, struct profile *profile,
         function.name = flat_add_text(flat, profile_function_name(profile, frame->function));
         function.raw_name = flat_add_text(flat, profile->functions.items[frame->function].raw_name);
         function.file = flat_add_text(flat, frame->file);
-        location.lines[location.line_count++] =
-            (struct flat_line){flat_add_function(flat, function), frame->line};
+        ARRAY_PUSH(&flat->lines, (struct flat_line){flat_add_function(flat, function), frame->line});
     }
-    return flat_add_location(flat, &location);
+    return flat_append_location(flat, location);
 }
 
 static uint32_t *add_stacks(struct flat_profile *flat, const struct view *view)

@@ -1,11 +1,35 @@
 #include "report/analysis/overview.h"
 #include "report/export/flat_view.h"
 #include "report/export/formats.h"
-#include "report/export/gzip.h"
 #include "report/export/pprof_encoder.h"
 #include "report/profile/redaction.h"
 
 #include "common/text.h"
+
+#include <zlib.h>
+
+#define GZIP_WINDOW (16 + MAX_WBITS)
+#define GZIP_MEMORY_LEVEL 8
+
+static void write_gzipped(const struct buffer *plain, FILE *out)
+{
+    uint8_t packed[16 * KIB];
+    z_stream gzip = {.next_in = plain->bytes};
+
+    if (deflateInit2(&gzip, Z_BEST_SPEED, Z_DEFLATED, GZIP_WINDOW, GZIP_MEMORY_LEVEL,
+                     Z_DEFAULT_STRATEGY) != Z_OK)
+        must_have(NULL);
+    for (int status = Z_OK; status == Z_OK;) {
+        size_t left = plain->size - gzip.total_in;
+
+        gzip.avail_in = MIN(left, MIB);
+        gzip.next_out = packed;
+        gzip.avail_out = sizeof(packed);
+        status = deflate(&gzip, left <= MIB ? Z_FINISH : Z_NO_FLUSH);
+        fwrite(packed, 1, sizeof(packed) - gzip.avail_out, out);
+    }
+    deflateEnd(&gzip);
+}
 
 /* Ids are texts, because pprof takes a number for a quantity, and scales it. */
 static uint32_t labels_of(struct flat_profile *flat, const struct profile *profile,
@@ -55,8 +79,7 @@ void write_pprof(const struct view *view, FILE *out)
 
     AUTO(overview) struct overview overview = overview_of(view);
     AUTO(flat_view) struct flat_view made = flat_view_of(view);
-    AUTO(gzipper) struct gzipper *gzipper = gzipper_new();
-    AUTO(buffer) struct buffer plain = {0}, packed = {0};
+    AUTO(buffer) struct buffer plain = {0};
     struct flat_type *main = &made.types[SIDE_MAIN];
 
     if (view->time == VIEW_WALL)
@@ -72,6 +95,5 @@ void write_pprof(const struct view *view, FILE *out)
     }
     add_samples(&made, view);
     pprof_encode(made.flat, &(struct flat_part){0}, made.flat->series.count, &plain);
-    gzip_append(gzipper, &plain, &packed);
-    fwrite(packed.bytes, 1, packed.size, out);
+    write_gzipped(&plain, out);
 }

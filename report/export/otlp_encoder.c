@@ -48,7 +48,6 @@ struct otlp_encoder {
     struct intern attributes, words; /* the first as they are written; see word_of() */
     ARRAY(uint32_t) word_numbers;
     struct buffer dictionary, profiles;
-    location_list locations;
 };
 
 static void otlp_encoder_auto(struct otlp_encoder *encoder)
@@ -61,7 +60,6 @@ static void otlp_encoder_auto(struct otlp_encoder *encoder)
     ARRAY_RELEASE(&encoder->word_numbers);
     buffer_release(&encoder->dictionary);
     buffer_release(&encoder->profiles);
-    ARRAY_RELEASE(&encoder->locations);
 }
 
 static uint32_t string_of(struct otlp_encoder *encoder, uint32_t text)
@@ -192,21 +190,19 @@ static uint32_t frame_type_of(struct otlp_encoder *encoder, uint32_t kind)
     return *known;
 }
 
-static uint32_t location_of(struct otlp_encoder *encoder, uint32_t number)
+static void put_location(void *context, const struct flat_location *location,
+                         UNUSED uint32_t number)
 {
-    uint32_t entry = number, functions[INLINE_DEPTH_LIMIT];
+    struct otlp_encoder *encoder = context;
     struct buffer *out = &encoder->dictionary;
-
-    if (!renumber(&encoder->numbers.locations, &number))
-        return number;
-
-    const struct flat_location *location = intern_key(&encoder->flat->locations, entry);
+    uint32_t functions[INLINE_DEPTH_LIMIT];
     uint32_t mapping = mapping_of(encoder, location->module);
     uint32_t type = frame_type_of(encoder, location->kind);
+    const struct flat_line *lines = &encoder->flat->lines.items[location->first_line];
     size_t line_count = location->line_count;
 
     for (size_t i = 0; i < line_count; i++)
-        functions[i] = function_of(encoder, location->lines[i].function);
+        functions[i] = function_of(encoder, lines[i].function);
 
     size_t start = protobuf_begin(out, TABLE_LOCATION);
 
@@ -217,11 +213,10 @@ static uint32_t location_of(struct otlp_encoder *encoder, uint32_t number)
         size_t line = protobuf_begin(out, LOCATION_LINE);
 
         protobuf_number(out, LINE_FUNCTION, functions[i]);
-        protobuf_number(out, LINE_NUMBER, location->lines[i].line);
+        protobuf_number(out, LINE_NUMBER, lines[i].line);
         protobuf_end(out, line);
     }
     protobuf_end(out, start);
-    return number;
 }
 
 static uint32_t stack_of(struct otlp_encoder *encoder, uint32_t stack, size_t depth_limit)
@@ -230,14 +225,13 @@ static uint32_t stack_of(struct otlp_encoder *encoder, uint32_t stack, size_t de
 
     if (!renumber(&encoder->stacks, &number))
         return number;
-    flat_list_locations(encoder->flat, stack, depth_limit, &encoder->locations);
-    ARRAY_EACH (location, &encoder->locations)
-        *location = location_of(encoder, *location);
 
+    struct location_list locations = flat_list_locations(encoder->flat, &encoder->numbers, stack,
+                                                         depth_limit, put_location, encoder);
     size_t start = protobuf_begin(&encoder->dictionary, TABLE_STACK);
 
-    put_list(&encoder->dictionary, STACK_LOCATIONS, encoder->locations.items,
-             encoder->locations.count);
+    protobuf_bytes(&encoder->dictionary, STACK_LOCATIONS,
+                   encoder->numbers.lists.bytes + locations.offset, locations.size);
     protobuf_end(&encoder->dictionary, start);
     return number;
 }

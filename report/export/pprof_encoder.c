@@ -22,7 +22,7 @@ struct pprof_encoder {
     const struct flat_profile *flat;
     struct flat_numbers *numbers;
     struct buffer *out;
-    location_list *locations;
+    size_t depth_limit;
 };
 
 static uint32_t string_of(struct pprof_encoder *encoder, uint32_t text)
@@ -62,21 +62,18 @@ static uint32_t function_of(struct pprof_encoder *encoder, uint32_t number)
     return number;
 }
 
-static uint32_t location_of(struct pprof_encoder *encoder, uint32_t number)
+static void put_location(void *context, const struct flat_location *location, uint32_t number)
 {
-    uint32_t entry = number, functions[INLINE_DEPTH_LIMIT];
+    struct pprof_encoder *encoder = context;
     struct buffer *out = encoder->out;
-
-    if (!renumber(&encoder->numbers->locations, &number))
-        return number;
-
-    const struct flat_location *location = intern_key(&encoder->flat->locations, entry);
+    uint32_t functions[INLINE_DEPTH_LIMIT];
     uint32_t mapping = location->module;
+    const struct flat_line *lines = &encoder->flat->lines.items[location->first_line];
     size_t line_count = location->line_count;
 
     renumber(&encoder->numbers->modules, &mapping);
     for (size_t i = 0; i < line_count; i++)
-        functions[i] = function_of(encoder, location->lines[i].function);
+        functions[i] = function_of(encoder, lines[i].function);
 
     size_t start = protobuf_begin(out, PROFILE_LOCATION);
 
@@ -87,11 +84,10 @@ static uint32_t location_of(struct pprof_encoder *encoder, uint32_t number)
         size_t line = protobuf_begin(out, LOCATION_LINE);
 
         protobuf_number(out, LINE_FUNCTION, functions[i]);
-        protobuf_number(out, LINE_NUMBER, location->lines[i].line);
+        protobuf_number(out, LINE_NUMBER, lines[i].line);
         protobuf_end(out, line);
     }
     protobuf_end(out, start);
-    return number;
 }
 
 static void put_pair(struct buffer *out, unsigned field, uint32_t first, uint32_t second)
@@ -109,21 +105,22 @@ static void put_sample(struct pprof_encoder *encoder, const struct flat_sample *
     struct buffer *out = encoder->out;
     size_t label_count;
     const struct flat_label *labels = flat_label_set(encoder->flat, sample->labels, &label_count);
+    struct location_list locations =
+        flat_list_locations(encoder->flat, encoder->numbers, sample->stack, encoder->depth_limit,
+                            put_location, encoder);
 
-    ARRAY_EACH (location, encoder->locations)
-        *location = location_of(encoder, *location);
     for (size_t i = 0; i < label_count; i++) {
         string_of(encoder, labels[i].key);
         string_of(encoder, labels[i].value);
     }
 
     size_t start = protobuf_begin(out, PROFILE_SAMPLE);
-    size_t list = protobuf_begin(out, SAMPLE_LOCATIONS);
 
-    ARRAY_EACH (location, encoder->locations)
-        protobuf_varint(out, *location);
-    protobuf_end(out, list);
-    list = protobuf_begin(out, SAMPLE_VALUES);
+    protobuf_bytes(out, SAMPLE_LOCATIONS, encoder->numbers->lists.bytes + locations.offset,
+                   locations.size);
+
+    size_t list = protobuf_begin(out, SAMPLE_VALUES);
+
     protobuf_varint(out, sample->count);
     for (size_t i = 0; i < column_count; i++)
         protobuf_varint(out, i == column ? sample->weight : 0);
@@ -200,15 +197,12 @@ void pprof_encode(const struct flat_profile *flat, struct flat_part *part, size_
                   struct buffer *out)
 {
     AUTO(flat_numbers) struct flat_numbers numbers = flat_numbers_of(flat);
-    AUTO(array) location_list locations = {0};
-    struct pprof_encoder encoder = {flat, &numbers, out, &locations};
+    struct pprof_encoder encoder = {flat, &numbers, out, part->limits.depth};
 
     put_header(&encoder, &flat->series.items[part->next.series], series_count);
     for (size_t column = 0; column < series_count; column++) {
-        for (const struct flat_sample *sample; (sample = flat_part_take(flat, part, out->size));) {
-            flat_list_locations(flat, sample->stack, part->limits.depth, &locations);
+        for (const struct flat_sample *sample; (sample = flat_part_take(flat, part, out->size));)
             put_sample(&encoder, sample, column, series_count);
-        }
         if (!flat_part_end_series(flat, part))
             break;
     }
