@@ -136,7 +136,7 @@ groups_of() {
     dist) echo build host cross dist ;;
     deb) echo build host cross dist deb ;;
     demo) echo build host demo ;;
-    test | test-runtimes | runtime-traces) echo build host demo unit pytest targets e2e perf ;;
+    test | test-runtimes | test-pgo | runtime-traces) echo build host demo unit pytest targets e2e perf ;;
     test-lab*) echo build host demo cross dist deb lintian pytest lab browser servers ;;
     test-asan | test-tsan) echo build host demo unit pytest targets e2e perf ;;
     fuzz) echo build host unit pytest ;;

@@ -127,7 +127,8 @@ static bool take_frame(struct flattening *work)
         snprintf(name, sizeof(name), "%s+0x%" PRIx64, symbol->module.name, place);
         location.address = place;
         line = (struct flat_line){
-            .function = flat_add_function(flat, (struct flat_function){.name = flat_add_text(flat, name)})};
+            .function =
+                flat_add_function(flat, (struct flat_function){.name = flat_add_text(flat, name)})};
     }
     ARRAY_PUSH(&flat->lines, line);
     flat_append_location(flat, location);

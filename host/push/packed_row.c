@@ -29,7 +29,7 @@ struct merged_row {
     ARRAY(struct merged_frame) frames; /* from 1 */
     ARRAY(struct merged_stack) stacks; /* from STACK_FIRST */
     struct merged_symbol *symbols;
-    uint32_t *numbers;                 /* of the stacks, by the row's */
+    uint32_t *numbers; /* of the stacks, by the row's */
     struct pair_table other_frames, other_callees;
 };
 
@@ -53,7 +53,9 @@ static uint32_t merge_frame(struct merged_row *merged, uint32_t symbol, uint64_t
         known->first_place = place;
     }
 
-    uint32_t frame = place == known->first_place ? known->first_frame : pair_table_add(&merged->other_frames, place, symbol, next);
+    uint32_t frame = place == known->first_place
+                         ? known->first_frame
+                         : pair_table_add(&merged->other_frames, place, symbol, next);
 
     if (frame == next)
         ARRAY_PUSH(&merged->frames, (struct merged_frame){symbol, place});
@@ -77,7 +79,8 @@ static uint32_t merge_stack(struct merged_row *merged, uint32_t frame, uint32_t 
 
 static struct merged_row merge(const struct row *row)
 {
-    struct merged_row merged = {.symbols = allocate(row->symbols.count, sizeof(struct merged_symbol)),
+    struct merged_row merged = {.symbols =
+                                    allocate(row->symbols.count, sizeof(struct merged_symbol)),
                                 .numbers = allocate(row->stacks.count, sizeof(uint32_t))};
 
     pair_table_reserve(&merged.other_frames, row->symbols.count);
@@ -92,7 +95,8 @@ static struct merged_row merge(const struct row *row)
         const struct row_symbol *symbol = &row->symbols.items[i];
 
         merged.symbols[i].has_name = *row_text(row, symbol->name);
-        merged.symbols[i].is_hidden = symbol->frame_kind == VIRTPROF__FRAME_KIND__FRAME_KIND_RUNTIME;
+        merged.symbols[i].is_hidden =
+            symbol->frame_kind == VIRTPROF__FRAME_KIND__FRAME_KIND_RUNTIME;
     }
     for (size_t i = STACK_FIRST; i < row->stacks.count; i++) {
         const struct row_stack *stack = &row->stacks.items[i];
@@ -100,7 +104,10 @@ static struct merged_row merge(const struct row *row)
         uint64_t place = symbol->has_name ? stack->line : stack->address - stack->depth;
         uint32_t caller = merged.numbers[stack->caller];
 
-        merged.numbers[i] = symbol->is_hidden ? caller : merge_stack(&merged, merge_frame(&merged, stack->symbol, place), caller);
+        merged.numbers[i] =
+            symbol->is_hidden
+                ? caller
+                : merge_stack(&merged, merge_frame(&merged, stack->symbol, place), caller);
     }
     return merged;
 }

@@ -10,7 +10,8 @@
 struct flat_profile *flat_profile_new(int64_t start, int64_t duration)
 {
     struct flat_profile *flat = NEW(struct flat_profile);
-    struct intern *tables[] = {&flat->strings, &flat->functions, &flat->label_sets, &flat->module_keys};
+    struct intern *tables[] = {&flat->strings, &flat->functions, &flat->label_sets,
+                               &flat->module_keys};
 
     flat->start = start;
     flat->duration = duration;
@@ -28,7 +29,8 @@ void flat_profile_free(struct flat_profile *flat)
     if (!flat)
         return;
 
-    struct intern *tables[] = {&flat->strings,    &flat->functions,   &flat->label_sets, &flat->module_keys, &flat->series_keys};
+    struct intern *tables[] = {&flat->strings, &flat->functions, &flat->label_sets,
+                               &flat->module_keys, &flat->series_keys};
 
     TABLE_EACH (table, tables)
         intern_release(*table);

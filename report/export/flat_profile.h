@@ -32,7 +32,7 @@ struct flat_line {
 struct flat_location {
     uint64_t address;
     uint32_t module;
-    uint32_t kind; /* the name of its frame_kind */
+    uint32_t kind;                   /* the name of its frame_kind */
     uint32_t first_line, line_count; /* innermost first */
 };
 

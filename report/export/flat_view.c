@@ -35,7 +35,8 @@ static uint32_t add_location(struct flat_profile *flat, struct profile *profile,
         function.name = flat_add_text(flat, profile_function_name(profile, frame->function));
         function.raw_name = flat_add_text(flat, profile->functions.items[frame->function].raw_name);
         function.file = flat_add_text(flat, frame->file);
-        ARRAY_PUSH(&flat->lines, (struct flat_line){flat_add_function(flat, function), frame->line});
+        ARRAY_PUSH(&flat->lines,
+                   (struct flat_line){flat_add_function(flat, function), frame->line});
     }
     return flat_append_location(flat, location);
 }

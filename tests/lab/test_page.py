@@ -159,12 +159,35 @@ def test_each_export_is_downloaded_as_the_report_writes_it(page, start):
     page.open(f"{web.link}#name=cron").wait_for(".hotspots td", "walk")
     page.click("button", "Export")
     for name, extension in (("html", "html"), ("pprof", "pb.gz"), ("perf-script", "txt"),
+                            ("svg", "svg"), ("otlp", "otlp"),
                             ("folded", "folded"), ("csv", "csv"), ("json", "json")):
         saved = downloads / f"profile.{extension}"
         page.click("dialog a", name)
         wait_until(lambda: saved.exists() and saved.stat().st_size, f"{saved.name} is saved")
         virtprof("report", "it.vprof", "--name", "cron", "--format", name, "-o", "expected")
         assert saved.read_bytes() == pathlib.Path("expected").read_bytes()
+
+
+def test_an_exported_flame_graph_zooms_and_searches(page):
+    Run().add("main;parse;lex", 20).add("main;parse", 20).add("main;draw;lex", 60).write("a.vprof")
+    virtprof("report", "a.vprof", "-o", "a.svg")
+
+    def widths():
+        return page.driver.execute_script("""
+            return [...document.querySelectorAll('.frame:not([display=none])')].slice(1).map(
+                (box) => [box.lastChild.textContent, Math.round(parseFloat(box.getAttribute('width')))])
+            """)
+
+    page.open(pathlib.Path("a.svg").resolve().as_uri())
+    whole = widths()
+    page.driver.find_elements("css selector", ".frame text")[4].click()
+    assert widths() == [["main", 100], ["parse", 100], ["lex", 50]]
+    page.press("/")
+    page.driver.switch_to.alert.send_keys("LEX")
+    page.driver.switch_to.alert.accept()
+    assert "80.0%" in page.driver.find_element("id", "status").text
+    page.press(Keys.ESCAPE)
+    assert widths() == whole
 
 
 def test_counted_events_are_shown_as_counts_and_not_compared_with_time(page, start):
