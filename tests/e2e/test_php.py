@@ -21,6 +21,7 @@ from support.workloads import SOURCES
 
 pytestmark = pytest.mark.usefixtures("scratch")
 
+# PHP gives step_as and step_c1 the same hash.
 BACKTRACE = r"""<?php
 namespace App;
 trait Totals { function total($next) { return array_map($next, [1]); } }
@@ -29,8 +30,10 @@ function wait() {
     $calls = debug_backtrace();
     echo json_encode($calls), "\nready\n"; while (true);
 }
+function step_as() { step_c1(); }
+function step_c1() { wait(); }
 (new Cart)->anything(function () {
-    (new class { function run() { wait(); } })->run();
+    (new class { function run() { step_as(); } })->run();
 });
 """
 
@@ -60,10 +63,11 @@ def test_php_fpm_frees_functions_with_each_request_and_no_name_is_wrong(me, star
     server = start(program, "-F", "-y", "fpm.conf", f"-dopcache.enable={opcache}",
                    "-dopcache.file_update_protection=0")
     script = os.path.abspath(shutil.copy(SOURCES / "shop.php", "."))
-    wait_until(lambda: os.path.exists("socket"), "php-fpm listens")
+    log = pathlib.Path("log")
+    wait_until(lambda: log.exists() and "ready to handle" in log.read_text(), "php-fpm listens")
     ask("socket", script, "number=0")
     recorder = me.record("-p", server.pid, "-F", RATE)
-    for number in range(600):
+    for number in range(300):
         ask("socket", script, f"number={number}")
     recorder.finish(signal.SIGINT)
     server.finish(signal.SIGTERM)

@@ -16,7 +16,9 @@ enum {
     PHP_WALK
 };
 
-/* Of what a string holds, wherever it lies. Names have their hash, but the "file" of eval may not.
+/*
+ * Of what a string holds, wherever it lies. PHP's hash alone is too weak: "as" and "c1" have the
+ * same, and the "file" of eval may have none.
  */
 CAPTURE_INLINE __u64 php_cookie(struct capture_state *state, __u64 string)
 {
@@ -26,9 +28,8 @@ CAPTURE_INLINE __u64 php_cookie(struct capture_state *state, __u64 string)
     __u64 hash = capture_field(state, PHP_STRING_HASH);
     __u64 length = capture_field(state, PHP_STRING_LENGTH);
 
-    return capture_mix(hash ? capture_mix(length, hash)
-                            : capture_mix_end(state, 0, string + PHP_STRING_TEXT, length),
-                       0) |
+    return capture_mix(
+               capture_mix_end(state, capture_mix(0, hash), string + PHP_STRING_TEXT, length), 0) |
            1;
 }
 
