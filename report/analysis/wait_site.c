@@ -95,8 +95,9 @@ static const struct frame_rule {
     {"*`@(Thread::Mutex|Monitor)#@(lock|*enter|*synchronize)", WAIT_QUEUED_LOCK},
     {"*`@(Thread::?(Sized)Queue#*|Thread#join|Thread#value)", WAIT_QUEUE},
     {"*`@(Thread::Mutex#sleep|Thread::ConditionVariable#wait|Monitor#wait*)", WAIT_CONDITION},
-    {"\\[ruby]`Kernel[#.]sleep", WAIT_SLEEP},
-    {"@(\\[ruby]|<internal:*>|\\[php])`*", LIBRARY},
+    {"*`Ractor?(::Port)[#.]@(receive*|recv|take|yield|select|join|value)", WAIT_QUEUE},
+    {"\\[ruby]`@(Kernel[#.]@(sleep|system)|Process?(::Status).wait*|Thread.stop)", WAIT_SLEEP},
+    {"@(\\[ruby]|<internal:*>|monitor.@(rb|so)|\\[php])`*", LIBRARY},
 
     {THREADING "@(Monitor|Lock|ReaderWriterLockSlim).*Enter*", WAIT_QUEUED_LOCK},
     {THREADING "@(LowLevelLifoSemaphore.*|*.GateThread.*|TimerQueue.*|Thread.Join*)", WAIT_QUEUE},

@@ -11,7 +11,7 @@ import pytest
 
 from support import streams
 from support.profiles import report_json, report_stacks, share_in
-from support.programs import run
+from support.programs import run, wait_until
 from support.recordings import let_run
 from support.shop import (ALL, FILE, RATE, RUBY, assert_shop_is_named, for_each, record, stacks_of,
                           start_shop)
@@ -43,8 +43,11 @@ LOCKS = """mutex = Mutex.new
 def charge(mutex) = mutex.synchronize { sleep 0.01 }
 def idle = Queue.new.pop
 def work = (1 while true)
-idler = Thread.new { idle }
-Thread.pass until idler.stop?
+def reap = Process.wait(spawn("cat", in: ($pipe = IO.pipe)[0]))
+def rest = Thread.stop
+def collect = Ractor.receive
+idlers = %i[idle reap rest collect].map { |name| Thread.new { send(name) } }
+Thread.pass until idlers.all?(&:stop?)
 3.times { Thread.new { loop { charge(mutex) } } }
 2.times { Thread.new { work } }
 puts "ready"; $stdout.flush; sleep
@@ -54,6 +57,11 @@ puts "ready"; $stdout.flush; sleep
 def library_of(runtime):
     maps = run(runtime.program, "-e", "print File.read('/proc/self/maps')").stdout
     return re.search(r"/\S*libruby\S*", maps)[0]
+
+
+def seconds_of_ended_children(process):
+    fields = pathlib.Path(f"/proc/{process.pid}/stat").read_text().rsplit(")", 1)[1].split()
+    return sum(map(int, fields[13:15])) / os.sysconf("SC_CLK_TCK")
 
 
 @for_each(ALL, "ruby")
@@ -89,7 +97,10 @@ def test_rubys_ways_of_running(me, start, runtime, mode, calls, of_all):
 @for_each(ALL, "ruby")
 def test_forked_ruby_workers_are_named_from_their_first_sample(me, start, runtime):
     target = start_shop(start, runtime, "forks")
-    me.record("-p", target.pid, "-F", RATE, "-d", "1s").finish()
+    recorder = me.record("-p", target.pid, "-F", RATE)
+    goal = seconds_of_ended_children(target) + 0.4
+    wait_until(lambda: seconds_of_ended_children(target) >= goal, "some workers have ended")
+    recorder.finish(signal.SIGINT)
     stacks = report_stacks(FILE)
     assert_calls(stacks, "Object#forks ... Integer#times * Cart.price Shop.spin", least=0.9)
     assert share_in(stacks, "ruby_run_node") < 0.05
@@ -105,7 +116,8 @@ def test_waits_for_a_mutex_and_the_gil_are_contention_of_the_programs_methods(me
     recorder.finish(signal.SIGINT)
     rows = report_json(FILE, "--off-cpu", "--by", "waiter")["rows"]
     assert {("Object#charge", "lock", True), ("Object#work", "GIL", True),
-            ("Object#idle", "queue", False)} <= {
+            ("Object#idle", "queue", False), ("Object#reap", "sleep", False),
+            ("Object#rest", "sleep", False), ("Object#collect", "queue", False)} <= {
                 (row["waiter"], row["kind"], row["contention"]) for row in rows}
 
 
