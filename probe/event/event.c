@@ -165,16 +165,22 @@ bool event_parse(const char *name, struct event *event, struct error *error)
     return true;
 }
 
-/* The names of libpfm4 have colons too, but it takes them in any case, so it is asked first. */
-static bool names_tracepoints(const char *stem)
+static bool may_name_tracepoints(const char *stem)
 {
     AUTO_FREE char *subsystem = duplicate(stem, strcspn(stem, ":"));
+
+    return strchr(stem, ':') && !strstr(stem, "::") && !isupper((unsigned char)*stem) &&
+           !generic_events_find(subsystem, &(struct event){0});
+}
+
+static bool add_event(const char *name, event_list *found, struct error *error)
+{
     struct event event;
 
-    if (!strchr(stem, ':') || strstr(stem, "::") || isupper((unsigned char)*stem) ||
-        generic_events_find(subsystem, &event))
+    if (!event_parse(name, &event, error))
         return false;
-    return !parse_with_library(stem, &event, &(struct error){0}) || event.is_tracepoint;
+    ARRAY_PUSH(found, event);
+    return true;
 }
 
 static bool find_events(const char *name, event_list *found, struct error *error)
@@ -183,16 +189,18 @@ static bool find_events(const char *name, event_list *found, struct error *error
     const char *modifiers = cut_modifiers(stem);
     struct event event;
 
-    if (strlen(name) >= sizeof(event.name) || !names_tracepoints(stem)) {
-        if (!event_parse(name, &event, error))
-            return false;
-        ARRAY_PUSH(found, event);
+    if (strlen(name) >= sizeof(event.name) || !may_name_tracepoints(stem))
+        return add_event(name, found, error);
+
+    bool has_read = tracefs_find(name, found, error);
+
+    if (has_read && found->count)
         return true;
-    }
-    if (!tracefs_find(name, found, error))
+    /* The names of libpfm4 have colons too. It comes second, as its search may mount tracefs. */
+    if (parse_with_library(stem, &event, &(struct error){0}) && !event.is_tracepoint)
+        return add_event(name, found, error);
+    if (!has_read)
         return error_prefix(error, "cannot look up the tracepoint %s", name);
-    if (found->count)
-        return true;
     error_usage(error, "no tracepoint of this kernel matches '%s'", name);
     return *modifiers
                ? error_remedy(error, "a tracepoint takes no modifier: leave out :%s", modifiers)

@@ -13,6 +13,7 @@
 #include <linux/mount.h>
 
 #define FILE_LIMIT (4 * MIB)
+#define USUAL_FOLDER "/sys/kernel/tracing"
 
 /* Linux 5.2 can mount a file system without attaching it to any folder. */
 static int mount_detached(void)
@@ -24,30 +25,37 @@ static int mount_detached(void)
     return (int)syscall(SYS_fsmount, context, FSMOUNT_CLOEXEC, MOUNT_ATTR_RDONLY);
 }
 
+/* An empty folder is no tracefs, and leaves ENOENT. */
+static int open_mounted(const char *folder)
+{
+    AUTO_CLOSE int root = open(folder, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    AUTO_CLOSE int events = root < 0 ? -1 : openat(root, "events", O_PATH | O_CLOEXEC);
+
+    return events < 0 ? -1 : take_descriptor(&root);
+}
+
 int tracefs_open(struct error *error)
 {
-    static const char *const folders[] = {"/sys/kernel/tracing", "/sys/kernel/debug/tracing"};
+    int root = open_mounted(USUAL_FOLDER);
 
-    TABLE_EACH (folder, folders) {
-        AUTO_CLOSE int root = open(*folder, O_PATH | O_DIRECTORY | O_CLOEXEC);
-        AUTO_CLOSE int events = root < 0 ? -1 : openat(root, "events", O_PATH | O_CLOEXEC);
-
-        if (events >= 0)
-            return take_descriptor(&root);
-        if (root >= 0 && errno == EACCES) {
-            error_system(error, errno, "cannot read tracefs, at %s", *folder);
-            error_remedy(error, "run as root");
-            return -1;
-        }
+    if (root >= 0)
+        return root;
+    if (errno == EACCES) {
+        error_system(error, errno, "cannot read tracefs, at " USUAL_FOLDER);
+        error_remedy(error, "run as root");
+        return -1;
     }
-
-    int root = mount_detached();
-
+    root = mount_detached();
     if (root < 0 && errno == ENODEV) {
         error_set(error, "this kernel was built without tracefs");
-    } else if (root < 0) {
+        return -1;
+    }
+    /* Last, since to look there is to mount it for the whole machine. */
+    if (root < 0)
+        root = open_mounted("/sys/kernel/debug/tracing");
+    if (root < 0) {
         error_set(error, "tracefs is not mounted");
-        error_remedy(error, "%smount it: mount -t tracefs tracefs /sys/kernel/tracing",
+        error_remedy(error, "%smount it: mount -t tracefs tracefs " USUAL_FOLDER,
                      geteuid() ? "run as root; if that is not enough, " : "");
     }
     return root;

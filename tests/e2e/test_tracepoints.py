@@ -28,6 +28,7 @@ def in_own_mounts(script):
 UNMOUNT = "umount -q /sys/kernel/tracing; umount -qR /sys/kernel/debug"
 WITHOUT_TRACEFS = in_own_mounts(UNMOUNT)
 WITH_TRACEFS = in_own_mounts(f"{UNMOUNT}; mount -t tracefs none /sys/kernel/tracing")
+WITH_DEBUGFS = in_own_mounts(f"{UNMOUNT}; mount -t debugfs none /sys/kernel/debug")
 
 
 def record(*arguments, before=()):
@@ -45,7 +46,7 @@ def fields_by_event(text):
 def test_each_occurrence_has_its_stack_and_tracefs_stays_unmounted():
     script = '"$@" && ! grep tracefs /proc/mounts'
     record("-e", GETPPID, "-e", SWITCH, "--", workload("syscalls.c"), 100,
-           before=(*WITHOUT_TRACEFS, "sh", "-c", script, "-"))
+           before=(*WITH_DEBUGFS, "sh", "-c", script, "-"))
     stacks = report_stacks("--event", GETPPID)
     assert {stack[-2]: number for stack, number in stacks.items()} == {"often": 300, "seldom": 100}
     switches = report_stacks("--event", SWITCH)
@@ -60,7 +61,8 @@ def test_the_summary_names_what_entered_the_kernel():
 def test_record_and_stat_count_what_perf_counts():
     events = "syscalls:sys_enter_get*,syscalls:sys_enter_new*,syscalls:sys_exit_execve," \
         "syscalls:sys_enter_execve,raw_syscalls:sys_enter,sched:sched_process_exit"
-    command = "--", workload("syscalls.c"), 25
+    # To align a library, the loader makes more or fewer calls, by where it happens to be mapped.
+    command = "--", workload("syscalls.c", "-static"), 25
     theirs = fields_by_event(run(*WITH_TRACEFS, "perf", "stat", "-x,", "-e", events,
                                  *command).stderr)
     counted = fields_by_event(virtprof("stat", "-x,", "-e", events, *command).stdout)
