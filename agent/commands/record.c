@@ -164,6 +164,14 @@ static bool record_all(const struct record_settings *settings, struct recording_
     }
 }
 
+static void note_repeat_by_letter(const struct record_settings *settings,
+                                  const struct arguments *arguments)
+{
+    for (char **word = arguments->typed; *word && *word != *arguments->operands; word++)
+        if (settings->repeat > 1 && text_starts_with(*word, "-r"))
+            log_note("-r is --repeat; leave out perf's -r, as the agent raises its own priority");
+}
+
 static int run(void *parsed, const struct arguments *arguments)
 {
     struct record_settings *settings = parsed;
@@ -171,6 +179,7 @@ static int run(void *parsed, const struct arguments *arguments)
     struct error error;
     int status;
 
+    note_repeat_by_letter(settings, arguments);
     options->interval = SECOND;
     options->sampling.keeps_guest_addresses = settings->guest_kallsyms.count || settings->informer;
     options->is_repeated = settings->repeat > 1;
@@ -191,7 +200,7 @@ static int run(void *parsed, const struct arguments *arguments)
 static const struct option_spec record_options[] = {
     {"duration", 'd', "TIME", option_duration, offsetof(struct record_settings, agent.duration),
      "stop after this long, such as 30s or 5m", NULL},
-    {"repeat", 0, "N", option_repeat, offsetof(struct record_settings, repeat),
+    {"repeat", 'r', "N", option_repeat, offsetof(struct record_settings, repeat),
      "make N runs in one recording, so that a comparison knows how far runs differ", NULL},
     {"guest-kallsyms", 0, "FILE", option_texts, offsetof(struct record_settings, guest_kallsyms),
      "name a KVM guest's kernel from this copy of its /proc/kallsyms; can be repeated", NULL},

@@ -225,6 +225,10 @@ const struct command top_command = {
             {"Display", display_options, 0},
             {0},
         },
+    .hints =
+        (const struct usage_hint[]){
+            {"-g --call-graph", "for call graphs: virtprof record, then virtprof report --tree"},
+            {0}},
     .operands = OPERANDS_COMMAND,
     .settings_size = sizeof(struct top_settings),
     .run = run_top,

@@ -47,7 +47,7 @@ def test_annotate_is_the_reports_option(recordings, typed):
 
 
 @pytest.mark.parametrize("typed, equivalent", [
-    ("record -r 50 -- true", "--repeat N"), ("record -C0 -- true", "taskset"),
+    ("record --realtime 50 -- true", "own priority"), ("record -C0 -- true", "taskset"),
     ("record --call-graph lbr -- true", "whole stacks are recorded anyway"),
     ("record --freq=99 -- true", "is -F"), ("stat -d true", "L1-dcache-loads"),
     ("stat -ddd -- true", "L1-dcache-loads"), ("stat -x, --json true", "cannot be combined"),
@@ -56,7 +56,8 @@ def test_annotate_is_the_reports_option(recordings, typed):
     ("report --sort comm --by line", "cannot be combined"),
     ("script -F comm,ip", "report --format perf-script"), ("script a.vprof", "perf-script a.vprof"),
     ("diff -o 1 a b", "report AFTER --base BEFORE"), ("annotate", "report --annotate FUNCTION"),
-    ("trace ls", "syscalls:sys_enter_*"), ("sched record", "--off-cpu")])
+    ("trace ls", "syscalls:sys_enter_*"), ("sched record", "--off-cpu"),
+    ("top -g", "report --tree")])
 def test_what_would_mean_something_else_is_refused_with_the_equivalent(typed, equivalent):
     assert equivalent in virtprof(*shlex.split(typed), status=2).stderr
     assert os.listdir() == []
@@ -103,6 +104,11 @@ def test_separated_intervals_start_with_the_time_and_have_no_total():
 
 def test_an_interval_without_a_unit_is_said_to_be_seconds():
     assert "write -I 50ms" in virtprof("stat", "-I", 50, "true").stderr
+
+
+def test_records_r_is_said_to_repeat():
+    said = virtprof("record", "-r", 2, "true", "-r").stderr
+    assert said.count("-r is --repeat") == 1 and "run 2 of 2" in said
 
 
 @pytest.mark.parametrize("command", ["record", "stat"])
