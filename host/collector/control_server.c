@@ -2,6 +2,7 @@
 
 #include "host/collector/connection_table.h"
 #include "host/collector/dispatch.h"
+#include "host/state/control_client.h"
 
 #include <errno.h>
 #include <unistd.h>
@@ -130,18 +131,12 @@ static void ask_agent(struct control_client *client, Virtprof__Request *request)
         connection_table_find(client->control_server->server, request->guest);
     struct error error;
 
-    if (!agent) {
-        error_set(&error, "no agent named '%s' is connected", request->guest);
-        error_remedy(&error, "'virtprof guests' lists those that are");
-        send_failure(client, &error, ENOENT);
-    } else if (!agent->ingest->peer.allows_control) {
-        error_set(&error, "the agent in %s does not allow control", request->guest);
-        error_remedy(&error, "in the guest, run 'virtprof-agent stream' with --allow-control");
-        send_failure(client, &error, EPERM);
-    } else {
-        client->agent = agent;
-        pass_on(client, request);
+    if (!control_check_agent(agent ? &agent->ingest->peer : NULL, request->guest, &error)) {
+        send_failure(client, &error, error.code);
+        return;
     }
+    client->agent = agent;
+    pass_on(client, request);
 }
 
 static void receive(struct control_client *client, Virtprof__Request *request)

@@ -166,6 +166,7 @@ static void describe_batch(Virtprof__Peer *peer, const Virtprof__Batch *batch)
     set_text(&peer->sampler, batch->sampling->sampler);
     set_text(&peer->reason, batch->sampling->reason);
     peer->samples += batch_sample_count(batch);
+    peer->interval_ns = batch->next_duration_ns;
     for (size_t i = 0; i < batch->n_losses; i++)
         peer->lost_samples += batch->losses[i]->count;
 }

@@ -121,6 +121,20 @@ static Virtprof__Reply *ask_once(const char *state, Virtprof__Request *request, 
     return reply ? message_copy(&reply->base) : NULL;
 }
 
+bool control_check_agent(const Virtprof__Peer *agent, const char *guest, struct error *error)
+{
+    if (!agent) {
+        error_set(error, "no agent named '%s' is connected", guest);
+        error->code = ENOENT;
+        return error_remedy(error, "'virtprof guests' lists those that are");
+    }
+    if (agent->allows_control)
+        return true;
+    error_set(error, "the agent in %s does not allow control", guest);
+    error->code = EPERM;
+    return error_remedy(error, "in the guest, run 'virtprof-agent stream' with --allow-control");
+}
+
 Virtprof__Reply *control_status(const char *state, struct error *error)
 {
     Virtprof__Request request = VIRTPROF__REQUEST__INIT;

@@ -11,6 +11,9 @@
 #include "host/state/state_dir.h"
 #include "proto/framing.h"
 
+/* Whether a guest may be asked. `agent` is NULL if it has none connected. */
+bool control_check_agent(const Virtprof__Peer *agent, const char *guest, struct error *error);
+
 /* The caller owns the reply, which can be declared AUTO(reply). */
 Virtprof__Reply *control_status(const char *state, struct error *error);
 Virtprof__Reply *control_processes(const char *state, const char *guest, struct error *error);

@@ -120,7 +120,8 @@ bool store_guests_add(struct store_guests *guests, const char *name, int64_t sta
     if (!last)
         return false;
     ARRAY_PUSH(&guests->list, (struct store_guest){text_copy(name), text_copy(last->host),
-                                                   text_copy(last->batch->sampling->sampler), start,
+                                                   text_copy(last->batch->sampling->sampler),
+                                                   TAKE(last->batch->machine), start,
                                                    end, next_batch_is_overdue(last->batch, end)});
     return true;
 }
@@ -131,6 +132,7 @@ void store_guests_release(struct store_guests *guests)
         free(guest->name);
         free(guest->host);
         free(guest->sampler);
+        virtprof__machine__free_unpacked(guest->machine, NULL);
     }
     ARRAY_RELEASE(&guests->list);
 }

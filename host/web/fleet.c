@@ -1,5 +1,6 @@
 /* What the collector, the store and libvirt know of guests, and what agents can be asked. */
 #include "common/clock.h"
+#include "common/text.h"
 #include "host/guests/inventory.h"
 #include "host/state/control_client.h"
 #include "host/store/store.h"
@@ -11,6 +12,8 @@
 
 #define USUAL_DURATION (10 * SECOND)
 #define LONGEST_DURATION (10 * MINUTE)
+#define KEEP_ALIVE_LIMIT (20 * SECOND) /* an agent with nothing to send still speaks this often */
+#define LINK_DELAY (2 * SECOND)
 
 bool ask_status(const struct api_context *site, Virtprof__Reply **status, struct error *error)
 {
@@ -30,8 +33,17 @@ static json_t *collector_json(const Virtprof__Health *health)
     /* clang-format on */
 }
 
+/* The longest that a working agent goes unheard: until its next batch, or else a KeepAlive. */
+static int64_t usual_silence(const Virtprof__Peer *peer)
+{
+    uint64_t interval = peer->interval_ns ?: KEEP_ALIVE_LIMIT;
+
+    return (int64_t)MIN(interval / 2, KEEP_ALIVE_LIMIT / 3) * 3 + LINK_DELAY;
+}
+
 static json_t *agent_json(const Virtprof__Peer *peer)
 {
+    int64_t silence = MAX(clock_wall() - peer->last_heard_ns, 0);
     const struct {
         const char *key, *text;
     } texts[] = {
@@ -45,13 +57,25 @@ static json_t *agent_json(const Virtprof__Peer *peer)
         {"backlog_trouble", peer->backlog ? peer->backlog->disk_trouble : ""},
     };
     json_t *agent = json_pack(
-        "{so so so sb}", "silent_ns", records_number(MAX(clock_wall() - peer->last_heard_ns, 0)),
+        "{so sb so so sb}", "silent_ns", records_number(silence), "is_silent", silence > usual_silence(peer),
         "samples", records_number(peer->samples), "lost_samples",
         records_number(peer->lost_samples), "allows_control", peer->allows_control);
 
     TABLE_EACH (row, texts)
         json_object_set_new(agent, row->key, records_text(row->text));
     return agent;
+}
+
+static json_t *labels_json(const Virtprof__Machine *machine)
+{
+    json_t *labels = json_object();
+
+    for (size_t i = 0; machine && i < machine->n_labels; i++) {
+        AUTO_FREE char *key = text_printable(machine->labels[i]->key);
+
+        json_object_set_new(labels, key, records_text(machine->labels[i]->value));
+    }
+    return labels;
 }
 
 static bool list_stored(const char *location, json_t *list, struct error *error)
@@ -64,9 +88,11 @@ static bool list_stored(const char *location, json_t *list, struct error *error)
     /* clang-format off */
     ARRAY_EACH (guest, &guests.list)
         json_array_append_new(list, json_pack(
-            "{so so ss ss sb}",
+            "{so so so so ss ss sb}",
             "name", records_text(guest->name),
             "host", records_text(guest->host),
+            "platform", records_text(guest->machine ? guest->machine->platform : ""),
+            "labels", labels_json(guest->machine),
             "start", timestamp_iso_text(guest->start).text,
             "end", timestamp_iso_text(guest->end).text,
             "is_cut_short", guest->is_cut_short));
@@ -194,6 +220,18 @@ static Virtprof__Order order_of(const struct query_string *query)
     return order;
 }
 
+/* A recording goes on after its request is answered, so what would refuse it is found out first. */
+static bool check_agent(const char *state, const char *guest, struct error *error)
+{
+    AUTO(reply) Virtprof__Reply *reply = control_status(state, error);
+    const Virtprof__Peer *best = NULL;
+
+    for (size_t i = 0; reply && i < reply->status->n_peers; i++)
+        if (text_equal(reply->status->peers[i]->name, guest) && !(best && best->allows_control))
+            best = reply->status->peers[i];
+    return reply && control_check_agent(best, guest, error);
+}
+
 bool answer_record(const struct api_context *site, struct query_string *query,
                    struct answer *answer, struct error *error)
 {
@@ -212,6 +250,8 @@ bool answer_record(const struct api_context *site, struct query_string *query,
                     (int)(LONGEST_DURATION / MINUTE));
         return error_remedy(error, "for a longer one, use 'virtprof record --guest'");
     }
+    if (!check_agent(site->subject.state, guest, error))
+        return false;
 
     AUTO_FREE char *id = web_recordings_start(site->recordings, guest, &order, error);
 

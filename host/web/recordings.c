@@ -1,5 +1,6 @@
 #include "host/web/recordings.h"
 
+#include "common/clock.h"
 #include "common/log.h"
 #include "common/text.h"
 #include "host/state/control_client.h"
@@ -24,7 +25,7 @@
 #define SUFFIX ".vprof"
 
 struct web_recording {
-    char *id; /* the file's stem: the time, and then the guest */
+    char *id; /* the file's stem: the time in UTC, and then the guest */
     struct error failure;
     bool has_failed, is_empty;
 
@@ -34,6 +35,7 @@ struct web_recording {
     Virtprof__Order *message;
     struct recording_writer *writer;
     uint64_t samples;
+    int64_t began; /* on the monotonic clock */
     int finish_fd; /* -1 once it is over */
 };
 
@@ -208,7 +210,7 @@ static char *unused_id(const struct web_recordings *recordings, const char *gues
     struct tm parts;
     AUTO_FREE char *stem = NULL;
 
-    strftime(when, sizeof(when), "%Y%m%d-%H%M%S", localtime_r(&(time_t){time(NULL)}, &parts));
+    strftime(when, sizeof(when), "%Y%m%d-%H%M%SZ", gmtime_r(&(time_t){time(NULL)}, &parts));
     stem = text_format("%s-%.100s", when, guest);
     for (char *at = stem; *at; at++)
         if (!isalnum((unsigned char)*at) && !strchr("._-", *at))
@@ -231,6 +233,7 @@ static char *place(struct web_recordings *recordings, const char *guest,
 
     order->recordings = recordings;
     order->guest = text_copy(guest);
+    order->began = clock_monotonic();
     order->message = message_copy(&message->base);
     if (!state_make(recordings->folder, error) ||
         !(order->writer = recording_writer_new(path, error)))
@@ -274,16 +277,30 @@ bool web_recordings_finish(struct web_recordings *recordings, const char *id)
     return order;
 }
 
+static const char *state_of(const struct web_recording *order)
+{
+    if (order->finish_fd >= 0)
+        return "recording";
+    return !order->has_failed ? "ready" : order->is_empty ? "failed" : "cut_short";
+}
+
 static json_t *order_json(const struct web_recording *order)
 {
-    const char *state = order->finish_fd >= 0 ? "recording"
-                        : order->has_failed   ? "failed"
-                                              : "ready";
+    bool is_running = order->finish_fd >= 0;
 
-    return json_pack("{so so ss ss so so}", "id", records_text(order->id), "name",
-                     records_text(order->id), "kind", "ordered", "state", state, "error",
-                     records_text(order->has_failed ? order->failure.message : NULL), "remedy",
-                     records_text(order->has_failed ? order->failure.remedy : NULL));
+    /* clang-format off */
+    return json_pack(
+        "{so so ss ss so so so so so}",
+        "id", records_text(order->id),
+        "name", records_text(order->id),
+        "kind", "ordered",
+        "state", state_of(order),
+        "error", records_text(order->has_failed ? order->failure.message : NULL),
+        "remedy", records_text(order->has_failed && *order->failure.remedy ? order->failure.remedy : NULL),
+        "guest", records_text(order->guest),
+        "elapsed_ns", is_running ? records_number(clock_monotonic() - order->began) : json_null(),
+        "duration_ns", is_running ? records_number(order->message->duration_ns) : json_null());
+    /* clang-format on */
 }
 
 void web_recordings_list(struct web_recordings *recordings, json_t *sources)

@@ -52,7 +52,7 @@ static const struct route routes[] = {
     {EVHTTP_REQ_GET, POOL_QUERIES, "/api/recording", source_parameters, answer_recording},
     {EVHTTP_REQ_GET, POOL_HEALTH, "/api/fleet", no_parameters, answer_fleet},
     {EVHTTP_REQ_GET, POOL_AGENTS, "/api/processes", guest_parameters, answer_processes},
-    {EVHTTP_REQ_POST, POOL_QUICK, "/api/record", order_parameters, answer_record},
+    {EVHTTP_REQ_POST, POOL_AGENTS, "/api/record", order_parameters, answer_record},
     {EVHTTP_REQ_POST, POOL_QUICK, "/api/finish", source_parameters, answer_finish},
     {EVHTTP_REQ_GET, POOL_HEALTH, "/metrics", no_parameters, answer_metrics},
 };

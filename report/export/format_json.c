@@ -14,16 +14,28 @@ static json_t *time_of(int64_t time)
     return time ? json_string(timestamp_iso_text(time).text) : json_null();
 }
 
-static json_t *labels_of(const struct profile_guest *guest)
+static void set_guest_labels(json_t *labels, const struct profile_guest *guest)
 {
-    json_t *labels = json_object();
-
     for (size_t i = 0; i < guest->label_count; i++) {
         AUTO_FREE char *key = text_printable(guest->labels[i].key);
 
         json_object_set_new(labels, key, records_text(guest->labels[i].value));
     }
-    return labels;
+}
+
+/* A guest has the labels of all its agents and of its host. Of two values, its latest holds. */
+static void label_guests(json_t *guests, const struct profile *profile, const struct overview *overview)
+{
+    ARRAY_EACH (described, &profile->guests) {
+        if (described->rejection)
+            continue;
+
+        const struct overview_guest *guest = overview_guest(overview, described->name);
+        json_t *labels = json_object_get(json_array_get(guests, guest - overview->guests.items), "labels");
+
+        set_guest_labels(labels, described);
+        set_guest_labels(labels, guest->described);
+    }
 }
 
 static json_t *guest_of(const struct overview_guest *guest)
@@ -37,7 +49,7 @@ static json_t *guest_of(const struct overview_guest *guest)
     json_object_set_new(object, "platform", records_text(guest->described->platform));
     json_object_set_new(object, "architecture", records_text(guest->described->architecture));
     json_object_set_new(object, "instance_type", records_text(guest->described->instance_type));
-    json_object_set_new(object, "labels", labels_of(guest->described));
+    json_object_set_new(object, "labels", json_object());
     json_object_set_new(object, "samples", records_number(guest->sample_count));
     json_object_set_new(object, "covered_ns", json_integer(guest->covered));
     json_object_set_new(object, "coverage", spans);
@@ -195,6 +207,7 @@ json_t *json_summary(const struct view *view, const struct overview *overview)
         json_array_append_new(findings, finding_of(&overview->findings[i]));
     ARRAY_EACH (guest, &overview->guests)
         json_array_append_new(guests, guest_of(guest));
+    label_guests(guests, view->profile, overview);
     ARRAY_EACH (method, &overview->methods)
         json_array_append_new(methods, method_of(method));
     ARRAY_EACH (note, &view->profile->notes)

@@ -52,6 +52,24 @@ static size_t guest_number(const struct overview *overview, const char *name)
     return guest ? guest - overview->guests.items : 0;
 }
 
+/* By its samples. A guest that nothing sampled may still have the host's clocks. */
+static json_t *used_cpus_of(const struct profile *profile, const struct overview_guest *guest,
+                            uint64_t used)
+{
+    size_t count;
+    const struct clock_reading *readings =
+        profile_readings(profile, guest->described->name, &count);
+    int64_t time = 0;
+
+    if (guest->covered)
+        return profile->counted_event ? json_null()
+                                      : json_real((double)used / (double)guest->covered);
+    for (size_t i = 0; i < count; i++)
+        time += readings[i].end - readings[i].start;
+    return time ? json_real((double)guest->clocks.by[STEAL_SOURCE_HOST].ran / (double)time)
+                : json_null();
+}
+
 /* A report's JSON without its rows, and with each guest's latest sampler and its CPU time. */
 static json_t *summary_of(const struct view *view, const struct overview *overview)
 {
@@ -75,11 +93,14 @@ static json_t *summary_of(const struct view *view, const struct overview *overvi
 
         json_object_update_new(
             json_array_get(json_object_get(summary, "guests"), i),
-            json_pack("{so so sb so}", "sampler", records_text(sampling ? sampling->sampler : NULL),
-                      "reason", records_text(sampling ? sampling->reason : NULL), "user_only",
+            json_pack("{so so so sb so}", "used_cpus",
+                      used_cpus_of(profile, &overview->guests.items[i], guests[i].used), "sampler",
+                      records_text(sampling ? sampling->sampler : NULL), "reason",
+                      records_text(sampling ? sampling->reason : NULL), "user_only",
                       sampling && sampling->user_only, "used_ns",
                       profile->counted_event ? json_null() : records_number(guests[i].used)));
     }
+    json_object_set_new(summary, "left_out_host", json_boolean(profile->left_out_host));
     return summary;
 }
 

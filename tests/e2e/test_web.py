@@ -313,6 +313,15 @@ def test_the_metrics_have_each_guests_recent_theft(collector):
     assert float(share) == pytest.approx(20 / 420)
 
 
+def test_a_recording_that_would_be_refused_is_not_started(collector):
+    agent, web = Scripted("in", two_phases()), Web(collector.background)
+    agent.hello()
+    refusal = web.ask("/api/record", "POST", guest="web-1", all=1).json(403)
+    assert "--allow-control" in refusal["remedy"]
+    assert "nobody" in web.ask("/api/record", "POST", guest="nobody", all=1).json(404)["error"]
+    assert len(web.ask("/api/sources").json()["sources"]) == 1
+
+
 def test_a_script_has_an_agent_record_and_the_recording_is_kept(start, collector):
     busy = start(workload("shares.c"))
     start(AGENT, "stream", "--to", "unix:in", "--allow-control")
@@ -329,13 +338,12 @@ def test_a_script_has_an_agent_record_and_the_recording_is_kept(start, collector
             each for each in web.ask("/api/sources").json()["sources"]
             if each["id"] == source and each["state"] != "recording"], "it has ended")[0]
 
-    assert "nobody" in ended(place(guest="nobody", pid=1))["error"]
     source = place(guest=agent["name"], pid=busy.pid, duration="10m")
     wait_until(lambda: b"sixty" in web.ask("/api/report", source=source).body, "samples come")
     web.ask("/api/finish", "POST", source=source).json()
     assert ended(source)["state"] == "ready"
-    for refused in [{"guest": "nobody", "pid": 1}, {"guest": agent["name"], "pid": 4194303}] * 20:
-        assert ended(place(**refused))["state"] == "failed"
+    for _ in range(34):
+        assert ended(place(guest=agent["name"], pid=4194303))["state"] == "failed"
     states = [each.get("state") for each in web.ask("/api/sources").json()["sources"]]
     assert states.count("failed") == 32
     assert [path.stem for path in pathlib.Path().glob("**/recordings/*")] == [source]
