@@ -40,9 +40,9 @@ static void load_guests(struct clickhouse_load *query)
     struct result_set reply = client_select(
         query->client, NULL,
         "SELECT guest, minIf(start_ns, is_pruned), maxIf(end_ns, is_pruned), countIf(is_near),"
-        " minIf(day, is_near), maxIf(day, is_near) FROM ("
+        " minIf(day, is_near), maxIf(day, is_near), countIf(sampled > 0) FROM ("
         " SELECT guest, day, minMerge(first_ns) AS start_ns, maxMerge(last_ns) AS end_ns,"
-        " day < %" PRIu32
+        " max(is_sampled) AS sampled, day < %" PRIu32
         " AS is_pruned, NOT is_pruned AND %s AS is_near FROM runs GROUP BY guest, day"
         ") GROUP BY guest ORDER BY guest",
         query->horizon, query->in_time);
@@ -61,6 +61,7 @@ static void load_guests(struct clickhouse_load *query)
         bool is_near = cursor_u64(&reply.rows);
         uint32_t first = cursor_u32(&reply.rows), last = cursor_u32(&reply.rows);
 
+        guest.lacks_agent = !cursor_u64(&reply.rows) && !guest.pruned_until;
         if (guest.is_wanted && is_near) {
             *days = (struct day_range){MIN(days->first, first), MAX(days->last, last)};
             ARRAY_PUSH(&query->candidates, query->guests.count);
@@ -268,7 +269,8 @@ bool clickhouse_query(struct store *store, struct profile *profile, struct error
     }
     load_samples(&query);
     ARRAY_EACH (guest, &query.guests)
-        if (guest->is_wanted && !guest->was_heard && silent++ < SILENCES_SHOWN)
+        if (guest->is_wanted && !guest->was_heard && !guest->lacks_agent &&
+            silent++ < SILENCES_SHOWN)
             find_nearest_batches(&query, guest);
     if (!client_end(client, error))
         return false;

@@ -281,6 +281,8 @@ static void load_guest(struct sqlite_load *query, int64_t id, struct guest_histo
         database_damaged(database, "a batch cannot be read");
     if (!guest->was_heard)
         find_nearest_batches(query, id, guest);
+    guest->lacks_agent =
+        !guest->was_heard && !guest->heard_before && !guest->heard_after && !guest->pruned_until;
 }
 
 bool sqlite_query(struct store *store, struct profile *profile, struct error *error)

@@ -27,7 +27,8 @@ static void describe_gap(const struct profile_filter *filter, const struct guest
         before = guest->pruned_until;
     if (filter->until && guest->pruned_since >= filter->until)
         after = guest->pruned_since;
-    buffer_printf(out, "%s was disconnected then", guest->name);
+    buffer_printf(out, "%s %s", guest->name,
+                  guest->lacks_agent ? "has had no agent" : "was disconnected then");
     if (before)
         buffer_printf(out, ", last heard at %s", timestamp_text(before).text);
     if (after)
@@ -36,13 +37,13 @@ static void describe_gap(const struct profile_filter *filter, const struct guest
 }
 
 static void describe_gaps(const struct profile_filter *filter, const struct guest_history *guests,
-                          size_t count, struct buffer *out)
+                          size_t count, bool was_any_heard, struct buffer *out)
 {
     size_t gaps = 0;
 
     for (const struct guest_history *guest = guests; guest < guests + count; guest++) {
         if (!guest->is_wanted || (guest->was_heard && !was_pruned(filter, guest)) ||
-            ++gaps > SILENCES_SHOWN)
+            (was_any_heard && guest->lacks_agent) || ++gaps > SILENCES_SHOWN)
             continue;
         buffer_printf(out, "%s", gaps > 1 ? "; " : "");
         describe_gap(filter, guest, out);
@@ -114,7 +115,7 @@ void missing_data_explain(struct profile *profile, const struct guest_history *g
     describe_unknown_names(profile->filter, guests, count, &names);
     /* Labels and hosts are in the batches, so nothing tells whether a silent guest is meant. */
     if (!was_any_heard || (!profile->filter->labels.count && !profile->filter->hosts.count))
-        describe_gaps(profile->filter, guests, count, &gaps);
+        describe_gaps(profile->filter, guests, count, was_any_heard, &gaps);
 
     if (!was_any_heard)
         profile->why_empty = profile_text(profile, buffer_text(gaps.size ? &gaps : &names));

@@ -11,6 +11,7 @@ struct guest_history {
     const char *name;
     /* The rest is filled only if the filter wants that name. */
     bool is_wanted;
+    bool lacks_agent;                   /* all that was ever stored of it is its host's */
     bool was_heard;                     /* in that time */
     int64_t heard_before, heard_after;  /* the nearest times outside it */
     int64_t pruned_since, pruned_until; /* all that was pruned lies between these */
