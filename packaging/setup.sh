@@ -89,6 +89,7 @@ lab      qemu-system-arm             qemu-system-aarch64
 lab      qemu-system-x86             qemu-system-x86_64
 browser  chromium                    chromium
 browser  chromium-driver             chromedriver
+lab      firefox-esr                 firefox-esr
 browser  fonts-dejavu-core           -
 browser  python3-selenium            python:selenium
 e2e      iproute2                    ip

@@ -1,7 +1,7 @@
-// The page's small dialogs: keys, exports, and logging in.
+// The page's small dialogs: keys and exports.
 
 import { api } from './api.js';
-import { element, fill, placeholder, showDialog } from './dom.js';
+import { element, showDialog } from './dom.js';
 import { queryOf } from './query_bar.js';
 import { state } from './url_state.js';
 
@@ -65,36 +65,4 @@ export function showExports() {
       'The recording itself',
     ];
   showDialog('Export all that is loaded', glossary(rows));
-}
-
-export function loginForm() {
-  const token = element('input', {
-    type: 'password',
-    placeholder: 'Token',
-    'aria-label': 'Token',
-    required: true,
-  });
-  const message = element('span', { class: 'warning', role: 'alert' });
-  const submit = async (/** @type {SubmitEvent} */ event) => {
-    event.preventDefault();
-    try {
-      await api.call(
-        'api/login',
-        {},
-        { method: 'POST', headers: { Authorization: `Bearer ${token.value.trim()}` } },
-      );
-      location.replace(`./${location.hash}`);
-      if (!location.search) location.reload();
-    } catch {
-      fill(message, 'That is not this server’s token.');
-    }
-  };
-
-  return placeholder(
-    'Log in',
-    'If virtprof printed a link, open the newest. Each link works once.',
-    'Or give its token, which a collector keeps in the file that its log names:',
-    element('form', { submit }, token, element('button', 'primary', 'Log in')),
-    message,
-  );
 }

@@ -1,261 +1,250 @@
-// Every guest at a glance.
+// Every guest at a glance. Health is cheap and figures are not, so each is loaded at its own pace.
 
-import { adviceFor, healthOf, stealShareOf } from './guest_status.js';
 import { api, failureNotice } from './api.js';
-import { button, changeDetector, element, fill, placeholder } from './dom.js';
-import { countText, sentenceText, shareText, spanText } from './format.js';
-import { meter } from './view_mode.js';
-import { LATEST, queryOf } from './query_bar.js';
-import { RecordDialog } from './record_dialog.js';
-import { state } from './url_state.js';
-import { rules } from './rules.js';
+import { changeDetector, element, fill, placeholder } from './dom.js';
+import { groupColumns, groupName, guestColumns } from './fleet_columns.js';
+import {
+  exactPattern,
+  filters,
+  FleetBar,
+  fleetQuery,
+  GROUP_LIMIT,
+  grouping,
+  isOfStore,
+  period,
+  searchTest,
+} from './fleet_query.js';
+import { clockText, countText, sentenceText, spanText } from './format.js';
+import { isSeenFromHost, labelsOf, platformOf, statusesOf } from './guest_status.js';
+import { patch } from './patch.js';
+import { Poll } from './poll.js';
+import { EXIT_EVENT, LATEST } from './query_bar.js';
+import { recordingBanners } from './recordings.js';
 import { stat } from './summary.js';
 import { Table } from './table.js';
+import { state } from './url_state.js';
 
 /** @typedef {import('./guest_status.js').GuestStatus} GuestStatus */
 /** @typedef {import('./schema.js').FleetData} FleetData */
-/** @typedef {import('./schema.js').SummaryData} SummaryData */
-/** @typedef {import('./dom.js').Child} Child */
+/** @typedef {import('./schema.js').GroupData} GroupData */
+/** @typedef {import('./schema.js').SummaryData & {rows?: GroupData[]}} Figures */
 
-const REFRESH_INTERVAL = 10000;
+const TICK = 500;
+const HEALTH_INTERVAL = 2000;
+const HEALTH_TIMEOUT = 10000;
+const FIGURES_INTERVAL = 10000;
+const NOTES_SHOWN = 3;
 
-/**
- * @param {SummaryData} summary
- * @param {FleetData} fleet
- */
-function statusesOf({ guests, findings }, { agents, domains, stored }) {
-  /** @type {Map<string, GuestStatus>} */
-  const statuses = new Map();
-  const merge = (/** @type {GuestStatus} */ known) =>
-    statuses.set(known.name, { ...statuses.get(known.name), ...known });
+/** @returns {Promise<FleetData>} */
+async function loadHealth() {
+  if (api.isOffline)
+    return { collector: null, agents: [], domains: [], stored: [], libvirt_trouble: null };
 
-  for (const guest of guests) merge({ name: guest.name, guest });
-  for (const entry of stored) merge({ name: entry.name, stored: entry });
-  for (const agent of agents) merge({ name: agent.name, agent });
-  for (const domain of domains) merge({ name: domain.name, domain });
-  for (const { guest, text } of findings) merge({ name: guest, finding: text });
-  return [...statuses.values()].sort((a, b) =>
-    a.name.localeCompare(b.name, 'en', { numeric: true }),
-  );
+  const fleet = await api.call('api/fleet', {}, { signal: AbortSignal.timeout(HEALTH_TIMEOUT) });
+
+  if (fleet.collector) await api.loadSources();
+  return fleet;
 }
 
 /**
- * @param {Child} first
- * @param {Child} second
+ * @param {string} subject
+ * @param {Poll<any>} poll
  */
-function twoLines(first, second) {
-  return element('div', {}, element('div', {}, first), element('div', 'faint', second));
+function troubleOf(subject, { value, failure, time, isStale }) {
+  const cause = failure instanceof Error ? failure.message : 'waiting for the server';
+
+  if (isStale) return `${subject} last loaded at ${clockText(time)}: ${cause}`;
+  return !value && Boolean(failure) && `${subject} not loaded: ${cause}`;
 }
 
 /** @param {GuestStatus} status */
-function guestCell({ name, guest }) {
-  const labels = Object.entries(guest?.labels ?? {})
-    .map((pair) => pair.join('='))
-    .join(' ');
-  const show = () =>
-    state.set({
-      view: '',
-      range: '',
-      zoom: '',
-      ...(api.isOffline ? { lane: name } : { guest: name, lane: '' }),
-    });
+function searchedText(status) {
+  const { name, health, stored } = status;
 
-  return twoLines(button(name, show, { class: 'link' }), labels);
+  return [name, ...labelsOf(status), health.text, platformOf(status), stored?.host].join('\n');
 }
 
-/** @param {GuestStatus} status */
-function stolenCell(status) {
-  const share = stealShareOf(status);
+/**
+ * A summary also names the guests in which no process passed the filters.
+ * @param {GuestStatus} status
+ */
+function passesFilters({ guest }) {
+  const keys = Object.keys(filters());
 
-  return share === null
-    ? element('span', 'faint', 'unknown')
-    : meter(shareText(share), share, share >= rules.notable_steal_share ? 'warning' : '');
+  return !keys.length || (guest && (guest.samples > 0 || keys.every((key) => key === 'label')));
 }
 
-/** @param {GuestStatus} status */
-function recordCell({ name, agent }) {
-  const title = agent?.allows_control ? '' : 'Its agent was started without --allow-control';
-
+/** @param {Figures} [figures] */
+function seesAllStolen(figures) {
   return (
-    agent &&
-    button('Record…', () => new RecordDialog(name).ask(), {
-      disabled: !agent.allows_control,
-      title,
-    })
+    figures?.stolen_source === 'ticks' &&
+    figures.guests.every((guest) => !guest.samples || guest.stolen_share !== null)
   );
-}
-
-/**
- * @param {boolean} hasCollector
- * @returns {import('./table.js').Column<GuestStatus>[]}
- */
-function fleetColumns(hasCollector) {
-  const platform = (/** @type {GuestStatus} */ { agent, guest }) =>
-    agent?.platform || guest?.platform || '';
-  const sampling = (/** @type {GuestStatus} */ { agent, guest }) =>
-    agent?.sampler ? agent : guest;
-  const cpus = (/** @type {GuestStatus} */ { guest }) =>
-    guest?.covered_ns && guest.used_ns !== null ? guest.used_ns / guest.covered_ns : -1;
-
-  return [
-    { key: 'guest', title: 'Guest', width: 170, isText: true, value: () => '', cell: guestCell },
-    {
-      key: 'health',
-      title: 'Health',
-      width: 180,
-      isText: true,
-      value: (status) => healthOf(status, hasCollector).text,
-      cell: (status) => {
-        const { text, detail, tone } = healthOf(status, hasCollector);
-
-        return twoLines(element('span', `status ${tone}`, text), detail);
-      },
-    },
-    {
-      key: 'platform',
-      title: 'Platform',
-      width: 200,
-      isText: true,
-      value: platform,
-      cell: platform,
-    },
-    {
-      key: 'sampler',
-      title: 'Sampler',
-      width: 200,
-      isText: true,
-      value: (status) => sampling(status)?.sampler ?? '',
-      cell: (status) =>
-        twoLines(
-          sampling(status)?.sampler,
-          sampling(status)?.reason && `because ${sampling(status)?.reason}`,
-        ),
-    },
-    {
-      key: 'cpus',
-      title: 'CPUs used',
-      width: 96,
-      value: cpus,
-      cell: (status) => (cpus(status) < 0 ? '–' : cpus(status).toFixed(2)),
-    },
-    {
-      key: 'stolen',
-      title: 'Stolen',
-      width: 120,
-      value: (status) => stealShareOf(status) ?? -1,
-      cell: stolenCell,
-    },
-    {
-      key: 'advice',
-      title: 'Advice',
-      isText: true,
-      value: (status) => -adviceFor(status).length,
-      cell: (status) =>
-        element('div', 'advice', ...adviceFor(status).map((text) => element('p', {}, text))),
-    },
-    ...(hasCollector
-      ? [{ key: 'record', title: '', width: 104, value: () => 0, cell: recordCell }]
-      : []),
-  ];
 }
 
 export class Fleet {
-  /** @type {[SummaryData, FleetData] | undefined} */
-  #known;
-  #isLoading = false;
-  #hasNewQuery = changeDetector();
+  /** @type {Poll<FleetData>} */
+  #health = new Poll(() => this.update());
+  /** @type {Poll<Figures>} */
+  #figures = new Poll(() => this.update());
+  /** @type {GuestStatus[]} */
+  #statuses = [];
+  #hadCollector = false;
+  #hasNewStaleness = changeDetector();
+  #hasNewView = changeDetector();
+  #hasNewFailure = changeDetector();
+  #actions = { sort: (/** @type {string} */ sort) => state.replace({ 'fleet.sort': sort }) };
   /** @type {Table<GuestStatus>} */
-  #table = new Table('Guests', { sort: (sort) => state.replace({ 'fleet.sort': sort }) });
+  #guests = new Table('Guests', this.#actions);
+  /** @type {Table<GroupData>} */
+  #groups = new Table('Groups', this.#actions);
+  #bar = new FleetBar();
   #stats = element('dl', 'stats');
-  #banners = element('div', 'banners');
-  #body = element('div', 'panes', placeholder('Loading…'));
-  #search = element('input', {
-    type: 'search',
-    placeholder: 'Find a guest',
-    'aria-label': 'Find a guest',
-    input: ({ target }) => state.replace({ 'fleet.search': target.value }),
-  });
+  #banners = element('div', { class: 'banners', role: 'status' });
+  #body = element('div', 'panes');
   element = element(
     'section',
     'fleet',
-    element('div', 'heading', this.#stats, this.#search),
+    this.#bar.element,
+    element('div', 'heading', this.#stats),
     this.#banners,
     this.#body,
   );
 
   constructor() {
-    setInterval(() => {
-      // Rows are not replaced under someone who is using the keyboard in them.
-      const isWatched =
-        this.element.isConnected &&
-        !document.hidden &&
-        !this.#table.element.querySelector(':focus-visible');
+    setInterval(() => this.#tick(), TICK);
+    document.addEventListener('visibilitychange', () => this.#tick());
+  }
 
-      if (isWatched && this.#known?.[1].collector && !this.#isLoading) this.#load();
-    }, REFRESH_INTERVAL);
+  #tick() {
+    if (!this.element.isConnected || document.hidden) return;
+    this.#advance();
+    if (this.#hasNewStaleness(this.#health.isStale, this.#figures.isStale)) this.update();
+  }
+
+  #isLive() {
+    return Boolean(this.#health.value?.collector);
+  }
+
+  #advance() {
+    const [query, { generation }] = [fleetQuery(this.#isLive()), api];
+
+    this.#health.advance({
+      question: '',
+      generation,
+      interval: isOfStore() ? HEALTH_INTERVAL : Infinity,
+      load: loadHealth,
+    });
+    if (!this.#health.value) return;
+    this.#figures.advance({
+      question: `${query}`,
+      generation,
+      interval: isOfStore() ? FIGURES_INTERVAL : Infinity,
+      load: () => (query.has('by') ? api.call('api/report', query) : api.summary(query)),
+    });
   }
 
   update() {
-    if (this.#hasNewQuery(`${this.#query()}`, api.generation)) this.#load();
-    this.#search.value = state.get('fleet.search');
-    if (this.#known) this.#show(...this.#known);
-  }
+    if (!this.element.isConnected) return;
+    this.#advance();
 
-  /** Every guest of the main source, in the time that the profile shows of it. */
-  #query() {
-    const query = queryOf('');
+    const [fleet, figures] = [this.#health.value, this.#figures.value];
 
-    if (query.has('source')) return new URLSearchParams({ latest: LATEST });
-    for (const key of ['guest', 'name']) query.delete(key);
-    return query;
-  }
-
-  async #load() {
-    const fleet = api.isOffline
-      ? { collector: null, agents: [], domains: [], stored: [] }
-      : api.call('api/fleet');
-
-    this.#isLoading = true;
-    try {
-      this.#known = await Promise.all([api.summary(this.#query()), fleet]);
-      this.update();
-    } catch (failure) {
-      fill(
-        this.#body,
-        failureNotice('The guests cannot be listed', failure, () => this.#load()),
-      );
-    } finally {
-      this.#isLoading = false;
+    this.#hasNewStaleness(this.#health.isStale, this.#figures.isStale);
+    this.#hadCollector ||= this.#isLive();
+    this.#statuses = fleet ? statusesOf(fleet, this.#health.isStale, figures) : [];
+    this.#bar.update([...new Set(this.#statuses.flatMap(labelsOf))].sort());
+    this.element.classList.toggle('stale-figures', this.#figures.isStale);
+    this.element.setAttribute('aria-busy', `${!figures && !this.#figures.failure}`);
+    if (!fleet) {
+      this.#showWait(this.#health.failure);
+      return;
     }
+    patch(this.#stats, ...this.#statsOf(fleet, figures));
+    patch(this.#banners, ...this.#bannersOf(fleet, figures));
+    this.#showRows(figures);
   }
 
   /**
-   * @param {SummaryData} summary
    * @param {FleetData} fleet
+   * @param {Figures} [figures]
    */
-  #show(summary, fleet) {
-    const [statuses, { collector }] = [statusesOf(summary, fleet), fleet];
-    const search = state.get('fleet.search').toLowerCase();
+  #statsOf({ collector }, figures) {
+    const listed = this.#statuses.filter(passesFilters);
+    const count = (/** @type {(status: GuestStatus) => unknown} */ test) =>
+      this.#health.isStale ? 'unknown' : countText(listed.filter(test).length);
+    const isUnwell = (/** @type {GuestStatus} */ { health }) => health.tone === 'warning';
+    const all = countText(this.#statuses.length);
 
-    fill(
-      this.#stats,
-      stat('Guests', countText(statuses.length)),
-      collector && stat('Connected', countText(fleet.agents.length)),
-      summary.start &&
-        summary.end &&
-        stat('Figures from', spanText(Date.parse(summary.start), Date.parse(summary.end))),
+    return [
+      listed.length < this.#statuses.length
+        ? stat('Guests', figures ? countText(listed.length) : '…', { detail: `of ${all}` })
+        : stat('Guests', all),
+      collector &&
+        stat(
+          'Connected',
+          count(({ agents }) => agents.length),
+        ),
+      collector && stat('Unhealthy', count(isUnwell), { isWarning: listed.some(isUnwell) }),
+      figures?.start &&
+        figures.end &&
+        stat('Figures from', spanText(Date.parse(figures.start), Date.parse(figures.end))),
       collector &&
         stat('Stored since its start', countText(collector.stored_samples), { detail: 'samples' }),
       collector && stat('Store', `${(collector.store_bytes / 2 ** 20).toFixed(1)} MiB`),
-    );
-    fill(
-      this.#banners,
-      ...[collector?.store_trouble, fleet.libvirt_trouble].map(
-        (trouble) => trouble && element('div', 'banner', sentenceText(trouble)),
-      ),
-    );
-    if (!statuses.length) {
+    ];
+  }
+
+  /**
+   * @param {FleetData} fleet
+   * @param {Figures} [figures]
+   */
+  #bannersOf({ collector, libvirt_trouble: libvirtTrouble }, figures) {
+    const notes = figures?.notes.filter(({ guest }) => !guest).map(({ text }) => text) ?? [];
+    const troubles = [
+      troubleOf('health', this.#health),
+      troubleOf('figures', this.#figures),
+      !collector && this.#hadCollector && 'the collector has stopped, so no agent is heard',
+      collector?.store_trouble,
+      libvirtTrouble,
+      figures?.rows?.length === GROUP_LIMIT &&
+        `only the ${countText(GROUP_LIMIT)} largest groups are listed; a filter finds the others`,
+      ...notes.slice(0, NOTES_SHOWN),
+      notes.length > NOTES_SHOWN && `the profile has ${notes.length - NOTES_SHOWN} more warnings`,
+    ];
+
+    return [
+      ...recordingBanners(() => this.update()),
+      ...troubles.map((text) => text && element('div', 'banner', sentenceText(text))),
+    ];
+  }
+
+  /** @param {unknown} failure */
+  #showWait(failure) {
+    const retry = () => {
+      api.refresh();
+      this.update();
+    };
+
+    if (this.#hasNewFailure(`${failure}`) || !this.#body.querySelector('.placeholder'))
       fill(
+        this.#body,
+        failure
+          ? failureNotice('The fleet cannot be listed', failure, retry)
+          : placeholder('Loading…'),
+      );
+  }
+
+  /** @param {Figures} [figures] */
+  #showRows(figures) {
+    const [groups, isFound] = [grouping(), searchTest()];
+    const canListGuests = !groups && !Object.keys(filters()).length && this.#statuses.length;
+
+    if (!figures && !canListGuests) {
+      this.#showWait(this.#figures.failure);
+    } else if (!this.#statuses.length) {
+      this.#hasNewFailure();
+      patch(
         this.#body,
         placeholder(
           'No guests yet',
@@ -263,16 +252,61 @@ export class Fleet {
           element('code', {}, 'virtprof-agent stream --all --to ADDRESS'),
         ),
       );
-      return;
+    } else if (groups) {
+      this.#showTable(this.#groups, {
+        columns: groupColumns(groups, seesAllStolen(figures), (filter) => this.#open(filter)),
+        rows: figures?.rows?.filter((row) => isFound(groupName(groups, row) ?? '')) ?? [],
+        sort: state.get('fleet.sort') || 'share',
+        emptyText: sentenceText(figures?.why_empty ?? 'no group matches'),
+      });
+    } else {
+      this.#showTable(this.#guests, {
+        columns: guestColumns((name, view) => this.#openGuest(name, view), {
+          hasCollector: this.#isLive(),
+          hasHostView: !api.isOffline && Boolean(figures?.left_out_host),
+          hasExits: !api.isOffline && Boolean(figures?.has_exits),
+          isLoading: !figures && !this.#figures.failure,
+        }),
+        rows: this.#statuses.filter((row) => passesFilters(row) && isFound(searchedText(row))),
+        sort: state.get('fleet.sort') || 'guest',
+        emptyText: 'No guest matches.',
+      });
     }
-    if (!this.#table.element.isConnected) fill(this.#body, this.#table.element);
-    this.#table.show({
-      columns: fleetColumns(Boolean(collector)),
-      rows: statuses.filter(({ name, guest }) =>
-        [name, ...Object.values(guest?.labels ?? {})].join(' ').toLowerCase().includes(search),
-      ),
-      sort: state.get('fleet.sort') || 'guest',
-      emptyText: 'No guest matches.',
-    });
+  }
+
+  /**
+   * @template Row
+   * @param {Table<Row>} table
+   * @param {import('./table.js').Contents<Row>} contents
+   */
+  #showTable(table, contents) {
+    const isNew = this.#hasNewView(location.hash) || !table.element.isConnected;
+
+    if (!table.element.isConnected) fill(this.#body, table.element);
+    if (isNew) table.show(contents);
+    else table.refresh(contents);
+  }
+
+  /**
+   * Opens the profile of what a row sums up.
+   * @param {Record<string, string>} keys
+   * @param {boolean} [endsWithAgent] its last minutes are wanted, whenever they were
+   */
+  #open(keys, endsWithAgent = false) {
+    const start = this.#isLive() ? period() : (this.#figures.value?.start ?? '');
+    const isUsual = !isOfStore() || (period() === LATEST && (endsWithAgent || !this.#isLive()));
+
+    state.open({ ...filters(), ...keys, since: isUsual ? '' : start });
+  }
+
+  /** @type {import('./fleet_columns.js').GuestOpener} */
+  #openGuest(name, view) {
+    const [guest, status] = [exactPattern(name), this.#statuses.find((row) => row.name === name)];
+    const insideOnly = { unit: '', container: '', pod: '', name: '' };
+
+    if (api.isOffline) state.open({ lane: name });
+    else if (view === 'host') this.#open({ ...insideOnly, guest, domain: guest });
+    else if (view === 'exits') this.#open({ ...insideOnly, guest, event: EXIT_EVENT });
+    else this.#open({ guest }, status && !isSeenFromHost(status));
   }
 }

@@ -2,9 +2,10 @@
 
 import { Analysis } from './analysis.js';
 import { api, failureNotice } from './api.js';
-import { loginForm, showExports, showKeys } from './dialogs.js';
+import { showExports, showKeys } from './dialogs.js';
 import { button, changeDetector, dispatchKey, element, fill } from './dom.js';
 import { Fleet } from './fleet.js';
+import { loginForm } from './login.js';
 import { theme } from './styles.js';
 import { QUERY_KEYS } from './query_bar.js';
 import { Side } from './side.js';

@@ -15,6 +15,9 @@ const QUERY_FIELDS = [
   { key: 'guest', title: 'Guest', hint: 'any' },
   { key: 'host', title: 'Host', hint: 'any' },
   { key: 'label', title: 'Label', hint: 'any' },
+  { key: 'unit', title: 'Unit', hint: 'any' },
+  { key: 'container', title: 'Container', hint: 'any' },
+  { key: 'pod', title: 'Pod', hint: 'any' },
   { key: 'name', title: 'Process', hint: 'any' },
   { key: 'domain', title: 'Domain', hint: 'none' },
   { key: 'event', title: 'Event', hint: 'default' },
@@ -78,7 +81,7 @@ export class QueryBar {
   /** @param {import('./profile.js').Profile | undefined} profile */
   update(profile) {
     const query = queryOf(this.prefix);
-    const ready = api.sources.filter((source) => source.state === 'ready');
+    const ready = api.sources.filter((source) => ['ready', 'cut_short'].includes(source.state));
 
     if (!this.#hasNewValues(`${query}`, api.sources, profile)) return;
     fill(

@@ -2,13 +2,28 @@
 
 import { api, failureNotice, Failure } from './api.js';
 import { button, element, fill, placeholder, showDialog } from './dom.js';
-import { shareText } from './format.js';
-import { state } from './url_state.js';
+import { sentenceText, shareText } from './format.js';
+import { patch } from './patch.js';
+import { finishButton, followed, openRecording, outcomeText, progressBar } from './recordings.js';
 import { Table } from './table.js';
 
 /** @typedef {import('./schema.js').ProcessData} ProcessData */
 
 const POLL_INTERVAL = 300;
+/** An agent lists only its busiest processes. */
+const LISTED_AT_MOST = 1000;
+
+/** @param {ProcessData} process */
+function titleOf({ name, pid }) {
+  return `${name} (${pid})`;
+}
+
+/** @param {unknown} failure */
+function failureText(failure) {
+  const phrases = failure instanceof Failure ? [failure.message, failure.remedy] : [`${failure}`];
+
+  return phrases.flatMap((phrase) => (phrase ? [sentenceText(phrase)] : [])).join(' ');
+}
 
 /**
  * @param {string} title
@@ -19,8 +34,28 @@ function setting(title, attributes) {
 }
 
 export class RecordDialog {
-  /** @type {Set<number>} */
-  #chosen = new Set();
+  /** @type {ProcessData[]} */
+  #processes = [];
+  /** @type {Map<number, string>} titles by PID */
+  #chosen = new Map();
+  #sort = 'cpu';
+  #isStarting = false;
+  #search = element('input', {
+    type: 'search',
+    placeholder: 'Find a process',
+    'aria-label': 'Find a process',
+    input: () => this.#list(),
+    keydown: (event) => event.key === 'Enter' && event.preventDefault(),
+  });
+  /** @type {Table<ProcessData>} */
+  #table = new Table('Processes', {
+    sort: (sort) => {
+      this.#sort = sort;
+      this.#list();
+    },
+  });
+  #choice = element('p', 'choice faint');
+  #alert = element('p', { class: 'warning', role: 'alert' });
   #content = element('div', 'recorder');
   #start = element('button', { class: 'primary', disabled: true }, 'Start recording');
 
@@ -33,11 +68,9 @@ export class RecordDialog {
   async ask() {
     fill(this.#content, placeholder('Asking for its processes…'));
     try {
-      fill(
-        this.#content,
-        this.#form((await api.call('api/processes', { guest: this.guest })).processes),
-      );
-      this.#content.querySelector('input')?.focus();
+      await this.#loadProcesses();
+      fill(this.#content, this.#form());
+      this.#search.focus();
     } catch (failure) {
       fill(
         this.#content,
@@ -46,22 +79,26 @@ export class RecordDialog {
     }
   }
 
+  async #loadProcesses() {
+    this.#processes = (await api.call('api/processes', { guest: this.guest })).processes;
+  }
+
   /** @returns {import('./table.js').Column<ProcessData>[]} */
   #columns() {
-    const box = (/** @type {ProcessData} */ { pid, name }) =>
+    const box = (/** @type {ProcessData} */ process) =>
       element(
         'label',
         {},
         element('input', {
           type: 'checkbox',
-          value: pid,
-          checked: this.#chosen.has(pid),
+          value: process.pid,
+          checked: this.#chosen.has(process.pid),
           change: () => {
-            if (!this.#chosen.delete(pid)) this.#chosen.add(pid);
-            this.#start.disabled = !this.#chosen.size;
+            if (!this.#chosen.delete(process.pid)) this.#chosen.set(process.pid, titleOf(process));
+            this.#showChoice();
           },
         }),
-        name,
+        process.name,
       );
 
     return [
@@ -69,53 +106,57 @@ export class RecordDialog {
       {
         key: 'user',
         title: 'User',
-        width: 130,
+        width: 100,
         isText: true,
         value: ({ user }) => user,
         cell: ({ user }) => user,
       },
-      { key: 'pid', title: 'PID', width: 90, value: ({ pid }) => pid, cell: ({ pid }) => `${pid}` },
+      { key: 'pid', title: 'PID', width: 76, value: ({ pid }) => pid, cell: ({ pid }) => `${pid}` },
       {
         key: 'cpu',
         title: 'CPU',
-        width: 90,
+        width: 70,
         value: (row) => row.cpu_share,
         cell: (row) => shareText(row.cpu_share),
       },
     ];
   }
 
-  /** @param {ProcessData[]} processes */
-  #form(processes) {
-    let sort = 'cpu';
-    const search = element('input', {
-      type: 'search',
-      placeholder: 'Find a process',
-      'aria-label': 'Find a process',
-      input: () => list(),
+  #list() {
+    const search = this.#search.value.trim().toLowerCase();
+
+    this.#table.show({
+      columns: this.#columns(),
+      sort: this.#sort,
+      emptyText: 'No process matches.',
+      rows: this.#processes.filter(({ pid, name, user }) =>
+        `${pid} ${name} ${user}`.toLowerCase().includes(search),
+      ),
     });
-    /** @type {Table<ProcessData>} */
-    const table = new Table('Processes', { sort: (next) => list(next) });
-    /** @type {(next?: string) => void} */
-    const list = (next = sort) =>
-      table.show({
-        columns: this.#columns(),
-        sort: (sort = next),
-        emptyText: 'No process matches.',
-        rows: processes.filter(({ pid, name, user }) =>
-          `${pid} ${name} ${user}`.toLowerCase().includes(search.value.toLowerCase()),
-        ),
-      });
+    this.#showChoice();
+  }
+
+  /** A search may hide what is ticked, so it is named here. */
+  #showChoice() {
+    const titles = [...this.#chosen.values()].join(', ');
+
+    this.#start.disabled = this.#isStarting || !titles;
+    fill(this.#choice, `${titles ? `Ticked: ${titles}. ` : ''}Child processes are recorded too.`);
+  }
+
+  #form() {
     const form = element(
       'form',
       {
         submit: (event) => {
           event.preventDefault();
-          this.#record(new FormData(form));
+          this.#submit(new FormData(form));
         },
       },
-      search,
-      table.element,
+      this.#search,
+      this.#table.element,
+      this.#choice,
+      this.#alert,
       element(
         'footer',
         {},
@@ -145,46 +186,105 @@ export class RecordDialog {
       ),
     );
 
-    list();
+    this.#list();
     return form;
+  }
+
+  /** Unticks the processes that have ended since they were listed, and returns their titles. */
+  async #dropEnded() {
+    await this.#loadProcesses();
+    if (this.#processes.length >= LISTED_AT_MOST) return [];
+
+    const running = new Set(this.#processes.map(titleOf));
+    const ended = [...this.#chosen].filter(([, title]) => !running.has(title));
+
+    for (const [pid] of ended) this.#chosen.delete(pid);
+    return ended.map(([, title]) => title);
+  }
+
+  /** @param {FormData} settings */
+  async #submit(settings) {
+    if (this.#isStarting || !this.#chosen.size) return;
+    this.#isStarting = true;
+    fill(this.#alert);
+    this.#showChoice();
+    try {
+      const ended = await this.#dropEnded();
+
+      if (ended.length) fill(this.#alert, `Ended, and no longer ticked: ${ended.join(', ')}.`);
+      else if (this.dialog.open) await this.#record(settings);
+    } catch (failure) {
+      fill(this.#alert, failureText(failure));
+    }
+    this.#isStarting = false;
+    this.#list();
   }
 
   /** @param {FormData} settings */
   async #record(settings) {
-    const order = new URLSearchParams({ guest: this.guest, pid: [...this.#chosen].join() });
+    const order = new URLSearchParams({ guest: this.guest, pid: [...this.#chosen.keys()].join() });
 
     settings.forEach((value, key) => order.set(key, `${value}`));
-    try {
-      const { id } = await api.call('api/record', order, { method: 'POST' });
 
-      await this.#await(id, 1000 * Number(order.get('duration')));
-      if (this.dialog.open) state.open({ source: id, theme: state.get('theme') });
-      this.dialog.close();
-    } catch (failure) {
-      fill(
+    const { id } = await api.call('api/record', order, { method: 'POST' });
+
+    followed.add(id);
+    fill(this.#content, placeholder('Recording…'));
+    while (this.dialog.open && (await this.#follow(id)))
+      await new Promise((resolve) => setTimeout(resolve, POLL_INTERVAL));
+  }
+
+  /**
+   * Returns whether it may still be under way. A request that fails says nothing of the recording.
+   * @param {string} id
+   */
+  async #follow(id) {
+    const trouble = await api.loadSources().then(() => '', failureText);
+    const source = api.source(id);
+
+    if (trouble || source?.state === 'recording') {
+      patch(
         this.#content,
-        failureNotice('The recording failed', failure, () => this.ask()),
+        placeholder(
+          'Recording…',
+          source && progressBar(source),
+          source && finishButton(source),
+          element('span', 'faint', 'It goes on if you close this.'),
+          trouble && element('span', 'warning', `Its progress is unknown. ${trouble}`),
+        ),
       );
+      return true;
     }
+    if (this.dialog.open) this.#showOutcome(id, source);
+    return false;
   }
 
   /**
    * @param {string} id
-   * @param {number} duration
+   * @param {import('./schema.js').SourceData} [source]
    */
-  async #await(id, duration) {
-    const [progress, began] = [element('progress', { max: duration }), Date.now()];
-    const finish = () => api.call('api/finish', { source: id }, { method: 'POST' });
+  #showOutcome(id, source) {
+    const open = () => {
+      this.dialog.close();
+      openRecording(id);
+    };
+    const again = button('Try again', () => this.ask());
 
-    fill(this.#content, placeholder('Recording…', progress, button('Finish now', finish)));
-    do {
-      progress.value = Date.now() - began;
-      await new Promise((resolve) => setTimeout(resolve, POLL_INTERVAL));
-      await api.loadSources();
-    } while (api.source(id)?.state === 'recording');
-
-    const { error, remedy = null } = api.source(id) ?? { error: 'the server no longer has it' };
-
-    if (error) throw new Failure(error, remedy);
+    followed.delete(id);
+    if (source?.state === 'ready') open();
+    else if (source?.state === 'cut_short')
+      fill(
+        this.#content,
+        placeholder(
+          'Cut short',
+          outcomeText(source),
+          button('Open what was recorded', open, { class: 'primary' }),
+        ),
+      );
+    else
+      fill(
+        this.#content,
+        placeholder('Failed', source ? outcomeText(source) : 'The server no longer has it.', again),
+      );
   }
 }

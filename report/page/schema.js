@@ -10,6 +10,8 @@
  * @property {boolean} user_only
  * @property {number} samples
  * @property {number | null} used_ns
+ * @property {number | null} used_cpus
+ * @property {number | null} host_run_ns
  * @property {number | null} stolen_share
  * @property {number | null} host_delay_share
  * @property {number} covered_ns
@@ -33,7 +35,9 @@
  * @property {{guest: string | null, time: string | null, text: string}[]} notes
  * @property {{guest: string, start: string, end: string, text: string}[]} findings
  * @property {{text: string, remedy: string}[]} exit_findings
+ * @property {string | null} stolen_source
  * @property {boolean} has_exits
+ * @property {boolean} left_out_host
  * @property {string} event
  * @property {GuestData[]} guests
  */
@@ -77,7 +81,10 @@
  * @property {string} id
  * @property {string} name
  * @property {'store' | 'recording' | 'ordered'} kind
- * @property {'ready' | 'recording' | 'failed'} state
+ * @property {'ready' | 'recording' | 'cut_short' | 'failed'} state
+ * @property {string | null} [guest]
+ * @property {number | null} [elapsed_ns]
+ * @property {number | null} [duration_ns]
  * @property {string | null} error
  * @property {string | null} remedy
  */
@@ -90,6 +97,7 @@
  * @property {string} sampler
  * @property {string} reason
  * @property {number} silent_ns
+ * @property {boolean} is_silent
  * @property {number} lost_samples
  * @property {string} backlog_trouble
  * @property {boolean} allows_control
@@ -99,9 +107,14 @@
  * @typedef {object} FleetData
  * @property {{stored_samples: number, store_bytes: number, store_trouble: string | null} | null} collector
  * @property {AgentData[]} agents
- * @property {{name: string, state: string, remedies: string[]}[]} domains
- * @property {{name: string, host: string, end: string, is_cut_short: boolean}[]} stored
+ * @property {{name: string, state: string, is_domain: boolean, remedies: string[]}[]} domains
+ * @property {{name: string, host: string, platform: string, labels: Record<string, string>, end: string, is_cut_short: boolean}[]} stored
  * @property {string | null} libvirt_trouble
+ */
+
+/**
+ * A row of `report --by`, whose name is under the key that it is grouped by.
+ * @typedef {{share: number, used_ns?: number, events?: number, stolen_ns: number | null}} GroupData
  */
 
 /** @typedef {{pid: number, name: string, user: string, cpu_share: number}} ProcessData */

@@ -1,6 +1,7 @@
 // A sortable table that adds rows as they are scrolled to.
 
 import { button, dispatchKey, element, fill } from './dom.js';
+import { patch } from './patch.js';
 
 /**
  * Numbers sort downwards, and texts upwards. Of several numbers, the first that differs decides.
@@ -86,7 +87,29 @@ export class Table {
   }
 
   /** @param {Contents<Row>} contents */
-  show({ columns, rows, sort, emptyText, tieBreak = () => 0 }) {
+  show(contents) {
+    this.#take(contents, fill);
+    fill(this.#body);
+    this.#grow();
+  }
+
+  /**
+   * Shows newer rows in the same order, and keeps the reader's place. Not for rows that are chosen.
+   * @param {Contents<Row>} contents
+   */
+  refresh(contents) {
+    const count = Math.max(this.#body.rows.length, this.rowsAtATime);
+
+    this.#take(contents, patch);
+    patch(this.#body, ...this.#lines(0, count));
+    this.#watchEnding();
+  }
+
+  /**
+   * @param {Contents<Row>} contents
+   * @param {(parent: Element, ...children: Node[]) => unknown} put
+   */
+  #take({ columns, rows, sort, emptyText, tieBreak = () => 0 }, put) {
     const sorted = columns.find(({ key }) => key === sort.replace(/^-/, '')) ?? columns[0];
     const direction = (sorted.isText ? 1 : -1) * (sort.startsWith('-') ? -1 : 1);
 
@@ -95,14 +118,12 @@ export class Table {
       .map((row) => ({ row, value: sorted.value(row) }))
       .sort((a, b) => direction * compareValues(a.value, b.value) || tieBreak(a.row, b.row))
       .map(({ row }) => row);
-    fill(
+    put(
       this.#head,
       ...columns.map((column) => this.#heading(column, column === sorted ? direction : 0, sort)),
     );
     this.#body.parentElement?.setAttribute('aria-rowcount', `${1 + rows.length}`);
     fill(this.#footer, rows.length ? '' : emptyText);
-    fill(this.#body);
-    this.#grow();
   }
 
   /**
@@ -136,23 +157,31 @@ export class Table {
     /** @type {HTMLElement} */ (this.#head.querySelector(`[data-key="${key}"]`)).focus();
   }
 
-  #grow() {
-    const shown = this.#body.rows.length;
-
-    this.#body.append(
-      ...this.#rows.slice(shown, shown + this.rowsAtATime).map((row) =>
-        element(
-          'tr',
-          {
-            'aria-selected': row === this.#selected && 'true',
-            click: () => this.actions.choose?.(row),
-          },
-          ...this.#columns.map(({ cell, isText }) =>
-            element('td', isText ? '' : 'number', cell(row)),
-          ),
+  /**
+   * @param {number} first
+   * @param {number} count
+   */
+  #lines(first, count) {
+    return this.#rows.slice(first, first + count).map((row) =>
+      element(
+        'tr',
+        {
+          'aria-selected': row === this.#selected && 'true',
+          click: () => this.actions.choose?.(row),
+        },
+        ...this.#columns.map(({ cell, isText }) =>
+          element('td', isText ? '' : 'number', cell(row)),
         ),
       ),
     );
+  }
+
+  #grow() {
+    this.#body.append(...this.#lines(this.#body.rows.length, this.rowsAtATime));
+    this.#watchEnding();
+  }
+
+  #watchEnding() {
     // Observing anew also reports an end that is still in view.
     this.ending.disconnect();
     if (this.#body.rows.length < this.#rows.length) this.ending.observe(this.#footer);

@@ -67,7 +67,7 @@ def cut_into_minutes(samples):
             for i in range(0, len(made.messages), BATCHES_A_MINUTE)]
 
 
-def fleet_stream(minutes, guests, minute_count):
+def fleet_stream(minutes, guests, minute_count, start=streams.START):
     """Every guest's first minute, then every guest's second. Each starts at another place."""
     yield streams.preamble()
     for minute in range(minute_count):
@@ -76,7 +76,7 @@ def fleet_stream(minutes, guests, minute_count):
                 batch, first = message.batch, minute * BATCHES_A_MINUTE
                 message.run_id = (guest + 1).to_bytes(16, "little")
                 batch.number, batch.segment_start = first + i + 1, first + 1
-                batch.start_wall_ns = streams.START + (first + i) * batch.duration_ns
+                batch.start_wall_ns = start + (first + i) * batch.duration_ns
                 if i == 0:
                     batch.machine.hostname = f"guest-{guest}"
                 yield streams.frame(message)

@@ -10,7 +10,9 @@ import signal
 import pytest
 
 from support import streams
+from support.fleets import open_fleet
 from support.programs import assert_ends_at_once, stopped, wait_until
+from support.web import Web
 
 from . import parts
 from .virtd import CONTROLLER, Libvirtd
@@ -104,6 +106,30 @@ def test_a_channel_that_is_plugged_in_is_attached_to(libvirtd, collector, databa
 
     database.type(STREAM.format("query"))
     wait_for_samples(libvirtd, "db-2")
+
+
+def test_the_page_lists_each_domain_with_what_it_lacks(libvirtd, web, start, page):
+    def has(name, health):
+        rows = {row["Guest"].split()[0]: row for row in page.rows("guests")}
+        return rows.get(name, {}).get("Health", "").startswith(health) and rows[name]
+
+    bare = libvirtd.define("bare-3", devices="")
+    collector = start(libvirtd.virtprof, "collect", "--libvirt", libvirtd.uri,
+                      "--web", "127.0.0.1:0", **libvirtd.options)
+    try:
+        open_fleet(page, Web(collector))
+        assert "guests --prepare bare-3" in wait_until(lambda: has("bare-3", "Shut off"),
+                                                       "it is listed")["Advice"]
+        bare.virsh("start", "--paused")
+        page.press("r")
+        wait_until(lambda: has("bare-3", "Paused"), "it is paused")
+        bare.virsh("resume")
+        page.press("r")
+        wait_until(lambda: has("bare-3", "No agent") and has("web-1", "Connected"), "both run")
+    finally:
+        libvirtd.virsh("destroy", bare.name, status=None)
+        bare.virsh("undefine")
+    collector.finish(signal.SIGTERM)
 
 
 def test_guests_appear_under_their_domains_names_whatever_they_claim(libvirtd, collector, database):

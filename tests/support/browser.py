@@ -1,13 +1,16 @@
-"""Headless Chromium, and the page as a user meets it."""
+"""Headless Chromium and Firefox, and the page as a user meets it."""
 
 import os
+import re
 import shutil
 
 from selenium import webdriver
 from selenium.webdriver import ActionChains
 from selenium.webdriver.chrome.service import Service
 from selenium.webdriver.common.by import By
+from selenium.webdriver.remote.file_detector import UselessFileDetector
 
+from .marionette import Marionette
 from .programs import wait_until
 
 FLAGS = ("--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync",
@@ -26,6 +29,9 @@ class Browser:
             options.add_argument(flag)
         self.driver = webdriver.Chrome(service=Service(shutil.which("chromedriver")),
                                        options=options)
+        self.resize(width, height)
+
+    def resize(self, width, height):
         self.driver.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", {
             "width": width, "height": height, "deviceScaleFactor": 1, "mobile": False})
 
@@ -54,9 +60,13 @@ class Browser:
 
     def rows(self, table):
         """Each row that has been drawn, by the headings' first words."""
-        keys = [text.split(" ")[0].strip(",") for text in self.texts(f".{table} th")]
-        cells = self.texts(f".{table} td")
-        return [dict(zip(keys, cells[at:at + len(keys)])) for at in range(0, len(cells), len(keys))]
+        headings, *rows = self.driver.execute_script("""
+            return [...document.querySelectorAll(arguments[0])].map((row) => [...row.cells]
+                .filter((cell) => cell.checkVisibility())
+                .map((cell) => cell.innerText.replace(/\\s+/g, ' ').trim()))
+            """, f".{table} tr") or [[]]
+        keys = [text.split(" ")[0].strip(",") for text in headings]
+        return [dict(zip(keys, cells)) for cells in rows if cells]
 
     def all_rows(self, table):
         """Scrolls to the table's end, so that every row is drawn."""
@@ -118,3 +128,21 @@ class Browser:
         self.wait_for(f".{side} .tick")
         self.point(f".{side} .axis", start, 10).click_and_hold().perform()
         self.point(f".{side} .axis", end, 10).release().perform()
+
+
+class Firefox(Browser):
+    def __init__(self, zone, width=1440, height=900):
+        self.marionette, self.seen_errors = Marionette({"TZ": zone}), 0
+        self.driver = webdriver.Remote(self.marionette, options=webdriver.FirefoxOptions(),
+                                       file_detector=UselessFileDetector())
+        self.resize(width, height)
+
+    def resize(self, width, height):
+        self.driver.set_window_size(width, height)
+
+    def errors(self):
+        """Those of pages, and not of Firefox's own scripts."""
+        log = self.marionette.firefox
+        logged = re.findall(r"JavaScript error: (?:http|file):.*", log.stdout + log.stderr)
+        errors, self.seen_errors = logged[self.seen_errors:], len(logged)
+        return errors
