@@ -1,6 +1,8 @@
 /* The layout is that of pcHeader and _func in the Go runtime's symtab.go and runtime2.go. */
 #include "agent/elf/gopclntab.h"
 
+#define MAGIC_1_2 0xfffffffb
+#define MAGIC_1_16 0xfffffffa
 #define MAGIC_1_18 0xfffffff0
 #define MAGIC_1_20 0xfffffff1
 #define HEADER_SIZE 72
@@ -14,8 +16,9 @@ struct gopclntab {
     struct image *image;
     uint32_t magic;
     uint8_t instruction_size;
+    uint8_t place_size; /* 4 for an offset from `text`; before 1.18, 8 for an address */
     uint64_t function_count, text;
-    uint64_t header, names, steps, functions; /* offsets in the file */
+    uint64_t header, names, steps, functions, records; /* offsets in the file */
 };
 
 static bool read_header(struct gopclntab *table, uint64_t offset)
@@ -32,15 +35,22 @@ static bool read_header(struct gopclntab *table, uint64_t offset)
     uint8_t pointer_size = cursor_u8(&header);
 
     table->function_count = cursor_u64(&header);
+    table->place_size = table->magic == MAGIC_1_18 || table->magic == MAGIC_1_20 ? 4 : 8;
+    if (header.failed || padding != 0 || pointer_size != 8 || table->function_count >= UINT32_MAX)
+        return false;
+    if (table->magic == MAGIC_1_2) { /* it is all one table */
+        table->names = table->steps = table->records = offset;
+        table->functions = offset + header.at;
+        return true;
+    }
     cursor_u64(&header); /* the number of source files */
-    table->text = cursor_u64(&header);
+    table->text = table->place_size == 4 ? cursor_u64(&header) : 0;
     table->names = offset + cursor_u64(&header);
     cursor_take(&header, 16); /* two tables of source files */
     table->steps = offset + cursor_u64(&header);
-    table->functions = offset + cursor_u64(&header);
-    return !header.failed && (table->magic == MAGIC_1_18 || table->magic == MAGIC_1_20) &&
-           padding == 0 && pointer_size == 8 && table->names > offset &&
-           table->names < offset + 2 * HEADER_SIZE && table->function_count < UINT32_MAX;
+    table->functions = table->records = offset + cursor_u64(&header);
+    return (table->place_size == 4 || table->magic == MAGIC_1_16) && table->names > offset &&
+           table->names < offset + 2 * HEADER_SIZE;
 }
 
 /* An external linker merges the table into the other data that needs relocating. */
@@ -51,7 +61,7 @@ static bool search_header(struct gopclntab *table, struct elf_file *file)
     bool is_found = false;
 
     while (cursor_left(&words) >= HEADER_SIZE && !is_found)
-        is_found = (cursor_u64(&words) & 0xfffffffffffe) == MAGIC_1_18 &&
+        is_found = (cursor_u64(&words) & 0xfffffffffff4) == MAGIC_1_18 &&
                    read_header(table, section->header.sh_offset + words.at - 8);
     if (section)
         image_forget(file->image, section->header.sh_offset, section->header.sh_size);
@@ -107,6 +117,8 @@ struct gopclntab *gopclntab_new(struct elf_file *file)
     if (section ? !read_header(&table, section->header.sh_offset)
                 : !elf_file_section(file, ".go.buildinfo") || !search_header(&table, file))
         return NULL;
+    if (table.place_size == 8)
+        return duplicate(&table, sizeof(table));
     if (!table.text)
         table.text = find_text(file, table.header);
     return table.text ? duplicate(&table, sizeof(table)) : NULL;
@@ -140,11 +152,15 @@ static int64_t value_at(const struct gopclntab *table, uint32_t steps_offset, ui
 /* The offset of the record of the function at `place` in the code, or 0. */
 static uint32_t search(const struct gopclntab *table, uint64_t place)
 {
+    size_t size = table->place_size;
+
     /* Pairs of a start and an offset, and then the end of the last function. */
     for (uint64_t low = 0, high = table->function_count; low < high;) {
         uint64_t middle = (low + high) / 2;
-        struct cursor pair = image_load(table->image, table->functions + 8 * middle, 12);
-        uint32_t start = cursor_u32(&pair), record = cursor_u32(&pair), end = cursor_u32(&pair);
+        struct cursor pair =
+            image_load(table->image, table->functions + 2 * size * middle, 3 * size);
+        uint64_t start = cursor_number(&pair, size), record = cursor_number(&pair, size);
+        uint64_t end = cursor_number(&pair, size);
 
         if (place < start)
             high = middle;
@@ -163,17 +179,17 @@ bool gopclntab_find(struct gopclntab *table, uint64_t address, struct go_functio
     if (!offset)
         return false;
 
-    struct cursor record = image_load(table->image, table->functions + offset, 44);
-    uint32_t start = cursor_u32(&record);
+    struct cursor record = image_load(table->image, table->records + offset, 44);
+    uint64_t start = cursor_number(&record, table->place_size);
     uint64_t name = table->names + cursor_u32(&record);
 
-    cursor_seek(&record, 16);
+    cursor_take(&record, 8);
 
     uint32_t frame_sizes = cursor_u32(&record);
 
     cursor_seek(&record, table->magic == MAGIC_1_18 ? 37 : 41);
 
-    uint8_t flags = cursor_u8(&record);
+    uint8_t flags = table->magic == MAGIC_1_2 ? 0 : cursor_u8(&record); /* 0 in 1.16 too */
 
     *function = (struct go_function){
         .name = image_string(table->image, name, image_size(table->image) - name),

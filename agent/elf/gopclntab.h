@@ -12,7 +12,7 @@ struct go_function {
 
 struct gopclntab;
 
-/* NULL unless the file was built by Go 1.18 or later. The file must outlive it. */
+/* NULL unless the file was built by Go. The file must outlive it. */
 struct gopclntab *gopclntab_new(struct elf_file *file);
 void gopclntab_free(struct gopclntab *table);
 

@@ -53,11 +53,14 @@ static const struct {
     {"runtime.asmcgocall", RULE_SYSTEM_STACK},
     {"runtime.asyncPreempt", RULE_PREEMPTION},
     {"runtime.cgocallback", RULE_GO_CALLBACK},
+    {"runtime.goexit", RULE_OUTERMOST}, /* the table says so only since 1.17 */
     {"runtime.gopreempt_m", RULE_GO_SCHEDULER},
     {"runtime.goschedImpl", RULE_GO_SCHEDULER},
     {"runtime.mcall", RULE_OUTERMOST}, /* the goroutine may already be running elsewhere */
     {"runtime.morestack", RULE_STACK_GROWTH},
+    {"runtime.mstart", RULE_OUTERMOST},
     {"runtime.preemptPark", RULE_GO_SCHEDULER},
+    {"runtime.rt0_go", RULE_OUTERMOST},
     {"runtime.sigtramp", RULE_OFFSETS}, /* Go itself stops here, having other means to go on */
     {"runtime.systemstack", RULE_SYSTEM_STACK},
     {"runtime.systemstack_switch", RULE_GO_STAND_IN},

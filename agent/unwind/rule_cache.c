@@ -62,7 +62,7 @@ static bool table_is_sound(struct code_site site, struct elf_file *file)
         return rule.kind != RULE_NONE;
     if (traced.kind == RULE_OFFSETS && traced.base == rule.base &&
         traced.cfa_offset == rule.cfa_offset)
-        return true;
+        return traced.return_offset == rule.return_offset;
     if (!binary_find_frame_entry(site.frame.module->binary, site.frame.address, &entry))
         return true; /* it is Go's */
     /* A fiber's first function often has no return to trace to. */
