@@ -35,6 +35,13 @@ def test_the_callers_are_right_for(case):
     assert_calls(stacks, case.calls, case.is_whole)
 
 
+def test_debug_frame_may_be_in_zstd():
+    """It is none of the common cases, since Debian's lld cannot write it for the lab."""
+    program = build("stacks.c", *NO_TABLES, "-g", "-Wl,--compress-debug-sections=zstd")
+    record_stacks(program, "realigned", SECONDS)
+    assert_calls(marked_stacks(), "main outer realigned leaf")
+
+
 @x86_only
 @pytest.mark.parametrize("kind, calls", [
     ("by_red_zone", "?guessed? by_red_zone"),
