@@ -46,6 +46,7 @@ static struct rule go_offsets(int32_t frame_size)
 
 #endif
 
+/* Some of these only repeat what the table has said since 1.17. */
 static const struct {
     const char *name;
     enum rule_kind kind;
@@ -53,17 +54,19 @@ static const struct {
     {"runtime.asmcgocall", RULE_SYSTEM_STACK},
     {"runtime.asyncPreempt", RULE_PREEMPTION},
     {"runtime.cgocallback", RULE_GO_CALLBACK},
-    {"runtime.goexit", RULE_OUTERMOST}, /* the table says so only since 1.17 */
+    {"runtime.goexit", RULE_OUTERMOST},
     {"runtime.gopreempt_m", RULE_GO_SCHEDULER},
     {"runtime.goschedImpl", RULE_GO_SCHEDULER},
     {"runtime.mcall", RULE_OUTERMOST}, /* the goroutine may already be running elsewhere */
     {"runtime.morestack", RULE_STACK_GROWTH},
     {"runtime.mstart", RULE_OUTERMOST},
+    {"runtime.nanotime1", RULE_STACK_SWITCH},
     {"runtime.preemptPark", RULE_GO_SCHEDULER},
     {"runtime.rt0_go", RULE_OUTERMOST},
     {"runtime.sigtramp", RULE_OFFSETS}, /* Go itself stops here, having other means to go on */
     {"runtime.systemstack", RULE_SYSTEM_STACK},
     {"runtime.systemstack_switch", RULE_GO_STAND_IN},
+    {"runtime.walltime1", RULE_STACK_SWITCH},
 };
 
 static struct rule rule_of_go(const struct go_function *function)
