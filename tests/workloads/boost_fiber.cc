@@ -22,7 +22,7 @@ extern "C" NOINLINE void job(context::fiber &main_line, double seconds)
 int main(int, char **words)
 {
     context::fiber side_line([words](context::fiber &&main_line) {
-        job(main_line, std::strtod(words[1], nullptr));
+        job(main_line, cpu_seconds() + std::strtod(words[1], nullptr));
         return std::move(main_line);
     });
 

@@ -55,7 +55,7 @@ int main(int count, char **words)
 
     if (count < 3)
         return 2;
-    seconds = strtod(words[2], NULL);
+    seconds = cpu_seconds() + strtod(words[2], NULL);
     if (strcmp(words[1], "zero") == 0)
         start_at(stack + STACK_SIZE, entry, 0);
     if (strcmp(words[1], "poison") == 0)
