@@ -1,10 +1,15 @@
 /*
- * The parts of the .NET reader that need no process. The unwind information is what llvm-mc makes
+ * The parts of the .NET reader that need no .NET. The unwind information is what llvm-mc makes
  * of the prologue beside it, for Windows.
  */
 #include "agent/runtime/dotnet/source_name.h"
 #include "agent/runtime/dotnet/unwind_info.h"
+#include "agent/symbols/address_space.h"
+#include "common/text.h"
+#include "tests/unit/own_broker.h"
 #include "tests/unit/unit.h"
+
+#include <unistd.h>
 
 struct expected_rule {
     uint64_t offset;
@@ -116,6 +121,28 @@ static void test_small_numbers_give_other_keys_in_each_table(UNUSED void **state
     assert_int_equal(keys.count, 8 * 64 * 64);
 }
 
+static bool is_handed_over(const char *suffix, const char *contents)
+{
+    AUTO(module_cache) struct module_cache *modules = module_cache_new();
+    AUTO(address_space) struct address_space *space = address_space_new(modules, getpid());
+    AUTO_FREE char *path = text_format("/tmp/virtprof-XXXXXX%s", suffix);
+    AUTO_CLOSE int fd = mkstemps(path, (int)strlen(suffix));
+
+    assert_int_equal(write(fd, contents, strlen(contents)), strlen(contents));
+
+    AUTO(target_file) struct target_file file = address_space_open_debug_file(space, path);
+
+    unlink(path);
+    return file.fd >= 0;
+}
+
+static void test_the_broker_hands_over_a_pdb_only_if_it_is_one(UNUSED void **state)
+{
+    assert_true(is_handed_over(".pdb", "BSJB and the rest"));
+    assert_false(is_handed_over(".pdb", "Microsoft C/C++ MSF 7.00"));
+    assert_false(is_handed_over(".txt", "BSJB and the rest"));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -125,7 +152,8 @@ int main(void)
         cmocka_unit_test(test_the_compilers_names_are_undone),
         cmocka_unit_test(test_signed_numbers_of_each_size_are_read),
         cmocka_unit_test(test_small_numbers_give_other_keys_in_each_table),
+        cmocka_unit_test(test_the_broker_hands_over_a_pdb_only_if_it_is_one),
     };
 
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, own_broker_start, own_broker_stop);
 }

@@ -13,7 +13,7 @@
 #define HAS_EXTRA_WORD 0x40
 
 /* A column holds one of these, or a row of the table of that number. */
-enum column_kind {
+enum cell_kind {
     U16 = METADATA_TABLES,
     U32,
     STRING,
@@ -33,7 +33,7 @@ enum column_kind {
     CONSTRUCTOR,
     SCOPE,
     TYPE_OR_METHOD,
-    COLUMN_KINDS
+    CELL_KINDS
 };
 
 #define OF(table) (UINT64_C(1) << TABLE_##table)
@@ -41,7 +41,7 @@ enum column_kind {
 static const struct coded_index {
     unsigned tag_bits;
     uint64_t tables;
-} coded_indexes[COLUMN_KINDS] = {
+} coded_indexes[CELL_KINDS] = {
     [ANY_TYPE] = {2, OF(TYPE) | OF(TYPE_REF) | OF(TYPE_SPEC)},
     [HAS_CONSTANT] = {2, OF(FIELD) | OF(PARAM) | OF(PROPERTY)},
     [HAS_ATTRIBUTE] = {5, OF(METHOD) | OF(FIELD) | OF(TYPE_REF) | OF(TYPE) | OF(PARAM) |
@@ -115,7 +115,7 @@ static const uint8_t schema[METADATA_TABLES][METADATA_COLUMN_LIMIT] = {
 
 static bool is_wide(const struct metadata *metadata, uint8_t kind, uint8_t heap_flags)
 {
-    static const uint8_t flags[COLUMN_KINDS] = {
+    static const uint8_t flags[CELL_KINDS] = {
         [STRING] = WIDE_STRINGS, [GUID] = WIDE_GUIDS, [BLOB] = WIDE_BLOBS};
     struct coded_index index =
         kind < METADATA_TABLES ? (struct coded_index){0, UINT64_C(1) << kind} : coded_indexes[kind];
@@ -201,7 +201,7 @@ bool metadata_open(struct metadata *metadata, struct byte_source source, uint64_
     return !header.failed && read_tables(metadata, tables);
 }
 
-static struct sorted_rows rows_by(const struct metadata *metadata, struct column column)
+static struct sorted_rows rows_by(const struct metadata *metadata, struct metadata_column column)
 {
     const struct metadata_rows *rows = &metadata->tables[column.table];
     const uint8_t *offset = &rows->offsets[column.number];
@@ -210,7 +210,7 @@ static struct sorted_rows rows_by(const struct metadata *metadata, struct column
                                 row_size(rows),   offset[0],   offset[1] - offset[0]};
 }
 
-uint32_t metadata_cell(struct metadata *metadata, struct column column, uint32_t row)
+uint32_t metadata_cell(struct metadata *metadata, struct metadata_column column, uint32_t row)
 {
     struct sorted_rows rows = rows_by(metadata, column);
     uint32_t cell = 0;
@@ -222,7 +222,7 @@ uint32_t metadata_cell(struct metadata *metadata, struct column column, uint32_t
     return cell;
 }
 
-uint32_t metadata_find(struct metadata *metadata, struct column column, uint32_t value)
+uint32_t metadata_find(struct metadata *metadata, struct metadata_column column, uint32_t value)
 {
     struct sorted_rows rows = rows_by(metadata, column);
     uint32_t row = 0;
@@ -243,8 +243,8 @@ static size_t read_heap(struct metadata *metadata, struct range heap, uint64_t o
     return size;
 }
 
-void metadata_text(struct metadata *metadata, struct column column, uint32_t row, char *text,
-                   size_t size)
+void metadata_text(struct metadata *metadata, struct metadata_column column, uint32_t row,
+                   char *text, size_t size)
 {
     text[read_heap(metadata, metadata->strings, metadata_cell(metadata, column, row), text,
                    size - 1)] = '\0';

@@ -57,24 +57,24 @@ enum metadata_table {
 
 #define METADATA_COLUMN_LIMIT 9
 
-struct column {
+struct metadata_column {
     enum metadata_table table;
     unsigned number;
 };
 
-#define MODULE_NAME ((struct column){TABLE_MODULE, 1})
-#define TYPE_NAME ((struct column){TABLE_TYPE, 1})
-#define TYPE_NAMESPACE ((struct column){TABLE_TYPE, 2})
-#define TYPE_FIRST_METHOD ((struct column){TABLE_TYPE, 5})
-#define METHOD_NAME ((struct column){TABLE_METHOD, 3})
-#define NESTED_TYPE ((struct column){TABLE_NESTED_TYPE, 0})
-#define ENCLOSING_TYPE ((struct column){TABLE_NESTED_TYPE, 1})
-#define GENERIC_PARAM_NUMBER ((struct column){TABLE_GENERIC_PARAM, 0})
-#define GENERIC_PARAM_OWNER ((struct column){TABLE_GENERIC_PARAM, 2})
-#define GENERIC_PARAM_NAME ((struct column){TABLE_GENERIC_PARAM, 3})
-#define DOCUMENT_NAME ((struct column){TABLE_DOCUMENT, 0})
-#define METHOD_DOCUMENT ((struct column){TABLE_METHOD_LINES, 0})
-#define METHOD_POINTS ((struct column){TABLE_METHOD_LINES, 1})
+#define MODULE_NAME ((struct metadata_column){TABLE_MODULE, 1})
+#define TYPE_NAME ((struct metadata_column){TABLE_TYPE, 1})
+#define TYPE_NAMESPACE ((struct metadata_column){TABLE_TYPE, 2})
+#define TYPE_FIRST_METHOD ((struct metadata_column){TABLE_TYPE, 5})
+#define METHOD_NAME ((struct metadata_column){TABLE_METHOD, 3})
+#define NESTED_TYPE ((struct metadata_column){TABLE_NESTED_TYPE, 0})
+#define ENCLOSING_TYPE ((struct metadata_column){TABLE_NESTED_TYPE, 1})
+#define GENERIC_PARAM_NUMBER ((struct metadata_column){TABLE_GENERIC_PARAM, 0})
+#define GENERIC_PARAM_OWNER ((struct metadata_column){TABLE_GENERIC_PARAM, 2})
+#define GENERIC_PARAM_NAME ((struct metadata_column){TABLE_GENERIC_PARAM, 3})
+#define DOCUMENT_NAME ((struct metadata_column){TABLE_DOCUMENT, 0})
+#define METHOD_DOCUMENT ((struct metadata_column){TABLE_METHOD_LINES, 0})
+#define METHOD_POINTS ((struct metadata_column){TABLE_METHOD_LINES, 1})
 
 struct metadata {
     struct byte_source source;
@@ -91,12 +91,12 @@ struct metadata {
 bool metadata_open(struct metadata *metadata, struct byte_source source, uint64_t root);
 
 /* Rows count from 1. */
-uint32_t metadata_cell(struct metadata *metadata, struct column column, uint32_t row);
+uint32_t metadata_cell(struct metadata *metadata, struct metadata_column column, uint32_t row);
 /* The last row with at most `value`, in a column that is sorted; or 0. */
-uint32_t metadata_find(struct metadata *metadata, struct column column, uint32_t value);
+uint32_t metadata_find(struct metadata *metadata, struct metadata_column column, uint32_t value);
 /* The string that a cell names, cut to fit. */
-void metadata_text(struct metadata *metadata, struct column column, uint32_t row, char *text,
-                   size_t size);
+void metadata_text(struct metadata *metadata, struct metadata_column column, uint32_t row,
+                   char *text, size_t size);
 /* Replaces the contents of `room`. */
 struct cursor metadata_blob(struct metadata *metadata, uint32_t offset, struct buffer *room);
 
