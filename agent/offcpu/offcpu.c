@@ -196,7 +196,7 @@ static bool find_sleeping(struct offcpu *waits, const struct task_schedule *sche
  * A poll lands in a wait with a chance in proportion to its length, so it is fair to charge that
  * wait with all the blocked time that is not yet accounted for.
  */
-static void poll_thread(struct offcpu *waits, struct thread *thread, bool are_reported)
+static void poll_thread(struct offcpu *waits, struct thread *thread, bool are_reported, int64_t end)
 {
     struct thread_account *account = &thread->account;
     struct task_schedule now;
@@ -208,7 +208,7 @@ static void poll_thread(struct offcpu *waits, struct thread *thread, bool are_re
         return;
     }
 
-    struct sample sample = {.time = clock_monotonic(), .thread = thread};
+    struct sample sample = {.time = MIN(clock_monotonic(), end), .thread = thread};
     struct blocked_part part = {.was_polled = are_reported};
 
     if (find_sleeping(waits, &now, &sample, &part.waiting)) {
@@ -245,12 +245,12 @@ static int64_t cpu_time(void)
     return clock_read(CLOCK_THREAD_CPUTIME_ID) + broker_cpu_time();
 }
 
-void offcpu_poll(struct offcpu *waits, bool are_reported)
+void offcpu_poll(struct offcpu *waits, bool are_reported, int64_t end)
 {
     int64_t before = cpu_time();
 
     THREAD_EACH (thread, waits->processes)
-        poll_thread(waits, thread, are_reported);
+        poll_thread(waits, thread, are_reported, end);
 
     int64_t cost = cpu_time() - before, now = clock_monotonic();
     int64_t pause = (int64_t)MIN((double)cost / waits->share, (double)HOUR);

@@ -30,8 +30,8 @@ struct wait_report {
 /* `sample` has all but its kind and weight. */
 void offcpu_add_report(struct offcpu *waits, struct sample sample, struct wait_report report);
 
-/* Polls every thread. All reports up to now must have been added. */
-void offcpu_poll(struct offcpu *waits, bool are_reported);
+/* Polls every thread. All reports up to now must have been added. No wait counts past `end`. */
+void offcpu_poll(struct offcpu *waits, bool are_reported, int64_t end);
 /* Polls are spaced so that they take a bounded share of a CPU, however many threads there are. */
 int64_t offcpu_next_poll(const struct offcpu *waits);
 /* Whether one now, ahead of its time, would keep to that share. */

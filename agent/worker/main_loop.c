@@ -66,12 +66,12 @@ static void drain(struct worker *worker, int64_t time)
     }
 }
 
-static void poll_offcpu(struct worker *worker)
+static void poll_offcpu(struct worker *worker, int64_t end)
 {
     struct sampler_control *control = &worker->control;
 
     sampler_control_set_unattended(control, true);
-    offcpu_poll(control->setting.waits, control->sampler->reports_waits);
+    offcpu_poll(control->setting.waits, control->sampler->reports_waits, end);
     sampler_control_set_unattended(control, false);
 }
 
@@ -87,7 +87,7 @@ static void close_own_last_batch(struct worker *worker, int64_t time, bool ends_
     drain(worker, time);
     worker_read_cpu_times(worker, time);
     if (worker->control.setting.waits)
-        poll_offcpu(worker);
+        poll_offcpu(worker, time);
     sampler_control_finish(&worker->control, time);
     deliver(worker, time, ends_run);
 }
@@ -137,7 +137,7 @@ static void run_periodic_tasks(struct worker *worker, int64_t now)
     /* A store cannot cut a wait, so each batch should have its own part of those that go on. */
     if (waits &&
         (now >= next_poll(worker) || (now >= worker->next_batch && offcpu_may_poll(waits))))
-        poll_offcpu(worker);
+        poll_offcpu(worker, INT64_MAX);
     if (now >= MIN(worker->next_reading, worker->next_batch))
         worker_read_cpu_times(worker, now);
     if (is_due(&worker->next_batch, worker->options->interval, now))

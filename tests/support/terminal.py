@@ -1,6 +1,8 @@
 """A command in a real terminal: a tmux server of the test's own."""
 
+import os
 import shlex
+import signal
 import time
 
 from .programs import run, wait_until
@@ -14,9 +16,9 @@ class Terminal:
         script = f'trap : INT; {shlex.join(map(str, command))}; echo "status $?"; sleep 600'
         self.tmux("new-session", "-d", "-x", width, "-y", height, "sh", "-c", script)
 
-    def tmux(self, *arguments):
+    def tmux(self, *arguments, status=0):
         return run("env", "LC_ALL=C.UTF-8", "tmux", "-f", "/dev/null", "-S", self.socket,
-                   *arguments).stdout
+                   *arguments, status=status).stdout
 
     @property
     def screen(self):
@@ -52,4 +54,6 @@ class Terminal:
         return self
 
     def __exit__(self, *_):
-        self.tmux("kill-server")
+        """After a mere hang-up it would go on writing in a folder that is being removed."""
+        os.killpg(int(self.tmux("display-message", "-p", "#{pane_pid}")), signal.SIGKILL)
+        self.tmux("kill-server", status=None)  # it may have ended with its last pane
