@@ -237,11 +237,7 @@ static bool take_lists(struct flattening *work, struct name_cache *names)
             return false;
     if (!take_stacks(work))
         return false;
-
-    uint64_t sum_count = cursor_uleb(&work->packed);
-
-    pair_table_reserve(&work->flat->sample_keys, MIN(sum_count, cursor_left(&work->packed)));
-    for (; sum_count; sum_count--)
+    for (uint64_t left = cursor_uleb(&work->packed); left; left--)
         if (!take_sum(work, threads))
             return false;
     return !work->packed.failed;

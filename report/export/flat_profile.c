@@ -189,10 +189,16 @@ void flat_add_sample(struct flat_profile *flat, uint32_t series, struct flat_sam
 
     sample.stack = sample.stack ?: flat_add_stack(flat, flat_add_marker(flat, UNKNOWN_FRAME), 0);
 
-    uint32_t place = pair_table_add(&flat->sample_keys, (uint64_t)series << 32 | sample.stack,
-                                    sample.labels, samples->count + 1) -
-                     1;
+    /* Most stacks have one sample, so only the others are in the table. */
+    uint32_t *first = &flat->stacks.items[sample.stack].first_sample, place = *first - 1;
 
+    if (!*first)
+        place = (*first = samples->count + 1) - 1;
+    else if (place >= samples->count || samples->items[place].stack != sample.stack ||
+             samples->items[place].labels != sample.labels)
+        place = pair_table_add(&flat->sample_keys, (uint64_t)series << 32 | sample.stack,
+                               sample.labels, samples->count + 1) -
+                1;
     if (place == samples->count) {
         ARRAY_PUSH(samples, sample);
         return;

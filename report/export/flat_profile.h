@@ -38,6 +38,7 @@ struct flat_location {
 
 struct flat_stack {
     uint32_t location, caller, depth;
+    uint32_t first_sample; /* its place in its series, from 1 */
 };
 
 struct flat_label {
@@ -107,7 +108,7 @@ static inline uint32_t flat_append_stack(struct flat_profile *flat, uint32_t loc
                                          uint32_t caller)
 {
     ARRAY_PUSH(&flat->stacks,
-               (struct flat_stack){location, caller, flat->stacks.items[caller].depth + 1});
+               (struct flat_stack){location, caller, flat->stacks.items[caller].depth + 1, 0});
     return flat->stacks.count - 1;
 }
 

@@ -195,20 +195,18 @@ static void put_branches(struct flame_graph *graph, enum comparison_side side)
 {
     bool is_base = side == COMPARISON_BASE;
     double whole = width_of(graph->view, graph->wholes[side]);
-    AUTO(array) ARRAY(double) next_starts = {0}; /* by depth */
+    AUTO_FREE double *next_starts = allocate(FRAME_LIMIT + 1, sizeof(*next_starts)); /* by depth */
     unsigned rows = 0;
 
-    ARRAY_PUSH(&next_starts, 0);
     fputs("<g class=\"graph\">\n", graph->out);
     ARRAY_EACH (branch, &graph->tree.branches) {
         double width = width_of(graph->view, is_base ? branch->base_total : branch->total);
         struct flame_box box = {branch->code.function, .row = branch->depth,
-                                .start = next_starts.items[branch->depth],
+                                .start = next_starts[branch->depth],
                                 .width = width ? width / whole : 0};
 
-        next_starts.items[branch->depth] += box.width;
-        next_starts.count = branch->depth + 1;
-        ARRAY_PUSH(&next_starts, box.start);
+        next_starts[branch->depth] += box.width;
+        next_starts[branch->depth + 1] = box.start;
         if (!width)
             continue;
 

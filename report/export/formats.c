@@ -45,7 +45,10 @@ static const struct {
 
 bool format_choose(const char **name, const char *path, struct error *error)
 {
-    size_t size = path && !*name ? strlen(path) : 0;
+    if (!path || *name)
+        return true;
+
+    size_t size = strlen(path);
 
     TABLE_EACH (row, extensions) {
         if (size < strlen(row->extension) ||

@@ -73,9 +73,9 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--recording", type=os.path.abspath,
                         help="take the samples from this, and record none")
-    parser.add_argument("--different", type=int, default=20,
-                        help="record enough for so many different minutes (default: 20)")
-    parser.add_argument("--agents", type=int, default=100)
+    parser.add_argument("--different", type=int, default=5,
+                        help="record enough for so many different minutes (default: 5)")
+    parser.add_argument("--agents", type=int, default=50)
     parser.add_argument("--minutes", type=int, default=3, help="that each agent sends (default: 3)")
     parser.add_argument("--rounds", type=int, default=5)
     options = parser.parse_args()

@@ -363,4 +363,15 @@ def test_folder_store_is_imported_whole():
     assert load("old", "1.vprof").stdout.count("nothing new") == 2
 
 
+def test_a_store_exported_as_a_recording_gives_the_same_rows():
+    chance = random.Random(7)
+    virtprof("import", *(random_run(chance, f"guest-{i}").write(f"{i}.vprof") for i in range(3)))
+    virtprof("report", "--store", os.environ["VIRTPROF_STORE"], "-o", "part.vprof")
+    for view in ("--by=guest,user,thread,line", "--by=label:waker_stack --off-cpu",
+                 "--event=syscalls:sys_enter_read"):
+        rows = report_json("part.vprof", *view.split())["rows"]
+        assert rows and rows == report_json("--store", os.environ["VIRTPROF_STORE"],
+                                            *view.split())["rows"]
+
+
 TESTS = {name: test for name, test in globals().items() if name.startswith("test_")}
