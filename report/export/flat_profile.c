@@ -278,6 +278,22 @@ struct location_list flat_list_locations(const struct flat_profile *flat,
     return known[stack];
 }
 
+void flat_put_lines(const struct flat_line *lines, size_t count, unsigned field, struct buffer *out)
+{
+    enum {
+        LINE_FUNCTION = 1,
+        LINE_NUMBER
+    };
+
+    for (size_t i = 0; i < count; i++) {
+        size_t start = protobuf_begin(out, field);
+
+        protobuf_number(out, LINE_FUNCTION, lines[i].function);
+        protobuf_number(out, LINE_NUMBER, lines[i].line);
+        protobuf_end(out, start);
+    }
+}
+
 static struct renumbering renumbering_of(size_t count)
 {
     return (struct renumbering){.numbers = allocate(count, sizeof(uint32_t))};

@@ -199,3 +199,7 @@ typedef void location_writer(void *encoder, const struct flat_location *location
 struct location_list flat_list_locations(const struct flat_profile *flat,
                                          struct flat_numbers *numbers, uint32_t stack,
                                          size_t depth_limit, location_writer *write, void *encoder);
+
+/* Both formats have the same message for a line. */
+void flat_put_lines(const struct flat_line *lines, size_t count, unsigned field,
+                    struct buffer *out);

@@ -23,7 +23,6 @@ enum { SAMPLE_STACK = 1, SAMPLE_ATTRIBUTES, SAMPLE_VALUES = 4 };
 enum { STACK_LOCATIONS = 1 };
 enum { MAPPING_LIMIT = 2, MAPPING_FILE = 4, MAPPING_ATTRIBUTES };
 enum { LOCATION_MAPPING = 1, LOCATION_ADDRESS, LOCATION_LINE, LOCATION_ATTRIBUTES };
-enum { LINE_FUNCTION = 1, LINE_NUMBER };
 enum { FUNCTION_NAME = 1, FUNCTION_SYSTEM_NAME, FUNCTION_FILE, FUNCTION_START_LINE };
 enum { LINK_TRACE_ID = 1, LINK_SPAN_ID };
 enum { ATTRIBUTE_KEY = 1, ATTRIBUTE_VALUE };
@@ -195,27 +194,21 @@ static void put_location(void *context, const struct flat_location *location,
 {
     struct otlp_encoder *encoder = context;
     struct buffer *out = &encoder->dictionary;
-    uint32_t functions[INLINE_DEPTH_LIMIT];
     uint32_t mapping = mapping_of(encoder, location->module);
     uint32_t type = frame_type_of(encoder, location->kind);
-    const struct flat_line *lines = &encoder->flat->lines.items[location->first_line];
+    const struct flat_line *known = &encoder->flat->lines.items[location->first_line];
+    struct flat_line lines[INLINE_DEPTH_LIMIT];
     size_t line_count = location->line_count;
 
     for (size_t i = 0; i < line_count; i++)
-        functions[i] = function_of(encoder, lines[i].function);
+        lines[i] = (struct flat_line){function_of(encoder, known[i].function), known[i].line};
 
     size_t start = protobuf_begin(out, TABLE_LOCATION);
 
     protobuf_number(out, LOCATION_MAPPING, mapping);
     protobuf_number(out, LOCATION_ADDRESS, location->address);
     put_list(out, LOCATION_ATTRIBUTES, &type, type != 0);
-    for (size_t i = 0; i < line_count; i++) {
-        size_t line = protobuf_begin(out, LOCATION_LINE);
-
-        protobuf_number(out, LINE_FUNCTION, functions[i]);
-        protobuf_number(out, LINE_NUMBER, lines[i].line);
-        protobuf_end(out, line);
-    }
+    flat_put_lines(lines, line_count, LOCATION_LINE, out);
     protobuf_end(out, start);
 }
 

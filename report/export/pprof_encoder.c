@@ -14,7 +14,6 @@ enum { SAMPLE_LOCATIONS = 1, SAMPLE_VALUES, SAMPLE_LABEL };
 enum { MAPPING_ID = 1, MAPPING_LIMIT = 3, MAPPING_FILE = 5, MAPPING_BUILD_ID, MAPPING_HAS_FUNCTIONS,
        MAPPING_HAS_FILES, MAPPING_HAS_LINES, MAPPING_HAS_INLINED };
 enum { LOCATION_ID = 1, LOCATION_MAPPING, LOCATION_ADDRESS, LOCATION_LINE };
-enum { LINE_FUNCTION = 1, LINE_NUMBER };
 enum { FUNCTION_ID = 1, FUNCTION_NAME, FUNCTION_SYSTEM_NAME, FUNCTION_FILE, FUNCTION_START_LINE };
 /* clang-format on */
 
@@ -66,27 +65,21 @@ static void put_location(void *context, const struct flat_location *location, ui
 {
     struct pprof_encoder *encoder = context;
     struct buffer *out = encoder->out;
-    uint32_t functions[INLINE_DEPTH_LIMIT];
     uint32_t mapping = location->module;
-    const struct flat_line *lines = &encoder->flat->lines.items[location->first_line];
+    const struct flat_line *known = &encoder->flat->lines.items[location->first_line];
+    struct flat_line lines[INLINE_DEPTH_LIMIT];
     size_t line_count = location->line_count;
 
     renumber(&encoder->numbers->modules, &mapping);
     for (size_t i = 0; i < line_count; i++)
-        functions[i] = function_of(encoder, lines[i].function);
+        lines[i] = (struct flat_line){function_of(encoder, known[i].function), known[i].line};
 
     size_t start = protobuf_begin(out, PROFILE_LOCATION);
 
     protobuf_number(out, LOCATION_ID, number);
     protobuf_number(out, LOCATION_MAPPING, mapping);
     protobuf_number(out, LOCATION_ADDRESS, location->address);
-    for (size_t i = 0; i < line_count; i++) {
-        size_t line = protobuf_begin(out, LOCATION_LINE);
-
-        protobuf_number(out, LINE_FUNCTION, functions[i]);
-        protobuf_number(out, LINE_NUMBER, lines[i].line);
-        protobuf_end(out, line);
-    }
+    flat_put_lines(lines, line_count, LOCATION_LINE, out);
     protobuf_end(out, start);
 }
 

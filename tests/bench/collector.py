@@ -76,28 +76,36 @@ def measure(transport, replays, agent_count):
              f"{peak_memory(pid) * 1024 / 1e6:.0f} MB at most")
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
+def option_parser(description, different, agents):
+    parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--recording", type=os.path.abspath,
                         help="take the samples from this, and record none")
-    parser.add_argument("--different", type=int, default=20,
-                        help="record enough for so many different minutes (default: 20)")
-    parser.add_argument("--agents", type=int, default=1000)
+    parser.add_argument("--different", type=int, default=different,
+                        help="record enough for so many different minutes (default: %(default)s)")
+    parser.add_argument("--agents", type=int, default=agents)
     parser.add_argument("--minutes", type=int, default=3, help="that each agent sends (default: 3)")
-    options = parser.parse_args()
+    return parser
+
+
+def make_replays(options):
+    """One that begins at each of the different minutes."""
+    recording = options.recording or record(pathlib.Path("source.vprof"),
+                                            options.different * MINUTE_SAMPLES)
+    minutes = cut_into_minutes(streams.read_samples(recording))
+    assert minutes, f"a minute takes {MINUTE_SAMPLES} samples, and the recording has fewer"
+    return [replay(minutes, first, options.minutes) for first in range(len(minutes))]
+
+
+def main():
+    options = option_parser(__doc__, different=20, agents=1000).parse_args()
 
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
     with tempfile.TemporaryDirectory(prefix="virtprof-bench-") as folder:
         os.chdir(folder)
-        recording = options.recording or record(pathlib.Path("source.vprof"),
-                                                options.different * MINUTE_SAMPLES)
-        minutes = cut_into_minutes(streams.read_samples(recording))
-        assert minutes, f"a minute takes {MINUTE_SAMPLES} samples, and the recording has fewer"
-        replays = [replay(minutes, first, options.minutes) for first in range(len(minutes))]
-
+        replays = make_replays(options)
         minute_size = sum(map(len, itertools.chain(*replays))) / len(replays) / options.minutes
-        show("different minutes of real samples", len(minutes))
+        show("different minutes of real samples", len(replays))
         show("backlog for an hour of a busy 2-vCPU guest", f"{minute_size * 60 / 1e6:.1f} MB")
         for transport in ("unix", "tls"):
             measure(transport, replays, options.agents)

@@ -1,6 +1,5 @@
 """Measures what --push adds to a collector's CPU time."""
 
-import argparse
 import contextlib
 import itertools
 import multiprocessing
@@ -10,9 +9,8 @@ import shutil
 import statistics
 import tempfile
 
-from .collector import connect, replay
-from .store import MINUTE_SAMPLES, cut_into_minutes, record, show
-from support import streams
+from .collector import connect, make_replays, option_parser
+from .store import show
 from support.link import Collector
 from support.programs import Background, cpu_seconds, family, wait_until
 from support.receivers import Receiver
@@ -70,24 +68,14 @@ def measure(replays, agent_count, *options):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--recording", type=os.path.abspath,
-                        help="take the samples from this, and record none")
-    parser.add_argument("--different", type=int, default=5,
-                        help="record enough for so many different minutes (default: 5)")
-    parser.add_argument("--agents", type=int, default=50)
-    parser.add_argument("--minutes", type=int, default=3, help="that each agent sends (default: 3)")
+    parser = option_parser(__doc__, different=5, agents=50)
     parser.add_argument("--rounds", type=int, default=5)
     options = parser.parse_args()
 
     with (tempfile.TemporaryDirectory(prefix="virtprof-bench-") as folder,
           sink("pyroscope") as pyroscope, sink("otlp") as otlp):
         os.chdir(folder)
-        recording = options.recording or record(pathlib.Path("source.vprof"),
-                                                options.different * MINUTE_SAMPLES)
-        minutes = cut_into_minutes(streams.read_samples(recording))
-        assert minutes, f"a minute takes {MINUTE_SAMPLES} samples, and the recording has fewer"
-        replays = [replay(minutes, first, options.minutes) for first in range(len(minutes))]
+        replays = make_replays(options)
         rounds = [[measure(replays, options.agents, *push)
                    for push in ([], ["--push", pyroscope], ["--push", otlp])]
                   for _ in range(options.rounds)]
@@ -96,8 +84,8 @@ def main():
          f"{statistics.median(alone for alone, *_ in rounds) * 1e3:.2f} ms")
     for which, name in enumerate(("pyroscope", "otlp"), 1):
         added = sorted(times[which] / times[0] - 1 for times in rounds)
-        show(f"added by --push {name}",
-             f"{statistics.median(added):.0%} ({added[0]:.0%} to {added[-1]:.0%}); the aim is under 25%")
+        show(f"added by --push {name}, where the aim is under 25%",
+             f"{statistics.median(added):.1%} ({added[0]:.1%} to {added[-1]:.1%})")
 
 
 if __name__ == "__main__":

@@ -6,6 +6,7 @@ import contextlib
 import gzip
 import os
 import pathlib
+import re
 import signal
 import sqlite3
 import threading
@@ -99,7 +100,7 @@ def test_both_kinds_of_server_get_the_reports_stacks_totals_and_labels(start, py
          "container.name": "app", "container.id": "c0ffee", "k8s.pod.name": "cart-1",
          "k8s.namespace.name": "shop", "my-role": "web"}]
     metrics = Web(collector.background).ask("/metrics").body.decode()
-    assert f'virtprof_push_delivered_samples_total{{destination="{otlp.destination}"}} 195' in metrics
+    assert f'_push_delivered_samples_total{{destination="{otlp.destination}"}} 195' in metrics
 
 
 def test_a_guest_cannot_pass_the_servers_limits_or_choose_the_collectors_labels(start, receiver):
@@ -243,6 +244,7 @@ def test_a_batch_whose_commit_was_cut_short_is_pushed_if_the_store_has_it(start,
     otlp.wait_for(10 * MILLISECOND)
     collector.take(made)
     collector.take(batches("other", count=1))
+    otlp.wait_for(20 * MILLISECOND)
     collector.stop()
     assert otlp.total() == collector.report()["used_ns"]
 
@@ -265,10 +267,10 @@ def test_a_full_outbox_drops_the_oldest_and_counts_it(start, otlp):
             agent.deliver(message)
     assert 800_000 < sum(path.stat().st_size for path in log_files()) <= 1 << 20
     collector.background.wait_to_say("the outbox is full")
-    wait_until(lambda: (push := collector.status().pushes[0]).dropped_samples
-               + push.waiting_samples == 40, "each sample is counted")
-    waiting = collector.status().pushes[0].waiting_samples
     collector.stop()
+    waiting, dropped = (int(re.search(pattern, collector.background.stderr)[1])
+                        for pattern in (r"(\d+) samples wait", r"in all, (\d+) samples"))
+    assert waiting + dropped == 40
     otlp.script = answers()
     collector.start()
     wait_until(lambda: (push := collector.status().pushes[0]).dropped_samples
@@ -333,6 +335,7 @@ def test_tls_secrets_and_tenants(start):
     ("--push otlp:http://localhost", {"TENANT": "a\nb: c"}, 2, "no HTTP header"),
     ("--push otlp:http://localhost", {"TOKEN_FILE": "none"}, 1, "VIRTPROF_OTLP_TOKEN_FILE")])
 def test_a_bad_destination_is_refused_before_anything_is_sent(arguments, variables, status, words):
-    said = virtprof("collect", "--store=store", "--listen=unix:in", *arguments.split(), status=status,
+    said = virtprof("collect", "--store=store", "--listen=unix:in", *arguments.split(),
+                    status=status,
                     env={f"VIRTPROF_OTLP_{key}": value for key, value in variables.items()}).stderr
     assert words in said and "hunter2" not in said

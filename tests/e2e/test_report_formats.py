@@ -86,8 +86,8 @@ def test_otlp_has_resources_threads_kinds_of_frame_and_a_type_for_steal_time():
         "service.name": "shop/cart-1", "host.name": "web-1", "k8s.namespace.name": "shop",
         "k8s.pod.name": "cart-1", "process.executable.name": "app", "process.pid": 100,
         "role": "web", "thread.name": "io", "thread.id": 101}
-    assert {"cpython", "native", "ab01"} <= {
-        entry.value.string_value for entry in decode("ProfilesData", written).dictionary.attribute[1:]}
+    attributes = decode("ProfilesData", written).dictionary.attribute[1:]
+    assert {"cpython", "native", "ab01"} <= {entry.value.string_value for entry in attributes}
 
 
 @pytest.fixture
@@ -157,8 +157,9 @@ def test_perf_script_from_a_store_has_the_right_shares_when_weighed_by_gaps():
     times, seconds = [float(entry.time) for entry in entries], collections.Counter()
     for entry, before, after in zip(entries, times[:1] + times, times[1:] + times[-1:]):
         seconds[entry.frames[0]] += (after - before) / 2
-    assert seconds == pytest.approx({("parse", "/opt/my_app/app"): 1.8, ("load", "/usr/bin/app"): .6,
-                                     ("render", "/usr/bin/app"): .6}, abs=0.005)
+    expected = {("parse", "/opt/my_app/app"): 1.8, ("load", "/usr/bin/app"): 0.6,
+                ("render", "/usr/bin/app"): 0.6}
+    assert seconds == pytest.approx(expected, abs=0.005)
 
 
 def test_pprof_says_where_each_function_starts():

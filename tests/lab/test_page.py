@@ -175,7 +175,8 @@ def test_an_exported_flame_graph_zooms_and_searches(page):
     def widths():
         return page.driver.execute_script("""
             return [...document.querySelectorAll('.frame:not([display=none])')].slice(1).map(
-                (box) => [box.lastChild.textContent, Math.round(parseFloat(box.getAttribute('width')))])
+                (box) => [box.lastChild.textContent,
+                          Math.round(parseFloat(box.getAttribute('width')))])
             """)
 
     page.open(pathlib.Path("a.svg").resolve().as_uri())

@@ -121,8 +121,9 @@ def read_pyroscope(body):
     assert -600 < time.time() - profile.time_nanos / 1e9 < 3600, "outside the ingestion window"
 
     text = profile.string_table
-    mappings, locations, functions = (without_repeats((entry.id, entry) for entry in table) for
-                                      table in (profile.mapping, profile.location, profile.function))
+    mappings, locations, functions = (
+        without_repeats((entry.id, entry) for entry in table)
+        for table in (profile.mapping, profile.location, profile.function))
     assert text[0] == "" and not any(0 in table for table in (mappings, locations, functions))
     assert all(location.mapping_id in {0, *mappings} for location in profile.location)
     (samples, kind), period = profile.sample_type, profile.period_type
