@@ -14,7 +14,7 @@
 
 struct serve_settings {
     const char *store, *state, *libvirt;
-    string_list debug_folders;
+    string_list debug_folders, source_folders;
     struct web_options web;
 };
 
@@ -28,6 +28,8 @@ static const struct option_spec source_options[] = {
     {"libvirt", 0, "URI", option_text, FIELD(libvirt), "list that host's domains too", NULL},
     {"debug-dir", 0, "DIR", option_texts, FIELD(debug_folders),
      "also look there for debug files, which name stripped functions", NULL},
+    {"source-dir", 0, "DIR", option_texts, FIELD(source_folders),
+     "show functions' source from this folder", NULL},
     {0},
 };
 
@@ -69,6 +71,7 @@ static bool choose_subject(const struct serve_settings *settings, const struct a
         .state = store ? state_location(settings->state, store) : NULL,
         .libvirt = settings->libvirt,
         .debug_folders = settings->debug_folders,
+        .source_folders = settings->source_folders,
     };
     return true;
 }

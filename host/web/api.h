@@ -10,8 +10,9 @@
 struct api_context {
     struct web_subject subject;
     struct web_recordings
-        *recordings;       /* NULL if there can be no collector, and in a query's process */
-    const char *recording; /* there: the file of a source that the page ordered */
+        *recordings; /* NULL if there can be no collector, and in a query's process */
+    /* There: the files of the source and of the base, if the page ordered them. */
+    const char *recording, *base_recording;
 };
 
 struct answer {
@@ -24,7 +25,7 @@ typedef bool answerer(const struct api_context *site, struct query_string *query
                       struct answer *answer, struct error *error);
 
 /* sources.c */
-answerer answer_sources, answer_summary, answer_profile, answer_report, answer_recording;
+answerer answer_sources, answer_summary, answer_profile, answer_pair, answer_report, answer_recording;
 /* fleet.c */
 answerer answer_fleet, answer_processes, answer_record, answer_finish;
 /* metrics.c */

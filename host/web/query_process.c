@@ -15,7 +15,7 @@
 #define NICENESS 10
 
 enum {
-    QUERY = 1, /* a struct query_job, the query and the recording; with a channel for the rest */
+    QUERY = 1, /* a struct query_job, the query and the recordings; with a channel for the rest */
     ANSWER_PART,
     ANSWER_DONE, /* its type: a constant, at the same address in both processes */
     ANSWER_FAILED,
@@ -72,7 +72,9 @@ static void run_query(void *context, UNUSED struct channel *launcher)
     wait_set_thread_deadline(clock_monotonic() + job.patience);
 
     const char *text = cursor_string(body), *recording = cursor_string(body);
-    struct api_context site = {*launched->subject, .recording = *recording ? recording : NULL};
+    const char *base = cursor_string(body);
+    struct api_context site = {*launched->subject, .recording = *recording ? recording : NULL,
+                               .base_recording = *base ? base : NULL};
     struct answer answer = {
         must_have(fopencookie(NULL, "w", (cookie_io_functions_t){.write = send_parts})), NULL};
 
@@ -142,8 +144,8 @@ static bool explain_launch(int code, struct error *error)
 }
 
 bool query_processes_answer(struct query_processes *processes, const struct query_job *job,
-                            const char *query, const char *recording, struct answer *answer,
-                            struct error *error)
+                            const char *query, const char *recording, const char *base,
+                            struct answer *answer, struct error *error)
 {
     struct wait wait = wait_begin(job->patience + COMPUTING_LIMIT - SECOND, "a query");
     AUTO(channel) struct channel channel = NO_CHANNEL;
@@ -154,7 +156,7 @@ bool query_processes_answer(struct query_processes *processes, const struct quer
 
     wait.is_reported = true; /* the query itself says what it waits for */
     buffer_append(&request, job, sizeof(*job));
-    buffer_printf(&request, "%s%c%s%c", query, '\0', recording ?: "", '\0');
+    buffer_printf(&request, "%s%c%s%c%s%c", query, '\0', recording ?: "", '\0', base ?: "", '\0');
     if (!launch(processes, &request, &channel, &wait))
         return explain_launch(errno, error);
     while ((status = channel_await(&channel, &wait, &part)) == CHANNEL_MESSAGE) {

@@ -20,7 +20,8 @@ struct query_job {
     int64_t patience; /* for what it waits on; computing may take ten minutes more */
 };
 
-/* From any thread. `recording` is the file of the query's source, if the page ordered that one. */
+/* From any thread. `recording` and `base` are the files of its sources, if the page ordered them.
+ */
 bool query_processes_answer(struct query_processes *processes, const struct query_job *job,
-                            const char *query, const char *recording, struct answer *answer,
-                            struct error *error);
+                            const char *query, const char *recording, const char *base,
+                            struct answer *answer, struct error *error);

@@ -1,5 +1,6 @@
 #include "host/web/query_string.h"
 
+#include "common/clock.h"
 #include "common/parse.h"
 #include "common/text.h"
 #include "report/symbolize/debug_search.h"
@@ -9,6 +10,7 @@
 #include <strings.h>
 
 #define FREQUENCY_LIMIT 100000
+#define BASE_PREFIX "base."
 
 static bool parameter_frequency(void *field, const char *text, struct error *error)
 {
@@ -24,6 +26,31 @@ static bool parameter_flag(void *field, const char *text, struct error *error)
            error_usage(error, "'%s' is neither 0 nor 1", text);
 }
 
+static bool parse_milliseconds(const char *text, int64_t *time, struct error *error)
+{
+    uint64_t count = 0;
+    bool is_parsed = parse_number(text, 1, INT64_MAX / MILLISECOND, &count, error);
+
+    *time = (int64_t)count * MILLISECOND;
+    return is_parsed;
+}
+
+static bool parameter_time(void *field, const char *text, struct error *error)
+{
+    return parse_milliseconds(text, field, error);
+}
+
+static bool parameter_range(void *field, const char *text, struct error *error)
+{
+    struct time_range *range = field;
+    AUTO_FREE char *copy = text_copy(text);
+    char *end = copy;
+
+    return (parse_milliseconds(strsep(&end, "-"), &range->since, error) &&
+            parse_milliseconds(end ?: "", &range->until, error)) ||
+           error_remedy(error, "write it as START-END, in milliseconds since 1970");
+}
+
 #define PARAMETER(key, parser, field)                                                    \
     {                                                                                    \
         .name = (key), .parse = (parser), .offset = offsetof(struct query_string, field) \
@@ -32,6 +59,8 @@ static bool parameter_flag(void *field, const char *text, struct error *error)
 static const struct option_spec login[] = {PARAMETER("code", option_text, code), {0}};
 static const struct option_spec source[] = {PARAMETER("source", option_text, source), {0}};
 static const struct option_spec latest[] = {PARAMETER("latest", option_duration, latest), {0}};
+static const struct option_spec annotate[] = {
+    PARAMETER("annotate", option_text, report.annotate.pattern), {0}};
 static const struct option_spec no_inline[] = {
     PARAMETER("no-inline", parameter_flag, report.refuses_inlined), {0}};
 static const struct option_spec guest[] = {PARAMETER("guest", option_texts, report.filter.guests),
@@ -55,10 +84,27 @@ static const struct option_spec order[] = {
     {0},
 };
 
-#define FILTERS                                                                           \
-    {                                                                                     \
-        .options = filter_options, .offset = offsetof(struct query_string, report.filter) \
+static const struct option_spec shown[] = {
+    {.name = "range", .parse = parameter_range, .offset = offsetof(struct profile_filter, steps)},
+    {.name = "ended-by",
+     .parse = parameter_time,
+     .offset = offsetof(struct profile_filter, ended_by)},
+    {0},
+};
+
+#define GROUP(specs, field)                                                \
+    {                                                                      \
+        .options = (specs), .offset = offsetof(struct query_string, field) \
     }
+#define FILTERS GROUP(filter_options, report.filter), GROUP(shown, report.filter)
+
+/* After BASE_PREFIX. */
+static const struct option_spec base_source[] = {PARAMETER("source", option_text, base_source), PARAMETER("latest", option_duration, base_latest),
+                                                 {0}};
+static const struct option_group base_parameters[] = {{.options = base_source},
+                                                      GROUP(filter_options, report.base_filter),
+                                                      GROUP(shown, report.base_filter),
+                                                      {0}};
 
 const struct option_group no_parameters[] = {{0}};
 const struct option_group login_parameters[] = {{.options = login}, {0}};
@@ -67,10 +113,12 @@ const struct option_group guest_parameters[] = {{.options = guest}, {0}};
 const struct option_group order_parameters[] = {{.options = guest}, {.options = order}, {0}};
 const struct option_group profile_parameters[] = {
     {.options = source}, FILTERS, {.options = latest}, {.options = no_inline}, {0}};
+const struct option_group pair_parameters[] = {{.options = source}, FILTERS, {.options = latest}, {0}};
 const struct option_group report_parameters[] = {
     {.options = source},
     FILTERS,
     {.options = latest},
+    {.options = annotate},
     {.options = view_options, .offset = offsetof(struct query_string, report)},
     {.options = base_options, .offset = offsetof(struct query_string, report)},
     {0},
@@ -113,6 +161,8 @@ bool query_parse(const char *text, const struct option_group *accepted, struct q
 {
     AUTO_FREE char *copy = text_copy(text);
     AUTO(array) given_options given = {0};
+    AUTO(array) given_options given_for_base = {0};
+    bool takes_base = accepted == report_parameters || accepted == pair_parameters;
     char *rest = copy;
 
     for (size_t count = 0; rest; count++) {
@@ -128,8 +178,14 @@ bool query_parse(const char *text, const struct option_group *accepted, struct q
 
         if (!name || !value)
             return error_usage(error, "a parameter holds a NUL");
-        if (!set_parameter(accepted, query, name, value, &given, error))
+        if (takes_base && text_starts_with(name, BASE_PREFIX)) {
+            query->report.has_whole_base = true;
+            if (!set_parameter(base_parameters, query, name + strlen(BASE_PREFIX), value,
+                               &given_for_base, error))
+                return error_prefix(error, "for the base");
+        } else if (!set_parameter(accepted, query, name, value, &given, error)) {
             return false;
+        }
     }
     return true;
 }

@@ -8,8 +8,8 @@
 /* Starts as all zeros. A local one can be declared AUTO(query). */
 struct query_string {
     struct report_options report; /* a request to record takes its targets from the filter */
-    const char *source;
-    int64_t latest;
+    const char *source, *base_source;
+    int64_t latest, base_latest;
 
     pid_list tids;
     bool all;
@@ -28,7 +28,7 @@ struct query_string {
 
 /* What each kind of request takes. */
 extern const struct option_group no_parameters[], login_parameters[], source_parameters[],
-    profile_parameters[], report_parameters[], guest_parameters[], order_parameters[];
+    profile_parameters[], pair_parameters[], report_parameters[], guest_parameters[], order_parameters[];
 
 /* `text` is what follows the "?". A failure is a usage error. */
 bool query_parse(const char *text, const struct option_group *accepted, struct query_string *query,

@@ -48,6 +48,7 @@ static const struct route routes[] = {
     {EVHTTP_REQ_GET, POOL_QUICK, "/api/sources", no_parameters, answer_sources},
     {EVHTTP_REQ_GET, POOL_QUERIES, "/api/summary", profile_parameters, answer_summary},
     {EVHTTP_REQ_GET, POOL_QUERIES, "/api/profile", profile_parameters, answer_profile},
+    {EVHTTP_REQ_GET, POOL_QUERIES, "/api/pair", pair_parameters, answer_pair},
     {EVHTTP_REQ_GET, POOL_QUERIES, "/api/report", report_parameters, answer_report},
     {EVHTTP_REQ_GET, POOL_QUERIES, "/api/recording", source_parameters, answer_recording},
     {EVHTTP_REQ_GET, POOL_HEALTH, "/api/fleet", no_parameters, answer_fleet},
@@ -127,6 +128,11 @@ static ssize_t hold(void *context, const char *bytes, size_t size)
     return held->offered > ANSWER_LIMIT ? 0 : (ssize_t)fwrite(bytes, 1, size, held->memory);
 }
 
+static char *ordered_path(const struct api_context *site, const char *source)
+{
+    return source && site->recordings ? web_recordings_path(site->recordings, source) : NULL;
+}
+
 static bool make_answer(struct request_job *job, struct answer *answer, struct error *error)
 {
     const struct api_context *site = job->router->site;
@@ -137,11 +143,10 @@ static bool make_answer(struct request_job *job, struct answer *answer, struct e
     if (!apart.patience)
         return route->answer(site, &job->query, answer, error);
 
-    AUTO_FREE char *recording = job->query.source && site->recordings
-                                    ? web_recordings_path(site->recordings, job->query.source)
-                                    : NULL;
+    AUTO_FREE char *recording = ordered_path(site, job->query.source);
+    AUTO_FREE char *base = ordered_path(site, job->query.base_source);
 
-    return query_processes_answer(job->router->processes, &apart, job->query_text, recording,
+    return query_processes_answer(job->router->processes, &apart, job->query_text, recording, base,
                                   answer, error);
 }
 

@@ -5,6 +5,7 @@
 #include "common/text.h"
 #include "host/store/store.h"
 #include "host/web/api.h"
+#include "report/analysis/function_match.h"
 #include "report/export/page.h"
 #include "report/export/records.h"
 #include "report/profile/recording_loader.h"
@@ -119,11 +120,10 @@ static bool read_source(const void *context, struct profile *profile, struct err
 }
 
 /* Applies `latest`, and finds how long a time is left to read. */
-static bool fit_to_store(struct store *store, struct query_string *query, int64_t *length,
+static bool fit_to_store(struct store *store, struct profile_filter *filter, int64_t latest, int64_t *length,
                          struct error *error)
 {
     AUTO(store_guests) struct store_guests guests = {0};
-    struct profile_filter *filter = &query->report.filter;
     int64_t start = INT64_MAX, end = 0;
 
     if (!store_list_guests(store, &guests, error))
@@ -135,8 +135,8 @@ static bool fit_to_store(struct store *store, struct query_string *query, int64_
         }
     }
     end = MIN(end, filter->until ?: end);
-    if (query->latest)
-        filter->since = MAX(filter->since, end - query->latest);
+    if (latest)
+        filter->since = MAX(filter->since, end - latest);
     *length = MAX(end - MAX(start, filter->since), 0);
     return true;
 }
@@ -148,7 +148,7 @@ static bool prepare_source(struct web_source *source, struct query_string *query
     int64_t length = 0;
 
     if (!open_source(source, error) ||
-        (source->store && !fit_to_store(source->store, query, &length, error)))
+        (source->store && !fit_to_store(source->store, &query->report.filter, query->latest, &length, error)))
         return false;
     *time_step = source->store ? page_round_step(length / STORE_STEPS) : TIME_STEP_EXACT;
     return true;
@@ -159,13 +159,12 @@ static struct profile *load(const struct api_context *site, struct query_string 
                             struct needs needs, struct error *error)
 {
     AUTO(web_source) struct web_source source = {site, query->source, site->recording, NULL};
-    int64_t time_step;
+    int64_t time_step, now = clock_wall();
 
-    if (!filter_resolve(&query->report.filter, clock_wall(), error) ||
+    if (!filter_resolve(&query->report.filter, now, error) ||
         !prepare_source(&source, query, &time_step, error) ||
         !report_place_range(&query->report.filter,
-                            (struct report_source){read_source, &source, true}, clock_wall(),
-                            error) ||
+                            (struct report_source){read_source, &source, true}, now, error) ||
         (needs.has_timeline &&
          !(query->debug_search = debug_search_new(&site->subject.debug_folders, NULL, error))))
         return NULL;
@@ -175,7 +174,8 @@ static struct profile *load(const struct api_context *site, struct query_string 
 
     profile->keeps_attributes = query->report.filter.wants_exits;
     profile->pools_stacks = !needs.has_timeline && !profile->keeps_attributes;
-    profile->keeps_labels = needs.has_labels || profile->keeps_attributes;
+    profile->keeps_labels = needs.has_labels || needs.has_timeline || profile->keeps_attributes;
+    profile->keeps_runs = needs.has_timeline;
     profile->debug_search = query->debug_search;
     profile->adds_inlined = !query->report.refuses_inlined;
     if (!read_source(&source, profile, error))
@@ -214,12 +214,63 @@ bool answer_profile(const struct api_context *site, struct query_string *query,
 }
 
 /* A base is a source of this server's, by its id, or "main" for the one whose id is empty. */
-static bool open_base(struct web_source *base, const string_list *ids, struct error *error)
+static const char *base_id(const char *id)
 {
-    if (ids->count > 1)
+    return id && !text_equal(id, "main") ? id : NULL;
+}
+
+/* Without a base, the one profile is both sides. */
+bool answer_pair(const struct api_context *site, struct query_string *query, struct answer *answer,
+                 struct error *error)
+{
+    struct needs needs = {.has_timeline = true, .has_findings = true};
+    struct api_context base_site = {site->subject, .recording = site->base_recording};
+    AUTO(query_string) struct query_string base = {.report.filter = query->report.base_filter,
+                                                   .source = base_id(query->base_source),
+                                                   .latest = query->base_latest};
+
+    query->report.base_filter = (struct profile_filter){0};
+    query->report.refuses_inlined = base.report.refuses_inlined = true; /* as report_load() does */
+    if (!load(site, query, needs, error))
+        return false;
+    if (query->report.has_whole_base && !load(&base_site, &base, needs, error))
+        return error_prefix(error, "for the base");
+    function_match(base.profile ?: query->profile, query->profile);
+    fputs("{\"current\":", answer->out);
+    page_write_profile(query->profile, answer->out);
+    if (base.profile) {
+        fputs(",\"base\":", answer->out);
+        page_write_profile(base.profile, answer->out);
+    }
+    putc('}', answer->out);
+    return true;
+}
+
+static bool open_base(struct web_source *base, struct query_string *query, struct error *error)
+{
+    struct report_options *options = &query->report;
+    int64_t length;
+
+    if (options->bases.count + options->has_whole_base + options->has_previous_base > 1)
         return error_usage(error, "base: give one source; /api/sources lists them");
-    base->id = ids->count && !text_equal(ids->items[0], "main") ? ids->items[0] : NULL;
-    return !ids->count || open_source(base, error);
+    if (!options->bases.count && !options->has_whole_base)
+        return true;
+    base->id = base_id(options->bases.count ? options->bases.items[0] : query->base_source);
+    base->path = base->site->base_recording;
+    return open_source(base, error) &&
+           (!base->store || !query->base_latest ||
+            (filter_resolve(&options->base_filter, clock_wall(), error) &&
+             fit_to_store(base->store, &options->base_filter, query->base_latest, &length, error)));
+}
+
+/* Any guest can fill a store, and so choose the paths in it. */
+static struct annotate_request annotate_request_for(const struct web_subject *subject,
+                                                    const char *pattern)
+{
+    return (struct annotate_request){.pattern = pattern,
+                                     .source_folders = subject->source_folders,
+                                     .debug_folders = subject->debug_folders,
+                                     .keeps_to_folders = subject->store != NULL};
 }
 
 bool answer_report(const struct api_context *site, struct query_string *query,
@@ -232,16 +283,18 @@ bool answer_report(const struct api_context *site, struct query_string *query,
     int64_t timeline_step;
 
     options->format = options->format ?: "json";
+    if (options->annotate.pattern)
+        options->annotate = annotate_request_for(&site->subject, options->annotate.pattern);
     if (!report_plan(&report, options, error) ||
-        !prepare_source(&source, query, &timeline_step, error) ||
-        !open_base(&base, &options->bases, error) ||
+        !prepare_source(&source, query, &timeline_step, error) || !open_base(&base, query, error) ||
         !(report.debug_search = debug_search_new(&site->subject.debug_folders, NULL, error)))
         return false;
     if (report.format->write == write_html)
         report.time_step = timeline_step;
     if (!report_load(
             &report, (struct report_source){read_source, &source, true},
-            (struct report_source){read_source, options->bases.count ? &base : &source, true},
+            (struct report_source){
+                read_source, options->bases.count || options->has_whole_base ? &base : &source, true},
             error))
         return false;
     if (report.format->write != write_json)

@@ -24,7 +24,7 @@ struct web_subject {
     size_t file_count;
     const char *state;   /* of the store's collector, which need not be running; or NULL */
     const char *libvirt; /* a URI, or NULL */
-    string_list debug_folders;
+    string_list debug_folders, source_folders;
     bool is_collector; /* so its token is kept in its state, and outlasts it */
 };
 

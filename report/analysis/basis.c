@@ -7,6 +7,7 @@
 #include "report/profile/unsampled.h"
 
 #include <math.h>
+#include <string.h>
 
 /* Of a false alarm: for the whole, and for all the rows together. */
 #define WHOLE_CHANCE 0.01
@@ -61,7 +62,23 @@ struct run_kinds {
     bool has_command, has_span;
 };
 
-/* Agents of 0.1.0 did not say, so their whole runs are whatever the other side's are. */
+const char *const basis_kind_names[] = {[BASIS_AUTO] = "auto",
+                                        [BASIS_TIME] = "time",
+                                        [BASIS_CORES] = "cores",
+                                        [BASIS_SHARES] = "shares"};
+
+const char *const run_kind_names[] = {
+    [RUN_UNTOLD] = "untold", [RUN_COMMAND] = "command", [RUN_SPAN] = "span"};
+
+enum run_kind run_kind_of(const struct profile *profile, const struct profile_run *run)
+{
+    bool has_range = profile->filter->since || profile->filter->until;
+
+    if (run->ends_command && (!has_range || (run->has_start && !run->is_cut)))
+        return RUN_COMMAND;
+    return run->tells_of_command || has_range ? RUN_SPAN : RUN_UNTOLD;
+}
+
 static struct run_kinds run_kinds_of(const struct view *view)
 {
     const struct profile *profiles[] = {view->base, view->profile};
@@ -69,18 +86,24 @@ static struct run_kinds run_kinds_of(const struct view *view)
 
     TABLE_EACH (profile, profiles) {
         AUTO_FREE bool *counts = find_counted_runs(*profile);
-        bool has_range = (*profile)->filter->since || (*profile)->filter->until;
 
         ARRAY_EACH (run, &(*profile)->runs) {
             if (!counts[1 + run - (*profile)->runs.items])
                 continue;
-            if (run->ends_command && (!has_range || (run->has_start && !run->is_cut)))
-                kinds.has_command = true;
-            else
-                kinds.has_span |= run->tells_of_command || has_range;
+            kinds.has_command |= run_kind_of(*profile, run) == RUN_COMMAND;
+            kinds.has_span |= run_kind_of(*profile, run) == RUN_SPAN;
         }
     }
     return kinds;
+}
+
+bool profile_measures_cpu(const struct profile *profile)
+{
+    const char *event = profile->counted_event;
+
+    return !event || text_equal(event, "samples") || text_starts_with(event, "cpu-clock") ||
+           text_starts_with(event, "task-clock") || text_starts_with(event, "cycles") ||
+           text_starts_with(event, "cpu-cycles") || strstr(event, "/cycles/");
 }
 
 bool basis_units_differ(const struct view *view)

@@ -41,6 +41,19 @@ struct basis basis_of(const struct view *view);
 void basis_release(struct basis *basis);
 #define basis_auto basis_release
 
+enum run_kind {
+    RUN_UNTOLD, /* agents of 0.1.0 did not say, so it is whatever the other side's are */
+    RUN_COMMAND,
+    RUN_SPAN,
+};
+
+extern const char *const run_kind_names[];
+extern const char *const basis_kind_names[BASIS_SHARES + 1];
+
+enum run_kind run_kind_of(const struct profile *profile, const struct profile_run *run);
+/* An imported profile may tell where CPU time went without weighing it. */
+bool profile_measures_cpu(const struct profile *profile);
+
 /* Whether none was asked for, and the sides have both whole runs of a command and others. */
 bool basis_is_ambiguous(const struct view *view);
 /* With either of these, as imported profiles have them, shares are compared by default. */

@@ -122,12 +122,14 @@ static char *explain_process_label(struct profile *profile)
 
         ARRAY_EACH (thread, &profile->threads)
             count += thread->rejection == REJECTED_PROCESS_LABEL &&
-                     label_filter_takes(which, profile->filter, thread->labels);
+                     label_filter_takes(which, profile->filter, thread->labels,
+                                        profile_process_name(profile, thread));
         blamed = count < fewest ? which : blamed;
         fewest = MIN(fewest, count);
     }
     ARRAY_EACH (thread, &profile->threads) {
-        AUTO_FREE char *value = label_set_find(thread->labels, blamed->label);
+        AUTO_FREE char *value =
+            label_filter_find(blamed, thread->labels, profile_process_name(profile, thread));
 
         if (value && thread->rejection == REJECTED_PROCESS_LABEL)
             intern_add_text(&choices, value);

@@ -48,6 +48,7 @@ struct annotate_request {
     const char *pattern;
     bool wants_instructions;
     string_list source_folders, debug_folders;
+    bool keeps_to_folders; /* so no file is read at the path that a profile has */
     source_fetcher *fetch; /* or NULL */
 };
 

@@ -266,7 +266,7 @@ static struct source_file *find_source(const struct function_listing *listing,
 
     if (file || error->code != ENOENT)
         return file;
-    file = source_search_recorded(query, error)
+    file = (request->keeps_to_folders ? NULL : source_search_recorded(query, error))
                ?: source_search_folders(query->path, &request->debug_folders, &ignored);
 
     AUTO_FREE char *change = file ? find_change(listing, expected, file) : NULL;

@@ -43,3 +43,13 @@ json_t *annotation_blank_row(const struct view *view, const struct overview *ove
     return row_of(&(struct records){.view = view, .overview = overview},
                   &(struct function_listing){0}, &(struct annotated_row){0});
 }
+
+json_t *annotation_warnings(const struct annotation *annotation)
+{
+    json_t *texts = json_array();
+
+    ARRAY_EACH (listing, &annotation->listings)
+        ARRAY_EACH (warning, &listing->warnings)
+            json_array_append_new(texts, records_text(*warning));
+    return texts;
+}

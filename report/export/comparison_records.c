@@ -132,15 +132,13 @@ json_t *comparison_blank_row(const struct view *view, const struct overview *ove
 void comparison_set_summary(json_t *report, const struct view *view,
                             const struct overview *overview)
 {
-    static const char *const kinds[] = {
-        [BASIS_TIME] = "time", [BASIS_CORES] = "cores", [BASIS_SHARES] = "shares"};
     AUTO(compared_rows) struct compared_rows rows;
 
     compare(&rows, view, overview);
 
     const struct basis *basis = &rows.comparison.basis;
     AUTO_FREE char *verdict = comparison_verdict(&rows.judged, &rows.comparison);
-    json_t *summary = must_have(json_pack("{ss}", "measure", kinds[basis->kind]));
+    json_t *summary = must_have(json_pack("{ss}", "measure", basis_kind_names[basis->kind]));
 
     set_gain(summary, &rows, "", rows.comparison.whole);
     for (enum comparison_side side = 0; side < COMPARISON_SIDES; side++) {

@@ -2,6 +2,7 @@
 
 #include "common/buffer.h"
 #include "common/embed.h"
+#include "report/analysis/basis.h"
 #include "report/export/formats.h"
 #include "report/profile/redaction.h"
 
@@ -53,16 +54,56 @@ static ssize_t write_escaped(void *out, const char *bytes, size_t size)
     return (ssize_t)size;
 }
 
-static void embed_profile(struct profile *profile, const char *source, FILE *out)
+static int end_element(void *out)
 {
-    FILE *escaped =
-        must_have(fopencookie(out, "w", (cookie_io_functions_t){.write = write_escaped}));
+    fputs("</script>\n", out);
+    return 0;
+}
+
+/* Starts an element of JSON. Closing the stream ends it. */
+static FILE *open_json(FILE *out, const char *attribute)
+{
+    fprintf(out, "<script type=\"application/json\" %s>", attribute);
+    return must_have(fopencookie(
+        out, "w", (cookie_io_functions_t){.write = write_escaped, .close = end_element}));
+}
+
+static void embed_profile(struct profile *profile, const char *attribute, FILE *out)
+{
+    FILE *json = open_json(out, attribute);
 
     profile_redact(profile);
-    fprintf(out, "<script type=\"application/json\" data-source=\"%s\">", source);
-    page_write_profile(profile, escaped);
-    fclose(escaped);
-    fputs("</script>\n", out);
+    page_write_profile(profile, json);
+    fclose(json);
+}
+
+/* The page judges sampling noise itself, and takes the spread between runs from this. */
+static void embed_comparison(const struct view *view, FILE *out)
+{
+    AUTO(basis) struct basis basis = basis_of(view);
+    struct view by_function = *view;
+
+    if (!basis_has_spread(&basis))
+        return;
+
+    FILE *json = open_json(out, "id=\"comparison\"");
+
+    by_function.key = (struct key){.fields = FIELD_FUNCTION | FIELD_MODULE};
+    write_json(&by_function, json);
+    fclose(json);
+}
+
+/* The page's address, from the # on, for what `report` was asked for. */
+static void write_start(const struct view *view, FILE *out)
+{
+    fprintf(out, " data-start=\"%s%s",
+            view->time == VIEW_WALL ? "wall=1"
+            : view_is_off_cpu(view) ? "off-cpu=1"
+                                    : "",
+            view->base ? "&amp;view=compare&amp;base.source=base" : "");
+    if (view->basis)
+        fprintf(out, "&amp;compare=%s", basis_kind_names[view->basis]);
+    putc('"', out);
 }
 
 static void write_document(const struct view *view, FILE *out)
@@ -75,15 +116,22 @@ static void write_document(const struct view *view, FILE *out)
     fprintf(out,
             "<meta name=\"viewport\" content=\"width=device-width\">\n"
             "<title>virtprof</title>\n<link rel=\"icon\" href=\"%s\">\n<style>%s</style>\n"
-            "<body%s>\n<noscript>This page needs JavaScript.</noscript>\n",
-            ICON, (const char *)page_css, view && view_is_off_cpu(view) ? " data-off-cpu" : "");
-    fputs("<script type=\"application/json\" id=\"rules\">", out);
-    page_write_rules(out);
-    fputs("</script>\n", out);
+            "<body",
+            ICON, (const char *)page_css);
     if (view)
-        embed_profile(view->profile, "", out);
-    if (view && view->base)
-        embed_profile(view->base, "base", out);
+        write_start(view, out);
+    fputs(">\n<noscript>This page needs JavaScript.</noscript>\n", out);
+
+    FILE *rules = open_json(out, "id=\"rules\"");
+
+    page_write_rules(rules);
+    fclose(rules);
+    if (view)
+        embed_profile(view->profile, "data-source=\"\"", out);
+    if (view && view->base) {
+        embed_profile(view->base, "data-source=\"base\"", out);
+        embed_comparison(view, out);
+    }
     fprintf(out, "<script type=\"module\">%s</script>\n", (const char *)page_js);
 }
 

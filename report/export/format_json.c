@@ -233,6 +233,8 @@ void write_json(const struct view *view, FILE *out)
 
     if (view->base)
         comparison_set_summary(report, view, &overview);
+    if (view->annotation)
+        json_object_set_new(report, "source_warnings", annotation_warnings(view->annotation));
     json_object_set_new(report, "rows", records_rows(view, &overview));
     json_dumpf(report, out, JSON_INDENT(2) | JSON_REAL_PRECISION(SHARE_DIGITS));
     putc('\n', out);

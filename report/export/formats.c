@@ -27,7 +27,8 @@ static const struct format formats[] = {
      .needs_labels = true},
     {"perf-script", write_perf_script, TIME_STEP_EXACT, .needs_batches = true},
     {"svg", write_svg, TIME_STEP_NONE, .compares = true},
-    {"html", write_html, TIME_STEP_EXACT, .has_header = true, .compares = true},
+    {"html", write_html, TIME_STEP_EXACT, .has_header = true, .compares = true,
+     .needs_labels = true},
     {"vprof", write_vprof, TIME_STEP_EXACT, .is_binary = true, .needs_labels = true,
      .needs_batches = true, .needs_all = true},
 };

@@ -3,6 +3,7 @@
 #include "common/intern.h"
 #include "report/analysis/amount.h"
 #include "report/export/page.h"
+#include "report/export/page_context.h"
 #include "report/export/page_tracks.h"
 #include "report/export/records.h"
 #include "report/profile/unsampled.h"
@@ -117,6 +118,7 @@ static void put_code(FILE *out, struct profile *profile, const struct tracks *tr
 {
     AUTO(intern) struct intern used = {0};
     AUTO(intern) struct intern modules = {0};
+    AUTO(intern) struct intern kinds = {0};
     AUTO(array) ARRAY(const struct profile_function *) functions = {0};
     const struct function_stack *stacks = tracks->stacks.list.items;
 
@@ -136,9 +138,10 @@ static void put_code(FILE *out, struct profile *profile, const struct tracks *tr
                     profile_function_name(profile, functions.items[i] - profile->functions.items)));
     COLUMN(out, ",", "module", functions.count,
            put_number(out, intern_add_text(&modules, functions.items[i]->module_name)));
-    COLUMN(out, ",", "is_kernel", functions.count,
-           put_number(out, functions.items[i]->kind->is_kernel));
+    COLUMN(out, ",", "kind", functions.count,
+           put_number(out, intern_add_text(&kinds, functions.items[i]->kind->name)));
     COLUMN(out, "},", "modules", modules.count, put_text(out, intern_key(&modules, i)));
+    COLUMN(out, ",", "frame_kinds", kinds.count, put_text(out, intern_key(&kinds, i)));
 }
 
 /* For each stack, how many calls further out the frame is that owns its samples, unless all are 0.
@@ -166,8 +169,8 @@ static void put_owners(FILE *out, const struct view *view, const struct function
 }
 
 /* What a filter turned away must not be in a file that is sent on, so only tracks name these. */
-static void put_thread(FILE *out, const struct profile *profile, const struct overview *overview,
-                       const struct profile_thread *thread)
+static void put_thread(FILE *out, struct profile *profile, const struct overview *overview,
+                       struct page_labels *labels, const struct profile_thread *thread)
 {
     const struct profile_process *process = &profile->processes.items[thread->process];
 
@@ -177,6 +180,8 @@ static void put_thread(FILE *out, const struct profile *profile, const struct ov
     put_text(out, process->name);
     fputs(",\"thread\":", out);
     put_text(out, thread->name);
+    fprintf(out, ",\"run\":%" PRIu32 ",\"labels\":%" PRIu32, thread->run,
+            page_labels_add(labels, profile, thread));
 }
 
 static void put_rows(FILE *out, const struct profile *profile, const struct track *track)
@@ -191,6 +196,7 @@ static void put_rows(FILE *out, const struct profile *profile, const struct trac
     fprintf(out, ",\"sees_stolen\":%d,\"in_steal_share\":%d",
             sample_sees_stolen(profile, track->first),
             sample_in_steal_share(profile, track->first));
+    fprintf(out, ",\"is_unsampled\":%d", sample_is_unsampled(profile, track->first));
     COLUMN(out, ",", "steps", track->row_count,
            put_number(out, rows[i].step - (i ? rows[i - 1].step : 0)));
     COLUMN(out, ",", "stacks", track->row_count, put_number(out, rows[i].stack));
@@ -304,6 +310,7 @@ void page_write_profile(struct profile *profile, FILE *out)
     struct view view = {.profile = profile};
     AUTO(overview) struct overview overview = overview_of(&view);
     AUTO(tracks) struct tracks tracks = tracks_of(profile, &overview);
+    AUTO(page_labels) struct page_labels labels = {.sets = json_array()};
     struct time_grid grid = tracks.grid;
 
     fprintf(out, "{\"origin_ms\":%" PRId64 ",\"step_ms\":%" PRId64 ",\"step_count\":%" PRIu32,
@@ -312,6 +319,8 @@ void page_write_profile(struct profile *profile, FILE *out)
     put_text(out, profile->counted_event);
     fputs(",\"summary\":", out);
     put_json(out, summary_of(&view, &overview));
+    fputs(",\"context\":", out);
+    put_json(out, page_context(profile));
     put_code(out, profile, &tracks);
     fputs(",\"owners\":{", out);
     put_owners(out, &view, &tracks.stacks);
@@ -320,11 +329,13 @@ void page_write_profile(struct profile *profile, FILE *out)
     putc('}', out);
     COLUMN(out, ",", "tracks", tracks.list.count, {
         putc('{', out);
-        put_thread(out, profile, &overview,
+        put_thread(out, profile, &overview, &labels,
                    &profile->threads.items[tracks.list.items[i].first->thread]);
         put_rows(out, profile, &tracks.list.items[i]);
         putc('}', out);
     });
+    fputs(",\"label_sets\":", out);
+    put_json(out, json_incref(labels.sets));
     put_clocks(out, profile, grid, &overview);
     put_steal_clocks(out, profile, grid, &overview);
     putc('}', out);

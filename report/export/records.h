@@ -28,3 +28,5 @@ void records_set_clocks(json_t *object, const struct clocks *clocks);
 const char *records_weight_key(const struct view *view, enum side side);
 json_t *records_weight(const struct view *view, const struct overview *overview, enum side side,
                        uint64_t weight);
+/* What may be wrong with an annotation's source, as texts. */
+json_t *annotation_warnings(const struct annotation *annotation);

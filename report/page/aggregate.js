@@ -5,14 +5,14 @@ import { Kind, Stack } from './schema.js';
 import { FrameSymbol } from './symbols.js';
 
 /** @typedef {import('./profile.js').Selection} Selection */
-/** @typedef {import('./profile.js').Track} Track */
 
 /**
- * Every view adds up two parts: used and steal time, blocked and runnable time, or the two sides
- * of a comparison.
+ * Every view adds up two parts: its main kind of time and the others, or the two sides of a
+ * comparison.
  * @typedef {object} CallPath
- * @property {FrameSymbol[]} frames from the process to the innermost
+ * @property {FrameSymbol[]} frames from its group to the innermost
  * @property {FrameSymbol} owner gets the weight as self time
+ * @property {number} kind
  * @property {number} weight
  * @property {number} count
  * @property {boolean} isOther whether it is of the second part
@@ -23,6 +23,9 @@ export class Amount {
   mainCount = 0;
   other = 0;
   otherCount = 0;
+  /** These two are within `other`. */
+  stolen = 0;
+  runnable = 0;
 
   /** @param {CallPath[]} paths */
   static of(paths) {
@@ -33,10 +36,12 @@ export class Amount {
   }
 
   /** @param {CallPath} path */
-  add({ weight, count, isOther }) {
+  add({ kind, weight, count, isOther }) {
     if (isOther) {
       this.other += weight;
       this.otherCount += count;
+      if (kind === Kind.STOLEN) this.stolen += weight;
+      if (kind === Kind.RUNNABLE) this.runnable += weight;
     } else {
       this.main += weight;
       this.mainCount += count;
@@ -44,76 +49,77 @@ export class Amount {
   }
 }
 
+/** @type {Record<number, import('./symbols.js').Category>} */
+const ENDINGS = { [Kind.STOLEN]: 'stolen', [Kind.BLOCKED]: 'blocked', [Kind.RUNNABLE]: 'runnable' };
 const TRUNCATED = FrameSymbol.of('truncated', rules.truncated_frame);
-const UNKNOWN = FrameSymbol.of('user', rules.unknown_frame, rules.unknown_frame);
+const UNKNOWN = FrameSymbol.of('native', rules.unknown_frame, rules.unknown_frame);
 
 /**
  * @param {import('./profile.js').Profile} profile
- * @param {Track} track
+ * @param {FrameSymbol} root
  * @param {number} stack
  * @param {FrameSymbol[]} ending
  */
-function framesOf({ stacks, symbols }, track, stack, ending) {
+function framesOf({ stacks, symbols }, root, stack, ending) {
   const frames = [...ending];
   let at = stack;
 
   for (; at > Stack.TRUNCATED; at = stacks.caller[at]) frames.push(symbols[stacks.function[at]]);
   if (at === Stack.TRUNCATED) frames.push(TRUNCATED);
-  frames.push(track.process);
+  frames.push(root);
   return frames.reverse();
 }
 
 /**
- * One path for each kind of sample in the view, process name and stack.
+ * One path for each kind of sample in the view, group and stack.
  * @param {Selection} selection
  * @param {import('./rules.js').ViewKey} view
+ * @param {string} by what the groups are
  */
-export function pathsOf(selection, view) {
-  const distances = selection.profile.owners[view].distance;
-  const [main, other] = rules.views[view].map((rule, i) =>
-    pathsOfKind(selection, rule, distances, i > 0),
-  );
-
-  return main.concat(other);
+export function pathsOf(selection, view, by) {
+  return rules.views[view].flatMap((rule, i) => pathsOfKind(selection, rule, by, i > 0));
 }
 
 /**
  * @param {Selection} selection
  * @param {import('./rules.js').KindRule} rule
- * @param {number[] | undefined} distances from each stack's innermost frame to its owner
+ * @param {string} by
  * @param {boolean} isOther
  */
-function pathsOfKind({ profile, series, steps }, { kind, frame }, distances, isOther) {
-  const ending = frame ? [FrameSymbol.of(kind === Kind.STOLEN ? 'stolen' : 'runnable', frame)] : [];
-  const tracks = series.tracks.filter((track) => track.kind === kind);
+function pathsOfKind({ profile, series, steps }, { kind, frame }, by, isOther) {
+  const ending = frame ? [FrameSymbol.of(ENDINGS[kind], frame)] : [];
+  /** From each stack's innermost frame to its owner. */
+  const distances = profile.owners[kind < Kind.BLOCKED ? 'on_cpu' : 'off_cpu'].distance;
+  const tracks = series.tracks
+    .filter((track) => track.kind === kind)
+    .map((track) => ({ track, root: track.rootFor(by) }))
+    .sort((a, b) => a.root.index - b.root.index);
   const pathOfStack = new Int32Array(profile.stacks.caller.length).fill(-1);
   /** @type {CallPath[]} */
   const paths = [];
-  let processStart = 0;
+  let groupStart = 0;
 
-  tracks
-    .sort((a, b) => a.process.index - b.process.index)
-    .forEach((track, i) => {
-      if (track.process !== tracks[i - 1]?.process) processStart = paths.length;
-      for (let row = track.rowAt(steps[0]), end = track.rowAt(steps[1]); row < end; row++) {
-        const stack = track.stacks[row];
+  tracks.forEach(({ track, root }, i) => {
+    if (root !== tracks[i - 1]?.root) groupStart = paths.length;
+    for (let row = track.rowAt(steps[0]), end = track.rowAt(steps[1]); row < end; row++) {
+      const stack = track.stacks[row];
 
-        if (pathOfStack[stack] < processStart) {
-          const frames = framesOf(profile, track, stack, ending);
-          const innermost = frames.length - 1 - ending.length;
-          const owner =
-            stack > Stack.TRUNCATED ? frames[innermost - (distances?.[stack] ?? 0)] : UNKNOWN;
+      if (pathOfStack[stack] < groupStart) {
+        const frames = framesOf(profile, root, stack, ending);
+        const innermost = frames.length - 1 - ending.length;
+        const owner =
+          stack > Stack.TRUNCATED ? frames[innermost - (distances?.[stack] ?? 0)] : UNKNOWN;
 
-          pathOfStack[stack] = paths.length;
-          paths.push({ frames, owner, weight: 0, count: 0, isOther });
-        }
-
-        const path = paths[pathOfStack[stack]];
-
-        path.weight += track.weights[row];
-        path.count += track.counts[row];
+        pathOfStack[stack] = paths.length;
+        paths.push({ frames, owner, kind, weight: 0, count: 0, isOther });
       }
-    });
+
+      const path = paths[pathOfStack[stack]];
+
+      path.weight += track.weights[row];
+      path.count += track.counts[row];
+    }
+  });
   return paths;
 }
 
@@ -166,6 +172,19 @@ export function hotspotsOf(paths) {
     owner.self.add(path);
   }
   return hotspots.rows;
+}
+
+/** @param {CallPath[]} paths */
+export function groupsOf(paths) {
+  const groups = new HotspotList();
+
+  for (const path of paths) {
+    const group = groups.rowFor(path.frames[0]);
+
+    group.addToTotal(path);
+    group.self.add(path);
+  }
+  return groups.rows;
 }
 
 /**

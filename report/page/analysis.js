@@ -1,145 +1,25 @@
 // The flame graph and the tables, with their toolbar: of one selection, or of two compared.
 
-import { Comparison, effectiveSampleSize } from './comparison.js';
-import { rules } from './rules.js';
-import {
-  button,
-  changeDetector,
-  dispatchKey,
-  element,
-  fill,
-  followDrag,
-  placeholder,
-} from './dom.js';
-import { sentenceText } from './format.js';
-import { FlameGraph } from './flame_graph.js';
-import { Hotspots } from './hotspots.js';
-import { ComparisonMode, ProfileMode } from './view_mode.js';
-import { legendItems, theme } from './styles.js';
-import { Amount, pathsOf } from './aggregate.js';
-import { state } from './url_state.js';
-import { matcherFor } from './symbols.js';
+import { Amount } from './aggregate.js';
+import { api } from './api.js';
 import { CallNode } from './call_tree.js';
+import { mayHaveRepeats, measuresFor } from './comparison.js';
+import { ComparisonMode } from './comparison_mode.js';
+import { comparisonDataset, profileDataset } from './dataset.js';
+import { changeDetector, dispatchKey, element, fill, followDrag } from './dom.js';
+import { FlameGraph } from './flame_graph.js';
+import { isNarrowed } from './profile.js';
+import { RemoteReport } from './remote_report.js';
+import { reportQuery, viewAsked } from './request.js';
+import { legendItems, theme } from './styles.js';
+import { matcherFor } from './symbols.js';
+import { TablePane } from './table_pane.js';
+import { Toolbar } from './toolbar.js';
+import { state } from './url_state.js';
 
+/** @typedef {import('./dataset.js').Dataset} Dataset */
 /** @typedef {import('./profile.js').Selection} Selection */
-/** @typedef {{paths: import('./aggregate.js').CallPath[], mode: import('./view_mode.js').ViewMode}} Dataset */
-
-/** Two buttons, for a key of the state that is either set or not. */
-class Switch {
-  /**
-   * @param {string} key
-   * @param {string[]} labels
-   */
-  constructor(key, ...labels) {
-    this.key = key;
-    this.buttons = labels.map((label, isOn) => button(label, () => this.#set(Boolean(isOn))));
-    this.element = element('div', { class: 'switch', role: 'group' }, ...this.buttons);
-  }
-
-  get isOn() {
-    return !this.element.hidden && Boolean(state.get(this.key));
-  }
-
-  /** @param {boolean} isOn */
-  #set(isOn) {
-    state.set({ [this.key]: isOn ? '1' : '', zoom: '' });
-  }
-
-  toggle() {
-    if (!this.element.hidden) this.#set(!this.isOn);
-  }
-
-  update() {
-    this.buttons.forEach((choice, i) =>
-      choice.setAttribute('aria-pressed', `${Boolean(i) === this.isOn}`),
-    );
-  }
-}
-
-/**
- * @param {Selection} selection
- * @param {boolean} isOffCpu
- * @returns {Dataset | HTMLElement} the latter says why there is nothing to show
- */
-function profileDataset(selection, isOffCpu) {
-  const { summary, hasWaits, countedEvent } = selection.profile;
-  const view = isOffCpu ? 'off_cpu' : 'on_cpu';
-  const paths = pathsOf(selection, view);
-
-  if (paths.length)
-    return {
-      paths,
-      mode: new ProfileMode(Amount.of(paths), view, isOffCpu ? null : countedEvent),
-    };
-  if (summary.why_empty && !hasWaits)
-    return placeholder('No samples', sentenceText(summary.why_empty));
-  return placeholder(
-    'No samples in this selection',
-    `Nothing ${isOffCpu ? 'waited' : 'ran'} here.${hasWaits && !isOffCpu ? ' Off CPU shows where threads waited.' : ''}`,
-    button('Select everything', () => state.set({ range: '', lane: '' })),
-  );
-}
-
-/**
- * One side's paths, with only the weight that counts towards shares.
- * @param {Selection} selection
- * @param {import('./rules.js').ViewKey} view
- * @param {boolean} isBase
- */
-function sidePaths(selection, view, isBase) {
-  const paths = pathsOf(selection, view);
-
-  for (const path of paths) {
-    if (!rules.views[view][Number(path.isOther)].in_shares) path.weight = 0;
-    path.isOther = isBase;
-  }
-  return paths;
-}
-
-/**
- * @param {Selection} current
- * @param {Selection} base
- * @param {boolean} isOffCpu
- * @returns {Dataset | HTMLElement}
- */
-function compare(current, base, isOffCpu) {
-  const view = isOffCpu ? 'off_cpu' : 'on_cpu';
-  const [baseEvent, event] = [base, current].map(
-    ({ profile }) => profile.countedEvent ?? 'CPU time',
-  );
-
-  if (!isOffCpu && baseEvent !== event) {
-    return placeholder(
-      'These cannot be compared',
-      `The base counts ${baseEvent}, and the current side ${event}.`,
-    );
-  }
-  if (base.series === current.series && `${base.steps}` === `${current.steps}`) {
-    return placeholder(
-      'Choose what to compare',
-      'Both sides are the same. Drag over each timeline to pick a range, or click a guest, process or thread.',
-    );
-  }
-
-  const paths = sidePaths(current, view, false).concat(sidePaths(base, view, true));
-  const whole = Amount.of(paths);
-
-  if (whole.main && whole.other) {
-    const sampleSizes = {
-      base: effectiveSampleSize(base, view),
-      current: effectiveSampleSize(current, view),
-    };
-
-    return { paths, mode: new ComparisonMode(new Comparison(whole, sampleSizes)) };
-  }
-
-  const why = (whole.main ? base : current).profile.summary.why_empty;
-
-  return placeholder(
-    `The ${whole.main ? 'base' : 'current side'} has no samples`,
-    sentenceText(why ?? 'choose another range or series'),
-  );
-}
+/** @typedef {import('./request.js').Shown} Shown */
 
 /** @param {HTMLElement} below the pane whose height it sets */
 function splitter(below) {
@@ -162,107 +42,162 @@ function splitter(below) {
   });
 }
 
+/**
+ * Like the table, it speaks of the stacks that pass through the zoomed frame.
+ * @param {Dataset} dataset
+ * @param {CallNode} zoomed
+ * @param {import('./symbols.js').Matcher} matches
+ */
+function foundText({ paths, mode }, zoomed, matches) {
+  const [inside, anywhere] = [zoomed.paths, paths].map(
+    (some) => () => some.filter(({ frames }) => frames.some(matches)),
+  );
+  const found = inside();
+
+  if (found.length) return mode.matchText(Amount.of(found));
+  return zoomed.parent && anywhere().length
+    ? 'No match in this frame, but some outside it'
+    : 'No match';
+}
+
 export class Analysis {
-  offCpu = new Switch('off-cpu', 'On CPU', 'Off CPU');
-  inverted = new Switch('inverted', 'Top down', 'Inverted');
-  search = element('input', {
-    type: 'search',
-    placeholder: 'Search functions',
-    'aria-label': 'Search functions',
-    spellcheck: 'false',
-    input: ({ target }) => state.adjust({ search: target.value }),
-  });
-  #found = element('span', { class: 'found', role: 'status' });
-  #unzoom = button('Reset zoom', () => state.set({ zoom: '' }));
-  #legend = element('div', 'legend');
+  toolbar = new Toolbar();
+  tables = new TablePane();
+  /** @type {Shown | undefined} */
+  shown;
+  #headline = element('p', 'headline');
   #flame = new FlameGraph(({ address, symbol }) =>
     state.set({ zoom: address, selected: symbol.isFunction ? symbol.id : '' }),
   );
-  #hotspots = new Hotspots();
   #panes = element(
     'div',
     'panes',
+    this.#headline,
     this.#flame.element,
-    splitter(this.#hotspots.element),
-    this.#hotspots.element,
+    splitter(this.tables.element),
+    this.tables.element,
   );
   #body = element('div', 'panes');
-  element = element(
-    'section',
-    'analysis',
-    element(
-      'div',
-      'toolbar',
-      this.offCpu.element,
-      this.inverted.element,
-      this.search,
-      this.#found,
-      this.#unzoom,
-      this.#legend,
-    ),
-    this.#body,
-  );
+  element = element('section', 'analysis', this.toolbar.element, this.#body);
 
+  #spread = new RemoteReport('The spread between runs');
+  /** @type {import('./comparison.js').Measure[]} */
+  #measures = [];
+  #hasRepeats = false;
   /** @type {Dataset | HTMLElement} */
   #dataset = this.#panes;
   #root = CallNode.root([], false);
   /** @type {import('./symbols.js').Matcher | undefined} */
   #matches;
+  #hasNewShown = changeDetector();
   #hasNewDataset = changeDetector();
   #hasNewLegend = changeDetector();
   #hasNewTree = changeDetector();
   #hasNewSearch = changeDetector();
+  #hasNewMatches = changeDetector();
 
   /**
+   * @param {import('./rules.js').ViewKey} view
    * @param {Selection} current
    * @param {Selection} [base]
    */
-  show(current, base) {
-    this.offCpu.element.hidden = !current.profile.hasWaits;
-    this.offCpu.update();
-    this.inverted.update();
-    if (this.search.value !== state.get('search')) this.search.value = state.get('search');
-    if (this.#hasNewDataset(current, base, this.offCpu.isOn)) {
-      this.#dataset = base
-        ? compare(current, base, this.offCpu.isOn)
-        : profileDataset(current, this.offCpu.isOn);
+  show(view, current, base) {
+    if (this.#hasNewShown(view, current, base, state.get('compare'))) {
+      const measures = (this.#measures = base ? measuresFor([base, current], view) : []);
+      const measure = measures.find((each) => each === state.get('compare')) ?? measures[0];
+
+      this.shown = { view, current, base, measure };
+      this.#hasRepeats = Boolean(
+        base && [base, current].some((side) => mayHaveRepeats(side, measure)),
+      );
     }
 
-    const dataset = this.#dataset;
+    const shown = /** @type {Shown} */ (this.shown);
+    const dataset = this.#datasetOf(shown);
+    const content = dataset instanceof HTMLElement ? dataset : this.#panes;
 
-    if (dataset instanceof HTMLElement) {
-      fill(this.#body, dataset);
-      this.#found.hidden = this.#unzoom.hidden = true;
-      fill(this.#legend);
-    } else {
-      if (!this.#body.contains(this.#panes)) fill(this.#body, this.#panes);
-      this.#showDataset(dataset);
-    }
+    this.toolbar.show(shown, this.#measures);
+    if (content.parentNode !== this.#body) fill(this.#body, content);
+    if (dataset instanceof HTMLElement)
+      this.toolbar.found.hidden = this.toolbar.unzoom.hidden = this.toolbar.legend.hidden = true;
+    else this.#showDataset(shown, dataset);
   }
 
-  /** @param {Dataset} dataset */
-  #showDataset({ paths, mode }) {
-    const search = state.get('search');
+  /**
+   * `report` judges the spread between runs. A file has its judgement of the whole alone.
+   * @param {Required<Shown>} shown
+   */
+  #reportOfRuns(shown) {
+    if (!api.isOffline) return this.#spread.get(reportQuery(shown, { by: 'function' }));
 
-    if (this.#hasNewTree(paths, this.inverted.isOn))
-      this.#root = CallNode.root(paths, this.inverted.isOn);
-    if (this.#hasNewSearch(paths, search)) {
-      const matches = (this.#matches = search ? matcherFor(search) : undefined);
-      const found = matches ? paths.filter(({ frames }) => frames.some(matches)) : [];
+    const isAsWritten =
+      shown.base.profile.query.has('source') &&
+      !shown.current.profile.query.has('source') &&
+      ![shown.base, shown.current].some(isNarrowed) &&
+      shown.view === viewAsked((key) => api.start[key]) &&
+      shown.measure === api.comparison?.comparison?.measure;
 
-      fill(this.#found, found.length ? `${mode.shareLabel(Amount.of(found))} matched` : 'No match');
+    return isAsWritten ? api.comparison : undefined;
+  }
+
+  /** @param {Shown} shown */
+  #datasetOf(shown) {
+    const compared = /** @type {Required<Shown>} */ (shown);
+    const report = this.#hasRepeats ? this.#reportOfRuns(compared) : undefined;
+    const by = state.get('by');
+
+    if (this.#hasNewDataset(shown, by, report)) {
+      const spread =
+        report instanceof HTMLElement || !report?.comparison?.has_spread ? undefined : report;
+      const dataset = shown.base
+        ? comparisonDataset(compared, by, spread)
+        : profileDataset(shown.current, shown.view, by);
+
+      this.#dataset =
+        report instanceof HTMLElement && !(dataset instanceof HTMLElement) ? report : dataset;
     }
+    return this.#dataset;
+  }
 
-    const zoomed = this.#root.find(state.get('zoom'));
+  /** @param {import('./view_mode.js').ViewMode} mode */
+  #showHeadline(mode) {
+    this.#headline.hidden = !(mode instanceof ComparisonMode);
+    if (!(mode instanceof ComparisonMode)) return;
+
+    const noise = mode.comparison.spread
+      ? 'Noise includes the spread between runs.'
+      : 'Noise is that of sampling alone, without the spread between runs.';
+
+    fill(this.#headline, mode.headline, ' ', element('span', 'faint', noise));
+  }
+
+  /**
+   * @param {Shown} shown
+   * @param {Dataset} dataset
+   */
+  #showDataset(shown, dataset) {
+    const { paths, mode } = dataset;
+    const { found, unzoom, legend } = this.toolbar;
+    const [search, isInverted] = [state.get('search'), Boolean(state.get('inverted'))];
+
+    if (this.#hasNewTree(paths, isInverted)) this.#root = CallNode.root(paths, isInverted);
+    if (this.#hasNewSearch(paths, search)) this.#matches = search ? matcherFor(search) : undefined;
+
+    const [zoomed, matches] = [this.#root.find(state.get('zoom')), this.#matches];
     const hash = parseInt(state.get('selected'), 36);
     const selected = zoomed.hotspots.find(({ symbol }) => symbol.hash === hash)?.symbol;
-    const view = { zoomed, mode, selected, matches: this.#matches };
+    const view = { zoomed, mode, selected, matches };
 
-    this.#found.hidden = !search;
-    this.#unzoom.hidden = !zoomed.parent;
-    if (this.#hasNewLegend(mode, theme.get('text')))
-      fill(this.#legend, ...legendItems(mode.legend));
+    if (this.#hasNewMatches(zoomed, matches) && matches)
+      fill(found, foundText(dataset, zoomed, matches));
+    found.hidden = !search;
+    unzoom.hidden = !zoomed.parent;
+    legend.hidden = false;
+    if (this.#hasNewLegend(mode, theme.get('text'))) {
+      fill(legend, ...legendItems(mode.legend));
+      this.#showHeadline(mode);
+    }
     this.#flame.show(view);
-    this.#hotspots.show(view, theme.get('text'));
+    this.tables.show(shown, view);
   }
 }

@@ -1,21 +1,35 @@
-// Changes of share between two selections. report/analysis/comparison.c sets the test and the ranking.
+// Changes between two selections. report/analysis/basis.c sets the measures and the tests of noise,
+// and comparison.c the ranking.
 
+import { hasRange } from './profile.js';
 import { rules } from './rules.js';
 
 /** @typedef {import('./aggregate.js').Amount} Amount */
+/** @typedef {import('./profile.js').Selection} Selection */
+/** @typedef {import('./symbols.js').FrameSymbol} FrameSymbol */
+/** @typedef {'time' | 'cores' | 'shares'} Measure */
+
+/**
+ * @typedef {object} SideBasis
+ * @property {number} weight
+ * @property {number} extent what a weight is divided by: runs, nanoseconds covered, or `weight`
+ * @property {number} samples as many independent ones would be as exact
+ */
 
 /**
  * Kish's effective sample size, over one group for each track and stack.
- * @param {import('./profile.js').Selection} selection
+ * @param {Selection} selection
  * @param {import('./rules.js').ViewKey} view
  */
-export function effectiveSampleSize({ profile, series, steps }, view) {
+function effectiveSampleSize({ profile, series, steps }, view) {
   const weights = new Float64Array(profile.stacks.caller.length);
   const counts = new Float64Array(weights.length);
   let [sum, squares] = [0, 0];
 
   for (const track of series.tracks) {
-    if (!rules.views[view].some((rule) => rule.kind === track.kind && rule.in_shares)) continue;
+    const isCounted = rules.views[view].some((rule) => rule.kind === track.kind && rule.in_shares);
+
+    if (!isCounted || track.isUnsampled) continue;
 
     const [first, end] = steps.map((step) => track.rowAt(step));
 
@@ -34,54 +48,172 @@ export function effectiveSampleSize({ profile, series, steps }, view) {
   return squares ? Math.round(sum ** 2 / squares) : 0;
 }
 
+/**
+ * @param {import('./profile.js').Series} series
+ * @param {import('./profile.js').Steps} steps
+ */
+function tracksIn({ tracks }, [first, end]) {
+  return tracks.filter((track) => track.rowAt(first) < track.rowAt(end));
+}
+
+/**
+ * The kind of each run that has samples in it.
+ * @param {Selection} selection
+ */
+function runsOf(selection) {
+  const { profile, series, steps } = selection;
+  const numbers = new Set(tracksIn(series, steps).map(({ run }) => run));
+
+  return [...numbers].map((run) =>
+    hasRange(selection) || !run ? 'span' : profile.context.runs[run - 1],
+  );
+}
+
+/**
+ * The nanoseconds for which each of its guests was being sampled. Where processes are chosen, only
+ * the guests that ran them count.
+ * @param {Selection} selection
+ */
+function coverageOf({ profile, series, steps }) {
+  const [start, end] = steps.map((step) => profile.timeOf(step));
+  const guests = series.parent ? series.ancestry.slice(0, 1) : profile.root.children;
+
+  return guests
+    .filter((guest) => !profile.context.chooses_processes || tracksIn(guest, steps).length)
+    .map((guest) => guest.coveredBetween(start, end))
+    .filter(Boolean);
+}
+
+/**
+ * Those that suit both sides. The first is the one that `report` would choose.
+ * @param {Selection[]} sides
+ * @param {import('./rules.js').ViewKey} view
+ * @returns {Measure[]}
+ */
+export function measuresFor(sides, view) {
+  const events = new Set(sides.map(({ profile }) => profile.countedEvent));
+  const runs = new Set(sides.flatMap(runsOf));
+
+  if (view === 'on_cpu' && events.size > 1) return ['shares'];
+  if (sides.some(({ profile }) => profile.context.lacks_duration)) return ['shares', 'time'];
+  return runs.has('command') && !runs.has('span')
+    ? ['time', 'cores', 'shares']
+    : ['cores', 'time', 'shares'];
+}
+
+/**
+ * Whether its runs may be repeats of one thing, whose spread is then part of the noise.
+ * @param {Selection} selection
+ * @param {Measure} measure
+ */
+export function mayHaveRepeats(selection, measure) {
+  const { length } = runsOf(selection);
+
+  if (measure === 'cores') return length >= 3 && coverageOf(selection).length === 1;
+  return measure === 'time' && length >= 2;
+}
+
+/**
+ * @param {Selection} selection
+ * @param {import('./rules.js').ViewKey} view
+ * @param {Measure} measure
+ * @param {number} weight
+ * @returns {SideBasis}
+ */
+export function basisOf(selection, view, measure, weight) {
+  const extents = {
+    shares: () => weight,
+    time: () => runsOf(selection).length,
+    cores: () => coverageOf(selection).reduce((sum, time) => sum + time, 0),
+  };
+
+  return {
+    weight,
+    extent: Math.max(extents[measure](), 1),
+    samples: effectiveSampleSize(selection, view),
+  };
+}
+
 /** In its amounts, the main part is the current side and the other part is the base. */
 export class Comparison {
+  /** @type {Map<string, import('./schema.js').ReportRow>} */
+  #judged;
+
   /**
-   * @param {Amount} whole with some weight on each side
-   * @param {{base: number, current: number}} sampleSizes
+   * @param {Measure} measure
+   * @param {SideBasis} base
+   * @param {SideBasis} current
+   * @param {import('./schema.js').ReportData} [spread] the report, if it has a spread between runs
    */
-  constructor(whole, sampleSizes) {
-    this.whole = whole;
-    this.sampleSizes = sampleSizes;
+  constructor(measure, base, current, spread) {
+    this.measure = measure;
+    this.base = base;
+    this.current = current;
+    this.spread = spread;
+    this.#judged = new Map(spread?.rows.map((row) => [`${row.module}\n${row.function}`, row]));
   }
 
   /** @param {Amount} amount */
-  shares({ main, other }) {
-    return { base: other / this.whole.other, current: main / this.whole.main };
+  values({ main, other }) {
+    return { base: other / this.base.extent, current: main / this.current.extent };
   }
 
   /** @param {Amount} amount */
   change(amount) {
-    const { base, current } = this.shares(amount);
+    const { base, current } = this.values(amount);
 
     return current - base;
   }
 
   /**
-   * The two-proportion z-test, with Yates's correction.
+   * For shares, the two-proportion z-test with Yates's correction. Otherwise a count of samples
+   * varies by its square root.
    * @param {Amount} amount
    */
-  isNoise(amount) {
-    const { base, current } = this.shares(amount);
-    const sizes = this.sampleSizes;
-    const pooled = (base * sizes.base + current * sizes.current) / (sizes.base + sizes.current);
-    const grain = 1 / sizes.base + 1 / sizes.current;
+  #isSamplingNoise(amount) {
+    const { base, current } = this.values(amount);
+    const [before, after] = [this.base, this.current].map(
+      ({ weight, samples, extent }) => weight / Math.max(samples, 1) / extent,
+    );
+    const grain = before + after;
+    const pooled = (base * after + current * before) / grain;
+    const variance =
+      this.measure === 'shares'
+        ? Math.max(pooled * (1 - pooled), 0) * grain
+        : Math.max(base, before) * before + Math.max(current, after) * after;
 
-    return (
-      Math.abs(current - base) - grain / 2 <=
-      rules.significance * Math.sqrt(Math.max(pooled * (1 - pooled), 0) * grain)
+    return Math.abs(current - base) - grain / 2 <= rules.significance * Math.sqrt(variance);
+  }
+
+  /**
+   * @param {Amount} amount
+   * @param {FrameSymbol} [symbol] whose amount it is
+   * @param {'self' | 'total'} [part]
+   */
+  isNoise(amount, symbol, part = 'total') {
+    const row = this.spread && symbol && this.#judged.get(`${symbol.module}\n${symbol.name}`);
+    const judgement = row || this.spread?.comparison;
+
+    return Boolean(
+      this.#isSamplingNoise(amount) ||
+      (row && part === 'total' ? row.total_gain_is_noise : judgement?.gain_is_noise),
     );
   }
 
   /**
    * The values that a row is sorted by.
-   * @param {Amount} amount
-   * @param {Amount} total
+   * @param {import('./aggregate.js').Hotspot} row
+   * @param {'self' | 'total'} part
    */
-  rank(amount, total) {
-    const change = this.change(amount);
+  rank(row, part) {
+    const { [part]: amount, total, symbol } = row;
+    const [change, isNoise] = [this.change(amount), this.isNoise(amount, symbol, part)];
+
+    if (this.measure !== 'shares')
+      return [isNoise ? 0 : change > 0 ? 2 : 1, Math.abs(change), this.change(total)];
+
     const values = {
-      is_significant: Number(!this.isNoise(amount)),
+      is_significant: Number(!isNoise),
       size: Math.fround(Math.abs(change)),
       change,
       total_size: Math.abs(this.change(total)),

@@ -22,12 +22,16 @@ const LABEL_INSET = 4;
 
 /** @type {Record<import('./symbols.js').Category, string>} */
 const CATEGORY_MEANINGS = {
-  user: 'user space',
+  native: 'native code in user space',
+  runtime: "a runtime's code: interpreted, or compiled as it runs",
   kernel: 'kernel',
+  guest: 'inside a guest, as its host saw it',
+  unsampled: 'CPU time that the kernel counted, and no sample saw',
+  blocked: 'asleep, or waiting for a lock or I/O',
   stolen: 'the hypervisor was not running this vCPU',
   runnable: 'ready to run, and waiting for a CPU inside the guest',
   truncated: 'the outer callers of these stacks are unknown',
-  process: 'processes',
+  process: 'a group of processes',
 };
 
 /**

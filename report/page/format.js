@@ -4,6 +4,7 @@ import { rules } from './rules.js';
 
 export const MILLISECOND = 1e6;
 
+const DAY = 86400e3;
 const COUNTS = new Intl.NumberFormat('en-US', { maximumFractionDigits: 0 });
 
 /**
@@ -16,6 +17,16 @@ function fixed(value, decimals) {
   const scale = 10 ** decimals;
 
   return (isTie ? (2 * Math.round((value * scale) / 2)) / scale : value).toFixed(decimals);
+}
+
+/**
+ * @param {number} value not negative
+ * @param {number} decimals
+ */
+export function decimalText(value, decimals) {
+  const [whole, fraction] = fixed(value, decimals).split('.');
+
+  return `${countText(Number(whole))}.${fraction}`;
 }
 
 /** @param {number} count */
@@ -63,25 +74,58 @@ export function pointsText(change) {
 }
 
 /**
- * The local time of day, with the digits that tell apart times `grain` apart.
+ * Every time on the page is in the zone of `rules`, whatever the browser's is.
  * @param {number} time in milliseconds since 1970
+ */
+function zoneAt(time) {
+  return rules.zone.filter(({ start }) => start <= time).pop() ?? rules.zone[0];
+}
+
+/** @param {number} time */
+export function zoneName(time) {
+  return zoneAt(time).name;
+}
+
+/** @param {number} time */
+export function zoneOffset(time) {
+  return zoneAt(time).offset;
+}
+
+/** @param {number} time */
+function localIsoText(time) {
+  return new Date(time + zoneOffset(time)).toISOString();
+}
+
+/**
+ * The time of day, with the digits that tell apart times `grain` apart.
+ * @param {number} time
  * @param {number} [grain] in milliseconds
  */
 export function clockText(time, grain = 1000) {
-  const date = new Date(time);
-  const text = `${date.toTimeString().slice(0, 8)}.${`${date.getMilliseconds()}`.padStart(3, '0')}`;
+  const length = grain >= 60000 ? 5 : grain >= 1000 ? 8 : grain >= 100 ? 10 : 12;
 
-  return text.slice(0, grain >= 60000 ? 5 : grain >= 1000 ? 8 : grain >= 100 ? 10 : 12);
+  return localIsoText(time).slice(11, 11 + length);
 }
 
 /** @param {number} time */
 export function dayText(time) {
-  return new Date(time).toLocaleDateString('en-US', { month: 'short', day: 'numeric' });
+  return localIsoText(time).slice(0, 10);
 }
 
 /** @param {number} time */
 export function timeText(time) {
-  return `${dayText(time)}, ${clockText(time)}`;
+  return `${dayText(time)} ${clockText(time)} ${zoneName(time)}`;
+}
+
+/**
+ * For Since and Until. Its offset tells apart the two hours that the end of summer time repeats.
+ * @param {number} time
+ */
+export function exactTimeText(time) {
+  const offset = zoneOffset(time);
+  const zone = `${offset < 0 ? '-' : '+'}${new Date(Math.abs(offset)).toISOString().slice(11, 16)}`;
+
+  return `${dayText(time)} ${clockText(time, time % 1000 ? 1 : 1000)}${offset ? zone : 'Z'}`;
 }
 
 /**
@@ -90,9 +134,32 @@ export function timeText(time) {
  */
 export function spanText(start, end) {
   const grain = end - start < 1000 ? 1 : end - start < 10000 ? 100 : 1000;
-  const lastDay = dayText(end) === dayText(start) ? '' : `${dayText(end)}, `;
+  const firstZone = zoneName(start) === zoneName(end) ? '' : ` ${zoneName(start)}`;
+  const lastDay = dayText(end) === dayText(start) ? '' : `${dayText(end)} `;
 
-  return `${dayText(start)}, ${clockText(start, grain)} – ${lastDay}${clockText(end, grain)}`;
+  return `${dayText(start)} ${clockText(start, grain)}${firstZone} – ${lastDay}${clockText(end, grain)} ${zoneName(end)}`;
+}
+
+/**
+ * Gives a bare time of day the day that puts it nearest to a span, and not in the future. The
+ * server would take it for today's or yesterday's, wherever the profile is.
+ * @param {string} text
+ * @param {number[]} span
+ */
+export function withDay(text, [start, end]) {
+  const [, hours, minutes, seconds = 0, zone] =
+    /^(\d\d?):(\d\d)(?::(\d\d(?:\.\d+)?))?(?: (\S+))?$/.exec(text) ?? [];
+
+  if (!hours || (zone && zone !== zoneName(start) && zone !== zoneName(end))) return text;
+
+  const ofDay = ((Number(hours) * 60 + Number(minutes)) * 60 + Number(seconds)) * 1000;
+  const distance = (/** @type {number} */ time) => Math.max(start - time, time - end, 0);
+  const [nearest] = [1, 0, -1]
+    .map((days) => Date.parse(dayText(end + days * DAY)) + ofDay - zoneOffset(end))
+    .filter((time) => time <= Math.max(Date.now(), end))
+    .sort((a, b) => distance(a) - distance(b));
+
+  return nearest ? `${dayText(nearest)} ${text}` : text;
 }
 
 /**

@@ -1,8 +1,8 @@
 // The table of functions, beside the callers and callees of the one that is selected.
 
 import { changeDetector, element, fill } from './dom.js';
-import { styleOfSymbol, rowSwatch } from './styles.js';
-import { callersAndCalleesOf } from './aggregate.js';
+import { styleOfSymbol, rowSwatch, theme } from './styles.js';
+import { callersAndCalleesOf, hotspotsOf } from './aggregate.js';
 import { state } from './url_state.js';
 import { Table, compareValues } from './table.js';
 
@@ -20,7 +20,12 @@ function nameColumn(title) {
     isText: true,
     value: ({ symbol }) => symbol.name.toLowerCase(),
     cell: ({ symbol }) =>
-      element('span', { title: symbol.name }, rowSwatch(styleOfSymbol(symbol)), symbol.name),
+      element(
+        'span',
+        { title: `${symbol.name} ${symbol.module}` },
+        rowSwatch(styleOfSymbol(symbol)),
+        symbol.name,
+      ),
   };
 }
 
@@ -29,6 +34,7 @@ const MODULE_COLUMN = {
   key: 'module',
   title: 'Module',
   width: 170,
+  needs: 'large',
   isText: true,
   value: ({ symbol }) => symbol.module,
   cell: ({ symbol }) => element('span', { class: 'faint', title: symbol.module }, symbol.module),
@@ -38,19 +44,30 @@ const MODULE_COLUMN = {
  * @param {Hotspot} one
  * @param {Hotspot} other
  */
-function byName({ symbol: one }, { symbol: other }) {
+export function byName({ symbol: one }, { symbol: other }) {
   return compareValues(one.name, other.name) || compareValues(one.module, other.module);
 }
 
 /** @param {Hotspot} hotspot */
 function selectHotspot({ symbol }) {
-  if (symbol.isFunction) state.replace({ selected: symbol.id });
+  if (symbol.isFunction) state.adjust({ selected: symbol.id });
+}
+
+/**
+ * Where only a frame such as [stolen] matches, these are the functions on its stacks.
+ * @param {import('./call_tree.js').CallNode} zoomed
+ * @param {import('./symbols.js').Matcher} matches
+ */
+function rowsMatching({ hotspots, paths }, matches) {
+  const rows = hotspots.filter(({ symbol }) => matches(symbol));
+
+  return rows.length ? rows : hotspotsOf(paths.filter(({ frames }) => frames.some(matches)));
 }
 
 export class Hotspots {
   /** @type {Table<Hotspot>} */
   #table = new Table('Hotspots', {
-    sort: (sort) => state.replace({ sort }),
+    sort: (sort) => state.adjust({ sort }),
     choose: selectHotspot,
     followsKeys: true,
   });
@@ -59,6 +76,8 @@ export class Hotspots {
   /** @type {Table<Hotspot>} */
   #callees = new Table('Callees', { choose: selectHotspot });
   #calls = element('aside', 'calls');
+  /** @type {Hotspot[]} */
+  #rows = [];
   #hasNewRows = changeDetector();
   #hasNewCalls = changeDetector();
   element = element('div', 'functions', this.#table.element, this.#calls);
@@ -68,28 +87,30 @@ export class Hotspots {
   }
 
   /**
+   * @param {import('./request.js').Shown} _shown
    * @param {import('./flame_graph.js').FlameView} view
-   * @param {string} style changes when the colours do
    */
-  show({ zoomed, mode, matches, selected }, style) {
-    const sort = state.get('sort') || mode.defaultSort;
+  show(_shown, { zoomed, mode, matches, selected }) {
+    const [sort, style] = [state.get('sort') || mode.defaultSort, theme.get('text')];
 
     if (this.#hasNewRows(zoomed, mode, matches, sort, style)) {
+      this.#rows = matches ? rowsMatching(zoomed, matches) : zoomed.hotspots;
       this.#table.show({
         columns: [
           ...mode.columns,
           nameColumn(zoomed.parent ? `Function, through ${zoomed.symbol.name}` : 'Function'),
           MODULE_COLUMN,
         ],
-        rows: matches ? zoomed.hotspots.filter(({ symbol }) => matches(symbol)) : zoomed.hotspots,
+        rows: this.#rows,
         sort,
         tieBreak: byName,
-        emptyText: 'No function matches the search.',
+        emptyText: `No function ${zoomed.parent ? 'in this frame ' : ''}matches the search.`,
       });
     }
-    this.#table.select(zoomed.hotspots.find(({ symbol }) => symbol === selected));
+    this.#table.select(this.#rows.find(({ symbol }) => symbol === selected));
     if (this.#hasNewCalls(zoomed, mode, selected, style))
       this.#showCalls(zoomed.paths, mode, selected);
+    return this.element;
   }
 
   /**

@@ -2,13 +2,16 @@
 
 import { Analysis } from './analysis.js';
 import { api, failureNotice } from './api.js';
-import { showExports, showKeys } from './dialogs.js';
+import { showKeys } from './dialogs.js';
 import { button, changeDetector, dispatchKey, element, fill } from './dom.js';
+import { showExports } from './export_dialog.js';
 import { Fleet } from './fleet.js';
 import { loginForm } from './login.js';
 import { theme } from './styles.js';
 import { QUERY_KEYS } from './query_bar.js';
+import { viewAsked } from './request.js';
 import { Side } from './side.js';
+import { chooseTime, invert } from './toolbar.js';
 import { state } from './url_state.js';
 import { hideTooltip } from './tooltip.js';
 
@@ -20,11 +23,12 @@ const VIEWS = [
 const PREFERS_DARK = matchMedia('(prefers-color-scheme: dark)');
 
 class Page {
-  #current = new Side('Current', '', () => this.render());
-  #base = new Side('Base', 'base.', () => this.render());
+  #current = new Side('Current', '');
+  #base = new Side('Base', 'base.');
   #analysis = new Analysis();
   #fleet = new Fleet();
   #tabs = VIEWS.map(([view, title]) => button(title, () => this.#go(view)));
+  #exportButton = button('Export', () => this.#export(), { class: 'quiet' });
   #main = element('main');
   #hasNewTheme = changeDetector();
   #hasNewVisit = changeDetector();
@@ -46,17 +50,11 @@ class Page {
       );
       return;
     }
-    if (api.isOffline && !state.keys().length) this.#startAsWritten();
+    if (api.isOffline && !state.keys().length) state.replace(api.start);
     state.listen(() => this.render());
     PREFERS_DARK.addEventListener('change', () => this.render());
     addEventListener('keydown', (event) => this.#onKey(event));
     this.render();
-  }
-
-  /** A file opens on what `report` was asked for. */
-  #startAsWritten() {
-    if (api.source('base')) state.replace({ view: 'compare', 'base.source': 'base' });
-    if (document.body.hasAttribute('data-off-cpu')) state.replace({ 'off-cpu': '1' });
   }
 
   #header() {
@@ -68,7 +66,7 @@ class Page {
       element('h1', {}, 'virtprof'),
       element('nav', {}, ...this.#tabs),
       !api.isOffline && button('Refresh', () => this.#refresh(), quiet),
-      !api.isOffline && button('Export', showExports, quiet),
+      !api.isOffline && this.#exportButton,
       button('Theme', () => this.#switchTheme(), quiet),
       button('Keys', showKeys, quiet),
     );
@@ -80,7 +78,9 @@ class Page {
    */
   #go(view) {
     const isNew = view === 'compare' && !state.keys().some((key) => key.startsWith('base.'));
-    const base = isNew ? QUERY_KEYS.map((key) => [`base.${key}`, state.get(key)]) : [];
+    const base = isNew
+      ? [...QUERY_KEYS, 'outer'].map((key) => [`base.${key}`, state.get(key)])
+      : [];
 
     state.set({ view, ...Object.fromEntries(base) });
   }
@@ -91,6 +91,12 @@ class Page {
     await api.loadSources().catch(() => {});
     api.refresh();
     this.render();
+  }
+
+  #export() {
+    const { shown, tables } = this.#analysis;
+
+    if (shown && !this.#exportButton.disabled) showExports(shown, tables.by);
   }
 
   #forget() {
@@ -134,6 +140,7 @@ class Page {
     this.#applyTheme();
     hideTooltip();
     this.#main.className = view;
+    this.#exportButton.hidden = view === 'fleet';
     this.#tabs.forEach((tab, i) => tab.setAttribute('aria-current', `${VIEWS[i][0] === view}`));
     if (view === 'fleet') {
       this.#arrange(this.#fleet.element);
@@ -145,16 +152,29 @@ class Page {
 
   /** @param {Side[]} sides */
   #renderProfiles(sides) {
-    for (const side of sides) side.update(Boolean(state.get('off-cpu')));
+    const view = viewAsked((key) => state.get(key));
+
+    for (const side of sides) side.update(view);
 
     const unloaded = sides.find(({ selection }) => !selection);
+    const isLoading = sides.some((side) => side.isLoading);
     const [current, base] = sides.map(({ selection }) => selection).reverse();
+    const lacksView = (/** @type {Side} */ { selection }) =>
+      selection?.profile.summary.start &&
+      (!selection.profile.hasWaits || (view === 'wall' && selection.profile.countedEvent));
 
+    // The address must not ask for waits beside a page that has none to show.
+    if (view !== 'on_cpu' && !isLoading && sides.every(lacksView)) {
+      state.replace({ 'off-cpu': '', wall: '' });
+      return;
+    }
+    this.#exportButton.disabled = api.isOffline || isLoading || Boolean(unloaded);
+    this.#analysis.element.setAttribute('aria-busy', `${isLoading}`);
     this.#arrange(
       ...sides.map((side) => side.element),
       unloaded ? unloaded.emptyNotice() : this.#analysis.element,
     );
-    if (!unloaded && current) this.#analysis.show(current, base);
+    if (!unloaded && current) this.#analysis.show(view, current, base);
   }
 
   #stepBack() {
@@ -168,9 +188,12 @@ class Page {
   /** @param {KeyboardEvent} event */
   #onKey(event) {
     if (this.#isLoggedOut || document.querySelector('dialog')) return;
-    if (event.target instanceof HTMLInputElement || event.target instanceof HTMLSelectElement) {
+    if (
+      event.target instanceof HTMLElement &&
+      event.target.matches('input:not([type=checkbox]), select')
+    ) {
       if (event.key === 'Escape') event.target.blur();
-      if (event.key === 'Escape' && event.target === this.#analysis.search)
+      if (event.key === 'Escape' && event.target === this.#analysis.toolbar.search)
         state.adjust({ search: '' });
       return;
     }
@@ -179,8 +202,14 @@ class Page {
       '/': () =>
         /** @type {HTMLInputElement | null} */ (document.querySelector('[type=search]'))?.select(),
       '?': showKeys,
-      i: () => this.#analysis.inverted.toggle(),
-      w: () => this.#analysis.offCpu.toggle(),
+      ...(this.#analysis.element.isConnected && {
+        i: () => invert(!state.get('inverted')),
+        w: () =>
+          this.#current.selection?.profile.hasWaits &&
+          chooseTime(state.get('off-cpu') ? '' : 'off-cpu'),
+        s: () => this.#current.timeline.focus(),
+        e: () => this.#export(),
+      }),
       t: () => this.#switchTheme(),
       r: () => this.#refresh(),
       Escape: () => this.#stepBack(),

@@ -2,20 +2,66 @@
 
 import { Kind, Stack } from './schema.js';
 import { MILLISECOND } from './format.js';
+import { rules } from './rules.js';
 import { FrameSymbol } from './symbols.js';
 
 /** @typedef {import('./schema.js').ProfileData} ProfileData */
 
 /** @typedef {[number, number]} Steps the first, and the one after the last */
 
+/**
+ * @param {string} kind of frame, as `report` names it
+ * @param {string} module
+ * @returns {import('./symbols.js').FunctionCategory}
+ */
+function categoryOf(kind, module) {
+  if (module === rules.unsampled_module) return 'unsampled';
+  if (kind.startsWith('guest')) return 'guest';
+  return kind === 'kernel' ? kind : kind === 'native' || kind === 'guess' ? 'native' : 'runtime';
+}
+
+/** @param {string} by */
+export function missingGroupName(by) {
+  return `(no ${by.replace(/^label:/, '')})`;
+}
+
+/**
+ * A lane's key is "GUEST*PROCESS.PID*TID", or the start of that.
+ * @param {string} name
+ */
+function escapeLanePart(name) {
+  return name.replaceAll('%', '%25').replaceAll('*', '%2A') || '%00';
+}
+
+/**
+ * Those that the lane does not narrow are empty.
+ * @param {string} key
+ */
+export function laneParts(key) {
+  const [guest, named = '', tid = ''] = key
+    .split('*')
+    .map((part) => part.replace('%00', '').replaceAll('%2A', '*').replaceAll('%25', '%'));
+  const dot = named.lastIndexOf('.');
+
+  return { guest, process: named.slice(0, Math.max(dot, 0)), pid: named.slice(dot + 1), tid };
+}
+
 export class Track {
-  /** @param {import('./schema.js').TrackData} data */
-  constructor(data) {
+  /**
+   * @param {import('./schema.js').TrackData} data
+   * @param {Record<string, string>} labels
+   * @param {string} guest
+   */
+  constructor(data, labels, guest) {
     const { process, kind, period, steps, stacks, counts, weights } = data;
 
     this.seesStolen = Boolean(data.sees_stolen);
     this.inStealShare = Boolean(data.in_steal_share);
-    this.process = FrameSymbol.of('process', process);
+    this.isUnsampled = Boolean(data.is_unsampled);
+    this.process = process;
+    this.labels = labels;
+    this.guest = guest;
+    this.run = data.run;
     this.kind = kind;
     this.stacks = stacks;
     this.counts = counts;
@@ -26,6 +72,16 @@ export class Track {
       this.steps[row] = step += steps[row];
       this.weight += this.weights[row] = weights ? weights[row] : counts[row] * period;
     }
+  }
+
+  /**
+   * The frame that its stacks start from.
+   * @param {string} by a key of --by; empty for its process's name
+   */
+  rootFor(by) {
+    const name = !by ? this.process : by === 'guest' ? this.guest : this.labels[by];
+
+    return FrameSymbol.of('process', typeof name === 'string' ? name : missingGroupName(by));
   }
 
   /**
@@ -58,6 +114,8 @@ export class Series {
   /** @type {ProfileData['steal_clocks'][0] | undefined} of a guest */
   stealClock;
   busy = 0;
+  /** Of the latest sample under its name, since a thread can be renamed. */
+  namedAt = -1;
 
   /**
    * @param {Series | undefined} parent
@@ -87,6 +145,17 @@ export class Series {
     return this.children.reduce((sum, child) => sum + child.threadCount, 0) || 1;
   }
 
+  /**
+   * The nanoseconds for which its guest was being sampled, between two times in milliseconds.
+   * @param {number} start
+   * @param {number} end
+   */
+  coveredBetween(start, end) {
+    const parts = this.coverage.map(([from, to]) => Math.min(to, end) - Math.max(from, start));
+
+    return MILLISECOND * parts.reduce((sum, part) => sum + Math.max(part, 0), 0);
+  }
+
   /** @param {Track} track */
   add(track) {
     this.tracks.push(track);
@@ -100,10 +169,16 @@ export class Profile {
   /** @type {Map<string, Series>} */
   seriesByKey = new Map([['', this.root]]);
 
-  /** @param {ProfileData} data */
-  constructor(data) {
-    const { name, module, is_kernel: isKernel } = data.functions;
+  /**
+   * @param {ProfileData} data
+   * @param {URLSearchParams} query that it was loaded with
+   */
+  constructor(data, query) {
+    const { name, module, kind } = data.functions;
 
+    this.query = query;
+    this.context = data.context;
+    this.labelSets = data.label_sets;
     this.summary = data.summary;
     this.countedEvent = data.counted_event;
     this.origin = data.origin_ms;
@@ -115,11 +190,22 @@ export class Profile {
     data.stacks.caller.forEach((caller, stack) => {
       this.isTruncated[stack] = stack === Stack.TRUNCATED ? 1 : this.isTruncated[caller];
     });
-    this.symbols = name.map((text, i) =>
-      FrameSymbol.of(isKernel[i] ? 'kernel' : 'user', text, data.modules[module[i]]),
-    );
+    this.symbols = name.map((text, i) => {
+      const moduleName = data.modules[module[i]];
+
+      return FrameSymbol.of(categoryOf(data.frame_kinds[kind[i]], moduleName), text, moduleName);
+    });
+    this.categories = new Set(this.symbols.map(({ category }) => category));
     this.#addSeries(data);
-    this.hasWaits = this.root.tracks.some((track) => track.kind >= Kind.BLOCKED);
+    this.isOfExits = data.context.filters.some(([option]) => option === 'exits');
+    this.hasWaits =
+      !this.isOfExits &&
+      (data.context.has_waits || this.root.tracks.some((track) => track.kind >= Kind.BLOCKED));
+    /** The keys of --by that its threads have. */
+    this.groupings = [
+      ...new Set(data.label_sets.flatMap(Object.keys)),
+      ...(data.summary.guests.length > 1 ? ['guest'] : []),
+    ];
   }
 
   /** @param {ProfileData} data */
@@ -139,8 +225,13 @@ export class Profile {
         track.process,
         `${track.pid}`,
       );
+      const thread = this.#child(process, `${track.tid}`, track.thread, `${track.tid}`);
+      const added = new Track(track, this.labelSets[track.labels], guests[track.guest].name);
+      const lastStep = added.steps.at(-1) ?? 0;
 
-      this.#child(process, `${track.tid}`, track.thread, `${track.tid}`).add(new Track(track));
+      thread.add(added);
+      if (lastStep >= thread.namedAt)
+        Object.assign(thread, { name: track.thread, namedAt: lastStep });
     }
     for (const series of this.seriesByKey.values()) series.children.sort((a, b) => b.busy - a.busy);
   }
@@ -152,11 +243,25 @@ export class Profile {
    * @param {string} [detail]
    */
   #child(parent, part, name, detail) {
-    const key = parent.key ? `${parent.key}*${part}` : part || '*';
+    const key = (parent.key && `${parent.key}*`) + escapeLanePart(part);
     const series = this.seriesByKey.get(key) ?? new Series(parent, key, name, detail);
 
     this.seriesByKey.set(key, series);
     return series;
+  }
+
+  /**
+   * A lane that has nothing in this profile is empty, and on no timeline.
+   * @param {string} lane
+   */
+  seriesOf(lane) {
+    const { guest, process, pid, tid } = laneParts(lane);
+    const [name, detail] = tid ? [`${process}'s thread`, tid] : pid ? [process, pid] : [guest, ''];
+
+    return (
+      this.seriesByKey.get(lane) ??
+      Object.assign(new Series(undefined, lane, name, detail), { parent: this.root })
+    );
   }
 
   get stepNanoseconds() {
@@ -193,3 +298,13 @@ export class Profile {
  * @property {Series} series
  * @property {Steps} steps
  */
+
+/** @param {Selection} selection */
+export function hasRange({ profile, steps }) {
+  return steps[1] - steps[0] < profile.stepCount;
+}
+
+/** @param {Selection} selection */
+export function isNarrowed(selection) {
+  return Boolean(selection.series.parent) || hasRange(selection);
+}

@@ -1,24 +1,39 @@
 // What to ask the server for: a source, and the filters that `virtprof report` has.
 
 import { api } from './api.js';
+import { Menu } from './controls.js';
 import { changeDetector, element, fill } from './dom.js';
+import { withDay, zoneName } from './format.js';
 import { state } from './url_state.js';
+
+/** @typedef {import('./profile.js').Profile} Profile */
 
 /** Of a store, unless a time is asked for. */
 export const LATEST = '15m';
 
 export const EXIT_EVENT = 'vm-exits';
 
+const CHOICES_OFFERED = 1000;
+const TIME_KEYS = ['since', 'until'];
+/** The others are on show only once they are asked for. */
+const USUAL_KEYS = [...TIME_KEYS, 'guest'];
+/** The state has each of these once, for both sides of a comparison. */
+const FLAG_KEYS = ['native', 'no-kernel', 'exits'];
+
 const QUERY_FIELDS = [
   { key: 'since', title: 'Since', hint: 'the start' },
   { key: 'until', title: 'Until', hint: 'the end' },
-  { key: 'guest', title: 'Guest', hint: 'any' },
-  { key: 'host', title: 'Host', hint: 'any' },
-  { key: 'label', title: 'Label', hint: 'any' },
-  { key: 'unit', title: 'Unit', hint: 'any' },
-  { key: 'container', title: 'Container', hint: 'any' },
-  { key: 'pod', title: 'Pod', hint: 'any' },
-  { key: 'name', title: 'Process', hint: 'any' },
+  { key: 'guest', title: 'Guest' },
+  { key: 'host', title: 'Host' },
+  { key: 'label', title: 'Label', hint: 'key=value' },
+  { key: 'service', title: 'Service' },
+  { key: 'unit', title: 'Unit' },
+  { key: 'container', title: 'Container' },
+  { key: 'pod', title: 'Pod' },
+  { key: 'user', title: 'User' },
+  { key: 'role', title: 'Role' },
+  { key: 'name', title: 'Process' },
+  { key: 'function', title: 'Function' },
   { key: 'domain', title: 'Domain', hint: 'none' },
   { key: 'event', title: 'Event', hint: 'default' },
 ];
@@ -32,6 +47,7 @@ export function queryOf(prefix) {
     keys.map((key) => [key, state.get(prefix + key)]).filter(([, value]) => value),
   );
 
+  if (api.isOffline) return query;
   if (
     api.source(state.get(`${prefix}source`))?.kind === 'store' &&
     !query.has('since') &&
@@ -40,12 +56,37 @@ export function queryOf(prefix) {
     query.set('latest', LATEST);
   }
   if (query.get('since') === 'all') query.delete('since');
+  for (const key of FLAG_KEYS) if (state.get(key)) query.set(key, '1');
   return query;
 }
 
+/**
+ * @param {string} key
+ * @param {Profile} profile
+ */
+function choicesFor(key, { summary, root, labelSets }) {
+  const guests = () => summary.guests.map(({ name }) => name);
+  /** @type {Record<string, () => string[]>} */
+  const lists = {
+    since: () => ['5m', '1h', '6h', '24h', '7d', 'all'],
+    guest: guests,
+    domain: guests,
+    label: () =>
+      summary.guests.flatMap(({ labels }) => Object.entries(labels).map((pair) => pair.join('='))),
+    event: () => summary.event_totals?.map(({ event }) => event) ?? [],
+    name: () => root.children.flatMap(({ children }) => children.map(({ name }) => name)),
+  };
+
+  return lists[key]?.() ?? labelSets.flatMap((labels) => labels[key] ?? []);
+}
+
 export class QueryBar {
-  #source = element('select', { 'aria-label': 'Source', change: () => this.#chooseSource() });
+  #source = new Menu('Source', (source) => this.#chooseSource(source));
+  #more = new Menu('Add a filter', (key) => this.#reveal(key));
   #hasNewValues = changeDetector();
+  #hasNewProfile = changeDetector();
+  /** @type {number[] | undefined} the times that were last on show */
+  #span;
   #fields;
 
   /** @param {string} prefix */
@@ -58,55 +99,94 @@ export class QueryBar {
         list: choices.id,
         autocomplete: 'off',
         spellcheck: 'false',
-        change: ({ target }) =>
-          state.set({ [prefix + field.key]: target.value.trim(), [`${prefix}range`]: '' }),
+        change: ({ target }) => this.#enter(field.key, target.value.trim()),
       });
+      const title = element('span', {}, field.title);
 
-      return {
-        ...field,
-        input,
-        choices,
-        label: element('label', 'field', element('span', {}, field.title), input, choices),
-      };
+      return { ...field, input, choices, label: element('label', 'field', title, input, choices) };
     });
-    this.element = element('div', 'query', this.#source, ...this.#fields.map(({ label }) => label));
+    this.element = element(
+      'div',
+      'query',
+      this.#source.element,
+      ...this.#fields.map(({ label }) => label),
+      this.#more.element,
+    );
   }
 
-  #chooseSource() {
-    const cleared = [...QUERY_KEYS, 'range', 'lane'].map((key) => [this.prefix + key, '']);
+  /**
+   * @param {string} key
+   * @param {string} text
+   */
+  #enter(key, text) {
+    const { prefix } = this;
 
-    state.set({ ...Object.fromEntries(cleared), [`${this.prefix}source`]: this.#source.value });
+    if (!TIME_KEYS.includes(key)) state.set({ [prefix + key]: text });
+    else
+      state.set({
+        [prefix + key]: this.#span ? withDay(text, this.#span) : text,
+        [`${prefix}range`]: '',
+        [`${prefix}outer`]: '',
+      });
   }
 
-  /** @param {import('./profile.js').Profile | undefined} profile */
+  /** @param {string} wanted */
+  #reveal(wanted) {
+    const field = this.#fields.find(({ key }) => key === wanted);
+
+    this.#more.element.value = '';
+    if (field) field.label.hidden = false;
+    field?.input.focus();
+  }
+
+  /** @param {string} source */
+  #chooseSource(source) {
+    const cleared = [...QUERY_KEYS, 'range', 'lane', 'outer'].map((key) => [this.prefix + key, '']);
+
+    state.set({ ...Object.fromEntries(cleared), [`${this.prefix}source`]: source, exits: '' });
+  }
+
+  /** @param {Profile | undefined} profile */
   update(profile) {
     const query = queryOf(this.prefix);
-    const ready = api.sources.filter((source) => ['ready', 'cut_short'].includes(source.state));
+    const source = query.get('source') ?? '';
+    const values = this.#fields.map(({ key }) => state.get(this.prefix + key));
 
-    if (!this.#hasNewValues(`${query}`, api.sources, profile)) return;
-    fill(
-      this.#source,
-      ...ready.map(
-        ({ id, name }) => new Option(name, id, false, id === (query.get('source') ?? '')),
-      ),
+    if (this.#hasNewProfile(profile) && profile) this.#offerChoices(profile);
+    this.#source.show(
+      api.sources
+        .filter((each) => ['ready', 'cut_short'].includes(each.state) || each.id === source)
+        .map(({ id, name }) => [id, name]),
+      source,
     );
-    this.#source.hidden = ready.length < 2;
+    if (!this.#hasNewValues(`${query}`, this.#span, ...values)) return;
+    this.#fields.forEach(({ key, hint = 'any', input, label }, i) => {
+      const zone = TIME_KEYS.includes(key) ? ` (${zoneName(this.#span?.[1] ?? Date.now())})` : '';
 
-    const guests = profile?.summary.guests ?? [];
-    /** @type {Record<string, string[] | undefined>} */
-    const offered = {
-      since: ['5m', '1h', '6h', '24h', '7d', 'all'],
-      guest: guests.map(({ name }) => name),
-      label: guests.flatMap(({ labels }) => Object.entries(labels).map((pair) => pair.join('='))),
-      domain: guests.map(({ name }) => name),
-      event: profile?.summary.has_exits ? [EXIT_EVENT] : [],
-      name: profile?.root.children.flatMap(({ children }) => children.map(({ name }) => name)),
-    };
+      // A profile that arrives must not take away what is being typed.
+      if (input.defaultValue !== values[i]) input.value = input.defaultValue = values[i];
+      input.placeholder =
+        (key === 'since' && query.has('latest') ? `latest ${LATEST}` : hint) + zone;
+      label.hidden = !values[i] && !USUAL_KEYS.includes(key) && input !== document.activeElement;
+    });
 
-    for (const { key, hint, input, choices } of this.#fields) {
-      input.value = state.get(this.prefix + key);
-      input.placeholder = key === 'since' && query.has('latest') ? `latest ${LATEST}` : hint;
-      fill(choices, ...[...new Set(offered[key])].slice(0, 1000).map((value) => new Option(value)));
+    /** @type {import('./controls.js').Choice[]} */
+    const others = this.#fields.flatMap(({ key, title }) =>
+      USUAL_KEYS.includes(key) ? [] : [[key, title]],
+    );
+
+    this.#more.show([['', 'Add a filter'], ...others], '');
+  }
+
+  /** @param {Profile} profile */
+  #offerChoices(profile) {
+    const { start, end } = profile.summary;
+
+    if (start && end) this.#span = [Date.parse(start), Date.parse(end)];
+    for (const { key, choices } of this.#fields) {
+      const values = [...new Set(choicesFor(key, profile))].slice(0, CHOICES_OFFERED);
+
+      fill(choices, ...values.map((value) => new Option(value)));
     }
   }
 }

@@ -24,6 +24,11 @@
  * @property {string | null} end
  * @property {number} duration_ns
  * @property {string | null} why_empty
+ * @property {number} samples
+ * @property {boolean} may_lack_samples
+ * @property {number | null} host_delay_share
+ * @property {ReportRow[]} domains
+ * @property {{event: string}[]} [event_totals]
  * @property {number} lost
  * @property {number | null} unsampled_share
  * @property {number} unsampled_ns
@@ -42,6 +47,31 @@
  * @property {GuestData[]} guests
  */
 
+/** @typedef {Record<string, any>} ReportRow its keys depend on what was asked for */
+
+/**
+ * @typedef {object} ReportParts
+ * @property {ReportRow[]} rows
+ * @property {string[]} [source_warnings]
+ * @property {{measure: string, has_spread: boolean, gain_is_noise: boolean}} [comparison]
+ */
+
+/** @typedef {SummaryData & ReportParts} ReportData */
+
+/**
+ * @typedef {object} ContextData
+ * @property {string | null} source
+ * @property {[option: string, value: string | null][]} filters
+ * @property {string | null} since
+ * @property {string | null} until
+ * @property {('command' | 'span' | 'untold')[]} runs
+ * @property {boolean} is_stored
+ * @property {boolean} has_waits
+ * @property {boolean} measures_cpu
+ * @property {boolean} lacks_duration
+ * @property {boolean} chooses_processes
+ */
+
 /**
  * One thread's samples of one kind, summed by step of time and stack, in order of time.
  * @typedef {object} TrackData
@@ -50,6 +80,9 @@
  * @property {number} tid
  * @property {string} process
  * @property {string} thread
+ * @property {number} run
+ * @property {number} labels
+ * @property {number} is_unsampled
  * @property {number} kind
  * @property {number} period
  * @property {number} sees_stolen
@@ -68,9 +101,12 @@
  * @property {number} step_ms
  * @property {number} step_count
  * @property {string[]} modules
- * @property {{name: string[], module: number[], is_kernel: number[]}} functions
+ * @property {{name: string[], module: number[], kind: number[]}} functions
+ * @property {string[]} frame_kinds
+ * @property {Record<string, string>[]} label_sets
+ * @property {ContextData} context
  * @property {{function: number[], caller: number[]}} stacks
- * @property {Record<import('./rules.js').ViewKey, {distance?: number[]}>} owners
+ * @property {Record<'on_cpu' | 'off_cpu', {distance?: number[]}>} owners
  * @property {TrackData[]} tracks
  * @property {{guest: number, ran: number[], lost: number[]}[]} steal_clocks
  * @property {{guest: number, kind: number, weights: number[]}[]} clocks

@@ -3,10 +3,14 @@
 import { api, failureNotice } from './api.js';
 import { button, changeDetector, element, fill, placeholder } from './dom.js';
 import { spanText } from './format.js';
+import { hasRange } from './profile.js';
 import { QueryBar, queryOf } from './query_bar.js';
-import { state } from './url_state.js';
-import { bannersOf, statsOf } from './summary.js';
+import { bannersOf, filtersText, statsOf } from './summary.js';
+import { boundsOf, compareWithBefore, hasTimeBefore, zoomIn, zoomOut } from './time_range.js';
 import { Timeline } from './timeline.js';
+import { state } from './url_state.js';
+
+/** @typedef {import('./profile.js').Selection} Selection */
 
 export class Side {
   /** @type {import('./profile.js').Profile | undefined} stays on show while the next is loaded */
@@ -15,23 +19,23 @@ export class Side {
   #failure;
   /** @type {Promise<unknown> | undefined} */
   #loading;
-  /** @type {import('./profile.js').Selection | undefined} */
+  /** @type {Selection | undefined} */
   selection;
   #hasNewQuery = changeDetector();
   #hasNewSelection = changeDetector();
+  #hasNewHeading = changeDetector();
+  #origin = element('p', 'origin');
   #stats = element('dl', 'stats');
   #chips = element('div', 'chips');
   #banners = element('div', 'banners');
-  #timeline = new Timeline((changes) => this.#select(changes));
+  timeline = new Timeline((changes, isAdjustment) => this.#select(changes, isAdjustment));
 
   /**
    * @param {string} title
    * @param {string} prefix of its keys in the state
-   * @param {() => void} onLoad
    */
-  constructor(title, prefix, onLoad) {
+  constructor(title, prefix) {
     this.prefix = prefix;
-    this.onLoad = onLoad;
     this.query = new QueryBar(prefix);
     this.element = element(
       'section',
@@ -41,31 +45,51 @@ export class Side {
         'heading',
         element('h2', {}, title),
         this.query.element,
-        this.#stats,
+        this.#origin,
         this.#chips,
+        this.#stats,
       ),
       this.#banners,
-      this.#timeline.element,
+      this.timeline.element,
     );
   }
 
-  /** @param {Record<string, string>} changes */
-  #select(changes) {
-    state.set(
-      Object.fromEntries(Object.entries(changes).map(([key, value]) => [this.prefix + key, value])),
-    );
+  get isLoading() {
+    return Boolean(this.#loading);
   }
 
-  /** @param {URLSearchParams} query */
-  async #load(query) {
-    const loading = (this.#loading = api.profile(query));
+  /**
+   * @param {Record<string, string>} changes
+   * @param {boolean} [isAdjustment]
+   */
+  #select(changes, isAdjustment) {
+    const entries = Object.entries(changes).map(([key, value]) => [this.prefix + key, value]);
+
+    state[isAdjustment ? 'adjust' : 'set'](Object.fromEntries(entries));
+  }
+
+  /** @param {URLSearchParams[]} queries its own, or else those of both sides, the base's first */
+  async #load([first, second]) {
+    const loading = (this.#loading = second
+      ? api.pair(first, second).then((pair) => pair[this.prefix ? 0 : 1])
+      : api.profile(first));
     const [outcome] = await Promise.allSettled([loading]);
 
     if (this.#loading !== loading) return;
     this.#loading = undefined;
     [this.#profile, this.#failure] =
       outcome.status === 'fulfilled' ? [outcome.value] : [undefined, outcome.reason];
-    this.onLoad();
+    state.replace(this.#keepRange());
+  }
+
+  /** A store's latest minutes move on, but a link to a range in them must still show that range. */
+  #keepRange() {
+    const range = state.get(`${this.prefix}range`).split('-').map(Number);
+    const profile = this.#profile;
+    const since = profile?.query.has('latest') && Date.parse(profile.context.since ?? '');
+
+    if (!profile || !since || !(range[0] < range[1] && range[0] < since - profile.step)) return {};
+    return { ...boundsOf(this.prefix, range), [`${this.prefix}outer`]: '||' };
   }
 
   /** So that it is not on show while an unrelated profile loads. */
@@ -73,46 +97,63 @@ export class Side {
     this.#profile = undefined;
   }
 
-  /** @param {boolean} isOffCpu */
-  update(isOffCpu) {
-    const query = queryOf(this.prefix);
-    const [profile, range] = [this.#profile, state.get(`${this.prefix}range`)];
-    const series = profile?.seriesByKey.get(state.get(`${this.prefix}lane`)) ?? profile?.root;
+  /** @param {import('./rules.js').ViewKey} view */
+  update(view) {
+    const queries = (state.get('view') === 'compare' ? ['base.', ''] : ['']).map(queryOf);
+    const [lane, range, outer] = ['lane', 'range', 'outer'].map((key) =>
+      state.get(this.prefix + key),
+    );
+    const profile = this.#profile;
 
-    // Only one side's build may have DWARF at hand.
-    if (state.get('view') === 'compare' && !api.isOffline) query.set('no-inline', '1');
-    if (this.#hasNewQuery(`${query}`, api.generation)) this.#load(query);
-    this.element.setAttribute('aria-busy', `${Boolean(this.#loading)}`);
+    if (this.#hasNewQuery(api.generation, ...queries.map(String))) this.#load(queries);
+    this.element.setAttribute('aria-busy', `${this.isLoading}`);
     this.query.update(profile);
-    if (this.#hasNewSelection(profile, series, range, isOffCpu)) {
-      this.selection = profile && series && { profile, series, steps: profile.stepsOf(range) };
+    if (this.#hasNewSelection(profile, lane, range))
+      this.selection = profile && {
+        profile,
+        series: profile.seriesOf(lane),
+        steps: profile.stepsOf(range),
+      };
+
+    const { selection } = this;
+
+    if (this.#hasNewHeading(selection, view, outer, state.get('view'))) {
+      const filters = profile && api.isOffline && filtersText(profile.context);
+
+      fill(this.#origin, filters && `Filtered by ${filters}`);
+      fill(this.#stats, ...(selection ? statsOf(selection, view) : []));
+      fill(this.#banners, ...(profile ? bannersOf(profile, this.prefix) : []));
       fill(
-        this.#stats,
-        ...(this.selection
-          ? statsOf(this.selection, isOffCpu && this.selection.profile.hasWaits)
-          : []),
+        this.#chips,
+        ...(selection ? this.#chipsOf(selection) : []),
+        outer && button('Zoom out', () => zoomOut(this.prefix)),
       );
-      fill(this.#chips, ...(this.selection ? this.#chipsOf(this.selection) : []));
-      fill(this.#banners, ...(profile ? bannersOf(profile.summary, this.prefix) : []));
     }
-    this.#timeline.element.hidden = !profile?.summary.start;
-    if (this.selection) this.#timeline.show(this.selection, isOffCpu);
+    this.timeline.element.hidden = !profile?.summary.start;
+    if (selection) this.timeline.show(selection, view !== 'on_cpu');
   }
 
-  /** @param {import('./profile.js').Selection} selection */
-  #chipsOf({ profile, series, steps }) {
-    const hasRange = steps[1] - steps[0] < profile.stepCount;
-    const [since, until] = steps.map((step) => new Date(profile.timeOf(step)).toISOString());
+  /** @param {Selection} selection */
+  #chipsOf(selection) {
+    const { profile, series, steps } = selection;
+    const [start, end] = steps.map((step) => profile.timeOf(step));
     const chip = (/** @type {string} */ label, /** @type {string} */ key) =>
       button(label, () => this.#select({ [key]: '' }), { class: 'chip', title: `Clear: ${label}` });
+    const lane = series.parent && chip(`${series.name} ${series.detail}`, 'lane');
 
+    if (!hasRange(selection)) return [lane];
+    if (start === end) return [lane, chip('A range outside this profile', 'range')];
     return [
-      series.parent && chip(`${series.name} ${series.detail}`, 'lane'),
-      hasRange && chip(spanText(profile.timeOf(steps[0]), profile.timeOf(steps[1])), 'range'),
-      hasRange &&
-        !api.isOffline &&
-        button('Zoom in', () => this.#select({ since, until, range: '' }), {
+      lane,
+      chip(spanText(start, end), 'range'),
+      !api.isOffline &&
+        button('Zoom in', () => zoomIn(this.prefix, [start, end]), {
           title: 'Load only this range, in finer steps',
+        }),
+      state.get('view') !== 'compare' &&
+        hasTimeBefore(profile, start) &&
+        button('Compare with before', () => compareWithBefore(profile, series.key, [start, end]), {
+          title: 'Compare this range with the one of the same length before it',
         }),
     ];
   }
@@ -122,7 +163,7 @@ export class Side {
     if (this.#loading) return placeholder('Loading…');
     return failureNotice('The profile cannot be loaded', this.#failure, () => {
       api.refresh();
-      this.onLoad();
+      state.redraw();
     });
   }
 }

@@ -2,21 +2,33 @@
 
 import { element, prepareCanvas } from './dom.js';
 
-/** @typedef {'stripes' | 'dots' | 'crosses' | 'underline'} Texture */
+/** @typedef {'stripes' | 'dots' | 'crosses' | 'dashes' | 'overline' | 'corner' | 'edge'} Texture */
 /** @typedef {{colour: string, texture?: Texture}} Style */
 
 /** @type {Record<string, Texture>} */
-const TEXTURES = { kernel: 'underline', stolen: 'stripes', runnable: 'dots', truncated: 'crosses' };
+const TEXTURES = {
+  runtime: 'corner',
+  kernel: 'overline',
+  guest: 'edge',
+  unsampled: 'crosses',
+  stolen: 'stripes',
+  blocked: 'dashes',
+  runnable: 'dots',
+  truncated: 'crosses',
+};
+/** @type {Record<string, number>} */
+const HUES = { native: 30, runtime: 115, kernel: 208, guest: 172 };
 const TILE = 6;
 
 /** @type {Record<string, (context: CanvasRenderingContext2D) => void>} */
 const TILES = {
   stripes: (context) => context.stroke(new Path2D('M-1 7 7-1M-1 1 1-1M5 7 7 5')),
   crosses: (context) => context.stroke(new Path2D('M0 0 6 6M0 6 6 0')),
+  dashes: (context) => context.fill(new Path2D('M0 2h3v1H0z')),
   dots: (context) => context.fill(new Path2D('M1 1h2v2H1zM4 4h2v2H4z')),
 };
 
-/** The style scroller's colours, as they are now. */
+/** The style sheet's colours, as they are now. */
 class Theme {
   /** @type {Map<string, string>} */
   #values = new Map();
@@ -61,11 +73,27 @@ class Theme {
 export const theme = new Theme();
 
 /**
- * @param {string} name of a colour in the style scroller
+ * @param {string} name of a colour in the style sheet
  * @returns {Style}
  */
 export function styleNamed(name) {
-  return { colour: theme.get(name), texture: TEXTURES[name] };
+  return {
+    colour: name in HUES ? frameColour(name, 0, 0) : theme.get(name),
+    texture: TEXTURES[name],
+  };
+}
+
+/**
+ * @param {string} category
+ * @param {number} turn of its hue
+ * @param {number} shade
+ */
+function frameColour(category, turn, shade) {
+  const saturation = theme.get(
+    category === 'native' || category === 'kernel' ? 'frame-saturation' : 'green-saturation',
+  );
+
+  return `hsl(${HUES[category] + turn} ${saturation} ${Number(theme.get('frame-lightness')) + shade}%)`;
 }
 
 /**
@@ -73,16 +101,12 @@ export function styleNamed(name) {
  * @param {import('./symbols.js').FrameSymbol} symbol
  * @returns {Style}
  */
-export function styleOfSymbol({ category, moduleHash, hash, isFunction }) {
-  if (!isFunction) return styleNamed(category);
+export function styleOfSymbol({ category, moduleHash, hash }) {
+  if (!(category in HUES)) return styleNamed(category);
 
-  const hue = category === 'kernel' ? 208 : 18 + (moduleHash % 7) * 4;
-  const lightness = Number(theme.get('frame-lightness')) + (hash % 7) - 3;
+  const turn = category === 'native' || category === 'runtime' ? (moduleHash % 7) * 4 - 12 : 0;
 
-  return {
-    colour: `hsl(${hue} ${theme.get('frame-saturation')} ${lightness}%)`,
-    texture: TEXTURES[category],
-  };
+  return { colour: frameColour(category, turn, (hash % 7) - 3), texture: TEXTURES[category] };
 }
 
 /**
@@ -96,10 +120,11 @@ export function styleOfSymbol({ category, moduleHash, hash, isFunction }) {
 export function paintBox(context, { colour, texture }, x, y, width, height) {
   context.fillStyle = colour;
   context.fillRect(x, y, width, height);
-  if (texture === 'underline') {
-    context.fillStyle = theme.get('underline');
-    context.fillRect(x, y + height - 2, width, 2);
-  } else if (texture) {
+  context.fillStyle = theme.get('mark');
+  if (texture === 'overline') context.fillRect(x, y, width, 2);
+  else if (texture === 'corner') context.fillRect(x, y, Math.min(width, 4), 4);
+  else if (texture === 'edge') context.fillRect(x, y, Math.min(width, 2), height);
+  else if (texture) {
     context.fillStyle = theme.pattern(texture);
     context.fillRect(x, y, width, height);
   }

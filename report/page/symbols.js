@@ -1,6 +1,12 @@
 // What a frame stands for. Profiles share symbols, which is what lets two of them be compared.
 
-/** @typedef {'user' | 'kernel' | 'stolen' | 'runnable' | 'truncated' | 'process'} Category */
+/**
+ * @typedef {'native' | 'runtime' | 'kernel' | 'guest' | 'unsampled'} FunctionCategory
+ * @typedef {FunctionCategory | 'stolen' | 'blocked' | 'runnable' | 'truncated' | 'process'} Category
+ */
+
+/** @type {Category[]} */
+const FUNCTION_CATEGORIES = ['native', 'runtime', 'kernel', 'guest', 'unsampled'];
 
 /**
  * FNV-1a.
@@ -23,7 +29,8 @@ export class FrameSymbol {
    * @param {string} [module]
    */
   static of(category, name, module = '') {
-    const key = `${category}\n${module}\n${name}`;
+    // As in `report`, a function is known by its module and its name.
+    const key = `${FUNCTION_CATEGORIES.includes(category) ? '' : category}\n${module}\n${name}`;
     let symbol = this.#known.get(key);
 
     if (!symbol) this.#known.set(key, (symbol = new this(category, name, module, hashOf(key))));
@@ -48,7 +55,7 @@ export class FrameSymbol {
     this.hash = hash;
     this.moduleHash = hashOf(module);
     this.index = FrameSymbol.count;
-    this.isFunction = category === 'user' || category === 'kernel';
+    this.isFunction = FUNCTION_CATEGORIES.includes(category);
   }
 
   /** Short, for URLs, and the same in every profile. */

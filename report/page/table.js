@@ -17,6 +17,7 @@ import { patch } from './patch.js';
  * @property {(row: Row) => import('./dom.js').Child} cell
  * @property {number} [width] in pixels; the others share what is left
  * @property {boolean} [isText]
+ * @property {'small' | 'medium' | 'large'} [needs] the least width of table at which it is shown
  */
 
 /**
@@ -39,6 +40,11 @@ export function compareValues(one, other) {
     return one < other ? -1 : one > other ? 1 : 0;
   for (let i = 0; i < one.length; i++) if (one[i] !== other[i]) return one[i] - other[i];
   return 0;
+}
+
+/** @param {{isText?: boolean, needs?: string}} column */
+function classOf({ isText, needs }) {
+  return [!isText && 'number', needs && `needs-${needs}`].filter(Boolean).join(' ');
 }
 
 /** @template Row */
@@ -131,13 +137,14 @@ export class Table {
    * @param {number} direction
    * @param {string} sort
    */
-  #heading({ key, title, width, isText }, direction, sort) {
+  #heading(column, direction, sort) {
+    const { key, title, width } = column;
     const onSort = this.actions.sort;
     const heading = element(
       'th',
       {
         scope: 'col',
-        class: isText ? '' : 'number',
+        class: classOf(column),
         'aria-sort': Boolean(onSort && direction) && (direction > 0 ? 'ascending' : 'descending'),
       },
       onSort && title ? button(title, () => this.#sortBy(key, sort), { 'data-key': key }) : title,
@@ -169,9 +176,7 @@ export class Table {
           'aria-selected': row === this.#selected && 'true',
           click: () => this.actions.choose?.(row),
         },
-        ...this.#columns.map(({ cell, isText }) =>
-          element('td', isText ? '' : 'number', cell(row)),
-        ),
+        ...this.#columns.map((column) => element('td', classOf(column), column.cell(row))),
       ),
     );
   }

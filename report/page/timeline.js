@@ -25,7 +25,11 @@ export class Timeline {
   #hasNewSeries = changeDetector();
   #legend = element('div', 'legend');
   #axis = element('div', 'axis');
-  #list = element('div', 'series-list');
+  #list = element('div', {
+    class: 'series-list',
+    tabindex: -1,
+    keydown: (event) => this.#onListKey(event),
+  });
   #windowLabel = element('span');
   #window = element('div', 'window', this.#windowLabel);
   #overlay = element(
@@ -40,15 +44,15 @@ export class Timeline {
     this.#window,
   );
 
-  /** @param {(changes: {range?: string, lane?: string}) => void} select */
+  /** @param {(changes: {range?: string, lane?: string}, isAdjustment?: boolean) => void} select */
   constructor(select) {
     this.select = select;
     this.element = element(
       'div',
       { class: 'timeline', pointerdown: (event) => this.#onPress(event) },
       element('div', 'series ruler', this.#legend, this.#axis),
-      this.#list,
       this.#overlay,
+      this.#list,
     );
     new ResizeObserver(() => this.#selection && this.show(this.#selection, this.#isOffCpu)).observe(
       this.#axis,
@@ -81,6 +85,10 @@ export class Timeline {
       this.#overlay.style.width = `${width}px`;
     }
     this.#showWindow(selection, steps);
+  }
+
+  focus() {
+    this.#overlay.focus({ preventScroll: true });
   }
 
   /** @param {Series} series */
@@ -121,6 +129,40 @@ export class Timeline {
 
     fill(this.#list, ...this.#rowsUnder(selection, selection.profile.root));
     buttons()[focused]?.focus();
+    this.#setTabStop(buttons()[focused] ?? this.#list.querySelector('[aria-pressed=true]'));
+  }
+
+  /**
+   * Tab stops at one button of the list, and the arrow keys reach the others.
+   * @param {Element | null} stop
+   */
+  #setTabStop(stop) {
+    const chosen = stop ?? this.#list.querySelector('.name');
+
+    for (const each of this.#list.querySelectorAll('button'))
+      each.tabIndex = each === chosen ? 0 : -1;
+  }
+
+  /** @param {KeyboardEvent} event */
+  #onListKey(event) {
+    const row = /** @type {Element} */ (event.target).closest('.series');
+    const go = (/** @type {Element | null | undefined} */ next) => {
+      const name = /** @type {HTMLElement | null | undefined} */ (next?.querySelector('.name'));
+
+      name?.focus();
+      if (name) this.#setTabStop(name);
+    };
+    const expand = (/** @type {boolean} */ isOpen) =>
+      /** @type {HTMLElement | null | undefined} */ (
+        row?.querySelector(`[aria-expanded=${!isOpen}]`)
+      )?.click();
+
+    dispatchKey(event, {
+      ArrowUp: () => go(row?.previousElementSibling),
+      ArrowDown: () => go(row?.nextElementSibling),
+      ArrowLeft: () => expand(false),
+      ArrowRight: () => expand(true),
+    });
   }
 
   /**
@@ -261,6 +303,8 @@ export class Timeline {
       return [Math.floor(Math.min(...ends)), Math.ceil(Math.max(...ends))];
     };
 
+    // A drag would leave the focus where it was, and the next key would edit a field.
+    this.focus();
     followDrag(
       press,
       (event) => this.#showWindow(selection, stepsTo(event)),
@@ -285,7 +329,10 @@ export class Timeline {
         profile.stepCount,
       );
 
-      this.select({ range: profile.rangeOf([event.shiftKey ? first : first + last - end, last]) });
+      this.select(
+        { range: profile.rangeOf([event.shiftKey ? first : first + last - end, last]) },
+        true,
+      );
     };
 
     dispatchKey(event, { ArrowLeft: () => nudge(-stride), ArrowRight: () => nudge(stride) });

@@ -3,7 +3,7 @@
 import { THREAD_STATES, activityOf, meanOf } from './activity.js';
 import { Kind } from './schema.js';
 import { element, prepareCanvas } from './dom.js';
-import { clockText, countText, dayText } from './format.js';
+import { clockText, countText, dayText, zoneOffset } from './format.js';
 import { styleNamed, paintBox, theme } from './styles.js';
 
 /** @typedef {import('./profile.js').Series} Series */
@@ -20,7 +20,7 @@ const TICK_LENGTHS = [
 ];
 
 /**
- * Labels at round local times.
+ * Labels at round times in the page's zone.
  * @param {Profile} profile
  * @param {number} width
  */
@@ -29,7 +29,7 @@ export function axisTicks(profile, width) {
   const wanted = ((end - start) * TICK_SPACING) / width;
   const length =
     TICK_LENGTHS.find((candidate) => candidate >= wanted) ?? Math.ceil(wanted / DAY) * DAY;
-  const zone = new Date(start).getTimezoneOffset() * MINUTE;
+  const zone = -zoneOffset(start);
   const ticks = [];
 
   for (let time = Math.ceil((start - zone) / length) * length + zone; time < end; time += length) {

@@ -6,7 +6,7 @@ import { Kind } from './schema.js';
 /** @typedef {import('./profile.js').Selection} Selection */
 
 /**
- * Weights are of every kind; counts are of the samples that the view shows.
+ * Weights are of every kind, without unsampled time; counts are of the samples that the view shows.
  * @param {Selection} selection
  * @param {import('./rules.js').ViewKey} view
  */
@@ -15,6 +15,8 @@ export function totalsOf({ profile, series, steps }, view) {
   let [count, truncatedCount] = [0, 0];
 
   for (const track of series.tracks) {
+    if (track.isUnsampled) continue;
+
     const isShown = rules.views[view].some(({ kind }) => kind === track.kind);
 
     for (let row = track.rowAt(steps[0]), end = track.rowAt(steps[1]); row < end; row++) {
@@ -31,7 +33,7 @@ export function totalsOf({ profile, series, steps }, view) {
  * @param {number[] | Float64Array} values
  * @param {number[]} bounds
  */
-function sumOf(values, [first, end]) {
+export function sumOf(values, [first, end]) {
   let sum = 0;
 
   for (let i = first; i < end; i++) sum += values[i];

@@ -83,6 +83,11 @@ class ViewState {
     this.set({ ...Object.fromEntries(dropped.map((key) => [key, ''])), ...values });
   }
 
+  /** For when something that the page waited for has come. */
+  redraw() {
+    this.#listener();
+  }
+
   /** @param {Changes} changes */
   #apply(changes) {
     const before = `${this.#values}`;

@@ -1,16 +1,27 @@
 // How amounts are read. The flame graph and the tables are the same for one profile and for a
 // comparison; a view mode gives them widths, colours, words and columns.
 
+import { Amount } from './aggregate.js';
 import { element } from './dom.js';
-import { countText, durationText, pointsText, shareText } from './format.js';
+import { countText, durationText, shareText } from './format.js';
 import { rules } from './rules.js';
-import { styleNamed, styleOfSymbol, theme } from './styles.js';
+import { Kind } from './schema.js';
+import { styleOfSymbol } from './styles.js';
 
-/** @typedef {import('./aggregate.js').Amount} Amount */
 /** @typedef {import('./aggregate.js').Hotspot} Hotspot */
 /** @typedef {import('./call_tree.js').CallNode} CallNode */
 /** @typedef {import('./table.js').Column<Hotspot>} HotspotColumn */
-/** @typedef {ProfileMode | ComparisonMode} ViewMode */
+/** @typedef {ProfileMode | import('./comparison_mode.js').ComparisonMode} ViewMode */
+
+/** @type {Record<number, {name: string, of: (amount: Amount) => number}>} */
+const OTHER_PARTS = {
+  [Kind.STOLEN]: { name: 'Stolen', of: ({ stolen }) => stolen },
+  [Kind.BLOCKED]: {
+    name: 'Blocked',
+    of: ({ other, stolen, runnable }) => other - stolen - runnable,
+  },
+  [Kind.RUNNABLE]: { name: 'Runnable', of: ({ runnable }) => runnable },
+};
 
 /**
  * @param {number} part
@@ -36,34 +47,34 @@ export class ProfileMode {
   defaultSort = 'self';
 
   /**
-   * @param {Amount} whole
+   * @param {import('./aggregate.js').CallPath[]} paths
    * @param {import('./rules.js').ViewKey} view
-   * @param {string | null} event what is counted, if not time
+   * @param {import('./profile.js').Profile} profile
    */
-  constructor(whole, view, event) {
-    const isOffCpu = view === 'off_cpu';
+  constructor(paths, view, profile) {
+    const whole = (this.whole = Amount.of(paths));
+    const event = view === 'off_cpu' ? null : profile.countedEvent;
 
-    this.whole = whole;
     this.kinds = rules.views[view];
-    this.mainName = isOffCpu ? 'Blocked' : (event ?? 'Used');
-    this.otherName = isOffCpu ? 'Runnable' : 'Stolen';
+    this.otherParts = this.kinds
+      .slice(1)
+      .map(({ kind }) => OTHER_PARTS[kind])
+      .filter((part) => part.of(whole) > 0);
+    this.mainName =
+      view === 'off_cpu' ? 'Blocked' : (event ?? (profile.isOfExits ? 'Exit time' : 'Used'));
+    this.countName = profile.isOfExits ? 'Exits' : 'Samples';
+    /** @type {[string, string][]} */
+    this.legend = [
+      ...[...profile.categories].sort(),
+      ...this.otherParts.map(({ name }) => name.toLowerCase()),
+    ].map((name) => [name, name]);
+    if (paths.some(({ frames }) => frames[1]?.category === 'truncated'))
+      this.legend.push(['truncated', 'cut short']);
     this.mainText = event ? countText : durationText;
     // Events and nanoseconds do not add up, so a stolen tick is then as wide as an average sample.
     this.otherScale = event
       ? ratio(ratio(whole.main, whole.mainCount), ratio(whole.other, whole.otherCount))
       : 1;
-  }
-
-  /** @returns {[string, string][]} */
-  get legend() {
-    const other = this.otherName.toLowerCase();
-
-    return [
-      ['user', 'user'],
-      ['kernel', 'kernel'],
-      [other, other],
-      ['truncated', 'cut short'],
-    ];
   }
 
   /** @param {Amount} amount */
@@ -86,6 +97,20 @@ export class ProfileMode {
     return shareText(this.share(amount));
   }
 
+  /**
+   * Steal time is in no share, so it is told apart.
+   * @param {Amount} amount
+   */
+  matchText(amount) {
+    const stolen = this.kinds[1].in_shares ? 0 : amount.other;
+    const parts = [
+      (amount.main || !stolen) && this.shareLabel(amount),
+      stolen && `${durationText(stolen)} stolen`,
+    ];
+
+    return `${parts.filter(Boolean).join(' and ')} matched`;
+  }
+
   /** @param {CallNode} node */
   style({ symbol }) {
     return styleOfSymbol(symbol);
@@ -102,12 +127,12 @@ export class ProfileMode {
       title,
       this.shareLabel(amount),
       this.mainText(amount.main),
-      ...(this.whole.other ? [durationText(amount.other)] : []),
+      ...this.otherParts.map((part) => durationText(part.of(amount))),
       countText(amount.mainCount + amount.otherCount),
     ];
 
     return [
-      ['', 'Share', this.mainName, ...(this.whole.other ? [this.otherName] : []), 'Samples'],
+      ['', 'Share', this.mainName, ...this.otherParts.map(({ name }) => name), this.countName],
       row('Total', node.total),
       ...(node.isInverted || !node.symbol.isFunction ? [] : [row('Self', node.self)]),
     ];
@@ -136,140 +161,28 @@ export class ProfileMode {
       key,
       title,
       value,
+      needs: key === 'samples' || this.otherParts.length > 1 ? 'large' : 'medium',
       width: Math.max(84, 9 * title.length),
       cell: (row) => (value(row) ? text(value(row)) : '–'),
     });
 
     return [
       this.rankColumn('self', 'Self'),
-      this.rankColumn('total', 'Total'),
+      { ...this.rankColumn('total', 'Total'), needs: 'small' },
       column('main', this.mainName, ({ self }) => self.main, this.mainText),
-      ...(this.whole.other
-        ? [column('other', this.otherName, ({ self }) => self.other, durationText)]
-        : []),
-      column('samples', 'Samples', ({ self }) => self.mainCount + self.otherCount, countText),
-    ];
-  }
-}
-
-export class ComparisonMode {
-  defaultSort = 'self';
-  /** @type {[string, string][]} */
-  legend = [
-    ['more', '▲ larger share'],
-    ['less', '▼ smaller share'],
-    ['same', 'within noise'],
-  ];
-
-  /** @param {import('./comparison.js').Comparison} comparison */
-  constructor(comparison) {
-    this.comparison = comparison;
-  }
-
-  /**
-   * Both sides count, so that what has vanished is still drawn.
-   * @param {Amount} amount
-   */
-  width(amount) {
-    const { base, current } = this.comparison.shares(amount);
-
-    return base + current;
-  }
-
-  /** @param {Amount} amount */
-  #changeText(amount) {
-    const change = this.comparison.change(amount);
-
-    return `${this.comparison.isNoise(amount) ? '≈' : change > 0 ? '▲' : '▼'} ${pointsText(change)}`;
-  }
-
-  /** @param {Amount} amount */
-  shareLabel(amount) {
-    const { base, current } = this.comparison.shares(amount);
-
-    return `${shareText(base)} → ${shareText(current)}`;
-  }
-
-  /**
-   * @param {CallNode} node
-   * @returns {import('./styles.js').Style}
-   */
-  style({ symbol, total }) {
-    const { texture } = styleNamed(symbol.category);
-
-    if (this.comparison.isNoise(total)) return { colour: theme.get('same'), texture };
-
-    const change = this.comparison.change(total) / this.width(total);
-    const opacity = Math.round(255 * (0.35 + 0.65 * Math.sqrt(Math.abs(change))));
-
-    return { colour: theme.get(change > 0 ? 'more' : 'less') + opacity.toString(16), texture };
-  }
-
-  /** @param {CallNode} node */
-  label({ symbol, total }) {
-    return this.comparison.isNoise(total)
-      ? symbol.name
-      : `${this.#changeText(total)}  ${symbol.name}`;
-  }
-
-  /** @param {CallNode} node */
-  details(node) {
-    const row = (/** @type {string} */ title, /** @type {Amount} */ amount) => [
-      title,
-      ...Object.values(this.comparison.shares(amount)).map(shareText),
-      this.#changeText(amount) + (this.comparison.isNoise(amount) ? ', within noise' : ''),
-    ];
-
-    return [
-      ['', 'Base', 'Current', 'Change'],
-      row('Total', node.total),
-      ...(node.isInverted || !node.symbol.isFunction ? [] : [row('Self', node.self)]),
-      ['Samples', countText(node.total.otherCount), countText(node.total.mainCount), ''],
-    ];
-  }
-
-  /**
-   * @param {'self' | 'total'} part
-   * @param {string} title
-   * @returns {HotspotColumn}
-   */
-  rankColumn(part, title) {
-    return {
-      key: part,
-      title: `${title} change`,
-      width: 130,
-      value: (row) => this.comparison.rank(row[part], row.total),
-      cell: ({ [part]: amount }) =>
-        this.comparison.isNoise(amount)
-          ? element(
-              'span',
-              { class: 'faint', title: 'Within sampling noise' },
-              `${pointsText(this.comparison.change(amount))} noise`,
-            )
-          : meter(
-              this.#changeText(amount),
-              Math.abs(this.comparison.change(amount)),
-              this.comparison.change(amount) > 0 ? 'more' : 'less',
+      ...this.otherParts.map((part) =>
+        column(part.name.toLowerCase(), part.name, ({ self }) => part.of(self), durationText),
+      ),
+      ...(this.otherParts.length > 1
+        ? []
+        : [
+            column(
+              'samples',
+              this.countName,
+              ({ self }) => self.mainCount + self.otherCount,
+              countText,
             ),
-    };
-  }
-
-  /** @returns {HotspotColumn[]} */
-  get columns() {
-    /** @type {(side: 'base' | 'current', title: string) => HotspotColumn} */
-    const column = (side, title) => ({
-      key: side,
-      title,
-      width: 84,
-      value: ({ self }) => this.comparison.shares(self)[side],
-      cell: ({ self }) => shareText(this.comparison.shares(self)[side]),
-    });
-
-    return [
-      this.rankColumn('self', 'Self'),
-      column('base', 'Base'),
-      column('current', 'Current'),
-      this.rankColumn('total', 'Total'),
+          ]),
     ];
   }
 }

@@ -52,6 +52,7 @@ static bool matches_cgroup(const char *pattern, const char *path, UNUSED const c
 #define FIELD(name) offsetof(struct profile_filter, name)
 
 const struct label_filter label_filters[] = {
+    {"service", FIELD(services), matches_plainly},
     {LABEL_UNIT, FIELD(units), matches_unit},
     {LABEL_CONTAINER, FIELD(containers), matches_container},
     {LABEL_POD, FIELD(pods), matches_pod},
@@ -61,11 +62,17 @@ const struct label_filter label_filters[] = {
     {LABEL_DOMAIN, FIELD(domains), matches_plainly},
 };
 
+char *label_filter_find(const struct label_filter *which, const char *label_set, const char *name)
+{
+    return which->offset == FIELD(services) ? label_service(label_set, name)
+                                            : label_set_find(label_set, which->label);
+}
+
 bool label_filter_takes(const struct label_filter *which, const struct profile_filter *filter,
-                        const char *label_set)
+                        const char *label_set, const char *name)
 {
     const string_list *patterns = label_filter_values(which, filter);
-    AUTO_FREE char *value = patterns->count ? label_set_find(label_set, which->label) : NULL;
+    AUTO_FREE char *value = patterns->count ? label_filter_find(which, label_set, name) : NULL;
 
     ARRAY_EACH (pattern, patterns)
         if (value && which->matches(*pattern, value, label_set))
@@ -81,10 +88,11 @@ bool filter_has_process_labels(const struct profile_filter *filter)
     return false;
 }
 
-bool filter_takes_process_labels(const struct profile_filter *filter, const char *label_set)
+bool filter_takes_process_labels(const struct profile_filter *filter, const char *label_set,
+                                 const char *name)
 {
     TABLE_EACH (which, label_filters)
-        if (!label_filter_takes(which, filter, label_set))
+        if (!label_filter_takes(which, filter, label_set, name))
             return false;
     return true;
 }

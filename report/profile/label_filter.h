@@ -9,7 +9,7 @@ struct label_filter {
     bool (*matches)(const char *pattern, const char *value, const char *label_set);
 };
 
-extern const struct label_filter label_filters[7];
+extern const struct label_filter label_filters[8];
 
 static inline const string_list *label_filter_values(const struct label_filter *which,
                                                      const struct profile_filter *filter)
@@ -17,7 +17,10 @@ static inline const string_list *label_filter_values(const struct label_filter *
     return (const string_list *)((const char *)filter + which->offset);
 }
 
+/* What it judges of a process with these labels and this name, or NULL. The caller frees it. */
+char *label_filter_find(const struct label_filter *which, const char *label_set, const char *name);
 bool label_filter_takes(const struct label_filter *which, const struct profile_filter *filter,
-                        const char *label_set);
+                        const char *label_set, const char *name);
 bool filter_has_process_labels(const struct profile_filter *filter);
-bool filter_takes_process_labels(const struct profile_filter *filter, const char *label_set);
+bool filter_takes_process_labels(const struct profile_filter *filter, const char *label_set,
+                                 const char *name);

@@ -194,7 +194,8 @@ uint32_t profile_add_thread(struct profile *profile, struct profile_thread threa
         return number;
 
     thread.rejection = profile->processes.items[thread.process].rejection;
-    if (!thread.rejection && !filter_takes_process_labels(filter, thread.labels))
+    if (!thread.rejection &&
+        !filter_takes_process_labels(filter, thread.labels, profile_process_name(profile, &thread)))
         thread.rejection = REJECTED_PROCESS_LABEL;
     if (!thread.rejection && !filter_takes_thread(filter, thread.name, thread.tid))
         thread.rejection = REJECTED_THREAD;

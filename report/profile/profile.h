@@ -294,6 +294,8 @@ struct profile {
     uint64_t unknown_samples; /* of kinds that this version does not know */
     bool may_lack_samples;    /* beyond those: batches are missing, or a run's end is not known */
 
+    const char *source_name; /* of its files, without their folders; NULL for a store */
+
     /* To say why a profile is empty. */
     uint64_t rejected[REJECTIONS];
     bool was_offered_waits, was_offered_exits;
@@ -398,6 +400,12 @@ static inline const struct profile_guest *profile_guest_of(const struct profile 
     uint32_t process = profile->threads.items[sample->thread].process;
 
     return &profile->guests.items[profile->processes.items[process].guest];
+}
+
+static inline const char *profile_process_name(const struct profile *profile,
+                                               const struct profile_thread *thread)
+{
+    return profile->processes.items[thread->process].name;
 }
 
 /* The innermost frame of a stack from STACK_FIRST on. */

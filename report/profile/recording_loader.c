@@ -194,12 +194,23 @@ static void judge_run(struct reader *reader, const struct replay_run *replayed)
              run->path, name);
 }
 
+static void name_source(struct profile *profile, const struct recording_source *sources,
+                        size_t count)
+{
+    const char *first = text_basename(recording_source_name(sources));
+    AUTO_FREE char *several = text_format("%s and %zu more", first, count - 1);
+
+    profile->source_name = profile_text(profile, count > 1 ? several : first);
+}
+
 bool profile_read_recordings(struct profile *profile, const struct recording_source *sources,
                              size_t count, struct error *error)
 {
     AUTO(reader) struct reader reader = {.profile = profile};
 
     reader.replay.handler = (struct replay_handler){take_batch, take_end, &reader};
+    if (count)
+        name_source(profile, sources, count);
     for (size_t i = 0; i < count; i++)
         if (!read_file(&reader, &sources[i], error))
             return false;

@@ -62,11 +62,12 @@ void profile_redact(struct profile *profile)
     AUTO(map) struct map wanted = {0};
 
     /* The usual reason lists what the filter could have matched. */
-    if (!profile->samples.count &&
-        (chooses_guests || filter->pids.count || filter->names.count || filter->modules.count))
+    if (!profile->samples.count && (chooses_guests || filter_chooses_processes(filter) ||
+                                    filter->threads.count || filter->modules.count))
         profile->why_empty = profile_text(profile, "none match the filters of this page");
     if (!chooses_guests)
         return;
+    profile->source_name = NULL; /* it may be another guest's */
     ARRAY_EACH (guest, &profile->guests)
         if (!guest->rejection)
             map_put(&wanted, (uintptr_t)guest->name, guest);

@@ -22,6 +22,8 @@ const struct option_spec filter_options[] = {
     {"pid", 'p', "PID[,PID...]", option_pids, FIELD(pids), "these processes",
      option_looks_like_pids},
     {"name", 0, "PATTERN", option_texts, FIELD(names), "processes with this name", NULL},
+    {"service", 0, "PATTERN", option_texts, FIELD(services),
+     "processes of this service, as --by service names it", NULL},
     {"unit", 0, "UNIT", option_texts, FIELD(units), "processes of this systemd unit", NULL},
     {"container", 0, "NAME|ID", option_texts, FIELD(containers), "processes in this container",
      NULL},
@@ -91,6 +93,11 @@ static bool parse_time(const struct profile_filter *filter, const char *text, in
     return true;
 }
 
+static int64_t earlier_bound(int64_t one, int64_t other)
+{
+    return one && other ? MIN(one, other) : one ?: other;
+}
+
 bool filter_resolve(struct profile_filter *filter, int64_t now, struct error *error)
 {
     ARRAY_EACH (event, &filter->events)
@@ -101,6 +108,9 @@ bool filter_resolve(struct profile_filter *filter, int64_t now, struct error *er
     if (filter->until_text &&
         !parse_time(filter, filter->until_text, now, filter->since, &filter->until, error))
         return error_prefix(error, "--until");
+    filter->since = MAX(filter->since, filter->steps.since);
+    filter->until =
+        earlier_bound(filter->until, earlier_bound(filter->steps.until, filter->ended_by));
     if (!filter->until || filter->since < filter->until ||
         (filter_is_relative(filter) && !filter->origin))
         return true;
@@ -196,7 +206,11 @@ bool filter_takes_batch(const struct profile_filter *filter, int64_t start, int6
 {
     int64_t until = filter->until ?: INT64_MAX;
     int64_t shorter = MIN(end - start, until - filter->since);
+    int64_t middle = start + (end - start) / 2;
 
+    if (end > (filter->ended_by ?: INT64_MAX) ||
+        (filter->steps.until && (middle < filter->steps.since || middle >= filter->steps.until)))
+        return false;
     return filter_takes_span(filter, start, end) &&
            MIN(end, until) - MAX(start, filter->since) >= MIN(shorter / 2, LEAST_OVERLAP);
 }

@@ -13,8 +13,9 @@ struct profile_filter {
     string_list guests, hosts;
     string_list labels; /* KEY=PATTERN, or KEY; different keys must all match */
     string_list names;  /* of processes */
-    string_list units, containers, pods, users, cgroups, roles, domains; /* see label_filter.h */
-    string_list threads;                                                 /* by name or TID */
+    /* See label_filter.h. */
+    string_list services, units, containers, pods, users, cgroups, roles, domains;
+    string_list threads;   /* by name or TID */
     string_list modules;   /* of the innermost frame, by path or file name */
     string_list functions; /* anywhere on the stack */
     string_list excluded;  /* functions that must be nowhere on it */
@@ -28,6 +29,14 @@ struct profile_filter {
     const char *since_text, *until_text; /* as typed; filter_resolve() reads them */
     int64_t since, until;                /* since 1970, or 0 for no bound; `until` is left out */
     int64_t origin;                      /* what "+2s" counts from; 0 until that is known */
+    /*
+     * To find again what a timeline showed; filter_resolve() narrows the range to these. A store's
+     * batch counts if its middle is among the steps, and it had ended by then. 0 is no bound.
+     */
+    struct time_range {
+        int64_t since, until;
+    } steps;
+    int64_t ended_by;
     /* The other side of a comparison, or NULL. A store's batch that both would take is that one's.
      */
     const struct profile_filter *yields_to;
@@ -71,9 +80,10 @@ static inline bool filter_judges_stacks(const struct profile_filter *filter)
 
 static inline bool filter_chooses_processes(const struct profile_filter *filter)
 {
-    return filter->pids.count || filter->names.count || filter->units.count ||
-           filter->containers.count || filter->pods.count || filter->users.count ||
-           filter->cgroups.count || filter->roles.count || filter->domains.count;
+    return filter->pids.count || filter->names.count || filter->services.count ||
+           filter->units.count || filter->containers.count || filter->pods.count ||
+           filter->users.count || filter->cgroups.count || filter->roles.count ||
+           filter->domains.count;
 }
 
 /* For a store, which cannot split a batch: a range is widened to the batches that it touches. */

@@ -78,7 +78,9 @@ static bool has_thread(const struct sampled *sampled, const struct profile_filte
     for (size_t i = 0; i < sampled->profile->threads.count; i++) {
         const struct profile_thread *thread = &sampled->profile->threads.items[i];
 
-        if (sampled->threads[i] && filter_takes_process_labels(filter, thread->labels) &&
+        if (sampled->threads[i] &&
+            filter_takes_process_labels(filter, thread->labels,
+                                        profile_process_name(sampled->profile, thread)) &&
             filter_takes_thread(filter, thread->name, thread->tid))
             return true;
     }
@@ -119,6 +121,7 @@ static const struct pattern_option {
     {"label", offsetof(struct profile_filter, labels), has_guest},
     {"event", offsetof(struct profile_filter, events), has_event},
     {"name", offsetof(struct profile_filter, names), has_process},
+    {"service", offsetof(struct profile_filter, services), has_thread},
     {"unit", offsetof(struct profile_filter, units), has_thread},
     {"container", offsetof(struct profile_filter, containers), has_thread},
     {"pod", offsetof(struct profile_filter, pods), has_thread},

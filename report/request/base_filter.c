@@ -85,6 +85,10 @@ bool base_filter_make(struct base_filter *base, struct report_options *options, 
     bool is_same_data =
         !options->bases.count && !own.guests.count && !own.pids.count && !own.labels.count;
 
+    if (options->has_whole_base) {
+        *filter = own;
+        return filter_resolve(filter, now, error) || error_prefix(error, "for the base");
+    }
     *filter = *current;
     filter->guests = own.guests.count ? own.guests : filter->guests;
     filter->pids = own.pids.count ? own.pids : filter->pids;

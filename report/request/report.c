@@ -25,9 +25,8 @@ static bool check_format(const struct report_options *options, const struct form
         {"--by", options->by != NULL, format->has_rows},
         {"--limit", options->row_limit != 0, format->has_rows},
         {"--base", report_options_compare(options), format->compares},
-        {"--compare", options->basis != BASIS_AUTO, format->has_rows || format->write == write_svg},
+        {"--compare", options->basis != BASIS_AUTO, format->compares},
         {"--fail-above", options->fail_above.is_given, format->has_rows},
-        {"--wall", options->wall, format->write != write_html},
     };
 
     TABLE_EACH (option, asked)
@@ -174,7 +173,8 @@ static void keep_for_format(struct profile *profile, const struct format *format
     profile->keeps_all = format->needs_all;
     profile->keeps_attributes |= format->needs_all;
     profile->keeps_source_places |= format->needs_all;
-    profile->keeps_runs |= format->needs_all || (compares && format->write == write_svg);
+    profile->keeps_runs |=
+        format->needs_all || format->write == write_html || (compares && format->compares);
 }
 
 static struct profile *load(const struct report *report, struct report_source source,
@@ -222,16 +222,6 @@ static bool has_samples(const struct view *view)
     return false;
 }
 
-/* An imported profile may tell where CPU time went without weighing it. */
-static bool measures_cpu(const struct profile *profile)
-{
-    const char *event = profile->counted_event;
-
-    return !event || text_equal(event, "samples") || text_starts_with(event, "cpu-clock") ||
-           text_starts_with(event, "task-clock") || text_starts_with(event, "cycles") ||
-           text_starts_with(event, "cpu-cycles") || strstr(event, "/cycles/");
-}
-
 static bool check_sides(const struct view *view, struct error *error)
 {
     struct view base = view_of_base(view);
@@ -249,7 +239,7 @@ static bool check_sides(const struct view *view, struct error *error)
                          "filters apply to it too, unless a --base-... option replaces them");
     } else if (!view_is_off_cpu(view) && view->profile->samples.count &&
                !text_equal(before, after) &&
-               !(measures_cpu(base.profile) && measures_cpu(view->profile))) {
+               !(profile_measures_cpu(base.profile) && profile_measures_cpu(view->profile))) {
         error_set(error, "cannot compare %s with a base that measured %s", after, before);
     } else if (basis_units_differ(view) &&
                (view->basis ? view->basis != BASIS_SHARES : view->has_limit)) {

@@ -3,6 +3,7 @@
 #include "common/cli/label_option.h"
 #include "common/parse.h"
 #include "common/text.h"
+#include "report/analysis/basis.h"
 
 #include <math.h>
 #include <strings.h>
@@ -48,13 +49,8 @@ static bool option_base(void *field, const char *text, struct error *error)
 
 static bool option_basis(void *field, const char *text, struct error *error)
 {
-    static const char *const names[] = {[BASIS_AUTO] = "auto",
-                                        [BASIS_TIME] = "time",
-                                        [BASIS_CORES] = "cores",
-                                        [BASIS_SHARES] = "shares"};
-
-    TABLE_EACH (name, names) {
-        *(enum basis_kind *)field = name - names;
+    TABLE_EACH (name, basis_kind_names) {
+        *(enum basis_kind *)field = name - basis_kind_names;
         if (strcasecmp(*name, text) == 0)
             return true;
     }
@@ -103,8 +99,9 @@ bool report_options_compare(const struct report_options *options)
 {
     const struct profile_filter *base = &options->base_filter;
 
-    return options->bases.count || options->has_previous_base || base->guests.count ||
-           base->labels.count || base->pids.count || base->since_text || base->until_text;
+    return options->bases.count || options->has_whole_base || options->has_previous_base ||
+           base->guests.count || base->labels.count || base->pids.count || base->since_text ||
+           base->until_text;
 }
 
 void report_options_release(struct report_options *options)

@@ -12,11 +12,12 @@ struct report_options {
     bool tree, off_cpu, wall;
     bool wants_inlined, refuses_inlined;
 
-    struct annotate_request annotate; /* no option of the API's fills it: sources are not served */
+    struct annotate_request annotate;
 
     string_list bases; /* sources, which the caller knows how to read */
     bool has_previous_base;
-    struct profile_filter base_filter; /* only what differs from `filter` */
+    struct profile_filter base_filter; /* only what differs from `filter`, */
+    bool has_whole_base;               /* unless this is set */
     enum basis_kind basis;
     struct growth_limit {
         bool is_given;

@@ -60,6 +60,7 @@ def test_the_help_and_the_pages_menu_have_every_format():
     formats = set(refusal.split("one of: ")[1].strip().split(", "))
     in_help = re.search(r"--format FORMAT(.*?)\n\n", run(VIRTPROF, "report", "--help").stdout,
                         re.DOTALL)[1]
-    menu = (ROOT / "report/page/dialogs.js").read_text().split("EXPORTS = [")[1].split("];")[0]
+    dialog = (ROOT / "report/page/export_dialog.js").read_text()
+    menu = dialog.split("FORMATS = [")[1].split("];")[0]
     assert set(re.findall(r"[-\w]+", in_help)) - {"or"} == formats
-    assert set(re.findall(r"\['([-\w]+)'", menu)) == formats - {"text"}
+    assert set(re.findall(r"name: '([-\w]+)'", menu)) == formats - {"text"}

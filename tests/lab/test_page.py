@@ -80,8 +80,8 @@ def test_a_collectors_page_is_logged_in_to_zoomed_searched_narrowed_and_compared
     page.click("nav button", "Compare")
     page.drag("base", 0.05, 0.45)
     changes = column(page, "Self")
-    assert (changes["parse"], changes["render"]) == ("▼ −40.0", "▲ +40.0")
-    assert changes["vfs_write"] == "0.0 noise"
+    assert (changes["parse"], changes["render"]) == ("▼ −0.200 (−66.7%)", "▲ +0.200 (+200.0%)")
+    assert changes["vfs_write"] == "0 noise"
 
     page.open(page.driver.current_url)
     assert column(page, "Self") == changes
@@ -307,8 +307,8 @@ def test_a_file_with_a_base_calls_noise_what_the_report_does(page):
     before.add("main;gone", 600).write("before.vprof")
     open_file(page, after, "--base", "before.vprof")
     rows = json.loads(virtprof("report", "it.vprof", "--base", "before.vprof", "--format",
-                               "json", "--compare", "shares").stdout)["rows"]
-    expected = {row["function"]: row["noise"] for row in rows}
+                               "json").stdout)["rows"]
+    expected = {row["function"]: row["gain_is_noise"] for row in rows}
     shown = column(page, "Self")
     assert {name: "noise" in shown[name] for name in expected} == expected
     assert set(expected.values()) == {True, False}
@@ -317,7 +317,7 @@ def test_a_file_with_a_base_calls_noise_what_the_report_does(page):
 
 def test_an_empty_file_says_why_and_an_invalid_address_is_harmless(page):
     open_file(page, web_service(), "--name", "nginx").wait_for(".placeholder", "filters of this")
-    open_file(page, web_service(), fragment="#range=x-&zoom=no.such&lane=none&sort=%22&view=what")
+    open_file(page, web_service(), fragment="#range=x-&zoom=no.such&by=constructor&table=x&compare=y&sort=%22&view=what")
     assert column(page, "Self")["parse"] == "40.0%"
     page.press("/", "/(/")
     assert page.texts(".found") == ["No match"]

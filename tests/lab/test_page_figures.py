@@ -7,6 +7,7 @@ import re
 import urllib.parse
 
 import pytest
+from selenium.webdriver.support.select import Select
 
 from support.profiles import report_json
 from support.programs import VIRTPROF, virtprof
@@ -21,6 +22,7 @@ SYSTEM_CALLS = ["libc.so.6!clock_nanosleep;do_nanosleep_[k]", "libc.so.6!read;vf
 THREADS = [{"process": "app", "pid": 100}, {"process": "app", "pid": 100, "tid": 101},
            {"process": "cron", "pid": 7}]
 VIEWS = {"on-cpu": ({}, []), "off-cpu": ({"off-cpu": 1}, ["--off-cpu"])}
+WALL = {"wall": 1}, ["--wall"]
 EACH_VIEW = pytest.mark.parametrize("keys, view", VIEWS.values(), ids=VIEWS)
 
 
@@ -119,7 +121,8 @@ def assert_same_table(page, *arguments):
     for key in "Function Module Self Total Used Stolen Blocked Runnable".split():
         assert ([row.get(key, "-").replace("–", "-") for row in shown]
                 == [row.get(key, "-") for row in printed]), (key, arguments)
-    assert_same_header(page, text)
+    if "--wall" not in arguments:
+        assert_same_header(page, text)
 
 
 def assert_same_header(page, text):
@@ -156,7 +159,7 @@ def assert_same_changes(page, *arguments):
     return [sum(row["noise"] == is_noise for row in rows) for is_noise in (True, False)]
 
 
-@EACH_VIEW
+@pytest.mark.parametrize("keys, view", [*VIEWS.values(), WALL], ids=[*VIEWS, "wall"])
 def test_the_table_and_the_totals_of_each_range_guest_and_process(page, keys, view):
     url = write_html(generate("a.vprof", 1))
     for selected, options in SELECTIONS:
@@ -211,6 +214,22 @@ def test_the_flame_graph_is_the_call_tree(page, keys, view):
         assert {key for key, share in printed.items() if share > 0.002} <= shown <= set(printed)
 
 
+def assert_same_gains(page, *arguments):
+    """In time, as `report` compares by default. Returns how many are noise, and how many are not."""
+    shown = page.all_rows("hotspots")
+    report = report_json(*arguments, "--by", "function")
+    assert ([(row["Function"], "noise" in row["Self"], "noise" in row["Total"]) for row in shown]
+            == [(row["function"], row["gain_is_noise"], row["total_gain_is_noise"])
+                for row in report["rows"]]), arguments
+    for row, printed in zip(shown, report["rows"]):
+        for key, name in ("Base", "base_value"), ("Current", "value"):
+            number, _, unit = row[key].partition(" ")
+            value = float(number) * {"": 1, "s": 1, "ms": 1e-3}[unit]
+            assert value == pytest.approx(printed[name], rel=0.005 if unit else 0, abs=0.00051)
+    return [sum(row["gain_is_noise"] == is_noise for row in report["rows"])
+            for is_noise in (True, False)]
+
+
 @EACH_VIEW
 def test_comparisons_of_recordings_guests_and_ranges(page, keys, view):
     url = write_html(generate("a.vprof", 6), "--base", generate("b.vprof", 7))
@@ -222,8 +241,36 @@ def test_comparisons_of_recordings_guests_and_ranges(page, keys, view):
             ({"view": "compare", **time_range(4, 8)[0], **time_range(1, 4, "base")[0]},
              time_range(4, 8)[1] + time_range(1, 4, "base")[1])):
         visit(page, url, keys, selected)
+        assert_same_gains(page, "a.vprof", *view, *options)
+        Select(page.wait_for("[aria-label='What to compare']")).select_by_value("shares")
         counts.append(assert_same_changes(page, "a.vprof", *view, *options))
     assert all(map(any, zip(*counts))), "there should be both noise and real changes"
+
+
+def test_repeats_of_a_command_are_compared_in_time_and_with_their_spread(page, start):
+    """`erratic` grew by far more than sampling explains, but its runs differ by as much."""
+    for path, steady, erratic in (("b.vprof", 500, [100, 1500, 200]),
+                                  ("a.vprof", 1500, [2500, 200, 1200])):
+        runs = [Run(start=START + 10 * number * SECOND).add("main;steady", steady + number)
+                .add("main;erratic", count) for number, count in enumerate(erratic)]
+        for run in runs:
+            run.batch.is_last = run.batch.ends_command = True
+        pathlib.Path(path).write_bytes(b"".join(run.to_bytes() for run in runs))
+    web = Web(start(VIRTPROF, "serve", "a.vprof", "b.vprof", "--web", 0))
+    for url, keys in ((write_html("a.vprof", "--base", "b.vprof"), {}),
+                      (web.link, {"view": "compare", "source": 1, "base.source": 2})):
+        visit(page, url, keys)
+        assert assert_same_gains(page, "a.vprof", "--base", "b.vprof") == [2, 1]
+        page.wait_for(".headline", "includes the spread between runs")
+
+
+def test_a_server_compares_two_builds_by_the_names_that_the_report_gives(page, start):
+    for path, clone, library, count in ("b.vprof", 0, "1.2", 100), ("a.vprof", 3, "1.3", 400):
+        Run().add(f"main;parse.isra.{clone}", count).add(f"main;libz.so.{library}!deflate", 200) \
+            .write(path)
+    web = Web(start(VIRTPROF, "serve", "a.vprof", "b.vprof", "--web", 0))
+    visit(page, web.link, {"view": "compare", "source": 1, "base.source": 2})
+    assert assert_same_gains(page, "a.vprof", "--base", "b.vprof") == [2, 1]
 
 
 def test_a_wait_belongs_to_the_function_that_entered_the_kernel(page):
@@ -237,7 +284,7 @@ def test_one_long_wait_among_many_short_ones_is_noise(page):
     for path, seconds in ("a.vprof", 3), ("b.vprof", 1):
         Run(off_cpu=True).add("main;poll", 2000, kind=BLOCKED) \
             .add("main;sleep", kind=BLOCKED, weight=seconds * SECOND).write(path)
-    visit(page, write_html("a.vprof", "--base", "b.vprof", "--off-cpu"))
+    visit(page, write_html("a.vprof", "--base", "b.vprof", "--off-cpu", "--compare", "shares"))
     assert assert_same_changes(page, "a.vprof", "--base", "b.vprof", "--off-cpu") == [3, 0]
 
 
