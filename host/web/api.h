@@ -25,7 +25,8 @@ typedef bool answerer(const struct api_context *site, struct query_string *query
                       struct answer *answer, struct error *error);
 
 /* sources.c */
-answerer answer_sources, answer_summary, answer_profile, answer_pair, answer_report, answer_recording;
+answerer answer_sources, answer_summary, answer_profile, answer_pair, answer_report,
+    answer_recording;
 /* fleet.c */
 answerer answer_fleet, answer_processes, answer_record, answer_finish;
 /* metrics.c */

@@ -99,7 +99,8 @@ static const struct option_spec shown[] = {
 #define FILTERS GROUP(filter_options, report.filter), GROUP(shown, report.filter)
 
 /* After BASE_PREFIX. */
-static const struct option_spec base_source[] = {PARAMETER("source", option_text, base_source), PARAMETER("latest", option_duration, base_latest),
+static const struct option_spec base_source[] = {PARAMETER("source", option_text, base_source),
+                                                 PARAMETER("latest", option_duration, base_latest),
                                                  {0}};
 static const struct option_group base_parameters[] = {{.options = base_source},
                                                       GROUP(filter_options, report.base_filter),
@@ -113,7 +114,8 @@ const struct option_group guest_parameters[] = {{.options = guest}, {0}};
 const struct option_group order_parameters[] = {{.options = guest}, {.options = order}, {0}};
 const struct option_group profile_parameters[] = {
     {.options = source}, FILTERS, {.options = latest}, {.options = no_inline}, {0}};
-const struct option_group pair_parameters[] = {{.options = source}, FILTERS, {.options = latest}, {0}};
+const struct option_group pair_parameters[] = {
+    {.options = source}, FILTERS, {.options = latest}, {0}};
 const struct option_group report_parameters[] = {
     {.options = source},
     FILTERS,

@@ -28,7 +28,8 @@ struct query_string {
 
 /* What each kind of request takes. */
 extern const struct option_group no_parameters[], login_parameters[], source_parameters[],
-    profile_parameters[], pair_parameters[], report_parameters[], guest_parameters[], order_parameters[];
+    profile_parameters[], pair_parameters[], report_parameters[], guest_parameters[],
+    order_parameters[];
 
 /* `text` is what follows the "?". A failure is a usage error. */
 bool query_parse(const char *text, const struct option_group *accepted, struct query_string *query,

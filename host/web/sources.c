@@ -120,8 +120,8 @@ static bool read_source(const void *context, struct profile *profile, struct err
 }
 
 /* Applies `latest`, and finds how long a time is left to read. */
-static bool fit_to_store(struct store *store, struct profile_filter *filter, int64_t latest, int64_t *length,
-                         struct error *error)
+static bool fit_to_store(struct store *store, struct profile_filter *filter, int64_t latest,
+                         int64_t *length, struct error *error)
 {
     AUTO(store_guests) struct store_guests guests = {0};
     int64_t start = INT64_MAX, end = 0;
@@ -148,7 +148,8 @@ static bool prepare_source(struct web_source *source, struct query_string *query
     int64_t length = 0;
 
     if (!open_source(source, error) ||
-        (source->store && !fit_to_store(source->store, &query->report.filter, query->latest, &length, error)))
+        (source->store &&
+         !fit_to_store(source->store, &query->report.filter, query->latest, &length, error)))
         return false;
     *time_step = source->store ? page_round_step(length / STORE_STEPS) : TIME_STEP_EXACT;
     return true;
@@ -225,9 +226,10 @@ bool answer_pair(const struct api_context *site, struct query_string *query, str
 {
     struct needs needs = {.has_timeline = true, .has_findings = true};
     struct api_context base_site = {site->subject, .recording = site->base_recording};
-    AUTO(query_string) struct query_string base = {.report.filter = query->report.base_filter,
-                                                   .source = base_id(query->base_source),
-                                                   .latest = query->base_latest};
+    AUTO(query_string)
+    struct query_string base = {.report.filter = query->report.base_filter,
+                                .source = base_id(query->base_source),
+                                .latest = query->base_latest};
 
     query->report.base_filter = (struct profile_filter){0};
     query->report.refuses_inlined = base.report.refuses_inlined = true; /* as report_load() does */
@@ -291,11 +293,11 @@ bool answer_report(const struct api_context *site, struct query_string *query,
         return false;
     if (report.format->write == write_html)
         report.time_step = timeline_step;
-    if (!report_load(
-            &report, (struct report_source){read_source, &source, true},
-            (struct report_source){
-                read_source, options->bases.count || options->has_whole_base ? &base : &source, true},
-            error))
+    if (!report_load(&report, (struct report_source){read_source, &source, true},
+                     (struct report_source){
+                         read_source,
+                         options->bases.count || options->has_whole_base ? &base : &source, true},
+                     error))
         return false;
     if (report.format->write != write_json)
         answer->type = "application/octet-stream";

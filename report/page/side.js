@@ -17,7 +17,7 @@ export class Side {
   #profile;
   /** @type {unknown} */
   #failure;
-  /** @type {Promise<unknown> | undefined} */
+  /** @type {Promise<import('./profile.js').Profile> | undefined} */
   #loading;
   /** @type {Selection | undefined} */
   selection;

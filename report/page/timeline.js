@@ -81,10 +81,19 @@ export class Timeline {
       );
       fill(this.#axis, ...axisTicks(profile, width));
       this.#showSeries(selection);
-      this.#list.querySelector('[aria-pressed=true]')?.scrollIntoView({ block: 'nearest' });
+      this.#scrollToChosen();
       this.#overlay.style.width = `${width}px`;
     }
     this.#showWindow(selection, steps);
+  }
+
+  /** scrollIntoView() would scroll a narrow page too. */
+  #scrollToChosen() {
+    const row = this.#list.querySelector('[aria-pressed=true]')?.closest('.series');
+    const list = this.#list.getBoundingClientRect();
+    const { top, bottom } = row?.getBoundingClientRect() ?? list;
+
+    this.#list.scrollTop += Math.min(top - list.top, 0) + Math.max(bottom - list.bottom, 0);
   }
 
   focus() {
