@@ -24,14 +24,16 @@ static void set_guest_labels(json_t *labels, const struct profile_guest *guest)
 }
 
 /* A guest has the labels of all its agents and of its host. Of two values, its latest holds. */
-static void label_guests(json_t *guests, const struct profile *profile, const struct overview *overview)
+static void label_guests(json_t *guests, const struct profile *profile,
+                         const struct overview *overview)
 {
     ARRAY_EACH (described, &profile->guests) {
         if (described->rejection)
             continue;
 
         const struct overview_guest *guest = overview_guest(overview, described->name);
-        json_t *labels = json_object_get(json_array_get(guests, guest - overview->guests.items), "labels");
+        json_t *labels =
+            json_object_get(json_array_get(guests, guest - overview->guests.items), "labels");
 
         set_guest_labels(labels, described);
         set_guest_labels(labels, guest->described);

@@ -94,13 +94,16 @@ def test_firefox_in_another_zone_than_the_server_shows_the_same(start, monkeypat
     web = serve(start, guests)
     with Firefox("Asia/Tokyo") as page:
         open_fleet(page, web)
-        local = datetime.datetime.fromtimestamp(began, zoneinfo.ZoneInfo("Asia/Tokyo"))
-        assert f"{local:%H:%M:%S}" in page.wait_for(".stat", "Figures from").get_property("title")
+        local = datetime.datetime.fromtimestamp(began, zoneinfo.ZoneInfo("America/Los_Angeles"))
+        shown = page.wait_for(".stat", "Figures from").get_property("title")
+        assert f"{local:%H:%M:%S}" in shown and local.tzname() in shown
         choose(page, "fleet.period", "6h")
         page.wait_for(".fleet[aria-busy=false]")
         walk_through_groups(page)
         page.point_at_frame(3, 0.1).click().perform()
         page.wait_for("button", "Reset zoom")
+        page.click(".tables button", "Groups")
+        page.wait_for(".tables .groups td", "%")
         assert page.errors() == []
 
 

@@ -130,13 +130,9 @@ def test_the_time_range_and_the_graph_are_a_few_tabs_away_however_many_lanes_the
 
 @pytest.mark.parametrize("width", [1024, 375])
 def test_a_narrow_window_hides_nothing_and_does_not_overflow(page, start, width):
-    def resize(pixels):
-        page.driver.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", {
-            "width": pixels, "height": 900, "deviceScaleFactor": 1, "mobile": False})
-
     web = serve(page, start, web_service().write("a.vprof"))
     settle(page)
-    resize(width)
+    page.resize(width, 900)
     try:
         for view in "", "wall=1", f"view=compare&base.range={seconds(0, 4)}":
             page.open(f"{web.url}/#{view}&lane=web-1&range={seconds(5, 9)}&name=app")
@@ -152,7 +148,7 @@ def test_a_narrow_window_hides_nothing_and_does_not_overflow(page, start, width)
                             if max(box["left"], beside["left"]) + 1 < min(box["right"], beside["right"])
                             and max(box["top"], beside["top"]) + 1 < min(box["bottom"], beside["bottom"])]
     finally:
-        resize(1440)
+        page.resize(1440, 900)
 
 
 def test_a_comparison_shows_each_sides_name_filters_totals_and_warnings(page):
