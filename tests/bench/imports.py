@@ -31,7 +31,8 @@ def row(name, path):
         cpu.append(cpu_of(VIRTPROF, "import", path, "--store", "store"))
         elapsed.append(time.monotonic() - began)
     samples = report_json("--store", "store", "--by", "guest")["samples"]
-    assert samples == taken, f"{name}: stored {samples} of {taken} samples"
+    # A late tick weighs several periods, and in folded stacks that is several samples.
+    assert samples in (taken, len(singles)), f"{name}: stored {samples} of {taken} samples"
     return (name, f"{os.path.getsize(path) / 2**20:.1f}", spread(cpu), spread(elapsed),
             "yes" if min(elapsed) * 1e6 / samples < GOAL else "NO")
 
@@ -43,7 +44,7 @@ with scratch_folder():
     for form in "vprof", "folded", "pprof":
         virtprof("report", "text", "--format", form, "-o", form)
     stacks = {";".join(stack): count for stack, count in report_stacks("vprof").items()}
-    taken = sum(stacks.values())
+    taken = int(run("grep", "-c", " cpu-clock:", "text").stdout)
     singles = [stack for stack, count in stacks.items() for _ in range(count)]
     pathlib.Path("single.folded").write_text("".join(f"{stack} 1\n" for stack in singles))
     pathlib.Path("single.pprof").write_bytes(gzip.compress(pprof_profile(
