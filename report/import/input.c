@@ -176,6 +176,8 @@ static bool take_line(struct input *input, char **start, char **end, struct erro
 
 bool input_line(struct input *input, struct text_span *line, struct error *error)
 {
+    if (!input_fill(input, 1, error))
+        return false;
     for (char *start, *end; take_line(input, &start, &end, error);) {
         /* Files that were joined have one at the start of each. */
         while (span_starts_with((struct text_span){start, end}, BYTE_ORDER_MARK))
