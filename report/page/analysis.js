@@ -3,7 +3,7 @@
 import { Amount } from './aggregate.js';
 import { api } from './api.js';
 import { CallNode } from './call_tree.js';
-import { mayHaveRepeats, measuresFor } from './comparison.js';
+import { hasUnknownExtent, mayHaveRepeats, measuresFor } from './comparison.js';
 import { ComparisonMode } from './comparison_mode.js';
 import { comparisonDataset, profileDataset } from './dataset.js';
 import { changeDetector, dispatchKey, element, fill, followDrag } from './dom.js';
@@ -80,10 +80,11 @@ export class Analysis {
   #body = element('div', 'panes');
   element = element('section', 'analysis', this.toolbar.element, this.#body);
 
-  #spread = new RemoteReport('The spread between runs');
+  #report = new RemoteReport('The comparison');
   /** @type {import('./comparison.js').Measure[]} */
   #measures = [];
   #hasRepeats = false;
+  #lacksExtent = false;
   /** @type {Dataset | HTMLElement} */
   #dataset = this.#panes;
   #root = CallNode.root([], false);
@@ -103,13 +104,13 @@ export class Analysis {
    */
   show(view, current, base) {
     if (this.#hasNewShown(view, current, base, state.get('compare'))) {
-      const measures = (this.#measures = base ? measuresFor([base, current], view) : []);
+      const sides = base ? [base, current] : [];
+      const measures = (this.#measures = base ? measuresFor(sides, view) : []);
       const measure = measures.find((each) => each === state.get('compare')) ?? measures[0];
 
       this.shown = { view, current, base, measure };
-      this.#hasRepeats = Boolean(
-        base && [base, current].some((side) => mayHaveRepeats(side, measure)),
-      );
+      this.#hasRepeats = sides.some((side) => mayHaveRepeats(side, measure));
+      this.#lacksExtent = sides.some((side) => hasUnknownExtent(side, measure));
     }
 
     const shown = /** @type {Shown} */ (this.shown);
@@ -124,11 +125,14 @@ export class Analysis {
   }
 
   /**
-   * `report` judges the spread between runs. A file has its judgement of the whole alone.
+   * `report` knows the spread between runs, and a store's batches. A file has only its judgement of
+   * the whole.
    * @param {Required<Shown>} shown
    */
-  #reportOfRuns(shown) {
-    if (!api.isOffline) return this.#spread.get(reportQuery(shown, { by: 'function' }));
+  #reportOf(shown) {
+    const options = { by: 'function', limit: this.#hasRepeats ? 'all' : '1' };
+
+    if (!api.isOffline) return this.#report.get(reportQuery(shown, options));
 
     const isAsWritten =
       shown.base.profile.query.has('source') &&
@@ -143,14 +147,12 @@ export class Analysis {
   /** @param {Shown} shown */
   #datasetOf(shown) {
     const compared = /** @type {Required<Shown>} */ (shown);
-    const report = this.#hasRepeats ? this.#reportOfRuns(compared) : undefined;
+    const report = this.#hasRepeats || this.#lacksExtent ? this.#reportOf(compared) : undefined;
     const by = state.get('by');
 
     if (this.#hasNewDataset(shown, by, report)) {
-      const spread =
-        report instanceof HTMLElement || !report?.comparison?.has_spread ? undefined : report;
       const dataset = shown.base
-        ? comparisonDataset(compared, by, spread)
+        ? comparisonDataset(compared, by, report instanceof HTMLElement ? undefined : report)
         : profileDataset(shown.current, shown.view, by);
 
       this.#dataset =
@@ -168,7 +170,12 @@ export class Analysis {
       ? 'Noise includes the spread between runs.'
       : 'Noise is that of sampling alone, without the spread between runs.';
 
-    fill(this.#headline, mode.headline, ' ', element('span', 'faint', noise));
+    const doubt =
+      api.isOffline &&
+      this.#lacksExtent &&
+      " A store's samples come in whole batches, so over a short range only shares are exact.";
+
+    fill(this.#headline, mode.headline, ' ', element('span', 'faint', noise, doubt));
   }
 
   /**

@@ -1,6 +1,7 @@
 // Changes between two selections. report/analysis/basis.c sets the measures and the tests of noise,
 // and comparison.c the ranking.
 
+import { SECOND } from './format.js';
 import { hasRange } from './profile.js';
 import { rules } from './rules.js';
 
@@ -114,17 +115,31 @@ export function mayHaveRepeats(selection, measure) {
 }
 
 /**
+ * A range of a store has whole batches, which may cover more or less time than the range does.
+ * @param {Selection} selection
+ * @param {Measure} measure
+ */
+export function hasUnknownExtent(selection, measure) {
+  return measure === 'cores' && selection.profile.context.is_stored && hasRange(selection);
+}
+
+/**
  * @param {Selection} selection
  * @param {import('./rules.js').ViewKey} view
  * @param {Measure} measure
  * @param {number} weight
+ * @param {number} [reported] the whole's value, if `report` was asked
  * @returns {SideBasis}
  */
-export function basisOf(selection, view, measure, weight) {
+export function basisOf(selection, view, measure, weight, reported) {
+  const unit = view === 'on_cpu' && selection.profile.countedEvent ? SECOND : 1;
   const extents = {
     shares: () => weight,
     time: () => runsOf(selection).length,
-    cores: () => coverageOf(selection).reduce((sum, time) => sum + time, 0),
+    cores: () =>
+      reported && hasUnknownExtent(selection, measure)
+        ? (weight * unit) / reported
+        : coverageOf(selection).reduce((sum, time) => sum + time, 0),
   };
 
   return {

@@ -1,15 +1,13 @@
 // The view mode of a comparison: see view_mode.js.
 
 import { element } from './dom.js';
-import { countText, decimalText, durationText, pointsText, shareText } from './format.js';
+import { SECOND, countText, decimalText, durationText, pointsText, shareText } from './format.js';
 import { styleNamed, theme } from './styles.js';
 import { meter } from './view_mode.js';
 
 /** @typedef {import('./aggregate.js').Amount} Amount */
 /** @typedef {import('./call_tree.js').CallNode} CallNode */
 /** @typedef {import('./view_mode.js').HotspotColumn} HotspotColumn */
-
-const SECOND = 1e9;
 
 export class ComparisonMode {
   defaultSort = 'self';

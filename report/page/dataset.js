@@ -105,10 +105,10 @@ function whyNotComparable(current, base, view) {
 /**
  * @param {Required<import('./request.js').Shown>} shown
  * @param {string} by
- * @param {import('./schema.js').ReportData} [spread]
+ * @param {import('./schema.js').ReportData} [report] of the same comparison, where the page cannot tell all
  * @returns {Dataset | HTMLElement}
  */
-export function comparisonDataset({ current, base, view, measure }, by, spread) {
+export function comparisonDataset({ current, base, view, measure }, by, report) {
   const obstacle = whyNotComparable(current, base, view);
 
   if (obstacle) return obstacle;
@@ -125,9 +125,9 @@ export function comparisonDataset({ current, base, view, measure }, by, spread) 
 
   const comparison = new Comparison(
     measure,
-    basisOf(base, view, measure, whole.other),
-    basisOf(current, view, measure, whole.main),
-    spread,
+    basisOf(base, view, measure, whole.other, report?.comparison?.base_value),
+    basisOf(current, view, measure, whole.main, report?.comparison?.value),
+    report?.comparison?.has_spread ? report : undefined,
   );
 
   return { paths, mode: new ComparisonMode(comparison, whole, view, current.profile.countedEvent) };

@@ -3,6 +3,7 @@
 import { rules } from './rules.js';
 
 export const MILLISECOND = 1e6;
+export const SECOND = 1e9;
 
 const DAY = 86400e3;
 const COUNTS = new Intl.NumberFormat('en-US', { maximumFractionDigits: 0 });

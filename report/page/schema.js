@@ -53,7 +53,7 @@
  * @typedef {object} ReportParts
  * @property {ReportRow[]} rows
  * @property {string[]} [source_warnings]
- * @property {{measure: string, has_spread: boolean, gain_is_noise: boolean}} [comparison]
+ * @property {{measure: string, has_spread: boolean, gain_is_noise: boolean, value: number, base_value: number}} [comparison]
  */
 
 /** @typedef {SummaryData & ReportParts} ReportData */

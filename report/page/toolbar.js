@@ -11,7 +11,7 @@ import { state } from './url_state.js';
 /** @typedef {import('./comparison.js').Measure} Measure */
 
 /** Each is a key of the state, and a flag of `report`. */
-const TIME_KEYS = ['off-cpu', 'wall', 'exits'];
+const TIME_KEYS = ['wall', 'off-cpu', 'exits'];
 
 /** @param {string} chosen */
 export function chooseTime(chosen) {

@@ -227,6 +227,20 @@ def test_a_live_stores_export_holds_what_was_loaded_whatever_came_since(page, st
     page.wait_for(".exported .warning", "The source now has")
 
 
+def test_a_steady_load_is_steady_however_a_stores_batches_fall_into_the_ranges(page, start):
+    """Steps of two seconds have one batch or two."""
+    recording = Run(interval=1500 * MILLISECOND)
+    for _ in range(8):
+        recording.add("main;work", 750)
+        recording.batch.guest_clocks.busy_ns.append(750 * MILLISECOND)
+        recording.close_batch()
+    virtprof("import", recording.write("a.vprof"), "--store", "store")
+    serve(page, start, "--store", "store",
+          fragment=f"view=compare&base.range={seconds(0, 2)}&range={seconds(2, 4)}")
+    assert (stat(page, "Samples", "base"), stat(page, "Samples")) == ("750", "1,500")
+    page.wait_for(".headline", "0.500 → 0.500 cores")
+
+
 def test_a_link_to_a_range_outlasts_a_stores_latest_minutes(page, start):
     later = Run("web-1", start=START + 3600 * SECOND).add("main;later", 5).write("b.vprof")
     virtprof("import", early_and_late().write("a.vprof"), later, "--store", "store")
