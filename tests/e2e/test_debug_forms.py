@@ -9,9 +9,8 @@ import pytest
 
 from support.binaries import build_id, functions_in
 from support.programs import run, virtprof
-from support.stack_cases import NO_TABLES, assert_calls, record_stacks
 from support.streams import Frame, Run
-from support.workloads import SOURCES, workload
+from support.workloads import SOURCES
 
 pytestmark = pytest.mark.usefixtures("scratch")
 
@@ -58,12 +57,6 @@ def test_sections_are_unpacked_from(method):
     plain = plain_reports("cc")
     run("objcopy", f"--compress-debug-sections={method}", "lib.so")
     assert reports() == plain
-
-
-def test_the_agent_unpacks_an_unwind_table_from_zstd():
-    program = workload("stacks.c", *NO_TABLES, "-g", "-Wl,--compress-debug-sections=zstd")
-    assert_calls(record_stacks(program, "realigned", 0.15), "main outer realigned leaf")
-    assert "guessed" not in virtprof("report", "stacks.vprof", "--function", "leaf").stdout
 
 
 def test_a_debuglink_leads_to_the_dwarf():

@@ -22,11 +22,11 @@ BLOCK = 256
 
 
 def records_of(version, mode):
-    trace, records = lzma.decompress((TRACES / f"dotnet-{version}-{mode}.xz").read_bytes()), []
-    while trace:
-        kind, size, number = HEADER.unpack_from(trace)
-        records.append((kind, number, trace[HEADER.size:HEADER.size + size]))
-        trace = trace[HEADER.size + size:]
+    records = []
+    with lzma.open(TRACES / f"dotnet-{version}-{mode}.xz") as trace:
+        while header := trace.read(HEADER.size):
+            kind, size, number = HEADER.unpack(header)
+            records.append((kind, number, trace.read(size)))
     return records
 
 
