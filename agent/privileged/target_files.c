@@ -112,9 +112,11 @@ static bool is_mapped(const struct file_search *search, const struct found_file 
            selection_matches_name(search->state->grants.selection, text_basename(search->path));
 }
 
-static bool keep_if_mapped(struct file_search *search, struct found_file candidate)
+typedef bool file_test(const struct file_search *search, const struct found_file *file);
+
+static bool keep_if(file_test *is_fit, struct file_search *search, struct found_file candidate)
 {
-    if (!is_mapped(search, &candidate)) {
+    if (!is_fit(search, &candidate)) {
         found_file_auto(&candidate);
         return false;
     }
@@ -132,11 +134,14 @@ static bool find_by_link(struct file_search *search)
     AUTO_FREE char *program = text_format("/proc/%d/exe", tid);
 
     return search->reply.is_alive && mapping->inode &&
-           (keep_if_mapped(search, file_find_in_proc(range, search->path)) ||
-            keep_if_mapped(search, file_find_in_proc(program, search->path)));
+           (keep_if(is_mapped, search, file_find_in_proc(range, search->path)) ||
+            keep_if(is_mapped, search, file_find_in_proc(program, search->path)));
 }
 
-/* For a process that went before it was seen. */
+/*
+ * For a process that went before it was seen. Only for programs: these are other owners' rights,
+ * and each container may have a /tmp/jit-1.dump with the same inode number.
+ */
 static void find_in_any_view(struct file_search *search)
 {
     AUTO(array) ARRAY(struct target_fs *) views = {0};
@@ -147,25 +152,25 @@ static void find_in_any_view(struct file_search *search)
             ARRAY_PUSH(&views, target_fs_retain(entry->value));
     ARRAY_EACH (view, &views) {
         if (search->found.handle < 0 && *view != search->view)
-            keep_if_mapped(search, target_fs_find(*view, search->path));
+            keep_if(is_mapped, search, target_fs_find(*view, search->path));
         target_fs_release(*view);
     }
 }
 
 /* The very file that is mapped, never another that has taken its path. */
-static void find_mapped(struct file_search *search)
+static bool find_mapped(struct file_search *search)
 {
-    if (!find_by_link(search) &&
-        !keep_if_mapped(search, target_fs_find(search->view, search->path)) &&
-        !keep_if_mapped(search, target_fs_find_outside(search->view, search->path)))
-        find_in_any_view(search);
+    return find_by_link(search) ||
+           keep_if(is_mapped, search, target_fs_find(search->view, search->path)) ||
+           keep_if(is_mapped, search, target_fs_find_outside(search->view, search->path));
 }
 
 int serve_open_mapped(struct broker_state *state, struct exchange *exchange)
 {
     AUTO(file_search) struct file_search search = begin_search(state, exchange);
 
-    find_mapped(&search);
+    if (!find_mapped(&search))
+        find_in_any_view(&search);
     return end_search(&search, ELFMAG, exchange);
 }
 
@@ -204,38 +209,25 @@ int serve_open_archive(struct broker_state *state, struct exchange *exchange)
     return end_search(&search, "", exchange);
 }
 
+static bool is_readable(UNUSED const struct file_search *search, const struct found_file *file)
+{
+    return file->owner_can_read;
+}
+
 /* A daemon that has called chroot() left its files, and any that it had opened, outside. */
-static void find_on_both_sides(struct file_search *search, const char *path,
-                               bool (*is_fit)(const struct file_search *search))
-{
-    search->found = target_fs_find(search->view, path);
-    if (is_fit(search))
-        return;
-    found_file_auto(&search->found);
-    search->found = target_fs_find_outside(search->view, path);
-    if (!is_fit(search))
-        found_file_auto(&search->found);
-}
-
-static bool is_readable(const struct file_search *search)
-{
-    return search->found.owner_can_read;
-}
-
 int serve_open_debug_file(struct broker_state *state, struct exchange *exchange)
 {
     AUTO(file_search) struct file_search search = begin_search(state, exchange);
 
-    find_on_both_sides(&search, search.path, is_readable);
+    if (!keep_if(is_readable, &search, target_fs_find(search.view, search.path)))
+        keep_if(is_readable, &search, target_fs_find_outside(search.view, search.path));
     return end_search(&search, text_ends_with(search.path, ".pdb") ? PORTABLE_PDB_MAGIC : ELFMAG,
                       exchange);
 }
 
 /* Anyone can write in /tmp, so the file must be the process's own, or root's. */
-static bool is_own_map(const struct file_search *search)
+static bool is_own_map(const struct file_search *search, const struct found_file *found)
 {
-    const struct found_file *found = &search->found;
-
     return found->owner_can_read && !found->is_behind_link &&
            found->status.st_mtime >= search->request.not_before &&
            (found->status.st_uid == target_fs_owner(search->view) || found->status.st_uid == 0);
@@ -244,9 +236,13 @@ static bool is_own_map(const struct file_search *search)
 int serve_open_perf_map(struct broker_state *state, struct exchange *exchange)
 {
     AUTO(file_search) struct file_search search = begin_search(state, exchange);
-    AUTO_FREE char *path = text_format("/tmp/perf-%d.map", search.reply.process.inner_pid);
+    const struct process_view *process = &search.reply.process;
+    AUTO_FREE char *path = text_format("/tmp/perf-%d.map", process->inner_pid);
 
-    find_on_both_sides(&search, path, is_own_map);
+    /* Outside its root, the number that it has in a PID namespace may be another process's. */
+    if (!keep_if(is_own_map, &search, target_fs_find(search.view, path)) &&
+        process->inner_pid == (process->pid ?: process->tid))
+        keep_if(is_own_map, &search, target_fs_find_outside(search.view, path));
     return end_search(&search, "", exchange);
 }
 

@@ -109,12 +109,13 @@ struct jit_file *jit_file_of_perf_map(const struct process_view *process)
 }
 
 struct jit_file *jit_file_of_jitdump(const struct process_view *process,
-                                     const struct mapping *mapping)
+                                     const struct mapping *mapping, const struct jit_file *replaced)
 {
     struct jit_file *file = jit_file_new(&jitdump_format, process);
 
     file->path = text_copy(mapping->path);
     file->request = mapping_request(mapping);
+    file->reader.base = replaced ? replaced->reader.base + replaced->reader.size : 0;
     return file;
 }
 
@@ -204,6 +205,7 @@ static uint64_t seek_tail(struct jit_file *file, struct range offsets)
     file->reader.at = start;
     file->reader.end = MIN(offsets.end + JIT_NAME_LIMIT, file->reader.size);
     file->format->resync(&file->reader);
+    file->allowance -= (int64_t)(MAX(file->reader.at, start) - start);
     return start;
 }
 
@@ -259,7 +261,7 @@ static void read_again(struct jit_file *file, uint64_t address, struct range pla
 
 static void take_file(struct jit_file *file, struct target_file opened)
 {
-    if (!jit_reader_reopen(&file->reader, opened))
+    if (opened.fd >= 0 && !jit_reader_reopen(&file->reader, opened))
         file->read_start = file->read_end = 0;
 }
 
@@ -284,14 +286,9 @@ static void check(struct jit_file *file)
     bool is_due = file->reader.file.fd < 0 || !file->checked_at;
 
     file->checked_at = clock_monotonic();
-    if (input_is_skipped(file->key) || (!is_due && !jit_reader_has_changed(&file->reader)))
-        return;
-
-    struct target_file opened =
-        target_file_open(file->format->request, &file->process, file->request, file->path);
-
-    if (opened.fd >= 0)
-        take_file(file, opened);
+    if (!input_is_skipped(file->key) && (is_due || jit_reader_has_changed(&file->reader)))
+        take_file(file, target_file_open(file->format->request, &file->process, file->request,
+                                         file->path));
 }
 
 static void update(struct jit_file *file, int64_t time)

@@ -20,8 +20,10 @@ struct jit_hit {
 
 /* These read nothing yet. A JIT maps its jitdump file, so that profilers hear of it. */
 struct jit_file *jit_file_of_perf_map(const struct process_view *process);
+/* It has none of the places of `replaced`, which may be NULL. */
 struct jit_file *jit_file_of_jitdump(const struct process_view *process,
-                                     const struct mapping *mapping);
+                                     const struct mapping *mapping,
+                                     const struct jit_file *replaced);
 /* All that follow take NULL. */
 void jit_file_free(struct jit_file *file);
 DEFINE_AUTO(jit_file)

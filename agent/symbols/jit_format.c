@@ -5,7 +5,8 @@
 
 #define READ_AHEAD (16 * KIB)
 #define TAIL_SIZE 256
-#define FILE_TIME_STEP (10 * MILLISECOND) /* files are stamped by the kernel's tick */
+/* Files are stamped by the kernel's last tick, and ticks stall while a host withholds the vCPU. */
+#define FILE_TIME_LAG (200 * MILLISECOND)
 
 struct cursor jit_reader_peek(struct jit_reader *reader, uint64_t offset, size_t size)
 {
@@ -57,7 +58,7 @@ static int64_t time_of_writing(const struct stat *status)
     int64_t wall = clock_wall(), now = clock_monotonic();
     int64_t seconds = MAX(MIN(status->st_mtim.tv_sec, wall / SECOND + 1), 0);
 
-    return now - MAX(wall - seconds * SECOND - status->st_mtim.tv_nsec - FILE_TIME_STEP, 0);
+    return now - MAX(wall - seconds * SECOND - status->st_mtim.tv_nsec - FILE_TIME_LAG, 0);
 }
 
 bool jit_reader_reopen(struct jit_reader *reader, struct target_file opened)

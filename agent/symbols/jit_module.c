@@ -29,8 +29,10 @@ void jit_module_add_jitdump(struct module *module, const struct process_view *pr
 
     if (module->jitdump && (module->has_own_jitdump || !is_own))
         return;
-    jit_file_free(module->jitdump);
-    module->jitdump = jit_file_of_jitdump(process, mapping);
+
+    AUTO(jit_file) struct jit_file *inherited = module->jitdump;
+
+    module->jitdump = jit_file_of_jitdump(process, mapping, inherited);
     module->has_own_jitdump = is_own;
     module->nameless_until = 0;
 }

@@ -98,14 +98,6 @@ def test_a_jitdump_gives_names_by_time_with_lines_and_callers(start, start_jit):
         assert place_of(name, jit.pid) == ("jit", "made.src", 7)
 
 
-def test_a_name_that_comes_after_the_code_has_run_is_found(start, start_jit):
-    jit, line = unnamed_jit(start_jit)
-    watch = Watch(start, jit.pid)
-    let_run(jit.pid)
-    jit.map.write_text("0x" + line.format("late, with spaces"))
-    assert_calls(watch.stacks(), "middle late,?with?spaces", of_all=ONE_PHASE)
-
-
 def test_a_damaged_and_huge_map_keeps_its_good_lines(start, start_jit):
     jit, line = unnamed_jit(start_jit)
     with open(jit.map, "wb") as file:
@@ -152,6 +144,19 @@ def test_a_containers_map_is_in_its_own_tmp_under_its_own_pid(start):
     parent.wait_to_say("contained")
     pid = int(pathlib.Path(f"/proc/{parent.pid}/task/{parent.pid}/children").read_text())
     assert_calls(Watch(start, pid).stacks(), "middle contained")
+
+
+@pytest.mark.root
+def test_a_map_outside_its_root_is_not_that_of_a_process_with_other_pids(start):
+    shutil.copy(build("jit.c", "-static"), "jit")
+    parent = start("unshare", "--mount", "sh", "-ec",
+                   "mount -t tmpfs none /tmp; exec unshare --pid --fork --root=. /jit -",
+                   stdin=subprocess.PIPE)
+    parent.wait_to_say("-")
+    pid = int(pathlib.Path(f"/proc/{parent.pid}/task/{parent.pid}/children").read_text())
+    run("nsenter", "--mount", "--target", pid, "sh", "-c",
+        f"echo {parent.stdout.split()[0]} 40 another > /tmp/perf-1.map")
+    assert_calls(Watch(start, pid).stacks(), UNNAMED)
 
 
 def place_of(function, pid):

@@ -41,17 +41,27 @@ static int start_map(void **state UNUSED)
     return start_with(text_format("/tmp/perf-%d.map", getpid()));
 }
 
-static int start_jitdump(void **state UNUSED)
+static int map_jitdump(void)
 {
     uint32_t header[10] = {0x4a695444, 1, sizeof(header)};
     struct stat status;
 
-    if (start_with(text_format("/tmp/jit-%d.dump", getpid())) || stat(path, &status) != 0)
+    if (stat(path, &status) != 0)
         return 1;
     fwrite(header, sizeof(header), 1, file);
     address_space_map(space,
                       &(struct mapping){4096, 8192, 0, status.st_dev, status.st_ino, path, 0});
     return 0;
+}
+
+static int start_jitdump(void **state UNUSED)
+{
+    return start_with(text_format("/tmp/jit-%d.dump", getpid())) || map_jitdump();
+}
+
+static int start_parents_jitdump(void **state UNUSED)
+{
+    return start_with(text_format("/tmp/jit-%d0.dump", getpid())) || map_jitdump();
 }
 
 static int stop(void **state UNUSED)
@@ -142,6 +152,19 @@ static void test_a_name_that_comes_late_serves_the_open_batch(void **state UNUSE
     announce(64, 64, "other");
     assert_int_not_equal(sample(0).address, early.address);
     early = sample(0);
+    fprintf(file, "0x%" PRIx64 " 0x40 late, with spaces\n", CODE);
+    fflush(file);
+    module_cache_refresh(cache);
+    assert_named(early, "late, with spaces");
+}
+
+static void test_a_map_that_comes_late_serves_the_open_batch(void **state UNUSED)
+{
+    unlink(path);
+
+    struct frame early = sample(0);
+
+    assert_non_null(freopen(path, "we", file));
     announce(0, 64, "late");
     fflush(file);
     module_cache_refresh(cache);
@@ -177,6 +200,16 @@ static void test_the_start_of_a_huge_map_is_read_when_its_end_has_no_name(void *
     announce(16, 16, "newest");
     assert_named(later_sample(0), "oldest");
     assert_named(sample(16), "newest");
+}
+
+static void test_a_line_of_any_length_is_read_over_several_batches(void **state UNUSED)
+{
+    announce(0, 16, "oldest");
+    fseek(file, 257 * MIB, SEEK_CUR);
+    fputc('\n', file);
+    assert_named(sample(0), "no name");
+    module_cache_refresh(cache);
+    assert_named(sample(0), "oldest");
 }
 
 static void test_a_child_keeps_the_names_that_it_was_born_with(void **state UNUSED)
@@ -275,6 +308,25 @@ static void test_moved_code_takes_its_name_and_lines_along(void **state UNUSED)
     assert_string_equal(frame_describe(sample(MIB + 32)).file, "a.js");
 }
 
+static void test_a_childs_own_jitdump_does_not_rename_its_earlier_frames(void **state UNUSED)
+{
+    load(0, 0, "the parent's");
+
+    struct frame inherited = sample(0);
+
+    unlink(path);
+    free(path);
+    path = text_format("/tmp/jit-%d.dump", getpid());
+    assert_non_null(freopen(path, "we", file));
+    assert_int_equal(map_jitdump(), 0);
+    load(0, 64, "its own");
+
+    struct frame own = sample(64);
+
+    assert_named(inherited, "no name");
+    assert_named(own, "its own");
+}
+
 #define WITH_MAP(test) cmocka_unit_test_setup_teardown(test, start_map, stop)
 #define WITH_JITDUMP(test) cmocka_unit_test_setup_teardown(test, start_jitdump, stop)
 
@@ -284,13 +336,18 @@ int main(void)
         WITH_MAP(test_functions_that_take_turns_have_no_name_while_it_is_unknown_which),
         WITH_MAP(test_a_map_that_is_written_again_changes_no_name),
         WITH_MAP(test_a_name_that_comes_late_serves_the_open_batch),
+        WITH_MAP(test_a_map_that_comes_late_serves_the_open_batch),
         WITH_MAP(test_every_function_of_a_map_larger_than_the_index_has_its_name),
         WITH_MAP(test_the_start_of_a_huge_map_is_read_when_its_end_has_no_name),
+        WITH_MAP(test_a_line_of_any_length_is_read_over_several_batches),
         WITH_MAP(test_a_child_keeps_the_names_that_it_was_born_with),
         WITH_MAP(test_all_jits_together_keep_to_the_cap_and_to_their_names),
         WITH_JITDUMP(test_a_jitdump_names_each_sample_by_its_time),
         WITH_JITDUMP(test_times_on_another_clock_are_not_believed),
         WITH_JITDUMP(test_moved_code_takes_its_name_and_lines_along),
+        cmocka_unit_test_setup_teardown(
+            test_a_childs_own_jitdump_does_not_rename_its_earlier_frames, start_parents_jitdump,
+            stop),
     };
 
     return cmocka_run_group_tests(tests, own_broker_start, own_broker_stop);
