@@ -7,8 +7,8 @@
 #define OLDEST_VERSION 8
 #define NEWEST_VERSION 10
 
-#define AFTER_A_LOCK(offset) ((offset) + (HAS_LINK_REGISTER ? 8 : 0)) /* arm64's mutex is larger \
-                                                                       */
+/* arm64's mutex is larger. */
+#define AFTER_A_LOCK(offset) ((offset) + (HAS_LINK_REGISTER ? 8 : 0))
 
 /* Offsets and sizes, in bytes. One that starts as 0 in layout.c is 0 where it is not known. */
 struct clr_layout {
