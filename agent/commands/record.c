@@ -11,6 +11,7 @@
 #include "common/shutdown.h"
 #include "common/text.h"
 #include "proto/recording.h"
+#include "proto/recording_origin.h"
 
 #include <inttypes.h>
 #include <sys/stat.h>
@@ -193,6 +194,9 @@ static int run(void *parsed, const struct arguments *arguments)
 
     if (!writer || !record_all(settings, writer, &status, &error))
         return command_fail(&error);
+    /* With an informer, guests have had a say in it. */
+    if (!settings->informer)
+        recording_mark_local(output_path(settings), recording_size(writer));
     shutdown_set_outcome("the recording is whole; 'report' shows it", status);
     return record_show_result(settings, &error) ? status : command_fail(&error);
 }

@@ -9,7 +9,6 @@
 #include <errno.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <sys/utsname.h>
 
 #define CONTEXT_LINES 3
 #define LINES_SOUGHT 2000 /* for a function's ends, beyond its samples */
@@ -63,18 +62,6 @@ static bool is_from_debug_file(const struct function_listing *listing, struct so
         if (places[i].file && text_equal(places[i].file, listing->file))
             return true;
     return false;
-}
-
-static bool is_sampled_here(const struct profile *profile)
-{
-    struct utsname names;
-
-    if (uname(&names) != 0)
-        return false;
-    ARRAY_EACH (sample, &profile->samples)
-        if (!text_equal(profile_guest_of(profile, sample)->name, names.nodename))
-            return false;
-    return true;
 }
 
 static int64_t time_built(const struct source_map *map)
@@ -308,7 +295,7 @@ void listing_add_source(struct function_listing *listing, struct profile *profil
     AUTO(expectation)
     struct expectation expected = {
         .query = {path, name, is_from_debug_file(listing, module->source_map),
-                  is_sampled_here(profile)},
+                  profile->was_recorded_here},
         .first = lines[0].line ?: lines[1].line,
         .last = last,
     };

@@ -52,36 +52,51 @@ static char *project_folder(void)
     return folder && !path_is_within(home ?: "/", folder) ? TAKE(folder) : NULL;
 }
 
-/* A guest that could choose both the file and the lines could have any part of it shown. */
-static bool is_credible(const struct source_query *query, const struct source_file *file,
-                        const char *project, struct error *error)
+/* A process that could choose both the file and the lines could have any part of it shown. */
+static bool check_function(const struct source_query *query, const struct source_file *file,
+                           const char *project, struct error *error)
 {
-    bool is_in_project = project && path_is_within(file->path, project);
-
-    if (query->is_from_debug_file)
-        return true;
-    if (!query->is_sampled_here && !is_in_project)
-        return error_set(error, "will not show this machine's %s for samples from elsewhere",
-                         query->path);
-    if (query->name && !source_first_mention(file, query->name))
-        return error_set(error,
+    if (query->name)
+        return source_first_mention(file, query->name) ||
+               error_set(error,
                          "will not show %s, which has no %s: it is another file, or has changed",
                          query->path, query->name);
-    return query->name || (query->is_sampled_here && is_in_project) ||
+    return (query->was_recorded_here && project && path_is_within(file->path, project)) ||
            error_set(error,
                      "will not show %s: a function without a name cannot be checked against it",
                      query->path);
 }
 
+/* What it says of any other path does not depend on what is there. */
+static struct source_file *read_in_project(const char *path, const char *project,
+                                           struct error *error)
+{
+    struct source_file *file = project ? source_file_read(path, project, error) : NULL;
+
+    if (!file)
+        error_set(error,
+                  "the samples may be from elsewhere, and the current project has no source %s",
+                  path);
+    return file;
+}
+
+static struct source_file *read_recorded(const struct source_query *query, const char *project,
+                                         struct error *error)
+{
+    if (!query->was_recorded_here && !query->is_from_debug_file)
+        return read_in_project(query->path, project, error);
+    /* Java, for one, gives no more than a package and a name. */
+    if (*query->path != '/' && project)
+        return source_file_find(query->path, project, error);
+    return source_file_read(query->path, NULL, error);
+}
+
 struct source_file *source_search_recorded(const struct source_query *query, struct error *error)
 {
     AUTO_FREE char *project = project_folder();
-    /* Java, for one, gives no more than a package and a name. */
-    bool is_sought =
-        *query->path != '/' && project && (query->is_sampled_here || query->is_from_debug_file);
-    AUTO(source_file)
-    struct source_file *file = is_sought ? source_file_find(query->path, project, error)
-                                         : source_file_read(query->path, NULL, error);
+    AUTO(source_file) struct source_file *file = read_recorded(query, project, error);
 
-    return file && is_credible(query, file, project, error) ? TAKE(file) : NULL;
+    return file && (query->is_from_debug_file || check_function(query, file, project, error))
+               ? TAKE(file)
+               : NULL;
 }

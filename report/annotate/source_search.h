@@ -8,7 +8,7 @@ struct source_query {
     const char *path;
     const char *name; /* the function's, as its source would spell it; NULL if it has none there */
     bool is_from_debug_file; /* otherwise the samples brought the path, and it is a guest's word */
-    bool is_sampled_here;
+    bool was_recorded_here;
 };
 
 /* In those of the user's choosing. The code is ENOENT if it is in none of them. */

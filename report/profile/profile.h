@@ -295,6 +295,7 @@ struct profile {
     bool may_lack_samples;    /* beyond those: batches are missing, or a run's end is not known */
 
     const char *source_name; /* of its files, without their folders; NULL for a store */
+    bool was_recorded_here;  /* each of those; see recording_origin.h */
 
     /* To say why a profile is empty. */
     uint64_t rejected[REJECTIONS];

@@ -2,6 +2,7 @@
 
 #include "common/intern.h"
 #include "common/text.h"
+#include "proto/recording_origin.h"
 #include "proto/replay.h"
 #include "report/profile/batch_loader.h"
 
@@ -211,9 +212,12 @@ bool profile_read_recordings(struct profile *profile, const struct recording_sou
     reader.replay.handler = (struct replay_handler){take_batch, take_end, &reader};
     if (count)
         name_source(profile, sources, count);
-    for (size_t i = 0; i < count; i++)
+    profile->was_recorded_here = true;
+    for (size_t i = 0; i < count; i++) {
         if (!read_file(&reader, &sources[i], error))
             return false;
+        profile->was_recorded_here &= !sources[i].is_held && recording_is_local(sources[i].path);
+    }
     ARRAY_EACH (run, &reader.replay.runs)
         if (run->number < reader.runs.count)
             judge_run(&reader, run);

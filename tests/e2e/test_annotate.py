@@ -14,6 +14,7 @@ from support.debuginfod import serving
 from support.exports import report_csv
 from support.profiles import report_json
 from support.programs import AGENT, run, virtprof
+from support.shop import FILE, PYTHON, record
 from support.streams import SECOND, Frame, Run, pb
 
 pytestmark = pytest.mark.usefixtures("scratch")
@@ -54,6 +55,15 @@ class Cart:
         pass
 """
 
+SPINNING_SOURCE = """\
+def total():
+    print("ready", flush=True)
+    while True:
+        price = 1
+
+total()
+"""
+
 
 def write(path, text):
     path = pathlib.Path(path).absolute()
@@ -91,12 +101,13 @@ def program(scratch, request):
     return path
 
 
-def python_run(path, hostname=socket.gethostname(), name="Cart.total"):
+def python_run(path, name="Cart.total"):
+    """From a guest that claims to be this machine."""
     def at(line):
         return Frame(name, str(path), 0, kind=pb.MODULE_KIND_JIT, frame_kind=pb.FRAME_KIND_PYTHON,
                      file=str(path), line=line)
 
-    recording = Run(hostname, start=time.time_ns() + 200 * SECOND)
+    recording = Run(socket.gethostname(), start=time.time_ns() + 200 * SECOND)
     recording.add([at(7), at(7), at(5)], 4).add([at(8)], 1).write("run")
 
 
@@ -176,23 +187,43 @@ def test_a_checksum_outweighs_the_time_of_a_file(program):
 
 
 @pytest.mark.parametrize("line_end", ["\n", "\r\n"])
-def test_a_runtimes_function_is_shown_whole_and_recursion_counts_once(line_end, tmp_path):
-    python_run(write(tmp_path / "cart.py", PYTHON_SOURCE.replace("\n", line_end)))
+def test_a_runtimes_function_is_shown_whole_and_recursion_counts_once(line_end):
+    python_run(write("cart.py", PYTHON_SOURCE.replace("\n", line_end)))
     assert figures("total") == {
         4: ("    def total(self, depth):", 0, 0), 5: ("        price = 1", 4, 4),
         6: ("        if depth:", 0, 0), 7: ("            return self.total(depth - 1)", 0, 4),
         8: ("        return price", 1, 1)}
     assert "Warning" not in annotated("Cart.total")
-    os.utime(tmp_path / "cart.py", (time.time() + 150,) * 2)
+    os.utime("cart.py", (time.time() + 150,) * 2)
     assert "newer than the profiled process" in annotated("Cart.total")
 
 
 def test_a_guests_source_takes_a_folder_or_must_be_in_this_one(tmp_path):
-    python_run(write(tmp_path / "shop/cart.py", PYTHON_SOURCE), "elsewhere")
-    assert "price" not in annotated("total") and "from elsewhere" in annotated("total")
+    outside = write(tmp_path / "shop/cart.py", PYTHON_SOURCE)
+    os.symlink(outside, "link.py")
+    for path in "link.py", os.path.relpath(outside), outside:
+        python_run(path)
+        assert "price" not in (text := annotated("total")) and "from elsewhere" in text
     assert "price = 1" in annotated("total", "--source-dir", tmp_path)
-    python_run(write("cart.py", PYTHON_SOURCE), "elsewhere")
+    python_run(write("cart.py", PYTHON_SOURCE))
     assert "price = 1" in annotated("total")
+    assert "price" not in annotated("total", HOME=os.getcwd())
+
+
+@pytest.mark.root
+def test_only_the_file_that_record_wrote_here_leads_to_source_anywhere(me, start, tmp_path):
+    def shows(*files):
+        return "price = 1" in virtprof("report", *files, "--annotate=total").stdout
+
+    script = write(tmp_path / "cart.py", SPINNING_SOURCE)
+    (target := start(PYTHON.program, script)).wait_to_say("ready")
+    record(me, target)
+    os.rename(FILE, "run")
+    assert shows("run")
+    shutil.copy2("run", "copy")
+    assert os.listxattr("copy") and not shows("copy") and not shows("run", "copy")
+    python_run(script)
+    assert os.listxattr("run") and not shows("run")
 
 
 @pytest.mark.parametrize("name", ["secret", "secret.txt", "link.py", "pipe.py", "/dev/zero",
@@ -207,8 +238,8 @@ def test_what_is_no_source_file_is_never_shown(name, scratch):
 
 
 @pytest.mark.parametrize("name", ["work", "<module>"])
-def test_a_source_file_without_the_function_is_not_shown(name, tmp_path):
-    python_run(write(tmp_path / "settings.py", PYTHON_SOURCE), name=name)
+def test_a_source_file_without_the_function_is_not_shown(name):
+    python_run(write("settings.py", PYTHON_SOURCE), name=name)
     assert "will not show" in annotated(name) and "price" not in annotated(name)
 
 
@@ -216,7 +247,7 @@ def test_no_path_leads_out_of_the_given_folder(tmp_path):
     outside = write(tmp_path / "cart.py", PYTHON_SOURCE)
     write(tmp_path / "src/readme", "").with_name("link.py").symlink_to(outside)
     for path in "../cart.py", "link.py":
-        python_run(path, "elsewhere")
+        python_run(path)
         assert "price" not in annotated("total", "--source-dir", tmp_path / "src")
 
 
