@@ -130,6 +130,10 @@ static bool take_batch(void *context, const struct replay_run *replayed,
 
     if (!problem && !check_range(reader, message, error))
         return false;
+    /* Such a run is known by its samples alone, so this may be no copy. */
+    if (!problem && batch->sampling->is_imported && batch->number == 1 && run->batches_read)
+        warn(reader, "%s has the same samples as an earlier file, so they count once",
+             reader->path);
     if (problem && problem->code != ENODATA)
         warn(reader, "%s: %s", reader->path, problem->message);
     if (!problem && batch->number == batch->segment_start) {

@@ -104,6 +104,13 @@ def test_files_that_were_saved_at_one_moment_are_added_up():
     for name, text in ("one", "main;a 2\n"), ("other", "main;a 3\n"):
         os.utime(saved(text, name), (1740839400, 1740839400))
     assert report_stacks("one", "other") == {("main", "a"): 5}
+    assert "count once" not in virtprof("report", "one", "other").stdout
+
+
+def test_files_with_the_same_samples_count_once_and_that_is_told():
+    os.utime(saved("main;a 2\n", "one"), (1740839400, 1740839400))
+    assert report_stacks("one", saved("main;a 2\n", "other")) == {("main", "a"): 2}
+    assert "other has the same samples" in virtprof("report", "one", "other").stdout
 
 
 def test_a_large_count_is_one_entry():
