@@ -62,7 +62,7 @@ export function isSeenFromHost({ guest }) {
  */
 function healthOf(status, hasCollector) {
   const { guest, agents, domain, stored } = status;
-  const sampledUntil = isSeenFromHost(status) ? '' : guest?.coverage.at(-1)?.end;
+  const sampledUntil = hasCollector || isSeenFromHost(status) ? '' : guest?.coverage.at(-1)?.end;
   const end = Date.parse(stored?.end ?? sampledUntil ?? '');
   const detail = end ? `until ${timeText(end)}` : '';
 

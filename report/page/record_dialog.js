@@ -230,7 +230,7 @@ export class RecordDialog {
 
     followed.add(id);
     fill(this.#content, placeholder('Recording…'));
-    while (this.dialog.open && (await this.#follow(id)))
+    while (this.dialog.isConnected && (await this.#follow(id)))
       await new Promise((resolve) => setTimeout(resolve, POLL_INTERVAL));
   }
 

@@ -15,7 +15,7 @@ from support.fleets import (choose, deliver, enter, expect, expect_functions, op
                             shop)
 from support.link import Collector, Relay, greeted
 from support.programs import AGENT, VIRTPROF, stopped, virtprof, wait_until
-from support.streams import MILLISECOND, Run
+from support.streams import MILLISECOND, Run, pb
 from support.web import Web
 from support.workloads import workload
 
@@ -192,6 +192,30 @@ def test_a_guest_without_an_agent_has_the_hosts_figures(page, start):
     assert page.texts(".cell-stolen")[0] == "25.0% by the host"
     page.click(NAMES, "sampled")
     expect_functions(page, "[guest user]")
+
+
+def test_a_guest_that_went_long_ago_is_found_by_label_and_opens_its_last_minutes(page, collector):
+    deliver(greeted(recent("old", ago=7200, labels={"role": "web"}).add("main;before"))).close()
+    deliver(greeted(recent("new").add("main;now"))).close()
+    expect(open_fleet(page, collector.web, "&fleet.search=role%3Dweb"), NAMES, "old")
+    assert page.texts(".cell-cpus") == ["–"]
+    page.click(NAMES, "old")
+    expect_functions(page, "before")
+
+
+def test_a_guest_with_an_agent_leads_to_the_hosts_view_and_its_exits(page, start):
+    vcpu = {"process": "qemu", "labels": {"domain": "web-1"}}
+    exits = [pb.SampleType(event="vm-exits", unit=unit, period=1)
+             for unit in (pb.UNIT_EVENTS, pb.UNIT_NANOSECONDS)]
+    outside = recent("web-1", sampler="host", other_types=exits).add("emulate", 100, **vcpu)
+    for event in 1, 2:
+        outside.add("ask", event=event, weight=1000, attributes={"reason": "cpuid"}, **vcpu)
+    clocks = recent("web-1").host(run=MILLISECOND, delay=0)
+    open_fleet(page, serve(start, [recent("web-1").add("work", 100), outside, clocks]))
+    for link, function in ("web-1", "work"), ("Host’s view", "emulate"), ("Exits", "ask"):
+        page.click(".cell-guest button", link)
+        expect_functions(page, function)
+        page.driver.back()
 
 
 def tick(page, process):
