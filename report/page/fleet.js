@@ -4,7 +4,6 @@ import { api, failureNotice } from './api.js';
 import { changeDetector, element, fill, placeholder } from './dom.js';
 import { groupColumns, groupName, guestColumns } from './fleet_columns.js';
 import {
-  exactPattern,
   filters,
   FleetBar,
   fleetQuery,
@@ -20,6 +19,7 @@ import { patch } from './patch.js';
 import { Poll } from './poll.js';
 import { EXIT_EVENT, LATEST } from './query_bar.js';
 import { recordingBanners } from './recordings.js';
+import { patternFor } from './request.js';
 import { stat } from './summary.js';
 import { Table } from './table.js';
 import { state } from './url_state.js';
@@ -301,8 +301,8 @@ export class Fleet {
 
   /** @type {import('./fleet_columns.js').GuestOpener} */
   #openGuest(name, view) {
-    const [guest, status] = [exactPattern(name), this.#statuses.find((row) => row.name === name)];
-    const insideOnly = { unit: '', container: '', pod: '', name: '' };
+    const [guest, status] = [patternFor(name), this.#statuses.find((row) => row.name === name)];
+    const insideOnly = { service: '', unit: '', container: '', pod: '', name: '' };
 
     if (api.isOffline) state.open({ lane: name });
     else if (view === 'host') this.#open({ ...insideOnly, guest, domain: guest });

@@ -3,6 +3,7 @@
 import { api } from './api.js';
 import { changeDetector, element, fill } from './dom.js';
 import { LATEST } from './query_bar.js';
+import { patternFor } from './request.js';
 import { state } from './url_state.js';
 
 export const GROUP_LIMIT = 1000;
@@ -12,6 +13,7 @@ const PERIODS = ['1m', '5m', LATEST, '1h', '6h', '24h', '7d'];
 /** Each is a filter, a key of `--by`, and a key of that report's rows. */
 const FILTERS = [
   { key: 'label', title: 'Label' },
+  { key: 'service', title: 'Service' },
   { key: 'unit', title: 'Unit' },
   { key: 'container', title: 'Container' },
   { key: 'pod', title: 'Pod' },
@@ -31,33 +33,24 @@ export function grouping() {
 }
 
 /**
- * The filter that selects one group and no other.
+ * The filter that selects one group and no other. Filters on other labels stay in it.
  * @param {Grouping} groups
  * @param {string} value
  */
 export function filterOfGroup({ prefix }, value) {
-  return prefix + exactPattern(value);
-}
+  const others = state
+    .get('fleet.label')
+    .split(',')
+    .filter((term) => prefix && term.trim() && `${term.split('=')[0].trim()}=` !== prefix);
 
-/** @param {string} name */
-export function exactPattern(name) {
-  return /[*?[]/.test(name) ? name.replace(/[*?[\\]/g, '\\$&') : name;
-}
-
-/** A profile takes one label, which among groups of a label is the group's own. */
-function usableFilters() {
-  return api.isOffline
-    ? []
-    : FILTERS.filter(({ key }) => key !== 'label' || grouping()?.key !== key);
+  return [...others, prefix + patternFor(value)].join(',');
 }
 
 /** @returns {Record<string, string>} */
 export function filters() {
-  return Object.fromEntries(
-    usableFilters()
-      .map(({ key }) => [key, state.get(`fleet.${key}`)])
-      .filter(([, value]) => value),
-  );
+  const values = FILTERS.map(({ key }) => [key, state.get(`fleet.${key}`)]);
+
+  return Object.fromEntries(values.filter(([, value]) => value && !api.isOffline));
 }
 
 export function isOfStore() {
@@ -115,7 +108,7 @@ export class FleetBar {
     ...PERIODS.map((text) => new Option(text)),
   );
   #labels = element('datalist', { id: 'fleet-labels' });
-  #filters = FILTERS.map(({ key, title }) => {
+  #filters = (api.isOffline ? [] : FILTERS).map(({ key, title }) => {
     const input = element('input', {
       name: `fleet.${key}`,
       list: key === 'label' && this.#labels.id,
@@ -125,7 +118,7 @@ export class FleetBar {
       change: ({ target }) => state.set({ [target.name]: target.value.trim() }),
     });
 
-    return { key, input, label: field(title, input), hasNewValue: changeDetector() };
+    return { input, label: field(title, input), hasNewValue: changeDetector() };
   });
   #search = element('input', {
     type: 'search',
@@ -150,15 +143,13 @@ export class FleetBar {
    */
   update(labels) {
     const groups = grouping();
-    const usable = usableFilters().map(({ key }) => key);
 
     if (this.#hasNewLabels(labels.join('\n'), groups?.by)) this.#offer(labels, groups);
     if (this.#period.value !== period()) this.#period.value = period();
     this.#periodField.hidden = !isOfStore();
     this.#search.placeholder = groups ? 'Find a group' : 'Find a guest, label or health';
     this.#search.value = state.get('fleet.search');
-    for (const { key, input, label, hasNewValue } of this.#filters) {
-      label.hidden = !usable.includes(key);
+    for (const { input, hasNewValue } of this.#filters) {
       if (hasNewValue(state.get(input.name))) input.value = state.get(input.name);
     }
   }

@@ -1,8 +1,8 @@
 // The dialog that has an agent record some of its guest's processes.
 
-import { api, failureNotice, Failure } from './api.js';
+import { api, failureNotice, failureText } from './api.js';
 import { button, element, fill, placeholder, showDialog } from './dom.js';
-import { sentenceText, shareText } from './format.js';
+import { shareText } from './format.js';
 import { patch } from './patch.js';
 import { finishButton, followed, openRecording, outcomeText, progressBar } from './recordings.js';
 import { Table } from './table.js';
@@ -16,13 +16,6 @@ const LISTED_AT_MOST = 1000;
 /** @param {ProcessData} process */
 function titleOf({ name, pid }) {
   return `${name} (${pid})`;
-}
-
-/** @param {unknown} failure */
-function failureText(failure) {
-  const phrases = failure instanceof Failure ? [failure.message, failure.remedy] : [`${failure}`];
-
-  return phrases.flatMap((phrase) => (phrase ? [sentenceText(phrase)] : [])).join(' ');
 }
 
 /**

@@ -4,6 +4,7 @@ import contextlib
 import datetime
 import pathlib
 import re
+import threading
 import zoneinfo
 
 import pytest
@@ -15,7 +16,7 @@ from support.fleets import (choose, deliver, enter, expect, expect_functions, op
                             shop)
 from support.link import Collector, Relay, greeted
 from support.programs import AGENT, VIRTPROF, stopped, virtprof, wait_until
-from support.streams import MILLISECOND, Run, pb
+from support.streams import MILLISECOND, pb
 from support.web import Web
 from support.workloads import workload
 
@@ -29,6 +30,28 @@ def collector(start):
     running = Collector(start, "--web", "127.0.0.1:0")
     running.web = Web(running.background)
     return running
+
+
+@pytest.fixture
+def connect():
+    """Connects scripted agents, which go on speaking however slow the test is."""
+    def keep_alive():
+        while not is_over.wait(1):
+            for agent in agents:
+                with contextlib.suppress(OSError):
+                    agent.say(keep_alive={})
+
+    def connect_one(run, **hello):
+        agents.append(deliver(greeted(run, **hello)))
+        return agents[-1]
+
+    agents, is_over, speaker = [], threading.Event(), threading.Thread(target=keep_alive)
+    speaker.start()
+    yield connect_one
+    is_over.set()
+    speaker.join()
+    for agent in agents:
+        agent.close()
 
 
 def serve(start, guests, store="store", **options):
@@ -76,6 +99,16 @@ def walk_through_groups(page):
     page.click(".groups button", "db")
     expect_functions(page, "query", "loop")
 
+    page.click("nav button", "Fleet")
+    enter(page, "[name='fleet.label']", "zone=b")
+    expect(page, ".cell-used", "300 ms")
+    page.click("[aria-label='Guests with web']")
+    expect(page, NAMES, "web-10")
+    choose(page, "fleet.by", "Service")
+    page.click(".groups button", "nginx.service")
+    expect_functions(page, "accept")
+    assert "Samples 300" in page.texts(".stat")
+
 
 @pytest.mark.skipif(not clickhouse.PROGRAM, reason=clickhouse.WHY_MISSING)
 def test_groups_of_a_clickhouse_store_lead_to_their_guests_and_profiles(page, start, scratch):
@@ -83,7 +116,7 @@ def test_groups_of_a_clickhouse_store_lead_to_their_guests_and_profiles(page, st
         guests = [*shop(), recent("bare").host(run=MILLISECOND, delay=0)]
         open_fleet(page, serve(start, guests, clickhouse.location(servers, "shop")))
         assert page.texts(NAMES) == ["bare", "db-1", "web-2", "web-10"]
-        assert page.texts(".banner") == []
+        expect(page, ".banner")
         walk_through_groups(page)
 
 
@@ -107,20 +140,22 @@ def test_firefox_in_another_zone_than_the_server_shows_the_same(start, monkeypat
         assert page.errors() == []
 
 
-def test_guests_are_found_and_sorted_and_fit_narrow_windows(page, collector):
-    agents = [deliver(greeted(guest)) for guest in shop()]
-    agents[1].close()
+def test_guests_are_found_and_sorted_and_fit_narrow_windows(page, collector, connect):
+    web_2, web_10, db_1 = shop()
+    connect(web_2)
+    connect(db_1)
+    deliver(greeted(web_10)).close()
     open_fleet(page, collector.web, "&name=sh&label=role%3Ddb&since=%2B1s&until=soon")
     expect(page, HEALTH, "Connected", "Connected", "Not connected")
     assert page.texts(".cell-cpus") == ["0.20", "0.50", "0.30"]
     assert "lacks --allow-control" in page.texts(".cell-record")[0]
     for heading, first in ("Guest", "web-10"), ("Guest", "db-1"), ("Health", "web-10"):
         page.click("th button", heading)
-        assert page.texts(NAMES)[0] == first
+        expect(page, f"tr:first-child {NAMES}", first)
     for typed, found in (("role=web", ["web-10", "web-2"]), (' Role = "DB" ', ["db-1"]),
                          ("web not connected", ["web-10"]), ("", ["web-10", "db-1", "web-2"])):
         enter(page, ".fleet [type=search]", typed)
-        assert page.texts(NAMES) == found
+        expect(page, NAMES, *found)
     try:
         for width in 1024, 901, 375:
             page.resize(width, 800)
@@ -132,20 +167,20 @@ def test_guests_are_found_and_sorted_and_fit_narrow_windows(page, collector):
         page.resize(1440, 900)
 
 
-def test_a_refresh_keeps_the_readers_place_in_a_long_list(page, collector):
+def test_a_refresh_keeps_the_readers_place_in_a_long_list(page, collector, connect):
     for number in range(60):
         collector.take(recent(f"web-{number}").add("main"))
     open_fleet(page, collector.web).all_rows("guests")
     last = page.wait_for(NAMES, "web-59")
     last.send_keys(Keys.SHIFT)
-    with contextlib.closing(greeted(Run("web-59"))):
-        page.wait_for(".status.good")
+    connect(recent("web-59").add("main"))
+    page.wait_for(".status.good")
     assert page.driver.switch_to.active_element == last
     assert page.wait_for(".guests").get_property("scrollTop") > 2000
 
 
-def test_health_that_is_out_of_date_is_unknown_and_polling_goes_on(page, start, collector):
-    agent = deliver(greeted(recent("web-1").add("main")))
+def test_health_that_is_out_of_date_is_unknown_and_polling_goes_on(page, start, collector, connect):
+    connect(recent("web-1").add("main"))
     web = Web(start(VIRTPROF, "serve", "--store", "store", "--web", 0))
     expect(open_fleet(page, web), HEALTH, "Connected")
     with failing(page, "api/fleet"):
@@ -164,22 +199,16 @@ def test_health_that_is_out_of_date_is_unknown_and_polling_goes_on(page, start, 
     collector.stop()
     page.wait_for(".banner", "collector has stopped")
     assert page.texts(".status.good") == []
-    agent.close()
 
 
-def test_a_second_agent_takes_nothing_away_and_a_frozen_one_shows(page, collector):
+def test_a_second_agent_takes_nothing_away_and_a_frozen_one_shows(page, collector, connect):
     first, second = recent("web-1", labels={"role": "web"}), recent("web-1", ago=10)
     second.add("main").batch.next_duration_ns = 100 * MILLISECOND
-    agents = deliver(greeted(first.add("main"), allows_control=True)), deliver(greeted(second))
-    open_fleet(page, collector.web)
-    assert page.texts(".cell-guest") == ["web-1 role=web"]
-    assert page.wait_for("button", "Record…").is_enabled()
-
-    def is_one_silent():
-        agents[0].say(keep_alive={})
-        return page.texts(".status.warning") == ["1 silent"]
-
-    wait_until(is_one_silent, "the second is overdue")
+    connect(first.add("main"), allows_control=True)
+    with contextlib.closing(deliver(greeted(second))):
+        expect(open_fleet(page, collector.web), ".status.warning", "1 silent")
+        assert page.texts(".cell-guest") == ["web-1 role=web"]
+        assert page.wait_for("button", "Record…").is_enabled()
 
 
 def test_a_guest_without_an_agent_has_the_hosts_figures(page, start):
@@ -187,8 +216,9 @@ def test_a_guest_without_an_agent_has_the_hosts_figures(page, start):
     for _ in range(2):
         bare.host(run=600 * MILLISECOND, delay=200 * MILLISECOND).close_batch()
     open_fleet(page, serve(start, [bare, watched, recent("web-1").add("main", 100)]))
-    assert page.texts(".cell-health")[:2] == ["No agent seen from the host"] * 2
-    assert page.texts(".cell-cpus") == ["0.60", "0.25", "0.10"] and page.texts(".banner") == []
+    expect(page, "tr:not(:last-child) .cell-health", *["No agent seen from the host"] * 2)
+    expect(page, ".banner")
+    assert page.texts(".cell-cpus") == ["0.60", "0.25", "0.10"]
     assert page.texts(".cell-stolen")[0] == "25.0% by the host"
     page.click(NAMES, "sampled")
     expect_functions(page, "[guest user]")
@@ -204,7 +234,7 @@ def test_a_guest_that_went_long_ago_is_found_by_label_and_opens_its_last_minutes
 
 
 def test_a_guest_with_an_agent_leads_to_the_hosts_view_and_its_exits(page, start):
-    vcpu = {"process": "qemu", "labels": {"domain": "web-1"}}
+    vcpu = {"process": "qemu", "pid": 4000, "labels": {"domain": "web-1"}}
     exits = [pb.SampleType(event="vm-exits", unit=unit, period=1)
              for unit in (pb.UNIT_EVENTS, pb.UNIT_NANOSECONDS)]
     outside = recent("web-1", sampler="host", other_types=exits).add("emulate", 100, **vcpu)

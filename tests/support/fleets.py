@@ -23,6 +23,7 @@ def shop():
     """Of all CPU time, nginx has half, the containers 30%, postgres 10%, and a shell the rest."""
     guests = [recent(name, labels={"role": name.split("-")[0]})
               for name in ("web-2", "web-10", "db-1")]
+    guests[1].machine.labels.add(key="zone", value="b")
     for guest, count in zip(guests, (200, 300)):
         guest.add("main;accept", count, process="nginx", labels={"unit": "nginx.service"})
     for pid, container, count in (7, "cart*", 200), (8, "carton", 100):
@@ -50,8 +51,14 @@ def expect(page, selector, *texts):
 
 def expect_functions(page, *names):
     """Waits for the profile in which just these functions have samples of their own."""
-    wait_until(lambda: set(names) == {row["Function"] for row in page.rows("hotspots")
-                                      if row["Self"] != "0.0%"}, f"the profile has {names}")
+    def shown():
+        return {row["Function"] for row in page.rows("hotspots") if row["Self"] != "0.0%"}
+
+    try:
+        wait_until(lambda: shown() == set(names), f"the profile has {names}")
+    except AssertionError as failure:
+        raise AssertionError(f"{failure}, at {page.driver.current_url}: "
+                             f"{page.texts('main')}") from None
 
 
 def choose(page, name, text):
