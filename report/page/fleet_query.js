@@ -147,7 +147,7 @@ export class FleetBar {
     if (this.#hasNewLabels(labels.join('\n'), groups?.by)) this.#offer(labels, groups);
     if (this.#period.value !== period()) this.#period.value = period();
     this.#periodField.hidden = !isOfStore();
-    this.#search.placeholder = groups ? 'Find a group' : 'Find a guest, label or health';
+    this.#search.placeholder = groups ? 'Find a group' : 'Find a guest or label';
     this.#search.value = state.get('fleet.search');
     for (const { input, hasNewValue } of this.#filters) {
       if (hasNewValue(state.get(input.name))) input.value = state.get(input.name);
