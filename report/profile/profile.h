@@ -293,9 +293,9 @@ struct profile {
     uint64_t losses[LOSS_CAUSES];
     uint64_t unknown_samples; /* of kinds that this version does not know */
     bool may_lack_samples;    /* beyond those: batches are missing, or a run's end is not known */
+    bool was_recorded_here;   /* of all its files; see recording_origin.h */
 
     const char *source_name; /* of its files, without their folders; NULL for a store */
-    bool was_recorded_here;  /* each of those; see recording_origin.h */
 
     /* To say why a profile is empty. */
     uint64_t rejected[REJECTIONS];
