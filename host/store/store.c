@@ -121,8 +121,8 @@ bool store_guests_add(struct store_guests *guests, const char *name, int64_t sta
         return false;
     ARRAY_PUSH(&guests->list, (struct store_guest){text_copy(name), text_copy(last->host),
                                                    text_copy(last->batch->sampling->sampler),
-                                                   TAKE(last->batch->machine), start,
-                                                   end, next_batch_is_overdue(last->batch, end)});
+                                                   TAKE(last->batch->machine), start, end,
+                                                   next_batch_is_overdue(last->batch, end)});
     return true;
 }
 

@@ -83,7 +83,7 @@ bool store_query(struct store *store, struct profile *profile, struct error *err
 /* A guest that was sampled, from the start of its first batch to the end of its last. */
 struct store_guest {
     char *name;
-    char *host, *sampler;      /* of the last batch */
+    char *host, *sampler;       /* of the last batch */
     Virtprof__Machine *machine; /* likewise, or NULL */
     int64_t start, end;
     bool is_cut_short; /* its agent said that another batch would come, and that is overdue */

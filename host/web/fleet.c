@@ -57,8 +57,8 @@ static json_t *agent_json(const Virtprof__Peer *peer)
         {"backlog_trouble", peer->backlog ? peer->backlog->disk_trouble : ""},
     };
     json_t *agent = json_pack(
-        "{so sb so so sb}", "silent_ns", records_number(silence), "is_silent", silence > usual_silence(peer),
-        "samples", records_number(peer->samples), "lost_samples",
+        "{so sb so so sb}", "silent_ns", records_number(silence), "is_silent",
+        silence > usual_silence(peer), "samples", records_number(peer->samples), "lost_samples",
         records_number(peer->lost_samples), "allows_control", peer->allows_control);
 
     TABLE_EACH (row, texts)
