@@ -13,6 +13,7 @@ struct merged_frame {
 struct merged_symbol {
     uint64_t first_place;
     uint32_t first_frame;
+    uint32_t number; /* among those that are not hidden */
     bool has_name, is_hidden;
 };
 
@@ -29,6 +30,7 @@ struct merged_row {
     ARRAY(struct merged_frame) frames; /* from 1 */
     ARRAY(struct merged_stack) stacks; /* from STACK_FIRST */
     struct merged_symbol *symbols;
+    uint32_t symbol_count;
     uint32_t *numbers; /* of the stacks, by the row's */
     struct pair_table other_frames, other_callees;
 };
@@ -58,7 +60,7 @@ static uint32_t merge_frame(struct merged_row *merged, uint32_t symbol, uint64_t
                          : pair_table_add(&merged->other_frames, place, symbol, next);
 
     if (frame == next)
-        ARRAY_PUSH(&merged->frames, (struct merged_frame){symbol, place});
+        ARRAY_PUSH(&merged->frames, (struct merged_frame){known->number, place});
     return frame;
 }
 
@@ -97,6 +99,8 @@ static struct merged_row merge(const struct row *row)
         merged.symbols[i].has_name = *row_text(row, symbol->name);
         merged.symbols[i].is_hidden =
             symbol->frame_kind == VIRTPROF__FRAME_KIND__FRAME_KIND_RUNTIME;
+        merged.symbols[i].number = merged.symbol_count;
+        merged.symbol_count += !merged.symbols[i].is_hidden;
     }
     for (size_t i = STACK_FIRST; i < row->stacks.count; i++) {
         const struct row_stack *stack = &row->stacks.items[i];
@@ -117,15 +121,17 @@ static void pack_text(struct buffer *out, const char *text)
     buffer_append(out, text, strlen(text) + 1);
 }
 
-static void pack_symbols(const struct row *row, struct buffer *out)
+static void pack_symbols(const struct row *row, const struct merged_row *merged, struct buffer *out)
 {
     AUTO(intern) struct intern modules = {0};
     AUTO(buffer) struct buffer module = {0};
 
-    protobuf_varint(out, row->symbols.count);
+    protobuf_varint(out, merged->symbol_count);
     ARRAY_EACH (symbol, &row->symbols) {
         bool is_new;
 
+        if (merged->symbols[symbol - row->symbols.items].is_hidden)
+            continue;
         module.size = 0;
         pack_text(&module, row_text(row, symbol->path));
         protobuf_varint(&module, symbol->module_kind);
@@ -151,7 +157,7 @@ void row_pack(const struct row *row, struct buffer *out)
     protobuf_varint(out, row->start);
     protobuf_varint(out, row->details.size);
     buffer_append(out, row->details.bytes, row->details.size);
-    pack_symbols(row, out);
+    pack_symbols(row, &merged, out);
     protobuf_varint(out, merged.frames.count - 1);
     for (size_t i = 1; i < merged.frames.count; i++) {
         protobuf_varint(out, merged.frames.items[i].symbol);

@@ -7,6 +7,8 @@
 #include <ctype.h>
 #include <string.h>
 
+#define BYTES_FOR_A_STACK 24
+
 struct flat_profile *flat_profile_new(int64_t start, int64_t duration)
 {
     struct flat_profile *flat = NEW(struct flat_profile);
@@ -237,8 +239,8 @@ bool flat_part_end_series(const struct flat_profile *flat, struct flat_part *par
     return true;
 }
 
-static void list_location(const struct flat_profile *flat, struct flat_numbers *numbers,
-                          uint32_t location, location_writer *write, void *encoder)
+static inline void list_location(const struct flat_profile *flat, struct flat_numbers *numbers,
+                                 uint32_t location, location_writer *write, void *encoder)
 {
     uint32_t number = location;
 
@@ -299,12 +301,20 @@ static struct renumbering renumbering_of(size_t count)
     return (struct renumbering){.numbers = allocate(count, sizeof(uint32_t))};
 }
 
+size_t flat_expected_size(const struct flat_profile *flat)
+{
+    return MIN(flat->stacks.count * BYTES_FOR_A_STACK, 2 * MIB);
+}
+
 struct flat_numbers flat_numbers_of(const struct flat_profile *flat)
 {
-    return (struct flat_numbers){
+    struct flat_numbers numbers = {
         renumbering_of(flat->strings.count), renumbering_of(flat->modules.count),
         renumbering_of(flat->functions.count), renumbering_of(flat->locations.count),
         .stacks = allocate(flat->stacks.count, sizeof(struct location_list))};
+
+    buffer_reserve(&numbers.lists, flat_expected_size(flat));
+    return numbers;
 }
 
 void flat_numbers_auto(struct flat_numbers *numbers)

@@ -136,6 +136,9 @@ const struct flat_label *flat_label_set(const struct flat_profile *flat, uint32_
 
 /* The rest is for encoders, which may write a profile in parts. */
 
+/* A guess at the size of a part, which spares a buffer the copying as it grows. */
+size_t flat_expected_size(const struct flat_profile *flat);
+
 struct flat_position {
     uint32_t series, sample;
 };

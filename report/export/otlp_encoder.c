@@ -345,6 +345,8 @@ void otlp_encode(const struct flat_profile *flat, struct flat_part *part, struct
         .frame_types = allocate(flat->strings.count, sizeof(uint32_t)),
     };
 
+    buffer_reserve(&encoder.dictionary, flat_expected_size(flat));
+    buffer_reserve(out, flat_expected_size(flat));
     put_zero_entries(&encoder.dictionary);
     while (part->next.series < flat->series.count) {
         put_series(&encoder, part);

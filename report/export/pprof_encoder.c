@@ -192,6 +192,7 @@ void pprof_encode(const struct flat_profile *flat, struct flat_part *part, size_
     AUTO(flat_numbers) struct flat_numbers numbers = flat_numbers_of(flat);
     struct pprof_encoder encoder = {flat, &numbers, out, part->limits.depth};
 
+    buffer_reserve(out, flat_expected_size(flat));
     put_header(&encoder, &flat->series.items[part->next.series], series_count);
     for (size_t column = 0; column < series_count; column++) {
         for (const struct flat_sample *sample; (sample = flat_part_take(flat, part, out->size));)

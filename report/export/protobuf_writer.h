@@ -21,12 +21,12 @@ static inline void protobuf_varint(struct buffer *out, uint64_t number)
     if (out->capacity - out->size < VARINT_SIZE_LIMIT)
         buffer_reserve(out, VARINT_SIZE_LIMIT);
 
-    uint8_t *at = out->bytes + out->size;
+    uint8_t *bytes = out->bytes, *at = bytes + out->size;
 
     for (; number >= 0x80; number >>= 7)
         *at++ = (uint8_t)(number | 0x80);
     *at++ = (uint8_t)number;
-    out->size = at - out->bytes;
+    out->size = at - bytes;
 }
 
 static inline void protobuf_tag(struct buffer *out, unsigned field, enum wire_type type)

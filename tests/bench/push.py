@@ -1,4 +1,4 @@
-"""Measures what --push adds to a collector's CPU time."""
+"""Measures what --push adds to the CPU time of a collector on one core."""
 
 import contextlib
 import itertools
@@ -8,6 +8,7 @@ import pathlib
 import shutil
 import statistics
 import tempfile
+import time
 
 from .collector import connect, make_replays, option_parser
 from .store import show
@@ -48,10 +49,12 @@ def measure(replays, agent_count, *options):
         return sum(map(cpu_seconds, family(collector.background.pid)))
 
     def is_delivered():
+        time.sleep(0.5)  # the answer lists every agent, which is work that pushing does not cause
         status = collector.status()
         return all(push.delivered_samples == status.health.stored_samples for push in status.pushes)
 
-    collector = Collector(start, *options)
+    collector = Collector(start, *options,
+                          prefix=("taskset", "--cpu-list", max(os.sched_getaffinity(0))))
     with contextlib.ExitStack() as stack:
         stack.callback(shutil.rmtree, "store")
         stack.callback(collector.stop)
