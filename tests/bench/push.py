@@ -1,7 +1,6 @@
 """Measures what --push adds to the CPU time of a collector on one core."""
 
 import contextlib
-import itertools
 import multiprocessing
 import os
 import pathlib
@@ -40,48 +39,56 @@ def sink(protocol):
     process.join()
 
 
-def measure(replays, agent_count, *options):
-    """CPU seconds for a batch, from the first that is sent to the last that is delivered."""
+def start_collector(stack, name, options):
     def start(*command):
-        return Background(command, pathlib.Path("collector"))
+        return Background(command, pathlib.Path(name))
 
-    def used():
-        return sum(map(cpu_seconds, family(collector.background.pid)))
-
-    def is_delivered():
-        time.sleep(0.5)  # the answer lists every agent, which is work that pushing does not cause
-        status = collector.status()
-        return all(push.delivered_samples == status.health.stored_samples for push in status.pushes)
-
-    collector = Collector(start, *options,
+    collector = Collector(start, *options, store=f"{name}-store", socket_path=f"{name}-in",
                           prefix=("taskset", "--cpu-list", max(os.sched_getaffinity(0))))
+    stack.callback(shutil.rmtree, collector.store)
+    stack.callback(collector.stop)
+    return collector
+
+
+def cpu_time(collector):
+    return sum(map(cpu_seconds, family(collector.background.pid)))
+
+
+def has_delivered(collector):
+    time.sleep(0.5)  # the answer lists every agent, which is work that pushing does not cause
+    status = collector.status()
+    return all(push.delivered_samples == status.health.stored_samples for push in status.pushes)
+
+
+def measure(replays, agent_count, variants):
+    """CPU seconds for a batch. The collectors run side by side, so noise slows them alike."""
     with contextlib.ExitStack() as stack:
-        stack.callback(shutil.rmtree, "store")
-        stack.callback(collector.stop)
-        agents = [stack.enter_context(contextlib.closing(connect(collector, "", number)))
-                  for number in range(agent_count)]
-        before, batch_count = used(), len(replays[0])
+        collectors = [start_collector(stack, *variant) for variant in variants.items()]
+        agents = [(stack.enter_context(contextlib.closing(connect(collector, "", number))),
+                   replays[number % len(replays)])
+                  for number in range(agent_count) for collector in collectors]
+        before, batch_count = list(map(cpu_time, collectors)), len(replays[0])
         for number in range(batch_count):
-            for agent, frames in zip(agents, itertools.cycle(replays)):
+            for agent, frames in agents:
                 agent.connection.sendall(frames[number])
-        for agent in agents:
-            agent.wait_for(batch_count)
-        wait_until(is_delivered, "all is delivered")
-        return (used() - before) / (agent_count * batch_count)
+            for agent, _ in agents:
+                agent.wait_for(number + 1)
+        wait_until(lambda: all(map(has_delivered, collectors)), "all is delivered")
+        return [(cpu_time(collector) - used) / (agent_count * batch_count)
+                for collector, used in zip(collectors, before)]
 
 
 def main():
     parser = option_parser(__doc__, different=5, agents=50)
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
 
     with (tempfile.TemporaryDirectory(prefix="virtprof-bench-") as folder,
           sink("pyroscope") as pyroscope, sink("otlp") as otlp):
         os.chdir(folder)
         replays = make_replays(options)
-        rounds = [[measure(replays, options.agents, *push)
-                   for push in ([], ["--push", pyroscope], ["--push", otlp])]
-                  for _ in range(options.rounds)]
+        variants = {"alone": [], "pyroscope": ["--push", pyroscope], "otlp": ["--push", otlp]}
+        rounds = [measure(replays, options.agents, variants) for _ in range(options.rounds)]
 
     show("CPU time for a batch, without --push",
          f"{statistics.median(alone for alone, *_ in rounds) * 1e3:.2f} ms")
