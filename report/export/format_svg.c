@@ -174,7 +174,6 @@ static char *colour_of(const struct flame_graph *graph, const struct branch *bra
 static void put_other_sides(struct flame_graph *graph, struct amount self, struct flame_box under,
                             double whole)
 {
-    static const char *const colours[SAMPLE_KINDS] = {NULL, "#f08cc3", "#d5e2e6", "#b7a4f2"};
     const struct view *view = graph->view;
     struct flame_box box = {.row = under.row + 1, .start = under.start + under.width};
 
@@ -183,7 +182,9 @@ static void put_other_sides(struct flame_graph *graph, struct amount self, struc
 
         box.name = view_side_frame(view, side);
         box.details = time.text;
-        box.colour = colours[view_kind(view, side)];
+        box.colour = view_kind(view, side) == SAMPLE_STOLEN    ? "#f08cc3"
+                     : view_kind(view, side) == SAMPLE_BLOCKED ? "#d5e2e6"
+                                                               : "#b7a4f2";
         box.width = (double)self.weights[side] / whole;
         box.start -= box.width;
         if (box.width >= LEAST_SHARE)
