@@ -2,6 +2,7 @@
 
 #include "common/array.h"
 #include "common/file.h"
+#include "common/log.h"
 #include "common/text.h"
 #include "host/state/state_dir.h"
 
@@ -124,7 +125,7 @@ static bool cut_at(struct outbox *outbox, uint64_t place)
     return ftruncate(outbox->fd, (off_t)(place - outbox->last_file)) == 0;
 }
 
-/* What follows the last sound record was being written as the collector ended. */
+/* What follows the last sound record was most likely being written as the collector ended. */
 static bool recover(struct outbox *outbox, struct error *error)
 {
     AUTO(outbox_record) struct outbox_record record = {0};
@@ -144,6 +145,13 @@ static bool recover(struct outbox *outbox, struct error *error)
         at = record.end;
     }
     outbox->written = at;
+
+    off_t unread = lseek(outbox->fd, 0, SEEK_END) - (off_t)(at.bytes - outbox->last_file);
+
+    if (unread > 0)
+        log_warning("the last %jd bytes in %s are torn or damaged; if the store has samples from "
+                    "there, they will not be pushed",
+                    (intmax_t)unread, outbox->folder);
     return cut_at(outbox, at.bytes) ||
            error_system(error, errno, "cannot write in %s", outbox->folder);
 }

@@ -1,6 +1,8 @@
 #include "host/push/pusher.h"
 
+#include "common/hash.h"
 #include "common/log.h"
+#include "common/map.h"
 #include "common/shutdown.h"
 #include "common/signals.h"
 #include "common/text.h"
@@ -13,6 +15,7 @@
 #define LAST_STARTS SECOND
 #define LAST_ANSWERS (2500 * MILLISECOND)
 #define LONGEST_POLL MINUTE
+#define VOIDED_LIMIT 100000
 
 struct pusher {
     size_t count;
@@ -23,6 +26,7 @@ struct pusher {
     pthread_t thread;
     bool has_thread, has_failed_to_write;
     _Atomic int64_t stop_time; /* 0 until it is asked to */
+    struct map voided;         /* the batches that are awaited again after a failed commit */
 };
 
 bool push_check_destination(const char *text, struct error *error)
@@ -155,6 +159,7 @@ void pusher_free(struct pusher *pusher)
     outbox_free(pusher->tools.outbox);
     gzipper_free(pusher->tools.gzipper);
     name_cache_release(&pusher->tools.names);
+    map_release(&pusher->voided);
     free(pusher);
 }
 
@@ -164,13 +169,40 @@ static void settle(struct pusher *pusher, const bool *counts)
     curl_multi_wakeup(pusher->tools.multi);
 }
 
-/* A store has no hole that an agent could fill, so a batch below the highest was pruned. */
-static bool ask_store(struct store *store, struct cursor packed, bool *has_it, struct error *error)
+static uint64_t key_of(struct row_identity row)
 {
-    struct row_identity row = packed_row_identity(&packed);
+    uint64_t numbers[] = {row.number, row.fingerprint};
+
+    return hash_after(hash_bytes(row.run_id, RUN_ID_SIZE), numbers, sizeof(numbers));
+}
+
+static void note_verdict(struct pusher *pusher, struct row_identity row, bool counts)
+{
+    if (pusher->voided.count == VOIDED_LIMIT)
+        map_release(&pusher->voided);
+    if (counts)
+        map_remove(&pusher->voided, key_of(row));
+    else
+        map_put(&pusher->voided, key_of(row), pusher);
+}
+
+/* ClickHouse gives no receipt for a batch that it has half committed, yet then calls it a repeat.
+ */
+static bool take_if_unpushed(struct pusher *pusher, const struct row *row)
+{
+    struct row_identity identity = {row->guest, row->run_id, row->number, row->fingerprint};
+    bool was_voided = map_remove(&pusher->voided, key_of(identity));
+
+    return row->outcome == ROW_STORED || (row->outcome == ROW_REPEATED && was_voided);
+}
+
+/* A store has no hole that an agent could fill, so a batch below the highest was pruned. */
+static bool ask_store(struct store *store, struct row_identity row, bool *has_it,
+                      struct error *error)
+{
     struct store_run run = {0};
-    bool has_answer = packed.failed || store_find_run(store, row.guest, row.run_id, row.number,
-                                                      row.number, &run, error);
+    bool has_answer =
+        store_find_run(store, row.guest, row.run_id, row.number, row.number, &run, error);
 
     *has_it = run.receipts.count ? run.receipts.items->fingerprint == row.fingerprint
                                  : run.highest_batch >= row.number;
@@ -187,9 +219,17 @@ bool pusher_settle(struct pusher *pusher, struct store *store, struct error *err
 
     for (size_t i = 0; i < count; i++) {
         counts[i] = true; /* if it cannot be read, the senders will tell of that */
-        if (outbox_read_unsettled(outbox, i, &record) &&
-            !ask_store(store, cursor_over(record.body.bytes, record.body.size), &counts[i], error))
+        if (!outbox_read_unsettled(outbox, i, &record))
+            continue;
+
+        struct cursor packed = cursor_over(record.body.bytes, record.body.size);
+        struct row_identity row = packed_row_identity(&packed);
+
+        if (packed.failed)
+            continue;
+        if (!ask_store(store, row, &counts[i], error))
             return false;
+        note_verdict(pusher, row, counts[i]);
     }
     if (count)
         settle(pusher, counts);
@@ -233,9 +273,11 @@ bool pusher_append(struct pusher *pusher, struct store *store, struct row *const
     if (!store_append(store, rows, count, error))
         return false;
     for (size_t i = 0; i < count; i++) {
+        bool is_due = take_if_unpushed(pusher, rows[i]);
+
         if (rows[i]->sample_count)
-            counts[records++] = rows[i]->outcome == ROW_STORED;
-        samples += rows[i]->outcome == ROW_STORED ? rows[i]->sample_count : 0;
+            counts[records++] = is_due;
+        samples += is_due ? rows[i]->sample_count : 0;
     }
     if (is_written && records)
         settle(pusher, counts);

@@ -223,22 +223,27 @@ def log_files():
     return sorted(pathlib.Path("store/outbox").glob("0*"))
 
 
-def test_a_batch_whose_commit_was_cut_short_is_pushed_if_the_store_has_it(start, otlp):
-    collector = pushing(start, otlp)
-    made = batches(count=1)
+def cut_commit_short(collector, made, once_it_says=""):
+    """Returns the outbox as the collector left it, and starts that again."""
     with contextlib.closing(greeted(made)) as agent:
         with contextlib.closing(sqlite3.connect("store/samples.db", timeout=PATIENCE)) as database:
             database.execute("BEGIN IMMEDIATE")
             agent.say(made.messages[0])
-            collector.background.wait_to_say("nothing is being acknowledged")
+            collector.background.wait_to_say(once_it_says)
             wait_until(lambda: kill_with_record(collector), "the outbox has the batch")
-    unsettled = log_files()[0].read_bytes() + b"a torn record"
+    unsettled = log_files()[0].read_bytes()
     collector.start()
     wait_until(lambda: not log_files()[0].stat().st_size, "the store is asked")
+    return unsettled
+
+
+def test_a_batch_whose_commit_was_cut_short_is_pushed_if_the_store_has_it(start, otlp):
+    collector, made = pushing(start, otlp), batches(count=1)
+    unsettled = cut_commit_short(collector, made, "nothing is being acknowledged")
     collector.stop()
     assert not otlp.samples
 
-    log_files()[0].write_bytes(unsettled)
+    log_files()[0].write_bytes(unsettled + b"a torn record")
     virtprof("import", made.write("a.vprof"), "--store", "store")
     collector.start()
     otlp.wait_for(10 * MILLISECOND)
@@ -247,6 +252,19 @@ def test_a_batch_whose_commit_was_cut_short_is_pushed_if_the_store_has_it(start,
     otlp.wait_for(20 * MILLISECOND)
     collector.stop()
     assert otlp.total() == collector.report()["used_ns"]
+    assert "the last 13 bytes in" in collector.background.stderr
+
+
+def test_a_batch_that_the_store_denied_and_then_calls_a_repeat_is_pushed_once(start, otlp):
+    """As ClickHouse does after half a commit."""
+    collector, made = pushing(start, otlp), batches(count=1)
+    cut_commit_short(collector, made)
+    virtprof("import", made.write("a.vprof"), "--store", "store")
+    collector.take(made)
+    collector.take(made)
+    collector.take(batches("other", count=1, samples=7))
+    otlp.wait_for(17 * MILLISECOND)
+    assert collector.status().health.repeated_batches == 2
 
 
 def kill_with_record(collector):
