@@ -176,17 +176,40 @@ static bool take_by_convention(struct walk *walk)
     return true;
 }
 
+/*
+ * A large function's return can be too far to find, and a call that never returns leads a trace
+ * astray. Old return addresses lie inside a frame, so of two answers the larger frame is the
+ * likelier.
+ */
+bool heuristic_try_instructions(struct walk *walk, struct step *step)
+{
+    bool is_traced = try_rule(walk, site_traced_rule(walk->sites, walk->site), step) != CALL_NONE;
+    struct step by_prologue;
+
+    if (is_traced && site_call_fit(walk->sites, step->site, walk->site) == FIT_SURE)
+        return true;
+    if (try_rule(walk, site_prologue_rule(walk->sites, walk->site), &by_prologue) == CALL_NONE)
+        return is_traced;
+    if (!is_traced || by_prologue.sp > step->sp ||
+        site_call_fit(walk->sites, by_prologue.site, walk->site) == FIT_SURE)
+        *step = by_prologue;
+    return true;
+}
+
 bool heuristic_find_caller(struct walk *walk, bool has_table)
 {
-    struct rule traced = site_traced_rule(walk->sites, walk->site);
+    struct step step;
 
-    if (machine_knows(&walk->machine, REGISTER_SP) ? take_if_sound(walk, traced)
-                                                   : heuristic_step_by_table(walk, traced))
+    if (!machine_knows(&walk->machine, REGISTER_SP) || has_table) {
+        struct rule traced = site_traced_rule(walk->sites, walk->site);
+
+        if (machine_knows(&walk->machine, REGISTER_SP) ? take_if_sound(walk, traced)
+                                                       : heuristic_step_by_table(walk, traced))
+            return true;
+    } else if (heuristic_try_instructions(walk, &step)) {
+        walk_guess(walk, &step);
         return true;
-    /* A large function's return can be too far to find, and some have none. */
-    if (!has_table && machine_knows(&walk->machine, REGISTER_SP) &&
-        take_if_sound(walk, site_prologue_rule(walk->sites, walk->site)))
-        return true;
+    }
     if (is_python_trampoline(walk) && take_if_sound(walk, python_trampoline))
         return true;
     return !has_table && take_by_convention(walk);

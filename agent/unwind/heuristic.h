@@ -5,6 +5,8 @@
 
 /* For a function that has no table, or a wrong one. */
 bool heuristic_find_caller(struct walk *walk, bool has_table);
+/* The step that the instructions of one with no table give, which is not taken. */
+bool heuristic_try_instructions(struct walk *walk, struct step *step);
 /* For one whose table counts from a stack pointer that an earlier guess could not supply. */
 bool heuristic_step_by_table(struct walk *walk, struct rule rule);
 /* Whether a function that has no table may be taken to keep a frame pointer. */

@@ -1,7 +1,7 @@
 #include "agent/unwind/insn_unwind.h"
 
-#define MAX_PATHS 128
-#define MAX_INSTRUCTIONS 4096
+#define MAX_PATHS 1024
+#define MAX_INSTRUCTIONS 8192
 #define MAX_LOOK_BACK (HAS_LINK_REGISTER ? 32 * KIB : 2 * KIB) /* x86 has no mark to stop at */
 #define MAX_PROLOGUE_SIZE 256
 #define MAX_STEPS_TO_TRAP 6

@@ -1,5 +1,7 @@
 #include "agent/unwind/stack_scan.h"
 
+#include "agent/unwind/heuristic.h"
+
 #define WORD sizeof(uint64_t)
 #define MAX_STEPS 64
 #define ENOUGH_STEPS 3 /* where the walk cannot go on, though nothing is wrong with it */
@@ -27,10 +29,10 @@ static enum verdict judge_callers(struct walk walk, size_t steps)
 
         if (rule.kind == RULE_OUTERMOST || site_is_first(walk.sites, walk.site))
             return VERDICT_PROVEN;
-        if (rule.kind == RULE_NONE)
-            rule = site_traced_rule(walk.sites, walk.site);
-        if (rule.kind == RULE_NONE)
-            rule = site_prologue_rule(walk.sites, walk.site);
+        if (rule.kind == RULE_NONE && heuristic_try_instructions(&walk, &step)) {
+            walk_take(&walk, &step);
+            continue;
+        }
         if (rule.kind != RULE_OFFSETS || walk_leads_beyond_copy(&walk, rule))
             return steps >= ENOUGH_STEPS || rule.kind == RULE_SIGNAL ? VERDICT_PROVEN
                                                                      : verdict_at_gap(steps);

@@ -1,11 +1,14 @@
 """The same captured samples, unwound and named again after a change to their files."""
 
+import operator
 import pathlib
+import re
 import shutil
 
 import pytest
 
-from support.profiles import count, report_stacks
+from support import streams
+from support.profiles import count, report_json, report_stacks
 from support.programs import BUILD, run
 from support.stack_cases import assert_calls, build
 
@@ -73,3 +76,25 @@ def test_without_its_file_no_sample_is_lost_and_no_name_is_made_up(program):
     program.unlink()
     stacks = replay()
     assert count(stacks) == total and not any("leaf" in stack for stack in stacks)
+
+
+def test_guesses_agree_with_the_tables_of_a_real_library(scratch):
+    def stacks():
+        run(REPLAY, "record", "capture", "replayed.vprof")
+        return [(sample.is_cut, [frame.address for frame in sample.frames
+                                 if frame.frame_kind != streams.pb.FRAME_KIND_GUESS])
+                for sample in streams.read_samples("replayed.vprof")]
+
+    run(REPLAY, "capture", "capture", "sqlite3", ":memory:",
+        "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 300000) "
+        "SELECT count(DISTINCT hex(i * 7919 % 100003)) FROM n")
+    by_tables = stacks()
+    library, = pathlib.Path("capture/files").rglob("libsqlite3*")
+    with library.open("r+b") as file:
+        for offset, size in re.findall(r"\.eh_frame\w* +\w+ +\w+ (\w+) (\w+)",
+                                       run("readelf", "-SW", library).stdout):
+            file.seek(int(offset, 16))
+            file.write(bytes(int(size, 16)))
+    by_guesses = stacks()
+    assert len(by_tables) >= 100 and report_json("replayed.vprof")["guessed_share"] > 0.5
+    assert sum(map(operator.eq, by_tables, by_guesses)) >= 0.95 * len(by_tables)

@@ -3,12 +3,9 @@
  * as the instructions of an unwind table and as machine code.
  */
 #include "agent/unwind/unwind.h"
+#include "agent/symbols/module_internal.h"
 #include "common/cursor.h"
-#include "common/file.h"
 #include "tests/fuzz/elf_wrapper.h"
-
-#include <sys/stat.h>
-#include <unistd.h>
 
 #define STACK_WORDS 32
 #define CHAIN_LENGTH 4
@@ -42,17 +39,12 @@ static struct buffer file_with_table(struct cursor input)
     return elf_around(".eh_frame", table.bytes, table.size);
 }
 
+/* There is no broker to open a file, so the module is handed its bytes. */
 static void map_file(struct address_space *space, const struct buffer *file)
 {
-    char path[] = "/tmp/virtprof-fuzz-XXXXXX";
-    AUTO_CLOSE int fd = mkstemp(path);
-    struct stat status;
-
-    if (!file_write_all(fd, file->bytes, file->size) || fstat(fd, &status) < 0)
-        abort();
-    address_space_map(space,
-                      &(struct mapping){0, CODE_SIZE, 0, status.st_dev, status.st_ino, path});
-    unlink(path);
+    address_space_map(space, &(struct mapping){.end = CODE_SIZE, .inode = 1, .path = "/fuzzed"});
+    address_space_module(space, 0)->binary =
+        binary_new(image_of_bytes(file->bytes, file->size, 0), "/fuzzed", 0, 0);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
@@ -79,6 +71,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 
     AUTO(buffer) struct buffer file = file_with_table(input);
 
+    unwinder_allow_reading_stacks(unwinder);
     map_file(space, &file);
 
     struct unwound unwound = unwind(unwinder, space, &snapshot, frames, LENGTH(frames));
