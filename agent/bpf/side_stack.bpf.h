@@ -153,7 +153,8 @@ static __always_inline __u64 below_variables(__u64 end, __u64 sp, __u64 *room)
 {
     __u64 depth = end - sp;
 
-    if (bpf_probe_read_user(room, VARIABLE_TABLE_WORDS * sizeof(*room), (void *)user_word(end + sizeof(*room))))
+    if (bpf_probe_read_user(room, VARIABLE_TABLE_WORDS * sizeof(*room),
+                            (void *)user_word(end + sizeof(*room))))
         return end;
 #pragma nounroll
     for (int i = 0; i < VARIABLE_TABLE_WORDS; i++)

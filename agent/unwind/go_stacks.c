@@ -17,7 +17,6 @@ static bool enter_goroutine(struct walk *walk, struct rule rule)
     const struct goroutine_registers *saved = &walk->goroutine;
     uint64_t fp = walk->machine.registers.values[REGISTER_FP];
     struct walk there = *walk;
-    struct registers *registers = &there.machine.registers;
     struct step step = {walk_site_of(walk, saved->ip, false), saved->ip, saved->sp, saved->fp};
 
     /* Called on the thread's own stack, it has stayed there. */
@@ -29,8 +28,8 @@ static bool enter_goroutine(struct walk *walk, struct rule rule)
         return false;
     walk_take(&there, &step);
     if (HAS_LINK_REGISTER) {
-        registers->values[REGISTER_RETURN] = saved->link;
-        registers->known |= REGISTER_BIT(REGISTER_RETURN);
+        there.machine.registers.values[REGISTER_RETURN] = saved->link;
+        there.machine.registers.known |= REGISTER_BIT(REGISTER_RETURN);
     }
     if (rule.kind == RULE_SYSTEM_STACK && !step_over_stand_in(&there))
         return false;

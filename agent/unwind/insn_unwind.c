@@ -240,7 +240,7 @@ static int32_t saved_offset(const struct code_path *path, enum insn_operand plac
 struct rule insn_trace_from_start(struct elf_file *file, struct range code)
 {
     struct code_path path = path_at_start();
-    struct instruction instruction = {.flow = FLOW_NEXT};
+    struct instruction instruction;
     const struct symbolic_value *sp = &path.values[PLACE_SP], *fp = &path.values[PLACE_FP];
 
     for (uint64_t at = code.start; at < MIN(code.end, code.start + MAX_PROLOGUE_SIZE);

@@ -8,8 +8,9 @@ import pytest
 
 from support.profiles import count, report_json, report_stacks, share, share_in, whole_share
 from support.programs import VIRTPROF, run, virtprof, wait_until
-from support.stack_cases import (CASES, FRAME_POINTERS, GO_CALLS, MUSL_CALLS, NO_TABLES, PLAIN, assert_calls,
-                                 build, gopher, has_calls, needs, record_stacks, recursion)
+from support.stack_cases import (CASES, FRAME_POINTERS, GO_CALLS, MUSL_CALLS, NO_TABLES, PLAIN,
+                                 assert_calls, build, gopher, has_calls, needs, record_stacks,
+                                 recursion)
 
 pytestmark = pytest.mark.usefixtures("scratch")
 
@@ -21,7 +22,8 @@ x86_only = pytest.mark.skipif(platform.machine() != "x86_64", reason="no such co
 
 def record_without_bpf(*command):
     """As an ordinary user does, with only the kernel's own copy of the stack."""
-    run(build("refuse.c"), "bpf", VIRTPROF, "record", "-F", 1999, "-o", "stacks.vprof", "--", *command)
+    run(build("refuse.c"), "bpf", VIRTPROF, "record", "-F", 1999, "-o", "stacks.vprof",
+        "--", *command)
     return report_stacks("stacks.vprof")
 
 
@@ -129,8 +131,8 @@ def test_a_stripped_function_with_no_table_is_one_row_with(linker):
     starts = {name: int(address, 16) for address, name in
               re.findall(r"(\w+) [Tt] (\w+)", run("nm", program).stdout)}
     run("strip", "-o", "bare", program)
-    assert_calls(record_stacks("./bare", "deep", SECONDS, 2),
-                 " ".join(f"bare+{starts[name]:#x}" for name in "main outer deep recurse recurse leaf".split()))
+    calls = (f"bare+{starts[name]:#x}" for name in f"main outer deep {recursion(2)}".split())
+    assert_calls(record_stacks("./bare", "deep", SECONDS, 2), " ".join(calls))
 
 
 def test_the_function_that_a_signal_interrupted_is_kept():
@@ -217,7 +219,8 @@ def test_go_is_followed_into_c_in_a_stripped_pie_from(linker):
 def test_go_that_c_calls_back_is_under_the_go_that_called_c():
     program = gopher("-buildmode=pie", "-ldflags=-s -w -extldflags=-fuse-ld=bfd", with_c=True)
     record_stacks(program, "roundTrip", SECONDS)
-    assert_calls(marked_stacks(), "main.outer main.roundTrip ... ?guessed? runtime.cgocallback ... main.leaf")
+    assert_calls(marked_stacks(),
+                 "main.outer main.roundTrip ... ?guessed? runtime.cgocallback ... main.leaf")
 
 
 def test_a_program_with_frame_pointers_under_one_without_gets_no_invented_caller():

@@ -49,7 +49,7 @@ def listed_starts(path):
 
 
 def measure(samples):
-    """The shares of stacks that are complete and guessed, and of leaves that are known and named."""
+    """The shares of complete and of guessed stacks, and of known and of named leaves."""
     leaves = [peer.user_frames(sample)[0] for sample in samples]
     # A depth of 0 is also that of a first instruction, as the table or the rest of it may show.
     starts = {(frame.module, frame.address - frame.depth)

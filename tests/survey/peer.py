@@ -1,7 +1,7 @@
 """Checks stacks against eu-stack's.
 
-A process is stopped again and again. Each of its threads then leaves its CPU, which gives a sample by
-the ordinary path, and stays as it is while eu-stack unwinds it.
+A process is stopped again and again. Each of its threads then leaves its CPU, which gives a sample
+by the ordinary path, and stays as it is while eu-stack unwinds it.
 """
 
 import collections
@@ -79,8 +79,8 @@ def compare(root, stop_count):
     stops = []
     with running(VIRTPROF, "record", "-p", root, "-e", "context-switches", "-c", 1,
                  "-o", "stops.vprof") as recorder:
-        wait_until(lambda: "perf_event" in run("sh", "-c", "ls -l " + " ".join(
-            f"/proc/{pid}/fd" for pid in family_of(recorder.pid)), status=None).stdout, "it records")
+        wait_until(lambda: any("perf_event" in read(f"/proc/{pid}/maps")
+                               for pid in family_of(recorder.pid)), "it records")
         while len(stops) < stop_count:
             time.sleep(0.03)
             with contextlib.suppress(OSError):  # it has ended

@@ -73,14 +73,13 @@ def redis():
 
 @contextlib.contextmanager
 def postgresql():
-    client = ("-h", os.getcwd(), "-U", "tester", "postgres")
+    client = (f"{POSTGRES}/pgbench", "-h", os.getcwd(), "-U", "tester", "postgres")
     run(f"{POSTGRES}/initdb", "--no-sync", "--auth=trust", "-U", "tester", "pg", **AS_NOBODY)
     with running(f"{POSTGRES}/postgres", "-D", "pg", "-F", "-k", os.getcwd(), "-c",
                  "listen_addresses=", **AS_NOBODY) as server:
         try:
-            wait_until(lambda: not run(f"{POSTGRES}/pgbench", *client, "-i", status=None).returncode,
-                       "PostgreSQL answers")
-            with running(f"{POSTGRES}/pgbench", *client, "--client=4", "--time=600"):
+            wait_until(lambda: not run(*client, "-i", status=None).returncode, "PostgreSQL answers")
+            with running(*client, "--client=4", "--time=600"):
                 yield server.pid
         finally:
             server.send_signal(signal.SIGQUIT)  # its children have sessions of their own
@@ -110,7 +109,15 @@ HAPROXY = """frontend web
     bind 127.0.0.1:PORT
     http-request return content-type text/html file index.html
 """
-CADDY = "{\n admin off\n}\nhttp://127.0.0.1:PORT {\n bind 127.0.0.1\n encode gzip\n file_server\n}\n"
+CADDY = """{
+    admin off
+}
+http://127.0.0.1:PORT {
+    bind 127.0.0.1
+    encode gzip
+    file_server
+}
+"""
 
 
 def linker(command):
@@ -146,7 +153,8 @@ PROGRAMS = {
     "ffmpeg-vp9": encoder("-c:v libvpx-vp9 -cpu-used 4"),
     "ffmpeg-dav1d": decoder("-c:v libaom-av1 -usage realtime -cpu-used 8"),
     "ffmpeg-h264": decoder("-c:v libx264 -preset veryfast"),
-    "openssl-hash": repeated("for kind in sha512 sha1 md5 sha3-256 sm3; do openssl $kind data; done"),
+    "openssl-hash": repeated("for kind in sha512 sha1 md5 sha3-256 sm3; do "
+                             "openssl $kind data; done"),
     "openssl-cipher": repeated("for kind in chacha20 aes-128-cbc camellia-128-cbc; do "
                                "openssl enc -$kind -k key -pbkdf2 -in data; done"),
     "openssl-keys": repeated("openssl genrsa 3072 && openssl ecparam -name P-256 -genkey"),

@@ -12,8 +12,8 @@
 
 typedef void generated_function(uint64_t rounds, void (*leaf)(uint64_t rounds));
 
-#define CODE(name, body)                    \
-    extern const char name[], name##_end[]; \
+#define CODE(name, body)                     \
+    extern const char(name)[], name##_end[]; \
     __asm__(".section .rodata\n.balign 4\n" #name ":\n" body "\n" #name "_end:\n.text")
 
 #if defined(__x86_64__)
