@@ -23,7 +23,7 @@ INDEX_HEADER_SIZE = 12
 MOST_DISASSEMBLED = 1 << 20
 SECONDS = float(os.environ.get("SECONDS_EACH", 2))
 STOPS = int(os.environ.get("STOPS", 10))
-VERDICTS = ("same", "longer", "unchecked", "different")
+VERDICTS = ("same", "longer", "truncated", "unchecked", "different")
 ROW = "{:16}{:>8}{:>10}{:>9}{:>9}{:>8}" + "{:>11}" * len(VERDICTS)
 
 

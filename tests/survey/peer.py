@@ -65,9 +65,11 @@ def is_at(frame, pc):
     return (pc - frame.address) % PAGE <= 1  # our callers are just before their return addresses
 
 
-def judge(frames, theirs, has_failed):
+def judge(frames, is_cut, theirs, has_failed):
     if len(frames) == len(theirs) and all(map(is_at, frames, theirs)):
         return "same"
+    if is_cut and len(frames) < len(theirs) and all(map(is_at, frames, theirs)):
+        return "truncated"
     left = iter(frames)
     if all(any(is_at(frame, pc) for frame in left) for pc in theirs):
         return "longer"
@@ -97,5 +99,6 @@ def compare(root, stop_count):
         # A runtime's frames have no addresses to compare.
         if theirs and tuple(frames) not in seen and not any(frame.line for frame in frames):
             seen.add(tuple(frames))
-            verdicts[judge(frames, theirs, sample.tid in stop.failed)].append((frames, theirs))
+            verdict = judge(frames, sample.is_cut, theirs, sample.tid in stop.failed)
+            verdicts[verdict].append((frames, theirs))
     return verdicts
