@@ -9,6 +9,9 @@ import { Table, compareValues } from './table.js';
 /** @typedef {import('./aggregate.js').Hotspot} Hotspot */
 /** @typedef {import('./table.js').Column<Hotspot>} HotspotColumn */
 
+/** In pixels. Beside more than this, the module needs a wider table. */
+const FEW_FIGURES_WIDTH = 500;
+
 /**
  * @param {string} title
  * @returns {HotspotColumn}
@@ -34,7 +37,6 @@ const MODULE_COLUMN = {
   key: 'module',
   title: 'Module',
   width: 170,
-  needs: 'large',
   isText: true,
   value: ({ symbol }) => symbol.module,
   cell: ({ symbol }) => element('span', { class: 'faint', title: symbol.module }, symbol.module),
@@ -94,12 +96,14 @@ export class Hotspots {
     const [sort, style] = [state.get('sort') || mode.defaultSort, theme.get('text')];
 
     if (this.#hasNewRows(zoomed, mode, matches, sort, style)) {
+      const figuresWidth = mode.columns.reduce((sum, { width = 0 }) => sum + width, 0);
+
       this.#rows = matches ? rowsMatching(zoomed, matches) : zoomed.hotspots;
       this.#table.show({
         columns: [
           ...mode.columns,
           nameColumn(zoomed.parent ? `Function, through ${zoomed.symbol.name}` : 'Function'),
-          MODULE_COLUMN,
+          { ...MODULE_COLUMN, needs: figuresWidth > FEW_FIGURES_WIDTH ? 'full' : 'large' },
         ],
         rows: this.#rows,
         sort,

@@ -187,7 +187,7 @@ class Page {
 
   /** @param {KeyboardEvent} event */
   #onKey(event) {
-    if (this.#isLoggedOut || document.querySelector('dialog')) return;
+    if (this.#isLoggedOut || document.querySelector('dialog[open]')) return;
     if (
       event.target instanceof HTMLElement &&
       event.target.matches('input:not([type=checkbox]), select')

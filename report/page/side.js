@@ -89,7 +89,10 @@ export class Side {
     const since = profile?.query.has('latest') && Date.parse(profile.context.since ?? '');
 
     if (!profile || !since || !(range[0] < range[1] && range[0] < since - profile.step)) return {};
-    return { ...boundsOf(this.prefix, range), [`${this.prefix}outer`]: '||' };
+
+    const end = Math.min(range[1], profile.timeOf(profile.stepCount));
+
+    return { ...boundsOf(this.prefix, [range[0], end]), [`${this.prefix}outer`]: '||' };
   }
 
   /** So that it is not on show while an unrelated profile loads. */

@@ -17,7 +17,7 @@ import { patch } from './patch.js';
  * @property {(row: Row) => import('./dom.js').Child} cell
  * @property {number} [width] in pixels; the others share what is left
  * @property {boolean} [isText]
- * @property {'small' | 'medium' | 'large'} [needs] the least width of table at which it is shown
+ * @property {'small' | 'medium' | 'large' | 'full'} [needs] the least width of table at which it is shown
  */
 
 /**

@@ -317,7 +317,8 @@ def test_a_file_with_a_base_calls_noise_what_the_report_does(page):
 
 def test_an_empty_file_says_why_and_an_invalid_address_is_harmless(page):
     open_file(page, web_service(), "--name", "nginx").wait_for(".placeholder", "filters of this")
-    open_file(page, web_service(), fragment="#range=x-&zoom=no.such&by=constructor&table=x&compare=y&sort=%22&view=what")
+    open_file(page, web_service(),
+              fragment="#range=x-&zoom=no.such&by=constructor&table=x&compare=y&sort=%22&view=what")
     assert column(page, "Self")["parse"] == "40.0%"
     page.press("/", "/(/")
     assert page.texts(".found") == ["No match"]

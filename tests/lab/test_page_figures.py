@@ -215,7 +215,7 @@ def test_the_flame_graph_is_the_call_tree(page, keys, view):
 
 
 def assert_same_gains(page, *arguments):
-    """In time, as `report` compares by default. Returns how many are noise, and how many are not."""
+    """By `report`'s default measure. Returns how many are noise, and how many are not."""
     shown = page.all_rows("hotspots")
     report = report_json(*arguments, "--by", "function")
     assert ([(row["Function"], "noise" in row["Self"], "noise" in row["Total"]) for row in shown]

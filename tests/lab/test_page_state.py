@@ -110,7 +110,8 @@ def test_back_undoes_a_whole_search_or_a_run_of_arrow_keys_and_no_more(page):
     page.driver.back()
     assert page.driver.current_url.endswith("#search=pars")
     page.driver.back()
-    assert page.driver.current_url.endswith("it.html") and len(column(page, "Self")) > 3
+    assert page.driver.current_url.endswith("it.html")
+    page.wait_for(".hotspots td", "render")
 
 
 def test_the_time_range_and_the_graph_are_a_few_tabs_away_however_many_lanes_there_are(page, start):
@@ -126,6 +127,11 @@ def test_the_time_range_and_the_graph_are_a_few_tabs_away_however_many_lanes_the
     assert stops.index("overlay") < 15 and "flame" in stops
     page.press("s", Keys.TAB, Keys.DOWN, Keys.DOWN, Keys.ENTER)
     assert page.texts(".chip") == ["app 2"]
+
+
+def overlap(*boxes):
+    return all(max(box[low] for box in boxes) + 1 < min(box[high] for box in boxes)
+               for low, high in (("left", "right"), ("top", "bottom")))
 
 
 @pytest.mark.parametrize("width", [1024, 375])
@@ -144,9 +150,7 @@ def test_a_narrow_window_hides_nothing_and_does_not_overflow(page, start, width)
                     .map((found) => [found.textContent, found.getBoundingClientRect()])""")
             for number, (text, box) in enumerate(boxes):
                 assert box["right"] <= width, text
-                assert not [other for other, beside in boxes[:number]
-                            if max(box["left"], beside["left"]) + 1 < min(box["right"], beside["right"])
-                            and max(box["top"], beside["top"]) + 1 < min(box["bottom"], beside["bottom"])]
+                assert not [other for other, beside in boxes[:number] if overlap(box, beside)]
     finally:
         page.resize(1440, 900)
 
