@@ -122,8 +122,17 @@ static bool place_by_count(struct mixed_walker *walker)
     return true;
 }
 
+/* Beyond the copy, where frames have no stack pointer, the next call is taken. */
+static size_t place_beyond_copy(struct mixed_walker *walker, size_t from)
+{
+    while (from < walker->unwound.count && !is_call(walker, from))
+        from++;
+    return from == walker->unwound.count && walker->unwound.is_complete ? NOT_PLACED : from;
+}
+
 /* The native frame whose part of the stack holds `marker`, from `place` outwards. */
-static size_t place_of_marker(const struct mixed_walker *walker, size_t place, uint64_t marker)
+static size_t place_of_marker(struct mixed_walker *walker, size_t place, bool is_taken,
+                              uint64_t marker)
 {
     const struct snapshot *snapshot = walker->sample->snapshot;
     uint64_t sp = snapshot->registers.values[REGISTER_SP];
@@ -132,8 +141,10 @@ static size_t place_of_marker(const struct mixed_walker *walker, size_t place, u
     /* Which thread a sleeper is, in the runtime, is a guess that only this can confirm. */
     if (marker < sp || (walker->sample->is_asleep && marker - sp >= snapshot->stack_size && !place))
         return NOT_PLACED;
-    while (place + 1 < count && walker->stack_pointers[place + 1] <= marker)
-        place++;
+    for (; place + 1 < count && walker->stack_pointers[place + 1] <= marker; place++)
+        is_taken = false;
+    if (place + 1 < count && walker->stack_pointers[place + 1] == UINT64_MAX)
+        return place_beyond_copy(walker, place + is_taken);
     if (place + 1 < count)
         return place;
     return walker->unwound.is_complete ? NOT_PLACED : count;
@@ -170,7 +181,7 @@ static bool place_heap_frames(struct mixed_walker *walker, struct runtime_proces
         } else if (!record->object) {
             call += walker->heap_count > 0;
         } else if (placed < walker->heap_count) {
-            size_t found = place_of_marker(walker, place, record->object);
+            size_t found = place_of_marker(walker, place, has_markers, record->object);
 
             if (found == NOT_PLACED && !has_markers)
                 return false;

@@ -20,6 +20,7 @@ from support.runtimes import CALLERS, CAPTURED, PARTS, SOURCE_OF, WITHOUT_LINES,
 from support.shop import (ALL, FILE, JAVA, NODE, PYTHON, RATE, SYSTEMS, assert_no_name_is_wrong,
                           assert_shop_is_named, for_each, marks_of, record, start_shop, stacks_of)
 from support.stack_cases import assert_calls, commonest, has_calls
+from support.workloads import workload
 
 pytestmark = pytest.mark.usefixtures("scratch")
 
@@ -111,6 +112,18 @@ def test_a_stack_too_deep_to_capture_is_cut_and_marked(me, start, runtime):
     target.wait_to_say("ready")
     record(me, target, seconds=0.3, rate=199)
     assert_calls(report_stacks(FILE), "[[]truncated] f f f", is_whole=False)
+
+
+@for_each([PYTHON])
+def test_frames_stay_outside_a_library_whose_own_reach_beyond_the_copy(me, start, runtime):
+    library = workload("large_frame.c", "-shared", "-fPIC", "-fno-omit-frame-pointer")
+    target = start(runtime.program, "-c", f"import ctypes; print('ready', flush=True)\n"
+                                          f"while True: ctypes.CDLL('{library}').outer()")
+    target.wait_to_say("ready")
+    record(me, target, seconds=0.1)
+    stacks = report_stacks(FILE)
+    assert share(stacks, lambda stack: has_calls(stack, "<module> ... outer ... inner")) > 0.5, (
+        commonest(stacks))
 
 
 @for_each(ALL)
