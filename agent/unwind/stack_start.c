@@ -1,9 +1,24 @@
 #include "agent/unwind/stack_start.h"
 
+#include "agent/unwind/side_stack_abi.h"
+
 #include <unistd.h>
 
 #define LOWEST_CODE (64 * KIB) /* vm.mmap_min_addr */
 #define ADDRESS_BITS 56
+
+/* A block of a side stack that could not be read, as when it is swapped out, is left as zeros. */
+static bool may_be_unread(const struct frame_state *machine, uint64_t address)
+{
+    uint64_t block = address - address % SIDE_STACK_BLOCK, word;
+
+    if (machine->stack != machine->side.bytes && !machine_has_at_side(machine, address))
+        return false;
+    for (size_t at = 0; at < SIDE_STACK_BLOCK; at += sizeof(word))
+        if (machine_word(machine, block + at, &word) && word)
+            return false;
+    return true;
+}
 
 /* Any other value may lie in code whose mapping we have yet to hear of. */
 static bool returns_nowhere(struct walk *walk, struct rule rule)
@@ -14,7 +29,8 @@ static bool returns_nowhere(struct walk *walk, struct rule rule)
     return rule.kind == RULE_OFFSETS && walk_try(walk, rule, &step) == STEP_INVALID &&
            step.sp >= machine->registers.values[REGISTER_SP] &&
            (step.ip < LOWEST_CODE || step.ip >> ADDRESS_BITS ||
-            step.ip - machine->stack_start <= machine->stack_size);
+            step.ip - machine->stack_start <= machine->stack_size) &&
+           !may_be_unread(machine, step.sp + rule.return_offset);
 }
 
 /* A call would have written to the page that the kernel could not read. */

@@ -110,6 +110,15 @@ def test_with_bpf_stacks_go_on_where_the_kernels_copy_ends(words, calls):
     assert share_in(marked_stacks(), "[guessed]") < 0.1
 
 
+@x86_only
+@pytest.mark.root
+def test_a_page_that_could_not_be_read_is_not_taken_for_the_start_of_the_stack():
+    record_stacks(build("stacks.c"), "unreadable", SECONDS)
+    under = in_function(marked_stacks(), "leaf")
+    assert count(under) >= 10
+    assert [stack for stack in under if not {"[truncated]", "[guessed]"} & set(stack)] == []
+
+
 @pytest.mark.root
 def test_the_middle_of_a_deep_stack_is_read_from_the_process_and_marked(start):
     target = start(build("stacks.c"), "deep", 600, 60)

@@ -8,12 +8,15 @@
 
 #include <pthread.h>
 #include <signal.h>
+#include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/wait.h>
 #include <ucontext.h>
 #include <unistd.h>
 
+#define SMALL_PAGE ((size_t)4096)
 #define KEEP(pointer) __asm__ volatile("" : : "r"(pointer) : "memory")
 
 static volatile int depth;
@@ -160,6 +163,24 @@ NOINLINE void wide_thread(void)
     pthread_join(thread, NULL);
 }
 
+NOINLINE void shut_out(char *record)
+{
+    char frame[3 * SMALL_PAGE] = {0};
+    char *page = record - (uintptr_t)record % SMALL_PAGE;
+
+    KEEP(frame);
+    mprotect(page, SMALL_PAGE, PROT_NONE);
+    leaf();
+    mprotect(page, SMALL_PAGE, PROT_READ | PROT_WRITE);
+    KEEP(frame);
+}
+
+/* A sample cannot read the page with its return address, as if that had been swapped out. */
+NOINLINE void unreadable(void)
+{
+    shut_out(__builtin_frame_address(0));
+}
+
 NOINLINE void *thread_main(void *unused)
 {
     deep();
@@ -199,7 +220,7 @@ static const struct {
     KIND(plain),     KIND(signalled),   KIND(signalled_elsewhere),
     KIND(vdso),      KIND(vforked),     KIND(realigned),
     KIND(sorted),    KIND(deep),        KIND(threaded),
-    KIND(wide),      KIND(wide_thread),
+    KIND(wide),      KIND(wide_thread), KIND(unreadable),
 #ifdef __GLIBC__
     KIND(coroutine),
 #endif
