@@ -55,12 +55,12 @@ export class Poll {
    * @param {number} interval
    */
   async #await(answer, interval) {
-    const began = Date.now();
+    const began = performance.now();
 
     this.#awaited = answer;
 
     const [outcome] = await Promise.allSettled([answer]);
-    const [now, took] = [Date.now(), Date.now() - began];
+    const [now, took] = [Date.now(), performance.now() - began];
 
     if (this.#awaited !== answer) return;
     this.#awaited = undefined;

@@ -179,6 +179,10 @@ def test_a_refresh_keeps_the_readers_place_in_a_long_list(page, collector, conne
     assert page.wait_for(".guests").get_property("scrollTop") > 2000
 
 
+def skip_an_hour(page):
+    page.driver.execute_script("const {now} = Date; Date.now = () => now() + 3600e3")
+
+
 def test_health_that_is_out_of_date_is_unknown_and_polling_goes_on(page, start, collector, connect):
     connect(recent("web-1").add("main"))
     web = Web(start(VIRTPROF, "serve", "--store", "store", "--web", 0))
@@ -191,9 +195,10 @@ def test_health_that_is_out_of_date_is_unknown_and_polling_goes_on(page, start, 
 
     page.click("nav button", "Profile")
     with stopped(web.background.pid):
-        page.driver.execute_script("const {now} = Date; Date.now = () => now() + 3600e3")
+        skip_an_hour(page)
         page.click("nav button", "Fleet")
         assert page.texts(HEALTH) == ["Unknown"] and page.texts(".stale-figures .cell-cpus")
+        skip_an_hour(page)  # while a request is under way
     expect(page, HEALTH, "Connected")
 
     collector.stop()
