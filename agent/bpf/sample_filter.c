@@ -178,17 +178,17 @@ static bool load(struct bpf_filter *filter, const struct filter_request *request
 {
     struct filter_settings *settings = &filter->settings;
     /* All need the kernel's types, and a kernel in lockdown lets no program read its memory. */
-    __u64 *features[] = {&settings->side_stacks.signal_stack_offset,
-                         &settings->stack_pointer_offset, &settings->thread_pointer_offset,
+    __u64 *features[] = {&settings->stack_pointer_offset, &settings->thread_pointer_offset,
                          &settings->due_offset};
 
     *settings = settings_for(request);
     if (load_either_way(filter, request))
         return true;
     TABLE_EACH (feature, features) {
-        bool was_used = **feature;
+        /* Side stacks need the same helper as the first, so they go with it. */
+        bool was_used = **feature || settings->side_stacks.signal_stack_offset;
 
-        **feature = 0;
+        **feature = settings->side_stacks.signal_stack_offset = 0;
         if (was_used && load_either_way(filter, request))
             return true;
     }
