@@ -115,15 +115,18 @@ char *demangler_run(const char *raw_name)
     /* "@plt" and symbol versions are no part of the mangling. */
     const char *suffix = strchrnul(raw_name, '@');
     AUTO_FREE char *symbol = duplicate(raw_name, suffix - raw_name);
-    static struct demangle_attempt attempt;
-    enum outcome outcome = run_with_timer(&attempt, symbol);
+    static struct demangle_attempt *attempt;
+
+    attempt = attempt ?: NEW(struct demangle_attempt);
+
+    enum outcome outcome = run_with_timer(attempt, symbol);
 
     timeouts += outcome == TIMED_OUT;
-    if (outcome != DEMANGLED || !attempt.size)
+    if (outcome != DEMANGLED || !attempt->size)
         return NULL;
-    if (attempt.size > SHOWN_LIMIT)
-        return text_format("%.*s...%.*s%s", (int)SHOWN_LIMIT / 2, attempt.text,
-                           (int)SHOWN_LIMIT / 2, attempt.text + attempt.size - SHOWN_LIMIT / 2,
+    if (attempt->size > SHOWN_LIMIT)
+        return text_format("%.*s...%.*s%s", (int)SHOWN_LIMIT / 2, attempt->text,
+                           (int)SHOWN_LIMIT / 2, attempt->text + attempt->size - SHOWN_LIMIT / 2,
                            suffix);
-    return text_format("%.*s%s", (int)attempt.size, attempt.text, suffix);
+    return text_format("%.*s%s", (int)attempt->size, attempt->text, suffix);
 }

@@ -122,8 +122,8 @@ def test_frames_stay_outside_a_library_whose_own_reach_beyond_the_copy(me, start
     target.wait_to_say("ready")
     record(me, target, seconds=0.1)
     stacks = report_stacks(FILE)
-    assert share(stacks, lambda stack: has_calls(stack, "<module> ... outer ... inner")) > 0.5, (
-        commonest(stacks))
+    assert share(stacks, lambda stack: has_calls(stack, "<module> ... outer ... inner")) > 0.5
+    assert not count(stacks, lambda stack: has_calls(stack, "large ... <module>"))
 
 
 @for_each(ALL)
