@@ -69,8 +69,10 @@ lint-layout:
 lint-includes:
 	@$(PYTHON) tests/lint/includes.py .
 
+# CI has built the programs that it tests in this way, and names their folder.
+STRICT ?= $(BUILD)/strict
 lint-warnings:
-	@$(MAKE) BUILD=$(BUILD)/strict WERROR=-Werror all unit-tests
+	@$(MAKE) BUILD=$(STRICT) WERROR=-Werror all unit-tests
 
 lint-tidy: $(addprefix $(BUILD)/tidy/,$(call in_tree,*.c))
 

@@ -25,7 +25,8 @@ FILES = {
 POD_UID = "0b7c4e2a-51f3-4d6e-9a08-c3d5e7f91b24"
 
 
-@pytest.fixture(scope="module", params=[(1, "podman"), (2, "docker")], ids=["v1", "v2"])
+@pytest.fixture(scope="module", ids=["v1", "v2"],
+                params=[pytest.param((1, "podman"), marks=pytest.mark.slow), (2, "docker")])
 def guest(request):
     version, engine = request.param
     with Server(packages=("docker.io", "podman", "crun"), files=FILES, megabytes=1536,
@@ -71,9 +72,14 @@ def test_a_container_is_found_by_name_and_followed_across_a_restart(guest):
 
 def test_all_has_each_process_under_its_unit_though_systemd_moves_it_after_the_fork(guest):
     recorder = record(guest, "--all")
-    guest.run(f"systemd-run --wait --unit brief -p User=user {guest.workload('shares.c')} 0.3")
-    guest.run(f"systemd-run --scope --unit wrapped {guest.workload('shares.c')} 0.3")
-    recorder.finish(signal.SIGINT)
+    program = guest.workload("shares.c")
+    guest.run(f"systemd-run --unit brief -p User=user -p Type=exec {program}")
+    with guest.start(f"exec systemd-run --scope --unit wrapped {program}") as wrapped:
+        guest.run(f"until grep -qx shares /proc/{wrapped.pid}/comm; do sleep 0.1; done")
+        let_run(guest, wrapped.pid, 0.5)
+        let_run(guest, int(guest.run("systemctl show -P MainPID brief").stdout), 0.5)
+        recorder.finish(signal.SIGINT)
+    guest.run("systemctl stop brief")
     assert groups(guest, "unit,user", "--name", "shares") == {
         ("brief.service", "user"), ("wrapped.scope", "root")}
 

@@ -160,10 +160,12 @@ def test_steal_time_over_vsock_agrees_with_the_hosts_scheduler_and_names_the_nei
     with running(web, SPIN), running(batch, SPIN), collecting(host, "robbed") as collector:
         with running(web, "exec virtprof-agent stream --all --to vsock:7878 --interval 2s"):
             collector.wait_to_say("web-1 connected over vsock")
+            host.run("sleep 6")  # so that the range has neither the agent's start nor its end
             before = web.schedstat()
-            host.run("sleep 20")
+            since, until = host.run("date +%s; sleep 20; date +%s").stdout.split()
             ran, waited = (now - then for now, then in zip(web.schedstat(), before))
-    report = ask_store(host, "robbed", "--guest web-1")
+            host.run("sleep 3")
+    report = ask_store(host, "robbed", f"--guest web-1 --since {since} --until {until}")
     guest, = report["guests"]
     truth = waited / (ran + waited)
     assert truth > 0.4 and guest["host_delay_share"] == pytest.approx(truth, abs=0.02)

@@ -123,11 +123,13 @@ def test_the_agents_service_streams_everything_to_its_port_without_root(guest, h
     status = guest.run("cat /proc/$(systemctl show -P MainPID virtprof-agent)/status").stdout
     assert not re.search(r"^Uid:\t0\t", status, re.MULTILINE) and "Seccomp:\t2" in status
     work_a_while(guest)
-    guest.run("systemctl stop virtprof-agent; ! systemctl is-failed virtprof-agent")
 
-    stacks = virtprof("report", "--store", host_store, "--format", "folded").stdout
-    assert re.search(r"^shares;.*;main;", stacks, re.MULTILINE)
-    assert re.search(r";\w+_\[k\]", stacks)
+    def has_the_work():
+        stacks = virtprof("report", "--store", host_store, "--format", "folded", status=None).stdout
+        return re.search(r"^shares;.*;main;", stacks, re.M) and re.search(r";\w+_\[k\]", stacks)
+
+    guest.wait_until(has_the_work, "the store has the work, with the kernel's frames")
+    guest.run("systemctl stop virtprof-agent; ! systemctl is-failed virtprof-agent")
 
 
 def test_the_last_samples_reach_the_collectors_service_before_the_network_stops(guest):

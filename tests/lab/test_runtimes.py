@@ -73,7 +73,8 @@ def assert_is_named(recording, language, tier="interpreted"):
 
 
 @pytest.mark.parametrize("language, tier", [
-    (language, tier) for language, tiers in FLAGS.items() for tier in tiers])
+    pytest.param(language, tier, marks=[pytest.mark.slow][:tier in ("c1", "baseline")])
+    for language, tiers in FLAGS.items() for tier in tiers])
 def test_each_tier_is_named_on_arm64(arm_debian, language, tier):
     recording = record_shop(arm_debian, language, " ".join(FLAGS[language][tier]))
     assert_is_named(recording, language, tier)

@@ -6,6 +6,8 @@ import signal
 import subprocess
 import time
 
+import pytest
+
 from support.link import Collector
 from support.programs import AGENT, helpers, virtprof, wait_until
 from support.workloads import workload
@@ -14,6 +16,7 @@ SEGMENTS = int(os.environ.get("SOAK_MINUTES", 2))
 SMALLEST_ALLOCATION = 32  # of glibc's, in bytes
 
 
+@pytest.mark.slow
 def test_a_stream_keeps_nothing_of_a_process_that_has_gone(scratch, start):
     def allocated():
         return re.findall(r"a segment starts with (\d+) bytes", agent.stderr)

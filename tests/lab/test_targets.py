@@ -178,7 +178,7 @@ def test_under_yama_the_children_of_a_users_command_can_be_read(x86_guest):
             x86_guest, "kernel.perf_event_paranoid", 2):
         recorder = x86_guest.start("virtprof-agent record --off-cpu -o /tmp/yama.vprof"
                                    " -- sh -c 'cat /tmp/yama.fifo; true'", user=True)
-        recorder.wait_to_say("sampling ")
+        x86_guest.run("until test -e /tmp/yama.vprof; do sleep 0.2; done")
         wait_until(has_the_childs_wait, "the child's wait has a named function")
         x86_guest.run(": >/tmp/yama.fifo", user=True)
         assert "cannot see where" not in recorder.finish().stderr
