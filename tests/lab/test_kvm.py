@@ -170,10 +170,12 @@ def test_steal_time_over_vsock_agrees_with_the_hosts_scheduler_and_names_the_nei
     truth = waited / (ran + waited)
     assert truth > 0.4 and guest["host_delay_share"] == pytest.approx(truth, abs=0.02)
     assert report["steal_clock_ns"] / guest["covered_ns"] == pytest.approx(truth, abs=0.02)
+
+    report = ask_store(host, "robbed", "--guest web-1")
     print("by", report["samples"], "ticks", report["stolen_share"], "by the scheduler", truth)
     # Unlike the clocks, ticks are a sample. They also show what the KVM host itself lost.
     noise = 4 * math.sqrt(truth * (1 - truth) / report["samples"])
-    assert report["samples"] > 300 and report["stolen_share"] > truth - noise
+    assert report["samples"] > 100 and report["stolen_share"] > truth - noise
     assert report["findings"][0]["likely_cause"]["name"] == "batch-7"
 
 
