@@ -171,8 +171,11 @@ static void try_attaching(struct found_runtime *found, int64_t now)
     found->next_try = now + found->try_interval;
     if (code == ESRCH || is_denial(code) || found->attachment >= ATTACH_DONE)
         found->next_try = INT64_MAX;
-    if (found_runtime_is_attached(found) &&
-        memcmp(&before, &process->capture, sizeof(before)) != 0) {
+
+    /* NOLINTNEXTLINE(bugprone-suspicious-memory-comparison): padding can only cost an update */
+    bool has_changed = memcmp(&before, &process->capture, sizeof(before)) != 0;
+
+    if (found_runtime_is_attached(found) && has_changed) {
         configure(found, &process->capture);
         found->is_configured = true;
     }
