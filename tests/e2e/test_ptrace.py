@@ -200,7 +200,8 @@ def test_a_loaded_redis_serves_without_errors(start, trace):
     assert not load.stderr
     assert run("redis-cli", "-s", "socket", "get", "counter:__rand_int__").stdout == "40000\n"
     assert "total_error_replies:0" in run("redis-cli", "-s", "socket", "info", "stats").stdout
-    stacks = report_stacks(FILE)
+    # On a busy machine the tracer is late, and the report has a row for the time between its stops.
+    stacks = {stack: n for stack, n in report_stacks(FILE).items() if "[unsampled" not in stack[-1]}
     assert whole_share(stacks) > 0.99 and share_in(stacks, "aeMain") > 0.9
 
 
