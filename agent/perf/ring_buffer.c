@@ -85,6 +85,12 @@ static void prefetch_record(const struct ring *ring, size_t at, size_t size)
     __builtin_prefetch(ring->data + ((at + size - 1) & (ring->size - 1)));
 }
 
+static void note_if_full(struct ring *ring, uint64_t waiting)
+{
+    if (waiting + RECORD_SIZE_LIMIT > ring->size)
+        ring->last_full = clock_monotonic();
+}
+
 /* The oldest record in the ring itself, in one piece. */
 static const uint8_t *oldest_mapped(struct ring *ring)
 {
@@ -93,8 +99,7 @@ static const uint8_t *oldest_mapped(struct ring *ring)
 
     if (!waiting)
         return NULL;
-    if (waiting + RECORD_SIZE_LIMIT > ring->size)
-        ring->last_full = clock_monotonic();
+    note_if_full(ring, waiting);
 
     size_t size = size_of_record(ring->data + at); /* a header never wraps: all is aligned to 8 */
 
@@ -135,6 +140,7 @@ int64_t ring_last_full(const struct ring *ring)
 void ring_pop(struct ring *ring)
 {
     if (!ring->reserve.size) {
+        note_if_full(ring, bytes_waiting(ring)); /* it may have filled while this was in hand */
         give_back(ring, ring->peeked_size);
     } else if ((ring->reserve_read += ring->peeked_size) == ring->reserve.size) {
         buffer_release(&ring->reserve);
