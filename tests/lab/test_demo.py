@@ -1,11 +1,14 @@
 import re
 
+import pytest
+
 from support.demo import FILES, check_demo
 from support.programs import VIRTPROF, run
 
 from . import parts
 
 
+@pytest.mark.slow
 def test_demo_works_for_an_ordinary_user_with_paranoid_3_and_ptrace_scope_1(server):
     libraries = re.findall(r"=> (/\S+)", run("ldd", VIRTPROF).stdout)
     for file in (*FILES, *libraries, parts.workload(server.arch, "shares.c")):

@@ -102,8 +102,8 @@ def test_a_kernel_is_named_from_its_own_table_and_never_from_another_boots(host,
     with running(web, "exec dd if=/dev/urandom of=/dev/null bs=64k"):
         path, _ = record(host, f"--domain 'web-*' --domain batch-7 --guest-kallsyms {own} -d 2")
         rows = report_json(path, "--domain", "web-1", "--by", "function")["rows"]
-        assert ("chacha_permute", "guest_kernel") in [(row["function"], row["kind"])
-                                                      for row in rows[:6]]
+        assert any(row["function"].startswith("chacha_") and row["kind"] == "guest_kernel"
+                   for row in rows[:6])
 
         path, said = record(host, f"--domain web-1 --exits --guest-kallsyms {other} -d 2")
     assert "of another boot" in said

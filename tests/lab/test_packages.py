@@ -158,6 +158,7 @@ def test_a_line_that_systemd_skips_keeps_the_service_from_starting(guest, servic
     assert f"line 2 of /etc/default/{name} does not" in guest.run("journalctl -n 20").stdout
 
 
+@pytest.mark.slow
 def test_the_tarballs_installer_takes_over_from_the_package_and_undoes_itself(guest):
     guest.run("dpkg --remove virtprof-agent && rm /etc/default/virtprof-agent && "
               "userdel virtprof-agent")

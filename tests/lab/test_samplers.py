@@ -104,6 +104,7 @@ def test_a_named_event_that_opens_but_is_dead_is_refused(arm_pmu_guest):
     assert "counts nothing" in done.stderr
 
 
+@pytest.mark.alone
 def test_turns_on_the_counters_are_counted_as_loss(arm_pmu_guest):
     guest = arm_pmu_guest
     rival = guest.workload("take_counters.c")
