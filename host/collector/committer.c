@@ -12,6 +12,7 @@
 /* A commit costs much the same for one row as for a hundred, so rows are left to gather. */
 #define GATHER_TIME (25 * MILLISECOND)
 #define PRUNE_INTERVAL (2 * SECOND)
+#define SETTLE_TIME (2 * SECOND)
 
 struct committer {
     const struct collector_options *options;
@@ -242,6 +243,13 @@ static void prune(struct committer *committer)
     pthread_mutex_unlock(&committer->lock);
 }
 
+/* What is left undone only makes reports slower, until the next start. */
+static void settle(struct committer *committer)
+{
+    wait_set_thread_deadline(clock_monotonic() + SETTLE_TIME);
+    store_settle(committer->store, &(struct error){0});
+}
+
 static int64_t next_duty(const struct committer *committer)
 {
     if (committer->is_finishing || committer->queue_size >= QUEUE_LIMIT / 2)
@@ -282,6 +290,8 @@ static void *work(void *context)
             break;
         if (!goes_on || clock_monotonic() >= committer->next_pruning)
             prune(committer);
+        if (!goes_on)
+            settle(committer);
     }
     return NULL;
 }

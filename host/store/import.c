@@ -215,6 +215,9 @@ static bool read_store(struct import *import, struct error *error)
         return error_remedy(error, "leave out --guest and --host: its batches keep their own");
     }
 
+    if (text_equal(import->path, import->target->location))
+        return open_store(import->target, error); /* which migrates it */
+
     AUTO(store) struct store *source = store_open(import->path, STORE_READ, error);
 
     return source && open_store(import->target, error) &&

@@ -8,8 +8,6 @@
 
 #include <string.h>
 
-/* Late interrupts and the host's own work take a percent or two of any guest. */
-#define NOISE_SHARE 0.05
 /* What must be lost beyond the noise. */
 #define LEAST_EXCESS (100 * MILLISECOND)
 #define LEAST_STOLEN_SAMPLES 10
@@ -44,8 +42,8 @@ static struct steal_interval worst_steal_interval(const struct clock_reading *re
     for (const struct clock_reading *reading = readings; reading < readings + count; reading++) {
         struct steal_time steal_time = reading->clocks.by[steal_source];
         /* A guest that is nearly idle loses a large share of very little, each time it wakes. */
-        double allowed =
-            MAX(bar * wanted(steal_time), NOISE_SHARE * (double)(reading->end - reading->start));
+        double allowed = MAX(bar * wanted(steal_time),
+                             STEAL_NOISE_SHARE * (double)(reading->end - reading->start));
 
         if (!wanted(steal_time))
             continue;
@@ -69,7 +67,8 @@ static struct steal_interval worst_steal_interval(const struct clock_reading *re
 static struct steal_interval find_steal_interval(const struct clock_reading *readings, size_t count,
                                                  enum steal_source steal_source)
 {
-    struct steal_interval broad = worst_steal_interval(readings, count, steal_source, NOISE_SHARE);
+    struct steal_interval broad =
+        worst_steal_interval(readings, count, steal_source, STEAL_NOISE_SHARE);
 
     if (!broad.steal_time.lost)
         return broad;

@@ -184,9 +184,9 @@ static void extend_run(struct profile *profile, const struct batch_header *heade
         profile_fit_span(profile, header->guest, header->start, header->start + header->duration);
 
     if (!batch->sampling->is_untimed || batch->number == 1)
-        run->duration += MIN(span.end - span.start, INT64_MAX - run->duration);
+        run->duration += MIN(span.end - span.start - header->seams, INT64_MAX - run->duration);
     run->is_untimed |= batch->sampling->is_untimed;
-    run->has_start |= batch->number == 1;
+    run->has_start |= batch->number - header->earlier_batches == 1;
     run->is_cut |= span.end - span.start < header->duration;
     run->tells_of_command |= batch->is_last || batch->next_duration_ns;
     run->ends_command |= batch->ends_command;

@@ -72,8 +72,8 @@ void gaps_add_batch(struct profile *profile, const struct batch_header *header,
 
     struct run_extent *run = &gaps->runs.items[number];
 
-    run->count++;
-    run->first = MIN(run->first, batch->number);
+    run->count += 1 + header->earlier_batches;
+    run->first = MIN(run->first, batch->number - header->earlier_batches);
     for (size_t i = 0; i < batch->n_losses; i++)
         run->tells_of_drops |= batch->losses[i]->cause == VIRTPROF__CAUSE__CAUSE_BACKLOG_FULL;
     if (batch->number < run->last)

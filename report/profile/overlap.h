@@ -23,6 +23,9 @@ struct batch_header {
     bool has_losses;
     uint64_t weight; /* of its used and stolen samples */
     size_t reading;  /* its place among the profile's, or NO_READING */
+    /* Set by a store whose header stands for consecutive batches, of which `number` is the last. */
+    uint64_t earlier_batches;
+    int64_t seams; /* the part of `duration` that lies between them */
 };
 
 struct overlap *overlap_new(void);

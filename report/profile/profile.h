@@ -255,6 +255,8 @@ struct profile {
      * since a finding names the function that it lost most in.
      */
     bool pools_stacks;
+    /* The same among the threads of one process, whose own totals then need not be right either. */
+    bool pools_threads;
     /* Set by a caller that will ask for them. Otherwise a thread has one entry, with none. */
     bool keeps_labels, keeps_attributes, keeps_runs;
     /* Set to keep the files and lines that a runtime's frames bring, whatever the `detail`. */

@@ -4,6 +4,11 @@
 #include "common/base.h"
 
 #define SHARE_UNKNOWN (-1.0)
+/*
+ * Late interrupts and the host's own work take a percent or two of any guest. One that loses no
+ * more than this share of any reading's time has no finding.
+ */
+#define STEAL_NOISE_SHARE 0.05
 
 /* Those that can tell of steal time, the most direct first. */
 enum steal_source {

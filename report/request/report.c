@@ -189,6 +189,8 @@ static struct profile *load(const struct report *report, struct report_source so
     profile->pools_stacks = key_allows_pooling(&view->key) && view->shape != SHAPE_TREE &&
                             !report->options->annotate.pattern && !filter->wants_exits &&
                             !(view->time != VIEW_ON_CPU && compares);
+    profile->pools_threads = has_rows && !(view->key.fields & (FIELD_THREAD | FIELD_WAIT)) &&
+                             view->time == VIEW_ON_CPU && !filter->wants_exits;
     profile->keeps_labels =
         has_rows && (view->key.is_default || key_has_source(&view->key, FROM_PROCESS) ||
                      key_has_source(&view->key, FROM_SERVICE));
