@@ -34,12 +34,8 @@ WORKLOADS = [
 ]
 
 
-def record(path, samples):
+def record_processes(path, samples, pids):
     with contextlib.ExitStack() as stack:
-        workloads = [stack.enter_context(subprocess.Popen(command)) for command in WORKLOADS]
-        for workload in workloads:
-            stack.callback(workload.kill)
-        pids = [workload.pid for workload in workloads]
         recorder = Background([VIRTPROF, "record", "-p", ",".join(map(str, pids)), "-o", path,
                                "-F", RECORDING_HERTZ], path)
         stack.callback(recorder.kill)
@@ -48,6 +44,14 @@ def record(path, samples):
         wait_until(lambda: sum(map(cpu_seconds, pids)) > enough, "the workloads have run", math.inf)
         recorder.finish(signal.SIGINT)
     return path
+
+
+def record(path, samples):
+    with contextlib.ExitStack() as stack:
+        workloads = [stack.enter_context(subprocess.Popen(command)) for command in WORKLOADS]
+        for workload in workloads:
+            stack.callback(workload.kill)
+        return record_processes(path, samples, [workload.pid for workload in workloads])
 
 
 def cut_into_minutes(samples):
