@@ -371,5 +371,5 @@ const struct sampler_operations per_cpu_sampler = {
     .tune = perf_sampler_tune,
     .housekeep = per_cpu_housekeep,
     .take_sums = per_cpu_take_sums,
-    .finish = perf_sampler_finish,
+    .count_losses = perf_sampler_count_losses,
 };

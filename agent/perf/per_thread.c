@@ -237,5 +237,5 @@ const struct sampler_operations per_thread_sampler = {
     .set_rate = per_thread_set_rate,
     .tune = per_thread_tune,
     .housekeep = per_thread_housekeep,
-    .finish = perf_sampler_finish,
+    .count_losses = perf_sampler_count_losses,
 };

@@ -379,7 +379,7 @@ bool perf_sampler_housekeep(struct sampler *sampler)
 }
 
 /* A ring tells of a loss only with its next record, and after the last there is none. */
-void perf_sampler_finish(struct sampler *sampler, int64_t end)
+void perf_sampler_count_losses(struct sampler *sampler, int64_t end)
 {
     losses_count((struct perf_sampler *)sampler, end);
     losses_count_multiplexed((struct perf_sampler *)sampler);

@@ -86,4 +86,4 @@ void perf_sampler_drain(struct sampler *sampler, int64_t time);
 void perf_sampler_set_unattended(struct sampler *sampler, bool is_unattended);
 bool perf_sampler_tune(struct sampler *sampler);
 bool perf_sampler_housekeep(struct sampler *sampler);
-void perf_sampler_finish(struct sampler *sampler, int64_t end);
+void perf_sampler_count_losses(struct sampler *sampler, int64_t end);

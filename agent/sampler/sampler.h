@@ -61,8 +61,8 @@ struct sampler_operations {
     bool (*housekeep)(struct sampler *sampler);
     /* Hands the batcher what was summed rather than sampled, as of `time`. */
     void (*take_sums)(struct sampler *sampler, int64_t time);
-    /* Called after the last drain, to account for what is left. */
-    void (*finish)(struct sampler *sampler, int64_t end);
+    /* After a drain: counts also the losses that `housekeep` has not come to yet. */
+    void (*count_losses)(struct sampler *sampler, int64_t end);
 };
 
 extern const struct sampler_operations per_cpu_sampler;

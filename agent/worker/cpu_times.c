@@ -61,11 +61,15 @@ static void weigh_cycles(struct worker *worker, Virtprof__CpuTimes *times)
             times->processes[i]->sampled_us * control->plan.weight / before;
 }
 
-Virtprof__CpuTimes *worker_settle_cpu_times(struct worker *worker)
+Virtprof__CpuTimes *worker_settle_cpu_times(struct worker *worker, int64_t time)
 {
     const struct sampler_plan *plan = &worker->control.plan;
     const struct assessment *machine = worker->job->machine;
     Virtprof__CpuTimes *times = cpu_accounts_settle(worker->processes.cpu_accounts, plan->weight);
+
+    if (plan->kind == SAMPLER_HARDWARE) /* or they would pass for a slower clock */
+        sampler_control_count_losses(&worker->control, time);
+
     bool has_lost = worker->status->counts.lost != worker->losses_checked;
 
     worker->losses_checked = worker->status->counts.lost;

@@ -39,7 +39,7 @@ static void deliver(struct worker *worker, int64_t time, bool is_last)
 
     worker->jump = MAX(worker->jump, jump);
 
-    Virtprof__CpuTimes *cpu_times = worker_settle_cpu_times(worker);
+    Virtprof__CpuTimes *cpu_times = worker_settle_cpu_times(worker, time);
     Virtprof__Batch *batch = batcher_close(worker->batcher, &worker->control.description, time);
 
     batch->cpu_times = cpu_times;
@@ -88,7 +88,7 @@ static void close_own_last_batch(struct worker *worker, int64_t time, bool ends_
     worker_read_cpu_times(worker, time);
     if (worker->control.setting.waits)
         poll_offcpu(worker, time);
-    sampler_control_finish(&worker->control, time);
+    sampler_control_count_losses(&worker->control, time);
     deliver(worker, time, ends_run);
 }
 

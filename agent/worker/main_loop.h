@@ -50,5 +50,5 @@ _Noreturn void worker_retire(struct worker *worker, enum retirement_cause cause)
 void worker_expect_young(struct worker *worker, int64_t now);
 void worker_read_cpu_times(struct worker *worker, int64_t time);
 /* For the batch that is about to be closed; or NULL. It may correct the weight of its samples. */
-Virtprof__CpuTimes *worker_settle_cpu_times(struct worker *worker);
+Virtprof__CpuTimes *worker_settle_cpu_times(struct worker *worker, int64_t time);
 void worker_housekeep(struct worker *worker, int64_t now);

@@ -148,10 +148,10 @@ bool sampler_control_tune(struct sampler_control *control)
     return true;
 }
 
-void sampler_control_finish(struct sampler_control *control, int64_t end)
+void sampler_control_count_losses(struct sampler_control *control, int64_t end)
 {
-    if (control->sampler->operations->finish)
-        control->sampler->operations->finish(control->sampler, end);
+    if (control->sampler->operations->count_losses)
+        control->sampler->operations->count_losses(control->sampler, end);
 }
 
 static bool attach(void *context, pid_t pid, bool is_born, struct error *error)

@@ -35,7 +35,7 @@ bool sampler_control_housekeep(struct sampler_control *control);
 bool sampler_control_tune(struct sampler_control *control);
 /* Adds their exits, and their vCPUs' waits, since the last call. */
 void sampler_control_poll_domains(struct sampler_control *control, int64_t time);
-void sampler_control_finish(struct sampler_control *control, int64_t end);
+void sampler_control_count_losses(struct sampler_control *control, int64_t end);
 /* For the process table, so that it keeps the sampler in step. */
 struct process_watcher sampler_control_watcher(struct sampler_control *control);
 struct runtime_host *sampler_control_runtimes(struct sampler_control *control,

@@ -104,18 +104,17 @@ def test_a_named_event_that_opens_but_is_dead_is_refused(arm_pmu_guest):
     assert "counts nothing" in done.stderr
 
 
-@pytest.mark.alone
-def test_turns_on_the_counters_are_counted_as_loss(arm_pmu_guest):
+def test_turns_on_the_counters_are_counted_as_loss_and_not_as_a_slower_clock(arm_pmu_guest):
+    """Fifteen events share seven counters. QEMU misses some overflows then, so the total varies."""
     guest = arm_pmu_guest
-    rival = guest.workload("take_counters.c")
-    recorder = guest.start(
-        f"virtprof-agent record -e cycles -o /tmp/turns {guest.workload('shares.c')} 2")
-    recorder.wait_to_say("sampling")
-    with guest.start(f"{rival} turns"):
-        recorder.finish()
+    script = f"{guest.workload('take_counters.c')} turns & {guest.workload('shares.c')} 2; kill $!"
+    guest.run(f"virtprof-agent record -e cycles -o /tmp/turns -- sh -c '{script}'")
     report = report_json(guest.fetch("/tmp/turns"))
-    assert report["lost_by_cause"]["multiplexed"] > 0.2 * report["samples"]
-    assert report["samples"] + report["lost"] == pytest.approx(2000, rel=0.2)
+    assert report["lost_by_cause"]["multiplexed"] == pytest.approx(report["samples"] * 8 / 7,
+                                                                   rel=0.15)
+    assert report["used_ns"] / report["samples"] == pytest.approx(1e6, rel=0.1)
+    assert report["used_ns"] + report["lost"] * 1e6 + report["unsampled_ns"] == pytest.approx(
+        2e9, rel=0.2)
 
 
 def test_coarse_timers_are_not_taken_for_steal_time(boot):
