@@ -146,11 +146,18 @@ def test_known_exits_are_counted_each_under_its_function_as_the_agent_names_it(h
 def test_a_guest_of_any_vmm_is_found_and_cannot_fill_the_table_with_its_addresses(host):
     host.run(f"cp {host.workload('small_vmm.c')} /work/firecracker")
     with host.start("exec taskset 2 ./firecracker --id lambda-9") as vmm:
-        host.wait_until(lambda: "ready" in vmm.stdout, "the guest runs")
-        path, _ = record(host, "--domain lambda-9 --exits -d 2")
-    rows = exits_by(path, "domain,reason,function")
-    assert rows["lambda-9", "cpuid", "[too many addresses]"]["exits"] > 0
-    assert 500 <= len(rows) <= 3 * 520
+        vmm.wait_to_say("ready")
+        recorder = host.start("exec taskset 1 virtprof-agent record --domain lambda-9 --exits "
+                              "-F 19 -o small")
+        recorder.wait_to_say("sampling ")
+        host.run(f"kill -STOP -{recorder.pid}; kill -USR1 {vmm.pid}")  # all between two drains
+        vmm.wait_to_say("halted")
+        host.run(f"kill -CONT -{recorder.pid}")
+        recorder.finish(signal.SIGINT)
+    rows = exits_by(host.fetch("/work/small"), "domain,reason,function")
+    exits = {key[2]: row["exits"] for key, row in rows.items() if key[:2] == ("lambda-9", "cpuid")}
+    assert sum(exits.values()) == 2048
+    assert exits.pop("[too many addresses]") and 500 <= len(exits) <= 512
 
 
 @needs_virtprof
