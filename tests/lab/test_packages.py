@@ -16,6 +16,7 @@ from .server import Server
 
 ELF_MACHINES = {"x86_64": 62, "arm64": 183}
 STORE = "/var/lib/virtprof"
+FIRST_RELEASE = "bbc270e"  # the commit of 0.1.0
 
 # Stands for the network, which the guest's own collector is reached through.
 NETWORK = """[Unit]
@@ -33,7 +34,22 @@ ExecStop=/usr/bin/busybox ip link set lo down
 def debs():
     run("make", "deb", "dist", f"BUILD={os.path.relpath(BUILD, ROOT)}", cwd=ROOT,
         timeout=LONG_PATIENCE)
-    return {path.name.split("_")[0]: path for path in (BUILD / "deb").glob("*.deb")}
+    return debs_in(BUILD)
+
+
+@pytest.fixture
+def first_debs():
+    tree = BUILD / "releases" / FIRST_RELEASE
+    if not debs_in(tree / "build"):
+        tree.mkdir(parents=True, exist_ok=True)
+        run("git", "archive", "-o", tree / "source.tar", FIRST_RELEASE, cwd=ROOT)
+        run("tar", "xf", "source.tar", cwd=tree)
+        run("make", "deb", "BUILD=build", cwd=tree, timeout=LONG_PATIENCE)
+    return debs_in(tree / "build")
+
+
+def debs_in(build):
+    return {path.name.split("_")[0]: path for path in (build / "deb").glob("*.deb")}
 
 
 def tarball(arch):
@@ -52,20 +68,28 @@ def host_store(tmp_path_factory):
     collector.kill()
 
 
-@pytest.fixture(scope="module")
-def guest(debs, host_store):
+def boot_for(debs, **options):
     """Has what the packages depend on unpacked, though its dpkg does not know."""
     needs = re.findall(r"(?:^|, )([-+.\w]+)", run("dpkg-deb", "-f", debs["virtprof"],
                                                   "Depends").stdout)
-    with Server(packages=("dpkg", "diffutils", "libc-bin", "init-system-helpers", "udev", "passwd",
-                          *needs),
-                files={"/etc/systemd/system/lab-network.service": NETWORK},
-                qemu=["-device", "virtio-serial", "-chardev",
-                      f"socket,id=port,path={host_store.parent}/port,{reconnect_option()}",
-                      "-device", "virtserialport,chardev=port,name=org.virtprof.0"]) as guest:
-        files = " ".join(guest.put(path, f"/tmp/{path.name}") for path in debs.values())
-        guest.run("systemctl start systemd-udevd lab-network && touch /var/lib/dpkg/status && "
-                  f"dpkg --force-depends,unsafe-io -i {files}")
+    return Server(packages=("dpkg", "diffutils", "libc-bin", "init-system-helpers", "udev",
+                            "passwd", *needs),
+                  files={"/etc/systemd/system/lab-network.service": NETWORK}, **options)
+
+
+def install(guest, debs):
+    files = " ".join(guest.put(path, f"/tmp/{path.name}") for path in debs.values())
+    guest.run("systemctl start systemd-udevd lab-network && touch /var/lib/dpkg/status && "
+              f"dpkg --force-depends,unsafe-io,confold -i {files}")
+
+
+@pytest.fixture(scope="module")
+def guest(debs, host_store):
+    port = ["-device", "virtio-serial",
+            "-chardev", f"socket,id=port,path={host_store.parent}/port,{reconnect_option()}",
+            "-device", "virtserialport,chardev=port,name=org.virtprof.0"]
+    with boot_for(debs, qemu=port) as guest:
+        install(guest, debs)
         yield guest
 
 
@@ -89,6 +113,14 @@ def wait_until_streaming(guest):
                          or "connected to" in log.stderr and "sampling cpu-clock" in log.stderr,
                          "the agent streams")
         assert "connected to" in log.stderr and "Failed with" not in log.stderr, log.stderr
+
+
+def stream_to_own_collector(guest, interval):
+    configure(guest, "collector", "--listen tls:127.0.0.1:7878")
+    guest.run("umask 077; virtprof token web-1 >/etc/virtprof-token")
+    configure(guest, "agent", f"--name shares --interval {interval} --to tls:127.0.0.1:7878 "
+                              "--token-file /etc/virtprof-token")
+    wait_until_streaming(guest)
 
 
 def test_the_packages_are_clean_under_lintian(debs):
@@ -133,11 +165,7 @@ def test_the_agents_service_streams_everything_to_its_port_without_root(guest, h
 
 
 def test_the_last_samples_reach_the_collectors_service_before_the_network_stops(guest):
-    configure(guest, "collector", "--listen tls:127.0.0.1:7878")
-    guest.run("umask 077; virtprof token web-1 >/etc/virtprof-token")
-    configure(guest, "agent", "--name shares --interval 10m --to tls:127.0.0.1:7878 "
-                              "--token-file /etc/virtprof-token")
-    wait_until_streaming(guest)
+    stream_to_own_collector(guest, "10m")
     work_a_while(guest)
     # Each is queued in turn, and waits only for stops that are queued already.
     guest.run("systemctl stop virtprof-agent network.target lab-network; "
@@ -171,3 +199,32 @@ def test_the_tarballs_installer_takes_over_from_the_package_and_undoes_itself(gu
         "/etc/default/virtprof-agent\n")
     damaged = guest.run("cd virtprof-agent-*/ && echo >>virtprof-agent && ./install.sh", status=1)
     assert "damaged" in damaged.stderr
+
+
+@pytest.mark.slow
+def test_running_services_are_upgraded_from_the_first_release_with_their_store_whole(first_debs,
+                                                                                     debs):
+    def stacks(*span):
+        return sorted(guest.run(f"virtprof report --store {STORE} --format folded "
+                                + " ".join(span)).stdout.splitlines())
+
+    with boot_for(debs) as guest:
+        install(guest, first_debs)
+        assert guest.run("virtprof --version").stdout.split()[1] == "0.1.0"
+        stream_to_own_collector(guest, "1s")
+        work_a_while(guest)
+        guest.run("systemctl restart virtprof-agent")  # which delivers all that it has
+        stored, upgraded_at = stacks(), int(guest.run("sleep 2; date +%s").stdout)
+        assert any(";work;sixty" in stack for stack in stored)
+
+        install(guest, debs)
+        for service in "agent", "collector":
+            running = guest.run(f"/proc/$(systemctl show -P MainPID virtprof-{service})/exe "
+                                "--version")
+            assert running.stdout.split()[1] == virtprof("--version").stdout.split()[1]
+        wait_until_streaming(guest)
+        assert stacks() == stored
+        work_a_while(guest)
+        guest.run("systemctl stop virtprof-agent")
+        assert stacks(f"--until @{upgraded_at}") == stored
+        assert any(";work;sixty" in stack for stack in stacks(f"--since @{upgraded_at}"))
