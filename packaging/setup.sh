@@ -45,6 +45,7 @@ demo     perl-base                   perl
 unit     libclang-rt-dev             -
 unit     libcmocka-dev               <cmocka.h>
 pytest   python3-pytest              python:pytest
+pytest   python3-pytest-xdist        python:xdist
 pytest   python3-protobuf            python:google.protobuf
 pytest   python3-zstandard           python:zstandard
 pytest   protobuf-compiler           protoc
@@ -83,7 +84,6 @@ lab      libvirt-clients             virsh
 lab      libvirt-daemon              libvirtd
 lab      libvirt-daemon-driver-qemu  -
 lab      clickhouse-server           clickhouse-server
-lab      python3-pytest-xdist        python:xdist
 lab      openssh-client              ssh
 lab      qemu-system-arm             qemu-system-aarch64
 lab      qemu-system-x86             qemu-system-x86_64

@@ -11,6 +11,14 @@ from support.recordings import Account
 
 pytest.register_assert_rewrite("support.store_suite")
 
+# These start first, so that no other worker is left waiting for one of them at the end.
+LONGEST_FILES = {"test_kvm", "test_packages", "test_runtimes", "test_unsampled", "test_containers",
+                 "test_stuck_peers", "test_clickhouse", "test_stacks"}
+
+
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: item.path.stem not in LONGEST_FILES)
+
 
 def pytest_sessionstart():
     """Under nohup, or in a script's background, the programs would inherit these as ignored."""

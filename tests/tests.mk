@@ -3,6 +3,9 @@
 # The system's own, which has the distribution's pytest.
 PYTHON ?= /usr/bin/python3
 PYTEST = VIRTPROF_BUILD=$(abspath $(BUILD)) $(PYTHON) -m pytest $(PYTEST_FLAGS)
+# How many files of tests run at a time. Most tests wait for something, so it can exceed the cores.
+TEST_JOBS ?= 3
+IN_PARALLEL = -n $(TEST_JOBS) --dist loadfile
 
 # One build serves the unit tests, the end-to-end tests and the fuzzers.
 SANITIZED = $(MAKE) CC=$(CLANG) CFLAGS='-O1 -gline-tables-only' BUILD=$(BUILD)/$(1) SANITIZE=$(SANITIZERS_$(1))
@@ -26,7 +29,7 @@ sanitized-unit-tests:
 	+@$(call SANITIZED,asan) unit-tests
 
 test: all unit-tests sanitized-unit-tests
-	$(PYTEST) tests/unit tests/e2e
+	$(PYTEST) $(IN_PARALLEL) tests/unit tests/e2e
 
 # E2E chooses files by name, as in: make test-asan E2E='record store'
 e2e_files = $(foreach name,$(or $(E2E),$(1)),$(wildcard tests/e2e/test_$(name).py))
@@ -34,7 +37,7 @@ e2e_files = $(foreach name,$(or $(E2E),$(1)),$(wildcard tests/e2e/test_$(name).p
 .PHONY: test-asan test-tsan
 test-asan: | $(GENERATED)
 	+@$(call SANITIZED,asan) all $(BUILD)/asan/tests/replay
-	$(call SANITIZED_PYTEST,asan) $(call e2e_files,*)
+	$(call SANITIZED_PYTEST,asan) $(IN_PARALLEL) $(call e2e_files,*)
 
 # What has more than one thread: the agent's ring buffers and uplink, the collector, the web server, top.
 THREADED := collect control record stream tls top web

@@ -11,7 +11,7 @@ import pytest
 
 from support import streams
 from support.programs import AGENT, VIRTPROF, run, virtprof, wait_until
-from support.recordings import Account, let_run
+from support.recordings import Account, let_run, unused_user
 from support.workloads import workload
 
 FILE = pathlib.Path("virtprof.vprof")
@@ -133,7 +133,9 @@ def test_a_users_limit_on_descriptors_is_named_with_its_value(scratch, start):
 
 @pytest.mark.root
 def test_a_user_with_little_locked_memory_still_gets_a_profile(scratch, start):
-    recorder = Account(start, is_ordinary=True).record(
+    account = Account(start, is_ordinary=True)
+    account.options = {**account.options, "user": unused_user()}  # as a user's profilers share it
+    recorder = account.record(
         "--", "sh", "-c", "i=0; while [ $i -lt 100000 ]; do i=$((i + 1)); done",
         preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_MEMLOCK, (65536, 65536)))
     recorder.finish()

@@ -1,7 +1,6 @@
 """Targets that come and go, and hide."""
 
 import json
-import os
 import resource
 import shutil
 import signal
@@ -14,7 +13,7 @@ import pytest
 from support import streams
 from support.profiles import count, report_json, report_stacks, share_in, whole_share
 from support.programs import AGENT, run, virtprof
-from support.recordings import let_run, thread_named
+from support.recordings import let_run, thread_named, unused_user
 from support.workloads import workload
 
 FILE = "virtprof.vprof"
@@ -156,7 +155,7 @@ def test_a_thread_is_taken_without_the_rest_of_its_process(account):
 
 @pytest.mark.root
 def test_a_users_processes_are_followed_as_they_come(me, start):
-    user = 60000 + os.getpid() % 5000  # whom nobody else is
+    user = unused_user()
     program = shutil.copy(workload("shares.c"), ".")
     first = start(program, user=user)
     me.start(workload("shares.c"))

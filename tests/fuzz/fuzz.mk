@@ -11,4 +11,4 @@ $(BUILD)/tests/fuzz/%: $(BUILD)/objects/tests/fuzz/%.o $(BUILD)/host.a $(BUILD)/
 
 fuzz: | $(GENERATED)
 	+@$(call SANITIZED,asan) fuzzers
-	FUZZ_SECONDS=$(FUZZ_SECONDS) $(call SANITIZED_PYTEST,asan) -rP tests/fuzz
+	FUZZ_SECONDS=$(FUZZ_SECONDS) $(call SANITIZED_PYTEST,asan) -n $(TEST_JOBS) -rP tests/fuzz

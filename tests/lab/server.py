@@ -10,7 +10,7 @@ import tempfile
 from support.programs import run
 
 from . import parts
-from .guest import Guest, folder_arguments
+from .guest import PATIENCE, Guest, folder_arguments
 from .initramfs import HERE
 
 PACKAGES = ("base-files", "systemd", "dbus", "openssh-server", "bash", "coreutils", "dash",
@@ -23,6 +23,7 @@ SETTINGS = {
     "/etc/group": "messagebus:x:101:\n",
     "/etc/machine-id": "1ab" * 10 + "00\n",
     "/etc/hostname": "lab\n",
+    "/etc/systemd/system.conf": f"[Manager]\nDefaultTimeoutStartSec={PATIENCE}\n",
     "/etc/systemd/system/lab.target": """\
 [Unit]
 Wants=lab-runner.service lab-sshd.service dbus.socket

@@ -22,6 +22,7 @@ FILES = {
         lock_type = "file"
     """,
 }
+START_DAEMON = "systemd-run -p Type=notify -p Delegate=yes"
 POD_UID = "0b7c4e2a-51f3-4d6e-9a08-c3d5e7f91b24"
 
 
@@ -33,8 +34,9 @@ def guest(request):
                 append=f"security=none systemd.unified_cgroup_hierarchy={version - 1}") as server:
         program = server.workload("shares.c", "-static")
         server.run(f"tar -C $(dirname {program}) -cf /work/image.tar shares")
-        if engine == "docker":
-            server.run("systemd-run --unit engine -p Type=notify -p Delegate=yes dockerd")
+        if engine == "docker":  # which would wait only 15 s for a containerd of its own
+            server.run(f"{START_DAEMON} containerd && {START_DAEMON} dockerd "
+                       "--containerd /run/containerd/containerd.sock")
         server.engine = engine
         yield server
 

@@ -29,6 +29,11 @@ class Account:
         return recorder
 
 
+def unused_user():
+    """A user ID that no other test has."""
+    return 60000 + os.getpid() % 5000
+
+
 def pids(*processes):
     return ",".join(str(process.pid) for process in processes)
 
