@@ -70,7 +70,8 @@ void address_space_free(struct address_space *space)
     ARRAY_RELEASE(&space->regions);
     if (space->jit) {
         jit_file_outlive_process(space->jit->perf_map);
-        jit_file_outlive_process(space->jit->jitdump);
+        TABLE_EACH (jitdump, space->jit->jitdumps)
+            jit_file_outlive_process(*jitdump);
     }
     module_release(space->jit);
     module_release(space->parents_jit);

@@ -2,6 +2,7 @@
 
 #include "agent/broker/current_input.h"
 #include "agent/elf/memory_budget.h"
+#include "agent/symbols/jit_code_check.h"
 #include "agent/symbols/jit_index.h"
 #include "agent/symbols/jit_names.h"
 #include "common/clock.h"
@@ -32,6 +33,8 @@ struct jit_file {
     int64_t checked_at, allowance;
     int64_t good_until; /* for samples up to then, there is nothing new to read */
     bool is_behind, is_pythons;
+    bool ends_in_record; /* all is read, and the rest of the last is in the JIT's buffer */
+    struct jit_code_check code_check;
 
     struct jit_index index;
     uint64_t record_count;
@@ -61,6 +64,7 @@ static void evict(void *owner)
 
     forget_functions(file);
     jit_index_release(&file->index);
+    jit_code_check_release(&file->code_check);
     buffer_release(&file->reader.window);
     buffer_release(&file->reader.head);
     target_file_auto(&file->reader.file);
@@ -117,6 +121,13 @@ struct jit_file *jit_file_of_jitdump(const struct process_view *process,
     file->request = mapping_request(mapping);
     file->reader.base = replaced ? replaced->reader.base + replaced->reader.size : 0;
     return file;
+}
+
+bool jit_file_is_mapped_by(const struct jit_file *file, const struct mapping *mapping)
+{
+    if (file->request.inode && mapping->inode)
+        return file->request.inode == mapping->inode && file->request.device == mapping->device;
+    return text_equal(file->path, mapping->path);
 }
 
 void jit_file_free(struct jit_file *file)
@@ -221,15 +232,18 @@ static void read_newer(struct jit_file *file, int64_t time)
         file->read_start = start;
     }
     file->good_until = file->checked_at;
+    file->ends_in_record = true;
     while (file->allowance > 0 && next_entry(file, file->reader.size, &record, &entry)) {
         if (record.time > time) {
             file->reader.at = record.offset;
+            file->ends_in_record = false;
             file->good_until = MIN(file->good_until, record.time - 1);
             break;
         }
         add(file, &record, entry);
     }
     file->read_end = MIN(file->reader.at, file->reader.size);
+    file->ends_in_record &= file->read_end < file->reader.size;
     file->is_behind = file->allowance <= 0 && file->read_end < file->reader.size;
 }
 
@@ -286,6 +300,7 @@ static void check(struct jit_file *file)
     bool is_due = file->reader.file.fd < 0 || !file->checked_at;
 
     file->checked_at = clock_monotonic();
+    jit_code_check_forget(&file->code_check);
     if (!input_is_skipped(file->key) && (is_due || jit_reader_has_changed(&file->reader)))
         take_file(file, target_file_open(file->format->request, &file->process, file->request,
                                          file->path));
@@ -321,6 +336,7 @@ static struct jit_function *read_function(struct jit_file *file, uint64_t place,
     struct jit_function *function = NEW(struct jit_function);
 
     function->code = (struct range){record.start, record.start + record.size};
+    function->code_offset = record.code_offset;
     function->name = duplicate(record.name.bytes, record.name.size);
     jit_name_cut_program_data(function->name);
     if (file->format->add_details)
@@ -361,11 +377,16 @@ bool jit_file_find(struct jit_file *file, uint64_t address, int64_t time, struct
 
     const struct jit_entry *entry = find_entry(file, address);
 
-    if (!entry || entry->is_freed ||
-        !(map_get(&file->functions, entry->place) || read_function(file, entry->place, entry)))
+    if (!entry || entry->is_freed)
         return false;
-    *hit = (struct jit_hit){entry->place, address - entry->start, entry->since};
-    return true;
+
+    const struct jit_function *function =
+        map_get(&file->functions, entry->place) ?: read_function(file, entry->place, entry);
+
+    *hit = (struct jit_hit){entry->place, address - entry->start, entry->since, entry->name_hash};
+    return function && !(file->ends_in_record &&
+                         jit_code_is_replaced(&file->code_check, &file->process, &file->reader,
+                                              function, address, hit->depth));
 }
 
 const struct jit_function *jit_file_function(struct jit_file *file, uint64_t place)

@@ -16,6 +16,7 @@ struct jit_hit {
     uint64_t place;
     uint64_t depth; /* of the address in the function */
     int64_t since;  /* before this, other code may have been at the address */
+    uint32_t name_hash;
 };
 
 /* These read nothing yet. A JIT maps its jitdump file, so that profilers hear of it. */
@@ -24,6 +25,7 @@ struct jit_file *jit_file_of_perf_map(const struct process_view *process);
 struct jit_file *jit_file_of_jitdump(const struct process_view *process,
                                      const struct mapping *mapping,
                                      const struct jit_file *replaced);
+bool jit_file_is_mapped_by(const struct jit_file *file, const struct mapping *mapping);
 /* All that follow take NULL. */
 void jit_file_free(struct jit_file *file);
 DEFINE_AUTO(jit_file)

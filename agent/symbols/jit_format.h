@@ -34,6 +34,7 @@ struct jit_record {
     int64_t time;       /* on the JIT's monotonic clock; 0 if it is not known */
     struct cursor name; /* until the next peek; empty for a move */
     uint64_t moved_from;
+    uint64_t code_offset; /* of its copy of the code, in the file; 0 if it has none */
 };
 
 struct jit_line {
@@ -44,6 +45,7 @@ struct jit_line {
 
 struct jit_function {
     struct range code;
+    uint64_t code_offset; /* as in its record */
     char *name;
     ARRAY(struct jit_line) lines; /* in order */
     struct buffer files;

@@ -8,17 +8,47 @@
 
 #include "agent/symbols/jit_names.h"
 #include "common/clock.h"
+#include "common/log.h"
 
 #define IS_KNOWN (UINT64_C(1) << 63)
-#define IS_IN_JITDUMP (UINT64_C(1) << 62)
-#define DEPTH_BITS (62 - JIT_PLACE_BITS)
+#define FILE_SHIFT 61 /* 0 is the perf map, and the jitdump files follow */
+#define DEPTH_BITS (FILE_SHIFT - JIT_PLACE_BITS)
 #define TOO_DEEP ((UINT64_C(1) << DEPTH_BITS) - 1) /* for any depth from there on */
 #define ADDRESS_BITS 52
 #define EDITION_BITS (63 - ADDRESS_BITS)
 
+_Static_assert(JITDUMP_LIMIT < 1 << (63 - FILE_SHIFT), "a frame has room for its file");
+
 static uint64_t low_bits(uint64_t number, unsigned count)
 {
     return number & ((UINT64_C(1) << count) - 1);
+}
+
+static struct jit_file *file_numbered(const struct module *module, uint64_t number)
+{
+    return number ? module->jitdumps[number - 1] : module->perf_map;
+}
+
+/* Where the mapping's file belongs, or NULL. Of those that a process has inherited, it keeps one.
+ */
+static struct jit_file **place_for_jitdump(struct module *module, const struct mapping *mapping,
+                                           bool is_own)
+{
+    if (!module->has_own_jitdump)
+        return is_own || !module->jitdumps[0] ? module->jitdumps : NULL;
+    if (!is_own)
+        return NULL;
+    TABLE_EACH (jitdump, module->jitdumps) {
+        if (!*jitdump)
+            return jitdump;
+        if (jit_file_is_mapped_by(*jitdump, mapping))
+            return NULL;
+    }
+    if (!module->has_too_many_jitdumps)
+        log_warning("a process has more than %d jitdump files, so %s is not read", JITDUMP_LIMIT,
+                    mapping->path);
+    module->has_too_many_jitdumps = true;
+    return NULL;
 }
 
 /* One that a process has inherited gives way to its own. */
@@ -26,13 +56,14 @@ void jit_module_add_jitdump(struct module *module, const struct process_view *pr
                             const struct mapping *mapping, pid_t named_pid)
 {
     bool is_own = named_pid == process->inner_pid;
+    struct jit_file **place = place_for_jitdump(module, mapping, is_own);
 
-    if (module->jitdump && (module->has_own_jitdump || !is_own))
+    if (!place)
         return;
 
-    AUTO(jit_file) struct jit_file *inherited = module->jitdump;
+    AUTO(jit_file) struct jit_file *inherited = *place;
 
-    module->jitdump = jit_file_of_jitdump(process, mapping, inherited);
+    *place = jit_file_of_jitdump(process, mapping, inherited);
     module->has_own_jitdump = is_own;
     module->nameless_until = 0;
 }
@@ -50,8 +81,26 @@ static void note_time(struct module *module, int64_t time)
     module->earlier_first_time = module->first_time;
     module->first_time = time;
     module->nameless_until = 0;
-    jit_file_end_batch(module->jitdump);
+    TABLE_EACH (jitdump, module->jitdumps)
+        jit_file_end_batch(*jitdump);
     jit_file_end_batch(module->perf_map);
+}
+
+/* Returns the file's number, or 0. No file tells of freed code, so two may claim an address. */
+static uint64_t find_in_jitdumps(struct module *module, uint64_t address, int64_t time,
+                                 struct jit_hit *hit)
+{
+    uint64_t found = 0;
+    struct jit_hit other;
+
+    for (size_t i = 0; i < JITDUMP_LIMIT && module->jitdumps[i]; i++) {
+        if (!jit_file_find(module->jitdumps[i], address, time, found ? &other : hit))
+            continue;
+        if (found && other.name_hash != hit->name_hash)
+            hit->since = INT64_MAX;
+        found = found ?: i + 1;
+    }
+    return found;
 }
 
 /* Of code that was surely there at `earliest`, and still is at `time`. */
@@ -62,13 +111,13 @@ static bool find_in(struct module *module, uint64_t address, int64_t earliest, i
 
     note_time(module, time);
 
-    bool is_in_jitdump = module->jitdump && jit_file_find(module->jitdump, address, time, &hit);
+    uint64_t number = find_in_jitdumps(module, address, time, &hit);
 
-    if (!is_in_jitdump && !jit_file_find(module->perf_map, address, time, &hit))
+    if (!number && !jit_file_find(module->perf_map, address, time, &hit))
         return false;
-    module->is_pythons |= jit_file_is_pythons(is_in_jitdump ? module->jitdump : module->perf_map);
-    *frame = (struct frame){module, IS_KNOWN | (is_in_jitdump ? IS_IN_JITDUMP : 0) |
-                                        hit.place << DEPTH_BITS | MIN(hit.depth, TOO_DEEP)};
+    module->is_pythons |= jit_file_is_pythons(file_numbered(module, number));
+    *frame = (struct frame){module, IS_KNOWN | number << FILE_SHIFT | hit.place << DEPTH_BITS |
+                                        MIN(hit.depth, TOO_DEEP)};
     return hit.since <= earliest;
 }
 
@@ -91,16 +140,20 @@ bool frame_in_named_jit(struct module *module, uint64_t address, struct frame *f
 
 static uint64_t count_records(const struct module *module)
 {
-    return jit_file_record_count(module->jitdump) + jit_file_record_count(module->perf_map) +
-           (module->forked_from ? count_records(module->forked_from) : 0);
+    uint64_t count = module->forked_from ? count_records(module->forked_from) : 0;
+
+    for (uint64_t number = 0; number <= JITDUMP_LIMIT; number++)
+        count += jit_file_record_count(file_numbered(module, number));
+    return count;
 }
 
 static int64_t absent_until(const struct module *module)
 {
-    if (!module)
-        return INT64_MAX;
-    return MIN(MIN(jit_file_absent_until(module->jitdump), jit_file_absent_until(module->perf_map)),
-               absent_until(module->forked_from));
+    int64_t until = module->forked_from ? absent_until(module->forked_from) : INT64_MAX;
+
+    for (uint64_t number = 0; number <= JITDUMP_LIMIT; number++)
+        until = MIN(until, jit_file_absent_until(file_numbered(module, number)));
+    return until;
 }
 
 static struct frame unknown_frame(struct module *module, uint64_t address)
@@ -136,8 +189,7 @@ static const struct jit_function *function_of(struct frame frame)
 {
     if (!(frame.address & IS_KNOWN))
         return NULL;
-    return jit_file_function(frame.address & IS_IN_JITDUMP ? frame.module->jitdump
-                                                           : frame.module->perf_map,
+    return jit_file_function(file_numbered(frame.module, (frame.address & ~IS_KNOWN) >> FILE_SHIFT),
                              low_bits(frame.address >> DEPTH_BITS, JIT_PLACE_BITS));
 }
 

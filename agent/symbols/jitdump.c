@@ -71,7 +71,8 @@ static struct cursor read_body(struct jit_reader *reader, uint64_t at,
     return cursor_slice(&bytes, size);
 }
 
-static bool parse_load(struct cursor body, struct jit_record *record)
+/* `place` is where the whole body lies in the file. */
+static bool parse_load(struct cursor body, struct range place, struct jit_record *record)
 {
     cursor_take(&body, 16); /* the PID, the thread, and the address once more */
     record->start = cursor_u64(&body);
@@ -81,6 +82,8 @@ static bool parse_load(struct cursor body, struct jit_record *record)
     const char *name = cursor_string(&body);
 
     record->name = cursor_over(name, strlen(name));
+    if (record->size <= place.end - place.start - body.at)
+        record->code_offset = place.start + body.at;
     return !body.failed;
 }
 
@@ -122,12 +125,13 @@ static bool next(struct jit_reader *reader, struct jit_record *record)
         }
 
         struct cursor body = read_body(reader, at, &header, JIT_NAME_LIMIT);
+        struct range place = {at + sizeof(header), at + header.size};
 
         *record = (struct jit_record){.offset = reader->at};
         record->time = file.flags & HAS_CYCLE_TIMES ? 0 : header.time;
-        reader->at = at + header.size;
+        reader->at = place.end;
         before = 0;
-        if (header.type == CODE_LOAD ? parse_load(body, record) : parse_move(body, record))
+        if (header.type == CODE_LOAD ? parse_load(body, place, record) : parse_move(body, record))
             return true;
     }
     return false;

@@ -39,7 +39,8 @@ static void module_free(struct module *module)
     binary_free(module->binary);
     budget_unreserve(module->reserved);
     jit_file_free(module->perf_map);
-    jit_file_free(module->jitdump);
+    TABLE_EACH (jitdump, module->jitdumps)
+        jit_file_free(*jitdump);
     source_frames_free(module->sources);
     module_release(module->forked_from);
     free(module->path);

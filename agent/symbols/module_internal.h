@@ -7,6 +7,8 @@
 
 #include <sys/queue.h>
 
+#define JITDUMP_LIMIT 3
+
 struct module {
     uint32_t serial; /* unlike the module's address, not given to the next one */
     Virtprof__ModuleKind kind;
@@ -29,14 +31,14 @@ struct module {
     uint8_t runtime; /* 1 more than its place in the table of runtimes, or 0 if it is none */
 
     /* For a JIT. */
-    struct jit_file *jitdump; /* or NULL */
+    struct jit_file *jitdumps[JITDUMP_LIMIT]; /* and then NULL */
     struct module *forked_from;
     int64_t forked_at;
     int64_t nameless_until; /* it has neither file, and no need to look for one before then */
     uint64_t batch;         /* in which it was last met */
     int64_t first_time, earlier_first_time; /* when it was first met in that, and the one before */
     uint64_t edition, edition_records;      /* how many had been read when it was described */
-    bool is_edition_described, has_own_jitdump;
+    bool is_edition_described, has_own_jitdump, has_too_many_jitdumps;
     bool is_pythons; /* the trampolines of -X perf, as their names have shown */
 };
 

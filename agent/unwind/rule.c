@@ -132,7 +132,7 @@ bool rule_find_row(struct frame frame, struct cfi_row *row, bool *is_signal_fram
     struct frame_entry entry;
 
     if (frame.module->binary ? !binary_find_frame_entry(frame.module->binary, frame.address, &entry)
-                             : !frame.module->jitdump || !jit_frame_find_entry(frame, &entry))
+                             : !frame.module->jitdumps[0] || !jit_frame_find_entry(frame, &entry))
         return false;
     *is_signal_frame = entry.is_signal_frame;
     return cfi_row_find(&entry, frame.address, row);
@@ -156,7 +156,7 @@ struct rule rule_for(struct frame frame, bool is_call)
     struct frame_entry entry;
     struct cfi_row row;
 
-    if (frame.module->jitdump && rule_find_row(frame, &row, &entry.is_signal_frame))
+    if (frame.module->jitdumps[0] && rule_find_row(frame, &row, &entry.is_signal_frame))
         return rule_of_row(&row, entry.is_signal_frame);
     if (!file || !elf_file_is_native(file))
         return (struct rule){.kind = RULE_NONE};

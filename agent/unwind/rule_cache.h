@@ -94,7 +94,7 @@ static inline const struct site_slot *site_ask(struct rule_cache *cache, struct 
 /* A JIT has very many addresses, so without a jitdump file they stay out of the cache. */
 static inline struct rule site_rule(struct rule_cache *cache, struct code_site site)
 {
-    return site.frame.module->binary || site.frame.module->jitdump
+    return site.frame.module->binary || site.frame.module->jitdumps[0]
                ? site_ask(cache, site, ASK_RULE)->rule
                : (struct rule){0};
 }

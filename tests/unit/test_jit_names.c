@@ -327,6 +327,49 @@ static void test_a_childs_own_jitdump_does_not_rename_its_earlier_frames(void **
     assert_named(own, "its own");
 }
 
+static void test_each_of_two_jits_in_one_process_names_its_own_code(void **state UNUSED)
+{
+    AUTO_FREE char *first = path;
+
+    load(0, 0, "the first's");
+    load(0, 128, "freed, or not");
+    load(0, 192, "in both");
+    path = text_format("/tmp/jit-%d-second.dump", getpid());
+    assert_non_null(freopen(path, "we", file));
+    assert_int_equal(map_jitdump(), 0);
+    load(0, 64, "the second's");
+    load(0, 128, "over it, or not");
+    load(0, 192, "in both");
+
+    struct frame frames[] = {later_sample(0), sample(64), sample(128), sample(192)};
+
+    unlink(first);
+    assert_named(frames[0], "the first's");
+    assert_named(frames[1], "the second's");
+    assert_named(frames[2], "no name");
+    assert_named(frames[3], "in both");
+}
+
+static void test_code_whose_record_is_still_in_a_buffer_gets_no_older_name(void **state UNUSED)
+{
+    static uint8_t code[128];
+    uint64_t start = (uintptr_t)code, offset = start - CODE;
+    struct {
+        uint64_t task, address, code, size, index;
+        char name[8];
+        uint8_t copy[sizeof(code)];
+    } body = {0, start, start, sizeof(code), 0, "earlier", {0}};
+
+    address_space_map(space, &(struct mapping){start, start + sizeof(code), .path = "//anon"});
+    write_record(0, 0, &body, sizeof(body));
+    fwrite((uint32_t[]){0, 4096}, 8, 1, file); /* the next is only begun */
+    assert_named(later_sample(offset + 100), "earlier");
+    memset(code + 8, 1, 8); /* as a JIT patches an address */
+    memset(code + 64, 1, 64);
+    assert_named(sample(offset + 8), "earlier");
+    assert_named(sample(offset + 100), "no name");
+}
+
 #define WITH_MAP(test) cmocka_unit_test_setup_teardown(test, start_map, stop)
 #define WITH_JITDUMP(test) cmocka_unit_test_setup_teardown(test, start_jitdump, stop)
 
@@ -344,6 +387,8 @@ int main(void)
         WITH_MAP(test_all_jits_together_keep_to_the_cap_and_to_their_names),
         WITH_JITDUMP(test_a_jitdump_names_each_sample_by_its_time),
         WITH_JITDUMP(test_times_on_another_clock_are_not_believed),
+        WITH_JITDUMP(test_each_of_two_jits_in_one_process_names_its_own_code),
+        WITH_JITDUMP(test_code_whose_record_is_still_in_a_buffer_gets_no_older_name),
         WITH_JITDUMP(test_moved_code_takes_its_name_and_lines_along),
         cmocka_unit_test_setup_teardown(
             test_a_childs_own_jitdump_does_not_rename_its_earlier_frames, start_parents_jitdump,

@@ -106,6 +106,7 @@ static void write_to_dump(const char *code, const char *name)
     } load = {0, at, at, FUNCTION_SIZE, 0, ""};
 
     snprintf(load.name_and_code, FUNCTION_SIZE, "%s", name);
+    memcpy(load.name_and_code + strlen(load.name_and_code) + 1, code, FUNCTION_SIZE);
     write_record(2, &lines, sizeof(lines));
     write_record(4, &table, sizeof(table));
     write_record(0, &load, sizeof(load));
