@@ -16,6 +16,7 @@
 #define LAST_ANSWERS (2500 * MILLISECOND)
 #define LONGEST_POLL MINUTE
 #define VOIDED_LIMIT 100000
+#define PUSHED_LIMIT 32768
 
 struct pusher {
     size_t count;
@@ -27,6 +28,7 @@ struct pusher {
     bool has_thread, has_failed_to_write;
     _Atomic int64_t stop_time; /* 0 until it is asked to */
     struct map voided;         /* the batches that are awaited again after a failed commit */
+    struct map pushed[2];      /* the latest batches that counted, and those before them */
 };
 
 bool push_check_destination(const char *text, struct error *error)
@@ -160,6 +162,8 @@ void pusher_free(struct pusher *pusher)
     gzipper_free(pusher->tools.gzipper);
     name_cache_release(&pusher->tools.names);
     map_release(&pusher->voided);
+    TABLE_EACH (pushed, pusher->pushed)
+        map_release(pushed);
     free(pusher);
 }
 
@@ -171,29 +175,50 @@ static void settle(struct pusher *pusher, const bool *counts)
 
 static uint64_t key_of(struct row_identity row)
 {
-    uint64_t numbers[] = {row.number, row.fingerprint};
+    uint64_t numbers[] = {row.number, row.fingerprint, hash_bytes(row.guest, strlen(row.guest))};
 
     return hash_after(hash_bytes(row.run_id, RUN_ID_SIZE), numbers, sizeof(numbers));
 }
 
-static void note_verdict(struct pusher *pusher, struct row_identity row, bool counts)
+static uint64_t key_of_row(const struct row *row)
+{
+    return key_of((struct row_identity){row->guest, row->run_id, row->number, row->fingerprint});
+}
+
+static bool was_pushed(const struct pusher *pusher, uint64_t key)
+{
+    return map_get(&pusher->pushed[0], key) || map_get(&pusher->pushed[1], key);
+}
+
+static void note_pushed(struct pusher *pusher, uint64_t key)
+{
+    if (pusher->pushed[0].count == PUSHED_LIMIT) {
+        map_release(&pusher->pushed[1]);
+        pusher->pushed[1] = pusher->pushed[0];
+        pusher->pushed[0] = (struct map){0};
+    }
+    map_put(&pusher->pushed[0], key, pusher);
+    map_remove(&pusher->voided, key);
+}
+
+static void note_voided(struct pusher *pusher, uint64_t key)
 {
     if (pusher->voided.count == VOIDED_LIMIT)
         map_release(&pusher->voided);
-    if (counts)
-        map_remove(&pusher->voided, key_of(row));
-    else
-        map_put(&pusher->voided, key_of(row), pusher);
+    map_put(&pusher->voided, key, pusher);
 }
 
-/* ClickHouse gives no receipt for a batch that it has half committed, yet then calls it a repeat.
- */
+/* ClickHouse gives no receipt for a batch that it half committed, yet then calls it a repeat. */
 static bool take_if_unpushed(struct pusher *pusher, const struct row *row)
 {
-    struct row_identity identity = {row->guest, row->run_id, row->number, row->fingerprint};
-    bool was_voided = map_remove(&pusher->voided, key_of(identity));
+    uint64_t key = key_of_row(row);
+    bool was_voided = map_remove(&pusher->voided, key);
+    bool is_due = row->outcome == ROW_STORED || (row->outcome == ROW_REPEATED && was_voided);
 
-    return row->outcome == ROW_STORED || (row->outcome == ROW_REPEATED && was_voided);
+    /* Any other repeat was pushed before this collector started, or by another. */
+    if (row->outcome == ROW_STORED || row->outcome == ROW_REPEATED)
+        note_pushed(pusher, key);
+    return is_due;
 }
 
 /* A store has no hole that an agent could fill, so a batch below the highest was pruned. */
@@ -229,24 +254,44 @@ bool pusher_settle(struct pusher *pusher, struct store *store, struct error *err
             continue;
         if (!ask_store(store, row, &counts[i], error))
             return false;
-        note_verdict(pusher, row, counts[i]);
+        (counts[i] ? note_pushed : note_voided)(pusher, key_of(row));
     }
     if (count)
         settle(pusher, counts);
     return true;
 }
 
+typedef ARRAY(struct row *) row_list;
+
+/*
+ * An agent that reconnects sends again what was on its way to the store. If the commit of such a
+ * repeat fails, the store still has the batch, so a record of it would count a second time.
+ */
+static row_list rows_to_push(const struct pusher *pusher, struct row *const *rows, size_t count)
+{
+    AUTO(map) struct map listed = {0};
+    row_list list = {0};
+
+    for (size_t i = 0; i < count; i++) {
+        uint64_t key = key_of_row(rows[i]);
+
+        if (!rows[i]->sample_count || was_pushed(pusher, key) || map_get(&listed, key))
+            continue;
+        map_put(&listed, key, rows[i]);
+        ARRAY_PUSH(&list, rows[i]);
+    }
+    return list;
+}
+
 /* The store matters more, so its commit goes ahead even if this fails. */
-static bool write_ahead(struct pusher *pusher, struct row *const *rows, size_t count)
+static bool write_ahead(struct pusher *pusher, const row_list *rows)
 {
     struct outbox *outbox = pusher->tools.outbox;
     struct error error;
 
-    for (size_t i = 0; i < count; i++) {
-        if (!rows[i]->sample_count)
-            continue;
-        row_pack(rows[i], outbox_begin_record(outbox));
-        outbox_end_record(outbox, rows[i]->sample_count);
+    ARRAY_EACH (row, rows) {
+        row_pack(*row, outbox_begin_record(outbox));
+        outbox_end_record(outbox, (*row)->sample_count);
     }
 
     bool is_written = outbox_write(outbox, &error);
@@ -262,24 +307,21 @@ bool pusher_append(struct pusher *pusher, struct store *store, struct row *const
 {
     AUTO_FREE bool *counts = allocate(count, sizeof(*counts));
     uint64_t samples = 0;
-    size_t records = 0;
 
     if (!pusher_settle(pusher, store, error))
         return false;
 
-    bool is_written = write_ahead(pusher, rows, count);
+    AUTO(array) row_list recorded = rows_to_push(pusher, rows, count);
+    bool is_written = write_ahead(pusher, &recorded);
 
     /* A server may have stored rows and failed to say so. */
     if (!store_append(store, rows, count, error))
         return false;
-    for (size_t i = 0; i < count; i++) {
-        bool is_due = take_if_unpushed(pusher, rows[i]);
-
-        if (rows[i]->sample_count)
-            counts[records++] = is_due;
-        samples += is_due ? rows[i]->sample_count : 0;
+    for (size_t i = 0; i < recorded.count; i++) {
+        counts[i] = take_if_unpushed(pusher, recorded.items[i]);
+        samples += counts[i] ? recorded.items[i]->sample_count : 0;
     }
-    if (is_written && records)
+    if (is_written && recorded.count)
         settle(pusher, counts);
     for (size_t i = 0; !is_written && i < pusher->count; i++)
         push_status_drop(&pusher->statuses[i], samples, DROP_UNWRITTEN);

@@ -267,6 +267,19 @@ def test_a_batch_that_the_store_denied_and_then_calls_a_repeat_is_pushed_once(st
     assert collector.status().health.repeated_batches == 2
 
 
+def test_a_repeat_in_a_commit_that_fails_is_not_pushed_again(start, otlp):
+    collector, made = pushing(start, otlp), batches(count=1)
+    collector.take(made)
+    with contextlib.closing(greeted(made)) as agent:
+        with contextlib.closing(sqlite3.connect("store/samples.db", timeout=PATIENCE)) as database:
+            database.execute("BEGIN IMMEDIATE")
+            agent.say(made.messages[0])
+            collector.background.wait_to_say("nothing is being acknowledged")
+    collector.take(batches("other", count=1, samples=7))
+    otlp.wait_for(17 * MILLISECOND)
+    assert settled(collector).delivered_samples == 17
+
+
 def kill_with_record(collector):
     """It takes the record back and writes it anew at each try."""
     os.kill(collector.background.pid, signal.SIGSTOP)
