@@ -13,6 +13,9 @@
 #define BATCH_LENGTH (10 * SECOND)
 /* A batch ends at this much, and one stack may add as much again. */
 #define NAME_BYTES_LIMIT (2 * MIB)
+/* Each batch repeats the names that it needs, so a few samples could ask for any amount of them. */
+#define REPEATED_BYTES_ALLOWANCE (64 * MIB)
+#define REPEATED_BYTES_FACTOR 256 /* times the size of the profile's stacks and samples */
 
 /* What the batch with that serial number calls a thing. */
 struct batch_number {
@@ -34,6 +37,8 @@ struct foreign_writer {
     int64_t shift;       /* the run's monotonic clock less the file's */
     int64_t wall_offset; /* the wall clock less that one */
     int64_t start, end;  /* on the file's clock */
+
+    uint64_t full_batches; /* those that ended for their names */
 
     /* The open batch. */
     uint32_t serial;
@@ -282,6 +287,20 @@ static bool close_batch(struct foreign_writer *writer, int64_t time, bool is_las
     return true;
 }
 
+static bool check_repeated_names(const struct foreign_writer *writer, struct error *error)
+{
+    const struct foreign_profile *profile = writer->profile;
+    uint64_t size =
+        profile->stacks.keys.size + profile->samples.count * sizeof(struct foreign_sample);
+    uint64_t limit =
+        profile->texts.keys.size + REPEATED_BYTES_ALLOWANCE + REPEATED_BYTES_FACTOR * size;
+
+    return writer->full_batches * NAME_BYTES_LIMIT <= limit ||
+           error_set(error,
+                     "its stacks have too many long names: over %zu MiB in every few samples",
+                     NAME_BYTES_LIMIT / MIB);
+}
+
 static bool make_room(struct foreign_writer *writer, int64_t time, struct error *error)
 {
     if (time - writer->batch_start >= BATCH_LENGTH) {
@@ -290,8 +309,10 @@ static bool make_room(struct foreign_writer *writer, int64_t time, struct error 
         /* One empty batch covers a pause of any length. */
         return time - writer->batch_start < BATCH_LENGTH || close_batch(writer, time, false, error);
     }
-    return (!batch_writer_is_full(writer->batches, 0) && writer->name_bytes < NAME_BYTES_LIMIT) ||
-           close_batch(writer, time, false, error);
+    if (!batch_writer_is_full(writer->batches, 0) && writer->name_bytes < NAME_BYTES_LIMIT)
+        return true;
+    writer->full_batches += writer->name_bytes >= NAME_BYTES_LIMIT;
+    return check_repeated_names(writer, error) && close_batch(writer, time, false, error);
 }
 
 static bool write_sample(struct foreign_writer *writer, const struct foreign_sample *sample,

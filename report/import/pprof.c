@@ -186,6 +186,7 @@ static void read_label(struct pprof_parser *parser, struct cursor body)
         foreign_text(parser->profile, pprof_tables_text(&parser->tables, sent.of[LABEL_KEY]));
     const char *text = foreign_text(parser->profile, value);
 
+    parser->tables.expanded += strlen(key) + strlen(text);
     if (text_equal(key, "pid"))
         parser->thread.pid = id_in(text, sent.of[LABEL_NUMBER]);
     else if (text_equal(key, "tid"))
@@ -223,6 +224,7 @@ static void read_sample(struct pprof_parser *parser, struct cursor body)
     }
     if (is_malformed || body.failed || parser->values.count != parser->types.count)
         pprof_tables_fault(&parser->tables, "a sample does not have one value for each type");
+    parser->tables.expanded += parser->frames.count * sizeof(*parser->frames.items);
     parser->thread.name = parser->thread.name ?: parser->thread.process_name;
 }
 
@@ -257,6 +259,7 @@ static bool add_sample(struct pprof_parser *parser, struct error *error)
         }
         if (!value || !type->scale)
             continue;
+        parser->tables.expanded += parser->frames.count * sizeof(*parser->frames.items);
         sample.event = type->event;
         sample.weight = scaled(value, type->scale);
         sample.count = count_of(parser, type, value) ?: 1;
@@ -275,7 +278,8 @@ static bool read_samples(struct pprof_parser *parser, struct cursor message, str
         if (field.number != PROFILE_SAMPLE)
             continue;
         read_sample(parser, field.body);
-        if (!parser->tables.fault && !add_sample(parser, error))
+        if (!pprof_tables_check_expansion(&parser->tables, message.size, error) ||
+            (!parser->tables.fault && !add_sample(parser, error)))
             return false;
         if (count++ % KIB == 0)
             progress_of_reading(&progress, parser->profile->name, message.at, message.size);

@@ -2,6 +2,11 @@
 
 #include "common/text.h"
 
+/* A reference of one byte can stand for 32 KiB. */
+#define EXPANSION_FACTOR 256
+#define EXPANSION_ALLOWANCE (64 * MIB)
+#define EXPANSION_LIMIT (UINT64_C(16) * 1024 * MIB)
+
 void pprof_tables_release(struct pprof_tables *tables)
 {
     ARRAY_RELEASE(&tables->texts);
@@ -34,6 +39,17 @@ uint32_t pprof_tables_text(struct pprof_tables *tables, uint64_t string)
         return tables->texts.items[string];
     pprof_tables_fault(tables, "it refers to a string that it lacks");
     return 0;
+}
+
+bool pprof_tables_check_expansion(const struct pprof_tables *tables, size_t size,
+                                  struct error *error)
+{
+    uint64_t limit = MIN(EXPANSION_ALLOWANCE + EXPANSION_FACTOR * (uint64_t)size, EXPANSION_LIMIT);
+
+    if (tables->expanded <= limit)
+        return true;
+    return error_set(error, "its %zu bytes stand for over %zu MiB of stacks and names", size,
+                     (size_t)(limit / MIB));
 }
 
 static bool add_id(struct pprof_tables *tables, struct intern *ids, uint64_t id)
@@ -93,8 +109,9 @@ static void read_function(struct pprof_tables *tables, struct cursor body)
 }
 
 /* Texts move when more are added. */
-static char *copy_of(const struct pprof_tables *tables, uint32_t text)
+static char *copy_of(struct pprof_tables *tables, uint32_t text)
 {
+    tables->expanded += intern_key_size(&tables->profile->texts, text);
     return text_copy(foreign_text(tables->profile, text));
 }
 
@@ -176,7 +193,8 @@ bool pprof_tables_read(struct pprof_tables *tables, struct cursor message, struc
             if (field.number != pass->field)
                 continue;
             pass->read(tables, field.body);
-            if (!foreign_check_size(tables->profile, memory_of(tables), error))
+            if (!foreign_check_size(tables->profile, memory_of(tables), error) ||
+                !pprof_tables_check_expansion(tables, message.size, error))
                 return false;
         }
     }

@@ -23,6 +23,7 @@ struct pprof_tables {
     ARRAY(uint32_t) location_ends; /* where each one's frames stop */
     frame_list frames;
     size_t unnamed_locations;
+    uint64_t expanded; /* bytes of the names and stacks that references have stood for so far */
     const char *fault; /* the first thing that was found wrong, or NULL */
 };
 
@@ -30,10 +31,13 @@ void pprof_tables_release(struct pprof_tables *tables);
 
 /* All of these set `fault` for what is malformed, and go on with nothing in its place. */
 
-/* Fails only for want of memory. */
+/* Fails only for want of memory, or as pprof_tables_check_expansion() does. */
 bool pprof_tables_read(struct pprof_tables *tables, struct cursor message, struct error *error);
 struct pprof_numbers pprof_tables_numbers(struct pprof_tables *tables, struct cursor message);
 uint32_t pprof_tables_text(struct pprof_tables *tables, uint64_t string);
 /* Appends the frames of a location, innermost first. */
 void pprof_tables_add_frames(struct pprof_tables *tables, uint64_t id, frame_list *frames);
+/* Fails if there are too many of those bytes for a message of that size. */
+bool pprof_tables_check_expansion(const struct pprof_tables *tables, size_t size,
+                                  struct error *error);
 void pprof_tables_fault(struct pprof_tables *tables, const char *fault);

@@ -251,6 +251,8 @@ BAD_FILES = {
     "joined with cat": foreign.CPU_PROFILE * 2,
     "negative values": foreign.pprof_profile(["cpu/nanoseconds"], [("f", [-1])]),
     "one value for each type": foreign.pprof_profile(["a/count"], [("f", [1, 2])]),
+    "MiB of stacks and names": foreign.pprof_profile(
+        ["a/count"], [("+".join("f" * 8000), [1])] * 3000),
     "line 1: a stack has over 8192 frames": "f;" * 8193 + " 1\n",
     "line 1: a value is over": f"f {2**48 + 1}\n",
     "line 2 is longer than 2 MiB": gzip.compress(b"a 1\n" + b"x" * 2**22),
@@ -263,6 +265,12 @@ def test_a_bad_file_is_refused_with_the_cause_and_stores_nothing(message):
     assert message in refusal(BAD_FILES[message])
     virtprof("import", "file", "--store=store", status=1)
     assert not os.path.exists("store")
+
+
+def test_a_small_file_cannot_ask_for_the_same_names_without_end():
+    halves = ["+".join(f"{half}{number:04000}" for number in range(263)) for half in "ab"]
+    samples = [(halves[turn % 2], [1]) for turn in range(120)]
+    assert "too many long names" in refusal(foreign.pprof_profile(["a/count"], samples))
 
 
 def test_input_at_the_limits_is_whole():
