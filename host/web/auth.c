@@ -68,7 +68,9 @@ bool web_auth_start(struct web_auth *auth, const char *token_file, unsigned port
     /* Browsers share cookies among a host's ports, so two servers would log each other out. */
     snprintf(auth->cookie_name, sizeof(auth->cookie_name), "%svirtprof-%u",
              auth->is_secure ? "__Host-" : "", port);
-    if (!make_secret(auth->token) || !make_secret(auth->session) || !make_secret(auth->code))
+    if (!make_secret(auth->token) || !make_secret(auth->browser_session) ||
+        !make_secret(auth->page_key) || !make_secret(auth->script_session) ||
+        !make_secret(auth->code))
         return error_system(error, errno, "cannot get random bytes for the login");
     return !token_file || load_token(auth, token_file, error);
 }
@@ -132,24 +134,32 @@ bool web_auth_check_place(const struct web_auth *auth, const struct visitor *vis
            error_set(error, "requests from the pages of other origins are refused");
 }
 
-static bool has_session(const struct web_auth *auth, const char *cookies)
+static bool has_session(const struct web_auth *auth, const struct visitor *visitor,
+                        const char *session)
 {
     size_t name_size = strlen(auth->cookie_name);
 
-    for (const char *at = cookies; *(at += strspn(at, "; ")); at += strcspn(at, ";"))
+    for (const char *at = visitor->cookies ?: ""; *(at += strspn(at, "; ")); at += strcspn(at, ";"))
         if (text_starts_with(at, auth->cookie_name) && at[name_size] == '=' &&
-            is_secret(auth->session, at + name_size + 1, strcspn(at + name_size + 1, ";")))
+            is_secret(session, at + name_size + 1, strcspn(at + name_size + 1, ";")))
             return true;
     return false;
 }
 
+bool web_auth_has_browser_cookie(const struct web_auth *auth, const struct visitor *visitor)
+{
+    return has_session(auth, visitor, auth->browser_session);
+}
+
 bool web_auth_knows(const struct web_auth *auth, const struct visitor *visitor)
 {
-    const char *given = visitor->authorization;
+    const char *given = visitor->authorization, *key = visitor->page_key ?: "";
 
     if (given && strncasecmp(given, BEARER, strlen(BEARER)) == 0)
         return is_secret(auth->token, given + strlen(BEARER), strlen(given) - strlen(BEARER));
-    return visitor->cookies && has_session(auth, visitor->cookies);
+    return has_session(auth, visitor, auth->script_session) ||
+           (web_auth_has_browser_cookie(auth, visitor) &&
+            is_secret(auth->page_key, key, strlen(key)));
 }
 
 enum link_verdict web_auth_use_link(struct web_auth *auth, const char *code, int64_t now)
@@ -164,8 +174,9 @@ enum link_verdict web_auth_use_link(struct web_auth *auth, const char *code, int
     return has_expired ? LINK_EXPIRED : LINK_GOOD;
 }
 
-char *web_auth_cookie(const struct web_auth *auth)
+char *web_auth_cookie(const struct web_auth *auth, const struct visitor *visitor)
 {
     return text_format("%s=%s; Path=/; HttpOnly; SameSite=Strict%s", auth->cookie_name,
-                       auth->session, auth->is_secure ? "; Secure" : "");
+                       visitor_is_browser(visitor) ? auth->browser_session : auth->script_session,
+                       auth->is_secure ? "; Secure" : "");
 }

@@ -8,7 +8,7 @@
 
 /* A request's headers, each NULL if it is missing, and where it arrived. */
 struct visitor {
-    const char *host, *origin, *fetch_site, *authorization, *cookies;
+    const char *host, *origin, *fetch_site, *authorization, *cookies, *page_key;
     const char *local_address; /* numeric */
     bool is_navigation;        /* to the page or the login link, which show no data */
 };
@@ -18,7 +18,12 @@ struct web_auth {
     bool is_secure;
     char *token;
     char cookie_name[32];
-    char session[SECRET_TEXT_SIZE];
+    /*
+     * A browser sends its cookies to every port of a host, and so to other users' servers. Its
+     * session therefore counts only with the page's key, which it keeps for this origin alone.
+     */
+    char browser_session[SECRET_TEXT_SIZE], page_key[SECRET_TEXT_SIZE];
+    char script_session[SECRET_TEXT_SIZE];
     char code[SECRET_TEXT_SIZE]; /* of the link that is still unused */
     int64_t code_expiry;         /* on the monotonic clock */
 };
@@ -38,8 +43,16 @@ void web_auth_release(struct web_auth *auth);
 bool web_auth_check_place(const struct web_auth *auth, const struct visitor *visitor,
                           struct error *error);
 bool web_auth_knows(const struct web_auth *auth, const struct visitor *visitor);
+/* A browser cannot add the page's key to a navigation, so this is enough to be sent to the page. */
+bool web_auth_has_browser_cookie(const struct web_auth *auth, const struct visitor *visitor);
+
+/* Browsers tell where a request comes from to every server on loopback or with HTTPS. */
+static inline bool visitor_is_browser(const struct visitor *visitor)
+{
+    return visitor->fetch_site;
+}
 
 /* Unless the verdict is LINK_WRONG, there is a new code afterwards. */
 enum link_verdict web_auth_use_link(struct web_auth *auth, const char *code, int64_t now);
-/* The value of the Set-Cookie header that logs a browser in. The caller owns it. */
-char *web_auth_cookie(const struct web_auth *auth);
+/* The value of the Set-Cookie header that logs the visitor in. The caller owns it. */
+char *web_auth_cookie(const struct web_auth *auth, const struct visitor *visitor);

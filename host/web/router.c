@@ -253,8 +253,11 @@ static void route_request(struct router *router, const char *path, struct evhttp
 }
 
 /* The page holds no data. To an unknown client it shows how to log in. */
-static void send_page(struct router *router, struct evhttp_request *request, bool is_known)
+static void send_page(struct router *router, struct evhttp_request *request,
+                      const struct visitor *visitor)
 {
+    bool is_known =
+        web_auth_knows(router->auth, visitor) || web_auth_has_browser_cookie(router->auth, visitor);
     struct response response = {.status = is_known ? HTTP_OK : HTTP_UNAUTHORIZED,
                                 .type = "text/html; charset=utf-8",
                                 .policy = router->page_policy};
@@ -265,17 +268,23 @@ static void send_page(struct router *router, struct evhttp_request *request, boo
     response_send(request, &response);
 }
 
-static void let_in(struct router *router, struct evhttp_request *request, int status)
+static void send_json(struct evhttp_request *request, int status, char *body)
 {
-    AUTO_FREE char *cookie = web_auth_cookie(router->auth);
-
-    response_add_header(request, "Set-Cookie", cookie);
     response_send(request,
                   &(struct response){
-                      .status = status, .type = JSON_TYPE, .body = text_copy("{}"), .size = 2});
+                      .status = status, .type = JSON_TYPE, .body = body, .size = strlen(body)});
 }
 
-static void follow_link(struct router *router, struct evhttp_request *request, bool is_known)
+static void set_cookie(struct router *router, struct evhttp_request *request,
+                       const struct visitor *visitor)
+{
+    AUTO_FREE char *cookie = web_auth_cookie(router->auth, visitor);
+
+    response_add_header(request, "Set-Cookie", cookie);
+}
+
+static void follow_link(struct router *router, struct evhttp_request *request,
+                        const struct visitor *visitor)
 {
     AUTO(query_string) struct query_string query = {0};
     enum link_verdict verdict = LINK_WRONG;
@@ -286,12 +295,19 @@ static void follow_link(struct router *router, struct evhttp_request *request, b
         log_note("the link %s; the next one is %s/login?code=%s",
                  verdict == LINK_GOOD ? "was used" : "had expired", router->address,
                  router->auth->code);
-    if (verdict != LINK_GOOD && !is_known) {
-        send_page(router, request, false);
+
+    bool is_let_in = verdict == LINK_GOOD || web_auth_knows(router->auth, visitor);
+    AUTO_FREE char *with_key = text_format("./?key=%s", router->auth->page_key);
+
+    if (!is_let_in && !web_auth_has_browser_cookie(router->auth, visitor)) {
+        send_page(router, request, visitor);
         return;
     }
-    response_add_header(request, "Location", "./");
-    let_in(router, request, HTTP_SEE_OTHER);
+    if (is_let_in)
+        set_cookie(router, request, visitor);
+    response_add_header(request, "Location",
+                        is_let_in && visitor_is_browser(visitor) ? with_key : "./");
+    send_json(request, HTTP_SEE_OTHER, text_copy("{}"));
 }
 
 static void find_local_address(struct evhttp_request *request, char text[static NI_MAXHOST])
@@ -322,23 +338,24 @@ void router_take(struct evhttp_request *request, void *context)
         .fetch_site = header(request, "Sec-Fetch-Site"),
         .authorization = header(request, "Authorization"),
         .cookies = header(request, "Cookie"),
+        .page_key = header(request, "Virtprof-Page-Key"),
         .local_address = local_address,
         .is_navigation = is_get && (text_equal(path, "/") || text_equal(path, "/login")),
     };
-    bool is_known = web_auth_knows(router->auth, &visitor);
     struct error error = {0};
 
     find_local_address(request, local_address);
     if (!web_auth_check_place(router->auth, &visitor, &error)) {
         refuse(request, HTTP_FORBIDDEN, &error);
     } else if (visitor.is_navigation) {
-        (text_equal(path, "/") ? send_page : follow_link)(router, request, is_known);
-    } else if (!is_known) {
+        (text_equal(path, "/") ? send_page : follow_link)(router, request, &visitor);
+    } else if (!web_auth_knows(router->auth, &visitor)) {
         error_set(&error, "you are not logged in");
         error_remedy(&error, "send the server's token as 'Authorization: Bearer TOKEN'");
         refuse(request, HTTP_UNAUTHORIZED, &error);
     } else if (!is_get && text_equal(path, "/api/login")) {
-        let_in(router, request, HTTP_OK);
+        set_cookie(router, request, &visitor);
+        send_json(request, HTTP_OK, text_format("{\"key\":\"%s\"}", router->auth->page_key));
     } else {
         route_request(router, path, request);
     }

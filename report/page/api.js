@@ -2,6 +2,7 @@
 
 import { button, element, placeholder } from './dom.js';
 import { pluralText, sentenceText } from './format.js';
+import { pageKeyHeaders } from './page_key.js';
 import { Profile } from './profile.js';
 
 /** @typedef {import('./schema.js').SourceData} SourceData */
@@ -116,7 +117,8 @@ class Api {
    * @param {RequestInit} options
    */
   async #fetch(path, parameters, options) {
-    const response = await fetch(`${path}?${new URLSearchParams(parameters)}`, options).catch(
+    const request = { ...options, headers: pageKeyHeaders() };
+    const response = await fetch(`${path}?${new URLSearchParams(parameters)}`, request).catch(
       () => {
         throw new Failure(
           'the server does not answer',

@@ -1,6 +1,7 @@
 // What an unknown browser is shown.
 
 import { element, fill, placeholder } from './dom.js';
+import { keepPageKey } from './page_key.js';
 
 const UNAUTHORIZED = 401;
 const WRONG_TOKEN = 'That is not this server’s token.';
@@ -24,7 +25,9 @@ async function logIn(typed) {
   if (!response)
     return 'The server does not answer. Check that virtprof, and any SSH tunnel to it, is still running.';
   if (response.status === UNAUTHORIZED) return WRONG_TOKEN;
-  return response.ok ? '' : `The server answers with status ${response.status}. Try again.`;
+  if (!response.ok) return `The server answers with status ${response.status}. Try again.`;
+  keepPageKey((await response.json()).key);
+  return '';
 }
 
 export function loginForm() {

@@ -7,6 +7,7 @@ import { button, changeDetector, dispatchKey, element, fill } from './dom.js';
 import { showExports } from './export_dialog.js';
 import { Fleet } from './fleet.js';
 import { loginForm } from './login.js';
+import { takePageKeyFromAddress } from './page_key.js';
 import { theme } from './styles.js';
 import { QUERY_KEYS } from './query_bar.js';
 import { viewAsked } from './request.js';
@@ -42,6 +43,7 @@ class Page {
       this.#isLoggedOut = true;
     };
     try {
+      if (!api.isOffline) takePageKeyFromAddress();
       await api.loadSources();
     } catch (failure) {
       fill(

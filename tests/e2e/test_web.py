@@ -88,6 +88,22 @@ def test_the_link_sets_a_cookie_once_and_another_is_printed(serve):
     assert web.link != link and web.send(web.link).status == 303
 
 
+def test_a_browsers_cookie_is_of_no_use_to_a_server_on_another_port(serve):
+    web = serve()
+    answer = web.send(web.link, headers={"Sec-Fetch-Site": "none"})
+    seen = {"Cookie": answer.headers["Set-Cookie"].partition(";")[0]}
+    key = answer.headers["Location"].removeprefix("./?key=")
+    assert web.send("/api/sources", headers={**seen, "Virtprof-Page-Key": key}).status == 200
+    assert web.send("/api/sources", headers={"Virtprof-Page-Key": key}).status == 401
+    for sent in seen, {**seen, "Sec-Fetch-Site": "same-origin"}:
+        assert web.send("/api/sources", headers=sent).status == 401
+        assert web.send("/api/login", "POST", sent).status == 401
+        for path in "/", "/login?code=":
+            answer = web.send(path, headers=sent)
+            assert "Set-Cookie" not in answer.headers and key not in str(answer.headers)
+            assert key.encode() not in answer.body
+
+
 def test_a_collectors_log_has_nothing_that_logs_in(collector):
     web = Web(collector.background)
     assert web.send("/login?code=").status == 401

@@ -33,6 +33,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
     visitor.fetch_site = next_header(&input);
     visitor.authorization = next_header(&input);
     visitor.cookies = next_header(&input);
+    visitor.page_key = next_header(&input);
 
     /* The secrets are new each time, so no input can have learned them. */
     require(web_auth_start(&auth, NULL, 80, &error));
