@@ -15,6 +15,8 @@
 #include "report/export/output.h"
 
 #include <errno.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #define SHORTEST_INTERVAL (10 * MILLISECOND)
 #define REFRESH_PERIOD (100 * MILLISECOND)
@@ -274,10 +276,22 @@ static void note_bare_interval(const struct arguments *arguments)
                      option->value);
 }
 
+/* As with `perf stat -x, 2>FILE`, whose file would lack the counts. */
+static void note_redirected_errors(const struct stat_settings *settings)
+{
+    struct stat out, errors;
+
+    if (settings->separator && !settings->output && fstat(STDOUT_FILENO, &out) == 0 &&
+        fstat(STDERR_FILENO, &errors) == 0 && S_ISREG(errors.st_mode) &&
+        (errors.st_dev != out.st_dev || errors.st_ino != out.st_ino))
+        log_note("unlike perf's, the counts go to standard output; for a file, give -o FILE");
+}
+
 static bool check_settings(struct stat_settings *settings, const struct arguments *arguments,
                            struct error *error)
 {
     note_bare_interval(arguments);
+    note_redirected_errors(settings);
     if (settings->interval && settings->interval < SHORTEST_INTERVAL)
         return error_usage(error, "an interval must be 10ms or longer");
     if (settings->interval && settings->repeat > 1)

@@ -198,12 +198,22 @@ static void detach_all(struct perf_sampler *perf)
     perf->sampler.is_detached = true;
 }
 
+static void tell_of_windows(struct perf_sampler *perf)
+{
+    if (!perf->has_told_of_windows)
+        batcher_note(perf->setting.batcher,
+                     "threads that switch or fork constantly were sampled in short windows, so "
+                     "margins are wider than shown; root needs no windows");
+    perf->has_told_of_windows = true;
+}
+
 /* An event is switched along with all that inherited it, so a change needs new ones for all. */
 static bool per_thread_tune(struct sampler *sampler)
 {
     struct perf_sampler *perf = (struct perf_sampler *)sampler;
 
     if (perf->duty_cycle && duty_cycle_choose_threads(perf->duty_cycle)) {
+        tell_of_windows(perf);
         detach_all(perf);
         perf_sampler_drain(sampler, clock_monotonic()); /* or the new events would seem doubles */
         sampler->drain_every = 0;

@@ -38,7 +38,8 @@ struct perf_sampler {
     int possible_cpus;
     ARRAY(struct open_event) events;
     struct duty_cycle *duty_cycle; /* or NULL */
-    struct other_events *others;   /* or NULL */
+    bool has_told_of_windows;
+    struct other_events *others; /* or NULL */
 
     /* A thread can be under two events, its own and an inherited one. Only one may count. */
     bool may_see_double;

@@ -2,6 +2,7 @@
 
 import json
 import os
+import pathlib
 import re
 import shlex
 
@@ -100,6 +101,15 @@ def test_separated_intervals_start_with_the_time_and_have_no_total():
     done = virtprof("stat", "-x,", "-I", "10ms", "-e", "task-clock", "sleep", "0.05")
     times = [float(line.split(",")[0]) for line in done.stdout.splitlines()]
     assert times == sorted(times) and all(line.count(",") == 7 for line in done.stdout.splitlines())
+
+
+def test_a_script_that_keeps_standard_error_as_for_perf_is_told_where_the_counts_are():
+    def kept(redirection):
+        run("sh", "-c", f'"$0" stat -x, -e task-clock true {redirection}', VIRTPROF)
+        return pathlib.Path("kept").read_text()
+
+    assert "give -o FILE" in kept("2>kept")
+    assert "give -o FILE" not in kept(">kept 2>&1")
 
 
 def test_an_interval_without_a_unit_is_said_to_be_seconds():
