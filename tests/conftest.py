@@ -9,7 +9,7 @@ import pytest
 from support.programs import Background
 from support.recordings import Account
 
-pytest.register_assert_rewrite("support.store_suite")
+pytest.register_assert_rewrite("support.store_suite", "support.thinning_suite")
 
 # These start first, so that no other worker is left waiting for one of them at the end.
 LONGEST_FILES = {"test_kvm", "test_packages", "test_runtimes", "test_unsampled", "test_containers",

@@ -72,7 +72,8 @@ static bool clickhouse_find_run(struct store *store, const char *guest, const ui
     while (client_next(client, &receipts)) {
         uint64_t number = cursor_u64(&receipts.rows);
 
-        ARRAY_PUSH(&run->receipts, (struct store_receipt){number, cursor_u64(&receipts.rows)});
+        ARRAY_PUSH(&run->receipts,
+                   (struct store_receipt){number, .fingerprint = cursor_u64(&receipts.rows)});
     }
     return client_end(client, error);
 }

@@ -111,7 +111,11 @@ static bool start_loop(struct collector *collector, struct error *error)
 static bool start_committer(struct collector *collector, const struct collector_options *options,
                             struct error *error)
 {
-    AUTO(retention) struct retention *retention = retention_new(options);
+    AUTO(retention) struct retention *retention = retention_new(options, error);
+
+    if (!retention)
+        return false;
+
     AUTO(store) struct store *store = committer_open_store(options, STORE_PATIENCE, error);
 
     if (!store && error->code != EAGAIN)

@@ -14,6 +14,7 @@ struct collector_options {
     string_list listen;
     const char *certificate, *key; /* the operator's, or NULL */
     int64_t retain;                /* 0 keeps all */
+    int64_t thin_after;            /* 0 thins nothing */
     uint64_t size_cap;             /* 0 for none */
     uint64_t min_free;             /* for store_set_min_free() */
     bool needs_cid_names;          /* a vsock peer waits until collector_name_cid() has named it */

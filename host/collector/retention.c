@@ -4,6 +4,7 @@
 #include "common/log.h"
 #include "common/text.h"
 #include "host/collector/retention_clock.h"
+#include "host/collector/thinner.h"
 #include "report/profile/timestamp.h"
 
 #include <fcntl.h>
@@ -35,6 +36,7 @@ struct retention {
     bool is_clock_ahead;
     struct pruning_log for_age, for_size;
     char *kept_for;
+    struct thinner *thinner; /* or NULL */
 };
 
 static bool load_clock(const char *state, struct retention_clock *clock)
@@ -71,30 +73,35 @@ static int64_t last_change(const char *store)
     return stat(path, &status) == 0 ? status.st_mtime * SECOND : clock_wall();
 }
 
-struct retention *retention_new(const struct collector_options *options)
+struct retention *retention_new(const struct collector_options *options, struct error *error)
 {
-    struct retention *retention = NEW(struct retention);
+    AUTO(retention) struct retention *retention = NEW(struct retention);
 
+    if (options->thin_after && !(retention->thinner = thinner_new(options, error)))
+        return NULL;
     retention->options = options;
     retention->for_age.option = "--retain";
     retention->for_size.option = "--max-size";
     retention->last_read = clock_read(CLOCK_BOOTTIME);
     if (!load_clock(options->state, &retention->clock))
         retention->clock = (struct retention_clock){.time = last_change(options->store)};
-    return retention;
+    return TAKE(retention);
 }
 
 static int64_t read_clock(struct retention *retention)
 {
+    const struct collector_options *options = retention->options;
     int64_t uptime = clock_read(CLOCK_BOOTTIME), wall = clock_wall();
-    int64_t now = retention_clock_advance(&retention->clock, uptime - retention->last_read, wall,
-                                          retention->options->retain ?: DAY);
-    bool is_ahead = now < wall && retention->options->retain;
+    int64_t age = options->retain ?: options->thin_after;
+    int64_t now =
+        retention_clock_advance(&retention->clock, uptime - retention->last_read, wall, age ?: DAY);
+    bool is_ahead = now < wall && age;
 
     if (is_ahead && !retention->is_clock_ahead)
         log_warning("the clock has jumped ahead, or the collector was stopped, from %s to %s; "
-                    "--retain does not count that time, so samples stay longer",
-                    timestamp_text(now).text, timestamp_text(wall).text);
+                    "%s does not count that time, so samples stay longer",
+                    timestamp_text(now).text, timestamp_text(wall).text,
+                    options->retain ? "--retain" : "--thin-after");
     retention->is_clock_ahead = is_ahead;
     retention->last_read = uptime;
     return now;
@@ -150,6 +157,8 @@ bool retention_prune(struct retention *retention, struct store *store,
     log_pruned(&retention->for_size, pruning->for_size);
     if (!is_pruned)
         return false;
+    if (retention->thinner)
+        thinner_wake(retention->thinner, MAX(limits.now - options->thin_after, 0));
     log_kept(retention, pruning->kept_for);
     if (retention->last_read >= retention->next_save) {
         save_clock(options->state, &retention->clock);
@@ -162,6 +171,7 @@ void retention_free(struct retention *retention)
 {
     if (!retention)
         return;
+    thinner_free(retention->thinner);
     write_line(&retention->for_age);
     write_line(&retention->for_size);
     free(retention->kept_for);

@@ -11,7 +11,7 @@
 #include <sys/utsname.h>
 
 /* Less is a slip of the unit, such as 3m for three months, and would empty a store. */
-#define LEAST_RETAIN HOUR
+#define LEAST_AGE HOUR
 #define LEAST_SIZE_CAP MIB
 #define PROFILING_FREQUENCY 99
 
@@ -29,14 +29,24 @@ static bool option_listen(void *field, const char *text, struct error *error)
     return address_parse(text, &address, error) && option_texts(field, text, error);
 }
 
-static bool option_retain(void *field, const char *text, struct error *error)
+static bool parse_age(void *field, const char *text, const char *verb, struct error *error)
 {
     if (!option_duration_with_unit(field, text, error))
         return false;
-    if (*(int64_t *)field >= LEAST_RETAIN)
+    if (*(int64_t *)field >= LEAST_AGE)
         return true;
-    error_usage(error, "'%s' is under an hour, and would delete nearly all of the store", text);
+    error_usage(error, "'%s' is under an hour, and would %s nearly all of the store", text, verb);
     return error_remedy(error, "write it like 12h, 14d or 3mo; m is for minutes");
+}
+
+static bool option_retain(void *field, const char *text, struct error *error)
+{
+    return parse_age(field, text, "delete", error);
+}
+
+static bool option_thin_after(void *field, const char *text, struct error *error)
+{
+    return parse_age(field, text, "thin", error);
 }
 
 static bool option_size_cap(void *field, const char *text, struct error *error)
@@ -95,6 +105,10 @@ static const struct option_spec keeping_options[] = {
      "where samples go (default: $VIRTPROF_STORE, or " STORE_DEFAULT_LOCATION ")", NULL},
     {"retain", 0, "TIME", option_retain, FIELD(collector.retain),
      "delete samples once they are this old, such as 14d; at least 1h", NULL},
+    {"thin-after", 0, "TIME", option_thin_after, FIELD(collector.thin_after),
+     "merge samples into hours, without PIDs, threads or lines, once they are this old; at least "
+     "1h",
+     NULL},
     {"max-size", 0, "SIZE", option_size_cap, FIELD(collector.size_cap),
      "delete old samples to keep the store within this size, such as 20G; at least 1M", NULL},
     {"min-free", 0, "SIZE", option_size, FIELD(collector.min_free),
@@ -148,6 +162,11 @@ static bool finish_settings(struct collect_settings *settings, struct error *err
     if (options->certificate && !listens_with_tls(options)) {
         error_usage(error, "--certificate needs --listen tls:HOST:PORT");
         return error_remedy(error, "the web page takes its own with --web-certificate");
+    }
+    if (options->retain && options->thin_after >= options->retain) {
+        error_usage(error, "--retain would delete samples before --thin-after thins them");
+        return error_remedy(error,
+                            "make --retain the longer, as in --thin-after 14d --retain 12mo");
     }
     if (options->push.outbox_size && !options->push.destinations.count)
         return error_usage(error, "--outbox-size needs --push");

@@ -140,33 +140,40 @@ static int64_t add_run(struct database *database, const uint8_t *run_id, int64_t
                                                 SQL_BLOB(run_id, RUN_ID_SIZE), SQL_NUMBER(guest)));
 }
 
-static enum row_outcome append_row(struct sqlite_store *store, const struct row *row)
+/* Their stacks are left for a sweep. */
+static void delete_rows_within(struct database *database, const struct row *row, int64_t guest,
+                               int64_t run)
+{
+    int64_t size = database_number(
+        database, SQL("SELECT sum(size) FROM batches WHERE run = ? AND number BETWEEN ? AND ?",
+                      SQL_NUMBER(run), SQL_NUMBER(row_first_number(row)), SQL_NUMBER(row->number)));
+
+    database_change(database, SQL("DELETE FROM batches WHERE run = ? AND number BETWEEN ? AND ?",
+                                  SQL_NUMBER(run), SQL_NUMBER(row_first_number(row)),
+                                  SQL_NUMBER(row->number)));
+    database_change(database, SQL("UPDATE guests SET size = size - ? WHERE id = ?",
+                                  SQL_NUMBER(size), SQL_NUMBER(guest)));
+    database_change(database, SQL("UPDATE upkeep SET pruned_since_sweep = pruned_since_sweep + ?",
+                                  SQL_NUMBER(size)));
+}
+
+static void insert_row(struct sqlite_store *store, const struct row *row, int64_t guest,
+                       int64_t run)
 {
     struct database *database = &store->database;
-    int64_t guest = add_guest(database, row->guest);
-    int64_t run = add_run(database, row->run_id, guest);
-    sqlite3_stmt *stored =
-        database_select(database, SQL("SELECT digest FROM batches WHERE run = ? AND number = ?",
-                                      SQL_NUMBER(run), SQL_NUMBER(row->number)));
-
-    if (database_next(database, stored))
-        return row_has_digest(row, sqlite3_column_int64(stored, 0)) ? ROW_REPEATED : ROW_CLASHED;
-    if (database_number(database, SQL("SELECT 1 FROM runs WHERE id = ? AND highest_pruned >= ?",
-                                      SQL_NUMBER(run), SQL_NUMBER(row->number))))
-        return ROW_PRUNED;
-
     AUTO(buffer) struct buffer sums = {0};
     int64_t size = store_samples(store, row, &sums);
 
-    size += BATCH_OVERHEAD + row->details.size + sums.size;
+    size += BATCH_OVERHEAD + row->details.size + sums.size + row->receipts.size;
     database_insert(database, SQL("INSERT INTO batches"
-                                  " VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                                  " VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, nullif(?, x''))",
                                   SQL_NUMBER(guest), SQL_NUMBER(run), SQL_NUMBER(row->number),
                                   SQL_NUMBER(row->start), SQL_NUMBER(row->duration),
                                   SQL_NUMBER(row->fingerprint), SQL_NUMBER(row->digest),
                                   SQL_NUMBER(size), SQL_NUMBER(row->is_sampled),
                                   SQL_BLOB(row->details.bytes, row->details.size),
-                                  SQL_BLOB(sums.bytes, sums.size)));
+                                  SQL_BLOB(sums.bytes, sums.size),
+                                  SQL_BLOB(row->receipts.bytes, row->receipts.size)));
     database_change(database,
                     SQL("UPDATE runs SET highest_batch = ?1, clock_offset = ?2"
                         " WHERE id = ?3 AND highest_batch < ?1",
@@ -174,6 +181,30 @@ static enum row_outcome append_row(struct sqlite_store *store, const struct row 
     database_change(database, SQL("UPDATE guests SET size = size + ?,"
                                   " longest_batch = max(longest_batch, ?) WHERE id = ?",
                                   SQL_NUMBER(size), SQL_NUMBER(row->duration), SQL_NUMBER(guest)));
+}
+
+/* Thinning replaces only what is all there, since a batch may have been pruned meanwhile. */
+static enum row_outcome append_row(struct sqlite_store *store, const struct row *row, bool replaces)
+{
+    struct database *database = &store->database;
+    int64_t guest = add_guest(database, row->guest);
+    int64_t run = add_run(database, row->run_id, guest);
+    AUTO(array) receipt_list stored = {0};
+    bool is_within =
+        sqlite_find_receipts(database, run, row_first_number(row), row->number, &stored);
+    enum row_outcome outcome = receipts_judge(&stored, row);
+
+    if (outcome != (replaces ? ROW_REPEATED : ROW_STORED))
+        return outcome;
+    if (!is_within)
+        return ROW_CLASHED;
+    if (stored.count)
+        delete_rows_within(database, row, guest, run);
+    else if (database_number(database,
+                             SQL("SELECT 1 FROM runs WHERE id = ? AND highest_pruned >= ?",
+                                 SQL_NUMBER(run), SQL_NUMBER(row->number))))
+        return ROW_PRUNED;
+    insert_row(store, row, guest, run);
     return ROW_STORED;
 }
 
@@ -182,16 +213,11 @@ static void forget_stacks(struct sqlite_store *store)
     free(TAKE(store->known_stacks));
 }
 
-bool sqlite_append(struct store *base, struct row *const *rows, size_t count, struct error *error)
+static bool commit_rows(struct sqlite_store *store, struct row *const *rows, size_t count,
+                        bool replaces, struct error *error)
 {
-    struct sqlite_store *store = sqlite_of(base);
     struct database *database = &store->database;
-    uint64_t incoming = 0;
 
-    for (size_t i = 0; i < count; i++)
-        incoming += row_memory(rows[i]);
-    if (!sqlite_check_space(store, incoming, error))
-        return false;
     database_begin_writing(database);
 
     /* The sweep may have been another process's. */
@@ -204,11 +230,30 @@ bool sqlite_append(struct store *base, struct row *const *rows, size_t count, st
         store->known_stacks = allocate(KNOWN_STACK_SLOTS, sizeof(struct known_stack));
 
     for (size_t i = 0; i < count && !database->failed; i++)
-        rows[i]->outcome = append_row(store, rows[i]);
+        rows[i]->outcome = append_row(store, rows[i], replaces);
     if (!database_end(database, error)) {
         forget_stacks(store); /* some were rolled back */
         return false;
     }
+    return true;
+}
+
+bool sqlite_append(struct store *base, struct row *const *rows, size_t count, struct error *error)
+{
+    struct sqlite_store *store = sqlite_of(base);
+    uint64_t incoming = 0;
+
+    for (size_t i = 0; i < count; i++)
+        incoming += row_memory(rows[i]);
+    if (!sqlite_check_space(store, incoming, error) ||
+        !commit_rows(store, rows, count, false, error))
+        return false;
     sqlite_fill_ballast(store);
     return true;
+}
+
+/* It makes room, so it may take some of the space that appends leave free. */
+bool sqlite_replace(struct store *base, struct row *const *rows, size_t count, struct error *error)
+{
+    return commit_rows(sqlite_of(base), rows, count, true, error);
 }

@@ -9,28 +9,27 @@ struct sweeper {
 };
 
 /* One bit for each id. */
-struct marks {
-    uint8_t *bits;
-    uint64_t count;
-};
-
-static struct marks marks_for(uint64_t count)
+static struct id_table marks_for(uint64_t count)
 {
-    return (struct marks){allocate(count / 8 + 1, 1), count};
+    return id_table_of(count / 8 + 1, 1);
 }
 
-static void mark(struct marks *marks, uint64_t id)
+static void mark(struct id_table *marks, uint64_t id)
 {
-    if (id < marks->count)
-        marks->bits[id / 8] |= 1 << id % 8;
+    uint8_t *bits = id_table_at(marks, id / 8);
+
+    if (bits)
+        *bits |= 1 << id % 8;
 }
 
-static bool is_marked(const struct marks *marks, uint64_t id)
+static bool is_marked(struct id_table *marks, uint64_t id)
 {
-    return id < marks->count && marks->bits[id / 8] & 1 << id % 8;
+    const uint8_t *bits = id_table_at(marks, id / 8);
+
+    return bits && *bits & 1 << id % 8;
 }
 
-static void mark_sampled_stacks(struct database *database, struct marks *stacks)
+static void mark_sampled_stacks(struct database *database, struct id_table *stacks)
 {
     sqlite3_stmt *batches = database_select(database, SQL("SELECT sums FROM batches"));
 
@@ -68,7 +67,7 @@ static sqlite3_stmt *select_stacks_below(struct database *database, int64_t id)
 }
 
 /* A caller's id is below its callee's, so one pass from the top meets each after its callees. */
-static void sweep_stacks(struct sweeper *sweeper, struct marks *stacks, struct marks *symbols)
+static void sweep_stacks(struct sweeper *sweeper, struct id_table *stacks, struct id_table *symbols)
 {
     struct database *database = sweeper->database;
     sqlite3_stmt *rest = select_stacks_below(database, INT64_MAX);
@@ -89,11 +88,13 @@ static void sweep_stacks(struct sweeper *sweeper, struct marks *stacks, struct m
     }
 }
 
-static void sweep_symbols(struct sweeper *sweeper, const struct marks *symbols)
+static void sweep_symbols(struct sweeper *sweeper, struct id_table *symbols)
 {
     struct database *database = sweeper->database;
 
-    for (uint64_t id = 1; id < symbols->count && !database->failed; id++)
+    for (int64_t id = 0;
+         (id = database_number(database,
+                               SQL("SELECT min(id) FROM symbols WHERE id > ?", SQL_NUMBER(id))));)
         if (!is_marked(symbols, id) &&
             database_change(database, SQL("DELETE FROM symbols WHERE id = ?", SQL_NUMBER(id))) &&
             --sweeper->allowed == 0)
@@ -123,7 +124,7 @@ void sqlite_sweep(struct sqlite_store *store, int64_t empty_run_limit)
     struct database *database = &store->database;
     struct sweeper sweeper = {store, database, sqlite_slice(store)};
     struct id_counts ids = sqlite_count_ids(database);
-    struct marks stacks = marks_for(ids.stacks), symbols = marks_for(ids.symbols);
+    AUTO(id_table) struct id_table stacks = marks_for(ids.stacks), symbols = marks_for(ids.symbols);
 
     mark_sampled_stacks(database, &stacks);
     sweep_stacks(&sweeper, &stacks, &symbols);
@@ -131,6 +132,4 @@ void sqlite_sweep(struct sqlite_store *store, int64_t empty_run_limit)
     sweep_runs(&sweeper, empty_run_limit);
     count_sweep(database);
     database_change(database, SQL("UPDATE upkeep SET pruned_since_sweep = 0"));
-    free(stacks.bits);
-    free(symbols.bits);
 }

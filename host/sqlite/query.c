@@ -1,5 +1,6 @@
 #include "common/log.h"
 #include "common/progress.h"
+#include "host/sqlite/scan.h"
 #include "host/sqlite/sqlite_store.h"
 #include "host/sqlite/subtotals.h"
 #include "host/sqlite/sums.h"
@@ -11,7 +12,7 @@
 #define STACKS_AT_ONCE 32
 
 struct stored_stack {
-    uint32_t caller, symbol; /* no symbol has the id 0 */
+    uint64_t caller, symbol; /* no symbol has the id 0 */
     uint64_t address, depth;
     uint32_t line;
 };
@@ -33,11 +34,8 @@ struct sqlite_load {
     struct subtotals *subtotals;
     ARRAY(struct guest_history) guests;
 
-    /* By id. Only the pages that are touched take memory. */
-    struct id_counts ids;
-    struct loaded_symbol *symbols;
-    struct stored_stack *stored;
-    uint32_t *stacks; /* the profile's numbers; 0 until it is loaded */
+    struct id_table symbols, stored; /* of loaded_symbol and stored_stack */
+    struct id_table stacks;          /* of the profile's numbers; 0 until it is loaded */
 
     ARRAY(struct unloaded_stack) unloaded;
     size_t batch_count;
@@ -48,19 +46,19 @@ static void sqlite_load_auto(struct sqlite_load *query)
 {
     subtotals_free(query->subtotals);
     ARRAY_RELEASE(&query->guests);
-    free(query->symbols);
-    free(query->stored);
-    free(query->stacks);
+    id_table_release(&query->symbols);
+    id_table_release(&query->stored);
+    id_table_release(&query->stacks);
     ARRAY_RELEASE(&query->unloaded);
     progress_end(&query->progress);
 }
 
 static const struct loaded_symbol *load_symbol(struct sqlite_load *query, uint64_t id)
 {
-    if (id >= query->ids.symbols)
-        return NULL;
-    if (query->symbols[id].name)
-        return &query->symbols[id];
+    struct loaded_symbol *symbol = id_table_at(&query->symbols, id);
+
+    if (!symbol || symbol->name)
+        return symbol;
 
     sqlite3_stmt *found = database_select(
         query->database,
@@ -76,11 +74,11 @@ static const struct loaded_symbol *load_symbol(struct sqlite_load *query, uint64
                                     .build_id = build_id.bytes,
                                     .build_id_size = MIN(build_id.size, BUILD_ID_LIMIT)};
 
-    query->symbols[id].module = profile_add_module(query->profile, module);
-    query->symbols[id].name = profile_text(query->profile, database_text(found, 3));
-    query->symbols[id].frame_kind = sqlite3_column_int(found, 4);
-    query->symbols[id].file = profile_text(query->profile, database_text(found, 5));
-    return &query->symbols[id];
+    symbol->module = profile_add_module(query->profile, module);
+    symbol->name = profile_text(query->profile, database_text(found, 3));
+    symbol->frame_kind = sqlite3_column_int(found, 4);
+    symbol->file = profile_text(query->profile, database_text(found, 5));
+    return symbol;
 }
 
 static void read_stacks_around(struct sqlite_load *query, uint64_t id)
@@ -92,10 +90,10 @@ static void read_stacks_around(struct sqlite_load *query, uint64_t id)
             SQL_NUMBER(first), SQL_NUMBER(first + STACKS_AT_ONCE)));
 
     while (database_next(query->database, found)) {
-        uint64_t at = sqlite3_column_int64(found, 0);
+        struct stored_stack *stack = id_table_at(&query->stored, sqlite3_column_int64(found, 0));
 
-        if (at < query->ids.stacks)
-            query->stored[at] = (struct stored_stack){
+        if (stack)
+            *stack = (struct stored_stack){
                 sqlite3_column_int64(found, 1), sqlite3_column_int64(found, 2),
                 sqlite3_column_int64(found, 3), sqlite3_column_int64(found, 4),
                 sqlite3_column_int64(found, 5)};
@@ -105,7 +103,7 @@ static void read_stacks_around(struct sqlite_load *query, uint64_t id)
 /* Loads a stack's innermost frame, and moves `id` on to its caller. */
 static bool load_frame(struct sqlite_load *query, uint64_t *id)
 {
-    const struct stored_stack *stack = &query->stored[*id];
+    const struct stored_stack *stack = id_table_at(&query->stored, *id);
 
     if (!stack->symbol)
         read_stacks_around(query, *id);
@@ -125,23 +123,31 @@ static bool load_frame(struct sqlite_load *query, uint64_t *id)
     return true;
 }
 
+static uint32_t *number_of(struct sqlite_load *query, uint64_t id)
+{
+    return id_table_at(&query->stacks, id);
+}
+
 static uint32_t load_stack(void *context, uint64_t id)
 {
     struct sqlite_load *query = context;
 
-    while (id >= STACK_FIRST && !query->stacks[id]) {
+    if (query->profile->skips_stacks)
+        return STACK_COMPLETE;
+    while (id >= STACK_FIRST && !*number_of(query, id)) {
         if (query->unloaded.count == STACK_DEPTH_LIMIT || !load_frame(query, &id)) {
             database_damaged(query->database, "a stack is missing");
             id = STACK_TRUNCATED;
         }
     }
 
-    uint32_t stack = id < STACK_FIRST ? id : query->stacks[id];
+    uint32_t stack = id < STACK_FIRST ? id : *number_of(query, id);
 
     while (query->unloaded.count) {
         const struct unloaded_stack *callee = &query->unloaded.items[--query->unloaded.count];
 
-        stack = query->stacks[callee->id] = profile_add_stack(query->profile, callee->frame, stack);
+        stack = *number_of(query, callee->id) =
+            profile_add_stack(query->profile, callee->frame, stack);
     }
     return stack;
 }
@@ -158,7 +164,7 @@ static bool load_share(struct sqlite_load *query, struct profile_sample like, st
     for (struct stored_sum stored = {0}; sums_next(&sums, period, &stored);) {
         struct profile_sample sum = like;
 
-        if (stored.stack >= query->ids.stacks)
+        if (stored.stack >= query->stacks.count)
             return false;
         total.count += sum.count = stored.count;
         total.weight += sum.weight = stored.weight;
@@ -234,49 +240,36 @@ static void find_nearest_batches(struct sqlite_load *query, int64_t id, struct g
                                              SQL_NUMBER(id), SQL_NUMBER(since)));
 }
 
-/* `run` is at a row of load_guest()'s selection. */
-static void load_run(struct sqlite_load *query, int64_t id, struct guest_history *guest,
-                     sqlite3_stmt *run)
-{
-    struct database *database = query->database;
-    /* The plus keeps SQLite to the index on time. */
-    sqlite3_stmt *rows = database_select(
-        database,
-        SQL("SELECT start, is_sampled, details, sums FROM batches"
-            " WHERE guest = ? AND +run = ? AND start BETWEEN ? AND ? ORDER BY start",
-            SQL_NUMBER(id), SQL_NUMBER(sqlite3_column_int64(run, 0)),
-            SQL_NUMBER(sqlite3_column_int64(run, 1)), SQL_NUMBER(sqlite3_column_int64(run, 2))));
+struct guest_load {
+    struct sqlite_load *query;
+    struct guest_history *guest;
+};
 
-    while (database_next(database, rows)) {
-        guest->was_heard |= sqlite3_column_int(rows, 1);
-        if (!load_batch(query, guest->name, database_blob(run, 3), sqlite3_column_int64(rows, 0),
-                        database_blob(rows, 2), database_blob(rows, 3)))
-            database_damaged(database, "a batch cannot be read");
-        if (!profile_check_size(query->profile, &database->failure))
-            database->failed = true;
-        query->batch_count++;
-        if (query->profile->shows_progress && progress_is_due(&query->progress))
-            log_status("reading the store: %zu batches, now of %s", query->batch_count,
-                       guest->name);
-    }
+static void load_row(void *context, struct cursor run_id, sqlite3_stmt *row)
+{
+    const struct guest_load *load = context;
+    struct sqlite_load *query = load->query;
+    struct database *database = query->database;
+
+    load->guest->was_heard |= sqlite3_column_int(row, COLUMN_IS_SAMPLED);
+    if (!load_batch(query, load->guest->name, run_id, sqlite3_column_int64(row, COLUMN_START),
+                    database_blob(row, COLUMN_DETAILS), database_blob(row, COLUMN_SUMS)))
+        database_damaged(database, "a batch cannot be read");
+    if (!profile_check_size(query->profile, &database->failure))
+        database->failed = true;
+    query->batch_count++;
+    if (query->profile->shows_progress && progress_is_due(&query->progress))
+        log_status("reading the store: %zu batches, now of %s", query->batch_count,
+                   load->guest->name);
 }
 
-/* Run by run, so that where two overlap, the earlier one is kept whole. */
 static void load_guest(struct sqlite_load *query, int64_t id, struct guest_history *guest)
 {
     struct database *database = query->database;
     const struct profile_filter *filter = query->profile->filter;
-    /* The index knows only starts, and no batch that is wanted starts before the first bound. */
-    sqlite3_stmt *runs = database_select(
-        database,
-        SQL("SELECT run, min(start), max(start), (SELECT run_id FROM runs WHERE id = run)"
-            " FROM batches WHERE guest = ?1"
-            " AND start >= ?2 - (SELECT longest_batch FROM guests WHERE id = ?1)"
-            " AND start < ?3 AND start + max(duration, 1) > ?2 GROUP BY +run ORDER BY 2, 1",
-            SQL_NUMBER(id), SQL_NUMBER(filter->since), SQL_NUMBER(filter->until ?: INT64_MAX)));
 
-    while (database_next(database, runs))
-        load_run(query, id, guest, runs);
+    sqlite_scan(database, id, filter->since, filter->until ?: INT64_MAX, load_row,
+                &(struct guest_load){query, guest});
     if (!subtotals_flush(query->subtotals))
         database_damaged(database, "a batch cannot be read");
     if (!guest->was_heard)
@@ -291,11 +284,13 @@ bool sqlite_query(struct store *store, struct profile *profile, struct error *er
     AUTO(sqlite_load) struct sqlite_load query = {.database = database, .profile = profile};
 
     database_begin_reading(database);
-    query.ids = sqlite_count_ids(database);
-    query.symbols = allocate(query.ids.symbols, sizeof(*query.symbols));
-    query.stored = allocate(query.ids.stacks, sizeof(*query.stored));
-    query.stacks = allocate(query.ids.stacks, sizeof(*query.stacks));
-    query.subtotals = subtotals_new(profile, query.stacks, query.ids.stacks, load_stack, &query);
+
+    struct id_counts ids = sqlite_count_ids(database);
+
+    query.symbols = id_table_of(ids.symbols, sizeof(struct loaded_symbol));
+    query.stored = id_table_of(ids.stacks, sizeof(struct stored_stack));
+    query.stacks = id_table_of(ids.stacks, sizeof(uint32_t));
+    query.subtotals = subtotals_new(profile, &query.stacks, load_stack, &query);
 
     sqlite3_stmt *guests = database_select(
         database, SQL("SELECT id, name, pruned_since, pruned_until FROM guests ORDER BY name"));

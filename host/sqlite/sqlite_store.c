@@ -48,7 +48,10 @@ static const char schema[] =
 static const char migration[] =
     "ALTER TABLE symbols ADD COLUMN frame_kind INTEGER NOT NULL DEFAULT 0;"
     "ALTER TABLE symbols ADD COLUMN file TEXT NOT NULL DEFAULT '';"
-    "ALTER TABLE stacks ADD COLUMN line INTEGER NOT NULL DEFAULT 0;";
+    "ALTER TABLE stacks ADD COLUMN line INTEGER NOT NULL DEFAULT 0;"
+    "ALTER TABLE batches ADD COLUMN receipts BLOB;"
+    "CREATE INDEX thinned_batches ON batches (guest, start) WHERE receipts NOT NULL;"
+    "CREATE INDEX unthinned_batches ON batches (guest, start) WHERE receipts IS NULL;";
 
 /* A reader may have no right to migrate. These are its connection's alone, and hide the tables. */
 static const char views_of_version_1[] =
@@ -56,7 +59,8 @@ static const char views_of_version_1[] =
     "CREATE TEMP VIEW symbols AS SELECT id, key, module_kind, path, build_id, name,"
     "  0 AS frame_kind, '' AS file FROM main.symbols;"
     "CREATE TEMP VIEW stacks AS SELECT id, key, caller, symbol, address, depth,"
-    "  0 AS line FROM main.stacks;";
+    "  0 AS line FROM main.stacks;"
+    "CREATE TEMP VIEW batches AS SELECT *, NULL AS receipts FROM main.batches;";
 
 /* Only for an empty file: in another they write to no effect, which a full disk refuses. */
 static const char file_settings[] = "PRAGMA page_size = 8192;"
@@ -243,24 +247,36 @@ struct id_counts sqlite_count_ids(struct database *database)
     uint64_t stack = database_number(database, SQL("SELECT max(id) FROM stacks"));
     uint64_t symbol = database_number(database, SQL("SELECT max(id) FROM symbols"));
 
-    if (stack < UINT32_MAX && symbol < UINT32_MAX)
+    if (stack < ID_LIMIT && symbol < ID_LIMIT)
         return (struct id_counts){MAX(stack + 1, STACK_FIRST), symbol + 1};
     database_damaged(database, "an id is out of range");
     return (struct id_counts){STACK_FIRST, 1};
 }
 
-static void find_receipts(struct database *database, int64_t id, uint64_t first, uint64_t last,
-                          struct store_run *run)
+/* A thinned row has the number of its last batch, so the first one past `last` may have some. */
+bool sqlite_find_receipts(struct database *database, int64_t run, uint64_t first, uint64_t last,
+                          receipt_list *receipts)
 {
-    sqlite3_stmt *batches =
-        database_select(database, SQL("SELECT number, fingerprint FROM batches"
-                                      " WHERE run = ? AND number BETWEEN ? AND ? ORDER BY number",
-                                      SQL_NUMBER(id), SQL_NUMBER(MIN(first, INT64_MAX)),
-                                      SQL_NUMBER(MIN(last, INT64_MAX))));
+    sqlite3_stmt *rows =
+        database_select(database, SQL("SELECT number, fingerprint, digest, receipts FROM batches"
+                                      " WHERE run = ? AND number >= ? ORDER BY number",
+                                      SQL_NUMBER(run), SQL_NUMBER(MIN(first, INT64_MAX))));
+    bool is_within = true;
 
-    while (database_next(database, batches))
-        ARRAY_PUSH(&run->receipts, (struct store_receipt){sqlite3_column_int64(batches, 0),
-                                                          sqlite3_column_int64(batches, 1)});
+    for (uint64_t number = 0; number < last && database_next(database, rows);) {
+        struct cursor packed = database_blob(rows, 3);
+        size_t before = receipts->count;
+
+        number = sqlite3_column_int64(rows, 0);
+        receipts_add(receipts,
+                     (struct store_receipt){number, sqlite3_column_int64(rows, 1),
+                                            sqlite3_column_int64(rows, 2)},
+                     packed, first, last);
+        is_within &=
+            receipts->count == before || receipts->count - before >= packed.size / RECEIPT_SIZE;
+    }
+    sqlite3_reset(rows);
+    return is_within;
 }
 
 static bool sqlite_find_run(struct store *store, const char *guest, const uint8_t *run_id,
@@ -279,7 +295,7 @@ static bool sqlite_find_run(struct store *store, const char *guest, const uint8_
     if (database_next(database, runs)) {
         run->highest_batch = sqlite3_column_int64(runs, 1);
         run->clock_offset = sqlite3_column_int64(runs, 2);
-        find_receipts(database, sqlite3_column_int64(runs, 0), first, last, run);
+        sqlite_find_receipts(database, sqlite3_column_int64(runs, 0), first, last, &run->receipts);
     }
     return database_end(database, error);
 }
@@ -321,6 +337,26 @@ static bool sqlite_list_guests(struct store *store, struct store_guests *guests,
     return database_end(database, error);
 }
 
+/* The first such hour of each guest. */
+static bool sqlite_list_unthinned(struct store *store, UNUSED const char *host, int64_t before,
+                                  struct store_hours *hours, struct error *error)
+{
+    struct database *database = &sqlite_of(store)->database;
+
+    database_begin_reading(database);
+
+    sqlite3_stmt *guests =
+        database_select(database, SQL("SELECT name, (SELECT min(start) FROM batches"
+                                      "  WHERE guest = guests.id AND receipts IS NULL) AS oldest"
+                                      " FROM guests WHERE oldest < ? ORDER BY oldest",
+                                      SQL_NUMBER(before)));
+
+    while (database_next(database, guests))
+        store_hours_add(hours, database_text(guests, 0),
+                        sqlite3_column_int64(guests, 1) / HOUR * HOUR);
+    return database_end(database, error);
+}
+
 const struct store_backend sqlite_backend = {
     .open = sqlite_open,
     .close = sqlite_close,
@@ -332,4 +368,7 @@ const struct store_backend sqlite_backend = {
     .list_guests = sqlite_list_guests,
     .prune = sqlite_prune,
     .find_expiry = sqlite_find_expiry,
+    .list_unthinned = sqlite_list_unthinned,
+    .export_hour = sqlite_export_hour,
+    .replace = sqlite_replace,
 };

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "host/sqlite/database.h"
+#include "host/sqlite/id_table.h"
 #include "host/store/backend.h"
 
 struct known_stack;
@@ -21,7 +22,7 @@ static inline struct sqlite_store *sqlite_of(struct store *store)
     return (struct sqlite_store *)store;
 }
 
-/* One more than the highest id of each, for arrays that have an entry for every id. */
+/* One more than the highest id of each, for an id_table. */
 struct id_counts {
     uint64_t stacks, symbols;
 };
@@ -44,8 +45,15 @@ void sqlite_drop_ballast(struct sqlite_store *store);
 /* In a transaction that writes. It keeps the newest runs that have no batch, up to the limit. */
 void sqlite_sweep(struct sqlite_store *store, int64_t empty_run_limit);
 
+/* Those of a run's batches from `first` to `last`. False if a thinned row has others too. */
+bool sqlite_find_receipts(struct database *database, int64_t run, uint64_t first, uint64_t last,
+                          receipt_list *receipts);
+
 bool sqlite_append(struct store *base, struct row *const *rows, size_t count, struct error *error);
 bool sqlite_export(struct store *store, row_taker *take, void *context, struct error *error);
+bool sqlite_export_hour(struct store *store, const struct store_hour *hour, row_taker *take,
+                        void *context, struct error *error);
+bool sqlite_replace(struct store *base, struct row *const *rows, size_t count, struct error *error);
 bool sqlite_query(struct store *store, struct profile *profile, struct error *error);
 bool sqlite_find_expiry(struct store *store, int64_t *expiry, struct error *error);
 bool sqlite_prune(struct store *base, const struct store_limits *limits,

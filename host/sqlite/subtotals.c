@@ -33,13 +33,12 @@ struct subtotals {
     ARRAY(struct held_group) groups;
     struct buffer bytes;
 
-    const uint32_t *numbers;
-    uint64_t id_count;
+    struct id_table *numbers;
     ARRAY(struct stack_total) totals; /* of the series at hand, by the profile's numbers */
     ARRAY(uint32_t) listed;           /* those that it has */
 };
 
-struct subtotals *subtotals_new(struct profile *profile, const uint32_t *numbers, uint64_t id_count,
+struct subtotals *subtotals_new(struct profile *profile, struct id_table *numbers,
                                 stack_loader *load_stack, void *context)
 {
     struct subtotals *subtotals = NEW(struct subtotals);
@@ -48,7 +47,6 @@ struct subtotals *subtotals_new(struct profile *profile, const uint32_t *numbers
     subtotals->load_stack = load_stack;
     subtotals->context = context;
     subtotals->numbers = numbers;
-    subtotals->id_count = id_count;
     return subtotals;
 }
 
@@ -103,11 +101,12 @@ static bool total_group(struct subtotals *subtotals, const struct held_group *gr
     struct cursor sums = cursor_over(subtotals->bytes.bytes + group->offset, group->size);
 
     for (struct stored_sum sum = {0}; sums_next(&sums, period, &sum);) {
-        if (sum.stack >= subtotals->id_count)
+        const uint32_t *known = id_table_at(subtotals->numbers, sum.stack);
+
+        if (!known)
             return false;
 
-        uint32_t stack =
-            subtotals->numbers[sum.stack] ?: subtotals->load_stack(subtotals->context, sum.stack);
+        uint32_t stack = *known ?: subtotals->load_stack(subtotals->context, sum.stack);
 
         while (subtotals->totals.count <= stack)
             ARRAY_PUSH(&subtotals->totals, (struct stack_total){0});

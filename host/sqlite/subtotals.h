@@ -5,6 +5,7 @@
 #pragma once
 
 #include "common/cursor.h"
+#include "host/sqlite/id_table.h"
 #include "report/profile/profile.h"
 
 struct subtotals;
@@ -12,8 +13,8 @@ struct subtotals;
 /* Gives the profile's number for a stored stack. */
 typedef uint32_t stack_loader(void *context, uint64_t id);
 
-/* `numbers` has what load_stack() gave for each id below `id_count`, or 0 until it is asked. */
-struct subtotals *subtotals_new(struct profile *profile, const uint32_t *numbers, uint64_t id_count,
+/* `numbers` has what load_stack() gave for each id, as a uint32_t, or 0 until it is asked. */
+struct subtotals *subtotals_new(struct profile *profile, struct id_table *numbers,
                                 stack_loader *load_stack, void *context);
 void subtotals_free(struct subtotals *subtotals);
 

@@ -1,8 +1,8 @@
-/* What a kind of store provides. store.h says what each operation does. */
+/* What a kind of store provides. store.h and thinning.h say what each operation does. */
 #pragma once
 
 #include "common/cursor.h"
-#include "host/store/store.h"
+#include "host/store/thinning.h"
 
 /* The first member of each kind's own struct. */
 struct store {
@@ -27,6 +27,19 @@ struct store_backend {
     bool (*prune)(struct store *store, const struct store_limits *limits,
                   struct store_pruning *pruning, struct error *error);
     bool (*find_expiry)(struct store *store, int64_t *expiry, struct error *error);
+
+    /* For thinning; all three may be NULL. `before` is a whole hour. */
+    bool (*list_unthinned)(struct store *store, const char *host, int64_t before,
+                           struct store_hours *hours, struct error *error);
+    /* The guest's rows that overlap the hour: thinned ones, then the others as a query has them. */
+    bool (*export_hour)(struct store *store, const struct store_hour *hour, row_taker *take,
+                        void *context, struct error *error);
+    /*
+     * Puts thinned rows in the place of the batches that they stand for. A reader sees either a row
+     * or its batches, whenever this is killed, and however often it is called.
+     */
+    bool (*replace)(struct store *store, struct row *const *rows, size_t count,
+                    struct error *error);
 };
 
 /* For list_guests(). False if the last batch's packed RowDetails are damaged. */

@@ -57,7 +57,7 @@ static bool commit_rows(struct import *import, struct error *error)
 
     ARRAY_EACH (row, &import->rows) {
         if (done) {
-            import->result->batches[(*row)->outcome]++;
+            import->result->batches[(*row)->outcome] += row_batch_count(*row);
             if ((*row)->outcome == ROW_STORED)
                 import->result->samples_stored += (*row)->sample_count;
         }
@@ -132,7 +132,7 @@ static bool take_row(void *context, struct row *row, struct error *error)
 
     intern_add_text(&import->result->guests, row->guest);
     if (has_expired(import, row)) {
-        import->result->batches_expired++;
+        import->result->batches_expired += row_batch_count(row);
         row_free(row);
         return true;
     }
@@ -202,7 +202,7 @@ static bool copy_row(void *context, struct row *row, struct error *error)
 {
     struct import *import = context;
 
-    import->rows_copied++;
+    import->rows_copied += row_batch_count(row);
     if (progress_is_due(&import->progress))
         log_status("copying the store: %" PRIu64 " batches", import->rows_copied);
     return take_row(import, row, error);

@@ -5,7 +5,7 @@
 #include "common/clock.h"
 #include "common/intern.h"
 #include "common/text.h"
-#include "host/store/row.pb-c.h"
+#include "host/store/row_details.h"
 #include "report/profile/batch_loader.h"
 
 #include <inttypes.h>
@@ -60,11 +60,26 @@ uint32_t row_add_bytes(struct row *row, const void *bytes, size_t size)
     return row->text.size - size;
 }
 
+uint32_t row_add_text(struct row *row, const char *text)
+{
+    return row_add_bytes(row, text, strlen(text) + 1);
+}
+
 static uint32_t append_string(struct row_builder *builder, uint32_t number)
 {
-    const char *text = segment_string(builder->segment, number);
+    return row_add_text(builder->row, segment_string(builder->segment, number));
+}
 
-    return row_add_bytes(builder->row, text, strlen(text) + 1);
+uint32_t row_copy_symbol(struct row *row, const struct row *from, uint32_t number)
+{
+    struct row_symbol symbol = from->symbols.items[number];
+
+    symbol.path = row_add_text(row, row_text(from, symbol.path));
+    symbol.name = row_add_text(row, row_text(from, symbol.name));
+    symbol.file = row_add_text(row, row_text(from, symbol.file));
+    symbol.build_id = row_add_bytes(row, row_text(from, symbol.build_id), symbol.build_id_size);
+    ARRAY_PUSH(&row->symbols, symbol);
+    return row->symbols.count - 1;
 }
 
 /*
@@ -120,20 +135,26 @@ static struct content_key key_of_stack(struct content_key caller, struct content
     return content_key_of(&content, sizeof(content));
 }
 
+void row_add_stack(struct row *row, struct row_stack stack)
+{
+    stack.key = key_of_stack(row->stacks.items[stack.caller].key,
+                             row->symbols.items[stack.symbol].key, stack.address, stack.depth);
+    if (stack.line)
+        stack.key = extend_key(stack.key, stack.line, "");
+    ARRAY_PUSH(&row->stacks, stack);
+}
+
 static void add_stack(struct row_builder *builder, uint32_t in_segment)
 {
     const struct segment_stack *sent = &builder->segment->stacks.items[in_segment];
     const struct segment_frame *frame = &builder->segment->frames.items[sent->frame];
-    struct row *row = builder->row;
-    uint32_t symbol = add_symbol(builder, frame), caller = builder->stack_numbers[sent->caller];
-    struct content_key key =
-        key_of_stack(row->stacks.items[caller].key, row->symbols.items[symbol].key, frame->address,
-                     frame->depth);
 
-    builder->stack_numbers[in_segment] = row->stacks.count;
-    ARRAY_PUSH(&row->stacks,
-               (struct row_stack){frame->line ? extend_key(key, frame->line, "") : key, symbol,
-                                  caller, frame->address, frame->depth, frame->line});
+    builder->stack_numbers[in_segment] = builder->row->stacks.count;
+    row_add_stack(builder->row, (struct row_stack){.symbol = add_symbol(builder, frame),
+                                                   builder->stack_numbers[sent->caller],
+                                                   frame->address,
+                                                   frame->depth,
+                                                   frame->line});
 }
 
 /* Adds whichever of a stack and its callers the row lacks, outermost first. */
@@ -201,13 +222,6 @@ static bool add_track(struct row_builder *builder, const Virtprof__Batch *batch,
     return true;
 }
 
-static void append_details(struct row *row, const Virtprof__RowDetails *details)
-{
-    uint8_t *room = buffer_reserve(&row->details, virtprof__row_details__get_packed_size(details));
-
-    row->details.size += virtprof__row_details__pack(details, room);
-}
-
 static bool add_header(struct row_builder *builder, const Virtprof__Batch *batch, const char *host)
 {
     Virtprof__RowDetails details = VIRTPROF__ROW_DETAILS__INIT;
@@ -222,11 +236,20 @@ static bool add_header(struct row_builder *builder, const Virtprof__Batch *batch
     details.used_weight = ticks.used;
     details.stolen_weight = ticks.stolen;
     details.stolen_samples = ticks.stolen_samples;
-    append_details(builder->row, &details);
+    details_append(&builder->row->details, &details);
     return builder->row->details.size <= ROW_HEADER_LIMIT;
 }
 
 /* Packed messages merge when they are joined, so the threads can be appended one by one. */
+void row_add_thread(struct row *row, Virtprof__RowThread *thread)
+{
+    Virtprof__RowDetails details = VIRTPROF__ROW_DETAILS__INIT;
+
+    details.threads = &thread;
+    details.n_threads = 1;
+    details_append(&row->details, &details);
+}
+
 static bool add_threads(struct row_builder *builder)
 {
     const struct segment *segment = builder->segment;
@@ -234,8 +257,7 @@ static bool add_threads(struct row_builder *builder)
     for (uint32_t i = 0; i < builder->threads.count; i++) {
         const struct thread_key *key = intern_key(&builder->threads, i);
         const struct segment_thread *sent = &segment->threads.items[key->thread];
-        Virtprof__RowDetails details = VIRTPROF__ROW_DETAILS__INIT;
-        Virtprof__RowThread thread = VIRTPROF__ROW_THREAD__INIT, *list = &thread;
+        Virtprof__RowThread thread = VIRTPROF__ROW_THREAD__INIT;
 
         thread.pid = sent->pid;
         thread.tid = sent->tid;
@@ -245,25 +267,23 @@ static bool add_threads(struct row_builder *builder)
         thread.labels =
             intern_add_text(&builder->label_sets, segment_string(segment, sent->labels));
         thread.attributes = key->attributes;
-        details.threads = &list;
-        details.n_threads = 1;
-        append_details(builder->row, &details);
+        row_add_thread(builder->row, &thread);
         if (row_memory(builder->row) > ROW_MEMORY_LIMIT)
             return false;
     }
-    return true;
+    row_add_label_sets(builder->row, &builder->label_sets);
+    return row_memory(builder->row) <= ROW_MEMORY_LIMIT;
 }
 
-static bool add_label_sets(struct row_builder *builder)
+void row_add_label_sets(struct row *row, const struct intern *label_sets)
 {
     Virtprof__RowDetails details = VIRTPROF__ROW_DETAILS__INIT;
     AUTO(array) ARRAY(char *) sets = {0};
 
-    for (uint32_t i = 1; i < builder->label_sets.count; i++)
-        ARRAY_PUSH(&sets, (char *)intern_key(&builder->label_sets, i));
+    for (uint32_t i = 1; i < label_sets->count; i++)
+        ARRAY_PUSH(&sets, (char *)intern_key(label_sets, i));
     SET_REPEATED(&details, label_sets, &sets);
-    append_details(builder->row, &details);
-    return row_memory(builder->row) <= ROW_MEMORY_LIMIT;
+    details_append(&row->details, &details);
 }
 
 static uint64_t digest_samples(const struct row *row, const struct row_stack *stacks)
@@ -331,7 +351,7 @@ struct row *row_new(const struct segment *segment, const Virtprof__Batch *batch,
 
     for (size_t i = 0; fits && i < batch->n_tracks; i++)
         fits = add_track(&builder, batch, batch->tracks[i]);
-    if (!fits || !add_threads(&builder) || !add_label_sets(&builder)) {
+    if (!fits || !add_threads(&builder)) {
         error_set(error, "batch %" PRIu64 " is too large to store", batch->number);
         error_remedy(error, "sample at a lower rate, or stream with a shorter --interval");
         return NULL;
@@ -348,7 +368,7 @@ void row_mark_last(struct row *row)
     details->batch->is_last = true;
     details->batch->next_duration_ns = 0;
     row->details.size = 0;
-    append_details(row, details);
+    details_append(&row->details, details);
     virtprof__row_details__free_unpacked(details, NULL);
 }
 
@@ -358,6 +378,7 @@ void row_free(struct row *row)
         return;
     free(row->guest);
     buffer_release(&row->details);
+    buffer_release(&row->receipts);
     buffer_release(&row->text);
     ARRAY_RELEASE(&row->symbols);
     ARRAY_RELEASE(&row->stacks);
@@ -367,8 +388,8 @@ void row_free(struct row *row)
 
 size_t row_memory(const struct row *row)
 {
-    return sizeof(*row) + row->details.capacity + row->text.capacity + row->label_size +
-           row->symbols.capacity * sizeof(struct row_symbol) +
+    return sizeof(*row) + row->details.capacity + row->receipts.capacity + row->text.capacity +
+           row->label_size + row->symbols.capacity * sizeof(struct row_symbol) +
            row->stacks.capacity * sizeof(struct row_stack) +
            row->sums.capacity * sizeof(struct row_sum);
 }

@@ -4,6 +4,8 @@
  */
 #pragma once
 
+#include "common/intern.h"
+#include "host/store/row.pb-c.h"
 #include "proto/framing.h"
 #include "proto/segment.h"
 
@@ -12,6 +14,8 @@
 #define ROW_HEADER_LIMIT (512 * KIB) /* all of a batch but its dictionary and tracks */
 
 #define ROW_START_LIMIT (INT64_MAX / 2) /* leaves room to add a duration */
+
+#define RECEIPT_SIZE 16 /* a batch's fingerprint and digest */
 
 /* The first half of a SHA-256 of the content, so that no guest can forge another's. */
 struct content_key {
@@ -55,14 +59,15 @@ enum row_outcome {
 struct row {
     char *guest;
     uint8_t run_id[RUN_ID_SIZE];
-    uint64_t number, fingerprint;
+    uint64_t number, fingerprint; /* in a thinned row, these three are its last batch's */
     uint64_t digest; /* of the samples, to tell a repeat from another batch of the same number */
     int64_t start, duration; /* by the host's clock */
     int64_t clock_offset;    /* the host's clock less the guest's */
     uint64_t period, sample_count;
     bool is_sampled; /* not just what the host saw of the guest */
 
-    struct buffer details; /* a packed RowDetails */
+    struct buffer details;  /* a packed RowDetails */
+    struct buffer receipts; /* of each batch in a thinned row; empty in any other */
     struct buffer text;
     ARRAY(struct row_symbol) symbols;
     ARRAY(struct row_stack) stacks; /* begins with STACK_COMPLETE and STACK_TRUNCATED */
@@ -85,8 +90,16 @@ struct row *row_new(const struct segment *segment, const Virtprof__Batch *batch,
                     const struct row_origin *origin, struct error *error);
 /* With no details or samples yet, for a caller that has them from a store. */
 struct row *row_new_empty(const Virtprof__Batch *batch, const struct row_origin *origin);
-/* Adds to the row's `text`, and returns the offset. */
+/* These two add to the row's `text`, and return the offset. */
 uint32_t row_add_bytes(struct row *row, const void *bytes, size_t size);
+uint32_t row_add_text(struct row *row, const char *text);
+/* Adds one of another row's symbols, and returns its number. */
+uint32_t row_copy_symbol(struct row *row, const struct row *from, uint32_t number);
+/* Gives the stack its key. */
+void row_add_stack(struct row *row, struct row_stack stack);
+/* These two append to its details. The first of the label sets is the empty one. */
+void row_add_thread(struct row *row, Virtprof__RowThread *thread);
+void row_add_label_sets(struct row *row, const struct intern *label_sets);
 /* Whether a stored batch with this digest has the row's samples, whichever version stored it. */
 bool row_has_digest(const struct row *row, uint64_t digest);
 /* Notes that the row's batch is the last of its run. */
@@ -96,6 +109,22 @@ DEFINE_AUTO(row)
 
 /* Bytes held, for queues that keep to a cap. Also a fair measure of the work that it took. */
 size_t row_memory(const struct row *row);
+
+/* 0 if it is a plain batch. See thinning.h. */
+static inline uint64_t row_thinned_count(const struct row *row)
+{
+    return row->receipts.size / RECEIPT_SIZE;
+}
+
+static inline uint64_t row_batch_count(const struct row *row)
+{
+    return MAX(row_thinned_count(row), 1);
+}
+
+static inline uint64_t row_first_number(const struct row *row)
+{
+    return row->number - row_batch_count(row) + 1;
+}
 
 static inline const char *row_text(const struct row *row, uint32_t offset)
 {

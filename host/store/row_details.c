@@ -22,12 +22,35 @@ bool details_are_sound(const Virtprof__Batch *batch, int64_t start)
            is_time(start) && is_time(batch->start_wall_ns) && is_time(batch->start_monotonic_ns);
 }
 
+static bool is_thinned_soundly(const Virtprof__RowDetails *details)
+{
+    const Virtprof__Thinned *thinned = details->thinned;
+
+    for (size_t i = 0; i < thinned->n_claims; i++)
+        if (thinned->claims[i]->offset_ns > DURATION_LIMIT / 2 ||
+            thinned->claims[i]->duration_ns > DURATION_LIMIT / 2)
+            return false;
+    return thinned->batch_count && thinned->batch_count <= details->batch->number &&
+           thinned->sampled_ns <= DURATION_LIMIT &&
+           thinned->n_note_repeats == details->batch->n_notes;
+}
+
 Virtprof__RowDetails *details_unpack(struct cursor packed, int64_t start)
 {
     AUTO(details)
     Virtprof__RowDetails *details = virtprof__row_details__unpack(NULL, packed.size, packed.bytes);
 
-    return details && details_are_sound(details->batch, start) ? TAKE(details) : NULL;
+    if (!details || !details_are_sound(details->batch, start) ||
+        (details->thinned && !is_thinned_soundly(details)))
+        return NULL;
+    return TAKE(details);
+}
+
+void details_append(struct buffer *packed, const Virtprof__RowDetails *details)
+{
+    uint8_t *room = buffer_reserve(packed, virtprof__row_details__get_packed_size(details));
+
+    packed->size += virtprof__row_details__pack(details, room);
 }
 
 void details_free(Virtprof__RowDetails *details)
@@ -66,10 +89,42 @@ uint32_t details_add_thread(struct profile *profile, uint32_t guest, uint32_t ru
     return profile_add_thread(profile, added);
 }
 
+static void add_claims(struct profile *profile, const Virtprof__Thinned *thinned,
+                       const struct batch_header *header)
+{
+    AUTO_FREE struct overlap_claim *claims = allocate(thinned->n_claims, sizeof(*claims));
+
+    for (size_t i = 0; i < thinned->n_claims; i++) {
+        const Virtprof__Claim *sent = thinned->claims[i];
+        int64_t start = header->monotonic_start + (int64_t)sent->offset_ns;
+
+        claims[i] = (struct overlap_claim){
+            sent->measure,
+            sent->pid,
+            sent->process_start,
+            *sent->counted_event ? profile_text(profile, sent->counted_event) : NULL,
+            start,
+            start + (int64_t)sent->duration_ns,
+        };
+    }
+    overlap_add_thinned(profile, header, claims, thinned->n_claims, thinned->samples_left_out);
+}
+
 bool details_add_header(struct profile *profile, const Virtprof__RowDetails *details,
                         struct batch_header *header)
 {
     struct ticks ticks = {details->used_weight, details->stolen_weight, details->stolen_samples};
+    const Virtprof__Thinned *thinned = details->thinned;
 
-    return batch_loader_add_header(profile, details->batch, ticks, header);
+    if (thinned) {
+        header->is_thinned = true;
+        header->earlier_batches = thinned->batch_count - 1;
+        header->seams = (int64_t)details->batch->duration_ns - (int64_t)thinned->sampled_ns;
+        header->note_repeats = thinned->note_repeats;
+    }
+    if (!batch_loader_add_header(profile, details->batch, ticks, header))
+        return false;
+    if (thinned)
+        add_claims(profile, thinned, header);
+    return true;
 }

@@ -1,6 +1,7 @@
 /* A stored row's details, read back. The store may be damaged, so they are checked again. */
 #pragma once
 
+#include "common/buffer.h"
 #include "common/cursor.h"
 #include "host/store/row.pb-c.h"
 #include "report/profile/overlap.h"
@@ -9,6 +10,7 @@ bool details_are_sound(const Virtprof__Batch *batch, int64_t start);
 /* NULL if they, or the row's start, are not sound. */
 Virtprof__RowDetails *details_unpack(struct cursor packed, int64_t start);
 void details_free(Virtprof__RowDetails *details);
+void details_append(struct buffer *packed, const Virtprof__RowDetails *details);
 
 static inline void details_auto(Virtprof__RowDetails **holder)
 {

@@ -3,7 +3,9 @@
 #include "host/store/row_details.h"
 #include "host/store/store_location.h"
 #include "report/profile/gaps.h"
+#include "report/profile/timestamp.h"
 
+#include <errno.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -101,10 +103,29 @@ bool store_find_guests(struct store *store, const uint8_t *run_id, struct intern
     return store->backend->find_guests(store, run_id, names, error);
 }
 
+/* Whatever else was given up is only missing from the answer, and a note says so. */
+static bool check_thinned(const struct profile *profile, struct error *error)
+{
+    const char *wanted = profile->filter->pids.count      ? "choose by --pid"
+                         : profile->filter->threads.count ? "choose by --thread"
+                         : profile->keeps_batches         ? "write a recording"
+                                                          : NULL;
+
+    if (!wanted || !profile->thinned_end)
+        return true;
+    error_set(error,
+              "cannot %s: the samples up to %s are thinned, and have no PIDs, threads or batches",
+              wanted, timestamp_text(profile->thinned_end).text);
+    error_remedy(error, "give a later --since, or %s",
+                 profile->keeps_batches ? "another format" : "choose by --name or --service");
+    error->code = ENODATA;
+    return false;
+}
+
 bool store_query(struct store *store, struct profile *profile, struct error *error)
 {
     profile->has_batch_times = true;
-    return store->backend->query(store, profile, error);
+    return store->backend->query(store, profile, error) && check_thinned(profile, error);
 }
 
 bool store_list_guests(struct store *store, struct store_guests *guests, struct error *error)

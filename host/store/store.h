@@ -1,5 +1,5 @@
 /*
- * Where batches are kept: one immutable row for each guest, run and batch.
+ * Where batches are kept: one immutable row for each guest, run and batch, until it is thinned.
  *
  * Every call blocks. A store is for one thread at a time; other threads and processes open their
  * own, and may read and write meanwhile. A call that failed can be made again, and nothing
@@ -15,7 +15,7 @@
 #pragma once
 
 #include "common/intern.h"
-#include "host/store/row.h"
+#include "host/store/receipts.h"
 
 #define STORE_DEFAULT_LOCATION "/var/lib/virtprof"
 #define STORE_FILE_NAME "samples.db" /* in a store that is a folder */
@@ -55,15 +55,11 @@ typedef bool row_taker(void *context, struct row *row, struct error *error);
 /* Gives every stored batch. Only a store that is a folder can. */
 bool store_export(struct store *store, row_taker *take, void *context, struct error *error);
 
-struct store_receipt {
-    uint64_t number, fingerprint;
-};
-
 /* What a store has of one guest's run. Starts as all zeros; the caller releases the receipts. */
 struct store_run {
     uint64_t highest_batch; /* ever stored, even if it has been pruned since; 0 if there is none */
     int64_t clock_offset;   /* that batch's: the host's clock less the guest's */
-    ARRAY(struct store_receipt) receipts;
+    receipt_list receipts;
 };
 
 /* Gives receipts, in order, for the batches from `first` to `last` that the store has. */
@@ -76,7 +72,8 @@ bool store_find_guests(struct store *store, const uint8_t *run_id, struct intern
 
 /*
  * Adds what the profile's filter wants, at the profile's time step, and says why if that is
- * nothing. The range is widened to whole batches, whose samples all count as taken at the middle.
+ * nothing. The range is widened to whole rows, whose samples all count as taken at the middle.
+ * It fails with ENODATA if the profile needs what a thinned row has given up.
  */
 bool store_query(struct store *store, struct profile *profile, struct error *error);
 

@@ -22,6 +22,7 @@
 struct needs {
     bool has_timeline; /* otherwise it is a summary, with no stacks to speak of */
     bool has_findings, has_labels;
+    bool has_only_totals;
 };
 
 bool answer_json(struct answer *answer, json_t *value)
@@ -175,6 +176,7 @@ static struct profile *load(const struct api_context *site, struct query_string 
 
     profile->keeps_attributes = query->report.filter.wants_exits;
     profile->pools_stacks = !needs.has_timeline && !profile->keeps_attributes;
+    profile->skips_stacks = needs.has_only_totals;
     profile->keeps_labels = needs.has_labels || needs.has_timeline || profile->keeps_attributes;
     profile->keeps_runs = needs.has_timeline;
     profile->debug_search = query->debug_search;
@@ -190,7 +192,7 @@ static struct profile *load(const struct api_context *site, struct query_string 
 struct profile *load_summary(const struct api_context *site, struct query_string *query,
                              struct error *error)
 {
-    return load(site, query, (struct needs){.has_labels = true}, error);
+    return load(site, query, (struct needs){.has_labels = true, .has_only_totals = true}, error);
 }
 
 bool answer_summary(const struct api_context *site, struct query_string *query,

@@ -164,6 +164,7 @@ static void set_figures(json_t *report, const struct view *view, const struct ov
     json_object_set_new(report, "end", time_of(profile->end));
     json_object_set_new(report, "duration_ns", json_integer(profile->end - profile->start));
     json_object_set_new(report, "widened", json_boolean(profile_is_widened(profile)));
+    json_object_set_new(report, "thinned_until", time_of(profile->thinned_end));
     json_object_set_new(report, "why_empty", records_text(overview->why_empty));
 }
 

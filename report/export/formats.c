@@ -90,7 +90,8 @@ static void warn(const struct view *view, const struct format *format)
         if (view->profile->losses[cause])
             log_warning("samples were lost %s: %s", loss_names[cause].phrase,
                         format_count(view->profile->losses[cause]).text);
-    if (!format->has_header && profile_is_widened(view->profile))
+    if (!format->has_header && profile_is_widened(view->profile) &&
+        !view->profile->is_widened_to_hours)
         log_note("the range was widened to whole batches: %s",
                  timestamp_span_text(view->profile->start, view->profile->end).text);
     for (size_t i = 0; view->annotation && i < view->annotation->listings.count; i++)

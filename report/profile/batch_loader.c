@@ -11,7 +11,6 @@
 
 #include <string.h>
 
-#define NEIGHBOUR_LIMIT 16
 #define NEIGHBOUR_CPU_LIMIT 4096
 
 void batch_loader_release(struct batch_loader *loader)
@@ -215,6 +214,31 @@ static void keep_batch(struct profile *profile, const struct batch_header *heade
                                       size});
 }
 
+static void add_thinned_span(struct profile *profile, const struct batch_header *header)
+{
+    int64_t start = header->start, end = start + header->duration;
+
+    if (profile->guests.items[header->guest].rejection || !profile_wants_span(profile, start, end))
+        return;
+    profile->thinned_start = profile->thinned_end ? MIN(profile->thinned_start, start) : start;
+    profile->thinned_end = MAX(profile->thinned_end, end);
+    profile->is_widened_to_hours |=
+        header->earlier_batches && profile_exceeds_range(profile, start, end);
+}
+
+static void add_notes(struct profile *profile, const struct batch_header *header,
+                      const Virtprof__Batch *batch)
+{
+    for (size_t i = 0; i < batch->n_notes; i++)
+        profile_repeat_note(profile,
+                            (struct profile_note){
+                                profile->guests.items[header->guest].name,
+                                header->start + (int64_t)batch->notes[i]->time_us * MICROSECOND,
+                                batch->notes[i]->text,
+                                header->note_repeats ? header->note_repeats[i] : 0,
+                            });
+}
+
 bool batch_loader_add_header(struct profile *profile, const Virtprof__Batch *batch,
                              struct ticks ticks, struct batch_header *header)
 {
@@ -231,6 +255,8 @@ bool batch_loader_add_header(struct profile *profile, const Virtprof__Batch *bat
     header->has_losses = batch->n_losses;
     header->weight = ticks.used + ticks.stolen;
     load_clocks(profile, batch, ticks, header);
+    if (header->is_thinned)
+        add_thinned_span(profile, header);
     if (is_of_host && (batch->host_clocks || !*batch->sampling->event)) {
         keep_batch(profile, header, *batch);
         return false;
@@ -247,10 +273,7 @@ bool batch_loader_add_header(struct profile *profile, const Virtprof__Batch *bat
     }
     for (size_t i = 0; i < batch->n_losses; i++)
         profile_add_loss(profile, batch->losses[i]->cause, batch->losses[i]->count);
-    for (size_t i = 0; i < batch->n_notes; i++)
-        profile_add_note(profile, profile->guests.items[guest].name,
-                         start + (int64_t)batch->notes[i]->time_us * MICROSECOND,
-                         batch->notes[i]->text);
+    add_notes(profile, header, batch);
     return true;
 }
 

@@ -3,6 +3,8 @@
 
 #include "report/profile/overlap.h"
 
+#define NEIGHBOUR_LIMIT 16
+
 /* Starts as all zeros, and must be released whenever its segment starts again. */
 struct batch_loader {
     ARRAY(uint32_t) modules, threads, frames, stacks;

@@ -7,6 +7,7 @@
 
 #include <string.h>
 
+/* Stores keep these numbers. */
 enum measure {
     MEASURE_RUNNING,
     MEASURE_WAITING,
@@ -44,6 +45,7 @@ struct overlap {
     ARRAY(struct last_claim) last_claims; /* by process and measure */
     size_t interval_count;
     uint64_t samples_left_out;
+    bool counts_twice; /* a thinned row has what another run had claimed */
 
     /* The batch at hand. */
     struct batch_header batch;
@@ -181,6 +183,9 @@ static double claim(struct overlap *overlap, uint32_t number, const struct batch
 
 double overlap_share_of_clocks(struct profile *profile, const struct batch_header *batch)
 {
+    if (batch->is_thinned)
+        return 1;
+
     struct overlap *overlap = profile->overlap;
     struct timeline_key key = {.boot = boot_of(profile, batch), .measure = MEASURE_CLOCKS};
 
@@ -191,6 +196,9 @@ double overlap_share_of_clocks(struct profile *profile, const struct batch_heade
 double overlap_share_of_cpu_time(struct profile *profile, const struct batch_header *batch,
                                  const Virtprof__ProcessTime *time)
 {
+    if (batch->is_thinned)
+        return 1;
+
     struct overlap *overlap = profile->overlap;
     struct timeline_key key = {boot_of(profile, batch),
                                time->of_children ? MEASURE_CHILDRENS_TIME : MEASURE_OWN_TIME,
@@ -215,7 +223,7 @@ void overlap_begin(struct profile *profile, const struct batch_header *batch)
 
     if (batch->has_losses)
         run->unbroken_since = batch->monotonic_start + batch->duration;
-    else if (batch->number != run->last_batch + 1)
+    else if (batch->number != run->last_batch + 1 + batch->earlier_batches)
         run->unbroken_since = batch->monotonic_start;
     run->last_batch = batch->number;
 }
@@ -252,7 +260,7 @@ static const struct last_claim *claim_process(struct profile *profile,
 
 double overlap_share(struct profile *profile, const struct profile_sample *like)
 {
-    return claim_process(profile, like)->share;
+    return profile->overlap->batch.is_thinned ? 1 : claim_process(profile, like)->share;
 }
 
 bool overlap_keeps(struct profile *profile, const struct profile_sample *sample)
@@ -324,6 +332,60 @@ bool overlap_cut(const struct profile *profile, struct profile_sample *sum, doub
     return sum->count;
 }
 
+static int by_length(const void *one, const void *other)
+{
+    const struct overlap_claim *a = one, *b = other;
+
+    return COMPARE(b->end - b->start, a->end - a->start) ?: COMPARE(a->pid, b->pid);
+}
+
+claim_list overlap_claims(const struct profile *profile, const uint8_t *run_id, int64_t start,
+                          int64_t end)
+{
+    const struct overlap *overlap = profile->overlap;
+    uint32_t run = intern_find(&overlap->run_ids, run_id, RUN_ID_SIZE);
+    claim_list claims = {0};
+
+    for (uint32_t i = 0; i < overlap->timelines.count; i++) {
+        const struct timeline_key *key = intern_key(&overlap->timeline_keys, i);
+        const timeline *line = &overlap->timelines.items[i];
+
+        for (size_t at = find_interval(line, start);
+             at < line->count && line->items[at].start < end; at++)
+            if (line->items[at].run == run)
+                ARRAY_PUSH(&claims, (struct overlap_claim){key->measure, key->pid,
+                                                           key->process_start, key->counted_event,
+                                                           MAX(line->items[at].start, start),
+                                                           MIN(line->items[at].end, end)});
+    }
+    ARRAY_SORT(&claims, by_length);
+    return claims;
+}
+
+void overlap_add_thinned(struct profile *profile, const struct batch_header *batch,
+                         const struct overlap_claim *claims, size_t count, uint64_t left_out)
+{
+    struct overlap *overlap = profile->overlap;
+    uint32_t boot = boot_of(profile, batch), run = run_of(overlap, batch);
+
+    for (const struct overlap_claim *had = claims; had < claims + count; had++) {
+        struct timeline_key key = {boot, had->measure, had->pid, had->process_start,
+                                   had->counted_event};
+        struct batch_header span = {.monotonic_start = had->start,
+                                    .duration = had->end - had->start};
+        double share = claim(overlap, timeline_of(overlap, key), &span, run, had->start);
+
+        overlap->counts_twice |=
+            had->measure < MEASURES_OF_PROCESS && (1 - share) * (double)span.duration > BATCH_SEAM;
+    }
+    overlap->samples_left_out += left_out;
+}
+
+uint64_t overlap_samples_left_out(const struct profile *profile)
+{
+    return profile->overlap->samples_left_out;
+}
+
 void overlap_report(struct profile *profile)
 {
     uint64_t count = profile->overlap->samples_left_out;
@@ -333,4 +395,8 @@ void overlap_report(struct profile *profile)
 
     if (count)
         profile_add_note(profile, "", 0, text);
+    if (profile->overlap->counts_twice)
+        profile_add_note(profile, "", 0,
+                         "some time counts twice: two runs sampled a process at the same time, and "
+                         "were thinned in different stores");
 }

@@ -26,7 +26,19 @@ struct batch_header {
     /* Set by a store whose header stands for consecutive batches, of which `number` is the last. */
     uint64_t earlier_batches;
     int64_t seams; /* the part of `duration` that lies between them */
+    bool is_thinned;
+    const uint64_t *note_repeats; /* for each of its notes, or NULL */
 };
+
+/* A time, by the monotonic clock, in which one measure of a process belongs to a run. */
+struct overlap_claim {
+    uint32_t measure, pid;
+    uint64_t process_start;
+    const char *counted_event;
+    int64_t start, end;
+};
+
+typedef ARRAY(struct overlap_claim) claim_list;
 
 struct overlap *overlap_new(void);
 void overlap_free(struct overlap *overlap);
@@ -54,5 +66,16 @@ void overlap_end(struct profile *profile);
 bool overlap_cut(const struct profile *profile, struct profile_sample *sum, double share,
                  double *carry);
 
+/* A run's claims between two times, the longest first. The caller releases them. */
+claim_list overlap_claims(const struct profile *profile, const uint8_t *run_id, int64_t start,
+                          int64_t end);
+/*
+ * Thinned batches were cut while they still had PIDs, and count whole. They bring the claims that
+ * they had then, so they should be loaded before any others.
+ */
+void overlap_add_thinned(struct profile *profile, const struct batch_header *batch,
+                         const struct overlap_claim *claims, size_t count, uint64_t left_out);
+
+uint64_t overlap_samples_left_out(const struct profile *profile);
 /* Adds a note if anything was left out. */
 void overlap_report(struct profile *profile);

@@ -406,17 +406,21 @@ void profile_add_loss(struct profile *profile, unsigned cause, uint64_t count)
 void profile_add_note(struct profile *profile, const char *guest_name, int64_t time,
                       const char *text)
 {
-    struct profile_note note = {guest_name, time, text, 0};
+    profile_repeat_note(profile, (struct profile_note){guest_name, time, text, 0});
+}
+
+void profile_repeat_note(struct profile *profile, struct profile_note note)
+{
     uint32_t number;
 
     /* Notes about the source are few, and guests must not be able to crowd them out. */
-    if (profile->notes.count >= NOTES_KEPT && guest_name && *guest_name)
-        profile->notes_turned_away++;
+    if (profile->notes.count >= NOTES_KEPT && note.guest_name && *note.guest_name)
+        profile->notes_turned_away += 1 + note.repeats;
     else if (IS_NEW(profile, NOTES, &number, adopt(profile, &note.guest_name),
                     adopt(profile, &note.text)))
         ARRAY_PUSH(&profile->notes, note);
     else
-        profile->notes.items[number].repeats++;
+        profile->notes.items[number].repeats += 1 + note.repeats;
 }
 
 bool profile_check_size(const struct profile *profile, struct error *error)

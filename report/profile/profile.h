@@ -26,6 +26,9 @@
 /* Batches follow each other by the monotonic clock, so by the wall clock they miss by a little. */
 #define BATCH_SEAM (50 * MILLISECOND)
 
+/* In the place of a frame's line: a store has given that up, and its address in its function. */
+#define LINE_THINNED UINT32_MAX
+
 #define NO_FRAME UINT32_MAX
 #define NO_SAMPLING UINT32_MAX
 
@@ -257,6 +260,8 @@ struct profile {
     bool pools_stacks;
     /* The same among the threads of one process, whose own totals then need not be right either. */
     bool pools_threads;
+    /* Set by a caller that wants only totals. A loader may then give every sample no frames. */
+    bool skips_stacks;
     /* Set by a caller that will ask for them. Otherwise a thread has one entry, with none. */
     bool keeps_labels, keeps_attributes, keeps_runs;
     /* Set to keep the files and lines that a runtime's frames bring, whatever the `detail`. */
@@ -296,6 +301,8 @@ struct profile {
     uint64_t unknown_samples; /* of kinds that this version does not know */
     bool may_lack_samples;    /* beyond those: batches are missing, or a run's end is not known */
     bool was_recorded_here;   /* of all its files; see recording_origin.h */
+    int64_t thinned_start, thinned_end; /* all that a store had thinned lies between these, or 0 */
+    bool is_widened_to_hours;
 
     const char *source_name; /* of its files, without their folders; NULL for a store */
 
@@ -374,6 +381,8 @@ void profile_add_reading(struct profile *profile, uint32_t guest, struct clock_r
 void profile_add_loss(struct profile *profile, unsigned cause, uint64_t count);
 void profile_add_note(struct profile *profile, const char *guest_name, int64_t time,
                       const char *text);
+/* The same, for one that may have been repeated already. */
+void profile_repeat_note(struct profile *profile, struct profile_note note);
 
 /* Fails once the profile is over its memory limit. Loaders ask after each batch. */
 bool profile_check_size(const struct profile *profile, struct error *error);
@@ -386,6 +395,8 @@ void profile_finish(struct profile *profile);
 
 /* Whether the length of any of its runs is not known. */
 bool profile_lacks_duration(const struct profile *profile);
+/* Whether a span of time reaches beyond the range that was asked for. */
+bool profile_exceeds_range(const struct profile *profile, int64_t start, int64_t end);
 /* Whether whole batches took a finished profile beyond the range that was asked for. */
 bool profile_is_widened(const struct profile *profile);
 

@@ -134,11 +134,13 @@ uint32_t profile_add_frame(struct profile *profile, struct source_frame given)
 
     struct profile_module *in = &profile->modules.items[given.module];
     bool has_name = given.raw_name && *given.raw_name, was_added;
+    bool is_thinned = given.line == LINE_THINNED;
     bool has_own_place =
         (profile->detail || profile->keeps_source_places) && given.file && *given.file;
     struct source_map *map = source_map_of(profile, in, has_name);
     bool has_places =
-        map && (profile->detail || (profile->adds_inlined && source_map_worth(map) == WORTH_LINES));
+        map && !is_thinned &&
+        (profile->detail || (profile->adds_inlined && source_map_worth(map) == WORTH_LINES));
     AUTO_FREE char *long_name = long_name_unpack(given.raw_name);
     const char *name = has_name ? given.raw_name : map ? source_map_name(map, given.address) : NULL;
     struct profile_function function = {
@@ -154,7 +156,7 @@ uint32_t profile_add_frame(struct profile *profile, struct source_frame given)
         .function = add_function(profile, function),
         .address = keeps_address ? given.address : 0,
         .file = has_own_place ? profile_text(profile, given.file) : NULL,
-        .line = has_own_place ? given.line : 0,
+        .line = has_own_place && !is_thinned ? given.line : 0,
         .inlined_in = NO_FRAME,
     };
     uint32_t number = add_frame(profile, frame, &was_added);

@@ -6,6 +6,7 @@
 #include "common/text.h"
 #include "proto/label_set.h"
 #include "report/profile/gaps.h"
+#include "report/profile/timestamp.h"
 #include "report/profile/unmatched_filter.h"
 #include "report/profile/unsampled.h"
 
@@ -262,12 +263,30 @@ bool profile_lacks_duration(const struct profile *profile)
     return false;
 }
 
-bool profile_is_widened(const struct profile *profile)
+bool profile_exceeds_range(const struct profile *profile, int64_t start, int64_t end)
 {
     const struct profile_filter *filter = profile->filter;
 
-    return profile->end && (profile->start + BATCH_SEAM < filter->since ||
-                            (filter->until && profile->end - BATCH_SEAM > filter->until));
+    return start + BATCH_SEAM < filter->since ||
+           (filter->until && end - BATCH_SEAM > filter->until);
+}
+
+bool profile_is_widened(const struct profile *profile)
+{
+    return profile->end && profile_exceeds_range(profile, profile->start, profile->end);
+}
+
+static void note_thinned(struct profile *profile)
+{
+    if (!profile->thinned_end)
+        return;
+
+    AUTO_FREE char *text = text_format(
+        "the samples from %s are thinned: they have no PIDs, threads, lines or inlined calls%s",
+        timestamp_span_text(profile->thinned_start, profile->thinned_end).text,
+        profile->is_widened_to_hours ? ", and the range was widened to whole hours" : "");
+
+    profile_add_note(profile, "", 0, text);
 }
 
 static void note_unknown_samples(struct profile *profile)
@@ -291,6 +310,7 @@ void profile_finish(struct profile *profile)
     unsampled_report(profile);
     if (profile->time_step != TIME_STEP_NONE)
         ARRAY_SORT(&profile->samples, by_time);
+    note_thinned(profile);
     overlap_report(profile);
     gaps_report(profile);
     note_unknown_samples(profile);

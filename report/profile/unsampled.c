@@ -102,15 +102,15 @@ static double share_that_may_be_stolen(const struct profile_sampling *sampling,
     return steal ? steal / (busy + steal) : 0;
 }
 
-static uint32_t process_of(struct profile *profile, uint32_t guest,
+uint32_t unsampled_process(struct profile *profile, uint32_t guest,
                            const Virtprof__ProcessTime *time)
 {
     AUTO_FREE char *name =
         duplicate(time->name.data ?: (uint8_t *)"", MIN(time->name.len, STRING_SIZE_LIMIT));
 
-    return profile_add_process(profile,
-                               (struct profile_process){guest, time->pid, time->process_start,
-                                                        time->pid ? name : "[others]", 0});
+    return profile_add_process(
+        profile, (struct profile_process){guest, time->pid, time->process_start,
+                                          time->pid || time->process_start ? name : "[others]", 0});
 }
 
 static uint32_t number_checked(struct unsampled *unsampled, struct checked_process like)
@@ -123,48 +123,66 @@ static uint32_t number_checked(struct unsampled *unsampled, struct checked_proce
     return number;
 }
 
+static struct profile_span span_of(const struct profile *profile, const struct batch_header *header)
+{
+    return profile_fit_span(profile, header->guest, header->start,
+                            header->start + header->duration);
+}
+
+/* In thinned batches, the sampled time already has what may have been stolen. */
+struct counted_time unsampled_count_time(struct profile *profile, const struct batch_header *header,
+                                         const Virtprof__Batch *batch,
+                                         const Virtprof__ProcessTime *time)
+{
+    struct profile_span span = span_of(profile, header);
+    double part = (double)MAX(span.end - span.start, 1) / (double)MAX(header->duration, 1) *
+                  overlap_share_of_cpu_time(profile, header, time);
+    double all = ((double)time->user_us + (double)time->system_us) * MICROSECOND * part;
+    double stolen = share_that_may_be_stolen(&profile->samplings.items[header->sampling],
+                                             header->is_thinned ? NULL : batch->guest_clocks);
+
+    return (struct counted_time){all, (double)time->system_us * MICROSECOND * part,
+                                 (double)time->sampled_us * MICROSECOND * part + all * stolen,
+                                 time->ended_threads * part};
+}
+
 /* Returns how much of its CPU time counts. */
 static double add_process(struct profile *profile, const struct batch_header *header,
-                          const Virtprof__Batch *batch, const Virtprof__ProcessTime *time,
-                          struct profile_span span)
+                          const Virtprof__Batch *batch, const Virtprof__ProcessTime *time)
 {
     struct unsampled *unsampled = profile->unsampled;
     const struct profile_sampling *sampling = &profile->samplings.items[header->sampling];
-    uint32_t process = process_of(profile, header->guest, time);
+    uint32_t process = unsampled_process(profile, header->guest, time);
 
     if (profile->processes.items[process].rejection)
         return 0;
 
-    double part = (double)MAX(span.end - span.start, 1) / (double)MAX(header->duration, 1) *
-                  overlap_share_of_cpu_time(profile, header, time);
-    double counted = ((double)time->user_us + (double)time->system_us) * MICROSECOND * part;
-    double sampled = (double)time->sampled_us * MICROSECOND * part +
-                     counted * share_that_may_be_stolen(sampling, batch->guest_clocks);
+    struct counted_time counted = unsampled_count_time(profile, header, batch, time);
+    struct profile_span span = span_of(profile, header);
+    double shortfall = counted.all - counted.sampled;
     uint32_t number = number_checked(
         unsampled,
         (struct checked_process){process, header->sampling, profile->keeps_runs ? header->run : 0,
                                  time->of_children, .hides_steal = batch->cpu_times->hides_steal});
     struct checked_process *checked = &unsampled->processes.items[number];
 
-    checked->counted += counted;
-    checked->system += (double)time->system_us * MICROSECOND * part;
-    checked->sampled += sampled;
-    checked->in_ended_threads += time->ended_threads * (double)sampling->period * part;
-    checked->unattached += time->was_unattached ? counted - sampled : 0;
-    if (profile->time_step != TIME_STEP_NONE && counted > sampled) {
+    checked->counted += counted.all;
+    checked->system += counted.system;
+    checked->sampled += counted.sampled;
+    checked->in_ended_threads += counted.ended_threads * (double)sampling->period;
+    checked->unattached += time->was_unattached ? shortfall : 0;
+    if (profile->time_step != TIME_STEP_NONE && shortfall > 0) {
         ARRAY_PUSH(&unsampled->stretches,
-                   (struct short_stretch){number, span.start, span.end, counted - sampled});
-        checked->stretch_sum += counted - sampled;
+                   (struct short_stretch){number, span.start, span.end, shortfall});
+        checked->stretch_sum += shortfall;
     }
-    return counted;
+    return counted.all;
 }
 
 void unsampled_add_batch(struct profile *profile, const struct batch_header *header,
                          const Virtprof__Batch *batch)
 {
     const struct profile_sampling *sampling = &profile->samplings.items[header->sampling];
-    struct profile_span span =
-        profile_fit_span(profile, header->guest, header->start, header->start + header->duration);
 
     if (!batch->cpu_times || sampling->rejection || sampling->counts_events)
         return;
@@ -172,10 +190,10 @@ void unsampled_add_batch(struct profile *profile, const struct batch_header *hea
 
     double counted = 0, all = 0;
 
-    for (size_t i = 0; i < MIN(batch->cpu_times->n_processes, PROCESS_TIME_LIMIT); i++) {
+    for (size_t i = 0; i < batch->cpu_times->n_processes; i++) {
         const Virtprof__ProcessTime *time = batch->cpu_times->processes[i];
 
-        counted += add_process(profile, header, batch, time, span);
+        counted += add_process(profile, header, batch, time);
         all += ((double)time->user_us + (double)time->system_us) * MICROSECOND;
     }
     /* What a full backlog dropped is whole batches, with their CPU times. */

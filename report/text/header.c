@@ -336,7 +336,9 @@ static void print_setting(const struct text_page *page, const struct view *view,
         page_paragraph(page, "Duration", STYLE_PLAIN, "%s, from %s%s",
                        format_duration(profile->end - profile->start).text,
                        timestamp_span_text(profile->start, profile->end).text,
-                       profile_is_widened(profile) ? ", widened to whole batches" : "");
+                       profile->is_widened_to_hours  ? ", widened to whole hours"
+                       : profile_is_widened(profile) ? ", widened to whole batches"
+                                                     : "");
     if (only && only->span_count > 1)
         page_paragraph(page, "Coverage", STYLE_WARNING, "sampled for %s of that, in %zu stretches",
                        format_duration(only->covered).text, only->span_count);

@@ -9,7 +9,7 @@ import subprocess
 
 import pytest
 
-from support import store_suite
+from support import store_suite, thinning_suite
 from support.profiles import count, parse_folded
 from support.programs import AS_NOBODY, NOBODY, VIRTPROF, run, virtprof, wait_until
 from support.store_suite import load, said, steady_run, stored_samples
@@ -17,7 +17,7 @@ from support.streams import SECOND, Frame, Run
 
 STORE = ("--store", "store")
 
-globals().update(store_suite.TESTS)
+globals().update(store_suite.TESTS | thinning_suite.TESTS)
 
 
 @pytest.fixture(autouse=True)
