@@ -24,6 +24,7 @@
 #define ATTRIBUTE_WAKER_STACK "waker_stack"
 #define ATTRIBUTE_STATE "state"
 #define ATTRIBUTE_HOLDER "holder"
+#define ATTRIBUTE_WAKER_WAITS "waker_waits" /* on that futex too; in thinned hours, for its TID */
 
 /* Of a VM exit. */
 #define ATTRIBUTE_REASON "reason"

@@ -17,10 +17,15 @@ struct time_key {
     uint32_t of_children, was_unattached;
 };
 
+struct merged_time {
+    struct counted_time counted;
+    double lost;
+};
+
 /* Starts as all zeros. */
 struct time_table {
     struct intern keys;
-    ARRAY(struct counted_time) times;
+    ARRAY(struct merged_time) times;
 };
 
 struct merged_neighbour {
@@ -108,15 +113,17 @@ bool merged_header_takes(const struct merged_header *merged, const Virtprof__Row
            memcmp(likeness.bytes, merged->likeness.bytes, likeness.size) == 0;
 }
 
-static void add_time(struct time_table *table, struct time_key key, struct counted_time more)
+static void add_time(struct time_table *table, struct time_key key, struct counted_time more,
+                     double lost)
 {
     uint32_t number = intern_add(&table->keys, &key, sizeof(key), NULL);
 
     if (number == table->times.count)
-        ARRAY_PUSH(&table->times, (struct counted_time){0});
+        ARRAY_PUSH(&table->times, (struct merged_time){0});
 
-    struct counted_time *sum = &table->times.items[number];
+    struct counted_time *sum = &table->times.items[number].counted;
 
+    table->times.items[number].lost += lost;
     sum->all += more.all;
     sum->system += more.system;
     sum->sampled += more.sampled;
@@ -126,16 +133,19 @@ static void add_time(struct time_table *table, struct time_key key, struct count
 static void add_cpu_times(struct merged_header *merged, struct profile *profile,
                           const struct batch_header *header, const Virtprof__Batch *batch)
 {
+    double lost_share = unsampled_lost_share(batch);
+
     merged->has_cpu_times = true;
     merged->hides_steal = batch->cpu_times->hides_steal;
     for (size_t i = 0; i < batch->cpu_times->n_processes; i++) {
         const Virtprof__ProcessTime *time = batch->cpu_times->processes[i];
         uint32_t process = unsampled_process(profile, header->guest, time);
+        struct counted_time counted = unsampled_count_time(profile, header, batch, time);
 
         add_time(&merged->times,
                  (struct time_key){process, profile->processes.items[process].name,
                                    time->of_children, time->was_unattached},
-                 unsampled_count_time(profile, header, batch, time));
+                 counted, counted.all * lost_share);
     }
 }
 
@@ -212,7 +222,7 @@ static uint64_t whole(double value)
 }
 
 static Virtprof__CpuTimes *finish_cpu_times(const struct merged_header *merged,
-                                            const struct map *process_keys)
+                                            const struct map *process_keys, double **lost_shares)
 {
     Virtprof__CpuTimes *times = NEW_MESSAGE(cpu_times);
     AUTO(time_table) struct time_table thinned = {0};
@@ -221,11 +231,14 @@ static Virtprof__CpuTimes *finish_cpu_times(const struct merged_header *merged,
         struct time_key key = *(const struct time_key *)intern_key(&merged->times.keys, i);
 
         key.process = thinned_process_key(process_keys, key.process);
-        add_time(&thinned, key, merged->times.times.items[i]);
+        add_time(&thinned, key, merged->times.times.items[i].counted,
+                 merged->times.times.items[i].lost);
     }
     times->hides_steal = merged->hides_steal;
     times->processes = NEW_LIST(thinned.times.count);
-    ARRAY_EACH (time, &thinned.times) {
+    *lost_shares = allocate(thinned.times.count, sizeof(double));
+    ARRAY_EACH (sum, &thinned.times) {
+        const struct counted_time *time = &sum->counted;
         const struct time_key *key = intern_key(&thinned.keys, times->n_processes);
         Virtprof__ProcessTime *sent = NEW_MESSAGE(process_time);
 
@@ -237,6 +250,7 @@ static Virtprof__CpuTimes *finish_cpu_times(const struct merged_header *merged,
         sent->ended_threads = MIN(whole(time->ended_threads), UINT32_MAX);
         sent->of_children = key->of_children;
         sent->was_unattached = key->was_unattached;
+        (*lost_shares)[times->n_processes] = time->all ? sum->lost / time->all : 0;
         times->processes[times->n_processes++] = sent;
     }
     return times;
@@ -350,7 +364,10 @@ void merged_header_finish(struct merged_header *merged, struct profile *profile,
     batch->next_duration_ns = merged->last.next_duration_ns;
     batch->is_last = merged->last.is_last;
     batch->ends_command = merged->last.ends_command;
-    batch->cpu_times = merged->has_cpu_times ? finish_cpu_times(merged, process_keys) : NULL;
+    if (merged->has_cpu_times) {
+        batch->cpu_times = finish_cpu_times(merged, process_keys, &thinned->lost_shares);
+        thinned->n_lost_shares = batch->cpu_times->n_processes;
+    }
     if (batch->host_clocks)
         finish_host_clocks(merged, batch->host_clocks);
     else

@@ -13,7 +13,7 @@ static const char *const labels_of_thread[] = {LABEL_VCPU, NULL};
 static const char *const attributes_given_up[] = {ATTRIBUTE_WAIT, ATTRIBUTE_WAKER_TID,
                                                   ATTRIBUTE_HOLDER, ATTRIBUTE_BIAS, NULL};
 static const char *const attributes_of_waker[] = {ATTRIBUTE_WAKER, ATTRIBUTE_WAKER_PROCESS,
-                                                  ATTRIBUTE_WAKER_STACK, NULL};
+                                                  ATTRIBUTE_WAKER_STACK, ATTRIBUTE_WAKER_WAITS, NULL};
 
 struct merged_thread {
     uint32_t name, labels, attributes; /* in `texts` */
@@ -24,6 +24,7 @@ struct merged_samples {
     struct row *row;
     struct map *process_keys;
     struct intern texts, symbols, threads, waits;
+    struct intern waiters; /* each a TID and its futex */
     struct map wakers; /* by wait: its last part's attributes, as a number in `texts` */
     struct pair_table frames, stacks, sums;
 };
@@ -80,6 +81,7 @@ void merged_samples_free(struct merged_samples *merged)
     intern_release(&merged->symbols);
     intern_release(&merged->threads);
     intern_release(&merged->waits);
+    intern_release(&merged->waiters);
     map_release(&merged->wakers);
     pair_table_release(&merged->frames);
     pair_table_release(&merged->stacks);
@@ -90,7 +92,7 @@ void merged_samples_free(struct merged_samples *merged)
 size_t merged_samples_memory(const struct merged_samples *merged)
 {
     return intern_memory(&merged->texts) + intern_memory(&merged->symbols) +
-           intern_memory(&merged->threads) + intern_memory(&merged->waits) +
+           intern_memory(&merged->threads) + intern_memory(&merged->waits) + intern_memory(&merged->waiters) +
            (merged->frames.count + merged->stacks.count + merged->sums.count) *
                sizeof(struct pair_slot);
 }
@@ -139,6 +141,36 @@ static uint32_t *add_stacks(struct merged_samples *merged, const struct row *bat
     return stacks;
 }
 
+/* NULL if the wait is on no futex that is known. */
+static char *waiter_key(const char *attributes, uint32_t tid)
+{
+    AUTO_FREE char *futex = label_set_find(attributes, ATTRIBUTE_FUTEX);
+
+    return futex && *futex ? text_format("%u %s", tid, futex) : NULL;
+}
+
+static void add_waiters(struct merged_samples *merged, const Virtprof__RowDetails *details)
+{
+    for (size_t i = 0; i < details->n_threads; i++) {
+        const Virtprof__RowThread *thread = details->threads[i];
+        AUTO_FREE char *key =
+            waiter_key(details_label_set(details, thread->attributes), thread->tid);
+
+        if (key)
+            intern_add_text(&merged->waiters, key);
+    }
+}
+
+/* A report takes a futex for a lock if its waiters wake each other, which only TIDs can show. */
+static char *mark_waker(const struct merged_samples *merged, const char *attributes)
+{
+    AUTO_FREE char *tid = label_set_find(attributes, ATTRIBUTE_WAKER_TID);
+    AUTO_FREE char *key = tid ? waiter_key(attributes, strtoul(tid, NULL, 10)) : NULL;
+    bool waits = key && intern_find(&merged->waiters, key, strlen(key)) != INTERN_NONE;
+
+    return text_format("%s%s", attributes, waits ? ATTRIBUTE_WAKER_WAITS "=yes\n" : "");
+}
+
 /* Only the last part of a long wait has a waker, and a report finds it by the thread's TID. */
 static uint32_t find_wait(struct merged_samples *merged, uint32_t process, uint32_t tid,
                           const char *attributes)
@@ -162,7 +194,7 @@ static uint32_t add_thread(struct merged_samples *merged, uint32_t process,
                            const Virtprof__RowThread *thread, const Virtprof__RowDetails *details)
 {
     const char *labels = details_label_set(details, thread->labels);
-    const char *attributes = details_label_set(details, thread->attributes);
+    AUTO_FREE char *attributes = mark_waker(merged, details_label_set(details, thread->attributes));
     AUTO_FREE char *kept = select_labels(attributes, attributes_given_up, false);
     struct merged_thread key = {.wait = find_wait(merged, process, thread->tid, attributes)};
 
@@ -213,6 +245,7 @@ void merged_samples_add(struct merged_samples *merged, struct profile *profile,
 {
     AUTO_FREE uint32_t *stacks = add_stacks(merged, batch);
 
+    add_waiters(merged, details);
     for (size_t first = 0, end = 0; first < batch->sums.count; first = end) {
         const struct row_sum *sums = batch->sums.items;
         const Virtprof__RowThread *thread = details->threads[sums[first].thread];

@@ -4,6 +4,8 @@
 #include "host/store/row.h"
 #include "report/profile/batch_loader.h"
 
+#include <math.h>
+
 #define DURATION_LIMIT (INT64_MAX / 4)
 
 static bool is_time(int64_t time)
@@ -25,12 +27,17 @@ bool details_are_sound(const Virtprof__Batch *batch, int64_t start)
 static bool is_thinned_soundly(const Virtprof__RowDetails *details)
 {
     const Virtprof__Thinned *thinned = details->thinned;
+    const Virtprof__CpuTimes *times = details->batch->cpu_times;
 
     for (size_t i = 0; i < thinned->n_claims; i++)
         if (thinned->claims[i]->offset_ns > DURATION_LIMIT / 2 ||
             thinned->claims[i]->duration_ns > DURATION_LIMIT / 2)
             return false;
-    return thinned->batch_count && thinned->batch_count <= details->batch->number &&
+    for (size_t i = 0; i < thinned->n_lost_shares; i++)
+        if (!isfinite(thinned->lost_shares[i]) || thinned->lost_shares[i] < 0)
+            return false;
+    return thinned->n_lost_shares == (times ? times->n_processes : 0) && thinned->batch_count &&
+           thinned->batch_count <= details->batch->number &&
            thinned->sampled_ns <= DURATION_LIMIT &&
            thinned->n_note_repeats == details->batch->n_notes;
 }
@@ -121,6 +128,7 @@ bool details_add_header(struct profile *profile, const Virtprof__RowDetails *det
         header->earlier_batches = thinned->batch_count - 1;
         header->seams = (int64_t)details->batch->duration_ns - (int64_t)thinned->sampled_ns;
         header->note_repeats = thinned->note_repeats;
+        header->lost_shares = thinned->lost_shares;
     }
     if (!batch_loader_add_header(profile, details->batch, ticks, header))
         return false;

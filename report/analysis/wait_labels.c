@@ -16,6 +16,7 @@ struct told {
     const char *waker_set; /* the attributes from the waker on, or NULL */
     const char *waker;
     uint32_t waker_tid;
+    bool waker_waits;
 };
 
 /* One blocked sample. */
@@ -94,6 +95,7 @@ static void read_threads(struct labelling *labelling)
         told->waker = name_waker(labelling, thread);
         told->waker_set = told->waker ? thread->attributes : NULL;
         told->waker_tid = tid ? strtoul(tid, NULL, 10) : 0;
+        told->waker_waits = attribute(profile, thread, ATTRIBUTE_WAKER_WAITS);
         wait_numbers[i] = wait[2] ? 1 + intern_add(&waits, wait, sizeof(wait), NULL) : 0;
         if (wait_numbers[i] && told->waker)
             map_put(&last_parts, wait_numbers[i], told);
@@ -104,7 +106,7 @@ static void read_threads(struct labelling *labelling)
 
         if (last)
             *told = (struct told){told->futex, told->locked_file, last->waker_set, last->waker,
-                                  last->waker_tid};
+                                  last->waker_tid, last->waker_waits};
     }
 }
 
@@ -194,11 +196,11 @@ static void weigh_wakers(struct labelling *labelling)
 {
     ARRAY_EACH (wait, &labelling->waits) {
         struct lock_use *lock = &labelling->locks.items[wait->lock];
-        struct lock_waiter waker =
-            waiter_of(labelling->profile, wait, labelling->told[wait->sample->thread].waker_tid);
+        const struct told *told = &labelling->told[wait->sample->thread];
+        struct lock_waiter waker = waiter_of(labelling->profile, wait, told->waker_tid);
 
         lock->time += (double)wait->sample->weight;
-        if (intern_find(&labelling->waiters, &waker, sizeof(waker)) != INTERN_NONE)
+        if (told->waker_waits || (waker.tid && intern_find(&labelling->waiters, &waker, sizeof(waker)) != INTERN_NONE))
             lock->time_woken_by_waiters += (double)wait->sample->weight;
     }
 }

@@ -179,6 +179,22 @@ static double add_process(struct profile *profile, const struct batch_header *he
     return counted.all;
 }
 
+/* What a full backlog dropped is whole batches, with their CPU times. */
+double unsampled_lost_share(const Virtprof__Batch *batch)
+{
+    double lost = 0, all = 0;
+
+    for (size_t i = 0; i < batch->n_losses; i++)
+        if (batch->losses[i]->cause != VIRTPROF__CAUSE__CAUSE_BACKLOG_FULL)
+            lost += (double)batch->losses[i]->count * (double)batch->sampling->period;
+    for (size_t i = 0; lost && i < batch->cpu_times->n_processes; i++) {
+        const Virtprof__ProcessTime *time = batch->cpu_times->processes[i];
+
+        all += ((double)time->user_us + (double)time->system_us) * MICROSECOND;
+    }
+    return all ? lost / all : 0;
+}
+
 void unsampled_add_batch(struct profile *profile, const struct batch_header *header,
                          const Virtprof__Batch *batch)
 {
@@ -188,19 +204,12 @@ void unsampled_add_batch(struct profile *profile, const struct batch_header *hea
         return;
     profile->unsampled->has_cpu_times = true;
 
-    double counted = 0, all = 0;
+    double lost_share = unsampled_lost_share(batch);
 
-    for (size_t i = 0; i < batch->cpu_times->n_processes; i++) {
-        const Virtprof__ProcessTime *time = batch->cpu_times->processes[i];
-
-        counted += add_process(profile, header, batch, time);
-        all += ((double)time->user_us + (double)time->system_us) * MICROSECOND;
-    }
-    /* What a full backlog dropped is whole batches, with their CPU times. */
-    for (size_t i = 0; i < batch->n_losses; i++)
-        if (batch->losses[i]->cause != VIRTPROF__CAUSE__CAUSE_BACKLOG_FULL)
-            profile->unsampled->lost += (double)batch->losses[i]->count * (double)sampling->period *
-                                        (all ? counted / all : 1);
+    for (size_t i = 0; i < batch->cpu_times->n_processes; i++)
+        profile->unsampled->lost +=
+            add_process(profile, header, batch, batch->cpu_times->processes[i]) *
+            (header->lost_shares ? header->lost_shares[i] : lost_share);
 }
 
 static double variance_of(const struct profile *profile, const struct checked_process *checked)

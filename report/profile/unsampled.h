@@ -25,6 +25,8 @@ uint32_t unsampled_process(struct profile *profile, uint32_t guest,
 struct counted_time unsampled_count_time(struct profile *profile, const struct batch_header *header,
                                          const Virtprof__Batch *batch,
                                          const Virtprof__ProcessTime *time);
+/* The share of the CPU time of a batch with CpuTimes that its lost samples stand for. */
+double unsampled_lost_share(const Virtprof__Batch *batch);
 /* For a batch that the filter wants. */
 void unsampled_add_batch(struct profile *profile, const struct batch_header *header,
                          const Virtprof__Batch *batch);

@@ -30,6 +30,7 @@ PROCESSES = [
     {"pid": 4, "process": "java", "labels": {"user": "root", "unit": "search.service"}},
     {"pid": 5, "process": "sh"},
 ]
+UNDERSAMPLED = 2
 TRACEPOINTS = [{"event": f"syscalls:sys_enter_{call}", "unit": pb.UNIT_EVENTS, "period": 7}
                for call in ("read", "write")]
 EXITS = [{"event": "vm-exits", "unit": unit, "period": 1}
@@ -52,16 +53,16 @@ def random_stack(chance):
 
 def add_samples(chance, made):
     sampled = dict.fromkeys(range(len(PROCESSES)), 0)
-    for _ in range(chance.randint(0, 12)):
-        which, count = chance.randrange(len(PROCESSES)), chance.randint(1, 40)
+    for which in [UNDERSAMPLED, *chance.choices(range(len(PROCESSES)), k=chance.randint(0, 11))]:
+        count = chance.randint(1, 40)
         kind = chance.choice([USED] * 4 + [STOLEN, BLOCKED, RUNNABLE, None])
         tid = PROCESSES[which]["pid"] * 10 + chance.randint(0, 2)
         more = {"kind": kind} if kind is not None else {"event": chance.randint(1, 2)}
         if kind == BLOCKED:
+            futex, waker_tid = chance.choice([("contended", tid), ("queue", 99)])
             more |= {"weight": chance.randint(1, MILLISECOND), "at": SECOND,
                      "waker": chance.choice([None, "f1;f2"]),
-                     "attributes": {"futex": chance.choice(["lock_a", "lock_b"]), "waker": "worker",
-                                    "waker_tid": chance.randint(10, 12)}}
+                     "attributes": {"futex": futex, "waker": "worker", "waker_tid": waker_tid}}
         made.add(random_stack(chance), count, tid=tid, thread=f"t{tid % 10}", **PROCESSES[which],
                  **more)
         sampled[which] += count * made.sampling.period // 1000 * (kind in (USED, STOLEN))
@@ -69,7 +70,7 @@ def add_samples(chance, made):
         process = PROCESSES[which]
         made.batch.cpu_times.processes.add(
             pid=process["pid"], process_start=1, name=process["process"].encode(),
-            sampled_us=spent, user_us=spent + made.interval // 20000 * (process["pid"] == 3))
+            sampled_us=spent, user_us=spent + made.interval // 20000 * (which == UNDERSAMPLED))
 
 
 def agent_run(chance, guest, start, length, labels):
