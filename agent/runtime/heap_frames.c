@@ -70,11 +70,11 @@ static bool is_call(struct mixed_walker *walker, size_t place)
  * For frames whose call is not to be seen: it is starting or ending, or is in a part that the
  * compiler has split off. They go at the runtime's innermost function, but outside its collector.
  */
-static size_t place_of_unseen_call(struct mixed_walker *walker)
+static size_t place_of_unseen_call(struct mixed_walker *walker, size_t first_seen)
 {
-    size_t place = NOT_PLACED, count = walker->unwound.count;
+    size_t place = NOT_PLACED;
 
-    for (size_t i = 0; i < count && !is_call(walker, i); i++) {
+    for (size_t i = 0; i < first_seen; i++) {
         if (walker->walked[i].module != walker->captured_by->module)
             continue;
         place =
@@ -94,7 +94,8 @@ static bool place_by_count(struct mixed_walker *walker)
     bool is_whole = walker->unwound.is_complete && walker->capture.flags & CAPTURE_IS_WHOLE;
 
     for (size_t i = 0; i < count; i++)
-        seen += is_call(walker, i);
+        if (is_call(walker, i))
+            walker->calls[seen++] = i;
 
     /* Only a call confirms that the frames are this thread's, where that is a guess. */
     if (!seen &&
@@ -103,20 +104,17 @@ static bool place_by_count(struct mixed_walker *walker)
 
     ssize_t captured = (ssize_t)walker->heap_frames[walker->heap_count - 1].call + 1;
     ssize_t call = is_whole ? captured - (ssize_t)seen : 0;
-    size_t unseen = call > 0 ? place_of_unseen_call(walker) : NOT_PLACED;
+    size_t unseen =
+        call > 0 ? place_of_unseen_call(walker, seen ? walker->calls[0] : count) : NOT_PLACED;
 
     if (!seen && walker->unwound.is_complete && unseen == NOT_PLACED)
         return false;
     while (unseen != NOT_PLACED && frame < walker->heap_count &&
            (ssize_t)walker->heap_frames[frame].call < call)
         walker->heap_frames[frame++].place = unseen;
-    for (size_t i = 0; i < count; i++) {
-        if (!is_call(walker, i))
-            continue;
+    for (size_t i = 0; i < seen; i++, call++)
         while (frame < walker->heap_count && (ssize_t)walker->heap_frames[frame].call <= call)
-            walker->heap_frames[frame++].place = i;
-        call++;
-    }
+            walker->heap_frames[frame++].place = walker->calls[i];
     while (frame < walker->heap_count)
         walker->heap_frames[frame++].place = count;
     return true;
@@ -204,9 +202,11 @@ static void drop_stale_line(struct mixed_walker *walker)
     struct heap_frame *innermost = walker->heap_frames;
 
     for (size_t i = 0; i <= innermost->place && i < walker->unwound.count; i++)
-        if (is_compiled(walker, i))
+        if (is_compiled(walker, i)) {
             innermost->source =
                 source_frames_without_line(walker->captured_by->process.sources, innermost->source);
+            return;
+        }
 }
 
 void heap_frames_add(struct mixed_walker *walker, struct found_runtime *found)

@@ -32,6 +32,7 @@ struct mixed_walker {
     struct found_runtime *captured_by;
     struct heap_frame heap_frames[CAPTURE_RECORD_LIMIT];
     size_t heap_count;
+    uint16_t calls[STACK_DEPTH_LIMIT]; /* the places of the interpreter's, if they are counted */
 
     struct role_slot roles[1 << ROLE_CACHE_BITS];
 };

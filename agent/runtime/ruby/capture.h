@@ -11,30 +11,23 @@
 #include "agent/runtime/capture.h"
 #include "agent/runtime/ruby/layout.h"
 
-#define RUBY_OLD_EMBEDDED_SIZE 24
-
 enum {
     RUBY_START,
     RUBY_FIND_THREAD,
     RUBY_WALK
 };
 
-/* A path may be an array, which only files have. In 3.1 a short string takes its length's place. */
+/* A path may be an array, which only files have. */
 CAPTURE_INLINE __u64 ruby_mix_text(struct capture_state *state, __u64 sum, __u64 string)
 {
-    __u32 embedded = state->settings.ruby.offsets.string_embedded;
-
     sum = capture_mix(sum, string);
-    if (!capture_window(state, string, RUBY_STRING_POINTER + 8) ||
+    if (!capture_window(state, string, 8 * RUBY_STRING_WORDS) ||
         (state->window[0] & RUBY_TYPE_MASK) != RUBY_TYPE_STRING)
         return sum;
 
-    int is_apart = state->window[0] & RUBY_STRING_IS_APART;
+    struct ruby_text text = ruby_text_of(&state->settings.ruby.offsets, string, state->window);
 
-    return capture_mix_end(
-        state, sum, is_apart ? capture_field(state, RUBY_STRING_POINTER) : string + embedded,
-        is_apart || embedded != RUBY_STRING_LENGTH ? capture_field(state, RUBY_STRING_LENGTH)
-                                                   : RUBY_OLD_EMBEDDED_SIZE);
+    return capture_mix_end(state, sum, text.address, text.size);
 }
 
 CAPTURE_INLINE __u32 ruby_cookie(struct capture_state *state, __u64 iseq)

@@ -17,6 +17,7 @@
 #define RUBY_STRING_IS_APART 0x2000
 #define RUBY_STRING_LENGTH 16
 #define RUBY_STRING_POINTER 24
+#define RUBY_OLD_EMBEDDED_SIZE 24 /* in 3.1, where a short string takes its length's place */
 #define RUBY_ARRAY_IS_EMBEDDED 0x2000
 #define RUBY_ARRAY_LENGTH 16 /* or the embedded items */
 #define RUBY_ARRAY_POINTER 32
@@ -55,6 +56,25 @@
 #define RUBY_POSITION_MASK 0x7fffffff
 #define RUBY_COOKIE_OF_METHOD 2 /* its method's serial number vouches for it */
 #define RUBY_IS_METHODS_BODY 1  /* in the context's object */
+
+#define RUBY_STRING_WORDS (RUBY_STRING_POINTER / 8 + 1)
+
+struct ruby_text {
+    __u64 address, size;
+};
+
+/* `words` are the string's first. */
+static inline __attribute__((always_inline)) struct ruby_text
+ruby_text_of(const struct ruby_offsets *at, __u64 string, const __u64 *words)
+{
+    __u64 length = words[RUBY_STRING_LENGTH / 8];
+
+    if (words[0] & RUBY_STRING_IS_APART)
+        return (struct ruby_text){words[RUBY_STRING_POINTER / 8], length};
+    return (struct ruby_text){string + at->string_embedded,
+                              at->string_embedded == RUBY_STRING_LENGTH ? RUBY_OLD_EMBEDDED_SIZE
+                                                                        : length};
+}
 
 struct ruby_layout {
     __u8 major, minor, patch; /* the first that has it */

@@ -5,7 +5,6 @@
 #define ID_SCOPE_BITS 4
 #define IDS_IN_A_CHUNK 512
 #define VARIABLE_LIMIT 512 /* of a class */
-#define OLD_EMBEDDED_SIZE 24
 #define TABLE_BOUNDS 32
 #define DELETED_ENTRY UINT64_MAX
 #define NO_SHAPE UINT32_MAX
@@ -37,20 +36,16 @@ uint64_t ruby_array_item(struct runtime_process *process, uint64_t array, uint64
 
 bool ruby_read_string(struct runtime_process *process, uint64_t string, struct buffer *text)
 {
-    uint64_t flags = ruby_flags(process, string),
-             embedded = layout_of(process)->offsets.string_embedded;
-    bool is_apart = flags & RUBY_STRING_IS_APART;
     AUTO(buffer) struct buffer room = {0};
+    __u64 words[RUBY_STRING_WORDS];
 
-    if ((flags & RUBY_TYPE_MASK) != RUBY_TYPE_STRING)
+    if (string % 8 || !runtime_read(process, string, words, sizeof(words)) ||
+        (words[0] & RUBY_TYPE_MASK) != RUBY_TYPE_STRING)
         return false;
 
-    uint64_t length = is_apart || embedded != RUBY_STRING_LENGTH
-                          ? runtime_word(process, string + RUBY_STRING_LENGTH)
-                          : OLD_EMBEDDED_SIZE;
-    struct cursor bytes = runtime_load(
-        process, is_apart ? runtime_word(process, string + RUBY_STRING_POINTER) : string + embedded,
-        MIN(length, RUNTIME_NAME_LIMIT), &room);
+    struct ruby_text found = ruby_text_of(&layout_of(process)->offsets, string, words);
+    struct cursor bytes =
+        runtime_load(process, found.address, MIN(found.size, RUNTIME_NAME_LIMIT), &room);
 
     if (!bytes.failed)
         buffer_printf(text, "%s", buffer_text(&room));
