@@ -85,8 +85,10 @@ static enum hook_result offer_step(void *context, struct walk *walk, struct hook
             continue;
         step.machine = &walk->machine;
         step.is_call = walk->site.is_call;
-        step.time = walker->sample->is_asleep ? clock_monotonic() : walker->sample->time;
+        step.is_asleep = walker->sample->is_asleep;
+        step.time = step.is_asleep ? clock_monotonic() : walker->sample->time;
         step.is_shared =
+            runtime->has_shared_code &&
             address_space_is_shared(walk->space, walk->machine.registers.values[REGISTER_IP]);
         step.count = 0;
         result = take_step(walker, *found, &step, walk, out);

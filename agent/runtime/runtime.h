@@ -87,6 +87,7 @@ struct runtime_step {
     bool is_call;      /* the IP is a return address */
     bool is_generated; /* and otherwise it is in the runtime's file, where no table covers it */
     bool is_shared;    /* it is in anonymous memory that other processes may map too */
+    bool is_asleep;    /* the thread is still in this frame, and `time` is now */
     int64_t time;      /* of the sample */
 
     /* The result. In a file, the native frame comes before these. */
@@ -108,6 +109,7 @@ struct runtime {
     Virtprof__FrameKind kind;
     size_t state_size;
     bool has_own_file_format; /* code in a file that is not ELF counts as generated */
+    bool has_shared_code;     /* only then is a step told `is_shared` */
     const struct role_pattern *function_roles, *thread_roles; /* the second may be NULL */
 
     enum attachment (*attach)(struct runtime_process *process);

@@ -174,6 +174,7 @@ const struct runtime php_runtime = {
     .symbol = "zend_execute_ex",
     .kind = VIRTPROF__FRAME_KIND__FRAME_KIND_PHP,
     .state_size = sizeof(struct php),
+    .has_shared_code = true,
     .function_roles = function_roles,
     .attach = attach,
     .step = step,

@@ -75,7 +75,8 @@ static uint64_t read_outline(struct runtime_process *process, uint64_t start, st
         .range = {start, start + (uint32_t)v8_field(process, code, v8->layout->code_size)}};
     if (kind > v8->baseline_kind) {
         into->kind = CODE_OPTIMIZED;
-        into->identity = js_identity(process, shared_of(process, deopt));
+        if (v8_is_object(v8_element(process, deopt, v8->layout->deopt_shared)))
+            into->identity = v8_element(process, deopt, v8->layout->deopt_shared - 1) + 1;
     } else if (kind == v8->baseline_kind) {
         into->kind = CODE_BASELINE;
         into->identity = into->bytecode = v8_is(process, deopt, V8_INTERPRETER_DATA)
@@ -124,14 +125,14 @@ static bool is_current(struct runtime_process *process, struct js_code *code, in
     if (!code->is_gone && time > code->checked_at) {
         int64_t now = clock_monotonic();
         uint64_t hash = hash_object(process, code->range.start);
+        bool is_alive = js_lifetime_reaches(process, &code->lifetime, time);
         struct js_code outline;
 
         /* Code that is deoptimized runs on for a while, without the data that names it. */
-        if (hash != code->object_hash ||
-            (code->function && !js_script_stands(process, code->function)))
+        if (!is_alive || hash != code->object_hash)
             code->is_gone = !read_outline(process, code->range.start, &outline) ||
                             outline.kind != code->kind || outline.range.end != code->range.end ||
-                            (outline.identity && outline.identity != code->identity);
+                            (outline.identity != code->identity && (outline.identity || !is_alive));
         code->object_hash = hash;
         code->checked_at = code->is_gone ? code->checked_at : now;
     }
@@ -162,14 +163,23 @@ static struct js_code *find_code(struct runtime_process *process, uint64_t pc, i
     if (!object || !range_holds(code.range, pc))
         return NULL;
     code.object_hash = hash_object(process, start);
-    code.read_at = code.checked_at = now;
+    code.checked_at = now;
     if (code.kind >= CODE_BASELINE)
         code.positions = v8_keep_bytes(process, v8_field(process, object, layout->code_positions));
     if (code.kind == CODE_OPTIMIZED)
         read_inlinings(process, v8_field(process, object, layout->code_deopt), &code);
+    code.lifetime = js_lifetime_begin(process, start);
     known = runtime_add_entry(process, key, sizeof(code));
     *known = code;
     return known;
+}
+
+bool js_code_is_from_files(const struct js_code *code)
+{
+    for (size_t i = 0; i < code->inlining_count; i++)
+        if (code->inlinings[i].function && !code->inlinings[i].function->script->file)
+            return false;
+    return code->function->script->file;
 }
 
 static void add_inlined(struct runtime_process *process, const struct js_code *code, int64_t offset,

@@ -19,8 +19,10 @@ struct js_inlining {
 struct js_code {
     enum js_code_kind kind;
     struct range range;
-    uint64_t identity, object_hash;
-    int64_t read_at, checked_at;
+    uint64_t identity; /* the address of its bytecode, or the number of its optimization */
+    uint64_t object_hash;
+    struct js_lifetime lifetime;
+    int64_t checked_at;
     bool is_gone;
     struct cursor positions; /* for baseline code, the length of each bytecode's instructions */
 
@@ -41,5 +43,7 @@ struct js_site {
 /* NULL if no Code of V8's is there. The caller must see to it that this one was, at `time`. */
 const struct js_site *js_site_at(struct runtime_process *process, uint64_t pc, bool is_call,
                                  int64_t time);
+/* Whether the function of optimized code, and each that is inlined in it, has a file. */
+bool js_code_is_from_files(const struct js_code *code);
 /* For a builtin that was interrupted at `pc`, where its frame may be only partly there. */
 struct rule js_rule_in_builtin(struct runtime_process *process, uint64_t pc);

@@ -109,12 +109,6 @@ static uint64_t script_of(struct runtime_process *process, uint64_t shared)
     return v8_is(process, script, V8_SCRIPT) ? script : 0;
 }
 
-bool js_script_stands(struct runtime_process *process, const struct js_function *function)
-{
-    return v8_field(process, function->script_address, SCRIPT_NUMBER) >> 32 ==
-           function->identity >> 32;
-}
-
 uint64_t js_identity(struct runtime_process *process, uint64_t shared)
 {
     uint64_t script = v8_is(process, shared, V8_SHARED) ? script_of(process, shared) : 0;
@@ -154,8 +148,7 @@ const struct js_function *js_function_at(struct runtime_process *process, uint64
     uint64_t scope = v8_field(process, shared, v8_of(process)->layout->shared_name);
     bool is_top_level = (uint32_t)now.identity == 0;
 
-    now.script_address = script_of(process, shared);
-    now.script = script_at(process, now.script_address);
+    now.script = script_at(process, script_of(process, shared));
     if (!is_top_level && !v8_is(process, scope, V8_SCOPE))
         return NULL;
     if (!is_top_level)
@@ -200,9 +193,8 @@ static bool has_bytecode(struct runtime_process *process, uint64_t shared, uint6
     return data == bytecode;
 }
 
-/* A function that has died still leads to where its bytecode was, so that must be unchanged too. */
-static bool is_current(struct runtime_process *process, struct js_bytecode *known, uint64_t address,
-                       int64_t time)
+static bool looks_unchanged(struct runtime_process *process, struct js_bytecode *known,
+                            uint64_t address, int64_t time)
 {
     if (time <= known->checked_at)
         return true;
@@ -211,48 +203,71 @@ static bool is_current(struct runtime_process *process, struct js_bytecode *know
 
     if (v8_hash(process, address, BYTECODE_POINTERS) != known->header)
         return false;
-    if (!js_script_stands(process, known->function) &&
-        (!has_bytecode(process, known->shared, address) ||
-         js_identity(process, known->shared) != known->function->identity))
-        return false;
     known->checked_at = now;
     return true;
 }
 
-const struct js_bytecode *js_bytecode_at(struct runtime_process *process, uint64_t address,
-                                         uint64_t closure, int64_t time)
+/* For when the closure has moved on, as young objects soon do. */
+static bool is_still_its_functions(struct runtime_process *process, const struct js_bytecode *known,
+                                   uint64_t address)
 {
-    const struct v8_layout *layout = v8_of(process)->layout;
-    uint64_t key = runtime_key(V8_BYTECODES, address, 0);
-    struct js_bytecode *known = map_get(&process->cache, key);
-    bool is_known = known && is_current(process, known, address, time);
+    return known->function->script->file && has_bytecode(process, known->shared, address) &&
+           js_identity(process, known->shared) == known->function->identity;
+}
 
-    if (is_known && (closure == known->closure ||
-                     v8_field(process, closure, layout->function_shared) == known->shared)) {
-        known->closure = closure;
-        return known;
-    }
+static struct js_bytecode *add_bytecode(struct runtime_process *process, uint64_t address,
+                                        const struct js_function *function)
+{
+    uint64_t table = v8_field(process, address, v8_of(process)->layout->bytecode_positions);
+    struct js_bytecode *added =
+        runtime_add_entry(process, runtime_key(V8_BYTECODES, address, 0), sizeof(*added));
 
+    added->function = function;
+    added->header = v8_hash(process, address, BYTECODE_POINTERS);
+    added->positions = v8_keep_bytes(process, table);
+    added->lifetime = js_lifetime_begin(process, address);
+    return added;
+}
+
+/*
+ * A closure that leads to the frame's bytecode nearly proves its name. But a program that makes
+ * functions from text, over and over, may put both just where those of an earlier one were.
+ */
+static struct js_bytecode *find_by_closure(struct runtime_process *process, uint64_t address,
+                                           uint64_t closure, struct js_bytecode *known,
+                                           int64_t time)
+{
     int64_t now = clock_monotonic();
     uint64_t shared = js_shared_of(process, closure);
     const struct js_function *function =
         has_bytecode(process, shared, address) ? js_function_at(process, shared) : NULL;
 
-    /* The closure has moved on, as young objects soon do. */
-    if (!function || (is_known && function == known->function))
-        return is_known && time >= known->trusted_from ? known : NULL;
+    if (!function)
+        return known && is_still_its_functions(process, known, address) ? known : NULL;
 
-    struct js_bytecode *found = runtime_add_entry(process, key, sizeof(*found));
+    struct js_bytecode *found = known && known->function->identity == function->identity
+                                    ? known
+                                    : add_bytecode(process, address, function);
 
-    *found = (struct js_bytecode){
-        function,
-        shared,
-        closure,
-        v8_hash(process, address, BYTECODE_POINTERS),
-        v8_keep_bytes(process, v8_field(process, address, layout->bytecode_positions)),
-        now,
-        .trusted_from = time};
+    found->shared = shared;
+    found->closure = closure;
+    found->closure_read_at = now;
+    if (function->script->file && js_lifetime_is_unwatched(&found->lifetime, time))
+        found->lifetime.trusted_from = MIN(found->lifetime.trusted_from, time);
     return found;
+}
+
+const struct js_bytecode *js_bytecode_at(struct runtime_process *process, uint64_t address,
+                                         uint64_t closure, const struct runtime_step *step)
+{
+    struct js_bytecode *known = map_get(&process->cache, runtime_key(V8_BYTECODES, address, 0));
+
+    if (known && !looks_unchanged(process, known, address, step->time))
+        known = NULL;
+    if (!known || !(js_lifetime_reaches(process, &known->lifetime, step->time) ||
+                    (closure == known->closure && step->time <= known->closure_read_at)))
+        known = find_by_closure(process, address, closure, known, step->time);
+    return known && js_lifetime_covers(&known->lifetime, step) ? known : NULL;
 }
 
 static uint64_t read_zigzag(struct cursor *table)

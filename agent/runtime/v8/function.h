@@ -1,7 +1,7 @@
 /* From a SharedFunctionInfo, or its bytecode, to a name, a file and lines. */
 #pragma once
 
-#include "agent/runtime/v8/heap.h"
+#include "agent/runtime/v8/lifetime.h"
 
 struct js_script {
     uint32_t file, first_line;
@@ -10,7 +10,6 @@ struct js_script {
 };
 
 struct js_function {
-    uint64_t script_address; /* when it was read */
     uint64_t identity; /* the numbers of its script and of itself in that, which a move keeps */
     uint32_t name, start;
     const struct js_script *script;
@@ -18,24 +17,23 @@ struct js_function {
 
 struct js_bytecode {
     const struct js_function *function;
-    uint64_t shared, closure; /* the second is the last that was seen to run it */
+    uint64_t shared, closure; /* the second is the last that was found to lead to it */
     uint64_t header;          /* a hash */
     struct cursor positions;
-    int64_t checked_at, trusted_from;
+    struct js_lifetime lifetime;
+    int64_t checked_at, closure_read_at;
 };
 
-/* Whether its script is still where it was. V8 never gives a script's number to another. */
-bool js_script_stands(struct runtime_process *process, const struct js_function *function);
 /* 0 if it is no SharedFunctionInfo, or that of a builtin. */
 uint64_t js_identity(struct runtime_process *process, uint64_t shared);
 /* NULL likewise. */
 const struct js_function *js_function_at(struct runtime_process *process, uint64_t shared);
 /* The SharedFunctionInfo of a JSFunction that a frame had, if that can still be found; or 0. */
 uint64_t js_shared_of(struct runtime_process *process, uint64_t closure);
-/* What a frame ran at `time`, by its bytecode array and its JSFunction. NULL if there is no
+/* What a frame ran, by its bytecode array and its JSFunction. NULL if there is no
  * telling. */
 const struct js_bytecode *js_bytecode_at(struct runtime_process *process, uint64_t address,
-                                         uint64_t closure, int64_t time);
+                                         uint64_t closure, const struct runtime_step *step);
 
 /* A place in the source, as V8 packs it. 0 is none. */
 uint64_t js_position_at(struct cursor table, int64_t code_offset);

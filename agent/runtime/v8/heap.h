@@ -16,6 +16,10 @@ struct v8_layout {
     uint8_t header_size;
     uint8_t code_deopt, code_positions, code_flags, code_size, code_start;
     uint8_t deopt_literals, deopt_shared, deopt_inlinings; /* elements of that array */
+
+    /* A page leads to its Heap, from V8 12 through its metadata. */
+    uint8_t page_metadata, page_heap;
+    uint16_t heap_collections; /* ms_count_, which Heap::MarkCompact() raises */
 };
 
 enum v8_type {
@@ -33,6 +37,7 @@ enum v8_type {
 /* The tables of the cache. */
 enum {
     V8_MAPS,
+    V8_HEAPS,
     V8_SCRIPTS,
     V8_FUNCTIONS,
     V8_BYTECODES,

@@ -29,11 +29,11 @@
 
 /* clang-format off */
 static const struct v8_layout layouts[] = {
-    /*       function  shared      scope   bytecode     header  code                deopt */
-    {10, 2,  24,       16, 32, 52, 32, 0,  32, 54, 594, 128,    16, 24, 48, 40, 0,  2, 6, 7}, /* Node.js 18 */
-    {11, 3,  24,       16, 32, 52, 32, 0,  32, 54, 594, 16,     16, 24, 48, 56, 40, 2, 6, 7}, /* 20 */
-    {12, 4,  32,       16, 32, 52, 32, 0,  24, 64, 609, 32,     8,  16, 48, 52, 40, 2, 6, 7}, /* 22 */
-    {13, 6,  32,       24, 40, 60, 48, 32, 24, 64, 624, 32,     8,  16, 52, 56, 40, 3, 7, 8}, /* 24 */
+    /*       function  shared      scope   bytecode     header  code                deopt     heap */
+    {10, 2,  24,       16, 32, 52, 32, 0,  32, 54, 594, 128,    16, 24, 48, 40, 0,  2, 6, 7,  0, 16, 616}, /* Node.js 18 */
+    {11, 3,  24,       16, 32, 52, 32, 0,  32, 54, 594, 16,     16, 24, 48, 56, 40, 2, 6, 7,  0, 16, 576}, /* 20 */
+    {12, 4,  32,       16, 32, 52, 32, 0,  24, 64, 609, 32,     8,  16, 48, 52, 40, 2, 6, 7,  8, 24, 432}, /* 22 */
+    {13, 6,  32,       24, 40, 60, 48, 32, 24, 64, 624, 32,     8,  16, 52, 56, 40, 3, 7, 8,  8, 64, 568}, /* 24 */
 };
 /* clang-format on */
 
@@ -108,7 +108,7 @@ static void add_interpreted(struct runtime_process *process, struct runtime_step
         return;
 
     const struct js_bytecode *bytecode =
-        js_bytecode_at(process, address, slot(step, SLOT_FUNCTION), step->time);
+        js_bytecode_at(process, address, slot(step, SLOT_FUNCTION), step);
     bool is_live = runtime_step_register(step, REGISTER_BYTECODE) == address && live - start < MIB;
 
     /* A builtin's frame may hold any object there. If there is none, it has been freed. */
@@ -171,16 +171,28 @@ static enum step_outcome step_from_builtin(struct runtime_process *process,
     return STEP_TO_CALLER;
 }
 
-/* Code that was first read after the sample may have taken the place of what ran. */
-static bool is_contradicted(struct runtime_process *process, const struct runtime_step *step,
-                            const struct js_site *site)
+static bool is_frame_of(struct runtime_process *process, const struct runtime_step *step,
+                        const struct js_code *code)
 {
-    if (step->time >= site->code->read_at)
+    if (code->kind == CODE_BASELINE)
+        return slot(step, SLOT_BYTECODE) == code->bytecode;
+    return code->function && js_code_is_from_files(code) &&
+           code->function->identity ==
+               js_identity(process, js_shared_of(process, slot(step, SLOT_FUNCTION)));
+}
+
+/* Code that was first read after the sample may have taken the place of what ran. */
+static bool was_there(struct runtime_process *process, const struct runtime_step *step,
+                      struct js_code *code, bool has_frame)
+{
+    if (js_lifetime_covers(&code->lifetime, step))
+        return true;
+    if (!js_lifetime_is_unwatched(&code->lifetime, step->time))
         return false;
-
-    uint64_t identity = js_identity(process, js_shared_of(process, slot(step, SLOT_FUNCTION)));
-
-    return identity && identity != site->code->identity;
+    if (code->kind >= CODE_BASELINE && !(has_frame && is_frame_of(process, step, code)))
+        return false;
+    code->lifetime.trusted_from = step->time;
+    return true;
 }
 
 static enum step_outcome step(struct runtime_process *process, struct runtime_step *step)
@@ -192,7 +204,8 @@ static enum step_outcome step(struct runtime_process *process, struct runtime_st
         js_site_at(process, runtime_step_register(step, REGISTER_IP), step->is_call, step->time);
     bool has_frame = site && !step_without_frame(process, step, site->rule);
 
-    if (!site) { /* WebAssembly, or code that has been freed */
+    /* WebAssembly, or code that has been freed */
+    if (!site || !was_there(process, step, site->code, has_frame)) {
         if (!v8_is_object(slot(step, SLOT_MARK)) || !v8_is_object(slot(step, SLOT_FUNCTION)))
             return STEP_NOT_OURS;
         runtime_step_add(step, runtime_unknown_source(process));
@@ -211,11 +224,11 @@ static enum step_outcome step(struct runtime_process *process, struct runtime_st
             process, step,
             js_bytecode_at(process,
                            (has_frame ? slot(step, SLOT_BYTECODE) : 0) ?: site->code->bytecode,
-                           has_frame ? slot(step, SLOT_FUNCTION) : 0, step->time),
+                           has_frame ? slot(step, SLOT_FUNCTION) : 0, step),
             site->bytecode_offset);
         break;
     case CODE_OPTIMIZED:
-        if (!site->count || (has_frame && is_contradicted(process, step, site)))
+        if (!site->count)
             runtime_step_add(step, runtime_unknown_source(process));
         else
             memcpy(step->sources, site->sources,
