@@ -190,13 +190,15 @@ static struct code_blob *find_blob(struct runtime_process *process, uint64_t pc,
     blob.frame_size = (int32_t)MIN(vm_get_in(header, jvm->vm.blob_frame_size) * sizeof(uint64_t),
                                    FRAME_SIZE_LIMIT) %
                       (int32_t)FRAME_SIZE_LIMIT;
-    blob.trusted_from = known ? clock_monotonic() : jvm->unloaded_before;
-    if (!blob.identity || !range_holds(blob.code, pc) ||
-        (blob.kind == BLOB_METHOD && !read_nmethod(process, header, &blob)))
+    if (!blob.identity || !range_holds(blob.code, pc))
         return NULL;
-    if (blob.kind != BLOB_METHOD) {
+    if (blob.kind == BLOB_METHOD) {
+        if (time < jvm->unloaded_before || !read_nmethod(process, header, &blob))
+            return NULL;
+        java_read_counters(process);
+        blob.trusted_from = known ? clock_monotonic() : jvm->unloaded_before;
+    } else {
         blob.source = runtime_own_source(process, name);
-        blob.trusted_from = 0;
     }
     known = runtime_add_entry(process, key, sizeof(blob));
     *known = blob;
@@ -244,11 +246,15 @@ find_description_ahead(struct runtime_process *process, const struct code_blob *
     return next;
 }
 
-/* Each scope is a method that was inlined in the next: that scope, the method, and the place in it.
+/*
+ * Each scope is a method that was inlined in the next: that scope, the method, and the place in it.
+ * Code stays for a while after its class has gone, and then leads to other methods.
  */
-static bool read_scopes(struct runtime_process *process, const struct code_blob *blob,
-                        uint32_t scope, struct runtime_step *found)
+static bool read_scopes(struct runtime_process *process, struct java_site *site, uint32_t scope,
+                        struct runtime_step *found)
 {
+    const struct code_blob *blob = site->blob;
+
     for (int depth = 0; scope && depth < 2 * STEP_FRAME_LIMIT; depth++) {
         uint8_t room[SCOPE_SIZE];
         struct cursor bytes = cursor_over(room, sizeof(room));
@@ -262,6 +268,7 @@ static bool read_scopes(struct runtime_process *process, const struct code_blob 
 
         if (!method)
             return false;
+        site->trusted_from = MAX(site->trusted_from, method->trusted_from);
         runtime_step_add(
             found, java_method_source(process, method,
                                       (int64_t)java_read_number(jvm_of(process), &bytes) - 1));
@@ -309,14 +316,14 @@ static struct java_site *read_site(struct runtime_process *process, struct code_
     const struct pc_description *description =
         is_call ? find_description(blob, pc) : find_description_ahead(process, blob, pc);
     bool is_described = description && blob->code.start + description->offset == pc;
+    struct java_site site = {.blob = blob};
     struct runtime_step found = {0};
 
-    if (description && !read_scopes(process, blob, description->scope, &found))
+    if (description && !read_scopes(process, &site, description->scope, &found))
         return NULL;
     if (!found.count)
         runtime_step_add(&found, blob->source);
-
-    struct java_site site = {blob, .count = found.count};
+    site.count = found.count;
 
     /* The methods that link method handles only jump on, too. */
     if (blob->kind == BLOB_FRAMELESS || (blob->kind == BLOB_METHOD && !blob->frame_size))
@@ -352,5 +359,7 @@ const struct java_site *code_cache_site(struct runtime_process *process, uint64_
         site = blob && range_holds(blob->code, pc - is_call) ? read_site(process, blob, pc, is_call)
                                                              : NULL;
     }
-    return site && site->is_plausible && time >= site->blob->trusted_from ? site : NULL;
+    return site && site->is_plausible && time >= MAX(site->trusted_from, site->blob->trusted_from)
+               ? site
+               : NULL;
 }

@@ -32,8 +32,9 @@ struct code_blob {
 
 struct java_site {
     struct code_blob *blob;
-    struct rule rule;  /* RULE_NONE if it has no frame size, and its code does not tell */
-    bool is_plausible; /* as a return address, if it is one */
+    struct rule rule;     /* RULE_NONE if it has no frame size, and its code does not tell */
+    bool is_plausible;    /* as a return address, if it is one */
+    int64_t trusted_from; /* of its methods */
     size_t count;
     uint32_t sources[]; /* innermost first */
 };

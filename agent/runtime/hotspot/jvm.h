@@ -27,9 +27,12 @@ struct jvm {
     uint64_t call_stub_return; /* where Java returns to, in a call from C */
 
     /* A method's memory is used again only after its class is unloaded, which the JVM counts. */
-    uint64_t unloading_counter; /* its address; 0 under -XX:-UsePerfData */
-    uint64_t unloaded, epoch;   /* the second grows whenever methods may have gone */
+    uint64_t unloading_counter, loading_counter; /* their addresses; 0 under -XX:-UsePerfData */
+    uint64_t unloaded, loaded;
+    uint64_t
+        epoch; /* grows whenever methods may have gone, and by two if they may have come back */
     int64_t checked_at, unloaded_before;
+    int64_t sample_time;
 };
 
 static inline struct jvm *jvm_of(struct runtime_process *process)

@@ -10,44 +10,53 @@
 #define PERF_DATA_USED 8 /* in its prologue */
 
 /* The counters follow a prologue. Each has a header, its name, and then its value. */
+static uint64_t find_counter(struct cursor data, uint64_t start, const char *name)
+{
+    size_t size = strlen(name) + 1;
+    const uint8_t *found = data.size ? memmem(data.bytes, data.size, name, size) : NULL;
+
+    return found ? roundup(start + (found - data.bytes) + size, sizeof(uint64_t)) : 0;
+}
+
 void java_find_unloading_counter(struct runtime_process *process)
 {
-    static const char name[] = "java.cls.unloadedClasses";
     struct jvm *jvm = jvm_of(process);
     uint64_t start = vm_get(process, 0, jvm->vm.perf_data);
     AUTO(buffer) struct buffer room = {0};
     struct cursor data = runtime_load(
         process, start, runtime_number(process, start + PERF_DATA_USED, sizeof(uint32_t)), &room);
-    const uint8_t *found = data.size ? memmem(data.bytes, data.size, name, sizeof(name)) : NULL;
 
-    if (!found)
-        return;
-    jvm->unloading_counter = roundup(start + (found - data.bytes) + sizeof(name), sizeof(uint64_t));
+    jvm->loading_counter = find_counter(data, start, "java.cls.loadedClasses");
+    jvm->unloading_counter = find_counter(data, start, "java.cls.unloadedClasses");
+    jvm->loaded = runtime_word(process, jvm->loading_counter);
     jvm->unloaded = runtime_word(process, jvm->unloading_counter);
 }
 
-static void read_counter(struct runtime_process *process)
+/* With two loads, another class may have had a method's place, and then one of the same name. */
+void java_read_counters(struct runtime_process *process)
 {
     struct jvm *jvm = jvm_of(process);
-    uint64_t count;
+    uint64_t loaded = runtime_word(process, jvm->loading_counter), unloaded;
 
-    if (!runtime_read(process, jvm->unloading_counter, &count, sizeof(count)) ||
-        count == jvm->unloaded)
-        return;
-    jvm->unloaded = count;
-    jvm->unloaded_before = clock_monotonic();
-    jvm->epoch++;
+    if (runtime_read(process, jvm->unloading_counter, &unloaded, sizeof(unloaded)) &&
+        unloaded != jvm->unloaded) {
+        jvm->epoch += runtime_word(process, jvm->loading_counter) - jvm->loaded < 2 ? 1 : 2;
+        jvm->unloaded = unloaded;
+        jvm->unloaded_before = clock_monotonic();
+    }
+    jvm->loaded = loaded;
 }
 
 void java_check_unloading(struct runtime_process *process, int64_t time)
 {
     struct jvm *jvm = jvm_of(process);
 
+    jvm->sample_time = time;
     if (time <= jvm->checked_at)
         return;
     jvm->checked_at = clock_monotonic();
     jvm->epoch += !jvm->unloading_counter;
-    read_counter(process);
+    java_read_counters(process);
 }
 
 /* Up to five bytes, each worth 64 times the last. From JDK 20 none is 0. */
@@ -205,15 +214,26 @@ static uint64_t hash_method(struct runtime_process *process, uint64_t address)
                        vm_get_in(constant, vm->constant_pool));
 }
 
+/* A method that has been unloaded looks the same until another takes its place, with no count. */
 static bool is_current(struct runtime_process *process, uint64_t address, struct java_method *known)
 {
     const struct jvm *jvm = jvm_of(process);
 
     if (known->epoch != jvm->epoch ||
-        (known->checked_at != jvm->checked_at && known->hash != hash_method(process, address)))
+        (known->checked_at != jvm->checked_at &&
+         (!known->has_run || known->hash != hash_method(process, address))))
         return false;
     known->checked_at = jvm->checked_at;
     return true;
+}
+
+/* Whether it was there before the classes went, if any did, and is there after. */
+static bool has_stayed(const struct jvm *jvm, const struct java_method *known,
+                       const struct java_method *now)
+{
+    return (!jvm->unloading_counter || now->epoch - known->epoch <= known->has_run) &&
+           known->name == now->name && known->file == now->file &&
+           known->bytecode.end == now->bytecode.end;
 }
 
 const struct java_method *java_method_at(struct runtime_process *process, uint64_t address)
@@ -221,7 +241,7 @@ const struct java_method *java_method_at(struct runtime_process *process, uint64
     const struct jvm *jvm = jvm_of(process);
     uint64_t key = runtime_key(JAVA_METHODS, address, 0);
     struct java_method *known = map_get(&process->cache, key),
-                       now = {.epoch = jvm->epoch, .checked_at = jvm->checked_at};
+                       now = {.checked_at = jvm->checked_at};
     AUTO(buffer) struct buffer room = {0};
 
     if (known && is_current(process, address, known))
@@ -229,14 +249,15 @@ const struct java_method *java_method_at(struct runtime_process *process, uint64
     now.hash = hash_method(process, address);
     if (!read_method(process, address, &now, &room))
         return NULL;
-    /* It was there just before the classes went, and is there after. */
-    if (known && known->epoch + 1 == now.epoch && known->name == now.name &&
-        known->file == now.file && known->bytecode.end == now.bytecode.end) {
-        known->epoch = now.epoch;
-        known->hash = now.hash;
+    java_read_counters(process);
+    now.epoch = jvm->epoch;
+    now.has_run = jvm->sample_time >= jvm->unloaded_before;
+    if (known && has_stayed(jvm, known, &now)) {
+        now.trusted_from = known->trusted_from;
+        now.lines = known->lines;
+        *known = now;
         return known;
     }
-    read_counter(process);
     now.trusted_from = known && (!jvm->unloading_counter || known->epoch == now.epoch)
                            ? clock_monotonic()
                            : jvm->unloaded_before;

@@ -10,12 +10,14 @@ struct java_method {
     uint64_t epoch; /* in which it was last read */
     uint64_t hash;
     int64_t checked_at;
+    bool has_run;         /* in that epoch, so it cannot have gone before the next */
     int64_t trusted_from; /* before then, its address may have been another's */
 };
 
-/* Finds the JVM's count of unloaded classes, if it has one by now. */
+/* Finds the JVM's counts of loaded and unloaded classes, if it has them by now. */
 void java_find_unloading_counter(struct runtime_process *process);
-/* Reads that, unless it has been read since `time`. */
+void java_read_counters(struct runtime_process *process);
+/* For each sample. Reads them, unless they have been read since its `time`. */
 void java_check_unloading(struct runtime_process *process, int64_t time);
 
 /* What is at that address now, or NULL if that is no method. */
