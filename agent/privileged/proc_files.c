@@ -141,20 +141,25 @@ int serve_name_domain(struct broker_state *state, struct exchange *exchange)
     return 0;
 }
 
-/* Reading it holds up every program that takes a lock. */
-static const char *recent_locks(void)
+/*
+ * Reading it holds up every program that takes a lock. But a lock is free at times, so a file that
+ * one read lacks is looked for again: soon at first, and once a second if that goes on.
+ */
+static bool is_listed_as_locked(const char *inode)
 {
     static char *locks;
-    static int64_t read_at;
+    static int64_t read_at, pause;
+    int64_t age = clock_monotonic() - read_at;
 
-    if (!read_at || clock_monotonic() - read_at >= SECOND) {
-        char *now = file_read_text(READ_LIMIT, "/proc/locks");
-
-        free(locks);
-        locks = now;
-        read_at = clock_monotonic();
-    }
-    return locks;
+    if (locks && age < SECOND && strstr(locks, inode))
+        return true;
+    if (age < pause)
+        return false;
+    free(locks);
+    locks = file_read_text(READ_LIMIT, "/proc/locks");
+    read_at = clock_monotonic();
+    pause = age > 2 * SECOND ? MILLISECOND : MIN(2 * pause, SECOND);
+    return locks && strstr(locks, inode);
 }
 
 /* A line of /proc/locks has MAJOR:MINOR:INODE, but not always the device that stat() gives. */
@@ -165,10 +170,9 @@ static bool is_locked(struct descriptor_request request, const char *link)
     if (own && strstr(own, "\nlock:"))
         return true;
 
-    const char *locks = recent_locks();
     struct stat status;
 
-    if (!locks || !blocking_begin(hash_bytes(link, strlen(link)), link))
+    if (!blocking_begin(hash_bytes(link, strlen(link)), link))
         return false;
 
     bool exists = stat(link, &status) == 0;
@@ -177,7 +181,7 @@ static bool is_locked(struct descriptor_request request, const char *link)
 
     AUTO_FREE char *inode = exists ? text_format(":%ju ", (uintmax_t)status.st_ino) : NULL;
 
-    return inode && strstr(locks, inode);
+    return inode && is_listed_as_locked(inode);
 }
 
 /* The descriptor may be another file's by now, so only one that has been seen locked is named. */
