@@ -97,6 +97,7 @@ static const struct frame_rule {
     {"*`@(Thread::Mutex#sleep|Thread::ConditionVariable#wait|Monitor#wait*)", WAIT_CONDITION},
     {"*`Ractor?(::Port)[#.]@(receive*|recv|take|yield|select|join|value)", WAIT_QUEUE},
     {"\\[ruby]`@(Kernel[#.]@(sleep|system)|Process?(::Status).wait*|Thread.stop)", WAIT_SLEEP},
+    {"\\[ruby]`@(IO|Kernel)[#.]select", WAIT_POLL},
     {"@(\\[ruby]|<internal:*>|monitor.@(rb|so)|\\[php])`*", LIBRARY},
 
     {THREADING "@(Monitor|Lock|ReaderWriterLockSlim).*Enter*", WAIT_QUEUED_LOCK},
