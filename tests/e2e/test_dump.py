@@ -7,7 +7,7 @@ import re
 import pytest
 
 from support.programs import AGENT, virtprof, wait_until
-from support.recordings import freeze, state_of, thread_named
+from support.recordings import freeze, let_run, state_of, thread_named
 from support.workloads import SOURCES, workload
 
 pytestmark = pytest.mark.usefixtures("scratch")
@@ -36,8 +36,14 @@ def sleepers_switches(target):
 def deadlocked(account):
     target = account.start(workload("locks.c"), "deadlock")
     target.wait_to_say("ready")
-    wait_until(lambda: dump(account, "-p", target.pid)["groups"][0]["deadlocked"] and len(
-        group_in(dump(account, "-p", target.pid), "nap")["threads"]) == 100, "all are at rest")
+
+    def is_at_rest():
+        groups = dump(account, "-p", target.pid)["groups"]
+        return groups[0]["deadlocked"] and any(
+            (len(group["threads"]), group["state"]) == (100, "sleeping") for group in groups)
+
+    wait_until(is_at_rest, "all are at rest")
+    let_run(0.02, target)
     return target
 
 
@@ -67,6 +73,7 @@ def test_a_stopped_process_stays_stopped(account, deadlocked):
 def test_without_perf_the_sleeping_threads_are_still_read(me):
     target = me.start(workload("locks.c"), "deadlock")
     target.wait_to_say("ready")
+    wait_until(lambda: state_of(thread_named(target, "sleeper")) == "S", "a thread sleeps")
     done = me.start(workload("refuse.c"), "perf_event_open", AGENT, "dump", "-p",
                     target.pid).finish()
     assert "108 threads" in done.stdout and "    nap (locks)" in done.stdout
@@ -79,8 +86,9 @@ def test_without_perf_the_sleeping_threads_are_still_read(me):
 def test_a_runtimes_frames_have_their_lines(me, start, command, function):
     target = start(*command)
     target.wait_to_say("ready")
-    frames = [frame for group in dump(me, "-p", target.pid)["groups"] for frame in group["frames"]]
-    found = next(frame for frame in frames if frame["function"] == function)
+    found, *_ = wait_until(lambda: [frame for group in dump(me, "-p", target.pid)["groups"]
+                                    for frame in group["frames"] if frame["function"] == function],
+                           "its threads have started")
     assert found["file"].endswith(command[1].name) and found["line"] > 0
 
 

@@ -1,25 +1,46 @@
 """Who holds the lock: --by lock, waiter and waker, and --wall."""
 
+import contextlib
+import fcntl
 import os
 import pathlib
 import re
+import signal
+import time
 
 import pytest
 
 from support.exports import report_csv
 from support.profiles import count, report_json, report_stacks
-from support.programs import virtprof
-from support.recordings import thread_named
+from support.programs import helpers, virtprof, wait_until
+from support.recordings import let_wait, thread_named, waits_of
 from support.streams import BLOCKED, RUNNABLE, STOLEN, Run
 from support.workloads import SOURCES, workload
 
 pytestmark = pytest.mark.usefixtures("scratch")
 
 
-def record(account, target, seconds=1):
+def hurry(target):
+    """Or on a busy machine a waiter that has got the lock keeps it long, waiting for a CPU."""
     target.wait_to_say("ready")
-    account.record("-p", target.pid, "--off-cpu", "-d", seconds).finish()
+    for tid in os.listdir(f"/proc/{target.pid}/task"):
+        with contextlib.suppress(PermissionError, ProcessLookupError):
+            os.setpriority(os.PRIO_PROCESS, int(tid), -15)
+
+
+def locks_of(recorder):
+    recorder.finish(signal.SIGINT)
     return report_json("--off-cpu", "--by", "lock")["rows"]
+
+
+def record(account, target, waits=300):
+    hurry(target)
+    recorder = account.record("-p", target.pid, "--off-cpu")
+    worker = helpers(recorder.pid)["worker"]
+    polled = waits_of(worker) + 10
+    let_wait(waits, target.pid)
+    wait_until(lambda: waits_of(worker) >= polled, "the agent has looked several times")
+    return locks_of(recorder)
 
 
 def share_of(parties, role, function):
@@ -59,8 +80,33 @@ def test_a_lock_has_its_name_waiters_and_holder_and_comes_before_idle_workers(me
 
 @pytest.mark.root
 def test_a_wait_of_several_batches_has_its_waker_also_if_it_began_earlier(me):
-    lock = record(me, me.start(workload("locks.c"), "long"), 2)[0]
-    assert share_of(lock["holders"], "holder", "hold_table") > 0.4
+    target = me.start(workload("locks.c"), "long")
+    hurry(target)
+    let_wait(2, target.pid, thread_named(target, "holder"))
+    recorder = me.record("-p", target.pid, "--off-cpu")
+    time.sleep(1.3)
+    pathlib.Path("released").touch()
+    let_wait(3, target.pid, thread_named(target, "waiter"))
+    assert share_of(locks_of(recorder)[0]["holders"], "holder", "hold_table") > 0.7
+
+
+@pytest.mark.root
+def test_a_file_that_is_locked_just_after_another_has_its_path_too(me, start):
+    def wait_on(file):
+        entry = rf"-> FLOCK .* {target.pid} \S+:{os.fstat(file.fileno()).st_ino} "
+        wait_until(lambda: re.search(entry, pathlib.Path("/proc/locks").read_text()), "it waits")
+
+    with open("first", "w") as first, open("second", "w") as second:
+        fcntl.flock(first, fcntl.LOCK_EX)
+        target = start("/usr/bin/python3", "-c", "import fcntl\nfor name in 'first', 'second':\n"
+                                                 "  fcntl.flock(file := open(name), fcntl.LOCK_EX)")
+        wait_on(first)
+        recorder = me.record("-p", target.pid, "--off-cpu")
+        let_wait(10, helpers(recorder.pid)["worker"])
+        fcntl.flock(second, fcntl.LOCK_EX)
+        fcntl.flock(first, fcntl.LOCK_UN)
+        wait_on(second)
+        assert os.path.abspath("second") in [row["lock"] for row in locks_of(recorder)]
 
 
 @pytest.mark.root
@@ -75,7 +121,8 @@ def test_a_waker_that_is_no_target_gives_its_name_and_nothing_of_its_memory(me, 
     os.mkfifo("pipe")
     reader = start("sh", "-c", "echo ready; exec cat pipe")
     writer = start("bash", "-c", "while sleep 0.02; do echo; done >pipe")
-    waker = record(me, reader)[0]["wakers"][0]
+    reader.wait_to_say("ready\n\n")
+    waker = record(me, reader, waits=30)[0]["wakers"][0]
     assert (waker["process"], waker["tids"]) == ("bash", [writer.pid])
     assert b"/bash" not in pathlib.Path("virtprof.vprof").read_bytes()
     assert not any("libc" in name or name == "main" for name in waker["stack"])
@@ -104,12 +151,14 @@ def test_without_bpf_a_lock_is_named_and_the_report_says_why_its_waker_is_not(ac
 
 def test_wall_time_adds_up_to_each_threads_life(account):
     target = account.start(workload("locks.c"), "deadlock")
-    record(account, target)
+    target.wait_to_say("ready")
+    account.record("-p", target.pid, "--off-cpu", "-F", 999, "-d", 1).finish()
     report = report_json("--wall", "--by", "thread")
     lives = [sum(row[f"{kind}_ns"] or 0 for kind in ("used", "stolen", "blocked", "runnable"))
              for row in report["rows"]]
     assert lives == pytest.approx([report["duration_ns"]] * 108, rel=0.15)
-    assert count(report_stacks("--wall")) == pytest.approx(108e6, rel=0.03)
+    assert count(report_stacks("--wall")) == pytest.approx(108 * report["duration_ns"] / 1000,
+                                                           rel=0.03)
 
 
 def test_wall_time_has_every_kind_in_every_format():

@@ -11,10 +11,10 @@ import pytest
 
 from support import streams
 from support.profiles import report_json, report_stacks, share_in
-from support.programs import run, wait_until
+from support.programs import run
 from support.recordings import let_run
-from support.shop import (ALL, FILE, RATE, RUBY, assert_shop_is_named, for_each, record, stacks_of,
-                          start_shop)
+from support.shop import (ALL, FILE, RUBY, assert_shop_is_named, for_each, let_descendants_run,
+                          record, stacks_of, stacks_of_two_threads, start_shop)
 from support.stack_cases import assert_calls
 
 pytestmark = pytest.mark.usefixtures("scratch")
@@ -46,7 +46,8 @@ def work = (1 while true)
 def reap = Process.wait(spawn("cat", in: ($pipe = IO.pipe)[0]))
 def rest = Thread.stop
 def collect = Ractor.receive
-idlers = %i[idle reap rest collect].map { |name| Thread.new { send(name) } }
+def doze = IO.select(nil, nil, nil, 9999)
+idlers = %i[idle reap rest collect doze].map { |name| Thread.new { send(name) } }
 Thread.pass until idlers.all?(&:stop?)
 3.times { Thread.new { loop { charge(mutex) } } }
 2.times { Thread.new { work } }
@@ -59,17 +60,13 @@ def library_of(runtime):
     return re.search(r"/\S*libruby\S*", maps)[0]
 
 
-def seconds_of_ended_children(process):
-    fields = pathlib.Path(f"/proc/{process.pid}/stat").read_text().rsplit(")", 1)[1].split()
-    return sum(map(int, fields[13:15])) / os.sysconf("SC_CLK_TCK")
-
-
 @for_each(ALL, "ruby")
 def test_frames_have_their_class_and_the_lines_of_rubys_own_backtrace(me, start, runtime):
     pathlib.Path("app.rb").write_text(BACKTRACE)
     target = start(runtime.program, "app.rb")
     target.wait_to_say("ready")
-    record(me, target, seconds=0.05)
+    let_run(0.01, target)  # out of the call that said so
+    record(me, target, samples=200)
     lines = json.loads(target.stdout.splitlines()[0])
     names = ["<main>", "Shop::Cart.check_out", "Shop::Totals#total", "Array#zip",
              "block in Shop::Totals#total", "block in Shop::Cart.check_out",
@@ -83,24 +80,27 @@ def test_frames_have_their_class_and_the_lines_of_rubys_own_backtrace(me, start,
 
 
 @for_each(ALL, "ruby")
-@pytest.mark.parametrize("mode, calls, of_all", [
+@pytest.mark.parametrize("mode, calls", [
     ("blocks", "Array#each block?(2?levels)?in?Object#blocks Array#map "
-               "block?(3?levels)?in?Object#blocks Cart.price Shop.spin", 0.5),
-    ("fibers", "block?in?Object#fibers Object#produce Shop.spin", 0.5),
-    ("ractors", "block?in?Object#ractors Cart.price Shop.spin", 0.5),
-    ("threads", "* Object#deadlock Fiddle::Function#call ... ffi_call ... pthread_spin_lock", 0.1),
-    ("threads", "Object#threads Object#repeat * Cart.price Shop.spin", 0.1)])
-def test_rubys_ways_of_running(me, start, runtime, mode, calls, of_all):
-    assert_calls(stacks_of(me, start, runtime, mode), calls, of_all=of_all)
+               "block?(3?levels)?in?Object#blocks Cart.price Shop.spin"),
+    ("fibers", "block?in?Object#fibers Object#produce Shop.spin"),
+    ("ractors", "block?in?Object#ractors Cart.price Shop.spin")])
+def test_rubys_ways_of_running(me, start, runtime, mode, calls):
+    assert_calls(stacks_of(me, start, runtime, mode), calls)
+
+
+@for_each(ALL, "ruby")
+def test_a_thread_that_runs_without_rubys_lock_has_its_own_frames(me, start, runtime):
+    with_lock, without = stacks_of_two_threads(me, start, runtime)
+    assert_calls(with_lock, "Object#threads Object#repeat * Cart.price Shop.spin")
+    assert_calls(without,
+                 "* Object#deadlock Fiddle::Function#call ... ffi_call ... pthread_spin_lock")
 
 
 @for_each(ALL, "ruby")
 def test_forked_ruby_workers_are_named_from_their_first_sample(me, start, runtime):
     target = start_shop(start, runtime, "forks")
-    recorder = me.record("-p", target.pid, "-F", RATE)
-    goal = seconds_of_ended_children(target) + 0.4
-    wait_until(lambda: seconds_of_ended_children(target) >= goal, "some workers have ended")
-    recorder.finish(signal.SIGINT)
+    record(me, target, samples=2000, let=let_descendants_run)
     stacks = report_stacks(FILE)
     assert_calls(stacks, "Object#forks ... Integer#times * Cart.price Shop.spin", least=0.9)
     assert share_in(stacks, "ruby_run_node") < 0.05
@@ -117,7 +117,8 @@ def test_waits_for_a_mutex_and_the_gil_are_contention_of_the_programs_methods(me
     rows = report_json(FILE, "--off-cpu", "--by", "waiter")["rows"]
     assert {("Object#charge", "lock", True), ("Object#work", "GIL", True),
             ("Object#idle", "queue", False), ("Object#reap", "sleep", False),
-            ("Object#rest", "sleep", False), ("Object#collect", "queue", False)} <= {
+            ("Object#rest", "sleep", False), ("Object#collect", "queue", False),
+            ("Object#doze", "I/O", False)} <= {
                 (row["waiter"], row["kind"], row["contention"]) for row in rows}
 
 

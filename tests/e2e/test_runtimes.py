@@ -14,11 +14,13 @@ import pytest
 from support import streams
 from support.profiles import (count, report_json, report_stacks, samples_needed, share, share_in,
                               whole_share)
-from support.programs import AGENT, AS_NOBODY, VIRTPROF, run, virtprof, wait_until
-from support.recordings import Account, let_run
+from support.programs import AGENT, AS_NOBODY, helpers, run, stopped, virtprof, wait_until
+from support.recordings import Account, let_run, let_wait
 from support.runtimes import CALLERS, CAPTURED, PARTS, SOURCE_OF, WITHOUT_LINES, Runtime, line_of
-from support.shop import (ALL, FILE, JAVA, NODE, PYTHON, RATE, SYSTEMS, assert_no_name_is_wrong,
-                          assert_shop_is_named, for_each, marks_of, record, start_shop, stacks_of)
+from support.shop import (ALL, FILE, JAVA, NODE, PYTHON, RATE, SYSTEMS, WARM_UP,
+                          assert_shop_is_named, count_right_names, durations, for_each,
+                          let_descendants_run, marks_of, record, samples_of, stacks_of,
+                          stacks_of_two_threads, start_shop)
 from support.stack_cases import assert_calls, commonest, has_calls
 from support.workloads import workload
 
@@ -46,9 +48,10 @@ f(1500)
 def test_known_shares_come_out_within_three_points_with_the_true_hottest_line(me, start, runtime,
                                                                               tier):
     stacks = stacks_of(me, start, runtime, "shares", *runtime.tiers[tier],
-                       seconds=1.1 * samples_needed(0.03) / RATE)
+                       samples=samples_needed(0.03))
     assert_shop_is_named(runtime, stacks)
-    parts = [count(stacks, lambda stack: part in stack) for part in PARTS[runtime.language]]
+    parts = [count(stacks, lambda stack: part in stack and stack[-1] != "[stolen]")
+             for part in PARTS[runtime.language]]
     assert [part / sum(parts) for part in parts] == pytest.approx([0.5, 0.3, 0.2], abs=0.03)
 
     hottest = report_json(FILE, "--by", "line")["rows"][0]
@@ -84,22 +87,31 @@ def test_garbage_collection_is_shown_as_such(me, start, runtime):
 
 
 @for_each(ALL, "java", "javascript")
-def test_compilation_is_shown_as_such(me, runtime):
-    eager = "-Xcomp" if runtime.language == "java" else "--always-sparkplug"
-    me.record("-F", RATE, "--", *runtime.command("shares", eager, seconds=0.1)).finish()
-    assert count(report_stacks(FILE), lambda stack: "[compilation]" in stack) > 0
+def test_compilation_is_shown_as_such(me, start, runtime):
+    assert count(stacks_of(me, start, runtime, "churn"), lambda stack: "[compilation]" in stack) > 0
 
 
 @for_each([runtime for runtime in ALL if runtime.language != "php"])  # it frees only with a request
 def test_under_churn_a_name_may_be_missing_but_is_never_wrong(me, start, runtime):
-    assert_no_name_is_wrong(stacks_of(me, start, runtime, "churn", seconds=1.5))
+    """While the worker is stopped, what its waiting samples ran is freed, and other code comes."""
+    target = start_shop(start, runtime, "churn")
+    for seconds in durations(0.05):
+        recorder = me.record("-p", target.pid, "-F", RATE)
+        worker = helpers(recorder.pid)["worker"]
+        for _ in range(10):
+            with stopped(worker):
+                let_run(0.06, target)
+            let_run(seconds, target)
+        recorder.finish(signal.SIGINT)
+        if count_right_names(report_stacks(FILE)) > 100:
+            break
 
 
 @for_each(ALL, "python")
 def test_code_that_differs_only_in_its_file_keeps_that(me, start, runtime):
     target = start(runtime.program, "-c", FILE_CHURN)
     target.wait_to_say("ready")
-    record(me, target, seconds=0.6)
+    record(me, target, samples=2000)
     pairs = [(caller.name, frame.file) for sample in streams.read_samples(FILE)
              for caller, frame in itertools.pairwise(frame for frame in sample.frames if frame.line)
              if frame.file.startswith("made")]
@@ -110,7 +122,7 @@ def test_code_that_differs_only_in_its_file_keeps_that(me, start, runtime):
 def test_a_stack_too_deep_to_capture_is_cut_and_marked(me, start, runtime):
     target = start(runtime.program, "-c", TOO_DEEP)
     target.wait_to_say("ready")
-    record(me, target, seconds=0.3, rate=199)
+    record(me, target, samples=50, rate=199)
     assert_calls(report_stacks(FILE), "[[]truncated] f f f", is_whole=False)
 
 
@@ -120,7 +132,7 @@ def test_frames_stay_outside_a_library_whose_own_reach_beyond_the_copy(me, start
     target = start(runtime.program, "-c", f"import ctypes; print('ready', flush=True)\n"
                                           f"while True: ctypes.CDLL('{library}').outer()")
     target.wait_to_say("ready")
-    record(me, target, seconds=0.1)
+    record(me, target, samples=400)
     stacks = report_stacks(FILE)
     assert share(stacks, lambda stack: has_calls(stack, "<module> ... outer ... inner")) > 0.5
     assert not count(stacks, lambda stack: has_calls(stack, "large ... <module>"))
@@ -129,32 +141,45 @@ def test_frames_stay_outside_a_library_whose_own_reach_beyond_the_copy(me, start
 @for_each(ALL)
 def test_waits_are_charged_to_the_languages_function(me, start, runtime):
     target = start_shop(start, runtime, "waits")
-    me.record("-p", target.pid, "--off-cpu", "-d", "1s").finish()
+
+    def find_napper():
+        groups = json.loads(virtprof("dump", "-p", target.pid, "--json").stdout)["groups"]
+        return next((group["threads"][0]["tid"] for group in groups
+                     if any(frame["function"].endswith("nap") for frame in group["frames"])), None)
+
+    napper = wait_until(find_napper, "a thread naps")
+    recorder = me.record("-p", target.pid, "--off-cpu")
+    let_wait(30, target.pid, napper)
+    recorder.finish(signal.SIGINT)
     stacks = report_stacks(FILE, "--off-cpu")
     napping = count(stacks, lambda stack: has_calls(stack, "*repeat ... *nap")
                     and "[truncated]" not in stack)
-    assert napping > 0.5e6, commonest(stacks)
+    least = 0.5 * 30 * 20000
+    assert napping > least, commonest(stacks)
     if runtime.language == "python":  # its first thread never wakes, so only a poll finds it
-        assert count(stacks, lambda stack: has_calls(stack, "waits repeat Event.wait")) > 0.5e6
+        assert count(stacks, lambda stack: has_calls(stack, "waits repeat Event.wait")) > least
 
 
 @for_each(ALL, "python")
-@pytest.mark.parametrize("mode, calls, of_all", [
-    ("generators", "generators repeat produce spin", 0.5),
-    ("coroutines", "coroutines run ... serve fetch spin", 0.5),
-    ("threads", "Thread.run repeat compress ... deflate", 0.1),
-    ("threads", "threads repeat Cart.price spin", 0.1)])
-def test_pythons_ways_of_running(me, start, runtime, mode, calls, of_all):
-    stacks = stacks_of(me, start, runtime, mode)
-    if "deflate" in calls and not share_in(stacks, "deflate"):  # zlib is a part of this Python
-        calls = "Thread.run repeat compress"
-    assert_calls(stacks, calls, of_all=of_all)
+@pytest.mark.parametrize("mode, calls", [
+    ("generators", "generators repeat produce spin"),
+    ("coroutines", "coroutines run ... serve fetch spin")])
+def test_pythons_ways_of_running(me, start, runtime, mode, calls):
+    assert_calls(stacks_of(me, start, runtime, mode), calls)
+
+
+@for_each(ALL, "python")
+def test_a_thread_that_runs_without_the_gil_has_its_own_frames(me, start, runtime):
+    with_gil, without = stacks_of_two_threads(me, start, runtime)
+    assert_calls(with_gil, "threads repeat Cart.price spin")
+    in_zlib = " ... deflate" if share_in(without, "deflate") else ""  # it may be part of Python
+    assert_calls(without, "Thread.run repeat compress" + in_zlib)
 
 
 @for_each(ALL, "python")
 def test_forked_workers_are_named_from_their_first_sample(me, start, runtime):
     target = start_shop(start, runtime, "forks")
-    me.record("-p", target.pid, "-F", RATE, "-d", "1s").finish()
+    record(me, target, samples=2000, let=let_descendants_run)
     stacks = report_stacks(FILE)
     assert_calls(stacks, "<module> forks Cart.price spin", least=0.9)
     assert share_in(stacks, "_PyEval_EvalFrameDefault") < 0.05
@@ -179,12 +204,20 @@ def test_virtual_threads_give_their_own_frames(me, start, runtime):
 
 
 @for_each(SYSTEMS)
-def test_native_also_shows_the_runtimes_own_frames(me, start, runtime):
+def test_the_frames_reach_a_store_and_each_export_and_native_adds_the_runtimes_own(me, start,
+                                                                                   runtime):
     own = {"python": "_PyEval_EvalFrameDefault", "java": "call_stub",
            "javascript": "v8::internal::Execution::Call*", "php": "execute_ex",
            "ruby": "ruby_run_node"}[runtime.language]
-    assert not share(stacks_of(me, start, runtime, "shares"), lambda stack: has_calls(stack, own))
-    assert_calls(report_stacks(FILE, "--native"), f"{own} ... {runtime.function('spin')}")
+    stacks, native = stacks_of(me, start, runtime, "shares"), report_stacks(FILE, "--native")
+    assert not share(stacks, lambda stack: has_calls(stack, own))
+    assert_calls(native, f"{own} ... {runtime.function('spin')}")
+
+    virtprof("import", FILE, "--store", "store")
+    assert report_stacks("--store", "store") == stacks
+    assert report_stacks("--store", "store", "--native") == native
+    for form in "text", "csv", "perf-script", "html":
+        assert runtime.function("spin") in virtprof("report", FILE, "--format", form).stdout
 
 
 @pytest.mark.root
@@ -193,14 +226,24 @@ def test_a_service_of_another_user_in_namespaces_of_its_own(me, start, runtime):
     contained = ("unshare", "--pid", "--mount-proc", "--kill-child", "setpriv", "--reuid=65534",
                  "--regid=65534", "--clear-groups", "--pdeathsig=KILL")
     target = start_shop(start, runtime, "shares", before=contained)
-    me.record("-p", target.pid, "-F", RATE, "-d", "1s").finish()
+    let_descendants_run(WARM_UP.get(runtime.language, 0), target)
+    record(me, target, let=let_descendants_run)
     assert_shop_is_named(runtime, report_stacks(FILE), least=0.95)
 
 
 @for_each(SYSTEMS)
 def test_a_process_that_starts_later_has_names_within_a_second(me, start, runtime):
-    command = runtime.command("shares", seconds=1)
-    me.record("--", "sh", "-c", 'sleep 0.5; "$@"; true', "-", *command).finish()
+    os.mkfifo("go")
+    for seconds in durations(0.8):
+        shell = start("sh", "-c", 'read word <go; "$@"; true', "-", *runtime.command("shares"))
+        recorder = me.record("-p", shell.pid, "-F", 1999)
+        pathlib.Path("go").write_text("\n")
+        shell.wait_to_say("ready")
+        let_descendants_run(seconds, shell)
+        recorder.finish(signal.SIGINT)
+        shell.kill()
+        if samples_of(recorder) > 1500:
+            break
     samples = [sample for sample in streams.read_samples(FILE) if sample.process != "sh"]
     named = [sample for sample in samples if any(frame.line for frame in sample.frames)]
     assert len(named) > 0.5 * len(samples)
@@ -222,7 +265,7 @@ def start_as_user(user, start, runtime):
 
 @for_each([JAVA, NODE])
 def test_without_bpf_java_and_node_need_only_the_right_to_read(user, start, runtime):
-    record(user, start_as_user(user, start, runtime), seconds=0.6)
+    record(user, start_as_user(user, start, runtime), samples=2500)
     assert_shop_is_named(runtime, report_stacks(FILE), least=0.95, of_all=0.3)
 
 
@@ -242,9 +285,7 @@ def test_without_bpf_python_keeps_its_native_frames_and_says_why_once(user, star
 def test_ptrace_gives_exact_frames(user, start, runtime):
     target = start_as_user(user, start, runtime)
     let_run(0.3, target)
-    recorder = user.record("-p", target.pid, "--sampler", "ptrace", "-F", 999)
-    let_run(1, target)
-    recorder.finish(signal.SIGINT)
+    record(user, target, "--sampler", "ptrace", samples=400, rate=999)
     assert_shop_is_named(runtime, report_stacks(FILE), least=0.95)
 
 
@@ -268,21 +309,12 @@ def test_an_unknown_version_keeps_its_native_frames_and_says_why(me, start):
     assert_calls(report_stacks(FILE), "Py_BytesMain ... _PyEval_EvalFrameDefault")
 
 
-@for_each(SYSTEMS)
-def test_the_frames_reach_a_store_and_each_export(me, start, runtime):
-    stacks = stacks_of(me, start, runtime, "shares")
-    virtprof("import", FILE, "--store", "store")
-    assert report_stacks("--store", "store") == stacks
-    assert report_stacks("--store", "store", "--native") == report_stacks(FILE, "--native")
-    for form in "text", "csv", "perf-script", "html":
-        assert runtime.function("spin") in virtprof("report", FILE, "--format", form).stdout
-
-
 @pytest.mark.root
 def test_flask_under_gunicorn(me, start, scratch):
     (scratch / "app.py").write_text(
-        "import flask\napp = flask.Flask('app')\n@app.route('/')\n"
-        "def home(): return flask.render_template_string('{{ range(99) | sum }}')\n")
+        "import flask\napp = flask.Flask('app')\ntext = '{{ range(99) | sum }}'\n"
+        "page = app.jinja_env.from_string(text)\n@app.route('/')\n"
+        "def home(): return app.jinja_env.compile(text, raw=True) + flask.render_template(page)\n")
     server = start(PYTHON.program, "-m", "gunicorn", "-w", 2, "-b", "unix:socket", "app:app",
                    **AS_NOBODY)
     wait_until(lambda: server.stderr.count("Booting worker") == 2, "the workers have started")
@@ -290,11 +322,8 @@ def test_flask_under_gunicorn(me, start, scratch):
               "  peer.connect('socket'); peer.send(b'GET / HTTP/1.0\\r\\n\\r\\n')\n"
               "  while peer.recv(999): pass")
     run(PYTHON.program, "-c", client.format(50))
-    recorder = start(VIRTPROF, "record", "-p", server.pid, "-F", RATE)
-    recorder.wait_to_say("sampling")
-    run(PYTHON.program, "-c", client.format(1000))
-    recorder.finish(signal.SIGINT)
-    server.finish(signal.SIGTERM)
+    start(PYTHON.program, "-c", client.format(10 ** 9))
+    record(me, server, samples=3000, let=let_descendants_run)
 
     stacks = report_stacks(FILE)
     assert_calls(stacks, "SyncWorker.handle_request ... Flask.dispatch_request home", of_all=0.2)

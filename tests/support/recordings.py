@@ -1,6 +1,9 @@
 """Recording processes that a test has started, as root or as an ordinary user."""
 
+import contextlib
 import os
+import pathlib
+import re
 import shutil
 import signal
 
@@ -43,6 +46,21 @@ def let_run(seconds, *processes):
     goals = {process.pid: cpu_seconds(process.pid) + seconds for process in processes}
     wait_until(lambda: all(cpu_seconds(pid) >= goal for pid, goal in goals.items()),
                f"each target has run for {seconds} s")
+
+
+def waits_of(pid, tid="*"):
+    """How often its threads, or one of them, have gone to sleep."""
+    total = 0
+    for status in pathlib.Path(f"/proc/{pid}/task").glob(f"{tid}/status"):
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+            total += int(re.search(r"\nvoluntary_ctxt_switches:\s+(\d+)", status.read_text())[1])
+    return total
+
+
+def let_wait(times, pid, tid="*"):
+    """Waits until it has gone to sleep that many more times."""
+    goal = waits_of(pid, tid) + times
+    wait_until(lambda: waits_of(pid, tid) >= goal, f"the target has waited {times} times")
 
 
 def state_of(pid):

@@ -1,12 +1,16 @@
 """Recording the program that each runtime has in tests/workloads."""
 
 import collections
+import contextlib
+import os
+import pathlib
 import re
 import signal
 
 import pytest
 
-from .profiles import report_stacks
+from .profiles import report_json, report_stacks
+from .programs import wait_until
 from .recordings import let_run
 from .runtimes import CALLERS, CAPTURED, SOURCE_OF, installed
 from .stack_cases import assert_calls
@@ -34,18 +38,56 @@ def start_shop(start, runtime, mode, *flags, before=(), **options):
     return target
 
 
-def record(account, target, *arguments, seconds=0.3, rate=RATE):
-    recorder = account.record("-p", target.pid, "-F", rate, *arguments)
-    let_run(seconds, target)
-    recorder.finish(signal.SIGINT)
-    return recorder
+def durations(first):
+    """A busy machine starves the agent, which then loses samples. So a recording that has too few
+    is made again, for longer."""
+    yield from (first * 2 ** doublings for doublings in range(7))
+    pytest.fail("no recording had enough samples")
 
 
-def stacks_of(me, start, runtime, mode, *flags, seconds=0.3):
+def samples_of(recorder):
+    return int(re.search(r"^Samples +([\d,]+)", recorder.stdout, re.M)[1].replace(",", ""))
+
+
+def record(account, target, *arguments, samples=1000, rate=RATE, let=let_run):
+    for seconds in durations(1.15 * samples / rate):
+        recorder = account.record("-p", target.pid, "-F", rate, *arguments)
+        let(seconds, target)
+        if samples_of(recorder.finish(signal.SIGINT)) >= samples:
+            return recorder
+
+
+def let_descendants_run(seconds, target):
+    """As let_run(), for all of its process group, and their children that have ended."""
+    def used():
+        ticks = 0
+        for stat in pathlib.Path("/proc").glob("[0-9]*/stat"):
+            with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+                fields = stat.read_text().rsplit(")", 1)[1].split()
+                ticks += sum(map(int, fields[11:15])) * (int(fields[2]) == target.pid)
+        return ticks / os.sysconf("SC_CLK_TCK")
+
+    goal = used() + seconds
+    wait_until(lambda: used() >= goal, f"the target's processes have run for {seconds} s")
+
+
+def stacks_of(me, start, runtime, mode, *flags, **options):
     target = start_shop(start, runtime, mode, *flags)
     let_run(WARM_UP.get(runtime.language, 0), target)
-    record(me, target, seconds=seconds)
+    record(me, target, **options)
     return report_stacks(FILE)
+
+
+def stacks_of_two_threads(me, start, runtime):
+    """The first thread's, and the other's."""
+    target = start_shop(start, runtime, "threads")
+    for samples in durations(1500):
+        record(me, target, samples=samples)
+        tids = [row["tid"] for row in report_json(FILE, "--by", "thread")["rows"]
+                if row["samples"] >= 300]
+        if len(tids) == 2:
+            return [report_stacks(FILE, "--thread", tid)
+                    for tid in sorted(tids, key=lambda tid: tid != target.pid)]
 
 
 def assert_shop_is_named(runtime, stacks, **options):
@@ -53,8 +95,8 @@ def assert_shop_is_named(runtime, stacks, **options):
     assert_calls(stacks, f"{CALLERS[runtime.language]} * {spin}", **options)
 
 
-def assert_no_name_is_wrong(stacks):
-    """Under churn, the name of each function says which caller it must have."""
+def count_right_names(stacks):
+    """Under churn, the name of each function says which caller it must have. None may be wrong."""
     outcomes = collections.Counter()
     for stack, samples in stacks.items():
         for caller, callee in zip(stack, stack[1:]):
@@ -62,5 +104,5 @@ def assert_no_name_is_wrong(stacks):
             found = re.search(r"(?:^|Made_)(even|odd)[_.]", callee)
             if expected and (found or callee == "[unknown]"):
                 outcomes["missing" if not found else found[1] == expected[1]] += samples
-    assert not outcomes[False]
-    assert outcomes[True] > 100, outcomes
+    assert not outcomes[False], outcomes
+    return outcomes[True]

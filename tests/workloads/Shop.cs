@@ -33,7 +33,7 @@ public static class Shop {
     }
 
     [MethodImpl(Apart)] static long repeat(Func<long> work) {
-        while (clock.Elapsed.TotalSeconds < seconds) sink += work();
+        for (; clock.Elapsed.TotalSeconds < seconds; Thread.SpinWait(Random.Shared.Next(999))) sink += work();
         return sink;
     }
 

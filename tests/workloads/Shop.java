@@ -22,8 +22,12 @@ public class Shop {
         static long größe() { return spin(20000); }
     }
 
+    /** A pause of random length keeps the work out of step with the samples. */
     static void repeat(LongSupplier work) {
-        while (System.nanoTime() < end) sink += work.getAsLong();
+        while (System.nanoTime() < end) {
+            sink += work.getAsLong();
+            while (Math.random() > 0.002);
+        }
     }
 
     public static void shares() {

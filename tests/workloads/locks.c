@@ -1,7 +1,7 @@
 /*
  * locks MODE: waits with a known cause, beside four workers that wait for work.
  *   mutex      a thread named holder keeps table_lock in hold_table(); two want it in want_table()
- *   long       the same, but it is kept for 1.5 s at a time
+ *   long       the same, but it is first kept until there is a file "released"
  *   file       the same with flock() on the file "locked"
  *   pipe       three threads pass a token through a pipe, in take_turn()
  *   deadlock   two threads take two mutexes in opposite orders, beside 100 sleepers and a spinner
@@ -20,13 +20,14 @@ static pthread_mutex_t index_lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_mutex_t queue_lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t has_work = PTHREAD_COND_INITIALIZER;
 static pthread_barrier_t both_hold_one;
-static useconds_t held_for = 20000;
-static int uses_file, token[2];
+static int uses_file, is_long, token[2];
 
 static inline __attribute__((always_inline)) void use_table(int fd, useconds_t time)
 {
     uses_file ? flock(fd, LOCK_EX) : pthread_mutex_lock(&table_lock);
-    usleep(time);
+    do
+        usleep(time);
+    while (time && is_long && access("released", F_OK) != 0);
     uses_file ? flock(fd, LOCK_UN) : pthread_mutex_unlock(&table_lock);
     usleep(2000);
 }
@@ -34,7 +35,7 @@ static inline __attribute__((always_inline)) void use_table(int fd, useconds_t t
 static NOINLINE void hold_table(void)
 {
     for (int fd = uses_file ? open("locked", O_CREAT | O_RDWR, 0666) : -1;;)
-        use_table(fd, held_for);
+        use_table(fd, 20000);
 }
 
 static NOINLINE void want_table(void)
@@ -98,7 +99,7 @@ static void start(int count, const char *name, void (*function)(void))
 int main(__attribute__((unused)) int count, char **words)
 {
     uses_file = !strcmp(words[1], "file");
-    held_for = strcmp(words[1], "long") != 0 ? held_for : 1500000;
+    is_long = !strcmp(words[1], "long");
     start(4, "idler", await_work);
     if (!strcmp(words[1], "pipe")) {
         if (pipe(token) != 0 || write(token[1], "", 1) != 1)

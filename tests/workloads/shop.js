@@ -22,8 +22,12 @@ class Cart {
   }
 }
 
+// A pause of random length keeps the work out of step with the samples.
 function repeat(work) {
-  while (Date.now() < end) sink = (sink + work()) % 1000;
+  while (Date.now() < end) {
+    sink = (sink + work()) % 1000;
+    while (Math.random() > 0.002);
+  }
 }
 
 function descend(depth) {

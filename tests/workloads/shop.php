@@ -30,10 +30,12 @@ class Cart
     }
 }
 
+// A pause of random length keeps the work out of step with the samples.
 function repeat($work)
 {
     while (microtime(true) < END) {
         $work();
+        while (mt_rand(0, 999));
     }
 }
 

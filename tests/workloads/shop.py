@@ -33,8 +33,11 @@ class Cart:
 
 
 def repeat(work):
+    """A pause of random length keeps the work out of step with the samples."""
     while time.monotonic() < END:
         work()
+        for _ in range(10 * os.urandom(1)[0]):
+            pass
 
 
 def shares():

@@ -28,8 +28,12 @@ class Cart
   end
 end
 
+# A pause of random length keeps the work out of step with the samples.
 def repeat
-  yield while now < FINISH
+  while now < FINISH
+    yield
+    nil while rand(400) > 0
+  end
 end
 
 def shares
