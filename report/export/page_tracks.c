@@ -39,7 +39,7 @@ int64_t page_round_step(int64_t least)
 /* A store does not know when in a batch a sample was taken, so shorter steps would show spikes. */
 static int64_t shortest_step(const struct profile *profile, const struct overview *overview)
 {
-    int64_t shortest = profile->time_step;
+    int64_t shortest = MAX(profile->time_step, profile->thinned_end ? HOUR : 0);
 
     if (!profile->has_batch_times)
         return shortest;

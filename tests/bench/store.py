@@ -1,4 +1,4 @@
-"""Measures the store: writing, reports and disk."""
+"""Measures the store: writing, reports, disk and thinning."""
 
 import argparse
 import contextlib
@@ -13,6 +13,7 @@ import tempfile
 import time
 
 from support import streams
+from support.histories import HOUR, when
 from support.programs import VIRTPROF, Background, cpu_seconds, wait_until
 
 HERTZ, VCPUS, BATCH_SECONDS = 99, 2, 10
@@ -20,6 +21,7 @@ BATCHES_A_MINUTE = 60 // BATCH_SECONDS
 BATCH_SAMPLES = HERTZ * VCPUS * BATCH_SECONDS
 MINUTE_SAMPLES = BATCH_SAMPLES * BATCHES_A_MINUTE
 RECORDING_HERTZ = 9999
+HOURS_LOADED, YEAR = 3, 365 * 24
 
 # Real programs with many different stacks. Each runs until it is ended.
 WORKLOADS = [
@@ -115,14 +117,63 @@ def measure_report(what, store, *filters):
     show(f"report on {what}", f"{cpu * 1000:,.0f} ms of CPU, {clock * 1000:,.0f} ms in all")
 
 
-def measure_disk(store, guests):
+def disk_of(store):
+    """The bytes of the batches, and the number and the bytes of the stacks that they share."""
     with contextlib.closing(sqlite3.connect(store / "samples.db")) as database:
         sizes = dict(database.execute("SELECT name, sum(pgsize) FROM dbstat GROUP BY name"))
         (stacks,), = database.execute("SELECT count(*) FROM stacks")
     shared = sum(size for name, size in sizes.items() if "stacks" in name or "symbols" in name)
-    show("disk for a guest's day, without stacks",
-         f"{(sum(sizes.values()) - shared) * 24 / guests / 1e6:.1f} MB")
+    return sum(sizes.values()) - shared, stacks, shared
+
+
+def measure_disk(store, guests):
+    batches, stacks, shared = disk_of(store)
+    show("disk for a guest's day, without stacks", f"{batches * 24 / guests / 1e6:.1f} MB")
     show(f"disk for {stacks:,} stacks and their names", f"{shared / 1e6:.1f} MB")
+
+
+def show_year(what, store, factor=1):
+    batches, stacks, shared = disk_of(store)
+    show(f"a guest's year, {what}",
+         f"{batches * factor / 1e6:,.0f} MB, and {shared / 1e6:.1f} MB for {stacks:,} stacks")
+
+
+def measure_thinning(store):
+    collector = Background([VIRTPROF, "collect", "--store", store, "--listen", f"unix:{store}/in",
+                            "--thin-after", "1h"], store / "collector")
+    with contextlib.ExitStack() as stack:
+        stack.callback(collector.kill)
+        collector.wait_to_say(f"thinned {HOURS_LOADED * 60 * BATCHES_A_MINUTE} batches")
+        show("thinning a guest's hour", f"{cpu_seconds(collector.pid) / HOURS_LOADED:.2f} s of CPU")
+        collector.finish(signal.SIGTERM)
+
+
+def repeat_for_a_year(store):
+    """Copies the thinned rows to later hours, as runs of later boots."""
+    with contextlib.closing(sqlite3.connect(store / "samples.db")) as database, database:
+        rows = database.execute("SELECT id, details FROM batches").fetchall()
+        for hour in range(HOURS_LOADED, YEAR, HOURS_LOADED):
+            run = database.execute("INSERT INTO runs (run_id, guest) VALUES (?, 1)",
+                                   [os.urandom(16)]).lastrowid
+            for row, details in rows:
+                later = streams.pb.Batch(start_wall_ns=streams.START + hour * HOUR).SerializeToString()
+                database.execute(
+                    "INSERT INTO batches SELECT NULL, guest, ?, number, start + ?, duration,"
+                    " fingerprint, digest, size, is_sampled, ?, sums, receipts FROM batches"
+                    " WHERE id = ?", [run, hour * HOUR, details + bytes([10, len(later)]) + later, row])
+
+
+def measure_year(store, minutes):
+    """The batches are out of step with the clock, as an agent's are."""
+    measure("import", "-", "--store", store,
+            feed=fleet_stream(minutes, 1, HOURS_LOADED * 60, streams.START + 1803 * streams.SECOND))
+    show_year("not thinned, worked out", store, YEAR / HOURS_LOADED)
+    measure_thinning(store)
+    repeat_for_a_year(store)
+    show_year(f"of copies of {HOURS_LOADED} thinned hours", store)
+    for what, days in ("day", 1), ("month", 30), ("year", 366):
+        measure_report(f"a thinned {what}, by function", store, "--by", "function",
+                       "--until", when(streams.START + days * 24 * HOUR))
 
 
 def make_parser(description):
@@ -144,12 +195,16 @@ def real_minutes(options, folder):
 def main():
     parser = make_parser(__doc__)
     parser.add_argument("--keep", type=pathlib.Path, help="leave the stores in this new folder")
+    parser.add_argument("--year", action="store_true", help="measure only a thinned year")
     options = parser.parse_args()
 
     with tempfile.TemporaryDirectory(prefix="virtprof-bench-") as temporary:
         folder = options.keep or pathlib.Path(temporary)
         folder.mkdir(exist_ok=not options.keep)
         minutes = real_minutes(options, folder)
+        measure_year(folder / "year", minutes)
+        if options.year:
+            return
         measure_writing(folder / "wide", minutes, 1000, 2)
         measure_writing(folder / "long", minutes, 100, 60)
         measure_report("one guest's hour", folder / "long", "--guest", "guest-7")

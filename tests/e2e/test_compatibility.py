@@ -59,6 +59,17 @@ def test_its_store_is_migrated_knows_its_batches_and_takes_new_ones(version):
     assert report_json(*STORE, "--guest", "new", "--by", "user")["rows"][0]["user"] == "www"
 
 
+def test_its_store_is_thinned_and_still_knows_its_batches(version, start):
+    with contextlib.closing(sqlite3.connect("store/samples.db", isolation_level=None)) as database:
+        database.execute("UPDATE batches SET start = start - ?", [10**18])  # whatever today is
+    before = report_stacks(*STORE)
+    collector = Collector(start, "--thin-after", "1h")
+    collector.background.wait_to_say("for --thin-after")
+    collector.stop()
+    assert "nothing new" in virtprof("import", "recording.vprof", *STORE).stdout
+    assert report_stacks(*STORE) == before
+
+
 def test_its_store_is_not_migrated_under_its_running_collector(version):
     folder = os.open("store", os.O_RDONLY)
     fcntl.flock(folder, fcntl.LOCK_EX)  # as a collector of any version does

@@ -10,9 +10,11 @@ import re
 import signal
 import sqlite3
 import threading
+import time
 
 import pytest
 
+from support.histories import HOUR
 from support.link import Collector, batches, bulky, greeted
 from support.profiles import report_stacks
 from support.programs import PATIENCE, assert_ends_at_once, run, virtprof, wait_until
@@ -265,6 +267,19 @@ def test_a_batch_that_the_store_denied_and_then_calls_a_repeat_is_pushed_once(st
     collector.take(batches("other", count=1, samples=7))
     otlp.wait_for(17 * MILLISECOND)
     assert collector.status().health.repeated_batches == 2
+
+
+def test_thinning_makes_it_neither_skip_nor_repeat(start, otlp):
+    collector = pushing(start, otlp, options=["--thin-after", "1h"])
+    made = batches(count=4, start=time.time_ns() - 3 * HOUR)
+    for message in made.messages:
+        message.host_start_ns = message.batch.start_wall_ns
+    with contextlib.closing(greeted(made)) as agent:
+        agent.deliver(*made.messages[:3])
+    collector.background.wait_to_say("for --thin-after")
+    collector.take(made)
+    assert settled(collector).delivered_samples == 40
+    assert collector.status().health.repeated_batches == 3 and otlp.total() == 40 * MILLISECOND
 
 
 def test_a_repeat_in_a_commit_that_fails_is_not_pushed_again(start, otlp):

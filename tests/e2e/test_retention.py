@@ -41,11 +41,44 @@ def folder_size(folder):
 @pytest.mark.parametrize("option, value", [
     ("--retain", "14"), ("--retain", "1209600"), ("--retain", "3M"), ("--retain", "3m"),
     ("--retain", "14s"), ("--max-size", "20"), ("--max-size", "20K"), ("--max-size", "20B"),
+    ("--thin-after", "14"), ("--thin-after", "3M"), ("--thin-after", "3m"),
 ])
 def test_a_limit_that_cannot_be_meant_is_refused_before_the_store_is_touched(option, value):
     said = virtprof("collect", "--store", "store", "--listen", "unix:in", option, value, status=2)
     assert option in said.stderr and f"'{value}'" in said.stderr
     assert not os.path.exists("store")
+
+
+def test_thinning_what_would_be_gone_is_refused():
+    said = virtprof("collect", "--store", "store", "--listen", "unix:in", "--thin-after", "14d",
+                    "--retain", "7d", status=2)
+    assert "make --retain the longer" in said.stderr and not os.path.exists("store")
+
+
+def test_only_hours_that_are_old_enough_are_thinned_and_they_are_pruned_in_turn(start):
+    old = batches("old", start=ago(5 * DAY))
+    for made in old, batches("recent", start=ago(DAY - HOUR)):
+        load(made)
+    Collector(start, "--retain", "14d").stop()
+    assert not report_json("--store", "store")["thinned_until"]
+
+    collector = Collector(start, "--thin-after", "1d", "--retain", "14d")
+    collector.background.wait_to_say("thinned 3 batches for --thin-after")
+    collector.stop()
+    assert not report_json("--store", "store", "--guest", "recent")["thinned_until"]
+
+    Collector(start, "--retain", "2d").stop()
+    assert "3 batches that the store has pruned" in load(old).stderr
+    assert samples_by_guest() == {"recent": 30}
+
+
+def test_a_clock_that_is_ahead_thins_only_what_is_old(start):
+    load(batches("recent", start=ago(13 * DAY)))
+    load(batches("old", start=ago(15 * DAY)))
+    collector = Collector(start, "--thin-after", "14d", prefix=WallClock("+365d").prefix)
+    collector.background.wait_to_say("thinned 3 batches")
+    collector.stop()
+    assert not report_json("--store", "store", "--guest", "recent")["thinned_until"]
 
 
 def test_old_samples_are_pruned_and_each_is_logged(start):

@@ -1,6 +1,7 @@
 """The store that is a folder, through `import` and `report`."""
 
 import contextlib
+import itertools
 import os
 import shutil
 import sqlite3
@@ -10,7 +11,8 @@ import subprocess
 import pytest
 
 from support import store_suite, thinning_suite
-from support.profiles import count, parse_folded
+from support.link import Collector
+from support.profiles import count, parse_folded, report_stacks
 from support.programs import AS_NOBODY, NOBODY, VIRTPROF, run, virtprof, wait_until
 from support.store_suite import load, said, steady_run, stored_samples
 from support.streams import SECOND, Frame, Run
@@ -44,6 +46,43 @@ def test_import_leaves_out_what_was_pruned_and_says_so(start):
 
     load(steady_run("web-2", start=4_000_000_000 * SECOND).write("b.vprof"))
     assert stored_samples() == 30 and collector.process.poll() is None
+
+
+@pytest.mark.parametrize("call, stride", [("pwrite64", 7), ("fdatasync", 1)])
+def test_thinning_can_be_killed_at_any_write(start, call, stride):
+    def is_thinned():
+        with database() as opened:
+            return not opened.execute("SELECT 1 FROM batches WHERE receipts IS NULL").fetchall()
+
+    made = thinning_suite.hours_of(batches=36).write("a.vprof")
+    load(made)
+    before = report_stacks()
+    for nth in itertools.count(1, stride):
+        collector = start(
+            "strace", "-fo", "/dev/null", "-e", f"inject={call}:signal=KILL:when={nth}",
+            VIRTPROF, "collect", "--listen", "unix:in", "--thin-after", "1h")
+        wait_until(lambda: collector.process.poll() or "thinned" in collector.stderr, "it ends")
+        collector.kill()
+        assert report_stacks() == before
+        if is_thinned():
+            break
+    assert nth > 1 and "nothing new" in load(made).stdout
+
+
+def test_ids_may_be_far_apart(start):
+    load(steady_run().write("a.vprof"))
+    with database() as opened:
+        opened.execute("INSERT INTO stacks VALUES (?, x'02', 0, 1, 0, 0, 0)", [2**34])
+        opened.execute("INSERT INTO symbols VALUES (?, x'02', 0, '', x'', '', 0, '')", [2**34])
+    load(Run("web-2").add("main;late", 5).write("b.vprof"))
+    assert report_stacks()["app", "main", "late"] == 5
+    load("store", "--store", "copy")
+    collector = Collector(start, "--thin-after", "1h")
+    collector.background.wait_to_say("thinned 4 batches")
+    collector.stop()  # which sweeps
+    assert report_stacks() == report_stacks("--store", "copy")
+    with database() as opened:
+        assert not opened.execute("SELECT 1 FROM symbols WHERE id = ?", [2**34]).fetchall()
 
 
 def test_reader_does_not_wait_for_a_writer():

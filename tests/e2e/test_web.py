@@ -324,6 +324,7 @@ def test_promtool_accepts_the_metrics_whatever_guests_are_called(collector):
 
 def test_the_metrics_have_each_guests_recent_theft(collector):
     collector.take(two_phases())
+    collector.query("ALTER TABLE symbols RENAME name TO unread")  # a scrape needs no stacks
     text = Web(collector.background).ask("/metrics").body.decode()
     share = re.search(r'^virtprof_guest_stolen_ratio\{guest="web-1"\} (.*)', text, re.M)[1]
     assert float(share) == pytest.approx(20 / 420)

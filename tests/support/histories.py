@@ -174,7 +174,8 @@ def thinning(start, hour, *arguments, store=None):
 
 def thin(start, runs, hour=EVENING + 4 * HOUR, *arguments, store=None):
     """`runs` have all the batches that are not yet thinned."""
-    due = sum(message.batch.start_wall_ns < hour for made in runs for message in made.messages)
+    due = sum(message.batch.start_wall_ns < hour and not message.dictionary_only
+              for made in runs for message in made.messages)
     with thinning(start, hour, *arguments, store=store) as collector:
         wait_until(lambda: thinned_count(collector) >= due, f"{due} batches are thinned")
     assert thinned_count(collector) == due

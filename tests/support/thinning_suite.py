@@ -12,7 +12,7 @@ from .link import Scripted
 from .profiles import report_json, report_stacks
 from .programs import VIRTPROF, virtprof, wait_until
 from .store_suite import load, said, stored_samples
-from .streams import BLOCKED, SECOND, Run
+from .streams import BLOCKED, MILLISECOND, SECOND, Run
 from .web import Web
 
 EXACT_VIEWS = [
@@ -74,6 +74,9 @@ def test_thinning_keeps_every_total(start, seed):
         for row, expected_row in zip(report["rows"], expected["rows"]):
             assert row == expected_row, view
         assert report == expected, view
+    lines = report_json("--by=line", "--until", when(EVENING + HOUR + 30 * MINUTE), "-n", "all")
+    assert {(row["file"], row["line"]) for row in lines["rows"] if row["function"] == "Cart.total"
+            } == {("a.py", None), ("b.py", None)}
 
 
 def test_thinned_hours_say_what_they_lack_and_when_a_range_is_widened(start):
@@ -90,6 +93,7 @@ def test_thinned_hours_say_what_they_lack_and_when_a_range_is_widened(start):
                     "127.0.0.1:0"))
     for path in "/api/report", "/api/summary", "/api/profile":
         assert b"widened to whole hours" in web.ask(path, **inside).body
+    assert web.ask("/api/profile").json()["step_ms"] == HOUR // MILLISECOND
 
     assert "widened" not in said("--until", when(EVENING + HOUR))
     assert "[thinned]" in said("--by", "thread") and "no PIDs, threads, lines" in said("--by=line")
