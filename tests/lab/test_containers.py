@@ -48,14 +48,15 @@ def groups(guest, keys, *filters):
 
 def test_a_container_is_found_by_name_and_followed_across_a_restart(guest):
     engine = guest.engine
+    run = f"{engine} run -d --network none --cpu-shares 2"  # so that the engine has the CPUs first
 
     def pid_of(name):
         return int(guest.run(f"{engine} inspect -f '{{{{.State.Pid}}}}' {name}").stdout)
 
     guest.run(f"""set -e; {engine} import /work/image.tar lab
-                  {engine} run -d --name other --network none lab /shares""")
+                  {run} --name other lab /shares""")
     recorder = record(guest, "--container 'shop*' -d 1h")
-    made = guest.run(f"{engine} run -d --name shop.1 -u 1000 --network none lab /shares").stdout
+    made = guest.run(f"{run} --name shop.1 -u 1000 lab /shares").stdout
     first = pid_of("shop.1")
     let_run(guest, first, 1)
     guest.run(f"{engine} restart -t 0 shop.1")
