@@ -3,7 +3,7 @@
 
 #include "common/cli/options.h"
 
-#define VIRTPROF_VERSION "0.1.0"
+#define VIRTPROF_VERSION "0.2.0"
 
 enum exit_status {
     EXIT_DONE = 0,
