@@ -3,6 +3,7 @@
 #include "common/file.h"
 #include "common/log.h"
 #include "common/parse.h"
+#include "common/quantity.h"
 #include "common/shutdown.h"
 #include "common/signals.h"
 #include "common/text.h"
@@ -78,7 +79,7 @@ bool option_frequency(void *field, const char *text, struct error *error)
             file_read_number(HIGHEST_FREQUENCY, "/proc/sys/kernel/perf_event_max_sample_rate");
 
         frequency = MAX((int64_t)(HEADROOM * (double)MIN(allowed, HIGHEST_FREQUENCY)), 1);
-    } else if (!parse_number(text, 1, HIGHEST_FREQUENCY, &frequency, error)) {
+    } else if (!parse_frequency(text, HIGHEST_FREQUENCY, &frequency, error)) {
         return false;
     }
     *(uint32_t *)field = frequency;
@@ -101,7 +102,7 @@ static bool option_events(void *field, const char *text, struct error *error)
 
 static bool option_period(void *field, const char *text, struct error *error)
 {
-    return parse_number(text, 1, LONGEST_PERIOD, field, error);
+    return parse_count(text, LONGEST_PERIOD, field, error);
 }
 
 bool option_sampler(void *field, const char *text, struct error *error)

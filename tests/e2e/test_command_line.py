@@ -51,6 +51,15 @@ def test_a_doubtful_form_is_refused_before_anything_is_made(typed, cause):
     assert os.listdir() == []
 
 
+@needs_to_stream
+@pytest.mark.parametrize("typed, period", [
+    ("-F 0.5k", 2_000_000), ("-F 250Hz", 4_000_000), ("-e page-faults -c 1,000", 1000),
+    ("-e page-faults -c 2k", 2000)])
+def test_rates_and_counts_take_units_and_marks(typed, period):
+    virtprof("record", *typed.split(), *(["--sampler=timer"] if "-F" in typed else []), "true")
+    assert report_json()["samplings"][0]["longest_period"] == period
+
+
 def test_short_options_can_be_joined():
     assert "-d: 'soon'" in virtprof("record", "-ad", "soon", status=2).stderr
 
