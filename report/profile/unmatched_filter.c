@@ -128,6 +128,7 @@ static const struct pattern_option {
     {"user", offsetof(struct profile_filter, users), has_thread},
     {"cgroup", offsetof(struct profile_filter, cgroups), has_thread},
     {"role", offsetof(struct profile_filter, roles), has_thread},
+    {"domain", offsetof(struct profile_filter, domains), has_thread},
     {"thread", offsetof(struct profile_filter, threads), has_thread},
     {"module", offsetof(struct profile_filter, modules), has_module},
     {"function", offsetof(struct profile_filter, functions), has_function},

@@ -31,6 +31,12 @@ def test_a_vcpus_time_divides_into_its_parts_and_its_waits_are_no_off_cpu_profil
     assert "--exits" in virtprof("report", "--exits", status=1).stderr
 
 
+def test_a_domain_that_matches_nothing_is_told_of_beside_one_that_does():
+    Run("host").add([USER], 5, **VCPU).write("virtprof.vprof")
+    note, = report_json("--domain", "web-1", "--domain", "wbe-2")["notes"]
+    assert note["text"] == "nothing in this report matches --domain 'wbe-2'"
+
+
 def with_exits(reason, operand, count):
     made = Run("host", other_types=[
         pb.SampleType(event="vm-exits", unit=unit, period=1)
