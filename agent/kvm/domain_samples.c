@@ -98,10 +98,9 @@ static void add_exits(struct batcher *batcher, struct module_cache *modules, str
 void domain_add_exits(struct exit_tracer *tracer, struct process_table *processes,
                       struct batcher *batcher, int64_t time)
 {
-    struct cursor reply = exit_tracer_drain(tracer);
-    AUTO_FREE void *copy = duplicate(reply.bytes, reply.size); /* adding asks the broker too */
-    struct cursor sums = cursor_over(copy, reply.size);
-    uint64_t lost = exit_tracer_take_losses(tracer);
+    AUTO(buffer) struct buffer drained = {0};
+    uint64_t lost = exit_tracer_drain(tracer, &drained);
+    struct cursor sums = cursor_over(drained.bytes, drained.size);
     struct exit_key key;
     struct exit_sum sum;
 
@@ -118,12 +117,18 @@ void domain_add_exits(struct exit_tracer *tracer, struct process_table *processe
         batcher_note(batcher, "%" PRIu64 " " EXITS_NOT_COUNTED ", as their table was full", lost);
 }
 
+/* It has been seen in guest mode, or is named as a VMM names those threads. */
+static bool runs_vcpu(const struct thread *thread)
+{
+    return thread->is_vcpu || vmm_vcpu_number(thread->name) >= 0;
+}
+
 static void add_wait(struct thread *thread, struct batcher *batcher, struct frame frame,
                      int64_t time)
 {
     struct task_schedule now;
 
-    if (thread->ended || (!thread->is_vcpu && vmm_vcpu_number(thread->name) < 0) ||
+    if (thread->ended || !runs_vcpu(thread) ||
         !task_read_schedule(thread->process->pid, thread->tid, &now))
         return;
 
@@ -169,7 +174,7 @@ void domains_poll(struct process_table *processes, struct batcher *batcher, stru
         MAP_EACH (each, &process->threads) {
             struct thread *thread = each->value;
 
-            has_vcpu |= thread->is_vcpu || vmm_vcpu_number(thread->name) >= 0;
+            has_vcpu |= runs_vcpu(thread);
             if (poll.adds_waits)
                 add_wait(thread, batcher, frame_in_guest_place(processes->modules, GUEST_WAITING),
                          poll.time);

@@ -8,6 +8,7 @@
 
 #define FIELD(name) offsetof(struct exit_layout, name)
 
+/* An event's fields are together. */
 static const struct {
     const char *event, *name;
     size_t offset;
@@ -47,6 +48,9 @@ bool exit_layout_read(struct exit_layout *layout, struct error *error)
         return false;
     *layout = (struct exit_layout){0};
     TABLE_EACH (field, fields) {
+        if (field > fields && text_equal(field->event, field[-1].event))
+            continue;
+
         AUTO_FREE char *format = tracefs_read(tracefs, "kvm", field->event, "format");
 
         if (!format && errno == EACCES) {

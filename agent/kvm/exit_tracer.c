@@ -54,15 +54,12 @@ void exit_tracer_free(struct exit_tracer *tracer)
     free(tracer);
 }
 
-struct cursor exit_tracer_drain(UNUSED struct exit_tracer *tracer)
+uint64_t exit_tracer_drain(struct exit_tracer *tracer, struct buffer *sums)
 {
-    return broker_ask((struct broker_call){.request = REQUEST_DRAIN_EXITS}).body;
-}
-
-uint64_t exit_tracer_take_losses(struct exit_tracer *tracer)
-{
+    struct cursor reply = broker_ask((struct broker_call){.request = REQUEST_DRAIN_EXITS}).body;
     uint64_t before = tracer->losses_told;
 
+    buffer_append(sums, reply.bytes, reply.size);
     tracer->losses_told = tracer->bpf->bss->exits_lost;
     return tracer->losses_told - before;
 }

@@ -3,6 +3,7 @@
 
 #include "agent/bpf/sample_filter.h"
 #include "agent/kvm/exit_abi.h"
+#include "common/buffer.h"
 
 struct exit_tracer;
 
@@ -11,7 +12,8 @@ struct exit_tracer *exit_tracer_new(const struct bpf_filter *filter, struct erro
 void exit_tracer_free(struct exit_tracer *tracer);
 DEFINE_AUTO(exit_tracer)
 
-/* Takes the sums out: each a struct exit_key and a struct exit_sum, as a broker's reply. */
-struct cursor exit_tracer_drain(struct exit_tracer *tracer);
-/* Exits for which there was no room, since the last call. */
-uint64_t exit_tracer_take_losses(struct exit_tracer *tracer);
+/*
+ * Takes the sums out, and appends each as a struct exit_key and a struct exit_sum. Returns how many
+ * exits there was no room for since the last call.
+ */
+uint64_t exit_tracer_drain(struct exit_tracer *tracer, struct buffer *sums);
