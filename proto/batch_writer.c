@@ -251,6 +251,17 @@ Virtprof__Batch *batch_writer_close(struct batch_writer *writer, Virtprof__Sampl
     return &writer->closed;
 }
 
+Virtprof__Batch batch_with_samples_of(Virtprof__Batch header, const Virtprof__Batch *closed)
+{
+    header.number = closed->number;
+    header.segment_start = closed->segment_start;
+    header.machine = closed->machine;
+    header.dictionary = closed->dictionary;
+    header.tracks = closed->tracks;
+    header.n_tracks = closed->n_tracks;
+    return header;
+}
+
 void batch_writer_start_segment(struct batch_writer *writer)
 {
     dictionary_writer_free(writer->dictionary);

@@ -49,6 +49,9 @@ bool batch_writer_is_full(const struct batch_writer *writer, size_t frames_to_co
  */
 Virtprof__Batch *batch_writer_close(struct batch_writer *writer, Virtprof__Sampling *sampling,
                                     int64_t time, int64_t wall_offset);
+/* `header` with the number, segment, dictionary and samples of a closed batch in place of its own.
+ */
+Virtprof__Batch batch_with_samples_of(Virtprof__Batch header, const Virtprof__Batch *closed);
 /* Returns whether the new batch starts a segment, in which the old numbers mean nothing. */
 bool batch_writer_next(struct batch_writer *writer);
 /* Has the open batch, which must be empty, start a segment. */

@@ -299,7 +299,6 @@ static bool pass_on(struct guest_symbolizer *symbolizer, Virtprof__Batch *batch,
     struct batch_writer *writer = batch_writer_new(symbolizer->segment.machine, batch->number);
     struct rewriting rewriting = {symbolizer, .copier = {.writer = writer}};
     struct sample_reader reader = {&symbolizer->segment, .batch = batch};
-    Virtprof__Batch named = *batch;
 
     batch_writer_begin(writer, batch->start_monotonic_ns);
     for (size_t i = 0; i < batch->n_notes; i++)
@@ -316,12 +315,8 @@ static bool pass_on(struct guest_symbolizer *symbolizer, Virtprof__Batch *batch,
     map_release(&rewriting.stacks);
 
     const Virtprof__Batch *closed = batch_writer_close(writer, batch->sampling, 0, 0);
+    Virtprof__Batch named = batch_with_samples_of(*batch, closed);
 
-    named.segment_start = closed->segment_start;
-    named.machine = closed->machine;
-    named.dictionary = closed->dictionary;
-    named.tracks = closed->tracks;
-    named.n_tracks = closed->n_tracks;
     named.notes = closed->notes;
     named.n_notes = closed->n_notes;
     return sink->take(sink->context, &named, error);

@@ -183,17 +183,12 @@ static void put_batch(struct recording_export *export, Virtprof__Batch *closed,
                       const Virtprof__Batch *header)
 {
     Virtprof__Message message = VIRTPROF__MESSAGE__INIT;
-    Virtprof__Batch batch = header ? *header : *closed;
+    Virtprof__Batch batch = batch_with_samples_of(header ? *header : *closed, closed);
 
-    batch.number = export->number = closed->number;
-    batch.segment_start = closed->segment_start;
-    batch.machine = closed->machine;
-    batch.dictionary = closed->dictionary;
+    export->number = closed->number;
     batch.start_wall_ns = closed->start_wall_ns;
     batch.start_monotonic_ns = closed->start_monotonic_ns;
     batch.duration_ns = closed->duration_ns;
-    batch.tracks = closed->tracks;
-    batch.n_tracks = closed->n_tracks;
     message.body_case = VIRTPROF__MESSAGE__BODY_BATCH;
     message.batch = &batch;
     put_message(export, &message);
