@@ -2,7 +2,7 @@
 
 import { api } from './api.js';
 import { changeDetector, element, fill } from './dom.js';
-import { LATEST } from './query_bar.js';
+import { LATEST, QUERY_FIELDS } from './query_bar.js';
 import { patternFor } from './request.js';
 import { state } from './url_state.js';
 
@@ -11,14 +11,7 @@ const LABEL_PREFIX = 'label:';
 const PERIODS = ['1m', '5m', LATEST, '1h', '6h', '24h', '7d'];
 
 /** Each is a filter, a key of `--by`, and a key of that report's rows. */
-const FILTERS = [
-  { key: 'label', title: 'Label' },
-  { key: 'service', title: 'Service' },
-  { key: 'unit', title: 'Unit' },
-  { key: 'container', title: 'Container' },
-  { key: 'pod', title: 'Pod' },
-  { key: 'name', title: 'Process' },
-];
+const FILTERS = QUERY_FIELDS.filter(({ isOfFleet }) => isOfFleet);
 
 /** @typedef {{by: string, key: string, title: string, prefix: string}} Grouping */
 
@@ -29,7 +22,7 @@ export function grouping() {
   const filter = FILTERS.find(({ key }) => key === by && key !== 'label');
 
   if (label) return { by, key: 'label', title: `Label ${label}`, prefix: `${label}=` };
-  return filter && { by, ...filter, prefix: '' };
+  return filter && { by, key: filter.key, title: filter.title, prefix: '' };
 }
 
 /**

@@ -20,19 +20,19 @@ const USUAL_KEYS = [...TIME_KEYS, 'guest'];
 /** The state has each of these once, for both sides of a comparison. */
 const FLAG_KEYS = ['native', 'no-kernel', 'exits'];
 
-const QUERY_FIELDS = [
+export const QUERY_FIELDS = [
   { key: 'since', title: 'Since', hint: 'the start' },
   { key: 'until', title: 'Until', hint: 'the end' },
   { key: 'guest', title: 'Guest' },
   { key: 'host', title: 'Host' },
-  { key: 'label', title: 'Label', hint: 'key=value' },
-  { key: 'service', title: 'Service' },
-  { key: 'unit', title: 'Unit' },
-  { key: 'container', title: 'Container' },
-  { key: 'pod', title: 'Pod' },
+  { key: 'label', title: 'Label', hint: 'key=value', isOfFleet: true },
+  { key: 'service', title: 'Service', isOfFleet: true },
+  { key: 'unit', title: 'Unit', isOfFleet: true },
+  { key: 'container', title: 'Container', isOfFleet: true },
+  { key: 'pod', title: 'Pod', isOfFleet: true },
   { key: 'user', title: 'User' },
   { key: 'role', title: 'Role' },
-  { key: 'name', title: 'Process' },
+  { key: 'name', title: 'Process', isOfFleet: true },
   { key: 'function', title: 'Function' },
   { key: 'domain', title: 'Domain', hint: 'none' },
   { key: 'event', title: 'Event', hint: 'default' },
