@@ -142,7 +142,7 @@ bool thread_table_read_status(struct thread_table *threads, struct task_id id,
         return false;
     if (status->image && status->image != process->image) {
         process->image = status->image;
-        event_queue_push(threads->event,
+        event_queue_push(threads->queue,
                          (struct tracer_event){TRACER_EXEC, .task = id, .status = *status});
     }
     return true;
@@ -218,7 +218,7 @@ static void drop_ended(struct thread_table *threads)
         struct task_id id = (*thread)->id;
 
         if ((*thread)->has_ended)
-            event_queue_push(threads->event, (struct tracer_event){TRACER_EXIT, .task = id});
+            event_queue_push(threads->queue, (struct tracer_event){TRACER_EXIT, .task = id});
         if (id.tid == id.pid)
             thread_table_remove(threads, id.pid);
         thread_free(threads, map_remove(&threads->threads, id.tid));
@@ -246,7 +246,7 @@ static bool consider_birth(struct thread_table *threads, pid_t tid)
         *thread_table_capture(threads, tid) = parent->capture;
     }
     add_thread(threads, id, true);
-    event_queue_push(threads->event,
+    event_queue_push(threads->queue,
                      (struct tracer_event){TRACER_FORK, .task = id, .parent = origin});
     return true;
 }
@@ -293,7 +293,7 @@ void thread_table_update(struct thread_table *threads, pid_t last_id, int64_t no
     threads->next_recount = now + (last_id ? RECOUNT_INTERVAL : BLIND_RECOUNT_INTERVAL);
 }
 
-void thread_table_start(struct thread_table *threads, struct event_queue *event)
+void thread_table_start(struct thread_table *threads, struct event_queue *queue)
 {
     /* Kernels that keep no such account lack the file, or fill it with zeros. */
     AUTO_FREE char *account = file_read_text(KIB, "/proc/self/schedstat");
@@ -301,7 +301,7 @@ void thread_table_start(struct thread_table *threads, struct event_queue *event)
 
     getrlimit(RLIMIT_NOFILE, &files);
     *threads = (struct thread_table){
-        .event = event,
+        .queue = queue,
         .has_schedstat = account && strpbrk(account, "123456789"),
         .spare_descriptors = files.rlim_cur / 4,
         .last_id_file = open("/proc/sys/kernel/ns_last_pid", O_RDONLY | O_CLOEXEC),

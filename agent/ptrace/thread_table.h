@@ -41,7 +41,7 @@ struct shared_usage {
 };
 
 struct thread_table {
-    struct event_queue *event;
+    struct event_queue *queue;
     struct map processes; /* by PID */
     struct map threads;   /* struct watched_thread, by tid */
     bool has_schedstat;
@@ -53,7 +53,7 @@ struct thread_table {
     int64_t next_recount;
 };
 
-void thread_table_start(struct thread_table *threads, struct event_queue *event);
+void thread_table_start(struct thread_table *threads, struct event_queue *queue);
 void thread_table_release(struct thread_table *threads);
 
 /* `image` is that of the program whose mappings the agent knows. */

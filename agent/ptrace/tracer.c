@@ -1,6 +1,7 @@
 #include "agent/ptrace/tracer.h"
 
 #include "agent/ptrace/arch.h"
+#include "agent/ptrace/sample_weight.h"
 #include "agent/ptrace/short_transfer.h"
 #include "agent/ptrace/thread_stop.h"
 #include "agent/ptrace/thread_table.h"
@@ -23,9 +24,6 @@
 /* From a tick to our having the CPU, if we get it at once. */
 #define SHORT_TIMESLICE (150 * MICROSECOND)
 #define FAIRNESS_TIMEOUT (100 * MILLISECOND) /* of CPU time, after which any sample beats none */
-#define WEIGHT_MEMORY 8                      /* samples */
-#define POOLED_AFTER 8                       /* periods without a sample */
-#define POOLED_WEIGHT_LIMIT 3                /* times the gap between rounds */
 #define REFUSAL_TIMEOUT (250 * MILLISECOND)
 #define SETTLING_TIMEOUT SECOND
 
@@ -40,10 +38,10 @@ struct tracer_command {
     struct capture_settings settings;
 };
 
-typedef ARRAY(struct tracer_command) order_list;
+typedef ARRAY(struct tracer_command) command_list;
 
 struct tracer {
-    struct event_queue *event;
+    struct event_queue *queue;
     int64_t period, tick;
     pthread_t thread;
     sem_t has_started;
@@ -51,11 +49,11 @@ struct tracer {
     bool is_running;
     atomic_bool must_end;
     pthread_mutex_t lock;
-    order_list commands;
+    command_list commands;
 
     /* The thread's own. */
     struct thread_table threads;
-    int64_t round_due, round_gap;
+    struct sampling_round round;
     pid_list awaited; /* seized, and yet to stop */
     uint8_t stack[SNAPSHOT_STACK_LIMIT];
     struct capture capture;
@@ -76,28 +74,6 @@ static void stop_awaiting(struct tracer *tracer, size_t at)
 {
     if (at < tracer->awaited.count)
         tracer->awaited.items[at] = tracer->awaited.items[--tracer->awaited.count];
-}
-
-/*
- * A sample's weight is the CPU time between samples, but averaged: what follows a long gap is not
- * at a random place, and must not get all of it. The rest is owed, and paid off by later samples.
- */
-static int64_t weigh(struct cpu_usage *cpu_usage, int64_t run)
-{
-    /* After an exec, another thread's clock may have taken the place of the first one's. */
-    int64_t gap = MAX(run - cpu_usage->run, 0);
-
-    cpu_usage->run = run;
-    cpu_usage->memory = MIN(cpu_usage->memory + 1, WEIGHT_MEMORY);
-    cpu_usage->usual_gap += (gap - cpu_usage->usual_gap) / cpu_usage->memory;
-    cpu_usage->owed += gap;
-
-    int64_t weight =
-        cpu_usage->usual_gap + (cpu_usage->owed - cpu_usage->usual_gap) / cpu_usage->memory;
-
-    weight = MAX(weight, 0);
-    cpu_usage->owed -= weight;
-    return weight;
 }
 
 /* These bring the scheduler's account up to date, so a turn that is over ends in them. */
@@ -135,49 +111,6 @@ static bool has_moved_on(const struct tracer *tracer, const struct watched_threa
     return thread->is_pooled || gap < 0 || gap >= tracer->tick / 4;
 }
 
-/* A repeated call had no stop, so all the time since the last sample is known to be its own. */
-static int64_t weigh_call(struct cpu_usage *cpu_usage, int64_t run)
-{
-    int64_t gap = MAX(run - cpu_usage->run, 0);
-
-    cpu_usage->run = run;
-    return gap;
-}
-
-static void move_to_pool(struct shared_usage *pool, struct watched_thread *thread, int64_t run)
-{
-    pool->run += MAX(run - thread->cpu_usage.run, 0) + thread->cpu_usage.owed;
-    thread->cpu_usage = (struct cpu_usage){.run = run};
-}
-
-static void pool_if_rare(struct tracer *tracer, struct watched_thread *thread)
-{
-    struct shared_usage *pool = thread_table_pool(&tracer->threads, thread->id.pid);
-
-    if (!pool || thread->is_runnable ||
-        tracer->round_due - thread->sampled_at < POOLED_AFTER * tracer->round_gap)
-        return;
-    thread->is_pooled = true;
-    move_to_pool(pool, thread, thread->seen.run);
-}
-
-/* What the limit holds back is of threads that cannot be caught at all, and stays unsampled. */
-static int64_t weigh_sample(struct tracer *tracer, struct watched_thread *thread)
-{
-    struct shared_usage *pool = thread_table_pool(&tracer->threads, thread->id.pid);
-    bool is_pooled = thread->is_pooled && pool;
-
-    thread->is_pooled = false;
-    thread->sampled_at = tracer->round_due;
-    if (!is_pooled)
-        return weigh(&thread->cpu_usage, thread->at_last_stop.run);
-    move_to_pool(pool, thread, thread->at_last_stop.run);
-
-    int64_t weight = weigh(&pool->cpu_usage, pool->run);
-
-    return MIN(weight, POOLED_WEIGHT_LIMIT * tracer->round_gap);
-}
-
 /* A thread whose call is repeated stays among the awaited, so that it is not stopped meanwhile. */
 static void resume(struct tracer *tracer, const struct stop *stop)
 {
@@ -194,7 +127,7 @@ static void resume(struct tracer *tracer, const struct stop *stop)
     const struct watched_thread *thread = map_get(&tracer->threads.threads, stop->tid);
 
     if (transfer == SHORT_WRITE && thread)
-        event_queue_push(tracer->event,
+        event_queue_push(tracer->queue,
                          (struct tracer_event){TRACER_SHORT_WRITE, .task = thread->id});
 }
 
@@ -221,10 +154,10 @@ static void serve(struct tracer *tracer, const struct stop *stop)
     if (!is_taken || !thread_table_read_status(threads, thread->id, &event.status))
         return;
     event.task = thread->id;
-    event.cpu_time = ends_call ? weigh_call(&thread->cpu_usage, thread->at_last_stop.run)
-                               : weigh_sample(tracer, thread);
+    event.cpu_time =
+        ends_call ? sample_weight_of_call(thread) : sample_weight(threads, thread, tracer->round);
     if (event.cpu_time)
-        event_queue_push(tracer->event, event);
+        event_queue_push(tracer->queue, event);
 }
 
 static void serve_those_stopped(struct tracer *tracer)
@@ -263,20 +196,20 @@ static void consider(struct tracer *tracer, struct watched_thread *thread)
     if (place_among_awaited(tracer, thread->id.tid) < tracer->awaited.count)
         return;
     if (!thread_table_poll(&tracer->threads, thread)) {
-        pool_if_rare(tracer, thread);
+        sample_weight_pool_if_rare(&tracer->threads, thread, tracer->round);
         return;
     }
 
     int code = stop_request(thread->id);
     int64_t missed = thread->seen.run - thread->cpu_usage.run;
 
-    thread->due = tracer->round_due;
+    thread->due = tracer->round.due;
     if (!code)
         ARRAY_PUSH(&tracer->awaited, thread->id.tid);
     /* A refusal may pass, as when another run is taking a sample just now. */
     if (!code || code == ESRCH || missed < REFUSAL_TIMEOUT)
         return;
-    event_queue_push(tracer->event,
+    event_queue_push(tracer->queue,
                      (struct tracer_event){TRACER_REFUSAL, .task = thread->id, .cpu_time = missed});
     thread->cpu_usage.run = thread->seen.run;
 }
@@ -285,19 +218,19 @@ static void take_commands(struct tracer *tracer)
 {
     pthread_mutex_lock(&tracer->lock);
 
-    AUTO(array) order_list commands = tracer->commands;
+    AUTO(array) command_list commands = tracer->commands;
 
-    tracer->commands = (order_list){0};
+    tracer->commands = (command_list){0};
     pthread_mutex_unlock(&tracer->lock);
-    ARRAY_EACH (order, &commands) {
-        struct capture_settings *settings = thread_table_capture(&tracer->threads, order->pid);
+    ARRAY_EACH (command, &commands) {
+        struct capture_settings *settings = thread_table_capture(&tracer->threads, command->pid);
 
-        if (order->kind == COMMAND_WATCH)
-            thread_table_add(&tracer->threads, order->pid, order->image);
-        else if (order->kind == COMMAND_FORGET)
-            thread_table_remove(&tracer->threads, order->pid);
+        if (command->kind == COMMAND_WATCH)
+            thread_table_add(&tracer->threads, command->pid, command->image);
+        else if (command->kind == COMMAND_FORGET)
+            thread_table_remove(&tracer->threads, command->pid);
         else if (settings)
-            *settings = order->settings;
+            *settings = command->settings;
     }
 }
 
@@ -318,8 +251,8 @@ static void run_round(struct tracer *tracer, int64_t now)
     int64_t effort = clock_read(CLOCK_THREAD_CPUTIME_ID) - start;
     int64_t gap = MAX(tracer->period, EFFORT_RATIO * effort);
 
-    tracer->round_gap = gap;
-    tracer->round_due = (now / tracer->tick + gap / tracer->tick) * tracer->tick;
+    tracer->round.gap = gap;
+    tracer->round.due = (now / tracer->tick + gap / tracer->tick) * tracer->tick;
 }
 
 /* Sees the stops that were asked for to their end, since one may have a call to restart. */
@@ -357,7 +290,7 @@ static void sample_until_the_end(struct tracer *tracer)
 
         if (atomic_exchange(&wants_suspension, false))
             suspend(tracer);
-        else if (now >= tracer->round_due)
+        else if (now >= tracer->round.due)
             run_round(tracer, now);
         else if (!await_stop(tracer))
             pause();
@@ -394,7 +327,7 @@ static void *run_thread(void *context)
 
     prctl(PR_SET_NAME, TRACER_NAME);
     ask_for_short_timeslices();
-    thread_table_start(&tracer->threads, tracer->event);
+    thread_table_start(&tracer->threads, tracer->queue);
     tracer->is_running = is_running;
     sem_post(&tracer->has_started);
     if (is_running) {
@@ -406,11 +339,11 @@ static void *run_thread(void *context)
     return NULL;
 }
 
-struct tracer *tracer_new(struct event_queue *event, int64_t period, struct error *error)
+struct tracer *tracer_new(struct event_queue *queue, int64_t period, struct error *error)
 {
     struct tracer *tracer = NEW(struct tracer);
 
-    tracer->event = event;
+    tracer->queue = queue;
     tracer->period = MAX(period, SHORTEST_TICK);
     tracer->tick = tracer->period / howmany(tracer->period, LONGEST_TICK);
     tracer->failure = error;
@@ -448,26 +381,26 @@ bool tracer_free(struct tracer *tracer)
     return true;
 }
 
-static void give_order(struct tracer *tracer, struct tracer_command order)
+static void send_command(struct tracer *tracer, struct tracer_command command)
 {
     pthread_mutex_lock(&tracer->lock);
-    ARRAY_PUSH(&tracer->commands, order);
+    ARRAY_PUSH(&tracer->commands, command);
     pthread_mutex_unlock(&tracer->lock);
 }
 
 void tracer_watch(struct tracer *tracer, pid_t pid, uint64_t image)
 {
-    give_order(tracer, (struct tracer_command){COMMAND_WATCH, pid, .image = image});
+    send_command(tracer, (struct tracer_command){COMMAND_WATCH, pid, .image = image});
 }
 
 void tracer_forget(struct tracer *tracer, pid_t pid)
 {
-    give_order(tracer, (struct tracer_command){COMMAND_FORGET, .pid = pid});
+    send_command(tracer, (struct tracer_command){COMMAND_FORGET, .pid = pid});
 }
 
 void tracer_configure(struct tracer *tracer, pid_t pid, const struct capture_settings *settings)
 {
-    give_order(tracer, (struct tracer_command){COMMAND_CONFIGURE, pid, .settings = *settings});
+    send_command(tracer, (struct tracer_command){COMMAND_CONFIGURE, pid, .settings = *settings});
 }
 
 int64_t tracer_cpu_time(const struct tracer *tracer)

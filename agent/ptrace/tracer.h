@@ -8,10 +8,9 @@
 
 struct tracer;
 
-/* `events` must outlive it. */
-struct tracer *tracer_new(struct event_queue *event, int64_t period, struct error *error);
-/* When this returns, no thread is traced. */
-/* False if its thread is stuck and was left behind. That goes on using the queue. */
+/* `queue` must outlive it. */
+struct tracer *tracer_new(struct event_queue *queue, int64_t period, struct error *error);
+/* Ends all tracing. False if its thread is stuck and was left behind, still using the queue. */
 bool tracer_free(struct tracer *tracer);
 
 /* `image` is that of the program whose mappings the agent knows, from its task_status. */
