@@ -1,23 +1,15 @@
 #include "agent/privileged/target_fs.h"
 
 #include "agent/privileged/blocking.h"
-#include "common/file.h"
-#include "common/hash.h"
 #include "common/task.h"
 #include "common/text.h"
 
-#include <elf.h>
-#include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/sysmacros.h>
-#include <sys/vfs.h>
 #include <sys/xattr.h>
 #include <unistd.h>
-
-#include <linux/magic.h>
 
 /* Each is a descriptor. Further ones last only as their process does. */
 #define MAX_HELD_ROOTS 128
@@ -36,62 +28,10 @@ struct target_fs {
     struct target_fs_table *views;
     size_t references;
     uint32_t number;
-    struct fs_credentials fs_credentials;
+    struct fs_credentials credentials;
     int root; /* -1 beyond the cap */
     char root_path[32];
 };
-
-struct descriptor_path {
-    char text[32];
-};
-
-static struct descriptor_path path_of(int fd)
-{
-    struct descriptor_path path;
-
-    snprintf(path.text, sizeof(path.text), "/proc/self/fd/%d", fd);
-    return path;
-}
-
-/* What the kernel has in memory, for which it asks no server. */
-static bool peek(int handle, dev_t *device, mode_t *mode)
-{
-    struct statx known;
-
-    if (statx(handle, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_TYPE, &known) != 0)
-        return false;
-    *device = makedev(known.stx_dev_major, known.stx_dev_minor);
-    *mode = known.stx_mode;
-    return true;
-}
-
-/* Opens a handle, and reads its status. `key` stands for where the name is looked up. */
-static int open_handle(int folder, const char *name, int flags, uint64_t key, const char *subject,
-                       struct stat *status)
-{
-    dev_t device = key;
-    mode_t mode;
-
-    if (!blocking_begin(key, subject))
-        return -1;
-
-    AUTO_CLOSE int handle = openat(folder, name, O_PATH | O_CLOEXEC | flags);
-
-    peek(handle, &device, &mode);
-    blocking_end();
-    if (handle < 0 || !blocking_begin(device, subject))
-        return -1;
-
-    bool is_known = fstat(handle, status) == 0;
-
-    blocking_end();
-    return is_known ? take_descriptor(&handle) : -1;
-}
-
-static int open_link(const char *link, const char *subject, struct stat *status)
-{
-    return open_handle(AT_FDCWD, link, 0, hash_bytes(link, strlen(link)), subject, status);
-}
 
 /* The numbers on one line of /proc/PID/status. Returns how many were kept. */
 static size_t read_numbers(const char *status, const char *key, uint32_t *numbers, size_t most)
@@ -110,7 +50,7 @@ static size_t read_numbers(const char *status, const char *key, uint32_t *number
     return count;
 }
 
-static bool read_owner(pid_t tid, struct fs_credentials *fs_credentials, pid_t *inner_pid)
+static bool read_owner(pid_t tid, struct fs_credentials *credentials, pid_t *inner_pid)
 {
     AUTO_FREE char *status = task_read_fields(tid);
     uint32_t users[2], groups[2], pids[33];
@@ -123,33 +63,32 @@ static bool read_owner(pid_t tid, struct fs_credentials *fs_credentials, pid_t *
     size_t which = users[0] == 0;
     size_t depth = read_numbers(status, "NStgid", pids, LENGTH(pids));
 
-    fs_credentials->user = users[which];
-    fs_credentials->groups[0] = groups[which];
-    fs_credentials->group_count =
-        1 + read_numbers(status, "Groups", fs_credentials->groups + 1, MAX_GROUPS - 1);
+    credentials->user = users[which];
+    credentials->groups[0] = groups[which];
+    credentials->group_count =
+        1 + read_numbers(status, "Groups", credentials->groups + 1, MAX_GROUPS - 1);
     if (depth > 0)
         *inner_pid = pids[depth - 1];
     return true;
 }
 
-static struct target_fs *share(struct target_fs_table *views, struct fs_credentials fs_credentials,
+static struct target_fs *share(struct target_fs_table *views, struct fs_credentials credentials,
                                const char *root_path)
 {
     struct stat status;
-    AUTO_CLOSE int root = open_link(root_path, root_path, &status);
+    AUTO_CLOSE int root = handle_open_link(root_path, root_path, &status);
     struct target_fs *view;
 
     if (root < 0)
         return NULL;
-    fs_credentials.root_device = status.st_dev;
-    fs_credentials.root_inode = status.st_ino;
+    credentials.root_device = status.st_dev;
+    credentials.root_inode = status.st_ino;
     for (view = LIST_FIRST(&views->all); view; view = LIST_NEXT(view, link))
-        if (view->root >= 0 &&
-            memcmp(&view->fs_credentials, &fs_credentials, sizeof(fs_credentials)) == 0)
+        if (view->root >= 0 && memcmp(&view->credentials, &credentials, sizeof(credentials)) == 0)
             return target_fs_retain(view);
 
     view = NEW(struct target_fs);
-    *view = (struct target_fs){.views = views, .references = 1, .fs_credentials = fs_credentials};
+    *view = (struct target_fs){.views = views, .references = 1, .credentials = credentials};
     view->number = ++views->last_number;
     view->root = views->count < MAX_HELD_ROOTS ? take_descriptor(&root) : -1;
     snprintf(view->root_path, sizeof(view->root_path), "%s", root_path);
@@ -160,19 +99,19 @@ static struct target_fs *share(struct target_fs_table *views, struct fs_credenti
 
 struct target_fs *target_fs_of(struct target_fs_table *views, pid_t tid, pid_t *inner_pid)
 {
-    struct fs_credentials fs_credentials = {0};
+    struct fs_credentials credentials = {0};
     struct stat namespace;
     char path[32];
 
     snprintf(path, sizeof(path), "/proc/%d/ns/mnt", tid);
 
-    AUTO_CLOSE int handle = open_link(path, path, &namespace);
+    AUTO_CLOSE int handle = handle_open_link(path, path, &namespace);
 
-    if (handle < 0 || !read_owner(tid, &fs_credentials, inner_pid))
+    if (handle < 0 || !read_owner(tid, &credentials, inner_pid))
         return NULL;
-    fs_credentials.namespace = namespace.st_ino;
+    credentials.namespace = namespace.st_ino;
     snprintf(path, sizeof(path), "/proc/%d/root", tid);
-    return share(views, fs_credentials, path);
+    return share(views, credentials, path);
 }
 
 struct target_fs *target_fs_of_anyone(struct target_fs_table *views)
@@ -204,17 +143,18 @@ uint32_t target_fs_number(const struct target_fs *view)
 
 uid_t target_fs_owner(const struct target_fs *view)
 {
-    return view->fs_credentials.user;
+    return view->credentials.user;
 }
 
 static int open_root(const struct target_fs *view, const char *subject, struct stat *status)
 {
     const char *link = view->root >= 0 ? NULL : view->root_path;
-    AUTO_CLOSE int root = open_link(link ?: path_of(view->root).text, subject, status);
+    AUTO_CLOSE int root =
+        handle_open_link(link ?: descriptor_path(view->root).text, subject, status);
 
     /* The PID may be another process's by now. */
-    if (root < 0 || status->st_dev != view->fs_credentials.root_device ||
-        status->st_ino != view->fs_credentials.root_inode)
+    if (root < 0 || status->st_dev != view->credentials.root_device ||
+        status->st_ino != view->credentials.root_inode)
         return -1;
     return take_descriptor(&root);
 }
@@ -224,7 +164,7 @@ static bool may_have_acl(int handle, const struct stat *file, const char *subjec
     if (!blocking_begin(file->st_dev, subject))
         return true;
 
-    bool has_one = getxattr(path_of(handle).text, "system.posix_acl_access", NULL, 0) > 0;
+    bool has_one = getxattr(descriptor_path(handle).text, "system.posix_acl_access", NULL, 0) > 0;
 
     blocking_end();
     return has_one;
@@ -279,7 +219,7 @@ static char *follow(const char *path, const char *name, const char *rest, int li
 /* Walks down from the root. Anything else ends the walk, with the path to try instead. */
 static char *walk(const struct target_fs *view, const char *path, struct found_file *found)
 {
-    const struct fs_credentials *owner = &view->fs_credentials;
+    const struct fs_credentials *owner = &view->credentials;
     struct stat status;
     AUTO_CLOSE int at = open_root(view, path, &status);
 
@@ -298,7 +238,7 @@ static char *walk(const struct target_fs *view, const char *path, struct found_f
 
         AUTO_CLOSE int parent = at;
 
-        at = open_handle(parent, word, O_NOFOLLOW, status.st_dev, path, &status);
+        at = handle_open(parent, word, O_NOFOLLOW, status.st_dev, path, &status);
         if (at < 0)
             return NULL;
         if (S_ISLNK(status.st_mode)) {
@@ -338,105 +278,16 @@ struct found_file target_fs_find_outside(const struct target_fs *view, const cha
     for (; top >= 0 && height < MAX_LINKS; height++, status = above) {
         AUTO_CLOSE int below = top;
 
-        top = open_handle(below, "..", 0, status.st_dev, path, &above);
+        top = handle_open(below, "..", 0, status.st_dev, path, &above);
         if (top < 0 || (above.st_dev == status.st_dev && above.st_ino == status.st_ino))
             break;
     }
     if (top < 0 || height == 0)
         return target_fs_find(NULL, path);
 
-    struct target_fs outside = {.fs_credentials = view->fs_credentials, .root = top};
+    struct target_fs outside = {.credentials = view->credentials, .root = top};
 
-    outside.fs_credentials.root_device = status.st_dev;
-    outside.fs_credentials.root_inode = status.st_ino;
+    outside.credentials.root_device = status.st_dev;
+    outside.credentials.root_inode = status.st_ino;
     return target_fs_find(&outside, path);
-}
-
-struct found_file file_find_in_proc(const char *link, const char *path)
-{
-    struct found_file found = {.handle = -1, .path = path};
-    AUTO_CLOSE int handle = open_link(link, path, &found.status);
-
-    if (handle >= 0 && S_ISREG(found.status.st_mode)) {
-        found.handle = take_descriptor(&handle);
-        found.owner_can_read = true; /* it has the file mapped */
-    }
-    return found;
-}
-
-void found_file_auto(struct found_file *file)
-{
-    descriptor_auto(&file->handle);
-}
-
-static bool is_local(int handle)
-{
-    enum {
-        ZFS_MAGIC = 0x2fc12fc1
-    };
-    static const uint32_t types[] = {EXT4_SUPER_MAGIC, XFS_SUPER_MAGIC,       BTRFS_SUPER_MAGIC,
-                                     F2FS_SUPER_MAGIC, EROFS_SUPER_MAGIC_V1,  SQUASHFS_MAGIC,
-                                     ZFS_MAGIC,        OVERLAYFS_SUPER_MAGIC, TMPFS_MAGIC,
-                                     RAMFS_MAGIC,      HUGETLBFS_MAGIC};
-    struct statfs system = {0};
-
-    fstatfs(handle, &system);
-    TABLE_EACH (type, types)
-        if ((uint32_t)system.f_type == *type)
-            return true;
-    return false;
-}
-
-/* Without O_NONBLOCK, a lease on the file would hold us up. */
-static int open_for_reading(int handle)
-{
-    return open(path_of(handle).text, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
-}
-
-/* A core file is in ELF too, and is somebody's memory. /proc/kcore is the kernel's. */
-static bool starts_with(int fd, const char *magic)
-{
-    Elf64_Ehdr head = {0};
-    ssize_t size = (ssize_t)strlen(magic);
-
-    return fd >= 0 && pread(fd, &head, sizeof(head), 0) >= size &&
-           memcmp(&head, magic, size) == 0 && head.e_type != ET_CORE;
-}
-
-int found_file_open(const struct found_file *file, const char *magic, bool *is_remote)
-{
-    if (!blocking_begin(file->status.st_dev, file->path))
-        return -1;
-
-    int fd = open_for_reading(file->handle);
-    bool is_wanted = starts_with(fd, magic);
-
-    *is_remote = !is_local(file->handle);
-    if (!is_wanted || *is_remote)
-        descriptor_auto(&fd);
-    blocking_end();
-    return is_wanted && *is_remote ? fcntl(file->handle, F_DUPFD_CLOEXEC, 0) : fd;
-}
-
-ssize_t remote_file_read(int handle, void *into, size_t size, uint64_t offset)
-{
-    AUTO_FREE char *path = file_read_link("%s", path_of(handle).text);
-    dev_t device;
-    mode_t mode;
-
-    /* Opened anew, a process's memory would be that of whatever program it runs by now. */
-    if (!path || !(fcntl(handle, F_GETFL) & O_PATH) || !peek(handle, &device, &mode) ||
-        !S_ISREG(mode)) {
-        errno = EBADF;
-        return -1;
-    }
-    if (!blocking_begin(device, path))
-        return -1;
-
-    int fd = open_for_reading(handle);
-    ssize_t got = fd < 0 ? -1 : pread(fd, into, size, (off_t)MIN(offset, INT64_MAX));
-
-    descriptor_auto(&fd);
-    blocking_end();
-    return got;
 }

@@ -8,10 +8,9 @@
  */
 #pragma once
 
-#include "common/memory.h"
+#include "agent/privileged/found_file.h"
 
 #include <sys/queue.h>
-#include <sys/stat.h>
 
 struct target_fs;
 
@@ -34,25 +33,6 @@ void target_fs_release(struct target_fs *view);
 uint32_t target_fs_number(const struct target_fs *view);
 uid_t target_fs_owner(const struct target_fs *view);
 
-/* A regular file that is not open for reading yet. A local one can be declared AUTO(found_file). */
-struct found_file {
-    int handle; /* O_PATH; -1 if nothing was found */
-    struct stat status;
-    bool owner_can_read;
-    bool is_behind_link; /* the last name of the path was a symbolic link */
-    const char *path;    /* as it was asked for, and still the caller's */
-};
-
-void found_file_auto(struct found_file *file);
-/*
- * For reading; -1 on failure, and unless it starts with `magic`. If its file system could stop
- * answering, this gives only a handle, for remote_file_read(): even closing such a file can hang.
- */
-int found_file_open(const struct found_file *file, const char *magic, bool *is_remote);
-ssize_t remote_file_read(int handle, void *into, size_t size, uint64_t offset);
-
 struct found_file target_fs_find(const struct target_fs *view, const char *path);
 /* The same from the root of its mount namespace. It finds nothing unless that is another. */
 struct found_file target_fs_find_outside(const struct target_fs *view, const char *path);
-/* Follows one of the kernel's own links, such as /proc/PID/exe, which should lead to `path`. */
-struct found_file file_find_in_proc(const char *link, const char *path);
