@@ -118,13 +118,13 @@ static bool receive(struct login *login, const char *line, struct error *error)
         return true;
     }
     line += strlen(RELAY_MARK);
-    TABLE_EACH (cue, login_lines) {
-        if (!text_starts_with(line, cue->word))
+    TABLE_EACH (known, login_lines) {
+        if (!text_starts_with(line, known->word))
             continue;
-        if (cue->answer)
-            return cue->answer(login, line + strlen(cue->word), error);
-        error_set(error, "%s%s", cue->failure, line + strlen(cue->word));
-        return error_remedy(error, "%s", cue->remedy);
+        if (known->answer)
+            return known->answer(login, line + strlen(known->word), error);
+        error_set(error, "%s%s", known->failure, line + strlen(known->word));
+        return error_remedy(error, "%s", known->remedy);
     }
     return error_set(error, "it said '%s', which makes no sense", line);
 }

@@ -97,23 +97,23 @@ static void send_command(struct ssh *ssh, const struct remote_job *job)
     send_text(ssh, RELAY_START, "");
 }
 
-static bool take_file(struct remote_session *exchange, const struct relay_packet *packet,
+static bool take_file(struct remote_session *session, const struct relay_packet *packet,
                       struct error *error)
 {
-    const struct remote_job *job = exchange->job;
+    const struct remote_job *job = session->job;
     struct cursor cursor = cursor_over(packet->bytes, packet->size);
     const char *name = cursor_string(&cursor);
     AUTO_FREE char *text = duplicate(packet->bytes + cursor.at, cursor_left(&cursor));
 
-    if (++exchange->file_count > FILE_LIMIT || !*name || *name == '/' || strstr(name, ".."))
-        return error_set(error, "refused the file '%s' from %s", name, exchange->ssh->destination);
+    if (++session->file_count > FILE_LIMIT || !*name || *name == '/' || strstr(name, ".."))
+        return error_set(error, "refused the file '%s' from %s", name, session->ssh->destination);
     return job->take_file(job->context, name, text, error);
 }
 
-static bool take_packet(struct remote_session *exchange, const struct relay_packet *packet,
+static bool take_packet(struct remote_session *session, const struct relay_packet *packet,
                         struct error *error)
 {
-    const struct remote_job *job = exchange->job;
+    const struct remote_job *job = session->job;
 
     if (packet->kind == RELAY_OUTPUT)
         return file_write_all(STDOUT_FILENO, packet->bytes, packet->size) ||
@@ -121,80 +121,80 @@ static bool take_packet(struct remote_session *exchange, const struct relay_pack
     if (packet->kind == RELAY_RESULT && job->result_option && job->take)
         return job->take(job->context, packet->bytes, packet->size, error);
     if (packet->kind == RELAY_FILE && job->result_option && job->take_file)
-        return take_file(exchange, packet, error);
+        return take_file(session, packet, error);
 
     if (packet->kind == RELAY_ERRORS)
         file_write_all(STDERR_FILENO, packet->bytes, packet->size);
     else if (packet->kind == RELAY_WANTS_INPUT)
-        exchange->wants_input = job->arguments->operand_count > 0;
+        session->wants_input = job->arguments->operand_count > 0;
     else if (packet->kind == RELAY_EXIT)
-        exchange->status = packet->bytes[0];
+        session->status = packet->bytes[0];
     else
-        return error_set(error, "what %s sends is not from the agent", exchange->ssh->destination);
+        return error_set(error, "what %s sends is not from the agent", session->ssh->destination);
     return true;
 }
 
-static bool take_packets(struct remote_session *exchange, struct error *error)
+static bool take_packets(struct remote_session *session, struct error *error)
 {
-    struct buffer *incoming = &exchange->ssh->incoming;
+    struct buffer *incoming = &session->ssh->incoming;
     struct cursor cursor = cursor_over(incoming->bytes, incoming->size);
 
     for (struct relay_packet packet; (packet = relay_read(&cursor)).kind != RELAY_INCOMPLETE;)
-        if (!take_packet(exchange, &packet, error))
+        if (!take_packet(session, &packet, error))
             return false;
     buffer_consume(incoming, cursor.at);
     return true;
 }
 
 /* Reading the terminal would stop a job in the background, though its command may want nothing. */
-static int input_to_watch(const struct remote_session *exchange)
+static int input_to_watch(const struct remote_session *session)
 {
     pid_t foreground = tcgetpgrp(STDIN_FILENO);
 
-    if (!exchange->wants_input || exchange->ssh->outgoing.size > 0)
+    if (!session->wants_input || session->ssh->outgoing.size > 0)
         return -1;
     return foreground < 0 || foreground == getpgrp() ? STDIN_FILENO : -1;
 }
 
-static void pass_input(struct remote_session *exchange)
+static void pass_input(struct remote_session *session)
 {
     uint8_t bytes[RELAY_CHUNK];
     ssize_t size = read(STDIN_FILENO, bytes, sizeof(bytes));
 
     if (size < 0 && errno == EAGAIN)
         return;
-    relay_write(&exchange->ssh->outgoing, RELAY_INPUT, bytes, MAX(size, 0));
-    exchange->wants_input = false;
+    relay_write(&session->ssh->outgoing, RELAY_INPUT, bytes, MAX(size, 0));
+    session->wants_input = false;
 }
 
 /* The first asks the far side to finish. Another gives up on it, as the link may be dead. */
-static bool pass_signal(struct remote_session *exchange, struct error *error)
+static bool pass_signal(struct remote_session *session, struct error *error)
 {
-    uint8_t number = exchange->ssh->signal;
+    uint8_t number = session->ssh->signal;
     int64_t now = clock_monotonic();
 
-    if (exchange->interrupted_at)
-        return now - exchange->interrupted_at < DOUBLE_SIGNAL_WINDOW ||
-               error_set(error, "gave up waiting for %s to finish", exchange->ssh->destination);
-    exchange->interrupted_at = now;
-    relay_write(&exchange->ssh->outgoing, RELAY_SIGNAL, &number, 1);
+    if (session->interrupted_at)
+        return now - session->interrupted_at < DOUBLE_SIGNAL_WINDOW ||
+               error_set(error, "gave up waiting for %s to finish", session->ssh->destination);
+    session->interrupted_at = now;
+    relay_write(&session->ssh->outgoing, RELAY_SIGNAL, &number, 1);
     return true;
 }
 
-static bool take_turn(struct remote_session *exchange, struct error *error)
+static bool take_turn(struct remote_session *session, struct error *error)
 {
-    switch (ssh_wait(exchange->ssh, input_to_watch(exchange))) {
+    switch (ssh_wait(session->ssh, input_to_watch(session))) {
     case SSH_MOVED:
-        return take_packets(exchange, error);
+        return take_packets(session, error);
     case SSH_OTHER_IS_READABLE:
-        pass_input(exchange);
+        pass_input(session);
         return true;
     case SSH_SIGNALLED:
-        return pass_signal(exchange, error);
+        return pass_signal(session, error);
     case SSH_CLOSED:
         break;
     }
-    return error_set(error, "lost the connection to %s", exchange->ssh->destination);
+    return error_set(error, "lost the connection to %s", session->ssh->destination);
 }
 
 /* After a failure the connection is dropped, which makes the agent end what it started. */
@@ -202,15 +202,15 @@ bool remote_run(const struct remote_settings *settings, const struct remote_job 
                 struct error *error)
 {
     AUTO(ssh) struct ssh *ssh = ssh_new(settings->destination, error);
-    struct remote_session exchange = {.ssh = ssh, .job = job, .status = RUNNING};
+    struct remote_session session = {.ssh = ssh, .job = job, .status = RUNNING};
 
     if (!ssh || !login_start_agent(ssh, settings->sudo, error))
         return false;
     send_command(ssh, job);
-    while (exchange.status == RUNNING)
-        if (!take_turn(&exchange, error))
+    while (session.status == RUNNING)
+        if (!take_turn(&session, error))
             return false;
     ssh_close(ssh);
-    *status = exchange.status;
+    *status = session.status;
     return true;
 }

@@ -15,7 +15,7 @@
 #include <unistd.h>
 
 #define READ_SIZE (256 * KIB)
-#define LEAVE_TAKING (2 * SECOND)
+#define EXIT_TIMEOUT (2 * SECOND)
 #define NOT_FOUND 127
 /* Ends ssh, which is deaf to the usual ones. At a prompt, it restores the terminal first. */
 #define END_SIGNAL SIGALRM
@@ -78,11 +78,11 @@ struct ssh *ssh_new(const char *destination, struct error *error)
 
 static bool take_signal(struct ssh *ssh)
 {
-    struct signalfd_siginfo events;
+    struct signalfd_siginfo pending;
 
-    if (read(ssh->signals, &events, sizeof(events)) != sizeof(events))
+    if (read(ssh->signals, &pending, sizeof(pending)) != sizeof(pending))
         return false;
-    ssh->signal = (int)events.ssi_signo;
+    ssh->signal = (int)pending.ssi_signo;
     shutdown_note_signal();
     return true;
 }
@@ -150,7 +150,7 @@ enum ssh_events ssh_wait(struct ssh *ssh, int other)
 int ssh_close(struct ssh *ssh)
 {
     struct timespec pause = clock_timespec(2 * MILLISECOND);
-    int64_t deadline = clock_monotonic() + LEAVE_TAKING;
+    int64_t deadline = clock_monotonic() + EXIT_TIMEOUT;
     int status = 0;
 
     shutdown(ssh->fd, SHUT_WR);

@@ -17,17 +17,17 @@
 #define SIZE_LIMIT (64 * MIB)
 #define BLANKS " \t\v\f"
 
-static struct token_log_entry *entry_for(struct token_log *token_log, const char *name)
+static struct token_log_entry *entry_for(struct token_log *log, const char *name)
 {
-    uint32_t number = intern_add_text(&token_log->names, name);
+    uint32_t number = intern_add_text(&log->names, name);
 
-    if (number == token_log->entries.count)
-        ARRAY_PUSH(&token_log->entries, (struct token_log_entry){0});
-    return &token_log->entries.items[number];
+    if (number == log->entries.count)
+        ARRAY_PUSH(&log->entries, (struct token_log_entry){0});
+    return &log->entries.items[number];
 }
 
 /* A line that is not understood in full may be meant to revoke, so none is skipped. */
-static bool parse_line(struct token_log *token_log, char *line, struct error *error)
+static bool parse_line(struct token_log *log, char *line, struct error *error)
 {
     const char *verb = strtok_r(line, BLANKS, &line), *time_text = strtok_r(NULL, BLANKS, &line);
     const char *name = strtok_r(NULL, BLANKS, &line), *excess = strtok_r(NULL, BLANKS, &line);
@@ -43,7 +43,7 @@ static bool parse_line(struct token_log *token_log, char *line, struct error *er
     if (is_revocation && time < TOKEN_LOG_EARLIEST_TIME)
         return error_set(error, "'%s' is not in nanoseconds, as from 'date +%%s%%N'", time_text);
 
-    struct token_log_entry *entry = entry_for(token_log, name);
+    struct token_log_entry *entry = entry_for(log, name);
 
     if (is_revocation)
         entry->revoked = MAX(entry->revoked, (int64_t)time);
@@ -53,12 +53,12 @@ static bool parse_line(struct token_log *token_log, char *line, struct error *er
 }
 
 /* Adds the lines in `text`, which it changes. */
-static bool parse_lines(struct token_log *token_log, char *text, struct error *error)
+static bool parse_lines(struct token_log *log, char *text, struct error *error)
 {
     for (size_t number = 1; text; number++) {
         char *whole = strsep(&text, "\n"), *line = text_trim(strsep(&whole, "#"));
 
-        if (*line && !parse_line(token_log, line, error)) {
+        if (*line && !parse_line(log, line, error)) {
             error->is_usage = false;
             return error_prefix(error, "line %zu", number);
         }
@@ -73,14 +73,14 @@ static bool is_unchanged(const struct stat *one, const struct stat *other)
            one->st_ctim.tv_nsec == other->st_ctim.tv_nsec;
 }
 
-bool token_log_refresh(struct token_log *token_log, const char *state, struct error *error)
+bool token_log_refresh(struct token_log *log, const char *state, struct error *error)
 {
     AUTO_FREE char *path = text_format(PATH_FORMAT, state);
     struct token_log fresh = {0};
 
     if (stat(path, &fresh.file) != 0)
         return errno == ENOENT || error_system(error, errno, "cannot read %s", path);
-    if (is_unchanged(&fresh.file, &token_log->file))
+    if (is_unchanged(&fresh.file, &log->file))
         return true;
 
     AUTO_FREE char *text = text_file_read(path, SIZE_LIMIT, error);
@@ -93,33 +93,33 @@ bool token_log_refresh(struct token_log *token_log, const char *state, struct er
         return error_remedy(error, "mend that line; if it is two run together, part them");
     }
     /* An editor or a copy leaves the file empty for a moment. */
-    for (uint32_t i = 0; i < token_log->names.count; i++) {
-        int64_t revoked = token_log->entries.items[i].revoked;
-        struct token_log_entry *entry = entry_for(&fresh, intern_key(&token_log->names, i));
+    for (uint32_t i = 0; i < log->names.count; i++) {
+        int64_t revoked = log->entries.items[i].revoked;
+        struct token_log_entry *entry = entry_for(&fresh, intern_key(&log->names, i));
 
         entry->revoked = MAX(entry->revoked, revoked);
     }
-    token_log_release(token_log);
-    *token_log = fresh;
+    token_log_release(log);
+    *log = fresh;
     return true;
 }
 
-void token_log_release(struct token_log *token_log)
+void token_log_release(struct token_log *log)
 {
-    intern_release(&token_log->names);
-    ARRAY_RELEASE(&token_log->entries);
+    intern_release(&log->names);
+    ARRAY_RELEASE(&log->entries);
 }
 
-const struct token_log_entry *token_log_find(const struct token_log *token_log, const char *name)
+const struct token_log_entry *token_log_find(const struct token_log *log, const char *name)
 {
-    uint32_t number = intern_find(&token_log->names, name, strlen(name));
+    uint32_t number = intern_find(&log->names, name, strlen(name));
 
-    return number == INTERN_NONE ? NULL : &token_log->entries.items[number];
+    return number == INTERN_NONE ? NULL : &log->entries.items[number];
 }
 
-bool token_log_has_revoked(const struct token_log *token_log, const struct token *token)
+bool token_log_has_revoked(const struct token_log *log, const struct token *token)
 {
-    const struct token_log_entry *entry = token_log_find(token_log, token->name);
+    const struct token_log_entry *entry = token_log_find(log, token->name);
 
     return entry && token->issued <= entry->revoked;
 }

@@ -111,7 +111,7 @@ static void *measure(void *context)
     struct error error;
 
     while (!is_stopping) {
-        for (int poll_host = 0; poll_host < POLLS_PER_BATCH && !is_stopping; poll_host++) {
+        for (int polls = 0; polls < POLLS_PER_BATCH && !is_stopping; polls++) {
             is_stopping = poll(&stop, 1, VCPU_MONITOR_PERIOD / MILLISECOND) > 0;
             if (!vcpu_monitor_poll(service->monitor, &error)) /* the channel watch warns of it */
                 log_debug("%s", error.message);

@@ -32,7 +32,7 @@ struct web_recording {
     /* While it is under way. */
     struct web_recordings *recordings;
     char *guest;
-    Virtprof__Order *message;
+    Virtprof__Order *order;
     struct recording_writer *writer;
     uint64_t samples;
     int64_t began; /* on the monotonic clock */
@@ -47,27 +47,27 @@ struct web_recordings {
     ARRAY(struct web_recording *) list; /* the oldest first */
 };
 
-static void web_recording_free(struct web_recording *order)
+static void web_recording_free(struct web_recording *recording)
 {
-    if (!order)
+    if (!recording)
         return;
-    free(order->id);
-    free(order->guest);
-    if (order->message)
-        virtprof__order__free_unpacked(order->message, NULL);
-    recording_writer_free(order->writer);
-    descriptor_auto(&order->finish_fd);
-    free(order);
+    free(recording->id);
+    free(recording->guest);
+    if (recording->order)
+        virtprof__order__free_unpacked(recording->order, NULL);
+    recording_writer_free(recording->writer);
+    descriptor_auto(&recording->finish_fd);
+    free(recording);
 }
 DEFINE_AUTO(web_recording)
 
-static struct web_recording *order_new(char *id)
+static struct web_recording *web_recording_new(char *id)
 {
-    struct web_recording *order = NEW(struct web_recording);
+    struct web_recording *recording = NEW(struct web_recording);
 
-    order->id = id;
-    order->finish_fd = -1;
-    return order;
+    recording->id = id;
+    recording->finish_fd = -1;
+    return recording;
 }
 
 static char *path_for(const struct web_recordings *recordings, const char *id)
@@ -77,9 +77,9 @@ static char *path_for(const struct web_recordings *recordings, const char *id)
 
 static struct web_recording *find(const struct web_recordings *recordings, const char *id)
 {
-    ARRAY_EACH (order, &recordings->list)
-        if (text_equal((*order)->id, id))
-            return *order;
+    ARRAY_EACH (recording, &recordings->list)
+        if (text_equal((*recording)->id, id))
+            return *recording;
     return NULL;
 }
 
@@ -102,8 +102,8 @@ struct web_recordings *web_recordings_new(const char *state)
          i < count; i++) {
         AUTO_FREE struct dirent *entry = entries[i];
 
-        ARRAY_PUSH(&recordings->list,
-                   order_new(duplicate(entry->d_name, strlen(entry->d_name) - strlen(SUFFIX))));
+        ARRAY_PUSH(&recordings->list, web_recording_new(duplicate(
+                                          entry->d_name, strlen(entry->d_name) - strlen(SUFFIX))));
     }
     free(entries);
     return recordings;
@@ -114,14 +114,14 @@ bool web_recordings_retire(struct web_recordings *recordings, int64_t deadline)
     if (!recordings)
         return true;
     pthread_mutex_lock(&recordings->lock);
-    ARRAY_EACH (order, &recordings->list)
-        if ((*order)->finish_fd >= 0)
-            eventfd_write((*order)->finish_fd, 1);
+    ARRAY_EACH (recording, &recordings->list)
+        if ((*recording)->finish_fd >= 0)
+            eventfd_write((*recording)->finish_fd, 1);
     pthread_mutex_unlock(&recordings->lock);
     if (!workers_retire(recordings->workers, deadline))
         return false;
-    ARRAY_EACH (order, &recordings->list)
-        web_recording_free(*order);
+    ARRAY_EACH (recording, &recordings->list)
+        web_recording_free(*recording);
     free(recordings->list.items);
     free(recordings->folder);
     free(recordings);
@@ -130,34 +130,35 @@ bool web_recordings_retire(struct web_recordings *recordings, int64_t deadline)
 
 static bool take_batch(void *context, Virtprof__Batch *batch, struct error *error)
 {
-    struct web_recording *order = context;
+    struct web_recording *recording = context;
     Virtprof__Batch named = *batch;
     Virtprof__Machine machine;
 
     /* A guest is called what the collector calls it, whatever it says. */
     if (batch->machine) {
         machine = *batch->machine;
-        machine.hostname = order->guest;
+        machine.hostname = recording->guest;
         named.machine = &machine;
     }
-    order->samples += batch_sample_count(batch);
-    if (recording_size(order->writer) <= ORDER_SIZE_LIMIT)
-        return recording_write_batch(order->writer, &named, error);
+    recording->samples += batch_sample_count(batch);
+    if (recording_size(recording->writer) <= ORDER_SIZE_LIMIT)
+        return recording_write_batch(recording->writer, &named, error);
     error_set(error, "the recording has passed %zu MiB", ORDER_SIZE_LIMIT / MIB);
     return error_remedy(error, "ask for fewer processes, a lower rate or a shorter time");
 }
 
-static bool delete_file(const struct web_recording *order, const struct web_recordings *recordings)
+static bool delete_file(const struct web_recording *recording,
+                        const struct web_recordings *recordings)
 {
-    AUTO_FREE char *path = path_for(recordings, order->id);
+    AUTO_FREE char *path = path_for(recordings, recording->id);
 
     return unlink(path) == 0;
 }
 
-static bool ended_alike(const struct web_recording *order, const struct web_recording *ended)
+static bool ended_alike(const struct web_recording *recording, const struct web_recording *ended)
 {
-    return order->finish_fd < 0 && order->has_failed == ended->has_failed &&
-           order->is_empty == ended->is_empty;
+    return recording->finish_fd < 0 && recording->has_failed == ended->has_failed &&
+           recording->is_empty == ended->is_empty;
 }
 
 /* Only for another that ended the same way, so that no failure costs a good recording. */
@@ -165,42 +166,43 @@ static void drop_oldest(struct web_recordings *recordings, const struct web_reco
 {
     size_t alike = 0, kept = 0;
 
-    ARRAY_EACH (order, &recordings->list)
-        alike += ended_alike(*order, ended);
-    ARRAY_EACH (order, &recordings->list) {
-        if (alike <= WEB_RECORDINGS_KEPT || *order == ended || !ended_alike(*order, ended)) {
-            recordings->list.items[kept++] = *order;
+    ARRAY_EACH (recording, &recordings->list)
+        alike += ended_alike(*recording, ended);
+    ARRAY_EACH (recording, &recordings->list) {
+        if (alike <= WEB_RECORDINGS_KEPT || *recording == ended ||
+            !ended_alike(*recording, ended)) {
+            recordings->list.items[kept++] = *recording;
             continue;
         }
-        if (delete_file(*order, recordings))
-            log_note("deleted the recording %s, to keep the newest %d", (*order)->id,
+        if (delete_file(*recording, recordings))
+            log_note("deleted the recording %s, to keep the newest %d", (*recording)->id,
                      WEB_RECORDINGS_KEPT);
-        web_recording_free(*order);
+        web_recording_free(*recording);
         alike--;
     }
     recordings->list.count = kept;
 }
 
-static void carry_out(void *job)
+static void run_recording(void *job)
 {
-    struct web_recording *order = job;
-    struct web_recordings *recordings = order->recordings;
-    struct control_sink sink = {take_batch, order, order->finish_fd};
+    struct web_recording *recording = job;
+    struct web_recordings *recordings = recording->recordings;
+    struct control_sink sink = {take_batch, recording, recording->finish_fd};
     struct error error = {0};
     bool is_done =
-        control_record(recordings->state, order->guest, VIRTPROF__QUESTION__QUESTION_RECORD,
-                       order->message, &sink, &error) &&
-        recording_write_end(order->writer, &error);
+        control_record(recordings->state, recording->guest, VIRTPROF__QUESTION__QUESTION_RECORD,
+                       recording->order, &sink, &error) &&
+        recording_write_end(recording->writer, &error);
 
-    recording_writer_free(TAKE(order->writer));
+    recording_writer_free(TAKE(recording->writer));
     pthread_mutex_lock(&recordings->lock);
-    order->failure = error;
-    order->has_failed = !is_done;
-    order->is_empty = !order->samples;
-    if (order->has_failed && order->is_empty)
-        delete_file(order, recordings);
-    close(take_descriptor(&order->finish_fd));
-    drop_oldest(recordings, order);
+    recording->failure = error;
+    recording->has_failed = !is_done;
+    recording->is_empty = !recording->samples;
+    if (recording->has_failed && recording->is_empty)
+        delete_file(recording, recordings);
+    close(take_descriptor(&recording->finish_fd));
+    drop_oldest(recordings, recording);
     pthread_mutex_unlock(&recordings->lock);
 }
 
@@ -225,32 +227,33 @@ static char *unused_id(const struct web_recordings *recordings, const char *gues
     return id;
 }
 
-static char *place(struct web_recordings *recordings, const char *guest,
-                   const Virtprof__Order *message, struct error *error)
+static char *start_recording(struct web_recordings *recordings, const char *guest,
+                             const Virtprof__Order *order, struct error *error)
 {
-    AUTO(web_recording) struct web_recording *order = order_new(unused_id(recordings, guest));
-    AUTO_FREE char *path = path_for(recordings, order->id);
+    AUTO(web_recording)
+    struct web_recording *recording = web_recording_new(unused_id(recordings, guest));
+    AUTO_FREE char *path = path_for(recordings, recording->id);
 
-    order->recordings = recordings;
-    order->guest = text_copy(guest);
-    order->began = clock_monotonic();
-    order->message = message_copy(&message->base);
+    recording->recordings = recordings;
+    recording->guest = text_copy(guest);
+    recording->began = clock_monotonic();
+    recording->order = message_copy(&order->base);
     if (!state_make(recordings->folder, error) ||
-        !(order->writer = recording_writer_new(path, error)))
+        !(recording->writer = recording_writer_new(path, error)))
         return NULL;
-    if ((order->finish_fd = eventfd(0, EFD_CLOEXEC)) < 0) {
+    if ((recording->finish_fd = eventfd(0, EFD_CLOEXEC)) < 0) {
         error_system(error, errno, "cannot start a recording");
         return NULL;
     }
-    if (!workers_submit(recordings->workers, carry_out, order)) {
+    if (!workers_submit(recordings->workers, run_recording, recording)) {
         error_system(error, EBUSY, "cannot have more than %d recordings at once",
                      WEB_RECORDINGS_AT_ONCE);
         return NULL;
     }
 
-    char *id = text_copy(order->id);
+    char *id = text_copy(recording->id);
 
-    ARRAY_PUSH(&recordings->list, TAKE(order));
+    ARRAY_PUSH(&recordings->list, TAKE(recording));
     return id;
 }
 
@@ -259,7 +262,7 @@ char *web_recordings_start(struct web_recordings *recordings, const char *guest,
 {
     pthread_mutex_lock(&recordings->lock);
 
-    char *id = place(recordings, guest, order, error);
+    char *id = start_recording(recordings, guest, order, error);
 
     pthread_mutex_unlock(&recordings->lock);
     return id;
@@ -269,37 +272,39 @@ bool web_recordings_finish(struct web_recordings *recordings, const char *id)
 {
     pthread_mutex_lock(&recordings->lock);
 
-    struct web_recording *order = find(recordings, id);
+    struct web_recording *recording = find(recordings, id);
 
-    if (order && order->finish_fd >= 0)
-        eventfd_write(order->finish_fd, 1);
+    if (recording && recording->finish_fd >= 0)
+        eventfd_write(recording->finish_fd, 1);
     pthread_mutex_unlock(&recordings->lock);
-    return order;
+    return recording;
 }
 
-static const char *state_of(const struct web_recording *order)
+static const char *state_of(const struct web_recording *recording)
 {
-    if (order->finish_fd >= 0)
+    if (recording->finish_fd >= 0)
         return "recording";
-    return !order->has_failed ? "ready" : order->is_empty ? "failed" : "cut_short";
+    return !recording->has_failed ? "ready" : recording->is_empty ? "failed" : "cut_short";
 }
 
-static json_t *order_json(const struct web_recording *order)
+static json_t *recording_json(const struct web_recording *recording)
 {
-    bool is_running = order->finish_fd >= 0;
+    bool is_running = recording->finish_fd >= 0;
+    int64_t elapsed = clock_monotonic() - recording->began;
+    const char *remedy = recording->failure.remedy;
 
     /* clang-format off */
     return json_pack(
         "{so so ss ss so so so so so}",
-        "id", records_text(order->id),
-        "name", records_text(order->id),
+        "id", records_text(recording->id),
+        "name", records_text(recording->id),
         "kind", "ordered",
-        "state", state_of(order),
-        "error", records_text(order->has_failed ? order->failure.message : NULL),
-        "remedy", records_text(order->has_failed && *order->failure.remedy ? order->failure.remedy : NULL),
-        "guest", records_text(order->guest),
-        "elapsed_ns", is_running ? records_number(clock_monotonic() - order->began) : json_null(),
-        "duration_ns", is_running ? records_number(order->message->duration_ns) : json_null());
+        "state", state_of(recording),
+        "error", records_text(recording->has_failed ? recording->failure.message : NULL),
+        "remedy", records_text(recording->has_failed && *remedy ? remedy : NULL),
+        "guest", records_text(recording->guest),
+        "elapsed_ns", is_running ? records_number(elapsed) : json_null(),
+        "duration_ns", is_running ? records_number(recording->order->duration_ns) : json_null());
     /* clang-format on */
 }
 
@@ -307,7 +312,7 @@ void web_recordings_list(struct web_recordings *recordings, json_t *sources)
 {
     pthread_mutex_lock(&recordings->lock);
     for (size_t i = recordings->list.count; i--;)
-        json_array_append_new(sources, order_json(recordings->list.items[i]));
+        json_array_append_new(sources, recording_json(recordings->list.items[i]));
     pthread_mutex_unlock(&recordings->lock);
 }
 

@@ -144,10 +144,9 @@ static void measure_samples(struct overview *overview, const struct view *view)
 
 double overview_stolen_share(const struct overview_guest *guest)
 {
-    enum steal_source steal_source = clocks_inside_steal_source(&guest->clocks);
+    enum steal_source source = clocks_inside_steal_source(&guest->clocks);
 
-    return steal_source < STEAL_SOURCES ? steal_time_share(guest->clocks.by[steal_source])
-                                        : SHARE_UNKNOWN;
+    return source < STEAL_SOURCES ? steal_time_share(guest->clocks.by[source]) : SHARE_UNKNOWN;
 }
 
 static void measure_steal(struct overview *overview)
@@ -155,14 +154,14 @@ static void measure_steal(struct overview *overview)
     struct steal_time best = {0};
 
     ARRAY_EACH (guest, &overview->guests) {
-        enum steal_source steal_source = clocks_inside_steal_source(&guest->clocks);
+        enum steal_source source = clocks_inside_steal_source(&guest->clocks);
 
         clocks_add(&overview->clocks, &guest->clocks, 1);
-        if (steal_source == STEAL_SOURCES)
+        if (source == STEAL_SOURCES)
             continue;
-        best.ran += guest->clocks.by[steal_source].ran;
-        best.lost += guest->clocks.by[steal_source].lost;
-        overview->steal_source = MAX(overview->steal_source, steal_source);
+        best.ran += guest->clocks.by[source].ran;
+        best.lost += guest->clocks.by[source].lost;
+        overview->steal_source = MAX(overview->steal_source, source);
     }
     overview->stolen_share = steal_time_share(best);
     if (overview->stolen_share < 0)

@@ -33,14 +33,14 @@ static double wanted(struct steal_time steal_time)
 
 /* The consecutive readings that lost most beyond `bar`, a share: Kadane's maximum subarray. */
 static struct steal_interval worst_steal_interval(const struct clock_reading *readings,
-                                                  size_t count, enum steal_source steal_source,
+                                                  size_t count, enum steal_source source,
                                                   double bar)
 {
     struct steal_interval worst = {0}, current = {0};
     double most = LEAST_EXCESS, excess = 0;
 
     for (const struct clock_reading *reading = readings; reading < readings + count; reading++) {
-        struct steal_time steal_time = reading->clocks.by[steal_source];
+        struct steal_time steal_time = reading->clocks.by[source];
         /* A guest that is nearly idle loses a large share of very little, each time it wakes. */
         double allowed = MAX(bar * wanted(steal_time),
                              STEAL_NOISE_SHARE * (double)(reading->end - reading->start));
@@ -65,31 +65,30 @@ static struct steal_interval worst_steal_interval(const struct clock_reading *re
 
 /* A sharp episode is not to be diluted by a steady small loss around it. */
 static struct steal_interval find_steal_interval(const struct clock_reading *readings, size_t count,
-                                                 enum steal_source steal_source)
+                                                 enum steal_source source)
 {
-    struct steal_interval broad =
-        worst_steal_interval(readings, count, steal_source, STEAL_NOISE_SHARE);
+    struct steal_interval broad = worst_steal_interval(readings, count, source, STEAL_NOISE_SHARE);
 
     if (!broad.steal_time.lost)
         return broad;
 
     struct steal_interval reread =
-        worst_steal_interval(readings, count, steal_source, 2 * steal_time_share(broad.steal_time));
+        worst_steal_interval(readings, count, source, 2 * steal_time_share(broad.steal_time));
 
     return reread.steal_time.lost >= MIN(broad.steal_time.lost / 2, SEVERE_LOSS) ? reread : broad;
 }
 
-static bool is_credible(const struct clocks *clocks, enum steal_source steal_source,
+static bool is_credible(const struct clocks *clocks, enum steal_source source,
                         struct steal_time whole)
 {
-    struct steal_time found = clocks->by[steal_source];
+    struct steal_time found = clocks->by[source];
 
     /* A more direct source that saw as much has already been heard, and found nothing. */
-    for (enum steal_source better = 0; better < steal_source; better++)
+    for (enum steal_source better = 0; better < source; better++)
         if (2 * wanted(clocks->by[better]) >= wanted(found))
             return false;
     return (double)found.lost >= MIN(SEVERE_LOSS, SEVERE_SHARE * wanted(whole)) &&
-           (steal_source != STEAL_SOURCE_TICKS || clocks->stolen_samples >= LEAST_STOLEN_SAMPLES);
+           (source != STEAL_SOURCE_TICKS || clocks->stolen_samples >= LEAST_STOLEN_SAMPLES);
 }
 
 struct cause_candidate {
@@ -101,7 +100,7 @@ static struct cause_candidate main_cause_candidate(const struct clock_reading *r
                                                    size_t count, int64_t start, int64_t end)
 {
     AUTO(intern) struct intern names = {0};
-    AUTO(array) ARRAY(struct cause_candidate) cause_candidates = {0};
+    AUTO(array) ARRAY(struct cause_candidate) candidates = {0};
     struct cause_candidate first = {0};
 
     for (const struct clock_reading *reading = readings; reading < readings + count; reading++) {
@@ -112,10 +111,10 @@ static struct cause_candidate main_cause_candidate(const struct clock_reading *r
             AUTO_FREE char *key = text_format("%d%s", neighbour->is_domain, neighbour->name);
             uint32_t number = intern_add_text(&names, key);
 
-            if (number >= cause_candidates.count)
-                ARRAY_PUSH(&cause_candidates, (struct cause_candidate){neighbour, 0});
+            if (number >= candidates.count)
+                ARRAY_PUSH(&candidates, (struct cause_candidate){neighbour, 0});
 
-            struct cause_candidate *candidate = &cause_candidates.items[number];
+            struct cause_candidate *candidate = &candidates.items[number];
 
             /* It can have taken no more than the guest lost, however long it ran. */
             candidate->ran +=
@@ -149,22 +148,20 @@ static bool finding_in_readings(const struct clock_reading *readings, size_t cou
 {
     struct clocks whole = readings_sum(readings, count, 0, INT64_MAX);
 
-    for (enum steal_source steal_source = 0; steal_source < STEAL_SOURCES; steal_source++) {
-        struct steal_interval steal_interval = find_steal_interval(readings, count, steal_source);
-        struct clocks clocks =
-            readings_sum(readings, count, steal_interval.start, steal_interval.end);
+    for (enum steal_source source = 0; source < STEAL_SOURCES; source++) {
+        struct steal_interval interval = find_steal_interval(readings, count, source);
+        struct clocks clocks = readings_sum(readings, count, interval.start, interval.end);
 
-        if (steal_interval.steal_time.lost &&
-            is_credible(&clocks, steal_source, whole.by[steal_source])) {
+        if (interval.steal_time.lost && is_credible(&clocks, source, whole.by[source])) {
             *finding = (struct finding){
                 .guest_name = readings->guest_name,
-                .start = steal_interval.start,
-                .end = steal_interval.end,
-                .steal_source = steal_source,
+                .start = interval.start,
+                .end = interval.end,
+                .steal_source = source,
                 .clocks = clocks,
-                .cause = steal_cause_of(readings, count, steal_interval.start, steal_interval.end),
-                .is_function_overall = (double)clocks.by[steal_source].lost <
-                                       NEARLY_ALL * (double)whole.by[steal_source].lost,
+                .cause = steal_cause_of(readings, count, interval.start, interval.end),
+                .is_function_overall =
+                    (double)clocks.by[source].lost < NEARLY_ALL * (double)whole.by[source].lost,
             };
             return true;
         }
@@ -181,7 +178,7 @@ struct delayed_function {
 static void name_functions(struct profile *profile, struct finding *findings, size_t count)
 {
     AUTO_FREE double *stolen = allocate(count, sizeof(*stolen));
-    AUTO(array) ARRAY(struct delayed_function) steal_functions = {0};
+    AUTO(array) ARRAY(struct delayed_function) functions = {0};
     AUTO(intern) struct intern numbers = {0};
     AUTO(map) struct map by_guest = {0};
 
@@ -204,16 +201,16 @@ static void name_functions(struct profile *profile, struct finding *findings, si
         struct delayed_function key = {finding, profile_function_name(profile, function), 0};
         uint32_t number = intern_add(&numbers, &key, sizeof(key), NULL);
 
-        if (number >= steal_functions.count)
-            ARRAY_PUSH(&steal_functions, key);
-        steal_functions.items[number].stolen += sample->weight;
+        if (number >= functions.count)
+            ARRAY_PUSH(&functions, key);
+        functions.items[number].stolen += sample->weight;
     }
-    ARRAY_EACH (steal_function, &steal_functions) {
-        struct finding *finding = steal_function->finding;
-        double share = (double)steal_function->stolen / MAX(stolen[finding - findings], 1);
+    ARRAY_EACH (delayed, &functions) {
+        struct finding *finding = delayed->finding;
+        double share = (double)delayed->stolen / MAX(stolen[finding - findings], 1);
 
         if (share > finding->function_share) {
-            finding->function = steal_function->function;
+            finding->function = delayed->function;
             finding->function_share = share;
         }
     }
@@ -242,12 +239,12 @@ struct finding *findings_in_profile(struct profile *profile, size_t *count)
     ARRAY_SORT(&findings, by_severity);
     if (findings.count)
         name_functions(profile, findings.items, findings.count);
-    ARRAY_EACH (steal_function, &profile->steal_functions) {
+    ARRAY_EACH (delayed, &profile->steal_functions) {
         ARRAY_EACH (finding, &findings) {
-            if (finding->guest_name != steal_function->guest_name)
+            if (finding->guest_name != delayed->guest_name)
                 continue;
-            finding->function = steal_function->function;
-            finding->function_share = steal_function->share;
+            finding->function = delayed->function;
+            finding->function_share = delayed->share;
             finding->is_function_overall = false;
         }
     }

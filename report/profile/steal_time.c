@@ -9,9 +9,9 @@ static void add(uint64_t *sum, uint64_t more, double part)
 
 void clocks_add(struct clocks *sum, const struct clocks *more, double part)
 {
-    for (enum steal_source steal_source = 0; steal_source < STEAL_SOURCES; steal_source++) {
-        add(&sum->by[steal_source].ran, more->by[steal_source].ran, part);
-        add(&sum->by[steal_source].lost, more->by[steal_source].lost, part);
+    for (enum steal_source source = 0; source < STEAL_SOURCES; source++) {
+        add(&sum->by[source].ran, more->by[source].ran, part);
+        add(&sum->by[source].lost, more->by[source].lost, part);
     }
     add(&sum->stolen_samples, more->stolen_samples, part);
     add(&sum->over_quota, more->over_quota, part);
@@ -22,17 +22,17 @@ void clocks_add(struct clocks *sum, const struct clocks *more, double part)
 
 enum steal_source clocks_inside_steal_source(const struct clocks *clocks)
 {
-    for (enum steal_source steal_source = 0; steal_source < STEAL_SOURCE_HOST; steal_source++)
-        if (steal_time_share(clocks->by[steal_source]) >= 0)
-            return steal_source;
+    for (enum steal_source source = 0; source < STEAL_SOURCE_HOST; source++)
+        if (steal_time_share(clocks->by[source]) >= 0)
+            return source;
     return STEAL_SOURCES;
 }
 
-double steal_time_share(struct steal_time steal_time)
+double steal_time_share(struct steal_time time)
 {
-    double wanted = (double)steal_time.ran + (double)steal_time.lost;
+    double wanted = (double)time.ran + (double)time.lost;
 
-    return wanted > 0 ? (double)steal_time.lost / wanted : SHARE_UNKNOWN;
+    return wanted > 0 ? (double)time.lost / wanted : SHARE_UNKNOWN;
 }
 
 double reading_overlap(const struct clock_reading *reading, int64_t start, int64_t end)

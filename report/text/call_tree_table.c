@@ -17,36 +17,37 @@ struct indent {
 };
 
 /* What is drawn before the branches below each open one. */
-struct margin {
+struct indentation {
     struct buffer text;
     ARRAY(struct indent) by_depth;
 };
 
-static void margin_auto(struct margin *margin)
+static void indentation_auto(struct indentation *indentation)
 {
-    buffer_release(&margin->text);
-    ARRAY_RELEASE(&margin->by_depth);
+    buffer_release(&indentation->text);
+    ARRAY_RELEASE(&indentation->by_depth);
 }
 
 /* What goes before the branch's name. The caller owns it. */
-static char *draw(struct margin *margin, const struct strokes *strokes, const struct branch *branch)
+static char *draw(struct indentation *indentation, const struct strokes *strokes,
+                  const struct branch *branch)
 {
-    margin->by_depth.count = MIN(margin->by_depth.count, branch->depth);
+    indentation->by_depth.count = MIN(indentation->by_depth.count, branch->depth);
 
-    size_t depth = margin->by_depth.count;
-    struct indent indent = depth ? margin->by_depth.items[depth - 1] : (struct indent){0};
+    size_t depth = indentation->by_depth.count;
+    struct indent indent = depth ? indentation->by_depth.items[depth - 1] : (struct indent){0};
     bool is_group = !branch->depth && !branch->code.module;
     bool forks = !is_group && !branch->is_only;
 
-    margin->text.size = indent.size;
+    indentation->text.size = indent.size;
 
     const char *stroke = branch->is_last ? strokes->last_fork : strokes->fork;
-    char *lead = text_format("%s%s", buffer_text(&margin->text), forks ? stroke : "");
+    char *lead = text_format("%s%s", buffer_text(&indentation->text), forks ? stroke : "");
 
     if (forks && indent.forks++ < FORKS_DRAWN)
-        buffer_printf(&margin->text, "%s", branch->is_last ? strokes->blank : strokes->trunk);
-    indent.size = margin->text.size;
-    ARRAY_PUSH(&margin->by_depth, indent);
+        buffer_printf(&indentation->text, "%s", branch->is_last ? strokes->blank : strokes->trunk);
+    indent.size = indentation->text.size;
+    ARRAY_PUSH(&indentation->by_depth, indent);
     return lead;
 }
 
@@ -56,7 +57,7 @@ static void print_branches(const struct printing *printing, const struct call_tr
     static const struct strokes unicode = {"├─", "└─", "│ ", "  "},
                                 ascii = {"|-", "`-", "| ", "  "};
     bool has_self = printing->view->shape != SHAPE_CALLERS;
-    AUTO(margin) struct margin margin = {0};
+    AUTO(indentation) struct indentation indentation = {0};
     AUTO(table) struct table table = {0};
 
     if (basis)
@@ -66,7 +67,7 @@ static void print_branches(const struct printing *printing, const struct call_tr
     add_code_columns(&table, FIELD_FUNCTION | FIELD_MODULE);
     ARRAY_EACH (branch, &tree->branches) {
         AUTO_FREE char *lead =
-            draw(&margin, printing->view->has_unicode ? &unicode : &ascii, branch);
+            draw(&indentation, printing->view->has_unicode ? &unicode : &ascii, branch);
 
         if (basis)
             add_gain_cells(
