@@ -301,8 +301,8 @@ struct profile {
     uint64_t unknown_samples; /* of kinds that this version does not know */
     bool may_lack_samples;    /* beyond those: batches are missing, or a run's end is not known */
     bool was_recorded_here;   /* of all its files; see recording_origin.h */
-    int64_t thinned_start, thinned_end; /* all that a store had thinned lies between these, or 0 */
     bool is_widened_to_hours;
+    int64_t thinned_start, thinned_end; /* all that a store had thinned lies between these, or 0 */
 
     const char *source_name; /* of its files, without their folders; NULL for a store */
 
