@@ -92,7 +92,6 @@ browser  chromium-driver             chromedriver
 lab      firefox-esr                 firefox-esr
 browser  fonts-dejavu-core           -
 browser  python3-selenium            python:selenium
-e2e      iproute2                    ip
 e2e      prometheus                  promtool
 servers  nginx-light                 nginx
 servers  postgresql                  pgbench
