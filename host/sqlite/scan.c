@@ -34,7 +34,7 @@ void sqlite_scan(struct database *database, int64_t guest, int64_t since, int64_
 
     sqlite3_stmt *runs = database_select(
         database, SQL("SELECT run, min(start), max(start), " RUN_ID " FROM batches"
-                      " WHERE receipts IS NULL AND " IN_RANGE " GROUP BY +run ORDER BY 2, 1",
+                      " WHERE receipts IS NULL AND " IN_RANGE " GROUP BY +run ORDER BY 2, 4",
                       SQL_NUMBER(guest), SQL_NUMBER(since), SQL_NUMBER(until)));
 
     while (database_next(database, runs))

@@ -73,8 +73,9 @@ def add_samples(chance, made):
             sampled_us=spent, user_us=spent + made.interval // 20000 * (which == UNDERSAMPLED))
 
 
-def agent_run(chance, guest, start, length, labels):
-    made = new_run(chance, guest, start, chance.choice([150, 170, 420]) * SECOND, labels=labels,
+def agent_run(chance, guest, start, length, labels, interval=None):
+    interval = interval or chance.choice([150, 170, 420]) * SECOND
+    made = new_run(chance, guest, start, interval, labels=labels,
                    sees_stolen=True, off_cpu=True, other_types=TRACEPOINTS, period=10 * MILLISECOND)
     while made.time < start + length:
         made.start_segment()
@@ -128,8 +129,8 @@ def imported_run(chance, guest, start):
     return made
 
 
-def random_history(chance):
-    """Runs from EVENING to three hours later, of which some have lost a batch."""
+def random_history(chance, overlaps_in_step=False):
+    """Runs from EVENING to three hours later, of which some lack a batch, and two overlap."""
     def some_time(limit):
         return chance.randrange(limit // MILLISECOND) * MILLISECOND
 
@@ -141,8 +142,12 @@ def random_history(chance):
                               {"role": role, "zone": "b"}))
         if chance.random() < 0.5:
             del runs[-2].messages[chance.randint(1, 9)]
+    overlap, interval = EVENING + 75 * MINUTE, None
+    if overlaps_in_step:
+        interval = runs[0].interval
+        overlap -= (overlap - runs[0].time) % interval
     return runs + [
-        agent_run(chance, "web-1", EVENING + 75 * MINUTE, 10 * MINUTE, {"role": "web"}),
+        agent_run(chance, "web-1", overlap, 10 * MINUTE, {"role": "web"}, interval),
         host_clocks_run(chance, "web-1", EVENING + some_time(HOUR), 2 * HOUR),
         exits_run(chance, chance.choice(["db-1", "bare-1"]), EVENING + some_time(HOUR), 2 * HOUR),
         imported_run(chance, "laptop", EVENING + some_time(2 * HOUR)),
