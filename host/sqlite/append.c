@@ -1,3 +1,4 @@
+#include "common/clock.h"
 #include "common/hash.h"
 #include "host/sqlite/sqlite_store.h"
 #include "host/sqlite/sums.h"
@@ -11,6 +12,11 @@
 #define BATCH_OVERHEAD 120
 #define SYMBOL_OVERHEAD 60
 #define STACK_OVERHEAD 64
+
+/* For thinning. A writer that waits for the lock tries it every 20 ms. */
+#define SUMS_WITH_ROW 1024
+#define SLICE_TIME (100 * MILLISECOND)
+#define SLICE_PAUSE (30 * MILLISECOND)
 
 struct known_stack {
     struct content_key key;
@@ -213,29 +219,35 @@ static void forget_stacks(struct sqlite_store *store)
     free(TAKE(store->known_stacks));
 }
 
-static bool commit_rows(struct sqlite_store *store, struct row *const *rows, size_t count,
-                        bool replaces, struct error *error)
+static void begin_commit(struct sqlite_store *store)
 {
-    struct database *database = &store->database;
-
-    database_begin_writing(database);
+    database_begin_writing(&store->database);
 
     /* The sweep may have been another process's. */
-    int64_t sweeps = database_number(database, SQL("SELECT sweeps FROM upkeep"));
+    int64_t sweeps = database_number(&store->database, SQL("SELECT sweeps FROM upkeep"));
 
     if (sweeps != store->known_sweeps)
         forget_stacks(store);
     store->known_sweeps = sweeps;
     if (!store->known_stacks)
         store->known_stacks = allocate(KNOWN_STACK_SLOTS, sizeof(struct known_stack));
+}
 
-    for (size_t i = 0; i < count && !database->failed; i++)
+static bool end_commit(struct sqlite_store *store, struct error *error)
+{
+    if (database_end(&store->database, error))
+        return true;
+    forget_stacks(store); /* some were rolled back */
+    return false;
+}
+
+static bool commit_rows(struct sqlite_store *store, struct row *const *rows, size_t count,
+                        bool replaces, struct error *error)
+{
+    begin_commit(store);
+    for (size_t i = 0; i < count && !store->database.failed; i++)
         rows[i]->outcome = append_row(store, rows[i], replaces);
-    if (!database_end(database, error)) {
-        forget_stacks(store); /* some were rolled back */
-        return false;
-    }
-    return true;
+    return end_commit(store, error);
 }
 
 bool sqlite_append(struct store *base, struct row *const *rows, size_t count, struct error *error)
@@ -252,8 +264,35 @@ bool sqlite_append(struct store *base, struct row *const *rows, size_t count, st
     return true;
 }
 
+/*
+ * A thinned row can bring a hundred thousand new stacks, so they go in ahead of it, with pauses in
+ * which others can commit. Any that a sweep takes meanwhile are stored again with the row.
+ */
+static bool store_stacks_ahead(struct sqlite_store *store, const struct row *row,
+                               struct error *error)
+{
+    for (size_t next = 0; row->sums.count - next > SUMS_WITH_ROW;) {
+        AUTO_FREE int64_t *stack_ids = allocate(row->stacks.count, sizeof(int64_t));
+        AUTO_FREE int64_t *symbol_ids = allocate(row->symbols.count, sizeof(int64_t));
+        struct sqlite_insert appending = {store, &store->database, row, stack_ids, symbol_ids, 0};
+
+        stack_ids[STACK_TRUNCATED] = STACK_TRUNCATED;
+        begin_commit(store);
+        for (int64_t end = clock_monotonic() + SLICE_TIME;
+             next < row->sums.count && clock_monotonic() < end; next++)
+            store_stack(&appending, row->sums.items[next].stack);
+        if (!end_commit(store, error))
+            return false;
+        sqlite3_sleep(SLICE_PAUSE / MILLISECOND);
+    }
+    return true;
+}
+
 /* It makes room, so it may take some of the space that appends leave free. */
 bool sqlite_replace(struct store *base, struct row *const *rows, size_t count, struct error *error)
 {
+    for (size_t i = 0; i < count; i++)
+        if (!store_stacks_ahead(sqlite_of(base), rows[i], error))
+            return false;
     return commit_rows(sqlite_of(base), rows, count, true, error);
 }

@@ -4,8 +4,8 @@
 #include "common/intern.h"
 #include "common/text.h"
 #include "host/store/merged_samples.h"
-#include "report/profile/batch_loader.h"
-#include "report/profile/unsampled.h"
+#include "report/profile/batch_clocks.h"
+#include "report/profile/cpu_time.h"
 
 #include <math.h>
 
@@ -133,14 +133,14 @@ static void add_time(struct time_table *table, struct time_key key, struct count
 static void add_cpu_times(struct merged_header *merged, struct profile *profile,
                           const struct batch_header *header, const Virtprof__Batch *batch)
 {
-    double lost_share = unsampled_lost_share(batch);
+    double lost_share = cpu_time_lost_share(batch);
 
     merged->has_cpu_times = true;
     merged->hides_steal = batch->cpu_times->hides_steal;
     for (size_t i = 0; i < batch->cpu_times->n_processes; i++) {
         const Virtprof__ProcessTime *time = batch->cpu_times->processes[i];
-        uint32_t process = unsampled_process(profile, header->guest, time);
-        struct counted_time counted = unsampled_count_time(profile, header, batch, time);
+        uint32_t process = cpu_time_process(profile, header->guest, time);
+        struct counted_time counted = cpu_time_count(profile, header, batch, time);
 
         add_time(&merged->times,
                  (struct time_key){process, profile->processes.items[process].name,

@@ -12,8 +12,8 @@
 static const char *const labels_of_thread[] = {LABEL_VCPU, NULL};
 static const char *const attributes_given_up[] = {ATTRIBUTE_WAIT, ATTRIBUTE_WAKER_TID,
                                                   ATTRIBUTE_HOLDER, ATTRIBUTE_BIAS, NULL};
-static const char *const attributes_of_waker[] = {ATTRIBUTE_WAKER, ATTRIBUTE_WAKER_PROCESS,
-                                                  ATTRIBUTE_WAKER_STACK, ATTRIBUTE_WAKER_WAITS, NULL};
+static const char *const attributes_of_waker[] = {
+    ATTRIBUTE_WAKER, ATTRIBUTE_WAKER_PROCESS, ATTRIBUTE_WAKER_STACK, ATTRIBUTE_WAKER_WAITS, NULL};
 
 struct merged_thread {
     uint32_t name, labels, attributes; /* in `texts` */
@@ -25,7 +25,7 @@ struct merged_samples {
     struct map *process_keys;
     struct intern texts, symbols, threads, waits;
     struct intern waiters; /* each a TID and its futex */
-    struct map wakers; /* by wait: its last part's attributes, as a number in `texts` */
+    struct map wakers;     /* by wait: its last part's attributes, as a number in `texts` */
     struct pair_table frames, stacks, sums;
 };
 
@@ -92,7 +92,8 @@ void merged_samples_free(struct merged_samples *merged)
 size_t merged_samples_memory(const struct merged_samples *merged)
 {
     return intern_memory(&merged->texts) + intern_memory(&merged->symbols) +
-           intern_memory(&merged->threads) + intern_memory(&merged->waits) + intern_memory(&merged->waiters) +
+           intern_memory(&merged->threads) + intern_memory(&merged->waits) +
+           intern_memory(&merged->waiters) +
            (merged->frames.count + merged->stacks.count + merged->sums.count) *
                sizeof(struct pair_slot);
 }

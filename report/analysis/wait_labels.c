@@ -105,8 +105,8 @@ static void read_threads(struct labelling *labelling)
         struct told *told = &labelling->told[i];
 
         if (last)
-            *told = (struct told){told->futex, told->locked_file, last->waker_set, last->waker,
-                                  last->waker_tid, last->waker_waits};
+            *told = (struct told){told->futex, told->locked_file, last->waker_set,
+                                  last->waker, last->waker_tid,   last->waker_waits};
     }
 }
 
@@ -200,7 +200,8 @@ static void weigh_wakers(struct labelling *labelling)
         struct lock_waiter waker = waiter_of(labelling->profile, wait, told->waker_tid);
 
         lock->time += (double)wait->sample->weight;
-        if (told->waker_waits || (waker.tid && intern_find(&labelling->waiters, &waker, sizeof(waker)) != INTERN_NONE))
+        if (told->waker_waits ||
+            (waker.tid && intern_find(&labelling->waiters, &waker, sizeof(waker)) != INTERN_NONE))
             lock->time_woken_by_waiters += (double)wait->sample->weight;
     }
 }

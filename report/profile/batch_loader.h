@@ -1,9 +1,7 @@
 /* Batches into a profile: from the numbers that a segment gives things to the profile's. */
 #pragma once
 
-#include "report/profile/overlap.h"
-
-#define NEIGHBOUR_LIMIT 16
+#include "report/profile/batch_clocks.h"
 
 /* Starts as all zeros, and must be released whenever its segment starts again. */
 struct batch_loader {
@@ -15,14 +13,6 @@ void batch_loader_release(struct batch_loader *loader);
 /* A store knows the guest's real name, and its host. With NULL, it goes by its hostname. */
 uint32_t batch_loader_add_machine(struct profile *profile, const Virtprof__Machine *machine,
                                   const char *name, const char *host);
-
-/* A batch's samples in sum, for a loader that keeps its header without its tracks. */
-struct ticks {
-    uint64_t used, stolen; /* weights */
-    uint64_t stolen_samples;
-};
-
-struct ticks ticks_in(const Virtprof__Batch *batch);
 
 /*
  * Adds all of a batch but its samples: its coverage, clocks, losses and notes. `header` comes with

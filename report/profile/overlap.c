@@ -183,12 +183,11 @@ static double claim(struct overlap *overlap, uint32_t number, const struct batch
 
 double overlap_share_of_clocks(struct profile *profile, const struct batch_header *batch)
 {
-    if (batch->is_thinned)
-        return 1;
-
     struct overlap *overlap = profile->overlap;
     struct timeline_key key = {.boot = boot_of(profile, batch), .measure = MEASURE_CLOCKS};
 
+    if (batch->is_thinned)
+        return 1;
     return claim(overlap, timeline_of(overlap, key), batch, run_of(overlap, batch),
                  batch->monotonic_start);
 }

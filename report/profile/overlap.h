@@ -28,7 +28,7 @@ struct batch_header {
     int64_t seams; /* the part of `duration` that lies between them */
     bool is_thinned;
     const uint64_t *note_repeats; /* for each of its notes, or NULL */
-    const double *lost_shares;    /* for each of its CPU times, or NULL; see unsampled.h */
+    const double *lost_shares;    /* for each of its CPU times, or NULL; see cpu_time.h */
 };
 
 /* A time, by the monotonic clock, in which one measure of a process belongs to a run. */

@@ -5,6 +5,7 @@
 #include "common/intern.h"
 #include "common/map.h"
 #include "common/text.h"
+#include "report/profile/cpu_time.h"
 #include "report/profile/label_filter.h"
 
 #include <math.h>
@@ -82,37 +83,6 @@ size_t unsampled_memory(const struct unsampled *unsampled)
            unsampled->stretches.capacity * sizeof(struct short_stretch);
 }
 
-static bool is_ptrace(const struct profile_sampling *sampling)
-{
-    return text_equal(sampling->sampler, "ptrace");
-}
-
-/* A timer takes no samples while its vCPU stands still, though the kernel may count that time. */
-static double share_that_may_be_stolen(const struct profile_sampling *sampling,
-                                       const Virtprof__GuestClocks *clocks)
-{
-    double busy = 0, steal = 0;
-
-    if (!clocks || sampling->sees_stolen || is_ptrace(sampling))
-        return 0;
-    for (size_t cpu = 0; cpu < MIN(clocks->n_busy_ns, clocks->n_steal_ns); cpu++) {
-        busy += (double)clocks->busy_ns[cpu];
-        steal += (double)clocks->steal_ns[cpu];
-    }
-    return steal ? steal / (busy + steal) : 0;
-}
-
-uint32_t unsampled_process(struct profile *profile, uint32_t guest,
-                           const Virtprof__ProcessTime *time)
-{
-    AUTO_FREE char *name =
-        duplicate(time->name.data ?: (uint8_t *)"", MIN(time->name.len, STRING_SIZE_LIMIT));
-
-    return profile_add_process(
-        profile, (struct profile_process){guest, time->pid, time->process_start,
-                                          time->pid || time->process_start ? name : "[others]", 0});
-}
-
 static uint32_t number_checked(struct unsampled *unsampled, struct checked_process like)
 {
     uint32_t key[] = {like.process, like.sampling, like.run, like.of_children, like.hides_steal};
@@ -123,42 +93,20 @@ static uint32_t number_checked(struct unsampled *unsampled, struct checked_proce
     return number;
 }
 
-static struct profile_span span_of(const struct profile *profile, const struct batch_header *header)
-{
-    return profile_fit_span(profile, header->guest, header->start,
-                            header->start + header->duration);
-}
-
-/* In thinned batches, the sampled time already has what may have been stolen. */
-struct counted_time unsampled_count_time(struct profile *profile, const struct batch_header *header,
-                                         const Virtprof__Batch *batch,
-                                         const Virtprof__ProcessTime *time)
-{
-    struct profile_span span = span_of(profile, header);
-    double part = (double)MAX(span.end - span.start, 1) / (double)MAX(header->duration, 1) *
-                  overlap_share_of_cpu_time(profile, header, time);
-    double all = ((double)time->user_us + (double)time->system_us) * MICROSECOND * part;
-    double stolen = share_that_may_be_stolen(&profile->samplings.items[header->sampling],
-                                             header->is_thinned ? NULL : batch->guest_clocks);
-
-    return (struct counted_time){all, (double)time->system_us * MICROSECOND * part,
-                                 (double)time->sampled_us * MICROSECOND * part + all * stolen,
-                                 time->ended_threads * part};
-}
-
 /* Returns how much of its CPU time counts. */
 static double add_process(struct profile *profile, const struct batch_header *header,
                           const Virtprof__Batch *batch, const Virtprof__ProcessTime *time)
 {
     struct unsampled *unsampled = profile->unsampled;
     const struct profile_sampling *sampling = &profile->samplings.items[header->sampling];
-    uint32_t process = unsampled_process(profile, header->guest, time);
+    uint32_t process = cpu_time_process(profile, header->guest, time);
 
     if (profile->processes.items[process].rejection)
         return 0;
 
-    struct counted_time counted = unsampled_count_time(profile, header, batch, time);
-    struct profile_span span = span_of(profile, header);
+    struct counted_time counted = cpu_time_count(profile, header, batch, time);
+    struct profile_span span =
+        profile_fit_span(profile, header->guest, header->start, header->start + header->duration);
     double shortfall = counted.all - counted.sampled;
     uint32_t number = number_checked(
         unsampled,
@@ -179,22 +127,6 @@ static double add_process(struct profile *profile, const struct batch_header *he
     return counted.all;
 }
 
-/* What a full backlog dropped is whole batches, with their CPU times. */
-double unsampled_lost_share(const Virtprof__Batch *batch)
-{
-    double lost = 0, all = 0;
-
-    for (size_t i = 0; i < batch->n_losses; i++)
-        if (batch->losses[i]->cause != VIRTPROF__CAUSE__CAUSE_BACKLOG_FULL)
-            lost += (double)batch->losses[i]->count * (double)batch->sampling->period;
-    for (size_t i = 0; lost && i < batch->cpu_times->n_processes; i++) {
-        const Virtprof__ProcessTime *time = batch->cpu_times->processes[i];
-
-        all += ((double)time->user_us + (double)time->system_us) * MICROSECOND;
-    }
-    return all ? lost / all : 0;
-}
-
 void unsampled_add_batch(struct profile *profile, const struct batch_header *header,
                          const Virtprof__Batch *batch)
 {
@@ -204,7 +136,7 @@ void unsampled_add_batch(struct profile *profile, const struct batch_header *hea
         return;
     profile->unsampled->has_cpu_times = true;
 
-    double lost_share = unsampled_lost_share(batch);
+    double lost_share = cpu_time_lost_share(batch);
 
     for (size_t i = 0; i < batch->cpu_times->n_processes; i++)
         profile->unsampled->lost +=
@@ -222,7 +154,7 @@ static double unseen_system_time(const struct profile *profile,
 {
     const struct profile_sampling *sampling = &profile->samplings.items[checked->sampling];
 
-    return sampling->user_only && !is_ptrace(sampling) ? checked->system : 0;
+    return sampling->user_only && !sampling_is_ptrace(sampling) ? checked->system : 0;
 }
 
 /* Of what system time does not explain. */
@@ -240,8 +172,8 @@ static enum unsampled_cause cause_of(const struct profile *profile,
         return UNSAMPLED_THREADS;
     if (checked->unattached >= rest / 2)
         return UNSAMPLED_UNATTACHED;
-    return is_ptrace(&profile->samplings.items[checked->sampling]) ? UNSAMPLED_PTRACE
-                                                                   : UNSAMPLED_UNKNOWN;
+    return sampling_is_ptrace(&profile->samplings.items[checked->sampling]) ? UNSAMPLED_PTRACE
+                                                                            : UNSAMPLED_UNKNOWN;
 }
 
 /* Those whose shortfall is beyond their own noise get it all, if there are any. Returns the sum. */

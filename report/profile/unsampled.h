@@ -14,19 +14,6 @@ struct unsampled *unsampled_new(void);
 void unsampled_free(struct unsampled *unsampled);
 size_t unsampled_memory(const struct unsampled *unsampled);
 
-/* The part of a process's ProcessTime that counts. Times are nanoseconds. */
-struct counted_time {
-    double all, system, sampled, ended_threads;
-};
-
-/* The profile's number for it. */
-uint32_t unsampled_process(struct profile *profile, uint32_t guest,
-                           const Virtprof__ProcessTime *time);
-struct counted_time unsampled_count_time(struct profile *profile, const struct batch_header *header,
-                                         const Virtprof__Batch *batch,
-                                         const Virtprof__ProcessTime *time);
-/* The share of the CPU time of a batch with CpuTimes that its lost samples stand for. */
-double unsampled_lost_share(const Virtprof__Batch *batch);
 /* For a batch that the filter wants. */
 void unsampled_add_batch(struct profile *profile, const struct batch_header *header,
                          const Virtprof__Batch *batch);

@@ -12,6 +12,8 @@ import sys
 import tempfile
 import time
 
+from google.protobuf.internal import decoder, encoder
+
 from support import streams
 from support.histories import HOUR, when
 from support.programs import VIRTPROF, Background, cpu_seconds, wait_until
@@ -138,29 +140,56 @@ def show_year(what, store, factor=1):
          f"{batches * factor / 1e6:,.0f} MB, and {shared / 1e6:.1f} MB for {stacks:,} stacks")
 
 
+def longest_wait_to_write(store, is_done):
+    waits = [0]
+    with contextlib.closing(sqlite3.connect(store / "samples.db", 0)) as database:
+        since = time.monotonic()
+        while not is_done():
+            time.sleep(0.02)
+            with contextlib.suppress(sqlite3.OperationalError):
+                database.executescript("BEGIN IMMEDIATE; ROLLBACK")
+                waits.append(time.monotonic() - since)
+                since += waits[-1]
+    return max(waits)
+
+
 def measure_thinning(store):
     collector = Background([VIRTPROF, "collect", "--store", store, "--listen", f"unix:{store}/in",
                             "--thin-after", "1h"], store / "collector")
     with contextlib.ExitStack() as stack:
         stack.callback(collector.kill)
+        collector.wait_to_say("listening on")
+        longest = longest_wait_to_write(store, lambda: "thinned" in collector.stderr)
         collector.wait_to_say(f"thinned {HOURS_LOADED * 60 * BATCHES_A_MINUTE} batches")
+        show("longest wait of another writer meanwhile", f"{longest * 1000:.0f} ms")
         show("thinning a guest's hour", f"{cpu_seconds(collector.pid) / HOURS_LOADED:.2f} s of CPU")
+        with contextlib.closing(sqlite3.connect(store / "samples.db", 60)) as database, database:
+            database.execute("UPDATE upkeep SET pruned_since_sweep = 1e12")  # as in time it will be
         collector.finish(signal.SIGTERM)
+
+
+def with_wall_time(details, start):
+    """The Batch is the first field of a row's details."""
+    size, at = decoder._DecodeVarint(details, 1)
+    batch = streams.pb.Batch.FromString(details[at:at + size])
+    batch.start_wall_ns = start
+    return (details[:1] + encoder._VarintBytes(batch.ByteSize()) + batch.SerializeToString()
+            + details[at + size:])
 
 
 def repeat_for_a_year(store):
     """Copies the thinned rows to later hours, as runs of later boots."""
     with contextlib.closing(sqlite3.connect(store / "samples.db")) as database, database:
-        rows = database.execute("SELECT id, details FROM batches").fetchall()
+        rows = database.execute("SELECT id, start, details FROM batches").fetchall()
         for hour in range(HOURS_LOADED, YEAR, HOURS_LOADED):
             run = database.execute("INSERT INTO runs (run_id, guest) VALUES (?, 1)",
                                    [os.urandom(16)]).lastrowid
-            for row, details in rows:
-                later = streams.pb.Batch(start_wall_ns=streams.START + hour * HOUR).SerializeToString()
+            for row, start, details in rows:
+                start += hour * HOUR
                 database.execute(
-                    "INSERT INTO batches SELECT NULL, guest, ?, number, start + ?, duration,"
+                    "INSERT INTO batches SELECT NULL, guest, ?, number, ?, duration,"
                     " fingerprint, digest, size, is_sampled, ?, sums, receipts FROM batches"
-                    " WHERE id = ?", [run, hour * HOUR, details + bytes([10, len(later)]) + later, row])
+                    " WHERE id = ?", [run, start, with_wall_time(details, start), row])
 
 
 def measure_year(store, minutes):

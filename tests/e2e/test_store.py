@@ -54,7 +54,10 @@ def test_thinning_can_be_killed_at_any_write(start, call, stride):
         with database() as opened:
             return not opened.execute("SELECT 1 FROM batches WHERE receipts IS NULL").fetchall()
 
-    made = thinning_suite.hours_of(batches=36).write("a.vprof")
+    made = thinning_suite.hours_of(batches=36)
+    for i in range(1100):  # so many stacks go in ahead of their row
+        made.add(f"main;f{i % 40};f{i // 40}")
+    made = made.write("a.vprof")
     load(made)
     before = report_stacks()
     for nth in itertools.count(1, stride):

@@ -18,7 +18,8 @@ FRAMES = [
     *(Frame("", "/usr/bin/bare", 0x2000 + at, at % 64, build_id=b"\0id") for at in (0, 5, 64, 70)),
     *(Frame("Cart.total", "[python]", 0, 0, pb.MODULE_KIND_JIT, b"", pb.FRAME_KIND_PYTHON, file,
             line) for file in ("a.py", "b.py") for line in (0, 7, 8)),
-    Frame("shop.Cart.add", "[java]", 0, 0, pb.MODULE_KIND_JIT, b"", pb.FRAME_KIND_JAVA, "Cart.java", 3),
+    Frame("shop.Cart.add", "[java]", 0, 0, pb.MODULE_KIND_JIT, b"", pb.FRAME_KIND_JAVA,
+          "Cart.java", 3),
     Frame("_PyEval_EvalFrame", "/usr/bin/python3", 0x40, frame_kind=pb.FRAME_KIND_RUNTIME),
     Frame("[guess]", "", 0, frame_kind=pb.FRAME_KIND_GUESS),
     "libc.so.6!memcpy", "_ZN3foo3barEv", "schedule_[k]",
@@ -48,7 +49,8 @@ def new_run(chance, guest, start, interval, **options):
 
 
 def random_stack(chance):
-    return ["[truncated]"] * (chance.random() < 0.1) + chance.choices(FRAMES, k=chance.randint(0, 4))
+    is_cut = chance.random() < 0.1
+    return ["[truncated]"] * is_cut + chance.choices(FRAMES, k=chance.randint(0, 4))
 
 
 def add_samples(chance, made):
