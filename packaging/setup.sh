@@ -84,6 +84,7 @@ lab      libvirt-clients             virsh
 lab      libvirt-daemon              libvirtd
 lab      libvirt-daemon-driver-qemu  -
 lab      clickhouse-server           clickhouse-server
+lab      zookeeper                   zookeeper
 lab      openssh-client              ssh
 lab      qemu-system-arm             qemu-system-aarch64
 lab      qemu-system-x86             qemu-system-x86_64
@@ -150,7 +151,7 @@ groups_of() {
 }
 
 # Servers that the tests start for themselves, and that Debian would start for the whole machine.
-SERVICES='clickhouse-server|php.*-fpm|redis-server|postgresql|nginx|prometheus|mariadb|haproxy|caddy'
+SERVICES='clickhouse-server|zookeeper|php.*-fpm|redis-server|postgresql|nginx|prometheus|mariadb|haproxy|caddy'
 
 has_command() {
     PATH=$PATH:/usr/sbin:/sbin command -v "$1" >/dev/null

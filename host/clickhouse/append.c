@@ -1,381 +1,324 @@
-#include "common/hash.h"
+#include "common/file.h"
 #include "common/log.h"
-#include "host/clickhouse/query_plan.h"
+#include "host/clickhouse/clickhouse_store.h"
+#include "host/clickhouse/dictionary_builder.h"
+#include "host/clickhouse/stored_run.h"
 #include "host/store/row_details.h"
 
-/* 24 MiB once all are in use. A key that loses its slot is inserted again, which is harmless. */
-#define KNOWN_KEY_SLOTS (1 << 20)
+#include <math.h>
+
+/* Past either, a writer begins new dictionaries, which costs only room. */
+#define DICTIONARY_MEMORY_LIMIT (128 * MIB)
+#define DICTIONARY_LIMIT 64
 
 /* Each insert makes a part that the server must merge, so the slower they get, the rarer. */
 #define REST_FACTOR 10
 #define SHORTEST_REST (500 * MILLISECOND)
 #define LONGEST_REST (2 * SECOND) /* an agent that is ending waits no longer at first */
 
-#define BATCH_NAME_COLUMNS "guest String, run FixedString(16), number UInt64"
+#define RUN_DAY_COLUMNS                                                             \
+    "day UInt32, guest String, run FixedString(16), is_sampled UInt8, host String," \
+    " start_ns UInt64, end_ns UInt64, number UInt64, clock_offset Int64, description String"
 
-/* Each day has its own stacks and symbols, so that it can be dropped whole. */
-struct known_key {
-    struct content_key key;
-    uint32_t day;
-    enum {
-        KNOWN_STACK = 1,
-        KNOWN_SYMBOL
-    } kind;
+struct inserted_run {
+    const struct row *first_row;
+    struct number_range numbers;
+    struct stored_run stored;
 };
 
 /* Some rows on their way in. */
 struct clickhouse_insert {
     struct clickhouse_store *store;
-    struct buffer names;     /* BATCH_NAME_COLUMNS of each */
-    struct intern stored;    /* the names that the store has, or is about to */
-    ARRAY(uint64_t) digests; /* of those */
-    struct day_range days;
-    struct buffer symbols, stacks, sums, batches;
+    bool replaces;
+    uint32_t horizon, first_open_day;
+    struct intern run_names; /* each a row of RUNS_TABLE */
+    ARRAY(struct inserted_run) runs;
+    struct buffer run_days, batches;
 };
 
-static void clickhouse_insert_auto(struct clickhouse_insert *appending)
+static void clickhouse_insert_auto(struct clickhouse_insert *inserting)
 {
-    buffer_release(&appending->names);
-    intern_release(&appending->stored);
-    ARRAY_RELEASE(&appending->digests);
-    buffer_release(&appending->symbols);
-    buffer_release(&appending->stacks);
-    buffer_release(&appending->sums);
-    buffer_release(&appending->batches);
+    intern_release(&inserting->run_names);
+    ARRAY_EACH (run, &inserting->runs)
+        stored_run_release(&run->stored);
+    ARRAY_RELEASE(&inserting->runs);
+    buffer_release(&inserting->run_days);
+    buffer_release(&inserting->batches);
 }
-
-/* One row as a chunk. */
-struct placed_row {
-    const struct row *row;
-    const Virtprof__RowDetails *details;
-    uint64_t chunk;
-    int64_t time;
-    uint32_t day;
-    struct content_key source, sampling;
-};
 
 static int64_t middle_of(const struct row *row)
 {
     return row->start + row->duration / 2;
 }
 
-static bool is_unknown(struct clickhouse_store *store, struct known_key key)
+static struct inserted_run *run_of(struct clickhouse_insert *inserting, const struct row *row)
 {
-    struct known_key *slot = &store->known_keys[hash_bytes(&key, sizeof(key)) % KNOWN_KEY_SLOTS];
-    bool is_known = memcmp(slot, &key, sizeof(key)) == 0;
+    AUTO(buffer) struct buffer name = {0};
 
-    *slot = key;
-    return !is_known;
-}
+    put_text(&name, row->guest);
+    put_key(&name, run_key(row->run_id));
 
-static void put_symbol(struct buffer *out, const struct placed_row *placed,
-                       const struct row_symbol *symbol)
-{
-    put_u32(out, placed->day);
-    put_key(out, symbol->key);
-    put_u32(out, symbol->module_kind);
-    put_text(out, row_text(placed->row, symbol->path));
-    put_bytes(out, row_text(placed->row, symbol->build_id), symbol->build_id_size);
-    put_text(out, row_text(placed->row, symbol->name));
-    put_u32(out, symbol->frame_kind);
-    put_text(out, row_text(placed->row, symbol->file));
+    uint32_t number = intern_add(&inserting->run_names, name.bytes, name.size, NULL);
+
+    if (number == inserting->runs.count)
+        ARRAY_PUSH(&inserting->runs, (struct inserted_run){row, .numbers = {UINT64_MAX, 0}});
+    return &inserting->runs.items[number];
 }
 
 /*
- * Besides its caller, a stack names a caller further out, at the distances of skew-binary numbers:
- * 1, 1, 3, 1, 1, 3, 7... So a reader gets all the frames in a logarithmic number of rounds.
+ * This only saves room, and gives the outcomes: another writer may get in after it. Most rows are
+ * past the highest number of their run, so that `batch_sums` need not be asked.
  */
-struct jump {
-    uint32_t target, distance;
-};
-
-static struct jump jump_through(const struct jump *jumps, uint32_t caller)
+static void find_stored(struct clickhouse_insert *inserting)
 {
-    struct jump near = jumps[caller], far = jumps[near.target];
+    struct http_client *client = &inserting->store->client;
+    const struct intern *names = &inserting->run_names;
+    AUTO(buffer) struct buffer wanted = {0};
 
-    if (near.distance && near.distance == far.distance)
-        return (struct jump){far.target, 2 * far.distance + 1};
-    return (struct jump){caller, 1};
-}
+    for (uint32_t i = 0; i < names->count; i++)
+        buffer_append(&wanted, intern_key(names, i), intern_key_size(names, i));
 
-static void put_stacks(struct clickhouse_insert *appending, const struct placed_row *placed)
-{
-    const struct row *row = placed->row;
-    AUTO_FREE struct jump *jumps = allocate(row->stacks.count, sizeof(*jumps));
-    struct buffer *out = &appending->stacks;
-
-    for (size_t i = STACK_FIRST; i < row->stacks.count; i++) {
-        const struct row_stack *stack = &row->stacks.items[i];
-        const struct row_symbol *symbol = &row->symbols.items[stack->symbol];
-
-        jumps[i] = jump_through(jumps, stack->caller);
-        if (!is_unknown(appending->store, (struct known_key){stack->key, placed->day, KNOWN_STACK}))
-            continue;
-        if (is_unknown(appending->store,
-                       (struct known_key){symbol->key, placed->day, KNOWN_SYMBOL}))
-            put_symbol(&appending->symbols, placed, symbol);
-        put_u32(out, placed->day);
-        put_key(out, stack->key);
-        put_key(out, row->stacks.items[stack->caller].key);
-        put_key(out, row->stacks.items[jumps[i].target].key);
-        put_key(out, symbol->key);
-        put_u64(out, stack->address);
-        put_u64(out, stack->depth);
-        put_u32(out, stack->line);
-    }
-}
-
-/* A key for `whole` and `size` more bytes. */
-static struct content_key narrow(struct content_key whole, const void *bytes, size_t size)
-{
-    AUTO(buffer) struct buffer content = {0};
-
-    put_key(&content, whole);
-    buffer_append(&content, bytes, size);
-    return content_key_of(content.bytes, content.size);
-}
-
-/*
- * A series is one source's sums of one thread and kind. A group is every series that was sampled
- * alike, except that steal time stays with its source: reports say where each guest lost it.
- */
-static void put_series(struct buffer *out, const struct placed_row *placed,
-                       const struct row_sum *sums, size_t count)
-{
-    const Virtprof__RowThread *thread = placed->details->threads[sums->thread];
-    AUTO(buffer) struct buffer owner = {0}, label_sets = {0};
-    struct content_key alike = sums->kind == SAMPLE_STOLEN ? placed->source : placed->sampling;
-    uint64_t total_count = 0, total_weight = 0;
-
-    put_u32(&owner, sums->kind);
-    put_u32(&owner, thread->pid);
-    put_u32(&owner, thread->tid);
-    put_u64(&owner, thread->process_start);
-    put_text(&owner, thread->process_name);
-    put_text(&owner, thread->thread_name);
-    put_text(&label_sets, details_label_set(placed->details, thread->labels));
-    put_text(&label_sets, details_label_set(placed->details, thread->attributes));
-    for (size_t i = 0; i < count; i++) {
-        total_count += sums[i].count;
-        total_weight += sums[i].weight;
-    }
-
-    put_u32(out, placed->day);
-    put_u64(out, slot_at(LEVEL_BATCH, placed->time));
-    put_text(out, placed->row->guest);
-    put_u64(out, placed->time);
-    put_u64(out, placed->chunk);
-    put_key(out, narrow(narrow(placed->source, owner.bytes, owner.size), label_sets.bytes,
-                        label_sets.size));
-    put_key(out, narrow(alike, &sums->kind, sizeof(sums->kind)));
-    put_key(out, placed->source);
-    buffer_append(out, owner.bytes, owner.size);
-    put_u64(out, total_count);
-    put_u64(out, total_weight);
-    buffer_append_uleb(out, count);
-    for (size_t i = 0; i < count; i++)
-        put_key(out, placed->row->stacks.items[sums[i].stack].key);
-    buffer_append_uleb(out, count);
-    for (size_t i = 0; i < count; i++)
-        put_u64(out, sums[i].count);
-    buffer_append_uleb(out, count);
-    for (size_t i = 0; i < count; i++)
-        put_u64(out, sums[i].weight);
-    buffer_append(out, label_sets.bytes, label_sets.size);
-}
-
-static int compare_series(const struct row_sum *one, const struct row_sum *other)
-{
-    return COMPARE(one->thread, other->thread) ?: COMPARE(one->kind, other->kind);
-}
-
-/* Equal counts and weights side by side compress to almost nothing. */
-static int by_series_and_count(const void *one, const void *other)
-{
-    const struct row_sum *a = one, *b = other;
-
-    return compare_series(a, b) ?: COMPARE(b->count, a->count);
-}
-
-static void put_sums(struct buffer *out, const struct placed_row *placed)
-{
-    size_t count = placed->row->sums.count;
-
-    if (!count)
-        return;
-
-    AUTO_FREE struct row_sum *sums = duplicate(placed->row->sums.items, count * sizeof(*sums));
-
-    array_sort(sums, count, sizeof(*sums), by_series_and_count);
-    for (size_t first = 0, end = 0; first < count; first = end) {
-        while (end < count && compare_series(&sums[first], &sums[end]) == 0)
-            end++;
-        put_series(out, placed, sums + first, end - first);
-    }
-}
-
-static void put_name(struct buffer *out, const struct row *row)
-{
-    put_text(out, row->guest);
-    buffer_append(out, row->run_id, RUN_ID_SIZE);
-    put_u64(out, row->number);
-}
-
-static void pack(struct buffer *out, const ProtobufCMessage *message)
-{
-    uint8_t *room = buffer_reserve(out, protobuf_c_message_get_packed_size(message) + 1);
-
-    out->size += protobuf_c_message_pack(message, room);
-}
-
-/*
- * The details are kept as two RowDetails. The description, which seldom changes, has the host,
- * machine and sampling; with the guest, it makes a source. The header has the rest, but no threads.
- */
-static void put_batch(struct buffer *out, struct placed_row *placed)
-{
-    const struct row *row = placed->row;
-    Virtprof__Batch changing = *placed->details->batch, steady = VIRTPROF__BATCH__INIT;
-    Virtprof__RowDetails described = VIRTPROF__ROW_DETAILS__INIT, rest = *placed->details;
-    AUTO(buffer) struct buffer description = {0}, header = {0}, sampling = {0};
-
-    steady.machine = TAKE(changing.machine);
-    steady.sampling = TAKE(changing.sampling);
-    steady.next_duration_ns = changing.next_duration_ns; /* for the list of guests */
-    described.batch = &steady;
-    described.host = TAKE(rest.host);
-    rest.batch = &changing;
-    rest.n_threads = rest.n_label_sets = 0;
-    pack(&description, &described.base);
-    pack(&header, &rest.base);
-    pack(&sampling, &steady.sampling->base);
-    placed->sampling = content_key_of(sampling.bytes, sampling.size);
-    placed->source =
-        narrow(content_key_of(description.bytes, description.size), row->guest, strlen(row->guest));
-
-    put_u32(out, placed->day);
-    put_name(out, row);
-    put_u64(out, row->start);
-    put_u64(out, row->start + row->duration);
-    put_u64(out, row->clock_offset);
-    put_u64(out, row->fingerprint);
-    put_u64(out, row->digest);
-    put_u32(out, row->is_sampled);
-    put_u64(out, row->sample_count);
-    put_u64(out, placed->chunk);
-    put_key(out, placed->source);
-    put_bytes(out, description.bytes, description.size);
-    put_bytes(out, header.bytes, header.size);
-}
-
-static void put_row(struct clickhouse_insert *appending, const struct row *row, uint64_t chunk)
-{
-    AUTO(details)
-    Virtprof__RowDetails *details =
-        must_have(details_unpack(cursor_over(row->details.bytes, row->details.size), row->start));
-    struct placed_row placed = {.row = row,
-                                .details = details,
-                                .chunk = chunk,
-                                .time = middle_of(row),
-                                .day = middle_of(row) / DAY};
-
-    put_batch(&appending->batches, &placed);
-    put_sums(&appending->sums, &placed);
-    put_stacks(appending, &placed);
-}
-
-/* Whether the name is new. If not, `digest` becomes the one that it was first noted with. */
-static bool note_stored(struct clickhouse_insert *appending, const void *name, size_t size,
-                        uint64_t *digest)
-{
-    bool is_new;
-    uint32_t number = intern_add(&appending->stored, name, size, &is_new);
-
-    if (is_new)
-        ARRAY_PUSH(&appending->digests, *digest);
-    *digest = appending->digests.items[number];
-    return is_new;
-}
-
-/* This only saves room, and gives the outcomes: another writer may get in after it. */
-static void find_stored(struct clickhouse_insert *appending)
-{
-    struct http_client *client = &appending->store->client;
     AUTO(result_set)
     struct result_set reply =
-        client_select(client, EXTERNAL_TABLES({"given", BATCH_NAME_COLUMNS, &appending->names}),
-                      "SELECT guest, run, number, digest FROM batches"
-                      " WHERE (guest, run, number) IN given ORDER BY start_ns, piece");
+        client_select(client, EXTERNAL_TABLES(RUNS_TABLE(&wanted)),
+                      "SELECT guest, run, maxMerge(highest) FROM run_days"
+                      " WHERE (guest, run) IN wanted_runs GROUP BY guest, run");
 
     while (client_next(client, &reply)) {
         size_t first = reply.rows.at;
 
         take_bytes(&reply.rows);
-        cursor_take(&reply.rows, RUN_ID_SIZE + sizeof(uint64_t));
 
-        size_t size = reply.rows.at - first;
-        uint64_t digest = cursor_u64(&reply.rows);
+        struct content_key id = take_key(&reply.rows);
+        uint32_t number = intern_find(names, reply.rows.bytes + first, reply.rows.at - first);
+        uint64_t highest = cursor_u64(&reply.rows);
 
-        note_stored(appending, reply.rows.bytes + first, size, &digest);
+        if (number == INTERN_NONE) {
+            client_damaged(client);
+            return;
+        }
+
+        struct inserted_run *run = &inserting->runs.items[number];
+
+        stored_run_release(&run->stored);
+        run->stored = stored_run_find(client, run->first_row->guest, id, run->numbers.first,
+                                      MIN(run->numbers.last, highest));
     }
 }
 
-static enum row_outcome add_row(struct clickhouse_insert *appending, const struct row *row,
-                                uint64_t chunk, uint32_t horizon)
+static struct dictionary_builder *dictionary_for(struct clickhouse_store *store,
+                                                 struct partition_key partition)
 {
-    AUTO(buffer) struct buffer name = {0};
-    uint32_t day = middle_of(row) / DAY;
-    uint64_t digest = row->digest;
+    uint64_t id = 0;
 
-    if (day < horizon)
+    ARRAY_EACH (builder, &store->dictionaries)
+        if (dictionary_builder_is_for(*builder, partition))
+            return *builder;
+    if (!file_read_random(&id, sizeof(id)))
+        client_fail(&store->client, "cannot be written without random numbers",
+                    "allow getrandom()");
+    ARRAY_PUSH(&store->dictionaries, dictionary_builder_new(partition, id));
+    return store->dictionaries.items[store->dictionaries.count - 1];
+}
+
+static void insert_dictionaries(struct clickhouse_store *store)
+{
+    AUTO(buffer) struct buffer parts = {0};
+    size_t memory = 0;
+
+    ARRAY_EACH (builder, &store->dictionaries)
+        dictionary_builder_put_parts(*builder, &parts);
+    client_insert(&store->client, "dictionaries", &parts);
+    ARRAY_EACH (builder, &store->dictionaries) {
+        if (!store->client.failed)
+            dictionary_builder_confirm(*builder);
+        memory += dictionary_builder_memory(*builder);
+    }
+    if (memory <= DICTIONARY_MEMORY_LIMIT && store->dictionaries.count <= DICTIONARY_LIMIT)
+        return;
+    while (store->dictionaries.count)
+        dictionary_builder_free(store->dictionaries.items[--store->dictionaries.count]);
+}
+
+/* The most that any clock says was stolen, as a percentage of the batch's time, rounded up. */
+static uint8_t steal_percent(const Virtprof__RowDetails *details)
+{
+    const Virtprof__Batch *batch = details->batch;
+    double most = 0;
+
+    for (size_t cpu = 0; batch->guest_clocks && cpu < batch->guest_clocks->n_steal_ns; cpu++)
+        most += (double)batch->guest_clocks->steal_ns[cpu];
+    most = MAX(most, (double)details->stolen_weight);
+    if (batch->host_clocks)
+        most =
+            MAX(most, (double)MAX(batch->host_clocks->delay_ns, batch->host_clocks->throttled_ns));
+    return (uint8_t)MIN(ceil(100 * most / (double)MAX(batch->duration_ns, 1)), UINT8_MAX);
+}
+
+static void put_run_day(struct buffer *out, const struct row *row,
+                        const Virtprof__RowDetails *described)
+{
+    AUTO(buffer) struct buffer description = {0};
+
+    details_append(&description, described);
+    put_u32(out, middle_of(row) / DAY);
+    put_text(out, row->guest);
+    put_key(out, run_key(row->run_id));
+    put_u8(out, row->is_sampled);
+    put_text(out, described->host);
+    put_u64(out, row->start);
+    put_u64(out, row->start + row->duration);
+    put_u64(out, row->number);
+    put_u64(out, row->clock_offset);
+    put_bytes(out, description.bytes, description.size);
+}
+
+/*
+ * The details are kept as two RowDetails. The description, which seldom changes, has the host,
+ * machine and sampling. The header has the rest, but no threads. Returns the size of it all.
+ */
+static size_t put_row(struct clickhouse_insert *inserting, const struct row *row)
+{
+    AUTO(details)
+    Virtprof__RowDetails *details =
+        must_have(details_unpack(cursor_over_buffer(&row->details), row->start));
+    Virtprof__Batch changing = *details->batch, steady = VIRTPROF__BATCH__INIT;
+    Virtprof__RowDetails described = VIRTPROF__ROW_DETAILS__INIT, rest = *details;
+    AUTO(buffer) struct buffer description = {0}, header = {0}, sums = {0};
+    uint32_t day = middle_of(row) / DAY;
+    struct partition_key partition = {day, row->receipts.size || day < inserting->first_open_day};
+    struct dictionary_builder *dictionary = dictionary_for(inserting->store, partition);
+    size_t added = dictionary_builder_pack(dictionary, row, details, &sums);
+    struct buffer *out = &inserting->batches;
+
+    steady.machine = TAKE(changing.machine);
+    steady.sampling = TAKE(changing.sampling);
+    described.batch = &steady;
+    described.host = TAKE(rest.host);
+    rest.batch = &changing;
+    rest.n_threads = rest.n_label_sets = 0;
+    details_append(&description, &described);
+    details_append(&header, &rest);
+    steady.next_duration_ns = changing.next_duration_ns; /* for the list of guests */
+    put_run_day(&inserting->run_days, row, &described);
+
+    put_u32(out, day);
+    put_u8(out, partition.is_archived);
+    put_text(out, row->guest);
+    put_u32(out, middle_of(row) / SLOT);
+    put_key(out, run_key(row->run_id));
+    put_u64(out, row->number);
+    put_u32(out, row_thinned_count(row));
+    put_u64(out, row->start);
+    put_u64(out, row->start + row->duration);
+    put_u64(out, changing.start_monotonic_ns);
+    put_u64(out, row->clock_offset);
+    put_u64(out, row->fingerprint);
+    put_u64(out, row->digest);
+    put_bytes(out, row->receipts.bytes, row->receipts.size);
+    put_u8(out, row->is_sampled);
+    put_u8(out, row->sums.count > 0);
+    put_u8(out, steal_percent(details));
+    put_u32(out, description.size + header.size + sums.size);
+    put_text(out, details->host);
+    put_section(out, &(struct section){cursor_over_buffer(&description),
+                                       dictionary_builder_ref(dictionary),
+                                       cursor_over_buffer(&header), cursor_over_buffer(&sums)});
+    return header.size + sums.size + added;
+}
+
+/* What the guest has stored today. */
+static uint64_t *quota_used(struct daily_quota *quota, const char *guest)
+{
+    uint32_t today = clock_wall() / DAY;
+
+    if (quota->day != today) {
+        intern_release(&quota->guests);
+        quota->sizes.count = 0;
+        quota->day = today;
+    }
+
+    uint32_t number = intern_add_text(&quota->guests, guest);
+
+    if (number == quota->sizes.count)
+        ARRAY_PUSH(&quota->sizes, 0);
+    return &quota->sizes.items[number];
+}
+
+/* A store that is half empty has room for any guest. */
+static bool is_over_quota(const struct daily_quota *quota, uint64_t used)
+{
+    return quota->cap && used > quota->share && quota->store_size > quota->cap / 2;
+}
+
+static enum row_outcome add_row(struct clickhouse_insert *inserting, const struct row *row)
+{
+    struct daily_quota *quota = &inserting->store->quota;
+    struct stored_run *stored = &run_of(inserting, row)->stored;
+    enum row_outcome outcome = stored_run_judge(stored, row, inserting->replaces);
+    uint64_t *used = quota_used(quota, row->guest);
+
+    if (middle_of(row) / DAY < inserting->horizon)
         return ROW_PRUNED;
-    appending->days.first = MIN(appending->days.first, day);
-    appending->days.last = MAX(appending->days.last, day);
-    if (row->sample_count)
-        rollup_note(appending->store, row->guest, middle_of(row));
-    put_name(&name, row);
-    if (!note_stored(appending, name.bytes, name.size, &digest))
-        return row_has_digest(row, digest) ? ROW_REPEATED : ROW_CLASHED;
-    put_row(appending, row, chunk);
+    if (outcome != ROW_STORED)
+        return outcome;
+    if (is_over_quota(quota, *used)) {
+        if (*used != UINT64_MAX)
+            log_warning("%s has stored its share of --max-size for today, so its batches are left "
+                        "out until midnight UTC; raise --max-size, or have it sample less",
+                        row->guest);
+        *used = UINT64_MAX;
+        return ROW_PRUNED;
+    }
+
+    size_t size = put_row(inserting, row);
+
+    *used += MIN(size, UINT64_MAX - *used);
+    quota->store_size += size;
+    stored_run_add(stored, row);
+    if (!row->receipts.size)
+        rollup_note(inserting->store, row->guest, middle_of(row));
     return ROW_STORED;
 }
 
-/* In this order, whatever a reader finds is whole. */
-static void insert(struct clickhouse_insert *appending)
+static void insert(struct clickhouse_store *store, struct row *const *rows, size_t count,
+                   bool replaces)
 {
-    struct http_client *client = &appending->store->client;
+    struct http_client *client = &store->client;
+    AUTO(clickhouse_insert)
+    struct clickhouse_insert inserting = {store, replaces, .horizon = clickhouse_horizon(client)};
+    bool has_past_day = false;
 
-    client_insert(client, "symbols", &appending->symbols);
-    client_insert(client, "stacks", &appending->stacks);
-    client_insert(client, "sums", &appending->sums);
-    client_insert(client, "batches", &appending->batches);
-    /* Also for repeats, whose first attempt may have stopped here. Twice makes no difference. */
-    client_execute(client, EXTERNAL_TABLES({"given", BATCH_NAME_COLUMNS, &appending->names}),
-                   "INSERT INTO runs SELECT day, guest, run, is_sampled, minState(start_ns),"
-                   " maxState(end_ns), maxState(number), argMaxState(clock_offset, number),"
-                   " argMaxState(description, end_ns) FROM batches WHERE " IN_DAYS
-                   " AND (guest, run, number) IN given GROUP BY day, guest, run, is_sampled",
-                   DAYS(appending->days));
+    for (size_t i = 0; i < count; i++) {
+        struct number_range *numbers = &run_of(&inserting, rows[i])->numbers;
+
+        numbers->first = MIN(numbers->first, row_first_number(rows[i]));
+        numbers->last = MAX(numbers->last, rows[i]->number);
+        has_past_day |= middle_of(rows[i]) / DAY < clock_wall() / DAY;
+    }
+    find_stored(&inserting);
+    if (has_past_day)
+        inserting.first_open_day = clickhouse_first_open_day(client, 0);
+    for (size_t i = 0; i < count && !client->failed; i++)
+        rows[i]->outcome = add_row(&inserting, rows[i]);
+    if (!inserting.batches.size)
+        return;
+
+    /* The last insert is the commit. Those before it do no harm by themselves. */
+    insert_dictionaries(store);
+    client_execute(client, EXTERNAL_TABLES({"given", RUN_DAY_COLUMNS, &inserting.run_days}),
+                   "INSERT INTO run_days SELECT day, guest, run, is_sampled, host,"
+                   " minState(start_ns), maxState(end_ns), maxState(toUInt64(end_ns - start_ns)),"
+                   " maxState(number), argMaxState(clock_offset, number),"
+                   " argMaxState(description, end_ns) FROM given"
+                   " GROUP BY day, guest, run, is_sampled, host");
+    client_insert(client, "batch_sums", &inserting.batches);
 }
 
-static void append_rows(struct clickhouse_store *store, struct row *const *rows, size_t count)
+void clickhouse_insert(struct clickhouse_store *store, struct row *const *rows, size_t count)
 {
-    AUTO(clickhouse_insert)
-    struct clickhouse_insert appending = {.store = store, .days = {UINT32_MAX, 0}};
-    AUTO_FREE uint64_t *chunks = allocate(count, sizeof(*chunks));
-    uint32_t horizon = clickhouse_horizon(&store->client);
-
-    for (size_t i = 0; i < count; i++)
-        put_name(&appending.names, rows[i]);
-    find_stored(&appending);
-    clickhouse_draw_ids(&store->client, chunks, count);
-    if (store->client.failed)
-        return;
-    if (!store->known_keys)
-        store->known_keys = allocate(KNOWN_KEY_SLOTS, sizeof(struct known_key));
-    for (size_t i = 0; i < count; i++)
-        rows[i]->outcome = add_row(&appending, rows[i], chunks[i], horizon);
-    insert(&appending);
+    if (count)
+        insert(store, rows, count, false);
 }
 
 bool clickhouse_append(struct store *base, struct row *const *rows, size_t count,
@@ -383,23 +326,23 @@ bool clickhouse_append(struct store *base, struct row *const *rows, size_t count
 {
     struct clickhouse_store *store = clickhouse_of(base);
     int64_t began = clock_monotonic();
-    struct error problem;
 
-    if (!count)
-        return true;
-    append_rows(store, rows, count);
+    clickhouse_insert(store, rows, count);
 
     int64_t rest = REST_FACTOR * (clock_monotonic() - began);
 
     base->commit_interval = MIN(MAX(rest, SHORTEST_REST), LONGEST_REST);
-    if (!client_end(&store->client, error)) {
-        free(TAKE(store->known_keys)); /* some did not arrive */
+    if (!client_end(&store->client, error))
         return false;
-    }
-    rollup_make(store, false);
-    if (!client_end(&store->client, &problem)) {
-        error_prefix(&problem, "cannot make a rollup, so some reports will be slower");
-        log_retry(&problem);
-    }
+    rollup_make_due(store);
     return true;
+}
+
+/* Readers pass over the batches that a thinned row stands for, until thin.c drops them. */
+bool clickhouse_replace(struct store *base, struct row *const *rows, size_t count,
+                        struct error *error)
+{
+    if (count)
+        insert(clickhouse_of(base), rows, count, true);
+    return client_end(&clickhouse_of(base)->client, error);
 }

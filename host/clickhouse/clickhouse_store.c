@@ -1,9 +1,8 @@
 /* Opening a store in ClickHouse, and what it knows of guests and runs. */
 #include "host/clickhouse/clickhouse_store.h"
 
-#include "common/file.h"
-
-#define IDS_AT_ONCE 32 /* what file_read_random() gives */
+#include "host/clickhouse/dictionary_builder.h"
+#include "host/clickhouse/stored_run.h"
 
 static struct store *clickhouse_open(const char *location, enum store_access access,
                                      struct error *error)
@@ -14,7 +13,10 @@ static struct store *clickhouse_open(const char *location, enum store_access acc
     store->backend = &clickhouse_backend;
     if (!client_open(&clickhouse->client, location, error))
         return NULL;
-    clickhouse_prepare(&clickhouse->client, access);
+    clickhouse_prepare(clickhouse, access);
+    /* A collector takes batches meanwhile. */
+    if (clickhouse->has_old_tables && access == STORE_WRITE)
+        clickhouse_migrate(clickhouse, INT64_MAX);
     return client_end(&clickhouse->client, error) ? TAKE(store) : NULL;
 }
 
@@ -24,57 +26,48 @@ static void clickhouse_close(struct store *base)
 
     client_release(&store->client);
     rollup_release(store);
-    free(store->known_keys);
+    migration_free(store->migration);
+    ARRAY_EACH (builder, &store->dictionaries)
+        dictionary_builder_free(*builder);
+    ARRAY_RELEASE(&store->dictionaries);
+    intern_release(&store->quota.guests);
+    ARRAY_RELEASE(&store->quota.sizes);
     free(store);
 }
 
-void clickhouse_draw_ids(struct http_client *client, uint64_t *ids, size_t count)
-{
-    for (size_t i = 0; i < count; i += IDS_AT_ONCE)
-        if (!file_read_random(ids + i, MIN(count - i, IDS_AT_ONCE) * sizeof(*ids)))
-            client_fail(client, "cannot be written without random numbers", "allow getrandom()");
-}
-
+/* `run_days` is written ahead of the batches, so it is believed only for days that were pruned. */
 static bool clickhouse_find_run(struct store *store, const char *guest, const uint8_t *run_id,
                                 uint64_t first, uint64_t last, struct store_run *run,
                                 struct error *error)
 {
     struct http_client *client = &clickhouse_of(store)->client;
     AUTO(buffer) struct buffer wanted = {0};
-    const struct external_table *tables =
-        EXTERNAL_TABLES({"wanted", "guest String, run FixedString(16)", &wanted});
+    uint32_t horizon = clickhouse_horizon(client);
 
     put_text(&wanted, guest);
-    buffer_append(&wanted, run_id, RUN_ID_SIZE);
+    put_key(&wanted, run_key(run_id));
 
     AUTO(result_set)
-    struct result_set summary = client_select(client, tables,
-                                              "SELECT maxMerge(highest), argMaxMerge(last_offset)"
-                                              " FROM runs WHERE (guest, run) IN wanted");
+    struct result_set reply = client_select(
+        client, EXTERNAL_TABLES(RUNS_TABLE(&wanted)),
+        "SELECT max(top), argMax(its_offset, top) FROM ("
+        " SELECT max(number) AS top, argMax(clock_offset, number) AS its_offset FROM batch_sums"
+        " WHERE (guest, run) IN wanted_runs UNION ALL"
+        " SELECT maxMerge(highest) AS top, argMaxMerge(last_offset) AS its_offset FROM run_days"
+        " WHERE (guest, run) IN wanted_runs AND day < %" PRIu32 ")",
+        horizon);
 
-    run->highest_batch = cursor_u64(&summary.rows);
-    run->clock_offset = (int64_t)cursor_u64(&summary.rows);
-    if (summary.rows.failed)
+    run->highest_batch = cursor_u64(&reply.rows);
+    run->clock_offset = (int64_t)cursor_u64(&reply.rows);
+    if (reply.rows.failed)
         client_damaged(client);
 
-    /* A batch that is stored, but is not yet in `runs`, has no receipt: it should be sent again. */
-    last = MIN(last, run->highest_batch);
-    if (MAX(first, 1) > last)
-        return client_end(client, error);
+    AUTO(stored_run)
+    struct stored_run stored = stored_run_find(client, guest, run_key(run_id), MAX(first, 1),
+                                               MIN(last, run->highest_batch));
 
-    AUTO(result_set)
-    struct result_set receipts = client_select(
-        client, tables,
-        "SELECT number, fingerprint FROM batches WHERE (guest, run) IN wanted"
-        " AND number BETWEEN %" PRIu64 " AND %" PRIu64 " ORDER BY number, piece LIMIT 1 BY number",
-        first, last);
-
-    while (client_next(client, &receipts)) {
-        uint64_t number = cursor_u64(&receipts.rows);
-
-        ARRAY_PUSH(&run->receipts,
-                   (struct store_receipt){number, .fingerprint = cursor_u64(&receipts.rows)});
-    }
+    ARRAY_EACH (receipt, &stored.receipts)
+        ARRAY_PUSH(&run->receipts, *receipt);
     return client_end(client, error);
 }
 
@@ -89,7 +82,7 @@ static bool clickhouse_find_guests(struct store *store, const uint8_t *run_id, s
     AUTO(result_set)
     struct result_set reply =
         client_select(client, EXTERNAL_TABLES({"wanted", "run FixedString(16)", &wanted}),
-                      "SELECT DISTINCT guest FROM runs WHERE run IN wanted ORDER BY guest");
+                      "SELECT DISTINCT guest FROM run_days WHERE run IN wanted ORDER BY guest");
 
     while (client_next(client, &reply)) {
         AUTO_FREE char *name = take_text(&reply.rows);
@@ -103,11 +96,14 @@ static bool clickhouse_list_guests(struct store *store, struct store_guests *gue
                                    struct error *error)
 {
     struct http_client *client = &clickhouse_of(store)->client;
+
+    clickhouse_check_migrated(clickhouse_of(store));
+
     AUTO(result_set)
     struct result_set reply = client_select(
         client, NULL,
         "SELECT guest, minMerge(first_ns), maxMerge(last_ns), argMaxMerge(last_description)"
-        " FROM runs WHERE is_sampled = 1 AND day >= %" PRIu32 " GROUP BY guest ORDER BY guest",
+        " FROM run_days WHERE is_sampled = 1 AND day >= %" PRIu32 " GROUP BY guest ORDER BY guest",
         clickhouse_horizon(client));
 
     while (client_next(client, &reply)) {
@@ -122,7 +118,7 @@ static bool clickhouse_list_guests(struct store *store, struct store_guests *gue
 
 static bool clickhouse_settle(struct store *store, struct error *error)
 {
-    rollup_make(clickhouse_of(store), true);
+    rollup_make_all(clickhouse_of(store));
     return client_end(&clickhouse_of(store)->client, error);
 }
 
@@ -137,4 +133,7 @@ const struct store_backend clickhouse_backend = {
     .list_guests = clickhouse_list_guests,
     .prune = clickhouse_prune,
     .find_expiry = clickhouse_find_expiry,
+    .list_unthinned = clickhouse_list_unthinned,
+    .export_hour = clickhouse_export_hour,
+    .replace = clickhouse_replace,
 };

@@ -1,9 +1,9 @@
 /*
  * What the files of the ClickHouse store share. The schema is in schema.c.
  *
- * ClickHouse has no transactions and no unique keys, so samples are written as chunks. A chunk is
- * some rows of `sums` under a random id, and counts only once a row of `batches` or `rollups` names
- * that id. A reader takes one chunk for each batch, however many were written.
+ * ClickHouse has no transactions and no unique keys. So a batch is one row of `batch_sums`, which
+ * is inserted after all that it refers to, and a reader takes one row for each batch, however many
+ * were written. The server keeps and finds the rows; their samples are packed, and are summed here.
  */
 #pragma once
 
@@ -14,15 +14,32 @@
 
 #include <inttypes.h>
 
-struct known_key;
+struct dictionary_builder;
+struct migration;
+
+/* What each guest has stored through this writer today, against its share of the size cap. */
+struct daily_quota {
+    uint32_t day;
+    uint64_t cap, share; /* 0 if there is no cap */
+    uint64_t store_size; /* as last measured, and what was added since */
+    struct intern guests;
+    ARRAY(uint64_t) sizes;
+};
 
 struct clickhouse_store {
     struct store base;
     struct http_client client;
-    struct known_key *known_keys;            /* of stacks and symbols that were inserted lately */
-    struct map stale_slots;                  /* that have got batches since their last rollup */
-    int64_t next_pruning, next_registration; /* by the monotonic clock */
+    bool has_old_tables; /* of version 1 */
+    struct migration *migration;
+
+    ARRAY(struct dictionary_builder *) dictionaries;
+    struct map stale_slots; /* that have got batches since their last rollups */
+    struct daily_quota quota;
+
+    int64_t next_pruning, next_registration, next_thinning; /* by the monotonic clock */
     struct store_pruning last_pruning;
+    bool has_sought_rollups;
+    uint32_t thinning_day; /* where the search for unthinned hours goes on */
 };
 
 static inline struct clickhouse_store *clickhouse_of(struct store *store)
@@ -30,7 +47,10 @@ static inline struct clickhouse_store *clickhouse_of(struct store *store)
     return (struct clickhouse_store *)store;
 }
 
-/* Tables are partitioned by days since 1970. A batch belongs to the day of its middle. */
+/* A row belongs to the day and the slot of its middle. Both count from 1970. */
+#define SLOT (10 * MINUTE)
+#define SLOTS_AN_HOUR 6
+
 struct day_range {
     uint32_t first, last;
 };
@@ -39,24 +59,36 @@ struct day_range {
 #define IN_DAYS "day BETWEEN %" PRIu32 " AND %" PRIu32
 #define DAYS(range) (range).first, (range).last
 
+/* clang-format off */
+#define GUESTS_TABLE(rows) {"guests", "guest String", rows}
+/* clang-format on */
+
 /* These leave a failure in the client. */
-void clickhouse_prepare(struct http_client *client, enum store_access access);
-/*
- * For a SELECT: a comma and each of the table's columns that version 1 lacks, under `function` or
- * "". In a store that is not migrated, they are zeros. The caller frees it.
- */
-char *clickhouse_added_columns(const struct http_client *client, const char *table,
-                               const char *function);
+void clickhouse_prepare(struct clickhouse_store *store, enum store_access access);
 /* The first day that has not been pruned. Whatever is left of earlier ones does not count. */
 uint32_t clickhouse_horizon(struct http_client *client);
-/* Fills `ids` with random numbers. */
-void clickhouse_draw_ids(struct http_client *client, uint64_t *ids, size_t count);
+/* On every server. A partition's id is its day, and in some tables "-" and `is_archived`. */
+void clickhouse_drop_partition(struct http_client *client, const char *table, const char *id);
+/* Rows for days before this one go to the archived partitions, which thinning does not drop. */
+uint32_t clickhouse_first_open_day(struct http_client *client, int64_t closed_for);
 
 /* Notes that a guest has got a batch at this time, so that its rollups are made again. */
 void rollup_note(struct clickhouse_store *store, const char *guest, int64_t time);
-/* Makes some of the rollups that are due, or else all that were noted. */
-void rollup_make(struct clickhouse_store *store, bool all);
+/* Notes those that a collector on this host left unmade when it was last stopped. */
+void rollup_note_missing(struct clickhouse_store *store, const char *host);
+/* Makes some of the rollups that are due. A failure is only logged. */
+void rollup_make_due(struct clickhouse_store *store);
+void rollup_make_all(struct clickhouse_store *store);
 void rollup_release(struct clickhouse_store *store);
+
+/* Moves the batches of version 1 into today's tables, until `deadline` by the monotonic clock. */
+void clickhouse_migrate(struct clickhouse_store *store, int64_t deadline);
+/* For a reader: fails, or gives a note, if the store is not wholly migrated. NULL if it is. */
+const char *clickhouse_check_migrated(struct clickhouse_store *store);
+void migration_free(struct migration *migration);
+
+/* Sets the rows' outcomes. */
+void clickhouse_insert(struct clickhouse_store *store, struct row *const *rows, size_t count);
 
 bool clickhouse_append(struct store *base, struct row *const *rows, size_t count,
                        struct error *error);
@@ -64,3 +96,9 @@ bool clickhouse_query(struct store *store, struct profile *profile, struct error
 bool clickhouse_find_expiry(struct store *store, int64_t *expiry, struct error *error);
 bool clickhouse_prune(struct store *base, const struct store_limits *limits,
                       struct store_pruning *pruning, struct error *error);
+bool clickhouse_list_unthinned(struct store *base, const char *host, int64_t before,
+                               struct store_hours *hours, struct error *error);
+bool clickhouse_export_hour(struct store *base, const struct store_hour *hour, row_taker *take,
+                            void *context, struct error *error);
+bool clickhouse_replace(struct store *base, struct row *const *rows, size_t count,
+                        struct error *error);

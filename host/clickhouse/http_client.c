@@ -5,8 +5,8 @@
 #include "common/text.h"
 #include "common/text_file.h"
 #include "common/wait.h"
+#include "host/clickhouse/failure.h"
 
-#include <errno.h>
 #include <pthread.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -14,34 +14,14 @@
 #define REPLY_LIMIT (2048 * MIB)
 #define PASSWORD_LIMIT 4096
 #define AUTHORITY_LIMIT (4 * MIB)
-#define COMPLAINT_SHOWN 400
 #define CONNECT_SECONDS 10L
 /* The server says nothing until it has the whole answer. Pings tell a busy one from a stuck one. */
 #define ANSWER_LIMIT HOUR
 #define PING_INTERVAL (2 * SECOND)
 #define PING_LIMIT (10 * SECOND)
 
-#define ASK_FOR_LESS "ask for less, with --since, --until or --guest, or only for --by function"
-#define START_SHARD "a server of the cluster is down, and its samples would be missing: start it"
-
-/* By ClickHouse's own error codes. */
-static const struct {
-    int code;
-    const char *remedy;
-} remedies[] = {
-    {164, "use a ClickHouse user that may write, or for reports one with readonly = 2"},
-    {192, CHECK_CREDENTIALS},
-    {193, CHECK_CREDENTIALS},
-    {194, CHECK_CREDENTIALS},
-    {516, CHECK_CREDENTIALS},
-    {209, START_SHARD},
-    {210, START_SHARD},
-    {279, START_SHARD},
-    {519, START_SHARD},
-    {241, ASK_FOR_LESS},
-    {243, "make room on the server's disk, or keep less with --retain"},
-    {359, "raise max_partition_size_to_drop in the server's configuration"},
-};
+#define QUORUM_LIMIT (20 * SECOND)
+#define QUORUM_PAUSE (50 * MILLISECOND)
 
 /*
  * With another value, an insert could be confirmed before it is stored, or an answer be stale or
@@ -51,6 +31,11 @@ static const struct {
     const char *name, *value;
 } needed_settings[] = {
     {"insert_distributed_sync", "1"},
+    {"parallel_distributed_insert_select", "0"}, /* only this server has the external tables */
+    {"select_sequential_consistency", "1"},
+    {"insert_quorum_parallel", "0"}, /* with which the last would promise nothing */
+    {"insert_quorum_timeout", "15000"},
+    {"insert_deduplicate", "0"}, /* or a repeat of an insert that failed is taken as stored */
     {"async_insert", "0"},
     {"max_partitions_per_insert_block", "0"},
     {"skip_unavailable_shards", "0"},
@@ -71,75 +56,6 @@ struct request {
     const struct buffer *rows; /* of an insert */
     bool changes_store;
 };
-
-void client_fail(struct http_client *client, const char *problem, const char *remedy)
-{
-    if (client->failed)
-        return;
-    client->failed = true;
-    error_set(&client->failure, "the store at %s/%s %s",
-              client->address.servers.items[client->server], client->address.database, problem);
-    error_remedy(&client->failure, "%s", remedy);
-}
-
-void client_damaged(struct http_client *client)
-{
-    client_fail(client, "gave an answer that makes no sense",
-                "check that this is ClickHouse's HTTP port, and that its tables were not altered");
-}
-
-bool client_end(struct http_client *client, struct error *error)
-{
-    bool failed = client->failed;
-
-    if (failed)
-        *error = client->failure;
-    client->failed = false;
-    return !failed;
-}
-
-static void fail_for_now(struct http_client *client, const char *problem, const char *remedy)
-{
-    client_fail(client, problem, remedy);
-    client->failure.code = EAGAIN;
-}
-
-static void note_transfer_failure(struct http_client *client, CURLcode result)
-{
-    AUTO_FREE char *problem = text_format("cannot be reached: %s", curl_easy_strerror(result));
-
-    if (result == CURLE_WRITE_ERROR)
-        client_fail(client, "has an answer of more than 2 GiB", ASK_FOR_LESS);
-    else if (result == CURLE_PEER_FAILED_VERIFICATION || result == CURLE_SSL_CACERT_BADFILE)
-        client_fail(client, "has a certificate that cannot be verified for that name",
-                    "name the file of its authority in VIRTPROF_CLICKHOUSE_CA_FILE");
-    else if (result == CURLE_ABORTED_BY_CALLBACK)
-        fail_for_now(client, "does not answer",
-                     "check that ClickHouse is not stopped or overloaded");
-    else
-        fail_for_now(client, problem,
-                     "check that ClickHouse runs there; clickhouse:// is for its HTTP port, and "
-                     "clickhouses:// for HTTPS");
-}
-
-static void note_refusal(struct http_client *client, long status, struct buffer *body)
-{
-    const char *text = buffer_text(body), *remedy = "";
-    const char *coded = memmem(text, body->size, "Code: ", strlen("Code: "));
-    long code = coded ? strtol(coded + strlen("Code: "), NULL, 10) : 0;
-
-    text = coded ?: text;
-
-    AUTO_FREE char *problem = text_format("failed with status %ld: %.*s", status,
-                                          (int)MIN(strcspn(text, "\r\n"), COMPLAINT_SHOWN), text);
-
-    TABLE_EACH (row, remedies)
-        if (row->code == code)
-            remedy = row->remedy;
-    (text_equal(remedy, START_SHARD) || status == 502 || status == 503
-         ? fail_for_now
-         : client_fail)(client, problem, remedy);
-}
 
 static size_t receive(char *bytes, size_t size, size_t count, void *context)
 {
@@ -248,11 +164,10 @@ static int on_progress(void *context, UNUSED curl_off_t to_get, UNUSED curl_off_
            (now >= transfer->next_ping && !answers_ping(transfer));
 }
 
-/* Frees the request's SQL. */
-static struct result_set send_request(struct http_client *client, struct request request)
+/* Asks the server at hand, once. */
+static enum failure_kind attempt(struct http_client *client, const struct request *request,
+                                 struct result_set *reply)
 {
-    AUTO_FREE char *sql = request.sql;
-    struct result_set reply = {0};
     int64_t began = clock_monotonic();
     struct transfer transfer = {
         client,
@@ -260,29 +175,79 @@ static struct result_set send_request(struct http_client *client, struct request
         began + PING_INTERVAL, INT64_MAX};
     long status = 0;
 
-    if (client->failed)
-        return reply;
+    reply->bytes.size = 0;
     curl_easy_setopt(client->curl, CURLOPT_XFERINFODATA, &transfer);
-    set_url(client, &request);
+    set_url(client, request);
     /* When a connection that it has used before breaks, libcurl quietly sends the request again. */
-    curl_easy_setopt(client->curl, CURLOPT_FRESH_CONNECT, (long)request.changes_store);
-    curl_easy_setopt(client->curl, CURLOPT_WRITEDATA, &reply.bytes);
+    curl_easy_setopt(client->curl, CURLOPT_FRESH_CONNECT, (long)request->changes_store);
+    curl_easy_setopt(client->curl, CURLOPT_WRITEDATA, &reply->bytes);
 
-    curl_mime *form = set_body(client, &request);
+    curl_mime *form = set_body(client, request);
     CURLcode result = curl_easy_perform(client->curl);
 
     curl_easy_setopt(client->curl, CURLOPT_MIMEPOST, NULL);
     curl_mime_free(form);
     curl_easy_getinfo(client->curl, CURLINFO_RESPONSE_CODE, &status);
     log_debug("%.0f ms, %zu bytes: %.100s", (double)(clock_monotonic() - began) / MILLISECOND,
-              reply.bytes.size, sql);
+              reply->bytes.size, request->sql);
     if (result != CURLE_OK)
-        note_transfer_failure(client, result);
-    else if (status != 200)
-        note_refusal(client, status, &reply.bytes);
-    else
-        reply.rows = cursor_over(reply.bytes.bytes, reply.bytes.size);
+        return failure_of_transfer(client, result);
+    if (status != 200)
+        return failure_of_reply(client, status, &reply->bytes);
+    reply->rows = cursor_over_buffer(&reply->bytes);
+    return FAILURE_NONE;
+}
+
+/* Asks the servers in turn while they are away. The first failure says most, unless it may pass. */
+static enum failure_kind ask_servers(struct http_client *client, const struct request *request,
+                                     struct result_set *reply)
+{
+    size_t count = client->is_pinned ? 1 : client->address.servers.count;
+    enum failure_kind kind = FAILURE_AWAY;
+
+    for (size_t i = 0; i < count; i++) {
+        enum failure_kind next = attempt(client, request, reply);
+
+        if (next == FAILURE_NONE || next == FAILURE_FINAL || client->is_pinned)
+            return next;
+        kind = next == FAILURE_BUSY ? next : kind;
+        client->server = (client->server + 1) % count;
+    }
+    return kind;
+}
+
+/* Frees the request's SQL. Whatever is inserted twice counts once, so it may be sent again. */
+static struct result_set send_request(struct http_client *client, struct request request)
+{
+    AUTO_FREE char *sql = request.sql;
+    struct result_set reply = {0};
+
+    if (client->failed)
+        return reply;
+
+    struct wait wait = wait_begin(QUORUM_LIMIT, "the replicas of ClickHouse to agree");
+    enum failure_kind kind;
+
+    while ((kind = ask_servers(client, &request, &reply)) == FAILURE_BUSY &&
+           wait_may_go_on(&wait)) {
+        struct timespec pause = clock_timespec(QUORUM_PAUSE);
+
+        client->failed = false;
+        nanosleep(&pause, NULL);
+    }
+    client->failed = kind != FAILURE_NONE;
     return reply;
+}
+
+void client_pin(struct http_client *client, size_t server)
+{
+    client->is_pinned = server < client->address.servers.count;
+    client->server = client->is_pinned ? server : 0;
+}
+
+void client_set(struct http_client *client, const char *setting, const char *value)
+{
+    add_parameter(&client->settings, setting, value);
 }
 
 void result_set_auto(struct result_set *reply)
@@ -315,6 +280,24 @@ bool client_next(struct http_client *client, const struct result_set *reply)
     if (reply->rows.failed)
         client_damaged(client);
     return !client->failed && cursor_left(&reply->rows);
+}
+
+uint64_t client_number(struct http_client *client, const struct external_table *external_tables,
+                       const char *format, ...)
+{
+    struct request request = {.external_tables = external_tables};
+    va_list arguments;
+
+    va_start(arguments, format);
+    request.sql = format_sql(format, arguments);
+    va_end(arguments);
+
+    AUTO(result_set) struct result_set reply = send_request(client, request);
+    uint64_t number = cursor_u64(&reply.rows);
+
+    if (reply.rows.failed || cursor_left(&reply.rows))
+        client_damaged(client);
+    return number;
 }
 
 static void send_change(struct http_client *client, struct request request)
@@ -403,7 +386,7 @@ static void choose_settings(struct http_client *client)
 
         TABLE_EACH (setting, needed_settings)
             if (text_equal(name, setting->name) && !text_equal(value, setting->value))
-                add_parameter(&client->settings, setting->name, setting->value);
+                client_set(client, setting->name, setting->value);
     }
 }
 

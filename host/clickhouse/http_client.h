@@ -17,7 +17,7 @@ struct http_client {
     struct clickhouse_address address;
     size_t server;       /* which of the address's is asked */
     bool is_in_database; /* tables are named without their database, which must exist */
-    bool is_migrated;    /* they have every column that was added since version 1 */
+    bool is_pinned;      /* otherwise the next is asked when that one is away */
     CURL *curl, *pinger;
     struct curl_slist *headers;
     struct buffer settings; /* as parameters of a URL */
@@ -28,6 +28,14 @@ struct http_client {
 /* The caller releases the client, also after a failure. */
 bool client_open(struct http_client *client, const char *location, struct error *error);
 void client_release(struct http_client *client);
+
+/* For all later statements. */
+void client_set(struct http_client *client, const char *setting, const char *value);
+
+/* Runs the statement that follows for each server of the address, with the client pinned to it. */
+#define EACH_SERVER(client) \
+    for (client_pin(client, 0); (client)->is_pinned; client_pin(client, (client)->server + 1))
+void client_pin(struct http_client *client, size_t server);
 
 /* Rows that go with a statement, as a temporary table. A list ends with zeros. */
 struct external_table {
@@ -51,6 +59,9 @@ struct result_set client_select(struct http_client *client,
                                 ...) PRINTF_LIKE(3, 4);
 /* Whether there is another row to read. Fails the client if the one before was cut short. */
 bool client_next(struct http_client *client, const struct result_set *reply);
+/* For a statement that gives one UInt64. 0 after a failure. */
+uint64_t client_number(struct http_client *client, const struct external_table *external_tables,
+                       const char *format, ...) PRINTF_LIKE(3, 4);
 void client_execute(struct http_client *client, const struct external_table *external_tables,
                     const char *format, ...) PRINTF_LIKE(3, 4);
 /* The rows have every column of the table, and there may be none. */

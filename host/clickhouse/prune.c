@@ -6,21 +6,22 @@
  */
 #include "common/text.h"
 #include "host/clickhouse/clickhouse_store.h"
-#include "host/store/row_details.h"
 
 #include <stdio.h>
 
 #define PRUNING_INTERVAL MINUTE
 #define REGISTRATION_INTERVAL HOUR
+#define MIGRATION_SLICE SECOND /* for which acknowledgements wait */
 /* A collector is forgotten once another on its host has been running without it for so long. */
 #define SUCCESSION_TIME DAY
-/* Days for which `runs` outlasts the rest, so that reports can say what was pruned. */
+/* Days for which `run_days` outlasts the rest, so that reports can say what was pruned. */
 #define RUNS_GRACE 30
 
 struct partition {
     size_t server;
     const char *table;
     uint32_t day;
+    char id[24];
     uint64_t size;
 };
 
@@ -104,26 +105,30 @@ static bool has_a_say(const struct registration *collector, int64_t now)
     return horizon_by_age(collector->retain, now) * DAY <= collector->seen + REGISTRATION_INTERVAL;
 }
 
-static const char *const daily_tables[] = {"batches", "rollups", "sums",
-                                           "stacks",  "symbols", "runs"};
+static const char *const daily_tables[] = {"pooled_sums", "rollup_sums", "batch_sums",
+                                           "dictionaries", "run_days"};
 
 static void list_partitions(struct http_client *client, partition_list *partitions)
 {
     AUTO(result_set)
     struct result_set reply = client_select(
         client, NULL,
-        "SELECT replaceOne(table, '_local', ''), toUInt32OrZero(partition), sum(bytes_on_disk)"
-        " FROM system.parts WHERE database = '%s' AND active GROUP BY table, partition",
+        "SELECT replaceOne(table, '_local', ''), partition_id, sum(bytes_on_disk)"
+        " FROM system.parts WHERE database = '%s' AND active GROUP BY table, partition_id",
         client->address.database);
 
     while (client_next(client, &reply)) {
         AUTO_FREE char *name = take_text(&reply.rows);
-        uint32_t day = cursor_u32(&reply.rows);
-        uint64_t size = cursor_u64(&reply.rows);
+        AUTO_FREE char *id = take_text(&reply.rows);
+        struct partition partition = {client->server, .day = strtoul(id, NULL, 10),
+                                      .size = cursor_u64(&reply.rows)};
 
-        TABLE_EACH (table, daily_tables)
+        snprintf(partition.id, sizeof(partition.id), "%.*s", (int)strspn(id, "0123456789-"), id);
+        TABLE_EACH (table, daily_tables) {
+            partition.table = *table;
             if (text_equal(name, *table))
-                ARRAY_PUSH(partitions, (struct partition){client->server, *table, day, size});
+                ARRAY_PUSH(partitions, partition);
+        }
     }
 }
 
@@ -169,7 +174,7 @@ static bool is_registered(const struct fleet *fleet, const char *host)
     return false;
 }
 
-/* Collectors of 0.1.0 do not register, and an import may name any host, or none. */
+/* Collectors of 0.1.0 did not register, and an import may name any host, or none. */
 static void keep_for_unregistered(struct http_client *client, const struct fleet *fleet,
                                   uint32_t from, struct proposal *proposal)
 {
@@ -177,21 +182,16 @@ static void keep_for_unregistered(struct http_client *client, const struct fleet
         return;
 
     AUTO(result_set)
-    struct result_set reply =
-        client_select(client, NULL,
-                      "SELECT min(day), description FROM (SELECT day, argMaxMerge(last_description)"
-                      " AS description FROM runs WHERE " IN_DAYS " GROUP BY day, guest, run)"
-                      " GROUP BY description",
-                      from, proposal->horizon - 1);
+    struct result_set reply = client_select(
+        client, NULL, "SELECT min(day), host FROM run_days WHERE " IN_DAYS " GROUP BY host", from,
+        proposal->horizon - 1);
 
     while (client_next(client, &reply)) {
         uint32_t day = cursor_u32(&reply.rows);
-        AUTO(details) Virtprof__RowDetails *details = details_unpack(take_bytes(&reply.rows), 0);
+        AUTO_FREE char *host = take_text(&reply.rows);
 
-        if (!details)
-            client_damaged(client);
-        else if (*details->host && !is_registered(fleet, details->host))
-            keep_from(proposal, day, details->host);
+        if (*host && !is_registered(fleet, host))
+            keep_from(proposal, day, host);
     }
 }
 
@@ -202,10 +202,11 @@ static void move_horizon(struct http_client *client, uint32_t from, uint32_t to,
         return;
 
     AUTO(result_set)
-    struct result_set reply = client_select(
-        client, NULL,
-        "SELECT uniqExact(guest, run, number), max(end_ns) FROM batches WHERE " IN_DAYS, from,
-        to - 1);
+    struct result_set reply =
+        client_select(client, NULL,
+                      "SELECT uniqExact(guest, run, number - back), max(end_ns) FROM batch_sums"
+                      " ARRAY JOIN range(greatest(thinned, 1)) AS back WHERE " IN_DAYS,
+                      from, to - 1);
 
     client_execute(client, NULL,
                    "INSERT INTO virtprof SELECT max(version), toUInt32(%" PRIu32 ") FROM virtprof",
@@ -253,27 +254,47 @@ static void prune(struct http_client *client, const struct store_limits *limits,
 {
     AUTO(array) partition_list partitions = {0};
 
-    for (client->server = 0; client->server < client->address.servers.count; client->server++)
-        list_partitions(client, &partitions);
-    client->server = 0;
+    EACH_SERVER(client)
+    list_partitions(client, &partitions);
     ARRAY_SORT(&partitions, latest_first);
 
     uint32_t horizon = advance_horizon(client, limits, &partitions, result);
 
-    ARRAY_EACH (partition, &partitions) {
-        uint32_t grace = text_equal(partition->table, "runs") ? RUNS_GRACE : 0;
+    EACH_SERVER(client)
+    {
+        ARRAY_EACH (partition, &partitions) {
+            uint32_t grace = text_equal(partition->table, "run_days") ? RUNS_GRACE : 0;
 
-        client->server = partition->server;
-        if (partition->day + grace >= horizon)
-            result->size += partition->size;
-        else
-            client_execute(client, NULL, "ALTER TABLE %s%s DROP PARTITION %" PRIu32,
-                           partition->table, client->address.cluster ? "_local" : "",
-                           partition->day);
+            if (partition->server != client->server)
+                continue;
+            if (partition->day + grace >= horizon)
+                result->size += partition->size;
+            else
+                client_execute(client, NULL, "ALTER TABLE %s%s DROP PARTITION ID '%s'",
+                               partition->table, client->address.cluster ? "_local" : "",
+                               partition->id);
+        }
     }
-    client->server = 0;
 }
 
+/* No day can be pruned for one guest alone, so each may add no more to a day than its share. */
+static void set_quota(struct clickhouse_store *store, uint64_t cap, uint64_t size)
+{
+    struct http_client *client = &store->client;
+    uint64_t guests =
+        cap ? client_number(client, NULL,
+                            "SELECT uniqExact(guest) FROM run_days WHERE day >= %" PRIu32,
+                            clickhouse_horizon(client))
+            : 0;
+
+    if (client->failed)
+        return;
+    store->quota.cap = cap;
+    store->quota.share = cap / MAX(guests, 1);
+    store->quota.store_size = size;
+}
+
+/* A collector calls this every few seconds, so it also does what need not wait for a commit. */
 bool clickhouse_prune(struct store *base, const struct store_limits *limits,
                       struct store_pruning *pruning, struct error *error)
 {
@@ -281,17 +302,25 @@ bool clickhouse_prune(struct store *base, const struct store_limits *limits,
     struct http_client *client = &store->client;
     int64_t now = clock_monotonic();
 
-    if (now < store->next_pruning) {
-        *pruning = store->last_pruning;
-        pruning->for_age = pruning->for_size = (struct pruned_batches){0};
-        return true;
-    }
-    store->next_pruning = now + PRUNING_INTERVAL;
+    rollup_make_due(store);
     if (now >= store->next_registration) {
         register_collector(client, limits);
         store->next_registration = client->failed ? now : now + REGISTRATION_INTERVAL;
     }
+    /* Until that is done, it is not known whose batches a day has. */
+    if (store->has_old_tables)
+        clickhouse_migrate(store, clock_monotonic() + MIGRATION_SLICE);
+    if (store->has_old_tables || now < store->next_pruning) {
+        *pruning = store->last_pruning;
+        pruning->for_age = pruning->for_size = (struct pruned_batches){0};
+        return client_end(client, error);
+    }
+    store->next_pruning = now + PRUNING_INTERVAL;
+    if (!store->has_sought_rollups)
+        rollup_note_missing(store, limits->host);
+    store->has_sought_rollups |= !client->failed;
     prune(client, limits, pruning);
+    set_quota(store, limits->size, pruning->size);
     if (!client->failed)
         store->last_pruning = *pruning;
     return client_end(client, error);

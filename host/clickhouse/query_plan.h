@@ -1,60 +1,96 @@
-/* Which chunks a statement reads: one for each batch, or a rollup in the place of several. */
+/* Which rows a reader takes, and in what order: each batch once, or a rollup in the place of many.
+ */
 #pragma once
 
 #include "host/clickhouse/clickhouse_store.h"
+#include "host/clickhouse/stored_run.h"
+#include "report/profile/profile.h"
 
-/* A slot is a stretch of time at one level. Slots begin at multiples of their span. */
-enum rollup_level {
-    LEVEL_BATCH,
-    LEVEL_TEN_MINUTES,
-    LEVEL_HOUR,
-    LEVELS
+enum batch_reading {
+    READS_NOTHING,
+    READS_HEADERS,
+    READS_SAMPLES, /* and headers */
 };
 
-int64_t level_span(enum rollup_level level);
-uint64_t slot_at(enum rollup_level level, int64_t time);
-
-struct chunk {
-    uint64_t id, slot;
-    int64_t time;
+/* A rollup of one run's batches in `span` slots from `slot` on. */
+struct rollup_ref {
+    uint64_t id; /* 0 if there is none */
+    uint32_t span, slot;
 };
 
-typedef ARRAY(struct chunk) chunk_list;
+/* One run's plain batches in one slot, or one thinned row. */
+struct slot_group {
+    uint32_t guest; /* among the plan's */
+    struct content_key run;
+    uint32_t slot, thinned;
+    struct number_range numbers;
+    uint64_t rows, rows_in_time, size; /* with any that were inserted twice */
+    int64_t first_start, last_start, first_end, last_end, first_monotonic, last_monotonic;
+    int64_t run_start; /* of its run's first batch in that time */
+    unsigned steal_percent;
+    bool is_sampled, has_samples;
+    bool shares_numbers; /* with another group, perhaps */
+    bool is_overlapped;  /* its run is, by another on the same machine */
 
-/* Of one batch's chunks, every reader takes the same. */
-#define ONE_CHUNK_A_BATCH " ORDER BY guest, start_ns, piece LIMIT 1 BY guest, run, number"
+    enum batch_reading reading;
+    struct rollup_ref rollup; /* in the last of the groups that it stands for */
+    bool reads_used;          /* stacks of that rollup */
+};
 
-/*
- * A rollup is known by the sum of its batches' ids. So it stands in for exactly the batches that it
- * was made from: once another arrives in its slot, nothing asks for it.
- */
-uint64_t chunks_members(const struct chunk *batches, size_t count);
+/* What the filter wants of a guest's descriptions. */
+struct planned_guest {
+    bool is_unwanted, is_partly_wanted;
+};
 
-/* Starts as all zeros. A local one can be declared AUTO(chunk_plan). */
-struct chunk_plan {
+/* The caller fills the first part. A local one can be declared AUTO(query_plan). */
+struct query_plan {
+    struct intern guest_names;
     struct day_range days;
-    int64_t time_step;
-    struct intern members; /* numbers `rollups` */
-    chunk_list rollups;
-    struct intern slots;
-    struct buffer chunk_rows, slot_rows, guest_rows;
+    int64_t first_middle, last_middle; /* bounds for those of the rows */
+    int64_t since, until;              /* a row must overlap these */
+
+    ARRAY(struct planned_guest) guests;
+    /* By guest; then thinned ones first; then run by run, the earliest first. */
+    ARRAY(struct slot_group) groups;
+    ARRAY(struct rollup_ref) pooled;
 };
 
-void chunk_plan_release(struct chunk_plan *plan);
-#define chunk_plan_auto chunk_plan_release
+void query_plan_release(struct query_plan *plan);
+#define query_plan_auto query_plan_release
 
-/* Fetches the rollups of some guests, given as rows, in the place of any that the plan had. */
-void chunk_plan_find_rollups(struct chunk_plan *plan, struct http_client *client,
-                             const struct buffer *guests);
-/* Sorts one guest's batches by time, and swaps them for rollups where the time step allows. */
-void chunk_plan_shorten(const struct chunk_plan *plan, chunk_list *chunks);
-void chunk_plan_add(struct chunk_plan *plan, const char *guest, const chunk_list *chunks);
+/* A condition on `start_ns` and `end_ns`, with the arguments `until` and `since`. */
+#define IN_TIME "start_ns < %" PRId64 " AND greatest(end_ns, start_ns + 1) > %" PRId64
 
-/* For a statement on `sums`: a condition, with the arguments DAYS(plan->days), and its tables. */
-#define IN_PLAN IN_DAYS " AND slot IN slots AND guest IN guests AND piece IN pieces"
-/* clang-format off */
-#define PLAN_TABLES(plan)                            \
-    {"slots", "slot UInt64", &(plan)->slot_rows},    \
-    {"guests", "guest String", &(plan)->guest_rows}, \
-    {"pieces", "piece UInt64", &(plan)->chunk_rows}
-/* clang-format on */
+/* Sets the bounds on middles, from `since`, `until` and the duration of the longest row. */
+void query_plan_allow_for(struct query_plan *plan, uint64_t longest);
+/* Rows for GUESTS_TABLE. The caller releases them. */
+struct buffer query_plan_guest_rows(const struct query_plan *plan);
+/* Plans to read every batch's samples. */
+void query_plan_find_groups(struct query_plan *plan, struct http_client *client);
+/* Plans to read less, wherever the profile will be the same. */
+void query_plan_shorten(struct query_plan *plan, struct http_client *client,
+                        const struct profile *profile);
+
+/* How many groups from `first` on are plain ones of its run, in its slot of that span. */
+size_t query_plan_span(const struct query_plan *plan, size_t first, uint32_t span);
+/*
+ * A rollup is known by what it was made from. Batches are only ever added, so it stands in for
+ * exactly those: once another arrives in its slots, nothing asks for it. The id is 0 if these
+ * groups can have none.
+ */
+struct rollup_ref query_plan_rollup(const struct query_plan *plan, size_t first, uint32_t span);
+
+static inline bool slot_groups_are_of_one_run(const struct slot_group *one,
+                                              const struct slot_group *other)
+{
+    return one->guest == other->guest && key_order(one->run, other->run) == 0;
+}
+
+/* An id that no guest can aim at another's. Never 0. */
+static inline uint64_t id_of_content(const struct buffer *content)
+{
+    struct content_key key = content_key_of(content->bytes, content->size);
+    struct cursor bytes = cursor_over(key.bytes, sizeof(key.bytes));
+
+    return cursor_u64(&bytes) | 1;
+}

@@ -1,49 +1,104 @@
-/* Summing a guest's batches in a slot that has passed. A missing rollup costs only time. */
-#include "common/hash.h"
-#include "common/text.h"
-#include "host/clickhouse/query_plan.h"
+/* Making rollups of slots and hours that have passed. A missing one costs only time. */
+#include "common/log.h"
+#include "host/clickhouse/rollup_builder.h"
+#include "host/clickhouse/row_page.h"
 
-#define STALE_SLOT_LIMIT 200000
+#define STALE_SLOT_LIMIT 20000
 /* A slot is due when it has been over, and has got no batch, for so long. */
 #define QUIET (30 * SECOND)
-/* How long acknowledgements may be kept waiting before another statement is begun. */
+/* How long acknowledgements may be kept waiting before more guests are begun. */
 #define TIMEOUT (500 * MILLISECOND)
-#define GUESTS_AT_ONCE 16
-/* Fewer chunks are not worth a rollup. */
-#define FEWEST_CHUNKS 3
+#define GUESTS_AT_ONCE 64 /* and in a pooled rollup */
+#define INSERT_SIZE (16 * MIB)
+#define DAYS_SOUGHT 2
+
+static const uint32_t spans[] = {1, SLOTS_AN_HOUR};
 
 struct stale_slot {
-    char *guest;
-    enum rollup_level level;
-    int64_t start;
-    int64_t due; /* by the wall clock */
+    uint32_t span, slot;
+    struct intern guests;
+    uint32_t done; /* of those */
+    int64_t due;   /* by the wall clock */
 };
 
-static uint64_t key_of(const struct stale_slot *slot)
+/* Rows on their way in. */
+struct rollup_insert {
+    struct http_client *client;
+    struct rollup_builder *builder;
+    struct buffer rollups, pooled;
+};
+
+static void rollup_insert_auto(struct rollup_insert *inserting)
 {
-    return hash_bytes(slot->guest, strlen(slot->guest)) + slot_at(slot->level, slot->start);
+    rollup_builder_free(inserting->builder);
+    buffer_release(&inserting->rollups);
+    buffer_release(&inserting->pooled);
 }
 
-static void stale_slot_free(struct stale_slot *slot)
+static uint64_t key_of(uint32_t span, uint32_t slot)
 {
-    free(slot->guest);
-    free(slot);
+    return (uint64_t)slot << 32 | span;
+}
+
+static void stale_slot_free(struct stale_slot *stale)
+{
+    intern_release(&stale->guests);
+    free(stale);
+}
+
+static void note(struct clickhouse_store *store, const char *guest, uint32_t span, uint32_t slot)
+{
+    struct stale_slot *stale = map_get(&store->stale_slots, key_of(span, slot));
+
+    if (!stale && store->stale_slots.count >= STALE_SLOT_LIMIT)
+        return;
+    if (!stale) {
+        stale = NEW(struct stale_slot);
+        stale->span = span;
+        stale->slot = slot;
+        map_put(&store->stale_slots, key_of(span, slot), stale);
+    }
+
+    uint32_t number = intern_add_text(&stale->guests, guest);
+
+    stale->done = MIN(stale->done, number);
+    stale->due = MAX(clock_wall(), (slot + span) * SLOT) + QUIET;
 }
 
 void rollup_note(struct clickhouse_store *store, const char *guest, int64_t time)
 {
-    for (enum rollup_level level = LEVEL_BATCH + 1; level < LEVELS; level++) {
-        struct stale_slot like = {(char *)guest, level, time - time % level_span(level), 0};
-        struct stale_slot *slot = map_get(&store->stale_slots, key_of(&like));
+    TABLE_EACH (span, spans)
+        note(store, guest, *span, time / SLOT / *span * *span);
+}
 
-        if (!slot && store->stale_slots.count >= STALE_SLOT_LIMIT)
-            return;
-        if (!slot) {
-            slot = duplicate(&like, sizeof(like));
-            slot->guest = text_copy(guest);
-            map_put(&store->stale_slots, key_of(slot), slot);
+void rollup_note_missing(struct clickhouse_store *store, const char *host)
+{
+    uint32_t first_day = MAX(clock_wall() / DAY, DAYS_SOUGHT) - (DAYS_SOUGHT - 1);
+    AUTO(buffer) struct buffer name = {0};
+
+    put_text(&name, host);
+    TABLE_EACH (span, spans) {
+        AUTO(result_set)
+        struct result_set reply = client_select(
+            &store->client, EXTERNAL_TABLES({"hosts", "host String", &name}),
+            "SELECT DISTINCT guest, first FROM (SELECT guest, run, toUInt32(slot - slot %% %" PRIu32
+            ") AS first, count() AS rows FROM batch_sums WHERE day >= %" PRIu32
+            " AND thinned = 0 AND guest GLOBAL IN (SELECT guest FROM run_days WHERE host IN hosts)"
+            " GROUP BY guest, run, first) WHERE (guest, run, first, rows) NOT IN ("
+            "SELECT guest, run, slot, members FROM rollup_sums WHERE day >= %" PRIu32
+            " AND span = %" PRIu32 ")",
+            *span, first_day, first_day, *span);
+
+        while (client_next(&store->client, &reply)) {
+            AUTO_FREE char *guest = take_text(&reply.rows);
+
+            note(store, guest, *span, cursor_u32(&reply.rows));
         }
-        slot->due = MAX(clock_wall(), slot->start + level_span(level)) + QUIET;
+    }
+    MAP_EACH (entry, &store->stale_slots) {
+        struct stale_slot *stale = entry->value;
+
+        stale->due = (stale->slot + stale->span) * SLOT + QUIET;
     }
 }
 
@@ -54,114 +109,147 @@ void rollup_release(struct clickhouse_store *store)
     map_release(&store->stale_slots);
 }
 
-/* Plans the guests whose slot is worth a rollup, and gives a row with the members of each. */
-static void plan_slot(struct http_client *client, const struct stale_slot *slot,
-                      const struct buffer *guests, struct chunk_plan *plan, struct buffer *members)
+static void put_slot(struct buffer *out, struct rollup_ref rollup)
 {
-    AUTO(array) chunk_list chunks = {0};
-    AUTO(result_set)
-    struct result_set reply = client_select(
-        client, EXTERNAL_TABLES({"guests", "guest String", guests}),
-        "SELECT guest, groupArray(piece), groupArray(middle) FROM ("
-        " SELECT guest, piece, intDiv(start_ns + end_ns, 2) AS middle FROM batches WHERE " IN_DAYS
-        " AND guest IN guests AND samples > 0 AND middle >= %" PRId64
-        " AND middle < %" PRId64 ONE_CHUNK_A_BATCH ") GROUP BY guest",
-        DAYS(plan->days), slot->start, slot->start + level_span(slot->level));
+    put_u32(out, rollup.slot * SLOT / DAY);
+    put_u32(out, rollup.span);
+    put_u32(out, rollup.slot);
+}
 
-    chunk_plan_find_rollups(plan, client, guests);
-    while (client_next(client, &reply)) {
-        AUTO_FREE char *guest = take_text(&reply.rows);
-        struct cursor ids = cursor_slice(&reply.rows, cursor_uleb(&reply.rows) * sizeof(uint64_t));
-        struct cursor times =
-            cursor_slice(&reply.rows, cursor_uleb(&reply.rows) * sizeof(uint64_t));
+/* Plans to read only the runs that can have a rollup. */
+static void plan_rollups(struct query_plan *plan, uint32_t span)
+{
+    for (size_t first = 0, count; first < plan->groups.count; first += count) {
+        struct rollup_ref rollup = query_plan_rollup(plan, first, span);
 
-        for (chunks.count = 0; cursor_left(&ids);) {
-            int64_t time = (int64_t)cursor_u64(&times);
-
-            ARRAY_PUSH(&chunks, (struct chunk){cursor_u64(&ids), slot_at(LEVEL_BATCH, time), time});
-        }
-
-        uint64_t sum = chunks_members(chunks.items, chunks.count);
-
-        chunk_plan_shorten(plan, &chunks);
-        if (chunks.count < FEWEST_CHUNKS)
-            continue;
-        chunk_plan_add(plan, guest, &chunks);
-        put_text(members, guest);
-        put_u64(members, sum);
+        count = query_plan_span(plan, first, span);
+        for (size_t i = first; i < first + count && !rollup.id; i++)
+            plan->groups.items[i].reading = READS_NOTHING;
     }
 }
 
-/* One statement makes the chunks of several guests, so their ids come from one random number. */
-#define CHUNK_OF(guest) "sipHash64(concat('%016" PRIx64 "', " guest "))"
-
-static void roll_up(struct http_client *client, const struct stale_slot *slot,
-                    const struct buffer *guests)
+/* What a host saw is not pooled: a profile keeps or drops that guest by guest. */
+static void put_rollup(struct rollup_insert *inserting, const struct query_plan *plan, size_t first,
+                       uint32_t span, struct buffer *pooled_ids)
 {
-    uint32_t day = slot->start / DAY;
-    uint64_t number = slot_at(slot->level, slot->start), salt = 0;
-    AUTO(chunk_plan) struct chunk_plan plan = {.days = {day, day}};
-    AUTO(buffer) struct buffer members = {0};
+    const struct slot_group *groups = plan->groups.items + first;
+    struct rollup_ref rollup = query_plan_rollup(plan, first, span);
+    struct buffer *out = &inserting->rollups;
+    uint64_t rows = 0;
 
-    plan_slot(client, slot, guests, &plan, &members);
-    if (!members.size)
-        return;
-    clickhouse_draw_ids(client, &salt, 1);
-    /* clang-format off */
-    client_execute(
-        client, EXTERNAL_TABLES(PLAN_TABLES(&plan)),
-        "INSERT INTO sums SELECT toUInt32(%" PRIu32 "), toUInt64(%" PRIu64 "), a, b,"
-        " " CHUNK_OF("a") ", lane, c, d, e, f, g, h, i, j, k, l,"
-        " all_stacks, all_counts, all_weights, m, o FROM ("
-        " SELECT lane, groupArray(stack) AS all_stacks, groupArray(n) AS all_counts,"
-        " groupArray(w) AS all_weights FROM ("
-        "  SELECT lane, stack, sum(count) AS n, sum(weight) AS w FROM sums"
-        "  ARRAY JOIN stacks AS stack, counts AS count, weights AS weight"
-        "  PREWHERE " IN_PLAN " GROUP BY lane, stack"
-        " ) GROUP BY lane"
-        ") AS summed ALL INNER JOIN ("
-        " SELECT lane, any(guest) AS a, min(time_ns) AS b, any(pool) AS c, any(source) AS d,"
-        " any(kind) AS e, any(pid) AS f, any(tid) AS g, any(process_start) AS h,"
-        " any(process_name) AS i, any(thread_name) AS j, sum(total_count) AS k,"
-        " sum(total_weight) AS l, any(labels) AS m, any(attributes) AS o"
-        " FROM sums PREWHERE " IN_PLAN " GROUP BY lane"
-        ") AS described USING lane",
-        day, number, salt, DAYS(plan.days), DAYS(plan.days));
-    /* clang-format on */
-    client_execute(client, EXTERNAL_TABLES({"made", "guest String, members UInt64", &members}),
-                   "INSERT INTO rollups SELECT toUInt32(%" PRIu32 "), guest, toUInt64(%" PRIu64 "),"
-                   " members, " CHUNK_OF("guest") " FROM made",
-                   day, number, salt);
+    for (size_t i = 0; i < query_plan_span(plan, first, span); i++)
+        rows += groups[i].rows;
+    put_slot(out, rollup);
+    put_text(out, intern_key(&plan->guest_names, groups->guest));
+    put_key(out, groups->run);
+    put_u64(out, rows);
+    put_u64(out, rollup.id);
+    if (!rollup_builder_finish_run(inserting->builder, groups->is_sampled, out))
+        client_damaged(inserting->client);
+    if (groups->is_sampled)
+        put_u64(pooled_ids, rollup.id);
 }
 
-/* Lower levels first, since the higher are made from them. */
-static int by_slot(const void *one, const void *other)
+static void put_pooled(struct rollup_insert *inserting, const struct stale_slot *stale,
+                       const struct buffer *ids)
+{
+    struct buffer *out = &inserting->pooled;
+    size_t size_before = out->size;
+
+    if (!ids->size)
+        return;
+    put_slot(out, (struct rollup_ref){0, stale->span, stale->slot});
+    put_u64(out, id_of_content(ids));
+    buffer_append(out, ids->bytes, sizeof(uint64_t));
+    put_bytes(out, ids->bytes, ids->size);
+    if (!rollup_builder_finish_pool(inserting->builder, out))
+        client_damaged(inserting->client);
+    if (ids->size == sizeof(uint64_t)) /* it would only repeat that one */
+        out->size = size_before;
+}
+
+static void roll_up(struct rollup_insert *inserting, struct stale_slot *stale)
+{
+    uint32_t day = stale->slot * SLOT / DAY;
+    AUTO(query_plan)
+    struct query_plan plan = {.days = {day, day},
+                              .first_middle = stale->slot * SLOT,
+                              .last_middle = (stale->slot + stale->span) * SLOT - 1,
+                              .until = INT64_MAX};
+    AUTO(row_page) struct row_page page = {.plan = &plan};
+    AUTO(buffer) struct buffer pooled_ids = {0};
+    const struct slot_group *first = NULL; /* of the run at hand */
+
+    while (stale->done < stale->guests.count && plan.guest_names.count < GUESTS_AT_ONCE)
+        intern_add_text(&plan.guest_names, intern_key(&stale->guests, stale->done++));
+    query_plan_find_groups(&plan, inserting->client);
+    plan_rollups(&plan, stale->span);
+    while (row_page_next(&page, inserting->client)) {
+        ARRAY_EACH (row, &page.rows) {
+            if (first && !slot_groups_are_of_one_run(first, row->group))
+                put_rollup(inserting, &plan, TAKE(first) - plan.groups.items, stale->span,
+                           &pooled_ids);
+            first = first ?: row->group;
+            rollup_builder_add(inserting->builder, row->start, row->section);
+        }
+    }
+    if (first)
+        put_rollup(inserting, &plan, first - plan.groups.items, stale->span, &pooled_ids);
+    put_pooled(inserting, stale, &pooled_ids);
+}
+
+static void insert(struct rollup_insert *inserting)
+{
+    client_insert(inserting->client, "rollup_sums", &inserting->rollups);
+    client_insert(inserting->client, "pooled_sums", &inserting->pooled);
+    inserting->rollups.size = inserting->pooled.size = 0;
+}
+
+static int latest_first(const void *one, const void *other)
 {
     const struct stale_slot *a = *(struct stale_slot *const *)one;
     const struct stale_slot *b = *(struct stale_slot *const *)other;
 
-    return COMPARE(a->level, b->level) ?: COMPARE(a->start, b->start);
+    return COMPARE(b->slot + b->span, a->slot + a->span) ?: COMPARE(a->span, b->span);
 }
 
-void rollup_make(struct clickhouse_store *store, bool all)
+/* A slot is not tried again after a failure, which might come at every commit. */
+static void make(struct clickhouse_store *store, int64_t due_by, int64_t deadline)
 {
     AUTO(array) ARRAY(struct stale_slot *) due = {0};
-    int64_t now = clock_wall(), deadline = all ? INT64_MAX : clock_monotonic() + TIMEOUT;
+    AUTO(rollup_insert)
+    struct rollup_insert inserting = {&store->client, .builder = rollup_builder_new()};
 
     MAP_EACH (entry, &store->stale_slots)
-        if (all || ((struct stale_slot *)entry->value)->due <= now)
+        if (((struct stale_slot *)entry->value)->due <= due_by)
             ARRAY_PUSH(&due, entry->value);
-    ARRAY_SORT(&due, by_slot);
-    for (size_t first = 0, end = 0;
-         first < due.count && !store->client.failed && clock_monotonic() < deadline; first = end) {
-        AUTO(buffer) struct buffer guests = {0};
+    ARRAY_SORT(&due, latest_first);
+    for (size_t at = 0; at < due.count && !store->client.failed && clock_monotonic() < deadline;) {
+        struct stale_slot *stale = due.items[at];
 
-        while (end < MIN(due.count, first + GUESTS_AT_ONCE) &&
-               by_slot(&due.items[first], &due.items[end]) == 0)
-            put_text(&guests, due.items[end++]->guest);
-        roll_up(&store->client, due.items[first], &guests);
-        /* Also after a failure, which might come again at every commit. */
-        for (size_t i = first; i < end; i++)
-            stale_slot_free(map_remove(&store->stale_slots, key_of(due.items[i])));
+        roll_up(&inserting, stale);
+        if (stale->done == stale->guests.count) {
+            stale_slot_free(map_remove(&store->stale_slots, key_of(stale->span, stale->slot)));
+            at++;
+        }
+        if (inserting.rollups.size >= INSERT_SIZE)
+            insert(&inserting);
     }
+    insert(&inserting);
+}
+
+void rollup_make_due(struct clickhouse_store *store)
+{
+    struct error problem;
+
+    make(store, clock_wall(), clock_monotonic() + TIMEOUT);
+    if (!client_end(&store->client, &problem)) {
+        error_prefix(&problem, "cannot make a rollup, so some reports will be slower");
+        log_retry(&problem);
+    }
+}
+
+void rollup_make_all(struct clickhouse_store *store)
+{
+    make(store, INT64_MAX, INT64_MAX);
 }

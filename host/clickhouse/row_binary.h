@@ -4,6 +4,11 @@
 #include "common/cursor.h"
 #include "host/store/row.h"
 
+static inline void put_u8(struct buffer *out, uint8_t number)
+{
+    buffer_append(out, &number, sizeof(number));
+}
+
 static inline void put_u32(struct buffer *out, uint32_t number)
 {
     buffer_append(out, &number, sizeof(number));
@@ -26,6 +31,11 @@ static inline void put_bytes(struct buffer *out, const void *bytes, size_t size)
     buffer_append(out, bytes, size);
 }
 
+static inline void put_cursor(struct buffer *out, struct cursor whole)
+{
+    put_bytes(out, whole.bytes, whole.size);
+}
+
 static inline void put_text(struct buffer *out, const char *text)
 {
     put_bytes(out, text, strlen(text));
@@ -41,6 +51,27 @@ static inline struct content_key take_key(struct cursor *row)
 static inline struct cursor take_bytes(struct cursor *row)
 {
     return cursor_slice(row, cursor_uleb(row));
+}
+
+static inline struct cursor cursor_over_buffer(const struct buffer *buffer)
+{
+    return cursor_over(buffer->bytes, buffer->size);
+}
+
+static inline bool bytes_equal(struct cursor one, struct cursor other)
+{
+    return one.size == other.size && (!one.size || memcmp(one.bytes, other.bytes, one.size) == 0);
+}
+
+/* A run's id is as large as a key, and is passed as one. */
+static inline struct content_key run_key(const uint8_t *run_id)
+{
+    return take_key(&(struct cursor){.bytes = run_id, .size = RUN_ID_SIZE});
+}
+
+static inline int key_order(struct content_key one, struct content_key other)
+{
+    return memcmp(one.bytes, other.bytes, sizeof(one.bytes));
 }
 
 /* The caller frees it. */

@@ -2,142 +2,86 @@
 #include "host/clickhouse/clickhouse_store.h"
 
 #include "common/text.h"
+#include "host/clickhouse/version_1.h"
+
+#include <ctype.h>
+#include <errno.h>
 
 #define SCHEMA_VERSION 2
 #define KEY "FixedString(16)"
 #define BY_GUEST "sipHash64(guest)"
-#define BY_KEY "sipHash64(key)"
+#define SECTION_COLUMNS \
+    "description String, dictionary UInt64, parts UInt32, header String, sums String"
 
-/* A lookup reads at least so many rows, and the default of 8192 suits scans of narrow ones. */
-#define GRANULARITY "256"
-
-/* Version 1, which a new store is migrated from like any other. */
+/* A lookup reads at least `granularity` rows, so the wider they are, the fewer. */
 static const struct table_definition {
-    const char *name, *columns, *engine, *sharding;
+    const char *name, *columns, *engine, *keys, *sharding;
+    unsigned granularity;
 } tables[] = {
     /* First, because it marks the database as a store. */
-    {"virtprof", "version UInt32, horizon UInt32", "ReplacingMergeTree ORDER BY (version, horizon)",
-     "version"},
-    {"batches",
-     "day UInt32, guest String, run " KEY ", number UInt64, start_ns UInt64, end_ns UInt64,"
-     " clock_offset Int64, fingerprint UInt64, digest UInt64, is_sampled UInt32, samples UInt64,"
-     " piece UInt64, source " KEY ", description String, header String",
-     "MergeTree PARTITION BY day ORDER BY (guest, run, number)", BY_GUEST},
-    {"sums",
-     "day UInt32, slot UInt64, guest String, time_ns UInt64, piece UInt64, lane " KEY ", pool " KEY
-     ", source " KEY ", kind UInt32, pid UInt32, tid UInt32, process_start UInt64,"
-     " process_name String, thread_name String, total_count UInt64, total_weight UInt64,"
-     " stacks Array(" KEY "), counts Array(UInt64), weights Array(UInt64)",
-     "MergeTree PARTITION BY day ORDER BY (slot, guest, time_ns)", BY_GUEST},
-    {"rollups", "day UInt32, guest String, slot UInt64, members UInt64, piece UInt64",
-     "MergeTree PARTITION BY day ORDER BY (guest, slot)", BY_GUEST},
-    {"runs",
-     "day UInt32, guest String, run " KEY ", is_sampled UInt32,"
+    {"virtprof", "version UInt32, horizon UInt32", "ReplacingMergeTree",
+     "ORDER BY (version, horizon)", "version", 256},
+    {"batch_sums",
+     "day UInt32, is_archived UInt8, guest String, slot UInt32, run " KEY ", number UInt64,"
+     " thinned UInt32, start_ns UInt64, end_ns UInt64, monotonic_ns UInt64, clock_offset Int64,"
+     " fingerprint UInt64, digest UInt64, receipts String, is_sampled UInt8, has_samples UInt8,"
+     " steal_percent UInt8, size UInt32, host String, " SECTION_COLUMNS,
+     "MergeTree", "PARTITION BY (day, is_archived) ORDER BY (guest, slot, run, number)", BY_GUEST,
+     64},
+    {"dictionaries",
+     "day UInt32, is_archived UInt8, dictionary UInt64, part UInt32, entries String", "MergeTree",
+     "PARTITION BY (day, is_archived) ORDER BY (dictionary, part)", "dictionary", 32},
+    {"rollup_sums",
+     "day UInt32, span UInt32, slot UInt32, guest String, run " KEY ", members UInt64, id UInt64,"
+     " outline String, used String",
+     "MergeTree", "PARTITION BY day ORDER BY (span, slot, guest)", BY_GUEST, 16},
+    {"pooled_sums",
+     "day UInt32, span UInt32, slot UInt32, id UInt64, first_rollup UInt64, rollups String, used "
+     "String",
+     "MergeTree", "PARTITION BY day ORDER BY (span, slot, id)", "id", 4},
+    {"run_days",
+     "day UInt32, guest String, run " KEY ", is_sampled UInt8, host String,"
      " first_ns AggregateFunction(min, UInt64), last_ns AggregateFunction(max, UInt64),"
-     " highest AggregateFunction(max, UInt64),"
+     " longest_ns AggregateFunction(max, UInt64), highest AggregateFunction(max, UInt64),"
      " last_offset AggregateFunction(argMax, Int64, UInt64),"
      " last_description AggregateFunction(argMax, String, UInt64)",
-     "AggregatingMergeTree PARTITION BY day ORDER BY (guest, run, is_sampled)", BY_GUEST},
-    {"stacks",
-     "day UInt32, key " KEY ", caller " KEY ", jump " KEY ", symbol " KEY
-     ", address UInt64, depth UInt64",
-     "ReplacingMergeTree PARTITION BY day ORDER BY key", BY_KEY},
-    {"symbols",
-     "day UInt32, key " KEY ", module_kind UInt32, path String, build_id String, name String",
-     "ReplacingMergeTree PARTITION BY day ORDER BY key", BY_KEY},
+     "AggregatingMergeTree", "PARTITION BY day ORDER BY (guest, run, is_sampled, host)", BY_GUEST,
+     256},
     {"collectors", "host String, state String, seen_ns UInt64, retain_ns UInt64, max_size UInt64",
-     "ReplacingMergeTree ORDER BY (host, state)", "sipHash64(host)"},
+     "ReplacingMergeTree", "ORDER BY (host, state)", "sipHash64(host)", 256},
+    {"closed_days", "until UInt32, closed_at UInt32", "ReplacingMergeTree",
+     "ORDER BY (until, closed_at)", "until", 256},
 };
-
-/* Each goes at the end of its table, so rows in RowBinary have them in this order. */
-static const struct added_column {
-    const char *table, *name, *type, *zero;
-} added_columns[] = {
-    {"symbols", "frame_kind", "UInt32", "toUInt32(0)"},
-    {"symbols", "file", "String", "''"},
-    {"stacks", "line", "UInt32", "toUInt32(0)"},
-    {"sums", "labels", "String", "''"},
-    {"sums", "attributes", "String", "''"},
-};
-
-char *clickhouse_added_columns(const struct http_client *client, const char *table,
-                               const char *function)
-{
-    struct buffer text = {0};
-
-    TABLE_EACH (column, added_columns) {
-        if (!text_equal(column->table, table))
-            continue;
-        if (client->is_migrated)
-            buffer_printf(&text, ", %s(%s)", function, column->name);
-        else /* a server gives equal expressions once, unless they have names of their own */
-            buffer_printf(&text, ", materialize(%s) AS no_%s", column->zero, column->name);
-    }
-    return buffer_text(&text);
-}
-
-/* A bit for each added column that the server's tables have, whose names end in `suffix`. */
-static unsigned find_added_columns(struct http_client *client, const char *suffix)
-{
-    AUTO(result_set)
-    struct result_set reply = client_select(
-        client, NULL, "SELECT concat(table, '.', name) FROM system.columns WHERE database = '%s'",
-        client->address.database);
-    unsigned found = 0;
-
-    while (client_next(client, &reply)) {
-        AUTO_FREE char *name = take_text(&reply.rows);
-
-        TABLE_EACH (column, added_columns) {
-            AUTO_FREE char *wanted = text_format("%s%s.%s", column->table, suffix, column->name);
-
-            found |= text_equal(name, wanted) << (column - added_columns);
-        }
-    }
-    return found;
-}
-
-/* Each statement is atomic, and the next writer goes on where this one was stopped. */
-static void add_columns(struct http_client *client, const char *suffix)
-{
-    unsigned found = find_added_columns(client, suffix);
-    struct error failure;
-
-    for (size_t i = 0; i < LENGTH(added_columns) && !client->failed; i++) {
-        const struct added_column *column = &added_columns[i];
-
-        if (found >> i & 1)
-            continue;
-        client_execute(client, NULL, "ALTER TABLE %s%s ADD COLUMN %s %s", column->table, suffix,
-                       column->name, column->type);
-        /* Another writer may have been quicker. */
-        if (!client_end(client, &failure) && !(find_added_columns(client, suffix) >> i & 1)) {
-            client->failed = true;
-            client->failure = failure;
-        }
-    }
-}
 
 /* What one server has in the database. */
 struct table_count {
-    uint64_t tables;
-    bool is_store, is_sharded;
+    uint64_t all, current;
+    bool is_store, is_sharded, has_old;
 };
 
 static struct table_count count_tables(struct http_client *client)
 {
     AUTO(result_set)
     struct result_set reply =
-        client_select(client, NULL,
-                      "SELECT count(), countIf(name = 'virtprof'), countIf(name = 'virtprof_local')"
-                      " FROM system.tables WHERE database = '%s'",
+        client_select(client, NULL, "SELECT name FROM system.tables WHERE database = '%s'",
                       client->address.database);
-    struct table_count found = {.tables = cursor_u64(&reply.rows)};
+    struct table_count found = {0};
 
-    found.is_store = cursor_u64(&reply.rows);
-    found.is_sharded = cursor_u64(&reply.rows);
-    if (reply.rows.failed || cursor_left(&reply.rows))
-        client_damaged(client);
+    while (client_next(client, &reply)) {
+        AUTO_FREE char *name = take_text(&reply.rows);
+        bool is_local = text_ends_with(name, "_local"), is_current = false;
+
+        if (is_local)
+            name[strlen(name) - strlen("_local")] = '\0';
+        TABLE_EACH (table, tables)
+            is_current |= text_equal(name, table->name);
+        TABLE_EACH (table, old_tables)
+            found.has_old |= text_equal(name, *table);
+        found.all++;
+        found.current += is_current;
+        found.is_store |= text_equal(name, tables->name) && !is_local;
+        found.is_sharded |= text_equal(name, tables->name) && is_local;
+    }
     return found;
 }
 
@@ -165,25 +109,54 @@ uint32_t clickhouse_horizon(struct http_client *client)
     return horizon;
 }
 
-/* A statement reaches all of a cluster only through ZooKeeper, so a writer asks each server. */
-static void check_cluster(struct http_client *client)
+const char *clickhouse_check_migrated(struct clickhouse_store *store)
+{
+    struct http_client *client = &store->client;
+    uint32_t horizon;
+
+    store->has_old_tables = store->has_old_tables && count_tables(client).has_old;
+    if (!store->has_old_tables)
+        return NULL;
+    if (check_version(client, &horizon) < SCHEMA_VERSION)
+        client_fail(client, "is of virtprof 0.1.0, and must be migrated first",
+                    "stop its collectors of that version, and then start one of this version, or "
+                    "run:\nvirtprof import STORE --store STORE");
+    return "the store is still being migrated, so older samples are missing";
+}
+
+/* Where the server at hand stands in the cluster. */
+struct cluster_place {
+    uint64_t shard;
+    uint64_t replicas; /* of each shard */
+};
+
+/* Not every cluster has ZooKeeper to pass a statement on, so a writer asks each server. */
+static struct cluster_place check_cluster(struct http_client *client)
 {
     AUTO(result_set)
     struct result_set reply = client_select(
         client, NULL,
-        "SELECT count(), uniqExact(shard_num) FROM system.clusters WHERE cluster = '%s'",
+        "SELECT sum(size), min(size), max(size), toUInt64(maxIf(shard_num, is_own)) FROM ("
+        " SELECT shard_num, count() AS size, max(is_local) AS is_own FROM system.clusters"
+        " WHERE cluster = '%s' GROUP BY shard_num)",
         client->address.cluster);
-    uint64_t servers = cursor_u64(&reply.rows), shards = cursor_u64(&reply.rows);
+    uint64_t servers = cursor_u64(&reply.rows), fewest = cursor_u64(&reply.rows);
+    struct cluster_place place = {.replicas = cursor_u64(&reply.rows)};
 
+    place.shard = cursor_u64(&reply.rows);
     if (!servers)
         client_fail(client, "is on a server that knows no such cluster",
                     "name one of those in its table system.clusters");
-    else if (servers != shards)
-        client_fail(client, "is on a cluster that has replicas",
-                    "define a cluster with one server for each shard");
+    else if (fewest != place.replicas)
+        client_fail(client, "is on a cluster whose shards differ in their number of replicas",
+                    "give each shard as many");
     else if (servers != client->address.servers.count)
         client_fail(client, "is on a cluster whose servers are not those in the address",
                     "to write, list the HTTP port of every server, with commas between");
+    else if (place.replicas > 1 && !place.shard)
+        client_fail(client, "is on a server that does not find itself in the cluster",
+                    "in remote_servers, name it by an address of its own, and its own TCP port");
+    return place;
 }
 
 /* Without this, a server that loses power may also lose inserts that it has confirmed. */
@@ -197,18 +170,36 @@ static const char *durability(struct http_client *client)
     return client_next(client, &reply) ? ", fsync_after_insert = 1, fsync_part_directory = 1" : "";
 }
 
+static char *engine_of(const struct http_client *client, const struct table_definition *table,
+                       struct cluster_place place)
+{
+    if (place.replicas < 2)
+        return text_copy(table->engine);
+
+    AUTO_FREE char *replica = text_copy(client->address.servers.items[client->server]);
+
+    for (char *letter = replica; *letter; letter++)
+        *letter = isalnum((unsigned char)*letter) ? *letter : '_';
+    return text_format("Replicated%s('/virtprof/%s/%s/%" PRIu64 "/%s', '%s')", table->engine,
+                       client->address.cluster, client->address.database, place.shard, table->name,
+                       replica);
+}
+
 static void make_tables(struct http_client *client)
 {
     const char *database = client->address.database, *cluster = client->address.cluster;
     const char *settings = durability(client);
+    struct cluster_place place = cluster ? check_cluster(client) : (struct cluster_place){0};
 
     client_execute(client, NULL, "CREATE DATABASE IF NOT EXISTS `%s`", database);
     TABLE_EACH (table, tables) {
+        AUTO_FREE char *engine = engine_of(client, table, place);
+
         client_execute(client, NULL,
-                       "CREATE TABLE IF NOT EXISTS `%s`.%s%s (%s) ENGINE = %s"
-                       " SETTINGS index_granularity = " GRANULARITY "%s",
-                       database, table->name, cluster ? "_local" : "", table->columns,
-                       table->engine, settings);
+                       "CREATE TABLE IF NOT EXISTS `%s`.%s%s (%s) ENGINE = %s %s"
+                       " SETTINGS index_granularity = %u%s",
+                       database, table->name, cluster ? "_local" : "", table->columns, engine,
+                       table->keys, table->granularity, settings);
         if (cluster)
             client_execute(client, NULL,
                            "CREATE TABLE IF NOT EXISTS `%s`.%s (%s)"
@@ -218,64 +209,72 @@ static void make_tables(struct http_client *client)
     }
 }
 
+void clickhouse_drop_partition(struct http_client *client, const char *table, const char *id)
+{
+    EACH_SERVER(client)
+    client_execute(client, NULL, "ALTER TABLE %s%s DROP PARTITION ID '%s'", table,
+                   client->address.cluster ? "_local" : "", id);
+}
+
 static void refuse_other(struct http_client *client, struct table_count found)
 {
-    client_fail(client, found.tables ? "is a database of another program's" : "does not exist",
-                found.tables ? "give --store another database"
-                             : "check the database's name; 'collect' and 'import' make one");
+    client_fail(client, found.all ? "is a database of another program's" : "does not exist",
+                found.all ? "give --store another database"
+                          : "check the database's name; 'collect' and 'import' make one");
 }
 
-/* Whether the server lacks any table. */
-static bool check_server(struct http_client *client)
+/* Whether the server lacks any table. A replica that is away is left to catch up by itself. */
+static bool check_server(struct clickhouse_store *store, bool is_replica)
 {
+    struct http_client *client = &store->client;
+    bool had_failed = client->failed, is_sharded = client->address.cluster;
     struct table_count found = count_tables(client);
-    bool is_sharded = client->address.cluster;
 
-    if (found.tables && !found.is_store && !found.is_sharded)
+    if (is_replica && client->failed && !had_failed && client->failure.code == EAGAIN) {
+        client->failed = false;
+        return false;
+    }
+    if (found.all && !found.is_store && !found.is_sharded)
         refuse_other(client, found);
-    else if (found.tables && found.is_sharded != is_sharded)
+    else if (found.all && found.is_sharded != is_sharded)
         client_fail(client, is_sharded ? "was made without a cluster" : "was made on a cluster",
                     "write to it by the address that it was made with");
-    if (is_sharded)
-        check_cluster(client);
-    return found.tables < LENGTH(tables) * (is_sharded ? 2 : 1);
+    store->has_old_tables |= found.has_old;
+    return found.current < LENGTH(tables) * (is_sharded ? 2 : 1);
 }
 
-static void prepare_to_write(struct http_client *client)
+static void prepare_to_write(struct clickhouse_store *store)
 {
-    size_t count = client->address.servers.count;
+    struct http_client *client = &store->client;
+    uint64_t replicas = client->address.cluster ? check_cluster(client).replicas : 1;
+    AUTO_FREE char *majority = text_format("%" PRIu64, replicas / 2 + 1);
     bool lacks_tables = false;
     uint32_t horizon;
 
-    for (client->server = 0; client->server < count; client->server++)
-        lacks_tables |= check_server(client);
-    for (client->server = 0; lacks_tables && client->server < count; client->server++)
-        make_tables(client);
-    client->server = 0;
+    if (replicas > 1)
+        client_set(client, "insert_quorum", majority);
+    EACH_SERVER(client)
+    lacks_tables |= check_server(store, replicas > 1);
+    if (lacks_tables)
+        EACH_SERVER(client)
+    make_tables(client);
     client->is_in_database = true;
-    /* First, so that writers of version 1 stop before their rows no longer fit. */
+    /* This stops the writers of version 1. */
     if (check_version(client, &horizon) < SCHEMA_VERSION)
         client_execute(client, NULL, "INSERT INTO virtprof VALUES (%d, 0)", SCHEMA_VERSION);
-    /* A reader goes by the distributed tables, so those come last. */
-    for (client->server = 0; client->address.cluster && client->server < count; client->server++)
-        add_columns(client, "_local");
-    for (client->server = 0; client->server < count; client->server++)
-        add_columns(client, "");
-    client->server = 0;
-    client->is_migrated = true;
 }
 
-void clickhouse_prepare(struct http_client *client, enum store_access access)
+void clickhouse_prepare(struct clickhouse_store *store, enum store_access access)
 {
     if (access != STORE_READ) {
-        prepare_to_write(client);
+        prepare_to_write(store);
         return;
     }
 
-    struct table_count found = count_tables(client);
+    struct table_count found = count_tables(&store->client);
 
     if (!found.is_store)
-        refuse_other(client, found);
-    client->is_in_database = true;
-    client->is_migrated = find_added_columns(client, "") == (1U << LENGTH(added_columns)) - 1;
+        refuse_other(&store->client, found);
+    store->client.is_in_database = true;
+    store->has_old_tables = found.has_old;
 }

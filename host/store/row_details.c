@@ -13,7 +13,7 @@ static bool is_time(int64_t time)
     return time >= 0 && time <= ROW_START_LIMIT;
 }
 
-bool details_are_sound(const Virtprof__Batch *batch, int64_t start)
+static bool is_batch_sound(const Virtprof__Batch *batch, int64_t start)
 {
     if (!batch || !batch->machine || !batch->sampling)
         return false;
@@ -42,15 +42,18 @@ static bool is_thinned_soundly(const Virtprof__RowDetails *details)
            thinned->n_note_repeats == details->batch->n_notes;
 }
 
+bool details_are_sound(const Virtprof__RowDetails *details, int64_t start)
+{
+    return is_batch_sound(details->batch, start) &&
+           (!details->thinned || is_thinned_soundly(details));
+}
+
 Virtprof__RowDetails *details_unpack(struct cursor packed, int64_t start)
 {
     AUTO(details)
     Virtprof__RowDetails *details = virtprof__row_details__unpack(NULL, packed.size, packed.bytes);
 
-    if (!details || !details_are_sound(details->batch, start) ||
-        (details->thinned && !is_thinned_soundly(details)))
-        return NULL;
-    return TAKE(details);
+    return details && details_are_sound(details, start) ? TAKE(details) : NULL;
 }
 
 void details_append(struct buffer *packed, const Virtprof__RowDetails *details)

@@ -6,7 +6,7 @@
 #include "host/store/row.pb-c.h"
 #include "report/profile/overlap.h"
 
-bool details_are_sound(const Virtprof__Batch *batch, int64_t start);
+bool details_are_sound(const Virtprof__RowDetails *details, int64_t start);
 /* NULL if they, or the row's start, are not sound. */
 Virtprof__RowDetails *details_unpack(struct cursor packed, int64_t start);
 void details_free(Virtprof__RowDetails *details);

@@ -1,32 +1,32 @@
-"""The store in ClickHouse, on one server and on two shards."""
+"""The store in ClickHouse: on one server, and where that makes a difference, on two shards."""
 
 import json
 import os
 import random
 import re
-import signal
 import time
-import uuid
 
 import pytest
 
-from support import clickhouse, saved, store_suite
-from support.link import Collector, Scripted, ask, batches, bulky, delivered, greeted
+from support import clickhouse, histories, saved, store_suite, thinning_suite
+from support.clickhouse import Store
+from support.histories import EVENING, HOUR, MINUTE, when
+from support.link import Collector, Scripted, ask, batches, bulky, greeted
 from support.profiles import report_json
-from support.programs import AGENT, VIRTPROF, assert_ends_at_once, stopped, virtprof, wait_until
+from support.programs import VIRTPROF, assert_ends_at_once, stopped, virtprof, wait_until
 from support.store_suite import VIEWS, load, random_run, said, steady_run, stored_samples
 from support.streams import SECOND
 from support.wall_clock import WallClock
 from support.web import Web
-from support.workloads import workload
 
 pytestmark = pytest.mark.skipif(not clickhouse.PROGRAM, reason=clickhouse.WHY_MISSING)
 
-globals().update(store_suite.TESTS)
+globals().update(store_suite.TESTS | thinning_suite.TESTS)
 
 DAY = 86400 * SECOND
+DAILY_TABLES = "batch_sums", "dictionaries", "rollup_sums", "pooled_sums"
+DEBUGGING = {"VIRTPROF_DEBUG": "1"}
 
-on_one_server = pytest.mark.parametrize("store", [1], ids=["server"], indirect=True)
 on_two_shards = pytest.mark.parametrize("store", [2], ids=["shards"], indirect=True)
 
 
@@ -36,31 +36,21 @@ def servers(tmp_path_factory):
         yield started
 
 
-class Store:
-    def __init__(self, servers):
-        self.servers, self.database = servers, f"test_{uuid.uuid4().hex}"
-        self.location = clickhouse.location(servers, self.database)
-
-    def ask(self, sql):
-        return self.servers[0].ask(sql, self.database)
-
-
-@pytest.fixture(autouse=True, params=[1, 2], ids=["server", "shards"])
+@pytest.fixture(autouse=True)
 def store(request, servers, scratch, monkeypatch):
-    made = Store(servers[:request.param])
+    made = Store(servers[:getattr(request, "param", 1)])
     monkeypatch.setenv("VIRTPROF_STORE", made.location)
     yield made
-    for server in made.servers:
-        if not server.process:
-            server.start()
-        server.ask(f"DROP DATABASE IF EXISTS {made.database}")
+    made.drop()
 
 
-def keep_only_rollups(store, level):
-    """Removes the sums below a level, so that a report that is still whole has read rollups."""
-    store.ask("RENAME TABLE sums TO all_sums")
-    store.ask("CREATE TABLE sums AS all_sums")
-    store.ask(f"INSERT INTO sums SELECT * FROM all_sums WHERE bitShiftRight(slot, 56) >= {level}")
+def tables_read(*view):
+    """Those from which a report takes samples."""
+    log = virtprof("report", *view, env=os.environ | DEBUGGING).stderr
+    return {table for table, statement in [("batch_sums", "guest, run, slot, thinned, number"),
+                                           ("rollup_sums", "id, outline, used"),
+                                           ("pooled_sums", "id, used")]
+            if f"SELECT {statement}" in log}
 
 
 def hour_of(hostname):
@@ -71,15 +61,52 @@ def hour_of(hostname):
     return made
 
 
-@on_one_server
-@pytest.mark.parametrize("level, since, until", [(1, "14:40", "15:20"), (2, "14:00", "16:00")])
-def test_long_range_is_read_from_rollups(store, level, since, until):
-    file = hour_of("web-1").write("a.vprof")
+def calm_history(chance):
+    """As histories.random_history(), but with ordinary batches, whose headers can be summed."""
+    runs = histories.random_history(chance)
+    for guest in "calm-1", "calm-2", "calm-3":
+        for start in EVENING + chance.randrange(10 * SECOND), EVENING + 70 * MINUTE:
+            made = histories.new_run(chance, guest, start, 100 * SECOND, sees_stolen=True,
+                                     off_cpu=True, other_types=histories.TRACEPOINTS,
+                                     labels={"role": guest[-1]})
+            for _ in range(40):
+                histories.add_samples(chance, made)
+                made.batch.guest_clocks.busy_ns.append(chance.randint(0, 9 * SECOND))
+                made.batch.guest_clocks.steal_ns.append(chance.randint(0, SECOND))
+                made.batch.next_duration_ns = made.interval
+                made.close_batch()
+                made.time += chance.randint(-999, 999) * 1000
+            runs.append(made)
+    return runs
+
+
+@on_two_shards
+def test_rollups_give_the_reports_that_a_folder_does():
+    files = histories.write_all(calm_history(random.Random(5)))
+    load(*files)
+    load(*files, "--store", "folder")
+    ragged = f"--since {when(EVENING + 17 * MINUTE)} --until {when(EVENING + 111 * MINUTE)}"
+    sides = f"--since {when(EVENING + HOUR)} --base-since {when(EVENING)} --guest calm*"
+    views = ["", "--by function", f"--by function {ragged}", "--by unit", "--by thread",
+             "--by function --label role=2", "--by process --function f1", "--by guest --off-cpu",
+             "--by service,function --exclude f2", "--by function --unit nginx.service",
+             "--by function --event syscalls:*", "--exits", "--by function --domain *", "--tree",
+             "--by line --guest calm*", f"--by function {sides}", f"--by service {sides}"]
+    for view in views:
+        # Where runs overlap, each store cuts a batch in the order of its own ids.
+        view = *view.split(), *["--guest", "[!w]*"] * ("--guest" not in view), "-n", "all"
+        assert report_json(*view) == report_json(*view, "--store", "folder"), view
+
+
+@pytest.mark.parametrize("since, until", [("14:40", "15:20"), ("14:00", "16:00")])
+def test_long_range_is_read_from_rollups(since, until):
+    files = [hour_of(name).write(name) for name in ("web-1", "web-2")]
     view = "--since", f"2025-03-01T{since}Z", "--until", f"2025-03-01T{until}Z"
-    load(file)
-    keep_only_rollups(store, level)
-    assert said(*view) == said(file, *view)
-    assert "the store is damaged" in said("--until", "2025-03-01T14:45Z")
+    load(*files)
+    assert said(*view) == said(*files, *view)
+    assert tables_read(*view) == {"rollup_sums"}
+    assert tables_read(*view, "--by", "function") == {"pooled_sums"}
+    assert tables_read(*view, "--by", "thread,function") == {"batch_sums"}
 
 
 def test_range_that_cuts_through_rollups_is_exact():
@@ -89,41 +116,49 @@ def test_range_that_cuts_through_rollups_is_exact():
     assert said(*view) == said(file, *view) and stored_samples(*view) == 2870
 
 
-@on_one_server
 def test_batch_that_comes_after_its_rollup_counts(store):
     whole = hour_of("web-1")
     whole.write("whole.vprof")
-    del whole.messages[30:]
+    del whole.messages[200:]
     load(whole.write("early.vprof", end=False))
-    stale = store.ask("SELECT max(piece) FROM rollups")
+    store.ask("RENAME TABLE rollup_sums TO stale")
+    store.ask("CREATE TABLE rollup_sums AS stale")
     load("whole.vprof")
-    assert stored_samples() == 3600
-
-    store.ask("RENAME TABLE rollups TO all_rollups")
-    store.ask("CREATE TABLE rollups AS all_rollups")
-    store.ask(f"INSERT INTO rollups SELECT * FROM all_rollups WHERE piece = {stale}")
-    assert stored_samples() == 3600
+    store.ask("DROP TABLE rollup_sums")
+    store.ask("RENAME TABLE stale TO rollup_sums")
+    assert stored_samples() == 3600 and tables_read() == {"batch_sums", "rollup_sums"}
 
 
+def test_a_collector_makes_its_rollups_when_it_stops_or_else_when_it_starts(start, store):
+    earlier = time.time_ns() - 2 * HOUR
+    for name, end in ("stopped", Collector.stop), ("killed", Collector.kill):
+        collector = store.collect(start, "kvm-1")
+        collector.take(steady_run(name), host_start_ns=earlier)
+        end(collector)
+    assert store.ask("SELECT count() FROM rollup_sums") == "2"
+    store.collect(start, "kvm-1")
+    wait_until(lambda: tables_read() == {"rollup_sums"}, "every batch is in a rollup")
+
+
+@on_two_shards
 def test_batches_that_two_writers_both_inserted_count_once(store):
     chance = random.Random(1)
     files = [random_run(chance, f"guest-{i}").write(f"{i}.vprof") for i in range(3)]
     other = Store(store.servers)
     load(*files)
     load(*files, "--store", other.location)
-    for table in "sums", "batches", "rollups", "runs", "stacks", "symbols":
+    for table in *DAILY_TABLES, "run_days":
         # On each shard by itself: a Distributed table would pass the rows on only later.
-        local = table + "_local" * (len(store.servers) > 1)
         for server in store.servers:
-            server.ask(f"INSERT INTO {local} SELECT * FROM {other.database}.{local}",
+            server.ask(f"INSERT INTO {table}_local SELECT * FROM {other.database}.{table}_local",
                        store.database)
-    assert store.ask("SELECT count() / uniqExact(guest, run, number) FROM batches") == "2"
+    other.drop()
+    assert store.ask("SELECT count() / uniqExact(guest, run, number) FROM batch_sums") == "2"
     for view in VIEWS[:6]:
         assert said(*view) == said(*files, *view)
 
 
-@on_one_server
-@pytest.mark.parametrize("table", ["stacks", "sums", "batches", "runs"])
+@pytest.mark.parametrize("table", ["dictionaries", "run_days", "batch_sums"])
 def test_commit_that_stopped_halfway_can_be_made_again(store, table):
     load(steady_run("first").write("first.vprof"))
     store.ask(f"RENAME TABLE {table} TO aside")
@@ -140,11 +175,10 @@ def test_commit_that_stopped_halfway_can_be_made_again(store, table):
 @on_two_shards
 def test_each_guest_is_on_one_shard_and_any_server_answers(store):
     load(*(steady_run(f"web-{i}").write(f"{i}.vprof") for i in range(8)))
-    first, second = (set(server.ask("SELECT guest FROM batches_local", store.database).split())
+    first, second = (set(server.ask("SELECT guest FROM batch_sums_local", store.database).split())
                      for server in store.servers)
     assert first and second and not first & second
     assert stored_samples("--store", clickhouse.location(store.servers[1:], store.database)) == 240
-    assert store.ask("SELECT uniqExact(key) FROM stacks") == "4"
 
 
 @on_two_shards
@@ -168,7 +202,6 @@ def test_writer_must_name_the_whole_cluster(store):
         assert complaint in load("a.vprof", "--store", location, status=1).stderr
 
 
-@on_one_server
 def test_https_checks_the_certificate_and_sends_credentials(store, scratch):
     server = store.servers[0]
     secure = "--store", f"clickhouses://127.0.0.1:{server.https}/{store.database}"
@@ -192,7 +225,6 @@ def test_https_checks_the_certificate_and_sends_credentials(store, scratch):
         assert "nothing new" in attempt(0, **trusting, PASSWORD_FILE="password").stdout
 
 
-@on_one_server
 def test_database_that_is_not_ours_to_use_is_refused(store):
     steady_run().write("a.vprof")
     assert "does not exist" in virtprof("report", status=1).stderr
@@ -207,55 +239,33 @@ def test_database_that_is_not_ours_to_use_is_refused(store):
     assert "from a newer virtprof" in load("a.vprof", status=1).stderr
 
 
-@on_one_server
 def test_lost_stacks_are_reported_and_their_samples_kept(store):
     load(steady_run(start=86400 * SECOND).write("a.vprof"))
-    store.ask("ALTER TABLE stacks DROP PARTITION 1")
+    store.ask("ALTER TABLE dictionaries DROP PARTITION ID '1-0'")
     assert "lost some frames" in said() and report_json()["samples"] == 30
-
-
-def collect(start, store, host, *arguments, **options):
-    return Collector(start, "--state", host, "--host", host, *arguments, store=store.location,
-                     socket_path=f"{host}.socket", **options)
 
 
 def health(host):
     return ask(host, question="QUESTION_STATUS").status.health
 
 
-def wait_for_more(hosts, figure):
-    before = {host: getattr(health(host), figure) for host in hosts}
-    wait_until(lambda: all(getattr(health(host), figure) > before[host] for host in hosts),
-               f"each collector has more {figure}")
-
-
 @on_two_shards
 def test_two_collectors_lose_and_repeat_nothing_while_shards_are_killed(start, store):
-    hosts, moments = ["kvm-1", "kvm-2"], random.Random(3)
-    collectors = [collect(start, store, host) for host in hosts]
-    agents = [start(AGENT, "stream", "--to", collector.address, "-F", 999, "--interval", "200ms",
-                    "-p", start(workload("shares.c")).pid) for collector in collectors * 2]
+    fleet = clickhouse.StreamingFleet(start, store)
     for shard in reversed(store.servers):
-        wait_for_more(hosts, "stored_batches")
-        time.sleep(moments.uniform(0, 1))
+        fleet.wait_for_more()
+        failures = {host: health(host).failed_commits for host in fleet.hosts}
         shard.kill()
-        for collector in collectors:
-            collector.background.wait_to_say("nothing is being acknowledged")
+        wait_until(lambda: all(health(host).failed_commits > failures[host] for host in failures),
+                   "a commit of each collector has failed")
         shard.start()
-    wait_for_more(hosts, "stored_batches")
-    for agent in agents:
-        agent.process.send_signal(signal.SIGTERM)
-
-    sent = [delivered(agent.finish()) for agent in agents]
-    stored = {row["host"]: row["samples"] for row in report_json("--by", "host")["rows"]}
-    assert stored == {"kvm-1": sum(sent[0::2]), "kvm-2": sum(sent[1::2])}
-    assert "the store" not in said()
+    fleet.finish_and_check()
 
 
 @on_two_shards
 def test_batches_sent_to_two_collectors_at_once_count_once(start, store):
     run = steady_run(batches=5, start=time.time_ns() - 60 * SECOND)
-    first, second = (collect(start, store, host) for host in ("kvm-1", "kvm-2"))
+    first, second = (store.collect(start, host) for host in ("kvm-1", "kvm-2"))
     agents = [Scripted(collector.socket_path, run) for collector in (first, second)]
     for agent in agents:
         assert agent.hello().greeting.highest_batch == 0
@@ -277,10 +287,11 @@ def load_aged(name, days, *arguments, **options):
     return load(made.write(f"{name}.vprof"), *arguments, **options)
 
 
+@on_two_shards
 def test_retention_drops_whole_days(start, store):
     load_aged("old", 9)
     load_aged("new", 1)
-    collector = collect(start, store, "kvm-1", "--retain", "5d")
+    collector = store.collect(start, "kvm-1", "--retain", "5d")
     collector.background.wait_to_say("pruned 3 batches for --retain")
     wait_until(lambda: health("kvm-1").pruned_batches == 3, "the collector has counted them")
 
@@ -288,63 +299,85 @@ def test_retention_drops_whole_days(start, store):
     assert "were pruned" in said("--guest", "old")
     assert "3 batches that the store has pruned" in load("old.vprof").stderr
     assert "older than the store's retention" in load_aged("late", 7, status=1).stderr
-    for table in "batches", "sums", "rollups", "stacks", "symbols":
+    for table in DAILY_TABLES:
         assert store.ask(f"SELECT count() FROM {table}"
                          f" WHERE day < {time.time_ns() // DAY - 5}") == "0"
 
 
 @pytest.mark.parametrize("limits", [(), ("--retain", "30d"), ("--max-size", "1G")])
 def test_one_collectors_retention_does_not_prune_the_fleet(start, store, limits):
-    collect(start, store, "kvm-2", *limits).stop()
+    store.collect(start, "kvm-2", *limits).stop()
     load_aged("theirs", 9, "--host", "kvm-2")
-    hasty = collect(start, store, "kvm-1", "--retain", "5d")
+    hasty = store.collect(start, "kvm-1", "--retain", "5d")
     hasty.background.wait_to_say("no collector of the host kvm-2 has let them go")
     load_aged("late", 7)
     assert stored_samples() == 60
 
-    collect(start, store, "kvm-2", "--retain", "8d").background.wait_to_say("pruned 3 batches")
+    store.collect(start, "kvm-2", "--retain", "8d").background.wait_to_say("pruned 3 batches")
     assert stored_samples() == stored_samples("--guest", "late") == 30
 
 
-@on_one_server
 def test_days_stay_for_a_host_whose_collector_has_not_registered(start, store):
     load_aged("ours", 12, "--host", "kvm-1")
     load_aged("theirs", 9, "--host", "kvm-2")
-    store.ask("DROP TABLE collectors")  # as 0.1.0 leaves a store
     assert stored_samples() == 60
-    collector = collect(start, store, "kvm-1", "--retain", "5d")
+    collector = store.collect(start, "kvm-1", "--retain", "5d")
     collector.background.wait_to_say("no collector of the host kvm-2 has let them go")
     assert stored_samples() == stored_samples("--guest", "theirs") == 30
 
 
-@on_one_server
 def test_a_collector_whose_clock_is_ahead_drops_no_day(start, store):
     load_aged("new", 1)
-    collect(start, store, "kvm-1", "--retain", "5d", prefix=WallClock("+365d").prefix).stop()
+    store.collect(start, "kvm-1", "--retain", "5d", prefix=WallClock("+365d").prefix).stop()
     load_aged("newer", 0)
     assert stored_samples() == 60
 
 
-@on_one_server
 def test_size_cap_drops_the_oldest_days(start, store):
     load(*(bulky(f"day-{i}", 20, start=i * DAY).write(f"{i}.vprof") for i in (1, 2, 3)))
     size = store.ask(f"SELECT sum(bytes_on_disk) FROM system.parts WHERE active"
                      f" AND database = '{store.database}'")
-    collector = collect(start, store, "kvm-1", "--max-size", int(size) * 5 // 6)
+    collector = store.collect(start, "kvm-1", "--max-size", int(size) * 5 // 6)
     collector.background.wait_to_say("pruned 20 batches for --max-size")
     assert stored_samples() == stored_samples("--guest", "day-[23]") == 40
 
 
-@on_one_server
-@pytest.mark.parametrize("command", [["report"], ["top", "--plain"], ["import", "a.vprof"]])
-def test_a_stopped_server_is_reported_and_given_up(store, command):
+def test_a_flood_is_refused_before_it_evicts_a_quiet_guest(start, store):
+    load_aged("quiet", 1)
+    load_aged("flood", 0)
+    collector = store.collect(start, "kvm-1", "--max-size", "1M")
+    wait_until(lambda: health("kvm-1").store_bytes, "the collector has measured the store")
+    collector.take(bulky("flood", 40))
+    collector.background.wait_to_say("flood has stored its share of --max-size for today")
+    collector.take(steady_run("quiet"))
+    assert stored_samples("--guest", "quiet") == 60
+    assert 30 + 5 < stored_samples("--guest", "flood") < 30 + 15  # of 50 KB, in half of 1M
+
+
+@on_two_shards
+def test_a_thinned_day_gives_its_room_back_and_keeps_late_batches(start, store):
+    whole = thinning_suite.hours_of()
+    early = thinning_suite.part_of(whole, *range(1, 21))
+    thinning_suite.load_all(early)
+    store.ask(f"INSERT INTO closed_days_local VALUES ({EVENING // DAY + 1}, 1)")  # long ago
+    thinning_suite.load_all(whole)
+    with histories.thinning(start, EVENING + 2 * HOUR):
+        wait_until(lambda: store.ask("SELECT min(is_archived) FROM batch_sums") == "1",
+                   "the batches are dropped")
+    assert stored_samples() == 240 and "lost some frames" not in said()
+    assert store.ask("SELECT countIf(thinned = 0) FROM batch_sums") == "4"
+
+
+def test_a_stopped_server_is_reported_and_given_up(store, start):
     virtprof("import", batches().write("a.vprof"))
     with stopped(store.servers[0].process.pid):
-        said = virtprof(*command, status=1).stderr
-    assert "still waiting for ClickHouse at" in said and "does not answer" in said
+        for waiting in [start(VIRTPROF, *command)
+                        for command in (["report"], ["top", "--plain"], ["import", "a.vprof"])]:
+            waiting.finish(status=1)
+            assert "still waiting for ClickHouse at" in waiting.stderr
+            assert "does not answer" in waiting.stderr
 
 
-@on_one_server
 def test_a_collector_serves_and_stops_while_its_server_is_stopped(store, start):
     collector = Collector(start, "--state", "state", "--web", "0", store=store.location)
     web = Web(collector.background)
@@ -356,7 +389,6 @@ def test_a_collector_serves_and_stops_while_its_server_is_stopped(store, start):
         assert_ends_at_once(collector.background)
 
 
-@on_one_server
 def test_a_collector_starts_while_its_server_is_down(store, start):
     store.servers[0].kill()
     collector = Collector(start, "--state", "state", store=store.location)
@@ -367,13 +399,12 @@ def test_a_collector_starts_while_its_server_is_down(store, start):
     assert report_json()["samples"] == 30
 
 
-@on_one_server
-def test_the_api_has_the_server_sum_as_a_report_does(store, start):
+def test_the_api_reads_the_store_as_a_report_does(store, start):
     def groupings(log):
         return set(re.findall(r"bytes: (SELECT .*)", log))
 
     virtprof("import", batches().write("a.vprof"))
-    debugging = {"env": os.environ | {"VIRTPROF_DEBUG": "1"}}
+    debugging = {"env": os.environ | DEBUGGING}
     web = Web(start(VIRTPROF, "serve", "--web", "0", **debugging))
     done = virtprof("report", "--by", "function", "--format", "json", **debugging)
     assert web.ask("/api/report", by="function").json()["rows"] == json.loads(done.stdout)["rows"]

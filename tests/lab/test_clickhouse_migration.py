@@ -5,18 +5,15 @@ import re
 import pytest
 
 from support import clickhouse
+from support.link import Collector
 from support.profiles import report_json
 from support.programs import virtprof
 from support.released import VERSIONS, assert_whole
+from support.store_suite import said
 from support.streams import Run
 
 pytestmark = [pytest.mark.usefixtures("scratch"),
               pytest.mark.skipif(not clickhouse.PROGRAM, reason=clickhouse.WHY_MISSING)]
-
-ADDED = ["symbols ADD COLUMN frame_kind UInt32", "symbols ADD COLUMN file String",
-         "stacks ADD COLUMN line UInt32", "sums ADD COLUMN labels String",
-         "sums ADD COLUMN attributes String"]
-
 
 @pytest.fixture(scope="module")
 def servers(tmp_path_factory):
@@ -25,7 +22,7 @@ def servers(tmp_path_factory):
 
 
 def restore(version, servers):
-    """On a cluster, the first shard gets every row."""
+    """Returns the option that names it. On a cluster, the first shard gets every row."""
     local = "_local" * (len(servers) > 1)
     for server in servers:
         server.ask("DROP DATABASE IF EXISTS old")
@@ -39,39 +36,70 @@ def restore(version, servers):
                            f"{clickhouse.CLUSTER}, old, {table}_local, 0)", "old")
         servers[0].ask(f"INSERT INTO {table}{local} FORMAT RowBinary\n", "old",
                        (version / f"clickhouse/{table}.rowbinary").read_bytes())
+    return "--store", clickhouse.location(servers, "old")
 
 
-def migration(servers):
-    """A writer's statements, in its order."""
-    yield servers[0], "INSERT INTO virtprof VALUES (2, 0)"
-    for suffix in ["_local", ""][len(servers) == 1:]:
-        for server in servers:
-            yield from ((server, "ALTER TABLE " + added.replace(" ", suffix + " ", 1))
-                        for added in ADDED)
+def migrate(store, **options):
+    return virtprof("import", store[1], *store, **options)
 
 
-@pytest.mark.parametrize("size", [1, 2], ids=["server", "shards"])
+def assert_migrated(version, servers, store):
+    assert_whole(version, *store)
+    assert "migrated" not in said(*store)
+    for server in servers:
+        assert not {"batches", "sums", "runs_local"} & set(server.ask("SHOW TABLES", "old").split())
+    assert "nothing new" in virtprof("import", version / "recording.vprof", *store).stdout
+
+
 @pytest.mark.parametrize("version", VERSIONS, ids=lambda folder: folder.name)
-def test_a_store_is_whole_wherever_its_migration_stopped(servers, version, size):
-    servers = servers[:size]
-    store = ("--store", clickhouse.location(servers, "old"))
-    steps = list(migration(servers))
+def test_an_import_migrates_a_cluster_whole(servers, version):
+    store = restore(version, servers)
     new = Run("new").add("f", 3, labels={"user": "www"}).write("new.vprof")
-    for done in range(0, len(steps) + 1, size):
-        restore(version, servers)
-        for server, statement in steps[:done]:
-            server.ask(statement, "old")
-        assert_whole(version, *store)
-        assert "nothing new" in virtprof("import", version / "recording.vprof", *store).stdout
-        assert_whole(version, *store)
-        virtprof("import", new, *store)
-        assert report_json(*store, "--guest", "new", "--by", "user")["rows"][0]["user"] == "www"
-        assert servers[0].ask("SELECT max(version) FROM virtprof", "old") == "2"
+    assert "1 day left" in migrate(store).stderr
+    assert_migrated(version, servers, store)
+    virtprof("import", new, *store)
+    assert report_json(*store, "--guest", "new", "--by", "user")["rows"][0]["user"] == "www"
 
 
 @pytest.mark.parametrize("version", VERSIONS, ids=lambda folder: folder.name)
-def test_a_reader_that_may_not_write_changes_nothing(servers, version, monkeypatch):
-    restore(version, servers[:1])
-    monkeypatch.setenv("VIRTPROF_CLICKHOUSE_USER", "reader")
-    assert_whole(version, "--store", clickhouse.location(servers[:1], "old"))
+def test_collectors_migrate_a_store_together(servers, version, start):
+    store = restore(version, servers[:1])
+    collectors = [Collector(start, "--state", name, store=store[1], socket_path=f"{name}.socket")
+                  for name in "ab"]
+    collectors[0].background.wait_to_say("the store has been migrated")
+    assert_migrated(version, servers[:1], store)
+
+
+@pytest.mark.parametrize("version", VERSIONS, ids=lambda folder: folder.name)
+def test_a_migration_goes_on_wherever_it_stopped(servers, version):
+    server, store = servers[0], restore(version, servers[:1])
+    server.ask("RENAME TABLE stacks TO hidden", "old")
+    migrate(store, status=1)
+    assert "still being migrated" in said(*store)
+    server.ask("RENAME TABLE hidden TO stacks", "old")
+    migrate(store)
+
+    # As if it was killed with some batches written, then with all, and between two tables.
+    for stage in "number > 1", "0", "dropped":
+        server.ask("DROP DATABASE IF EXISTS done")
+        server.ask("CREATE DATABASE done")
+        names = server.ask("SHOW TABLES", "old").split()
+        for name in names:
+            server.ask(f"RENAME TABLE old.{name} TO done.{name}")
+        restore(version, servers[:1])
+        for name in set(names) - {"virtprof"}:
+            server.ask(f"CREATE TABLE old.{name} AS done.{name}")
+            kept = f"WHERE NOT ({stage})" if name == "batch_sums" and stage != "dropped" else ""
+            server.ask(f"INSERT INTO old.{name} SELECT * FROM done.{name} {kept}")
+        if stage == "dropped":
+            server.ask("DROP TABLE old.batches")
+        migrate(store)
+        assert_migrated(version, servers[:1], store)
+        assert server.ask("SELECT count() = uniqExact(run, number) FROM batch_sums", "old") == "1"
+
+
+@pytest.mark.parametrize("version", VERSIONS, ids=lambda folder: folder.name)
+def test_a_reader_says_how_to_migrate_and_changes_nothing(servers, version):
+    store = restore(version, servers[:1])
+    assert "virtprof import STORE --store STORE" in virtprof("report", *store, status=1).stderr
     assert servers[0].ask("SELECT max(version) FROM virtprof", "old") == version.name

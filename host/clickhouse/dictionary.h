@@ -1,0 +1,132 @@
+/*
+ * What the ids in packed sums stand for.
+ *
+ * Each writer numbers the stacks and threads of each day by itself, so that ids are dense and no
+ * writers coordinate. What a commit adds is one part: a zstd frame of these tables, each as a size
+ * and then varints. An entry's id is its place in its table, counted over all parts.
+ */
+#pragma once
+
+#include "common/map.h"
+#include "common/pair_table.h"
+#include "host/clickhouse/http_client.h"
+#include "host/clickhouse/packed_sums.h"
+
+enum dictionary_table {
+    DICTIONARY_TEXTS,   /* size, bytes */
+    DICTIONARY_SYMBOLS, /* key, module kind, path, build id, name, frame kind, file */
+    DICTIONARY_FRAMES,  /* symbol, address, depth, line */
+    /*
+     * Only stacks that have samples get an id. Each names a node of the call tree, by its distance
+     * back from the latest, and then says how many frames follow, each of which adds a node.
+     */
+    DICTIONARY_STACKS,
+    DICTIONARY_PROCESSES, /* PID, start, name, labels, attributes */
+    DICTIONARY_THREADS,   /* TID, name */
+    DICTIONARY_TABLES
+};
+
+#define NOT_LOADED UINT32_MAX
+
+/* In each struct, the fields after the blank line are the profile's numbers, or NOT_LOADED. */
+
+struct dictionary_symbol {
+    struct content_key key;
+    uint32_t module_kind, path, build_id, name, frame_kind, file;
+
+    uint32_t module;
+};
+
+struct dictionary_frame {
+    uint64_t address, depth;
+    uint32_t symbol, line;
+
+    uint32_t number;
+};
+
+struct dictionary_node {
+    uint32_t frame, caller;
+
+    uint32_t number;
+};
+
+struct dictionary_stack {
+    uint32_t node;
+
+    uint32_t number;
+};
+
+struct dictionary_process {
+    uint64_t start;
+    uint32_t pid, name, labels, attributes;
+};
+
+struct dictionary_thread {
+    uint32_t tid, name;
+};
+
+struct first_callee {
+    uint32_t frame, stack;
+};
+
+/*
+ * What profile_add_stack() gave, each plus one. Hosts' dictionaries have much the same call trees,
+ * and most stacks have one callee, which is found here without hashing.
+ */
+struct callee_cache {
+    ARRAY(struct first_callee) first; /* by caller */
+    struct pair_table others;
+};
+
+/* As it is read. Every id within it is in range. */
+struct dictionary {
+    uint32_t parts, wanted_parts;
+    struct callee_cache *callees; /* its set's */
+    struct intern texts;
+    ARRAY(struct dictionary_symbol) symbols;
+    ARRAY(struct dictionary_frame) frames;
+    ARRAY(struct dictionary_node) nodes; /* begins with STACK_COMPLETE and STACK_TRUNCATED */
+    ARRAY(struct dictionary_stack) stacks;
+    ARRAY(struct dictionary_process) processes;
+    ARRAY(struct dictionary_thread) threads;
+};
+
+/* By id. Starts as all zeros. A local one can be declared AUTO(dictionary_set). */
+struct dictionary_set {
+    struct map by_id;
+    struct callee_cache callees;
+};
+
+/* It is valid until the set is released, but has those parts only after the next fetch. */
+struct dictionary *dictionary_set_want(struct dictionary_set *set, struct dictionary_ref ref);
+void dictionary_set_fetch(struct dictionary_set *set, struct http_client *client);
+size_t dictionary_set_memory(const struct dictionary_set *set);
+void dictionary_set_release(struct dictionary_set *set);
+#define dictionary_set_auto dictionary_set_release
+
+static inline const char *dictionary_text(const struct dictionary *dictionary, uint32_t id)
+{
+    return intern_key(&dictionary->texts, id);
+}
+
+/* A series's thread, with texts that the dictionary owns. */
+struct described_thread {
+    Virtprof__RowThread thread;
+    const char *labels, *attributes;
+};
+
+/* If the store has lost that part, the thread has no name. */
+struct described_thread dictionary_describe(const struct dictionary *dictionary,
+                                            const struct series *series);
+
+uint32_t dictionary_resolve_stack(struct dictionary *dictionary, struct profile *profile,
+                                  uint32_t id);
+
+/* The profile's number for a stack. One that the store has lost is cut short, with a note. */
+static inline uint32_t dictionary_load_stack(struct dictionary *dictionary, struct profile *profile,
+                                             uint32_t id)
+{
+    if (id < dictionary->stacks.count && dictionary->stacks.items[id].number != NOT_LOADED)
+        return dictionary->stacks.items[id].number;
+    return dictionary_resolve_stack(dictionary, profile, id);
+}
