@@ -24,6 +24,7 @@ struct offcpu {
     double share;
     int64_t began; /* no report may reach back before this */
     int64_t next_poll, earliest_poll;
+    int64_t noted_at, cost_of_noting; /* 0 once the noted clocks have been used */
 };
 
 struct offcpu *offcpu_new(struct process_table *processes, struct stack_walker *walker,
@@ -59,14 +60,34 @@ static void open_account(struct thread *thread, const struct task_schedule *sche
     thread->account.blocked = thread->account.runnable = 0;
 }
 
+static int64_t cpu_time(void)
+{
+    return clock_read(CLOCK_THREAD_CPUTIME_ID) + broker_cpu_time();
+}
+
+void offcpu_note_clocks(struct offcpu *waits)
+{
+    int64_t before = cpu_time();
+
+    THREAD_EACH (thread, waits->processes)
+        read_schedule(thread, &thread->account.noted);
+    waits->noted_at = clock_monotonic();
+    waits->cost_of_noting = cpu_time() - before;
+}
+
 void offcpu_begin(struct offcpu *waits, int64_t time)
 {
     struct task_schedule schedule;
 
-    waits->began = waits->next_poll = time;
-    THREAD_EACH (thread, waits->processes)
-        if (read_schedule(thread, &schedule))
-            open_account(thread, &schedule);
+    waits->began = waits->next_poll = MAX(time, waits->noted_at);
+    THREAD_EACH (thread, waits->processes) {
+        if (!read_schedule(thread, &schedule))
+            continue;
+        open_account(thread, &schedule);
+        if (!task_has_run(&thread->account.noted, &schedule))
+            thread->account.since = waits->began;
+    }
+    waits->noted_at = waits->cost_of_noting = 0;
 }
 
 static void add_runnable(struct offcpu *waits, struct sample sample, int64_t length)
@@ -207,14 +228,19 @@ static void poll_thread(struct offcpu *waits, struct thread *thread, bool are_re
         open_account(thread, &now);
         return;
     }
+    if (account->since >= end || (waits->noted_at && task_has_run(&account->noted, &now)))
+        return;
 
-    struct sample sample = {.time = MIN(clock_monotonic(), end), .thread = thread};
+    int64_t time = clock_monotonic();
+    struct sample sample = {.time = MIN(time, end), .thread = thread};
     struct blocked_part part = {.was_polled = are_reported};
+    /* The thread's clocks run on after the end, for as long as this poll is late. */
+    double within = (double)(sample.time - account->since) / (double)MAX(time - account->since, 1);
+    int64_t used = (int64_t)(within * (double)(now.run - account->settled.run));
+    int64_t runnable = (int64_t)(within * (double)(now.delay - account->settled.delay));
 
     if (find_sleeping(waits, &now, &sample, &part.waiting)) {
-        int64_t owed = MAX(sample.time - account->since - (now.run - account->settled.run) -
-                               (now.delay - account->settled.delay) - account->blocked,
-                           0);
+        int64_t owed = MAX(sample.time - account->since - used - runnable - account->blocked, 0);
 
         account->polled_at =
             (now.timeslices == account->timeslices_at_poll ? account->polled_at : 0) + owed;
@@ -224,8 +250,6 @@ static void poll_thread(struct offcpu *waits, struct thread *thread, bool are_re
         add_blocked(waits, sample, &part);
     }
     if (!are_reported) {
-        int64_t runnable = now.delay - account->settled.delay;
-
         add_runnable(waits, sample, runnable - account->runnable);
         account->runnable = runnable;
     }
@@ -240,11 +264,6 @@ static int64_t poll_interval(const struct offcpu *waits, bool are_reported, int6
     return are_reported ? MAX(with_reports, POLL_INTERVAL) : POLL_INTERVAL;
 }
 
-static int64_t cpu_time(void)
-{
-    return clock_read(CLOCK_THREAD_CPUTIME_ID) + broker_cpu_time();
-}
-
 void offcpu_poll(struct offcpu *waits, bool are_reported, int64_t end)
 {
     int64_t before = cpu_time();
@@ -252,9 +271,10 @@ void offcpu_poll(struct offcpu *waits, bool are_reported, int64_t end)
     THREAD_EACH (thread, waits->processes)
         poll_thread(waits, thread, are_reported, end);
 
-    int64_t cost = cpu_time() - before, now = clock_monotonic();
+    int64_t cost = waits->cost_of_noting + cpu_time() - before, now = clock_monotonic();
     int64_t pause = (int64_t)MIN((double)cost / waits->share, (double)HOUR);
 
+    waits->noted_at = waits->cost_of_noting = 0;
     waits->earliest_poll = now + pause;
     waits->next_poll = now + MAX(poll_interval(waits, are_reported, now), pause);
 }

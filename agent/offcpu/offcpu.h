@@ -16,7 +16,9 @@ struct offcpu *offcpu_new(struct process_table *processes, struct stack_walker *
                           struct batcher *batcher, double limit);
 void offcpu_free(struct offcpu *waits);
 
-/* Opens the accounts of the threads that are there when the run begins. */
+/* Tells the next call of offcpu_begin() or offcpu_poll() which threads have not run from now on. */
+void offcpu_note_clocks(struct offcpu *waits);
+/* Opens the accounts of the threads that are there when the run begins, which was at `time`. */
 void offcpu_begin(struct offcpu *waits, int64_t time);
 void offcpu_add_wake_up(struct offcpu *waits, const struct wake_up *wake_up);
 
@@ -30,7 +32,10 @@ struct wait_report {
 /* `sample` has all but its kind and weight. */
 void offcpu_add_report(struct offcpu *waits, struct sample sample, struct wait_report report);
 
-/* Polls every thread. All reports up to now must have been added. No wait counts past `end`. */
+/*
+ * Polls every thread. No wait counts past `end`. If waits are reported, and more will be added,
+ * note the clocks before the last drain: a thread that has run since has reports yet to come.
+ */
 void offcpu_poll(struct offcpu *waits, bool are_reported, int64_t end);
 /* Polls are spaced so that they take a bounded share of a CPU, however many threads there are. */
 int64_t offcpu_next_poll(const struct offcpu *waits);

@@ -41,6 +41,7 @@ struct thread_account {
     int64_t blocked, runnable;
     int64_t last_poll, polled_at; /* when it was last found asleep, and that wait's length then */
     uint64_t timeslices_at_poll;
+    struct task_schedule noted; /* by offcpu_note_clocks() */
     struct ended_wait last_wait;
 };
 

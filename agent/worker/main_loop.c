@@ -130,14 +130,17 @@ static int64_t next_poll(const struct worker *worker)
                                          : INT64_MAX;
 }
 
+/* A store cannot cut a wait, so each batch should have its own part of those that go on. */
+static bool is_poll_due(const struct worker *worker, int64_t now)
+{
+    const struct offcpu *waits = worker->control.setting.waits;
+
+    return waits &&
+           (now >= next_poll(worker) || (now >= worker->next_batch && offcpu_may_poll(waits)));
+}
+
 static void run_periodic_tasks(struct worker *worker, int64_t now)
 {
-    struct offcpu *waits = worker->control.setting.waits;
-
-    /* A store cannot cut a wait, so each batch should have its own part of those that go on. */
-    if (waits &&
-        (now >= next_poll(worker) || (now >= worker->next_batch && offcpu_may_poll(waits))))
-        poll_offcpu(worker, INT64_MAX);
     if (now >= MIN(worker->next_reading, worker->next_batch))
         worker_read_cpu_times(worker, now);
     if (is_due(&worker->next_batch, worker->options->interval, now))
@@ -197,10 +200,19 @@ static void sample_until_the_end(struct worker *worker)
 
         if (is_stopped || now >= worker->deadline)
             return;
+
+        bool polls = is_poll_due(worker, now);
+
+        if (polls && worker->control.sampler->reports_waits) {
+            offcpu_note_clocks(worker->control.setting.waits);
+            now = MIN(clock_monotonic(), worker->deadline - 1);
+        }
         worker_expect_young(worker, now);
         drain(worker, now);
         if (is_out_of_targets(worker))
             return;
+        if (polls)
+            poll_offcpu(worker, worker->deadline);
         run_periodic_tasks(worker, now);
     }
 }
@@ -246,7 +258,7 @@ void worker_sample(struct worker *worker, const struct worker_start *start)
     worker->clocks = guest_clocks_new(&worker->processes);
     worker_read_cpu_times(worker, now);
     if (worker->control.setting.waits)
-        offcpu_begin(worker->control.setting.waits, now);
+        offcpu_begin(worker->control.setting.waits, start->time);
     worker_send(worker, WORKER_STARTED, NULL, 0);
     sampler_control_set_unattended(&worker->control, false);
     if (worker->options->sampling.is_dump)

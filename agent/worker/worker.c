@@ -156,6 +156,8 @@ void worker_run(void *job, struct channel *supervisor)
         return;
     }
     worker.status->processes_ever = worker.processes.total_count;
+    if (worker.control.setting.waits)
+        offcpu_note_clocks(worker.control.setting.waits);
     worker.offsets = clock_offsets_read(); /* before the user is told that sampling has begun */
     worker_send(&worker, WORKER_READY, &worker.control.sampler->is_user_only, 1);
     if (channel_receive(supervisor, INT64_MAX, &answer) == CHANNEL_MESSAGE &&

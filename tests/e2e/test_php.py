@@ -13,9 +13,10 @@ import pytest
 from support import streams
 from support.profiles import report_stacks, share_in, whole_share
 from support.programs import run, wait_until
+from support.recordings import durations
 from support.runtimes import Runtime
-from support.shop import (ALL, FILE, RATE, count_right_names, durations, for_each, record,
-                          samples_of, stacks_of, start_shop)
+from support.shop import (ALL, FILE, RATE, count_right_names, for_each, record, samples_of,
+                          stacks_of, start_shop)
 from support.stack_cases import assert_calls
 from support.workloads import SOURCES
 

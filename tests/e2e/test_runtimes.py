@@ -15,10 +15,10 @@ from support import streams
 from support.profiles import (count, report_json, report_stacks, samples_needed, share, share_in,
                               whole_share)
 from support.programs import AGENT, AS_NOBODY, helpers, run, stopped, virtprof, wait_until
-from support.recordings import Account, let_run, let_wait
+from support.recordings import Account, durations, let_run, let_wait
 from support.runtimes import CALLERS, CAPTURED, PARTS, SOURCE_OF, WITHOUT_LINES, Runtime, line_of
 from support.shop import (ALL, FILE, JAVA, NODE, PYTHON, RATE, SYSTEMS, WARM_UP,
-                          assert_shop_is_named, count_right_names, durations, for_each,
+                          assert_shop_is_named, count_right_names, for_each,
                           let_descendants_run, marks_of, record, samples_of, stacks_of,
                           stacks_of_two_threads, start_shop)
 from support.stack_cases import assert_calls, commonest, has_calls

@@ -7,6 +7,8 @@ import re
 import shutil
 import signal
 
+import pytest
+
 from .programs import AGENT, AS_NOBODY, cpu_seconds, wait_until
 
 STARTED = "sampling "
@@ -39,6 +41,13 @@ def unused_user():
 
 def pids(*processes):
     return ",".join(str(process.pid) for process in processes)
+
+
+def durations(first, growth=2):
+    """A busy machine starves the agent, which then loses samples. So a recording that lacks too
+    many is made again, for longer."""
+    yield from (first * growth ** tries for tries in range(7))
+    pytest.fail("every recording lacked too many samples")
 
 
 def let_run(seconds, *processes):

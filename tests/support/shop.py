@@ -11,7 +11,7 @@ import pytest
 
 from .profiles import report_json, report_stacks
 from .programs import wait_until
-from .recordings import let_run
+from .recordings import durations, let_run
 from .runtimes import CALLERS, CAPTURED, SOURCE_OF, installed
 from .stack_cases import assert_calls
 
@@ -36,13 +36,6 @@ def start_shop(start, runtime, mode, *flags, before=(), **options):
     target = start(*before, *runtime.command(mode, *flags), **options)
     target.wait_to_say("ready")
     return target
-
-
-def durations(first):
-    """A busy machine starves the agent, which then loses samples. So a recording that has too few
-    is made again, for longer."""
-    yield from (first * 2 ** doublings for doublings in range(7))
-    pytest.fail("no recording had enough samples")
 
 
 def samples_of(recorder):
