@@ -16,6 +16,7 @@ import time
 
 from support.profiles import report_json
 from support.programs import AGENT, AS_NOBODY, family, run, wait_until
+from support.workloads import workload
 
 ROUNDS = int(os.environ.get("ROUNDS", 3))
 BASELINE = os.environ.get("BASELINE")  # another build's agent, to take turns with this one
@@ -122,6 +123,23 @@ class Nothing(Profiler):
         return contextlib.nullcontext(Result())
 
 
+class Floor(Profiler):
+    """The least that any profiler does: tests/workloads/baseline.c. Both kinds need root."""
+    NAMES = {"timer": "a timer that records nothing", "reader": "a reader that only drains"}
+
+    def __init__(self, kind):
+        self.kind, self.name, self.program = kind, self.NAMES[kind], workload("baseline.c")
+
+    def why_not(self):
+        return os.geteuid() and "it needs root"
+
+    def command(self, pids, rate, file):
+        return [self.program, self.kind, pids, rate, file]
+
+    def read(self, file, result):
+        result.samples, result.size = int(file.read_text()), 0
+
+
 class Virtprof(Profiler):
     def __init__(self, name="virtprof", *arguments, as_user=False, agent="./agent"):
         self.name, self.arguments, self.agent = name, arguments, agent
@@ -137,6 +155,9 @@ class Virtprof(Profiler):
         report = report_json(file)
         result.samples, result.lost = report["samples"], report["lost"]
         result.whole = 1 - (report["truncated_share"] or 0)
+
+
+EARLIER = Virtprof("the other build", agent=BASELINE)
 
 
 class Perf(Profiler):

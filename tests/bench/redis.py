@@ -5,28 +5,29 @@ import time
 
 from support.programs import run
 
-from .measure import (BASELINE, ROUNDS, Nothing, Perf, Samply, Virtprof, available, interleaved,
-                      print_costs, print_table, profile_for, redis_server, running, scratch_folder,
-                      spread)
+from .measure import (EARLIER, ROUNDS, Floor, Nothing, Perf, Samply, Virtprof, available,
+                      interleaved, print_costs, print_table, profile_for, redis_server, running,
+                      scratch_folder, spread)
 
 LOAD = ("redis-benchmark", "-s", "redis", "-r", 100000, "-P", 16)
 AS_USER = Virtprof("virtprof, as a user", as_user=True)
-EARLIER = Virtprof("the baseline", agent=BASELINE)
 
 
 def measure_profilers(server):
     with running(*LOAD, "-l", "-n", 200000, "-t", "set,get,incr,lpush,lpop,sadd,hset,zadd"):
-        peers = available(Virtprof(), EARLIER, Perf(), Perf(True, "--no-inline"), Samply())
+        peers = available(Virtprof(), EARLIER, Floor("reader"), Perf(), Perf(True, "--no-inline"),
+                          Samply())
         results = interleaved(peers, lambda profiler: profile_for(8, profiler, [server.pid], 4999))
         print_costs("Loaded Redis, 4,999 Hz, 8 s", results)
 
-        others = available(Virtprof(), EARLIER, AS_USER, Virtprof("--off-cpu", "--off-cpu"),
+        others = available(Virtprof(), EARLIER, Floor("reader"), AS_USER,
+                           Virtprof("--off-cpu", "--off-cpu"),
                            Virtprof("--sampler ptrace", "--sampler", "ptrace"))
         results = interleaved(others, lambda profiler: profile_for(4, profiler, [server.pid], 999))
         print_costs("The same at 999 Hz, 4 s, in virtprof's other ways", results)
 
     for name, [result, *_] in results.items():
-        assert result.whole >= 0.99, f"{name}: a figure was bought with cut stacks"
+        assert result.whole is None or result.whole >= 0.99, f"{name}: stacks were cut"
 
 
 def measure_redis(server):
