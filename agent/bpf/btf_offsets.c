@@ -47,12 +47,16 @@ static bool read_at(const struct types *types, uint64_t offset, void *into, size
     return pread(types->file, into, size, (off_t)(types->header.hdr_len + offset)) == (ssize_t)size;
 }
 
-static bool is_named(const struct types *types, uint32_t name, const char *wanted)
-{
-    char text[32] = "";
+struct name {
+    char text[32]; /* empty if it cannot be read */
+};
 
-    return read_at(types, (uint64_t)types->header.str_off + name, text, sizeof(text) - 1) &&
-           text_equal(text, wanted);
+static struct name read_name(const struct types *types, uint32_t offset)
+{
+    struct name name = {""};
+
+    read_at(types, (uint64_t)types->header.str_off + offset, name.text, sizeof(name.text) - 1);
+    return name;
 }
 
 static bool read_next(struct types *types, struct btf_type *type)
@@ -111,7 +115,7 @@ static bool enter(struct types *types, struct member_offset *place, const char *
         struct member_offset inner = {member.type,
                                       place->offset + BTF_MEMBER_BIT_OFFSET(member.offset) / 8};
 
-        if (member.name_off ? is_named(types, member.name_off, name)
+        if (member.name_off ? text_equal(read_name(types, member.name_off).text, name)
                             : enter(types, &inner, name, depth + 1)) {
             *place = inner;
             return true;
@@ -155,8 +159,11 @@ static struct kernel_offsets find_offsets(struct types *types)
         if (BTF_INFO_KIND(type.info) != BTF_KIND_STRUCT ||
             BTF_INFO_VLEN(type.info) < FEWEST_MEMBERS)
             continue;
+
+        struct name name = read_name(types, type.name_off);
+
         TABLE_EACH (path, paths)
-            if (!path->type && is_named(types, type.name_off, path->names[0]))
+            if (!path->type && text_equal(name.text, path->names[0]))
                 path->type = types->offsets.count;
     }
     return (struct kernel_offsets){follow(types, &paths[0]), follow(types, &paths[1]),

@@ -1,6 +1,6 @@
 #include "agent/broker/current_input.h"
 
-#include <stdio.h>
+#include <string.h>
 
 static struct current_input unwatched;
 static volatile struct current_input *shared = &unwatched;
@@ -20,7 +20,9 @@ bool input_is_skipped(uint64_t key)
 void input_begin(uint64_t key, const char *name)
 {
     if (shared->key != key) {
-        snprintf((char *)shared->name, sizeof(shared->name), "%s", name);
+        size_t length = strnlen(name, sizeof(shared->name) - 1);
+
+        *(char *)mempcpy((char *)shared->name, name, length) = '\0';
         shared->key = key;
     }
     shared->is_in_use = true;
