@@ -8,7 +8,7 @@
  */
 #include "agent/bpf/capture.bpf.h"
 #include "agent/bpf/event_filter_abi.h"
-#include "agent/bpf/side_stack.bpf.h"
+#include "agent/bpf/stack_copy.bpf.h"
 
 #include <linux/bpf_perf_event.h>
 
@@ -108,7 +108,6 @@ static __always_inline long write_event(void *context, struct event_section even
 
     if (section) {
         *section = event;
-        payload_add_side_stacks(&payload);
         status = write_sample(context, payload);
     }
     cpu->is_writing = 0;

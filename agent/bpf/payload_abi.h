@@ -20,6 +20,7 @@ enum section_tag {
     SECTION_RED_ZONE, /* RED_ZONE_SIZE bytes */
     SECTION_SIDE_STACK, /* struct side_stack, as far as it is filled */
     SECTION_EVENT,      /* struct event_section */
+    SECTION_STACK,      /* all of it, from the stack pointer up; the kernel then copies none */
 };
 
 struct section_header {

@@ -3,7 +3,7 @@
  * targets, and marks those that came late: they fell due while the vCPU stood still.
  */
 #include "agent/bpf/capture.bpf.h"
-#include "agent/bpf/side_stack.bpf.h"
+#include "agent/bpf/stack_copy.bpf.h"
 
 #include <linux/bpf_perf_event.h>
 
@@ -67,7 +67,6 @@ static __always_inline void write_with_number(void *context, enum section_tag ta
     struct payload_builder payload = payload_begin_with_capture(opcode_register_of(context));
 
     payload_add_number(&payload, tag, number);
-    payload_add_side_stacks(&payload);
     write_sample(context, payload);
 }
 

@@ -125,10 +125,5 @@ static __always_inline long write_to(void *context, __u32 output, struct payload
     return bpf_perf_event_output(context, &outputs, key, payload.bytes, payload.size);
 }
 
-static __always_inline long write_sample(void *context, struct payload_builder payload)
-{
-    return write_to(context, smallest_output(), payload);
-}
-
 /* The kernel offers these helpers only to programs under a licence compatible with its own. */
 const char licence[] SEC("license") = "Dual BSD/GPL";

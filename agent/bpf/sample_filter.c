@@ -26,6 +26,7 @@
 static const struct side_stack_settings side_stacks = {
     .has_red_zone = true,
     .stack_pointer_offset = STACK_POINTER_OFFSET,
+    .frame_pointer_offset = offsetof(struct user_regs_struct, rbp),
     .goroutine_offset = offsetof(struct user_regs_struct, r14),
     .goroutine_slot = -8,
     .context_alignment = 64,
@@ -36,6 +37,7 @@ static const struct side_stack_settings side_stacks = {
 #define STACK_POINTER_OFFSET offsetof(struct user_regs_struct, sp)
 static const struct side_stack_settings side_stacks = {
     .stack_pointer_offset = STACK_POINTER_OFFSET,
+    .frame_pointer_offset = offsetof(struct user_regs_struct, regs[29]),
     .goroutine_offset = offsetof(struct user_regs_struct, regs[28]),
     .goroutine_slot = 16,
     .context_alignment = 16,

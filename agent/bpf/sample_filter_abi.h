@@ -9,11 +9,12 @@
 
 /*
  * A sample takes as much of its ring as its event asks of the stack, however little there is. So
- * each CPU has outputs that ask for 8, 16 and 32 KiB, and one that asks for 64. The last asks for
- * none, for a task that is no target.
+ * each CPU has outputs that ask for 8, 16 and 32 KiB, and one that asks for 64. Two more ask for
+ * none: one has the kernel follow the frame pointers, and the other leaves user space alone.
  */
 #define SHORT_OUTPUTS 3
-#define KERNEL_OUTPUT (SHORT_OUTPUTS + 1)
+#define CHAIN_OUTPUT (SHORT_OUTPUTS + 1)
+#define KERNEL_OUTPUT (CHAIN_OUTPUT + 1)
 #define OUTPUTS_PER_CPU (KERNEL_OUTPUT + 1)
 #define OUTPUT_COPY_SIZE(output) (8192U << (output))
 
@@ -28,8 +29,9 @@ struct side_stack_settings {
     __u64 memory_offset,
         stack_end_offset; /* in a task, and in the struct mm_struct that it has there */
     __u64 has_red_zone;
-    __u64 stack_pointer_offset, goroutine_offset; /* in a task's saved registers */
-    __s64 goroutine_slot;                         /* from the thread pointer */
+    /* In a task's saved registers. */
+    __u64 stack_pointer_offset, frame_pointer_offset, goroutine_offset;
+    __s64 goroutine_slot; /* from the thread pointer */
     /* A signal's uc_stack lies a multiple of the alignment, and this much, below its stack's end.
      */
     __u64 context_alignment, context_distance;

@@ -1,5 +1,5 @@
 /*
- * Adds the red zone to a payload, and a side stack where there is one.
+ * Adds a side stack to a payload, where there is one.
  *
  * Go's runtime is known by its shape alone, so that no process needs setting up. Each of its
  * threads has a signal stack of one size, and keeps a pointer to a goroutine (struct g), which
@@ -54,6 +54,16 @@ static __always_inline __u64 kernel_word(__u64 address)
 static __always_inline __u64 saved_register(__u64 offset)
 {
     return kernel_word(bpf_task_pt_regs(bpf_get_current_task_btf()) + offset);
+}
+
+static __always_inline struct signal_stack find_signal_stack(void)
+{
+    struct signal_stack stack = {0};
+
+    bpf_probe_read_kernel(
+        &stack, sizeof(stack),
+        (void *)(bpf_get_current_task() + settings.side_stacks.signal_stack_offset));
+    return stack;
 }
 
 /* The verifier checks a global function once, however often it is called. So these are. */
@@ -225,15 +235,12 @@ __attribute__((noinline)) __u64 add_side_stack(__u64 at, __u64 sp)
 
     struct payload_builder payload = {payload_begin().bytes, at};
     struct side_stack *side = payload_add(&payload, SECTION_SIDE_STACK, sizeof(*side));
-    struct signal_stack signal_stack = {0};
+    struct signal_stack signal_stack = find_signal_stack();
     struct span span;
 
     if (!side)
         return 0;
     side->sp = side->ip = side->fp = side->link = 0;
-    bpf_probe_read_kernel(
-        &signal_stack, sizeof(signal_stack),
-        (void *)(bpf_get_current_task() + settings.side_stacks.signal_stack_offset));
     if (sp - signal_stack.start < signal_stack.size)
         span = (struct span){
             find_interrupted_sp(signal_stack.start, signal_stack.start + signal_stack.size),
@@ -241,20 +248,4 @@ __attribute__((noinline)) __u64 add_side_stack(__u64 at, __u64 sp)
     else if (signal_stack.size != GO_SIGNAL_STACK_SIZE || !find_goroutine(side, sp, &span))
         span = find_outer_end(sp, (__u64 *)side->bytes);
     return span.start ? copy_side_stack(at, span.start, span.end) : 0;
-}
-
-/* This comes last: a side stack is left out where an interpreter's frames have taken its room. */
-static __always_inline void payload_add_side_stacks(struct payload_builder *payload)
-{
-    if (!settings.side_stacks.signal_stack_offset)
-        return;
-
-    __u64 sp = saved_register(settings.side_stacks.stack_pointer_offset);
-    void *red_zone = settings.side_stacks.has_red_zone
-                         ? payload_add(payload, SECTION_RED_ZONE, RED_ZONE_SIZE)
-                         : 0;
-
-    if (red_zone && bpf_probe_read_user(red_zone, RED_ZONE_SIZE, (char *)sp - RED_ZONE_SIZE))
-        payload->size -= sizeof(struct section_header) + RED_ZONE_SIZE;
-    payload->size += add_side_stack(payload->size, sp);
 }

@@ -6,7 +6,7 @@
  * The waker's stack can be had only at the wake-up, so the chance is drawn there.
  */
 #include "agent/bpf/capture.bpf.h"
-#include "agent/bpf/side_stack.bpf.h"
+#include "agent/bpf/stack_copy.bpf.h"
 
 #define THREAD_NAME_SIZE 16
 #define TRACEPOINT_FRAMES 2
@@ -186,7 +186,6 @@ static __always_inline void sample_wait(void *context, struct task_wait *wait, _
         *section = (struct wait_section){blocked, length - blocked};
         payload_add_number(&payload, SECTION_WAKE_UP, wait->wake_up);
         payload_add_number(&payload, SECTION_OWN_FRAMES, own_frames);
-        payload_add_side_stacks(&payload);
         write_sample(context, payload);
     }
     window->is_writing = 0;

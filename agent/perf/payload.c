@@ -30,6 +30,8 @@ struct sample_payload payload_parse(struct cursor raw)
             payload.red_zone = cursor_over(body, size);
         else if (tag == SECTION_SIDE_STACK)
             payload.side_stack = cursor_over(body, size);
+        else if (tag == SECTION_STACK)
+            payload.stack = cursor_over(body, size);
         else if (tag < LENGTH(sections) && size == sections[tag].size)
             memcpy((char *)&payload + sections[tag].offset, body, size);
     }

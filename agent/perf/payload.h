@@ -10,7 +10,7 @@ struct sample_payload {
     char name[16];
     struct wait_section wait;
     struct event_section event;
-    struct cursor capture, red_zone, side_stack; /* within the raw data */
+    struct cursor capture, red_zone, side_stack, stack; /* within the raw data */
 };
 
 /* Steps over sections that it does not know, and over the kernel's padding. */

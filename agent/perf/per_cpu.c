@@ -162,14 +162,13 @@ static bool open_outputs(struct per_cpu *self, size_t place)
 {
     struct perf_sampler *perf = &self->perf;
     int cpu = perf->cpus->items[place];
-    int count = perf->setting.waits ? OUTPUTS_PER_CPU : KERNEL_OUTPUT;
 
-    for (int i = perf->fits_copies ? 0 : SHORT_OUTPUTS; i < count; i++) {
+    for (int i = perf->fits_copies ? 0 : SHORT_OUTPUTS; i < OUTPUTS_PER_CPU; i++) {
         struct perf_event_attr attr = companion(perf, PERF_COUNT_SW_BPF_OUTPUT, 1);
 
         attr.exclude_callchain_user = i == KERNEL_OUTPUT;
         attr.sample_stack_user =
-            i == KERNEL_OUTPUT ? 0 : MIN(attr.sample_stack_user, OUTPUT_COPY_SIZE(i));
+            i >= CHAIN_OUTPUT ? 0 : MIN(attr.sample_stack_user, OUTPUT_COPY_SIZE(i));
 
         int event = open_event(perf, &attr, place, -1);
 

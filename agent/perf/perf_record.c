@@ -56,6 +56,8 @@ static void read_payload(struct cursor *cursor, struct perf_record *record)
     record->sample.user.capture = payload->capture.bytes;
     record->sample.user.capture_size = payload->capture.size;
     record->sample.user.red_zone = cursor_take(&payload->red_zone, RED_ZONE_SIZE);
+    record->sample.user.stack = payload->stack.bytes;
+    record->sample.user.stack_size = payload->stack.size;
     record->sample.user.side_stack = payload->side_stack.bytes;
     record->sample.user.side_stack_size = payload->side_stack.size;
     /* An output event has no period of its own. */
@@ -215,7 +217,8 @@ void perf_record_copy_compact(const void *bytes, size_t size, uint64_t sample_ty
     struct perf_record record;
 
     perf_record_parse(bytes, size, sample_type, &record);
-    if (record.type != PERF_RECORD_SAMPLE || !record.sample.user.stack) {
+    if (record.type != PERF_RECORD_SAMPLE || !record.sample.user.stack ||
+        record.sample.user.stack == record.sample.payload.stack.bytes) {
         buffer_append(out, bytes, size);
         return;
     }

@@ -14,22 +14,7 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-#define ALL_RINGS_LIMIT (128 * MIB)
 #define FEWEST_SAMPLES_IN_A_RING 16
-
-/* A sample takes up to 64 KiB of ring, and half a ring wakes the agent. */
-static size_t wanted_ring_size(const struct sampler_setting *setting, bool fits_copies)
-{
-    /* Waits end in bursts, whatever the rate, and tracepoints come in larger ones. */
-    bool has_others = sampler_plan_has_others(setting->plan);
-    uint64_t rate = setting->waits || has_others ? 0 : sampler_plan_rate(setting->plan);
-    size_t largest = fits_copies && !has_others ? 8 * MIB : 16 * MIB;
-    size_t size = !rate || rate > 5000 ? largest : rate > 250 ? 4 * MIB : 2 * MIB;
-
-    while (size > MIB && size * sysconf(_SC_NPROCESSORS_ONLN) > ALL_RINGS_LIMIT)
-        size /= 2;
-    return size;
-}
 
 bool perf_sampler_start(struct perf_sampler *perf, const struct sampler_operations *operations,
                         const struct sampler_setting *setting, bool has_payload,
@@ -41,7 +26,16 @@ bool perf_sampler_start(struct perf_sampler *perf, const struct sampler_operatio
         return false;
     if (has_payload)
         perf->attr.sample_type |= PERF_SAMPLE_RAW;
-    perf->rings = ring_set_new(&perf->attr, wanted_ring_size(setting, perf->fits_copies), error);
+
+    struct ring_demand demand = {
+        .rate = sampler_plan_rate(setting->plan),
+        .cpu_count = sysconf(_SC_NPROCESSORS_ONLN),
+        .has_waits = setting->waits,
+        .has_others = sampler_plan_has_others(setting->plan),
+        .fits_copies = perf->fits_copies,
+    };
+
+    perf->rings = ring_set_new(&perf->attr, ring_size_for(demand), error);
     if (!perf->rings)
         return false;
 

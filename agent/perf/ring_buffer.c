@@ -5,7 +5,8 @@
 #include <unistd.h>
 
 #define CACHE_LINE 64
-#define PREFETCHED_SIZE 1280
+#define PREFETCHED_START 1280
+#define PREFETCHED_END (3 * CACHE_LINE)
 
 struct ring {
     int fd;
@@ -74,15 +75,22 @@ static size_t size_of_record(const uint8_t *bytes)
     return ((const struct perf_event_header *)bytes)->size;
 }
 
-/*
- * Another CPU wrote the records, so each line is a miss. The next one is likely as long as this,
- * and what will be read of it is its start and its last word.
- */
-static void prefetch_record(const struct ring *ring, size_t at, size_t size)
+static void prefetch(const struct ring *ring, size_t start, size_t end)
 {
-    for (size_t offset = 0; offset < MIN(size, PREFETCHED_SIZE); offset += CACHE_LINE)
-        __builtin_prefetch(ring->data + ((at + offset) & (ring->size - 1)));
-    __builtin_prefetch(ring->data + ((at + size - 1) & (ring->size - 1)));
+    for (size_t at = start; at < end; at += CACHE_LINE)
+        __builtin_prefetch(ring->data + (at & (ring->size - 1)));
+}
+
+/*
+ * Another CPU wrote the records, so each line is a miss. What will be read of one is its start, and
+ * its end, which may have the registers. The header of the record after it is on that last line.
+ */
+static void prefetch_record(const struct ring *ring, size_t at)
+{
+    size_t size = size_of_record(ring->data + (at & (ring->size - 1)));
+
+    prefetch(ring, at, at + MIN(size, PREFETCHED_START));
+    prefetch(ring, at + size - MIN(size, PREFETCHED_END), at + size + CACHE_LINE);
 }
 
 static void note_if_full(struct ring *ring, uint64_t waiting)
@@ -108,7 +116,7 @@ static const uint8_t *oldest_mapped(struct ring *ring)
         return NULL;
     }
     if (waiting > size)
-        prefetch_record(ring, at + size, size);
+        prefetch_record(ring, at + size);
     if (size <= before_end)
         return ring->data + at;
     ring->joined.size = 0;

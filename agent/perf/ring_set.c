@@ -18,7 +18,7 @@
 struct ring_set {
     cpu_list cpus;
     ARRAY(struct ring *) rings;
-    size_t ring_size;
+    size_t ring_size, watermark;
     int poller;
     ARRAY(size_t) busy; /* during a drain: the places of the rings that have records */
 
@@ -101,6 +101,8 @@ static int map_rings(struct ring_set *set, const struct perf_event_attr *attr)
         .config = PERF_COUNT_SW_CPU_CLOCK,
         .disabled = 1,
         .exclude_kernel = 1,
+        .watermark = 1,
+        .wakeup_watermark = MIN(set->watermark, set->ring_size / 2),
         .use_clockid = attr->use_clockid,
         .clockid = attr->clockid,
     };
@@ -137,13 +139,15 @@ static void explain_failure(const struct ring_set *set, int code, struct error *
                  (uintmax_t)locked.rlim_cur / KIB);
 }
 
-struct ring_set *ring_set_new(const struct perf_event_attr *attr, size_t size, struct error *error)
+struct ring_set *ring_set_new(const struct perf_event_attr *attr, struct ring_size size,
+                              struct error *error)
 {
     struct ring_set *set = NEW(struct ring_set);
 
     set->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     set->changed = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
-    set->ring_size = size;
+    set->ring_size = size.bytes;
+    set->watermark = size.watermark;
     cpu_list_online(&set->cpus);
     set->poller = epoll_create1(EPOLL_CLOEXEC);
 

@@ -5,17 +5,19 @@
 #pragma once
 
 #include "agent/perf/perf_record.h"
+#include "agent/perf/ring_size.h"
 #include "probe/event/perf_syscall.h"
 
 struct ring_set;
 
 /* For events with these attributes. The rings are smaller than `size` if locked memory is short. */
-struct ring_set *ring_set_new(const struct perf_event_attr *attr, size_t size, struct error *error);
+struct ring_set *ring_set_new(const struct perf_event_attr *attr, struct ring_size size,
+                              struct error *error);
 void ring_set_free(struct ring_set *set);
 
 const cpu_list *ring_set_cpus(const struct ring_set *set);
 size_t ring_set_ring_size(const struct ring_set *set);
-/* Readable when a ring has become half full. */
+/* Readable when a ring has reached its watermark. */
 int ring_set_fd(const struct ring_set *set);
 /* Has an event write to the ring of its CPU, given as a place in ring_set_cpus(). Sets errno. */
 bool ring_set_connect(const struct ring_set *set, size_t place, int event);

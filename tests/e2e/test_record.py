@@ -180,7 +180,7 @@ def test_a_killed_agent_leaves_all_but_the_last_seconds(me):
 
 
 def test_samples_that_overflow_the_ring_are_counted(account):
-    target = account.start(workload("shares.c"))
+    target = account.start(workload("stacks.c"), "deep", 600, 5)
     before = freeze(target)
     recorder = account.record("-p", target.pid, "-F", 4999)
     with stopped(helpers(recorder.pid)["worker"]):
@@ -188,7 +188,7 @@ def test_samples_that_overflow_the_ring_are_counted(account):
         for _ in range(30):
             run("true")  # its small records fit in a ring that has no more room for samples
             let_run(0.01, target)
-        let_run(0.4, target)  # a ring can hold 1,000 small samples, and the target may fill two
+        let_run(0.4, target)  # a ring holds 400 samples of 10 KiB, and the target may fill two
         used = freeze(target)[target.pid] - before[target.pid]
     recorder.finish(signal.SIGINT)
 

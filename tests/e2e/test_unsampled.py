@@ -112,8 +112,7 @@ def test_system_time_that_a_user_may_not_sample_is_shown_as_that(account):
 
 
 def test_counted_losses_are_not_unsampled_and_end_with_the_run(account):
-    # The environment is on the stack. A large one fills the rings with few samples.
-    target = account.start(workload("shares.c"), env={"PADDING": "x" * 60000})
+    target = account.start(workload("stacks.c"), "deep", 600, 29)  # few such fill a ring
     # Each ring's loss by the end is an estimate, which supposes that the target kept to its CPU.
     os.sched_setaffinity(target.pid, {min(os.sched_getaffinity(0))})
     recorder = account.record("-p", target.pid, "-F", 4999, "-d", 1)

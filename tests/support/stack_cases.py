@@ -56,6 +56,8 @@ CASES = {
     "a realigned stack": Case("stacks realigned", "main outer realigned leaf"),
     "a callback from libc": Case("stacks sorted", "main outer sorted qsort* ... compare"),
     "a thread": Case("stacks threaded", "thread_main deep recurse leaf"),
+    "a call back on the thread's own stack": Case(
+        "stacks returning", "main outer returning call_on away call_on leaf", (FRAME_POINTERS,)),
     "a coroutine": Case("stacks coroutine", "plain leaf"),
     "a fiber that returns to 0": Case("fibers zero", "entry job leaf"),
     "a fiber that returns to no address": Case("fibers poison", "entry job leaf"),

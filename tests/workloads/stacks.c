@@ -25,6 +25,7 @@ static volatile sig_atomic_t is_handled, is_waiting;
 __thread char variables[100 * 1024];
 #endif
 static char other_stack[256 * 1024];
+static const char *own_stack;
 
 NOINLINE void leaf(void)
 {
@@ -195,6 +196,28 @@ NOINLINE void threaded(void)
     pthread_join(thread, NULL);
 }
 
+/* The size wraps around where the stack lies higher. */
+NOINLINE void call_on(const char *stack, void (*run)(void))
+{
+    char *room = __builtin_alloca((uintptr_t)__builtin_frame_address(0) - (uintptr_t)stack);
+
+    KEEP(room);
+    run();
+    KEEP(room);
+}
+
+NOINLINE void away(void)
+{
+    call_on(own_stack - 256, leaf);
+}
+
+/* As a runtime does that has stacks of its own, and calls C on the thread's. */
+NOINLINE void returning(void)
+{
+    own_stack = __builtin_frame_address(0);
+    call_on(other_stack + sizeof(other_stack), away);
+}
+
 #ifdef __GLIBC__
 NOINLINE void coroutine(void)
 {
@@ -221,6 +244,7 @@ static const struct {
     KIND(vdso),      KIND(vforked),     KIND(realigned),
     KIND(sorted),    KIND(deep),        KIND(threaded),
     KIND(wide),      KIND(wide_thread), KIND(unreadable),
+    KIND(returning),
 #ifdef __GLIBC__
     KIND(coroutine),
 #endif
