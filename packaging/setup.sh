@@ -141,7 +141,7 @@ groups_of() {
     test-lab*) echo build host demo cross dist deb lintian pytest lab browser servers ;;
     test-asan | test-tsan) echo build host demo unit pytest targets e2e perf ;;
     fuzz) echo build host unit pytest ;;
-    bench) echo build host pytest targets perf browser e2e services ;;
+    bench) echo build host pytest targets perf browser e2e servers services ;;
     survey) echo build host pytest targets e2e servers survey ;;
     lint) echo build host unit format lint ;;
     format) echo format ;;
