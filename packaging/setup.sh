@@ -84,7 +84,7 @@ lab      libvirt-clients             virsh
 lab      libvirt-daemon              libvirtd
 lab      libvirt-daemon-driver-qemu  -
 lab      clickhouse-server           clickhouse-server
-lab      zookeeper                   zookeeper
+lab      zookeeper                   -
 lab      openssh-client              ssh
 lab      qemu-system-arm             qemu-system-aarch64
 lab      qemu-system-x86             qemu-system-x86_64

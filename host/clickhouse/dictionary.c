@@ -36,13 +36,13 @@ static void read_symbol(struct dictionary *dictionary, struct cursor *table)
 
 static void read_frame(struct dictionary *dictionary, struct cursor *table)
 {
-    struct dictionary_frame frame = {.symbol = take_id(table, dictionary->symbols.count),
-                                     .number = NOT_LOADED};
+    struct dictionary_frame frame = {.symbol = take_id(table, dictionary->symbols.count)};
 
     frame.address = cursor_uleb(table);
     frame.depth = cursor_uleb(table);
     frame.line = cursor_uleb(table);
     ARRAY_PUSH(&dictionary->frames, frame);
+    ARRAY_PUSH(&dictionary->frame_numbers, NOT_LOADED);
 }
 
 static void read_stack(struct dictionary *dictionary, struct cursor *table)
@@ -113,7 +113,7 @@ struct dictionary *dictionary_set_want(struct dictionary_set *set, struct dictio
 
     if (!dictionary) {
         dictionary = NEW(struct dictionary);
-        dictionary->callees = &set->callees;
+        dictionary->cache = &set->cache;
         for (uint32_t root = 0; root < STACK_FIRST; root++)
             ARRAY_PUSH(&dictionary->nodes, (struct dictionary_node){.number = root});
         map_put(&set->by_id, ref.id, dictionary);
@@ -183,6 +183,7 @@ void dictionary_set_release(struct dictionary_set *set)
         intern_release(&dictionary->texts);
         ARRAY_RELEASE(&dictionary->symbols);
         ARRAY_RELEASE(&dictionary->frames);
+        ARRAY_RELEASE(&dictionary->frame_numbers);
         ARRAY_RELEASE(&dictionary->nodes);
         ARRAY_RELEASE(&dictionary->stacks);
         ARRAY_RELEASE(&dictionary->processes);
@@ -190,8 +191,11 @@ void dictionary_set_release(struct dictionary_set *set)
         free(dictionary);
     }
     map_release(&set->by_id);
-    ARRAY_RELEASE(&set->callees.first);
-    pair_table_release(&set->callees.others);
+    intern_release(&set->cache.symbols);
+    pair_table_release(&set->cache.places);
+    pair_table_release(&set->cache.frames);
+    pair_table_release(&set->cache.stacks);
+    ARRAY_RELEASE(&set->cache.first_callees);
 }
 
 struct described_thread dictionary_describe(const struct dictionary *dictionary,
@@ -214,88 +218,4 @@ struct described_thread dictionary_describe(const struct dictionary *dictionary,
     described.labels = dictionary_text(dictionary, process->labels);
     described.attributes = dictionary_text(dictionary, process->attributes);
     return described;
-}
-
-static uint32_t load_frame(struct dictionary *dictionary, struct profile *profile, uint32_t id)
-{
-    struct dictionary_frame *frame = &dictionary->frames.items[id];
-
-    if (frame->number != NOT_LOADED)
-        return frame->number;
-
-    struct dictionary_symbol *symbol = &dictionary->symbols.items[frame->symbol];
-
-    if (symbol->module == NOT_LOADED)
-        symbol->module = profile_add_module(
-            profile, (struct profile_module){
-                         .kind = symbol->module_kind,
-                         .path = dictionary_text(dictionary, symbol->path),
-                         .build_id = intern_key(&dictionary->texts, symbol->build_id),
-                         .build_id_size = MIN(intern_key_size(&dictionary->texts, symbol->build_id),
-                                              BUILD_ID_LIMIT),
-                     });
-    frame->number = profile_add_frame(
-        profile, (struct source_frame){symbol->module, frame->address, frame->depth,
-                                       dictionary_text(dictionary, symbol->name),
-                                       dictionary_text(dictionary, symbol->file),
-                                       symbol->frame_kind, frame->line});
-    return frame->number;
-}
-
-static uint32_t add_callee(struct callee_cache *cache, struct profile *profile, uint32_t frame,
-                           uint32_t caller)
-{
-    while (cache->first.count <= caller)
-        ARRAY_PUSH(&cache->first, (struct first_callee){0});
-
-    struct first_callee *first = &cache->first.items[caller];
-
-    if (!first->stack)
-        *first = (struct first_callee){frame, profile_add_stack(profile, frame, caller) + 1};
-    if (first->frame == frame)
-        return first->stack - 1;
-
-    uint32_t known =
-        cache->others.count ? pair_table_slot(&cache->others, frame, caller)->value : 0;
-
-    return (known
-                ?: pair_table_add(&cache->others, frame, caller,
-                                  profile_add_stack(profile, frame, caller) + 1)) -
-           1;
-}
-
-static uint32_t lost_stack(struct profile *profile)
-{
-    profile_add_note(profile, "", 0,
-                     "the store has lost some frames, so their stacks are cut short");
-    return STACK_TRUNCATED;
-}
-
-uint32_t dictionary_resolve_stack(struct dictionary *dictionary, struct profile *profile,
-                                  uint32_t id)
-{
-    struct dictionary_node *nodes = dictionary->nodes.items;
-    uint32_t missing[STACK_DEPTH_LIMIT];
-    size_t count = 0;
-
-    if (id >= dictionary->stacks.count)
-        return lost_stack(profile);
-
-    uint32_t at = dictionary->stacks.items[id].node;
-
-    for (; nodes[at].number == NOT_LOADED; at = nodes[at].caller) {
-        if (count == STACK_DEPTH_LIMIT)
-            return lost_stack(profile);
-        missing[count++] = at;
-    }
-
-    uint32_t number = nodes[at].number;
-
-    while (count) {
-        struct dictionary_node *node = &nodes[missing[--count]];
-
-        number = node->number = add_callee(dictionary->callees, profile,
-                                           load_frame(dictionary, profile, node->frame), number);
-    }
-    return dictionary->stacks.items[id].number = number;
 }

@@ -34,14 +34,12 @@ struct dictionary_symbol {
     struct content_key key;
     uint32_t module_kind, path, build_id, name, frame_kind, file;
 
-    uint32_t module;
+    uint32_t module, cached; /* the latter is its number in the cache */
 };
 
 struct dictionary_frame {
     uint64_t address, depth;
     uint32_t symbol, line;
-
-    uint32_t number;
 };
 
 struct dictionary_node {
@@ -66,25 +64,26 @@ struct dictionary_thread {
 };
 
 struct first_callee {
-    uint32_t frame, stack;
+    uint32_t frame, stack; /* the latter plus one */
 };
 
-/*
- * What profile_add_stack() gave, each plus one. Hosts' dictionaries have much the same call trees,
- * and most stacks have one callee, which is found here without hashing.
- */
-struct callee_cache {
-    ARRAY(struct first_callee) first; /* by caller */
-    struct pair_table others;
+/* What the profile made of earlier dictionaries. Those of a fleet's hosts have much in common. */
+struct code_cache {
+    struct intern symbols;    /* by key */
+    struct pair_table places; /* numbers each depth and line in a symbol, from 1 */
+    struct pair_table frames; /* by address and place, each plus one */
+    struct pair_table stacks; /* by frame and caller, each plus one */
+    ARRAY(struct first_callee) first_callees; /* by caller; most stacks have no other */
 };
 
 /* As it is read. Every id within it is in range. */
 struct dictionary {
     uint32_t parts, wanted_parts;
-    struct callee_cache *callees; /* its set's */
+    struct code_cache *cache; /* its set's */
     struct intern texts;
     ARRAY(struct dictionary_symbol) symbols;
     ARRAY(struct dictionary_frame) frames;
+    ARRAY(uint32_t) frame_numbers; /* apart, so that they stay in the CPU's cache */
     ARRAY(struct dictionary_node) nodes; /* begins with STACK_COMPLETE and STACK_TRUNCATED */
     ARRAY(struct dictionary_stack) stacks;
     ARRAY(struct dictionary_process) processes;
@@ -94,7 +93,7 @@ struct dictionary {
 /* By id. Starts as all zeros. A local one can be declared AUTO(dictionary_set). */
 struct dictionary_set {
     struct map by_id;
-    struct callee_cache callees;
+    struct code_cache cache;
 };
 
 /* It is valid until the set is released, but has those parts only after the next fetch. */
@@ -119,14 +118,5 @@ struct described_thread {
 struct described_thread dictionary_describe(const struct dictionary *dictionary,
                                             const struct series *series);
 
-uint32_t dictionary_resolve_stack(struct dictionary *dictionary, struct profile *profile,
-                                  uint32_t id);
-
-/* The profile's number for a stack. One that the store has lost is cut short, with a note. */
-static inline uint32_t dictionary_load_stack(struct dictionary *dictionary, struct profile *profile,
-                                             uint32_t id)
-{
-    if (id < dictionary->stacks.count && dictionary->stacks.items[id].number != NOT_LOADED)
-        return dictionary->stacks.items[id].number;
-    return dictionary_resolve_stack(dictionary, profile, id);
-}
+/* Replaces each sum's id with the profile's number. A stack that the store has lost is cut short. */
+void dictionary_load_stacks(struct dictionary *dictionary, struct profile *profile, stack_sum_list *sums);

@@ -150,11 +150,10 @@ static bool sum_held(struct pools *pools, uint32_t number, const struct held_sta
 
     if (!stack_sums_unpack(held->stacks.bytes, held->stacks.period, &pools->sums))
         return false;
+    dictionary_load_stacks(held->stacks.dictionary, profile, &pools->sums);
     ARRAY_EACH (sum, &pools->sums) {
-        uint32_t stack = dictionary_load_stack(held->stacks.dictionary, profile, sum->stack);
-
-        stack_totals_add(&pools->totals, (struct stack_sum){stack, sum->total});
-        if (pools->judges_stacks && !profile->stacks.items[stack].rejection) {
+        stack_totals_add(&pools->totals, *sum);
+        if (pools->judges_stacks && !profile->stacks.items[sum->stack].rejection) {
             wanted.count += sum->total.count;
             wanted.weight += sum->total.weight;
         }

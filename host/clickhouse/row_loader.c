@@ -121,6 +121,7 @@ static bool load_share(struct row_loader *loader, struct profile_sample total,
 
     if (!stack_sums_unpack(stacks.bytes, stacks.period, &loader->sums))
         return false;
+    dictionary_load_stacks(stacks.dictionary, profile, &loader->sums);
     ARRAY_EACH (stored, &loader->sums) {
         struct profile_sample sum = total;
 
@@ -128,7 +129,7 @@ static bool load_share(struct row_loader *loader, struct profile_sample total,
         sum.weight = stored->total.weight;
         if (!overlap_cut(profile, &sum, share, &carry))
             continue;
-        sum.stack = dictionary_load_stack(stacks.dictionary, profile, stored->stack);
+        sum.stack = stored->stack;
         profile_add_sum(profile, sum);
     }
     overlap_leave_out(profile, &total, share);
