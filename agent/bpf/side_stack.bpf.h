@@ -12,6 +12,7 @@
 
 #define PROBES_IN_A_ROUND 16
 #define SMALLEST_PAGE 4096
+#define NO_PAGE (~0ULL) /* reading it fails without the cost of a page fault */
 #define DEEPEST_STACK (8 << 20)
 #define KERNEL_COPY_PAGES 15 /* a record holds a little more, in all */
 #define DEEP_STACK_BLOCKS 20 /* these take their room from the kernel's copy */
@@ -206,6 +207,7 @@ __attribute__((noinline)) __u64 copy_side_stack(__u64 at, __u64 start, __u64 end
     struct payload_builder payload = {payload_begin().bytes, at};
     struct side_stack *side = payload_add(&payload, SECTION_SIDE_STACK, sizeof(*side));
     __u32 blocks = 0;
+    long failure = 0;
 
     if (!side)
         return 0;
@@ -214,10 +216,13 @@ __attribute__((noinline)) __u64 copy_side_stack(__u64 at, __u64 start, __u64 end
     for (; blocks < SIDE_STACK_BLOCKS; blocks++) {
         __u64 address = side->start + (__u64)blocks * SIDE_STACK_BLOCK;
 
+        if (address >= end)
+            break;
         /* What cannot be read is left as zeros, which is what an untouched page holds. */
-        if (address >= end ||
-            (bpf_probe_read_user(side->bytes[blocks], SIDE_STACK_BLOCK, (void *)address) &&
-             end == UNKNOWN_END))
+        failure =
+            bpf_probe_read_user(side->bytes[blocks], SIDE_STACK_BLOCK,
+                                (void *)(failure && address % SMALLEST_PAGE ? NO_PAGE : address));
+        if (failure && end == UNKNOWN_END)
             break;
     }
 
