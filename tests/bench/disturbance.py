@@ -32,7 +32,8 @@ def timings(source, work, profilers, rate, rounds):
 
 
 def ratios(runs, bases):
-    return spread((one / base for one, base in zip(runs, bases)), ".3f")
+    """A loop that had too little of a CPU answers with 0."""
+    return spread((one / base for one, base in zip(runs, bases) if one and base), ".3f")
 
 
 def measure_switches(profilers, rounds):
@@ -44,7 +45,8 @@ def measure_switches(profilers, rounds):
 def measure_stops(profilers, rounds):
     results = timings("steady.c", 4999, profilers, 4999, rounds)
     first = next(iter(results.values()))
-    print_table("A loop that watches the clock, 4,999 Hz", ["", "us that a sample stops it", "ratio"],
+    print_table("A loop that watches the clock, 4,999 Hz",
+                ["", "us that a sample stops it", "ratio"],
                 [[name, spread(1e6 * one for one in runs), ratios(runs, first)]
                  for name, runs in results.items()])
 
