@@ -69,10 +69,10 @@ struct first_callee {
 
 /* What the profile made of earlier dictionaries. Those of a fleet's hosts have much in common. */
 struct code_cache {
-    struct intern symbols;    /* by key */
-    struct pair_table places; /* numbers each depth and line in a symbol, from 1 */
-    struct pair_table frames; /* by address and place, each plus one */
-    struct pair_table stacks; /* by frame and caller, each plus one */
+    struct intern symbols;                    /* by key */
+    struct pair_table places;                 /* numbers each depth and line in a symbol, from 1 */
+    struct pair_table frames;                 /* by address and place, each plus one */
+    struct pair_table stacks;                 /* by frame and caller, each plus one */
     ARRAY(struct first_callee) first_callees; /* by caller; most stacks have no other */
 };
 
@@ -83,7 +83,7 @@ struct dictionary {
     struct intern texts;
     ARRAY(struct dictionary_symbol) symbols;
     ARRAY(struct dictionary_frame) frames;
-    ARRAY(uint32_t) frame_numbers; /* apart, so that they stay in the CPU's cache */
+    ARRAY(uint32_t) frame_numbers;       /* apart, so that they stay in the CPU's cache */
     ARRAY(struct dictionary_node) nodes; /* begins with STACK_COMPLETE and STACK_TRUNCATED */
     ARRAY(struct dictionary_stack) stacks;
     ARRAY(struct dictionary_process) processes;
@@ -118,5 +118,7 @@ struct described_thread {
 struct described_thread dictionary_describe(const struct dictionary *dictionary,
                                             const struct series *series);
 
-/* Replaces each sum's id with the profile's number. A stack that the store has lost is cut short. */
-void dictionary_load_stacks(struct dictionary *dictionary, struct profile *profile, stack_sum_list *sums);
+/* Replaces each sum's id with the profile's number. A stack that the store has lost is cut short.
+ */
+void dictionary_load_stacks(struct dictionary *dictionary, struct profile *profile,
+                            stack_sum_list *sums);

@@ -76,6 +76,18 @@ static int by_run_and_numbers(const void *one, const void *other)
     return order ?: COMPARE(a->slot, b->slot);
 }
 
+/* Whether thinned rows stand for all of a group, given how far those before it reach. */
+static bool is_thinned_away(const struct slot_group *group, const struct slot_group *end,
+                            uint64_t until)
+{
+    for (const struct slot_group *next = group + 1;
+         !group->thinned && next < end &&
+         next->numbers.first <= MIN(until + 1, group->numbers.last);
+         next++)
+        until = next->thinned ? MAX(until, next->numbers.last) : until;
+    return group->numbers.last <= until;
+}
+
 /* Takes a run's groups in order of number, and leaves out those that a thinned row stands for. */
 static struct run_extent settle_run(struct slot_group *groups, size_t count)
 {
@@ -87,7 +99,7 @@ static struct run_extent settle_run(struct slot_group *groups, size_t count)
     for (struct slot_group *group = groups; group < groups + count; group++) {
         int64_t boot = group->first_start - group->first_monotonic;
 
-        if (group->numbers.last <= thinned_until)
+        if (is_thinned_away(group, groups + count, thinned_until))
             group->reading = READS_NOTHING;
         else if (group->thinned)
             thinned_until = group->numbers.last;
@@ -95,7 +107,8 @@ static struct run_extent settle_run(struct slot_group *groups, size_t count)
             group->shares_numbers = highest->shares_numbers = true;
         if (group->numbers.last > highest->numbers.last)
             highest = group;
-        start = MIN(start, group->run_start);
+        if (!group->thinned && group->reading != READS_NOTHING)
+            start = MIN(start, group->run_start);
         run.start = MIN(run.start, group->first_monotonic);
         run.end = MAX(run.end, group->last_monotonic);
         run.first_boot = MIN(run.first_boot, boot);
@@ -103,7 +116,7 @@ static struct run_extent settle_run(struct slot_group *groups, size_t count)
         run.can_overlap |= group->is_sampled || group->has_samples;
     }
     for (size_t i = 0; i < count; i++)
-        groups[i].run_start = start;
+        groups[i].run_start = groups[i].thinned ? groups[i].first_start : start;
     return run;
 }
 

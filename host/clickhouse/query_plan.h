@@ -26,7 +26,7 @@ struct slot_group {
     struct number_range numbers;
     uint64_t rows, rows_in_time, size; /* with any that were inserted twice */
     int64_t first_start, last_start, first_end, last_end, first_monotonic, last_monotonic;
-    int64_t run_start; /* of its run's first batch in that time */
+    int64_t run_start; /* of its run's first plain batch in that time; a thinned row's own */
     unsigned steal_percent;
     bool is_sampled, has_samples;
     bool shares_numbers; /* with another group, perhaps */

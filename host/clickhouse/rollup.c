@@ -3,6 +3,8 @@
 #include "host/clickhouse/rollup_builder.h"
 #include "host/clickhouse/row_page.h"
 
+#include <errno.h>
+
 #define STALE_SLOT_LIMIT 20000
 /* A slot is due when it has been over, and has got no batch, for so long. */
 #define QUIET (30 * SECOND)
@@ -244,6 +246,7 @@ void rollup_make_due(struct clickhouse_store *store)
 
     make(store, clock_wall(), clock_monotonic() + TIMEOUT);
     if (!client_end(&store->client, &problem)) {
+        store->has_sought_rollups &= problem.code != EAGAIN;
         error_prefix(&problem, "cannot make a rollup, so some reports will be slower");
         log_retry(&problem);
     }

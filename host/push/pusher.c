@@ -208,7 +208,7 @@ static void note_voided(struct pusher *pusher, uint64_t key)
     map_put(&pusher->voided, key, pusher);
 }
 
-/* ClickHouse gives no receipt for a batch that it half committed, yet then calls it a repeat. */
+/* A server may finish a commit after it gave no receipt for it, and then call that a repeat. */
 static bool take_if_unpushed(struct pusher *pusher, const struct row *row)
 {
     uint64_t key = key_of_row(row);

@@ -1,10 +1,12 @@
 """The store in ClickHouse on three replicas, with ZooKeeper."""
 
+import json
+
 import pytest
 
 from support import clickhouse
-from support.programs import virtprof
-from support.store_suite import load, steady_run, stored_samples
+from support.programs import virtprof, wait_until
+from support.store_suite import load, steady_run
 
 pytestmark = pytest.mark.skipif(not clickhouse.PROGRAM, reason=clickhouse.WHY_MISSING)
 
@@ -23,7 +25,7 @@ def test_a_replica_that_stops_in_mid_stream_loses_and_repeats_nothing(start, sto
     fleet.wait_for_more()
     first.kill()  # the one that the collectors were writing to
     sent = fleet.finish_and_check()
-    load(steady_run("late").write("late.vprof"))
+    load(steady_run("late").write("late.vprof"))  # a writer can begin without it, too
 
     second.kill()
     done = load(steady_run("refused").write("refused.vprof"), status=1)
@@ -31,6 +33,8 @@ def test_a_replica_that_stops_in_mid_stream_loses_and_repeats_nothing(start, sto
 
     # It comes back behind the others, and must not answer until it has caught up.
     first.start()
-    done = virtprof("import", "refused.vprof")
+    wait_until(lambda: load("refused.vprof", status=None).returncode == 0, "the store takes it")
     for server in first, third:
-        assert stored_samples("--store", clickhouse.location([server], store.database)) == sent + 60
+        report = "report", "--format=json", "--store", clickhouse.location([server], store.database)
+        answer = wait_until(lambda: virtprof(*report, status=None).stdout, "the replica answers")
+        assert json.loads(answer)["samples"] == sent + 60

@@ -46,7 +46,8 @@ static void test_damaged_bytes_give_no_stack_out_of_range(UNUSED void **state)
 
     for (unsigned seed = 0; seed < 5000; seed++) {
         for (size_t i = 0; i < sizeof(bytes); i++)
-            bytes[i] = (uint8_t)((seed + 1) * (i + 1) * 2654435761U >> (8 + seed % 16)) * (i % 8 >= seed % 7);
+            bytes[i] = (uint8_t)((seed + 1) * (i + 1) * 2654435761U >> (8 + seed % 16)) *
+                       (i % 8 >= seed % 7);
         if (stack_sums_unpack(cursor_over(bytes, sizeof(bytes)), PERIOD, &read))
             ARRAY_EACH (sum, &read)
                 assert_true(sum->stack <= HIGHEST_STACK);
