@@ -199,7 +199,7 @@ void dictionary_set_release(struct dictionary_set *set)
 }
 
 struct described_thread dictionary_describe(const struct dictionary *dictionary,
-                                            const struct series *series)
+                                            const struct packed_series *series)
 {
     struct described_thread described = {VIRTPROF__ROW_THREAD__INIT, "", ""};
 

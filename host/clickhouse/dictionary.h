@@ -116,7 +116,7 @@ struct described_thread {
 
 /* If the store has lost that part, the thread has no name. */
 struct described_thread dictionary_describe(const struct dictionary *dictionary,
-                                            const struct series *series);
+                                            const struct packed_series *series);
 
 /* Replaces each sum's id with the profile's number. A stack that the store has lost is cut short.
  */

@@ -184,9 +184,9 @@ static uint32_t add_stack(struct dictionary_builder *builder, const struct row *
     return builder->stack_count - 1;
 }
 
-static struct series add_thread(struct dictionary_builder *builder,
-                                const Virtprof__RowDetails *details,
-                                const Virtprof__RowThread *thread)
+static struct packed_series add_thread(struct dictionary_builder *builder,
+                                       const Virtprof__RowDetails *details,
+                                       const Virtprof__RowThread *thread)
 {
     uint64_t process[] = {thread->pid, thread->process_start,
                           add_text(builder, thread->process_name),
@@ -194,7 +194,7 @@ static struct series add_thread(struct dictionary_builder *builder,
                           add_text(builder, details_label_set(details, thread->attributes))};
     uint64_t own[] = {thread->tid, add_text(builder, thread->thread_name)};
 
-    return (struct series){
+    return (struct packed_series){
         .process = add_entry(&builder->processes, &builder->added[DICTIONARY_PROCESSES], process,
                              LENGTH(process)),
         .thread =
@@ -236,7 +236,7 @@ size_t dictionary_builder_pack(struct dictionary_builder *builder, const struct 
     }
     ARRAY_SORT(&chains, by_thread_and_kind);
     ARRAY_EACH (chain, &chains) {
-        struct series series = add_thread(builder, details, details->threads[chain->thread]);
+        struct packed_series series = add_thread(builder, details, details->threads[chain->thread]);
 
         for (uint32_t at = chain->first; at != NO_SUM; at = next[at]) {
             struct profile_total total = {row->sums.items[at].weight, row->sums.items[at].count};

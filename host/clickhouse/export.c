@@ -79,7 +79,7 @@ static uint32_t export_stack(struct row_export *export, uint32_t id)
     return number;
 }
 
-static bool export_series(struct row_export *export, const struct series *series)
+static bool export_series(struct row_export *export, const struct packed_series *series)
 {
     struct row *row = export->row;
     uint32_t count = export->threads.count;
@@ -126,7 +126,7 @@ static struct row *export_row(const char *guest, const struct page_row *stored,
     intern_add_text(&export.label_sets, "");
     for (uint32_t root = 0; root < STACK_FIRST; root++)
         pair_table_add(&export.stacks, root, 0, root + 1);
-    for (struct series series; series_next(&section.sums, export.row->period, &series);)
+    for (struct packed_series series; series_next(&section.sums, export.row->period, &series);)
         if (!export_series(&export, &series))
             return NULL;
     row_add_label_sets(export.row, &export.label_sets);

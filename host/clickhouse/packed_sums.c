@@ -46,7 +46,7 @@ struct row *row_of_parts(struct cursor description, struct cursor header,
     return row;
 }
 
-void series_put(struct buffer *out, const struct series *series, uint64_t period)
+void series_put(struct buffer *out, const struct packed_series *series, uint64_t period)
 {
     bool is_weighed = series->total.weight != series->total.count * period;
 
@@ -60,7 +60,7 @@ void series_put(struct buffer *out, const struct series *series, uint64_t period
     buffer_append(out, series->stacks.bytes, series->stacks.size);
 }
 
-bool series_next(struct cursor *sums, uint64_t period, struct series *series)
+bool series_next(struct cursor *sums, uint64_t period, struct packed_series *series)
 {
     if (!cursor_left(sums))
         return false;

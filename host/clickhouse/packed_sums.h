@@ -35,16 +35,16 @@ struct row *row_of_parts(struct cursor description, struct cursor header,
                          const struct row_origin *origin);
 
 /* One thread's samples of one kind. In a rollup, one series has the stacks of its whole process. */
-struct series {
+struct packed_series {
     uint32_t process, thread; /* in the dictionary */
     uint32_t kind;            /* a track_series_kind() */
     struct profile_total total;
     struct cursor stacks;
 };
 
-void series_put(struct buffer *out, const struct series *series, uint64_t period);
+void series_put(struct buffer *out, const struct packed_series *series, uint64_t period);
 /* False at the end, and at damage, which fails the cursor. */
-bool series_next(struct cursor *sums, uint64_t period, struct series *series);
+bool series_next(struct cursor *sums, uint64_t period, struct packed_series *series);
 
 struct stack_sum {
     uint32_t stack;

@@ -5,7 +5,7 @@
 
 /* Packed stacks that are to be summed, each as a string. */
 struct stack_group {
-    struct series first;
+    struct packed_series first;
     struct buffer stacks;
 };
 
@@ -26,7 +26,7 @@ struct rollup_builder {
     struct dictionary_ref dictionary;
     struct header_sum header;
     struct pair_table series_places, group_places; /* each plus one */
-    ARRAY(struct series) series_list;
+    ARRAY(struct packed_series) series_list;
     ARRAY(struct stack_group) groups; /* one for each process and kind */
 
     struct buffer outline, used; /* of the run at hand */
@@ -91,9 +91,9 @@ static void finish_section(struct rollup_builder *builder)
     pair_table_release(&builder->group_places);
 }
 
-static void add_series(struct rollup_builder *builder, const struct series *series)
+static void add_series(struct rollup_builder *builder, const struct packed_series *series)
 {
-    struct series empty = {series->process, series->thread, .kind = series->kind};
+    struct packed_series empty = {series->process, series->thread, .kind = series->kind};
     uint32_t place =
         pair_table_add(&builder->series_places, (uint64_t)series->process << 32 | series->thread,
                        series->kind, builder->series_list.count + 1) -
@@ -129,7 +129,7 @@ void rollup_builder_add(struct rollup_builder *builder, int64_t start, struct se
     builder->dictionary.parts = MAX(builder->dictionary.parts, batch.dictionary.parts);
     builder->is_damaged |=
         !header_sum_add(&builder->header, sampling, start, batch.header, &builder->headers);
-    for (struct series series; series_next(&batch.sums, sampling->period, &series);)
+    for (struct packed_series series; series_next(&batch.sums, sampling->period, &series);)
         add_series(builder, &series);
     builder->is_damaged |= batch.sums.failed;
 }
@@ -157,7 +157,7 @@ static void add_to_pool(struct rollup_builder *builder, struct section section)
     struct pool *pool = &builder->pools.items[number];
 
     pool->dictionary.parts = MAX(pool->dictionary.parts, section.dictionary.parts);
-    for (struct series series; series_next(&section.sums, pool->period, &series);)
+    for (struct packed_series series; series_next(&section.sums, pool->period, &series);)
         put_cursor(&pool->stacks, series.stacks);
 }
 

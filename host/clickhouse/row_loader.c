@@ -96,7 +96,7 @@ static bool add_header(struct profile *profile, struct source *source, struct cu
 
 static uint32_t thread_of(struct row_loader *loader, const struct batch_header *header,
                           uint32_t context, const struct dictionary *dictionary,
-                          const struct series *series)
+                          const struct packed_series *series)
 {
     uint64_t ids = (uint64_t)series->process << 32 | series->thread;
     uint32_t known = pair_table_slot(&loader->threads, ids, context)->value;
@@ -146,7 +146,7 @@ static bool load_sums(struct row_loader *loader, const struct source *source,
     uint64_t key[] = {section.dictionary.id, header->guest, header->run};
     uint32_t context = intern_add(&loader->contexts, key, sizeof(key), NULL);
 
-    for (struct series series; series_next(&section.sums, stacks.period, &series);) {
+    for (struct packed_series series; series_next(&section.sums, stacks.period, &series);) {
         struct profile_sample total = {
             .time = header->start + header->duration / 2,
             .weight = series.total.weight,

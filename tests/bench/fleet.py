@@ -48,7 +48,8 @@ def load(server, models, hosts, guests, hours):
 def show_disk(what, store, guest_hours):
     rows = store.ask("SELECT table, sum(bytes_on_disk) FROM system.parts WHERE active"
                      f" AND database = '{store.database}' GROUP BY table ORDER BY table")
-    sizes = {table: int(size) * 24 / guest_hours / 1e6 for table, size in map(str.split, rows.splitlines())}
+    sizes = {table: int(size) * 24 / guest_hours / 1e6
+             for table, size in map(str.split, rows.splitlines())}
     parts = ", ".join(f"{table} {size:.1f}" for table, size in sizes.items() if size >= 0.05)
     show(what, f"{sum(sizes.values()):.1f} MB: {parts}")
 
@@ -92,11 +93,12 @@ def main():
         print("skipped: needs clickhouse-server")
         return
 
-    with tempfile.TemporaryDirectory(prefix="virtprof-bench-") as temporary, contextlib.chdir(temporary):
+    with (tempfile.TemporaryDirectory(prefix="virtprof-bench-") as temporary,
+          contextlib.chdir(temporary)):
         folder = pathlib.Path(temporary)
         models = record_models(options.recordings or folder)
         with clickhouse.cluster(folder, 1) as (server,):
-            # No stack is shared with another guest or hour, so this is the most that a day can take.
+            # No stack is shared with another guest or hour, so a day can take no more.
             for name, model in models.items():
                 show_disk(f"disk for a day of {name}, alone", load(server, [model], 1, 1, 1)[0], 1)
             measure_fleet(server, models.values(), options.hosts)

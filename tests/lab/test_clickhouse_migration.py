@@ -15,6 +15,7 @@ from support.streams import Run
 pytestmark = [pytest.mark.usefixtures("scratch"),
               pytest.mark.skipif(not clickhouse.PROGRAM, reason=clickhouse.WHY_MISSING)]
 
+
 @pytest.fixture(scope="module")
 def servers(tmp_path_factory):
     with clickhouse.cluster(tmp_path_factory.mktemp("clickhouse"), 2) as started:

@@ -126,7 +126,8 @@ def cluster(folder, size, extra=""):
 def zookeeper(folder):
     """Gives what a server's configuration needs to use it."""
     def is_up():
-        with contextlib.suppress(OSError), socket.create_connection(("127.0.0.1", port), 2) as asking:
+        address = "127.0.0.1", port  # asked too early, it never answers
+        with contextlib.suppress(OSError), socket.create_connection(address, timeout=2) as asking:
             asking.sendall(b"srvr")
             return b"Mode:" in asking.makefile("rb").read()
         return False
