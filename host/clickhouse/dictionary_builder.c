@@ -228,7 +228,7 @@ size_t dictionary_builder_pack(struct dictionary_builder *builder, const struct 
         const struct row_sum *sum = &row->sums.items[i];
         uint32_t chain = pair_table_add(&numbers, sum->thread, sum->kind, chains.count + 1) - 1;
 
-        if (chain == chains.count)
+        if (chain >= chains.count)
             ARRAY_PUSH(&chains, (struct sum_chain){sum->thread, sum->kind, NO_SUM});
         ids[i] = add_stack(builder, row, sum->stack);
         next[i] = chains.items[chain].first;

@@ -98,7 +98,7 @@ static void add_process(struct header_sum *sum, Virtprof__ProcessTime **entry)
 
     uint32_t number = intern_add(&sum->processes, key.bytes, key.size, NULL);
 
-    if (number == times->n_processes) {
+    if (number >= times->n_processes) {
         times->processes = reallocate(times->processes, ++times->n_processes, sizeof(void *));
         times->processes[number] = TAKE(*entry);
         return;

@@ -60,7 +60,8 @@ static inline struct cursor cursor_over_buffer(const struct buffer *buffer)
 
 static inline bool bytes_equal(struct cursor one, struct cursor other)
 {
-    return one.size == other.size && (!one.size || memcmp(one.bytes, other.bytes, one.size) == 0);
+    return one.size == other.size &&
+           (!one.bytes || !other.bytes || memcmp(one.bytes, other.bytes, one.size) == 0);
 }
 
 /* A run's id is as large as a key, and is passed as one. */
