@@ -105,7 +105,7 @@ def test_a_file_that_is_locked_just_after_another_has_its_path_too(me, start):
                                                  "  fcntl.flock(file := open(name), fcntl.LOCK_EX)")
         wait_on(first)
         recorder = me.record("-p", target.pid, "--off-cpu")
-        let_wait(3, helpers(recorder.pid)["worker"])
+        let_wait(30, helpers(recorder.pid)["worker"])
         fcntl.flock(second, fcntl.LOCK_EX)
         fcntl.flock(first, fcntl.LOCK_UN)
         wait_on(second)

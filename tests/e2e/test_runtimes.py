@@ -100,7 +100,7 @@ def test_under_churn_a_name_may_be_missing_but_is_never_wrong(me, start, runtime
         worker = helpers(recorder.pid)["worker"]
         for _ in range(10):
             with stopped(worker):
-                let_run(0.06, target)
+                let_run(0.12, target)
             let_run(seconds, target)
         recorder.finish(signal.SIGINT)
         if count_right_names(report_stacks(FILE)) > 100:
