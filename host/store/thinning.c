@@ -162,6 +162,6 @@ bool store_thin(struct store *store, const struct store_hour *hour, uint64_t *co
     if (rows.count && !store->backend->replace(store, rows.items, rows.count, error))
         return false;
     ARRAY_EACH (row, &rows)
-        *count += row_thinned_count(*row);
+        *count += (*row)->outcome == ROW_STORED ? row_thinned_count(*row) : 0;
     return true;
 }
