@@ -161,7 +161,7 @@ static char *explain_module(struct profile *profile)
     AUTO(intern) struct intern choices = {0};
 
     ARRAY_EACH (module, &profile->modules)
-        if (module->rejection)
+        if (module->has_rejected_samples)
             intern_add_text(&choices, module->name);
     return offer("none was taken in a module that matches --module", "; the others are ", &choices);
 }

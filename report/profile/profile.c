@@ -247,6 +247,9 @@ static bool admit(struct profile *profile, struct profile_sample *sample)
     profile->was_offered_waits |= sample->kind == SAMPLE_BLOCKED;
     if (rejection) {
         profile->rejected[rejection] += sample->count;
+        if (rejection == REJECTED_MODULE && sample->stack >= STACK_FIRST)
+            profile->modules.items[profile_frame_of(profile, sample->stack)->module]
+                .has_rejected_samples = true;
         return false;
     }
     if (part != NOT_OF_EXITS) {

@@ -155,6 +155,7 @@ struct profile_module {
     struct source_map *source_map; /* NULL if there is none, or none was needed yet */
     bool was_looked_for;           /* at least among the files at hand */
     bool was_sought;
+    bool has_rejected_samples; /* which got as far as the filter on modules */
     enum rejection rejection;
 };
 
