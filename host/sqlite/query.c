@@ -132,8 +132,6 @@ static uint32_t load_stack(void *context, uint64_t id)
 {
     struct sqlite_load *query = context;
 
-    if (query->profile->skips_stacks)
-        return STACK_COMPLETE;
     while (id >= STACK_FIRST && !*number_of(query, id)) {
         if (query->unloaded.count == STACK_DEPTH_LIMIT || !load_frame(query, &id)) {
             database_damaged(query->database, "a stack is missing");
@@ -170,7 +168,7 @@ static bool load_share(struct sqlite_load *query, struct profile_sample like, st
         total.weight += sum.weight = stored.weight;
         if (!overlap_cut(profile, &sum, share, &carry))
             continue;
-        sum.stack = load_stack(query, stored.stack);
+        sum.stack = needs_stack(profile, &sum) ? load_stack(query, stored.stack) : STACK_COMPLETE;
         profile_add_sum(profile, sum);
     }
     overlap_leave_out(profile, &total, share);

@@ -96,7 +96,7 @@ bool subtotals_add(struct subtotals *subtotals, struct profile_sample like, stru
 }
 
 static bool total_group(struct subtotals *subtotals, const struct held_group *group,
-                        uint64_t period)
+                        uint64_t period, bool has_stacks)
 {
     struct cursor sums = cursor_over(subtotals->bytes.bytes + group->offset, group->size);
 
@@ -106,7 +106,7 @@ static bool total_group(struct subtotals *subtotals, const struct held_group *gr
         if (!known)
             return false;
 
-        uint32_t stack = *known ?: subtotals->load_stack(subtotals->context, sum.stack);
+        uint32_t stack = !has_stacks ? STACK_COMPLETE : *known ?: subtotals->load_stack(subtotals->context, sum.stack);
 
         while (subtotals->totals.count <= stack)
             ARRAY_PUSH(&subtotals->totals, (struct stack_total){0});
@@ -124,10 +124,11 @@ static bool flush_series(struct subtotals *subtotals, const struct subtotal_seri
 {
     uint64_t period = subtotals->profile->samplings.items[series->like.sampling].period;
     struct profile_sample sample = series->like;
+    bool has_stacks = needs_stack(subtotals->profile, &sample);
 
     subtotals->listed.count = 0;
     for (uint32_t at = series->last_group; at != NO_GROUP; at = subtotals->groups.items[at].earlier)
-        if (!total_group(subtotals, &subtotals->groups.items[at], period))
+        if (!total_group(subtotals, &subtotals->groups.items[at], period, has_stacks))
             return false;
     ARRAY_EACH (stack, &subtotals->listed) {
         struct stack_total *total = &subtotals->totals.items[*stack];

@@ -10,6 +10,13 @@
 
 struct subtotals;
 
+/* Samples that the filter rejects by their thread or event are only counted. */
+static inline bool needs_stack(const struct profile *profile, const struct profile_sample *sample)
+{
+    return !profile->skips_stacks && !profile->threads.items[sample->thread].rejection &&
+           !profile->samplings.items[sample->sampling].rejection;
+}
+
 /* Gives the profile's number for a stored stack. */
 typedef uint32_t stack_loader(void *context, uint64_t id);
 
