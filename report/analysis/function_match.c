@@ -52,7 +52,7 @@ enum match_side {
 /* All the modules of one name, on both sides. */
 struct module_use {
     const char *name;
-    bool is_on[MATCH_SIDES], is_program, has_several_builds;
+    bool is_on[MATCH_SIDES], has_unnamed[MATCH_SIDES], is_program, has_several_builds;
     const uint8_t *build_id;
     size_t build_id_size;
     double weight[MATCH_SIDES], unnamed_weight[MATCH_SIDES];
@@ -94,6 +94,8 @@ static void survey(struct module_matching *matching, enum match_side side)
         use->is_on[side] = true;
         use->is_program = *module->path == '/' && !strstr(module->name, ".so");
     }
+    ARRAY_EACH (function, &profile->functions)
+        use_of(matching, function->module_name)->has_unnamed[side] |= !*function->raw_name;
     ARRAY_EACH (sample, &profile->samples) {
         if (sample->stack < STACK_FIRST)
             continue;
@@ -122,17 +124,25 @@ static void pair_by_functions(struct module_matching *matching)
 
     ARRAY_EACH (function, &matching->profiles[MATCH_CURRENT]->functions) {
         struct module_use *use = use_of(matching, function->module_name);
+        uint32_t home = use - matching->modules.items;
 
-        if (*function->raw_name && is_only_on(use, MATCH_CURRENT) &&
-            intern_add_text(&functions, function->name) == homes.count)
-            ARRAY_PUSH(&homes, use - matching->modules.items);
+        if (!*function->raw_name || !is_only_on(use, MATCH_CURRENT))
+            continue;
+
+        uint32_t number = intern_add_text(&functions, function->name);
+
+        if (number >= homes.count)
+            ARRAY_PUSH(&homes, home);
+        else if (homes.items[number] != home)
+            homes.items[number] = UNPAIRED; /* it speaks for neither */
     }
     /* Boyer and Moore's majority vote. Every program has the functions that are passed over. */
     ARRAY_EACH (function, &matching->profiles[MATCH_BASE]->functions) {
         uint32_t found = intern_find(&functions, function->name, strlen(function->name));
         size_t module = use_of(matching, function->module_name) - matching->modules.items;
 
-        if (found >= homes.count || text_equal(function->name, "main") || *function->name == '_' ||
+        if (found >= homes.count || homes.items[found] == UNPAIRED ||
+            text_equal(function->name, "main") || *function->name == '_' ||
             text_ends_with(function->name, "@plt"))
             continue;
         if (!leads[module])
@@ -168,7 +178,7 @@ static struct module_use *only_new_program(struct module_matching *matching, enu
 
 static bool lacks_names(const struct module_use *use, enum match_side side)
 {
-    return 2 * use->unnamed_weight[side] >= use->weight[side];
+    return use->has_unnamed[side] && 2 * use->unnamed_weight[side] >= use->weight[side];
 }
 
 static void pair_modules(struct module_matching *matching)
