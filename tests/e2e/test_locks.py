@@ -42,7 +42,7 @@ def record(account, target, waits=300):
         let_wait(times, target.pid)
         wait_until(lambda: waits_of(worker) >= polled, "the agent has looked several times")
         rows = locks_of(recorder)
-        if "none lost" in recorder.stdout:
+        if report_json("--off-cpu")["lost"] == 0:
             return rows
 
 
