@@ -92,6 +92,17 @@ void event_attr_select_software(struct perf_event_attr *attr, uint64_t config, u
     attr->sample_period = period;
 }
 
+/*
+ * Asked for a copy of no bytes, the kernel writes its count one word beyond the record. That wipes
+ * the header of the next, if an interrupt has written one meanwhile.
+ */
+void event_attr_limit_stack(struct perf_event_attr *attr, uint32_t size)
+{
+    attr->sample_stack_user = MIN(attr->sample_stack_user, size);
+    if (!attr->sample_stack_user)
+        attr->sample_type &= ~(uint64_t)PERF_SAMPLE_STACK_USER;
+}
+
 void event_attr_drop_stack(struct perf_event_attr *attr)
 {
     without_stack_copy(attr);

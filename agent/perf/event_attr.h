@@ -21,6 +21,8 @@ bool event_attr_on_cpu(const struct event *event, const struct perf_event_attr *
                        struct perf_event_attr *on_cpu);
 
 void event_attr_select_software(struct perf_event_attr *attr, uint64_t config, uint64_t period);
+/* Has the kernel copy at most so much of the stack, or none. The registers stay. */
+void event_attr_limit_stack(struct perf_event_attr *attr, uint32_t size);
 void event_attr_drop_stack(struct perf_event_attr *attr);
 /* Sideband records are what the kernel tells of mappings, names, births and exits. */
 void event_attr_drop_sideband(struct perf_event_attr *attr);

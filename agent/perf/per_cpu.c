@@ -167,8 +167,7 @@ static bool open_outputs(struct per_cpu *self, size_t place)
         struct perf_event_attr attr = companion(perf, PERF_COUNT_SW_BPF_OUTPUT, 1);
 
         attr.exclude_callchain_user = i == KERNEL_OUTPUT;
-        attr.sample_stack_user =
-            i >= CHAIN_OUTPUT ? 0 : MIN(attr.sample_stack_user, OUTPUT_COPY_SIZE(i));
+        event_attr_limit_stack(&attr, i >= CHAIN_OUTPUT ? 0 : OUTPUT_COPY_SIZE(i));
 
         int event = open_event(perf, &attr, place, -1);
 

@@ -85,7 +85,7 @@ static bool read_registers(struct cursor *cursor, struct snapshot *user)
 /* The area always has the size that was asked for. The count of bytes filled comes after it. */
 static void read_stack(struct cursor *cursor, struct snapshot *user)
 {
-    uint64_t area = cursor_u64(cursor);
+    uint64_t area = cursor_left(cursor) ? cursor_u64(cursor) : 0; /* an event may ask for none */
 
     if (!area)
         return;
