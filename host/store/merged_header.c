@@ -330,7 +330,9 @@ static void finish_claims(const struct merged_header *merged, struct profile *pr
                           Virtprof__Thinned *thinned)
 {
     int64_t start = merged->first.monotonic_start;
-    int64_t end = merged->last.start_monotonic_ns + (int64_t)merged->last.duration_ns;
+    int64_t length = merged->last.start_monotonic_ns - start + (int64_t)merged->last.duration_ns;
+    /* A guest may give any time for that clock. */
+    int64_t end = start + MIN(MAX(length, 0), (int64_t)BATCH_DURATION_LIMIT);
     AUTO(array) claim_list claims = overlap_claims(profile, merged->first.run_id, start, end);
 
     thinned->n_claims = MIN(claims.count, CLAIM_LIMIT);

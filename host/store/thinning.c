@@ -7,7 +7,7 @@
 #include "host/store/merged_samples.h"
 #include "report/profile/batch_loader.h"
 
-/* Once the merged rows hold this much, the rest of the hour is left for the next time. */
+/* Once its batches have added this much memory, the rest of the hour is left for the next time. */
 #define HELD_LIMIT (ROW_MEMORY_LIMIT / 2)
 
 struct merged_batches {
@@ -25,7 +25,8 @@ struct thinning {
     struct profile *profile;
     struct map process_keys;
     ARRAY(struct merged_batches) merged;
-    size_t held; /* by all of those but the last */
+    size_t held;           /* by all of those but the last */
+    size_t profile_before; /* its memory, before it had any of their batches */
 };
 
 static void thinning_auto(struct thinning *thinning)
@@ -71,6 +72,13 @@ static size_t memory_of(const struct merged_batches *merged)
     return merged ? row_memory(merged->row) + merged_header_memory(merged->header) +
                         merged_samples_memory(merged->samples)
                   : 0;
+}
+
+/* The profile has every thread and process, though the merged rows do not. */
+static bool is_full(const struct thinning *thinning)
+{
+    return thinning->held + memory_of(last_merged(thinning)) + profile_memory(thinning->profile) >
+           HELD_LIMIT + thinning->profile_before;
 }
 
 static bool goes_on(const struct thinning *thinning, const struct row *merged,
@@ -124,8 +132,10 @@ static bool take_row(void *context, struct row *given, struct error *error)
     AUTO(row) struct row *row = given;
     bool is_thinned = row_thinned_count(row);
 
-    if (!is_thinned && (row->start - row->start % HOUR != thinning->hour->start ||
-                        thinning->held + memory_of(last_merged(thinning)) > HELD_LIMIT))
+    if (!thinning->merged.count)
+        thinning->profile_before = profile_memory(thinning->profile);
+    if (!is_thinned &&
+        (row->start - row->start % HOUR != thinning->hour->start || is_full(thinning)))
         return true;
 
     AUTO(details)
@@ -144,6 +154,16 @@ static bool take_row(void *context, struct row *given, struct error *error)
     return true;
 }
 
+/* Once a row has replaced its batches, there is no way back. */
+static bool can_be_read(const struct row *row)
+{
+    AUTO(details)
+    Virtprof__RowDetails *details =
+        details_unpack(cursor_over(row->details.bytes, row->details.size), row->start);
+
+    return details;
+}
+
 bool store_thin(struct store *store, const struct store_hour *hour, uint64_t *count,
                 struct error *error)
 {
@@ -157,6 +177,9 @@ bool store_thin(struct store *store, const struct store_hour *hour, uint64_t *co
     ARRAY_EACH (merged, &thinning.merged) {
         merged_header_finish(merged->header, thinning.profile, &thinning.process_keys, merged->row);
         merged_samples_finish(merged->samples);
+        if (!can_be_read(merged->row))
+            return error_set(error, "the batches of %s have values that cannot be merged",
+                             hour->guest);
         ARRAY_PUSH(&rows, merged->row);
     }
     if (rows.count && !store->backend->replace(store, rows.items, rows.count, error))

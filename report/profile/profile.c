@@ -426,7 +426,7 @@ void profile_repeat_note(struct profile *profile, struct profile_note note)
         profile->notes.items[number].repeats += 1 + note.repeats;
 }
 
-bool profile_check_size(const struct profile *profile, struct error *error)
+size_t profile_memory(const struct profile *profile)
 {
     size_t size = profile->samples.capacity * sizeof(struct profile_sample) +
                   profile->coverage.capacity * sizeof(struct profile_span) +
@@ -436,7 +436,12 @@ bool profile_check_size(const struct profile *profile, struct error *error)
     /* An array, or the copies of the texts, is no larger than the table that numbers it. */
     TABLE_EACH (table, profile->index->tables)
         size += 2 * intern_memory(table);
-    if (size <= PROFILE_MEMORY_LIMIT)
+    return size;
+}
+
+bool profile_check_size(const struct profile *profile, struct error *error)
+{
+    if (profile_memory(profile) <= PROFILE_MEMORY_LIMIT)
         return true;
     error_set(error, "the profile needs more than %zu MiB of memory", PROFILE_MEMORY_LIMIT / MIB);
     return error_remedy(error, "ask for less of it, with --since, --until or --guest");

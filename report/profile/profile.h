@@ -385,6 +385,7 @@ void profile_add_note(struct profile *profile, const char *guest_name, int64_t t
 /* The same, for one that may have been repeated already. */
 void profile_repeat_note(struct profile *profile, struct profile_note note);
 
+size_t profile_memory(const struct profile *profile);
 /* Fails once the profile is over its memory limit. Loaders ask after each batch. */
 bool profile_check_size(const struct profile *profile, struct error *error);
 

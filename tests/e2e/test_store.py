@@ -11,6 +11,7 @@ import subprocess
 import pytest
 
 from support import store_suite, thinning_suite
+from support.histories import EVENING, thin
 from support.link import Collector
 from support.profiles import count, parse_folded, report_stacks
 from support.programs import AS_NOBODY, NOBODY, VIRTPROF, run, virtprof, wait_until
@@ -70,6 +71,20 @@ def test_thinning_can_be_killed_at_any_write(start, call, stride):
         if is_thinned():
             break
     assert nth > 1 and "nothing new" in load(made).stdout
+
+
+def test_hour_with_a_flood_of_threads_is_thinned_in_parts(start):
+    made = Run("web-1", start=EVENING)
+    for batch in range(24):
+        made.start_segment()
+        for tid in range(300):
+            made.add("main", tid=1 + tid, thread=f"{batch} {tid} ".ljust(4000, "x"))
+        made.close_batch()
+    load(made.write("a.vprof"))
+    thin(start, [made])
+    with database() as opened:
+        assert 1 < opened.execute("SELECT count(*) FROM batches").fetchone()[0] < 8
+    assert report_stacks() == {("app", "main"): 24 * 300}
 
 
 def test_ids_may_be_far_apart(start):

@@ -185,4 +185,15 @@ def test_parts_of_a_long_wait_keep_the_waker_of_the_last(start):
     assert totals("--by waker") == before and len(before["rows"]) == 2
 
 
+@pytest.mark.parametrize("last", [150 * SECOND, 2**62 - 1], ids=["back", "ahead"])
+def test_monotonic_clock_that_jumps_does_not_spoil_a_thinned_hour(start, last):
+    made = hours_of(batches=4)
+    made.messages[0].batch.sampling.reason = "so that this one is thinned alone"
+    made.messages[-1].batch.start_monotonic_ns = last
+    made.messages[-1].batch.duration_ns = SECOND
+    load_all(made)
+    thin(start, [made])
+    assert stored_samples() == 40
+
+
 TESTS = {name: test for name, test in globals().items() if name.startswith("test_")}
