@@ -184,6 +184,22 @@ static bool has_old_batches(struct http_client *client)
     return has_them;
 }
 
+/* A server may also lack the tables because it has joined the cluster since they were made. */
+static void check_none_left(struct http_client *client)
+{
+    uint32_t horizon = clickhouse_horizon(client);
+    uint64_t parts = 0;
+
+    EACH_SERVER(client)
+    parts += client_number(client, NULL,
+                           "SELECT count() FROM system.parts WHERE active AND database = '%s'"
+                           " AND table = '%s%s' AND toUInt32OrZero(partition_id) >= %" PRIu32,
+                           client->address.database, *old_tables, local_suffix(client), horizon);
+    if (parts)
+        client_fail(client, "cannot be migrated: a server of the cluster lacks its old tables",
+                    "migrate with the servers that virtprof 0.1.0 had, and add shards afterwards");
+}
+
 static void take_step(struct clickhouse_store *store)
 {
     struct http_client *client = &store->client;
@@ -203,6 +219,8 @@ static void take_step(struct clickhouse_store *store)
             return;
         if (has_batches)
             copy_pruned_runs(client);
+        else
+            check_none_left(client);
         drop_old_tables(client);
         store->has_old_tables = client->failed;
         if (!client->failed)

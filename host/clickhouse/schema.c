@@ -56,19 +56,20 @@ static const struct table_definition {
 /* What one server has in the database. */
 struct table_count {
     uint64_t all, current;
-    bool is_store, is_sharded, has_old;
+    bool is_store, is_sharded, is_replicated, has_old;
 };
 
 static struct table_count count_tables(struct http_client *client)
 {
     AUTO(result_set)
     struct result_set reply =
-        client_select(client, NULL, "SELECT name FROM system.tables WHERE database = '%s'",
+        client_select(client, NULL, "SELECT name, engine FROM system.tables WHERE database = '%s'",
                       client->address.database);
     struct table_count found = {0};
 
     while (client_next(client, &reply)) {
         AUTO_FREE char *name = take_text(&reply.rows);
+        AUTO_FREE char *engine = take_text(&reply.rows);
         bool is_local = text_ends_with(name, "_local"), is_current = false;
 
         if (is_local)
@@ -81,6 +82,8 @@ static struct table_count count_tables(struct http_client *client)
         found.current += is_current;
         found.is_store |= text_equal(name, tables->name) && !is_local;
         found.is_sharded |= text_equal(name, tables->name) && is_local;
+        found.is_replicated |=
+            text_equal(name, tables->name) && text_starts_with(engine, "Replicated");
     }
     return found;
 }
@@ -239,6 +242,9 @@ static bool check_server(struct clickhouse_store *store, bool is_replica)
     else if (found.all && found.is_sharded != is_sharded)
         client_fail(client, is_sharded ? "was made without a cluster" : "was made on a cluster",
                     "write to it by the address that it was made with");
+    else if (found.all && is_replica && !found.is_replicated)
+        client_fail(client, "was made without replicas, so new ones would not have its samples",
+                    "take them out of the cluster again, and give them a database of their own");
     store->has_old_tables |= found.has_old;
     return found.current < LENGTH(tables) * (is_sharded ? 2 : 1);
 }

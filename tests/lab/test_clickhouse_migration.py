@@ -63,6 +63,17 @@ def test_an_import_migrates_a_cluster_whole(servers, version):
 
 
 @pytest.mark.parametrize("version", VERSIONS, ids=lambda folder: folder.name)
+def test_a_server_that_joined_the_cluster_does_not_cost_the_old_batches(servers, version):
+    store = restore(version, servers)
+    count = servers[0].ask("SELECT count() FROM batches_local", "old")
+    servers[1].ask("DROP DATABASE old")
+    mirrors = "--store", clickhouse.location(servers, "old", clickhouse.MIRRORS)
+    assert "was made without replicas" in migrate(mirrors, status=1).stderr
+    assert "a server of the cluster lacks its old tables" in migrate(store, status=1).stderr
+    assert servers[0].ask("SELECT count() FROM batches_local", "old") == count != "0"
+
+
+@pytest.mark.parametrize("version", VERSIONS, ids=lambda folder: folder.name)
 def test_collectors_migrate_a_store_together(servers, version, start):
     store = restore(version, servers[:1])
     collectors = [Collector(start, "--state", name, store=store[1], socket_path=f"{name}.socket")
