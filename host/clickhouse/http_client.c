@@ -34,6 +34,8 @@ static const struct {
     {"parallel_distributed_insert_select", "0"}, /* only this server has the external tables */
     {"select_sequential_consistency", "1"},
     {"insert_quorum_parallel", "0"}, /* with which the last would promise nothing */
+    /* That asks a replica only for the latest insert, and it may lack earlier ones. */
+    {"max_replica_delay_for_distributed_queries", "1"},
     {"insert_quorum_timeout", "15000"},
     {"insert_deduplicate", "0"}, /* or a repeat of an insert that failed is taken as stored */
     {"async_insert", "0"},

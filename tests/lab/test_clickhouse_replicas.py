@@ -19,6 +19,12 @@ def store(scratch, monkeypatch):
         yield made
 
 
+def samples_on(server, store):
+    report = "report", "--format=json", "--store", clickhouse.location([server], store.database)
+    answer = wait_until(lambda: virtprof(*report, status=None).stdout, "the replica answers")
+    return json.loads(answer)["samples"]
+
+
 def test_a_replica_that_stops_in_mid_stream_loses_and_repeats_nothing(start, store):
     first, second, third = store.servers
     fleet = clickhouse.StreamingFleet(start, store)
@@ -35,6 +41,16 @@ def test_a_replica_that_stops_in_mid_stream_loses_and_repeats_nothing(start, sto
     first.start()
     wait_until(lambda: load("refused.vprof", status=None).returncode == 0, "the store takes it")
     for server in first, third:
-        report = "report", "--format=json", "--store", clickhouse.location([server], store.database)
-        answer = wait_until(lambda: virtprof(*report, status=None).stdout, "the replica answers")
-        assert json.loads(answer)["samples"] == sent + 60
+        assert samples_on(server, store) == sent + 60
+
+
+def test_a_replica_that_has_only_the_latest_insert_does_not_answer(store):
+    first, *others = store.servers
+    load(steady_run("a").write("a.vprof"))
+    first.ask(f"SYSTEM STOP FETCHES {store.database}.batch_sums_local")
+    load(steady_run("b").write("b.vprof"), "--store",
+         clickhouse.location([*others, first], store.database, clickhouse.MIRRORS))
+    wait_until(lambda: int(first.ask("SELECT absolute_delay FROM system.replicas"
+                                     " WHERE table = 'batch_sums_local'")) > 1, "it is behind")
+    load(steady_run("c").write("c.vprof"))
+    assert samples_on(first, store) == 90
