@@ -27,7 +27,9 @@ bool worker_watch_sees_hang(struct worker_watch *watch, pid_t pid,
     task_read_schedule(pid, pid, &schedule);
     task_read_status(pid, pid, &task);
 
-    bool has_slept = task.state != 'R' && schedule.timeslices == watch->timeslices;
+    /* No file is to blame where a signal or a debugger has stopped it. */
+    bool is_stopped = task.state == 'T' || task.state == 't';
+    bool has_slept = task.state != 'R' && !is_stopped && schedule.timeslices == watch->timeslices;
 
     if (watch->steps && steps != watch->steps && task.state == 'R')
         shutdown_note_progress();

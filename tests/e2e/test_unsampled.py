@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 import signal
+import time
 
 import pytest
 
@@ -117,7 +118,8 @@ def test_counted_losses_are_not_unsampled_and_end_with_the_run(account):
     os.sched_setaffinity(target.pid, {min(os.sched_getaffinity(0))})
     recorder = account.record("-p", target.pid, "-F", 4999, "-d", 1)
     with stopped(helpers(recorder.pid)["worker"]):
-        let_run(3, target)
+        let_run(0.1, target)
+        time.sleep(2.5)  # past the run's end, and short of the time that the worker is allowed
     recorder.finish()
     report = report_json()
     assert 0 < report["lost"] < 4999 * 1.2 - report["samples"]
