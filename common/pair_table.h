@@ -23,14 +23,28 @@ void pair_table_reserve(struct pair_table *table, size_t count);
 void pair_table_release(struct pair_table *table);
 #define pair_table_auto pair_table_release
 
-/* The slot that holds the pair, or the free one where it belongs. */
-static inline struct pair_slot *pair_table_slot(const struct pair_table *table, uint64_t first,
-                                                uint32_t second)
+static inline size_t pair_table_hash(const struct pair_table *table, uint64_t first,
+                                     uint32_t second)
 {
     unsigned __int128 product =
         (unsigned __int128)(first ^ table->seeds[0]) * (second ^ table->seeds[1]);
 
-    for (size_t at = (uint64_t)(product >> 64) ^ (uint64_t)product;; at++) {
+    return (uint64_t)(product >> 64) ^ (uint64_t)product;
+}
+
+static inline void pair_table_prefetch(const struct pair_table *table, uint64_t first,
+                                       uint32_t second)
+{
+    if (table->capacity)
+        __builtin_prefetch(
+            &table->slots[pair_table_hash(table, first, second) & (table->capacity - 1)]);
+}
+
+/* The slot that holds the pair, or the free one where it belongs. */
+static inline struct pair_slot *pair_table_slot(const struct pair_table *table, uint64_t first,
+                                                uint32_t second)
+{
+    for (size_t at = pair_table_hash(table, first, second);; at++) {
         struct pair_slot *slot = &table->slots[at & (table->capacity - 1)];
 
         if (!slot->value || (slot->first == first && slot->second == second))

@@ -50,12 +50,11 @@ static void read_stack(struct dictionary *dictionary, struct cursor *table)
     uint32_t node = dictionary->nodes.count - 1 - take_id(table, dictionary->nodes.count);
 
     for (uint32_t left = take_id(table, STACK_DEPTH_LIMIT + 1); left && !table->failed; left--) {
-        ARRAY_PUSH(
-            &dictionary->nodes,
-            (struct dictionary_node){take_id(table, dictionary->frames.count), node, NOT_LOADED});
+        ARRAY_PUSH(&dictionary->nodes,
+                   (struct dictionary_node){take_id(table, dictionary->frames.count), node});
         node = dictionary->nodes.count - 1;
     }
-    ARRAY_PUSH(&dictionary->stacks, (struct dictionary_stack){node, NOT_LOADED});
+    ARRAY_PUSH(&dictionary->stacks, node);
 }
 
 static void read_process(struct dictionary *dictionary, struct cursor *table)
@@ -114,8 +113,10 @@ struct dictionary *dictionary_set_want(struct dictionary_set *set, struct dictio
     if (!dictionary) {
         dictionary = NEW(struct dictionary);
         dictionary->cache = &set->cache;
-        for (uint32_t root = 0; root < STACK_FIRST; root++)
-            ARRAY_PUSH(&dictionary->nodes, (struct dictionary_node){.number = root});
+        for (uint32_t root = 0; root < STACK_FIRST; root++) {
+            ARRAY_PUSH(&dictionary->nodes, (struct dictionary_node){0});
+            ARRAY_PUSH(&dictionary->node_numbers, root);
+        }
         map_put(&set->by_id, ref.id, dictionary);
     }
     dictionary->wanted_parts = MAX(dictionary->wanted_parts, ref.parts);
@@ -169,7 +170,7 @@ size_t dictionary_set_memory(const struct dictionary_set *set)
         size += intern_memory(&dictionary->texts) +
                 dictionary->frames.count * sizeof(struct dictionary_frame) +
                 dictionary->nodes.count * sizeof(struct dictionary_node) +
-                dictionary->stacks.count * sizeof(struct dictionary_stack) +
+                (dictionary->node_numbers.count + dictionary->stacks.count) * sizeof(uint32_t) +
                 dictionary->processes.count * sizeof(struct dictionary_process);
     }
     return size;
@@ -185,6 +186,7 @@ void dictionary_set_release(struct dictionary_set *set)
         ARRAY_RELEASE(&dictionary->frames);
         ARRAY_RELEASE(&dictionary->frame_numbers);
         ARRAY_RELEASE(&dictionary->nodes);
+        ARRAY_RELEASE(&dictionary->node_numbers);
         ARRAY_RELEASE(&dictionary->stacks);
         ARRAY_RELEASE(&dictionary->processes);
         ARRAY_RELEASE(&dictionary->threads);
@@ -195,7 +197,8 @@ void dictionary_set_release(struct dictionary_set *set)
     pair_table_release(&set->cache.places);
     pair_table_release(&set->cache.frames);
     pair_table_release(&set->cache.stacks);
-    ARRAY_RELEASE(&set->cache.first_callees);
+    TABLE_EACH (walk, set->cache.walks)
+        ARRAY_RELEASE(&walk->missing);
 }
 
 struct described_thread dictionary_describe(const struct dictionary *dictionary,

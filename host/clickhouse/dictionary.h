@@ -44,14 +44,6 @@ struct dictionary_frame {
 
 struct dictionary_node {
     uint32_t frame, caller;
-
-    uint32_t number;
-};
-
-struct dictionary_stack {
-    uint32_t node;
-
-    uint32_t number;
 };
 
 struct dictionary_process {
@@ -63,17 +55,23 @@ struct dictionary_thread {
     uint32_t tid, name;
 };
 
-struct first_callee {
-    uint32_t frame, stack; /* the latter plus one */
+/* Nearly every step misses the CPU's cache, so this many stacks take turns, each prefetching. */
+#define STACKS_AT_ONCE 16
+
+/* A stack that is being loaded, from its outermost node that the profile lacks. */
+struct stack_walk {
+    struct stack_sum *sum;   /* has the profile's number for what is loaded so far */
+    ARRAY(uint32_t) missing; /* nodes, the innermost first */
+    uint32_t frame;          /* the profile's, of the last of those */
 };
 
 /* What the profile made of earlier dictionaries. Those of a fleet's hosts have much in common. */
 struct code_cache {
-    struct intern symbols;                    /* by key */
-    struct pair_table places;                 /* numbers each depth and line in a symbol, from 1 */
-    struct pair_table frames;                 /* by address and place, each plus one */
-    struct pair_table stacks;                 /* by frame and caller, each plus one */
-    ARRAY(struct first_callee) first_callees; /* by caller; most stacks have no other */
+    struct intern symbols;    /* by key */
+    struct pair_table places; /* numbers each depth and line in a symbol, from 1 */
+    struct pair_table frames; /* by address and place, each plus one */
+    struct pair_table stacks; /* by frame and caller, each plus one */
+    struct stack_walk walks[STACKS_AT_ONCE];
 };
 
 /* As it is read. Every id within it is in range. */
@@ -85,7 +83,8 @@ struct dictionary {
     ARRAY(struct dictionary_frame) frames;
     ARRAY(uint32_t) frame_numbers;       /* apart, so that they stay in the CPU's cache */
     ARRAY(struct dictionary_node) nodes; /* begins with STACK_COMPLETE and STACK_TRUNCATED */
-    ARRAY(struct dictionary_stack) stacks;
+    ARRAY(uint32_t) node_numbers;        /* likewise; it grows to them when stacks are loaded */
+    ARRAY(uint32_t) stacks;              /* their innermost nodes */
     ARRAY(struct dictionary_process) processes;
     ARRAY(struct dictionary_thread) threads;
 };

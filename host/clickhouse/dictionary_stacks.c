@@ -1,6 +1,9 @@
 /* A dictionary's stacks into a profile. A fleet's report passes tens of millions of frames here. */
 #include "host/clickhouse/dictionary.h"
 
+#define SPARSENESS 2 /* of the table of stacks, so that most are in the slot that was prefetched \
+                      */
+
 static uint32_t find_cached(const struct pair_table *table, uint64_t first, uint32_t second)
 {
     return table->count ? pair_table_slot(table, first, second)->value : 0;
@@ -63,20 +66,13 @@ static uint32_t load_frame(struct dictionary *dictionary, struct profile *profil
 static uint32_t add_callee(struct code_cache *cache, struct profile *profile, uint32_t frame,
                            uint32_t caller)
 {
-    while (cache->first_callees.count <= caller)
-        ARRAY_PUSH(&cache->first_callees, (struct first_callee){0});
+    uint32_t known = find_cached(&cache->stacks, frame, caller);
 
-    struct first_callee *first = &cache->first_callees.items[caller];
-
-    if (!first->stack)
-        *first = (struct first_callee){frame, profile_add_stack(profile, frame, caller) + 1};
-
-    uint32_t known =
-        first->frame == frame ? first->stack : find_cached(&cache->stacks, frame, caller);
-
-    if (!known)
+    if (!known) {
+        pair_table_reserve(&cache->stacks, SPARSENESS * (cache->stacks.count + 1));
         known = pair_table_add(&cache->stacks, frame, caller,
                                profile_add_stack(profile, frame, caller) + 1);
+    }
     return known - 1;
 }
 
@@ -87,42 +83,67 @@ static uint32_t lost_stack(struct profile *profile)
     return STACK_TRUNCATED;
 }
 
-static uint32_t load_node(struct dictionary *dictionary, struct profile *profile, uint32_t at)
+static void prepare_step(struct dictionary *dictionary, struct profile *profile,
+                         struct stack_walk *walk)
 {
-    struct dictionary_node *nodes = dictionary->nodes.items;
-    uint32_t missing[STACK_DEPTH_LIMIT];
-    size_t count = 0;
+    const struct code_cache *cache = dictionary->cache;
+    uint32_t node = walk->missing.items[walk->missing.count - 1], caller = walk->sum->stack;
 
-    for (; nodes[at].number == NOT_LOADED; at = nodes[at].caller) {
-        if (count == STACK_DEPTH_LIMIT)
-            return lost_stack(profile);
-        missing[count++] = at;
+    walk->frame = load_frame(dictionary, profile, dictionary->nodes.items[node].frame);
+    pair_table_prefetch(&cache->stacks, walk->frame, caller);
+}
+
+static void take_step(struct dictionary *dictionary, struct profile *profile,
+                      struct stack_walk *walk)
+{
+    uint32_t node = walk->missing.items[--walk->missing.count];
+
+    walk->sum->stack = dictionary->node_numbers.items[node] =
+        add_callee(dictionary->cache, profile, walk->frame, walk->sum->stack);
+}
+
+/* It has no steps to take if the stack is loaded already, or lost. */
+static void begin_walk(const struct dictionary *dictionary, struct profile *profile,
+                       struct stack_walk *walk, struct stack_sum *sum)
+{
+    const uint32_t *numbers = dictionary->node_numbers.items;
+
+    if (sum->stack >= dictionary->stacks.count) {
+        sum->stack = lost_stack(profile);
+        return;
     }
 
-    uint32_t number = nodes[at].number;
+    uint32_t node = dictionary->stacks.items[sum->stack];
 
-    while (count) {
-        struct dictionary_node *node = &nodes[missing[--count]];
-
-        number = node->number = add_callee(dictionary->cache, profile,
-                                           load_frame(dictionary, profile, node->frame), number);
+    for (; numbers[node] == NOT_LOADED; node = dictionary->nodes.items[node].caller) {
+        if (walk->missing.count == STACK_DEPTH_LIMIT) {
+            walk->missing.count = 0;
+            sum->stack = lost_stack(profile);
+            return;
+        }
+        ARRAY_PUSH(&walk->missing, node);
     }
-    return number;
+    sum->stack = numbers[node];
+    walk->sum = sum;
 }
 
 void dictionary_load_stacks(struct dictionary *dictionary, struct profile *profile,
                             stack_sum_list *sums)
 {
-    ARRAY_EACH (sum, sums) {
-        if (sum->stack >= dictionary->stacks.count) {
-            sum->stack = lost_stack(profile);
-            continue;
+    size_t begun = 0;
+
+    while (dictionary->node_numbers.count < dictionary->nodes.count)
+        ARRAY_PUSH(&dictionary->node_numbers, NOT_LOADED);
+    for (bool has_more = true; has_more;) {
+        has_more = false;
+        TABLE_EACH (walk, dictionary->cache->walks) {
+            if (walk->missing.count)
+                take_step(dictionary, profile, walk);
+            while (!walk->missing.count && begun < sums->count)
+                begin_walk(dictionary, profile, walk, &sums->items[begun++]);
+            if (walk->missing.count)
+                prepare_step(dictionary, profile, walk);
+            has_more |= walk->missing.count;
         }
-
-        struct dictionary_stack *stack = &dictionary->stacks.items[sum->stack];
-
-        if (stack->number == NOT_LOADED)
-            stack->number = load_node(dictionary, profile, stack->node);
-        sum->stack = stack->number;
     }
 }

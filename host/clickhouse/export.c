@@ -51,7 +51,7 @@ static uint32_t export_symbol(struct row_export *export, uint32_t id)
 static uint32_t export_stack(struct row_export *export, uint32_t id)
 {
     const struct dictionary *dictionary = export->dictionary;
-    uint32_t missing[STACK_DEPTH_LIMIT], node = dictionary->stacks.items[id].node, known;
+    uint32_t missing[STACK_DEPTH_LIMIT], node = dictionary->stacks.items[id], known;
     size_t count = 0;
 
     while (!(known = pair_table_slot(&export->stacks, node, 0)->value) &&
