@@ -38,8 +38,13 @@ def ratios(runs, bases):
 
 def measure_switches(profilers, rounds):
     results = timings("ping_pong.c", 10000, (Nothing(), *profilers), 999, rounds)
-    print_table("Two processes passing a byte back and forth, 999 Hz", ["", "time, against none"],
-                [[name, ratios(runs, results["none"])] for name, runs in results.items()])
+    # The host only ever slows a turn down, so the fastest vary least.
+    fastest = {name: statistics.quantiles(runs, method="inclusive")[0]
+               for name, runs in results.items()}
+    print_table("Two processes passing a byte back and forth, 999 Hz",
+                ["", "time, against none", "by lower quartiles"],
+                [[name, ratios(runs, results["none"]), f"{fastest[name] / fastest['none']:.3f}"]
+                 for name, runs in results.items()])
 
 
 def measure_stops(profilers, rounds):
