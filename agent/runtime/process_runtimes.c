@@ -198,6 +198,14 @@ void process_runtimes_prepare(struct process_runtimes *owner)
             try_attaching(*found, clock_monotonic());
 }
 
+void process_runtimes_adopt(struct process_runtimes *owner)
+{
+    process_runtimes_prepare(owner);
+    TABLE_EACH (found, owner->found)
+        if (*found && (*found)->process.runtime->attaches_early)
+            try_attaching(*found, clock_monotonic());
+}
+
 void process_runtimes_refresh(struct process_runtimes *owner, int64_t now)
 {
     if (!has_any_now(owner))

@@ -67,6 +67,8 @@ void process_runtimes_release(struct process_runtimes *owner);
 
 /* After new mappings: attaches to the runtimes whose frames the sampler must be told to capture. */
 void process_runtimes_prepare(struct process_runtimes *owner);
+/* The same for a process that was running already, and also to the runtimes that attach early. */
+void process_runtimes_adopt(struct process_runtimes *owner);
 /* At a sample: attaches to any, where a try is due. It is cheap otherwise. */
 void process_runtimes_refresh(struct process_runtimes *owner, int64_t now);
 /* Keeps the caches within their limit. Call it between two stacks. */

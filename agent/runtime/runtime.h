@@ -110,6 +110,7 @@ struct runtime {
     size_t state_size;
     bool has_own_file_format; /* code in a file that is not ELF counts as generated */
     bool has_shared_code;     /* only then is a step told `is_shared` */
+    bool attaches_early;      /* as samples from before that may lose their names */
     const struct role_pattern *function_roles, *thread_roles; /* the second may be NULL */
 
     enum attachment (*attach)(struct runtime_process *process);

@@ -216,7 +216,7 @@ struct process *process_table_adopt(struct process_table *table, pid_t pid, stru
     process_open_account(table, process, status.parent,
                          status.start >= table->young_from ? ACCOUNT_LATE : ACCOUNT_FROM_NOW);
     load_threads(table, process);
-    process_runtimes_prepare(&process->runtimes);
+    process_runtimes_adopt(&process->runtimes);
     return process;
 }
 

@@ -1,6 +1,5 @@
 """Recording the program that each runtime has in tests/workloads."""
 
-import collections
 import contextlib
 import os
 import pathlib
@@ -90,12 +89,12 @@ def assert_shop_is_named(runtime, stacks, **options):
 
 def count_right_names(stacks):
     """Under churn, the name of each function says which caller it must have. None may be wrong."""
-    outcomes = collections.Counter()
+    right = 0
     for stack, samples in stacks.items():
         for caller, callee in zip(stack, stack[1:]):
             expected = re.search(r"(even|odd)(_c|C)aller", caller)
             found = re.search(r"(?:^|Made_)(even|odd)[_.]", callee)
-            if expected and (found or callee == "[unknown]"):
-                outcomes["missing" if not found else found[1] == expected[1]] += samples
-    assert not outcomes[False], outcomes
-    return outcomes[True]
+            if expected and found:
+                assert found[1] == expected[1], f"{callee} under {caller} in {samples} of {stack}"
+                right += samples
+    return right

@@ -142,6 +142,21 @@ static bool read_nmethod(struct runtime_process *process, struct cursor header,
     return true;
 }
 
+/* The code may be newer than the sample, and than what is known of its methods' addresses. */
+static bool read_nmethod_for(struct runtime_process *process, struct cursor header,
+                             struct code_blob *blob, int64_t time)
+{
+    const struct jvm *jvm = jvm_of(process);
+
+    if (time < jvm->unloaded_before)
+        return false;
+    java_read_counters(process);
+    if (!read_nmethod(process, header, blob))
+        return false;
+    java_read_counters(process);
+    return time >= jvm->unloaded_before;
+}
+
 static enum blob_kind kind_by_name(const char *name)
 {
     if (text_ends_with(name, "nmethod"))
@@ -193,9 +208,8 @@ static struct code_blob *find_blob(struct runtime_process *process, uint64_t pc,
     if (!blob.identity || !range_holds(blob.code, pc))
         return NULL;
     if (blob.kind == BLOB_METHOD) {
-        if (time < jvm->unloaded_before || !read_nmethod(process, header, &blob))
+        if (!read_nmethod_for(process, header, &blob, time))
             return NULL;
-        java_read_counters(process);
         blob.trusted_from = known ? clock_monotonic() : jvm->unloaded_before;
     } else {
         blob.source = runtime_own_source(process, name);

@@ -241,6 +241,7 @@ const struct runtime hotspot_runtime = {
     .symbol = "gHotSpotVMStructs",
     .kind = VIRTPROF__FRAME_KIND__FRAME_KIND_JAVA,
     .state_size = sizeof(struct jvm),
+    .attaches_early = true,
     .function_roles = function_roles,
     .thread_roles = thread_roles,
     .attach = attach,

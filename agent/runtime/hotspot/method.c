@@ -30,6 +30,8 @@ void java_find_unloading_counter(struct runtime_process *process)
     jvm->unloading_counter = find_counter(data, start, "java.cls.unloadedClasses");
     jvm->loaded = runtime_word(process, jvm->loading_counter);
     jvm->unloaded = runtime_word(process, jvm->unloading_counter);
+    if (jvm->unloaded) /* perhaps after the samples that are waiting */
+        jvm->unloaded_before = clock_monotonic();
 }
 
 /* With two loads, another class may have had a method's place, and then one of the same name. */
@@ -214,14 +216,13 @@ static uint64_t hash_method(struct runtime_process *process, uint64_t address)
                        vm_get_in(constant, vm->constant_pool));
 }
 
-/* A method that has been unloaded looks the same until another takes its place, with no count. */
+/* A method that has been unloaded looks the same until a class that is loaded takes its place. */
 static bool is_current(struct runtime_process *process, uint64_t address, struct java_method *known)
 {
     const struct jvm *jvm = jvm_of(process);
 
-    if (known->epoch != jvm->epoch ||
-        (known->checked_at != jvm->checked_at &&
-         (!known->has_run || known->hash != hash_method(process, address))))
+    if (known->epoch != jvm->epoch || (jvm->unloaded && known->loaded != jvm->loaded) ||
+        (known->checked_at != jvm->checked_at && known->hash != hash_method(process, address)))
         return false;
     known->checked_at = jvm->checked_at;
     return true;
@@ -241,7 +242,7 @@ const struct java_method *java_method_at(struct runtime_process *process, uint64
     const struct jvm *jvm = jvm_of(process);
     uint64_t key = runtime_key(JAVA_METHODS, address, 0);
     struct java_method *known = map_get(&process->cache, key),
-                       now = {.checked_at = jvm->checked_at};
+                       now = {.checked_at = jvm->checked_at, .loaded = jvm->loaded};
     AUTO(buffer) struct buffer room = {0};
 
     if (known && is_current(process, address, known))

@@ -7,7 +7,8 @@ struct java_method {
     uint32_t name, file;
     struct range bytecode;
     struct cursor lines;
-    uint64_t epoch; /* in which it was last read */
+    uint64_t epoch;  /* in which it was last read */
+    uint64_t loaded; /* the count of classes before that */
     uint64_t hash;
     int64_t checked_at;
     bool has_run;         /* in that epoch, so it cannot have gone before the next */
