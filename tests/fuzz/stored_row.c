@@ -11,7 +11,7 @@ static const char surroundings[] =
     "PRAGMA synchronous = OFF;"
     "INSERT INTO guests (id, name) VALUES (1, 'guest');"
     "INSERT INTO runs (id, run_id, guest) VALUES (1, zeroblob(16), 1);"
-    "INSERT INTO batches VALUES (1, 1, 1, 1, 1000000000, 1000000000, 0, 0, 0, 1, x'', x'');"
+    "INSERT INTO batches VALUES (1, 1, 1, 1, 1000000000, 1000000000, 0, 0, 0, 1, x'', x'', NULL);"
     "INSERT INTO symbols VALUES (1, x'01', 0, '/bin/app', x'', 'main', 0, '');"
     "INSERT INTO stacks VALUES (2, x'02', 0, 1, 16, 0, 0), (3, x'03', 2, 1, 32, 4, 7),"
     "  (4, x'04', 1, 1, 48, 0, 0), (5, x'05', 3, 9, 0, 0, 0);";
