@@ -1,8 +1,8 @@
 /* A dictionary's stacks into a profile. A fleet's report passes tens of millions of frames here. */
 #include "host/clickhouse/dictionary.h"
 
-#define SPARSENESS 2 /* of the table of stacks, so that most are in the slot that was prefetched \
-                      */
+/* Of the table of stacks, so that most are in the slot that was prefetched. */
+#define SPARSENESS 2
 
 static uint32_t find_cached(const struct pair_table *table, uint64_t first, uint32_t second)
 {

@@ -105,13 +105,13 @@ def test_a_named_event_that_opens_but_is_dead_is_refused(arm_pmu_guest):
 
 
 def test_turns_on_the_counters_are_counted_as_loss_and_not_as_a_slower_clock(arm_pmu_guest):
-    """Fifteen events share seven counters. QEMU misses some overflows then, so the total varies."""
+    """Fifteen events share seven counters. The loss is estimated from all the time that the CPU's
+    event ran, so it is low if the target did not have all of that. The rest is unsampled."""
     guest = arm_pmu_guest
     script = f"{guest.workload('take_counters.c')} turns & {guest.workload('shares.c')} 2; kill $!"
     guest.run(f"virtprof-agent record -e cycles -o /tmp/turns -- sh -c '{script}'")
     report = report_json(guest.fetch("/tmp/turns"))
-    assert report["lost_by_cause"]["multiplexed"] == pytest.approx(report["samples"] * 8 / 7,
-                                                                   rel=0.15)
+    assert 0.2 < report["lost_by_cause"]["multiplexed"] / report["samples"] < 1.15 * 8 / 7
     assert report["used_ns"] / report["samples"] == pytest.approx(1e6, rel=0.1)
     assert report["used_ns"] + report["lost"] * 1e6 + report["unsampled_ns"] == pytest.approx(
         2e9, rel=0.2)
