@@ -314,10 +314,12 @@ def test_flask_under_gunicorn(me, start, scratch):
     (scratch / "app.py").write_text(
         "import flask\napp = flask.Flask('app')\ntext = '{{ range(99) | sum }}'\n"
         "page = app.jinja_env.from_string(text)\n@app.route('/')\n"
-        "def home(): return app.jinja_env.compile(text, raw=True) + flask.render_template(page)\n")
+        "def home(): return app.jinja_env.compile(text, raw=True) + flask.render_template(page)\n"
+        "print('loaded', flush=True)\n")
     server = start(PYTHON.program, "-m", "gunicorn", "-w", 2, "-b", "unix:socket", "app:app",
                    **AS_NOBODY)
-    wait_until(lambda: server.stderr.count("Booting worker") == 2, "the workers have started")
+    # A module's own code is freed as soon as it is imported, and may lose its name.
+    wait_until(lambda: server.stdout.count("loaded") == 2, "both workers have imported it all")
     client = ("import socket\nfor _ in range({}):\n with socket.socket(socket.AF_UNIX) as peer:\n"
               "  peer.connect('socket'); peer.send(b'GET / HTTP/1.0\\r\\n\\r\\n')\n"
               "  while peer.recv(999): pass")
