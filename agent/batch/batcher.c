@@ -21,6 +21,7 @@ struct batcher {
     struct stack_table *stacks;
     int64_t run_began;
     size_t waker_stacks; /* in the open batch */
+    struct design_effect design_effect;
     volatile struct batcher_counts *counts;
 };
 
@@ -137,6 +138,11 @@ void batcher_note(struct batcher *batcher, const char *format, ...)
                       text);
 }
 
+struct design_effect *batcher_design_effect(struct batcher *batcher)
+{
+    return &batcher->design_effect;
+}
+
 bool batcher_is_full(const struct batcher *batcher)
 {
     return batcher->waker_stacks >= WAKER_STACK_LIMIT ||
@@ -147,6 +153,7 @@ Virtprof__Batch *batcher_close(struct batcher *batcher, Virtprof__Sampling *samp
 {
     module_cache_refresh(batcher->modules);
     stack_table_symbolize(batcher->stacks);
+    design_effect_describe(&batcher->design_effect, sampling);
     return batch_writer_close(batcher->writer, sampling, time, clock_wall() - clock_monotonic());
 }
 

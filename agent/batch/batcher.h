@@ -1,6 +1,7 @@
 /* Hands the agent's samples, with their live threads and modules, to the batch writer. */
 #pragma once
 
+#include "agent/batch/design_effect.h"
 #include "agent/batch/stack.h"
 #include "agent/target/process_table.h"
 
@@ -37,6 +38,8 @@ void batcher_add(struct batcher *batcher, const struct sample *sample);
 void batcher_reweigh(struct batcher *batcher, uint64_t from, uint64_t to);
 void batcher_lose(struct batcher *batcher, Virtprof__Cause cause, uint64_t count);
 void batcher_note(struct batcher *batcher, const char *format, ...) PRINTF_LIKE(2, 3);
+/* Of the open batch. batcher_close() writes it into the Sampling. */
+struct design_effect *batcher_design_effect(struct batcher *batcher);
 
 /* A sampler stops draining at this, and the batch is closed at its latest sample. */
 bool batcher_is_full(const struct batcher *batcher);

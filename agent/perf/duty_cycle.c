@@ -344,7 +344,7 @@ static void weigh_window(const struct duty_cycle *cycle, struct windowed_thread 
             WEIGHT_LIMIT);
 }
 
-int64_t duty_cycle_run(struct duty_cycle *cycle)
+int64_t duty_cycle_run(struct duty_cycle *cycle, struct design_effect *effect)
 {
     if (!cycle->threads.count)
         return MAX(cycle->next_look, cycle->next_change);
@@ -362,6 +362,7 @@ int64_t duty_cycle_run(struct duty_cycle *cycle)
     int64_t wanted = MAX(MAX(SHORTEST_WINDOW, 10 * duty_cycle_window_period(cycle)),
                          WINDOW_IN_TOGGLES * toggling);
     struct timespec pause = clock_timespec(wanted);
+    double weighed_time = 0;
 
     ppoll(NULL, 0, &pause, NULL);
     toggle(cycle, PERF_EVENT_IOC_DISABLE);
@@ -372,7 +373,9 @@ int64_t duty_cycle_run(struct duty_cycle *cycle)
 
         add_running_times(thread, &window, &whole);
         weigh_window(cycle, thread, window, whole);
+        weighed_time += window.time * thread->weight;
     }
+    design_effect_add_window(effect, weighed_time / (double)duty_cycle_window_period(cycle));
 
     double gap = (double)wanted * (double)(speedup(cycle) - 1) *
                  (0.5 + random_fraction(&cycle->random_state));

@@ -6,6 +6,7 @@
  */
 #pragma once
 
+#include "agent/batch/design_effect.h"
 #include "agent/target/process_table.h"
 
 struct duty_cycle;
@@ -31,4 +32,4 @@ bool duty_cycle_choose_threads(struct duty_cycle *cycle);
  * Opens a window if one is due, and waits for its end. The last one's samples must have been taken.
  * Returns when the next is due.
  */
-int64_t duty_cycle_run(struct duty_cycle *cycle);
+int64_t duty_cycle_run(struct duty_cycle *cycle, struct design_effect *effect);

@@ -116,8 +116,7 @@ static void tell_of_thinning(struct other_events *others, const struct event *ev
 {
     if (!others->has_told_of_thinning)
         batcher_note(others->setting->batcher,
-                     "events were thinned, first %s: counts are weighted to make up for it, and "
-                     "margins are wider than shown",
+                     "events were thinned, first %s: counts are weighted to make up for it",
                      event->name);
     others->has_told_of_thinning = true;
 }
@@ -159,7 +158,10 @@ void other_events_add_sample(struct other_events *others, size_t index,
     sample.kind = index ? VIRTPROF__KIND__KIND_OTHER : VIRTPROF__KIND__KIND_USED;
     sample.type = index ? setting->types_before_events + index : 0;
     sample.weight = told->weight ?: plan->others_period ?: MAX(record->sample.period, 1);
-    if (told->weight > 1 && !plan->others_period && event_filter_thins(&plan->events.items[index]))
+    if (told->weight > 1 && !plan->others_period &&
+        event_filter_thins(&plan->events.items[index])) {
         tell_of_thinning(others, &plan->events.items[index]);
+        design_effect_add_block(batcher_design_effect(setting->batcher), sample.type, told->weight);
+    }
     batcher_add(setting->batcher, &sample);
 }

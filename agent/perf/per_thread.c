@@ -202,8 +202,8 @@ static void tell_of_windows(struct perf_sampler *perf)
 {
     if (!perf->has_told_of_windows)
         batcher_note(perf->setting.batcher,
-                     "threads that switch or fork constantly were sampled in short windows, so "
-                     "margins are wider than shown; root needs no windows");
+                     "threads that switch or fork constantly were sampled in short windows, which "
+                     "widens the margins; root needs no windows");
     perf->has_told_of_windows = true;
 }
 
@@ -218,7 +218,8 @@ static bool per_thread_tune(struct sampler *sampler)
         perf_sampler_drain(sampler, clock_monotonic()); /* or the new events would seem doubles */
         sampler->drain_every = 0;
     } else if (perf->duty_cycle) {
-        int64_t due = duty_cycle_run(perf->duty_cycle);
+        int64_t due =
+            duty_cycle_run(perf->duty_cycle, batcher_design_effect(perf->setting.batcher));
 
         sampler->drain_every = MIN(MAX(due - clock_monotonic(), 0), DRAIN_INTERVAL);
     }

@@ -5,9 +5,25 @@
 
 #define DEVIATIONS 1.96
 
+/* At worst, a window's samples all have one stack, and a thinned sample has the largest block. */
+double sample_added_variance(const struct profile *profile, const struct profile_sample *sample)
+{
+    const struct profile_sampling *sampling = &profile->samplings.items[sample->sampling];
+
+    if (sample->kind != SAMPLE_USED || !sample->count)
+        return 0;
+
+    double weight = (double)sample->weight, period = (double)sampling->period;
+    double skipped = MAX(weight - (double)sample->count * period, 0);
+
+    return weight * period * (double)(MAX(sampling->window_samples, 1) - 1) +
+           skipped * (double)sampling->largest_block;
+}
+
 struct amount amount_of(const struct view *view, const struct profile_sample *sample)
 {
-    struct amount amount = {.count = sample->count};
+    struct amount amount = {.count = sample->count,
+                            .added_variance = sample_added_variance(view->profile, sample)};
 
     amount.weights[view_side(view, sample)] = sample->weight;
     return amount;
@@ -18,6 +34,7 @@ void amount_add(struct amount *sum, struct amount more)
     for (int side = 0; side < SIDES; side++)
         sum->weights[side] += more.weights[side];
     sum->count += more.count;
+    sum->added_variance += more.added_variance;
 }
 
 uint64_t amount_weight(const struct view *view, struct amount amount)
@@ -36,10 +53,23 @@ double amount_share(const struct view *view, struct amount part, struct amount w
     return all ? (double)amount_weight(view, part) / (double)all : 0;
 }
 
+uint64_t amount_share_samples(const struct view *view, struct amount whole, uint64_t count)
+{
+    double weight = (double)amount_weight(view, whole);
+
+    if (!whole.added_variance || !count)
+        return count;
+
+    double samples = 1 / (1 / (double)count + whole.added_variance / (weight * weight));
+
+    return (uint64_t)MIN(MAX(samples + 0.5, 1), 1e18);
+}
+
 /* Wilson's interval, which holds also for a row of one or two samples. */
 double amount_margin(const struct view *view, struct amount part, struct amount whole)
 {
-    double share = amount_share(view, part, whole), count = (double)MAX(whole.count, 1);
+    double share = amount_share(view, part, whole);
+    double count = (double)MAX(amount_share_samples(view, whole, whole.count), 1);
     double widening = DEVIATIONS * DEVIATIONS / count;
 
     return sqrt(widening * share * (1 - share) + widening * widening / 4) / (1 + widening);

@@ -6,6 +6,7 @@
 struct amount {
     uint64_t weights[SIDES];
     uint64_t count;
+    double added_variance; /* the sum of sample_added_variance() */
 };
 
 /* What the key leaves out is NULL or 0. */
@@ -20,6 +21,11 @@ static inline bool code_is_kernel(const struct code *code)
     return code->kind && code->kind->is_kernel;
 }
 
+/*
+ * The most that windows or thinning add to the sum of the squared weights of independent draws. It
+ * is linear in weight and count, so it does not matter how finely a source has summed its samples.
+ */
+double sample_added_variance(const struct profile *profile, const struct profile_sample *sample);
 /* Of a sample that the view shows. */
 struct amount amount_of(const struct view *view, const struct profile_sample *sample);
 void amount_add(struct amount *sum, struct amount more);
@@ -33,7 +39,9 @@ static inline bool amount_has_margin(const struct view *view, struct amount part
     return view->time == VIEW_ON_CPU && !view_is_of_exits(view) && part.count;
 }
 
-/* Half the width of the 95% confidence interval of that share, for samples that fall at random. */
+/* How many independent samples give shares as exact as `count` do, given the added variance. */
+uint64_t amount_share_samples(const struct view *view, struct amount whole, uint64_t count);
+/* Half the width of the 95% confidence interval of a share. */
 double amount_margin(const struct view *view, struct amount part, struct amount whole);
 /* For sorting, the largest first. */
 int amount_order(const struct view *view, struct amount one, struct amount other);

@@ -178,6 +178,7 @@ static struct basis_side measure(const struct view *view, enum basis_kind kind)
     double covered = 0, guests = 0;
 
     measure_runs(&side, view, kind);
+    side.share_samples = amount_share_samples(view, side.whole, side.samples);
     ARRAY_EACH (guest, &overview.guests) {
         if (!guest->sample_count && filter_chooses_processes(view->profile->filter))
             continue;
@@ -282,8 +283,17 @@ static bool share_is_sampling_noise(const struct basis *basis, double before, do
 {
     const struct basis_side *base = &basis->sides[COMPARISON_BASE], *now = base + 1;
 
-    return shift_is_noise(before / MAX(base->weight, 1), base->samples, after / MAX(now->weight, 1),
-                          now->samples);
+    return shift_is_noise(before / MAX(base->weight, 1), base->share_samples,
+                          after / MAX(now->weight, 1), now->share_samples);
+}
+
+/* Windows and thinning blur how the whole is shared out, but their weights keep to its size. */
+static double added_variance(const struct basis_side *side, double weight)
+{
+    double added = 1 / (double)MAX(side->share_samples, 1) - 1 / (double)MAX(side->samples, 1);
+    double share = MIN(weight / MAX(side->weight, 1), 1), whole = side->weight / side->extent;
+
+    return whole * whole * added * MAX(share, added) * (1 - share);
 }
 
 /* Samples are taken to fall at random, so a count varies by its square root. */
@@ -296,6 +306,7 @@ static struct gain sampled_gain(const struct basis *basis, double before, double
         const struct basis_side *side = &basis->sides[at];
         double one_sample = side->weight / (double)MAX(side->samples, 1) / side->extent;
 
+        variance += added_variance(side, gain.values[at]);
         gain.values[at] /= side->extent;
         variance += MAX(gain.values[at], one_sample) * one_sample;
         grain += one_sample;

@@ -19,6 +19,7 @@ struct basis_side {
     double weight;    /* of that */
     double extent;    /* what a weight is divided by: runs, nanoseconds covered, or `weight` */
     uint64_t samples; /* as many independent ones would be as exact */
+    uint64_t share_samples; /* the same for its shares: fewer, with windows or thinning */
     size_t run_count;
     double elapsed; /* for each run, or for each guest */
 

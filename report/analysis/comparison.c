@@ -161,8 +161,8 @@ static void judge(const struct basis *basis, struct row_change *change, size_t r
     change->shift = after - before;
     change->total_shift = share_of(basis, change->total_sums, COMPARISON_CURRENT) -
                           share_of(basis, change->total_sums, COMPARISON_BASE);
-    change->is_noise = shift_is_noise(before, basis->sides[COMPARISON_BASE].samples, after,
-                                      basis->sides[COMPARISON_CURRENT].samples);
+    change->is_noise = shift_is_noise(before, basis->sides[COMPARISON_BASE].share_samples, after,
+                                      basis->sides[COMPARISON_CURRENT].share_samples);
 }
 
 struct view comparison_view(const struct view *view)

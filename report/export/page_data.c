@@ -188,10 +188,12 @@ static void put_rows(FILE *out, const struct profile *profile, const struct trac
 {
     const struct track_row *rows = track->rows;
     uint64_t period = profile->samplings.items[track->first->sampling].period;
-    bool has_weights = false;
+    bool has_weights = false, has_variances = false;
 
-    for (size_t i = 0; i < track->row_count; i++)
+    for (size_t i = 0; i < track->row_count; i++) {
         has_weights |= rows[i].weight != rows[i].count * period;
+        has_variances |= rows[i].added_variance > 0;
+    }
     fprintf(out, ",\"kind\":%d,\"period\":%" PRIu64, track->first->kind, period);
     fprintf(out, ",\"sees_stolen\":%d,\"in_steal_share\":%d",
             sample_sees_stolen(profile, track->first),
@@ -203,6 +205,9 @@ static void put_rows(FILE *out, const struct profile *profile, const struct trac
     COLUMN(out, ",", "counts", track->row_count, put_number(out, rows[i].count));
     if (has_weights)
         COLUMN(out, ",", "weights", track->row_count, put_number(out, rows[i].weight));
+    if (has_variances)
+        COLUMN(out, ",", "added_variances", track->row_count,
+               fprintf(out, "%.15g", rows[i].added_variance));
 }
 
 /* What clocks tell of a kind of time, where samples do not. */

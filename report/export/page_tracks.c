@@ -1,6 +1,7 @@
 #include "report/export/page_tracks.h"
 
 #include "common/clock.h"
+#include "report/analysis/amount.h"
 #include "report/export/page.h"
 
 #include <string.h>
@@ -133,6 +134,7 @@ static size_t sum_rows(struct tracks_builder *builder)
         }
         latest[stack]->count += sample->count;
         latest[stack]->weight += sample->weight;
+        latest[stack]->added_variance += sample_added_variance(profile, sample);
     }
     return next - tracks->rows;
 }

@@ -12,6 +12,7 @@ struct time_grid {
 struct track_row {
     uint32_t step, stack;
     uint64_t count, weight;
+    double added_variance;
 };
 
 struct track {

@@ -15,6 +15,7 @@ import { rules } from './rules.js';
  * @property {number} weight
  * @property {number} extent what a weight is divided by: runs, nanoseconds covered, or `weight`
  * @property {number} samples as many independent ones would be as exact
+ * @property {number} shareSamples the same for its shares: fewer, with windows or thinning
  */
 
 /**
@@ -22,10 +23,10 @@ import { rules } from './rules.js';
  * @param {Selection} selection
  * @param {import('./rules.js').ViewKey} view
  */
-function effectiveSampleSize({ profile, series, steps }, view) {
+function effectiveSampleSizes({ profile, series, steps }, view) {
   const weights = new Float64Array(profile.stacks.caller.length);
   const counts = new Float64Array(weights.length);
-  let [sum, squares] = [0, 0];
+  let [sum, squares, added] = [0, 0, 0];
 
   for (const track of series.tracks) {
     const isCounted = rules.views[view].some((rule) => rule.kind === track.kind && rule.in_shares);
@@ -37,6 +38,7 @@ function effectiveSampleSize({ profile, series, steps }, view) {
     for (let row = first; row < end; row++) {
       weights[track.stacks[row]] += track.weights[row];
       counts[track.stacks[row]] += track.counts[row];
+      added += track.addedVariances?.[row] ?? 0;
     }
     for (let row = first; row < end; row++) {
       const stack = track.stacks[row];
@@ -46,7 +48,25 @@ function effectiveSampleSize({ profile, series, steps }, view) {
       weights[stack] = counts[stack] = 0;
     }
   }
-  return squares ? Math.round(sum ** 2 / squares) : 0;
+
+  const samples = squares ? Math.round(sum ** 2 / squares) : 0;
+
+  return {
+    samples,
+    shareSamples: samples && Math.max(Math.round(1 / (1 / samples + added / sum ** 2)), 1),
+  };
+}
+
+/**
+ * Windows and thinning blur how the whole is shared out, but their weights keep to its size.
+ * @param {SideBasis} side
+ * @param {number} part a weight
+ */
+function addedVariance({ weight, extent, samples, shareSamples }, part) {
+  const added = 1 / Math.max(shareSamples, 1) - 1 / Math.max(samples, 1);
+  const share = Math.min(part / Math.max(weight, 1), 1);
+
+  return (weight / extent) ** 2 * added * Math.max(share, added) * (1 - share);
 }
 
 /**
@@ -145,7 +165,7 @@ export function basisOf(selection, view, measure, weight, reported) {
   return {
     weight,
     extent: Math.max(extents[measure](), 1),
-    samples: effectiveSampleSize(selection, view),
+    ...effectiveSampleSizes(selection, view),
   };
 }
 
@@ -188,14 +208,18 @@ export class Comparison {
   #isSamplingNoise(amount) {
     const { base, current } = this.values(amount);
     const [before, after] = [this.base, this.current].map(
-      ({ weight, samples, extent }) => weight / Math.max(samples, 1) / extent,
+      ({ weight, samples, shareSamples, extent }) =>
+        weight / Math.max(this.measure === 'shares' ? shareSamples : samples, 1) / extent,
     );
     const grain = before + after;
     const pooled = (base * after + current * before) / grain;
     const variance =
       this.measure === 'shares'
         ? Math.max(pooled * (1 - pooled), 0) * grain
-        : Math.max(base, before) * before + Math.max(current, after) * after;
+        : Math.max(base, before) * before +
+          Math.max(current, after) * after +
+          addedVariance(this.base, amount.other) +
+          addedVariance(this.current, amount.main);
 
     return Math.abs(current - base) - grain / 2 <= rules.significance * Math.sqrt(variance);
   }

@@ -65,6 +65,7 @@ export class Track {
     this.kind = kind;
     this.stacks = stacks;
     this.counts = counts;
+    this.addedVariances = data.added_variances;
     this.steps = new Int32Array(steps.length);
     this.weights = new Float64Array(steps.length);
     this.weight = 0;

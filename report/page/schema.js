@@ -91,6 +91,7 @@
  * @property {number[]} stacks
  * @property {number[]} counts
  * @property {number[]} [weights] left out if each is its count times the period
+ * @property {number[]} [added_variances] by windows or thinning; left out if all are 0
  */
 
 /**

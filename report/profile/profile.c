@@ -138,7 +138,8 @@ uint32_t profile_add_sampling(struct profile *profile, struct profile_sampling s
                 adopt(profile, &sampling.reason), adopt(profile, &sampling.event), sampling.period,
                 sampling.counts_events, sampling.user_only, sampling.sees_stolen, sampling.off_cpu,
                 sampling.is_imported, sampling.is_untimed, sampling.is_secondary,
-                sampling.exit_part, (uintptr_t)sampling.others))
+                sampling.exit_part, (uintptr_t)sampling.others, sampling.window_samples,
+                sampling.largest_block))
         return number;
 
     sampling.rejection =

@@ -99,6 +99,7 @@ enum exit_part {
 struct profile_sampling {
     const char *sampler, *reason, *event;
     uint64_t period;
+    uint64_t window_samples, largest_block; /* as in the stream */
     bool counts_events; /* the weights of used samples are events, not nanoseconds */
     bool user_only;
     bool sees_stolen;             /* so that no stolen samples means no steal time */

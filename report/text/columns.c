@@ -82,7 +82,8 @@ void add_amount_cells(struct table *table, const struct printing *printing, stru
 
 bool needs_margins(const struct view *view, struct amount whole)
 {
-    return amount_has_margin(view, whole) && whole.count < SAMPLES_WITHOUT_MARGINS;
+    return amount_has_margin(view, whole) &&
+           amount_share_samples(view, whole, whole.count) < SAMPLES_WITHOUT_MARGINS;
 }
 
 void add_margin_column(struct table *table)
