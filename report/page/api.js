@@ -2,13 +2,12 @@
 
 import { button, element, placeholder } from './dom.js';
 import { pluralText, sentenceText } from './format.js';
-import { pageKeyHeaders } from './page_key.js';
+import { UNAUTHORIZED, fetchWithPageKey } from './page_key.js';
 import { Profile } from './profile.js';
 
 /** @typedef {import('./schema.js').SourceData} SourceData */
 
 const PROFILES_KEPT = 3;
-const UNAUTHORIZED = 401;
 
 export class Failure extends Error {
   /**
@@ -117,15 +116,13 @@ class Api {
    * @param {RequestInit} options
    */
   async #fetch(path, parameters, options) {
-    const request = { ...options, headers: pageKeyHeaders() };
-    const response = await fetch(`${path}?${new URLSearchParams(parameters)}`, request).catch(
-      () => {
-        throw new Failure(
-          'the server does not answer',
-          'check that virtprof, and any SSH tunnel to it, is still running',
-        );
-      },
-    );
+    const url = `${path}?${new URLSearchParams(parameters)}`;
+    const response = await fetchWithPageKey(url, options).catch(() => {
+      throw new Failure(
+        'the server does not answer',
+        'check that virtprof, and any SSH tunnel to it, is still running',
+      );
+    });
 
     if (response.ok) return response;
 

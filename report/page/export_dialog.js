@@ -27,10 +27,12 @@ const URL_LIFETIME = 60000;
 
 /**
  * @param {URLSearchParams} query
- * @param {string} name
+ * @param {(typeof FORMATS)[0]} format
  * @param {HTMLElement} status
  */
-async function download(query, name, status) {
+async function download(query, format, status) {
+  const name = `${query.has('base.source') ? 'comparison' : 'profile'}.${format.extension ?? format.name}`;
+
   fill(status, `Making ${name}…`);
   try {
     const href = URL.createObjectURL(await api.file('api/report', query));
@@ -47,13 +49,28 @@ async function download(query, name, status) {
 }
 
 /**
+ * Only a script can send the page's key, so a link that is opened in a new tab leads to the page,
+ * which then calls this.
+ * @param {URLSearchParams} query
+ */
+export function followExportLink(query) {
+  const format = FORMATS.find(({ name }) => name === query.get('format'));
+  const status = element('p', { role: 'status' });
+
+  showDialog('Export', status);
+  if (format) download(query, format, status);
+  else fill(status, element('span', 'warning', 'This link names no format. Use Export again.'));
+}
+
+/**
  * @param {Shown} shown
  * @param {typeof FORMATS} formats
  * @param {string} by the key of the table that is shown
  * @param {HTMLElement} status
  */
 function linksOf(shown, formats, by, status) {
-  const rows = formats.flatMap(({ name, extension = name, hasRows, use }) => {
+  const rows = formats.flatMap((format) => {
+    const { name, hasRows, use } = format;
     const view = hasRows && WAIT_KEYS.includes(by) ? 'off_cpu' : shown.view;
     const query = reportQuery(
       { ...shown, view },
@@ -65,11 +82,11 @@ function linksOf(shown, formats, by, status) {
     );
     const click = (/** @type {MouseEvent} */ event) => {
       event.preventDefault();
-      download(query, `${shown.base ? 'comparison' : 'profile'}.${extension}`, status);
+      download(query, format, status);
     };
 
     return [
-      element('dt', {}, element('a', { href: `api/report?${query}`, click }, name)),
+      element('dt', {}, element('a', { href: state.linkWith({ export: `${query}` }), click }, name)),
       element('dd', {}, use),
     ];
   });

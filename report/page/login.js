@@ -1,9 +1,8 @@
 // What an unknown browser is shown.
 
 import { element, fill, placeholder } from './dom.js';
-import { keepPageKey } from './page_key.js';
+import { UNAUTHORIZED, keepPageKey } from './page_key.js';
 
-const UNAUTHORIZED = 401;
 const WRONG_TOKEN = 'That is not this server’s token.';
 
 /**

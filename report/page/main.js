@@ -4,7 +4,7 @@ import { Analysis } from './analysis.js';
 import { api, failureNotice } from './api.js';
 import { showKeys } from './dialogs.js';
 import { button, changeDetector, dispatchKey, element, fill } from './dom.js';
-import { showExports } from './export_dialog.js';
+import { followExportLink, showExports } from './export_dialog.js';
 import { Fleet } from './fleet.js';
 import { loginForm } from './login.js';
 import { takePageKeyFromAddress } from './page_key.js';
@@ -138,6 +138,11 @@ class Page {
   render() {
     const [view] = VIEWS.find(([name]) => name === state.get('view')) ?? VIEWS[0];
 
+    if (state.get('export') && !api.isOffline) {
+      followExportLink(new URLSearchParams(state.get('export')));
+      state.replace({ export: '' });
+      return;
+    }
     if (this.#hasNewVisit(state.visit)) this.#forget();
     this.#applyTheme();
     hideTooltip();

@@ -83,6 +83,14 @@ class ViewState {
     this.set({ ...Object.fromEntries(dropped.map((key) => [key, ''])), ...values });
   }
 
+  /**
+   * A link to this state with more keys.
+   * @param {Changes} added
+   */
+  linkWith(added) {
+    return `#${new URLSearchParams({ ...Object.fromEntries(this.#values), ...added })}`;
+  }
+
   /** For when something that the page waited for has come. */
   redraw() {
     this.#listener();

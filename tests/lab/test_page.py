@@ -167,6 +167,13 @@ def test_each_export_is_downloaded_as_the_report_writes_it(page, start):
         virtprof("report", "it.vprof", "--name", "cron", "--format", name, "-o", "expected")
         assert saved.read_bytes() == pathlib.Path("expected").read_bytes()
 
+    (downloads / "profile.json").unlink()
+    page.open(page.wait_for("dialog a", "json").get_attribute("href"))  # as in a new tab
+    page.wait_for("dialog [role=status]", "profile.json was downloaded")
+    wait_until(lambda: saved.exists() and saved.stat().st_size, "it is saved again")
+    assert saved.read_bytes() == pathlib.Path("expected").read_bytes()
+    assert page.driver.current_url == f"{web.url}/#name=cron"
+
 
 def test_an_exported_flame_graph_zooms_and_searches(page):
     Run().add("main;parse;lex", 20).add("main;parse", 20).add("main;draw;lex", 60).write("a.vprof")

@@ -336,3 +336,6 @@ def test_the_login_names_what_went_wrong(page, start):
     enter(page, "[type=password]", f' "{web.token}" ')
     expect(page, NAMES, "db-1", "web-2", "web-10")
     assert "code=" not in page.driver.current_url
+    for wrong_key in "0" * 32, "%E2%82%AC":
+        page.open(f"{web.url}/?key={wrong_key}#view=fleet")
+        expect(page, NAMES, "db-1", "web-2", "web-10")
