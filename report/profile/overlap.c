@@ -1,11 +1,11 @@
+/* Times in this file are by the guest's monotonic clock. */
 #include "report/profile/overlap.h"
 
 #include "common/cli/number_format.h"
 #include "common/clock.h"
 #include "common/intern.h"
 #include "common/text.h"
-
-#include <string.h>
+#include "report/profile/run_timeline.h"
 
 /* Stores keep these numbers. */
 enum measure {
@@ -16,15 +16,6 @@ enum measure {
     MEASURE_OWN_TIME,
     MEASURE_CHILDRENS_TIME,
 };
-
-/* A time that belongs to one run. Times in this file are by the guest's monotonic clock. */
-struct interval {
-    int64_t start, end;
-    uint32_t run;
-};
-
-/* In order of time, without overlaps. */
-typedef ARRAY(struct interval) timeline;
 
 struct run_progress {
     uint64_t last_batch;
@@ -41,7 +32,7 @@ struct last_claim {
 struct overlap {
     struct intern boots, run_ids, timeline_keys;
     ARRAY(struct run_progress) runs;
-    ARRAY(timeline) timelines;
+    ARRAY(run_timeline) timelines;
     ARRAY(struct last_claim) last_claims; /* by process and measure */
     size_t interval_count;
     uint64_t samples_left_out;
@@ -77,7 +68,7 @@ size_t overlap_memory(const struct overlap *overlap)
 {
     return 2 * (intern_memory(&overlap->boots) + intern_memory(&overlap->run_ids) +
                 intern_memory(&overlap->timeline_keys) +
-                overlap->interval_count * sizeof(struct interval));
+                overlap->interval_count * sizeof(struct run_interval));
 }
 
 /*
@@ -120,64 +111,21 @@ static uint32_t timeline_of(struct overlap *overlap, struct timeline_key key)
     uint32_t number = intern_add(&overlap->timeline_keys, &key, sizeof(key), &is_new);
 
     if (is_new)
-        ARRAY_PUSH(&overlap->timelines, (timeline){0});
+        ARRAY_PUSH(&overlap->timelines, (run_timeline){0});
     return number;
-}
-
-/* The place of the first interval that ends after `time`. */
-static size_t find_interval(const timeline *line, int64_t time)
-{
-    size_t first = 0;
-
-    for (size_t end = line->count; first < end;) {
-        size_t middle = first + (end - first) / 2;
-
-        if (line->items[middle].end <= time)
-            first = middle + 1;
-        else
-            end = middle;
-    }
-    return first;
-}
-
-/*
- * Returns the place after the interval. A run that has a process in two batches was also watching
- * it in those between, where it was idle, so the interval is joined to the one before if it can be.
- */
-static size_t insert(struct overlap *overlap, timeline *line, size_t at, struct interval interval,
-                     int64_t unbroken_since)
-{
-    if (at && line->items[at - 1].run == interval.run &&
-        line->items[at - 1].end >= unbroken_since) {
-        line->items[at - 1].end = interval.end;
-        return at;
-    }
-    ARRAY_RESERVE(line, 1);
-    memmove(line->items + at + 1, line->items + at, (line->count++ - at) * sizeof(interval));
-    line->items[at] = interval;
-    overlap->interval_count++;
-    return at + 1;
 }
 
 /* Gives a run whatever is free of a batch's time, and returns the share that no other run has. */
 static double claim(struct overlap *overlap, uint32_t number, const struct batch_header *batch,
                     uint32_t run, int64_t unbroken_since)
 {
-    timeline *line = &overlap->timelines.items[number];
-    int64_t length = MAX(batch->duration, 1), taken = 0;
-    int64_t time = batch->monotonic_start, end = time + length;
+    run_timeline *line = &overlap->timelines.items[number];
+    int64_t start = batch->monotonic_start, length = MAX(batch->duration, 1);
+    size_t count_before = line->count;
+    int64_t taken =
+        run_timeline_claim(line, (struct run_interval){start, start + length, run}, unbroken_since);
 
-    for (size_t at = find_interval(line, time); time < end;) {
-        int64_t next = at < line->count ? MIN(line->items[at].start, end) : end;
-
-        if (time < next) {
-            at = insert(overlap, line, at, (struct interval){time, next, run}, unbroken_since);
-        } else {
-            next = MIN(line->items[at].end, end);
-            taken += line->items[at++].run == run ? 0 : next - time;
-        }
-        time = next;
-    }
+    overlap->interval_count += line->count - count_before;
     return (double)(length - taken) / (double)length;
 }
 
@@ -272,10 +220,10 @@ bool overlap_keeps(struct profile *profile, const struct profile_sample *sample)
         return true;
 
     /* All of the batch has been claimed, so one interval holds each of its moments. */
-    const timeline *line = &overlap->timelines.items[last->timeline];
+    const run_timeline *line = &overlap->timelines.items[last->timeline];
     int64_t offset = MAX(MIN(sample->time - batch->start, batch->duration - 1), 0);
 
-    if (line->items[find_interval(line, batch->monotonic_start + offset)].run == overlap->run)
+    if (line->items[run_timeline_find(line, batch->monotonic_start + offset)].run == overlap->run)
         return true;
     overlap_leave_out(profile, sample, 0);
     return false;
@@ -347,9 +295,9 @@ claim_list overlap_claims(const struct profile *profile, const uint8_t *run_id, 
 
     for (uint32_t i = 0; i < overlap->timelines.count; i++) {
         const struct timeline_key *key = intern_key(&overlap->timeline_keys, i);
-        const timeline *line = &overlap->timelines.items[i];
+        const run_timeline *line = &overlap->timelines.items[i];
 
-        for (size_t at = find_interval(line, start);
+        for (size_t at = run_timeline_find(line, start);
              at < line->count && line->items[at].start < end; at++)
             if (line->items[at].run == run)
                 ARRAY_PUSH(&claims, (struct overlap_claim){key->measure, key->pid,
