@@ -5,12 +5,15 @@
 
 #define DEVIATIONS 1.96
 
-/* At worst, a window's samples all have one stack, and a thinned sample has the largest block. */
+/*
+ * At worst, a window's samples all have one stack, and a thinned sample has the largest block.
+ * Unsampled time counts too, since it is in the whole that the variance is divided by.
+ */
 double sample_added_variance(const struct profile *profile, const struct profile_sample *sample)
 {
     const struct profile_sampling *sampling = &profile->samplings.items[sample->sampling];
 
-    if (sample->kind != SAMPLE_USED || !sample->count)
+    if (sample->kind != SAMPLE_USED)
         return 0;
 
     double weight = (double)sample->weight, period = (double)sampling->period;

@@ -22,8 +22,9 @@ import { rules } from './rules.js';
  * Kish's effective sample size, over one group for each track and stack.
  * @param {Selection} selection
  * @param {import('./rules.js').ViewKey} view
+ * @param {number} whole its weight, with unsampled time
  */
-function effectiveSampleSizes({ profile, series, steps }, view) {
+function effectiveSampleSizes({ profile, series, steps }, view, whole) {
   const weights = new Float64Array(profile.stacks.caller.length);
   const counts = new Float64Array(weights.length);
   let [sum, squares, added] = [0, 0, 0];
@@ -31,14 +32,15 @@ function effectiveSampleSizes({ profile, series, steps }, view) {
   for (const track of series.tracks) {
     const isCounted = rules.views[view].some((rule) => rule.kind === track.kind && rule.in_shares);
 
-    if (!isCounted || track.isUnsampled) continue;
+    if (!isCounted) continue;
 
     const [first, end] = steps.map((step) => track.rowAt(step));
 
+    for (const variance of track.addedVariances?.slice(first, end) ?? []) added += variance;
+    if (track.isUnsampled) continue;
     for (let row = first; row < end; row++) {
       weights[track.stacks[row]] += track.weights[row];
       counts[track.stacks[row]] += track.counts[row];
-      added += track.addedVariances?.[row] ?? 0;
     }
     for (let row = first; row < end; row++) {
       const stack = track.stacks[row];
@@ -53,7 +55,7 @@ function effectiveSampleSizes({ profile, series, steps }, view) {
 
   return {
     samples,
-    shareSamples: samples && Math.max(Math.round(1 / (1 / samples + added / sum ** 2)), 1),
+    shareSamples: samples && Math.max(Math.round(1 / (1 / samples + added / whole ** 2)), 1),
   };
 }
 
@@ -165,7 +167,7 @@ export function basisOf(selection, view, measure, weight, reported) {
   return {
     weight,
     extent: Math.max(extents[measure](), 1),
-    ...effectiveSampleSizes(selection, view),
+    ...effectiveSampleSizes(selection, view, weight),
   };
 }
 

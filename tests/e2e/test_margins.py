@@ -57,6 +57,16 @@ def test_two_samplings_of_one_program_differ_only_by_noise(make):
     assert all(row["noise"] and row["gain_is_noise"] for row in report_json(*sides)["rows"])
 
 
+def test_unsampled_time_narrows_a_margin_no_more_than_it_does_the_share():
+    alone = report_json(in_windows(1).write("alone"))["rows"][0]
+    made = in_windows(1)
+    made.batch.cpu_times.processes.add(pid=100, process_start=1, name=b"app",
+                                       user_us=4 * 12_800_000, sampled_us=12_800_000)
+    diluted = report_json(made.write("diluted"))["rows"][1]
+    assert diluted["share"] == pytest.approx(alone["share"] / 4)
+    assert diluted["margin"] >= alone["margin"] / 4
+
+
 def test_windows_hide_no_growth_of_the_total():
     for path, count in ("before", 1000), ("after", 1300):
         Run(window_samples=16).add("work", count).write(path)

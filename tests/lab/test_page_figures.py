@@ -52,7 +52,7 @@ def generate(path, seed):
     chance = random.Random(seed)
     runs = [Run("web-1", labels={"role": "web"}, sees_stolen=True, off_cpu=True),
             Run("web-2", labels={"role": "web"}, off_cpu=True, period=4 * MILLISECOND),
-            Run("db-1", off_cpu=True)]
+            Run("db-1", off_cpu=True, window_samples=16)]
     for run in runs:
         kinds = [USED] * 3 + [STOLEN] * run.sampling.sees_stolen + [BLOCKED, BLOCKED, RUNNABLE]
         for _ in range(SECONDS):
