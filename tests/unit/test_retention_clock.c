@@ -6,13 +6,13 @@
 #define RETAIN (14 * DAY)
 #define YEAR (365 * DAY)
 
-struct frame_state {
+struct machine {
     struct retention_clock clock;
     int64_t time; /* the true one */
 };
 
 /* Runs hour by hour with the wall clock off by `offset`. Returns how far off the result is. */
-static int64_t run(struct frame_state *machine, int64_t duration, int64_t offset)
+static int64_t run(struct machine *machine, int64_t duration, int64_t offset)
 {
     int64_t now = 0;
 
@@ -25,14 +25,14 @@ static int64_t run(struct frame_state *machine, int64_t duration, int64_t offset
 
 static void test_small_step_is_followed(UNUSED void **state)
 {
-    struct frame_state machine = {{.time = START}, START};
+    struct machine machine = {{.time = START}, START};
 
     assert_int_equal(run(&machine, HOUR, MINUTE), MINUTE);
 }
 
 static void test_jump_ahead_is_believed_after_the_retention_period(UNUSED void **state)
 {
-    struct frame_state machine = {{.time = START}, START};
+    struct machine machine = {{.time = START}, START};
 
     assert_int_equal(run(&machine, RETAIN, YEAR), 0);
     assert_int_equal(run(&machine, HOUR, YEAR), YEAR);
@@ -40,7 +40,7 @@ static void test_jump_ahead_is_believed_after_the_retention_period(UNUSED void *
 
 static void test_jumps_that_are_undone_do_not_add_up(UNUSED void **state)
 {
-    struct frame_state machine = {{.time = START}, START};
+    struct machine machine = {{.time = START}, START};
 
     for (int i = 0; i < 3; i++) {
         assert_int_equal(run(&machine, RETAIN, YEAR), 0);
@@ -50,7 +50,7 @@ static void test_jumps_that_are_undone_do_not_add_up(UNUSED void **state)
 
 static void test_second_jump_is_not_believed_with_the_first(UNUSED void **state)
 {
-    struct frame_state machine = {{.time = START}, START};
+    struct machine machine = {{.time = START}, START};
 
     run(&machine, RETAIN, DAY);
     assert_int_equal(run(&machine, HOUR, YEAR), DAY);
@@ -58,7 +58,7 @@ static void test_second_jump_is_not_believed_with_the_first(UNUSED void **state)
 
 static void test_return_from_a_jump_back_is_no_jump(UNUSED void **state)
 {
-    struct frame_state machine = {{.time = START}, START};
+    struct machine machine = {{.time = START}, START};
 
     assert_int_equal(run(&machine, HOUR, -YEAR), -YEAR);
     assert_int_equal(run(&machine, HOUR, 0), 0);

@@ -123,9 +123,10 @@ static uint64_t hash_object(struct runtime_process *process, uint64_t start)
 static bool is_current(struct runtime_process *process, struct js_code *code, int64_t time)
 {
     if (!code->is_gone && time > code->checked_at) {
-        int64_t now = clock_monotonic();
-        uint64_t hash = hash_object(process, code->range.start);
         bool is_alive = js_lifetime_reaches(process, &code->lifetime, time);
+        /* Since the count was read, code that looks the same may have taken its place. */
+        int64_t until = is_alive ? js_lifetime_checked_at(&code->lifetime) : clock_monotonic();
+        uint64_t hash = hash_object(process, code->range.start);
         struct js_code outline;
 
         /* Code that is deoptimized runs on for a while, without the data that names it. */
@@ -134,7 +135,7 @@ static bool is_current(struct runtime_process *process, struct js_code *code, in
                             outline.kind != code->kind || outline.range.end != code->range.end ||
                             (outline.identity != code->identity && (outline.identity || !is_alive));
         code->object_hash = hash;
-        code->checked_at = code->is_gone ? code->checked_at : now;
+        code->checked_at = code->is_gone ? code->checked_at : until;
     }
     return time <= code->checked_at;
 }

@@ -62,6 +62,11 @@ bool js_lifetime_reaches(struct runtime_process *process, const struct js_lifeti
     return lifetime->ran_at >= lifetime->collections->unchanged_since;
 }
 
+int64_t js_lifetime_checked_at(const struct js_lifetime *lifetime)
+{
+    return lifetime->collections->checked_at;
+}
+
 bool js_lifetime_covers(struct js_lifetime *lifetime, const struct runtime_step *step)
 {
     if (step->time < lifetime->trusted_from && !step->is_asleep)

@@ -18,6 +18,8 @@ struct js_lifetime js_lifetime_begin(struct runtime_process *process, uint64_t o
 /* Whether it had not been freed by `time`. Freed memory may look unchanged, so no read can tell. */
 bool js_lifetime_reaches(struct runtime_process *process, const struct js_lifetime *lifetime,
                          int64_t time);
+/* The latest time for which that answer holds too. */
+int64_t js_lifetime_checked_at(const struct js_lifetime *lifetime);
 /* Whether the object, which is there now, was there at the sample. If so, notes that it ran. */
 bool js_lifetime_covers(struct js_lifetime *lifetime, const struct runtime_step *step);
 /* Whether the count says nothing of `time`: it was first read later, or cannot be read. */
