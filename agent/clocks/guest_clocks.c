@@ -7,7 +7,8 @@
 struct guest_clocks {
     struct process_table *processes;
     struct cgroup_throttling *quotas;
-    cpu_table cpus; /* by number; zeros for one that is offline */
+    uint64_t throttled_ahead; /* in the last reading, beyond the threads' delay */
+    cpu_table cpus;           /* by number; zeros for one that is offline */
     Virtprof__GuestClocks message;
     ARRAY(uint64_t) busy, steal;
 };
@@ -77,8 +78,13 @@ Virtprof__GuestClocks *guest_clocks_read(struct guest_clocks *clocks, bool has_s
     uint64_t delay = advance_threads(clocks);
 
     message->throttled_ns = cgroup_throttling_advance(clocks->quotas);
-    /* The scheduler counts a thread that a quota holds back as waiting for a CPU. */
+    /*
+     * The scheduler counts a thread that a quota holds back as waiting for a CPU. It does so only
+     * when the thread runs again, which may be a reading after the cgroup has counted it.
+     */
+    delay = increase(clocks->throttled_ahead, delay);
     message->waiting_ns = increase(message->throttled_ns, delay);
+    clocks->throttled_ahead = increase(delay, message->throttled_ns);
     advance_cpus(clocks);
     if (!has_steal_clock)
         clocks->steal.count = 0;

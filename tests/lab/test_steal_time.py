@@ -214,9 +214,10 @@ def test_without_ticks_or_a_steal_clock_the_answer_is_unknown(victim):
 
 
 def test_throttling_by_a_quota_in_the_guest_is_kept_apart(victim):
+    """The group outweighs the agent, for which it would otherwise truly wait."""
     group = "/sys/fs/cgroup/limited"
     victim.run(f"echo +cpu >/sys/fs/cgroup/cgroup.subtree_control && mkdir {group} && "
-               f"echo 25000 100000 >{group}/cpu.max")
+               f"echo 25000 100000 >{group}/cpu.max && echo 10000 >{group}/cpu.weight")
     with victim.start(f"echo $$ >{group}/cgroup.procs && exec {victim.workload('shares.c')}"):
         victim.record(f"--cgroup {group} -d 3").finish()
 
