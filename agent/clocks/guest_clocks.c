@@ -9,6 +9,7 @@ struct guest_clocks {
     struct cgroup_throttling *quotas;
     uint64_t throttled_ahead; /* in the last reading, beyond the threads' delay */
     cpu_table cpus;           /* by number; zeros for one that is offline */
+    cpu_table cpus_at_end;    /* of this batch, once that has come */
     Virtprof__GuestClocks message;
     ARRAY(uint64_t) busy, steal;
 };
@@ -18,11 +19,19 @@ static uint64_t increase(uint64_t before, uint64_t after)
     return after > before ? after - before : 0;
 }
 
+void guest_clocks_end_batch(struct guest_clocks *clocks)
+{
+    if (!clocks->cpus_at_end.count)
+        cpu_clocks_read(&clocks->cpus_at_end);
+}
+
 static void advance_cpus(struct guest_clocks *clocks)
 {
-    cpu_table now = {0};
+    guest_clocks_end_batch(clocks);
 
-    cpu_clocks_read(&now);
+    cpu_table now = clocks->cpus_at_end;
+
+    clocks->cpus_at_end = (cpu_table){0};
     clocks->busy.count = clocks->steal.count = 0;
     for (size_t cpu = 0; cpu < now.count; cpu++) {
         bool was_online = cpu < clocks->cpus.count && clocks->cpus.items[cpu].busy;
@@ -110,6 +119,7 @@ void guest_clocks_free(struct guest_clocks *clocks)
         return;
     cgroup_throttling_free(clocks->quotas);
     ARRAY_RELEASE(&clocks->cpus);
+    ARRAY_RELEASE(&clocks->cpus_at_end);
     ARRAY_RELEASE(&clocks->busy);
     ARRAY_RELEASE(&clocks->steal);
     free(clocks);

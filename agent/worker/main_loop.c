@@ -66,6 +66,13 @@ static void drain(struct worker *worker, int64_t time)
     }
 }
 
+/* The drain can take long, and steal time meanwhile belongs to the next batch. */
+static void drain_to_end_of_batch(struct worker *worker, int64_t time)
+{
+    guest_clocks_end_batch(worker->clocks);
+    drain(worker, time);
+}
+
 static void poll_offcpu(struct worker *worker, int64_t end)
 {
     struct sampler_control *control = &worker->control;
@@ -77,14 +84,14 @@ static void poll_offcpu(struct worker *worker, int64_t end)
 
 void worker_close_batch(struct worker *worker, int64_t time)
 {
-    drain(worker, time);
+    drain_to_end_of_batch(worker, time);
     worker_read_cpu_times(worker, time);
     deliver(worker, time, false);
 }
 
 static void close_own_last_batch(struct worker *worker, int64_t time, bool ends_run)
 {
-    drain(worker, time);
+    drain_to_end_of_batch(worker, time);
     worker_read_cpu_times(worker, time);
     if (worker->control.setting.waits)
         poll_offcpu(worker, time);
@@ -208,7 +215,10 @@ static void sample_until_the_end(struct worker *worker)
             now = MIN(clock_monotonic(), worker->deadline - 1);
         }
         worker_expect_young(worker, now);
-        drain(worker, now);
+        if (now >= worker->next_batch)
+            drain_to_end_of_batch(worker, now);
+        else
+            drain(worker, now);
         if (is_out_of_targets(worker))
             return;
         if (polls)
@@ -268,7 +278,7 @@ void worker_sample(struct worker *worker, const struct worker_start *start)
 
     int64_t end = MIN(clock_monotonic(), worker->deadline);
 
-    drain(worker, end);
+    drain_to_end_of_batch(worker, end);
     tell_of_unmatched(worker);
     close_own_last_batch(worker, end, true);
 }
