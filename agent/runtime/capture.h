@@ -9,6 +9,7 @@
 
 #define CAPTURE_STEP_LIMIT 2048
 #define CAPTURE_TEXT_WORDS 4
+#define CAPTURE_TEXT_SIZE (CAPTURE_TEXT_WORDS * sizeof(__u64))
 #define THREAD_BLOCK_REACH 4096
 #define CAPTURE_INLINE static inline __attribute__((always_inline))
 
@@ -48,18 +49,23 @@ CAPTURE_INLINE __u64 capture_mix(__u64 sum, __u64 word)
     return sum ^ sum >> 32;
 }
 
+CAPTURE_INLINE __u64 capture_mix_window(const struct capture_state *state, __u64 sum)
+{
+    for (int i = 0; i < CAPTURE_TEXT_WORDS; i++)
+        sum = capture_mix(sum, state->window[i]);
+    return sum;
+}
+
 /* Mixes in the length and the last bytes of a text. It uses the window. */
 CAPTURE_INLINE __u64 capture_mix_end(struct capture_state *state, __u64 sum, __u64 text,
                                      __u64 length)
 {
-    __u64 size = length < 8 * CAPTURE_TEXT_WORDS ? length : 8 * CAPTURE_TEXT_WORDS;
+    __u64 size = length < CAPTURE_TEXT_SIZE ? length : CAPTURE_TEXT_SIZE;
 
     for (int i = 0; i < CAPTURE_TEXT_WORDS; i++)
         state->window[i] = 0;
     capture_window(state, text + length - size, size);
-    for (int i = 0; i < CAPTURE_TEXT_WORDS; i++)
-        sum = capture_mix(sum, state->window[i]);
-    return capture_mix(sum, length);
+    return capture_mix(capture_mix_window(state, sum), length);
 }
 
 /* Every C library keeps what pthread_self() gives at or just below the thread pointer. */

@@ -22,7 +22,7 @@ from support.workloads import SOURCES
 
 pytestmark = pytest.mark.usefixtures("scratch")
 
-# PHP gives step_as and step_c1 the same hash.
+# PHP gives step_as and step_c1 the same hash, also with more text before and after.
 BACKTRACE = r"""<?php
 namespace App;
 trait Totals { function total($next) { return array_map($next, [1]); } }
@@ -32,11 +32,13 @@ function wait() {
     echo json_encode($calls), "\nready\n"; while (true);
 }
 function step_as() { step_c1(); }
-function step_c1() { wait(); }
+function step_c1() { LONG_as_LONG(); }
+function LONG_as_LONG() { LONG_c1_LONG(); }
+function LONG_c1_LONG() { wait(); }
 (new Cart)->anything(function () {
     (new class { function run() { step_as(); } })->run();
 });
-"""
+""".replace("LONG", "long" * 100)
 
 
 def ask(address, script, query):

@@ -18,19 +18,22 @@ enum {
 
 /*
  * Of what a string holds, wherever it lies. PHP's hash alone is too weak: "as" and "c1" have the
- * same, and the "file" of eval may have none.
+ * same, and the "file" of eval may have none. So every byte that a name can show is mixed in.
  */
 CAPTURE_INLINE __u64 php_cookie(struct capture_state *state, __u64 string)
 {
     if (!capture_window(state, string, PHP_STRING_TEXT))
         return 0;
 
-    __u64 hash = capture_field(state, PHP_STRING_HASH);
-    __u64 length = capture_field(state, PHP_STRING_LENGTH);
+    __u64 sum = capture_mix(0, capture_field(state, PHP_STRING_HASH));
+    __u64 length = capture_field(state, PHP_STRING_LENGTH), text = string + PHP_STRING_TEXT;
 
-    return capture_mix(
-               capture_mix_end(state, capture_mix(0, hash), string + PHP_STRING_TEXT, length), 0) |
-           1;
+    for (__u64 end = CAPTURE_TEXT_SIZE; end <= PHP_TEXT_LIMIT && end < length;
+         end += CAPTURE_TEXT_SIZE) {
+        capture_window(state, text + end - CAPTURE_TEXT_SIZE, CAPTURE_TEXT_SIZE);
+        sum = capture_mix_window(state, sum);
+    }
+    return capture_mix(capture_mix_end(state, sum, text, length), 0) | 1;
 }
 
 /* The bits that an address leaves free hold more of the cookie. */

@@ -23,6 +23,7 @@
 
 /* Of the records of a capture. */
 #define PHP_ADDRESS_MASK 0xffffffffffffUL
+#define PHP_TEXT_LIMIT 1024 /* bytes from a string's start that its cookie covers */
 #define PHP_LINE_MASK 0x7fffffff
 #define PHP_CONTEXT_CLASS 0
 #define PHP_CONTEXT_FILE 1

@@ -9,6 +9,8 @@
 #define STRING_LIMIT (16 * KIB)
 #define INTERPRETER_SIZE_LIMIT (512 * KIB)
 
+_Static_assert(PHP_TEXT_LIMIT >= RUNTIME_NAME_LIMIT, "a cookie covers all that a name shows");
+
 enum {
     STRINGS,
     FRAMES
