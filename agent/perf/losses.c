@@ -23,6 +23,13 @@ void losses_take_record(struct perf_sampler *perf, size_t place, const struct pe
                                 (double)sampler_plan_rate(perf->setting.plan)));
 }
 
+void losses_take_malformed(struct perf_sampler *perf, const struct perf_record *record)
+{
+    if (record->lost)
+        batcher_lose(perf->setting.batcher, VIRTPROF__CAUSE__CAUSE_OTHER, record->lost);
+    perf->has_lost_records = true;
+}
+
 void losses_keep_of_event(struct perf_sampler *perf, const struct open_event *event)
 {
     struct event_reading reading = event_read(event->fd);

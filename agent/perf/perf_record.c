@@ -208,7 +208,7 @@ void perf_record_parse(const void *bytes, size_t size, uint64_t sample_type,
         }
     }
     if (cursor.failed)
-        memset(record, 0, sizeof(*record));
+        *record = (struct perf_record){.lost = record->type == PERF_RECORD_SAMPLE};
 }
 
 void perf_record_copy_compact(const void *bytes, size_t size, uint64_t sample_type,

@@ -15,7 +15,7 @@
 
 /* Pointers in it point into the bytes that it was parsed from. */
 struct perf_record {
-    uint32_t type; /* PERF_RECORD_..., with MMAP given as MMAP2; 0 if it is of no use */
+    uint32_t type; /* PERF_RECORD_..., with MMAP given as MMAP2; 0 if it is malformed */
     const void *bytes;
     size_t size;
     struct task_id task;
@@ -39,7 +39,7 @@ struct perf_record {
             bool by_exec;
         } name;
         struct task_id parent; /* of a fork */
-        uint64_t lost;
+        uint64_t lost;         /* also with the type 0: the samples that it stands for */
     };
 };
 

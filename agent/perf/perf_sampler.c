@@ -288,8 +288,12 @@ bool perf_sampler_take_record(void *context, size_t place, const struct perf_rec
     int64_t time = perf->attr.use_clockid ? record->time + perf->clock_offset : perf->drain_time;
     size_t index;
 
-    perf->ring_states[place].last_record = time;
+    if (record->type)
+        perf->ring_states[place].last_record = time;
     switch (record->type) {
+    case 0:
+        losses_take_malformed(perf, record);
+        break;
     case PERF_RECORD_SAMPLE:
         if (is_wake_up(&record->sample.payload) && perf->setting.waits)
             take_wake_up(perf, record, time);

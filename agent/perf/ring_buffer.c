@@ -22,6 +22,9 @@ struct ring {
     struct perf_record peeked;
     size_t peeked_size; /* 0 if there is none */
     int64_t last_full;
+
+    uint64_t sound_records, sound_bytes; /* for their mean size */
+    size_t damaged_size; /* of the bytes from the tail on that cannot be parted into records */
 };
 
 struct ring *ring_new(int fd, size_t size, uint64_t sample_type)
@@ -105,6 +108,7 @@ static const uint8_t *oldest_mapped(struct ring *ring)
     uint64_t waiting = bytes_waiting(ring);
     size_t at = ring->control->data_tail & (ring->size - 1), before_end = ring->size - at;
 
+    ring->damaged_size = 0;
     if (!waiting)
         return NULL;
     note_if_full(ring, waiting);
@@ -112,9 +116,11 @@ static const uint8_t *oldest_mapped(struct ring *ring)
     size_t size = size_of_record(ring->data + at); /* a header never wraps: all is aligned to 8 */
 
     if (!size || size % sizeof(uint64_t) || size > MIN(waiting, ring->size)) {
-        give_back(ring, waiting); /* there is no finding the next record */
+        ring->damaged_size = waiting; /* there is no finding the next record */
         return NULL;
     }
+    ring->sound_records++;
+    ring->sound_bytes += size;
     if (waiting > size)
         prefetch_record(ring, at + size);
     if (size <= before_end)
@@ -123,6 +129,17 @@ static const uint8_t *oldest_mapped(struct ring *ring)
     buffer_append(&ring->joined, ring->data + at, before_end);
     buffer_append(&ring->joined, ring->data, size - before_end);
     return ring->joined.bytes;
+}
+
+/* They count as so many records as they would hold of the mean size so far. */
+static const struct perf_record *peek_damaged(struct ring *ring)
+{
+    uint64_t mean =
+        ring->sound_records ? ring->sound_bytes / ring->sound_records : RECORD_SIZE_LIMIT;
+
+    ring->peeked = (struct perf_record){.lost = howmany(ring->damaged_size, mean)};
+    ring->peeked_size = ring->damaged_size;
+    return &ring->peeked;
 }
 
 const struct perf_record *ring_peek(struct ring *ring)
@@ -134,7 +151,7 @@ const struct perf_record *ring_peek(struct ring *ring)
         ring->reserve.size ? ring->reserve.bytes + ring->reserve_read : oldest_mapped(ring);
 
     if (!bytes)
-        return NULL;
+        return ring->damaged_size ? peek_damaged(ring) : NULL;
     ring->peeked_size = size_of_record(bytes);
     perf_record_parse(bytes, ring->peeked_size, ring->sample_type, &ring->peeked);
     return &ring->peeked;

@@ -10,7 +10,10 @@ struct ring *ring_new(int fd, size_t size, uint64_t sample_type);
 void ring_free(struct ring *ring);
 int ring_fd(const struct ring *ring);
 
-/* The oldest record, or NULL if there is none. It stays the same until ring_pop(). */
+/*
+ * The oldest record, or NULL if there is none. It stays the same until ring_pop(). After a
+ * malformed header, all that the ring holds is one record of the type 0.
+ */
 const struct perf_record *ring_peek(struct ring *ring);
 void ring_pop(struct ring *ring);
 /* When it was last found full, or 0. It tells of a loss only with its next record. */
