@@ -4,7 +4,6 @@ import os
 import re
 import shutil
 import signal
-import time
 
 import pytest
 
@@ -119,7 +118,7 @@ def test_counted_losses_are_not_unsampled_and_end_with_the_run(account):
     recorder = account.record("-p", target.pid, "-F", 4999, "-d", 1)
     with stopped(helpers(recorder.pid)["worker"]):
         let_run(0.1, target)
-        time.sleep(2.5)  # past the run's end, and short of the time that the worker is allowed
+        recorder.wait_to_say("still waiting for the agent's worker")  # long past the run's end
     recorder.finish()
     report = report_json()
     assert 0 < report["lost"] < 4999 * 1.2 - report["samples"]
