@@ -4,12 +4,14 @@
 
 #include "agent/bpf/event_filter.skel.h"
 #include "common/clock.h"
+#include "common/task.h"
 #include "common/text.h"
 #include "probe/event/perf_syscall.h"
 #include "probe/event/tracefs.h"
 
 #include <bpf/bpf.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <seccomp.h>
 #include <string.h>
 #include <unistd.h>
@@ -38,6 +40,7 @@ struct event_filter {
     struct event_filter_bpf *bpf;
     const event_list *events;
     ARRAY(int) links;
+    ARRAY(int) statistics; /* of the tracepoints' programs */
 };
 
 /* False for any other event, and for a call that is newer than libseccomp. */
@@ -130,6 +133,16 @@ static bool link_syscalls(struct event_filter *self, enum syscall_edge edge, str
                : error_set(error, "there is no %s", edges[edge].common_tracepoint);
 }
 
+/* The sandbox lets no call of bpf() through, but a file that is open already can be read. */
+static void open_statistics(struct event_filter *self, const struct bpf_program *program)
+{
+    AUTO_FREE char *path = text_format("/proc/self/fdinfo/%d", bpf_program__fd(program));
+    int fd = bpf_program__autoload(program) ? open(path, O_RDONLY | O_CLOEXEC) : -1;
+
+    if (fd >= 0)
+        ARRAY_PUSH(&self->statistics, fd);
+}
+
 struct event_filter *event_filter_new(const struct bpf_filter *filter, const event_list *events,
                                       struct error *error)
 {
@@ -149,6 +162,8 @@ struct event_filter *event_filter_new(const struct bpf_filter *filter, const eve
         if (program_for(self->bpf, &events->items[i]) == self->bpf->progs.on_tracepoint &&
             !link_tracepoint(self, self->bpf->progs.on_tracepoint, &events->items[i], i, error))
             return NULL;
+    open_statistics(self, self->bpf->progs.on_tracepoint);
+    open_statistics(self, self->bpf->progs.on_syscall);
     return TAKE(self);
 }
 
@@ -159,6 +174,9 @@ void event_filter_free(struct event_filter *self)
     ARRAY_EACH (link, &self->links)
         close(*link);
     ARRAY_RELEASE(&self->links);
+    ARRAY_EACH (fd, &self->statistics)
+        close(*fd);
+    ARRAY_RELEASE(&self->statistics);
     event_filter_bpf__destroy(self->bpf);
     free(self);
 }
@@ -167,6 +185,19 @@ bool event_filter_attach(struct event_filter *self, int event, size_t place_in_l
 {
     return link_program(self, program_for(self->bpf, &self->events->items[place_in_list]), event,
                         place_in_list);
+}
+
+uint64_t event_filter_count_skipped(const struct event_filter *self)
+{
+    uint64_t count = 0;
+
+    ARRAY_EACH (fd, &self->statistics) {
+        char fields[KIB] = "";
+
+        if (pread(*fd, fields, sizeof(fields) - 1, 0) > 0)
+            count += strtoull(task_field(fields, "recursion_misses"), NULL, 10);
+    }
+    return count;
 }
 
 void event_filter_set_rate(struct event_filter *self, uint64_t period, uint32_t frequency)

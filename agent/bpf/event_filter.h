@@ -20,5 +20,10 @@ DEFINE_AUTO(event_filter)
 bool event_filter_thins(const struct event *event);
 /* For an open event that is no tracepoint. Sets errno. */
 bool event_filter_attach(struct event_filter *self, int event, size_t place_in_list);
+/*
+ * Occurrences of its tracepoints, in any process, for which the kernel ran no program because
+ * another was running on that CPU. Always 0 before Linux 6.7.
+ */
+uint64_t event_filter_count_skipped(const struct event_filter *self);
 /* Samples one in `period` of those occurrences; or with 0, thins storms to `frequency`. */
 void event_filter_set_rate(struct event_filter *self, uint64_t period, uint32_t frequency);

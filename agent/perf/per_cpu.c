@@ -11,6 +11,7 @@
 #include "common/log.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
@@ -28,6 +29,7 @@ struct per_cpu {
     struct exit_tracer *exits;       /* or NULL */
     struct perf_event_attr sideband; /* zeros, unless sideband records have an event of their own */
     ARRAY(struct canary_event) canaries;
+    uint64_t skipped_told;
 };
 
 static void per_cpu_free(struct sampler *sampler)
@@ -331,6 +333,23 @@ static bool per_cpu_set_rate(struct sampler *sampler, const struct sampler_plan 
 }
 
 /*
+ * If their count has grown by more than that factor. They are not added to the lost samples, since
+ * the kernel does not say whose they were.
+ */
+static void tell_of_skipped(struct per_cpu *self, uint64_t growth)
+{
+    uint64_t skipped = self->for_others ? event_filter_count_skipped(self->for_others) : 0;
+
+    if (skipped <= self->skipped_told * growth)
+        return;
+    self->skipped_told = skipped;
+    batcher_note(self->perf.setting.batcher,
+                 "up to %" PRIu64 " occurrences of tracepoints are missing so far: the kernel "
+                 "skipped that many on the whole machine, where eBPF was busy",
+                 skipped);
+}
+
+/*
  * An event dies when its CPU goes offline, and stays dead when the CPU returns. That can happen
  * between two looks at the list of CPUs, but it shows: the event's time stands still.
  */
@@ -345,6 +364,7 @@ static bool per_cpu_housekeep(struct sampler *sampler)
             return false;
         canary->time_enabled = enabled;
     }
+    tell_of_skipped(self, 10);
     return perf_sampler_housekeep(sampler);
 }
 
@@ -355,6 +375,12 @@ static void per_cpu_take_sums(struct sampler *sampler, int64_t time)
     if (self->exits)
         domain_add_exits(self->exits, self->perf.setting.processes, self->perf.setting.batcher,
                          time);
+}
+
+static void per_cpu_count_losses(struct sampler *sampler, int64_t end)
+{
+    tell_of_skipped((struct per_cpu *)sampler, 1);
+    perf_sampler_count_losses(sampler, end);
 }
 
 const struct sampler_operations per_cpu_sampler = {
@@ -369,5 +395,5 @@ const struct sampler_operations per_cpu_sampler = {
     .tune = perf_sampler_tune,
     .housekeep = per_cpu_housekeep,
     .take_sums = per_cpu_take_sums,
-    .count_losses = perf_sampler_count_losses,
+    .count_losses = per_cpu_count_losses,
 };

@@ -85,6 +85,14 @@ def test_a_storm_is_thinned_with_true_weights_and_spares_rare_events():
     assert 0 < storm["events"] <= 1_004_000
 
 
+def test_occurrences_that_the_kernel_keeps_from_bpf_are_told_of():
+    if tuple(map(int, re.findall(r"\d+", os.uname().release)[:2])) < (6, 7):
+        pytest.skip("counts skipped eBPF programs from Linux 6.7")
+    record("-e", "kmem:kmalloc", "--", workload("map_updates.c"), 500)
+    counts = re.findall(r"up to (\d+) occurrences", str(report_json()["notes"]))
+    assert max(map(int, counts)) >= 500
+
+
 def test_a_period_takes_one_in_so_many():
     record("-e", GETPPID, "-c", 10, "--", workload("syscalls.c"), 250)
     report = report_json()
