@@ -8,6 +8,7 @@
 #include "common/task.h"
 #include "common/terminal.h"
 #include "common/text.h"
+#include "probe/platform/capture_folder.h"
 
 #include <unistd.h>
 

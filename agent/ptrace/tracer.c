@@ -1,6 +1,6 @@
 #include "agent/ptrace/tracer.h"
 
-#include "agent/ptrace/arch.h"
+#include "agent/ptrace/sample_fairness.h"
 #include "agent/ptrace/sample_weight.h"
 #include "agent/ptrace/short_transfer.h"
 #include "agent/ptrace/thread_stop.h"
@@ -21,9 +21,6 @@
 #define SHORTEST_TICK (200 * MICROSECOND)
 #define LONGEST_TICK (10 * MILLISECOND)
 #define EFFORT_RATIO 4 /* of the time between rounds to the CPU time of one */
-/* From a tick to our having the CPU, if we get it at once. */
-#define SHORT_TIMESLICE (150 * MICROSECOND)
-#define FAIRNESS_TIMEOUT (100 * MILLISECOND) /* of CPU time, after which any sample beats none */
 #define REFUSAL_TIMEOUT (250 * MILLISECOND)
 #define SETTLING_TIMEOUT SECOND
 
@@ -76,41 +73,6 @@ static void stop_awaiting(struct tracer *tracer, size_t at)
         tracer->awaited.items[at] = tracer->awaited.items[--tracer->awaited.count];
 }
 
-/* These bring the scheduler's account up to date, so a turn that is over ends in them. */
-static bool may_be_preempted(long call)
-{
-    return call == SYS_clock_gettime || call == SYS_getrusage || call == SYS_times ||
-           call == SYS_sched_yield;
-}
-
-/*
- * A sample must be of a moment that the thread did not choose. So it is if the thread was on a CPU,
- * or an interrupt took it off. But one that waited for a CPU in a system call has mostly just woken
- * there, or woken another, unless its wait began at our own tick.
- */
-static bool is_fair(const struct watched_thread *thread)
-{
-    const struct task_schedule *before = &thread->seen, *after = &thread->at_last_stop;
-    long call = after->timeslices == before->timeslices ? -1 : cpu_last_call(thread->id.tid);
-    int64_t lateness = clock_monotonic() - (after->delay - before->delay) - thread->due;
-
-    if (call < 0)
-        return true;
-    if (!thread->was_preempted)
-        return false;
-    if (lateness >= 0 && lateness < SHORT_TIMESLICE && !may_be_preempted(call))
-        return true;
-    return after->run > thread->cpu_usage.run + FAIRNESS_TIMEOUT;
-}
-
-/* On a busy machine a thread may get only a moment, and be found where it was the last time. */
-static bool has_moved_on(const struct tracer *tracer, const struct watched_thread *thread)
-{
-    int64_t gap = thread->at_last_stop.run - thread->cpu_usage.run;
-
-    return thread->is_pooled || gap < 0 || gap >= tracer->tick / 4;
-}
-
 /* A thread whose call is repeated stays among the awaited, so that it is not stopped meanwhile. */
 static void resume(struct tracer *tracer, const struct stop *stop)
 {
@@ -144,7 +106,7 @@ static void serve(struct tracer *tracer, const struct stop *stop)
     struct tracer_event event = {.kind = TRACER_SAMPLE};
     bool is_taken = thread && stop_read(stop, tracer->stack, &event.user) &&
                     thread_table_read_usage(threads, thread, &thread->at_last_stop) &&
-                    (ends_call || (has_moved_on(tracer, thread) && is_fair(thread)));
+                    (ends_call || sample_is_fair(thread, tracer->tick));
     const struct capture_settings *settings =
         is_taken ? thread_table_capture(threads, thread->id.pid) : NULL;
 

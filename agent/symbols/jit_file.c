@@ -1,46 +1,17 @@
 #include "agent/symbols/jit_file.h"
 
 #include "agent/broker/current_input.h"
-#include "agent/elf/memory_budget.h"
-#include "agent/symbols/jit_code_check.h"
-#include "agent/symbols/jit_index.h"
 #include "agent/symbols/jit_names.h"
+#include "agent/symbols/jit_scan.h"
 #include "common/clock.h"
 #include "common/hash.h"
-#include "common/log.h"
 #include "common/task.h"
 #include "common/text.h"
 
-#define READ_ALLOWANCE ((int64_t)(256 * MIB)) /* in each batch */
-#define PAGE_COST 16                          /* of that, for each page that a function lies in */
-#define MAX_CODE_SIZE (1024 * MIB)
 #define MAX_FUNCTIONS_SIZE (16 * MIB)
 #define DESCRIPTOR_SIZE (512 * KIB) /* what one counts as, so that the budget caps them too */
 #define FIRST_LOOK_INTERVAL (50 * MILLISECOND) /* for a file that is not there yet */
 #define MAX_LOOK_INTERVAL (10 * SECOND)
-
-struct jit_file {
-    const struct jit_format *format;
-    struct process_view process;
-    struct file_request request;
-    char *path;
-    uint64_t key; /* for current_input.h */
-    int64_t born_at, look_interval;
-    struct budget_item budget;
-
-    struct jit_reader reader;
-    uint64_t read_start, read_end; /* the offsets of what the index has been given */
-    int64_t checked_at, allowance;
-    int64_t good_until; /* for samples up to then, there is nothing new to read */
-    bool is_behind, is_pythons;
-    bool ends_in_record; /* all is read, and the rest of the last is in the JIT's buffer */
-    struct jit_code_check code_check;
-
-    struct jit_index index;
-    uint64_t record_count;
-    struct map functions; /* by place */
-    size_t functions_size;
-};
 
 static void forget_functions(struct jit_file *file)
 {
@@ -155,124 +126,6 @@ void jit_file_end_batch(struct jit_file *file)
     file->checked_at = file->good_until = 0;
 }
 
-static uint32_t hash_name(struct cursor name)
-{
-    return name.size ? hash_bytes(name.bytes, name.size) : 0;
-}
-
-/* The next one that starts before `end`, as an entry of the index. */
-static bool next_entry(struct jit_file *file, uint64_t end, struct jit_record *record,
-                       struct jit_entry *entry)
-{
-    for (bool is_sound = false; !is_sound;) {
-        uint64_t at = file->reader.at;
-        bool is_read = at < end && file->format->next(&file->reader, record);
-
-        file->allowance -= (int64_t)(file->reader.at - at);
-        if (!is_read || (file->reader.base + record->offset) >> JIT_PLACE_BITS)
-            return false;
-        is_sound = record->size - 1 < MAX_CODE_SIZE && record->start <= INT64_MAX;
-    }
-    /* A time that is on another clock says no more than the file's own does. */
-    if (record->time < file->born_at || record->time > file->reader.written_at + SECOND)
-        record->time = 0;
-    *entry = (struct jit_entry){
-        .start = record->start,
-        .size = record->size,
-        .name_hash = hash_name(record->name),
-        .place = file->reader.base + record->offset,
-        .is_freed = record->name.size == 0,
-        .since = record->time ?: file->reader.written_at,
-    };
-    return true;
-}
-
-static void add(struct jit_file *file, const struct jit_record *record, struct jit_entry entry)
-{
-    const struct jit_entry *old =
-        record->moved_from ? jit_index_find(&file->index, record->moved_from) : NULL;
-    uint64_t place = entry.place;
-    bool had_room = !file->index.turned_away;
-
-    if (old && old->start == record->moved_from)
-        entry = (struct jit_entry){entry.start,       entry.size,    old->name_hash, old->place,
-                                   .has_moved = true, old->is_freed, entry.since};
-    file->is_pythons |= record->name.size > 4 && memcmp(record->name.bytes, "py::", 4) == 0;
-    file->allowance -= PAGE_COST * (int64_t)jit_index_add(&file->index, entry, place);
-    file->record_count++;
-    if (had_room && file->index.turned_away)
-        log_warning("the code in %s is too scattered: some of it gets no names", file->path);
-}
-
-/* Moves to the first record of as much of the end of `offsets` as may be read now. */
-static uint64_t seek_tail(struct jit_file *file, struct range offsets)
-{
-    file->reader.at = offsets.start;
-    if (!file->format->resync)
-        return offsets.start;
-
-    uint64_t start = offsets.end - MIN(offsets.end - offsets.start, READ_ALLOWANCE / 2);
-
-    file->reader.at = start;
-    file->reader.end = MIN(offsets.end + JIT_NAME_LIMIT, file->reader.size);
-    file->format->resync(&file->reader);
-    file->allowance -= (int64_t)(MAX(file->reader.at, start) - start);
-    return start;
-}
-
-/* Records with times wait until a sample is as late, so that the index is as things were then. */
-static void read_newer(struct jit_file *file, int64_t time)
-{
-    struct jit_record record;
-    struct jit_entry entry;
-    uint64_t start = seek_tail(file, (struct range){file->read_end, file->reader.size});
-
-    if (start > file->read_end) { /* what is skipped may have replaced anything */
-        jit_index_release(&file->index);
-        file->read_start = start;
-    }
-    file->good_until = file->checked_at;
-    file->ends_in_record = true;
-    while (file->allowance > 0 && next_entry(file, file->reader.size, &record, &entry)) {
-        if (record.time > time) {
-            file->reader.at = record.offset;
-            file->ends_in_record = false;
-            file->good_until = MIN(file->good_until, record.time - 1);
-            break;
-        }
-        add(file, &record, entry);
-    }
-    file->read_end = MIN(file->reader.at, file->reader.size);
-    file->ends_in_record &= file->read_end < file->reader.size;
-    file->is_behind = file->allowance <= 0 && file->read_end < file->reader.size;
-}
-
-static void read_older(struct jit_file *file)
-{
-    struct jit_record record;
-    struct jit_entry entry;
-    uint64_t end = file->read_start;
-
-    file->read_start = seek_tail(file, (struct range){0, end});
-    while (file->allowance > -READ_ALLOWANCE && next_entry(file, end, &record, &entry))
-        add(file, &record, entry);
-}
-
-/* What lay in the file before it was rewritten is lost. */
-static void read_again(struct jit_file *file, uint64_t address, struct range places)
-{
-    struct range offsets = {MAX(places.start, file->reader.base) - file->reader.base,
-                            MAX(places.end, file->reader.base) - file->reader.base};
-    struct jit_record record;
-    struct jit_entry entry;
-    uint64_t start = seek_tail(file, offsets);
-
-    while (next_entry(file, offsets.end, &record, &entry))
-        jit_index_restore(&file->index, address, entry);
-    jit_index_restored_from(&file->index, address,
-                            start > offsets.start ? file->reader.base + start : 0);
-}
-
 static void take_file(struct jit_file *file, struct target_file opened)
 {
     if (opened.fd >= 0 && !jit_reader_reopen(&file->reader, opened))
@@ -291,7 +144,7 @@ void jit_file_read(struct jit_file *file, struct target_file opened, int64_t tim
     file->checked_at = time;
     take_file(file, opened);
     begin_reading(file);
-    read_newer(file, time);
+    jit_scan_newer(file, time);
 }
 
 /* Only the broker can tell a file's size and time, so it is asked when either may be new. */
@@ -312,7 +165,7 @@ static void update(struct jit_file *file, int64_t time)
         check(file);
     if (file->reader.file.fd >= 0) {
         begin_reading(file);
-        read_newer(file, time);
+        jit_scan_newer(file, time);
         return;
     }
     file->good_until = file->checked_at + file->look_interval;
@@ -330,7 +183,7 @@ static struct jit_function *read_function(struct jit_file *file, uint64_t place,
     file->reader.at = place - file->reader.base;
     file->reader.end = MIN(file->reader.size, file->read_end ?: file->reader.size);
     if (!file->format->next(&file->reader, &record) || file->reader.base + record.offset != place ||
-        !record.name.size || (expected && hash_name(record.name) != expected->name_hash))
+        !record.name.size || (expected && jit_scan_hash_name(record.name) != expected->name_hash))
         return NULL;
 
     struct jit_function *function = NEW(struct jit_function);
@@ -360,9 +213,9 @@ static const struct jit_entry *find_entry(struct jit_file *file, uint64_t addres
         begin_reading(file);
         file->allowance -= KIB; /* also if there is nothing to be read */
         if (missing.end)
-            read_again(file, address, missing);
+            jit_scan_again(file, address, missing);
         else
-            read_older(file);
+            jit_scan_older(file);
     }
     return entry;
 }

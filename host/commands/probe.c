@@ -2,6 +2,7 @@
 #include "common/text.h"
 #include "host/commands/commands.h"
 #include "host/remote/remote.h"
+#include "probe/platform/capture_folder.h"
 #include "probe/platform/facts.h"
 
 static bool save_facts(void *folder, const char *name, char *text, struct error *error)

@@ -61,14 +61,13 @@ struct facts {
 void facts_gather(struct facts *facts);
 /* Reads nothing outside `folder`. A folder without any facts is an error. */
 bool facts_load(struct facts *facts, const char *folder, struct error *error);
-/* `folder` must be new or empty. */
-bool facts_save(const struct facts *facts, const char *folder, struct error *error);
-/* Its two steps, for a capture that arrives from another machine. */
-bool capture_check_unused(const char *folder, struct error *error);
-bool capture_save_file(const char *folder, const char *name, const char *text, struct error *error);
 /* A local one can be declared AUTO(facts). */
 void facts_release(struct facts *facts);
 #define facts_auto facts_release
+
+/* Within a capture. */
+#define CPUID_PATH "cpuid.txt"
+#define SOURCES_PATH "sys/bus/event_source/devices"
 
 /* Where the file is, from the root and without the first slash. */
 const char *facts_path(enum facts_file file);
