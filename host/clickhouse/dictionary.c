@@ -82,18 +82,8 @@ static void (*const readers[DICTIONARY_TABLES])(struct dictionary *, struct curs
     [DICTIONARY_PROCESSES] = read_process, [DICTIONARY_THREADS] = read_thread,
 };
 
-static bool read_part(struct dictionary *dictionary, ZSTD_DCtx *context, struct cursor packed)
+bool dictionary_add_part(struct dictionary *dictionary, struct cursor part)
 {
-    uint64_t size = ZSTD_getFrameContentSize(packed.bytes, packed.size);
-
-    if (size > PART_LIMIT)
-        return false;
-
-    AUTO_FREE void *bytes = allocate(size, 1);
-    struct cursor part = cursor_over(bytes, size);
-
-    if (ZSTD_decompressDCtx(context, bytes, size, packed.bytes, packed.size) != size)
-        return false;
     TABLE_EACH (reader, readers) {
         struct cursor table = take_bytes(&part);
 
@@ -104,6 +94,19 @@ static bool read_part(struct dictionary *dictionary, ZSTD_DCtx *context, struct 
     }
     dictionary->parts++;
     return true;
+}
+
+static bool read_part(struct dictionary *dictionary, ZSTD_DCtx *context, struct cursor packed)
+{
+    uint64_t size = ZSTD_getFrameContentSize(packed.bytes, packed.size);
+
+    if (size > PART_LIMIT)
+        return false;
+
+    AUTO_FREE void *bytes = allocate(size, 1);
+
+    return ZSTD_decompressDCtx(context, bytes, size, packed.bytes, packed.size) == size &&
+           dictionary_add_part(dictionary, cursor_over(bytes, size));
 }
 
 struct dictionary *dictionary_set_want(struct dictionary_set *set, struct dictionary_ref ref)

@@ -102,6 +102,9 @@ size_t dictionary_set_memory(const struct dictionary_set *set);
 void dictionary_set_release(struct dictionary_set *set);
 #define dictionary_set_auto dictionary_set_release
 
+/* Takes the next part, decompressed. After false, the dictionary is fit only to be released. */
+bool dictionary_add_part(struct dictionary *dictionary, struct cursor part);
+
 static inline const char *dictionary_text(const struct dictionary *dictionary, uint32_t id)
 {
     return intern_key(&dictionary->texts, id);

@@ -91,6 +91,19 @@ def stored_rows():
             for kind in range(4)]
 
 
+def clickhouse_rows():
+    """Two stacks with sums of each form, and a dictionary of two parts."""
+    def sized(*pieces):
+        return b"".join(bytes([len(piece)]) + piece for piece in pieces)
+
+    texts = sized(b"", b"/bin/app", b"_ZN3app3runEv", b"unit=a.service\n")
+    first = sized(texts, bytes(16) + bytes([0, 1, 0, 2, 0, 0]), bytes([0, 16, 0, 0, 0, 20, 4, 7]),
+                  bytes([1, 2, 0, 1]), bytes([7, 9, 2, 3, 0]), bytes([8, 2]))
+    second = sized(b"", b"", b"", bytes([1, 1, 0]), b"", b"")
+    sums = bytes([0, 0, 0, 2, 4, 4, 0b1111, 0, 0, 2, 3, 15, 99, 5, 0, 1, 9, 0, 2, 90])
+    return [struct.pack("<H", len(sums)) + sums + sized(first, second)]
+
+
 def programs():
     return [workload("waits.c", *flags).read_bytes()
             for flags in ((), ("-s",), ("-g", "-fno-asynchronous-unwind-tables", "-no-pie"))]
@@ -133,6 +146,7 @@ def assemblies():
 SEEDS = {
     "assembly": assemblies,
     "capture": captures,
+    "clickhouse_row": clickhouse_rows,
     "dwarf": debug_files,
     "elf_file": programs,
     "embedded_image": lambda: [program[:8192] for program in programs()],
