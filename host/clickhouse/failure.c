@@ -40,6 +40,7 @@ static const struct {
     {999, FAILURE_AWAY, START_REPLICAS},
     {286, FAILURE_BUSY, START_REPLICAS}, /* another insert is waiting for its quorum */
     {289, FAILURE_BUSY, START_REPLICAS}, /* this replica lacks the latest inserts */
+    {369, FAILURE_BUSY, START_REPLICAS ", or see in system.replication_queue why they are behind"},
 };
 
 void client_fail(struct http_client *client, const char *problem, const char *remedy)

@@ -36,6 +36,7 @@ static const struct {
     {"insert_quorum_parallel", "0"}, /* with which the last would promise nothing */
     /* That asks a replica only for the latest insert, and it may lack earlier ones. */
     {"max_replica_delay_for_distributed_queries", "1"},
+    {"fallback_to_stale_replicas_for_distributed_queries", "0"},
     {"insert_quorum_timeout", "15000"},
     {"insert_deduplicate", "0"}, /* or a repeat of an insert that failed is taken as stored */
     {"async_insert", "0"},

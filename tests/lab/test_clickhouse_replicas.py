@@ -1,11 +1,13 @@
 """The store in ClickHouse on three replicas, with ZooKeeper."""
 
 import json
+import os
+import re
 
 import pytest
 
 from support import clickhouse
-from support.programs import virtprof, wait_until
+from support.programs import VIRTPROF, virtprof, wait_until
 from support.store_suite import load, steady_run
 
 pytestmark = pytest.mark.skipif(not clickhouse.PROGRAM, reason=clickhouse.WHY_MISSING)
@@ -44,7 +46,7 @@ def test_a_replica_that_stops_in_mid_stream_loses_and_repeats_nothing(start, sto
         assert samples_on(server, store) == sent + 60
 
 
-def test_a_replica_that_has_only_the_latest_insert_does_not_answer(store):
+def test_a_replica_that_has_only_the_latest_insert_does_not_answer(start, store):
     first, *others = store.servers
     load(steady_run("a").write("a.vprof"))
     first.ask(f"SYSTEM STOP FETCHES {store.database}.batch_sums_local")
@@ -54,3 +56,10 @@ def test_a_replica_that_has_only_the_latest_insert_does_not_answer(store):
                                      " WHERE table = 'batch_sums_local'")) > 1, "it is behind")
     load(steady_run("c").write("c.vprof"))
     assert samples_on(first, store) == 90
+
+    for server in others:
+        server.kill()
+    alone = start(VIRTPROF, "report", "--store", clickhouse.location([first], store.database),
+                  env=os.environ | {"VIRTPROF_DEBUG": "1"})
+    wait_until(lambda: re.search(r"(bytes: SELECT .*\n).*\1", alone.stderr),
+               "a statement has been refused, and is sent again")
