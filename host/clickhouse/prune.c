@@ -56,11 +56,14 @@ static int64_t read_server_clock(struct http_client *client)
 static void register_collector(struct http_client *client, const struct store_limits *limits)
 {
     AUTO(buffer) struct buffer row = {0};
+    int64_t now = read_server_clock(client);
+    /* That clock gives whole seconds, and a restart within one must still come last. */
+    int64_t latest = (int64_t)client_number(
+        client, NULL, "SELECT max(seen_ns) FROM collectors WHERE seen_ns < %" PRId64, now + SECOND);
 
     put_text(&row, limits->host);
     put_text(&row, limits->state);
-    /* The fraction only puts a restart within the same second in order. */
-    put_u64(&row, read_server_clock(client) + clock_wall() % SECOND);
+    put_u64(&row, MAX(now, latest + 1));
     put_u64(&row, limits->retain);
     put_u64(&row, limits->size);
     client_insert(client, "collectors", &row);
