@@ -1,5 +1,4 @@
 #include "common/file.h"
-#include "common/log.h"
 #include "host/clickhouse/clickhouse_store.h"
 #include "host/clickhouse/dictionary_builder.h"
 #include "host/clickhouse/stored_run.h"
@@ -16,6 +15,9 @@
 #define SHORTEST_REST (500 * MILLISECOND)
 #define LONGEST_REST (2 * SECOND) /* an agent that is ending waits no longer at first */
 
+/* Of a batch's rows, readers take that of the lowest dictionary, and so one that is archived. */
+#define UNARCHIVED_BIT (UINT64_C(1) << 63)
+
 #define RUN_DAY_COLUMNS                                                             \
     "day UInt32, guest String, run FixedString(16), is_sampled UInt8, host String," \
     " start_ns UInt64, end_ns UInt64, number UInt64, clock_offset Int64, description String"
@@ -24,6 +26,7 @@ struct inserted_run {
     const struct row *first_row;
     struct number_range numbers;
     struct stored_run stored;
+    uint64_t size; /* that counts against the quota */
 };
 
 /* Some rows on their way in. */
@@ -34,6 +37,7 @@ struct clickhouse_insert {
     struct intern run_names; /* each a row of RUNS_TABLE */
     ARRAY(struct inserted_run) runs;
     struct buffer run_days, batches;
+    ARRAY(const struct row *) unarchived;
 };
 
 static void clickhouse_insert_auto(struct clickhouse_insert *inserting)
@@ -44,11 +48,25 @@ static void clickhouse_insert_auto(struct clickhouse_insert *inserting)
     ARRAY_RELEASE(&inserting->runs);
     buffer_release(&inserting->run_days);
     buffer_release(&inserting->batches);
+    ARRAY_RELEASE(&inserting->unarchived);
 }
 
 static int64_t middle_of(const struct row *row)
 {
     return row->start + row->duration / 2;
+}
+
+static struct partition_key partition_of(const struct clickhouse_insert *inserting,
+                                         const struct row *row)
+{
+    uint32_t day = middle_of(row) / DAY;
+
+    return (struct partition_key){day, row->receipts.size || day < inserting->first_open_day};
+}
+
+static bool is_of_past_day(const struct row *row)
+{
+    return middle_of(row) / DAY < clock_wall() / DAY;
 }
 
 static struct inserted_run *run_of(struct clickhouse_insert *inserting, const struct row *row)
@@ -117,6 +135,7 @@ static struct dictionary_builder *dictionary_for(struct clickhouse_store *store,
     if (!file_read_random(&id, sizeof(id)))
         client_fail(&store->client, "cannot be written without random numbers",
                     "allow getrandom()");
+    id = partition.is_archived ? id & ~UNARCHIVED_BIT : id | UNARCHIVED_BIT;
     ARRAY_PUSH(&store->dictionaries, dictionary_builder_new(partition, id));
     return store->dictionaries.items[store->dictionaries.count - 1];
 }
@@ -185,8 +204,7 @@ static size_t put_row(struct clickhouse_insert *inserting, const struct row *row
     Virtprof__Batch changing = *details->batch, steady = VIRTPROF__BATCH__INIT;
     Virtprof__RowDetails described = VIRTPROF__ROW_DETAILS__INIT, rest = *details;
     AUTO(buffer) struct buffer description = {0}, header = {0}, sums = {0};
-    uint32_t day = middle_of(row) / DAY;
-    struct partition_key partition = {day, row->receipts.size || day < inserting->first_open_day};
+    struct partition_key partition = partition_of(inserting, row);
     struct dictionary_builder *dictionary = dictionary_for(inserting->store, partition);
     size_t added = dictionary_builder_pack(dictionary, row, details, &sums);
     struct buffer *out = &inserting->batches;
@@ -202,7 +220,7 @@ static size_t put_row(struct clickhouse_insert *inserting, const struct row *row
     steady.next_duration_ns = changing.next_duration_ns; /* for the list of guests */
     put_run_day(&inserting->run_days, row, &described);
 
-    put_u32(out, day);
+    put_u32(out, partition.day);
     put_u8(out, partition.is_archived);
     put_text(out, row->guest);
     put_u32(out, middle_of(row) / SLOT);
@@ -227,58 +245,65 @@ static size_t put_row(struct clickhouse_insert *inserting, const struct row *row
     return header.size + sums.size + added;
 }
 
-/* What the guest has stored today. */
-static uint64_t *quota_used(struct daily_quota *quota, const char *guest)
-{
-    uint32_t today = clock_wall() / DAY;
-
-    if (quota->day != today) {
-        intern_release(&quota->guests);
-        quota->sizes.count = 0;
-        quota->day = today;
-    }
-
-    uint32_t number = intern_add_text(&quota->guests, guest);
-
-    if (number == quota->sizes.count)
-        ARRAY_PUSH(&quota->sizes, 0);
-    return &quota->sizes.items[number];
-}
-
-/* A store that is half empty has room for any guest. */
-static bool is_over_quota(const struct daily_quota *quota, uint64_t used)
-{
-    return quota->cap && used > quota->share && quota->store_size > quota->cap / 2;
-}
-
 static enum row_outcome add_row(struct clickhouse_insert *inserting, const struct row *row)
 {
     struct daily_quota *quota = &inserting->store->quota;
-    struct stored_run *stored = &run_of(inserting, row)->stored;
-    enum row_outcome outcome = stored_run_judge(stored, row, inserting->replaces);
-    uint64_t *used = quota_used(quota, row->guest);
+    struct inserted_run *run = run_of(inserting, row);
+    enum row_outcome outcome = stored_run_judge(&run->stored, row, inserting->replaces);
 
     if (middle_of(row) / DAY < inserting->horizon)
         return ROW_PRUNED;
     if (outcome != ROW_STORED)
         return outcome;
-    if (is_over_quota(quota, *used)) {
-        if (*used != UINT64_MAX)
-            log_warning("%s has stored its share of --max-size for today, so its batches are left "
-                        "out until midnight UTC; raise --max-size, or have it sample less",
-                        row->guest);
-        *used = UINT64_MAX;
+    if (!daily_quota_admits(quota, row->guest))
         return ROW_PRUNED;
-    }
 
     size_t size = put_row(inserting, row);
 
-    *used += MIN(size, UINT64_MAX - *used);
-    quota->store_size += size;
-    stored_run_add(stored, row);
+    daily_quota_charge(quota, row->guest, size);
+    run->size += size;
+    stored_run_add(&run->stored, row);
+    if (!partition_of(inserting, row).is_archived)
+        ARRAY_PUSH(&inserting->unarchived, row);
     if (!row->receipts.size)
         rollup_note(inserting->store, row->guest, middle_of(row));
     return ROW_STORED;
+}
+
+/* The last insert is the commit. Those before it do no harm by themselves. */
+static void commit(struct clickhouse_insert *inserting)
+{
+    struct http_client *client = &inserting->store->client;
+
+    if (!inserting->batches.size)
+        return;
+    insert_dictionaries(inserting->store);
+    client_execute(client, EXTERNAL_TABLES({"given", RUN_DAY_COLUMNS, &inserting->run_days}),
+                   "INSERT INTO run_days SELECT day, guest, run, is_sampled, host,"
+                   " minState(start_ns), maxState(end_ns), maxState(toUInt64(end_ns - start_ns)),"
+                   " maxState(number), argMaxState(clock_offset, number),"
+                   " argMaxState(description, end_ns) FROM given"
+                   " GROUP BY day, guest, run, is_sampled, host");
+    client_insert(client, "batch_sums", &inserting->batches);
+    inserting->run_days.size = inserting->batches.size = 0;
+}
+
+/* If a commit took so long that thinning may have dropped its partition, it is made again. */
+static void archive_if_overtaken(struct clickhouse_insert *inserting)
+{
+    bool has_past_day = false;
+
+    ARRAY_EACH (row, &inserting->unarchived)
+        has_past_day |= is_of_past_day(*row);
+    if (!has_past_day)
+        return;
+    /* Half, since the clocks of a cluster's servers may differ. */
+    inserting->first_open_day =
+        clickhouse_first_open_day(&inserting->store->client, CLOSING_TIME / 2);
+    ARRAY_EACH (row, &inserting->unarchived)
+        if (partition_of(inserting, *row).is_archived)
+            put_row(inserting, *row);
+    commit(inserting);
 }
 
 static void insert(struct clickhouse_store *store, struct row *const *rows, size_t count,
@@ -294,25 +319,18 @@ static void insert(struct clickhouse_store *store, struct row *const *rows, size
 
         numbers->first = MIN(numbers->first, row_first_number(rows[i]));
         numbers->last = MAX(numbers->last, rows[i]->number);
-        has_past_day |= middle_of(rows[i]) / DAY < clock_wall() / DAY;
+        has_past_day |= is_of_past_day(rows[i]);
     }
     find_stored(&inserting);
     if (has_past_day)
         inserting.first_open_day = clickhouse_first_open_day(client, 0);
     for (size_t i = 0; i < count && !client->failed; i++)
         rows[i]->outcome = add_row(&inserting, rows[i]);
-    if (!inserting.batches.size)
-        return;
-
-    /* The last insert is the commit. Those before it do no harm by themselves. */
-    insert_dictionaries(store);
-    client_execute(client, EXTERNAL_TABLES({"given", RUN_DAY_COLUMNS, &inserting.run_days}),
-                   "INSERT INTO run_days SELECT day, guest, run, is_sampled, host,"
-                   " minState(start_ns), maxState(end_ns), maxState(toUInt64(end_ns - start_ns)),"
-                   " maxState(number), argMaxState(clock_offset, number),"
-                   " argMaxState(description, end_ns) FROM given"
-                   " GROUP BY day, guest, run, is_sampled, host");
-    client_insert(client, "batch_sums", &inserting.batches);
+    commit(&inserting);
+    archive_if_overtaken(&inserting);
+    if (client->failed) /* agents will send them again, perhaps for hours */
+        ARRAY_EACH (run, &inserting.runs)
+            daily_quota_refund(&store->quota, run->first_row->guest, run->size);
 }
 
 void clickhouse_insert(struct clickhouse_store *store, struct row *const *rows, size_t count)
@@ -342,7 +360,11 @@ bool clickhouse_append(struct store *base, struct row *const *rows, size_t count
 bool clickhouse_replace(struct store *base, struct row *const *rows, size_t count,
                         struct error *error)
 {
+    struct clickhouse_store *store = clickhouse_of(base);
+
     if (count)
-        insert(clickhouse_of(base), rows, count, true);
-    return client_end(&clickhouse_of(base)->client, error);
+        insert(store, rows, count, true);
+    for (size_t i = 0; i < count && !store->client.failed; i++)
+        store->awaits_thinning &= rows[i]->outcome != ROW_STORED;
+    return client_end(&store->client, error);
 }

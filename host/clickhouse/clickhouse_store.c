@@ -30,8 +30,7 @@ static void clickhouse_close(struct store *base)
     ARRAY_EACH (builder, &store->dictionaries)
         dictionary_builder_free(*builder);
     ARRAY_RELEASE(&store->dictionaries);
-    intern_release(&store->quota.guests);
-    ARRAY_RELEASE(&store->quota.sizes);
+    daily_quota_release(&store->quota);
     free(store);
 }
 

@@ -9,6 +9,7 @@
 
 #include "common/clock.h"
 #include "common/map.h"
+#include "host/clickhouse/daily_quota.h"
 #include "host/clickhouse/http_client.h"
 #include "host/store/backend.h"
 
@@ -16,15 +17,6 @@
 
 struct dictionary_builder;
 struct migration;
-
-/* What each guest has stored through this writer today, against its share of the size cap. */
-struct daily_quota {
-    uint32_t day;
-    uint64_t cap, share; /* 0 if there is no cap */
-    uint64_t store_size; /* as last measured, and what was added since */
-    struct intern guests;
-    ARRAY(uint64_t) sizes;
-};
 
 struct clickhouse_store {
     struct store base;
@@ -40,6 +32,8 @@ struct clickhouse_store {
     struct store_pruning last_pruning;
     bool has_sought_rollups;
     uint32_t thinning_day; /* where the search for unthinned hours goes on */
+    bool awaits_thinning;  /* hours of that day were listed, and none has been thinned since */
+    bool has_passed_a_day; /* in this search, for that reason */
 };
 
 static inline struct clickhouse_store *clickhouse_of(struct store *store)
@@ -50,6 +44,9 @@ static inline struct clickhouse_store *clickhouse_of(struct store *store)
 /* A row belongs to the day and the slot of its middle. Both count from 1970. */
 #define SLOT (10 * MINUTE)
 #define SLOTS_AN_HOUR 6
+
+/* Thinning drops a day's batches no sooner than this after it has closed the day. */
+#define CLOSING_TIME (10 * MINUTE)
 
 struct day_range {
     uint32_t first, last;

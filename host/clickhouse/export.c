@@ -159,9 +159,15 @@ bool clickhouse_export_hour(struct store *base, const struct store_hour *hour, r
         dictionary_set_fetch(&dictionaries, client);
         for (size_t i = 0; i < page.rows.count && !client->failed; i++) {
             const struct page_row *stored = &page.rows.items[i];
-            struct row *row =
-                export_row(hour->guest, stored,
-                           dictionary_set_want(&dictionaries, stored->section.dictionary));
+            const struct dictionary *dictionary =
+                dictionary_set_want(&dictionaries, stored->section.dictionary);
+
+            /* Its frames may yet reach this replica. If they are lost, reports must still say so.
+             */
+            if (!stored->group->thinned && dictionary->parts < stored->section.dictionary.parts)
+                continue;
+
+            struct row *row = export_row(hour->guest, stored, dictionary);
 
             if (!row)
                 client_damaged(client);

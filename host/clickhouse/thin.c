@@ -7,10 +7,10 @@
 #include "common/text.h"
 #include "host/clickhouse/clickhouse_store.h"
 
-/* By then, a commit that began before its day was closed has ended. */
-#define CLOSING_TIME (10 * MINUTE)
 /* A search that finds nothing may have read many rows, so the longer it took, the rarer. */
 #define REST_FACTOR 20
+/* After a search that has listed hours in vain, since the next will have them read again. */
+#define LONG_REST (10 * MINUTE)
 
 uint32_t clickhouse_first_open_day(struct http_client *client, int64_t closed_for)
 {
@@ -118,6 +118,9 @@ bool clickhouse_list_unthinned(struct store *base, const char *host, int64_t bef
 
     if (began < store->next_thinning)
         return true;
+    /* What cannot be thinned must not hold up later days. */
+    store->thinning_day += store->awaits_thinning;
+    store->has_passed_a_day |= store->awaits_thinning;
     if (clickhouse_first_open_day(client, 0) < whole_days)
         client_execute(client, NULL,
                        "INSERT INTO closed_days SELECT toUInt32(%" PRIu32 "), toUInt32(now())",
@@ -139,9 +142,12 @@ bool clickhouse_list_unthinned(struct store *base, const char *host, int64_t bef
         search_day(client, day, host, before, !was_dropped && day < MIN(first_kept, whole_days),
                    hours);
     }
+    store->awaits_thinning = hours->list.count;
     if (!hours->list.count) {
+        store->next_thinning = began + MAX(REST_FACTOR * (clock_monotonic() - began),
+                                           store->has_passed_a_day ? LONG_REST : 0);
         store->thinning_day = 0;
-        store->next_thinning = began + REST_FACTOR * (clock_monotonic() - began);
+        store->has_passed_a_day = false;
     }
     return client_end(client, error);
 }

@@ -1,5 +1,6 @@
 """The store in ClickHouse: on one server, and where that makes a difference, on two shards."""
 
+import contextlib
 import json
 import os
 import random
@@ -15,7 +16,7 @@ from support.link import Collector, Scripted, ask, batches, bulky, greeted
 from support.profiles import report_json
 from support.programs import VIRTPROF, assert_ends_at_once, stopped, virtprof, wait_until
 from support.store_suite import VIEWS, load, random_run, said, steady_run, stored_samples
-from support.streams import SECOND
+from support.streams import SECOND, Run
 from support.wall_clock import WallClock
 from support.web import Web
 
@@ -158,15 +159,21 @@ def test_batches_that_two_writers_both_inserted_count_once(store):
         assert said(*view) == said(*files, *view)
 
 
-@pytest.mark.parametrize("table", ["dictionaries", "run_days", "batch_sums"])
-def test_commit_that_stopped_halfway_can_be_made_again(store, table):
-    load(steady_run("first").write("first.vprof"))
+@contextlib.contextmanager
+def failing_inserts(store, table):
     store.ask(f"RENAME TABLE {table} TO aside")
     store.ask(f"CREATE TABLE {table} AS aside")
     store.ask(f"ALTER TABLE {table} ADD COLUMN obstacle Int64 MATERIALIZED intDiv(1, day - day)")
-    load(steady_run().add("new", 5).write("a.vprof"), status=1)
+    yield
     store.ask(f"DROP TABLE {table}")
     store.ask(f"RENAME TABLE aside TO {table}")
+
+
+@pytest.mark.parametrize("table", ["dictionaries", "run_days", "batch_sums"])
+def test_commit_that_stopped_halfway_can_be_made_again(store, table):
+    load(steady_run("first").write("first.vprof"))
+    with failing_inserts(store, table):
+        load(steady_run().add("new", 5).write("a.vprof"), status=1)
     assert stored_samples() == 30
     load("a.vprof")
     assert said() == said("first.vprof", "a.vprof")
@@ -283,7 +290,8 @@ def test_batches_sent_to_two_collectors_at_once_count_once(start, store):
 
 
 def load_aged(name, days, *arguments, **options):
-    made = steady_run(name, start=time.time_ns() - days * DAY)
+    """From the start of that day, so that all of the run lies in it."""
+    made = steady_run(name, start=(time.time_ns() // DAY - days) * DAY)
     return load(made.write(f"{name}.vprof"), *arguments, **options)
 
 
@@ -342,16 +350,52 @@ def test_size_cap_drops_the_oldest_days(start, store):
     assert stored_samples() == stored_samples("--guest", "day-[23]") == 40
 
 
-def test_a_flood_is_refused_before_it_evicts_a_quiet_guest(start, store):
+def collect_with_two_shares(start, store):
+    """Shares begin anew at midnight, so for this collector it is noon."""
     load_aged("quiet", 1)
     load_aged("flood", 0)
-    collector = store.collect(start, "kvm-1", "--max-size", "1M")
+    noon = WallClock(f"{(DAY // 2 - time.time_ns() % DAY) // SECOND:+}")
+    collector = store.collect(start, "kvm-1", "--max-size", "1M", prefix=noon.prefix)
     wait_until(lambda: health("kvm-1").store_bytes, "the collector has measured the store")
+    return collector
+
+
+def test_a_flood_is_refused_before_it_evicts_a_quiet_guest(start, store):
+    collector = collect_with_two_shares(start, store)
     collector.take(bulky("flood", 40))
     collector.background.wait_to_say("flood has stored its share of --max-size for today")
     collector.take(steady_run("quiet"))
     assert stored_samples("--guest", "quiet") == 60
     assert 30 + 5 < stored_samples("--guest", "flood") < 30 + 15  # of 50 KB, in half of 1M
+
+
+def test_a_commit_that_fails_does_not_use_up_a_guests_share(start, store):
+    collector = collect_with_two_shares(start, store)
+    large = Run("quiet").add([os.urandom(1000).hex() for _ in range(300)]).close_batch()
+    with failing_inserts(store, "batch_sums"), contextlib.closing(
+            greeted(large, collector.socket_path)) as agent:
+        agent.say(large.messages[0]).refusal()
+    collector.take(large)
+    assert stored_samples("--guest", "quiet") == 31
+
+
+def test_a_commit_that_thinning_overtakes_is_kept(store):
+    load(steady_run("other", start=DAY).write("other.vprof"))
+    # So in the middle of the next commit, its day turns out to have been closed long ago.
+    store.ask("CREATE MATERIALIZED VIEW closing TO closed_days AS"
+              " SELECT toUInt32(day + 1) AS until, toUInt32(1) AS closed_at FROM dictionaries")
+    load(steady_run(start=2 * DAY, batches=2).write("a.vprof"))
+    for table in "dictionaries", "batch_sums":
+        store.ask(f"ALTER TABLE {table} DROP PARTITION ID '2-0'")
+        assert said("--guest", "web-1") == said("a.vprof")
+
+
+def test_batches_that_lack_frames_are_not_thinned_and_hold_up_no_others(start, store):
+    later = steady_run("later")
+    load(steady_run(start=DAY).write("a.vprof"), later.write("later.vprof"))
+    store.ask("ALTER TABLE dictionaries DROP PARTITION ID '1-0'")
+    histories.thin(start, [later])
+    assert "lost some frames" in said() and stored_samples() == 60
 
 
 @on_two_shards
