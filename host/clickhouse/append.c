@@ -199,8 +199,7 @@ static void put_run_day(struct buffer *out, const struct row *row,
 static size_t put_row(struct clickhouse_insert *inserting, const struct row *row)
 {
     AUTO(details)
-    Virtprof__RowDetails *details =
-        must_have(details_unpack(cursor_over_buffer(&row->details), row->start));
+    Virtprof__RowDetails *details = must_have(details_of_row(row));
     Virtprof__Batch changing = *details->batch, steady = VIRTPROF__BATCH__INIT;
     Virtprof__RowDetails described = VIRTPROF__ROW_DETAILS__INIT, rest = *details;
     AUTO(buffer) struct buffer description = {0}, header = {0}, sums = {0};

@@ -28,7 +28,7 @@ struct store_backend {
                   struct store_pruning *pruning, struct error *error);
     bool (*find_expiry)(struct store *store, int64_t *expiry, struct error *error);
 
-    /* For thinning; all three may be NULL. `before` is a whole hour. */
+    /* For thinning. `before` is a whole hour. */
     bool (*list_unthinned)(struct store *store, const char *host, int64_t before,
                            struct store_hours *hours, struct error *error);
     /* The guest's rows that overlap the hour: thinned ones, then the others as a query has them. */

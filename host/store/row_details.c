@@ -56,6 +56,11 @@ Virtprof__RowDetails *details_unpack(struct cursor packed, int64_t start)
     return details && details_are_sound(details, start) ? TAKE(details) : NULL;
 }
 
+Virtprof__RowDetails *details_of_row(const struct row *row)
+{
+    return details_unpack(cursor_over(row->details.bytes, row->details.size), row->start);
+}
+
 void details_append(struct buffer *packed, const Virtprof__RowDetails *details)
 {
     uint8_t *room = buffer_reserve(packed, virtprof__row_details__get_packed_size(details));

@@ -6,9 +6,12 @@
 #include "host/store/row.pb-c.h"
 #include "report/profile/overlap.h"
 
+struct row;
+
 bool details_are_sound(const Virtprof__RowDetails *details, int64_t start);
 /* NULL if they, or the row's start, are not sound. */
 Virtprof__RowDetails *details_unpack(struct cursor packed, int64_t start);
+Virtprof__RowDetails *details_of_row(const struct row *row);
 void details_free(Virtprof__RowDetails *details);
 void details_append(struct buffer *packed, const Virtprof__RowDetails *details);
 

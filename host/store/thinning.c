@@ -56,8 +56,6 @@ void store_hours_release(struct store_hours *hours)
 bool store_list_unthinned(struct store *store, const char *host, int64_t before,
                           struct store_hours *hours, struct error *error)
 {
-    if (!store->backend->list_unthinned)
-        return error_usage(error, "this kind of store cannot be thinned");
     return store->backend->list_unthinned(store, host, MAX(before - before % HOUR, 0), hours,
                                           error);
 }
@@ -139,8 +137,7 @@ static bool take_row(void *context, struct row *given, struct error *error)
         return true;
 
     AUTO(details)
-    Virtprof__RowDetails *details =
-        details_unpack(cursor_over(row->details.bytes, row->details.size), row->start);
+    Virtprof__RowDetails *details = details_of_row(row);
 
     if (!details)
         return error_set(error, "a batch of %s is damaged", row->guest);
@@ -158,8 +155,7 @@ static bool take_row(void *context, struct row *given, struct error *error)
 static bool can_be_read(const struct row *row)
 {
     AUTO(details)
-    Virtprof__RowDetails *details =
-        details_unpack(cursor_over(row->details.bytes, row->details.size), row->start);
+    Virtprof__RowDetails *details = details_of_row(row);
 
     return details;
 }
