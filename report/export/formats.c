@@ -78,18 +78,29 @@ const struct format *format_find(const char *name, struct error *error)
     return NULL;
 }
 
+static void warn_of_notes(const struct profile *profile, const char *lead)
+{
+    ARRAY_EACH (note, &profile->notes)
+        if (!*note->guest_name)
+            log_warning("%s%s", lead, note->text);
+}
+
+static void warn_of_losses(const struct profile *profile, const char *lead)
+{
+    for (int cause = 0; cause < LOSS_CAUSES; cause++)
+        if (profile->losses[cause])
+            log_warning("%ssamples were lost %s: %s", lead, loss_names[cause].phrase,
+                        format_count(profile->losses[cause]).text);
+}
+
 /* What a script's user would otherwise miss. */
 static void warn(const struct view *view, const struct format *format)
 {
     AUTO(overview) struct overview overview = overview_of(view);
 
-    ARRAY_EACH (note, &view->profile->notes)
-        if (!*note->guest_name)
-            log_warning("%s", note->text);
-    for (int cause = 0; cause < LOSS_CAUSES && !format->has_header; cause++)
-        if (view->profile->losses[cause])
-            log_warning("samples were lost %s: %s", loss_names[cause].phrase,
-                        format_count(view->profile->losses[cause]).text);
+    warn_of_notes(view->profile, "");
+    if (!format->has_header)
+        warn_of_losses(view->profile, "");
     if (!format->has_header && profile_is_widened(view->profile) &&
         !view->profile->is_widened_to_hours)
         log_note("the range was widened to whole batches: %s",
@@ -156,10 +167,10 @@ bool view_show(struct view *view, const struct format *format, const char *path,
     }
     if (view->key.fields & FIELD_LINE)
         warn_of_missing_lines(view);
-    if (view->base)
-        ARRAY_EACH (note, &view->base->notes)
-            if (!*note->guest_name)
-                log_warning("in the base: %s", note->text);
+    if (view->base) {
+        warn_of_notes(view->base, "in the base: ");
+        warn_of_losses(view->base, "in the base: ");
+    }
     view->width = terminal_width(fd);
     view->has_color = terminal_wants_color(fd);
     view->has_unicode = terminal_is_interactive(fd);

@@ -1,5 +1,6 @@
 #include "report/request/report.h"
 
+#include "common/cli/number_format.h"
 #include "common/clock.h"
 #include "common/text.h"
 #include "report/analysis/basis.h"
@@ -10,6 +11,8 @@
 
 #include <errno.h>
 #include <string.h>
+
+#define HARMLESS_LOST_SHARE 0.01
 
 static bool check_format(const struct report_options *options, const struct format *format,
                          struct error *error)
@@ -224,6 +227,27 @@ static bool has_samples(const struct view *view)
     return false;
 }
 
+/* Losses are not kept by process or event, so this is of all that were sampled with these. */
+static double lost_share(const struct profile *profile)
+{
+    double lost = 0, kept = 0;
+
+    TABLE_EACH (count, profile->losses)
+        lost += (double)*count;
+    TABLE_EACH (total, profile->totals)
+        kept += (double)total->count;
+    for (enum rejection step = REJECTED_EVENT; step < REJECTIONS; step++)
+        kept += (double)profile->rejected[step];
+    return lost / MAX(lost + kept, 1);
+}
+
+/* What a side lost makes it look faster, but leaves its shares much as they are. */
+static bool losses_could_decide(const struct view *view, const struct profile *side)
+{
+    return view->has_limit && view->basis != BASIS_SHARES &&
+           lost_share(side) > MAX(view->limit / 2, HARMLESS_LOST_SHARE);
+}
+
 static bool check_sides(const struct view *view, struct error *error)
 {
     struct view base = view_of_base(view);
@@ -258,6 +282,15 @@ static bool check_sides(const struct view *view, struct error *error)
         error_remedy(
             error,
             "record those again, or say what to compare: --compare time, or --compare cores");
+    } else if (losses_could_decide(view, base.profile) ||
+               losses_could_decide(view, view->profile)) {
+        bool is_base = losses_could_decide(view, base.profile);
+
+        error_set(error, "the %s lost %s of its samples, too many to judge a growth of %g%%",
+                  is_base ? "base" : "current side",
+                  format_share(lost_share(is_base ? base.profile : view->profile)).text,
+                  100 * view->limit);
+        error_remedy(error, "record it again, with a lower -F; its own report gives the cause");
     } else {
         return true;
     }

@@ -157,6 +157,17 @@ def test_a_range_that_cuts_no_run_or_a_run_of_something_else_changes_nothing():
     assert status("other", *SIDES, "--name", "app") == 3
 
 
+def test_lost_samples_are_told_of_and_decide_no_verdict():
+    Run().add("work", 1000).write("whole")
+    Run().add("work", 500).lose(500).write("half")
+    Run().add("work", 960).lose(40).write("most")
+    assert "in the base: samples were lost" in virtprof("report", "whole", "--base", "half").stderr
+    for side, files in ("base", "whole --base half"), ("current side", "half --base whole"):
+        done = virtprof("report", *files.split(), "--fail-above", 10, status=1)
+        assert f"the {side} lost 50.0% of its samples" in done.stderr
+    assert status("whole", "--base", "most") == 0
+
+
 def test_a_run_that_failed_is_no_repeat():
     script = "echo >>runs; $0 0.1; [ $(wc -l <runs) != 3 ]"
     virtprof("record", "--repeat", 3, "-o", "it", "--", "sh", "-c", script, workload("shares.c"),
