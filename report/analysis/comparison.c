@@ -198,8 +198,8 @@ void comparison_release(struct comparison *comparison)
     ARRAY_RELEASE(&comparison->changes);
 }
 
-bool gain_exceeds_limit(const struct view *view, const struct comparison *comparison,
-                        struct gain gain)
+static bool gain_exceeds_limit(const struct view *view, const struct comparison *comparison,
+                               struct gain gain)
 {
     double explained = gain.values[COMPARISON_BASE] * basis_steal_factor(&comparison->basis);
 

@@ -38,10 +38,7 @@ struct comparison comparison_of(const struct view *view);
 void comparison_release(struct comparison *comparison);
 #define comparison_auto comparison_release
 
-/* Whether it grew by more than the view's limit: beyond noise, and more than steal time explains.
- */
-bool gain_exceeds_limit(const struct view *view, const struct comparison *comparison,
-                        struct gain gain);
+/* Whether it grew by more than the view's limit, beyond noise and what steal time explains. */
 bool change_exceeds_limit(const struct view *view, const struct comparison *comparison,
                           const struct row_change *change);
 /* What grew by more than that, in words; or NULL. The caller frees it. */

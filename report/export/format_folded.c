@@ -35,7 +35,7 @@ static void folding_auto(struct folding *folding)
 /* The format has no escapes. Brendan Gregg's scripts also turn a semicolon into a colon. */
 static uint32_t add_name(struct folding *folding, const char *name, const char *suffix)
 {
-    AUTO_FREE char *printable = text_printable(*name ? name : "[unknown]");
+    AUTO_FREE char *printable = text_printable(*name ? name : UNKNOWN_FRAME);
     AUTO_FREE char *text = text_format("%s%s", printable, suffix);
 
     for (char *at = text; (at = strchr(at, ';'));)
@@ -65,7 +65,7 @@ static uint32_t *fold_stacks(struct folding *folding, const struct view *view)
 
     /* Name 0 is taken here, so in `names` it can stand for "not yet named". */
     ARRAY_PUSH(&folding->paths, (struct path){0});
-    paths[STACK_TRUNCATED] = add_path(folding, 0, add_name(folding, "[truncated]", ""));
+    paths[STACK_TRUNCATED] = add_path(folding, 0, add_name(folding, TRUNCATED_FRAME, ""));
     for (size_t i = STACK_FIRST; i < profile->stacks.count; i++) {
         const struct profile_stack *stack = &profile->stacks.items[i];
         uint32_t function = profile->frames.items[stack->frame].function;

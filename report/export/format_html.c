@@ -106,7 +106,8 @@ static void write_start(const struct view *view, FILE *out)
     putc('"', out);
 }
 
-static void write_document(const struct view *view, FILE *out)
+/* Without a view, it is the page that a server fills. */
+void write_html(const struct view *view, FILE *out)
 {
     AUTO_FREE char *policy = view ? page_policy(false) : NULL;
 
@@ -135,12 +136,7 @@ static void write_document(const struct view *view, FILE *out)
     fprintf(out, "<script type=\"module\">%s</script>\n", (const char *)page_js);
 }
 
-void write_html(const struct view *view, FILE *out)
-{
-    write_document(view, out);
-}
-
 void page_write_served(FILE *out)
 {
-    write_document(NULL, out);
+    write_html(NULL, out);
 }

@@ -91,7 +91,7 @@ static void write_stack(struct script *script, const struct profile_sample *samp
         fputs_unlocked(*text, out);
     }
     if (stack == STACK_TRUNCATED || sample->stack == STACK_COMPLETE)
-        write_marker(stack == STACK_TRUNCATED ? "[truncated]" : "[unknown]", out);
+        write_marker(stack == STACK_TRUNCATED ? TRUNCATED_FRAME : UNKNOWN_FRAME, out);
     putc_unlocked('\n', out);
 }
 

@@ -135,7 +135,7 @@ static char *details_of(const struct flame_graph *graph, const struct branch *br
                       gain.is_noise ? " (noise)" : "",
                       format_value(view, kind, gain.values[COMPARISON_BASE]).text,
                       format_value(view, kind, gain.values[COMPARISON_CURRENT]).text,
-                      kind == BASIS_CORES && !view->profile->counted_event ? " cores" : "");
+                      value_unit(view, kind));
     } else {
         AUTO_FREE char *amount = amount_text(view, branch->total, graph->tree.whole);
 

@@ -254,9 +254,8 @@ json_t *row_of_branch(const struct records *records, const struct branch *branch
 
     json_object_set_new(object, "depth", records_number(branch->depth));
     row_set_code(object, FIELD_FUNCTION | FIELD_MODULE, &branch->code);
-    if (records->view->shape != SHAPE_CALLERS) {
+    if (records->view->shape != SHAPE_CALLERS)
         row_set_amount(object, records, "", branch->self);
-    }
     row_set_amount(object, records, "total_", branch->total);
     return object;
 }

@@ -9,7 +9,7 @@ import { Profile } from './profile.js';
 
 const PROFILES_KEPT = 3;
 
-export class Failure extends Error {
+class Failure extends Error {
   /**
    * @param {string} message
    * @param {string | null} remedy

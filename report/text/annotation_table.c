@@ -90,7 +90,5 @@ void print_annotation(const struct printing *printing)
         if (listing->instructions.count)
             print_rows(printing, &listing->instructions, true);
     }
-    if (annotation->listings_left_out)
-        page_paragraph(&printing->page, NULL, STYLE_FAINT, "and %s more; --limit all shows them",
-                       format_count(annotation->listings_left_out).text);
+    print_left_out(printing, annotation->listings_left_out, "more");
 }

@@ -95,8 +95,5 @@ void print_call_tree(const struct printing *printing, const struct basis *basis)
                        view->shape == SHAPE_CALLERS ? "What called %s" : "What %s called",
                        view->focus);
     print_branches(printing, &tree, basis);
-    if (tree.left_out)
-        page_paragraph(&printing->page, NULL, STYLE_FAINT,
-                       "  and %s smaller; --limit all shows them",
-                       format_count(tree.left_out).text);
+    print_left_out(printing, tree.left_out, "smaller");
 }

@@ -4,6 +4,7 @@
 
 #include <ctype.h>
 
+#define WEIGHT_WIDTH 8
 /* From so many on, no share is out by a point. */
 #define SAMPLES_WITHOUT_MARGINS 10000
 
@@ -191,6 +192,13 @@ char *group_title(const struct printing *printing, const struct aggregate_group 
 
     shown.fields = printing->fields;
     return owner_title(&shown, &group->owner, &group->processes);
+}
+
+void print_left_out(const struct printing *printing, size_t count, const char *what)
+{
+    if (count)
+        page_paragraph(&printing->page, NULL, STYLE_FAINT, "  and %s %s; --limit all shows them",
+                       format_count(count).text, what);
 }
 
 void print_rest(const struct printing *printing, size_t count, struct amount rest,

@@ -8,7 +8,6 @@
 
 #define ROWS_IN_ONE_TABLE 40
 #define SHARE_WIDTH 6
-#define WEIGHT_WIDTH 8
 
 struct printing {
     const struct view *view;
@@ -45,7 +44,8 @@ void add_owner_cells(struct table *table, const struct printing *printing,
                      const struct owner *owner, bool has_ids);
 /* The same for a heading. The caller frees it. */
 char *group_title(const struct printing *printing, const struct aggregate_group *group);
-/* Says how many rows a table left out, if any. */
+/* These say how many rows a table left out, if any. */
+void print_left_out(const struct printing *printing, size_t count, const char *what);
 void print_rest(const struct printing *printing, size_t count, struct amount rest,
                 struct amount whole);
 

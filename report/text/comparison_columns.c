@@ -66,3 +66,10 @@ void add_gain_cells(struct table *table, const struct view *view, enum basis_kin
     add_weight_cell(table, &base, amount_weight(view, amounts[COMPARISON_BASE]), SIDE_MAIN);
     add_weight_cell(table, view, amount_weight(view, amounts[COMPARISON_CURRENT]), SIDE_MAIN);
 }
+
+const char *value_unit(const struct view *view, enum basis_kind kind)
+{
+    bool is_cpu_time = view->time == VIEW_ON_CPU && !view->profile->counted_event;
+
+    return kind == BASIS_CORES && is_cpu_time ? " cores" : "";
+}

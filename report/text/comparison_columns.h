@@ -10,3 +10,5 @@ struct number_text format_value(const struct view *view, enum basis_kind kind, d
 void add_gain_columns(struct table *table, enum basis_kind kind);
 void add_gain_cells(struct table *table, const struct view *view, enum basis_kind kind,
                     struct gain gain, const struct amount amounts[COMPARISON_SIDES]);
+/* What follows a format_value() in a sentence; it may be empty. */
+const char *value_unit(const struct view *view, enum basis_kind kind);

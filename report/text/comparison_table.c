@@ -70,11 +70,8 @@ static void print_totals(const struct printing *printing, const struct compariso
         page_paragraph(&printing->page, "In all", STYLE_STRONG, "from %s to %s%s (%s)%s",
                        format_value(view, kind, whole.values[COMPARISON_BASE]).text,
                        format_value(view, kind, whole.values[COMPARISON_CURRENT]).text,
-                       kind == BASIS_CORES && view->time == VIEW_ON_CPU &&
-                               !view->profile->counted_event
-                           ? " cores"
-                           : "",
-                       gain_growth_text(whole).text, whole.is_noise ? ", within noise" : "");
+                       value_unit(view, kind), gain_growth_text(whole).text,
+                       whole.is_noise ? ", within noise" : "");
     if (!basis_lacks_duration(view))
         page_paragraph(&printing->page, "Elapsed", STYLE_PLAIN, "from %s to %s (%s)",
                        format_duration((uint64_t)base->elapsed).text,
@@ -161,10 +158,7 @@ static void print_self_changes(const struct printing *printing, const struct com
                    : kind == BASIS_SHARES ? "No share changed by more than sampling noise"
                                           : "No row changed by more than noise");
     print_changes(printing, kind, changes.items, count, false);
-    if (count < changes.count)
-        page_paragraph(
-            &printing->page, NULL, STYLE_FAINT, "  and %s more%s; --limit all shows them",
-            format_count(changes.count - count).text, count < real ? "" : " within noise");
+    print_left_out(printing, changes.count - count, count < real ? "more" : "more within noise");
 }
 
 /* Every caller of a handler gains what the handler did, but the handler has changed the most. */

@@ -32,9 +32,7 @@ void print_domains(const struct printing *printing)
                                parts[part] ? format_duration(parts[part]).text : "-");
     }
     table_print(&table, &printing->page);
-    if (count < times.count)
-        page_paragraph(&printing->page, NULL, STYLE_FAINT, "  and %zu more; --limit all shows them",
-                       times.count - count);
+    print_left_out(printing, times.count - count, "more");
     putc('\n', printing->page.out);
 }
 

@@ -25,8 +25,6 @@ void print_events(const struct printing *printing)
         table_add_cell(&table, i ? STYLE_PLAIN : STYLE_STRONG, event->name);
     }
     table_print(&table, &printing->page);
-    if (count < profile->events.count)
-        page_paragraph(&printing->page, NULL, STYLE_FAINT, "and %s more; --limit all shows them",
-                       format_count(profile->events.count - count).text);
+    print_left_out(printing, profile->events.count - count, "more");
     putc('\n', printing->page.out);
 }

@@ -11,7 +11,6 @@
 #define METHODS_SHOWN 5
 #define NOTES_SHOWN 10
 #define EXIT_FINDINGS_SHOWN 3
-#define NOTABLE_STEAL 0.05
 
 /* How many of `count` things to list, unless every row was asked for. */
 static size_t shown(const struct view *view, size_t count, size_t usual)
@@ -159,7 +158,7 @@ static void print_stolen(const struct text_page *page, const struct profile *pro
 {
     struct number_text stolen = format_duration(profile->totals[SAMPLE_STOLEN].weight);
     struct number_text share = format_share(overview->stolen_share);
-    enum style style = overview->stolen_share < NOTABLE_STEAL ? STYLE_PLAIN : STYLE_WARNING;
+    enum style style = overview->stolen_share < NOTABLE_STEAL_SHARE ? STYLE_PLAIN : STYLE_WARNING;
 
     if (overview->stolen_share == 0)
         page_paragraph(page, "Stolen", style, "none");
@@ -217,7 +216,8 @@ static void print_stacks(const struct text_page *page, const struct profile *pro
 
     if (overview->truncated_share > 0)
         page_paragraph(
-            page, "Stacks", overview->truncated_share < 0.01 ? STYLE_PLAIN : STYLE_WARNING,
+            page, "Stacks",
+            overview->truncated_share < NOTABLE_TRUNCATED_SHARE ? STYLE_PLAIN : STYLE_WARNING,
             "%s cut short%s%s", format_share(overview->truncated_share).text, guesses, scope);
     else
         page_paragraph(page, "Stacks", STYLE_PLAIN, "%s%s%s",

@@ -314,6 +314,14 @@ def test_two_samplings_of_one_program_differ_only_by_noise():
     assert "No row changed" in virtprof("report", *SIDES).stdout
 
 
+def test_a_flame_graph_does_not_give_waits_in_cores():
+    for path, count in ("before", 1000), ("after", 2000):
+        Run(off_cpu=True).add("work", count).add("poll", count, kind=BLOCKED).write(path)
+    for view, unit in ([], " cores"), (["--off-cpu"], ""):
+        graph = virtprof("report", *SIDES, "--format", "svg", *view).stdout
+        assert f"from 1.000 to 2.000{unit};" in graph
+
+
 def test_one_long_wait_is_no_proof_of_a_change():
     for path, nap in ("before", 1), ("after", 3):
         recording = Run(off_cpu=True).add("poll", 1000, kind=BLOCKED)
