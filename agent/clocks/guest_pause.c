@@ -13,10 +13,14 @@ struct clock_offsets clock_offsets_read(void)
     return (struct clock_offsets){hardware > 0 ? hardware * SECOND - after : 0, wall - after};
 }
 
+int64_t clock_offsets_pause(struct clock_offsets before, struct clock_offsets now)
+{
+    return before.hardware && now.hardware ? now.hardware - before.hardware : 0;
+}
+
 int64_t clock_offsets_update(struct clock_offsets *known, struct clock_offsets now)
 {
-    int64_t hardware = known->hardware && now.hardware ? now.hardware - known->hardware : 0;
-    int64_t jump = MAX(llabs(hardware), llabs(now.wall - known->wall));
+    int64_t jump = MAX(llabs(clock_offsets_pause(*known, now)), llabs(now.wall - known->wall));
 
     /* Where this reading was too slow, the next one still shows the jump. */
     *known = (struct clock_offsets){now.hardware ?: known->hardware, now.wall};

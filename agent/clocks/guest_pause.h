@@ -16,5 +16,7 @@ struct clock_offsets {
 };
 
 struct clock_offsets clock_offsets_read(void);
+/* How far the hardware clock has gained on the monotonic one; 0 if either reading lacks it. */
+int64_t clock_offsets_pause(struct clock_offsets before, struct clock_offsets now);
 /* By how much the guest's time has jumped since `known`, either way; 0 if it has not. */
 int64_t clock_offsets_update(struct clock_offsets *known, struct clock_offsets now);

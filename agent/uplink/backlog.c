@@ -126,9 +126,10 @@ void backlog_shrink(struct backlog *backlog, size_t size_limit)
 
 /*
  * A paused or restored VM's monotonic clock stands still, which moves the offset. So a batch takes
- * its host time from a reading made after it began, which cannot be from before the pause.
+ * its host time from a reading made after it began, less the pauses between the two. The hardware
+ * clock may only have been set, so those count as far as this reading has `moved` the offset.
  */
-static void settle_host_times(struct backlog *backlog)
+static void settle_host_times(struct backlog *backlog, int64_t moved)
 {
     for (size_t i = backlog_index_of(backlog, backlog->clock_owed); i < backlog->entries.count;
          i++) {
@@ -136,18 +137,32 @@ static void settle_host_times(struct backlog *backlog)
 
         if (!backlog->clock_read_at || entry->monotonic_start > backlog->clock_read_at)
             return;
-        entry->host_start = entry->monotonic_start + backlog->clock_offset;
+        entry->host_start =
+            entry->monotonic_start + backlog->clock_offset - MIN(entry->paused_for, MAX(moved, 0));
         backlog->clock_owed = entry->number + 1;
     }
 }
 
+void backlog_note_offsets(struct backlog *backlog, struct clock_offsets now)
+{
+    int64_t pause = clock_offsets_pause(backlog->offsets, now);
+
+    clock_offsets_update(&backlog->offsets, now);
+    for (size_t i = backlog_index_of(backlog, backlog->clock_owed);
+         pause >= SHORTEST_PAUSE && i < backlog->entries.count; i++)
+        backlog->entries.items[i].paused_for += pause;
+}
+
 void backlog_set_clock(struct backlog *backlog, int64_t host_time, int64_t monotonic)
 {
+    int64_t before = backlog->clock_offset;
+    bool is_first = !backlog->clock_read_at;
+
     if (!backlog->has_own_clock)
         backlog->clock_offset = host_time - monotonic;
     backlog->clock_read_at = monotonic;
     backlog->host_time = host_time;
-    settle_host_times(backlog);
+    settle_host_times(backlog, is_first ? 0 : backlog->clock_offset - before);
 }
 
 struct backlog_entry *backlog_add_entry(struct backlog *backlog, const Virtprof__Message *message,
@@ -197,7 +212,7 @@ bool backlog_add(struct backlog *backlog, Virtprof__Batch *batch, struct error *
     if (!frame_write(backlog->codec, &message, &frame, error))
         return false;
     backlog_add_entry(backlog, &message, frame.bytes, frame.size);
-    settle_host_times(backlog);
+    settle_host_times(backlog, 0);
     forget_delivered_segments(backlog);
     backlog_shrink(backlog, backlog->size_limit);
     return true;

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "common/clock.h"
+#include "agent/clocks/guest_pause.h"
 #include "proto/framing.h"
 #include "proto/spool.pb-c.h"
 
@@ -33,6 +33,8 @@ void backlog_free(struct backlog *backlog);
 DEFINE_AUTO(backlog)
 
 bool backlog_add(struct backlog *backlog, Virtprof__Batch *batch, struct error *error);
+/* Call it after each backlog_add(), and before each backlog_set_clock(). */
+void backlog_note_offsets(struct backlog *backlog, struct clock_offsets now);
 /* The collector's clock read `host_time` when this machine's monotonic clock read `monotonic`. */
 void backlog_set_clock(struct backlog *backlog, int64_t host_time, int64_t monotonic);
 

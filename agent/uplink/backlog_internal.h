@@ -11,6 +11,7 @@ struct backlog_entry {
     uint64_t losses[CAUSE_LIMIT];
     int64_t monotonic_start;
     int64_t host_start; /* 0 until it is settled */
+    int64_t paused_for; /* since it began, by the hardware clock */
     /* NULL if it was dropped after being sent. Only the collector knows whether that is a loss. */
     uint8_t *frame;
     size_t frame_size;
@@ -27,6 +28,8 @@ struct backlog {
     uint64_t clock_owed;              /* the first batch that may lack its host time */
     int64_t clock_offset;             /* from the monotonic clock to the collector's */
     int64_t clock_read_at, host_time; /* of the last reading */
+
+    struct clock_offsets offsets; /* as last seen */
 
     uint64_t untold_losses[CAUSE_LIMIT];        /* go with the next batch that is sent */
     uint64_t told_losses[CAUSE_LIMIT], told_in; /* the last that did, and with which batch */

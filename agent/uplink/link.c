@@ -140,8 +140,10 @@ static void receive_clock(struct link *conversation, const Virtprof__Message *me
     int64_t now = clock_monotonic();
 
     if (message->collector_clock_ns > 0 && message->collector_clock_ns < INT64_MAX / 2 &&
-        (!conversation->guest || message->agent_clock_ns > now - FRESH_CLOCK_LIMIT))
+        (!conversation->guest || message->agent_clock_ns > now - FRESH_CLOCK_LIMIT)) {
+        backlog_note_offsets(conversation->backlog, clock_offsets_read());
         backlog_set_clock(conversation->backlog, message->collector_clock_ns, now);
+    }
     conversation->heard_at = now;
     conversation->asked_at = 0;
 }

@@ -116,6 +116,7 @@ bool uplink_add(struct uplink *uplink, Virtprof__Batch *batch, struct error *err
     bool is_added = backlog_add(uplink->backlog, batch, error);
     bool is_first_drop = backlog_totals(uplink->backlog).dropped && !uplink->has_warned_of_drops;
 
+    backlog_note_offsets(uplink->backlog, clock_offsets_read());
     uplink->has_warned_of_drops |= is_first_drop;
     spool_sync(uplink->spool);
     pthread_mutex_unlock(&uplink->lock);

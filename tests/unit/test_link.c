@@ -143,6 +143,37 @@ static void test_a_pause_moves_only_the_batches_that_follow_it(UNUSED void **sta
     assert_int_equal(backlog_next(backlog)->host_start_ns, HOST_TIME + 2 * INTERVAL + HOUR);
 }
 
+/* Batch 1 is made with no collector, before the hardware clock gains an hour, and batch 2 after. */
+static struct backlog *reconnected_after(int64_t pause)
+{
+    struct backlog *backlog = new_backlog(MIB);
+
+    backlog_note_offsets(backlog, (struct clock_offsets){.hardware = DAY});
+    backlog_set_clock(backlog, HOST_TIME - INTERVAL / 2, INTERVAL / 2);
+    add_batches(backlog, 1, 1);
+    backlog_note_offsets(backlog, (struct clock_offsets){.hardware = DAY + HOUR});
+    add_batches(backlog, 2, 2);
+    backlog_note_offsets(backlog, (struct clock_offsets){.hardware = DAY + HOUR});
+    backlog_set_clock(backlog, HOST_TIME + 2 * INTERVAL + pause, 3 * INTERVAL);
+    return backlog;
+}
+
+static void test_batches_that_wait_for_a_collector_keep_their_time_over_a_pause(UNUSED void **state)
+{
+    AUTO(backlog) struct backlog *backlog = reconnected_after(HOUR);
+
+    assert_int_equal(backlog_next(backlog)->host_start_ns, HOST_TIME);
+    assert_int_equal(backlog_next(backlog)->host_start_ns, HOST_TIME + INTERVAL + HOUR);
+}
+
+static void test_setting_the_hardware_clock_moves_no_batch(UNUSED void **state)
+{
+    AUTO(backlog) struct backlog *backlog = reconnected_after(0);
+
+    assert_int_equal(backlog_next(backlog)->host_start_ns, HOST_TIME);
+    assert_int_equal(backlog_next(backlog)->host_start_ns, HOST_TIME + INTERVAL);
+}
+
 static void test_a_vsock_peer_has_its_domains_name_while_the_domain_has_its_cid(UNUSED void **state)
 {
     struct collector_options options = {.needs_cid_names = true};
@@ -220,6 +251,8 @@ int main(void)
         cmocka_unit_test(test_a_batch_that_arrived_before_it_was_dropped_is_no_loss),
         cmocka_unit_test(test_a_twins_batch_of_the_same_number_begins_a_new_run),
         cmocka_unit_test(test_a_pause_moves_only_the_batches_that_follow_it),
+        cmocka_unit_test(test_batches_that_wait_for_a_collector_keep_their_time_over_a_pause),
+        cmocka_unit_test(test_setting_the_hardware_clock_moves_no_batch),
         cmocka_unit_test(test_a_vsock_peer_has_its_domains_name_while_the_domain_has_its_cid),
         cmocka_unit_test(test_addresses_are_read_in_every_form),
     };
