@@ -12,7 +12,6 @@ import pytest
 
 from support.link import Collector, Relay, connect_unix, delivered, losing
 from support.programs import VIRTPROF, run, wait_until
-from support.streams import SECOND
 
 from . import parts
 from .guest import machine_arguments, reconnect_option
@@ -143,9 +142,11 @@ def test_a_guest_that_is_reverted_or_cloned_loses_no_new_samples(start):
         restored = Machine(start, name, "-incoming", "exec:cat snapshot")
         wait_until(lambda: len(collector.runs()) == run_count, "a new run has begun")
         collector.wait_for_more(5)
+        # Those that the snapshot held back keep the time at which they were made.
+        wait_until(lambda: latest_batches(name)[-1][1] > restored_at, "a batch is dated anew")
         restored.qemu.kill()
 
         numbers, starts = zip(*latest_batches(name))
         assert numbers[0] <= last_of_original, "it went on from the snapshot"
         assert numbers == tuple(range(numbers[0], numbers[-1] + 1))
-        assert restored_at - SECOND < starts[-1] < time.time_ns()
+        assert restored_at < starts[-1] < time.time_ns()
