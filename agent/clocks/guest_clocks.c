@@ -84,6 +84,9 @@ static uint64_t advance_threads(struct guest_clocks *clocks)
 Virtprof__GuestClocks *guest_clocks_read(struct guest_clocks *clocks, bool has_steal_clock)
 {
     Virtprof__GuestClocks *message = &clocks->message;
+
+    advance_cpus(clocks); /* first, since reading many threads takes long */
+
     uint64_t delay = advance_threads(clocks);
 
     message->throttled_ns = cgroup_throttling_advance(clocks->quotas);
@@ -94,7 +97,6 @@ Virtprof__GuestClocks *guest_clocks_read(struct guest_clocks *clocks, bool has_s
     delay = increase(clocks->throttled_ahead, delay);
     message->waiting_ns = increase(message->throttled_ns, delay);
     clocks->throttled_ahead = increase(delay, message->throttled_ns);
-    advance_cpus(clocks);
     if (!has_steal_clock)
         clocks->steal.count = 0;
     SET_REPEATED(message, busy_ns, &clocks->busy);
