@@ -17,6 +17,9 @@ SECOND = 10**9
 # The kernel adds up a running thread's time at each tick.
 TICKS = SECOND // 20
 
+# Its vCPUs outrank all else, and would leave the guests of another test a tenth of a CPU.
+pytestmark = pytest.mark.alone
+
 
 @pytest.fixture(scope="module")
 def cpus():
