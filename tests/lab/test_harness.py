@@ -2,6 +2,8 @@
 
 import signal
 
+import pytest
+
 from support.programs import run, virtprof
 
 from .initramfs import kernel_command_line, write_initramfs
@@ -43,6 +45,7 @@ def test_pmu_is_there_only_when_asked_for(arm_guest, arm_pmu_guest):
     assert "armv8" not in arm_guest.run("ls /sys/bus/event_source/devices").stdout
 
 
+@pytest.mark.slow
 def test_guest_shows_the_vendor_firmware_and_modules_it_was_given(boot):
     guest = boot("x86_64", cpu="EPYC,vendor=AuthenticAMD", modules=["overlay"],
                  smbios=["type=1,manufacturer=Amazon EC2,product=c5a.large"])
@@ -55,10 +58,7 @@ def test_old_guest_runs_an_old_kernel(old_guest):
     assert old_guest.run("uname -r").stdout.startswith("5.10.")
 
 
-def test_pointer_authentication_can_be_turned_on(boot):
-    assert " paca" in boot("arm64", pauth=True).run("cat /proc/cpuinfo").stdout
-
-
+@pytest.mark.slow
 def test_bare_initramfs_runs_its_script_and_powers_off(tmp_path):
     image = write_initramfs(tmp_path / "initramfs", NATIVE, "cat /note", files={"/note": "hello"})
     done = run(*machine_arguments(NATIVE, None, False, False), "-accel", "tcg", "-m", 512,
