@@ -7,7 +7,7 @@ import pytest
 from support.profiles import report_json
 
 from .server import Server
-from .test_targets import RECORDING, let_run, record
+from .test_targets import RECORDING, let_run, record, wait_for_samples
 
 FILES = {
     "/etc/docker/daemon.json": """{"data-root": "/var/lib/moved", "storage-driver": "vfs",
@@ -97,6 +97,6 @@ def test_a_pod_is_named_from_the_kubelets_links(guest):
                      f"kubepods-burstable-pod{POD_UID.replace('-', '_')} {program}") as target:
         with guest.start(program):
             recorder = record(guest, "--pod 'prod/shop-*' -d 1h")
-            let_run(guest, target.pid, 1.3)
+            wait_for_samples(guest, target.pid)
             recorder.finish(signal.SIGINT)
     assert groups(guest, "pod,container,process") == {("prod/shop-7d9", "app", target.pid)}

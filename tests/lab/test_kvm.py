@@ -116,6 +116,12 @@ def exits_by(path, keys, *filters):
     return {tuple(row[key] for key in keys.split(",")): row for row in rows}
 
 
+def wait_for_the_agent(domain):
+    """It connects long before it has loaded its programs."""
+    domain.host.wait_until(lambda: "sampling " in domain.run("cat /tmp/log"),
+                           "the guest is sampling")
+
+
 @needs_virtprof
 def test_known_exits_are_counted_each_under_its_function_as_the_agent_names_it(host, web):
     with collecting(host, "joined") as collector, running(
@@ -124,7 +130,7 @@ def test_known_exits_are_counted_each_under_its_function_as_the_agent_names_it(h
         recorder = host.start("exec taskset 1 virtprof record --domain web-1 --exits -F 99 "
                               "--libvirt qemu:///system --store joined -o exits")
         recorder.wait_to_say("sampling ")
-        host.wait_until(lambda: "sampling " in web.run("cat /tmp/log"), "the guest is sampling")
+        wait_for_the_agent(web)
         web.run(f"exits {CPUIDS} {CALLS}; sleep 2")
         recorder.finish(signal.SIGINT)
     path = host.fetch("/work/exits")
@@ -167,11 +173,11 @@ def test_steal_time_over_vsock_agrees_with_the_hosts_scheduler_and_names_the_nei
     with running(web, SPIN), running(batch, SPIN), collecting(host, "robbed") as collector:
         with running(web, "exec virtprof-agent stream --all --to vsock:7878 --interval 2s"):
             collector.wait_to_say("web-1 connected over vsock")
-            host.run("sleep 6")  # so that the range has neither the agent's start nor its end
+            wait_for_the_agent(web)
+            host.run("sleep 3")  # so that the range lacks the first batch
             before = web.schedstat()
             since, until = host.run("date +%s; sleep 20; date +%s").stdout.split()
             ran, waited = (now - then for now, then in zip(web.schedstat(), before))
-            host.run("sleep 3")
     report = ask_store(host, "robbed", f"--guest web-1 --since {since} --until {until}")
     guest, = report["guests"]
     truth = waited / (ran + waited)

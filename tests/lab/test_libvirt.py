@@ -134,8 +134,10 @@ def test_the_page_lists_each_domain_with_what_it_lacks(libvirtd, web, start, pag
 
 def test_guests_appear_under_their_domains_names_whatever_they_claim(libvirtd, collector, database):
     ensure_streaming(libvirtd, database)
-    for name in ("web-1", "db-2"):
+    for name, script in ("web-1", "serve"), ("db-2", "query"):
         wait_for_samples(libvirtd, name, "--function", "sixty")
+        wait_until(lambda: report(libvirtd, "--guest", name, "--name", script)["samples"],
+                   f"{script}, which seldom runs, has a sample")
 
     rows = report(libvirtd, "--by", "process")["rows"]
     assert {row["guest"] for row in rows} == {"web-1", "db-2"}
@@ -241,7 +243,7 @@ def test_a_guest_that_floods_and_never_reads_holds_up_no_other(libvirtd, collect
     wait_for_samples(libvirtd, "web-1")
     before = kibibytes_held_at_most(collector.pid)
 
-    database.type(f"killall -9 virtprof-agent; sleep 1; exec 3>{PORT}; "
+    database.type(f"killall -9 virtprof-agent; until command exec 3>{PORT}; do sleep 0.1; done; "
                   "while :; do cat /strays; done >&3 &")
     collector.wait_to_say("db-2 does not read its channel")
     database.type("cat /dev/zero >&3 &")

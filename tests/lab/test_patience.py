@@ -17,9 +17,8 @@ pytestmark = [pytest.mark.usefixtures("scratch"), needs_to_stream]
 
 def test_an_agent_waits_fifteen_seconds_for_a_collector_which_waits_ten_for_a_hello(start):
     collector = Collector(start, "--listen", "tls:127.0.0.1:0")
-    agent = start(AGENT, "stream", "--to", "unix:nowhere", "-d", "300ms", "-F", 999,
-                  "-p", start(workload("shares.c")).pid)
-    began = time.monotonic()
+    busy, began = start(workload("shares.c")), time.monotonic()
+    agent = start(AGENT, "stream", "--to", "unix:nowhere", "-d", "300ms", "-F", 999, "-p", busy.pid)
 
     stranger = Talker(connect_tls(collector.tls_address))
     assert "silent for too long" in stranger.hear().refusal.reason

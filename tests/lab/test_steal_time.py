@@ -111,11 +111,11 @@ def when_quiet(measure):
 
 
 def between(began, ended):
-    """Filters for a span of the host's time. The guest's clock was set from it, to the second."""
+    """Filters for a span of the host's time. The guest's is within half a second of it."""
     def stamp(moment):
         return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(moment))
 
-    return ["--since", stamp(began + 1), "--until", stamp(ended)]
+    return ["--since", stamp(began + 1.5), "--until", stamp(ended)]
 
 
 # At 99 Hz, the 16 s that count give a standard error of at most 1.3 points.

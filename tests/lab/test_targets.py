@@ -16,6 +16,7 @@ RECORDING = "/work/recording"
 
 def record(guest, arguments, wrapper=""):
     recorder = guest.start(
+        f"rm -f {RECORDING}; "
         f"exec {wrapper} virtprof-agent record -F 199 -o {RECORDING} {arguments}")
     recorder.wait_to_say("sampling ")
     return recorder
@@ -28,9 +29,23 @@ def let_run(guest, pid, seconds):
                   while [ $(ran) -lt $goal ]; do sleep 0.1; done""")
 
 
+def samples_in(guest):
+    """Those of `shares`, in order of time. The recording may be unfinished, or not yet begun."""
+    data = (guest.run(f"cat {RECORDING}", status=None).folder / "stdout").read_bytes()
+    _, unfinished = streams.split_payloads(data)
+    samples = streams.read_samples(data.removesuffix(unfinished) or streams.preamble())
+    return sorted((sample for sample in samples if sample.process == "shares"),
+                  key=lambda sample: sample.time)
+
+
 def pids_in(guest):
-    return {sample.pid for sample in streams.read_samples(guest.fetch(RECORDING))
-            if sample.process == "shares"}
+    return {sample.pid for sample in samples_in(guest)}
+
+
+def wait_for_samples(guest, *pids):
+    """Of processes that the agent finds by its periodic search, which a slow guest delays."""
+    guest.wait_until(lambda: guest.run("sleep 0.3") and set(pids) <= pids_in(guest),
+                     f"{pids} have samples")
 
 
 def test_all_takes_present_and_future_processes_and_the_kernels_threads(each_guest):
@@ -56,7 +71,7 @@ def test_a_unit_under_its_own_account_is_followed_across_a_restart(server):
     def main_pid():
         return int(server.run("systemctl show -P MainPID worker").stdout)
 
-    server.run(f"systemd-run --unit worker -p User=user -p PrivateTmp=yes {program}")
+    server.run(f"systemd-run --unit worker -p User=user -p PrivateTmp=yes -p Type=exec {program}")
     try:
         with server.start(program):
             first = main_pid()
@@ -70,7 +85,9 @@ def test_a_unit_under_its_own_account_is_followed_across_a_restart(server):
         server.run("systemctl stop worker")
 
     assert pids_in(server) == {first, second} and first != second
-    assert share_in(report_stacks(server.fetch(RECORDING), "--pid", second), "work") > 0.7
+    stacks = report_stacks(server.fetch(RECORDING), "--pid", second)
+    after_exec = {stack: weight for stack, weight in stacks.items() if stack[0] == "shares"}
+    assert share_in(after_exec, "work") > 0.7
 
 
 @pytest.mark.parametrize("mount", ["-t cgroup2", "-t cgroup -o none,name=lab"])
@@ -87,7 +104,7 @@ def test_a_cgroup_takes_what_starts_in_it_below_it_or_is_moved_to_it(x86_guest, 
         recorder = record(guest, "--cgroup /work/groups/box/")
         guest.run(f"echo {moved.pid} >/work/groups/box/cgroup.procs")
         with start_in("box/inner") as future:
-            let_run(guest, moved.pid, 1.3)
+            wait_for_samples(guest, moved.pid, future.pid)
         recorder.finish(signal.SIGINT)
     guest.run("cd /work/groups && rmdir box/inner box boxer && cd .. && "
               "umount groups && rmdir groups")
@@ -106,6 +123,9 @@ def test_without_bpf_other_processes_still_stay_out(x86_guest):
 
 @pytest.mark.parametrize("is_online_at_first", [True, False])
 def test_a_cpu_may_go_offline_and_come_back(x86_guest, is_online_at_first):
+    def cpus():
+        return [sample.cpu for sample in samples_in(guest)]
+
     guest, switch = x86_guest, "/sys/devices/system/cpu/cpu1/online"
     guest.run(f"echo {int(is_online_at_first)} >{switch}")
     with guest.start(guest.workload("shares.c")) as target:
@@ -114,11 +134,10 @@ def test_a_cpu_may_go_offline_and_come_back(x86_guest, is_online_at_first):
         let_run(guest, target.pid, 0.3)
         guest.run(f"echo 1 >{switch} && taskset -p 2 {target.pid}")
         let_run(guest, target.pid, 2)
+        guest.wait_until(lambda: cpus()[-50:] == [1] * 50, "the CPU that came back is sampled")
         recorder.finish(signal.SIGINT)
 
-    cpus = [sample.cpu for sample in sorted(streams.read_samples(guest.fetch(RECORDING)),
-                                            key=lambda sample: sample.time)]
-    assert 0 in cpus and set(cpus[-50:]) == {1}
+    assert 0 in cpus() and set(cpus()[-50:]) == {1}
     report = report_json(guest.fetch(RECORDING))
     assert report["used_ns"] + report["unsampled_ns"] + (report["stolen_ns"] or 0) > 0.9 * 2.3e9
 

@@ -84,6 +84,7 @@ def test_vsock_names_a_guest_by_its_cid_and_a_group_token_by_its_firmware(boot):
                 "--listen tls:127.0.0.1:7878").wait_to_say("listening on tls")
     over_tls = guest.start(f"{STREAM} --to tls:collector:7878 --token-file token {BUSY}")
     over_tls.wait_to_say("connected")
+    over_tls.wait_to_say("sampling ")
     for agent in (over_vsock, over_tls):
         agent.finish(signal.SIGTERM, status=STOPPED)
 
