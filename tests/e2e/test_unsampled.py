@@ -10,7 +10,7 @@ import pytest
 from support.link import batches
 from support.profiles import count, report_json, report_stacks, samples_needed, share_in
 from support.programs import AGENT, helpers, run, stopped, virtprof
-from support.recordings import freeze, let_run, thaw
+from support.recordings import Account, freeze, let_run, thaw
 from support.streams import MILLISECOND, SECOND, Run, read_batches
 from support.workloads import workload
 
@@ -19,10 +19,10 @@ pytestmark = pytest.mark.usefixtures("scratch")
 LOOP = "i=0; while [ $i -lt 3000 ]; do /bin/true; i=$((i + 1)); done; times"
 
 
-def record_elusive(account, kind, seconds, *options, figure=0):
+def record_elusive(account, kind, seconds, *options, arguments=(), figure=0):
     """Gives one of the figures that it prints. The first is its CPU time."""
     shutil.copy(workload("elusive.c"), ".")
-    said = account.record(*options, "--", "./elusive", kind, seconds).finish().stdout
+    said = account.record(*options, "--", "./elusive", kind, seconds, *arguments).finish().stdout
     return float(said.split()[figure])
 
 
@@ -49,12 +49,12 @@ def test_a_loop_of_short_processes_is_all_accounted_for(account):
 
 
 def test_short_threads_are_sampled(account):
-    assert_adds_up_to(record_elusive(account, "threads", 2, "-F", 99))
+    assert_adds_up_to(record_elusive(account, "threads", 2, "-F", 333))  # none lives for a period
     assert share_in(report_stacks(), "live_briefly") > 0.5
 
 
-def test_threads_that_cannot_be_sampled_stand_in_the_profile(account):
-    record_elusive(account, "blinks", 4, "-F", 19)
+def test_threads_that_cannot_be_sampled_stand_in_the_profile(start):
+    record_elusive(Account(start, is_ordinary=True), "blinks", 3, "-F", 19)
     if report_json()["user_only"]:
         rows = unsampled_rows()
         assert rows["[unsampled: short-lived threads]"]["share"] > 0.2
@@ -65,9 +65,9 @@ def test_threads_that_cannot_be_sampled_stand_in_the_profile(account):
 
 
 def test_a_target_that_ends_is_accounted_for_to_nearly_its_end(account):
-    target = account.start(workload("elusive.c"), "threads", 1.8)
+    target = account.start(workload("elusive.c"), "blinks", 1.8)
     before = freeze(target)[target.pid]
-    recorder = account.record("-p", target.pid, "-F", 99)
+    recorder = account.record("-p", target.pid)
     thaw(target)
     used = float(target.finish().stdout.split()[0]) - before
     recorder.finish()
@@ -127,13 +127,15 @@ def test_counted_losses_are_not_unsampled_and_end_with_the_run(account):
 
 @pytest.mark.parametrize("sampler, rate", [("timer", 100), ("timer", 1000), ("ptrace", 100)])
 def test_a_program_in_step_with_the_rate_has_its_true_shares(account, sampler, rate):
-    truth = record_elusive(account, "clocked", 4, "-F", rate, "--sampler", sampler, figure=1)
-    stacks = report_stacks()
-    assert share_in(stacks, "first_tenth") == pytest.approx(truth, abs=1.2 / count(stacks) ** .5)
+    """A sampler that kept in step would find all of the time in one half of the program's cycle.
+    The phase drifts slowly, so these 300 samples are worth about 75 independent ones."""
+    truth = record_elusive(account, "clocked", 300 / rate, "-F", rate, "--sampler", sampler,
+                           arguments=[rate], figure=1)
+    assert share_in(report_stacks(), "first_half") == pytest.approx(truth, abs=0.25)
 
 
 def test_threads_that_switch_constantly_keep_their_shares(account):
-    record_elusive(account, "switching", 8)
+    record_elusive(account, "switching", 2 if account.is_root else 6)  # root needs no windows
     stacks = report_stacks()
     three, one, alone = (count(stacks, lambda stack: stack[-1] == name)
                          for name in ("three_parts", "one_part", "compute"))

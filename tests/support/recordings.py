@@ -20,6 +20,7 @@ class Account:
     def __init__(self, start, is_ordinary):
         self._start = start
         self.options = AS_NOBODY if is_ordinary and os.geteuid() == 0 else {}
+        self.is_root = os.geteuid() == 0 and not is_ordinary
 
     def start(self, program, *arguments, named=None, **options):
         copy = os.path.abspath(named or os.path.basename(program))

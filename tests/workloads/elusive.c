@@ -1,14 +1,15 @@
 /*
- * elusive KIND SECONDS: loads that a sampler tends to miss, or to meet always in the same place.
+ * elusive KIND SECONDS [RATE]: loads that a sampler tends to miss, or to meet always in one place.
  *
  *     threads    all work is on threads that live for 2 ms
  *     blinks     the same, for 100 us
  *     bursts     100 threads each work for 0.5 ms in every 200
  *     light      one thread works for 20 us in every 5 ms
- *     clocked    a tenth of every 10 ms, by the clock, is in first_tenth()
+ *     clocked    half of each of RATE cycles a second, by the clock, is in first_half()
  *     switching  passes a byte between two threads, and then computes alone, by turns
  *
- * It ends by printing its CPU time, in seconds, and the share of that in first_tenth().
+ * SECONDS is CPU time, so that a busy machine costs no samples, except for bursts and light.
+ * It ends by printing its CPU time, in seconds, and the share of that in first_half().
  */
 #include "spin.h"
 
@@ -19,7 +20,8 @@
 #include <string.h>
 #include <unistd.h>
 
-static double end, life = 0.002, in_first_tenth;
+static clockid_t end_clock;
+static double end, life = 0.002, cycle, in_first_half;
 static int there[2], back[2];
 
 static double read_clock(clockid_t clock)
@@ -43,7 +45,7 @@ static NOINLINE void work_for(double seconds)
 
 static int goes_on(void)
 {
-    return read_clock(CLOCK_MONOTONIC) < end;
+    return read_clock(end_clock) < end;
 }
 
 static void *live_briefly(void *unused)
@@ -94,7 +96,7 @@ static void light(void)
         work_for(0.00002);
 }
 
-static NOINLINE void first_tenth(double until)
+static NOINLINE void first_half(double until)
 {
     work_until(CLOCK_MONOTONIC, until);
 }
@@ -106,9 +108,9 @@ static void clocked(void)
     for (int round = 0; goes_on(); round++) {
         double before = cpu_seconds();
 
-        first_tenth(start + 0.01 * round + 0.001);
-        in_first_tenth += cpu_seconds() - before;
-        work_until(CLOCK_MONOTONIC, start + 0.01 * (round + 1));
+        first_half(start + cycle * (round + 0.5));
+        in_first_half += cpu_seconds() - before;
+        work_until(CLOCK_MONOTONIC, start + cycle * (round + 1));
     }
 }
 
@@ -160,14 +162,23 @@ int main(int count, char **words)
     static const struct {
         const char *name;
         void (*run)(void);
-    } kinds[] = {{"threads", threads}, {"blinks", blinks},   {"bursts", bursts},
-                 {"light", light},     {"clocked", clocked}, {"switching", switching}};
+        clockid_t end_clock;
+    } kinds[] = {
+        {"threads", threads, CLOCK_PROCESS_CPUTIME_ID},
+        {"blinks", blinks, CLOCK_PROCESS_CPUTIME_ID},
+        {"bursts", bursts, CLOCK_MONOTONIC},
+        {"light", light, CLOCK_MONOTONIC},
+        {"clocked", clocked, CLOCK_PROCESS_CPUTIME_ID},
+        {"switching", switching, CLOCK_PROCESS_CPUTIME_ID},
+    };
 
+    cycle = count > 3 ? 1 / strtod(words[3], NULL) : 0.01;
     for (size_t i = 0; count > 2 && i < sizeof(kinds) / sizeof(*kinds); i++)
         if (strcmp(words[1], kinds[i].name) == 0) {
-            end = read_clock(CLOCK_MONOTONIC) + strtod(words[2], NULL);
+            end_clock = kinds[i].end_clock;
+            end = read_clock(end_clock) + strtod(words[2], NULL);
             kinds[i].run();
-            printf("%f %f\n", cpu_seconds(), in_first_tenth / cpu_seconds());
+            printf("%f %f\n", cpu_seconds(), in_first_half / cpu_seconds());
             return 0;
         }
     return 2;
