@@ -231,11 +231,11 @@ def test_repeats_are_runs_of_one_recording_and_inherit_nothing_of_the_agents(me)
 
 
 def test_stat_gives_the_mean_and_the_spread_of_its_runs():
-    script = "echo >>runs; exec $0 0.$(wc -l <runs)"
-    counted = json.loads(virtprof("stat", "-r", 3, "--json", "-e", "task-clock", "--", "sh", "-c",
-                                  script, workload("shares.c")).stdout)
-    assert counted["total"]["counts"]["task-clock"] == pytest.approx(0.2e9, rel=0.3)
-    assert (counted["runs"], counted["spread"]["task-clock"]) == (3, pytest.approx(0.5, abs=0.2))
+    script = "echo >>runs; exec $0 faults=$(wc -l <runs)0000"
+    counted = json.loads(virtprof("stat", "-r", 3, "--json", "-e", "faults", "--", "sh", "-c",
+                                  script, workload("counted.c")).stdout)
+    assert counted["total"]["counts"]["faults"] == pytest.approx(20_000, rel=0.05)
+    assert (counted["runs"], counted["spread"]["faults"]) == (3, pytest.approx(0.5, abs=0.05))
 
 
 @pytest.mark.parametrize("command", ["record", "stat"])

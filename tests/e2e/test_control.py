@@ -12,6 +12,7 @@ from support import streams
 from support.link import Collector, Scripted, ask, needs_to_stream
 from support.profiles import report_json, report_stacks, share_in
 from support.programs import AGENT, VIRTPROF, family, virtprof, wait_until
+from support.recordings import state_of
 from support.workloads import workload
 
 pytestmark = [pytest.mark.usefixtures("scratch"), needs_to_stream]
@@ -149,5 +150,7 @@ def test_one_guest_cannot_answer_for_another(start, collector):
 def test_a_dump_comes_through_the_collector(agent, start):
     target = start(workload("locks.c"), "deadlock")
     target.wait_to_say("ready")
+    tids = os.listdir(f"/proc/{target.pid}/task")
+    wait_until(lambda: [state_of(tid) for tid in tids].count("S") == 107, "only the spinner runs")
     text = virtprof("dump", *RECORD[1:], "-p", target.pid).stdout
     assert f"108 threads on {GUEST}" in text and "100 threads of locks" in text

@@ -29,7 +29,7 @@ def start_waits(account, *flags):
 
 def test_known_waits_come_out_and_add_up_to_the_elapsed_time(account):
     target = start_waits(account)
-    for seconds in durations(2.5, growth=1):
+    for seconds in durations(2.5 if account.is_root else 5, growth=1):  # a user has only polls
         account.record("-p", target.pid, "--off-cpu", "-d", seconds).finish()
         # A poll that comes late stands for all the time since the last.
         if max(sample.weight for sample in streams.read_samples(FILE)
@@ -40,8 +40,8 @@ def test_known_waits_come_out_and_add_up_to_the_elapsed_time(account):
     blocked = {stack: weight for stack, weight in stacks.items() if stack[-1] != "[runnable]"}
     long, short = (microseconds_in(blocked, name) for name in ("long_wait", "short_wait"))
     assert long / (long + short) == pytest.approx(0.75, abs=0.05)
-    assert microseconds_in(blocked, "endless_wait") == pytest.approx(2.5e6, rel=0.02)
-    assert count(stacks) == pytest.approx(2 * 2.5e6, rel=0.03)
+    assert microseconds_in(blocked, "endless_wait") == pytest.approx(seconds * 1e6, rel=0.02)
+    assert count(stacks) == pytest.approx(2 * seconds * 1e6, rel=0.03)
 
 
 @pytest.mark.root

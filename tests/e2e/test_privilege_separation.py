@@ -53,8 +53,10 @@ def unnamed_recording(program):
 def test_a_worker_reaches_its_targets_and_nothing_else(account, sampler):
     other = account.start(shutil.which("sleep"), 1000)
     shutil.copy(workload("shares.c"), ".")
-    said = account.start(INTRUDER, "record", "--sampler", sampler, "--", "./shares", 1.5,
-                         **intrusion("escape", "sixty", other.pid)).finish().stderr
+    recorder = account.start(INTRUDER, "record", "--sampler", sampler, "--", "./shares",
+                             **intrusion("escape", "sixty", other.pid))
+    recorder.wait_to_say("the supervisor's request")  # its last attempt
+    said = recorder.finish(signal.SIGTERM, status=None).stderr
     assert allowed(said) == {"a target's maps", "a target's memory"}
 
 

@@ -11,7 +11,7 @@ import subprocess
 import pytest
 
 from support.profiles import count, whole_share
-from support.programs import AGENT, AS_NOBODY, NOBODY, VIRTPROF, run
+from support.programs import AGENT, AS_NOBODY, NOBODY, VIRTPROF, helpers, run, wait_until
 from support.stack_cases import (ONE_PHASE, FRAME_POINTERS, NO_TABLES, PLAIN, assert_calls, build,
                                  needs, record_stacks)
 from support.watching import Watch, let_run
@@ -180,8 +180,10 @@ def test_a_library_loaded_where_another_was_has_its_own_names(start, loader, how
     watch = Watch(start, loader.pid)
     first = plugin("first")
     load(loader, first)
+    maps = pathlib.Path(f"/proc/{helpers(watch.recorder.pid)['worker']}/maps")
+    wait_until(lambda: str(first) in maps.read_text(), "the agent has opened it")
     if how == "written over":
-        let_run(loader.pid, 1.1)  # its names are read at the end of a batch
+        wait_until(lambda: os.path.exists(f"{loader.pid}.vprof"), "a batch's end has named it")
         load(loader, plugin("between"))
     if how == "renamed over":
         replace(first, plugin("later"))

@@ -11,7 +11,8 @@ import uuid
 import pytest
 
 from support import streams
-from support.profiles import count, report_json, report_stacks, share_in, whole_share
+from support.profiles import (assert_matches_cpu_time, count, report_json, report_stacks, share_in,
+                              whole_share)
 from support.programs import AGENT, run, virtprof
 from support.recordings import let_run, thread_named, unused_user
 from support.workloads import workload
@@ -54,9 +55,9 @@ def test_a_process_whose_main_thread_has_exited_is_profiled(account):
 
 @pytest.mark.root
 def test_5000_threads_need_no_more_than_1024_descriptors(me):
-    stacks = record_life(me, "crowd", 5000, preexec_fn=lambda: resource.setrlimit(
+    record_life(me, "crowd", 5000, preexec_fn=lambda: resource.setrlimit(
         resource.RLIMIT_NOFILE, (1024, 1024)))
-    assert count(stacks, lambda stack: "lasting_work" in stack) == pytest.approx(500, rel=0.1)
+    assert_matches_cpu_time(report_json(FILE, "--function", "lasting_work"), 0.5)
 
 
 @pytest.mark.root
@@ -108,15 +109,15 @@ IN_NAMESPACE = ("unshare", "--pid", "--fork", "--kill-child", "--mount-proc")
 
 @pytest.mark.root
 def test_a_process_inside_a_pid_namespace_is_profiled_from_outside(scratch):
-    run(AGENT, "record", "--", *IN_NAMESPACE, workload("shares.c"), 0.3)
-    assert count(report_stacks(FILE), lambda stack: "work" in stack) == pytest.approx(300, rel=0.15)
+    run(AGENT, "record", "--", *IN_NAMESPACE, workload("shares.c"), 0.5)
+    assert_matches_cpu_time(report_json(FILE, "--function", "work"), 0.5)
 
 
 @pytest.mark.root
 @pytest.mark.parametrize("nesting", [(), IN_NAMESPACE])
 def test_the_agent_works_inside_a_pid_namespace(scratch, nesting):
-    run(*IN_NAMESPACE, AGENT, "record", "--", *nesting, workload("shares.c"), 0.3)
-    assert count(report_stacks(FILE), lambda stack: "work" in stack) == pytest.approx(300, rel=0.15)
+    run(*IN_NAMESPACE, AGENT, "record", "--", *nesting, workload("shares.c"), 0.5)
+    assert_matches_cpu_time(report_json(FILE, "--function", "work"), 0.5)
 
 
 @pytest.mark.root
