@@ -81,7 +81,9 @@ def test_guesses_are_counted_in_every_report_and_marked_on_request():
 def test_sha512_is_led_out_of_though_openssl_moves_the_stack_pointer_as_it_goes():
     stacks = record_without_bpf("openssl", "speed", "-seconds", 1, "-bytes", 16384, "sha512")
     assert whole_share(stacks) >= 0.99
-    assert share(stacks, lambda stack: has_calls(stack, "__libc_start_main ... EVP_Digest")) >= 0.9
+    # It runs for a second by the clock, so on a busy machine its start-up is a large part.
+    hashing = in_function(stacks, max(stacks, key=stacks.get)[-1])
+    assert share(hashing, lambda stack: has_calls(stack, "__libc_start_main ... EVP_Digest")) >= 0.9
 
 
 def test_a_fiber_does_not_take_the_callers_that_lie_beyond_its_stack():
