@@ -34,8 +34,9 @@ def unsampled_rows(*source):
 def assert_adds_up_to(seconds):
     report = report_json()
     stolen = report["stolen_ns"] or report["steal_clock_ns"] or 0
-    total = report["used_ns"] + report["unsampled_ns"]
-    noise = 4 * (seconds * 1e9 * report["samplings"][0]["longest_period"]) ** 0.5
+    period = report["samplings"][0]["longest_period"]
+    total = report["used_ns"] + report["unsampled_ns"] + report["lost"] * period
+    noise = 4 * (seconds * 1e9 * period) ** 0.5
     assert total == pytest.approx(seconds * 1e9, abs=0.06e9 * seconds + stolen + noise)
     assert sum(row["share"] for row in report["rows"]) == pytest.approx(1, abs=0.001)
     assert (report["unsampled_ns"] > 0) == (report["unsampled_share"] > 0.05)
