@@ -61,7 +61,8 @@ def test_a_backend_for_each_transaction_fits_a_screen_and_leaves_no_title(pgbenc
     pgbench("--connect")
     record_by_name(alias)
     assert len(report_json("--by", "process")["rows"]) > 20
-    assert len(virtprof("report").stdout.splitlines()) <= 50
+    text = virtprof("report").stdout
+    assert len(text[text.index("Guest "):].splitlines()) <= 50  # steal findings may come before
     assert not any("tester" in sample.labels or "UPDATE" in sample.labels
                    for sample in streams.read_samples("virtprof.vprof"))
 
