@@ -61,7 +61,7 @@ static enum hook_result take_step(struct mixed_walker *walker, struct found_runt
         walk->site.is_call && (taken.site.is_call || taken.site.frame.module->perf_map);
 
     if (frame_is_unmapped(taken.site.frame) ||
-        taken.sp < walk->machine.registers.values[REGISTER_SP] + must_rise)
+        taken.sp < walk->state.registers.values[REGISTER_SP] + must_rise)
         return HOOK_ENDS;
     walk_take(walk, &taken);
     return HOOK_STEPS;
@@ -83,13 +83,13 @@ static enum hook_result offer_step(void *context, struct walk *walk, struct hook
         step.is_generated = module->perf_map || (runtime->has_own_file_format && !module->binary);
         if (!runtime->step || (!step.is_generated && module != (*found)->module))
             continue;
-        step.machine = &walk->machine;
+        step.state = &walk->state;
         step.is_call = walk->site.is_call;
         step.is_asleep = walker->sample->is_asleep;
         step.time = step.is_asleep ? clock_monotonic() : walker->sample->time;
         step.is_shared =
             runtime->has_shared_code &&
-            address_space_is_shared(walk->space, walk->machine.registers.values[REGISTER_IP]);
+            address_space_is_shared(walk->space, walk->state.registers.values[REGISTER_IP]);
         step.count = 0;
         result = take_step(walker, *found, &step, walk, out);
     }

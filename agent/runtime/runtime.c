@@ -173,14 +173,14 @@ void runtime_append_characters(struct buffer *text, struct cursor characters, si
 
 uint64_t runtime_step_register(const struct runtime_step *step, uint8_t number)
 {
-    return machine_knows(step->machine, number) ? step->machine->registers.values[number] : 0;
+    return frame_state_knows(step->state, number) ? step->state->registers.values[number] : 0;
 }
 
 uint64_t runtime_step_word(const struct runtime_step *step, uint64_t address)
 {
     uint64_t word = 0;
 
-    machine_word(step->machine, address, &word);
+    frame_state_word(step->state, address, &word);
     return word;
 }
 
@@ -193,7 +193,7 @@ bool runtime_step_by_rule(struct runtime_step *step, struct rule rule)
     step->caller = (struct caller_state){without_signature(ip), cfa,
                                          runtime_step_register(step, REGISTER_FP), false};
     if (rule.fp_offset)
-        machine_word(step->machine, cfa + rule.fp_offset, &step->caller.fp);
+        frame_state_word(step->state, cfa + rule.fp_offset, &step->caller.fp);
     return rule.kind == RULE_OFFSETS && ip && (HAS_LINK_REGISTER || rule.return_offset) &&
            cfa >= runtime_step_register(step, REGISTER_SP);
 }

@@ -83,7 +83,7 @@ struct caller_state {
 };
 
 struct runtime_step {
-    const struct frame_state *machine;
+    const struct frame_state *state;
     bool is_call;      /* the IP is a return address */
     bool is_generated; /* and otherwise it is in the runtime's file, where no table covers it */
     bool is_shared;    /* it is in anonymous memory that other processes may map too */

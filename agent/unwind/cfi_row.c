@@ -179,16 +179,16 @@ bool cfi_row_find(const struct frame_entry *entry, uint64_t address, struct cfi_
 }
 
 /* `cfa` is NULL while that itself is being worked out. */
-static bool evaluate(const struct location *location, struct frame_state *machine,
+static bool evaluate(const struct location *location, struct frame_state *state,
                      const uint64_t *cfa, uint64_t *value)
 {
     bool is_known = false;
 
     if (location->kind == AT_EXPRESSION || location->kind == IS_EXPRESSION) {
         is_known = expression_evaluate(cursor_over(location->expression, location->expression_size),
-                                       machine, cfa, value);
+                                       state, cfa, value);
     } else if (location->kind == IN_REGISTER) {
-        is_known = machine_register(machine, location->base, value);
+        is_known = frame_state_register(state, location->base, value);
         *value += location->offset;
     } else if (cfa && (location->kind == AT_OFFSET || location->kind == IS_OFFSET)) {
         is_known = true;
@@ -197,25 +197,25 @@ static bool evaluate(const struct location *location, struct frame_state *machin
     return is_known;
 }
 
-static bool recover(const struct cfi_row *row, uint8_t number, struct frame_state *machine,
+static bool recover(const struct cfi_row *row, uint8_t number, struct frame_state *state,
                     uint64_t cfa, uint64_t *value)
 {
     const struct location *location = &row->registers[number];
 
     if (location->kind != UNCHANGED) {
-        if (!evaluate(location, machine, &cfa, value))
+        if (!evaluate(location, state, &cfa, value))
             return false;
         if (location->kind != AT_OFFSET && location->kind != AT_EXPRESSION)
             return true;
-        if (machine_word(machine, *value, value))
+        if (frame_state_word(state, *value, value))
             return true;
         /* Tables do not mention pops: a slot below the stack pointer has been restored from. */
-        if (*value >= machine->stack_start)
+        if (*value >= state->stack_start)
             return false;
     }
-    *value = machine->registers.values[number];
+    *value = state->registers.values[number];
     /* Assembly keeps values in any register across calls of its own, and its tables say so. */
-    return number != REGISTER_IP && machine_knows(machine, number);
+    return number != REGISTER_IP && frame_state_knows(state, number);
 }
 
 /* On arm64, glibc's table for lazy binding omits what the PLT pushed, return address and all. */
@@ -226,15 +226,15 @@ static uint64_t overhang(const struct location *return_address)
     return is_outside ? return_address->offset + sizeof(uint64_t) : 0;
 }
 
-bool cfi_row_apply(const struct cfi_row *row, struct frame_state *machine, struct registers *caller)
+bool cfi_row_apply(const struct cfi_row *row, struct frame_state *state, struct registers *caller)
 {
     uint64_t cfa = 0;
 
-    if (!evaluate(&row->cfa, machine, NULL, &cfa))
+    if (!evaluate(&row->cfa, state, NULL, &cfa))
         return false;
     *caller = (struct registers){0};
     for (int number = 0; number < REGISTER_COUNT; number++)
-        if (recover(row, number, machine, cfa, &caller->values[number]))
+        if (recover(row, number, state, cfa, &caller->values[number]))
             caller->known |= REGISTER_BIT(number);
     if (!(caller->known & REGISTER_BIT(row->return_register)))
         return false;

@@ -32,5 +32,4 @@ struct cfi_row {
 /* Runs the entry's instructions up to `address`. The row points into them. */
 bool cfi_row_find(const struct frame_entry *entry, uint64_t address, struct cfi_row *row);
 /* Works out the caller's registers, as far as they can be known. False if its IP cannot. */
-bool cfi_row_apply(const struct cfi_row *row, struct frame_state *machine,
-                   struct registers *caller);
+bool cfi_row_apply(const struct cfi_row *row, struct frame_state *state, struct registers *caller);

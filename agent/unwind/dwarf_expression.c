@@ -8,7 +8,7 @@
 /* A mistake fails the cursor, which ends the run. */
 struct evaluation {
     struct cursor code;
-    struct frame_state *machine;
+    struct frame_state *state;
     uint64_t values[MAX_DEPTH];
     size_t depth;
 };
@@ -41,7 +41,7 @@ static void push_register(struct evaluation *run, uint64_t number)
 {
     uint64_t value;
 
-    if (machine_register(run->machine, register_from_dwarf(number), &value))
+    if (frame_state_register(run->state, register_from_dwarf(number), &value))
         push(run, value + cursor_sleb(&run->code));
     else
         cursor_fail(&run->code);
@@ -51,7 +51,7 @@ static void dereference(struct evaluation *run)
 {
     uint64_t value;
 
-    if (machine_word(run->machine, pop(run), &value))
+    if (frame_state_word(run->state, pop(run), &value))
         push(run, value);
     else
         cursor_fail(&run->code);
@@ -149,10 +149,10 @@ static void operate(struct evaluation *run, uint8_t operation)
     }
 }
 
-bool expression_evaluate(struct cursor code, struct frame_state *machine, const uint64_t *first,
+bool expression_evaluate(struct cursor code, struct frame_state *state, const uint64_t *first,
                          uint64_t *result)
 {
-    struct evaluation run = {.code = code, .machine = machine};
+    struct evaluation run = {.code = code, .state = state};
 
     if (first)
         push(&run, *first);

@@ -5,5 +5,5 @@
 #include "common/cursor.h"
 
 /* `first`, unless NULL, is on the expression's stack at the start. */
-bool expression_evaluate(struct cursor code, struct frame_state *machine, const uint64_t *first,
+bool expression_evaluate(struct cursor code, struct frame_state *state, const uint64_t *first,
                          uint64_t *result);

@@ -68,18 +68,18 @@ struct frame_state {
     bool lacked_register; /* one was asked for that is not known */
 };
 
-static inline bool machine_knows(const struct frame_state *machine, uint8_t number)
+static inline bool frame_state_knows(const struct frame_state *state, uint8_t number)
 {
-    return machine->registers.known & REGISTER_BIT(number);
+    return state->registers.known & REGISTER_BIT(number);
 }
 
-static inline bool machine_register(struct frame_state *machine, uint8_t number, uint64_t *value)
+static inline bool frame_state_register(struct frame_state *state, uint8_t number, uint64_t *value)
 {
-    if (!machine_knows(machine, number)) {
-        machine->lacked_register |= number != REGISTER_RETURN;
+    if (!frame_state_knows(state, number)) {
+        state->lacked_register |= number != REGISTER_RETURN;
         return false;
     }
-    *value = machine->registers.values[number];
+    *value = state->registers.values[number];
     return true;
 }
 
@@ -93,22 +93,20 @@ static inline bool window_word(struct stack_window window, uint64_t address, uin
     return true;
 }
 
-static inline bool machine_word(const struct frame_state *machine, uint64_t address,
-                                uint64_t *value)
+static inline bool frame_state_word(const struct frame_state *state, uint64_t address,
+                                    uint64_t *value)
 {
-    return window_word(
-               (struct stack_window){machine->stack, machine->stack_start, machine->stack_size},
-               address, value) ||
-           window_word(machine->side, address, value) ||
-           window_word(machine->red_zone, address, value);
+    return window_word((struct stack_window){state->stack, state->stack_start, state->stack_size},
+                       address, value) ||
+           window_word(state->side, address, value) || window_word(state->red_zone, address, value);
 }
 
-static inline bool machine_has_in_copy(const struct frame_state *machine, uint64_t address)
+static inline bool frame_state_has_in_copy(const struct frame_state *state, uint64_t address)
 {
-    return address - machine->stack_start < machine->stack_size;
+    return address - state->stack_start < state->stack_size;
 }
 
-static inline bool machine_has_at_side(const struct frame_state *machine, uint64_t address)
+static inline bool frame_state_has_at_side(const struct frame_state *state, uint64_t address)
 {
-    return address - machine->side.start < machine->side.size;
+    return address - state->side.start < state->side.size;
 }

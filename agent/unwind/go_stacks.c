@@ -15,21 +15,21 @@ static bool step_over_stand_in(struct walk *walk)
 static bool enter_goroutine(struct walk *walk, struct rule rule)
 {
     const struct goroutine_registers *saved = &walk->goroutine;
-    uint64_t fp = walk->machine.registers.values[REGISTER_FP];
+    uint64_t fp = walk->state.registers.values[REGISTER_FP];
     struct walk there = *walk;
     struct step step = {walk_site_of(walk, saved->ip, false), saved->ip, saved->sp, saved->fp};
 
     /* Called on the thread's own stack, it has stayed there. */
-    if (rule.kind == RULE_SYSTEM_STACK && machine_has_in_copy(&walk->machine, fp) &&
-        !machine_has_at_side(&walk->machine, fp))
+    if (rule.kind == RULE_SYSTEM_STACK && frame_state_has_in_copy(&walk->state, fp) &&
+        !frame_state_has_at_side(&walk->state, fp))
         return false;
     if (step.site.frame.module != walk->site.frame.module ||
-        !machine_has_at_side(&walk->machine, saved->sp))
+        !frame_state_has_at_side(&walk->state, saved->sp))
         return false;
     walk_take(&there, &step);
     if (HAS_LINK_REGISTER) {
-        there.machine.registers.values[REGISTER_RETURN] = saved->link;
-        there.machine.registers.known |= REGISTER_BIT(REGISTER_RETURN);
+        there.state.registers.values[REGISTER_RETURN] = saved->link;
+        there.state.registers.known |= REGISTER_BIT(REGISTER_RETURN);
     }
     if (rule.kind == RULE_SYSTEM_STACK && !step_over_stand_in(&there))
         return false;
@@ -98,9 +98,9 @@ bool go_step_over_preemption(struct walk *walk, struct rule rule)
     step.site = walk_site_of(walk, step.ip, false);
     walk_take(walk, &step);
     if (HAS_LINK_REGISTER) { /* which it has pushed, to make room for the return address */
-        struct registers *registers = &walk->machine.registers;
+        struct registers *registers = &walk->state.registers;
 
-        if (machine_word(&walk->machine, step.sp, &registers->values[REGISTER_RETURN]))
+        if (frame_state_word(&walk->state, step.sp, &registers->values[REGISTER_RETURN]))
             registers->known |= REGISTER_BIT(REGISTER_RETURN);
         registers->values[REGISTER_SP] += 2 * sizeof(uint64_t);
     }

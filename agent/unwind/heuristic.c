@@ -9,12 +9,12 @@
 static const struct rule python_trampoline = {RULE_OFFSETS, REGISTER_SP, false, 16, -8, 0};
 
 /* As a rule of offsets, for this one frame. */
-static struct rule with_saved_sp(struct frame_state *machine, struct rule rule)
+static struct rule with_saved_sp(struct frame_state *state, struct rule rule)
 {
     uint64_t base, saved;
 
-    if (!machine_register(machine, rule.base, &base) ||
-        !machine_word(machine, base + rule.cfa_offset, &saved) || saved - base > MAX_STACK_SIZE)
+    if (!frame_state_register(state, rule.base, &base) ||
+        !frame_state_word(state, base + rule.cfa_offset, &saved) || saved - base > MAX_STACK_SIZE)
         return (struct rule){.kind = RULE_NONE};
     return (struct rule){RULE_OFFSETS, rule.base,
                          .cfa_offset = (int32_t)(saved - base) + rule.return_offset,
@@ -24,7 +24,7 @@ static struct rule with_saved_sp(struct frame_state *machine, struct rule rule)
 static enum call_kind try_rule(struct walk *walk, struct rule rule, struct step *step)
 {
     if (rule.kind == RULE_SAVED_SP)
-        rule = with_saved_sp(&walk->machine, rule);
+        rule = with_saved_sp(&walk->state, rule);
     if (rule.kind == RULE_NONE || walk_try(walk, rule, step) != STEP_FOUND ||
         !site_may_lead_to(walk->sites, step->site, walk->site))
         return CALL_NONE;
@@ -43,7 +43,7 @@ static bool take_if_sound(struct walk *walk, struct rule rule)
 
 bool heuristic_step_by_table(struct walk *walk, struct rule rule)
 {
-    struct registers *registers = &walk->machine.registers;
+    struct registers *registers = &walk->state.registers;
 
     /* The value is the least that it can be, and right if the record ended the callee's frame. */
     registers->known |= REGISTER_BIT(REGISTER_SP);
@@ -58,7 +58,7 @@ bool heuristic_step_by_table(struct walk *walk, struct rule rule)
 
 static bool is_python_trampoline(const struct walk *walk)
 {
-    const uint64_t *values = walk->machine.registers.values;
+    const uint64_t *values = walk->state.registers.values;
 
     return !HAS_LINK_REGISTER && walk->site.frame.module->is_pythons &&
            values[REGISTER_FP] != values[REGISTER_SP];
@@ -67,7 +67,7 @@ static bool is_python_trampoline(const struct walk *walk)
 /* A function that sets no frame pointer leaves that of some caller's, which would skip frames. */
 static bool try_frame_pointer(struct walk *walk, struct step *step)
 {
-    const uint64_t *values = walk->machine.registers.values;
+    const uint64_t *values = walk->state.registers.values;
 
     if (values[REGISTER_FP] < values[REGISTER_SP] || values[REGISTER_FP] % sizeof(uint64_t))
         return false;
@@ -114,7 +114,7 @@ static struct cursor read_generated(struct walk *walk, uint64_t ip, size_t befor
 static struct rule rule_of_generated(struct walk *walk)
 {
     uint8_t room[CODE_BEFORE + CODE_AFTER];
-    uint64_t ip = walk->machine.registers.values[REGISTER_IP];
+    uint64_t ip = walk->state.registers.values[REGISTER_IP];
     bool is_new;
     struct site_slot *slot = site_find_slot(walk->sites, walk->site, ASK_TRACED_RULE, &is_new);
 
@@ -141,7 +141,7 @@ static bool take_by_generated_code(struct walk *walk)
 {
     struct step step;
 
-    if (!machine_knows(&walk->machine, REGISTER_SP) ||
+    if (!frame_state_knows(&walk->state, REGISTER_SP) ||
         try_rule(walk, rule_of_generated(walk), &step) == CALL_NONE ||
         (is_within_jit(walk, &step) && !follows_generated_call(walk, &step)))
         return false;
@@ -172,7 +172,7 @@ static bool take_by_convention(struct walk *walk)
         return false;
     walk_guess(walk, &framed);
     if (HAS_LINK_REGISTER) /* and so the record may lie anywhere in its frame */
-        walk->machine.registers.known &= ~REGISTER_BIT(REGISTER_SP);
+        walk->state.registers.known &= ~REGISTER_BIT(REGISTER_SP);
     return true;
 }
 
@@ -200,11 +200,11 @@ bool heuristic_find_caller(struct walk *walk, bool has_table)
 {
     struct step step;
 
-    if (!machine_knows(&walk->machine, REGISTER_SP) || has_table) {
+    if (!frame_state_knows(&walk->state, REGISTER_SP) || has_table) {
         struct rule traced = site_traced_rule(walk->sites, walk->site);
 
-        if (machine_knows(&walk->machine, REGISTER_SP) ? take_if_sound(walk, traced)
-                                                       : heuristic_step_by_table(walk, traced))
+        if (frame_state_knows(&walk->state, REGISTER_SP) ? take_if_sound(walk, traced)
+                                                         : heuristic_step_by_table(walk, traced))
             return true;
     } else if (heuristic_try_instructions(walk, &step)) {
         walk_guess(walk, &step);

@@ -40,15 +40,15 @@ bool signal_frame_is_at(struct elf_file *file, uint64_t address)
            memmem(around.bytes, around.size, sigreturn_code, sizeof(sigreturn_code));
 }
 
-bool signal_frame_read(struct frame_state *machine, struct registers *interrupted)
+bool signal_frame_read(struct frame_state *state, struct registers *interrupted)
 {
-    uint64_t frame = machine->registers.values[REGISTER_SP];
+    uint64_t frame = state->registers.values[REGISTER_SP];
 
     interrupted->known = REGISTERS_SAMPLED;
     for (uint64_t left = REGISTERS_SAMPLED; left; left &= left - 1) {
         uint8_t number = __builtin_ctzll(left);
 
-        if (!machine_word(machine, frame + slot_of(number), &interrupted->values[number]))
+        if (!frame_state_word(state, frame + slot_of(number), &interrupted->values[number]))
             return false;
     }
     return true;

@@ -58,12 +58,12 @@ static bool make_variant(const struct walk *walk, uint64_t slot, size_t variant,
 {
     uint64_t saved = 0;
     bool is_on_stack =
-        machine_word(&walk->machine, slot - (HAS_LINK_REGISTER ? 1 : variant) * WORD, &saved) &&
+        frame_state_word(&walk->state, slot - (HAS_LINK_REGISTER ? 1 : variant) * WORD, &saved) &&
         saved > slot && saved - slot < MAX_STACK_SIZE;
 
     step->sp =
         HAS_LINK_REGISTER ? roundup(slot + WORD, 2 * WORD) + variant * 2 * WORD : slot + WORD;
-    step->fp = is_on_stack ? saved : walk->machine.registers.values[REGISTER_FP];
+    step->fp = is_on_stack ? saved : walk->state.registers.values[REGISTER_FP];
     return HAS_LINK_REGISTER || variant == 0 || is_on_stack;
 }
 
@@ -92,7 +92,7 @@ static enum verdict judge_slot(const struct walk *walk, uint64_t slot, size_t cr
 
 static bool read_return_address(struct walk *walk, uint64_t slot, struct step *step)
 {
-    if (!machine_word(&walk->machine, slot, &step->ip))
+    if (!frame_state_word(&walk->state, slot, &step->ip))
         return false;
     step->ip = without_signature(step->ip);
     step->site = walk_site_of(walk, step->ip, true);
@@ -104,11 +104,10 @@ static bool read_return_address(struct walk *walk, uint64_t slot, struct step *s
 
 bool stack_scan_for_caller(struct walk *walk, size_t distance)
 {
-    const struct frame_state *machine = &walk->machine;
-    uint64_t sp = roundup(machine->registers.values[REGISTER_SP], WORD);
-    uint64_t reached = sp - machine->stack_start;
-    size_t size =
-        reached < machine->stack_size ? MIN(machine->stack_size - reached, SCAN_DISTANCE) : 0;
+    const struct frame_state *state = &walk->state;
+    uint64_t sp = roundup(state->registers.values[REGISTER_SP], WORD);
+    uint64_t reached = sp - state->stack_start;
+    size_t size = reached < state->stack_size ? MIN(state->stack_size - reached, SCAN_DISTANCE) : 0;
     struct step found = {0}, step = {0};
     bool has_passed_frames = false;
 

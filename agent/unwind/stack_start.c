@@ -8,14 +8,14 @@
 #define ADDRESS_BITS 56
 
 /* A block of a side stack that could not be read, as when it is swapped out, is left as zeros. */
-static bool may_be_unread(const struct frame_state *machine, uint64_t address)
+static bool may_be_unread(const struct frame_state *state, uint64_t address)
 {
     uint64_t block = address - address % SIDE_STACK_BLOCK, word;
 
-    if (machine->stack != machine->side.bytes && !machine_has_at_side(machine, address))
+    if (state->stack != state->side.bytes && !frame_state_has_at_side(state, address))
         return false;
     for (size_t at = 0; at < SIDE_STACK_BLOCK; at += sizeof(word))
-        if (machine_word(machine, block + at, &word) && word)
+        if (frame_state_word(state, block + at, &word) && word)
             return false;
     return true;
 }
@@ -23,24 +23,24 @@ static bool may_be_unread(const struct frame_state *machine, uint64_t address)
 /* Any other value may lie in code whose mapping we have yet to hear of. */
 static bool returns_nowhere(struct walk *walk, struct rule rule)
 {
-    const struct frame_state *machine = &walk->machine;
+    const struct frame_state *state = &walk->state;
     struct step step;
 
     return rule.kind == RULE_OFFSETS && walk_try(walk, rule, &step) == STEP_INVALID &&
-           step.sp >= machine->registers.values[REGISTER_SP] &&
+           step.sp >= state->registers.values[REGISTER_SP] &&
            (step.ip < LOWEST_CODE || step.ip >> ADDRESS_BITS ||
-            step.ip - machine->stack_start <= machine->stack_size) &&
-           !may_be_unread(machine, step.sp + rule.return_offset);
+            step.ip - state->stack_start <= state->stack_size) &&
+           !may_be_unread(state, step.sp + rule.return_offset);
 }
 
 /* A call would have written to the page that the kernel could not read. */
 static bool has_no_return_slot(const struct walk *walk, struct rule rule)
 {
-    const struct frame_state *machine = &walk->machine;
-    uint64_t end = machine->stack_start + machine->stack_size;
+    const struct frame_state *state = &walk->state;
+    uint64_t end = state->stack_start + state->stack_size;
 
-    return rule.kind == RULE_OFFSETS && rule.return_offset && machine_knows(machine, rule.base) &&
-           machine->registers.values[rule.base] + rule.cfa_offset + rule.return_offset == end &&
+    return rule.kind == RULE_OFFSETS && rule.return_offset && frame_state_knows(state, rule.base) &&
+           state->registers.values[rule.base] + rule.cfa_offset + rule.return_offset == end &&
            end % getpagesize() == 0;
 }
 

@@ -66,7 +66,7 @@ static bool step_by_offsets(struct unwind_job *job, struct rule rule)
     struct walk *walk = &job->walk;
     struct step step;
 
-    if (rule.base == REGISTER_SP && !machine_knows(&walk->machine, REGISTER_SP))
+    if (rule.base == REGISTER_SP && !frame_state_knows(&walk->state, REGISTER_SP))
         return heuristic_step_by_table(walk, rule);
     if (job->follows_every_register && walk_step_by_row(walk))
         return true;
@@ -108,10 +108,10 @@ static bool is_in_chain(struct walk *walk, struct rule rule)
 static bool step_on_chain(struct unwind_job *job, struct rule rule)
 {
     struct walk *walk = &job->walk;
-    uint64_t fp = walk->machine.registers.values[REGISTER_FP], unused;
+    uint64_t fp = walk->state.registers.values[REGISTER_FP], unused;
 
     if (job->chain.next >= job->chain.end || fp != job->chain.fp || !is_in_chain(walk, rule) ||
-        (!job->has_left_copy && machine_word(&walk->machine, fp + sizeof(fp), &unused)))
+        (!job->has_left_copy && frame_state_word(&walk->state, fp + sizeof(fp), &unused)))
         return false;
 
     struct code_site site = walk_site_of(walk, without_signature(*job->chain.next++), true);
@@ -129,7 +129,7 @@ static bool step_on_chain(struct unwind_job *job, struct rule rule)
 
 static enum progress keep_up_with_chain(struct unwind_job *job, bool is_link)
 {
-    const uint64_t *values = job->walk.machine.registers.values;
+    const uint64_t *values = job->walk.state.registers.values;
     struct chain *chain = &job->chain;
 
     if (chain->next < chain->end &&
@@ -143,7 +143,7 @@ static enum progress keep_up_with_chain(struct unwind_job *job, bool is_link)
 
 static uint64_t stack_pointer_of(const struct unwind_job *job)
 {
-    return job->has_left_copy ? UINT64_MAX : job->walk.machine.registers.values[REGISTER_SP];
+    return job->has_left_copy ? UINT64_MAX : job->walk.state.registers.values[REGISTER_SP];
 }
 
 static void add_frame(struct unwind_job *job, struct frame frame, uint64_t sp)
@@ -195,8 +195,8 @@ static bool is_worth_guessing(const struct unwind_job *job, struct rule rule)
 
 static bool awaits_second_try(const struct unwind_job *job)
 {
-    return job->walk.machine.lacked_register && !job->follows_every_register &&
-           job->walk.machine.stack_size;
+    return job->walk.state.lacked_register && !job->follows_every_register &&
+           job->walk.state.stack_size;
 }
 
 static bool is_worth_scanning(struct unwind_job *job, struct rule rule)
@@ -272,7 +272,7 @@ static enum progress step(struct unwind_job *job, struct rule rule)
     struct walk *walk = &job->walk;
     /* On arm64 a signal's frame has a record too, which holds the interrupted link register. */
     bool is_link = HAS_LINK_REGISTER && rule.kind == RULE_SIGNAL &&
-                   walk->machine.registers.values[REGISTER_FP] == job->chain.fp;
+                   walk->state.registers.values[REGISTER_FP] == job->chain.fp;
 
     job->has_left_goroutine |= rule.kind == RULE_GO_SCHEDULER;
     if (rule.kind == RULE_OUTERMOST || (rule.kind == RULE_STACK_GROWTH && job->has_left_goroutine))
@@ -289,13 +289,13 @@ static enum progress step(struct unwind_job *job, struct rule rule)
 /* The copy is in no cache of ours, and each frame would wait for its own line in turn. */
 static void prefetch(struct unwind_job *job)
 {
-    const struct frame_state *machine = &job->walk.machine;
-    uint64_t reached = machine->registers.values[REGISTER_SP] - machine->stack_start;
-    size_t end = MIN(reached + PREFETCH_DISTANCE, machine->stack_size);
+    const struct frame_state *state = &job->walk.state;
+    uint64_t reached = state->registers.values[REGISTER_SP] - state->stack_start;
+    size_t end = MIN(reached + PREFETCH_DISTANCE, state->stack_size);
 
     for (job->prefetched = MAX(job->prefetched, reached); job->prefetched < end;
          job->prefetched += CACHE_LINE)
-        __builtin_prefetch(machine->stack + job->prefetched);
+        __builtin_prefetch(state->stack + job->prefetched);
 }
 
 static void start(struct unwind_job *job, const struct snapshot *snapshot)
@@ -376,7 +376,7 @@ struct unwound unwind_with_hook(struct unwinder *unwinder, struct address_space 
         is_complete = walk_stack(&job, snapshot);
     }
     /* The chain is surer, but ends at the first function that keeps no frame pointer. */
-    if (!is_complete && job.has_left_copy && job.gap && job.walk.machine.side.size) {
+    if (!is_complete && job.has_left_copy && job.gap && job.walk.state.side.size) {
         job.prefers_gap = true;
         is_complete = walk_stack(&job, snapshot);
     }

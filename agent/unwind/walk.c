@@ -5,7 +5,7 @@
 
 static void read_side_stack(struct walk *walk, struct cursor section)
 {
-    struct stack_window *side = &walk->machine.side;
+    struct stack_window *side = &walk->state.side;
 
     walk->goroutine.sp = cursor_u64(&section);
     walk->goroutine.ip = cursor_u64(&section);
@@ -20,7 +20,7 @@ void walk_start(struct walk *walk, const struct snapshot *snapshot)
 {
     const uint64_t *values = snapshot->registers.values;
 
-    walk->machine = (struct frame_state){
+    walk->state = (struct frame_state){
         .registers = snapshot->registers,
         .stack = snapshot->stack,
         .stack_start = values[REGISTER_SP],
@@ -37,12 +37,12 @@ void walk_start(struct walk *walk, const struct snapshot *snapshot)
 static bool take_registers(struct walk *walk, const struct registers *caller, bool is_return)
 {
     struct code_site site = walk_site_of(walk, caller->values[REGISTER_IP], is_return);
-    uint64_t lowest = walk->machine.registers.values[REGISTER_SP] + walk->site.is_call;
+    uint64_t lowest = walk->state.registers.values[REGISTER_SP] + walk->site.is_call;
 
     /* A signal handler may have a stack of its own. */
     if (frame_is_unmapped(site.frame) || (is_return && caller->values[REGISTER_SP] < lowest))
         return false;
-    walk->machine.registers = *caller;
+    walk->state.registers = *caller;
     walk->callee = walk->site;
     walk->site = site;
     return true;
@@ -52,7 +52,7 @@ bool walk_step_over_signal(struct walk *walk)
 {
     struct registers interrupted;
 
-    return signal_frame_read(&walk->machine, &interrupted) &&
+    return signal_frame_read(&walk->state, &interrupted) &&
            take_registers(walk, &interrupted, false);
 }
 
@@ -63,6 +63,6 @@ bool walk_step_by_row(struct walk *walk)
     bool is_signal_frame;
 
     return rule_find_row(walk->site.frame, &row, &is_signal_frame) &&
-           cfi_row_apply(&row, &walk->machine, &caller) &&
+           cfi_row_apply(&row, &walk->state, &caller) &&
            take_registers(walk, &caller, !is_signal_frame);
 }

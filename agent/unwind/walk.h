@@ -14,8 +14,8 @@ struct goroutine_registers {
 struct walk {
     struct rule_cache *sites;
     struct address_space *space;
-    struct frame_state machine;
-    struct code_site site;   /* where the machine stands */
+    struct frame_state state;
+    struct code_site site;   /* of its IP */
     struct code_site callee; /* where it came from; zeros at first */
     struct goroutine_registers goroutine;
     bool has_guessed;
@@ -46,17 +46,17 @@ static inline struct code_site walk_site_of(struct walk *walk, uint64_t ip, bool
 /* Works out a step by a rule of offsets, without taking it. */
 static inline enum step_result walk_try(struct walk *walk, struct rule rule, struct step *step)
 {
-    struct frame_state *machine = &walk->machine;
-    const uint64_t *values = machine->registers.values;
+    struct frame_state *state = &walk->state;
+    const uint64_t *values = state->registers.values;
 
-    if (!machine_register(machine, rule.base, &step->sp))
+    if (!frame_state_register(state, rule.base, &step->sp))
         return STEP_LACKING;
     step->sp += rule.cfa_offset;
-    if (rule.return_offset ? !machine_word(machine, step->sp + rule.return_offset, &step->ip)
-                           : !machine_register(machine, REGISTER_RETURN, &step->ip))
+    if (rule.return_offset ? !frame_state_word(state, step->sp + rule.return_offset, &step->ip)
+                           : !frame_state_register(state, REGISTER_RETURN, &step->ip))
         return STEP_LACKING;
     /* Tables do not mention pops: a slot below the copy has been restored from. */
-    if (!rule.fp_offset || !machine_word(machine, step->sp + rule.fp_offset, &step->fp))
+    if (!rule.fp_offset || !frame_state_word(state, step->sp + rule.fp_offset, &step->fp))
         step->fp = values[REGISTER_FP];
     step->ip = without_signature(step->ip);
     step->site = walk_site_of(walk, step->ip, true);
@@ -67,7 +67,7 @@ static inline enum step_result walk_try(struct walk *walk, struct rule rule, str
 
 static inline void walk_take(struct walk *walk, const struct step *step)
 {
-    struct registers *registers = &walk->machine.registers;
+    struct registers *registers = &walk->state.registers;
 
     registers->values[REGISTER_IP] = step->ip;
     registers->values[REGISTER_SP] = step->sp;
@@ -91,29 +91,29 @@ static inline void walk_guess(struct walk *walk, const struct step *step)
 /* Whether all that is wrong with a rule of offsets is that the copy is too short for it. */
 static inline bool walk_leads_beyond_copy(const struct walk *walk, struct rule rule)
 {
-    const struct frame_state *machine = &walk->machine;
-    uint64_t end = machine->stack_start + machine->stack_size;
+    const struct frame_state *state = &walk->state;
+    uint64_t end = state->stack_start + state->stack_size;
 
-    if (!machine_knows(machine, rule.base))
+    if (!frame_state_knows(state, rule.base))
         return false;
 
-    uint64_t cfa = machine->registers.values[rule.base] + rule.cfa_offset;
+    uint64_t cfa = state->registers.values[rule.base] + rule.cfa_offset;
 
-    return cfa > end && !machine_has_at_side(machine, cfa - 1) &&
+    return cfa > end && !frame_state_has_at_side(state, cfa - 1) &&
            (rule.base == REGISTER_SP || cfa - end < MAX_STACK_SIZE);
 }
 
 /* Once the stack pointer has come to the side stack, that is the copy. */
 static inline void walk_follow_stack_pointer(struct walk *walk)
 {
-    struct frame_state *machine = &walk->machine;
-    uint64_t sp = machine->registers.values[REGISTER_SP];
+    struct frame_state *state = &walk->state;
+    uint64_t sp = state->registers.values[REGISTER_SP];
 
-    if (!machine_has_at_side(machine, sp))
+    if (!frame_state_has_at_side(state, sp))
         return;
-    machine->stack = machine->side.bytes;
-    machine->stack_start = machine->side.start;
-    machine->stack_size = machine->side.size;
-    machine->side.size = 0;
+    state->stack = state->side.bytes;
+    state->stack_start = state->side.start;
+    state->stack_size = state->side.size;
+    state->side.size = 0;
     walk->goroutine = (struct goroutine_registers){0};
 }

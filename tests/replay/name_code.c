@@ -4,10 +4,10 @@
 
 static void name_address(struct runtime_process *process, uint64_t address, FILE *out)
 {
-    struct frame_state machine = {.registers.known = REGISTER_BIT(REGISTER_IP)};
-    struct runtime_step step = {&machine, .is_generated = true, .time = clock_monotonic()};
+    struct frame_state state = {.registers.known = REGISTER_BIT(REGISTER_IP)};
+    struct runtime_step step = {&state, .is_generated = true, .time = clock_monotonic()};
 
-    machine.registers.values[REGISTER_IP] = address;
+    state.registers.values[REGISTER_IP] = address;
     process->runtime->step(process, &step);
     fprintf(out, "%s\n",
             step.count ? frame_describe(

@@ -97,14 +97,14 @@ static void print_source(const struct runtime_process *process, uint32_t source,
     fprintf(out, "%s\t%s\t%u\n", described.name, described.file ?: "", described.line);
 }
 
-static void replay_step(struct runtime_process *process, struct frame_state *machine, uint64_t bits,
+static void replay_step(struct runtime_process *process, struct frame_state *state, uint64_t bits,
                         struct cursor body, FILE *out)
 {
-    struct runtime_step step = {machine, .is_call = bits & 1, .is_generated = bits & 2,
+    struct runtime_step step = {state, .is_call = bits & 1, .is_generated = bits & 2,
                                 .is_shared = bits & 4,
                                 .time = ((struct replayed *)process->target.context)->time};
 
-    memcpy(&machine->registers, body.bytes, MIN(body.size, sizeof(machine->registers)));
+    memcpy(&state->registers, body.bytes, MIN(body.size, sizeof(state->registers)));
     process->runtime->step(process, &step);
     for (size_t i = 0; i < step.count; i++)
         print_source(process, step.sources[i], out);
@@ -132,7 +132,7 @@ static void replay_capture(struct runtime_process *process, uint64_t thread_poin
 static void replay_stack(struct runtime_process *process, struct cursor trace, FILE *out)
 {
     struct replayed *replayed = process->target.context;
-    struct frame_state machine = {0};
+    struct frame_state state = {0};
     struct cursor body;
 
     fprintf(out, "%s %s\n", process->runtime->name, process->version);
@@ -142,10 +142,10 @@ static void replay_stack(struct runtime_process *process, struct cursor trace, F
         if (header.kind == TRACE_MEMORY && body.size == TRACE_BLOCK)
             map_put(&replayed->blocks, header.number, (void *)body.bytes);
         else if (header.kind == TRACE_STACK)
-            machine = (struct frame_state){
+            state = (struct frame_state){
                 .stack = body.bytes, .stack_start = header.number, .stack_size = body.size};
         else if (header.kind == TRACE_STEP)
-            replay_step(process, &machine, header.number, body, out);
+            replay_step(process, &state, header.number, body, out);
         else if (header.kind == TRACE_CAPTURE)
             replay_capture(process, header.number, body, out);
     }

@@ -91,7 +91,7 @@ static bool is_generated_code(void *context, uint64_t address)
 static enum step_outcome take_step(struct runtime_process *process, struct runtime_step *step)
 {
     put(TRACE_STEP, step->is_call | step->is_generated << 1 | step->is_shared << 2,
-        &step->machine->registers, sizeof(step->machine->registers));
+        &step->state->registers, sizeof(step->state->registers));
     return real.runtime->step(process, step);
 }
 

@@ -80,7 +80,7 @@ static bool step_from_entry(struct runtime_process *process, struct runtime_step
     uint64_t returns[] = {runtime_step_register(step, REGISTER_HOLDING_RETURN),
                           runtime_step_word(step, sp)};
 
-    if (callers_sp - sp > step->machine->stack_size)
+    if (callers_sp - sp > step->state->stack_size)
         return false;
     TABLE_EACH (ip, returns) {
         step->caller = (struct caller_state){without_signature(*ip), callers_sp,
