@@ -17,6 +17,7 @@ import { clockText, countText, sentenceText, spanText } from './format.js';
 import { isSeenFromHost, labelsOf, platformOf, statusesOf } from './guest_status.js';
 import { patch } from './patch.js';
 import { Poll } from './poll.js';
+import { escapeLanePart } from './profile.js';
 import { EXIT_EVENT, LATEST } from './query_bar.js';
 import { recordingBanners } from './recordings.js';
 import { patternFor } from './request.js';
@@ -304,7 +305,7 @@ export class Fleet {
     const [guest, status] = [patternFor(name), this.#statuses.find((row) => row.name === name)];
     const insideOnly = { service: '', unit: '', container: '', pod: '', name: '' };
 
-    if (api.isOffline) state.open({ lane: name });
+    if (api.isOffline) state.open({ lane: escapeLanePart(name) });
     else if (view === 'host') this.#open({ ...insideOnly, guest, domain: guest });
     else if (view === 'exits') this.#open({ ...insideOnly, guest, event: EXIT_EVENT });
     else this.#open({ guest }, status && !isSeenFromHost(status));

@@ -29,7 +29,7 @@ export function missingGroupName(by) {
  * A lane's key is "GUEST*PROCESS.PID*TID", or the start of that.
  * @param {string} name
  */
-function escapeLanePart(name) {
+export function escapeLanePart(name) {
   return name.replaceAll('%', '%25').replaceAll('*', '%2A') || '%00';
 }
 

@@ -53,6 +53,12 @@ def tooltip_at(page, depth, across):
     return page.texts(".tooltip")[0]
 
 
+def test_a_files_fleet_leads_to_a_guest_whatever_its_name(page):
+    open_file(page, web_service("load-50%*2"), fragment="#view=fleet")
+    page.click(".link", "load-50%*2")
+    assert column(page, "Self")["parse"] == "40.0%"
+
+
 def test_a_collectors_page_is_logged_in_to_zoomed_searched_narrowed_and_compared(page, start):
     collector = Collector(start, "--web", "127.0.0.1:0")
     web = Web(collector.background)
