@@ -32,7 +32,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
     require(is_same(first.sample.kernel.addresses, first.sample.kernel.length * sizeof(uint64_t),
                     second.sample.kernel.addresses,
                     second.sample.kernel.length * sizeof(uint64_t)));
-    require(is_same(first.sample.user.stack, first.sample.user.stack_size & ~(size_t)7,
-                    second.sample.user.stack, second.sample.user.stack_size));
+
+    /* The kernel's copy is cut to whole words. One from eBPF is compact already, and stays. */
+    const struct snapshot *user = &first.sample.user;
+    size_t kept = user->stack == first.sample.payload.stack.bytes ? user->stack_size
+                                                                  : user->stack_size & ~(size_t)7;
+
+    require(is_same(user->stack, kept, second.sample.user.stack, second.sample.user.stack_size));
     return 0;
 }
