@@ -47,12 +47,12 @@ static void read_chain(struct cursor *cursor, struct perf_record *record)
     user->chain = chain_part(chain, length, PERF_CONTEXT_USER, &user->chain_length);
 }
 
-static void read_payload(struct cursor *cursor, struct perf_record *record)
+static void read_payload(struct cursor raw, struct perf_record *record)
 {
     struct sample_payload *payload = &record->sample.payload;
     struct kernel_chain *kernel = &record->sample.kernel;
 
-    *payload = payload_parse(cursor_slice(cursor, cursor_u32(cursor)));
+    *payload = payload_parse(raw);
     record->sample.user.capture = payload->capture.bytes;
     record->sample.user.capture_size = payload->capture.size;
     record->sample.user.red_zone = cursor_take(&payload->red_zone, RED_ZONE_SIZE);
@@ -113,8 +113,13 @@ static void read_sample(struct cursor *cursor, uint16_t flags, uint64_t sample_t
     if (sample_type & PERF_SAMPLE_PERIOD)
         record->sample.period = cursor_u64(cursor);
     read_chain(cursor, record);
-    if (sample_type & PERF_SAMPLE_RAW)
-        read_payload(cursor, record);
+    if (sample_type & PERF_SAMPLE_RAW) {
+        struct cursor raw = cursor_slice(cursor, cursor_u32(cursor));
+
+        /* A precise event's is the PMU's own. Other events in the same ring have the field too. */
+        if (!(flags & PERF_RECORD_MISC_EXACT_IP))
+            read_payload(raw, record);
+    }
     if (sample_type & PERF_SAMPLE_REGS_USER) {
         record->sample.has_user = read_registers(cursor, user);
         read_stack(cursor, user);
@@ -197,16 +202,10 @@ void perf_record_parse(const void *bytes, size_t size, uint64_t sample_type,
     uint16_t flags = cursor_u16(&cursor);
 
     cursor_take(&cursor, sizeof(uint16_t)); /* the size */
-    if (record->type != PERF_RECORD_SAMPLE) {
-        read_other(&cursor, flags, record);
-    } else {
+    if (record->type == PERF_RECORD_SAMPLE)
         read_sample(&cursor, flags, sample_type, record);
-        /* Raw data is then the PMU's own. Other events in the same ring have the field too. */
-        if (flags & PERF_RECORD_MISC_EXACT_IP) {
-            record->sample.payload = (struct sample_payload){0};
-            record->sample.user.capture_size = 0;
-        }
-    }
+    else
+        read_other(&cursor, flags, record);
     if (cursor.failed)
         *record = (struct perf_record){.lost = record->type == PERF_RECORD_SAMPLE};
 }
@@ -218,7 +217,7 @@ void perf_record_copy_compact(const void *bytes, size_t size, uint64_t sample_ty
 
     perf_record_parse(bytes, size, sample_type, &record);
     if (record.type != PERF_RECORD_SAMPLE || !record.sample.user.stack ||
-        record.sample.user.stack == record.sample.payload.stack.bytes) {
+        record.sample.payload.stack.bytes) {
         buffer_append(out, bytes, size);
         return;
     }

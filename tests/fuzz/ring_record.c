@@ -35,8 +35,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 
     /* The kernel's copy is cut to whole words. One from eBPF is compact already, and stays. */
     const struct snapshot *user = &first.sample.user;
-    size_t kept = user->stack == first.sample.payload.stack.bytes ? user->stack_size
-                                                                  : user->stack_size & ~(size_t)7;
+    size_t kept =
+        first.sample.payload.stack.bytes ? user->stack_size : user->stack_size & ~(size_t)7;
 
     require(is_same(user->stack, kept, second.sample.user.stack, second.sample.user.stack_size));
     return 0;

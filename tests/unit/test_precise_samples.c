@@ -15,11 +15,11 @@ static void add_word(struct buffer *record, uint64_t word)
     buffer_append(record, &word, sizeof(word));
 }
 
-/* Its raw data is the PMU's own, and happens to read as a late tick. */
+/* Its raw data is the PMU's own, and happens to read as a late tick and a stack. */
 static void make_record(struct buffer *record, uint16_t flags)
 {
     static const uint64_t head[] = {EXACT, 7, 1000, 1, 2, PERF_CONTEXT_USER, INTERRUPTED};
-    static const uint32_t raw[] = {20, SECTION_LATENESS, 8, 0, 9, 0};
+    static const uint32_t raw[] = {36, SECTION_LATENESS, 8, 0, 9, SECTION_STACK, 8, 1, 2, 0};
 
     buffer_append(record, &(struct perf_event_header){PERF_RECORD_SAMPLE, flags, 0}, 8);
     buffer_append(record, head, sizeof(head));
@@ -40,6 +40,7 @@ static void test_a_precise_sample_has_its_leaf_and_unwinds_from_the_interrupt(UN
     assert_int_equal(record.sample.exact_address, EXACT);
     assert_int_equal(record.sample.user.registers.values[REGISTER_IP], INTERRUPTED);
     assert_int_equal(record.sample.payload.lateness, 0);
+    assert_null(record.sample.user.stack);
 
     bytes.size = 0;
     make_record(&bytes, 0);
