@@ -50,10 +50,15 @@ static bool load(struct source_map *map)
     return !reply.failed;
 }
 
-static struct cursor ask(struct source_map *map, enum parser_request request, uint64_t argument)
+static void reload_if_parser_is_new(struct source_map *map)
 {
     if (!map->has_failed && map->generation != parser_generation())
         map->has_failed = !load(map);
+}
+
+static struct cursor ask(struct source_map *map, enum parser_request request, uint64_t argument)
+{
+    reload_if_parser_is_new(map);
     if (map->has_failed)
         return (struct cursor){.failed = true};
 
@@ -240,6 +245,7 @@ static void attach_split(struct source_map *map, uint64_t address, struct cursor
 size_t source_map_places(struct source_map *map, uint64_t address,
                          struct source_place places[INLINE_DEPTH_LIMIT])
 {
+    reload_if_parser_is_new(map);
     if (!map->has_sought_supplement)
         attach_supplement(map);
 
