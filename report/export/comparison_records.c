@@ -121,9 +121,10 @@ json_t *comparison_rows(const struct view *view, const struct overview *overview
 
 json_t *comparison_blank_row(const struct view *view, const struct overview *overview)
 {
-    struct compared_rows rows = {.sides = {{view, overview, {{0}, 0}}, {view, overview, {{0}, 0}}},
-                                 .judged = *view,
-                                 .comparison.basis.sides = {{.extent = 1}, {.extent = 1}}};
+    struct compared_rows rows = {
+        .sides = {{view, .overview = overview}, {view, .overview = overview}},
+        .judged = *view,
+        .comparison.basis.sides = {{.extent = 1}, {.extent = 1}}};
 
     return view->shape == SHAPE_TABLE ? change_object(&rows, &(struct row_change){0})
                                       : compared_branch(&rows, &(struct branch){0});

@@ -86,7 +86,11 @@ function linksOf(shown, formats, by, status) {
     };
 
     return [
-      element('dt', {}, element('a', { href: state.linkWith({ export: `${query}` }), click }, name)),
+      element(
+        'dt',
+        {},
+        element('a', { href: state.linkWith({ export: `${query}` }), click }, name),
+      ),
       element('dd', {}, use),
     ];
   });
