@@ -69,7 +69,10 @@ def test_a_mount_that_has_stopped_holds_up_no_other_target(fuse, account):
         assert share_in(report_stacks("--pid", healthy.pid), "sixty") > 0.4
     assert "mount/plugin.so does not answer" in said
     assert any("does not answer" in note["text"] for note in report["notes"])
-    assert report["duration_ns"] == pytest.approx(2e9) and report["lost"] == 0
+    assert report["duration_ns"] == pytest.approx(2e9)
+    # Undrained, the rings would lose half of all. An ordinary user's hold only 64 samples each, and
+    # that agent cannot raise its priority, so a busy machine alone can cost it a few.
+    assert report["lost"] <= (0 if account.is_root else report["samples"] / 5)
 
 
 def test_a_mount_that_stops_before_its_file_is_read_gives_names_once_it_is_back(fuse, me):
