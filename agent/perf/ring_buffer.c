@@ -17,7 +17,7 @@ struct ring {
 
     struct buffer joined; /* for a record that wraps around the end */
     struct buffer reserve;
-    size_t reserve_read;
+    size_t reserve_read, reserve_limit;
 
     struct perf_record peeked;
     size_t peeked_size; /* 0 if there is none */
@@ -142,10 +142,29 @@ static const struct perf_record *peek_damaged(struct ring *ring)
     return &ring->peeked;
 }
 
+static bool is_filling(const struct ring *ring)
+{
+    return bytes_waiting(ring) >= ring->size / 4;
+}
+
+static void move_to_reserve(struct ring *ring)
+{
+    for (const uint8_t *bytes;
+         ring->reserve.size < ring->reserve_limit && (bytes = oldest_mapped(ring));) {
+        size_t size = size_of_record(bytes);
+
+        perf_record_copy_compact(bytes, size, ring->sample_type, &ring->reserve);
+        give_back(ring, size);
+    }
+}
+
 const struct perf_record *ring_peek(struct ring *ring)
 {
     if (ring->peeked_size)
         return &ring->peeked;
+    /* Reading the reserve frees no room in the ring, and may take longer than that lasts. */
+    if (ring->reserve.size && is_filling(ring))
+        move_to_reserve(ring);
 
     const uint8_t *bytes =
         ring->reserve.size ? ring->reserve.bytes + ring->reserve_read : oldest_mapped(ring);
@@ -176,15 +195,11 @@ void ring_pop(struct ring *ring)
 
 void ring_spill(struct ring *ring, size_t limit)
 {
-    if (bytes_waiting(ring) < ring->size / 4)
+    if (!is_filling(ring))
         return;
     ring->peeked_size = 0;
     buffer_consume(&ring->reserve, ring->reserve_read);
     ring->reserve_read = 0;
-    for (const uint8_t *bytes; ring->reserve.size < limit && (bytes = oldest_mapped(ring));) {
-        size_t size = size_of_record(bytes);
-
-        perf_record_copy_compact(bytes, size, ring->sample_type, &ring->reserve);
-        give_back(ring, size);
-    }
+    ring->reserve_limit = limit;
+    move_to_reserve(ring);
 }

@@ -106,6 +106,19 @@ static void test_a_move_out_of_the_ring_leaves_the_loss_to_be_counted(void **sta
     assert_int_equal(self->counts.lost, 5);
 }
 
+static void test_the_ring_gets_room_while_the_reader_catches_up_on_the_reserve(void **state)
+{
+    struct fixture *self = *state;
+    size_t third = RING_SIZE / 3 / sizeof(sound);
+
+    write_samples(self, sound, third);
+    ring_spill(self->ring, MIB);
+    write_samples(self, sound, third);
+    assert_non_null(ring_peek(self->ring));
+    assert_int_equal(self->control->data_tail, self->control->data_head);
+    assert_int_equal(drain(self), 2 * third);
+}
+
 static void test_a_sample_with_a_malformed_body_costs_only_itself(void **state)
 {
     struct fixture *self = *state;
@@ -152,6 +165,7 @@ int main(void)
 #define TEST(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
         TEST(test_all_that_follows_a_malformed_header_counts_as_lost),
         TEST(test_a_move_out_of_the_ring_leaves_the_loss_to_be_counted),
+        TEST(test_the_ring_gets_room_while_the_reader_catches_up_on_the_reserve),
         TEST(test_a_sample_with_a_malformed_body_costs_only_itself),
         TEST(test_asking_again_counts_no_loss_again),
     };
